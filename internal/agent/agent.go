@@ -1,0 +1,292 @@
+// Package agent holds all that differs between claude and codex: their
+// arguments, their configuration, their hooks and the shape of their process
+// trees. It hands this over as data, so that no other package asks which agent
+// it has. It reads the agents' files and never writes them.
+package agent
+
+import (
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+// Agent is claude or codex.
+type Agent interface {
+	Name() string
+	// Install looks at the installation that the program at path belongs to.
+	Install(path string) Install
+	// Management reports whether args ask for something other than a session,
+	// such as the version or a login.
+	Management(args []string) bool
+	// Variables sorts the environment of a launch with these arguments.
+	Variables(args, env []string) Variables
+	// Read reads the arguments and every file that the agent would read.
+	Read(Site) Setup
+	// DaemonMark is a variable that the agent gives its MCP daemons; "" if none.
+	DaemonMark() string
+	// Answer encodes the reply to a hook call, for the hook's stdout.
+	Answer(event string, r Reply) []byte
+	// Disarms reports whether a settings file with these contents switches hooks off.
+	Disarms(settings []byte) bool
+}
+
+// All returns the agents.
+func All() []Agent { return []Agent{claude{}, codex{}} }
+
+// Named returns the agent with exactly this name, or nil.
+func Named(name string) Agent {
+	for _, a := range All() {
+		if a.Name() == name {
+			return a
+		}
+	}
+	return nil
+}
+
+// Identify returns the agent that a name or path stands for, or nil. It goes
+// by the file's name, and then by the folders that the installers use.
+func Identify(path string) Agent {
+	if !strings.Contains(path, "/") {
+		return Named(path)
+	}
+	target, _ := filepath.EvalSymlinks(path)
+	for _, candidate := range []string{path, target} {
+		for _, a := range All() {
+			if strings.Contains(filepath.Base(candidate), a.Name()) {
+				return a
+			}
+		}
+		if strings.Contains(candidate, "/claude/versions/") || strings.HasSuffix(candidate, "/claude-code/cli.js") {
+			return claude{}
+		}
+	}
+	return nil
+}
+
+// Running returns the agent that a process with this kernel name and command
+// line is, or nil. npm's wrappers count.
+func Running(name string, argv []string) Agent {
+	names := []string{name}
+	if len(argv) > 0 {
+		names = append(names, filepath.Base(argv[0]))
+	}
+	if len(argv) > 1 && (names[1] == "node" || names[1] == "bun") {
+		if strings.HasSuffix(argv[1], "/claude-code/cli.js") {
+			return claude{}
+		}
+		names = append(names, filepath.Base(argv[1]))
+	}
+	for _, n := range names {
+		if a := Named(strings.TrimSuffix(strings.TrimSuffix(n, ".exe"), ".js")); a != nil {
+			return a
+		}
+	}
+	return nil
+}
+
+// Install describes an installed agent.
+type Install struct {
+	Binary  string   // what to start: the given path, or the native program behind it
+	Version string   // "" where no file says
+	SetEnv  []string // what the skipped wrapper would have set
+}
+
+// Variables are names and globs of environment variables.
+type Variables struct {
+	Own     []string // the agent's
+	Never   []string // those that disarm hooks or belong to a parent session
+	APIKeys []string // those that --auth=login withholds
+}
+
+// Foreign returns the variables that no program gets from a parent session of
+// any agent but except, which may be nil.
+func Foreign(except Agent) []string {
+	var never []string
+	for _, a := range All() {
+		if a != except {
+			never = append(never, a.Variables(nil, nil).Never...)
+		}
+	}
+	return never
+}
+
+// Site is where and how an agent is about to start.
+type Site struct {
+	Args     []string
+	Dir      string // absolute, with links resolved
+	Env      []string
+	Terminal bool   // stdout is a terminal
+	MCP      string // "inherit", "none" or "forbid"
+	// Ask returns the output of a quick management command, or "".
+	Ask func(args ...string) string
+}
+
+// Setup is an agent's arguments and configuration, read once.
+type Setup interface {
+	Facts() *Facts
+	// Compose works out the command line and files that grant the wishes.
+	Compose(Wishes) Command
+}
+
+// Facts is what reading a Site showed.
+type Facts struct {
+	Headless bool
+	NoTools  bool
+	// Servers will start. Declared also has those that will not.
+	Servers, Declared []Server
+	// Needs names the variables that the provider and trusted configuration use.
+	Needs    []string
+	Problems []Problem
+	// State lists the files and folders that the agent writes, and Reads those
+	// outside them that its arguments and configuration make it read.
+	State, Reads []string
+}
+
+// Server is a configured MCP server.
+type Server struct {
+	Name    string
+	Source  string // a file or a flag
+	Line    int
+	Check   string // the preflight check that speaks for the source
+	Command string
+	Args    []string
+	Dir     string
+	Env     map[string]string
+	URL     string
+	// Refs are the variables that the entry refers to; Required, those of them
+	// that have no default.
+	Refs, Required []string
+	Trusted        bool
+}
+
+// Wishes is what agentrun wants of a launch.
+type Wishes struct {
+	Env []string // the filtered environment
+	Dir string   // a private folder for the session's files
+	// Hook is nil when the session has none.
+	Hook *Hook
+	// Tool is an MCP server of ours to offer, or nil.
+	Tool *Tool
+	// Confined says that our sandbox is in force.
+	Confined bool
+	// MaxArg is the longest argument to leave in place if there is another way.
+	MaxArg    int
+	Rehearsal *Rehearsal
+}
+
+// Hook describes the session's hook.
+type Hook struct {
+	Argv []string
+	// Timeout is the agent's limit, which must exceed the hook's own.
+	Timeout time.Duration
+	// Armed asks for the hook to be forced on, and for whatever would disarm
+	// it to be reported. Otherwise it is only offered.
+	Armed bool
+	// Calls asks for tool calls and stops; without it, only for SessionStart.
+	Calls bool
+	// AllTools asks for every tool; without it, for shells and MCP tools.
+	AllTools bool
+	// Strict closes the gaps that cost the agent some ability to close.
+	Strict bool
+}
+
+// Tool is an MCP server that agentrun itself offers.
+type Tool struct {
+	Server, Name string
+	Argv         []string
+	Timeout      time.Duration
+}
+
+// Rehearsal turns a launch into a headless turn that may run given commands.
+type Rehearsal struct {
+	Prompt   string
+	Commands []string
+	Folder   string // the commands write here
+	ModelURL string // the scripted model; "" for the user's own
+}
+
+// Command is a launch as the agent will see it.
+type Command struct {
+	Args   []string
+	Labels []string // for each argument, what a person would call it
+	SetEnv []string
+	Files  []File
+	Feed   *Feed
+	// Problems depend on the wishes; those in Facts do not.
+	Problems   []Problem
+	Credential Credential
+	// Endpoints are the URLs that the agent needs to reach its model.
+	Endpoints []string
+	// HookQuery asks the agent whether it would run the hook; nil if it cannot say.
+	HookQuery *HookQuery
+	// Switches are the settings files that could switch the hook off mid-session
+	// when it is not pinned on. Unpinned says that it is known not to be.
+	Switches []string
+	Unpinned bool
+	// BypassesTrust says that the arguments switch off the agent's trust in hooks.
+	BypassesTrust bool
+	// OwnSandbox is a command that fails where the agent's own sandbox cannot
+	// start; nil when the session does not use that sandbox.
+	OwnSandbox []string
+}
+
+// File is a private file that lives as long as the session.
+type File struct {
+	Path string
+	Data []byte
+}
+
+// Feed is a prompt that goes by stdin. What the user pipes in follows it,
+// between Before and After, as the agent itself would have joined the two.
+type Feed struct {
+	Text, Before, After string
+	// Patience is how long to wait for piped input to begin; 0 is for ever.
+	Patience time.Duration
+}
+
+// CredentialKind says how a session is paid for.
+type CredentialKind int
+
+// The kinds of credential.
+const (
+	NoCredential CredentialKind = iota
+	Login
+	APIKey
+	Provider // a cloud account or a model server of the user's
+)
+
+// Credential is what will pay. It never holds a secret.
+type Credential struct {
+	Kind CredentialKind
+	Name string // completes "paid by ..."
+	// Shadows says that there is a login as well, which will not be used.
+	Shadows bool
+}
+
+// Levels of a Problem.
+const (
+	Error   = "error"
+	Warning = "warning"
+	Note    = "note"
+)
+
+// The preflight checks that a Problem can belong to.
+const (
+	CheckArgMax    = "arg-max"
+	CheckMCPConfig = "mcp-config"
+	CheckMCPWalkup = "mcp-walkup"
+	CheckConfigDir = "config-dir"
+	CheckAuth      = "auth"
+	CheckSession   = "session"
+	CheckGuard     = "guard"
+	CheckSandbox   = "sandbox"
+	CheckContainer = "container"
+)
+
+// Problem is something that preflight should say.
+type Problem struct {
+	Check, Level string
+	Message, Fix string
+	Path         string
+	Line, Col    int
+}

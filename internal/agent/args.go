@@ -1,0 +1,204 @@
+package agent
+
+import (
+	"slices"
+	"strings"
+)
+
+// arity is how many values a flag takes.
+type arity int
+
+const (
+	noValue arity = iota
+	oneValue
+	optionalValue
+	manyValues
+)
+
+// grammar gives a flag's long name and arity. An unknown flag takes no value.
+type grammar func(flag string) (string, arity)
+
+// word is one flag with its values, or one operand.
+type word struct {
+	flag   string // the long name; "" for an operand, "--" for the separator
+	values []string
+	raw    []string // as it is passed on
+	// greedy says that the flag would take a following operand as a value.
+	greedy bool
+	// literal marks an operand after "--".
+	literal bool
+}
+
+// line is a parsed command line. It renders back to the same arguments, apart
+// from the words that were replaced.
+type line []word
+
+func parseLine(args []string, g grammar) line {
+	var l line
+	for i := 0; i < len(args); i++ {
+		arg := args[i]
+		switch {
+		case arg == "--":
+			l = append(l, word{flag: arg, raw: []string{arg}})
+			for _, rest := range args[i+1:] {
+				l = append(l, word{values: []string{rest}, raw: []string{rest}, literal: true})
+			}
+			return l
+		case !isFlag(arg):
+			l = append(l, operand(arg))
+			continue
+		}
+		name, attached, hasValue := strings.Cut(arg, "=")
+		if !strings.HasPrefix(arg, "--") {
+			// In a cluster such as -pc, the first flag that takes a value ends it.
+			at := 1
+			for ; at < len(arg)-1; at++ {
+				long, n := g("-" + arg[at:at+1])
+				if n != noValue {
+					break
+				}
+				l = append(l, word{flag: long})
+			}
+			name, attached = "-"+arg[at:at+1], strings.TrimPrefix(arg[at+1:], "=")
+			hasValue = at+1 < len(arg)
+		}
+		long, n := g(name)
+		w, first := word{flag: long}, i
+		if hasValue {
+			w.values = []string{attached}
+		} else if n != noValue {
+			if n != optionalValue && i+1 < len(args) {
+				i++
+			}
+			for i+1 < len(args) && !isFlag(args[i+1]) && (n == manyValues || (n == optionalValue && i == first)) {
+				i++
+			}
+			w.values = slices.Clone(args[first+1 : i+1])
+			w.greedy = n == manyValues || (n == optionalValue && i == first)
+		}
+		w.raw = slices.Clone(args[first : i+1])
+		l = append(l, w)
+	}
+	return l
+}
+
+func isFlag(arg string) bool { return len(arg) > 1 && arg[0] == '-' }
+
+func operand(text string) word { return word{values: []string{text}, raw: []string{text}} }
+
+// option is a flag that takes at most one value.
+func option(flag string, value ...string) word {
+	return word{flag: flag, values: value, raw: append([]string{flag}, value...)}
+}
+
+// joined is a flag in the --flag=value form, which swallows nothing.
+func joined(flag, value string) word {
+	return word{flag: flag, values: []string{value}, raw: []string{flag + "=" + value}}
+}
+
+// withValues returns the word in the same form with other values.
+func (w word) withValues(values ...string) word {
+	if len(w.raw) == 1 && len(values) == 1 {
+		return joined(w.flag, values[0])
+	}
+	w.values, w.raw = values, append([]string{w.flag}, values...)
+	return w
+}
+
+func (w word) value() string {
+	if len(w.values) == 0 {
+		return ""
+	}
+	return w.values[len(w.values)-1]
+}
+
+func (l line) has(flags ...string) bool {
+	return slices.ContainsFunc(l, func(w word) bool { return slices.Contains(flags, w.flag) })
+}
+
+// values returns the values of every use of flag; for "", the operands.
+func (l line) values(flag string) []string {
+	var all []string
+	for _, w := range l {
+		if w.flag == flag {
+			all = append(all, w.values...)
+		}
+	}
+	return all
+}
+
+// last returns the value that counts when flag is given more than once.
+func (l line) last(flag string) string { return word{values: l.values(flag)}.value() }
+
+// without returns the line less the words for which drop is true. An operand
+// that would then follow a greedy flag moves in front of it.
+func (l line) without(drop func(i int, w word) bool) line {
+	var kept line
+	for i, w := range l {
+		if drop(i, w) {
+			continue
+		}
+		at := len(kept)
+		for w.flag == "" && at > 0 && kept[at-1].greedy {
+			at--
+		}
+		kept = slices.Insert(kept, at, w)
+	}
+	return kept
+}
+
+func (l line) withoutFlags(flags ...string) line {
+	return l.without(func(_ int, w word) bool { return slices.Contains(flags, w.flag) })
+}
+
+// render returns the arguments, and for each a name that does not show its value.
+func (l line) render() (args, labels []string) {
+	for _, w := range l {
+		label := "the value of " + w.flag
+		if w.flag == "" {
+			label = "the prompt"
+		}
+		for _, arg := range w.raw {
+			args, labels = append(args, arg), append(labels, label)
+		}
+	}
+	return args, labels
+}
+
+// listed reports whether name is one of the space-separated words of list.
+func listed(list, name string) bool {
+	for entry := range strings.FieldsSeq(list) {
+		if entry == name {
+			return true
+		}
+	}
+	return false
+}
+
+// getenv looks a variable up in env, where the last of a name counts.
+func getenv(env []string, name string) (string, bool) {
+	for _, pair := range slices.Backward(env) {
+		if value, ok := strings.CutPrefix(pair, name+"="); ok {
+			return value, true
+		}
+	}
+	return "", false
+}
+
+func envValue(env []string, name string) string {
+	value, _ := getenv(env, name)
+	return value
+}
+
+// ShellQuote returns argv as a command that sh, bash, zsh and fish read alike.
+func ShellQuote(argv ...string) string {
+	quoted := make([]string, len(argv))
+	for i, arg := range argv {
+		if arg != "" && strings.Trim(arg, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:,+") == "" {
+			quoted[i] = arg
+			continue
+		}
+		quoted[i] = "'" + strings.NewReplacer(`'`, `'\''`, `\`, `'\\'`).Replace(arg) + "'"
+	}
+	return strings.Join(quoted, " ")
+}

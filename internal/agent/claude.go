@@ -1,0 +1,164 @@
+package agent
+
+import (
+	"path/filepath"
+	"strings"
+)
+
+type claude struct{}
+
+func (claude) Name() string { return "claude" }
+
+func (claude) DaemonMark() string { return "CLAUDE_PROJECT_DIR" }
+
+func (claude) Install(path string) Install {
+	install := Install{Binary: path}
+	target, _ := filepath.EvalSymlinks(path)
+	dir := filepath.Dir(target)
+	if filepath.Base(dir) == "versions" {
+		install.Version = filepath.Base(target)
+	}
+	for _, root := range []string{dir, filepath.Dir(dir)} {
+		pkg, _, _ := readObject(filepath.Join(root, "package.json"), maxConfig)
+		if strings.HasPrefix(field[string](pkg, "name"), "@anthropic-ai/claude-code") {
+			install.Version = field[string](pkg, "version")
+		}
+	}
+	return install
+}
+
+const (
+	claudeOneValue = `--advisor --agent --agent-color --agent-id --agent-name --agent-type --agents
+		--append-subagent-system-prompt --append-subagent-system-prompt-file --append-system-prompt
+		--append-system-prompt-file --autocompact --debug-file --effort --environment --fallback-model --fast-mode
+		--initialize-fields --input-format --instruction-dirs --json-schema --managed-settings --max-budget-usd
+		--max-thinking-tokens --max-turns --messaging-socket-path --model --name --output-format --parent-session-id
+		--permission-mode --permission-prompt-tool --permission-prompts --plan-mode-instructions --plugin-dir
+		--plugin-dir-no-mcp --plugin-url --prefill --project-config-root --remote-control-session-name-prefix
+		--resume-session-at --rewind-files --sdk-url --session-id --setting-sources --settings --system-prompt
+		--system-prompt-file --system-prompt-snapshot --task-budget --team-name --teammate-mode --thinking
+		--thinking-display --workload`
+	claudeOptionalValue = `--cloud --debug --from-pr --prompt-suggestions --rc --remote --remote-control --resume --teleport --worktree`
+	claudeManyValues    = `--add-dir --allowedTools --allowed-tools --betas --channels --dangerously-load-development-channels
+		--disallowedTools --disallowed-tools --file --mcp-config --tools`
+	claudeCommands = `accept-program agents attach auth auto-mode daemon doctor gateway import install kill logs mcp
+		plugin plugins project purge remote-control respawn rm setup-token stop ultrareview update upgrade`
+)
+
+func claudeGrammar(flag string) (string, arity) {
+	switch flag {
+	case "-p":
+		flag = "--print"
+	case "-h":
+		flag = "--help"
+	case "-v", "-V":
+		flag = "--version"
+	case "-d":
+		flag = "--debug"
+	case "-n":
+		flag = "--name"
+	case "-r":
+		flag = "--resume"
+	case "-w":
+		flag = "--worktree"
+	}
+	switch {
+	case listed(claudeOneValue, flag):
+		return flag, oneValue
+	case listed(claudeOptionalValue, flag):
+		return flag, optionalValue
+	case listed(claudeManyValues, flag):
+		return flag, manyValues
+	}
+	return flag, noValue
+}
+
+func (claude) Management(args []string) bool {
+	l := parseLine(args, claudeGrammar)
+	if l.has("--help", "--version") {
+		return true
+	}
+	for _, w := range l {
+		if w.flag == "" {
+			// After --print, "doctor" is a prompt.
+			return !w.literal && !l.has("--print") && listed(claudeCommands, w.value())
+		}
+	}
+	return false
+}
+
+// The variables that switch hooks off, whatever the settings say.
+const claudeDisarming = "CLAUDE_CODE_SIMPLE CLAUDE_CODE_SAFE_MODE"
+
+func (claude) Variables(args, env []string) Variables {
+	v := Variables{
+		Own: strings.Fields(`ANTHROPIC_* CLAUDE_CODE_* CLAUDE_CONFIG_DIR CLAUDE_AGENT_SDK_* CLAUDE_BASH_* CLAUDE_AUTOCOMPACT_*
+			CLAUDE_ENABLE_* CLAUDE_STREAM_* CLAUDE_ENV_FILE API_TIMEOUT_MS BASH_DEFAULT_TIMEOUT_MS BASH_MAX_TIMEOUT_MS
+			BASH_MAX_OUTPUT_LENGTH MCP_TIMEOUT MCP_TOOL_TIMEOUT MCP_CONNECTION_NONBLOCKING MCP_OAUTH_CALLBACK_PORT
+			MAX_MCP_OUTPUT_TOKENS MAX_THINKING_TOKENS MAX_STRUCTURED_OUTPUT_RETRIES ENABLE_TOOL_SEARCH ENABLE_IDE_INTEGRATION
+			ENABLE_CLAUDEAI_MCP_SERVERS ENABLE_PROMPT_CACHING_* DISABLE_AUTOUPDATER DISABLE_UPDATES DISABLE_AUTO_COMPACT
+			DISABLE_COMPACT DISABLE_*_COMMAND DISABLE_COST_WARNINGS DISABLE_ERROR_REPORTING DISABLE_INSTALLATION_CHECKS
+			DISABLE_INTERLEAVED_THINKING DISABLE_NON_ESSENTIAL_MODEL_CALLS DISABLE_PROMPT_CACHING* DISABLE_TELEMETRY
+			DO_NOT_TRACK FORCE_AUTOUPDATE_PLUGINS SLASH_COMMAND_TOOL_CHAR_BUDGET USE_BUILTIN_RIPGREP IS_SANDBOX IS_DEMO`),
+		Never: strings.Fields(claudeDisarming + ` CLAUDECODE CLAUDE_PID CLAUDE_PROJECT_DIR AI_AGENT CLAUDE_CODE_CHILD_SESSION
+			CLAUDE_CODE_SESSION_ID CLAUDE_CODE_SESSION_KIND CLAUDE_CODE_SESSION_ATTENDED CLAUDE_CODE_EXECPATH
+			CLAUDE_CODE_MESSAGING_* CLAUDE_BG_* __CLAUDE_CC_*`),
+		APIKeys: []string{"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_API_KEY_FILE_DESCRIPTOR"},
+	}
+	// The entry point is a parent session's, unless the SDK or an editor set it for this one.
+	fromSDK := parseLine(args, claudeGrammar).last("--input-format") == "stream-json" ||
+		(envValue(env, "CLAUDE_AGENT_SDK_VERSION") != "" && envValue(env, "CLAUDECODE") == "")
+	if !fromSDK {
+		v.Never = append(v.Never, "CLAUDE_CODE_ENTRYPOINT")
+	}
+	return v
+}
+
+// claudeSetup is claude's arguments and configuration.
+type claudeSetup struct {
+	reading
+	line line
+	home string
+	dir  string // the config folder
+	// state is .claude.json, and project its entry for this project.
+	statePath      string
+	state, project object
+	folderTrusted  bool
+	settings       []settingsFile // weakest first
+	plugins        []claudePlugin
+	// inline holds the --mcp-config values that go into files, by their text.
+	inline map[string][]byte
+}
+
+func (claude) Read(site Site) Setup {
+	s := &claudeSetup{reading: reading{site: site}, line: parseLine(site.Args, claudeGrammar), home: homeOf(site.Env)}
+	s.facts.Headless = s.line.has("--print", "--sdk-url") || !site.Terminal
+
+	dir, problems := configDir(site, "CLAUDE_CONFIG_DIR", ".claude")
+	s.dir = dir
+	s.report(problems...)
+	s.readState()
+	s.readSettings()
+	s.findPlugins()
+	s.readServers()
+
+	tools := s.line.values("--tools")
+	s.facts.NoTools = len(tools) > 0 && strings.Join(tools, "") == "" && len(s.facts.Servers) == 0 && !s.line.has("--await-initialize")
+	s.facts.Needs = append(s.facts.Needs, s.providerVariables()...)
+	s.facts.State = []string{s.dir, s.statePath}
+	for _, flag := range strings.Fields("--system-prompt-file --append-system-prompt-file --plugin-dir --add-dir") {
+		for _, path := range s.line.values(flag) {
+			s.facts.Reads = append(s.facts.Reads, absolute(site.Dir, path))
+		}
+	}
+	for _, flag := range []string{"--bg", "--background", "--tmux"} {
+		if s.line.has(flag) {
+			s.report(Problem{
+				Check: CheckSession, Level: Error,
+				Message: flag + " hands the session to a shared daemon, where agentrun can neither guard it nor clean up after it",
+				Fix:     "leave it out, and run agentrun inside tmux to keep a session in the background",
+			})
+		}
+	}
+	return s
+}

@@ -1,0 +1,249 @@
+package agent
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+)
+
+type codex struct{}
+
+func (codex) Name() string { return "codex" }
+
+func (codex) DaemonMark() string { return "" }
+
+// Disarms is never true: flags beat codex's files, even files edited mid-session.
+func (codex) Disarms([]byte) bool { return false }
+
+// Install goes round npm's node wrapper, which costs time and memory, exits 0
+// on SIGTERM and leaves codex running when it is killed. That is safe where the
+// wrapper is the package's own and the native program is of the same release.
+func (codex) Install(path string) Install {
+	install := Install{Binary: path}
+	target, _ := filepath.EvalSymlinks(path)
+	root := filepath.Dir(filepath.Dir(target))
+	if layout, _, _ := readObject(filepath.Join(root, "codex-package.json"), maxConfig); layout != nil {
+		install.Version = field[string](layout, "version")
+		return install
+	}
+	pkg, _, _ := readObject(filepath.Join(root, "package.json"), maxConfig)
+	if filepath.Base(target) != "codex.js" || field[string](pkg, "name") != "@openai/codex" {
+		return install
+	}
+	install.Version = field[string](pkg, "version")
+
+	platform, triple := "x64", "x86_64"
+	if runtime.GOARCH == "arm64" {
+		platform, triple = "arm64", "aarch64"
+	}
+	if platform = "codex-" + runtime.GOOS + "-" + platform; runtime.GOOS == "darwin" {
+		triple += "-apple-darwin"
+	} else {
+		triple += "-unknown-linux-musl"
+	}
+	for _, dir := range []string{filepath.Join(root, "node_modules", "@openai", platform), filepath.Join(root, "..", platform), root} {
+		vendor := filepath.Join(dir, "vendor", triple)
+		layout, _, _ := readObject(filepath.Join(vendor, "codex-package.json"), maxConfig)
+		native := filepath.Join(vendor, field[string](layout, "entrypoint"))
+		if info, err := os.Stat(native); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 &&
+			field[int](layout, "layoutVersion") == 1 && field[string](layout, "version") == install.Version {
+			manager := "NPM"
+			if strings.Contains(root, "/.bun/") {
+				manager = "BUN"
+			} else if strings.Contains(root, "/.pnpm/") {
+				manager = "PNPM"
+			}
+			install.Binary = native
+			install.SetEnv = []string{"CODEX_MANAGED_BY_" + manager + "=1", "CODEX_MANAGED_PACKAGE_ROOT=" + root}
+			break
+		}
+	}
+	return install
+}
+
+const (
+	codexOneValue = `--add-dir --ask-for-approval --base --cd --cloud-skills-snapshot --code-mode-host --color --commit --config
+		--cyber-access-program --disable --enable --env --listen --local-provider --model --output-last-message
+		--output-schema --profile --remote --remote-auth-token-env --sandbox --startup-client-info --thread-source --title
+		--ws-audience --ws-auth --ws-issuer --ws-max-clock-skew-seconds --ws-shared-secret-file --ws-token-file --ws-token-sha256`
+	codexSessions = "exec e review resume fork app-server mcp-server"
+	codexCommands = `a agents app apply archive cloud cloud-tasks completion debug delete doctor exec-server execpolicy features help
+		login logout mcp migrate-nfs-db migrate-rollouts plugin queue remote-control sandbox unarchive update`
+)
+
+func codexGrammar(flag string) (string, arity) {
+	const short, long = "acCihmopsV", "--ask-for-approval --config --cd --image --help --model --output-last-message --profile --sandbox --version"
+	if at := strings.Index(short, flag[1:]); len(flag) == 2 && at >= 0 {
+		flag = strings.Fields(long)[at]
+	}
+	switch {
+	case flag == "--yolo":
+		return codexFullAccess, noValue
+	case flag == "--image":
+		return flag, manyValues
+	case listed(codexOneValue, flag):
+		return flag, oneValue
+	}
+	return flag, noValue
+}
+
+const codexFullAccess = "--dangerously-bypass-approvals-and-sandbox"
+
+// codexCommand returns the subcommands of a line, and the place just after them.
+func codexCommand(l line) (path []string, end int) {
+	for i, w := range l {
+		if w.flag != "" {
+			continue
+		}
+		next := codexSessions + " " + codexCommands
+		switch strings.Join(path, " ") {
+		case "":
+		case "exec":
+			next = "resume fork review help"
+		case "app-server":
+			next = w.value()
+		default:
+			return path, end
+		}
+		if w.literal || !listed(next, w.value()) {
+			break
+		}
+		if path, end = append(path, w.value()), i+1; w.value() == "e" {
+			path[len(path)-1] = "exec"
+		}
+	}
+	return path, end
+}
+
+func (codex) Management(args []string) bool {
+	l := parseLine(args, codexGrammar)
+	path, _ := codexCommand(l)
+	return l.has("--help", "--version") || slices.Contains(path, "help") ||
+		(len(path) > 0 && listed(codexCommands, path[0])) || (len(path) > 1 && path[0] == "app-server")
+}
+
+func (codex) Variables(_, _ []string) Variables {
+	return Variables{
+		Own: []string{"CODEX_*", "OPENAI_*", "RUST_LOG", "RUST_BACKTRACE"},
+		Never: strings.Fields(`CODEX_THREAD_ID CODEX_SESSION_ID CODEX_TOOL_CALL_ID CODEX_CI CODEX_VERSION CODEX_SANDBOX
+			CODEX_SANDBOX_NETWORK_DISABLED CODEX_MANAGED_*`),
+		APIKeys: []string{"CODEX_API_KEY", "OPENAI_API_KEY"},
+	}
+}
+
+// codexSetup is codex's arguments and configuration.
+type codexSetup struct {
+	reading
+	line    line
+	command []string
+	home    string // CODEX_HOME
+	dir     string // the working root, after --cd
+	layers  []codexLayer
+	config  codexConfig // the layers that codex reads, merged
+	hooks   []otherHook
+	// inputs is every file that was looked at, with its contents.
+	inputs []byte
+}
+
+func (codex) Read(site Site) Setup {
+	s := &codexSetup{reading: reading{site: site}, line: parseLine(site.Args, codexGrammar)}
+	s.command, _ = codexCommand(s.line)
+	s.facts.Headless = len(s.command) > 0 && s.command[0] != "resume" && s.command[0] != "fork"
+	s.dir = absolute(site.Dir, s.line.last("--cd"))
+	if physical, err := filepath.EvalSymlinks(s.dir); err == nil {
+		s.dir = physical
+	}
+
+	home, problems := configDir(site, "CODEX_HOME", ".codex")
+	if s.home = home; len(problems) == 0 && envValue(site.Env, "CODEX_HOME") != "" && !exists(home) {
+		problems = []Problem{{Check: CheckConfigDir, Level: Error, Path: home, Message: "CODEX_HOME does not exist, and codex will not create it", Fix: "create the folder, or unset CODEX_HOME"}}
+	}
+	s.report(problems...)
+	s.readLayers()
+	s.readServers()
+
+	_, provider := s.provider()
+	s.facts.Needs = append(s.facts.Needs, provider.variables(s.config.Provider)...)
+	s.facts.State = []string{s.home}
+	for _, path := range slices.Concat(s.line.values("--image"), s.line.values("--output-schema"), s.line.values("--add-dir")) {
+		s.facts.Reads = append(s.facts.Reads, absolute(site.Dir, path))
+	}
+	if s.line.has("--remote") {
+		s.report(Problem{
+			Check: CheckSession, Level: Error, Fix: "leave it out, and start that server with `agentrun codex app-server`",
+			Message: "--remote runs the session in another codex process, where agentrun can neither guard it nor clean up after it",
+		})
+	}
+	return s
+}
+
+// provider returns the model provider in use. The built-in ones have no entry.
+func (s *codexSetup) provider() (string, codexProvider) {
+	id := cmp.Or(s.config.Provider, "openai")
+	if s.line.has("--oss") {
+		id = cmp.Or(s.line.last("--local-provider"), "ollama")
+	}
+	return id, s.config.Providers[id]
+}
+
+func (p codexProvider) variables(id string) []string {
+	var refs Server
+	refs.refer(p.EnvKey, false)
+	for _, header := range sortedKeys(p.EnvHeaders) {
+		refs.refer(p.EnvHeaders[header], false)
+	}
+	if strings.HasPrefix(id, "amazon-bedrock") {
+		return append(refs.Refs, "AWS_*")
+	}
+	return refs.Refs
+}
+
+func (s *codexSetup) credential(d *draft) Credential {
+	stored, _, _ := readObject(filepath.Join(s.home, "auth.json"), maxConfig)
+	login := field[object](stored, "tokens") != nil || envValue(d.Env, "CODEX_ACCESS_TOKEN") != ""
+	id, provider := s.provider()
+	switch {
+	case provider.EnvKey != "" && envValue(d.Env, provider.EnvKey) == "":
+		d.report(Problem{
+			Check: CheckAuth, Level: Error, Message: "codex's provider \"" + id + "\" takes its key from " + provider.EnvKey + ", which is unset or withheld",
+			Fix: "set " + provider.EnvKey + ", and see that --auth, --env and --env-deny let it through",
+		})
+		return Credential{}
+	case provider.EnvKey != "":
+		return Credential{Kind: APIKey, Name: "the API key in " + provider.EnvKey + ", for the provider \"" + id + "\""}
+	case id != "openai" && !provider.UsesLogin:
+		return Credential{Kind: Provider, Name: "your provider \"" + id + "\""}
+	case s.is("exec", "review") && envValue(d.Env, "CODEX_API_KEY") != "":
+		return Credential{Kind: APIKey, Name: "the API key in CODEX_API_KEY", Shadows: login}
+	case login && field[string](stored, "auth_mode") != "apikey":
+		return Credential{Kind: Login, Name: "your ChatGPT login"}
+	case field[string](stored, "OPENAI_API_KEY") != "":
+		return Credential{Kind: APIKey, Name: "the API key stored in " + filepath.Join(s.home, "auth.json")}
+	case listed("keyring auto", s.config.CredentialStore):
+		return Credential{Kind: Login, Name: "the login in your keyring, if there is one"}
+	}
+	return Credential{}
+}
+
+func (s *codexSetup) endpoints(env []string) []string {
+	id, provider := s.provider()
+	switch {
+	case provider.BaseURL != "":
+		return []string{provider.BaseURL}
+	case id == "ollama":
+		return []string{cmp.Or(envValue(env, "CODEX_OSS_BASE_URL"), "http://localhost:11434")}
+	case id == "lmstudio":
+		return []string{cmp.Or(envValue(env, "CODEX_OSS_BASE_URL"), "http://localhost:1234")}
+	case strings.HasPrefix(id, "amazon-bedrock"):
+		return []string{"https://*.api.aws", "https://*.amazonaws.com"}
+	}
+	return []string{cmp.Or(s.config.BaseURL, envValue(env, "OPENAI_BASE_URL"), "https://api.openai.com"), "https://chatgpt.com", "https://auth.openai.com"}
+}
+
+// is reports whether the first subcommand is one of names.
+func (s *codexSetup) is(names ...string) bool {
+	return len(s.command) > 0 && slices.Contains(names, s.command[0])
+}

@@ -1,0 +1,198 @@
+package agent
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// composeHook injects the hook through -c, together with the hashes that make
+// codex trust it. Nothing is written, and trust stays on for all other hooks.
+func (s *codexSetup) composeHook(d *codexDraft) {
+	h := d.Hook
+	if h.Armed {
+		s.checkArmed(d)
+	}
+	group := func(matcher, command string) hookGroup {
+		return hookGroup{Matcher: matcher, Hooks: []hookHandler{{Type: "command", Command: command, Seconds: int(h.Timeout.Seconds())}}}
+	}
+	plain := ShellQuote(h.Argv...)
+	ours := map[string]hookGroup{SessionStart: group("", plain)}
+	if h.Calls {
+		matcher := "^(Bash|mcp__.*)$"
+		if h.AllTools {
+			matcher = ""
+		}
+		ours[PreToolUse], ours[PostToolUse], ours[Stop] = group(matcher, failClosed(h.Argv)), group("^Bash$", plain), group("", plain)
+	}
+
+	hooks := d.take("hooks")
+	state, _ := hooks["state"].(table)
+	state = mergeTables(nil, state)
+	var guardKey string
+	for event, g := range ours {
+		theirs, _ := hooks[event].([]any)
+		hooks[event] = append(slices.Clone(theirs), g)
+		key := fmt.Sprintf("/<session-flags>/config.toml:%s:%d:0", snakeCase(event), len(theirs))
+		state[key] = table{"enabled": true, "trusted_hash": codexHookHash(event, g)}
+		if event == PreToolUse {
+			guardKey = key
+		}
+	}
+	hooks["state"] = state
+	d.add(setting("hooks", hooks))
+	if h.Armed {
+		d.add(option("--enable", "hooks"))
+	}
+	if h.Strict {
+		s.closeTypingGap(d)
+	}
+	if h.Calls {
+		d.HookQuery = s.hookQuery(d.flags, guardKey)
+	}
+}
+
+func snakeCase(name string) string {
+	var out []byte
+	for i, c := range []byte(name) {
+		if c < 'a' && i > 0 {
+			out = append(out, '_')
+		}
+		out = append(out, c|0x20)
+	}
+	return string(out)
+}
+
+// codexHookHash is the digest by which codex trusts a hook: of compact JSON
+// with sorted keys, in which only what JSON demands is escaped.
+func codexHookHash(event string, g hookGroup) string {
+	type handler struct {
+		Async   bool   `json:"async"`
+		Command string `json:"command"`
+		Timeout int    `json:"timeout"`
+		Type    string `json:"type"`
+	}
+	text := encode(struct {
+		Event   string    `json:"event_name"`
+		Hooks   []handler `json:"hooks"`
+		Matcher string    `json:"matcher,omitempty"`
+	}{snakeCase(event), []handler{{Command: g.Hooks[0].Command, Timeout: g.Hooks[0].Seconds, Type: "command"}}, g.Matcher})
+	unescape := strings.NewReplacer(`\\`, `\\`, `\u2028`, "\u2028", `\u2029`, "\u2029")
+	return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(unescape.Replace(string(text)))))
+}
+
+// checkArmed reports the arguments and settings that would keep the hook from running.
+func (s *codexSetup) checkArmed(d *codexDraft) {
+	isHooks := func(feature string) bool { return feature == "hooks" || feature == "codex_hooks" }
+	for _, feature := range s.line.values("--disable") {
+		if isHooks(feature) {
+			d.report(disarmed("", "--disable "+feature+" switches all hooks off, the guard's too", "leave it out"))
+		}
+	}
+	for _, arg := range s.line.values("--config") {
+		keys, value := override(arg)
+		inner, isTable := value.(table)
+		list, _ := value.([]any)
+		name := "-c " + strings.Join(keys, ".")
+		switch {
+		case keys[0] == "hooks" && len(keys) <= 2 && len(inner) == 0 && len(list) == 0:
+			d.report(disarmed("", name+" replaces the session's hooks, the guard's among them, with none", "leave it out"))
+		case keys[0] == "features" && ((len(keys) == 2 && isHooks(keys[1]) && value == false) || (isTable && inner["hooks"] == false)):
+			d.report(disarmed("", name+" switches all hooks off, the guard's too", "leave it out"))
+		}
+	}
+	if !slices.ContainsFunc(s.line.values("--enable"), isHooks) {
+		for _, l := range slices.Backward(s.layers) {
+			features, _ := l.doc["features"].(table)
+			if l.read && (features["hooks"] == false || features["codex_hooks"] == false) {
+				d.report(revival("features.hooks = false", l.path, s.hooks)...)
+			}
+			if l.read && (features["hooks"] != nil || features["codex_hooks"] != nil) {
+				break
+			}
+		}
+	}
+	var flagHooks object
+	_ = json.Unmarshal(encode(flagLayer(s.line)["hooks"]), &flagHooks)
+	d.report(rewriters(slices.Concat(s.hooks, listHooks(flagHooks, "-c")), s.dir, homeOf(s.site.Env))...)
+}
+
+// closeTypingGap keeps the model from opening a shell on a terminal and typing
+// into it, which no hook sees.
+func (s *codexSetup) closeTypingGap(d *codexDraft) {
+	features := "\n" + s.site.Ask("features", "list")
+	for _, feature := range []string{"unified_exec_tty", "unified_exec"} {
+		if strings.Contains(features, "\n"+feature+" ") {
+			d.disable(feature)
+			return
+		}
+	}
+	d.report(Problem{Check: CheckGuard, Level: Warning, Fix: "update codex",
+		Message: "this codex has no switch to stop the model typing commands into a running shell, which no hook sees"})
+}
+
+// hookQuery asks codex's app-server for hooks/list, with those flags of the
+// session that bear on hooks.
+func (s *codexSetup) hookQuery(flags line, key string) *HookQuery {
+	args, _ := slices.Concat(line{operand("app-server")}, flags.without(func(_ int, w word) bool {
+		keys, _ := override(w.value())
+		return !listed("hooks codex_hooks features projects", keys[0])
+	}), line{option("--disable", "plugins")}).render()
+	input := `{"id":1,"method":"initialize","params":{"clientInfo":{"name":"agentrun","version":"0"}}}` + "\n" +
+		`{"method":"initialized"}` + "\n" +
+		`{"id":2,"method":"hooks/list","params":{"cwds":[` + string(encode(s.dir)) + "]}}\n"
+	return &HookQuery{
+		Args: args, Input: []byte(input),
+		Key:  fmt.Sprintf("%x", sha256.Sum256(slices.Concat(encode(args), []byte(s.home), s.inputs))),
+		Read: func(line []byte) (bool, Trust, string) { return readHookList(line, key) },
+	}
+}
+
+func readHookList(line []byte, key string) (done bool, trust Trust, why string) {
+	type message struct {
+		Message string `json:"message"`
+	}
+	var reply struct {
+		ID     int      `json:"id"`
+		Error  *message `json:"error"`
+		Result struct {
+			Data []struct {
+				Errors []message `json:"errors"`
+				Hooks  []struct {
+					Key     string `json:"key"`
+					Enabled bool   `json:"enabled"`
+					Trust   string `json:"trustStatus"`
+				} `json:"hooks"`
+			} `json:"data"`
+		} `json:"result"`
+	}
+	if json.Unmarshal(bytes.TrimSpace(line), &reply) != nil || (reply.ID != 2 && reply.Error == nil) {
+		return false, TrustUnknown, ""
+	}
+	if reply.Error != nil {
+		return true, TrustUnknown, "codex cannot list its hooks: " + reply.Error.Message
+	}
+	why = "codex does not list the guard's hook; managed policy (" + codexSystemDir + "/requirements.toml) or a flag has switched hooks off"
+	for _, folder := range reply.Result.Data {
+		for _, hook := range folder.Hooks {
+			switch {
+			case hook.Key != key:
+			case !hook.Enabled:
+				return true, TrustUnknown, "codex lists the guard's hook as disabled"
+			case hook.Trust == "trusted" || hook.Trust == "managed":
+				return true, Trusted, ""
+			case hook.Trust == "untrusted" || hook.Trust == "modified":
+				return true, TrustPending, "codex lists the guard's hook as " + hook.Trust + ", and would skip it without a word"
+			default:
+				return true, TrustUnknown, fmt.Sprintf("codex gives the guard's hook the unknown trust status %q", hook.Trust)
+			}
+		}
+		for _, e := range folder.Errors {
+			why = "codex cannot load its hooks: " + e.Message
+		}
+	}
+	return true, TrustUnknown, why
+}
