@@ -1,0 +1,96 @@
+// Package shield sees the true sender and target of each signal that a session
+// sends, and refuses those that would hit a protected process. It uses seccomp
+// user notification (Linux 5.9, amd64 and arm64). A process can have only one
+// listener, so the sandbox's connect broker is served here too.
+//
+// # The rule
+//
+// A signal is refused when a target is protected and the sender is neither
+// that target nor one of its ancestors. A group signal is all or nothing.
+// These also pass:
+//   - signals 0, SIGURG, SIGCHLD, SIGWINCH and SIGCONT;
+//   - an agent's signal to its own group, as for Ctrl-Z, whoever shares the group;
+//   - a signal to a group whose leader the sender started;
+//   - an agent's signal to the session's orphans, which were its descendants.
+//
+// # Wiring
+//
+//	go func() {
+//		runtime.LockOSThread() // never unlocked: the thread ends with the goroutine
+//		s, err := shield.Install(policy) // ErrNested: go on, the outer shield answers
+//		pid, err := syscall.ForkExec(...)
+//		<-agentGone // a thread that ends earlier fires the agent's Pdeathsig
+//	}()
+//	...
+//	<-s.Unused() // when daemons were spared: without us, their kill calls fail with ENOSYS
+//
+// A child forked from any other thread has no filter. [Run] gives one a
+// filtered thread of its own, as a sandboxed hook needs for the broker.
+//
+// # Limits
+//
+// The shield guards against accidents and is no security boundary. It does not
+// see 32-bit programs, SIGIO, ptrace, or tgkill with a signal other than
+// SIGKILL, SIGTERM and SIGSTOP. A signal whose target cannot be learnt, such as
+// one through the pidfd of a sender that is not dumpable, passes. Senders wait
+// while the serving process is stopped, and kill can return EINTR.
+package shield
+
+import (
+	"errors"
+	"net/netip"
+	"syscall"
+)
+
+// ErrNested means that a listener, normally an outer session's, already serves
+// this process. Signals then go to that one, and there can be no broker.
+var ErrNested = errors.New("another seccomp listener, such as an outer session's shield, already serves this process")
+
+// Support says what the shield can do here.
+type Support struct {
+	Available bool
+	Why       string // when not Available
+	// BreaksSudo: the shield needs no_new_privs, which is not yet set, and we are not root.
+	BreaksSudo bool
+	// Nested: Install will return ErrNested.
+	Nested bool
+}
+
+// Policy is what the shield asks its owner. The functions are called from many
+// goroutines at once, and each call holds up only its own sender. All pids are
+// process ids, not thread ids, in the owner's pid namespace.
+type Policy struct {
+	// Protected reports whether a process must be shielded. When it is nil no
+	// signal is looked at, and the filter serves Connect alone.
+	Protected func(pid int) bool
+	// Agent reports whether a process is an agent or an agent's wrapper. When it
+	// is nil, any protected process may signal its own group, and none the orphans.
+	Agent func(pid int) bool
+	// Refuse is called for a signal that the rule forbids: true answers EPERM,
+	// and false lets it through. When it is nil, all such signals are refused.
+	Refuse func(Attempt) bool
+	// Connect, when set, decides each connect to an IP address. On 0 the shield
+	// makes the connection for the sender; anything else is the sender's error.
+	// It is a boundary only for a sender whom Landlock denies every TCP port.
+	Connect func(sender int, to netip.AddrPort) syscall.Errno
+	// NoNewPrivs sets no_new_privs even where the kernel would do without.
+	NoNewPrivs bool
+}
+
+// Attempt is a signal that the rule forbids.
+type Attempt struct {
+	Sender  int
+	Targets []int // the protected ones that the sender has no right to
+	Signal  syscall.Signal
+}
+
+// Shield is an installed filter and its server.
+type Shield struct {
+	policy   Policy
+	listener int
+	unused   chan struct{}
+}
+
+// Unused is closed once nothing has the filter any more: the thread that
+// called Install has ended, and so have all its descendants, and been reaped.
+func (s *Shield) Unused() <-chan struct{} { return s.unused }
