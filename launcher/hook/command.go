@@ -1,0 +1,175 @@
+package hook
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/agentrun/agentrun/internal/capture"
+	"github.com/agentrun/agentrun/internal/proctree"
+)
+
+const maxAnswer = 16 << 20
+
+// Command is a participant that is a program, started once for each call. At its
+// timeout it is killed, with all that it started.
+type Command struct {
+	Name string `json:"name"`
+	// Argv is the program and its arguments; no shell reads it. A bare name is
+	// looked up on Env's PATH, and a relative path in Dir.
+	Argv    []string      `json:"argv"`
+	Tools   []string      `json:"tools,omitempty"`   // as in Interceptor
+	Timeout time.Duration `json:"timeout,omitempty"` // DefaultTimeout when 0
+
+	// OnFailure is "allow" to let the call go on when the hook is broken.
+	// Anything else denies it.
+	OnFailure string `json:"on_failure,omitempty"`
+
+	// Protocol is "agentrun", the default, or "claude".
+	//
+	// An agentrun hook reads a [Call] as JSON, with "v": 1 and without "native",
+	// and prints an [Answer]. Silence is broken, as is any exit code but 0.
+	//
+	// A claude hook is a Claude Code PreToolUse hook. Exit code 2 denies, whatever
+	// OnFailure says. Silence, plain text and "allow" are no objection, and never
+	// skip a permission prompt.
+	Protocol string `json:"protocol,omitempty"`
+
+	Dir string   `json:"dir,omitempty"` // where it runs; the call's workspace when empty
+	Env []string `json:"env"`           // its environment; this process's when nil
+}
+
+func (c Command) terms() terms {
+	return terms{who: Who{KindHook, c.Name}, tools: c.Tools, timeout: c.Timeout, failOpen: c.OnFailure == "allow"}
+}
+
+func (c Command) consult(ctx context.Context, call Call) (reply, error) {
+	env := slices.Clone(c.Env)
+	if env == nil {
+		env = os.Environ()
+	}
+	question, read := ownQuestion, readOwn
+	switch c.Protocol {
+	case "", "agentrun":
+	case "claude":
+		question, read = claudeQuestion, readClaude
+		env = append(env, "CLAUDE_PROJECT_DIR="+call.Workspace)
+	default:
+		return reply{}, fmt.Errorf(`cannot start: its protocol is %q, not "agentrun" or "claude"`, c.Protocol)
+	}
+	stdin, err := question(call)
+	if err != nil {
+		return reply{}, fmt.Errorf("cannot be sent the call: %w", err)
+	}
+	program, err := find(c.Argv, env)
+	if err != nil {
+		return reply{}, fmt.Errorf("cannot start: %w", err)
+	}
+	ended, err := run(ctx, &exec.Cmd{
+		Path: program, Args: c.Argv, Env: env, Dir: cmp.Or(c.Dir, call.Workspace),
+		Stdin: bytes.NewReader(append(stdin, '\n')),
+	})
+	if err != nil {
+		return reply{}, err
+	}
+	return read(ended)
+}
+
+// find looks the program up on the hook's own PATH, which os/exec cannot do.
+func find(argv, env []string) (string, error) {
+	if len(argv) == 0 || argv[0] == "" {
+		return "", errors.New("it has no command")
+	}
+	if strings.Contains(argv[0], "/") {
+		return argv[0], nil
+	}
+	list := os.Getenv("PATH")
+	for _, entry := range env {
+		if value, ok := strings.CutPrefix(entry, "PATH="); ok {
+			list = value
+		}
+	}
+	for _, dir := range filepath.SplitList(list) {
+		if path, err := exec.LookPath(filepath.Join(dir, argv[0])); err == nil && filepath.IsAbs(dir) {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("%q is not on PATH", argv[0])
+}
+
+// exit is how a hook ended by itself.
+type exit struct {
+	code           int    // -1 after a signal
+	status         string // code in words
+	stdout, stderr []byte
+}
+
+func (e exit) failure() error {
+	if said := clip(string(e.stderr)); said != "" {
+		return fmt.Errorf("%s: %s", e.status, said)
+	}
+	return errors.New(e.status)
+}
+
+func run(ctx context.Context, cmd *exec.Cmd) (exit, error) {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	flood := fmt.Errorf("wrote more than %d MiB", maxAnswer>>20)
+	stdout, stderr := &head{room: maxAnswer, full: func() { stop(flood) }}, &head{room: 2 * maxText}
+	outPipe, err := capture.To(stdout)
+	if err != nil {
+		return exit{}, fmt.Errorf("cannot start: %w", err)
+	}
+	errPipe, err := capture.To(stderr)
+	if err != nil {
+		outPipe.Close()
+		return exit{}, fmt.Errorf("cannot start: %w", err)
+	}
+	cmd.Stdout, cmd.Stderr = outPipe.Child, errPipe.Child
+	tree, err := proctree.Start(cmd)
+	if err == nil {
+		err = tree.Wait(ctx, 0)
+	} else {
+		err = fmt.Errorf("cannot start: %w", err)
+	}
+	outPipe.Close()
+	errPipe.Close()
+
+	ended := exit{stdout: stdout.kept, stderr: stderr.kept}
+	if status, ok := errors.AsType[*exec.ExitError](err); ok {
+		ended.code, ended.status = status.ExitCode(), status.Error()
+		return ended, nil
+	}
+	if err == nil && stdout.overrun {
+		tree.End(0)
+		err = flood
+	}
+	return ended, err
+}
+
+// head keeps the first bytes that it is given and drops the rest.
+type head struct {
+	kept    []byte
+	room    int
+	overrun bool
+	full    func()
+}
+
+func (h *head) Write(p []byte) (int, error) {
+	n := min(len(p), h.room)
+	h.kept, h.room = append(h.kept, p[:n]...), h.room-n
+	if n < len(p) {
+		if h.overrun = true; h.full != nil {
+			h.full()
+		}
+	}
+	return len(p), nil
+}
