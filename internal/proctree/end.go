@@ -94,3 +94,11 @@ func Await(ids []ID, deadline time.Time) bool {
 	}
 	return true
 }
+
+// pollExit is for systems that have no event for the end of another's child.
+func pollExit(id ID) (syscall.WaitStatus, bool) {
+	for id.Alive() {
+		time.Sleep(200 * time.Millisecond)
+	}
+	return 0, false
+}

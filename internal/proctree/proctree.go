@@ -4,6 +4,10 @@ package proctree
 
 import (
 	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
 	"syscall"
 )
 
@@ -119,4 +123,24 @@ func childrenByScan() func(int) []int {
 		children[st.PPID] = append(children[st.PPID], st.PID)
 	}
 	return func(pid int) []int { return children[pid] }
+}
+
+// IsShellCommand reports whether argv is a shell running a command string.
+func IsShellCommand(argv []string) bool {
+	if len(argv) < 3 || !slices.Contains([]string{"sh", "bash", "dash", "zsh", "ksh", "fish"}, filepath.Base(argv[0])) {
+		return false
+	}
+	return slices.ContainsFunc(argv[1:len(argv)-1], func(arg string) bool {
+		return strings.HasPrefix(arg, "-") && !strings.HasPrefix(arg, "--") && strings.Contains(arg, "c")
+	})
+}
+
+// Matches reports whether a user's pattern matches a command line. A shell never
+// matches by its command string, which merely mentions what it runs.
+func Matches(patterns []*regexp.Regexp, argv []string) bool {
+	if len(patterns) == 0 || len(argv) == 0 || IsShellCommand(argv) {
+		return false
+	}
+	text := strings.Join(argv, " ")
+	return slices.ContainsFunc(patterns, func(p *regexp.Regexp) bool { return p.MatchString(text) })
 }

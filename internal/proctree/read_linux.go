@@ -45,15 +45,16 @@ func Read(pid int) (Stat, bool) {
 
 // Fields of /proc/PID/stat, counted from the one after the name.
 const (
-	fieldState   = 0
-	fieldPPID    = 1
-	fieldPGID    = 2
-	fieldSID     = 3
-	fieldTTY     = 4
-	fieldFlags   = 6
-	fieldThreads = 17
-	fieldStart   = 19
-	fieldRSS     = 21
+	fieldState    = 0
+	fieldPPID     = 1
+	fieldPGID     = 2
+	fieldSID      = 3
+	fieldTTY      = 4
+	fieldFlags    = 6
+	fieldThreads  = 17
+	fieldStart    = 19
+	fieldRSS      = 21
+	fieldExitCode = 49
 
 	flagKernelThread = 0x00200000
 )

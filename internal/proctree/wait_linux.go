@@ -1,6 +1,10 @@
 package proctree
 
 import (
+	"bytes"
+	"os"
+	"strconv"
+	"syscall"
 	"time"
 	"unsafe"
 
@@ -44,4 +48,33 @@ func nextZombie() int {
 func HasChildren() bool {
 	var info unix.Siginfo
 	return unix.Waitid(unix.P_ALL, 0, &info, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT|unix.WALL, nil) != unix.ECHILD
+}
+
+// Observe returns a function that blocks until id, which need not be a child,
+// has ended. That gives its wait status, and whether the kernel would tell.
+func Observe(id ID) func() (syscall.WaitStatus, bool) {
+	fd, err := unix.PidfdOpen(id.PID, unix.PIDFD_NONBLOCK)
+	if err != nil {
+		return func() (syscall.WaitStatus, bool) { return pollExit(id) }
+	}
+	file := os.NewFile(uintptr(fd), "pidfd")
+	return func() (syscall.WaitStatus, bool) {
+		defer file.Close()
+		raw, err := file.SyscallConn()
+		if err != nil || raw.Read(func(uintptr) bool { return !id.Alive() }) != nil {
+			return pollExit(id)
+		}
+		// A zombie shows its status in /proc. Once it is reaped the pidfd has
+		// it, from Linux 6.15 on.
+		line := readProc(id.PID, "stat", nil)
+		if st, ok := parseStat(id.PID, line); ok && st.ID == id {
+			if f := bytes.Fields(line[bytes.LastIndexByte(line, ')')+1:]); len(f) > fieldExitCode {
+				status, err := strconv.Atoi(string(f[fieldExitCode]))
+				return syscall.WaitStatus(status), err == nil
+			}
+		}
+		info := unix.PidfdInfo{Mask: unix.PIDFD_INFO_EXIT}
+		err = unix.IoctlPidfdInfo(fd, &info)
+		return syscall.WaitStatus(info.Exit_code), err == nil && info.Mask&unix.PIDFD_INFO_EXIT != 0
+	}
 }

@@ -1,0 +1,149 @@
+package terminal
+
+import (
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// tick is how often the relay looks again while it does not have the terminal
+// for good. No event says that a running job was brought to the foreground, or
+// that a program has begun to read the pty.
+const tick = 100 * time.Millisecond
+
+func cooked(t *unix.Termios) bool {
+	return t != nil && t.Lflag&(unix.ICANON|unix.ECHO) == unix.ICANON|unix.ECHO
+}
+
+// foreground is also true of a terminal that is not our controlling one, where
+// there is no job control to respect.
+func (r *Relay) foreground() bool {
+	group, err := unix.IoctlGetInt(r.input, unix.TIOCGPGRP)
+	return err != nil || int(int32(group)) == unix.Getpgrp()
+}
+
+// sessionAsks reports whether a program in the session is after the terminal.
+func (r *Relay) sessionAsks() bool {
+	return r.claimed || !cooked(termios(Descriptor(r.Slave))) || beingRead(r.Slave)
+}
+
+// adjust takes or releases the terminal, as things now stand, and reports
+// whether the relay has it.
+func (r *Relay) adjust() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch taken := r.undo.Raw != nil; {
+	case r.closed || r.paused || !r.foreground() || (!r.interactive && !r.sessionAsks()):
+		r.release()
+	// A terminal that is not cooked is in the hands of a pager.
+	case !taken && (r.interactive || cooked(termios(r.input))):
+		r.take()
+	}
+	return r.undo.Raw != nil
+}
+
+func (r *Relay) take() {
+	saved := termios(r.input)
+	if saved == nil {
+		return
+	}
+	// An end of file that was typed ahead would turn into a NUL in raw mode.
+	var buf [4096]byte
+	for lines := 0; lines < 64 && cooked(saved) && poll(r.input, 0) == unix.POLLIN; lines++ {
+		n, err := unix.Read(r.input, buf[:])
+		if err == nil && (n == 0 || buf[n-1] != '\n') && n < len(buf) {
+			buf[n] = saved.Cc[unix.VEOF]
+			n++
+		}
+		r.typedAhead = append(r.typedAhead, buf[:max(n, 0)]...)
+	}
+	raw := *saved
+	raw.Iflag &^= unix.IGNBRK | unix.BRKINT | unix.PARMRK | unix.ISTRIP | unix.INLCR | unix.IGNCR | unix.ICRNL | unix.IXON
+	raw.Lflag &^= unix.ECHO | unix.ECHONL | unix.ICANON | unix.ISIG | unix.IEXTEN
+	raw.Cc[unix.VMIN], raw.Cc[unix.VTIME] = 1, 0
+	if r.interactive {
+		raw.Oflag &^= unix.OPOST // otherwise the rest of the pipeline needs it
+	}
+	r.undo.Saved, r.undo.Raw = saved, &raw
+	r.claimed = r.claimed || (r.stdin && !r.opts.Headless)
+	r.opts.OnUndo(r.undo)
+	_ = unix.IoctlSetTermios(r.input, setTermios, &raw)
+	r.nudge()
+}
+
+func (r *Relay) release() {
+	if r.undo.Raw == nil {
+		return
+	}
+	if r.foreground() {
+		Undo{Saved: r.undo.Saved, Raw: r.undo.Raw}.Restore(r.input)
+	}
+	r.undo.Saved, r.undo.Raw = nil, nil
+	r.opts.OnUndo(r.undo)
+	r.nudge()
+}
+
+// nudge makes relayInput look again. The caller holds the lock.
+func (r *Relay) nudge() {
+	if r.wake[1] >= 0 {
+		_, _ = unix.Write(r.wake[1], []byte{0})
+	}
+}
+
+func poll(fd int, timeout int) int16 {
+	fds := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
+	_, _ = unix.Poll(fds, timeout)
+	return fds[0].Revents
+}
+
+func (r *Relay) relayInput() {
+	defer func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		_, _ = unix.Close(r.wake[0]), unix.Close(r.wake[1])
+		r.wake[1] = -1
+	}()
+	buf := make([]byte, 32<<10)
+	for lineWaited := false; ; {
+		taken := r.adjust()
+		r.mu.Lock()
+		closed, ahead := r.closed, r.typedAhead
+		r.typedAhead = nil
+		r.mu.Unlock()
+		if closed {
+			return
+		}
+		_, _ = r.master.Write(ahead)
+
+		fds := []unix.PollFd{{Fd: int32(r.wake[0]), Events: unix.POLLIN}, {Fd: int32(r.input)}}
+		timeout := int(tick.Milliseconds())
+		if taken {
+			fds[1].Events = unix.POLLIN
+		}
+		if taken && r.interactive {
+			timeout = -1
+		}
+		_, _ = unix.Poll(fds, timeout)
+		switch {
+		case fds[0].Revents != 0:
+			_, _ = unix.Read(r.wake[0], buf)
+		case fds[1].Revents&^unix.POLLIN != 0:
+			if r.stdin || r.stdout {
+				r.opts.OnHangup()
+			}
+			return
+		case fds[1].Revents != 0 && r.adjust():
+			if n, _ := unix.Read(r.input, buf); n > 0 {
+				_, _ = r.master.Write(buf[:n])
+			}
+		case !taken && r.stdin && !r.opts.Headless:
+			// A program that waits for stdin with poll shows no sign of it. A line
+			// that nobody else has taken for a whole tick is meant for it.
+			waiting := r.foreground() && cooked(termios(r.input)) && poll(r.input, 0) == unix.POLLIN
+			r.mu.Lock()
+			r.claimed = r.claimed || (waiting && lineWaited)
+			r.mu.Unlock()
+			lineWaited = waiting
+		}
+	}
+}

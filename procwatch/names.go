@@ -1,0 +1,136 @@
+package procwatch
+
+import (
+	"cmp"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agentrun/agentrun/internal/proctree"
+)
+
+// name gives each new daemon the name of the server that it best resembles.
+// What runs is seldom what was configured: npx retitles itself, uvx and sh -c
+// exec another program, and a script appears behind its interpreter.
+func (w *Watcher) name(tops []*member) {
+	if len(tops) == 0 {
+		return
+	}
+	running := map[string]bool{}
+	for _, m := range w.members {
+		if m.top == m {
+			running[m.server] = true
+		}
+	}
+	var unnamed []*member
+	for _, m := range tops {
+		environ := proctree.Environ(m.PID)
+		best := 0
+		for _, s := range w.session.Servers {
+			// Of two servers that are configured alike, take the one not yet running.
+			score := 2 * resemblance(s, m.argv)
+			if score > 0 && !running[s.Name] {
+				score++
+			}
+			if score > 0 {
+				score += 2 * sharedVariables(s, environ)
+			}
+			if score > best {
+				best, m.server = score, s.Name
+			}
+		}
+		if running[m.server] = true; m.server == "" {
+			unnamed = append(unnamed, m)
+		}
+	}
+	w.nameByElimination(unnamed, running)
+}
+
+// nameByElimination names a daemon whose wrapper script has become something
+// else: by the variables that it was given, or as the only candidate left.
+func (w *Watcher) nameByElimination(unnamed []*member, running map[string]bool) {
+	for _, m := range unnamed {
+		var idle, marked []string
+		environ := proctree.Environ(m.PID)
+		for _, s := range w.session.Servers {
+			if s.Command == "" || running[s.Name] {
+				continue
+			}
+			if idle = append(idle, s.Name); len(s.Env) > 0 && sharedVariables(s, environ) == len(s.Env) {
+				marked = append(marked, s.Name)
+			}
+		}
+		switch {
+		case len(marked) == 1:
+			m.server = marked[0]
+		case len(idle) == 1 && len(unnamed) == 1 && m.settled():
+			m.server = idle[0]
+		}
+		running[m.server] = true
+	}
+}
+
+func (w *Watcher) configured(m *member) bool {
+	return slices.ContainsFunc(w.session.Servers, func(s Server) bool { return resemblance(s, m.argv) > 0 })
+}
+
+func sharedVariables(s Server, environ []string) int {
+	n := 0
+	for name, value := range s.Env {
+		if slices.Contains(environ, name+"="+value) {
+			n++
+		}
+	}
+	return n
+}
+
+// resemblance scores a command line against a server's; 0 is no match.
+func resemblance(s Server, argv []string) int {
+	if s.Command == "" || len(argv) == 0 {
+		return 0
+	}
+	configured := append([]string{s.Command}, s.Args...)
+	want, have := telling(configured), telling(argv)
+	if len(want) == 0 {
+		if slices.Equal(argv[1:], s.Args) && filepath.Base(argv[0]) == filepath.Base(s.Command) {
+			return 1
+		}
+		return 0
+	}
+	found := 0
+	for _, word := range want {
+		if slices.Contains(have, word) {
+			found++
+		}
+	}
+	// A shell's string holds more than the program that it ends up as.
+	if found < len(want) && (!proctree.IsShellCommand(configured) || len(have) == 0 || !slices.Contains(want, have[0])) {
+		return 0
+	}
+	exact := 0
+	for _, arg := range configured {
+		if slices.Contains(argv, arg) {
+			exact++
+		}
+	}
+	return 1 + found + exact
+}
+
+// telling returns the words of a command that say which server it is: not the
+// runners, their options, or the folders of a path.
+func telling(argv []string) []string {
+	const runners = " npx npm exec x bunx bun pnpm pnpx yarn dlx uvx uv tool run pipx env sh bash dash zsh node nodejs python python3 "
+	var words []string
+	for _, arg := range argv {
+		for _, word := range strings.FieldsFunc(arg, func(r rune) bool { return strings.ContainsRune(" \t\n;&|'\"", r) }) {
+			word = filepath.Base(word)
+			if at := strings.LastIndexByte(word, '@'); at > 0 {
+				word = word[:at] // a version
+			}
+			if !strings.HasPrefix(word, "-") && !strings.Contains(word, "=") && !strings.Contains(runners, " "+cmp.Or(word, "x")+" ") {
+				words = append(words, word)
+			}
+		}
+	}
+	return words
+}

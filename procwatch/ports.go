@@ -1,0 +1,87 @@
+package procwatch
+
+import (
+	"net/netip"
+	"net/url"
+	"slices"
+	"strconv"
+
+	"github.com/agentrun/agentrun/internal/proctree"
+)
+
+// socket is a TCP socket: the port it listens on, or the one it is connected to.
+type socket struct {
+	port    int
+	listens bool
+}
+
+func portsOf(pid int, sockets map[uint64]socket) (listens, connects []int) {
+	for _, inode := range socketsOf(pid) {
+		switch s, ok := sockets[inode]; {
+		case ok && s.listens && !slices.Contains(listens, s.port):
+			listens = append(listens, s.port)
+		case ok && !s.listens && !slices.Contains(connects, s.port):
+			connects = append(connects, s.port)
+		}
+	}
+	return listens, connects
+}
+
+// localPort returns the port of a URL on this machine; 0 for any other.
+func localPort(address string) int {
+	u, err := url.Parse(address)
+	if err != nil {
+		return 0
+	}
+	if ip, _ := netip.ParseAddr(u.Hostname()); u.Hostname() != "localhost" && !ip.IsLoopback() && !ip.IsUnspecified() {
+		return 0
+	}
+	if port, err := strconv.Atoi(u.Port()); err == nil {
+		return port
+	}
+	if u.Scheme == "https" || u.Scheme == "wss" {
+		return 443
+	}
+	return 80
+}
+
+// httpListeners returns the processes that listen for a configured server, with
+// its name. Finding a socket's owner takes a look into every process, so the
+// answer is kept for as long as the socket and the owner last.
+func (w *Watcher) httpListeners() map[proctree.ID]string {
+	names := map[int]string{}
+	for _, s := range w.session.Servers {
+		if port := localPort(s.URL); port != 0 {
+			names[port] = s.Name
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	sockets := readSockets()
+	owners := map[uint64]proctree.ID{}
+	search := false
+	for inode, s := range sockets {
+		if s.listens && names[s.port] != "" {
+			owner, known := w.listeners[inode]
+			owners[inode] = owner
+			search = search || !known || (owner.PID != 0 && !owner.Alive())
+		}
+	}
+	if search {
+		// Of the processes that share a socket, the oldest is the server.
+		for _, st := range proctree.All() {
+			for _, inode := range socketsOf(st.PID) {
+				if owner, wanted := owners[inode]; wanted && (!owner.Alive() || st.Start < owner.Start) {
+					owners[inode] = st.ID
+				}
+			}
+		}
+	}
+	w.listeners = owners
+	found := map[proctree.ID]string{}
+	for inode, owner := range owners {
+		found[owner] = names[sockets[inode].port]
+	}
+	return found
+}

@@ -1,0 +1,263 @@
+package procwatch
+
+import (
+	"cmp"
+	"os"
+	"regexp"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/shirou/gopsutil/v3/process"
+
+	"github.com/agentrun/agentrun/internal/proctree"
+)
+
+// Session is what a Watcher needs to know. With the zero Session there are no
+// jobs, and the hosts are the caller's ancestors.
+type Session struct {
+	ID string
+	// Root is the process below which all of the session is found, and Agent
+	// the child of Root that is the agent.
+	Root, Agent int
+	// Plain says that Agent is an ordinary program: all that it starts is a job.
+	Plain   bool
+	Servers []Server
+	// Protect matches the command lines of more daemons.
+	Protect []*regexp.Regexp
+	// OnChange is told when a daemon of the session comes or goes. It must not
+	// call the Watcher.
+	OnChange func(Change)
+}
+
+// Server is a configured MCP server, with its variables expanded.
+type Server struct {
+	Name    string
+	Command string
+	Args    []string
+	Env     map[string]string
+	URL     string
+}
+
+// Change is a daemon's start or end.
+type Change struct {
+	Daemon Process
+	Ended  bool
+	// Status is how it ended; nil where the kernel does not say.
+	Status *syscall.WaitStatus
+}
+
+// Watcher follows one session. It is safe for concurrent use.
+type Watcher struct {
+	session Session
+
+	mu      sync.Mutex
+	members []*member // each after its parent
+	byID    map[proctree.ID]*member
+	daemons map[proctree.ID]*daemon
+	users   map[int]string
+	// listeners caches who holds the sockets of the configured HTTP servers.
+	listeners map[uint64]proctree.ID
+}
+
+// member is a process with what has been worked out about it.
+type member struct {
+	proctree.Stat
+	argv   []string
+	role   Role
+	server string
+	ours   bool
+	// top is the outermost process of the daemon that this one is part of.
+	top   *member
+	since time.Time
+}
+
+// daemon is one whose start has been reported.
+type daemon struct {
+	row    Process
+	status *syscall.WaitStatus
+	ended  chan struct{}
+}
+
+// helperLife is how long an unnamed child of the agent must live to be reported
+// as a daemon. The git and ripgrep that it runs for itself look the same at first.
+const helperLife = time.Second
+
+func (m *member) settled() bool { return time.Since(m.since) >= helperLife }
+
+// NewWatcher returns a Watcher that has not looked yet.
+func NewWatcher(s Session) *Watcher {
+	return &Watcher{session: s, daemons: map[proctree.ID]*daemon{}, users: map[int]string{}}
+}
+
+// Scan looks at the session's own processes, which is cheap however many others
+// there are, and returns them, each after its parent.
+func (w *Watcher) Scan() []Process {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.scan()
+	rows := make([]Process, len(w.members))
+	for i, m := range w.members {
+		rows[i] = w.row(m)
+	}
+	return rows
+}
+
+func (w *Watcher) scan() {
+	var stats []proctree.Stat
+	if w.session.Root != 0 {
+		stats = proctree.Descendants(w.session.Root, nil)
+	}
+	before := w.byID
+	w.members, w.byID = make([]*member, len(stats)), make(map[proctree.ID]*member, len(stats))
+	for i, st := range stats {
+		m := before[st.ID]
+		if m == nil {
+			m = &member{ours: true, since: time.Now()}
+		}
+		m.Stat, m.argv = st, commandLine(st.PID)
+		w.members[i], w.byID[st.ID] = m, m
+	}
+	w.assignRoles()
+	w.reportChanges()
+}
+
+// commandLine reads the arguments of one of the session's own processes.
+func commandLine(pid int) []string {
+	argv, _ := (&process.Process{Pid: int32(pid)}).CmdlineSlice()
+	for len(argv) > 0 && argv[len(argv)-1] == "" {
+		argv = argv[:len(argv)-1] // the padding of a shortened title
+	}
+	return argv
+}
+
+func (w *Watcher) reportChanges() {
+	if w.session.OnChange == nil {
+		return
+	}
+	for id, d := range w.daemons {
+		if w.byID[id] == nil && !id.Alive() {
+			<-d.ended
+			delete(w.daemons, id)
+			w.session.OnChange(Change{Daemon: d.row, Ended: true, Status: d.status})
+		}
+	}
+	for _, m := range w.members {
+		if m.top != m || w.daemons[m.ID] != nil || (m.server == "" && !m.settled()) {
+			continue
+		}
+		d := &daemon{row: w.row(m), ended: make(chan struct{})}
+		w.daemons[m.ID] = d
+		wait := proctree.Observe(m.ID)
+		go func() {
+			if status, known := wait(); known {
+				d.status = &status
+			}
+			close(d.ended)
+			w.Scan()
+		}()
+		w.session.OnChange(Change{Daemon: d.row})
+	}
+}
+
+// Daemons returns the processes whose end would be the end of one of this
+// session's daemons: a stdio server with its wrappers, the listener of an HTTP
+// server, or a match of Protect. It reads the whole table.
+func (w *Watcher) Daemons() []Process {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	var rows []Process
+	for _, m := range w.everyone() {
+		switch {
+		case m.role != MCP || m.top == nil || (m.ours && m.top.server == "" && w.daemons[m.top.ID] == nil && !w.protects(m)):
+		case m.top == m || (m.ours && stdinOf(m.PID) == stdinOf(m.top.PID)):
+			rows = append(rows, w.row(m))
+		}
+	}
+	return rows
+}
+
+// Table returns every process on the machine, oldest first. Ports are slow to
+// read, and are filled in only if asked for.
+func (w *Watcher) Table(ports bool) []Process {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	var sockets map[uint64]socket
+	if ports {
+		sockets = readSockets()
+	}
+	all := w.everyone()
+	rows := make([]Process, len(all))
+	for i, m := range all {
+		rows[i] = w.row(m)
+		if len(sockets) > 0 && !m.Kernel {
+			rows[i].Listens, rows[i].Connects = portsOf(m.PID, sockets)
+		}
+	}
+	slices.SortFunc(rows, func(a, b Process) int { return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(a.PID, b.PID)) })
+	return rows
+}
+
+func (w *Watcher) everyone() []*member {
+	stats := proctree.All()
+	// The session is read second, so that none of its processes is taken for a stranger.
+	w.scan()
+	view := w.outside(stats)
+	all := slices.Clone(w.members)
+	for _, st := range stats {
+		if w.byID[st.ID] == nil && !st.Zombie {
+			all = append(all, view.member(st))
+		}
+	}
+	return all
+}
+
+// Find returns one process, without reading the whole table.
+func (w *Watcher) Find(pid int) (Process, bool) {
+	st, ok := proctree.Read(pid)
+	if !ok || st.Zombie {
+		return Process{}, false
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	// A job that has settled stays a job; anything else may have changed.
+	m := w.byID[st.ID]
+	if m == nil || m.role != Job || len(w.session.Protect) > 0 || !m.settled() {
+		w.scan()
+		m = w.byID[st.ID]
+	}
+	if m == nil {
+		m = w.outside(nil).member(st)
+	}
+	return w.row(m), true
+}
+
+func (w *Watcher) row(m *member) Process {
+	p := Process{
+		PID: m.PID, PPID: m.PPID, PGID: m.PGID, SID: m.SID, Name: m.Name, Argv: m.argv,
+		Role: m.role, Server: m.server, RSS: m.RSS, Start: m.Start, TTY: ttyName(m.TTY),
+	}
+	if p.Argv == nil {
+		p.Argv = []string{}
+	}
+	if m.ours || m.PID == w.session.Root {
+		p.Session = w.session.ID
+	}
+	if uid, ok := ownerOf(m.PID); ok {
+		if _, known := w.users[uid]; !known {
+			w.users[uid] = userName(uid)
+		}
+		p.UID, p.User = &uid, w.users[uid]
+	}
+	return p
+}
+
+// hosts returns the ancestors of the session.
+func (w *Watcher) hosts() map[proctree.ID]bool {
+	hosts := map[proctree.ID]bool{}
+	for _, st := range proctree.Ancestors(cmp.Or(w.session.Root, os.Getpid())) {
+		hosts[st.ID] = true
+	}
+	return hosts
+}
