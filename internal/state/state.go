@@ -1,0 +1,84 @@
+// Package state finds agentrun's private folder and the workspace that a
+// directory belongs to, and reads and writes small files safely.
+package state
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/user"
+	"path/filepath"
+	"strconv"
+	"syscall"
+)
+
+// Dir is the state folder. It need not exist until [Dir.Ensure] is called.
+type Dir string
+
+// Locate returns $XDG_STATE_HOME/agentrun, or its default under [Home].
+// A relative XDG_STATE_HOME is ignored, as the XDG specification asks.
+func Locate(getenv func(string) string) (Dir, error) {
+	if base := getenv("XDG_STATE_HOME"); filepath.IsAbs(base) {
+		return Dir(filepath.Join(base, "agentrun")), nil
+	}
+	home, err := Home(getenv)
+	if err != nil {
+		return "", fmt.Errorf("no place for agentrun's state: %w; set HOME or XDG_STATE_HOME to a writable folder", err)
+	}
+	return Dir(filepath.Join(home, ".local", "state", "agentrun")), nil
+}
+
+// Home returns $HOME if it is absolute, else the home in the user's passwd entry.
+func Home(getenv func(string) string) (string, error) {
+	if home := getenv("HOME"); filepath.IsAbs(home) {
+		return home, nil
+	}
+	uid := strconv.Itoa(os.Geteuid())
+	if u, err := user.LookupId(uid); err == nil && filepath.IsAbs(u.HomeDir) {
+		return u.HomeDir, nil
+	}
+	return "", fmt.Errorf("HOME is not an absolute path, and uid %s has no passwd entry with one", uid)
+}
+
+// Path joins elem to the folder. It touches nothing.
+func (d Dir) Path(elem ...string) string {
+	return filepath.Join(append([]string{string(d)}, elem...)...)
+}
+
+// Ensure makes the state folder and the subfolder elem and returns its path.
+// Each is left with mode 0700; one that another user owns is an error.
+func (d Dir) Ensure(elem ...string) (string, error) {
+	if d == "" {
+		return "", errors.New("no state folder; set HOME or XDG_STATE_HOME to a writable folder")
+	}
+	for n := range len(elem) + 1 {
+		if err := ensurePrivate(d.Path(elem[:n]...), os.Geteuid()); err != nil {
+			return "", fmt.Errorf("state folder: %w; repair it, or set XDG_STATE_HOME to a writable folder of your own", err)
+		}
+	}
+	return d.Path(elem...), nil
+}
+
+func ensurePrivate(path string, uid int) error {
+	info, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		if err = os.MkdirAll(path, 0o700); err == nil {
+			// Someone else may have made it first.
+			info, err = os.Stat(path)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if !info.IsDir() {
+		return fmt.Errorf("%s is not a folder", path)
+	}
+	if owner := int(info.Sys().(*syscall.Stat_t).Uid); owner != uid {
+		return fmt.Errorf("%s belongs to uid %d, not to uid %d", path, owner, uid)
+	}
+	if info.Mode().Perm() != 0o700 {
+		return os.Chmod(path, 0o700)
+	}
+	return nil
+}
