@@ -1,0 +1,166 @@
+package journal
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/agentrun/agentrun/internal/state"
+)
+
+const (
+	// activeFor is how long after its last event a session is still a suspect.
+	activeFor = time.Hour
+	// recentTail is how much of a file's end LastCommands reads.
+	recentTail = 256 << 10
+	// mtimeSlack covers file systems whose modification times lag the clock.
+	mtimeSlack = 2 * time.Second
+)
+
+// Filter selects events. Its zero value selects all.
+type Filter struct {
+	Workspace string
+	Session   string // an id, or the start of one
+	Since     time.Time
+	Last      int // keep only this many of the newest
+}
+
+// Read returns the events that f selects, oldest first. It passes over lines
+// that are torn or of another version. If some file cannot be read, it returns
+// the error together with the events of the others.
+func Read(dir state.Dir, f Filter) ([]Event, error) {
+	files, err := list(dir, f.Since)
+	workspace := stored(f.Workspace, maxText)
+	var events []Event
+	trim := func() {
+		slices.SortStableFunc(events, func(a, b Event) int { return a.Time.Compare(b.Time) })
+		if f.Last > 0 && len(events) > f.Last {
+			events = slices.Delete(events, 0, len(events)-f.Last)
+		}
+	}
+	for _, file := range files {
+		if !strings.HasPrefix(file.stem, f.Session) && file.stem != stem(f.Session) {
+			continue
+		}
+		if f.Last > 0 && len(events) == f.Last && file.newest.Before(events[0].Time) {
+			break
+		}
+		var found []Event
+		err = errors.Join(err, scanFile(file.path, 0, func(e Event) {
+			if (workspace == "" || e.Workspace == workspace) && !e.Time.Before(f.Since) {
+				found = append(found, e)
+			}
+		}))
+		if f.Last > 0 {
+			// Files come newest first, so of two equal times this file's is the earlier.
+			events = append(found, events...)
+			trim()
+		} else {
+			slices.Reverse(found)
+			events = append(events, found...)
+		}
+	}
+	if f.Last <= 0 {
+		slices.Reverse(events)
+		trim()
+	}
+	return events, err
+}
+
+// LastCommands returns, oldest first, the last perSession commands of each
+// session that wrote in the past hour, in any workspace. It looks no further
+// once it has 64 sessions with commands, and passes over what it cannot read.
+func LastCommands(dir state.Dir, perSession int) []Recent {
+	files, _ := list(dir, time.Now().Add(-activeFor))
+	var all []Recent
+	taken := map[string]int{}
+	for _, file := range files {
+		want := perSession - taken[file.stem]
+		if want <= 0 || taken[file.stem] == 0 && len(taken) == recentSessions {
+			continue
+		}
+		var found []Recent
+		_ = scanFile(file.path, recentTail, func(e Event) {
+			if e.Kind == KindCommand && e.Command != "" {
+				found = append(found, Recent{e.Time, e.Session, e.Workspace, e.Command, e.Verdict})
+			}
+		})
+		if found = found[max(0, len(found)-want):]; len(found) > 0 {
+			taken[file.stem] += len(found)
+			all = append(found, all...)
+		}
+	}
+	slices.SortStableFunc(all, func(a, b Recent) int { return a.Time.Compare(b.Time) })
+	return all
+}
+
+type file struct {
+	path, stem string
+	newest     time.Time // no event in the file is later
+}
+
+// list returns the files that may hold events after since, newest first.
+func list(dir state.Dir, since time.Time) ([]file, error) {
+	if dir == "" {
+		return nil, nil
+	}
+	entries, err := os.ReadDir(dir.Path(state.Journal))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	var files []file
+	for _, e := range entries {
+		if !e.Type().IsRegular() || !strings.HasSuffix(e.Name(), suffix) {
+			continue
+		}
+		info, err := e.Info()
+		if err != nil {
+			continue // pruned or rotated meanwhile
+		}
+		if newest := info.ModTime().Add(mtimeSlack); !newest.Before(since) {
+			name, _, _ := strings.Cut(e.Name(), ".")
+			files = append(files, file{dir.Path(state.Journal, e.Name()), name, newest})
+		}
+	}
+	// On a tie the order of names stands, which puts a session's current file before its old one.
+	slices.SortStableFunc(files, func(a, b file) int { return b.newest.Compare(a.newest) })
+	return files, err
+}
+
+// scanFile visits the events in the last tail bytes of a file, or all if tail is 0.
+func scanFile(path string, tail int64, visit func(Event)) error {
+	f, size, err := openRegular(path, os.O_RDONLY)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer f.Close()
+	if tail == 0 || tail > size {
+		tail = size
+	}
+	return scan(io.NewSectionReader(f, size-tail, tail), int(min(tail+1, maxLine)), visit)
+}
+
+func scan(r io.Reader, longest int, visit func(Event)) error {
+	lines := bufio.NewReaderSize(r, longest)
+	for {
+		// The pieces of an overlong line are not JSON, and fall away like a torn one.
+		line, err := lines.ReadSlice('\n')
+		var e Event
+		if json.Unmarshal(line, &e) == nil && e.V == version {
+			visit(e)
+		}
+		if err == io.EOF {
+			return nil
+		} else if err != nil && err != bufio.ErrBufferFull {
+			return err
+		}
+	}
+}
