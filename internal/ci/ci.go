@@ -1,0 +1,127 @@
+// Package ci runs a project's declared checks and reports on them to people,
+// programs and models. It never edits, fixes or retries.
+//
+// Whether the checks may run at all is the caller's decision: see Runner.Refusal.
+package ci
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+// Check is one declared check.
+type Check struct {
+	Name    string        `json:"name"`
+	Command string        `json:"command"`           // for bash -lc
+	Glob    string        `json:"glob,omitempty"`    // comma-separated patterns
+	Timeout time.Duration `json:"timeout,omitempty"` // 0 is none
+}
+
+// Runner runs the checks of one workspace.
+type Runner struct {
+	Checks    []Check  `json:"checks"`
+	Workspace string   `json:"workspace"`
+	Env       []string `json:"env"`     // of the checks and of git; this process's when nil
+	LogDir    string   `json:"log_dir"` // made if need be; gets one file for each check that runs
+	Jobs      int      `json:"jobs"`    // checks at a time; 1 when less
+
+	// Refusal, if not empty, says why the checks may not run and how to allow
+	// them. Every run then ends in Unconfirmed, with this message.
+	Refusal string `json:"refusal,omitempty"`
+
+	// Redact, if not nil, filters whole lines on their way to the log.
+	Redact func(string) string `json:"-"`
+}
+
+// Event says that a check has started or has its result.
+type Event struct {
+	Index, Total int // its place among the checks of this run
+	Name         string
+	Result       *Result // nil at the start
+}
+
+// Run runs the named checks, or with no name all that the changed files call
+// for, and reports in declared order. When ctx ends, so do the running checks,
+// and they and the waiting ones fail. observe may be nil; it is called for one
+// event at a time.
+func (r Runner) Run(ctx context.Context, names []string, observe func(Event)) Report {
+	checks, stopped := r.choose(names)
+	if stopped != nil {
+		return *stopped
+	}
+	var mu sync.Mutex
+	tell := func(i int, result *Result) {
+		mu.Lock()
+		defer mu.Unlock()
+		if observe != nil {
+			observe(Event{i, len(checks), checks[i].Name, result})
+		}
+	}
+	changed := sync.OnceValues(func() ([]string, error) { return r.changedFiles(ctx) })
+	results := make([]Result, len(checks))
+	// All skips are settled first, since a check may change files.
+	for i, check := range checks {
+		if len(names) == 0 && len(patterns(check.Glob)) > 0 {
+			if files, err := changed(); err == nil && !touches(check.Glob, files) {
+				results[i] = Result{Name: check.Name, Passed: true, Skipped: true, Cause: "no changed file matches " + line(check.Glob)}
+			}
+		}
+	}
+	slots := make(chan struct{}, min(max(r.Jobs, 1), len(checks)))
+	var running sync.WaitGroup
+	for i, check := range checks {
+		if results[i].Skipped {
+			tell(i, &results[i])
+			continue
+		}
+		slots <- struct{}{}
+		tell(i, nil)
+		running.Go(func() {
+			results[i] = r.execute(ctx, check)
+			tell(i, &results[i])
+			<-slots
+		})
+	}
+	running.Wait()
+	return newReport(results)
+}
+
+// choose returns the checks that names ask for, or the report that says why none runs.
+func (r Runner) choose(names []string) ([]Check, *Report) {
+	if r.Refusal != "" && len(r.Checks) > 0 {
+		return nil, refuse(Unconfirmed, r.Refusal)
+	}
+	for _, name := range names {
+		if !slices.ContainsFunc(r.Checks, func(c Check) bool { return c.Name == name }) {
+			return nil, refuse(UnknownCheck, fmt.Sprintf(`there is no check "%s"; %s`, label(name), r.listing()))
+		}
+	}
+	if len(r.Checks) == 0 {
+		return nil, &Report{OK: true, Passed: true, ErrorType: NoChecks, Message: r.listing(), Checks: []Result{}}
+	}
+	return slices.DeleteFunc(slices.Clone(r.Checks), func(c Check) bool {
+		return len(names) > 0 && !slices.Contains(names, c.Name)
+	}), nil
+}
+
+// listing names the checks, in at most about 4 KiB.
+func (r Runner) listing() string {
+	if len(r.Checks) == 0 {
+		return "no checks are configured: declare them as [[ci]] entries in .agentrun.toml"
+	}
+	var names []string
+	size := 0
+	for i, check := range r.Checks {
+		if size > 4<<10 {
+			names = append(names, fmt.Sprintf("and %d more", len(r.Checks)-i))
+			break
+		}
+		names = append(names, label(check.Name))
+		size += len(names[i]) + len(", ")
+	}
+	return "the checks are: " + strings.Join(names, ", ")
+}

@@ -1,0 +1,124 @@
+package ci
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/agentrun/agentrun/internal/capture"
+	"github.com/agentrun/agentrun/internal/proctree"
+)
+
+// keepPath runs before a check's command. Debian's /etc/profile replaces PATH,
+// which would lose the user's toolchains and virtual environment.
+const keepPath = `PATH=${1:+$1:}$PATH; shift; `
+
+func (r Runner) execute(ctx context.Context, check Check) Result {
+	result := Result{Name: check.Name, ExitCode: -1}
+	if ctx.Err() != nil {
+		result.Cause = "interrupted before it started"
+		return result
+	}
+	log := openLog(r.LogDir, check.Name, r.Redact)
+	result.output = &ends{}
+	began := time.Now()
+	err := r.runCommand(ctx, check, both{result.output, log})
+	result.DurationMS, result.Bytes = time.Since(began).Milliseconds(), result.output.total
+
+	exit, _ := errors.AsType[*exec.ExitError](err)
+	switch {
+	case err == nil:
+		result.ExitCode, result.Passed = 0, true
+	case exit != nil && exit.Exited():
+		result.ExitCode = exit.ExitCode()
+	case exit != nil:
+		result.Cause = "ended by " + exit.Error()
+	case ctx.Err() != nil:
+		result.Cause = "interrupted"
+	default:
+		result.Cause = line(err.Error())
+	}
+	if result.Log, err = log.close(); err != nil {
+		result.LogError = line(err.Error())
+	}
+	return result
+}
+
+func (r Runner) runCommand(ctx context.Context, check Check, output both) error {
+	if check.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, check.Timeout, fmt.Errorf("timed out after %v", check.Timeout))
+		defer cancel()
+	}
+	// The kernel's complaint about a missing folder would seem to be about bash.
+	if _, err := os.Stat(r.Workspace); err != nil {
+		return fmt.Errorf("cannot start: %w", err)
+	}
+	pipe, err := capture.To(output)
+	if err != nil {
+		return fmt.Errorf("cannot start: %w", err)
+	}
+	defer pipe.Close()
+	cmd := r.command("bash", "-lc", keepPath+check.Command, "bash", r.path())
+	// One pipe keeps the two streams in order.
+	cmd.Stdout, cmd.Stderr = pipe.Child, pipe.Child
+	tree, err := proctree.Start(cmd)
+	if err != nil {
+		return fmt.Errorf("cannot start: %w", err)
+	}
+	err = tree.Wait(ctx, proctree.Grace)
+	if exit, ok := errors.AsType[*exec.ExitError](err); err == nil || (ok && exit.Exited()) {
+		endJobs(cmd.Process.Pid)
+	} else if ok {
+		tree.End(proctree.Grace)
+	}
+	return err
+}
+
+// endJobs ends the background jobs of a check that has exited by itself. A daemon
+// with a session of its own stays, since another check may be using it.
+func endJobs(session int) {
+	proctree.End(func() []proctree.Stat {
+		all := proctree.All()
+		if slices.ContainsFunc(all, func(st proctree.Stat) bool { return st.PID == session }) {
+			return nil // the pid has been reused, so the session had ended
+		}
+		return slices.DeleteFunc(all, func(st proctree.Stat) bool { return st.SID != session || st.Zombie })
+	}, proctree.Grace)
+}
+
+func (r Runner) command(name string, args ...string) *exec.Cmd {
+	cmd := exec.Command(name, args...)
+	cmd.Dir, cmd.Env = r.Workspace, slices.Clone(r.Env)
+	return cmd
+}
+
+func (r Runner) path() string {
+	if r.Env == nil {
+		return os.Getenv("PATH")
+	}
+	for _, entry := range slices.Backward(r.Env) {
+		if path, ok := strings.CutPrefix(entry, "PATH="); ok {
+			return path
+		}
+	}
+	return ""
+}
+
+// both takes a check's output. It never fails, so that a full disk does not
+// break the check's pipe.
+type both struct {
+	ends *ends
+	log  *logFile
+}
+
+func (b both) Write(p []byte) (int, error) {
+	b.ends.add(p)
+	b.log.add(p)
+	return len(p), nil
+}

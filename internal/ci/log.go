@@ -1,0 +1,89 @@
+package ci
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+// maxLine is the longest line that is redacted in one piece.
+const maxLine = 1 << 20
+
+// logFile is a check's whole output. After its first error it drops the rest.
+type logFile struct {
+	file    *os.File
+	redact  func(string) string
+	partial []byte // a line that has not ended yet
+	written int64
+	err     error
+}
+
+func openLog(dir, name string, redact func(string) string) *logFile {
+	l := &logFile{redact: redact}
+	stem := strings.Map(func(r rune) rune {
+		if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '-' {
+			return r
+		}
+		return '_'
+	}, name)
+	if l.err = os.MkdirAll(dir, 0o700); l.err == nil {
+		dir, l.err = filepath.Abs(dir)
+	}
+	if l.err == nil {
+		l.file, l.err = os.CreateTemp(dir, fmt.Sprintf("%s-%.40s-*.log", time.Now().Format("20060102-150405"), stem))
+	}
+	return l
+}
+
+func (l *logFile) add(p []byte) {
+	if l.redact == nil || l.err != nil {
+		l.write(p)
+		return
+	}
+	lines := bytes.LastIndexByte(p, '\n') + 1
+	if lines > 0 || len(l.partial) >= maxLine {
+		l.partial = append(l.partial, p[:lines]...)
+		l.flush()
+	}
+	l.partial = append(l.partial, p[lines:]...)
+}
+
+func (l *logFile) flush() {
+	if len(l.partial) > 0 {
+		l.write([]byte(l.redact(string(l.partial))))
+		l.partial = l.partial[:0]
+	}
+}
+
+func (l *logFile) write(p []byte) {
+	if l.err == nil {
+		var n int
+		n, l.err = l.file.Write(p)
+		l.written += int64(n)
+	}
+}
+
+// close returns the log's path, but only if all of the log is to be found there.
+func (l *logFile) close() (string, error) {
+	if l.file == nil {
+		return "", l.err
+	}
+	l.flush()
+	if err := cmp.Or(l.err, l.file.Sync(), l.file.Close()); err != nil {
+		return "", err
+	}
+	// The check itself may have removed or emptied it.
+	path := l.file.Name()
+	info, err := os.Stat(path)
+	if err != nil {
+		return "", err
+	}
+	if info.Size() != l.written {
+		return "", fmt.Errorf("%s holds %d of %d bytes", path, info.Size(), l.written)
+	}
+	return path, nil
+}
