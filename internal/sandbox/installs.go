@@ -1,0 +1,287 @@
+package sandbox
+
+import (
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// inHome returns a path below HOME, or "" when there is no HOME.
+func (p *planner) inHome(rel string) string {
+	if p.home.path == "" {
+		return ""
+	}
+	return filepath.Join(p.home.path, rel)
+}
+
+// dirOf returns the directory that a variable names, or else fallback.
+func (p *planner) dirOf(variable, fallback string) string {
+	if dir := p.getenv(variable); filepath.IsAbs(dir) {
+		return dir
+	}
+	return fallback
+}
+
+func below(dir, rel string) string {
+	if dir == "" {
+		return ""
+	}
+	return dir + "/" + rel
+}
+
+func (p *planner) configDir() string { return p.dirOf("XDG_CONFIG_HOME", p.inHome(".config")) }
+func (p *planner) cargoDir() string  { return p.dirOf("CARGO_HOME", p.inHome(".cargo")) }
+func (p *planner) dataDir() string   { return p.dirOf("XDG_DATA_HOME", p.inHome(".local/share")) }
+
+func (p *planner) findSecrets() {
+	note := func(dir, names string) {
+		for name := range strings.FieldsSeq(names) {
+			if dir != "" {
+				p.secrets = append(p.secrets, p.resolve(below(dir, name)).path)
+			}
+		}
+	}
+	note(p.home.path, `.ssh .aws .azure .gnupg .kube .docker .netrc .npmrc .pypirc .git-credentials .password-store
+		.m2/settings.xml .gradle/gradle.properties .gem/credentials .cache/huggingface/token`)
+	note(p.configDir(), "gh gcloud git/credentials")
+	note(p.cargoDir(), "credentials credentials.toml")
+	note(p.dataDir(), "keyrings uv/credentials")
+}
+
+// offer grants what nobody asked for by name, and so only what is harmless: not
+// HOME, not a secret, and not the target of a link that the agent can have made.
+func (p *planner) offer(access Access, path string) bool {
+	if !filepath.IsAbs(path) {
+		return false
+	}
+	at := p.resolve(path)
+	switch {
+	case !at.exists && access != Create,
+		at.path == "/" || holds(at.path, p.home.path),
+		access.writes() && p.exposes(at.path) != "",
+		slices.ContainsFunc(at.links, p.writable),
+		slices.ContainsFunc(p.secrets, func(s string) bool { return holds(at.path, s) || holds(s, at.path) }):
+		return false
+	}
+	p.add(access, at.path)
+	return true
+}
+
+func (p *planner) offerAll(access Access, dir, names string) {
+	for name := range strings.FieldsSeq(names) {
+		p.offer(access, below(dir, name))
+	}
+}
+
+func (p *planner) grantSystem() {
+	for dir := range strings.FieldsSeq("/usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /opt /proc /sys /nix /gnu /snap /run/current-system /home/linuxbrew/.linuxbrew /var/lib/dpkg /var/lib/ca-certificates /var/cache/fontconfig") {
+		p.offerAround(dir)
+	}
+	// These are often links that lead out of /etc.
+	p.offerAll(Read, "/etc", "resolv.conf hosts localtime")
+	p.offerAll(Read, "/dev", "random urandom")
+	p.offerAll(Device, "/dev", "null zero full tty ptmx pts")
+	p.offerAll(Socket, "/", "run/systemd/userdb var/lib/sss/pipes/nss var/lib/sss/mc")
+	if p.req.Net != NetAllowlist { // a resolver would carry names out
+		p.offerAll(Socket, "/", "run/systemd/resolve run/nscd")
+	}
+	for name := range strings.FieldsSeq("SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE GIT_SSL_CAINFO CODEX_CA_CERTIFICATE AWS_CA_BUNDLE TERMINFO") {
+		p.offer(Read, p.getenv(name))
+	}
+}
+
+// offerAround makes a system directory readable but for a HOME that lies in it.
+func (p *planner) offerAround(dir string) {
+	at := p.resolve(dir)
+	if !holds(at.path, p.home.path) {
+		p.offer(Read, dir)
+	} else if at.path != p.home.path && len(at.links) == 0 {
+		entries, _ := p.ReadDir(at.path)
+		for _, entry := range entries {
+			p.offerAround(filepath.Join(at.path, entry.Name()))
+		}
+	}
+}
+
+func (p *planner) grantCaches() {
+	cache := p.dirOf("XDG_CACHE_HOME", p.inHome(".cache"))
+	goPath := p.inHome("go")
+	if list := filepath.SplitList(p.goSetting("GOPATH", "")); len(list) > 0 {
+		goPath = list[0]
+	}
+	for _, c := range []struct {
+		tool string
+		dirs []string
+	}{
+		{"go", []string{p.goSetting("GOCACHE", below(cache, "go-build")), p.goSetting("GOMODCACHE", below(goPath, "pkg/mod")), below(goPath, "pkg/sumdb")}},
+		{"npm", []string{p.dirOf("npm_config_cache", p.dirOf("NPM_CONFIG_CACHE", p.inHome(".npm"))), below(cache, "node-gyp")}},
+		{"cargo", []string{below(p.cargoDir(), "registry"), below(p.cargoDir(), "git")}},
+		{"pip", []string{p.dirOf("PIP_CACHE_DIR", below(cache, "pip"))}},
+		{"uv", []string{p.dirOf("UV_CACHE_DIR", below(cache, "uv"))}},
+		{"pnpm", []string{below(p.dataDir(), "pnpm/store"), below(cache, "pnpm")}},
+		{"yarn", []string{below(cache, "yarn")}},
+		{"mvn", []string{p.inHome(".m2/repository")}},
+	} {
+		// A cache that is missing cannot be made from inside, but only an installed tool needs one.
+		access := Write
+		if p.lookPath(c.tool) != "" {
+			access = Create
+		}
+		for _, dir := range c.dirs {
+			p.offer(access, dir)
+		}
+	}
+	p.offerAll(Write, cache, "golangci-lint gopls staticcheck ccache deno node/corepack")
+	p.offerAll(Write, p.cargoDir(), ".package-cache .package-cache-mutate .global-cache")
+	p.offerAll(Write, p.home.path, ".bun/install/cache .gradle/caches .gradle/wrapper .gradle/daemon .gradle/native")
+}
+
+// goSetting reads a setting as the go command does: the environment, then `go env -w`.
+func (p *planner) goSetting(name, fallback string) string {
+	if value := p.getenv(name); value != "" {
+		return value
+	}
+	for line := range strings.Lines(p.trustedText(below(p.configDir(), "go/env"))) {
+		if value, ok := strings.CutPrefix(strings.TrimSpace(line), name+"="); ok {
+			return value
+		}
+	}
+	return fallback
+}
+
+// maxConfig bounds what is read of a tool's configuration.
+const maxConfig = 256 << 10
+
+// trustedText returns a file's text, unless the agent can have written it.
+func (p *planner) trustedText(path string) string {
+	if !filepath.IsAbs(path) {
+		return ""
+	}
+	at := p.resolve(path)
+	if !at.isFile() || p.writable(at.path) || slices.ContainsFunc(at.links, p.writable) {
+		return ""
+	}
+	return p.Head(at.path, maxConfig)
+}
+
+func (p *planner) grantToolchains() {
+	p.offerAll(Read, p.home.path, `.nvm .fnm .volta .nodenv .pyenv .rbenv .rvm .goenv .asdf .rustup .ghcup .opam .sdkman/candidates
+		.bun/bin .bun/install/global .deno/bin .local/lib .local/pipx/venvs .tool-versions .terminfo`)
+	p.offerAll(Read, p.dataDir(), "mise/installs mise/shims fnm pnpm pipx/venvs uv/python uv/tools")
+	p.offerAll(Read, p.configDir(), "go/env mise/config.toml")
+	p.offerAll(Read, p.cargoDir(), "bin env config.toml")
+	for name := range strings.FieldsSeq("GOROOT JAVA_HOME RUSTUP_HOME NVM_DIR PYENV_ROOT VOLTA_HOME VIRTUAL_ENV CONDA_PREFIX") {
+		p.offer(Read, p.getenv(name))
+	}
+	for _, dir := range filepath.SplitList(p.getenv("PATH")) {
+		p.grantPathEntry(dir)
+	}
+	for _, argv := range p.req.Programs {
+		for i, word := range argv {
+			switch {
+			case i == 0 && !strings.Contains(word, "/"):
+				p.grantProgram(p.lookPath(word), true)
+			case i == 0 || isScript(word):
+				p.grantProgram(p.expand(p.req.Dir, word), true)
+			}
+		}
+	}
+}
+
+func isScript(name string) bool {
+	switch filepath.Ext(name) {
+	case ".js", ".mjs", ".cjs", ".ts", ".py", ".rb", ".sh", ".jar":
+		return true
+	}
+	return false
+}
+
+func (p *planner) lookPath(name string) string {
+	for _, dir := range filepath.SplitList(p.getenv("PATH")) {
+		if path := below(dir, name); filepath.IsAbs(path) && p.resolve(path).isFile() {
+			return path
+		}
+	}
+	return ""
+}
+
+func (p *planner) readable(path string) bool {
+	return slices.ContainsFunc(p.plan.Policy.Rules, func(r Rule) bool { return holds(r.Path, path) })
+}
+
+func (p *planner) grantPathEntry(dir string) {
+	if !filepath.IsAbs(dir) {
+		return
+	}
+	at := p.resolve(dir)
+	known := p.readable(at.path)
+	if !at.isDir() || !p.offer(Read, dir) || p.writable(at.path) {
+		return
+	}
+	p.grantInstall(at.path)
+	if known {
+		return
+	}
+	// A directory such as ~/.local/bin is mostly links to installs elsewhere.
+	entries, _ := p.ReadDir(at.path)
+	for _, entry := range entries[:min(len(entries), maxEntries)] {
+		if entry.Type()&fs.ModeSymlink != 0 {
+			p.grantProgram(filepath.Join(at.path, entry.Name()), false)
+		}
+	}
+}
+
+// grantProgram makes a program readable with its install. One that the session
+// is known to run also gets its interpreter and the source tree it stands in.
+func (p *planner) grantProgram(path string, runs bool) {
+	if path == "" {
+		return
+	}
+	at := p.resolve(path)
+	if !at.isFile() || p.writable(at.path) || !p.offer(Read, path) {
+		return
+	}
+	dir := filepath.Dir(at.path)
+	p.grantInstall(dir)
+	if !runs {
+		return
+	}
+	// A virtual environment's python is a link, and finds its libraries beside the link.
+	if named := p.resolve(filepath.Dir(path)).path; !p.writable(named) {
+		p.grantInstall(named)
+	}
+	for _, root := range []string{dir, filepath.Dir(dir), filepath.Dir(filepath.Dir(dir))} {
+		if p.hasAny(root, "package.json pyproject.toml") {
+			p.offer(Read, root)
+			break
+		}
+	}
+	if line, ok := strings.CutPrefix(p.Head(at.path, 256), "#!"); ok {
+		if words := strings.Fields(line); len(words) > 0 && filepath.IsAbs(words[0]) {
+			p.grantProgram(words[0], false)
+			p.grantInstall(p.resolve(filepath.Dir(words[0])).path)
+		}
+	}
+}
+
+func (p *planner) hasAny(dir, names string) bool {
+	return slices.ContainsFunc(strings.Fields(names), func(name string) bool { return p.resolve(below(dir, name)).exists })
+}
+
+// grantInstall makes readable what the programs in dir need beside themselves.
+func (p *planner) grantInstall(dir string) {
+	if outer, _, ok := strings.Cut(dir+"/", "/node_modules/"); ok {
+		p.offer(Read, outer+"/node_modules")
+		return
+	}
+	prefix := filepath.Dir(dir)
+	if filepath.Base(dir) != "bin" || prefix == p.home.path || p.readable(prefix) {
+		return
+	}
+	// A venv, conda, Go or a JDK is nothing but an install. Any other parent of a
+	// bin may be somebody's project, or hold a password.
+	if !p.hasAny(prefix, "pyvenv.cfg conda-meta pkg/tool lib/modules") || !p.offer(Read, prefix) {
+		p.offerAll(Read, prefix, "bin lib lib64 libexec include share/git-core")
+	}
+}
