@@ -1,0 +1,121 @@
+// Package getopt reads other programs' command lines the way getopt_long does.
+//
+// A spec lists options, separated by spaces. Each is its spellings joined by
+// "|", then "=" if it takes a value or "?" if a value may be attached:
+// "f|full s|signal= color?". An option is reported under its first spelling.
+// One that is not in the spec is taken for a flag, and noted.
+package getopt
+
+import (
+	"slices"
+	"strings"
+)
+
+// Option is one option as it was given.
+type Option struct{ Name, Value string }
+
+// Parsed is a command line taken apart.
+type Parsed struct {
+	Options  []Option
+	Operands []string
+	// Unlisted is set if an option is not in the spec, or lacks its value.
+	Unlisted bool
+}
+
+// Has reports whether any of the named options was given.
+func (p Parsed) Has(names ...string) bool {
+	return slices.ContainsFunc(p.Options, func(o Option) bool { return slices.Contains(names, o.Name) })
+}
+
+// Value returns the last value of an option.
+func (p Parsed) Value(name string) string {
+	for _, o := range slices.Backward(p.Options) {
+		if o.Name == name {
+			return o.Value
+		}
+	}
+	return ""
+}
+
+// Values returns every value of an option.
+func (p Parsed) Values(name string) (values []string) {
+	for _, o := range p.Options {
+		if o.Name == name {
+			values = append(values, o.Value)
+		}
+	}
+	return values
+}
+
+// Parse accepts options and operands in any order.
+func Parse(args []string, spec string) Parsed { return parse(args, spec, true) }
+
+// Leading stops at the first operand, so Operands is a suffix of args.
+func Leading(args []string, spec string) Parsed { return parse(args, spec, false) }
+
+func parse(args []string, spec string, permute bool) (p Parsed) {
+	for i := 0; i < len(args); i++ {
+		arg := args[i]
+		add := func(name string, takes byte, value string, attached bool) {
+			if takes == '=' && !attached {
+				if i++; i < len(args) {
+					value = args[i]
+				} else {
+					takes = 0
+				}
+			}
+			p.Unlisted = p.Unlisted || takes == 0
+			p.Options = append(p.Options, Option{name, value})
+		}
+		switch {
+		case arg == "--":
+			p.Operands = append(p.Operands, args[i+1:]...)
+			return p
+		case strings.HasPrefix(arg, "--"):
+			given, value, attached := strings.Cut(arg[2:], "=")
+			name, takes := find(spec, given)
+			add(name, takes, value, attached)
+		case len(arg) > 1 && arg[0] == '-':
+			for j := 1; j < len(arg); j++ {
+				name, takes := find(spec, arg[j:j+1])
+				if takes == '=' || takes == '?' {
+					add(name, takes, arg[j+1:], j+1 < len(arg))
+					break
+				}
+				add(name, takes, "", false)
+			}
+		case permute:
+			p.Operands = append(p.Operands, arg)
+		default:
+			p.Operands = args[i:]
+			return p
+		}
+	}
+	return p
+}
+
+// find looks up a spelling or an unambiguous abbreviation. takes is '=', '?',
+// ' ' for a flag, or 0 if there is no such option.
+func find(spec, given string) (name string, takes byte) {
+	abbreviates := 0
+	for entry := range strings.FieldsSeq(spec) {
+		kind := byte(' ')
+		if last := entry[len(entry)-1]; last == '=' || last == '?' {
+			kind, entry = last, entry[:len(entry)-1]
+		}
+		first, _, _ := strings.Cut(entry, "|")
+		for spelling := range strings.SplitSeq(entry, "|") {
+			if spelling == given {
+				return first, kind
+			}
+			if len(given) > 1 && strings.HasPrefix(spelling, given) && name != first {
+				name, takes = first, kind
+				abbreviates++
+			}
+		}
+	}
+	if abbreviates != 1 {
+		return given, 0
+	}
+	return name, takes
+}

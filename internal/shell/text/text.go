@@ -1,0 +1,236 @@
+// Package text computes what grep, sed, cut and their like would print.
+//
+// Text may have holes in it, marked by [Unknown] and [Cell]. A filter that is
+// asked for something it does not model, or whose answer depends on a hole,
+// says that it does not know; it never guesses.
+package text
+
+import (
+	"errors"
+	"regexp"
+	"strings"
+)
+
+// The marks are private-use characters, so they survive being quoted, split
+// and parsed again as part of a command.
+const (
+	// Unknown stands for any text at all.
+	Unknown = "\uE000"
+	// Cell stands for one word in a table, such as a process's share of the CPU.
+	Cell = "\uE001"
+)
+
+// MaxSize is the most text that a filter produces, and MaxPattern the longest
+// regular expression that is compiled.
+const (
+	MaxSize    = 4 << 20
+	MaxPattern = 2048
+)
+
+// Known reports whether s has no holes.
+func Known(s string) bool { return !strings.Contains(s, Unknown) && !strings.Contains(s, Cell) }
+
+// Digits reports whether s is a run of decimal digits.
+func Digits(s string) bool { return s != "" && strings.Trim(s, "0123456789") == "" }
+
+// Lines splits s into lines without their ends.
+func Lines(s string) []string {
+	if s == "" {
+		return nil
+	}
+	return strings.Split(strings.TrimSuffix(s, "\n"), "\n")
+}
+
+// Unlines is the reverse of [Lines].
+func Unlines(lines []string) string {
+	if len(lines) == 0 {
+		return ""
+	}
+	return strings.Join(lines, "\n") + "\n"
+}
+
+// Dialect is a syntax of regular expressions.
+type Dialect int
+
+// The dialects. Basic and Extended are POSIX's, with GNU's additions.
+const (
+	Basic Dialect = iota
+	Extended
+	Perl
+	Fixed
+)
+
+// Regexp compiles a pattern. Back-references and look-around are errors.
+func Regexp(pattern string, d Dialect, fold bool) (*regexp.Regexp, error) {
+	expr, err := translate(pattern, d)
+	if err != nil {
+		return nil, err
+	}
+	if fold {
+		expr = "(?i)" + expr
+	}
+	re, err := regexp.Compile("(?s)" + expr)
+	if err == nil && d != Perl {
+		re.Longest()
+	}
+	return re, err
+}
+
+func translate(p string, d Dialect) (string, error) {
+	switch {
+	case len(p) > MaxPattern || !Known(p):
+		return "", errors.New("the pattern is too long or not known")
+	case d == Fixed:
+		return regexp.QuoteMeta(p), nil
+	case d == Perl:
+		return p, nil
+	}
+	var b strings.Builder
+	for i := 0; i < len(p); i++ {
+		switch c := p[i]; {
+		case c == '[':
+			end := BracketEnd(p, i)
+			if end < 0 {
+				return "", errors.New("unmatched [")
+			}
+			b.WriteString(strings.ReplaceAll(p[i:end+1], `\`, `\\`))
+			i = end
+		case c == '\\' && i+1 < len(p):
+			i++
+			switch c = p[i]; {
+			case c == '<' || c == '>':
+				b.WriteString(`\b`)
+			case c >= '1' && c <= '9':
+				return "", errors.New("back-reference")
+			case strings.IndexByte("wWsSbB", c) >= 0:
+				b.WriteString(p[i-1 : i+1])
+			case d == Basic && strings.IndexByte("(){}|+?", c) >= 0:
+				b.WriteByte(c)
+			default:
+				b.WriteString(regexp.QuoteMeta(p[i : i+1]))
+			}
+		case d == Basic && (strings.IndexByte("(){}|+?", c) >= 0 || c == '*' && i == 0):
+			b.WriteString(`\` + p[i:i+1])
+		case c == '*' && i == 0:
+		default:
+			b.WriteByte(c)
+		}
+	}
+	return b.String(), nil
+}
+
+// BracketEnd returns the index of the "]" that closes the bracket expression
+// at p[start], or -1.
+func BracketEnd(p string, start int) int {
+	i := start + 1
+	if i < len(p) && p[i] == '^' {
+		i++
+	}
+	if i < len(p) && p[i] == ']' {
+		i++
+	}
+	for ; i < len(p); i++ {
+		if strings.HasPrefix(p[i:], "[:") {
+			if n := strings.Index(p[i:min(len(p), i+12)], ":]"); n > 0 {
+				i += n + 1
+			}
+		} else if p[i] == ']' {
+			return i
+		}
+	}
+	return -1
+}
+
+// Unescape replaces the common backslash escapes.
+func Unescape(s string) string {
+	if !strings.Contains(s, `\`) {
+		return s
+	}
+	return strings.NewReplacer(`\n`, "\n", `\t`, "\t", `\r`, "\r", `\000`, "\x00", `\012`, "\n", `\0`, "\x00",
+		`\\`, `\`, `\"`, `"`, `\'`, `'`, `\/`, `/`).Replace(s)
+}
+
+// Result is what a filter did.
+type Result struct {
+	Out string
+	// Known is false if Out and Failed could not be worked out.
+	Known  bool
+	Failed bool
+	// Patterns are those by which lines were kept.
+	Patterns []string
+}
+
+// Reader returns the contents of the named files, or standard input if none is named.
+type Reader func(files []string) string
+
+// Filter is one program.
+type Filter func(args []string, read Reader) Result
+
+// Lookup returns the filter of that name, or nil.
+func Lookup(name string) Filter {
+	with := func(f Filter, option string) Filter {
+		return func(args []string, read Reader) Result { return f(append([]string{option}, args...), read) }
+	}
+	switch name {
+	case "grep", "ggrep":
+		return grep
+	case "egrep", "rg":
+		return with(grep, "-E")
+	case "fgrep":
+		return with(grep, "-F")
+	case "sed", "gsed":
+		return sed
+	case "cat":
+		return cat
+	case "cut":
+		return cut
+	case "tr":
+		return tr
+	case "head":
+		return head
+	case "tail":
+		return tail
+	case "sort":
+		return sortLines
+	case "uniq":
+		return uniq
+	case "tac":
+		return tac
+	case "rev":
+		return rev
+	case "paste":
+		return paste
+	case "wc":
+		return wc
+	case "seq":
+		return seq
+	case "base64":
+		return decode64
+	case "basename":
+		return basename
+	case "dirname":
+		return dirname
+	case "expr":
+		return expr
+	}
+	return nil
+}
+
+func printed(s string) Result { return Result{Out: s, Known: len(s) <= MaxSize} }
+
+// overLines applies f to the input's lines, if it is known what they are.
+func overLines(in string, f func([]string) []string) Result {
+	if strings.Contains(in, Unknown) {
+		return Result{}
+	}
+	return printed(Unlines(f(Lines(in))))
+}
+
+func eachLine(in string, f func(string) string) Result {
+	return overLines(in, func(lines []string) []string {
+		for i, line := range lines {
+			lines[i] = f(line)
+		}
+		return lines
+	})
+}
