@@ -1,0 +1,372 @@
+package killclass
+
+import (
+	"io/fs"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/agentrun/agentrun/internal/shell"
+	"github.com/agentrun/agentrun/internal/shell/text"
+	"github.com/agentrun/agentrun/procwatch"
+)
+
+type process = procwatch.Process
+
+// A kill is one pattern, one lookup or one list of pids, and whom it signals.
+// The verdict's rules apply to each on its own.
+type kill struct {
+	what     string   // how to speak of it
+	patterns []string // all of which a target matched
+	names    []string // other words by which targets were found
+	sweeping bool     // by pattern or port, not by pid
+	clients  bool     // by a port, with its clients
+	targets  map[int]*process
+	own      bool   // signals something that the command itself starts
+	doubt    string // why not all the targets are known
+}
+
+func (k *kill) add(processes ...*process) {
+	if k.targets == nil {
+		k.targets = map[int]*process{}
+	}
+	for _, p := range processes {
+		if p.PID == shell.SelfPID || p.PID == shell.JobPID {
+			k.own = true
+		} else {
+			k.targets[p.PID] = p
+		}
+	}
+}
+
+const unknownTargets = "its targets cannot be worked out"
+
+// A lookup is what a command such as pgrep found.
+type lookup struct {
+	what    string
+	pids    map[int]bool
+	clients bool
+	ownHit  string // a pattern that also matches the command's own shell
+}
+
+// judge is the shell evaluator's host: it answers lookups and collects kills.
+type judge struct {
+	Input
+	rehearsal bool
+	signals   bool // the rehearsal met a kill
+
+	loaded, withPorts bool
+	processes         []*process
+	byPID             map[int]*process
+
+	kills      []*kill
+	byOrigin   map[*shell.Origin]*kill
+	ownHit     string
+	ownChecked int
+}
+
+func (j *judge) evaluate() error {
+	doubt := func(why string) func(string) {
+		return func(source string) {
+			if holdsKillWord(source) {
+				j.signals = true
+				j.record(&kill{what: "The command", doubt: why})
+			}
+		}
+	}
+	return shell.Evaluate(j.Command, shell.Config{
+		Dir: j.Dir, Exec: j.exec, Getenv: j.getenv, ReadFile: j.readFile, Coarse: j.rehearsal,
+		Opaque:   doubt("it runs text that is not known beforehand"),
+		Unparsed: doubt("it is not valid shell"),
+	})
+}
+
+func holdsKillWord(source string) bool {
+	source = strings.NewReplacer(`"`, "", `'`, "", `\`, "").Replace(strings.ToLower(source))
+	for word := range strings.FieldsFuncSeq(source, func(r rune) bool { return !unicode.IsLetter(r) && r != '_' }) {
+		word, _, _ = strings.Cut(word, "_")
+		if slices.Contains([]string{"kill", "pkill", "killall", "killpg", "fkill", "fuser"}, word) {
+			return true
+		}
+	}
+	return false
+}
+
+func (j *judge) record(k *kill) *kill {
+	j.kills = append(j.kills, k)
+	return k
+}
+
+func (j *judge) exec(c *shell.Call) (shell.Output, bool) {
+	var run func(*shell.Call, []string) shell.Output
+	name, _, _ := strings.Cut(c.Name, "@") // npx kill-port@2
+	switch name {
+	case "kill":
+		run = j.kill
+	case "pkill", "pgrep":
+		run = j.pgrep
+	case "killall":
+		run = j.killall
+	case "killall5":
+		run = j.killall5
+	case "fuser":
+		run = j.fuser
+	case "kill-port", "killport", "fkill", "fkill-cli":
+		run = j.killPort
+	case "pidof":
+		run = j.pidof
+	case "ps":
+		run = j.ps
+	case "pstree":
+		run = j.pstree
+	case "lsof":
+		run = j.lsof
+	case "ss", "netstat":
+		run = j.sockets
+	case "whoami", "id", "logname":
+		run = j.identity
+	case "tmux":
+		j.tmux(c, shell.Texts(c.Args))
+	}
+	if run == nil {
+		return shell.Output{}, false
+	}
+	return run(c, shell.Texts(c.Args)), true
+}
+
+func unknownOutput() shell.Output { return shell.Output{Value: shell.Value{Text: text.Unknown + "\n"}} }
+
+// signalling reports whether a kill should be worked out now.
+func (j *judge) signalling() bool {
+	j.signals = true
+	return !j.rehearsal
+}
+
+// table returns the processes. In the rehearsal there are none.
+func (j *judge) table(ports bool) []*process {
+	if !j.rehearsal && j.Table != nil && (!j.loaded || ports && !j.withPorts) {
+		rows := j.Table(ports)
+		j.loaded, j.withPorts = true, ports
+		j.processes, j.byPID = make([]*process, len(rows)), make(map[int]*process, len(rows))
+		for i := range rows {
+			j.processes[i], j.byPID[rows[i].PID] = &rows[i], &rows[i]
+		}
+	}
+	return j.processes
+}
+
+// scan is table for a caller that goes through all of it, which it pays for.
+func (j *judge) scan(c *shell.Call, ports bool) []*process {
+	table := j.table(ports)
+	c.Spend(8 * len(table))
+	return table
+}
+
+// process finds a pid, which may be one of the command's own.
+func (j *judge) process(pid int) *process {
+	switch pid {
+	case shell.SelfPID:
+		agent := j.agent()
+		return &process{PID: pid, PPID: agent.PID, PGID: pid, SID: pid, User: agent.User, Name: "bash", Role: procwatch.Job}
+	case shell.JobPID:
+		return &process{PID: pid, PPID: shell.SelfPID, PGID: shell.SelfPID, SID: shell.SelfPID, Name: text.Cell, Role: procwatch.Job}
+	}
+	j.table(false)
+	return j.byPID[pid]
+}
+
+// agent returns the shell's parent, with pid 0 if that is not known.
+func (j *judge) agent() *process {
+	table := j.table(false)
+	if p := j.byPID[j.Agent]; p != nil {
+		return p
+	}
+	for _, p := range table {
+		if parent := j.byPID[p.PPID]; j.Agent == 0 && p.Role == procwatch.Agent && parent != nil && parent.Role == procwatch.Supervisor {
+			j.Agent = p.PID
+			return p
+		}
+	}
+	return &process{PID: j.Agent}
+}
+
+// descendants returns the processes below root.
+func (j *judge) descendants(c *shell.Call, root int) (below []*process) {
+	children := map[int][]*process{}
+	for _, p := range j.scan(c, false) {
+		children[p.PPID] = append(children[p.PPID], p)
+	}
+	take := func(pid int) {
+		below = append(below, children[pid]...)
+		delete(children, pid)
+	}
+	take(root)
+	for i := 0; i < len(below); i++ {
+		take(below[i].PID)
+	}
+	return below
+}
+
+func (j *judge) getenv(name string) (string, bool) {
+	if name == "PPID" {
+		pid := j.agent().PID
+		return strconv.Itoa(pid), pid != 0
+	}
+	for _, pair := range slices.Backward(j.Env) {
+		if n, value, _ := strings.Cut(pair, "="); n == name {
+			return value, true
+		}
+	}
+	switch name {
+	case "UID", "EUID":
+		if uid := j.agent().UID; uid != nil {
+			return strconv.Itoa(*uid), true
+		}
+		fallthrough // the name selects the same processes
+	case "USER", "LOGNAME":
+		user := j.agent().User
+		return user, user != ""
+	}
+	return "", false
+}
+
+func (j *judge) identity(c *shell.Call, args []string) shell.Output {
+	name := "USER"
+	switch option := strings.ReplaceAll(strings.Join(args, ""), "-", ""); {
+	case c.Name != "id" || option == "un" || option == "nu":
+	case option == "u":
+		name = "UID"
+	default:
+		return unknownOutput()
+	}
+	if value, ok := j.getenv(name); ok {
+		return shell.Output{Value: shell.Value{Text: value + "\n"}}
+	}
+	return unknownOutput()
+}
+
+// readFile answers for /proc from the table, so that the two agree.
+func (j *judge) readFile(path string) ([]byte, error) {
+	rest, inProc := strings.CutPrefix(path, "/proc/")
+	if !inProc && j.ReadFile != nil {
+		return j.ReadFile(path)
+	}
+	number, file, _ := strings.Cut(rest, "/")
+	if pid, err := strconv.Atoi(number); inProc && err == nil && j.process(pid) != nil {
+		switch p := j.process(pid); file {
+		case "cmdline":
+			return []byte(strings.Join(p.Argv, "\x00") + "\x00"), nil
+		case "comm":
+			return []byte(p.Name + "\n"), nil
+		case "stat":
+			return []byte(number + " (" + p.Name + ") " + text.Cell + " " + numbers(" ", p.PPID, p.PGID, p.SID) + "\n"), nil
+		case "status":
+			return []byte("Name:\t" + p.Name + "\nPid:\t" + number + "\nPPid:\t" + strconv.Itoa(p.PPID) + "\n"), nil
+		}
+	}
+	return nil, fs.ErrNotExist
+}
+
+func numbers(between string, list ...int) string {
+	words := make([]string, len(list))
+	for i, n := range list {
+		words[i] = strconv.Itoa(n)
+	}
+	return strings.Join(words, between)
+}
+
+func pids(processes []*process) []int {
+	list := make([]int, len(processes))
+	for i, p := range processes {
+		list[i] = p.PID
+	}
+	return list
+}
+
+// A finding is the result of a search of the table.
+type finding struct {
+	processes []*process
+	unknown   bool
+	patterns  []string
+	names     []string
+	clients   bool
+	ownHit    string
+}
+
+// answer turns a finding into a command's output, marked with its origin.
+func (j *judge) answer(c *shell.Call, f finding, out string) shell.Output {
+	l := &lookup{what: "The kill of what " + spoken(c) + " finds", pids: map[int]bool{}, clients: f.clients, ownHit: f.ownHit}
+	for _, p := range f.processes {
+		l.pids[p.PID] = true
+	}
+	origin := &shell.Origin{Kind: shell.Lookup, Patterns: f.patterns, Names: append(f.names, inherited(c.Trace)...), Note: l}
+	trace := shell.Trace{origin}
+	for _, o := range c.Trace {
+		if o.Kind == shell.Lookup && origin.Root == nil {
+			origin.Root = o.First()
+		} else if o.Kind == shell.Guess {
+			trace = append(trace, o)
+		}
+	}
+	if f.unknown || j.rehearsal {
+		return shell.Output{Value: shell.Value{Text: text.Unknown + "\n", Trace: trace}}
+	}
+	return shell.Output{Value: shell.Value{Text: out, Trace: trace}, Status: shell.StatusOf(len(f.processes) > 0)}
+}
+
+// strike records a command that signals what it finds.
+func (j *judge) strike(c *shell.Call, f finding) shell.Output {
+	k := j.record(&kill{what: spoken(c), patterns: f.patterns, names: append(f.names, inherited(c.Trace)...), sweeping: true})
+	switch {
+	case c.Trace.Shares(c.Excluded):
+		k.patterns, k.names = nil, nil
+	case f.unknown || c.Trace.Has(shell.Guess):
+		k.doubt = unknownTargets
+		fallthrough
+	default:
+		k.add(f.processes...)
+	}
+	if f.ownHit != "" {
+		j.ownHit = f.ownHit
+	}
+	return shell.Output{}
+}
+
+// inherited returns the words by which a call's arguments were looked up.
+func inherited(trace shell.Trace) (names []string) {
+	for _, o := range trace {
+		names = append(append(names, o.Patterns...), o.Names...)
+	}
+	return names[:min(len(names), 64)]
+}
+
+// spoken quotes a call for a message. Arguments that came from a lookup or a
+// file are left out: they may be another process's secrets.
+func spoken(c *shell.Call) string {
+	words := []string{c.Name}
+	size := 0
+	for _, arg := range c.Args {
+		word := arg.Text
+		if size += len(word) + 1; size > 100 {
+			words = append(words, "...")
+			break
+		}
+		if !text.Known(word) || (arg.Trace.Has(shell.Lookup) || arg.Trace.Has(shell.File)) && !text.Digits(word) {
+			word = "..."
+		} else if word == "" || strings.ContainsAny(word, " |*()[]$") {
+			word = "'" + word + "'"
+		}
+		words = append(words, word)
+	}
+	return "`" + printable(strings.Join(words, " ")) + "`"
+}
+
+func printable(s string) string {
+	return strings.Map(func(r rune) rune {
+		if !unicode.IsPrint(r) {
+			return '?'
+		}
+		return r
+	}, s)
+}

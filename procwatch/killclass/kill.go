@@ -1,0 +1,252 @@
+package killclass
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/agentrun/agentrun/internal/shell"
+	"github.com/agentrun/agentrun/internal/shell/getopt"
+	"github.com/agentrun/agentrun/internal/shell/text"
+	"github.com/agentrun/agentrun/procwatch"
+)
+
+func isSignal(s string) bool {
+	name := strings.TrimPrefix(strings.ToUpper(s), "SIG")
+	return text.Digits(s) || !text.Known(s) || strings.HasPrefix(name, "RTM") || slices.Contains(strings.Fields(
+		"HUP INT QUIT ILL TRAP ABRT IOT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CLD CONT STOP TSTP "+
+			"TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO POLL PWR SYS EMT INFO NULL EXIT"), name)
+}
+
+// harmless reports whether a signal only tests that the process exists.
+func harmless(signal string) bool {
+	name := strings.TrimPrefix(strings.ToUpper(signal), "SIG")
+	return name == "NULL" || name == "EXIT" || name == "ZERO" || name != "" && strings.Trim(name, "0") == ""
+}
+
+// signalled parses a command line that may name its signal as -9 or -TERM, or
+// by the option "signal".
+func signalled(args []string, spec string) (o getopt.Parsed, sends bool) {
+	signal := ""
+	for i, arg := range args {
+		if arg == "--" {
+			break
+		}
+		if len(arg) > 1 && arg[0] == '-' && isSignal(arg[1:]) && !strings.HasPrefix(arg, "--") {
+			signal, args = arg[1:], slices.Delete(slices.Clone(args), i, i+1)
+			break
+		}
+	}
+	o = getopt.Parse(args, spec)
+	if o.Has("signal") {
+		signal = o.Value("signal")
+	}
+	return o, !harmless(signal)
+}
+
+// killOperands returns the arguments that name targets, if any signal is sent.
+func killOperands(args []shell.Value) (operands []shell.Value, sends bool) {
+	signal := ""
+	for ; len(args) > 0; args = args[1:] {
+		arg := args[0].Text
+		switch {
+		case arg == "--":
+			return args[1:], !harmless(signal)
+		case slices.Contains([]string{"-L", "--table", "-h", "--help", "-V", "--version", "-p", "--pid"}, arg),
+			strings.HasPrefix(arg, "-l"), strings.HasPrefix(arg, "--list"):
+			return nil, false
+		case len(args) > 1 && (arg == "-s" || arg == "-n" || arg == "--signal"):
+			args = args[1:]
+			signal = args[0].Text
+		case len(args) > 1 && (arg == "-q" || arg == "--queue"):
+			args = args[1:]
+		case len(args) > 2 && arg == "--timeout":
+			args, signal = args[2:], "TERM"
+		case strings.HasPrefix(arg, "--signal="):
+			signal = arg[len("--signal="):]
+		case strings.HasPrefix(arg, "--"):
+		case !strings.HasPrefix(arg, "-") || signal != "" || text.Number(arg[1:]) > 64:
+			return args, !harmless(signal)
+		case !isSignal(arg[1:]) && (strings.HasPrefix(arg, "-s") || strings.HasPrefix(arg, "-n")):
+			signal = arg[2:]
+		default:
+			signal = arg[1:]
+		}
+	}
+	return nil, !harmless(signal)
+}
+
+func (j *judge) kill(c *shell.Call, _ []string) shell.Output {
+	operands, sends := killOperands(c.Args)
+	if !sends || !j.signalling() {
+		return shell.Output{}
+	}
+	// A lookup that feeds a kill is judged even if it found nothing.
+	for _, o := range c.Trace {
+		j.killOf(o)
+	}
+	direct := &kill{what: spoken(c)}
+	j.record(direct)
+	for _, operand := range operands {
+		if operand.Trace.Shares(c.Excluded) {
+			continue
+		}
+		if operand.Trace.Has(shell.Guess) {
+			direct.doubt = unknownTargets
+		}
+		for word := range strings.FieldsSeq(operand.Text) {
+			for _, k := range j.owners(word, operand.Trace, direct) {
+				j.aim(c, k, word)
+			}
+		}
+	}
+	return shell.Output{}
+}
+
+// killOf returns the kill of everything that came from one origin, which may
+// be spread over the rounds of a loop.
+func (j *judge) killOf(o *shell.Origin) *kill {
+	if o.Kind != shell.Lookup && o.Kind != shell.File {
+		return nil
+	}
+	if j.byOrigin[o] == nil {
+		k := &kill{what: "The kill", names: slices.Concat(o.Names, o.Patterns)}
+		if l, ok := o.Note.(*lookup); ok {
+			k.what, k.patterns, k.sweeping, k.clients = l.what, o.Patterns, true, l.clients
+			if l.ownHit != "" {
+				j.ownHit = l.ownHit
+			}
+		}
+		if j.byOrigin == nil {
+			j.byOrigin = map[*shell.Origin]*kill{}
+		}
+		j.byOrigin[o] = j.record(k)
+	}
+	return j.byOrigin[o]
+}
+
+// owners returns the kills that a target belongs to: the lookups that found
+// it, or else all those that it may have been computed from.
+func (j *judge) owners(word string, trace shell.Trace, direct *kill) []*kill {
+	pid, _ := strconv.Atoi(word)
+	var found, possible []*kill
+	for _, o := range trace {
+		if k := j.killOf(o); k != nil {
+			possible = append(possible, k)
+			if l, ok := o.Note.(*lookup); !ok || l.pids[pid] {
+				found = append(found, k)
+			}
+		}
+	}
+	switch {
+	case len(found) > 0:
+		return found
+	case len(possible) > 0:
+		return possible
+	}
+	return []*kill{direct}
+}
+
+// aim adds the targets of one operand of kill.
+func (j *judge) aim(c *shell.Call, k *kill, word string) {
+	pid, err := strconv.Atoi(word)
+	switch {
+	case strings.HasPrefix(word, "%"), err == nil && (pid == 0 || max(pid, -pid) == shell.SelfPID || max(pid, -pid) == shell.JobPID):
+		k.own = true // a tool call's shell leads its own process group
+	case !text.Known(word) || strings.ContainsAny(word, "*?["):
+		k.doubt = unknownTargets
+	case err != nil:
+		// The builtin refuses a name. The kill of util-linux looks it up.
+		if strings.Contains(c.Path, "/") {
+			k.add(j.filter(c, false, func(p *process) bool { return p.Name == word })...)
+		}
+	case pid == -1:
+		k.add(j.filter(c, false, func(p *process) bool { return p.PID != 1 })...)
+		if len(k.targets) == 0 {
+			k.doubt = unknownTargets
+		}
+	case pid < 0:
+		group := j.filter(c, false, func(p *process) bool { return p.PGID == -pid })
+		if k.add(group...); len(group) == 0 {
+			k.doubt = "no process group has the id " + word[1:]
+		}
+	case j.process(pid) == nil:
+		k.doubt = "no process has the pid " + word
+	default:
+		k.add(j.process(pid))
+	}
+}
+
+func (j *judge) filter(c *shell.Call, ports bool, keep func(*process) bool) (kept []*process) {
+	for _, p := range j.scan(c, ports) {
+		if keep(p) {
+			kept = append(kept, p)
+		}
+	}
+	return kept
+}
+
+func (j *judge) killall5(c *shell.Call, args []string) shell.Output {
+	if _, sends := signalled(args, "o="); !sends || !j.signalling() {
+		return shell.Output{}
+	}
+	return j.strike(c, finding{processes: j.filter(c, false, func(p *process) bool { return p.PID != 1 })})
+}
+
+// tmux records the commands that end a server, or the programs in its panes.
+func (j *judge) tmux(c *shell.Call, args []string) {
+	o := getopt.Leading(args, shell.TmuxOptions)
+	for _, command := range shell.TmuxCommands(o.Operands) {
+		verb := command[0]
+		whole := len(verb) >= len("kill-ser") && strings.HasPrefix("kill-server", verb)
+		if !strings.HasPrefix(verb, "kill") || !j.signalling() {
+			continue
+		}
+		k := j.record(&kill{what: spoken(c)})
+		socket := tmuxSocket(o)
+		if dir, _ := c.Assigned("TMUX_TMPDIR"); socket == "" && dir != "" && !strings.Contains(c.Getenv("TMUX"), ",") {
+			continue // a private folder of sockets
+		}
+		if !text.Known(socket) {
+			k.doubt = unknownTargets
+		}
+		inside, _, _ := strings.Cut(c.Getenv("TMUX"), ",")
+		if socket == "" && inside != "" && text.Known(inside) {
+			socket = inside[strings.LastIndex(inside, "/")+1:]
+		}
+		target := getopt.Parse(command[1:], "t=")
+		for _, server := range j.filter(c, false, func(p *process) bool { return j.servesTmux(p, socket) }) {
+			hit := append(j.descendants(c, server.PID), server)
+			shared := slices.ContainsFunc(hit, func(p *process) bool { return p.Role.Protected() })
+			// Which pane a process is in is not in the table. A server's command line
+			// names its first session, and with no target tmux takes the caller's.
+			first := getopt.Parse(server.Argv, "s=").Value("s")
+			switch session := strings.TrimPrefix(target.Value("t"), "="); {
+			case whole, first != "" && session == first && server.Role == procwatch.Host && !target.Has("a"),
+				!target.Has("t", "a") && server.Role == procwatch.Host:
+				k.add(hit...)
+			case shared:
+				k.doubt = "what runs in that part of tmux is not known"
+			}
+		}
+	}
+}
+
+// tmuxSocket returns the name of the socket that tmux's options choose, if any.
+func tmuxSocket(o getopt.Parsed) string {
+	if path := o.Value("S"); path != "" {
+		return path[strings.LastIndex(path, "/")+1:]
+	}
+	return o.Value("L")
+}
+
+func (j *judge) servesTmux(p *process, socket string) bool {
+	if p.Name != "tmux: server" && (p.Name != "tmux" || p.PPID != 1) {
+		return false
+	}
+	if user := j.agent().User; user != "" && p.User != user && !p.Role.Protected() {
+		return false
+	}
+	own := tmuxSocket(getopt.Leading(p.Argv[min(1, len(p.Argv)):], shell.TmuxOptions))
+	return strings.TrimPrefix(own, "default") == strings.TrimPrefix(socket, "default")
+}

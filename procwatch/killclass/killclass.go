@@ -1,0 +1,98 @@
+// Package killclass judges a shell command by the processes that it would
+// signal. It evaluates the command against a process table and runs none of it.
+//
+// It reads text, so it does not see a kill made inside a compiled program, a
+// program file in another language, a Makefile or a package script. It does not
+// expand globs, and it assumes that every signal would be permitted. It guards
+// against accidents and is no security boundary.
+package killclass
+
+import (
+	"strings"
+
+	"github.com/agentrun/agentrun/internal/shell"
+	"github.com/agentrun/agentrun/procwatch"
+)
+
+// The limits on input. A command that passes MaxCommand or MaxDepth is denied;
+// a file over MaxFile counts as unreadable.
+const (
+	MaxCommand = shell.MaxCommand // bytes
+	MaxFile    = shell.MaxFile    // bytes
+	MaxDepth   = shell.MaxDepth   // nested commands, wrappers and substitutions
+)
+
+// Verdict is what should happen to a command.
+type Verdict string
+
+// The verdicts.
+const (
+	Allow     Verdict = "allow"
+	Deny      Verdict = "deny"
+	Ambiguous Verdict = "ambiguous" // it may signal something, and whom is not known
+)
+
+// The classes of a denial. Other verdicts have none.
+const (
+	BroadProcessKill = "broad_process_kill"
+	AgentKill        = "agent_kill"
+	ManualDaemonKill = "manual_daemon_kill"
+	// OverLimit is for a command too large or too deep to check. It may hold no kill.
+	OverLimit = "over_limit"
+)
+
+// Input is a command and the world that it would run in.
+type Input struct {
+	Command string
+	// Dir is the shell's working directory.
+	Dir string
+	// Env holds the NAME=value pairs that the shell is known to start with.
+	// Other variables are unknown, not empty.
+	Env []string
+	// Agent is the pid of the shell's parent. If it is 0, that is the agent
+	// whose parent is a supervisor.
+	Agent int
+	// Table returns the processes, oldest first. It is called only if the
+	// verdict needs it, and at most once with each argument. Listens and
+	// Connects are used only if ports is true.
+	Table func(ports bool) []procwatch.Process
+	// ReadFile reads a pid file or a script by its absolute path. It should
+	// refuse all but regular files of at most MaxFile bytes. It may be nil.
+	ReadFile func(path string) ([]byte, error)
+}
+
+// Result is the judgement of a command.
+type Result struct {
+	Verdict Verdict `json:"verdict"`
+	Class   string  `json:"class"`
+	// Targets are the pids in the table that would be signalled. It is never nil.
+	Targets []int `json:"targets"`
+	// Reason explains the verdict. It names processes by pid, server and
+	// program, and never quotes their arguments.
+	Reason string `json:"reason"`
+	// Warning tells the model that its pattern matches its own shell.
+	Warning string `json:"warning,omitempty"`
+	// Foreign is set if a command that is not denied signals other people's processes.
+	Foreign bool `json:"foreign,omitempty"`
+	// SanctionedRecovery is set if a command with a kill in it speaks of
+	// reconnecting. It never changes the verdict.
+	SanctionedRecovery bool `json:"sanctioned_recovery"`
+}
+
+// Classify judges a command.
+func Classify(in Input) Result {
+	// A rehearsal without the table finds out whether there is a kill at all.
+	j := &judge{Input: in, rehearsal: true}
+	err := j.evaluate()
+	if err == nil && j.signals {
+		j = &judge{Input: in}
+		err = j.evaluate()
+	}
+	if err != nil {
+		return Result{Verdict: Deny, Class: OverLimit, Targets: []int{}, Reason: "The command cannot be checked for kills: " +
+			err.Error() + ".\nSplit it into simpler commands, and write large contents with the file tools."}
+	}
+	result := j.verdict()
+	result.SanctionedRecovery = len(j.kills) > 0 && strings.Contains(strings.ToLower(in.Command), "reconnect")
+	return result
+}

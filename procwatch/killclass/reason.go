@@ -1,0 +1,110 @@
+package killclass
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/agentrun/agentrun/internal/shell/text"
+	"github.com/agentrun/agentrun/procwatch"
+)
+
+const maxNamed = 5
+
+// label is a short name for a process. For this session's own job, which the
+// model knows by its script, that is the script's name; no other process's
+// arguments are ever shown.
+func label(p *process) string {
+	name := p.Name
+	if p.Role == procwatch.Job && len(p.Argv) > 1 && bare(name) && (path.IsAbs(p.Argv[1]) || slices.Contains(
+		[]string{".py", ".js", ".mjs", ".ts", ".rb", ".pl"}, path.Ext(p.Argv[1]))) && !strings.ContainsAny(p.Argv[1], " =") {
+		name = path.Base(p.Argv[1])
+	} else if !strings.HasPrefix(name, "tmux") {
+		name, _, _ = strings.Cut(name, " ") // npm puts its arguments in its name
+	}
+	return printable(name[:min(len(name), 32)])
+}
+
+func describe(processes []*process) string {
+	var parts []string
+	for _, p := range processes[:min(len(processes), maxNamed)] {
+		who := fmt.Sprintf("%s (pid %d)", label(p), p.PID)
+		switch {
+		case p.Role == procwatch.MCP && p.Server != "":
+			who = fmt.Sprintf("the MCP server %q (pid %d)", p.Server, p.PID)
+		case p.Role == procwatch.MCP:
+			who = "the MCP server process " + who
+		case p.Role == procwatch.Agent:
+			who = "the agent " + who
+		case p.Role == procwatch.Supervisor:
+			who = "the supervisor " + who
+		case p.Role == procwatch.Host:
+			who = "this session's host " + who
+		case p.Role == procwatch.Job:
+			who = fmt.Sprintf("pid %d (%s)", p.PID, label(p))
+		}
+		parts = append(parts, who)
+	}
+	if more := len(processes) - maxNamed; more > 0 {
+		parts = append(parts, strconv.Itoa(more)+" more")
+	}
+	last := len(parts) - 1
+	if last < 1 {
+		return strings.Join(parts, "")
+	}
+	return strings.Join(parts[:last], ", ") + " and " + parts[last]
+}
+
+// denial says who would be hit, and what to do instead.
+func denial(k *kill, r rule) string {
+	jobs, daemons, others := k.hits(procwatch.Job), k.hits(procwatch.MCP), k.hits(procwatch.Other)
+	victims := slices.Concat(k.hits(procwatch.Agent), daemons, k.hits(procwatch.Supervisor, procwatch.Host), others)
+	verb := " would end "
+	if len(jobs) > 0 {
+		verb = " would also end "
+	}
+	var lines []string
+	switch {
+	case len(victims) > len(others):
+		lines = append(lines, k.what+verb+describe(victims)+".")
+	case len(victims) > 0:
+		lines = append(lines, k.what+verb+describe(victims)+", which this session did not start.")
+	case r == bareRuntime:
+		lines = append(lines, k.what+" goes by a runtime's name or a wildcard, so it would end anyone's process that matches when it runs.")
+	default:
+		lines = append(lines, k.what+" is aimed at an MCP server by name.")
+	}
+	switch {
+	case len(jobs) == 1:
+		lines = append(lines, fmt.Sprintf("The only match that this session started is %s: run `kill %d`.", describe(jobs), jobs[0].PID))
+	case len(jobs) > 1:
+		lines = append(lines, fmt.Sprintf("The matches that this session started are %s: end the one you mean by its pid, "+
+			"as in `kill %d`, or with its children, as in `agentrun stop %[2]d`.", describe(jobs), jobs[0].PID))
+	default:
+		lines = append(lines, "`agentrun ps` lists the jobs that this session started, and `agentrun stop PID` ends one with its children.")
+	}
+	if k.clients {
+		lines = append(lines, "lsof lists a port's clients too: add `-sTCP:LISTEN` to get only the server.")
+	}
+	if len(daemons) > 0 || r == hitsDaemon {
+		lines = append(lines, "To recover an MCP server, ask the user to reconnect it (/mcp); do not kill it.")
+	}
+	return strings.Join(lines, "\n")
+}
+
+func ownShellWarning(pattern string, jobs []*process) string {
+	var fixes []string
+	if len(jobs) > 0 && len(jobs) <= maxNamed {
+		fixes = append(fixes, "run `kill "+numbers(" ", pids(jobs)...)+"`")
+	}
+	if c := pattern[0] | 0x20; c >= 'a' && c <= 'z' && len(pattern) < 100 && text.Known(pattern) && !strings.ContainsAny(pattern, "'|") {
+		fixes = append(fixes, "write the pattern as '["+pattern[:1]+"]"+printable(pattern[1:])+"' in a command that does not otherwise hold it")
+	}
+	if len(fixes) == 0 {
+		fixes = append(fixes, "kill by pid")
+	}
+	return "With -f, the pattern also matches the shell that runs this command, which would be ended before the rest of the command runs. " +
+		"To avoid that, " + strings.Join(fixes, ", or ") + "."
+}

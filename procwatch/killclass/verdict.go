@@ -1,0 +1,148 @@
+package killclass
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/agentrun/agentrun/procwatch"
+)
+
+// A rule is one of the verdict's rules. They are in order of precedence among
+// the kills of one command.
+type rule int
+
+const (
+	bareRuntime rule = iota
+	hitsAgent
+	hitsDaemon
+	mixed
+	doubtful
+	foreign
+	harmlessKill
+)
+
+func (k *kill) hits(roles ...procwatch.Role) (hit []*process) {
+	for _, p := range k.targets {
+		if slices.Contains(roles, p.Role) {
+			hit = append(hit, p)
+		}
+	}
+	return byNumber(hit)
+}
+
+func (k *kill) rule() rule {
+	jobs := len(k.hits(procwatch.Job))
+	switch {
+	case k.doubt == "" && jobs == len(k.targets) && (jobs > 0 || k.own):
+		return harmlessKill
+	case len(k.patterns) > 0 && !slices.ContainsFunc(k.patterns, func(p string) bool { return !bare(p) }):
+		return bareRuntime
+	case len(k.hits(procwatch.Agent, procwatch.Supervisor, procwatch.Host)) > 0:
+		return hitsAgent
+	case len(k.hits(procwatch.MCP)) > 0 || slices.ContainsFunc(k.patterns, namesMCP) || slices.ContainsFunc(k.names, namesMCP):
+		return hitsDaemon
+	case k.sweeping && jobs > 0 && jobs < len(k.targets):
+		return mixed
+	case k.doubt != "":
+		return doubtful
+	case len(k.targets) > 0:
+		return foreign
+	}
+	return harmlessKill
+}
+
+// spelled undoes the ways of writing a plain word as a pattern, such as "[n]ode".
+func spelled(pattern string) string {
+	pattern = strings.NewReplacer(`\b`, "", `\<`, "", `\>`, "", `\`, "").Replace(strings.ToLower(pattern))
+	var b strings.Builder
+	for i := 0; i < len(pattern); i++ {
+		rest := pattern[i:]
+		switch {
+		case len(rest) > 2 && rest[0] == '[' && rest[2] == ']':
+			b.WriteByte(rest[1])
+			i += 2
+		case len(rest) > 3 && rest[0] == '[' && rest[1] == rest[2] && rest[3] == ']':
+			b.WriteByte(rest[1])
+			i += 3
+		default:
+			b.WriteByte(rest[0])
+		}
+	}
+	return b.String()
+}
+
+// bare reports whether a pattern, or one of its alternatives, is just a runtime
+// or a wildcard.
+func bare(pattern string) bool {
+	pattern = spelled(pattern)
+	if inner := strings.Trim(pattern, "^$.*"); strings.HasPrefix(inner, "(") && strings.Index(inner, ")") == len(inner)-1 {
+		pattern = inner[1 : len(inner)-1]
+	}
+	if strings.Contains(pattern, "(") {
+		return false
+	}
+	for word := range strings.SplitSeq(pattern, "|") {
+		if word = strings.Trim(word, "^$.*+?% "); word == "" {
+			return true
+		}
+		for _, dir := range []string{"/usr", "/local", "/bin/"} {
+			word = strings.TrimPrefix(word, dir)
+		}
+		switch word = strings.Trim(word, "/."); word {
+		case "node", "nodejs", "uv", "venv", "java", "ruby", "perl":
+			return true
+		}
+		if strings.TrimRight(word, "0123456789.[]-") == "python" {
+			return true
+		}
+	}
+	return false
+}
+
+func namesMCP(pattern string) bool {
+	pattern = spelled(pattern)
+	words := strings.FieldsFunc(pattern, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	return slices.Contains(words, "mcp") || strings.Contains(pattern, "mcp_server") || strings.Contains(pattern, "mcp-server")
+}
+
+func (j *judge) verdict() Result {
+	result := Result{Verdict: Allow, Targets: []int{}, Reason: "Nothing on this machine is signalled."}
+	if len(j.kills) == 0 {
+		return result
+	}
+	var worst *kill
+	worstRule := harmlessKill
+	targets := map[int]*process{}
+	for _, k := range j.kills {
+		maps.Copy(targets, k.targets)
+		result.Foreign = result.Foreign || len(k.hits(procwatch.Other)) > 0
+		if r := k.rule(); r < worstRule {
+			worst, worstRule = k, r
+		}
+		if k.own || len(k.targets) > 0 {
+			result.Reason = "Only this session's own jobs are signalled."
+		}
+	}
+	result.Targets = append(result.Targets, slices.Sorted(maps.Keys(targets))...)
+	switch worstRule {
+	case bareRuntime, mixed:
+		result.Class = BroadProcessKill
+	case hitsAgent:
+		result.Class = AgentKill
+	case hitsDaemon:
+		result.Class = ManualDaemonKill
+	case doubtful:
+		result.Verdict, result.Reason = Ambiguous, worst.what+" may signal a process, but "+worst.doubt+"."
+	case foreign:
+		result.Reason = worst.what + " signals " + describe(worst.hits(procwatch.Other)) + ", which this session did not start."
+	case harmlessKill:
+	}
+	if result.Class != "" {
+		result.Verdict, result.Foreign, result.Reason = Deny, false, denial(worst, worstRule)
+	} else if j.ownHit != "" {
+		result.Warning = ownShellWarning(j.ownHit, (&kill{targets: targets}).hits(procwatch.Job))
+	}
+	return result
+}
