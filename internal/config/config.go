@@ -1,0 +1,313 @@
+// Package config merges flags, AGENTRUN_* variables, the project's file and the
+// user's file into one [Config], and keeps the record of trusted projects.
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/agentrun/agentrun/internal/state"
+)
+
+// ProjectFileName is the name of a project's file.
+const ProjectFileName = ".agentrun.toml"
+
+// Source is what a configuration is loaded from.
+type Source struct {
+	Dir    string              // the working directory; the process's when empty
+	Getenv func(string) string // os.Getenv when nil
+	Flags  []Flag
+}
+
+// Flag is a flag that the user gave, with its values as typed. No values means a bare flag.
+type Flag struct {
+	Key    string // a Name in [Keys]
+	Values []string
+}
+
+// Config is the merged configuration, with defaults filled in. [Keys] describes the settings.
+type Config struct {
+	EnvMode                 string
+	EnvAllow, EnvDeny       []string
+	MCP, Auth               string
+	SkipChecks              []string
+	SkipPreflight           bool
+	Timeout                 time.Duration
+	MaxOutput, ExpectOutput int64
+	Protect, Keep           []string
+	Guard, Shield           string
+	Sandbox                 string
+	AllowRead, AllowWrite   []string
+	Net                     string
+	AllowHost               []string
+	AllowPort               []int
+	MaxMemory               int64
+	GateCommands, GateTools []string
+
+	Trusted []string // folders whose projects the user's file trusts
+	Hooks   []Hook   // the user's, then a trusted project's
+	Checks  []Check  // the user's, then the project's, trusted or not
+
+	UserFile, ProjectFile string // "" when there is none
+	ProjectTrusted        bool
+	// TrustedBy is the folder in Trusted that holds the project, if one does.
+	// [Revoke] cannot withdraw that trust.
+	TrustedBy string
+	// Ignored lists the project's keys that were not applied, or not in full.
+	Ignored []string
+
+	projectHash string
+}
+
+// Hook is a [[hook]] entry.
+type Hook struct {
+	Name      string
+	Command   []string
+	Tools     []string // all tools when empty
+	Timeout   time.Duration
+	OnFailure string // "deny" or "allow"
+	Protocol  string // "agentrun" or "claude"
+	Project   bool   // from the project's file
+	Dir       string // the folder of the file
+}
+
+// Check is a [[ci]] entry. A project's may run only with trust or confirmation.
+type Check struct {
+	Name, Command, Glob string
+	Timeout             time.Duration // 0 when not given
+	Project             bool
+}
+
+type loader struct {
+	getenv func(string) string
+	config *Config
+	errs   []*Error
+}
+
+// Load reads the configuration. Its error is a *multierror.Error of [*Error]s,
+// one for each mistake in any source.
+func Load(src Source) (*Config, error) {
+	l := &loader{getenv: src.Getenv, config: &Config{}}
+	if l.getenv == nil {
+		l.getenv = os.Getenv
+	}
+	dir := state.Physical(cmp.Or(src.Dir, "."))
+	for i := range Keys {
+		if k := &Keys[i]; k.Default != "" {
+			l.set(l.config, k, k.Default, place{})
+		}
+	}
+	l.loadUser()
+	l.loadProject(dir)
+	for i := range Keys {
+		k := &Keys[i]
+		for _, text := range k.splitVariable(l.getenv(k.Variable())) {
+			l.set(l.config, k, text, place{path: k.Variable(), dir: dir})
+		}
+	}
+	for _, f := range src.Flags {
+		l.loadFlag(f, dir)
+	}
+	if len(l.errs) > 0 {
+		return nil, l.err()
+	}
+	return l.config, nil
+}
+
+func (l *loader) loadFlag(f Flag, dir string) {
+	k := findKey(f.Key)
+	if k == nil {
+		l.unknown(place{path: "--" + f.Key}, f.Key, "", topLevelNames())
+		return
+	}
+	if len(f.Values) == 0 {
+		f.Values = []string{k.Bare}
+	}
+	for _, value := range f.Values {
+		for _, text := range k.split(value) {
+			l.set(l.config, k, text, place{path: "--" + k.Flag(), dir: dir})
+		}
+	}
+}
+
+func present(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+func (l *loader) loadUser() {
+	base := l.getenv("XDG_CONFIG_HOME")
+	if !filepath.IsAbs(base) {
+		home, err := state.Home(l.getenv)
+		if err != nil {
+			return
+		}
+		base = filepath.Join(home, ".config")
+	}
+	if path := filepath.Join(base, "agentrun", "config.toml"); present(path) {
+		l.config.UserFile = path
+		if data, ok := l.read(path); ok {
+			l.loadFile(path, data, false)
+		}
+	}
+}
+
+func (l *loader) loadProject(dir string) {
+	for !present(filepath.Join(dir, ProjectFileName)) {
+		if dir == filepath.Dir(dir) {
+			return
+		}
+		dir = filepath.Dir(dir)
+	}
+	c := l.config
+	c.ProjectFile = filepath.Join(dir, ProjectFileName)
+	if data, ok := l.read(c.ProjectFile); ok {
+		c.projectHash = hash(data)
+		c.TrustedBy = holder(c.Trusted, dir)
+		c.ProjectTrusted = c.TrustedBy != "" || recorded(l.getenv, c)
+		l.loadFile(c.ProjectFile, data, true)
+	}
+}
+
+func (l *loader) loadFile(path string, data []byte, project bool) {
+	for _, f := range l.parse(path, data) {
+		switch k := findKey(f.name); {
+		case k != nil:
+			l.loadSetting(k, f, project && !l.config.ProjectTrusted)
+		case f.name == "hook":
+			l.loadHooks(f, project)
+		case f.name == "ci":
+			l.loadChecks(f, project)
+		case f.name != "trusted":
+			l.unknown(f.at, f.name, "", topLevelNames())
+		case project:
+			l.ignore(f.name)
+		default:
+			l.loadSetting(&Key{Name: f.name, Kind: Paths, field: func(c *Config) any { return &c.Trusted }}, f, false)
+		}
+	}
+}
+
+func (l *loader) loadSetting(k *Key, f field, untrusted bool) {
+	for _, v := range l.scalars(f, k.Kind) {
+		for _, text := range k.split(v.text) {
+			if !untrusted {
+				l.set(l.config, k, text, v.at)
+				continue
+			}
+			// A mistake is reported whether or not the value would be used.
+			var wanted Config
+			if !l.set(&wanted, k, text, v.at) {
+				continue
+			}
+			if k.tightens(l.config, &wanted) {
+				l.set(l.config, k, text, v.at)
+			} else {
+				l.ignore(k.Name)
+			}
+		}
+	}
+}
+
+func (l *loader) ignore(key string) { l.config.Ignored = appendNew(l.config.Ignored, key) }
+
+func appendNew[T comparable](list []T, v T) []T {
+	if slices.Contains(list, v) {
+		return list
+	}
+	return append(list, v)
+}
+
+func (l *loader) loadHooks(list field, project bool) {
+	for _, entry := range l.entries(list) {
+		h := Hook{Timeout: 5 * time.Second, OnFailure: "deny", Protocol: "agentrun", Project: project, Dir: entry.at.dir}
+		for _, f := range entry.fields {
+			switch f.name {
+			case "name":
+				h.Name = l.text(f)
+			case "command":
+				h.Command = l.argv(f)
+			case "tools":
+				l.setField(&h.Tools, Key{Kind: Names}, f)
+			case "timeout":
+				if l.setField(&h.Timeout, Key{Kind: Duration}, f); h.Timeout == 0 {
+					l.fail(f.at, "a hook's timeout cannot be zero", `give a duration such as "5s"`)
+				}
+			case "on_failure":
+				l.setField(&h.OnFailure, Key{Kind: Choice, Choices: []string{"deny", "allow"}}, f)
+			case "protocol":
+				l.setField(&h.Protocol, Key{Kind: Choice, Choices: []string{"agentrun", "claude"}}, f)
+			default:
+				l.unknown(f.at, f.name, list.name, []string{"name", "command", "tools", "timeout", "on_failure", "protocol"})
+			}
+		}
+		if project && !l.config.ProjectTrusted {
+			l.ignore(list.name)
+			continue
+		}
+		// A project cannot displace the user's hook: both run, and a denial says which spoke.
+		for slices.ContainsFunc(l.config.Hooks, func(o Hook) bool { return o.Name == h.Name }) && project && len(l.errs) == 0 {
+			h.Name += " (project)"
+		}
+		l.config.Hooks = append(l.config.Hooks, h)
+	}
+}
+
+func (l *loader) loadChecks(list field, project bool) {
+	c := l.config
+	for _, entry := range l.entries(list) {
+		check := Check{Project: project}
+		for _, f := range entry.fields {
+			switch f.name {
+			case "name":
+				check.Name = l.text(f)
+			case "command":
+				check.Command = l.text(f)
+			case "glob":
+				if f.value.kind != isString || f.value.text != "" {
+					check.Glob = l.text(f)
+				}
+			case "timeout":
+				l.setField(&check.Timeout, Key{Kind: Duration}, f)
+			default:
+				l.unknown(f.at, f.name, list.name, []string{"name", "command", "glob", "timeout"})
+			}
+		}
+		switch i := slices.IndexFunc(c.Checks, func(o Check) bool { return o.Name == check.Name }); {
+		case i < 0:
+			c.Checks = append(c.Checks, check)
+		case c.ProjectTrusted:
+			c.Checks[i] = check
+		default:
+			l.ignore("ci." + check.Name)
+		}
+	}
+}
+
+// entries returns the tables of a [[hook]] or [[ci]] list, having checked that
+// each has a command and a name of its own.
+func (l *loader) entries(list field) []*value {
+	if list.value.kind != isArray || slices.ContainsFunc(list.value.items, func(v *value) bool { return v.kind != isTable }) {
+		l.fail(list.at, list.name+" must be a list of tables", fmt.Sprintf("start each entry with [[%s]], in double brackets", list.name))
+		return nil
+	}
+	seen := map[string]bool{}
+	for _, entry := range list.value.items {
+		for _, required := range []string{"name", "command"} {
+			if entry.get(required) == nil {
+				l.fail(entry.at, fmt.Sprintf("this [[%s]] has no %s", list.name, required), "add a line that starts: "+required+" =")
+			}
+		}
+		if name := entry.get("name"); name != nil && name.text != "" {
+			if seen[name.text] {
+				l.fail(name.at, fmt.Sprintf("a second [[%s]] is named %q", list.name, name.text), "give each its own name")
+			}
+			seen[name.text] = true
+		}
+	}
+	return list.value.items
+}

@@ -1,0 +1,303 @@
+package config
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/go-multierror"
+
+	"github.com/agentrun/agentrun/internal/state"
+)
+
+// site is a home with a project in it. Loading starts below the project's folder.
+type site struct {
+	testing.TB
+	home, user, project, dir string
+	env                      map[string]string
+	state                    state.Dir
+}
+
+func newSite(t testing.TB, user, project string) *site {
+	home := state.Physical(t.TempDir())
+	s := &site{t, home, home + "/.config/agentrun/config.toml", home + "/src/p/.agentrun.toml", home + "/src/p/sub",
+		map[string]string{"HOME": home}, state.Dir(home + "/.local/state/agentrun")}
+	s.write(s.user, user)
+	s.write(s.project, project)
+	return s
+}
+
+func (s *site) must(err error) {
+	s.Helper()
+	if err != nil {
+		s.Fatal(err)
+	}
+}
+
+func (s *site) write(path, text string) {
+	s.must(os.MkdirAll(filepath.Dir(path), 0o700))
+	s.must(os.WriteFile(path, []byte(text), 0o600))
+}
+
+func (s *site) try(flags ...Flag) (*Config, error) {
+	return Load(Source{s.dir, func(k string) string { return s.env[k] }, flags})
+}
+
+func (s *site) load(flags ...Flag) *Config {
+	s.Helper()
+	c, err := s.try(flags...)
+	s.must(err)
+	return c
+}
+
+func (s *site) trust() *Config {
+	s.Helper()
+	s.must(Trust(s.state, s.load()))
+	return s.load()
+}
+
+func equal(t *testing.T, got, want any) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("\n got %+v\nwant %+v", got, want)
+	}
+}
+
+func full(t testing.TB) string {
+	data, err := os.ReadFile("testdata/full.toml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+func defaults() Config {
+	return Config{EnvMode: "standard", MCP: "inherit", Auth: "auto", MaxOutput: 1 << 30, Guard: "block", Shield: "auto", Sandbox: "off", Net: "open"}
+}
+
+func TestNoFiles(t *testing.T) {
+	s := newSite(t, "", "")
+	s.dir, s.env["XDG_CONFIG_HOME"] = s.home, "/dev/null"
+	equal(t, *s.load(), defaults())
+	equal(t, Trust(s.state, s.load()), ErrNoProject)
+}
+
+func TestEveryKey(t *testing.T) {
+	for _, text := range []string{full(t), "\ufeff" + strings.ReplaceAll(full(t), "\n", "\r\n")} {
+		s := newSite(t, "", text)
+		dir := filepath.Dir(s.project)
+		equal(t, *s.trust(), Config{
+			EnvMode: "inherit", EnvAllow: []string{"GH_TOKEN", "NPM_*"}, EnvDeny: []string{"KUBECONFIG"}, MCP: "none", Auth: "login",
+			SkipChecks: []string{"auth"}, SkipPreflight: true, Timeout: 90 * time.Second, MaxOutput: 5e6, ExpectOutput: 1024,
+			Protect: []string{`a{1,2}\.py`}, Keep: []string{"café"}, Guard: "off", Shield: "on", Sandbox: "on",
+			AllowRead: []string{s.home + "/a,b"}, AllowWrite: []string{dir + "/out"}, Net: "allowlist", AllowHost: []string{"*.example.test"},
+			AllowPort: []int{5432, 6379}, MaxMemory: 512 << 20, GateCommands: []string{"make release"}, GateTools: []string{"*deploy*"},
+			Hooks:    []Hook{{"no-prod", []string{"./scripts/no-prod", ""}, []string{"Bash"}, 2 * time.Second, "allow", "claude", true, dir}},
+			Checks:   []Check{{"test", "go vet ./...\ngo test ./...", "*.go,go.mod", 10 * time.Minute, true}},
+			UserFile: s.user, ProjectFile: s.project, ProjectTrusted: true, projectHash: hash([]byte(text)),
+		})
+	}
+}
+
+func TestUntrustedProjectOnlyTightens(t *testing.T) {
+	c := newSite(t, "", `trusted = ["/"]`+"\n"+full(t)).load()
+	want := defaults()
+	want.EnvDeny, want.Protect, want.MCP, want.Shield, want.Net = []string{"KUBECONFIG"}, []string{`a{1,2}\.py`}, "none", "on", "allowlist"
+	want.GateCommands, want.GateTools = []string{"make release"}, []string{"*deploy*"}
+	want.Checks = []Check{{"test", "go vet ./...\ngo test ./...", "*.go,go.mod", 10 * time.Minute, true}}
+	want.Ignored = strings.Fields(`trusted env env_allow auth skip_check skip_preflight timeout max_output expect_output keep guard
+		sandbox allow_read allow_write allow_host allow_port max_memory hook`)
+	want.UserFile, want.ProjectFile, want.projectHash = c.UserFile, c.ProjectFile, c.projectHash
+	equal(t, *c, want)
+
+	c = newSite(t, "guard = 'strict'\nsandbox = true", `guard = "block"
+		sandbox = false
+		net = "open"
+		env_deny = ["PATH", "A,HOME", "*", "https_prox?", "SSL_*", "*_TOKEN"]`).load()
+	equal(t, []any{c.Guard, c.Sandbox, c.EnvDeny, c.Ignored}, []any{"strict", "on", []string{"A", "*_TOKEN"}, []string{"guard", "sandbox", "env_deny"}})
+}
+
+func TestLayers(t *testing.T) {
+	s := newSite(t, "trusted = '~/src'\nguard = 'off'\nmcp = 'none'\nenv = 'strict'\nauth = 'login'\nenv_allow = ['U']",
+		"guard = 'audit'\nmcp = 'forbid'\nenv = 'inherit'\nenv_allow = ['P']")
+	for k, v := range map[string]string{"GUARD": "block", "MCP": "inherit", "AUTH": "", "ENV_ALLOW": "V, U,", "KEEP": "a,b\nc", "ALLOW_READ": "/a:b", "SKIP_PREFLIGHT": "1", "TRUSTED": "/"} {
+		s.env["AGENTRUN_"+k] = v
+	}
+	c := s.load(Flag{"guard", []string{"off", "strict"}}, Flag{"env_allow", []string{"F,G"}}, Flag{Key: "sandbox"}, Flag{"skip_preflight", []string{"false"}})
+	equal(t, []string{c.Guard, c.MCP, c.EnvMode, c.Auth, c.Sandbox}, []string{"strict", "inherit", "inherit", "login", "on"})
+	equal(t, [][]string{c.EnvAllow, c.Keep, c.AllowRead, c.Trusted}, [][]string{{"U", "P", "V", "F", "G"}, {"a,b", "c"}, {"/a", s.dir + "/b"}, {s.home + "/src"}})
+	equal(t, c.SkipPreflight, false)
+}
+
+func TestSameNameInBothFiles(t *testing.T) {
+	s := newSite(t, "hook = [{name = 'h', command = ['u']}]\nci = [{name = 'c', command = 'u'}]", "hook = [{name = 'h', command = ['p']}]\nci = [{name = 'c', command = 'p'}]")
+	c := s.load()
+	equal(t, c.Hooks, []Hook{{"h", []string{"u"}, nil, 5 * time.Second, "deny", "agentrun", false, filepath.Dir(s.user)}})
+	equal(t, []any{c.Checks, c.Ignored}, []any{[]Check{{Name: "c", Command: "u"}}, []string{"hook", "ci.c"}})
+	c = s.trust()
+	equal(t, []any{c.Checks, c.Hooks[0].Name, c.Hooks[1].Name}, []any{[]Check{{Name: "c", Command: "p", Project: true}}, "h", "h (project)"})
+}
+
+func TestTrust(t *testing.T) {
+	s := newSite(t, "", "guard = 'off'")
+	seen := s.load()
+	s.write(s.project, "guard = 'audit'")
+	s.must(Trust(s.state, seen))
+	equal(t, s.load().ProjectTrusted, false)
+	equal(t, s.trust().Guard, "audit")
+
+	s.write(s.dir+"/"+ProjectFileName, "guard = 'audit'")
+	equal(t, s.load().ProjectTrusted, false)
+	s.must(os.RemoveAll(s.dir))
+	for range 2 {
+		s.must(Revoke(s.state, s.load()))
+		equal(t, s.load().Guard, "block")
+	}
+	s.write(trustPath(s.state, s.trust()), "{")
+	equal(t, s.load().ProjectTrusted, false)
+}
+
+func TestTrustedFoldersArePhysical(t *testing.T) {
+	s := newSite(t, "trusted = ['~/link', '~/sr']", "")
+	equal(t, s.load().ProjectTrusted, false)
+	s.must(os.Symlink("src", s.home+"/link"))
+	equal(t, s.load().TrustedBy, s.home+"/link")
+	s.write(s.home+"/stranger/"+ProjectFileName, "")
+	s.dir = s.home + "/src/out"
+	s.must(os.Symlink("../stranger", s.dir))
+	equal(t, s.load().ProjectTrusted, false)
+}
+
+func mistakes(t testing.TB, err error) (list []string) {
+	t.Helper()
+	all, ok := errors.AsType[*multierror.Error](err)
+	if !ok {
+		t.Fatalf("got %v", err)
+	}
+	for _, err := range all.Errors {
+		e, _ := errors.AsType[*Error](err)
+		if e.Fix == "" || strings.ContainsAny(e.Message+e.Fix, "\x1b\n") {
+			t.Errorf("no fix, or not printable: %#v", e)
+		}
+		list = append(list, e.Error()+" | "+e.Fix)
+	}
+	return list
+}
+
+func TestMistakes(t *testing.T) {
+	const hook = "[[hook]]\nname = 'a'\ncommand = ['b']\n"
+	for text, want := range map[string]string{
+		"\n  guardd = 'off'":                `:2:3: unknown key "guardd"; the nearest known key is "guard"`,
+		"\ufeff#\r\nenv-allow = []":         `:2:1: unknown key "env-allow"; the nearest known key is "env_allow"`,
+		"[[hooks]]\nname = 'a'":             `nearest known key is "hook"`,
+		`"\u001b" = 1`:                      `unknown key "\x1b"`,
+		"sandbox.net = 'open'":              `unknown key "sandbox.net"`,
+		"guard = 'of'":                      `:1:9: guard: "of" is not a choice | use off, audit, block or strict`,
+		"guard = ['off']":                   "expected a string, found a list",
+		"[sandbox]\nnet = 'open'":           "found a table",
+		"keep = ['é', 2]":                   ":1:14: keep: expected a string, found a number",
+		"keep = ['*.py']":                   "not a glob",
+		"keep = ['']":                       "is empty",
+		"env_allow = ['A=hunter2']":         `env_allow: "A" is given with a value | export`,
+		"allow_port = [65536]":              "not a port",
+		"allow_read = ['$HOME/x']":          "not expanded",
+		"timeout = -1":                      "not a duration",
+		"timeout = 00:05:00":                "found a date or time",
+		"max_memory = '1,5GB'":              "not a size",
+		"mcp = 'none'\nmcp = 'none'":        `:2:1: "mcp" is given twice`,
+		"#\nguard = off":                    ":2:9: not valid TOML",
+		"guard = “off”":                     "straight quotes",
+		"guard = '":                         "not valid TOML",
+		"\xff\xfeg\x00":                     "UTF-16",
+		"#\n# caf\xe9":                      ":2:6: the file is not UTF-8",
+		strings.Repeat("#", maxFile+1):      "larger than 256 KiB",
+		"[hook]\nname = 'a'":                "double brackets",
+		"[[ci]]\ncommand = 'x'":             ":1:3: this [[ci]] has no name",
+		"[[ci]]\nname = 'x'\ncommand = ' '": "command: the value is empty",
+		"[[hook]]\nname='a'\ncommand='b c'": "list of strings",
+		hook + hook:                         `:5:8: a second [[hook]] is named "a"`,
+		hook + "guard = 'off'":              "move the line above",
+		hook + "tool = 'Bash'":              `nearest known key is "tools"`,
+		hook + "timeout = 0":                "cannot be zero",
+		hook + "on_failure = 'x'":           "use deny or allow",
+	} {
+		_, err := newSite(t, "", text).try()
+		if got := mistakes(t, err); len(got) != 1 || !strings.Contains(got[0], want) {
+			t.Errorf("%.50q: got %q, want %q", text, got, want)
+		}
+	}
+}
+
+func TestMistakesComeTogether(t *testing.T) {
+	s := newSite(t, "x = 1\nnet = 2\nnet = 3", "")
+	s.must(os.Remove(s.project))
+	s.must(syscall.Mkfifo(s.project, 0o600))
+	s.env["AGENTRUN_TIMEOUT"] = "soon"
+	_, err := s.try(Flag{Key: "max_output"})
+	want := []string{s.user + ":1:", s.user + ":2:", s.user + ":3:", s.project + ": this is not a regular file", "AGENTRUN_TIMEOUT: ", "--max-output: "}
+	if got := mistakes(t, err); !slices.EqualFunc(got, want, strings.HasPrefix) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestUnits(t *testing.T) {
+	for text, want := range map[string]int64{"0": 0, "010": 10, "5MB": 5e6, "1GiB": 1 << 30, "512m": 512 << 20, " 1.5 gib": 3 << 29, "4.1MB": 41e5, "7B": 7} {
+		if got, err := ParseSize(text); got != want || err != nil {
+			t.Errorf("ParseSize(%q) = %d, %v", text, got, err)
+		}
+	}
+	for _, text := range []string{"", "MB", "-1", "1.000", "1e3", "1.2.3k", "5 apples", "9999999TiB"} {
+		if got, err := ParseSize(text); err == nil {
+			t.Errorf("ParseSize(%q) = %d", text, got)
+		}
+	}
+	for n, want := range map[int64]string{0: "0 B", 999: "999 B", 5e6: "5 MB", 1 << 30: "1 GiB", 3 << 29: "1.5 GiB", 1234567: "1.2 MiB"} {
+		equal(t, FormatSize(n), want)
+	}
+	for text, want := range map[string]time.Duration{"0": 0, "1.5": 1500 * time.Millisecond, "1h30m": 90 * time.Minute, "": -1, "2d": -1, "-1s": -1} {
+		if got, err := ParseDuration(text); (err != nil) != (want < 0) || err == nil && got != want {
+			t.Errorf("ParseDuration(%q) = %v, %v", text, got, err)
+		}
+	}
+}
+
+func TestEveryKeyIsDocumented(t *testing.T) {
+	page, err := os.ReadFile("../../docs/configuration.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, k := range Keys {
+		if !strings.Contains(string(page), "| `"+k.Name+"` |") || !strings.Contains(full(t), "\n"+k.Name+" = ") {
+			t.Errorf("%s is missing from the manual or from full.toml", k.Name)
+		}
+	}
+}
+
+func FuzzUntrustedProject(f *testing.F) {
+	f.Add(full(f))
+	f.Add("hook = [{name = 'h', command = ['p']}]\n[a.b]\nmax_memory = '1.5g'")
+	f.Fuzz(func(t *testing.T, text string) {
+		c := defaults()
+		l := &loader{getenv: func(string) string { return "/h" }, config: &c}
+		if l.loadFile("/p/f", []byte(text), true); len(l.errs) > 0 {
+			mistakes(t, l.err())
+		}
+		granted := slices.Concat(c.EnvAllow, c.AllowRead, c.AllowWrite, c.AllowHost, c.Keep, c.SkipChecks, c.Trusted)
+		if len(granted)+len(c.Hooks)+len(c.AllowPort) > 0 || c.Guard == "off" || c.Guard == "audit" || c.Sandbox != "off" || c.EnvMode == "inherit" || c.SkipPreflight {
+			t.Errorf("loosened: %+v", c)
+		}
+	})
+}
+
+func BenchmarkLoad(b *testing.B) {
+	s := newSite(b, "guard = 'strict'", full(b))
+	for b.Loop() {
+		s.load()
+	}
+}
