@@ -32,9 +32,6 @@ type Runner struct {
 	// Refusal, if not empty, says why the checks may not run and how to allow
 	// them. Every run then ends in Unconfirmed, with this message.
 	Refusal string `json:"refusal,omitempty"`
-
-	// Redact, if not nil, filters whole lines on their way to the log.
-	Redact func(string) string `json:"-"`
 }
 
 // Event says that a check has started or has its result.

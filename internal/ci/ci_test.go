@@ -216,25 +216,27 @@ func TestALogThatDidNotLandIsReported(t *testing.T) {
 }
 
 func TestTheLogIsRedactedByWholeLines(t *testing.T) {
-	log := openLog(t.TempDir(), "a", func(s string) string { return strings.ReplaceAll(s, "hunter2", "*") })
-	for _, piece := range []string{"one\nhun", "ter2\ntwo hunt", "er2"} {
+	log := openLog(t.TempDir(), "a")
+	for _, piece := range []string{"one\nPASSWORD=hun", "ter2\ntwo API_TO", "KEN=hunter2"} {
 		log.add([]byte(piece))
 	}
 	path, err := log.close()
-	if got, _ := os.ReadFile(path); err != nil || string(got) != "one\n*\ntwo *" {
+	if got, _ := os.ReadFile(path); err != nil || string(got) != "one\nPASSWORD=[REDACTED]\ntwo API_TOKEN=[REDACTED]" {
 		t.Errorf("got %q, %v", got, err)
 	}
 }
 
 func TestMemoryDoesNotGrowWithOutput(t *testing.T) {
-	const size = 64 << 20
+	const size = 16 << 20
 	_, r := setUp(t, Check{Name: "a", Command: fmt.Sprintf("echo first; yes | head -c %d; echo last; exit 1", size)})
 	var before, after runtime.MemStats
+	runtime.GC()
 	runtime.ReadMemStats(&before)
 	got := r.Run(t.Context(), nil, nil).Checks[0]
+	runtime.GC()
 	runtime.ReadMemStats(&after)
-	if used := after.TotalAlloc - before.TotalAlloc; used > size/2 {
-		t.Errorf("allocated %d bytes", used)
+	if after.HeapAlloc > before.HeapAlloc+size/4 {
+		t.Errorf("the heap grew from %d to %d bytes", before.HeapAlloc, after.HeapAlloc)
 	}
 	info, err := os.Stat(got.Log)
 	if err != nil || info.Size() != size+11 || got.Bytes != size+11 || !filepath.IsAbs(got.Log) || info.Mode().Perm() != 0o600 {

@@ -25,7 +25,10 @@ var tagStart = sync.OnceValue(func() *regexp.Regexp {
 // clean makes output plain text that cannot open or close the wrapper. The tags
 // are looked for last, since each removal may bring one together.
 func clean(raw string) string {
-	text := strings.ReplaceAll(escapes().ReplaceAllString(raw, ""), "\r\n", "\n")
+	if strings.Contains(raw, "\x1b") || strings.Contains(raw, "\xc2") {
+		raw = escapes().ReplaceAllString(raw, "")
+	}
+	text := strings.ReplaceAll(raw, "\r\n", "\n")
 	text = strings.Map(func(r rune) rune {
 		switch {
 		case r == '\n', r == '\r', r == '\u2028', r == '\u2029':

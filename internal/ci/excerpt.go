@@ -53,7 +53,7 @@ func (e *ends) excerpt(room int) (text string, omitted int64) {
 // longest finds a long piece, of at most n bytes, that costs at most room once
 // it is clean. It returns the clean text and the piece's length.
 func longest(n, room int, piece func(n int) string) (text string, length int) {
-	for low, high := 1, n; low <= high; {
+	for low, high := 1, n; high-low >= room/256; {
 		mid := (low + high) / 2
 		raw := piece(mid)
 		if cleaned := clean(raw); cost(cleaned) <= room {

@@ -24,7 +24,7 @@ func (r Runner) execute(ctx context.Context, check Check) Result {
 		result.Cause = "interrupted before it started"
 		return result
 	}
-	log := openLog(r.LogDir, check.Name, r.Redact)
+	log := openLog(r.LogDir, check.Name)
 	result.output = &ends{}
 	began := time.Now()
 	err := r.runCommand(ctx, check, both{result.output, log})

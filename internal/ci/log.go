@@ -8,22 +8,23 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/agentrun/agentrun/internal/redact"
 )
 
 // maxLine is the longest line that is redacted in one piece.
 const maxLine = 1 << 20
 
-// logFile is a check's whole output. After its first error it drops the rest.
+// logFile is a check's whole output, with its secrets masked. After its first error it drops the rest.
 type logFile struct {
 	file    *os.File
-	redact  func(string) string
 	partial []byte // a line that has not ended yet
 	written int64
 	err     error
 }
 
-func openLog(dir, name string, redact func(string) string) *logFile {
-	l := &logFile{redact: redact}
+func openLog(dir, name string) *logFile {
+	l := &logFile{}
 	stem := strings.Map(func(r rune) rune {
 		if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '-' {
 			return r
@@ -40,8 +41,7 @@ func openLog(dir, name string, redact func(string) string) *logFile {
 }
 
 func (l *logFile) add(p []byte) {
-	if l.redact == nil || l.err != nil {
-		l.write(p)
+	if l.err != nil {
 		return
 	}
 	lines := bytes.LastIndexByte(p, '\n') + 1
@@ -53,17 +53,10 @@ func (l *logFile) add(p []byte) {
 }
 
 func (l *logFile) flush() {
-	if len(l.partial) > 0 {
-		l.write([]byte(l.redact(string(l.partial))))
-		l.partial = l.partial[:0]
-	}
-}
-
-func (l *logFile) write(p []byte) {
-	if l.err == nil {
+	if l.err == nil && len(l.partial) > 0 {
 		var n int
-		n, l.err = l.file.Write(p)
-		l.written += int64(n)
+		n, l.err = l.file.WriteString(redact.String(string(l.partial)))
+		l.written, l.partial = l.written+int64(n), l.partial[:0]
 	}
 }
 

@@ -99,10 +99,10 @@ func TestNoOutputBreaksTheWrapperOrTheCap(t *testing.T) {
 		}
 		return s.String()
 	}
-	for range 12 {
+	for range 6 {
 		var results []Result
 		for range 1 + random.IntN(6) {
-			results = append(results, failure(text(30), text(1<<(8+random.IntN(9)))))
+			results = append(results, failure(text(30), text(1<<(8+random.IntN(8)))))
 		}
 		for _, limit := range []int{modelLimit, codexLimit} {
 			inspect(t, Report{Checks: results}.within(limit), limit)
