@@ -213,6 +213,7 @@ func TestMistakes(t *testing.T) {
 		"mcp = 'none'\nmcp = 'none'":        `:2:1: "mcp" is given twice`,
 		"#\nguard = off":                    ":2:9: not valid TOML",
 		"guard = “off”":                     "straight quotes",
+		"guard =\u00a0'off'":                ":1:8: not valid TOML: unexpected character U+00A0",
 		"guard = '":                         "not valid TOML",
 		"\xff\xfeg\x00":                     "UTF-16",
 		"#\n# caf\xe9":                      ":2:6: the file is not UTF-8",

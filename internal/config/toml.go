@@ -111,7 +111,12 @@ func (l *loader) parse(path string, data []byte) []field {
 			// The highlight is a slice of data, so their capacities end together.
 			offset = min(max(0, cap(data)-cap(syntax.Highlight)), len(data))
 		}
-		l.fail(d.place(offset), "not valid TOML: "+err.Error(), `write key = "text", in straight quotes; put text with a backslash in 'single quotes'`)
+		cause := err.Error()
+		if r, n := utf8.DecodeRune(data[offset:]); n > 1 {
+			// The parser names only the first byte of a pasted quote or no-break space.
+			cause = fmt.Sprintf("unexpected character %#U", r)
+		}
+		l.fail(d.place(offset), "not valid TOML: "+cause, `write key = "text", in straight quotes; put text with a backslash in 'single quotes'`)
 		return nil
 	}
 	return root.fields
