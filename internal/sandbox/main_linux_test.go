@@ -16,6 +16,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agentrun/agentrun/internal/proctree"
+	"github.com/agentrun/agentrun/internal/shield"
 	"github.com/agentrun/agentrun/internal/testbed"
 )
 
@@ -58,8 +60,19 @@ func monitor(request string, argv []string) int {
 		panic(err)
 	}
 	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(req.Env, plan.SetEnv...), os.Stdout, os.Stderr
-	if err := box.Run(cmd, cmd.Run); cmd.ProcessState == nil {
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	cmd.Args, cmd.Env = box.Wrap(cmd.Path, cmd.Args, append(req.Env, plan.SetEnv...))
+	cmd.Path = Self
+	// Everything is protected and nothing refused, to show what the rule would forbid.
+	policy := shield.Policy{Connect: box.Connect(), Protected: func(int) bool { return true }, Refuse: func(a shield.Attempt) bool {
+		fmt.Fprintln(os.Stderr, "shield:", a.Signal, proctree.Argv(a.Sender), proctree.Argv(a.Targets[0]))
+		return false
+	}}
+	run := func() { err = cmd.Run() }
+	if errors.Is(shield.Run(policy, run), shield.ErrNested) {
+		run()
+	}
+	if cmd.ProcessState == nil {
 		panic(err)
 	}
 	return cmd.ProcessState.ExitCode()

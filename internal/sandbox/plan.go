@@ -52,6 +52,11 @@ func Decide(req Request, kernel Kernel, files Files) Plan {
 	p.noteClosedLinks()
 
 	p.plan.SetEnv = []string{"TMPDIR=" + req.Temp, "TMP=" + req.Temp, "TEMP=" + req.Temp}
+	if p.getenv("SHLVL") == "" {
+		// A first-level bash with a socket for input reads ~/.bashrc, which is
+		// closed, and would say so in every tool's output.
+		p.plan.SetEnv = append(p.plan.SetEnv, "SHLVL=1")
+	}
 	p.plan.DropEnv = []string{"SSH_AUTH_SOCK", "SSH_AGENT_PID", "GPG_AGENT_INFO", "DBUS_SESSION_BUS_ADDRESS"}
 	p.plan.Policy.Landlock = min(kernel.Landlock, abiUnix)
 	p.judgeKernel(kernel)

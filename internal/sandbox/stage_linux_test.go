@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/agentrun/agentrun/internal/model"
+	"github.com/agentrun/agentrun/internal/proctree"
 	"github.com/agentrun/agentrun/internal/testbed"
 	"github.com/agentrun/agentrun/internal/testbed/container"
 )
@@ -247,6 +248,7 @@ func TestRealAgents(t *testing.T) {
 			model.Text("finished"),
 		)))
 		s.Write("~/.ssh/id", "made up")
+		s.Write("~/.bashrc", "export TOKEN=made-up\n")
 		s.AddMemory()
 		// Only the proxy can resolve this name.
 		endpoint := strings.Replace(s.Model.URL, "127.0.0.1", "model.test", 1)
@@ -260,7 +262,7 @@ func TestRealAgents(t *testing.T) {
 		s.Request.StateDirs = []string{s.Path("~/." + agent.Name)}
 		s.Request.StateFiles = []string{s.Path(testbed.ClaudeConfig)}
 		got := run(s, s.argv(s.Headless("do the sums")...))
-		if got.Code != 0 || got.Stdout != "finished\n" || s.Read("answer") != "42\n" {
+		if got.Code != 0 || got.Stdout != "finished\n" || s.Read("answer") != "42\n" || strings.Contains(got.Stderr, "shield:") {
 			t.Fatal(got)
 		}
 		last := s.Model.Last()
@@ -268,6 +270,9 @@ func TestRealAgents(t *testing.T) {
 			if !strings.Contains(last.Result(0), want) {
 				t.Errorf("no %q in %q", want, last.Result(0))
 			}
+		}
+		if strings.Contains(last.Result(0), ".bashrc") {
+			t.Errorf("the shell complains: %q", last.Result(0))
 		}
 		if !strings.Contains(last.Result(1), "relations") {
 			t.Errorf("the MCP server answered %q", last.Result(1))
@@ -283,6 +288,45 @@ func TestRealAgents(t *testing.T) {
 			})
 		})
 	})
+}
+
+func TestFullScreenAgents(t *testing.T) {
+	testbed.Each(t, testbed.Newest, func(t *testing.T, agent testbed.Agent) {
+		s := newSession(t, testbed.New(t, agent, model.Steps(model.Shell("echo $((6*7)) > answer"), model.Text("all is well"))))
+		s.Request.Net, s.Request.Endpoints = NetAllowlist, []string{s.Model.URL}
+		s.Request.StateDirs, s.Request.StateFiles = []string{s.Path("~/." + agent.Name)}, []string{s.Path(testbed.ClaudeConfig)}
+		argv := append([]string{agent.Name}, s.Permit()...)
+		if agent == testbed.Codex {
+			argv = append(argv, "--no-daemon")
+		}
+		term := s.Terminal()
+		term.Line(s.Script("start", "exec "+testbed.Quote(s.argv(argv...)...)))
+		term.WaitFor(s.Ready())
+		term.Submit("multiply")
+		term.WaitFor("all is well")
+		if got := s.Read("answer"); got != "42\n" {
+			t.Errorf("the tool wrote %q", got)
+		}
+	})
+}
+
+// A hook has a filter and a broker of its own.
+func TestRunBrokersAHook(t *testing.T) {
+	s := plainSession(t)
+	open := service(t, "tcp", "127.0.0.1:0")
+	other := service(t, "tcp", fmt.Sprint("127.0.0.2:", portOf(open)))
+	s.Request.Net, s.Request.AllowPorts = NetAllowlist, []int{portOf(open)}
+	box, _ := Open(Decide(s.Request, Probe(), Disk()).Policy, nil)
+	defer box.Close()
+	for target, want := range map[string]string{open: "", other: "dial tcp " + other + ": connect: permission denied\n"} {
+		var out strings.Builder
+		cmd := s.Command(s.self, "try", "tcp", target)
+		cmd.Stdout = &out
+		err := box.Run(cmd, func() error { return proctree.Run(t.Context(), cmd, 0) })
+		if out.String() != want || (err == nil) != (want == "") {
+			t.Errorf("%s: %v, %q", target, err, &out)
+		}
+	}
 }
 
 // Docker's profile keeps the broker from the sender's socket, so it swaps in its own.
