@@ -1,0 +1,313 @@
+package extract
+
+import (
+	"cmp"
+	"encoding/json"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+)
+
+type claude struct{}
+
+func (claude) Priced() bool { return true }
+
+func (claude) Plan(s Setup) Plan {
+	p := Plan{
+		Args: []string{"-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose", "--no-session-persistence"},
+		// Attachments are how @/some/path in a document would send that file.
+		SetEnv: []string{"CLAUDE_CODE_DISABLE_ATTACHMENTS=1", "CLAUDE_CODE_MAX_RETRIES=0", "CLAUDE_CODE_DISABLE_AUTO_MEMORY=1"},
+		Warm:   !s.Tools && !s.Fresh,
+	}
+	form := adapt(s.Schema, false)
+	p.Restore = form.restore
+	if !s.Tools {
+		// Unlike --bare, --safe-mode keeps the login. With one turn, claude
+		// neither nags for the schema's tool nor pays for a remark after it.
+		p.Args = append(p.Args, "--safe-mode", "--strict-mcp-config", "--tools", "", "--max-turns", "1")
+		p.SetEnv = append(p.SetEnv, "MAX_STRUCTURED_OUTPUT_RETRIES=1")
+		system := instructions
+		if form.native != nil {
+			system += " Give the result by calling " + structuredTool + "."
+		}
+		if !hasFlag(s.Args, "--system-prompt", "--system-prompt-file") {
+			p.Args = append(p.Args, "--system-prompt", system)
+		}
+	}
+	if form.native != nil {
+		p.Args = append(p.Args, "--json-schema", string(form.native))
+	}
+	if s.Model != "" {
+		p.Args = append(p.Args, "--model="+s.Model)
+	}
+	p.Args = append(p.Args, s.Args...)
+	if p.Warm && hasFlag(s.Args, "--disable-slash-commands") {
+		p.Warm, p.Notes = false, []string{"with --disable-slash-commands claude cannot clear its context, so each item gets a process of its own"}
+	}
+	p.Attach = func(c Conn) Session { return &claudeSession{wire: newWire(c), suffix: form.suffix} }
+	return p
+}
+
+func hasFlag(args []string, names ...string) bool {
+	for _, arg := range args {
+		for _, name := range names {
+			if arg == name || strings.HasPrefix(arg, name+"=") {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// structuredTool is the tool through which claude takes an answer to a schema.
+const structuredTool = "StructuredOutput"
+
+type claudeSession struct {
+	wire
+	suffix string
+	used   bool   // the conversation holds a prompt
+	id     string // of that conversation
+	// Older claude keeps its totals across conversations.
+	spent   float64
+	counted Usage
+}
+
+type claudeEvent struct {
+	Type      string `json:"type"`
+	Subtype   string `json:"subtype"`
+	SessionID string `json:"session_id"`
+	Parent    string `json:"parent_tool_use_id"`
+	TaskID    string `json:"task_id"`
+	Error     string `json:"error"`
+	Synthetic bool   `json:"isSynthetic"`
+	Message   struct {
+		ID      string `json:"id"`
+		Model   string `json:"model"`
+		Content []struct {
+			Type  string          `json:"type"`
+			Text  string          `json:"text"`
+			Name  string          `json:"name"`
+			Input json.RawMessage `json:"input"`
+		} `json:"content"`
+	} `json:"message"`
+	Limit struct {
+		Status   string `json:"status"`
+		ResetsAt int64  `json:"resetsAt"`
+	} `json:"rate_limit_info"`
+
+	IsError    bool            `json:"is_error"`
+	Status     int             `json:"api_error_status"`
+	StopReason string          `json:"stop_reason"`
+	Result     string          `json:"result"`
+	Structured json.RawMessage `json:"structured_output"`
+	Errors     []string        `json:"errors"`
+	Cost       float64         `json:"total_cost_usd"`
+	Usage      struct {
+		Input      int64 `json:"input_tokens"`
+		Output     int64 `json:"output_tokens"`
+		CacheRead  int64 `json:"cache_read_input_tokens"`
+		CacheWrite int64 `json:"cache_creation_input_tokens"`
+	} `json:"usage"`
+	Models map[string]struct {
+		Input      int64 `json:"inputTokens"`
+		Output     int64 `json:"outputTokens"`
+		CacheRead  int64 `json:"cacheReadInputTokens"`
+		CacheWrite int64 `json:"cacheCreationInputTokens"`
+	} `json:"modelUsage"`
+}
+
+func (s *claudeSession) say(text string) error {
+	type message struct {
+		Role    string `json:"role"`
+		Content string `json:"content"`
+	}
+	return s.send(struct {
+		Type    string  `json:"type"`
+		Message message `json:"message"`
+	}{"user", message{"user", text}})
+}
+
+func (s *claudeSession) Reset() error {
+	if !s.used {
+		return nil
+	}
+	if err := s.say("/clear"); err != nil {
+		return err
+	}
+	for {
+		var e claudeEvent
+		if err := s.next(&e); err != nil {
+			return err
+		}
+		if e.Type != "result" {
+			continue
+		}
+		// A /clear that was not carried out reports success too.
+		if e.IsError || s.id == "" || e.SessionID == "" || e.SessionID == s.id {
+			return ErrNotIsolated
+		}
+		s.used, s.spent, s.counted = false, e.Cost, e.total()
+		return nil
+	}
+}
+
+// total adds up the tokens of all models. Unlike usage, it counts subagents and
+// the requests of a turn that ended in an error.
+func (e *claudeEvent) total() (u Usage) {
+	for _, m := range e.Models {
+		u = Usage{u.Input + m.Input, u.Output + m.Output, u.CacheRead + m.CacheRead, u.CacheWrite + m.CacheWrite}
+	}
+	return u
+}
+
+func (s *claudeSession) Ask(prompt string) (Reply, error) {
+	// A message that starts with a sign such as / or ! can be a command.
+	if first, _ := utf8.DecodeRuneInString(prompt); !unicode.IsLetter(first) && !unicode.IsDigit(first) {
+		prompt = "Task:\n" + prompt
+	}
+	s.used = true
+	if err := s.say(prompt + s.suffix); err != nil {
+		return Reply{}, err
+	}
+	if s.Once {
+		s.In.Close()
+	}
+	var turn claudeTurn
+	var verdict *Reply
+	tasks := map[string]bool{}
+	for {
+		var e claudeEvent
+		if err := s.next(&e); err != nil {
+			if verdict != nil && err != ErrCut {
+				return *verdict, nil
+			}
+			return Reply{Text: turn.text.String()}, err
+		}
+		switch {
+		case e.Type == "result":
+			reply := turn.judge(&e)
+			reply.Usage, reply.Cost, s.id = Usage(e.Usage), max(0, e.Cost-s.spent), e.SessionID
+			if all, old := e.total(), s.counted; all != (Usage{}) {
+				reply.Usage = Usage{all.Input - old.Input, all.Output - old.Output, all.CacheRead - old.CacheRead, all.CacheWrite - old.CacheWrite}
+			}
+			if !s.Once {
+				return reply, nil
+			}
+			// Work in the background leads to another turn, and another result.
+			verdict, turn = &reply, claudeTurn{}
+			s.Settled(len(tasks) == 0)
+		case e.Subtype == "task_started":
+			tasks[e.TaskID] = true
+		case e.Subtype == "task_notification":
+			delete(tasks, e.TaskID)
+		case e.Parent == "":
+			if verdict != nil && (e.Type == "assistant" || e.Subtype == "init") {
+				verdict = nil
+				s.Settled(false)
+			}
+			turn.note(&e)
+		}
+	}
+}
+
+// claudeTurn gathers the events that come before a result.
+type claudeTurn struct {
+	text     strings.Builder // since the last tool call
+	message  string          // the id of the message that text ends in
+	pieces   bool            // text spans messages: the model was cut off and told to go on
+	declined bool            // the same, after a refusal
+	hooked   bool            // a Stop hook has asked for another answer
+	call     json.RawMessage // the input of the schema's tool
+	problem  string          // claude's name for an API error
+	until    time.Time
+}
+
+func (t *claudeTurn) note(e *claudeEvent) {
+	switch {
+	case e.Type == "rate_limit_event" && e.Limit.Status == "rejected" && e.Limit.ResetsAt > 0:
+		t.until = time.Unix(e.Limit.ResetsAt, 0)
+	case e.Type == "user" && e.Synthetic && len(e.Message.Content) > 0:
+		said := e.Message.Content[0].Text
+		t.declined = t.declined || strings.HasPrefix(said, "Your response above was stopped")
+		if strings.HasPrefix(said, "Stop hook feedback") {
+			t.hooked = true
+		}
+	case e.Type != "assistant":
+	case e.Error != "" || e.Message.Model == "<synthetic>":
+		t.problem = e.Error
+	default:
+		for _, block := range e.Message.Content {
+			switch block.Type {
+			case "text":
+				if t.hooked { // the answer before a hook's feedback was whole, and is replaced
+					t.text.Reset()
+				}
+				t.pieces = t.text.Len() > 0 && (t.pieces || t.message != e.Message.ID)
+				t.message, t.hooked = e.Message.ID, false
+				t.text.WriteString(block.Text)
+			case "tool_use":
+				t.text.Reset()
+				t.pieces, t.declined = false, false
+				if block.Name == structuredTool {
+					t.call = block.Input
+				}
+			}
+		}
+	}
+}
+
+// judge gives the verdict. Whether the answer suits the schema is not claude's to say.
+func (t *claudeTurn) judge(e *claudeEvent) Reply {
+	reply := Reply{Text: t.text.String()}
+	if len(e.Structured) > 0 && string(e.Structured) != "null" {
+		t.call = e.Structured
+	}
+	if t.call != nil {
+		reply.Text = string(t.call)
+	}
+	fail := func(class Class, message string) Reply {
+		reply.Failure = &Failure{Class: class, Message: message, Until: t.until}
+		return reply
+	}
+	message := cmp.Or(e.Result, strings.Join(e.Errors, "; "), e.Subtype)
+	// These two are how a turn ends under the limits that Plan sets.
+	limited := e.Subtype == "error_max_structured_output_retries" ||
+		e.Subtype == "error_max_turns" && (t.call != nil || e.StopReason != "tool_use")
+	switch {
+	case e.StopReason == "refusal" || t.declined:
+		return fail(Refused, "the model declined to answer")
+	case e.StopReason == "max_tokens" || e.StopReason == "model_context_window_exceeded" || t.problem == "max_output_tokens":
+		return fail(Truncated, "the answer reached the model's output limit")
+	case limited:
+		reply.ExitCode = 1
+	case e.Subtype == "error_max_turns" || e.Subtype == "error_max_budget_usd":
+		return fail(Truncated, message)
+	case e.Subtype != "success":
+		return fail(Crashed, message)
+	case e.IsError || t.problem != "":
+		return fail(t.classify(e.Status, message), message)
+	}
+	switch {
+	case t.call != nil:
+	case t.pieces:
+		return fail(Truncated, "the answer was cut off, and came in pieces")
+	case e.StopReason == "" && reply.Text != "":
+		return fail(Truncated, "the stream ended before the answer did")
+	case reply.Text == "" && !e.IsError:
+		reply.Text = e.Result
+	}
+	return reply
+}
+
+func (t *claudeTurn) classify(status int, message string) Class {
+	switch {
+	case t.problem == "authentication_failed" || t.problem == "billing_error" || mentions(message, "please run /login", "invalid api key"):
+		return Auth
+	case status < 500 && t.problem == "rate_limit", status == 0 && mentions(message, "(429)", "rate limit", "usage limit"):
+		return RateLimited
+	case status == 0 && mentions(message, "empty or malformed response", "failed to parse json", "stream ended", "incomplete"):
+		return Truncated
+	}
+	return byStatus(status, message)
+}
