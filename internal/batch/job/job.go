@@ -1,0 +1,114 @@
+// Package job describes work on items, in values that survive encoding as JSON.
+// It holds no credential, and nothing that belongs to one machine.
+package job
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"path/filepath"
+	"time"
+
+	"github.com/agentrun/agentrun/internal/batch/results"
+)
+
+// Job is what all the items of a batch share.
+type Job struct {
+	Agent       string          `json:"agent"` // "claude", "codex" or the path of either
+	Model       string          `json:"model,omitempty"`
+	Args        []string        `json:"args,omitempty"`
+	Schema      json.RawMessage `json:"schema,omitempty"`
+	Tools       bool            `json:"tools,omitempty"`
+	Fresh       bool            `json:"fresh,omitempty"`
+	Retries     int             `json:"retries"`
+	ItemTimeout time.Duration   `json:"item_timeout"` // for one attempt; 0 is none
+}
+
+// Keys returns the function that gives an item its identity: a digest of its
+// rendered prompt, which holds its content, and of all else that decides the
+// answer. Rows store it, so a change here makes every user pay again.
+func (j Job) Keys() func(prompt string) string {
+	// The same schema has one spelling, however it was indented or has travelled.
+	var compact, schema bytes.Buffer
+	_ = json.Compact(&compact, j.Schema)
+	json.HTMLEscape(&schema, compact.Bytes())
+	shared := sha256.New()
+	for _, part := range append([]string{filepath.Base(j.Agent), j.Model, schema.String(), fmt.Sprint(j.Tools)}, j.Args...) {
+		fmt.Fprintf(shared, "%d:%s", len(part), part)
+	}
+	prefix := shared.Sum(nil)
+	return func(prompt string) string {
+		h := sha256.New()
+		h.Write(prefix)
+		h.Write([]byte(prompt))
+		return hex.EncodeToString(h.Sum(nil)[:16])
+	}
+}
+
+// Task is one item, ready to run.
+type Task struct {
+	ID     string `json:"id"`
+	Key    string `json:"key"`
+	Prompt string `json:"prompt,omitempty"`
+	// Fault is set for an item that cannot be sent. [Task.Fail] gives its row.
+	Fault *results.Error `json:"fault,omitempty"`
+	// Tally is zero at first, and then that of the last Outcome.
+	Tally Tally `json:"tally,omitzero"`
+}
+
+// Tally is what an item's attempts so far have left.
+type Tally struct {
+	Attempts int           `json:"attempts"` // not counting those that met a rate limit
+	Usage    results.Usage `json:"usage"`
+	CostUSD  *float64      `json:"cost_usd,omitempty"`
+	Feedback string        `json:"feedback,omitempty"` // goes after the prompt
+}
+
+// Fail returns the row of a task that ends with this failure.
+func (t Task) Fail(failure results.Error) results.Row {
+	row := t.Row()
+	row.Status, row.Error = results.Failed, &failure
+	return row
+}
+
+// Row returns the task's row, as yet without a status.
+func (t Task) Row() results.Row {
+	return results.Row{V: 1, ID: t.ID, Key: t.Key, Attempts: t.Tally.Attempts, Usage: t.Tally.Usage, CostUSD: t.Tally.CostUSD}
+}
+
+// Outcome is the state of a task after an attempt. Unless it is final, run the
+// task again with this Tally; Row is then the one to write on giving up.
+type Outcome struct {
+	Row   results.Row `json:"row"`
+	Tally Tally       `json:"tally"`
+	// Limit is set when a rate or usage limit was met, which concerns every task.
+	Limit *Limit `json:"limit,omitempty"`
+	// Retry is set when the attempt failed and another is due, after Delay.
+	Retry bool          `json:"retry,omitempty"`
+	Delay time.Duration `json:"delay,omitempty"`
+}
+
+// Final reports whether Row is the item's result.
+func (o Outcome) Final() bool { return o.Limit == nil && !o.Retry }
+
+// Limit is a rate or usage limit.
+type Limit struct {
+	// Wait is 0 when the agent does not say; see [LimitBackoff].
+	Wait    time.Duration `json:"wait"`
+	Message string        `json:"message"`
+}
+
+// LimitBackoff is how long to pause at the nth limit in a row that names no wait.
+func LimitBackoff(n int) time.Duration { return backoff(n, 2*time.Second, 2*time.Minute) }
+
+// RetryBackoff is how long to wait after an item's nth passing fault.
+func RetryBackoff(n int) time.Duration { return backoff(n, time.Second, time.Minute) }
+
+// backoff doubles from first up to most, and takes off up to half at random.
+func backoff(n int, first, most time.Duration) time.Duration {
+	d := min(first<<min(max(n-1, 0), 20), most)
+	return d - rand.N(d/2)
+}

@@ -1,0 +1,209 @@
+// Package progress tells people how a batch is going: with a bar on a terminal,
+// and elsewhere with a plain line now and then.
+package progress
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+
+	"github.com/agentrun/agentrun/internal/batch/results"
+)
+
+const (
+	barEvery  = 200 * time.Millisecond
+	lineEvery = 15 * time.Second
+)
+
+// Totals is the account of a run.
+type Totals struct {
+	Items   int // in all
+	Earlier int // answered before this run
+	OK      int
+	Failed  map[results.Class]int
+	Usage   results.Usage
+	CostUSD *float64 // nil when the agent reports none
+	Elapsed time.Duration
+}
+
+// Failures returns the number of failed items.
+func (t Totals) Failures() (n int) {
+	for _, count := range t.Failed {
+		n += count
+	}
+	return n
+}
+
+// Left returns the number of items that have no row from this run, nor an answer from before.
+func (t Totals) Left() int { return max(0, t.Items-t.Earlier-t.OK-t.Failures()) }
+
+// Summary returns the lines for the end of a run.
+func (t Totals) Summary() []string {
+	counts := fmt.Sprintf("%d of %d ok", t.Earlier+t.OK, t.Items)
+	if t.Earlier > 0 {
+		counts += fmt.Sprintf(" (%d from earlier runs)", t.Earlier)
+	}
+	if t.Failures() > 0 {
+		var classes []string
+		for _, class := range slices.Sorted(maps.Keys(t.Failed)) {
+			classes = append(classes, fmt.Sprintf("%d %s", t.Failed[class], class))
+		}
+		counts += fmt.Sprintf(", %d failed (%s)", t.Failures(), strings.Join(classes, ", "))
+	}
+	if t.Left() > 0 {
+		counts += fmt.Sprintf(", %d not done", t.Left())
+	}
+	spent := fmt.Sprintf("this run: %d tokens (%d in, %d out)", t.Usage.Total(), t.Usage.Total()-t.Usage.Output, t.Usage.Output)
+	if t.CostUSD != nil {
+		spent += ", cost " + dollars(*t.CostUSD)
+	} else if t.Usage.Total() > 0 {
+		spent += ", cost not reported"
+	}
+	return []string{counts, spent + ", " + t.Elapsed.Round(100*time.Millisecond).String()}
+}
+
+func dollars(cost float64) string {
+	if cost < 1 {
+		return fmt.Sprintf("$%.4f", cost)
+	}
+	return fmt.Sprintf("$%.2f", cost)
+}
+
+// status is the run so far in one line. paused is what is left of a pause.
+func (t Totals) status(paused time.Duration) string {
+	parts := []string{fmt.Sprintf("%d/%d", t.Items-t.Left(), t.Items)}
+	if n := t.OK + t.Failures(); paused > 0 {
+		parts = append(parts, "paused for "+paused.Round(time.Second).String())
+	} else if n > 0 && t.Elapsed > 0 {
+		rate, unit := float64(n)/t.Elapsed.Seconds(), "s"
+		if rate < 1 {
+			rate, unit = rate*60, "min"
+		}
+		left := t.Elapsed / time.Duration(n) * time.Duration(t.Left())
+		parts = append(parts, fmt.Sprintf("%.1f/%s", rate, unit), left.Round(time.Second).String()+" left")
+	}
+	parts = append(parts, fmt.Sprintf("%d failed", t.Failures()))
+	if t.CostUSD != nil {
+		return strings.Join(append(parts, dollars(*t.CostUSD)), ", ")
+	}
+	return strings.Join(append(parts, fmt.Sprintf("%d tokens", t.Usage.Total())), ", ")
+}
+
+// Meter counts rows and shows the count. It is safe for concurrent use.
+type Meter struct {
+	say        func(line string)
+	start      time.Time
+	stop, done chan struct{}
+
+	mu     sync.Mutex
+	totals Totals
+	resume time.Time
+	bar    *progressbar.ProgressBar // nil unless on a terminal
+}
+
+// Start begins to show progress. The bar goes to w if that is a terminal; all
+// whole lines go to say.
+func Start(w io.Writer, say func(line string), items, earlier int) *Meter {
+	m := &Meter{say: say, start: time.Now(), stop: make(chan struct{}), done: make(chan struct{}),
+		totals: Totals{Items: items, Earlier: earlier, Failed: map[results.Class]int{}}}
+	every := lineEvery
+	if file, ok := w.(*os.File); ok && items > earlier && os.Getenv("TERM") != "dumb" {
+		// A line that wraps cannot be redrawn, so the bar takes what the text leaves.
+		const text = 68
+		if columns, _, err := term.GetSize(int(file.Fd())); err == nil && columns >= text+5 {
+			every = barEvery
+			// One more than there are items, since a full bar stops drawing.
+			m.bar = progressbar.NewOptions(items*scale+1, progressbar.OptionSetWriter(w), progressbar.OptionSetWidth(min(columns-text, 40)),
+				progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(false), progressbar.OptionShowDescriptionAtLineEnd())
+			m.show()
+		}
+	}
+	go func() {
+		defer close(m.done)
+		tick := time.NewTicker(every)
+		defer tick.Stop()
+		for {
+			select {
+			case <-tick.C:
+				m.show()
+			case <-m.stop:
+				return
+			}
+		}
+	}()
+	return m
+}
+
+// scale is the bar's steps for one item.
+const scale = 1000
+
+func (m *Meter) show() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.totals.Elapsed = time.Since(m.start)
+	status := m.totals.status(time.Until(m.resume))
+	if m.bar == nil {
+		m.say(status)
+		return
+	}
+	_ = m.bar.Set((m.totals.Items - m.totals.Left()) * scale) // a terminal that has gone is no reason to stop
+	m.bar.Describe(status)
+}
+
+// Add counts a row.
+func (m *Meter) Add(row results.Row) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	t := &m.totals
+	if row.Error != nil {
+		t.Failed[row.Error.Class]++
+	} else {
+		t.OK++
+	}
+	t.Usage = t.Usage.Plus(row.Usage)
+	if row.CostUSD != nil {
+		sum := *row.CostUSD
+		if t.CostUSD != nil {
+			sum += *t.CostUSD
+		}
+		t.CostUSD = &sum
+	}
+}
+
+// Pause shows that nothing will start for that long.
+func (m *Meter) Pause(wait time.Duration) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.resume = time.Now().Add(wait)
+}
+
+// Say passes a line on without spoiling the bar.
+func (m *Meter) Say(line string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.bar != nil {
+		_ = m.bar.Clear()
+	}
+	m.say(line)
+}
+
+// Stop removes the bar and returns the account. Call it once.
+func (m *Meter) Stop() Totals {
+	close(m.stop)
+	<-m.done
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.bar != nil {
+		_ = m.bar.Clear()
+	}
+	m.totals.Elapsed = time.Since(m.start)
+	return m.totals
+}

@@ -1,0 +1,268 @@
+// Package queue decides when each task runs: it bounds concurrency, spaces
+// retries, pauses for rate limits and stops a run that should not go on.
+package queue
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/agentrun/agentrun/internal/batch/job"
+	"github.com/agentrun/agentrun/internal/batch/results"
+)
+
+const (
+	// Grace is how long the attempts under way get to finish, since they are
+	// paid for, after an interrupt or a stop that should be quick.
+	Grace = 3 * time.Second
+	// outage is how many items in a row may fail for no fault of their own.
+	outage = 25
+)
+
+// Config is a queue's limits, and what it drives.
+type Config struct {
+	Jobs      int
+	MaxWait   time.Duration
+	MaxCost   float64 // 0 is no limit
+	MaxTokens int64   // 0 is no limit
+
+	// Try makes one attempt. An error stops the run. Try and Record are called concurrently.
+	Try    func(context.Context, job.Task) (job.Outcome, error)
+	Record func(results.Row) error
+	// Paused announces a pause, and the concurrency after it.
+	Paused func(limit job.Limit, jobs int)
+	// Interrupt stops the run after Grace when it is closed. Run's context stops it at once.
+	Interrupt <-chan struct{}
+}
+
+// Stop says why a run ended with work left.
+type Stop struct{ Reason, Fix string }
+
+// waiting is a task between attempts.
+type waiting struct {
+	task   job.Task
+	last   job.Outcome
+	due    time.Time
+	limits int // that it has met in a row
+}
+
+type attempt struct {
+	waiting
+	epoch   int
+	outcome job.Outcome
+	stop    *Stop
+}
+
+type queue struct {
+	Config
+	cancel  func()
+	waiting []waiting
+	running int
+	stop    *Stop
+	grace   <-chan time.Time
+	dropped bool // a task has been left without its final row
+
+	allowed  int // the concurrency now
+	credit   int // answers since it last changed
+	resume   time.Time
+	epoch    int       // counts pauses, so that attempts which began before one do not cause another
+	streak   int       // pauses with no answer between them
+	since    time.Time // the first of those
+	failures int       // items in a row, towards an outage
+
+	cost   float64
+	tokens int64
+}
+
+// Run runs tasks until each has a final row, and then returns nil. It reads only
+// a few tasks ahead.
+func Run(ctx context.Context, tasks iter.Seq2[job.Task, error], c Config) *Stop {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	q := &queue{Config: c, cancel: cancel, allowed: c.Jobs}
+	next, release := iter.Pull2(tasks)
+	defer release()
+	fresh, err, more := next()
+	finished, cancelled := make(chan attempt), ctx.Done()
+	for {
+		if err != nil { // more is still true, so the run ends as stopped
+			q.halt(&Stop{Reason: err.Error()}, false)
+		}
+		var wake <-chan time.Time
+		if q.stop == nil && q.running < q.allowed && (more || len(q.waiting) > 0) {
+			w := waiting{task: fresh}
+			// Bounding the waiting bounds both memory and the items that an outage touches.
+			takeFresh := more && len(q.waiting) < max(16, 4*q.Jobs)
+			if len(q.waiting) > 0 && (!takeFresh || !q.waiting[0].due.After(time.Now())) {
+				w, takeFresh = q.waiting[0], false
+			}
+			if wait := max(time.Until(q.resume), time.Until(w.due)); wait > 0 {
+				wake = time.After(wait)
+			} else if !q.interrupted(ctx) {
+				q.running++
+				go q.try(ctx, attempt{waiting: w, epoch: q.epoch}, finished)
+				if takeFresh {
+					fresh, err, more = next()
+				} else {
+					q.waiting = slices.Delete(q.waiting, 0, 1)
+				}
+				continue
+			}
+		}
+		if q.running == 0 && wake == nil {
+			return q.end(more)
+		}
+		select {
+		case a := <-finished:
+			q.running--
+			q.settle(a)
+		case <-wake:
+		case <-q.Interrupt:
+			q.interrupted(ctx)
+		case <-cancelled:
+			q.interrupted(ctx)
+			cancelled = nil
+		case <-q.grace:
+			cancel()
+		}
+	}
+}
+
+func (q *queue) interrupted(ctx context.Context) bool {
+	select {
+	case <-q.Interrupt:
+	case <-ctx.Done():
+	default:
+		return false
+	}
+	q.Interrupt = nil
+	q.halt(&Stop{Reason: "interrupted"}, true)
+	return true
+}
+
+// halt starts no more attempts. The first reason is the one that counts.
+func (q *queue) halt(stop *Stop, quick bool) {
+	if q.stop == nil {
+		q.stop = stop
+	}
+	if quick && q.grace == nil {
+		q.grace = time.After(Grace)
+	}
+}
+
+func (q *queue) try(ctx context.Context, a attempt, finished chan<- attempt) {
+	var err error
+	if a.outcome, err = q.Try(ctx, a.task); ctx.Err() != nil && err != nil {
+		a.stop = &Stop{Reason: "interrupted"}
+	} else if err != nil {
+		a.stop = &Stop{Reason: err.Error()}
+	} else if a.outcome.Final() {
+		if err := q.Record(a.outcome.Row); err != nil {
+			a.stop = &Stop{Reason: "cannot write a row: " + err.Error(), Fix: "make room on the disk; the rows so far are safe"}
+		}
+	}
+	finished <- a
+}
+
+func (q *queue) settle(a attempt) {
+	if a.stop != nil {
+		q.dropped = true
+		q.halt(a.stop, true)
+		return
+	}
+	o, before := a.outcome, a.task.Row()
+	q.cost += o.Row.Cost() - before.Cost()
+	q.tokens += o.Row.Usage.Total() - before.Usage.Total()
+	w := waiting{task: a.task, last: o, due: time.Now().Add(o.Delay)}
+	w.task.Tally = o.Tally
+	if o.Limit != nil {
+		q.pause(*o.Limit, a.epoch)
+		// An item that is itself too much for the limit must not hold up the others.
+		if w.limits = a.limits + 1; w.limits > 2 {
+			w.due = q.resume.Add(job.LimitBackoff(w.limits - 2))
+		}
+	} else if a.task.Fault == nil {
+		q.answered(a)
+	}
+	if !o.Final() {
+		at, _ := slices.BinarySearchFunc(q.waiting, w.due, func(w waiting, due time.Time) int { return w.due.Compare(due) })
+		q.waiting = slices.Insert(q.waiting, at, w)
+	}
+	switch {
+	case q.MaxCost > 0 && q.cost >= q.MaxCost:
+		q.halt(&Stop{Reason: fmt.Sprintf("this run has reached --max-cost %g", q.MaxCost)}, false)
+	case q.MaxTokens > 0 && q.tokens >= q.MaxTokens:
+		q.halt(&Stop{Reason: fmt.Sprintf("this run has reached --max-tokens %d", q.MaxTokens)}, false)
+	}
+}
+
+// answered takes note of an attempt that met no limit.
+func (q *queue) answered(a attempt) {
+	failure := results.Error{}
+	if a.outcome.Row.Error != nil {
+		failure = *a.outcome.Row.Error
+	}
+	switch failure.Class {
+	case results.Auth:
+		q.dropped = true
+		q.halt(&Stop{Reason: "the credential was refused (auth): " + failure.Message, Fix: "log in again, or check the API key and its balance"}, true)
+	case results.Server, results.Crashed, results.Timeout:
+		if a.outcome.Final() {
+			q.failures++
+		}
+		if q.failures >= outage {
+			q.halt(&Stop{Reason: fmt.Sprintf("%d items in a row have failed, the last with %s: %s", outage, failure.Class, failure.Message),
+				Fix: "check the agent, the model's name and the network"}, false)
+		}
+	default:
+		q.failures = 0
+		if a.epoch == q.epoch {
+			q.streak = 0
+			if q.credit++; q.credit >= q.allowed {
+				q.allowed, q.credit = min(q.allowed+1, q.Jobs), 0
+			}
+		}
+	}
+}
+
+func (q *queue) pause(limit job.Limit, epoch int) {
+	now, named := time.Now(), limit.Wait > 0
+	if epoch != q.epoch && (!named || now.Add(limit.Wait).Sub(q.resume) < time.Second) {
+		return // the pause that was called covers it
+	}
+	if q.streak++; q.streak == 1 {
+		q.since = now
+	}
+	left := q.MaxWait - now.Sub(q.since)
+	if !named {
+		limit.Wait = min(job.LimitBackoff(q.streak), left)
+	}
+	if left <= 0 || limit.Wait > left {
+		stop := &Stop{Reason: fmt.Sprintf("a rate or usage limit outlasts --max-wait %s: %s", q.MaxWait, limit.Message), Fix: "try later, or raise --max-wait"}
+		if named {
+			stop.Fix = "the limit ends at " + now.Add(limit.Wait).Format("15:04 on 2 January") + "; try then, or raise --max-wait"
+		}
+		q.halt(stop, false)
+		return
+	}
+	q.epoch++
+	q.resume, q.allowed, q.credit = now.Add(limit.Wait), max(1, q.allowed/2), 0
+	if q.stop == nil {
+		q.Paused(limit, q.allowed)
+	}
+}
+
+// end records how the waiting tasks last failed, and says whether work is left.
+func (q *queue) end(more bool) *Stop {
+	for _, w := range q.waiting {
+		if q.Record(w.last.Row) != nil {
+			break // a rerun does these items in any case
+		}
+	}
+	if more || q.dropped || len(q.waiting) > 0 {
+		return q.stop
+	}
+	return nil
+}

@@ -1,0 +1,92 @@
+// Package results owns a batch's output: the rows, the file that holds them,
+// and the table made from it.
+package results
+
+import (
+	"bytes"
+	"encoding/json"
+)
+
+// Class is a kind of failure.
+type Class string
+
+// The classes of failure.
+const (
+	InvalidOutput Class = "invalid_output"
+	Empty         Class = "empty"
+	Truncated     Class = "truncated"
+	Refused       Class = "refused"
+	TooLong       Class = "too_long"
+	BadInput      Class = "bad_input"
+	Timeout       Class = "timeout"
+	RateLimited   Class = "rate_limited"
+	Auth          Class = "auth"
+	Server        Class = "server"
+	Crashed       Class = "crashed"
+)
+
+// The values of [Row.Status].
+const (
+	OK     = "ok"
+	Failed = "failed"
+)
+
+// Row is what became of one item.
+type Row struct {
+	V        int             `json:"v"` // set by [File.Append]
+	ID       string          `json:"id"`
+	Status   string          `json:"status"`
+	Output   json.RawMessage `json:"output"`
+	Error    *Error          `json:"error"`
+	Attempts int             `json:"attempts"`
+	Usage    Usage           `json:"usage"`
+	CostUSD  *float64        `json:"cost_usd"`      // nil when the agent reports none
+	Raw      string          `json:"raw,omitempty"` // the last reply of a failed item
+	// Key stands for all that decides the answer: content, prompt, schema and model.
+	Key string `json:"key"`
+}
+
+// Error says why an item failed.
+type Error struct {
+	Class   Class  `json:"class"`
+	Message string `json:"message"`
+}
+
+// Usage counts tokens. Input does not include the two cache counts.
+type Usage struct {
+	Input      int64 `json:"input_tokens"`
+	Output     int64 `json:"output_tokens"`
+	CacheRead  int64 `json:"cache_read_tokens"`
+	CacheWrite int64 `json:"cache_write_tokens"`
+}
+
+// Plus returns the sum of u and v.
+func (u Usage) Plus(v Usage) Usage {
+	return Usage{u.Input + v.Input, u.Output + v.Output, u.CacheRead + v.CacheRead, u.CacheWrite + v.CacheWrite}
+}
+
+// Total returns the tokens of all kinds.
+func (u Usage) Total() int64 { return u.Input + u.Output + u.CacheRead + u.CacheWrite }
+
+// Cost returns the row's cost, or 0 if it is not known.
+func (r Row) Cost() float64 {
+	if r.CostUSD == nil {
+		return 0
+	}
+	return *r.CostUSD
+}
+
+// Text returns a plain answer as the Output of a row.
+func Text(answer string) json.RawMessage {
+	line, _ := encode(answer) // a string always encodes
+	return line[:len(line)-1]
+}
+
+// encode returns value as one line of JSON with its newline.
+func encode(value any) ([]byte, error) {
+	var line bytes.Buffer
+	encoder := json.NewEncoder(&line)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	return line.Bytes(), err
+}

@@ -1,0 +1,58 @@
+package batch
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/agentrun/agentrun/internal/batch/job"
+	"github.com/agentrun/agentrun/internal/batch/progress"
+	"github.com/agentrun/agentrun/internal/batch/queue"
+	"github.com/agentrun/agentrun/internal/batch/results"
+)
+
+// The exit statuses of a batch.
+const (
+	ExitDone    = 0
+	ExitFailed  = 1  // some items failed
+	ExitStopped = 75 // stopped early; the same command resumes
+)
+
+// Attempt makes one attempt at a task, as a pool of the runner package does.
+type Attempt func(context.Context, job.Task) (job.Outcome, error)
+
+// Run does the pending tasks and calls Finish. It returns nil if every item has
+// its row. Closing interrupt gives the attempts under way a moment to finish;
+// the end of ctx does not.
+func (b *Batch) Run(ctx context.Context, interrupt <-chan struct{}, try Attempt, meter *progress.Meter) *queue.Stop {
+	stop := queue.Run(ctx, b.Pending(), queue.Config{
+		Jobs: b.Jobs, MaxWait: b.MaxWait, MaxCost: b.MaxCost, MaxTokens: b.MaxTokens,
+		Try: try, Interrupt: interrupt,
+		Record: func(row results.Row) error {
+			err := b.Record(row)
+			if err == nil {
+				meter.Add(row)
+			}
+			return err
+		},
+		Paused: func(limit job.Limit, jobs int) {
+			meter.Pause(limit.Wait)
+			meter.Say(fmt.Sprintf("rate limit: pausing for %s, then running %d at once (%s)", limit.Wait.Round(time.Second), jobs, limit.Message))
+		},
+	})
+	if err := b.Finish(); err != nil && stop == nil {
+		return &queue.Stop{Reason: err.Error(), Fix: "every row is safe; check the folder and the room on its disk"}
+	}
+	return stop
+}
+
+// ExitCode returns the exit status of a run.
+func ExitCode(totals progress.Totals, stopped bool) int {
+	switch {
+	case stopped:
+		return ExitStopped
+	case totals.Failures() > 0:
+		return ExitFailed
+	}
+	return ExitDone
+}
