@@ -180,7 +180,6 @@ func (x *evaluator) read(args []string) outcome {
 	line, rest, _ := strings.Cut(in.Text, end)
 	result := outcome{StatusOf(in.Text != ""), in.Trace}
 	x.spend(4 * len(line))
-	x.progress++
 	names := o.Operands
 	if len(names) == 0 {
 		names = []string{"REPLY"}
@@ -193,7 +192,9 @@ func (x *evaluator) read(args []string) outcome {
 		if o.Has("a") {
 			n = -1
 		}
-		x.in.Text = rest
+		if x.in.Text = rest; in.Text != "" {
+			x.progress++
+		}
 		words = expand.ReadFields(&expand.Config{Env: &expansion{x: x}}, line, n, o.Has("r"))
 	}
 	if o.Has("a") {

@@ -27,6 +27,11 @@ func (x *evaluator) simple(c *syntax.CallExpr) outcome {
 		}
 	}()
 	name := argv[0].Text
+	if !text.Known(path.Base(name)) {
+		outer := x.pipeline
+		x.pipeline = &span{source: x.commandWords(c.Args)}
+		defer func() { x.pipeline = outer }()
+	}
 	if body, ok := x.aliases[name]; ok {
 		delete(x.aliases, name)
 		defer func() { x.aliases[name] = body }()
@@ -39,6 +44,20 @@ func (x *evaluator) simple(c *syntax.CallExpr) outcome {
 		return x.callFunction(f, argv[1:])
 	}
 	return x.exec(argv, trace)
+}
+
+// commandWords returns the source of a program's name and of what may be its
+// subcommands or its code. The other arguments are data.
+func (x *evaluator) commandWords(words []*syntax.Word) string {
+	var parts []string
+	for i, w := range words[:min(3, len(words))] {
+		from, to := int(w.Pos().Offset()), int(w.End().Offset())
+		code := i == 2 && (words[1].Lit() == "-c" || words[1].Lit() == "-e")
+		if from < to && to <= len(x.source) && (i == 0 || code || w.Lit() != "" && !strings.ContainsAny(w.Lit(), "/.")) {
+			parts = append(parts, x.source[from:to])
+		}
+	}
+	return strings.Join(parts, " ")
 }
 
 func quoted(values []Value) string {

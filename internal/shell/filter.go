@@ -22,16 +22,19 @@ func (x *evaluator) filter(c *Call, args []string) (outcome, bool) {
 	if x.out == nil && !runs && !x.in.Trace.With(c.Trace).Has(Lookup) {
 		return outcome{}, true
 	}
-	trace := x.in.Trace
+	trace, lines := x.in.Trace, 0
 	read := func(files []string) string {
-		if trace = nil; len(files) == 0 {
+		if len(files) == 0 {
 			files = []string{"-"}
+		}
+		if lines == 0 {
+			trace = nil
 		}
 		var b strings.Builder
 		for _, name := range files {
 			v := x.readFile(name)
 			b.WriteString(v.Text)
-			trace = trace.With(v.Trace)
+			trace, lines = trace.With(v.Trace), lines+max(1, strings.Count(v.Text, "\n"))
 		}
 		return b.String()
 	}
@@ -45,7 +48,10 @@ func (x *evaluator) filter(c *Call, args []string) (outcome, bool) {
 		x.spend(16 * len(strings.Join(args, "")))
 		r.Result = f(args, read)
 	}
-	trace = narrowed(trace, r.Patterns).With(c.Trace)
+	if lines > 1 && byPosition(c.Name, args) && slices.ContainsFunc(trace, func(o *Origin) bool { return o.Unordered }) {
+		r.Known, r.Commands = false, nil
+	}
+	trace = narrowed(trace, r.Patterns, r.Unordered).With(c.Trace)
 	for _, command := range r.Commands {
 		x.feed(Value{command.Stdin, trace}, func() outcome { return x.script(Value{command.Script, trace}) })
 	}
@@ -75,9 +81,17 @@ func (x *evaluator) unreached(args []string, trace Trace) {
 	}
 }
 
-// narrowed returns the origins of lines that were picked out by patterns.
-func narrowed(trace Trace, patterns []string) Trace {
-	if len(patterns) == 0 {
+// byPosition reports whether a filter may choose lines by where they stand.
+func byPosition(name string, args []string) bool {
+	return name == "head" || name == "tail" || slices.ContainsFunc(args, func(arg string) bool {
+		return strings.Contains(arg, "NR") || strings.Contains(arg, "exit") || strings.Contains(arg, "END") || strings.HasPrefix(arg, "-m") ||
+			name == "sed" && arg != "" && strings.ContainsAny(arg[:1], "0123456789$")
+	})
+}
+
+// narrowed returns the origins of lines that were picked out by patterns, or shuffled.
+func narrowed(trace Trace, patterns []string, shuffled bool) Trace {
+	if len(patterns) == 0 && !shuffled {
 		return trace
 	}
 	result := slices.Clone(trace)
@@ -85,6 +99,7 @@ func narrowed(trace Trace, patterns []string) Trace {
 		if (o.Kind == Lookup || o.Kind == File) && len(o.Patterns) < maxTrace {
 			narrow := *o
 			narrow.Root, narrow.Patterns = o.First(), slices.Concat(o.Patterns, patterns)
+			narrow.Unordered = o.Unordered || shuffled
 			result[i] = &narrow
 		}
 	}

@@ -287,7 +287,7 @@ func (x *evaluator) while(condition, body func() outcome) {
 			}
 			return
 		}
-		if test.status == Undecided || idle == 3 || x.tired() {
+		if test.status == Undecided || idle == 3 || x.Coarse && idle == 1 || x.tired() {
 			if test.status != Undecided && x.progress != before {
 				x.in.Text = text.Unknown
 				condition()
@@ -357,7 +357,7 @@ type function struct {
 const maxRecursion = 6
 
 func (x *evaluator) callFunction(f *function, args []Value) outcome {
-	if len(f.running) == maxRecursion || x.tired() {
+	if len(f.running) == maxRecursion || x.Coarse && len(f.running) > 0 || x.tired() {
 		args = []Value{unknown()}
 	}
 	key := joined(args).Text
@@ -368,6 +368,7 @@ func (x *evaluator) callFunction(f *function, args []Value) outcome {
 	f.running, f.spent = append(f.running, key), x.tired()
 	saved := x.frame
 	var locals []change
+	x.outermost = false
 	x.params, x.source, x.pipeline, x.locals = append(x.params[:1:1], args...), f.source, nil, &locals
 	result := x.stmt(f.body)
 	for _, c := range slices.Backward(locals) {

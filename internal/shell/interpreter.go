@@ -38,6 +38,9 @@ func (x *evaluator) interpreter(c *Call, args []string) (outcome, bool) {
 	}
 	o := getopt.Leading(args, options)
 	code, rest := Value{strings.Join(append(o.Values("c"), o.Values("code")...), "\n"), c.Trace}, o.Operands
+	if program, ok := perlAsAwk(code.Text); ok && c.Name == "perl" && o.Has("a") && !o.Has("F", "p") {
+		return x.exec(values(append([]string{"awk", program}, rest...), nil), c.Trace), true
+	}
 	switch {
 	case code.Text != "":
 	case o.Has("m", "version", "V", "v", "help", "h") || len(rest) > 0 && rest[0] != "-":
@@ -59,6 +62,20 @@ func (x *evaluator) interpreter(c *Call, args []string) (outcome, bool) {
 		return outcome{}
 	})
 	return outcome{}, true
+}
+
+// perlAsAwk translates the idiom `print $F[1] if /pattern/`.
+func perlAsAwk(code string) (program string, ok bool) {
+	statement, pattern, _ := strings.Cut(strings.TrimRight(code, "; "), " if ")
+	_, index, _ := strings.Cut(statement, "$F[")
+	index, _, _ = strings.Cut(index, "]")
+	field, err := strconv.Atoi(index)
+	shape := strings.Replace(strings.Replace(statement, "say", "print", 1), index, "", 1)
+	if err != nil || field < 0 || shape != "print $F[]" && shape != `print "$F[]\n"` ||
+		pattern != "" && (pattern[0] != '/' || !strings.HasSuffix(pattern, "/") || strings.Contains(pattern, `\`)) {
+		return "", false
+	}
+	return pattern + "{print $" + strconv.Itoa(field+1) + "}", true
 }
 
 // inlineHost turns what a one-liner does into shell commands. Values are not

@@ -75,6 +75,8 @@ func (x *evaluator) attempt(source string, options ...syntax.ParserOption) (outc
 	if !ok {
 		return outcome{}, false
 	}
+	outer := x.source
+	defer func() { x.source = outer }()
 	x.source = source
 	return x.stmts(stmts), true
 }

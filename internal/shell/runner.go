@@ -61,6 +61,7 @@ func (x *evaluator) shell(c *Call, args []string) {
 	if len(rest) > 0 && rest[0].Text == "-" {
 		rest, o.Options = rest[1:], append(o.Options, getopt.Option{Name: "s"})
 	}
+	x.outermost = false
 	self := []Value{{Text: c.Name}}
 	switch {
 	case o.Has("n", "version", "help"):
@@ -85,7 +86,7 @@ func (x *evaluator) shell(c *Call, args []string) {
 
 func (x *evaluator) scriptFile(code Value) {
 	if code.Text == text.Unknown || strings.Contains(code.Text, "\x00") {
-		x.write(unknown())
+		x.write(Value{text.Unknown + "\n", x.in.Trace})
 		return
 	}
 	// A script may run itself with other arguments, but is not followed for ever.

@@ -48,6 +48,8 @@ type Origin struct {
 	Patterns []string
 	// Names are other words that describe it, such as a file's name.
 	Names []string
+	// Unordered is set if the lines are known and their order is not.
+	Unordered bool
 	// Note is the host's own.
 	Note any
 }
@@ -170,11 +172,13 @@ type Config struct {
 	// Getenv returns a variable that the command has not set, if it is known.
 	Getenv   func(name string) (string, bool)
 	ReadFile func(path string) ([]byte, error)
+	// Glob returns the files that an unquoted pattern matches, if they are known.
+	Glob func(pattern string) []Value
 	// Opaque is given source text that runs code which cannot be worked out.
 	Opaque func(source string)
 	// Unparsed is given source text that is not valid shell.
 	Unparsed func(source string)
-	// Coarse takes a long loop over numbers once, with an unknown number.
+	// Coarse takes loops and recursion in fewer rounds, with unknown values.
 	Coarse bool
 }
 
@@ -202,7 +206,7 @@ func Evaluate(command string, cfg Config) (err error) {
 		Config: cfg,
 		vars:   map[string]variable{},
 		fuel:   baseFuel + 4*len(command),
-		frame:  frame{in: &stream{Value: Value{Text: text.Unknown}}, params: []Value{{Text: "bash"}}},
+		frame:  frame{outermost: true, in: &stream{Value: Value{Text: text.Unknown}}, params: []Value{{Text: "bash"}}},
 	}
 	x.reserve = x.fuel
 	x.script(Value{Text: command})

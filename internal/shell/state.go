@@ -41,23 +41,24 @@ type evaluator struct {
 
 // frame is the state that a nested command inherits and cannot change for its parent.
 type frame struct {
-	in       *stream
-	out      *sink // nil: nobody reads it
-	params   []Value
-	source   string
-	pipeline *span
-	ambient  Trace // origins of the text being run
-	excluded Trace
-	cause    Trace // origins of the tests that led here
-	inFile   bool  // a script file, whose dead branches are not evaluated
-	unsure   bool  // standing for any number of rounds of a loop
-	locals   *[]change
+	in        *stream
+	out       *sink // nil: nobody reads it
+	params    []Value
+	source    string
+	pipeline  *span
+	ambient   Trace // origins of the text being run
+	excluded  Trace
+	cause     Trace // origins of the tests that led here
+	outermost bool  // the tool call's own shell, whose parameters are not known
+	inFile    bool  // a script file, whose dead branches are not evaluated
+	unsure    bool  // standing for any number of rounds of a loop
+	locals    *[]change
 }
 
 // span is the source of the outermost pipeline being evaluated.
 type span struct {
 	source   string
-	stmt     *syntax.Stmt
+	stmt     *syntax.Stmt // nil: all of source
 	reported bool
 }
 
@@ -124,7 +125,10 @@ func (x *evaluator) marker(k Kind) Trace {
 func (x *evaluator) opaque() {
 	if p := x.pipeline; p != nil && !p.reported && x.Opaque != nil {
 		p.reported = true
-		from, to := int(p.stmt.Pos().Offset()), int(p.stmt.End().Offset())
+		var from, to int
+		if p.stmt != nil {
+			from, to = int(p.stmt.Pos().Offset()), int(p.stmt.End().Offset())
+		}
 		if to > len(p.source) || from >= to {
 			from, to = 0, len(p.source)
 		}
@@ -186,6 +190,9 @@ func (x *evaluator) lookup(name string) variable {
 		return v
 	}
 	known := func(s string) variable { return scalar(Value{Text: s}) }
+	if x.outermost && !x.inFile && len(x.params) == 1 && (name == "@" || name == "*" || name != "0" && text.Digits(name)) {
+		return known(text.Unknown)
+	}
 	switch name {
 	case "$", "BASHPID":
 		return known(strconv.Itoa(SelfPID))

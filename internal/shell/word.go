@@ -21,18 +21,25 @@ type expansion struct {
 	risky bool // has a replacement, which can square the size of a value
 	// defaulted are variables written ${name:-default}.
 	defaulted []string
-	pending   []syntax.Node // substitutions, to be run even if the expansion fails
-	done      map[syntax.Node]bool
+	// overwritten is a variable that arithmetic assigns, which reads it first for nothing.
+	overwritten string
+	pending     []syntax.Node // substitutions, to be run even if the expansion fails
+	done        map[syntax.Node]bool
 }
 
 func (e *expansion) Get(name string) expand.Variable {
+	if name == e.overwritten {
+		e.overwritten = ""
+		return expand.Variable{}
+	}
 	v := e.x.lookup(name)
 	if v.Str == text.Unknown && v.trace == nil && slices.Contains(e.defaulted, name) {
 		e.trace = e.trace.With(e.x.marker(Guess))
 		return expand.Variable{}
 	}
 	size := len(v.Str)
-	e.holes = e.holes || !text.Known(v.Str)
+	// The expand package reads PWD for every word, in case there is a glob.
+	e.holes = e.holes || !text.Known(v.Str) && name != "PWD"
 	for _, s := range v.List {
 		size += len(s) + 8
 		e.holes = e.holes || !text.Known(s)
@@ -83,6 +90,11 @@ func (e *expansion) survey(root syntax.Node) (safe bool) {
 			return false
 		case *syntax.ArithmExp:
 			e.lossy = true
+			if b, ok := n.X.(*syntax.BinaryArithm); ok && b.Op == syntax.Assgn && depth == 0 {
+				if w, ok := b.X.(*syntax.Word); ok {
+					e.overwritten = w.Lit()
+				}
+			}
 		case *syntax.ParamExp:
 			e.lossy = e.lossy || n.Length || n.Slice != nil || n.Index != nil && !wholeArray(n.Index)
 			if n.Repl != nil {
@@ -152,16 +164,13 @@ func (x *evaluator) contain(f func() error) (ok bool) {
 
 // plain returns the text of a word that needs no expansion, as most do not.
 func plain(w *syntax.Word) (string, bool) {
-	if len(w.Parts) != 1 {
-		return "", false
+	if len(w.Parts) == 1 {
+		if p, ok := w.Parts[0].(*syntax.SglQuoted); ok {
+			return p.Value, !p.Dollar
+		}
 	}
-	switch p := w.Parts[0].(type) {
-	case *syntax.Lit:
-		return p.Value, !strings.ContainsAny(p.Value, `\{~`)
-	case *syntax.SglQuoted:
-		return p.Value, !p.Dollar
-	}
-	return "", false
+	s := w.Lit()
+	return s, s != "" && !strings.ContainsAny(s, `\{~`)
 }
 
 const maxFields = 1 << 14
@@ -172,7 +181,15 @@ func (x *evaluator) fields(words []*syntax.Word) (values []Value, all Trace) {
 	for _, w := range words {
 		if s, ok := plain(w); ok {
 			x.spend(len(s))
-			values = append(values, Value{s, x.ambient})
+			var files []Value
+			if _, unquoted := w.Parts[0].(*syntax.Lit); unquoted && x.Glob != nil && strings.Contains(s, "*") && !x.tired() {
+				files = x.Glob(s)
+				x.spend(bytesPerUnit * len(files))
+			}
+			if all = all.With(traceOf(files)); len(files) == 0 {
+				values = append(values, Value{s, x.ambient})
+			}
+			values = append(values, files...)
 			continue
 		}
 		start := len(values)
@@ -214,12 +231,31 @@ func (x *evaluator) single(w *syntax.Word, f func(*expand.Config, *syntax.Word) 
 }
 
 func (x *evaluator) literal(w *syntax.Word) Value {
-	if w != nil {
-		if s, ok := plain(w); ok {
-			return Value{s, x.ambient}
+	if w == nil {
+		return Value{}
+	}
+	if s, ok := plain(w); ok {
+		return Value{s, x.ambient}
+	}
+	// expand.Literal leaves unquoted backslashes in, which the shell does not.
+	parts := slices.Clone(w.Parts)
+	for i, part := range parts {
+		if lit, ok := part.(*syntax.Lit); ok && strings.Contains(lit.Value, `\`) {
+			parts[i] = &syntax.SglQuoted{Value: unescaped(lit.Value)}
 		}
 	}
-	return x.single(w, expand.Literal)
+	return x.single(&syntax.Word{Parts: parts}, expand.Literal)
+}
+
+func unescaped(s string) string {
+	var b strings.Builder
+	for i := 0; i < len(s); i++ {
+		if s[i] == '\\' && i+1 < len(s) {
+			i++
+		}
+		b.WriteByte(s[i])
+	}
+	return b.String()
 }
 
 func (x *evaluator) document(r *syntax.Redirect) (v Value) {
@@ -309,6 +345,9 @@ func (x *evaluator) declare(c *syntax.DeclClause) {
 		}
 		if !a.Naked || local {
 			x.assign(a)
+		}
+		if first := c.Args[0]; first.Name == nil && first.Value.Lit() == "-i" && a.Value != nil && !a.Append {
+			x.attempt(a.Name.Value + "=$((" + x.lookup(a.Name.Value).Str + "))")
 		}
 	}
 }

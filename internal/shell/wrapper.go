@@ -87,6 +87,14 @@ func wrapOf(name string) (w wrap, ok bool) {
 		w.options, w.verbs = "with= p|python|prefix= n|name= directory= project= extra= group= env-file= package=", "run"
 	case "bundle", "rbenv", "pyenv", "asdf":
 		w.verbs = "exec"
+	case "ssh-agent", "firejail", "daemonize", "cgexec", "choom", "runcon", "sshpass", "retry", "dotenv", "env-cmd":
+		w.options = "a= t= g= n= p= f= e= o= u= c= d="
+	case "perf":
+		w.options, w.verbs = "e|event= o|output= r|repeat= F|freq=", "stat record trace"
+	case "op", "doppler":
+		w.options, w.verbs = "env-file= p|project= c|config=", "run"
+	case "nix-shell":
+		w.options, w.script = "run|command= p|packages= A|attr=", "run"
 	case "direnv":
 		w.verbs, w.skip = "exec", 1
 	default:
@@ -108,7 +116,7 @@ func (x *evaluator) wrapper(c *Call, args []string) (outcome, bool) {
 	if w.verbs != "" && len(o.Operands) > 0 {
 		if slices.Contains(strings.Fields(w.verbs), o.Operands[0]) {
 			advance(1)
-		} else if !strings.Contains(o.Operands[0], "kill") { // pnpm, yarn and bun run a package's program by name
+		} else if o.Operands[0] != "kill-port" && o.Operands[0] != "fkill" { // pnpm, yarn and bun run a package's program by name
 			return outcome{}, false
 		}
 	}

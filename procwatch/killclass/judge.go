@@ -2,6 +2,7 @@ package killclass
 
 import (
 	"io/fs"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -76,7 +77,7 @@ func (j *judge) evaluate() error {
 		}
 	}
 	return shell.Evaluate(j.Command, shell.Config{
-		Dir: j.Dir, Exec: j.exec, Getenv: j.getenv, ReadFile: j.readFile, Coarse: j.rehearsal,
+		Dir: j.Dir, Exec: j.exec, Getenv: j.getenv, ReadFile: j.readFile, Glob: j.glob, Coarse: j.rehearsal,
 		Opaque:   doubt("it runs text that is not known beforehand"),
 		Unparsed: doubt("it is not valid shell"),
 	})
@@ -101,6 +102,13 @@ func (j *judge) record(k *kill) *kill {
 func (j *judge) exec(c *shell.Call) (shell.Output, bool) {
 	var run func(*shell.Call, []string) shell.Output
 	name, _, _ := strings.Cut(c.Name, "@") // npx kill-port@2
+	if strings.ContainsAny(name, "*?[") && strings.HasSuffix(path.Dir(c.Path), "/bin") {
+		for _, program := range []string{"kill", "killall", "pkill"} {
+			if ok, _ := path.Match(name, program); ok {
+				name, c.Name = program, program
+			}
+		}
+	}
 	switch name {
 	case "kill":
 		run = j.kill
@@ -110,6 +118,10 @@ func (j *judge) exec(c *shell.Call) (shell.Output, bool) {
 		run = j.killall
 	case "killall5":
 		run = j.killall5
+	case "skill":
+		if c.Path == name || strings.HasSuffix(c.Path, "/bin/skill") {
+			run = j.skill
+		}
 	case "fuser":
 		run = j.fuser
 	case "kill-port", "killport", "fkill", "fkill-cli":
@@ -246,17 +258,38 @@ func (j *judge) identity(c *shell.Call, args []string) shell.Output {
 	return unknownOutput()
 }
 
+// glob lists the processes in /proc.
+func (j *judge) glob(pattern string) (files []shell.Value) {
+	rest, inProc := strings.CutPrefix(pattern, "/proc/")
+	dir, _, _ := strings.Cut(rest, "/")
+	if !inProc || !strings.Contains(dir, "*") || strings.Contains(rest[len(dir):], "*") {
+		return nil
+	}
+	l := &lookup{what: "The kill of what the search of /proc finds", pids: map[int]bool{}}
+	trace := shell.Trace{{Kind: shell.Lookup, Note: l}}
+	for _, p := range j.table(false) {
+		if ok, _ := path.Match(dir, strconv.Itoa(p.PID)); ok {
+			l.pids[p.PID] = true
+			files = append(files, shell.Value{Text: "/proc/" + strconv.Itoa(p.PID) + rest[len(dir):], Trace: trace})
+		}
+	}
+	return files
+}
+
 // readFile answers for /proc from the table, so that the two agree.
-func (j *judge) readFile(path string) ([]byte, error) {
-	rest, inProc := strings.CutPrefix(path, "/proc/")
+func (j *judge) readFile(name string) ([]byte, error) {
+	rest, inProc := strings.CutPrefix(name, "/proc/")
 	if !inProc && j.ReadFile != nil {
-		return j.ReadFile(path)
+		return j.ReadFile(name)
 	}
 	number, file, _ := strings.Cut(rest, "/")
 	if pid, err := strconv.Atoi(number); inProc && err == nil && j.process(pid) != nil {
 		switch p := j.process(pid); file {
 		case "cmdline":
 			return []byte(strings.Join(p.Argv, "\x00") + "\x00"), nil
+		case "task/" + number + "/children":
+			children := slices.DeleteFunc(slices.Clone(j.table(false)), func(child *process) bool { return child.PPID != pid })
+			return []byte(numbers(" ", pids(children)...)), nil
 		case "comm":
 			return []byte(p.Name + "\n"), nil
 		case "stat":
@@ -288,6 +321,7 @@ func pids(processes []*process) []int {
 type finding struct {
 	processes []*process
 	unknown   bool
+	unordered bool
 	patterns  []string
 	names     []string
 	clients   bool
@@ -300,7 +334,7 @@ func (j *judge) answer(c *shell.Call, f finding, out string) shell.Output {
 	for _, p := range f.processes {
 		l.pids[p.PID] = true
 	}
-	origin := &shell.Origin{Kind: shell.Lookup, Patterns: f.patterns, Names: append(f.names, inherited(c.Trace)...), Note: l}
+	origin := &shell.Origin{Kind: shell.Lookup, Patterns: f.patterns, Names: append(f.names, inherited(c.Trace)...), Note: l, Unordered: f.unordered}
 	trace := shell.Trace{origin}
 	for _, o := range c.Trace {
 		if o.Kind == shell.Lookup && origin.Root == nil {
@@ -309,7 +343,7 @@ func (j *judge) answer(c *shell.Call, f finding, out string) shell.Output {
 			trace = append(trace, o)
 		}
 	}
-	if f.unknown || j.rehearsal {
+	if f.unknown || len(j.table(false)) == 0 {
 		return shell.Output{Value: shell.Value{Text: text.Unknown + "\n", Trace: trace}}
 	}
 	return shell.Output{Value: shell.Value{Text: out, Trace: trace}, Status: shell.StatusOf(len(f.processes) > 0)}
@@ -321,7 +355,7 @@ func (j *judge) strike(c *shell.Call, f finding) shell.Output {
 	switch {
 	case c.Trace.Shares(c.Excluded):
 		k.patterns, k.names = nil, nil
-	case f.unknown || c.Trace.Has(shell.Guess):
+	case f.unknown || c.Trace.Has(shell.Guess) || len(j.table(false)) == 0:
 		k.doubt = unknownTargets
 		fallthrough
 	default:

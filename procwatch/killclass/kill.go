@@ -159,6 +159,8 @@ func (j *judge) aim(c *shell.Call, k *kill, word string) {
 		// The builtin refuses a name. The kill of util-linux looks it up.
 		if strings.Contains(c.Path, "/") {
 			k.add(j.filter(c, false, func(p *process) bool { return p.Name == word })...)
+		} else if !k.sweeping && strings.ContainsAny(word, "0123456789") {
+			k.doubt = unknownTargets
 		}
 	case pid == -1:
 		k.add(j.filter(c, false, func(p *process) bool { return p.PID != 1 })...)
@@ -191,6 +193,20 @@ func (j *judge) killall5(c *shell.Call, args []string) shell.Output {
 		return shell.Output{}
 	}
 	return j.strike(c, finding{processes: j.filter(c, false, func(p *process) bool { return p.PID != 1 })})
+}
+
+// skill takes a bare operand for a pid, a user or a program, whichever it fits.
+func (j *judge) skill(c *shell.Call, args []string) shell.Output {
+	o, sends := signalled(args, "c|command= p|pid= u|user= t|tty= l|list L|table n|no-action h|help V|version")
+	words := slices.Concat(o.Operands, o.Values("c"), o.Values("p"), o.Values("t"))
+	if !sends || o.Has("l", "L", "n", "h", "V") || len(words) == 0 && !o.Has("u") || !j.signalling() {
+		return shell.Output{}
+	}
+	return j.strike(c, finding{patterns: words, unknown: !text.Known(strings.Join(args, "")), processes: j.filter(c, false, func(p *process) bool {
+		return (!o.Has("u") || p.User == o.Value("u")) && (len(words) == 0 || slices.ContainsFunc(words, func(word string) bool {
+			return slices.Contains([]string{strconv.Itoa(p.PID), p.User, p.Name, p.TTY}, word)
+		}))
+	})})
 }
 
 // tmux records the commands that end a server, or the programs in its panes.

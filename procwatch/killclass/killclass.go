@@ -54,7 +54,8 @@ type Input struct {
 	Agent int
 	// Table returns the processes, oldest first. It is called only if the
 	// verdict needs it, and at most once with each argument. Listens and
-	// Connects are used only if ports is true.
+	// Connects are used only if ports is true. An empty table counts as one
+	// that could not be read.
 	Table func(ports bool) []procwatch.Process
 	// ReadFile reads a pid file or a script by its absolute path. It should
 	// refuse all but regular files of at most MaxFile bytes. It may be nil.

@@ -142,6 +142,9 @@ func (j *judge) lsof(c *shell.Call, args []string) shell.Output {
 			address, ports, hasPorts := strings.Cut(strings.ToLower(value), ":")
 			in, ok := portRanges(ports)
 			f.unknown = f.unknown || !ok || strings.Contains(address, "udp")
+			if hasPorts {
+				f.patterns = append(f.patterns, ports) // so that a later `grep node` is not all there is to go by
+			}
 			test = func(s socket) bool { return s.port != 0 && (!hasPorts || in(s.port)) }
 		case "s":
 			_, states, _ := strings.Cut(strings.ToUpper(value), ":")
@@ -234,6 +237,9 @@ func (j *judge) sockets(c *shell.Call, args []string) shell.Output {
 	}
 	rows := j.socketsOf(c, keep)
 	f.processes = holders(rows)
+	if filter := strings.Join(o.Operands, " "); strings.ContainsAny(filter, "0123456789") {
+		f.patterns = []string{filter}
+	}
 	// ss leaves out a column that its options have fixed.
 	protocol, showState := "tcp ", !slices.Contains(strings.Fields(strings.Join(o.Operands, " ")), "state")
 	if o.Has("t") && !o.Has("u") {

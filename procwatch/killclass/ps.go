@@ -125,7 +125,7 @@ func (r psRequest) layout() []string {
 func psCell(keyword string, p *process) (cell, header string, width int) {
 	header = strings.ToUpper(keyword)
 	switch keyword {
-	case "pid", "tgid", "lwp", "tid", "spid":
+	case "pid", "%p", "tgid", "lwp", "tid", "spid":
 		return strconv.Itoa(p.PID), header, 7
 	case "ppid":
 		return strconv.Itoa(p.PPID), header, 7
@@ -139,11 +139,11 @@ func psCell(keyword string, p *process) (cell, header string, width int) {
 		if p.UID != nil {
 			return strconv.Itoa(*p.UID), header, 5
 		}
-	case "comm", "ucomm", "ucmd", "fname":
+	case "comm", "%c", "ucomm", "ucmd", "fname":
 		return p.Name, "COMMAND", -15
 	case "cmd":
 		return commandLine(p), header, -27
-	case "args", "command":
+	case "args", "command", "%a":
 		return commandLine(p), "COMMAND", -27
 	case "tty", "tt", "tname":
 		return cmp.Or(p.TTY, "?"), "TTY", -8
@@ -164,14 +164,18 @@ func (j *judge) ps(c *shell.Call, args []string) shell.Output {
 	r := parsePS(args)
 	f := j.selectForPS(c, r)
 	columns := r.layout()
-	if f.unknown = f.unknown || r.unknown || len(columns) > 64 || !sortForPS(&f, r); f.unknown {
+	if f.unknown = f.unknown || r.unknown || len(columns) > 64; f.unknown {
 		return j.answer(c, f, "")
 	}
+	f.unordered = !sortForPS(&f, r)
 	var out strings.Builder
 	row := func(p *process, heading bool) {
 		cells := make([]string, len(columns))
 		for i, column := range columns {
 			keyword, title, renamed := strings.Cut(column, "=")
+			if keyword == "%P" {
+				keyword = "ppid"
+			}
 			if keyword, _, _ = strings.Cut(strings.ToLower(keyword), ":"); keyword == "args" && strings.Contains(r.bsd, "c") {
 				keyword = "comm"
 			}
@@ -217,6 +221,7 @@ func (j *judge) selectForPS(c *shell.Call, r psRequest) (f finding) {
 		switch s.by {
 		case "p", "q", "pid", "quick-pid":
 			test = func(p *process) bool { return in(p.PID) }
+			f.patterns = append(f.patterns, "-p "+s.list)
 		case "ppid":
 			test = func(p *process) bool { return in(p.PPID) }
 		case "s", "sid", "g":

@@ -252,7 +252,9 @@ func (m *machine) call(n *node, arg func(int) value) value {
 			target = n.args[2]
 		}
 		if s, count, ok := text.Substitute(m.regexp(n.args[0]), m.eval(target).s, arg(1).s, n.text == "gsub"); ok {
-			m.assign(target, str(s))
+			if count > 0 {
+				m.assign(target, str(s))
+			}
 			return num(float64(count))
 		}
 	}

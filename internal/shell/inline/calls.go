@@ -56,7 +56,7 @@ func (s *scanner) arguments(bare bool) (args []value, called bool) {
 	if s.peek().is("(") {
 		return s.group(), true
 	}
-	if t := s.peek(); !bare || s.language != Perl && s.language != Ruby || t.kind == punctuation && !t.is("-") && !t.is(":") {
+	if t := s.peek(); !bare || s.language != Perl && s.language != Ruby || t.kind == punctuation && !t.is("[") && !t.is("-") && !t.is(":") {
 		return nil, false
 	}
 	for {
@@ -165,6 +165,13 @@ func (s *scanner) member(self value, receiver, name string) value {
 		if separator := strings.TrimSpace(first.String()); len(args) == 0 || separator == "" {
 			s.Spend(len(self.String()))
 			return value{items: strings.Fields(self.String()), list: true}
+		}
+	case "join":
+		if s.language == Python {
+			self, first = first, self
+		}
+		if self.list && len(first.String()) < 8 {
+			return one(strings.Join(self.items, first.String()))
 		}
 	case "format":
 		return fill(self.String(), "{}", s.flatten(args).items)

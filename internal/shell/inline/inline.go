@@ -83,6 +83,9 @@ func Scan(language Language, source string, args []string, host Host) bool {
 func (s scanner) nested(source string) value {
 	s.Spend(4 * len(source))
 	s.tokens, s.at = lex(s.language, source), 0
+	if s.language == Perl {
+		s.postfixLoop()
+	}
 	s.searches = strings.Contains(source, "process_iter")
 	for i, t := range s.tokens {
 		if t.kind == literal && len(s.hints) < 32 && (s.token(i+1).is("in") || s.token(i-1).is("==")) {
@@ -93,6 +96,20 @@ func (s scanner) nested(source string) value {
 		return values[0]
 	}
 	return value{}
+}
+
+// postfixLoop binds $_ ahead of `kill 9, $_ for LIST`, if LIST is numbers.
+func (s *scanner) postfixLoop() {
+	i := slices.IndexFunc(s.tokens, func(t token) bool { return t.is("for") || t.is("foreach") })
+	var numbers []string
+	for i++; i > 1 && (text.Digits(s.token(i).text) || s.token(i).opens() || s.token(i).is(",")); i++ {
+		if t := s.token(i); text.Digits(t.text) {
+			numbers = append(numbers, t.text)
+		}
+	}
+	if numbers != nil {
+		s.vars["$_"] = value{items: numbers}
+	}
 }
 
 func (s *scanner) token(i int) token {
@@ -118,6 +135,11 @@ func (s *scanner) sequence(end int) (values []value) {
 	for fresh := true; s.at < end; {
 		if s.accept(",") {
 			fresh = true
+			continue
+		}
+		if s.language == Perl && s.token(s.at+1).is("=>") {
+			values, fresh = append(values, one(s.peek().text)), true
+			s.at += 2
 			continue
 		}
 		keyword := s.peek().kind == word && s.token(s.at+1).is("=") && s.peek().text != "args"
@@ -153,6 +175,7 @@ func (s *scanner) flatten(values []value) value {
 }
 
 func (s *scanner) expression() value {
+	s.Spend(0)
 	if *s.depth++; *s.depth > maxDepth {
 		s.at = len(s.tokens)
 		return value{}
@@ -194,7 +217,7 @@ func (s *scanner) operand() value {
 		return one(t.text)
 	case t.is("def") || t.is("function") || t.is("sub"):
 		if s.peek().kind == word {
-			s.at++ // defining kill is not calling it
+			s.definition()
 		}
 		return value{}
 	case t.is("for") || t.is("foreach"):
@@ -202,15 +225,43 @@ func (s *scanner) operand() value {
 		return value{}
 	case t.is("await") || t.is("new"):
 		return s.expression()
-	case s.accept("="):
+	case s.language == Python && s.peek().is(":") && s.token(s.at+1).is("int") && s.token(s.at+2).is("="):
+		s.at += 2
+		fallthrough
+	case s.peek().is("="):
+		s.at++
 		v := s.expression()
 		s.vars[t.text] = v
 		return v
 	}
 	if v, ok := s.vars[t.text]; ok && !s.peek().is("(") {
+		s.Spend(len(v.String()))
 		return v
 	}
 	return s.member(value{}, "", t.text)
+}
+
+// definition skips a function's name, so that defining kill is not calling it,
+// and gives its first parameter the literals that later calls pass.
+func (s *scanner) definition() {
+	name, parameter := s.peek().text, s.token(s.at+2)
+	if s.at++; !s.peek().is("(") || parameter.kind != word {
+		return
+	}
+	s.at = s.peek().end + 1
+	s.Spend(max(0, len(s.tokens)-s.at) / 8)
+	var passed []string
+	for i := s.at; i < len(s.tokens); i++ {
+		if !s.tokens[i].is(name) || !s.token(i+1).is("(") {
+			continue
+		}
+		arg := s.token(i + 2)
+		if arg.kind != literal && !text.Digits(arg.text) || !s.token(i+3).is(")") && !s.token(i+3).is(",") {
+			arg.text = text.Unknown
+		}
+		passed = append(passed, arg.text)
+	}
+	s.vars[parameter.text] = value{items: passed}
 }
 
 // bracketed reads a list, a block or an expression in parentheses.
@@ -265,7 +316,7 @@ func (s *scanner) postfix(v value) value {
 		case s.peek().is(".") && next.kind == word && s.language != Perl:
 			s.at += 2
 			v = s.member(v, receiver, next.text)
-		case s.peek().is("[") && s.token(s.at-1).kind != literal:
+		case s.peek().is("[") && (s.token(s.at-1).kind == word || s.token(s.at-1).is(")") || s.token(s.at-1).is("]")):
 			v = element(v, s.flatten(s.group()))
 		default:
 			return v

@@ -96,6 +96,17 @@ func lex(language Language, s string) (tokens []token) {
 			if quote(literal, 2, closer); c == 's' {
 				quote(literal, 0, closer)
 			}
+		case scripting && len(s) > 2 && (s[:2] == "qw" || s[:2] == "%w") && (s[2] == '(' || s[2] == '['):
+			n := closing(s, string(")]"[strings.IndexByte("([", s[2])]))
+			start := len(tokens)
+			tokens = append(tokens, token{text: "["})
+			for item := range strings.FieldsSeq(s[3:max(3, n)]) {
+				tokens = append(tokens, token{kind: literal, text: item}, token{text: ","})
+			}
+			tokens[start].end = len(tokens)
+			tokens, s = append(tokens, token{text: "]"}), s[min(len(s), n+1):]
+		case language == Ruby && strings.HasPrefix(s, "::"):
+			tokens, s = append(tokens, token{text: "."}), s[2:]
 		case nameByte(c):
 			n := 1
 			for n < len(s) && nameByte(s[n]) {

@@ -2,6 +2,7 @@ package text
 
 import (
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -10,7 +11,7 @@ import (
 
 func grep(args []string, read Reader) (r Result) {
 	o := getopt.Parse(args, "E|extended-regexp F|fixed-strings G|basic-regexp P|perl-regexp e|regexp= i|y|ignore-case "+
-		"v|invert-match w|word-regexp x|line-regexp c|count o|only-matching q|quiet|silent m|max-count= "+
+		"v|invert-match w|word-regexp x|line-regexp c|count o|only-matching q|quiet|silent m|max-count= n|line-number l|files-with-matches "+
 		"s|no-messages h|no-filename a|text I color|colour? line-buffered")
 	patterns, files := o.Values("e"), o.Operands
 	if len(patterns) == 0 && len(files) > 0 {
@@ -22,12 +23,24 @@ func grep(args []string, read Reader) (r Result) {
 	if o.Unlisted || len(patterns) == 0 {
 		return r
 	}
-	in := read(files)
-	if strings.Contains(in, Unknown) {
-		return r
-	}
 	re := grepRegexp(patterns, o)
 	if re == nil {
+		return r
+	}
+	if o.Has("l") && !o.Has("v") && len(files) > 0 {
+		var matching []string
+		for _, name := range files {
+			if in := read([]string{name}); strings.Contains(in, Unknown) {
+				return r
+			} else if slices.ContainsFunc(Lines(in), re.MatchString) {
+				matching = append(matching, name)
+			}
+		}
+		r.Out, r.Known, r.Failed = Unlines(matching), true, len(matching) == 0
+		return r
+	}
+	in := read(files)
+	if strings.Contains(in, Unknown) || strings.Contains(in, Cell) && strings.Trim(in, Cell+" \n") == "" || o.Has("l") || len(files) > 1 && !o.Has("h", "q") {
 		return r
 	}
 	limit, err := strconv.Atoi(o.Value("m"))
@@ -37,18 +50,23 @@ func grep(args []string, read Reader) (r Result) {
 	invert, only, kept := o.Has("v"), o.Has("o"), re.SubexpIndex("kept")
 	var out []string
 	count := 0
-	for _, line := range Lines(in) {
+	numbered := o.Has("n")
+	for i, line := range Lines(in) {
 		if count == limit || re.MatchString(line) == invert {
 			continue
 		}
 		count++
+		prefix := ""
+		if numbered {
+			prefix = strconv.Itoa(i+1) + ":"
+		}
 		if !only {
-			out = append(out, line)
+			out = append(out, prefix+line)
 			continue
 		}
 		for _, m := range re.FindAllStringSubmatch(line, -1) {
 			if m[kept] != "" {
-				out = append(out, m[kept])
+				out = append(out, prefix+m[kept])
 			}
 		}
 	}

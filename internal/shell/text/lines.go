@@ -19,6 +19,14 @@ func cat(args []string, read Reader) Result {
 	return printed(read(o.Operands))
 }
 
+// column -t only changes the blanks between words.
+func column(args []string, read Reader) Result {
+	if !slices.Equal(args, []string{"-t"}) {
+		return Result{}
+	}
+	return eachLine(read(nil), func(line string) string { return strings.Join(strings.Fields(line), "  ") })
+}
+
 func head(args []string, read Reader) Result {
 	return window(args, read, func(count string, n, total int) (int, int) {
 		if count[0] == '-' {
@@ -101,7 +109,7 @@ func sortLines(args []string, read Reader) Result {
 		}
 		return lines
 	})
-	r.Known = r.Known && known
+	r.Known, r.Unordered = r.Known && (known || !o.Has("u")), !known
 	return r
 }
 

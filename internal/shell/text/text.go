@@ -156,6 +156,8 @@ type Result struct {
 	// Known is false if Out and Failed could not be worked out.
 	Known  bool
 	Failed bool
+	// Unordered is set if the lines of Out may come in another order.
+	Unordered bool
 	// Patterns are those by which lines were kept.
 	Patterns []string
 }
@@ -182,6 +184,8 @@ func Lookup(name string) Filter {
 		return sed
 	case "cat":
 		return cat
+	case "column":
+		return column
 	case "cut":
 		return cut
 	case "tr":
