@@ -11,8 +11,18 @@
 package launcher
 
 import (
+	"cmp"
+	"fmt"
 	"os"
+	"regexp"
+	"slices"
+	"strings"
 	"time"
+
+	"github.com/agentrun/agentrun/envwhitelist"
+	"github.com/agentrun/agentrun/internal/detail"
+	"github.com/agentrun/agentrun/launcher/hook"
+	"github.com/agentrun/agentrun/preflight"
 )
 
 // Spec is what was asked for. The zero value of every field but Agent is the
@@ -26,6 +36,13 @@ type Spec struct {
 	// NoTools promises that Args leave the agent without any tool, so that it
 	// gets no hook and no tool of ours.
 	NoTools bool
+
+	// Foreground makes the session stand in for the calling process, as it does
+	// for the agentrun command: it gets the caller's terminal, signals, job
+	// control and inherited descriptors. The caller becomes a subreaper for good,
+	// and must have no other children to wait for. Without it, any number of
+	// sessions can run side by side, and none touches a terminal.
+	Foreground bool
 
 	Dir    string   // the working directory; the caller's when empty
 	Env    []string // the environment before filtering; the caller's when nil
@@ -52,10 +69,72 @@ type Spec struct {
 	Role   string // "reconciler" exempts the session from the contamination gate
 	// Authorization is an operator's ticket: kills run, and are journalled with it.
 	Authorization string
+
+	// Interceptors run in the caller, and are asked about each tool call before
+	// Hooks are. The built-in guard comes last, and so sees the final input.
+	Interceptors []hook.Interceptor
+	// Hooks run in the session. One with a nil Env gets the agent's.
+	Hooks []hook.Command
+
+	// Detail is for agentrun's own commands.
+	Detail *detail.Spec
 }
 
 // Stdio is a session's standard streams. A nil one is the null device.
 // The caller may close its own copies as soon as Start has returned.
 type Stdio struct {
 	In, Out, Err *os.File
+}
+
+const defaultMaxOutput = 1 << 30
+
+// settle fills in the defaults, and rejects a value that has no meaning.
+func (s *Spec) settle() error {
+	for _, c := range []struct {
+		name    string
+		value   *string
+		choices []string // the default first
+	}{
+		{"env", &s.EnvMode, []string{"standard", "strict", "inherit"}},
+		{"mcp", &s.MCP, []string{"inherit", "none", "forbid"}},
+		{"auth", &s.Auth, []string{"auto", "login", "api-key"}},
+		{"guard", &s.Guard, []string{"block", "strict", "audit", "off"}},
+		{"shield", &s.Shield, []string{"auto", "on", "off"}},
+		{"role", &s.Role, []string{"worker", "reconciler"}},
+	} {
+		if *c.value = cmp.Or(*c.value, c.choices[0]); !slices.Contains(c.choices, *c.value) {
+			return fmt.Errorf("%q is no value for --%s; use one of %s", *c.value, c.name, strings.Join(c.choices, ", "))
+		}
+	}
+	for _, name := range s.SkipChecks {
+		if !slices.Contains(preflight.Names(), name) {
+			return fmt.Errorf("there is no check %q to skip; the checks are %s", name, strings.Join(preflight.Names(), ", "))
+		}
+	}
+	for _, pattern := range slices.Concat(s.Protect, s.Keep) {
+		if _, err := regexp.Compile(pattern); err != nil || pattern == "" {
+			return fmt.Errorf("--protect and --keep take a regular expression that is not empty, and %q is none", pattern)
+		}
+	}
+	if s.Agent == "" || s.Timeout < 0 || s.MaxOutput < 0 {
+		return fmt.Errorf("a launch needs a program, and limits that are not negative")
+	}
+	if s.MaxOutput = cmp.Or(s.MaxOutput, defaultMaxOutput); s.Env == nil {
+		s.Env = os.Environ()
+	}
+	if s.Detail == nil {
+		s.Detail = &detail.Spec{}
+	}
+	return envwhitelist.Policy{Allow: s.EnvAllow, Deny: s.EnvDeny}.Validate()
+}
+
+func (s *Spec) getenv(name string) string { return lookup(s.Env, name) }
+
+func lookup(env []string, name string) string {
+	for _, pair := range slices.Backward(env) {
+		if value, ok := strings.CutPrefix(pair, name+"="); ok {
+			return value
+		}
+	}
+	return ""
 }

@@ -261,3 +261,16 @@ func (w *Watcher) hosts() map[proctree.ID]bool {
 	}
 	return hosts
 }
+
+// AgentPID returns the parent of the tool shells: the agent proper, where the
+// session was started through a wrapper.
+func (w *Watcher) AgentPID() int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, m := range slices.Backward(w.members) {
+		if m.role == Agent {
+			return m.PID
+		}
+	}
+	return w.session.Agent
+}

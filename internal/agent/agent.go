@@ -26,6 +26,8 @@ type Agent interface {
 	DaemonMark() string
 	// Answer encodes the reply to a hook call, for the hook's stdout.
 	Answer(event string, r Reply) []byte
+	// Signs reads the output of a Rehearsal, and the User-Agent of its requests.
+	Signs(transcript, userAgent string) Signs
 	// Disarms reports whether a settings file with these contents switches hooks off.
 	Disarms(settings []byte) bool
 }
@@ -96,6 +98,8 @@ type Variables struct {
 	Own     []string // the agent's
 	Never   []string // those that disarm hooks or belong to a parent session
 	APIKeys []string // those that --auth=login withholds
+	// ConfigDir is the one that moves the agent's own folder.
+	ConfigDir string
 }
 
 // Foreign returns the variables that no program gets from a parent session of

@@ -103,7 +103,8 @@ func (claude) Variables(args, env []string) Variables {
 		Never: strings.Fields(claudeDisarming + ` CLAUDECODE CLAUDE_PID CLAUDE_PROJECT_DIR AI_AGENT CLAUDE_CODE_CHILD_SESSION
 			CLAUDE_CODE_SESSION_ID CLAUDE_CODE_SESSION_KIND CLAUDE_CODE_SESSION_ATTENDED CLAUDE_CODE_EXECPATH
 			CLAUDE_CODE_MESSAGING_* CLAUDE_BG_* __CLAUDE_CC_*`),
-		APIKeys: []string{"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_API_KEY_FILE_DESCRIPTOR"},
+		ConfigDir: "CLAUDE_CONFIG_DIR",
+		APIKeys:   []string{"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_API_KEY_FILE_DESCRIPTOR"},
 	}
 	// The entry point is a parent session's, unless the SDK or an editor set it for this one.
 	fromSDK := parseLine(args, claudeGrammar).last("--input-format") == "stream-json" ||

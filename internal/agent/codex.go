@@ -130,7 +130,8 @@ func (codex) Variables(_, _ []string) Variables {
 		Own: []string{"CODEX_*", "OPENAI_*", "RUST_LOG", "RUST_BACKTRACE"},
 		Never: strings.Fields(`CODEX_THREAD_ID CODEX_SESSION_ID CODEX_TOOL_CALL_ID CODEX_CI CODEX_VERSION CODEX_SANDBOX
 			CODEX_SANDBOX_NETWORK_DISABLED CODEX_MANAGED_*`),
-		APIKeys: []string{"CODEX_API_KEY", "OPENAI_API_KEY"},
+		ConfigDir: "CODEX_HOME",
+		APIKeys:   []string{"CODEX_API_KEY", "OPENAI_API_KEY"},
 	}
 }
 

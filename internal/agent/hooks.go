@@ -37,7 +37,7 @@ type Payload struct {
 // shellTools run their "command". codex's apply_patch has that field too, for a patch.
 const shellTools = "Bash Monitor PowerShell"
 
-// ShellCommand returns the command line that a tool call would run, if any.
+// ShellCommand reports whether a tool runs command lines, and returns the one in its input.
 func ShellCommand(tool string, input json.RawMessage) (string, bool) {
 	var fields object
 	if !listed(shellTools, tool) || json.Unmarshal(input, &fields) != nil {
@@ -46,8 +46,7 @@ func ShellCommand(tool string, input json.RawMessage) (string, bool) {
 	if argv := field[[]string](fields, "command"); len(argv) > 0 {
 		return ShellQuote(argv...), true
 	}
-	command := field[string](fields, "command")
-	return command, command != ""
+	return field[string](fields, "command"), true
 }
 
 // Reply is agentrun's answer to a hook call. Its zero value is no objection.

@@ -26,7 +26,7 @@ func (r *Relay) Suspend() {
 	}
 	r.mu.Unlock()
 
-	stopJob(syscall.SIGTSTP)
+	StopJob(syscall.SIGTSTP)
 
 	if redo != "" {
 		r.awaitForeground()
@@ -57,16 +57,16 @@ func (r *Relay) Continued() {
 // full-screen display, as the kernel would have stopped the bare program.
 func (r *Relay) awaitForeground() {
 	for r.interactive && !r.foreground() && !cooked(termios(Descriptor(r.Slave))) && !r.output.Finished() {
-		if !stopJob(syscall.SIGTTOU) {
+		if !StopJob(syscall.SIGTTOU) {
 			return
 		}
 		r.Resize()
 	}
 }
 
-// stopJob stops the whole process group, since a parent such as `sh -c` must
+// StopJob stops the whole process group, since a parent such as `sh -c` must
 // stop too for the shell to notice. It reports whether it was really stopped.
-func stopJob(sig syscall.Signal) bool {
+func StopJob(sig syscall.Signal) bool {
 	continued := make(chan os.Signal, 1)
 	signal.Notify(continued, syscall.SIGCONT)
 	defer signal.Stop(continued)

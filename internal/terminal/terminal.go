@@ -274,3 +274,9 @@ func (u Undo) Restore(fd int) {
 		_ = unix.IoctlSetTermios(fd, setTermios, u.Saved)
 	}
 }
+
+// CanAsk reports whether a person can be asked a question: both streams are a
+// terminal, and this process is its foreground job.
+func CanAsk(in, out *os.File) bool {
+	return IsTerminal(in) && IsTerminal(out) && (&Relay{input: Descriptor(in)}).foreground()
+}

@@ -1,0 +1,106 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/execve"
+	"github.com/agentrun/agentrun/internal/options"
+	"github.com/agentrun/agentrun/internal/state"
+	"github.com/agentrun/agentrun/internal/terminal"
+	"github.com/agentrun/agentrun/internal/title"
+	"github.com/agentrun/agentrun/internal/voice"
+	"github.com/agentrun/agentrun/launcher"
+)
+
+func runCommand(o *options.Options) *cli.Command {
+	return &cli.Command{
+		Name: "run", Usage: "supervise any program, without hooks", ArgsUsage: "-- PROGRAM [ARGS]", Flags: o.Flags(false),
+		Description: "Example:\n  agentrun --timeout 5m run -- make e2e",
+		Action: func(c *cli.Context) error {
+			if c.NArg() == 0 {
+				return usage(c, "no program was named")
+			}
+			return launch(o, c.Args().First(), c.Args().Tail(), true)
+		},
+	}
+}
+
+// prepare plans a launch that stands in for this process. With ask, the user
+// may be asked about the project's checks.
+func prepare(o *options.Options, program string, args []string, plain, ask bool) (*launcher.Launch, error) {
+	spec := launcher.Spec{Agent: program, Args: args, Helper: options.Helper()}
+	// No mistake in our own configuration stands in the way of a management command.
+	if a := agent.Identify(program); plain || a == nil ||
+		!(a.Management(args) || execve.ParseTrail(os.Getenv(execve.TrailVariable)).Returned(args)) {
+		full, c, err := o.Spec(program, args)
+		if err != nil {
+			return nil, err
+		}
+		if spec = full; ask && !plain && a != nil {
+			options.ConfirmChecks(spec.Detail, c, "in this session")
+		}
+	}
+	spec.Plain, spec.Foreground = plain, true
+	return launcher.Prepare(context.Background(), spec)
+}
+
+func launch(o *options.Options, program string, args []string, plain bool) error {
+	if plain {
+		title.Set("run")
+	} else {
+		title.Set(filepath.Base(program))
+	}
+	l, err := prepare(o, program, args, plain, true)
+	if err != nil {
+		return err
+	}
+	voice.Report(l.Report)
+	if code := l.Report.ExitCode(); code != 0 {
+		return voice.Exit(code)
+	}
+	if p := l.Plan; p.Management {
+		voice.Fail(fmt.Errorf("cannot start %s: %w", p.Binary, syscall.Exec(p.Binary, p.Argv, p.Env)))
+		return voice.Exit(execve.NotExecutable)
+	}
+	tellWithheld(l)
+
+	s, err := l.Start(context.Background(), launcher.Stdio{In: os.Stdin, Out: os.Stdout, Err: os.Stderr})
+	if err != nil {
+		return err
+	}
+	r := s.Wait()
+	signal.Ignore(syscall.SIGPIPE) // a closed stderr must not change the exit code
+	for _, note := range r.Notes {
+		voice.Say("%s", note)
+	}
+	if r.TimedOut {
+		voice.Say("the session reached its --timeout and was ended")
+	}
+	if r.Contaminated {
+		voice.Warn("this session contaminated the workspace; see `agentrun status`")
+	}
+	voice.Fail(r.Err)
+	return voice.Exit(r.Code)
+}
+
+// tellWithheld lists the dropped variables at a workspace's first interactive launch.
+func tellWithheld(l *launcher.Launch) {
+	d := l.Plan.Detail
+	if len(d.Withheld) == 0 || d.Facts.Headless || !terminal.IsTerminal(os.Stdout) || !terminal.CanAsk(os.Stdin, os.Stderr) {
+		return
+	}
+	if dir, err := state.Locate(os.Getenv); err == nil && !dir.First("withheld", state.Workspace(".")) {
+		return
+	}
+	voice.Say("these variables are withheld from the session: %s", strings.Join(d.Withheld, ", "))
+	voice.Hint("pass one with --env-allow NAME; this is said once for each workspace, and `agentrun preflight` says it again")
+}

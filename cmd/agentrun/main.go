@@ -1,0 +1,172 @@
+// Command agentrun runs the claude and codex coding agents under supervision.
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/monitor"
+	"github.com/agentrun/agentrun/internal/options"
+	"github.com/agentrun/agentrun/internal/title"
+	"github.com/agentrun/agentrun/internal/version"
+	"github.com/agentrun/agentrun/internal/voice"
+)
+
+func main() {
+	title.Detach()
+	os.Exit(voice.Fail(dispatch(os.Args)))
+}
+
+// dispatch serves agentrun's own helpers, which are in a hurry, before it
+// builds the command line's parser.
+func dispatch(argv []string) error {
+	name := filepath.Base(argv[0])
+	switch {
+	case len(argv) > 2 && argv[1] == "hook" && strings.HasPrefix(argv[2], "--deadline="):
+		return hook(argv[2:])
+	case agent.Named(name) != nil:
+		return launch(&options.Options{}, name, argv[1:], false)
+	case len(argv) > 1 && argv[1] == "monitor":
+		return monitor.Main(argv[2:])
+	}
+	return newApp().Run(argv)
+}
+
+// hook is what the agent runs around each tool call. Before one, the shell
+// that runs us turns any failure into a denial.
+func hook(args []string) error {
+	deadline, _ := time.ParseDuration(strings.TrimPrefix(args[0], "--deadline="))
+	reply, err := monitor.Client(os.Getenv(agent.SocketVariable)).Hook(os.Stdin, slices.Contains(args, agent.FallbackFlag), deadline)
+	if err == nil {
+		_, err = os.Stdout.Write(reply)
+	}
+	return err
+}
+
+const help = `agentrun runs the claude and codex coding agents under supervision.
+
+Usage:
+  agentrun [OPTIONS] claude|codex|PATH [ARGS]
+  agentrun [OPTIONS] COMMAND [ARGS]
+
+agentrun's options come before the agent's name; all that follows it is the agent's.
+
+Commands:{{range .VisibleCommands}}
+  {{.Name}}	{{.Usage}}{{end}}
+
+Options, each also a key of .agentrun.toml and an AGENTRUN_* variable, up to --gate-tools:{{range .VisibleFlags}}
+  {{.}}{{end}}
+
+Examples:
+  agentrun claude
+  agentrun --env-allow GH_TOKEN codex exec "fix the failing test"
+  agentrun --timeout 10m --mcp=none claude -p "summarise README.md"
+  agentrun preflight claude
+  agentrun run -- ./start-services.sh
+`
+
+const commandHelp = `{{.HelpName}}: {{.Usage}}
+
+Usage:
+  {{.HelpName}} {{.ArgsUsage}}
+{{if .VisibleFlags}}
+Options:{{range .VisibleFlags}}
+  {{.}}{{end}}
+{{end}}{{if .Description}}
+{{.Description}}
+{{end}}`
+
+func newApp() *cli.App {
+	o := &options.Options{}
+	app := &cli.App{
+		Name: "agentrun", HelpName: "agentrun", CustomAppHelpTemplate: help,
+		Compiled:       time.Unix(1, 0), // or it is looked up
+		Flags:          append(o.Flags(true), &cli.BoolFlag{Name: "version", Usage: "print the version", DisableDefaultText: true}),
+		OnUsageError:   options.UsageError,
+		ExitErrHandler: func(*cli.Context, error) {},
+		Commands: []*cli.Command{
+			runCommand(o), preflightCommand(o), verifyCommand(o),
+			ciCommand(o), mcpCommand(o), trustCommand(o),
+			psCommand(), stopCommand(), logCommand(), classifyCommand(o),
+			statusCommand(), gateCommand(), clearCommand(),
+			shimCommand(), demoCommand(),
+		},
+		DisableSliceFlagSeparator: true,
+	}
+	for _, c := range app.Commands {
+		c.OnUsageError, c.HideHelpCommand = options.UsageError, true
+		c.CustomHelpTemplate = cmp.Or(c.CustomHelpTemplate, commandHelp)
+	}
+	app.Action = func(c *cli.Context) error {
+		name := c.Args().First()
+		switch {
+		case c.Bool("version"):
+			fmt.Println("agentrun", version.String())
+			return nil
+		case name == "":
+			return voice.Errorf("try `agentrun claude`, `agentrun codex` or `agentrun --help`", "no agent or command was named")
+		case agent.Named(name) == nil && !strings.Contains(name, "/"):
+			return voice.Errorf("to supervise any other program: agentrun run -- "+name+"; for the commands: agentrun --help", "%q is neither an agent nor a command", name)
+		}
+		return launch(o, name, c.Args().Tail(), false)
+	}
+	return app
+}
+
+func jsonFlag() cli.Flag {
+	return &cli.BoolFlag{Name: "json", Usage: "print JSON, for programs", DisableDefaultText: true}
+}
+
+func printJSON(value any) error {
+	out := json.NewEncoder(os.Stdout)
+	out.SetEscapeHTML(false)
+	return out.Encode(value)
+}
+
+// usage refuses a command that was given the wrong arguments.
+func usage(c *cli.Context, format string, args ...any) error {
+	return voice.Errorf("usage: "+c.Command.HelpName+" "+c.Command.ArgsUsage, format, args...)
+}
+
+// operands holds a command to exactly n of them.
+func operands(c *cli.Context, n int) error {
+	switch {
+	case c.NArg() > n:
+		return usage(c, "unexpected argument %q", c.Args().Get(n))
+	case c.NArg() < n:
+		return usage(c, "an argument is missing")
+	}
+	return nil
+}
+
+// interruptible returns a context that a signal ends, and a function that turns
+// such a signal into the exit code, in place of err.
+func interruptible() (context.Context, func(err error) error) {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	go func() { cancel(interruption((<-signals).(syscall.Signal))) }()
+	return ctx, func(err error) error {
+		if sig, ok := errors.AsType[interruption](context.Cause(ctx)); ok {
+			return voice.Exit(128 + int(sig))
+		}
+		return err
+	}
+}
+
+type interruption syscall.Signal
+
+func (interruption) Error() string { return "interrupted" }

@@ -1,0 +1,160 @@
+package monitor
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agentrun/agentrun/internal/contamination"
+	"github.com/agentrun/agentrun/internal/proctree"
+	"github.com/agentrun/agentrun/internal/redact"
+	"github.com/agentrun/agentrun/internal/state"
+	"github.com/agentrun/agentrun/procwatch"
+)
+
+// View is one live session, as `agentrun ps` shows it.
+type View struct {
+	Record
+	// Rows are its hosts, its processes, and the daemons elsewhere that it protects.
+	Rows []procwatch.Process
+}
+
+// reachable returns the live sessions. From inside a sandbox, which hides the
+// records, that is the caller's own.
+func reachable(dir state.Dir) []Record {
+	records := Live(dir)
+	if outer, inside := Enclosing(); inside && len(records) == 0 {
+		folder := filepath.Dir(string(outer.Client))
+		records = []Record{{Session: strings.TrimPrefix(filepath.Base(folder), FolderName("")), Folder: folder}}
+	}
+	return records
+}
+
+// Overview asks every live session for its processes. A session that does not
+// answer is in the error, unless it has ended meanwhile.
+func Overview(dir state.Dir) ([]View, error) {
+	var views []View
+	var failures []error
+	for _, r := range reachable(dir) {
+		rows, err := ask[[]procwatch.Process](Client(SocketIn(r.Folder)), verbSession)
+		if err == nil {
+			views = append(views, View{Record: r, Rows: rows})
+		} else if !errors.Is(err, fs.ErrNotExist) && r.Monitor.Alive() {
+			failures = append(failures, fmt.Errorf("session %s: %w", r.Session, err))
+		}
+	}
+	return views, errors.Join(failures...)
+}
+
+// ownRows answers verbSession.
+func (s *session) ownRows() []procwatch.Process {
+	var hosts []int
+	for _, st := range proctree.Ancestors(os.Getpid()) {
+		hosts = append(hosts, st.PID)
+	}
+	protect := compile(s.Protect)
+	rows := s.watcher.Table(true)
+	for i, p := range rows {
+		if p.PID == s.Parent.PID {
+			rows[i].Session = s.ID
+		}
+	}
+	rows = slices.DeleteFunc(rows, func(p procwatch.Process) bool {
+		return p.Session == "" && p.Server == "" && !slices.Contains(hosts, p.PID) && (p.Role != procwatch.MCP || !proctree.Matches(protect, p.Argv))
+	})
+	for i := range rows {
+		rows[i].Argv = redactArgv(rows[i].Argv)
+	}
+	return rows
+}
+
+// redactArgv masks secrets, also one that only the flag before it gives away.
+func redactArgv(argv []string) []string {
+	masked := make([]string, len(argv))
+	for i, arg := range argv {
+		if masked[i] = redact.String(arg); i > 0 && strings.HasPrefix(argv[i-1], "-") {
+			if value, ok := strings.CutPrefix(redact.String(argv[i-1]+" "+masked[i]), argv[i-1]+" "); ok {
+				masked[i] = value
+			}
+		}
+	}
+	return masked
+}
+
+// LiveTable returns the process table as the caller's session sees it. Outside
+// any there are no jobs, and the live sessions say which daemons are theirs.
+func LiveTable(dir state.Dir, protect []string) func(ports bool) []procwatch.Process {
+	return func(ports bool) []procwatch.Process {
+		if outer, inside := Enclosing(); inside {
+			if table, err := outer.Client.Table(); err == nil {
+				return table
+			}
+		}
+		table := procwatch.NewWatcher(procwatch.Session{Protect: compile(protect)}).Table(ports)
+		views, _ := Overview(dir)
+		for _, v := range views {
+			for _, known := range v.Rows {
+				at := slices.IndexFunc(table, func(p procwatch.Process) bool { return p.PID == known.PID && p.Start == known.Start })
+				if at >= 0 && (known.Role == procwatch.MCP || known.Role == procwatch.Agent) {
+					table[at].Role, table[at].Server = known.Role, known.Server
+				}
+			}
+		}
+		return table
+	}
+}
+
+// StopJob ends a job and its children: from inside a session, one of that
+// session's; from outside, one of any session's.
+func StopJob(dir state.Dir, pid int) (string, error) {
+	if outer, inside := Enclosing(); inside {
+		return outer.Client.Stop(pid)
+	}
+	records := Live(dir)
+	for _, st := range proctree.Ancestors(pid) {
+		if at := slices.IndexFunc(records, func(r Record) bool { return r.Monitor == st.ID }); at >= 0 {
+			return Client(SocketIn(records[at].Folder)).Stop(pid)
+		}
+	}
+	return "", Refusal(fmt.Sprintf("pid %d is not a job of any live session", pid))
+}
+
+// Standing is a workspace's contamination, as it bears on the caller.
+type Standing struct {
+	Markers []contamination.Marker
+	// Exempt says that the caller is in a reconciler's session.
+	Exempt bool
+}
+
+// StandingOf returns the standing of a workspace. Inside a session the monitor
+// says, since the caller's own variables may point at another state folder.
+func StandingOf(workspace string) (Standing, error) {
+	if outer, inside := Enclosing(); inside {
+		var standing Standing
+		reply, err := outer.Client.call(verbStanding, []byte(workspace), requestWait)
+		if err == nil {
+			err = json.Unmarshal(reply, &standing)
+			return standing, err
+		}
+	}
+	dir, err := state.Locate(os.Getenv)
+	if err != nil {
+		return Standing{}, err
+	}
+	return Standing{Markers: contamination.Open(dir, workspace).Live()}, nil
+}
+
+func (s *session) standing(workspace string) Standing {
+	standing := Standing{Exempt: s.Role == RoleReconciler}
+	if workspace == string(s.Workspace) {
+		standing.Markers = s.liveMarkers()
+	} else if s.State != "" {
+		standing.Markers = contamination.Open(state.Dir(s.State), workspace).Live()
+	}
+	return standing
+}

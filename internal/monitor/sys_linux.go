@@ -1,0 +1,28 @@
+package monitor
+
+import (
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+func onMainThread() bool { return unix.Gettid() == os.Getpid() }
+
+// OnParentDeath has the kernel send sig to a child when the thread that forked it ends.
+func OnParentDeath(attr *syscall.SysProcAttr, sig syscall.Signal) { attr.Pdeathsig = sig }
+
+// pidSpace names the boot and the pid namespace, within which a pid and a start
+// time identify a process. Containers may share one state folder.
+func pidSpace() string {
+	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	namespace, _ := os.Readlink("/proc/self/ns/pid")
+	return strings.TrimSpace(string(boot)) + " " + namespace
+}
+
+// shortPath returns a path to the same socket that fits a socket address.
+func shortPath(folder *os.File, name string) string {
+	return "/proc/self/fd/" + strconv.Itoa(int(folder.Fd())) + "/" + name
+}

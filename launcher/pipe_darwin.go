@@ -1,0 +1,3 @@
+package launcher
+
+func widenPipe(uintptr) {}

@@ -1,0 +1,295 @@
+package launcher
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/internal/execve"
+	"github.com/agentrun/agentrun/internal/journal"
+	"github.com/agentrun/agentrun/internal/monitor"
+	"github.com/agentrun/agentrun/internal/proctree"
+	"github.com/agentrun/agentrun/internal/terminal"
+	"github.com/agentrun/agentrun/launcher/hook"
+)
+
+// The exit codes that are agentrun's own.
+const (
+	exitContaminated = 123
+	exitTimedOut     = 124
+	exitFailed       = 125
+)
+
+// Result is how a session ended.
+type Result struct {
+	// Code is the agent's exit code, or 128+n after signal n. It is 123 if the
+	// agent exited 0 but contaminated the workspace, 124 after the timeout, 125 if
+	// agentrun failed, and 126 or 127 if the program could not be started.
+	Code int
+	// Signal is the one that ended the agent; 0 if none did.
+	Signal       syscall.Signal
+	TimedOut     bool
+	Contaminated bool
+	// Notes are lines for the user, such as what was left running and ended.
+	Notes []string
+	// Err is a failure of agentrun's, or the cause of the context's end. It is
+	// nil for any exit of the agent's own.
+	Err error
+}
+
+func (r *Result) fail(err error) {
+	if r.Err == nil {
+		r.Code, r.Err = exitFailed, err
+	}
+}
+
+// Session is a running launch.
+type Session struct {
+	launch  *Launch
+	order   monitor.Order
+	monitor proctree.ID
+	release func() // lets the reaper have the monitor's pid
+	control *os.File
+	link    *monitor.Link
+	relay   *terminal.Relay
+	output  *output // nil when stdout is the agent's directly
+	signals signals
+	hungUp  chan struct{}
+	hosted  bool
+
+	agent     proctree.ID
+	stopAsked bool
+
+	done   chan struct{}
+	result Result
+}
+
+// ID returns the id that the session has in the journal and in `agentrun ps`.
+func (s *Session) ID() string { return s.order.ID }
+
+// Wait returns when the session has ended, nothing of it is left, and all its
+// output has been delivered.
+func (s *Session) Wait() Result {
+	<-s.done
+	return s.result
+}
+
+func (s *Session) run(ctx context.Context) {
+	defer close(s.done)
+	defer s.signals.release()
+	asking, stopAsking := context.WithCancel(ctx)
+	defer stopAsking()
+	events := make(chan monitor.Event)
+	go s.listen(asking, events)
+
+	var outcome *monitor.Outcome
+	var delivered <-chan error
+	if s.output != nil {
+		delivered = s.output.delivered
+	}
+	var deliveryErr, cancelled error
+	var cutShort syscall.Signal // stands for why we ended the session
+	exited := false
+	for done, hostGone := ctx.Done(), s.hostGone(); outcome == nil && events != nil; {
+		select {
+		case e, ok := <-events:
+			switch outcome = e.Outcome; {
+			case !ok:
+				events = nil
+			case e.Started != nil:
+				s.agent = *e.Started
+			case e.Stopped:
+				s.agentStopped()
+			case e.Exited:
+				if exited = true; s.output != nil {
+					s.output.heldAtExit, _, _ = s.output.spool.Pressure()
+				}
+			}
+		case sig := <-s.signals:
+			s.handleSignal(sig.(syscall.Signal))
+		case <-s.hungUp:
+			if !signal.Ignored(syscall.SIGHUP) {
+				s.handleSignal(syscall.SIGHUP)
+			}
+		case <-hostGone:
+			hostGone, cutShort = nil, syscall.SIGHUP
+			s.ask(monitor.Request{End: true})
+		case <-done:
+			if done = nil; !exited {
+				cancelled = context.Cause(ctx)
+				s.ask(monitor.Request{End: true})
+			}
+		case deliveryErr = <-delivered:
+			if delivered = nil; deliveryErr != nil && !exited {
+				cutShort = syscall.SIGPIPE
+				s.ask(monitor.Request{End: true})
+			}
+		}
+	}
+
+	r := &s.result
+	if outcome != nil {
+		*r = s.interpret(*outcome, cutShort)
+		r.Err = cmp.Or(r.Err, cancelled)
+	} else {
+		*r = s.rescue()
+	}
+	s.relay.Close(r.Signal != 0 || outcome == nil)
+	s.link.Send(monitor.Request{Undo: &terminal.Undo{}})
+	_ = s.control.Close()
+	if outcome != nil && outcome.Lingers {
+		go s.reapMonitor()
+	} else if outcome != nil {
+		s.reapMonitor()
+	}
+	if s.output != nil {
+		s.output.reader.Finish()
+		s.output.judge(r, cmp.Or(deliveryErr, s.awaitDelivery(ctx, delivered)), s.launch.spec.MaxOutput)
+	}
+}
+
+// awaitDelivery waits for a slow reader, for as long as nobody objects.
+func (s *Session) awaitDelivery(ctx context.Context, delivered <-chan error) error {
+	for delivered != nil {
+		select {
+		case err := <-delivered:
+			return err
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case sig := <-s.signals:
+			if ends(sig) {
+				s.result.Code = 128 + int(sig.(syscall.Signal))
+				s.result.Err = errors.New("interrupted before the reader of stdout had taken all of the output")
+				return nil
+			}
+			if sig == syscall.SIGTSTP {
+				terminal.StopJob(syscall.SIGTSTP)
+			}
+		}
+	}
+	return nil
+}
+
+// listen passes on the monitor's events up to its last, and answers its questions.
+func (s *Session) listen(ctx context.Context, events chan<- monitor.Event) {
+	defer close(events)
+	for {
+		var e monitor.Event
+		if s.link.Receive(&e) != nil {
+			return
+		}
+		if e.Question != nil {
+			go s.answer(ctx, *e.Question)
+			continue
+		}
+		if events <- e; e.Outcome != nil {
+			return
+		}
+	}
+}
+
+// answer only carries the interceptor's word. The monitor's chain decides what it means.
+func (s *Session) answer(ctx context.Context, q monitor.Question) {
+	a := monitor.Answer{ID: q.ID, Err: "it ended its goroutine"}
+	defer func() {
+		if p := recover(); p != nil {
+			a.Err = fmt.Sprint("panic: ", p)
+		}
+		s.link.Send(monitor.Request{Answer: &a})
+	}()
+	interceptor := s.launch.spec.Interceptors[q.Index]
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(interceptor.Timeout, hook.DefaultTimeout))
+	defer cancel()
+	answer, err := interceptor.Func(ctx, q.Call)
+	if answer.Input != nil && !json.Valid(answer.Input) {
+		answer.Input = json.RawMessage("null") // it could not be sent, and is no object either way
+	}
+	if a.Answer, a.Err = answer, ""; err != nil {
+		a.Err = cmp.Or(err.Error(), "it failed")
+	}
+}
+
+func (s *Session) interpret(o monitor.Outcome, cutShort syscall.Signal) Result {
+	r := Result{Code: monitor.ExitCode(o.Status), TimedOut: o.TimedOut, Contaminated: o.Contaminated, Notes: o.Notes}
+	if evidence := s.launch.spec.Detail.Evidence; evidence != nil {
+		*evidence = o.Evidence
+	}
+	if o.Status.Signaled() {
+		r.Signal = o.Status.Signal()
+	}
+	// A container's first process keeps a status that the program chose, as an init does.
+	chosen := os.Getpid() == 1 && o.Status.ExitStatus() > 1
+	switch ended := cmp.Or(o.Forwarded, cutShort); {
+	case o.Failure != "":
+		if r.fail(errors.New(o.Failure)); o.Errno == syscall.ENOENT {
+			r.Code = execve.NotFound
+		} else if o.Errno != 0 {
+			r.Code = execve.NotExecutable
+		}
+	case o.TimedOut:
+		r.Code = exitTimedOut
+	case ended != 0 && !chosen:
+		r.Code, r.Signal = 128+int(ended), ended
+	case r.Code == 0 && o.Contaminated:
+		r.Code = exitContaminated
+	}
+	return r
+}
+
+func (s *Session) reapMonitor() (status syscall.WaitStatus) {
+	defer s.release()
+	for {
+		if _, err := syscall.Wait4(s.monitor.PID, &status, 0, nil); err != syscall.EINTR {
+			return status
+		}
+	}
+}
+
+// rescue cleans up after a monitor that has died. Until that is reaped, its pid
+// still proves which processes are in its kernel session.
+func (s *Session) rescue() Result {
+	l := s.launch
+	record, ok := monitor.ReadRecord(l.state, s.order.ID)
+	if !ok {
+		record = monitor.Record{Session: s.order.ID, Monitor: s.monitor, Folder: string(s.order.Folder), Keep: s.order.Keep}
+	}
+	if len(record.Processes) == 0 {
+		record.Processes = []proctree.ID{s.agent}
+	}
+	proctree.Await([]proctree.ID{s.monitor}, time.Now().Add(proctree.Grace)) // its orphans move when it is all gone
+	self, _ := proctree.Read(os.Getpid())
+	account := record.Sweep(l.state, func() []proctree.ID {
+		var found []proctree.ID
+		for _, st := range proctree.All() {
+			// Children that we had before, as after `exec agentrun`, are not the session's.
+			adopted := l.spec.Foreground && st.PPID == self.PID && st.SID != self.SID && st.Start >= s.monitor.Start
+			if adopted || st.SID == s.monitor.PID {
+				found = append(found, st.ID)
+			}
+		}
+		return found
+	})
+	status := s.reapMonitor()
+	how := fmt.Sprint("exited with ", status.ExitStatus())
+	e := journal.Event{Kind: journal.KindExit, PID: s.monitor.PID}
+	if status.Signaled() {
+		e.Signal = unix.SignalName(status.Signal())
+		how = "was killed by " + e.Signal
+	}
+	if e.Detail = "the session's monitor " + how; l.state != "" {
+		_ = journal.Open(l.state, s.order.ID, l.workspace).Write(e)
+	}
+	r := Result{Code: exitFailed, Err: errors.New(e.Detail + ", so the session was ended")}
+	if len(account.Ended) > 0 {
+		r.Notes = []string{monitor.LeftoverNote(account.Ended)}
+	}
+	return r
+}

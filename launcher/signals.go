@@ -1,0 +1,88 @@
+package launcher
+
+import (
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/agentrun/agentrun/internal/monitor"
+	"github.com/agentrun/agentrun/internal/proctree"
+)
+
+// signals are those that a foreground session takes over; nil for any other.
+type signals chan os.Signal
+
+func catchSignals() signals {
+	c := make(signals, 32)
+	var caught []os.Signal
+	for _, sig := range []os.Signal{
+		syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2,
+		syscall.SIGALRM, syscall.SIGTSTP, syscall.SIGCONT, syscall.SIGWINCH,
+	} {
+		if !signal.Ignored(sig) { // what nohup has ignored stays so, for the agent too
+			caught = append(caught, sig)
+		}
+	}
+	signal.Notify(c, caught...)
+	return c
+}
+
+func (c signals) release() {
+	if c != nil {
+		signal.Stop(c)
+	}
+}
+
+func ends(sig os.Signal) bool {
+	return sig == syscall.SIGHUP || sig == syscall.SIGINT || sig == syscall.SIGQUIT || sig == syscall.SIGTERM
+}
+
+func (s *Session) handleSignal(sig syscall.Signal) {
+	switch sig {
+	case syscall.SIGWINCH:
+		if s.relay.Resize(); s.relay.User != nil {
+			return // the pty tells the session
+		}
+	case syscall.SIGCONT:
+		s.relay.Continued()
+	case syscall.SIGTSTP:
+		s.stopAsked = true
+	}
+	// To a container's first process, SIGHUP may only mean "reload".
+	hangup := sig == syscall.SIGHUP && (os.Getpid() != 1 || s.relay.User != nil)
+	s.ask(monitor.Request{Signal: sig, Insist: sig == syscall.SIGTERM || hangup})
+}
+
+// ask wakes the monitor first, in case somebody has stopped it.
+func (s *Session) ask(r monitor.Request) {
+	if r.End || r.Insist {
+		_ = s.monitor.Signal(syscall.SIGCONT)
+	}
+	s.link.Send(r)
+}
+
+// agentStopped stops the caller's job along with the agent. With no terminal,
+// nobody would continue a stop that we did not ask for.
+func (s *Session) agentStopped() {
+	if s.relay.User != nil || s.stopAsked {
+		s.relay.Suspend()
+	}
+	s.stopAsked = false
+	s.ask(monitor.Request{Signal: syscall.SIGCONT})
+}
+
+// hostGone is closed when the program that drives a session over a socket, as
+// the Agent SDK does, has died. Nobody is left to read the answer.
+func (s *Session) hostGone() <-chan struct{} {
+	parent, ok := proctree.Read(os.Getppid())
+	if !s.hosted || s.signals == nil || !ok || signal.Ignored(syscall.SIGHUP) {
+		return nil
+	}
+	gone := make(chan struct{})
+	wait := proctree.Observe(parent.ID)
+	go func() {
+		_, _ = wait()
+		close(gone)
+	}()
+	return gone
+}

@@ -1,0 +1,136 @@
+package launcher
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"syscall"
+
+	"github.com/agentrun/agentrun/internal/monitor"
+	"github.com/agentrun/agentrun/internal/proctree"
+	"github.com/agentrun/agentrun/internal/terminal"
+)
+
+// Run prepares and starts a session, and waits for it. A launch that preflight
+// refuses comes back as a Result too, with the report's error and exit code.
+func Run(ctx context.Context, spec Spec, stdio Stdio) Result {
+	l, err := Prepare(ctx, spec)
+	if err != nil {
+		return Result{Code: exitFailed, Err: err}
+	}
+	s, err := l.Start(ctx, stdio)
+	if err != nil {
+		return Result{Code: max(l.Report.ExitCode(), exitFailed), Err: err}
+	}
+	return s.Wait()
+}
+
+// Start starts a session, unless the report has an error. It may be called
+// again, also while earlier sessions run. When ctx ends, so does the session.
+// So it does when the calling process dies.
+func (l *Launch) Start(ctx context.Context, stdio Stdio) (*Session, error) {
+	if err := l.Report.Err(); err != nil {
+		return nil, err
+	}
+	if failure := l.Plan.Detail.Lookup; failure != nil {
+		// The check was skipped, and there is still nothing to run.
+		s := &Session{done: make(chan struct{}), result: Result{Code: failure.Code, Err: failure}}
+		close(s.done)
+		return s, nil
+	}
+	s := &Session{launch: l, order: l.order(), done: make(chan struct{}), hungUp: make(chan struct{}, 1)}
+	if l.spec.Foreground {
+		_ = proctree.Adopt() // without it, a dead monitor's orphans are found by its record
+		s.signals = catchSignals()
+	}
+	if err := s.spawnMonitor(stdio); err != nil {
+		s.signals.release()
+		return nil, err
+	}
+	go s.run(ctx)
+	return s, nil
+}
+
+func (s *Session) spawnMonitor(stdio Stdio) (err error) {
+	l := s.launch
+	ours, theirs, err := socketPair()
+	if err != nil {
+		return fmt.Errorf("cannot start the session's monitor: %w", err)
+	}
+	defer theirs.Close()
+	s.control, s.link = ours, monitor.NewLink(ours)
+	s.relay, err = terminal.Open(terminal.Options{
+		In: stdio.In, Out: stdio.Out, Err: stdio.Err, Attach: l.spec.Foreground, Headless: l.Plan.Detail.Facts.Headless,
+		OnUndo: func(u terminal.Undo) { s.link.Send(monitor.Request{Undo: &u}) },
+		OnHangup: func() {
+			s.hungUp <- struct{}{}
+		},
+	})
+	if err != nil {
+		_ = ours.Close()
+		return err
+	}
+	streams, err := s.wire(stdio)
+	defer func() {
+		streams.closeTheirs()
+		if err != nil {
+			_ = ours.Close()
+			s.relay.Close(false)
+		}
+	}()
+	if err != nil {
+		return err
+	}
+
+	// Our descriptors go between those that the agent inherits, as from 3<file or <(...).
+	var inherited []int
+	if l.spec.Foreground {
+		inherited = monitor.Inherited()
+	}
+	var files []uintptr
+	pass := func(f *os.File) int {
+		for slices.Contains(inherited, len(files)) {
+			files = append(files, uintptr(len(files)))
+		}
+		files = append(files, uintptr(terminal.Descriptor(f)))
+		return len(files) - 1
+	}
+	for _, f := range streams.files {
+		pass(f)
+	}
+	control := pass(theirs)
+	if s.order.PTY = pass(s.relay.Slave); s.relay.User != nil {
+		s.order.User = pass(s.relay.User)
+	}
+	attr := &syscall.ProcAttr{
+		Env: []string{"GOMAXPROCS=2", "PATH=/usr/bin:/bin"}, Files: files,
+		Sys: &syscall.SysProcAttr{Setsid: true, Setctty: true, Ctty: s.order.PTY},
+	}
+	monitor.OnParentDeath(attr.Sys, syscall.SIGCONT) // a stopped monitor could not clean up
+	s.monitor, s.release, err = proctree.Claim(func() (int, error) {
+		return syscall.ForkExec(l.spec.Helper, monitor.Argv(control, s.order.Guard, string(s.order.Folder)), attr)
+	})
+	runtime.KeepAlive(stdio)
+	if err != nil {
+		return fmt.Errorf("cannot start the session's monitor, %s: %w", l.spec.Helper, err)
+	}
+	s.link.Send(s.order)
+	s.relay.Start()
+	return nil
+}
+
+func socketPair() (ours, theirs *os.File, err error) {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, fd := range fds {
+		syscall.CloseOnExec(fd)
+	}
+	_ = syscall.SetNonblock(fds[0], true)
+	return os.NewFile(uintptr(fds[0]), "control"), os.NewFile(uintptr(fds[1]), "control"), nil
+}

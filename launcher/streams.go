@@ -1,0 +1,182 @@
+package launcher
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/drain"
+	"github.com/agentrun/agentrun/internal/terminal"
+)
+
+// streams are the agent's stdin, stdout and stderr.
+type streams struct {
+	files [3]*os.File
+	// opened are those that we made for it, to be closed once it has them.
+	opened []*os.File
+}
+
+func (st *streams) closeTheirs() {
+	for _, f := range st.opened {
+		_ = f.Close()
+	}
+}
+
+// wire gives the agent the caller's streams themselves wherever it can, which
+// keeps their bytes and their end exactly.
+func (s *Session) wire(stdio Stdio) (*streams, error) {
+	st := &streams{}
+	for i, f := range []*os.File{stdio.In, stdio.Out, stdio.Err} {
+		if st.files[i] = s.relay.Wire(f); f == nil || terminal.Descriptor(f) < 0 {
+			null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+			if err != nil {
+				return st, err
+			}
+			st.files[i], st.opened = null, append(st.opened, null)
+		}
+		if !s.launch.spec.Foreground {
+			st.files[i].Fd() // a pipe made in Go is non-blocking, which programs do not expect
+		}
+	}
+	d := s.launch.Plan.Detail
+	s.hosted = isKind(st.files[0], fs.ModeSocket) && d.Facts.Headless
+	if feed := d.Command.Feed; feed != nil {
+		source, err := duplicate(st.files[0])
+		if err != nil {
+			return st, err
+		}
+		r, w, err := os.Pipe()
+		if err != nil {
+			return st, err
+		}
+		r.Fd()
+		st.files[0], st.opened = r, append(st.opened, r)
+		go feedPrompt(w, *feed, source)
+	}
+	if out := st.files[1]; d.Facts.Headless && isKind(out, fs.ModeNamedPipe|fs.ModeSocket) {
+		w, err := s.spoolOutput(out)
+		if err != nil {
+			return st, err
+		}
+		// Two streams that share a pipe keep their order only by sharing ours.
+		if sameFile(out, st.files[2]) {
+			st.files[2] = w
+		}
+		st.files[1], st.opened = w, append(st.opened, w)
+	}
+	return st, nil
+}
+
+func isKind(f *os.File, kinds fs.FileMode) bool {
+	info, err := f.Stat()
+	return err == nil && info.Mode()&kinds != 0
+}
+
+func sameFile(a, b *os.File) bool {
+	infoA, _ := a.Stat()
+	infoB, _ := b.Stat()
+	return os.SameFile(infoA, infoB)
+}
+
+// duplicate lets the caller close its own copy. Writing to the duplicate of
+// stdout also gives EPIPE, where Go would raise SIGPIPE.
+func duplicate(f *os.File) (*os.File, error) {
+	fd, err := unix.FcntlInt(uintptr(terminal.Descriptor(f)), unix.F_DUPFD_CLOEXEC, 3)
+	if err != nil {
+		return nil, fmt.Errorf("cannot copy a standard stream: %w", err)
+	}
+	return os.NewFile(uintptr(fd), f.Name()), nil
+}
+
+// feedPrompt writes a prompt that did not fit the command line, and then what
+// the user piped in.
+func feedPrompt(w *os.File, feed agent.Feed, source *os.File) {
+	defer w.Close()
+	defer source.Close()
+	if _, err := io.WriteString(w, feed.Text); err != nil || terminal.IsTerminal(source) {
+		return
+	}
+	for deadline := time.Now().Add(feed.Patience); feed.Patience > 0; {
+		n, err := unix.Poll([]unix.PollFd{{Fd: int32(terminal.Descriptor(source)), Events: unix.POLLIN}}, int(max(time.Until(deadline), 0).Milliseconds()))
+		if n > 0 {
+			break
+		}
+		if err != unix.EINTR {
+			return
+		}
+	}
+	first := make([]byte, 4096)
+	if n, _ := source.Read(first); n > 0 {
+		_, _ = io.WriteString(w, feed.Before+string(first[:n]))
+		_, _ = io.Copy(w, source)
+		_, _ = io.WriteString(w, feed.After)
+	}
+}
+
+// output drains a headless agent's stdout as it comes, whatever its reader does.
+type output struct {
+	reader *drain.Reader
+	spool  *drain.Spool
+	// delivered gets the end of the copy to the real reader.
+	delivered chan error
+	// heldAtExit says that the agent exited while it was being made to wait.
+	heldAtExit bool
+}
+
+func (s *Session) spoolOutput(out *os.File) (*os.File, error) {
+	target, err := duplicate(out)
+	if err != nil {
+		return nil, err
+	}
+	r, w, err := os.Pipe()
+	if err != nil {
+		_ = target.Close()
+		return nil, err
+	}
+	widenPipe(w.Fd())
+	spec := &s.launch.spec
+	o := &output{reader: drain.New(r), spool: drain.NewSpool(spec.MaxOutput, cmp.Or(spec.getenv("TMPDIR"), "/tmp")), delivered: make(chan error, 1)}
+	s.output = o
+	go func() {
+		_, _ = io.Copy(o.spool, o.reader)
+		o.spool.End()
+		_ = r.Close()
+	}()
+	go func() {
+		err := o.spool.Deliver(target)
+		_ = target.Close()
+		o.delivered <- err
+	}()
+	return w, nil
+}
+
+// readerLeft reports whether err means that the reader has had enough, as head has.
+func readerLeft(err error) bool {
+	return errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET)
+}
+
+// judge says what the user must know of a delivery that ended with err.
+func (o *output) judge(r *Result, err error, limit int64) {
+	_, held, disk := o.spool.Pressure()
+	why := fmt.Sprintf("more than --max-output (%d bytes) was waiting for the reader of stdout", limit)
+	if disk != nil {
+		why = fmt.Sprintf("output for the slow reader of stdout could not be kept on disk (%v)", disk)
+	}
+	switch {
+	case readerLeft(err):
+	case err != nil:
+		r.fail(fmt.Errorf("the agent's output is cut: %w", err))
+	case o.heldAtExit:
+		r.fail(errors.New(why + ", and the agent exited meanwhile, so its output may be cut; raise --max-output, or redirect to a file"))
+	case held:
+		r.Notes = append(r.Notes, why+", so the agent was made to wait")
+	}
+}

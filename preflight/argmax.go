@@ -1,0 +1,50 @@
+package preflight
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/agentrun/agentrun/internal/execve"
+)
+
+// checkArgMax applies the kernel's two limits to the final argv and environment.
+func checkArgMax(r *run) []Finding {
+	var findings []Finding
+	var largest struct {
+		name, fix string
+		size      int
+	}
+	measure := func(text, name, fix string) {
+		if len(text) > largest.size {
+			largest.name, largest.fix, largest.size = name, fix, len(text)
+		}
+		if len(text) > execve.MaxString() {
+			findings = append(findings, Finding{Level: Error, Fix: fix,
+				Message: fmt.Sprintf("%s has %d bytes, and the kernel takes at most %d in one string", name, len(text), execve.MaxString())})
+		}
+		if strings.ContainsRune(text, 0) {
+			findings = append(findings, Finding{Level: Error, Message: name + " holds a NUL byte, which no program can be given", Fix: "remove it"})
+		}
+	}
+	for i, arg := range r.Argv {
+		name := fmt.Sprintf("argument %d", i)
+		if labels := r.Detail.Command.Labels; i > 0 && i <= len(labels) {
+			name = labels[i-1]
+		} else if flag, _, ok := strings.Cut(arg, "="); ok && strings.HasPrefix(flag, "--") && len(flag) < 64 {
+			name += " (" + flag + ")"
+		} else if i > 0 && strings.HasPrefix(r.Argv[i-1], "-") && len(r.Argv[i-1]) < 64 {
+			name += " (after " + r.Argv[i-1] + ")"
+		}
+		measure(arg, name, "shorten it, or put the text in a file and pass the file's name")
+	}
+	for _, pair := range r.Env {
+		name, _, _ := strings.Cut(pair, "=")
+		measure(pair, "the variable "+name, "shorten it, or withhold it: agentrun --env-deny "+name)
+	}
+	scripts, _ := r.search().Inspect(r.Binary)
+	if size := execve.Size(r.Binary, r.Argv, r.Env, scripts); size > execve.Limit() {
+		findings = append(findings, Finding{Level: Error, Fix: largest.fix, Message: fmt.Sprintf(
+			"the arguments and environment come to %d bytes, and the kernel takes at most %d; the largest is %s, with %d", size, execve.Limit(), largest.name, largest.size)})
+	}
+	return findings
+}

@@ -1,0 +1,25 @@
+package preflight
+
+import "github.com/agentrun/agentrun/internal/agent"
+
+// checkGuard adds the agent's own word on the hook to what planning found in
+// its flags and files.
+func checkGuard(r *run) []Finding {
+	d := r.Detail
+	switch {
+	case d.Agent == nil || r.Management:
+		return nil
+	case d.Facts.NoTools:
+		return []Finding{{Level: Note, Message: "the agent has no tools, so it needs no guard"}}
+	case d.Guard == "off":
+		return []Finding{{Level: Note, Message: "the kill guard is off"}}
+	case r.failed:
+		return nil
+	}
+	if q := d.Command.HookQuery; q != nil && d.Prober != nil {
+		if trust, why := d.Prober.CachedTrust(r.ctx, q); trust != agent.Trusted {
+			return []Finding{{Level: Error, Message: why, Fix: "remove the cause, or run without the guard: agentrun --guard=off"}}
+		}
+	}
+	return []Finding{{Level: Note, Message: "the kill guard is in " + d.Guard + " mode"}}
+}
