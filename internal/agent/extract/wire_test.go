@@ -1,0 +1,67 @@
+package extract
+
+import (
+	"io"
+	"strings"
+	"testing"
+)
+
+type sink struct{ io.Writer }
+
+func (sink) Close() error { return nil }
+
+// replay asks an agent whose output is events.
+func replay(name string, fresh bool, events string) (Reply, error) {
+	plan := Named(name).Plan(Setup{Fresh: fresh, Env: []string{"CODEX_HOME=/nowhere"}, Ask: func(...string) string { return "" }})
+	s := plan.Attach(Conn{In: sink{io.Discard}, Out: strings.NewReader(events), Once: fresh, Settled: func(bool) {}})
+	if err := s.Reset(); err != nil {
+		return Reply{}, err
+	}
+	return s.Ask("p")
+}
+
+const (
+	claudeSays  = `{"type":"assistant","message":{"id":"1","content":[{"type":"text","text":"a"}]}}` + "\n"
+	codexOpened = `{"id":1,"result":{}}` + "\n" + `{"id":2,"result":{"thread":{"id":"T"}}}` + "\n"
+)
+
+// These are the events that the scripted model cannot draw from the pinned agents.
+func TestVerdicts(t *testing.T) {
+	for _, c := range []struct {
+		agent, events string
+		text          string
+		class         Class
+	}{
+		{"claude", "a warning\n" + claudeSays + `{"type":"result","subtype":"success","stop_reason":"end_turn","result":""}`, "a", ""},
+		{"claude", claudeSays + `{"type":"result","subtype":"success","stop_reason":null,"result":"a"}`, "a", Truncated},
+		{"claude", `{"type":"result","subtype":"success","is_error":true,"result":"API Error: Rate limit reached"}`, "", RateLimited},
+		{"claude", claudeSays + `{"type":"result","subtype":"error_during_execution"}`, "a", Crashed},
+		{"codex", codexOpened + `{"method":"item/completed","params":{"threadId":"other","item":{"type":"agentMessage","text":"a"}}}` + "\n" +
+			`{"method":"turn/completed","params":{"threadId":"T","turn":{"status":"completed"}}}`, "", ""},
+		{"codex", codexOpened + `{"method":"turn/completed","params":{"threadId":"T","turn":{"status":"interrupted"}}}`, "", Server},
+	} {
+		reply, err := replay(c.agent, false, c.events)
+		var class Class
+		if reply.Failure != nil {
+			class = reply.Failure.Class
+		}
+		if err != nil || reply.Text != c.text || class != c.class {
+			t.Errorf("%s:\ngot %q, %q, %v", c.events, reply.Text, class, err)
+		}
+	}
+}
+
+func FuzzEvents(f *testing.F) {
+	f.Add(claudeSays + `{"type":"user","isSynthetic":true,"message":{"content":"x"}}` + "\n" + `{"type":"result","subtype":"success"}`)
+	f.Add(codexOpened + `{"method":"turn/completed","params":{"threadId":"T","turn":{"error":{"message":"last status: 4"}}}}`)
+	f.Add(`{"type":"turn.failed","error":{"message":"unexpected status 401"}}`)
+	f.Fuzz(func(t *testing.T, events string) {
+		for _, name := range []string{"claude", "codex"} {
+			for _, fresh := range []bool{false, true} {
+				if reply, err := replay(name, fresh, events); err == nil && reply.Failure != nil && reply.Failure.Class == "" {
+					t.Error("a failure has no class")
+				}
+			}
+		}
+	})
+}

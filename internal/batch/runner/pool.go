@@ -1,0 +1,217 @@
+// Package runner runs items, one attempt at a time, on a pool of agent
+// processes that it starts through the launcher and keeps warm.
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/job"
+	"github.com/agentrun/agentrun/internal/batch/schema"
+	"github.com/agentrun/agentrun/launcher"
+)
+
+const (
+	// A process keeps some memory for every item, so it is replaced after this
+	// many items or this many bytes of prompts and answers.
+	maxItems = 200
+	maxBytes = 32 << 20
+	// maxIdle is how long a process is kept with nothing to do.
+	maxIdle = time.Minute
+)
+
+// Pool runs the items of one job. It is safe for concurrent use, and holds as
+// many processes as it has callers at once.
+type Pool struct {
+	// Launch holds the plan, with the credential that pays, and the preflight
+	// report. If that has errors, so does every attempt.
+	Launch *launcher.Launch
+	Priced bool     // rows carry a cost
+	Notes  []string // for the user
+	// Warn, if set before the first attempt, is told when the pool gives up warm processes.
+	Warn func(message string)
+
+	job     job.Job
+	plan    extract.Plan
+	schema  *schema.Schema // nil for plain text
+	scratch *os.File
+
+	ctx     context.Context // of all processes
+	cancel  func()
+	workers sync.WaitGroup
+
+	mu   sync.Mutex
+	warm bool
+	idle []*worker
+}
+
+// Open plans the job's launch and runs preflight, once. base has the options of
+// this machine, such as the environment and the sandbox. ctx bounds only Open.
+func Open(ctx context.Context, base launcher.Spec, j job.Job) (_ *Pool, err error) {
+	known := agent.Identify(j.Agent)
+	if known == nil {
+		return nil, fmt.Errorf("--agent %s: use claude, codex or the path of either", j.Agent)
+	}
+	driver := extract.Named(known.Name())
+	p := &Pool{job: j, Priced: driver.Priced()}
+	if len(j.Schema) > 0 {
+		if p.schema, err = schema.Compile(j.Schema); err != nil {
+			return nil, fmt.Errorf("schema: %w", err)
+		}
+	}
+	if p.scratch, err = makeScratch(); err != nil {
+		return nil, fmt.Errorf("no scratch folder for the agent (set TMPDIR): %w", err)
+	}
+	p.ctx, p.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	defer func() {
+		if err != nil {
+			p.Close()
+		}
+	}()
+
+	spec := base
+	spec.Agent, spec.Timeout = j.Agent, 0
+	if spec.Env == nil {
+		spec.Env = os.Environ()
+	}
+	if !j.Tools {
+		spec.Dir, spec.NoTools, spec.MCP = p.scratch.Name(), true, "none"
+	}
+	var askErr error
+	p.plan = driver.Plan(extract.Setup{
+		Model: j.Model, Args: j.Args, Schema: j.Schema, Tools: j.Tools, Fresh: j.Fresh,
+		Dir: p.scratch.Name(), Env: slices.Concat(spec.Env, spec.SetEnv), NoKeys: spec.Auth == "login",
+		Ask: func(args ...string) (out string) {
+			out, askErr = launcher.Ask(ctx, spec, args...)
+			return out
+		},
+	})
+	for path, data := range p.plan.Files {
+		if err := os.WriteFile(path, data, 0o600); err != nil {
+			return nil, err
+		}
+	}
+	spec.Args, spec.SetEnv = p.plan.Args, slices.Concat(spec.SetEnv, p.plan.SetEnv)
+	if p.Launch, err = launcher.Prepare(ctx, spec); err != nil {
+		return nil, err
+	}
+	// Without the answer, the plan may have left tools on. Preflight's account of the cause is the better one.
+	if askErr != nil && p.Launch.Report.Err() == nil {
+		return nil, fmt.Errorf("cannot learn what %s can switch off: %w", j.Agent, askErr)
+	}
+	p.warm, p.Notes = p.plan.Warm, p.plan.Notes
+	return p, nil
+}
+
+// Close ends all processes, and returns when they are gone. No attempt may be under way.
+func (p *Pool) Close() {
+	p.mu.Lock()
+	idle := p.idle
+	p.idle = nil
+	p.mu.Unlock()
+	for _, w := range idle {
+		w.kill()
+	}
+	p.workers.Wait()
+	p.cancel()
+	os.RemoveAll(p.scratch.Name())
+	p.scratch.Close()
+}
+
+// take returns an idle worker, or starts one.
+func (p *Pool) take() (*worker, error) {
+	p.mu.Lock()
+	warm := p.warm
+	for len(p.idle) > 0 {
+		w := p.idle[len(p.idle)-1]
+		p.idle = p.idle[:len(p.idle)-1]
+		if w.expiry.Stop() && warm {
+			p.mu.Unlock()
+			return w, nil
+		}
+		w.kill()
+	}
+	p.mu.Unlock()
+	return p.start(!warm)
+}
+
+// keep puts a worker back after an item, or retires it.
+func (p *Pool) keep(w *worker) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.warm || w.items >= maxItems || w.bytes >= maxBytes {
+		w.kill()
+		return
+	}
+	w.expiry = time.AfterFunc(maxIdle, w.kill)
+	p.idle = append(p.idle, w)
+}
+
+// doubt gives up warm processes for good.
+func (p *Pool) doubt(cause error) {
+	p.mu.Lock()
+	was := p.warm
+	p.warm = false
+	p.mu.Unlock()
+	if was && p.Warn != nil {
+		p.Warn(cause.Error() + ", so from now on each item gets a process of its own")
+	}
+}
+
+var errItemTimeout = errors.New("the attempt took too long")
+
+// ask puts a prompt to a process that holds no other. An error is not the
+// item's: the launcher refused, or ctx ended.
+func (p *Pool) ask(ctx context.Context, prompt string) (extract.Reply, error) {
+	if p.job.ItemTimeout > 0 {
+		var cancel func()
+		ctx, cancel = context.WithTimeoutCause(ctx, p.job.ItemTimeout, errItemTimeout)
+		defer cancel()
+	}
+	for {
+		w, err := p.take()
+		if err != nil {
+			return extract.Reply{}, err
+		}
+		disarm := context.AfterFunc(ctx, w.kill)
+		var reply extract.Reply
+		if err = w.reset(); err == nil {
+			reply, err = w.session.Ask(prompt)
+			w.items, w.bytes = w.items+1, w.bytes+len(prompt)+len(reply.Text)
+		} else if ctx.Err() == nil && w.items > 0 {
+			// Nothing was sent, so another process can take the item at no cost.
+			if errors.Is(err, extract.ErrNotIsolated) {
+				p.doubt(err)
+			}
+			disarm()
+			w.kill()
+			continue
+		}
+		switch {
+		case err == nil && reply.Busy:
+			w.kill()
+		case err == nil && w.once:
+			reply = w.finish(reply)
+		case err != nil:
+			reply.Failure = w.postmortem(err)
+		}
+		if intact := disarm(); intact && err == nil && !reply.Busy && !w.once {
+			p.keep(w)
+		}
+		if err == nil || ctx.Err() == nil {
+			return reply, nil
+		}
+		if context.Cause(ctx) != errItemTimeout {
+			return reply, ctx.Err()
+		}
+		reply.Failure = &extract.Failure{Class: extract.Timeout, Message: fmt.Sprintf("no answer within --item-timeout %s", p.job.ItemTimeout)}
+		return reply, nil
+	}
+}

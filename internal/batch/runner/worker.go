@@ -1,0 +1,166 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/launcher"
+)
+
+const (
+	// linger is how long a process gets to exit once it has nothing left to do.
+	linger = 5 * time.Second
+	// maxReset bounds the start or the clearing of a conversation, which needs no model.
+	maxReset = time.Minute
+)
+
+// worker is one agent process.
+type worker struct {
+	session      extract.Session
+	once         bool
+	items, bytes int
+	expiry       *time.Timer // while it is idle
+
+	in, out *os.File
+	cancel  func()
+	killed  atomic.Bool
+	stalled atomic.Bool
+	done    chan struct{} // closed once result and stderr are set
+	result  launcher.Result
+	stderr  tail
+}
+
+func (p *Pool) start(once bool) (*worker, error) {
+	var ours, theirs [3]*os.File
+	closeAll := func(files [3]*os.File) {
+		for _, file := range files {
+			file.Close() // harmless on nil
+		}
+	}
+	defer func() { closeAll(theirs) }()
+	var err error
+	if theirs[0], ours[0], err = os.Pipe(); err == nil {
+		if ours[1], theirs[1], err = os.Pipe(); err == nil {
+			ours[2], theirs[2], err = os.Pipe()
+		}
+	}
+	ctx, cancel := context.WithCancel(p.ctx)
+	var session *launcher.Session
+	if err == nil {
+		session, err = p.Launch.Start(ctx, launcher.Stdio{In: theirs[0], Out: theirs[1], Err: theirs[2]})
+	}
+	if err != nil {
+		cancel()
+		closeAll(ours)
+		return nil, err
+	}
+	w := &worker{once: once, in: ours[0], out: ours[1], cancel: cancel, done: make(chan struct{})}
+	lingering := time.AfterFunc(linger, w.kill)
+	lingering.Stop()
+	w.session = p.plan.Attach(extract.Conn{In: w.in, Out: w.out, Once: once, Settled: func(settled bool) {
+		if lingering.Stop(); settled {
+			lingering.Reset(linger)
+		}
+	}})
+	drained := make(chan struct{})
+	go func() {
+		_, _ = io.Copy(&w.stderr, ours[2])
+		close(drained)
+	}()
+	p.workers.Go(func() {
+		w.result = session.Wait()
+		// A process that teardown spares may hold stderr open for ever.
+		_ = ours[2].SetReadDeadline(time.Now().Add(time.Second))
+		<-drained
+		ours[2].Close()
+		w.in.Close()
+		close(w.done)
+	})
+	return w, nil
+}
+
+// kill ends the process, and any call that waits for it. It does not wait.
+func (w *worker) kill() {
+	w.killed.Store(true)
+	w.cancel()
+	w.in.Close()
+	w.out.Close()
+}
+
+func (w *worker) reset() error {
+	stall := time.AfterFunc(maxReset, func() {
+		w.stalled.Store(true)
+		w.kill()
+	})
+	defer stall.Stop()
+	return w.session.Reset()
+}
+
+// wait gives the process time to exit, and reports whether it did so by itself.
+func (w *worker) wait() bool {
+	defer w.kill()
+	select {
+	case <-w.done:
+	case <-time.After(linger):
+		w.kill()
+		<-w.done
+	}
+	return !w.killed.Load()
+}
+
+// finish weighs the exit status of a process that has given its one verdict.
+// An answer outlives a process that had to be ended, but not one that failed.
+func (w *worker) finish(reply extract.Reply) extract.Reply {
+	r := &w.result
+	if w.wait() && reply.Failure == nil && (r.Contaminated || r.Code != 0 && r.Code != reply.ExitCode) {
+		reply.Failure = &extract.Failure{Class: extract.Crashed, Message: "the agent answered, but " + w.ending()}
+	}
+	return reply
+}
+
+// postmortem explains a process that gave no verdict.
+func (w *worker) postmortem(cause error) *extract.Failure {
+	if !errors.Is(cause, io.EOF) && !errors.Is(cause, extract.ErrCut) && !errors.As(cause, new(*os.PathError)) {
+		w.kill()
+		return &extract.Failure{Class: extract.Crashed, Message: "the agent was ended: " + cause.Error()}
+	}
+	switch exited := w.wait(); {
+	case w.stalled.Load():
+		return &extract.Failure{Class: extract.Timeout, Message: fmt.Sprintf("the agent was not ready after %s", maxReset)}
+	case errors.Is(cause, extract.ErrCut) && w.result.Code == 0:
+		return &extract.Failure{Class: extract.Truncated, Message: "the agent exited, and " + cause.Error()}
+	case exited && w.result.Code == 0 && w.result.Err == nil:
+		return &extract.Failure{Class: extract.Empty, Message: "the agent gave no answer, and " + w.ending()}
+	}
+	return &extract.Failure{Class: extract.Crashed, Message: "the agent gave no answer, and " + w.ending()}
+}
+
+func (w *worker) ending() string {
+	text := fmt.Sprintf("exited with status %d", w.result.Code)
+	if w.result.Contaminated {
+		text = "contaminated the workspace (see agentrun status)"
+	} else if w.result.Err != nil {
+		text = w.result.Err.Error()
+	}
+	if said := strings.TrimSpace(strings.ToValidUTF8(string(w.stderr), "")); said != "" {
+		text += ": " + said
+	}
+	return text
+}
+
+// tail keeps the end of what is written to it.
+type tail []byte
+
+func (t *tail) Write(p []byte) (int, error) {
+	const size = 1000
+	*t = append(*t, p...)
+	*t = append((*t)[:0], (*t)[max(0, len(*t)-size):]...)
+	return len(p), nil
+}
