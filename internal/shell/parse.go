@@ -20,7 +20,10 @@ type shallowReader struct{ *strings.Reader }
 func (r shallowReader) Read(p []byte) (int, error) {
 	var pc [1]uintptr
 	if int64(r.Len()) < r.Size() && r.Len() > 0 && runtime.Callers(maxFrames, pc[:]) > 0 {
-		panic(tooDeep())
+		// The lexer also recurses, with one small frame, for each of a run of comment lines.
+		if frame, _ := runtime.CallersFrames(pc[:]).Next(); !strings.HasSuffix(frame.Function, ".next") {
+			panic(tooDeep())
+		}
 	}
 	return r.Reader.Read(p)
 }

@@ -298,6 +298,9 @@ func (x *evaluator) readFile(name string) Value {
 	}
 	name = x.resolve(name)
 	v, written := x.files[name]
+	if x.tired() && len(v.Text) > 256 {
+		v.Text = text.Unknown
+	}
 	if !written {
 		v = Value{text.Unknown, Trace{{Kind: File, Names: []string{path.Base(name)}}}}
 		if x.ReadFile != nil && path.IsAbs(name) && text.Known(name) && !x.tired() {

@@ -173,7 +173,17 @@ func plain(w *syntax.Word) (string, bool) {
 	return s, s != "" && !strings.ContainsAny(s, `\{~`)
 }
 
-const maxFields = 1 << 14
+// A word's braces take memory by the square of their number to expand.
+const maxBraces, maxFields = 32, 1 << 14
+
+func braces(w *syntax.Word) (n int) {
+	for _, part := range w.Parts {
+		if lit, ok := part.(*syntax.Lit); ok {
+			n += strings.Count(lit.Value, "{")
+		}
+	}
+	return n
+}
 
 // fields expands a command's words. The trace also covers words that vanished.
 func (x *evaluator) fields(words []*syntax.Word) (values []Value, all Trace) {
@@ -192,10 +202,15 @@ func (x *evaluator) fields(words []*syntax.Word) (values []Value, all Trace) {
 			values = append(values, files...)
 			continue
 		}
+		if n := braces(w); n > maxBraces || n > 0 && len(values) > 4*maxFields {
+			v := x.literal(w) // for its substitutions
+			values, all = append(values, Value{text.Unknown, v.Trace}), all.With(v.Trace)
+			continue
+		}
 		start := len(values)
 		trace, ok := x.expand(w, func(cfg *expand.Config) error {
 			for field, err := range expand.FieldsSeq(cfg, w) {
-				if n := len(values) - start; err != nil || n == maxFields || n > 16 && x.tired() {
+				if n := len(values) - start; err != nil || n == maxFields || n > 0 && len(values) > 16*maxFields || n > 16 && x.tired() {
 					values = append(values, unknown())
 					break
 				}
@@ -301,6 +316,9 @@ func (x *evaluator) assign(a *syntax.Assign) {
 	if a.Array == nil && a.Index == nil && old.Kind != expand.Indexed {
 		v := x.literal(a.Value)
 		if a.Append {
+			if x.tired() && len(old.Str) > 256 {
+				old.Str = text.Unknown
+			}
 			x.spend(len(old.Str))
 			v = Value{old.Str + v.Text, old.trace.With(v.Trace)}
 		}
@@ -324,7 +342,10 @@ func (x *evaluator) assign(a *syntax.Assign) {
 	}
 	v := list(items)
 	if v.trace = trace; a.Append || a.Index != nil {
-		x.spend(4 * len(old.List))
+		if x.tired() && len(old.List) > 4 {
+			old.List = []string{text.Unknown}
+		}
+		x.spend(bytesPerUnit * len(old.List))
 		v.List, v.trace = slices.Concat(old.List, v.List), trace.With(old.trace)
 	}
 	x.set(a.Name.Value, v)

@@ -37,18 +37,22 @@ func TestAKillIsFoundAfterMuchWork(t *testing.T) {
 		doubling += fmt.Sprintf("f%d() { f%d a; f%[2]d b; }; ", i+1, i)
 	}
 	for name, prefix := range map[string]string{
-		"list":      r("echo x; ", 50_000) + ":",
-		"and":       r("make && ", 50_000) + ":",
-		"pipeline":  r("cat | ", 50_000) + "cat",
-		"kills":     r("kill 1600; ", 20_000) + ":",
-		"document":  "cat > f <<'E'\n" + r("(((( pkill node\n", 60_000) + "E\n:",
-		"depth":     r("( ", 90) + "ls" + r(" )", 90),
-		"functions": doubling + "f40",
-		"loops":     r("for i in a b c d e f; do ", 20) + ":" + r("; done", 20),
-		"braces":    "echo " + r("{1..999}", 10),
-		"growth":    "x=ab; " + r("x=$x$x; ", 100) + ":",
-		"replacing": "x=abcdefgh; " + r("x=${x//?/$x}; ", 20) + ":",
-		"awk":       "echo | awk 'BEGIN {while (1) x = x x 1}' | cat",
+		"list":        r("echo x; ", 50_000) + ":",
+		"and":         r("make && ", 50_000) + ":",
+		"pipeline":    r("cat | ", 50_000) + "cat",
+		"kills":       r("kill 1600; ", 20_000) + ":",
+		"document":    "cat > f <<'E'\n" + r("(((( pkill node\n", 60_000) + "E\n:",
+		"depth":       r("( ", 90) + "ls" + r(" )", 90),
+		"functions":   doubling + "f40",
+		"loops":       r("for i in a b c d e f; do ", 20) + ":" + r("; done", 20),
+		"braces":      "echo " + r("{1..999}", 10),
+		"many braces": "echo " + r("{a,b}", 20_000),
+		"appending":   r("echo a >> f; ", 20_000) + ":",
+		"arrays":      r("x+=(a); ", 20_000) + ":",
+		"comments":    r("# note\n", 50_000) + ":",
+		"growth":      "x=ab; " + r("x=$x$x; ", 100) + ":",
+		"replacing":   "x=abcdefgh; " + r("x=${x//?/$x}; ", 20) + ":",
+		"awk":         "echo | awk 'BEGIN {while (1) x = x x 1}' | cat",
 	} {
 		if got := classify(in, prefix+"; kill 71010"); got.Class != killclass.ManualDaemonKill {
 			t.Errorf("%s: got %s, %s", name, got.Verdict, got.Reason)

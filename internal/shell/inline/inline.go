@@ -37,7 +37,10 @@ type Host interface {
 	Spend(bytes int)
 }
 
-const maxDepth = 400
+const (
+	maxDepth  = 400
+	lookahead = 2048 // tokens searched for the calls of a function
+)
 
 // A value is a string, a number, or a list of them. No items: not known.
 type value struct {
@@ -249,9 +252,9 @@ func (s *scanner) definition() {
 		return
 	}
 	s.at = s.peek().end + 1
-	s.Spend(max(0, len(s.tokens)-s.at) / 8)
+	s.Spend(lookahead / 32)
 	var passed []string
-	for i := s.at; i < len(s.tokens); i++ {
+	for i := s.at; i < min(len(s.tokens), s.at+lookahead); i++ {
 		if !s.tokens[i].is(name) || !s.token(i+1).is("(") {
 			continue
 		}
