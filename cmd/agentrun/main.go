@@ -98,7 +98,7 @@ func newApp() *cli.App {
 		OnUsageError:   options.UsageError,
 		ExitErrHandler: func(*cli.Context, error) {},
 		Commands: []*cli.Command{
-			runCommand(o), preflightCommand(o), verifyCommand(o),
+			runCommand(o), preflightCommand(o), verifyCommand(o), batchCommand(o),
 			ciCommand(o), mcpCommand(o), trustCommand(o),
 			psCommand(), stopCommand(), logCommand(), classifyCommand(o),
 			statusCommand(), gateCommand(), clearCommand(),

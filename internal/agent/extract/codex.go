@@ -72,6 +72,9 @@ func (codex) Plan(s Setup) Plan {
 		path := filepath.Join(s.Dir, "instructions.md")
 		p.Files[path] = []byte(instructions)
 		set("model_instructions_file=" + quote(path))
+		if off := skillsOff(home, lookup(s.Env, "HOME")); off != "" {
+			set(off)
+		}
 		for _, name := range []string{"AGENTS.override.md", "AGENTS.md"} {
 			if info, err := os.Stat(filepath.Join(home, name)); err == nil && info.Size() > 0 {
 				p.Notes = append(p.Notes, "codex sends "+filepath.Join(home, name)+" with every item, and has no switch against it")
@@ -94,6 +97,38 @@ func (codex) Plan(s Setup) Plan {
 	}
 	p.Args = append(p.Args, args...)
 	return p
+}
+
+// skillsOff returns a setting that disables each of the user's skills. With no
+// switch for them all, $name in a document would send the skill of that name.
+func skillsOff(codexHome, home string) string {
+	const depth = 6 // as far as codex looks
+	var entries []string
+	seen := map[string]bool{}
+	var search func(dir string, level int)
+	search = func(dir string, level int) {
+		dir, err := filepath.EvalSymlinks(dir)
+		if err != nil || seen[dir] {
+			return
+		}
+		seen[dir] = true
+		children, _ := os.ReadDir(dir)
+		for _, child := range children {
+			switch path := filepath.Join(dir, child.Name()); {
+			case child.Name() == "SKILL.md":
+				entries = append(entries, "{path="+quote(path)+",enabled=false}")
+			case level < depth && !child.Type().IsRegular() && !strings.HasPrefix(child.Name(), "."):
+				search(path, level+1)
+			}
+		}
+	}
+	for _, root := range []string{filepath.Join(codexHome, "skills"), filepath.Join(home, ".agents", "skills"), "/etc/codex/skills"} {
+		search(root, 0)
+	}
+	if entries == nil {
+		return ""
+	}
+	return "skills.config=[" + strings.Join(entries, ",") + "]"
 }
 
 // quote writes a string in a form that is both JSON and TOML.

@@ -112,7 +112,7 @@ func rest(c *cli.Context) (paths, args []string, err error) {
 		if at < 0 || name == "help" || name == "h" {
 			return nil, nil, fmt.Errorf("unknown option %s after an input; the agent's arguments go after --", word)
 		}
-		if _, isBool := c.Command.Flags[at].(*cli.BoolFlag); isBool && !joined {
+		if bare, ok := c.Generic(name).(interface{ IsBoolFlag() bool }); ok && bare.IsBoolFlag() && !joined {
 			value = "true"
 		} else if !joined {
 			if i++; i == len(words) {
