@@ -94,7 +94,7 @@ func (l *Launch) planShield(nested bool) {
 		l.report("shield", agent.Error, "--shield=on, but the shield cannot be had: "+support.Why, "use --shield=auto to go on without it")
 	case !support.Available:
 		say("the signal shield is off: "+support.Why, "")
-	case support.BreaksSudo && want == "auto":
+	case support.BreaksSudo && want == "auto" && l.spec.Sandbox == "off":
 		say("the signal shield is off, because it would stop sudo from working in the session", "if the session needs no sudo: agentrun --shield=on")
 	default:
 		l.shield = want

@@ -31,6 +31,7 @@ func (l *Launch) order() monitor.Order {
 		Guard: spec.Guard, Role: spec.Role, Ticket: spec.Authorization, Shield: l.shield, Hooks: spec.Hooks,
 		GateCommands: spec.Detail.GateCommands, GateTools: spec.Detail.GateTools,
 		Withheld: d.Withheld, Switches: d.Command.Switches, Unpinned: d.Command.Unpinned,
+		Sandbox: text(l.confined.policy), Temp: text(l.confined.temp), ProjectHooks: spec.Detail.ProjectHooks, MaxMemory: spec.MaxMemory,
 		Checks: spec.Detail.Checks, ChecksRefused: spec.Detail.ChecksRefused, Rehearsal: spec.Detail.Rehearsal != nil,
 	}
 	for _, arg := range p.Argv {

@@ -35,6 +35,7 @@ type Launch struct {
 	workspace  string
 	state      state.Dir
 	shield     string
+	confined   confinement
 	trail      execve.Trail
 	// viaShim says that the program may lead back to agentrun.
 	viaShim bool
@@ -157,13 +158,20 @@ func (l *Launch) findPlaces() error {
 	if spec.Helper, err = filepath.Abs(spec.Helper); err != nil {
 		return err
 	}
-	for _, base := range []string{spec.getenv("XDG_RUNTIME_DIR"), spec.getenv("TMPDIR"), "/tmp", "/dev/shm", spec.getenv("HOME")} {
-		if filepath.IsAbs(base) && unix.Access(base+"/.", unix.W_OK|unix.X_OK) == nil {
-			l.folder = filepath.Join(base, monitor.FolderName(l.id))
-			break
-		}
+	if base := writable(spec.getenv("XDG_RUNTIME_DIR"), spec.getenv("TMPDIR"), "/tmp", "/dev/shm", spec.getenv("HOME")); base != "" {
+		l.folder = filepath.Join(base, monitor.FolderName(l.id))
 	}
 	return nil
+}
+
+// writable returns the first of the folders in which files can be made; "" if none.
+func writable(folders ...string) string {
+	for _, folder := range folders {
+		if filepath.IsAbs(folder) && unix.Access(folder+"/.", unix.W_OK|unix.X_OK) == nil {
+			return folder
+		}
+	}
+	return ""
 }
 
 func (l *Launch) report(check, level, message, fix string) {
@@ -180,6 +188,7 @@ func (l *Launch) planSession(ctx context.Context) {
 	l.planGuard()
 	if d.Agent == nil {
 		l.setEnvironment(nil)
+		p.Env = l.planSandbox(p.Env)
 		return
 	}
 
@@ -202,6 +211,10 @@ func (l *Launch) planSession(ctx context.Context) {
 
 	wishes := l.wishes()
 	l.compose(setup, wishes)
+	if wishes.Env = l.planSandbox(wishes.Env); l.spec.Sandbox != "off" {
+		wishes.Confined = l.confined.files
+		l.compose(setup, wishes)
+	}
 	// The margin is for a wrapper, which adds to the sum before it execs again.
 	if execve.Size(p.Binary, p.Argv, p.Env, nil) > execve.Limit()-4096 {
 		wishes.MaxArg = 1024

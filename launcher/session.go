@@ -259,7 +259,7 @@ func (s *Session) rescue() Result {
 	l := s.launch
 	record, ok := monitor.ReadRecord(l.state, s.order.ID)
 	if !ok {
-		record = monitor.Record{Session: s.order.ID, Monitor: s.monitor, Folder: string(s.order.Folder), Keep: s.order.Keep}
+		record = monitor.Record{Session: s.order.ID, Monitor: s.monitor, Folder: string(s.order.Folder), Temp: string(s.order.Temp), Keep: s.order.Keep}
 	}
 	if len(record.Processes) == 0 {
 		record.Processes = []proctree.ID{s.agent}

@@ -70,6 +70,16 @@ type Spec struct {
 	// Authorization is an operator's ticket: kills run, and are journalled with it.
 	Authorization string
 
+	// Sandbox confines the agent and all that it starts: "off", "on", or
+	// "best-effort", which goes on with what the kernel can enforce.
+	Sandbox               string
+	AllowRead, AllowWrite []string
+	Net                   string   // "open" or "allowlist", which needs the sandbox
+	AllowHosts            []string // NAME or *.NAME, with an optional :PORT
+	AllowPorts            []int    // of local services
+	// MaxMemory ends the job that takes the session past this many bytes; 0 is no limit.
+	MaxMemory int64
+
 	// Interceptors run in the caller, and are asked about each tool call before
 	// Hooks are. The built-in guard comes last, and so sees the final input.
 	Interceptors []hook.Interceptor
@@ -100,6 +110,8 @@ func (s *Spec) settle() error {
 		{"auth", &s.Auth, []string{"auto", "login", "api-key"}},
 		{"guard", &s.Guard, []string{"block", "strict", "audit", "off"}},
 		{"shield", &s.Shield, []string{"auto", "on", "off"}},
+		{"sandbox", &s.Sandbox, []string{"off", "on", "best-effort"}},
+		{"net", &s.Net, []string{"open", "allowlist"}},
 		{"role", &s.Role, []string{"worker", "reconciler"}},
 	} {
 		if *c.value = cmp.Or(*c.value, c.choices[0]); !slices.Contains(c.choices, *c.value) {
@@ -116,7 +128,7 @@ func (s *Spec) settle() error {
 			return fmt.Errorf("--protect and --keep take a regular expression that is not empty, and %q is none", pattern)
 		}
 	}
-	if s.Agent == "" || s.Timeout < 0 || s.MaxOutput < 0 {
+	if s.Agent == "" || s.Timeout < 0 || s.MaxOutput < 0 || s.MaxMemory < 0 {
 		return fmt.Errorf("a launch needs a program, and limits that are not negative")
 	}
 	if s.MaxOutput = cmp.Or(s.MaxOutput, defaultMaxOutput); s.Env == nil {

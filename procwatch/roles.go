@@ -31,6 +31,8 @@ func (w *Watcher) assignRoles() {
 		case parent == nil && m.role == MCP && m.top != nil, m.top == m && m.server != "":
 		case parent == nil && m.role != "":
 			m.role, m.top = Job, nil
+		case parent != nil && parent.role == Agent && w.isAgentsHelper(m, parent):
+			m.role, m.top = Agent, nil
 		case parent == nil || parent.role == Agent:
 			if m.role, m.top = Job, nil; w.isDaemon(m, byPID[w.session.Agent], parent) {
 				m.role, m.top = MCP, m
@@ -76,6 +78,11 @@ func (w *Watcher) agentChain(byPID map[int]*member) map[*member]bool {
 		}
 	}
 	return chain
+}
+
+// isAgentsHelper recognises a part of the agent, such as codex-code-mode-host.
+func (w *Watcher) isAgentsHelper(m, parent *member) bool {
+	return !w.session.Plain && m.SID == parent.SID && agent.Helper(m.Name)
 }
 
 // isDaemon judges a child of the agent, or, with no parent, an orphan that was

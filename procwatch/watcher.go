@@ -11,6 +11,7 @@ import (
 
 	"github.com/shirou/gopsutil/v3/process"
 
+	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/proctree"
 )
 
@@ -268,7 +269,7 @@ func (w *Watcher) AgentPID() int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, m := range slices.Backward(w.members) {
-		if m.role == Agent {
+		if m.role == Agent && !agent.Helper(m.Name) {
 			return m.PID
 		}
 	}

@@ -40,7 +40,7 @@ func prepare(o *options.Options, program string, args []string, plain, ask bool)
 	spec := launcher.Spec{Agent: program, Args: args, Helper: options.Helper()}
 	// No mistake in our own configuration stands in the way of a management command.
 	if a := agent.Identify(program); plain || a == nil ||
-		!(a.Management(args) || execve.ParseTrail(os.Getenv(execve.TrailVariable)).Returned(args)) {
+		(!a.Management(args) && !execve.ParseTrail(os.Getenv(execve.TrailVariable)).Returned(args)) {
 		full, c, err := o.Spec(program, args)
 		if err != nil {
 			return nil, err

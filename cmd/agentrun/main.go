@@ -20,6 +20,7 @@ import (
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/monitor"
 	"github.com/agentrun/agentrun/internal/options"
+	"github.com/agentrun/agentrun/internal/sandbox"
 	"github.com/agentrun/agentrun/internal/title"
 	"github.com/agentrun/agentrun/internal/version"
 	"github.com/agentrun/agentrun/internal/voice"
@@ -37,6 +38,10 @@ func dispatch(argv []string) error {
 	switch {
 	case len(argv) > 2 && argv[1] == "hook" && strings.HasPrefix(argv[2], "--deadline="):
 		return hook(argv[2:])
+	case name == "agentrun" && len(argv) > 1 && argv[1] == sandbox.Command:
+		failure := sandbox.Stage(argv[2:])
+		voice.Fail(failure.Err)
+		return voice.Exit(failure.Code)
 	case agent.Named(name) != nil:
 		return launch(&options.Options{}, name, argv[1:], false)
 	case len(argv) > 1 && argv[1] == "monitor":

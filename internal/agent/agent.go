@@ -86,6 +86,10 @@ func Running(name string, argv []string) Agent {
 	return nil
 }
 
+// Helper reports whether a child of an agent with this kernel name is a part of
+// the agent itself.
+func Helper(name string) bool { return strings.HasPrefix(name, "codex-code-mode") }
+
 // Install describes an installed agent.
 type Install struct {
 	Binary  string   // what to start: the given path, or the native program behind it
@@ -141,9 +145,9 @@ type Facts struct {
 	// Needs names the variables that the provider and trusted configuration use.
 	Needs    []string
 	Problems []Problem
-	// State lists the files and folders that the agent writes, and Reads those
-	// outside them that its arguments and configuration make it read.
-	State, Reads []string
+	// StateDirs and StateFiles are what the agent writes, and Reads what else
+	// its arguments and configuration make it read.
+	StateDirs, StateFiles, Reads []string
 }
 
 // Server is a configured MCP server.

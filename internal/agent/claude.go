@@ -146,7 +146,7 @@ func (claude) Read(site Site) Setup {
 	tools := s.line.values("--tools")
 	s.facts.NoTools = len(tools) > 0 && strings.Join(tools, "") == "" && len(s.facts.Servers) == 0 && !s.line.has("--await-initialize")
 	s.facts.Needs = append(s.facts.Needs, s.providerVariables()...)
-	s.facts.State = []string{s.dir, s.statePath}
+	s.facts.StateDirs, s.facts.StateFiles = []string{s.dir}, []string{s.statePath}
 	for _, flag := range strings.Fields("--system-prompt-file --append-system-prompt-file --plugin-dir --add-dir") {
 		for _, path := range s.line.values(flag) {
 			s.facts.Reads = append(s.facts.Reads, absolute(site.Dir, path))

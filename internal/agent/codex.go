@@ -168,7 +168,7 @@ func (codex) Read(site Site) Setup {
 
 	_, provider := s.provider()
 	s.facts.Needs = append(s.facts.Needs, provider.variables(s.config.Provider)...)
-	s.facts.State = []string{s.home}
+	s.facts.StateDirs = []string{s.home}
 	for _, path := range slices.Concat(s.line.values("--image"), s.line.values("--output-schema"), s.line.values("--add-dir")) {
 		s.facts.Reads = append(s.facts.Reads, absolute(site.Dir, path))
 	}

@@ -149,7 +149,7 @@ func (s *codexSetup) composeRehearsal(d *codexDraft) {
 	d.line = d.line.withoutFlags("", "--", "--skip-git-repo-check", "--ephemeral", "--json", "--ask-for-approval",
 		"--search", "--no-alt-screen", "--no-daemon", "--last")
 	d.prepend(operand("exec"), operand(r.Prompt), option("--skip-git-repo-check"), option("--ephemeral"), option("--json"))
-	if mode := cmp.Or(d.line.last("--sandbox"), s.config.SandboxMode); !d.line.has(codexFullAccess) && mode != "danger-full-access" {
+	if mode := cmp.Or(d.line.last("--sandbox"), s.config.SandboxMode); !d.Confined && !d.line.has(codexFullAccess) && mode != "danger-full-access" {
 		// The folder must be writable and nothing else need be. Asking for
 		// workspace-write makes older codex record the project as trusted.
 		d.line = d.line.withoutFlags("--sandbox", "--full-auto")
@@ -160,6 +160,10 @@ func (s *codexSetup) composeRehearsal(d *codexDraft) {
 		return
 	}
 	d.line = d.line.withoutFlags("--oss", "--local-provider")
+	d.add(setting("analytics.enabled", false))
+	if len(s.config.Plugins) == 0 {
+		d.disable("plugins") // with none installed, all that the feature does is go online
+	}
 	d.add(setting("model_provider", "agentrun-scripted"), setting("model_providers.agentrun-scripted", table{
 		"name": "scripted", "base_url": r.ModelURL + "/v1", "wire_api": "responses", "request_max_retries": 0, "stream_max_retries": 0,
 	}))

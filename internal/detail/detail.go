@@ -18,10 +18,8 @@ type Spec struct {
 	ChecksRefused bool
 	// GateCommands and GateTools add to what contamination holds back.
 	GateCommands, GateTools []string
-	// UserFile and ProjectFile are the configuration that was read, and
-	// ProjectHooks counts the hooks, last in the chain, that came from the latter.
-	UserFile, ProjectFile string
-	ProjectHooks          int
+	// ProjectHooks counts the hooks, last in the chain, that are the project's.
+	ProjectHooks int
 	// Problems were met before planning, for preflight to report.
 	Problems []agent.Problem
 	// Rehearsal makes this a run of verify, which writes no marker.

@@ -13,6 +13,7 @@ import (
 	"github.com/agentrun/agentrun/internal/journal"
 	"github.com/agentrun/agentrun/internal/proctree"
 	"github.com/agentrun/agentrun/procwatch"
+	"github.com/agentrun/agentrun/procwatch/killclass"
 )
 
 const (
@@ -150,7 +151,7 @@ func (s *session) judgeSuspects() []string {
 	})
 	s.guard.mu.Unlock()
 	for i, command := range commands {
-		s.contaminate("manual_daemon_kill", command, details[i])
+		s.contaminate(killclass.ManualDaemonKill, command, details[i])
 	}
 	return details
 }

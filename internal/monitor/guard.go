@@ -130,16 +130,17 @@ func (j *judgement) conclude(p agent.Payload, command string, outcome hook.Outco
 	}
 	j.log(e)
 
-	marks := forbidden && j.contaminates() && (j.enforcing() || !outcome.Denied)
+	// A command that is too large to judge may hold no kill at all.
+	marks := forbidden && result.Class != killclass.OverLimit && j.contaminates() && (j.enforcing() || !outcome.Denied)
 	j.commandRuns(command, marks)
 	if marks {
 		j.contaminate(result.Class, command, result.Reason)
 	}
 	switch {
 	case outcome.Denied || j.Ticket != "":
-	case forbidden:
+	case marks:
 		return []string{VetoWarn + result.Reason + "\nThe guard is in audit mode, so the command runs, and the workspace is now marked as contaminated."}
-	case result.Verdict == killclass.Ambiguous:
+	case forbidden || result.Verdict == killclass.Ambiguous:
 		j.suspect(p.ToolCallID, command)
 	}
 	return nil
@@ -163,12 +164,12 @@ func (s *session) protected(pid int) bool { return !s.over.Load() && s.find(pid)
 
 // refuseSignal applies the guard's mode to a signal that the shield caught.
 func (s *session) refuseSignal(a shield.Attempt) bool {
-	class := "manual_daemon_kill"
+	class := killclass.ManualDaemonKill
 	var victims []string
 	for _, pid := range a.Targets {
 		p := s.find(pid)
 		if victims = append(victims, fmt.Sprintf("%s %s (pid %d)", p.Role, cmp.Or(p.Server, p.Name), pid)); p.Role != procwatch.MCP {
-			class = "agent_kill"
+			class = killclass.AgentKill
 		}
 	}
 	command, marked := s.lastCommand()

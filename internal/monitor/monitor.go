@@ -19,6 +19,7 @@ import (
 	"github.com/agentrun/agentrun/internal/contamination"
 	"github.com/agentrun/agentrun/internal/journal"
 	"github.com/agentrun/agentrun/internal/proctree"
+	"github.com/agentrun/agentrun/internal/sandbox"
 	"github.com/agentrun/agentrun/internal/shield"
 	"github.com/agentrun/agentrun/internal/state"
 	"github.com/agentrun/agentrun/internal/terminal"
@@ -44,6 +45,7 @@ type session struct {
 
 	agent  proctree.ID
 	shield *shield.Shield
+	box    *sandbox.Box // nil outside a sandbox
 	// ready is closed once agent and watcher are set.
 	ready   chan struct{}
 	watcher *procwatch.Watcher
@@ -117,6 +119,7 @@ func (s *session) run(signals <-chan os.Signal) {
 	if err == nil {
 		s.tearDown()
 	}
+	removeTemp(string(s.Temp))
 	chores.Wait()
 	s.record.remove()
 
@@ -138,7 +141,7 @@ func (s *session) run(signals <-chan os.Signal) {
 func (s *session) prepare() (closeSocket func(), err error) {
 	closeSocket = func() {}
 	if s.Protocol != Protocol {
-		s.Folder = ""
+		s.Folder, s.Temp = "", ""
 		return closeSocket, errors.New("the agentrun binary is of another release than the program that uses it; install the same one")
 	}
 	for _, fd := range []int{s.PTY, s.User} {
@@ -166,6 +169,9 @@ func (s *session) prepare() (closeSocket func(), err error) {
 		if err != nil {
 			return closeSocket, fmt.Errorf("cannot write the session's files: %w; free some space there, or set XDG_RUNTIME_DIR", err)
 		}
+	}
+	if err := s.openSandbox(); err != nil {
+		return closeSocket, err
 	}
 	listener, err := listen(SocketIn(string(s.Folder)))
 	if err != nil {
@@ -202,7 +208,7 @@ func (s *session) programName() string {
 // terms describes the session for the journal.
 func (s *session) terms() string {
 	terms := []string{"guard=" + s.Guard, "shield=off"}
-	if s.shield != nil {
+	if s.shield != nil && s.Shield != "off" {
 		terms[1] = "shield=on"
 	}
 	if s.Role != "" {

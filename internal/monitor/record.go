@@ -35,6 +35,7 @@ type Record struct {
 	Parent    proctree.ID   `json:"parent"`
 	Monitor   proctree.ID   `json:"monitor"`
 	Folder    string        `json:"folder"`
+	Temp      string        `json:"temp,omitempty"`
 	Keep      []string      `json:"keep,omitempty"`
 	Processes []proctree.ID `json:"processes"` // the agent first
 }
@@ -51,7 +52,7 @@ type recorder struct {
 func (r *recorder) create(dir state.Dir, s *session) error {
 	r.record = Record{
 		V: 1, Session: s.ID, Agent: s.programName(), Workspace: string(s.Workspace), Started: time.Now(),
-		PIDSpace: pidSpace(), Parent: s.Parent, Monitor: proctree.Self(), Folder: string(s.Folder), Keep: s.Keep,
+		PIDSpace: pidSpace(), Parent: s.Parent, Monitor: proctree.Self(), Folder: string(s.Folder), Temp: string(s.Temp), Keep: s.Keep,
 	}
 	if _, err := dir.Ensure(recordsDir); err != nil {
 		return err
@@ -203,6 +204,9 @@ func (r Record) Sweep(dir state.Dir, more func() []proctree.ID) proctree.Ending 
 	}, proctree.Grace)
 	if filepath.Base(r.Folder) == FolderName(r.Session) {
 		_ = os.RemoveAll(r.Folder)
+	}
+	if filepath.Base(r.Temp) == TempName(r.Session) {
+		removeTemp(r.Temp)
 	}
 	if dir != "" {
 		_ = os.Remove(recordPath(dir, r.Session))

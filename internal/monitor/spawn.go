@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agentrun/agentrun/internal/proctree"
+	"github.com/agentrun/agentrun/internal/sandbox"
 	"github.com/agentrun/agentrun/internal/shield"
 	"github.com/agentrun/agentrun/procwatch"
 )
@@ -69,18 +70,29 @@ func onSpareThread(f func()) {
 }
 
 func (s *session) fork() (release func(), err error) {
+	binary, argv, env := string(s.Binary), Strings[string](s.Argv), s.env
+	var policy shield.Policy
 	if s.Shield != "off" {
-		s.shield, err = shield.Install(s.shieldPolicy())
+		policy = s.shieldPolicy()
+	}
+	if s.box != nil {
+		argv, env = s.box.Wrap(binary, argv, env)
+		binary, policy.Connect, policy.NoNewPrivs = sandbox.Self, s.box.Connect(), true
+	}
+	if s.Shield != "off" || policy.Connect != nil {
+		s.shield, err = shield.Install(policy)
+		if err != nil && policy.Connect != nil {
+			return nil, fmt.Errorf("cannot enforce the allowlist: %w", err)
+		}
 		if err != nil && s.Shield == "on" && !errors.Is(err, shield.ErrNested) {
 			return nil, fmt.Errorf("--shield=on, but the shield cannot be had: %w", err)
 		}
 	}
 	attr := &syscall.ProcAttr{
-		Dir: string(s.Dir), Env: s.env, Files: []uintptr{0, 1, 2},
+		Dir: string(s.Dir), Env: env, Files: []uintptr{0, 1, 2},
 		Sys: &syscall.SysProcAttr{Setpgid: true, Foreground: true, Ctty: s.PTY},
 	}
 	OnParentDeath(attr.Sys, syscall.SIGTERM)
-	binary, argv := string(s.Binary), Strings[string](s.Argv)
 	s.agent, release, err = proctree.Claim(func() (int, error) {
 		pid, err := syscall.ForkExec(binary, argv, attr)
 		if err == syscall.ENOEXEC && isText(binary) {

@@ -82,6 +82,12 @@ type Order struct {
 	Switches []string
 	Unpinned bool
 
+	// Sandbox is the sandbox's policy as JSON, and Temp its temporary folder.
+	Sandbox, Temp Text
+	// ProjectHooks counts the last of Hooks, which run inside the sandbox.
+	ProjectHooks int
+	MaxMemory    int64
+
 	Checks        []detail.Check
 	ChecksRefused bool
 	Rehearsal     bool

@@ -49,9 +49,10 @@ func (m *modes) feed(data []byte) {
 			m.inEscape, m.inCSI = true, false
 		case m.inEscape:
 			m.inEscape, m.inCSI, m.params = false, c == '[', m.params[:0]
-			if c == '=' || c == '>' {
+			switch c {
+			case '=', '>':
 				m.keypad = c == '='
-			} else if c == 'c' {
+			case 'c':
 				*m = modes{}
 			}
 		case c >= 0x40:
