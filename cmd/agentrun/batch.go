@@ -75,6 +75,9 @@ func runBatch(o *options.Options, b *batch.Batch) error {
 	if err := b.Resume(); err != nil {
 		return err
 	}
+	if b.Strays > 0 {
+		voice.Say("%s also has %d rows of items that are not in this input; they are kept, at its end", b.Out, b.Strays)
+	}
 	for _, note := range pool.Notes {
 		voice.Say("%s", note)
 	}

@@ -57,6 +57,7 @@ type Batch struct {
 	Count    int      // the items in the shard
 	Unusable int      // those of them that cannot be sent
 	Done     int      // those that Resume found answered
+	Strays   int      // the rows that Resume found of items that are not in the input
 	Notes    []string // for the user
 
 	first, firstUnusable job.Task
@@ -206,7 +207,10 @@ func (b *Batch) Resume() (err error) {
 		return err
 	}
 	for _, item := range b.index {
-		b.file.Place(item.id)
+		b.file.Place(item.id, item.key)
+	}
+	b.Strays = b.file.Strays()
+	for _, item := range b.index {
 		if !b.Shard.Has(item.id) {
 			continue
 		}

@@ -11,7 +11,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/agentrun/agentrun/internal/batch/job"
+	"github.com/agentrun/agentrun/internal/batch/runner"
 	"github.com/agentrun/agentrun/internal/testbed"
+	"github.com/agentrun/agentrun/launcher"
 )
 
 const standInFlag = "-stand-in"
@@ -165,11 +168,18 @@ func TestOnlyWhatChangedIsDoneAgain(t *testing.T) {
 	o.run(0, o.argv())
 	o.Append(name(1), "more")
 	wantIn(t, o.run(0, o.argv()).Stderr, "3 of 3 ok (2 from earlier runs)")
+	o.Write("in/twin", o.Read(name(0)))
+	if err := os.Rename(o.Path(name(2)), o.Path("in/moved")); err != nil {
+		t.Fatal(err)
+	}
+	wantIn(t, o.run(0, o.argv()).Stderr, "4 of 4 ok (3 from earlier runs)", "also has 1 rows")
 	for _, change := range [][]string{{"--prompt", "Another."}, {"--model", "m"}, {"--schema", o.Write("other.json", `{"type":"object"}`)}} {
 		o.run(0, o.argv())
-		wantIn(t, o.run(0, o.argv(change...)).Stderr, "3 of 3 ok\n")
+		wantIn(t, o.run(0, o.argv(change...)).Stderr, "4 of 4 ok\n")
 	}
-	o.allRight(3)
+	if n := len(o.rows()); n != 5 {
+		t.Errorf("%d rows, want one an id", n)
+	}
 }
 
 func TestRefusalsSpendNothing(t *testing.T) {
@@ -191,6 +201,23 @@ func TestRefusalsSpendNothing(t *testing.T) {
 	}
 	if o.Exists("started") || o.Exists("out.jsonl") || o.Read("mine.txt") != "my notes\n" {
 		t.Error("a refused run left its mark")
+	}
+}
+
+func TestRunRetriesOnAPool(t *testing.T) {
+	t.Parallel()
+	o := withStandIn(t)
+	pool, err := runner.Open(t.Context(), launcher.Spec{Env: o.Env, Helper: testbed.Agentrun(t)},
+		job.Job{Agent: o.agent, Schema: []byte(`{"properties":{"n":{"maximum":1}}}`), Retries: 2})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer pool.Close()
+	for prompt, want := range map[string]string{"DOC-1-END": "ok 1", "DOC-2-END": "invalid_output 3"} {
+		out, err := pool.Run(t.Context(), job.Task{ID: "a", Prompt: prompt})
+		if got := fmt.Sprint(class(out.Row), " ", out.Row.Attempts); err != nil || !out.Final() || got != want {
+			t.Errorf("%s: got %s, %v", prompt, got, err)
+		}
 	}
 }
 

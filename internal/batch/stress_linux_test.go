@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/agentrun/agentrun/internal/model"
 	"github.com/agentrun/agentrun/internal/proctree"
 	"github.com/agentrun/agentrun/internal/testbed"
 )
@@ -60,6 +61,20 @@ func TestStressFaultsAndKills(t *testing.T) {
 				}
 			}
 			fmt.Printf("%s: %d right rows after 3 SIGKILLs, from %d requests\n", agent.Pin, items, o.Model.Count())
+		})
+	}
+}
+
+func TestStressHugeAnswer(t *testing.T) {
+	answer := strings.Repeat("one hundred MB, all ", 5<<20) + "end"
+	for _, agent := range testbed.Newest {
+		t.Run(agent.Pin, func(t *testing.T) {
+			b := testbed.New(t, agent, func(model.Request) model.Reply { return model.Text(answer) })
+			b.Write("doc", "text")
+			out, err := b.Command(testbed.Agentrun(t), "batch", "--agent", agent.Name, "--prompt", "p", "--retries", "0", "--out", "out", "doc").CombinedOutput()
+			if err != nil || !strings.Contains(b.Read("out"), `"output":"`+answer+`"`) {
+				t.Errorf("%v: %s", err, out)
+			}
 		})
 	}
 }

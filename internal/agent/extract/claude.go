@@ -3,6 +3,7 @@ package extract
 import (
 	"cmp"
 	"encoding/json"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -12,6 +13,14 @@ import (
 type claude struct{}
 
 func (claude) Priced() bool { return true }
+
+func (claude) Check(args []string, tools bool) error {
+	if i := slices.Index(args, "--tools"); i >= 0 && i+1 < len(args) && args[i+1] == "" {
+		args = slices.Delete(slices.Clone(args), i, i+2)
+	}
+	return refuse(args, tools, "--continue -c --resume -r --session-id --from-pr --input-format --output-format --json-schema",
+		"--tools --mcp-config --plugin-dir --chrome")
+}
 
 func (claude) Plan(s Setup) Plan {
 	p := Plan{
@@ -230,6 +239,7 @@ func (t *claudeTurn) note(e *claudeEvent) {
 	case e.Type == "user" && e.Synthetic && len(e.Message.Content) > 0:
 		said := e.Message.Content[0].Text
 		t.declined = t.declined || strings.HasPrefix(said, "Your response above was stopped")
+		t.pieces = t.pieces || t.text.Len() > 0 && strings.HasPrefix(said, "Output token limit hit")
 		if strings.HasPrefix(said, "Stop hook feedback") {
 			t.hooked = true
 		}
@@ -294,7 +304,11 @@ func (t *claudeTurn) judge(e *claudeEvent) Reply {
 		return fail(Truncated, "the answer was cut off, and came in pieces")
 	case e.StopReason == "" && reply.Text != "":
 		return fail(Truncated, "the stream ended before the answer did")
-	case reply.Text == "" && !e.IsError:
+	case e.IsError:
+	case e.Result == "":
+		// Text before an empty result may be an answer that was cut off and never went on.
+		return fail(Empty, "the agent finished with an empty result")
+	case reply.Text == "":
 		reply.Text = e.Result
 	}
 	return reply

@@ -27,6 +27,19 @@ const (
 		agents.enabled=false`
 )
 
+func (codex) Check(args []string, tools bool) error {
+	for _, o := range options(args) {
+		key, value, _ := strings.Cut(o[1], "=")
+		feature, isFeature := strings.CutPrefix(key, "features.")
+		setting := o[0] == "-c" || o[0] == "--config"
+		if !tools && (o[0] == "--enable" || setting && isFeature && value != "false") && slices.Contains(strings.Fields(leanFeatures), feature) ||
+			!tools && (o[0] == "-s" || o[0] == "--sandbox") && key != "read-only" {
+			return unguarded(o[0] + " " + o[1])
+		}
+	}
+	return refuse(args, tools, "resume fork review --json --output-schema", "--dangerously-bypass-approvals-and-sandbox --yolo --full-auto")
+}
+
 func (codex) Plan(s Setup) Plan {
 	form := adapt(s.Schema, true)
 	p := Plan{Restore: form.restore, Files: map[string][]byte{}, Warm: !s.Tools && !s.Fresh}

@@ -204,6 +204,9 @@ func (s *codexServer) Reset() (err error) {
 }
 
 func (s *codexServer) Ask(prompt string) (reply Reply, err error) {
+	if s.Once {
+		defer s.In.Close() // at which the server exits
+	}
 	prompt += s.form.suffix
 	if f := overlong(prompt); f != nil {
 		return Reply{Failure: f}, nil

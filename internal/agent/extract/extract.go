@@ -17,6 +17,9 @@ import (
 type Agent interface {
 	// Priced reports whether replies carry a cost.
 	Priced() bool
+	// Check refuses arguments of the user's that would break the protocol, join
+	// items into one conversation, or bring in tools that nothing guards.
+	Check(args []string, tools bool) error
 	Plan(Setup) Plan
 }
 
@@ -148,6 +151,26 @@ func mentions(message string, phrases ...string) bool {
 		}
 	}
 	return false
+}
+
+// refuse returns an error for the first of args that is among the flags that
+// a batch owns or, without tools, among those that bring tools.
+func refuse(args []string, tools bool, owned, arming string) error {
+	for flag := range strings.FieldsSeq(owned) {
+		if hasFlag(args, flag) {
+			return fmt.Errorf("%s cannot go to the agent, since a batch gives each item a new conversation and reads the answer itself; leave it out", flag)
+		}
+	}
+	for flag := range strings.FieldsSeq(arming) {
+		if !tools && hasFlag(args, flag) {
+			return unguarded(flag)
+		}
+	}
+	return nil
+}
+
+func unguarded(what string) error {
+	return fmt.Errorf("%s is for an agent with tools; put --tools before the -- to give each item a guarded session", what)
 }
 
 // instructions stand in for an agent's own, which are about coding.

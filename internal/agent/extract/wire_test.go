@@ -32,7 +32,7 @@ func TestVerdicts(t *testing.T) {
 		text          string
 		class         Class
 	}{
-		{"claude", "a warning\n" + claudeSays + `{"type":"result","subtype":"success","stop_reason":"end_turn","result":""}`, "a", ""},
+		{"claude", "a warning\n" + claudeSays + `{"type":"result","subtype":"success","stop_reason":"end_turn","result":""}`, "a", Empty},
 		{"claude", claudeSays + `{"type":"result","subtype":"success","stop_reason":null,"result":"a"}`, "a", Truncated},
 		{"claude", `{"type":"result","subtype":"success","is_error":true,"result":"API Error: Rate limit reached"}`, "", RateLimited},
 		{"claude", claudeSays + `{"type":"result","subtype":"error_during_execution"}`, "a", Crashed},
@@ -47,6 +47,22 @@ func TestVerdicts(t *testing.T) {
 		}
 		if err != nil || reply.Text != c.text || class != c.class {
 			t.Errorf("%s:\ngot %q, %q, %v", c.events, reply.Text, class, err)
+		}
+	}
+}
+
+func TestCheck(t *testing.T) {
+	// Each line says whether it passes without tools, and with them.
+	for line, want := range map[string][2]bool{
+		"claude --effort low": {true, true}, "claude --tools=Bash": {false, true}, "claude --resume x": {false, false},
+		"codex -c model_reasoning_effort=low -s read-only": {true, true}, "codex --enable shell_tool": {false, true},
+		"codex -c features.shell_tool=true": {false, true}, "codex -s workspace-write": {false, true}, "codex resume --last": {false, false},
+	} {
+		words := strings.Fields(line)
+		for i, tools := range []bool{false, true} {
+			if err := Named(words[0]).Check(words[1:], tools); (err == nil) != want[i] {
+				t.Errorf("%s, tools %t: %v", line, tools, err)
+			}
 		}
 	}
 }

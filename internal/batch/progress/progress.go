@@ -158,13 +158,16 @@ func (m *Meter) show() {
 	m.bar.Describe(status)
 }
 
-// Add counts a row.
+// Add counts a row, and tells of the first failure of each class.
 func (m *Meter) Add(row results.Row) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	t := &m.totals
 	if row.Error != nil {
-		t.Failed[row.Error.Class]++
+		if t.Failed[row.Error.Class]++; t.Failed[row.Error.Class] == 1 {
+			m.clear()
+			m.say(fmt.Sprintf("first failure of class %s: %s: %.300s", row.Error.Class, row.ID, strings.Join(strings.Fields(row.Error.Message), " ")))
+		}
 	} else {
 		t.OK++
 	}
@@ -189,10 +192,14 @@ func (m *Meter) Pause(wait time.Duration) {
 func (m *Meter) Say(line string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.clear()
+	m.say(line)
+}
+
+func (m *Meter) clear() {
 	if m.bar != nil {
 		_ = m.bar.Clear()
 	}
-	m.say(line)
 }
 
 // Stop removes the bar and returns the account. Call it once.
@@ -201,9 +208,7 @@ func (m *Meter) Stop() Totals {
 	<-m.done
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.bar != nil {
-		_ = m.bar.Clear()
-	}
+	m.clear()
 	m.totals.Elapsed = time.Since(m.start)
 	return m.totals
 }

@@ -31,6 +31,9 @@ type Config struct {
 	// Try makes one attempt. An error stops the run. Try and Record are called concurrently.
 	Try    func(context.Context, job.Task) (job.Outcome, error)
 	Record func(results.Row) error
+	// FailedBefore reports whether an earlier run failed at the task. A rerun
+	// meets those back to back, so their failures are no sign of an outage.
+	FailedBefore func(job.Task) bool
 	// Paused announces a pause, and the concurrency after it.
 	Paused func(limit job.Limit, jobs int)
 	// Interrupt stops the run after Grace when it is closed. Run's context stops it at once.
@@ -51,6 +54,7 @@ type waiting struct {
 type attempt struct {
 	waiting
 	epoch   int
+	repeat  bool // it failed in an earlier run too
 	outcome job.Outcome
 	stop    *Stop
 }
@@ -153,6 +157,7 @@ func (q *queue) halt(stop *Stop, quick bool) {
 }
 
 func (q *queue) try(ctx context.Context, a attempt, finished chan<- attempt) {
+	a.repeat = q.FailedBefore != nil && q.FailedBefore(a.task)
 	var err error
 	if a.outcome, err = q.Try(ctx, a.task); ctx.Err() != nil && err != nil {
 		a.stop = &Stop{Reason: "interrupted"}
@@ -209,7 +214,7 @@ func (q *queue) answered(a attempt) {
 		q.dropped = true
 		q.halt(&Stop{Reason: "the credential was refused (auth): " + failure.Message, Fix: "log in again, or check the API key and its balance"}, true)
 	case results.Server, results.Crashed, results.Timeout:
-		if a.outcome.Final() {
+		if a.outcome.Final() && !a.repeat {
 			q.failures++
 		}
 		if q.failures >= outage {

@@ -26,7 +26,7 @@ var ErrBusy = errors.New("another batch is writing to it; wait for that one, or 
 // File is a results file, locked against other runs. While a batch runs it is
 // a log, in which an id's last row counts; Finish leaves one row an id. In
 // memory it keeps about 100 bytes a row, whatever the row's size. Its methods
-// are safe for concurrent use.
+// but Place and Recall are safe for concurrent use.
 type File struct {
 	path string
 
@@ -197,9 +197,13 @@ func (f *File) note(id, key string, ok bool, at span) {
 	}
 }
 
-// Place gives id the next place in the order that Finish writes. Rows whose ids
-// are never placed are kept, after the others.
-func (f *File) Place(id string) {
+// Place gives an item the next place in the order that Finish writes. Rows whose
+// ids are never placed are kept, after the others.
+func (f *File) Place(id, key string) {
+	// An answer that is in use has not moved. Twins get one each, as they would in one run.
+	if f.Done(id, key) {
+		delete(f.answers, digestOf(key))
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if i, e := f.entry(id); !e.placed {
@@ -208,16 +212,28 @@ func (f *File) Place(id string) {
 }
 
 // Done reports whether id has an ok row with this key.
-func (f *File) Done(id, key string) bool {
+func (f *File) Done(id, key string) bool { return f.has(id, key, true) }
+
+// Failed reports whether id has a failed row with this key.
+func (f *File) Failed(id, key string) bool { return f.has(id, key, false) }
+
+func (f *File) has(id, key string, ok bool) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	i, ok := f.byID[digestOf(id)]
-	return ok && f.entries[i].ok && f.entries[i].key == digestOf(key)
+	i, found := f.byID[digestOf(id)]
+	return found && f.entries[i].ok == ok && f.entries[i].key == digestOf(key)
+}
+
+// Strays returns the number of rows whose ids have not been placed.
+func (f *File) Strays() int {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return len(f.entries) - len(f.order)
 }
 
 // Recall is Done, except that it also takes an earlier run's answer with this
 // key from another id, as when a file was renamed or records have moved. It
-// must be called before Finish.
+// comes after every Place and before Finish.
 func (f *File) Recall(id, key string) (bool, error) {
 	if f.Done(id, key) {
 		return true, nil
@@ -231,6 +247,7 @@ func (f *File) Recall(id, key string) (bool, error) {
 		return false, err
 	}
 	row.ID = id
+	delete(f.answers, digestOf(key))
 	// No sync: until Finish, which syncs, the row that was copied is still there.
 	return true, f.write(row)
 }

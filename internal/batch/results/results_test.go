@@ -58,7 +58,7 @@ func TestRerunAfterACutAtEveryByte(t *testing.T) {
 		check(t, os.WriteFile(path, log[:n], 0o600))
 		f := open(t, path)
 		for _, row := range []Row{answer("a", `{"n":1}`), answer("c", `"é"`)} {
-			f.Place(row.ID)
+			f.Place(row.ID, row.Key)
 			whole := strings.Contains(string(log[:n]), string(row.Output)) && strings.Count(string(log[:n]), `"key of `+row.ID+`"}`) == strings.Count(string(log), `"key of `+row.ID)
 			if f.Done(row.ID, row.Key) != whole {
 				t.Fatalf("cut at %d: Done(%s) is %t", n, row.ID, !whole)
@@ -92,8 +92,8 @@ func TestLockOutlivesTheRename(t *testing.T) {
 	path, link := filepath.Join(dir, "out"), filepath.Join(dir, "link")
 	check(t, errors.Join(os.WriteFile(path, nil, 0o640), os.Symlink(path, link)))
 	f := open(t, link, answer("other", "0"), answer("b", "2"), answer("a", "1"), failure("a"))
-	f.Place("a")
-	f.Place("b")
+	f.Place("a", "key of a")
+	f.Place("b", "key of b")
 	for range 2 {
 		if _, err := Open(path); !errors.Is(err, ErrBusy) {
 			t.Fatalf("a second run got %v", err)

@@ -60,6 +60,9 @@ func Open(ctx context.Context, base launcher.Spec, j job.Job) (_ *Pool, err erro
 		return nil, fmt.Errorf("--agent %s: use claude, codex or the path of either", j.Agent)
 	}
 	driver := extract.Named(known.Name())
+	if err := driver.Check(j.Args, j.Tools); err != nil {
+		return nil, err
+	}
 	p := &Pool{job: j, Priced: driver.Priced()}
 	if len(j.Schema) > 0 {
 		if p.schema, err = schema.Compile(j.Schema); err != nil {
