@@ -105,6 +105,10 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case r.Method == http.MethodHead:
 		return // claude warms its connection up
+	case r.Header.Get("Upgrade") != "":
+		// At any other status, codex tries its WebSocket for seconds before it falls back.
+		w.WriteHeader(http.StatusUpgradeRequired)
+		return
 	case r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/messages"):
 	case r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/responses"):
 		parse, write = parseResponses, writeResponses
