@@ -116,7 +116,7 @@ func TestStops(t *testing.T) {
 func TestCodexWithItsOwnProvider(t *testing.T) {
 	testbed.Each(t, []testbed.Agent{testbed.Codex, testbed.OldCodex}, func(t *testing.T, agent testbed.Agent) {
 		o := newOffice(t, agent, "", "always 401")
-		o.Write(testbed.CodexConfig, fmt.Sprintf("model = \"scripted\"\nopenai_base_url = %q\n[features]\nenable_request_compression = false\n", o.Model.URL+"/v1"))
+		o.Write(testbed.CodexConfig, fmt.Sprintf("model = \"scripted\"\nopenai_base_url = %q\n[analytics]\nenabled = false\n", o.Model.URL+"/v1"))
 		o.Setenv("CODEX_API_KEY", "made-up-codex-key")
 		r := o.run(75, o.argv("-j", "2"))
 		if wantIn(t, r.Stderr, "CODEX_API_KEY", "credential"); o.Model.Last().Credential != "made-up-codex-key" || o.count(1) > 2 {
@@ -171,6 +171,52 @@ func TestItemsAreData(t *testing.T) {
 		}
 		if o.Exists(marker) || len(agents) != 1 {
 			t.Errorf("a hook, server or command ran: %t; agent processes: %v", o.Exists(marker), agents)
+		}
+	})
+}
+
+func TestSchemasThatAgentsWouldRefuse(t *testing.T) {
+	const schema = `{"$schema":"http://json-schema.org/draft-04/schema#","id":"urn:lines","type":"array","minItems":1,"items":{"$ref":"#/definitions/line"},
+		"definitions":{"line":{"type":"object","x-vendor":1,"required":["sku"],"properties":{
+			"sku":{"type":"string","pattern":"^\\w\\-\\d$","format":"sku"},"price":{"type":["number","null"],"minimum":0,"exclusiveMinimum":true},
+			"kind":{"oneOf":[{"enum":["a",1]},{"type":"boolean"}]},"part":{"description":"inner","allOf":[{"$ref":"#/definitions/line"}]}}}}}`
+	const answer = `[{"sku":"a-1","price":null,"part":{"sku":"b-2"}}]`
+	testbed.Each(t, testbed.Agents, func(t *testing.T, agent testbed.Agent) {
+		b := testbed.New(t, agent, model.Steps(model.Structured(`{"value":`+answer+`}`)))
+		r := b.Run(testbed.Agentrun(t), "batch", "--agent", agent.Name, "--prompt", "p", "--schema", b.Write("s", schema), "-o", "out", b.Write("doc", "x"))
+		if r.Code != 0 || b.Model.Count() != 1 {
+			t.Fatal(r)
+		}
+		wantIn(t, b.Read("out"), `"output":`+answer)
+		wantIn(t, string(b.Model.Last().Schema), `"#/$defs/line"`, `exclusiveMinimum: true`)
+	})
+}
+
+func TestTheLoginPays(t *testing.T) {
+	testbed.Each(t, testbed.Agents, func(t *testing.T, agent testbed.Agent) {
+		o := newOffice(t, agent, "", "")
+		o.Write(testbed.CodexConfig, fmt.Sprintf("model = \"scripted\"\nopenai_base_url = %q\n", o.Model.URL+"/v1"))
+		login := o.Write("~/.claude/.credentials.json", `{"claudeAiOauth":{"accessToken":"made-up-login","expiresAt":99999999999999,"scopes":["user:inference"]}}`)
+		o.Write("~/.codex/auth.json", `{"OPENAI_API_KEY":"made-up-login"}`)
+		argv := o.argv("-j", "1")
+		if agent.Name == "claude" { // which would prefer the bed's API key
+			argv = slices.Insert(argv, 1, "--auth=login")
+		}
+		if r := o.run(0, argv); o.Model.Last().Credential != "made-up-login" {
+			t.Errorf("paid with %q: %s", o.Model.Last().Credential, r)
+		}
+		if agent.Name == "claude" && os.Remove(login) == nil {
+			wantIn(t, o.run(75, append(argv, "--model", "other")).Stderr, "1 auth")
+		}
+	})
+}
+
+func TestInTheSandbox(t *testing.T) {
+	testbed.Each(t, testbed.Newest, func(t *testing.T, agent testbed.Agent) {
+		o := newOffice(t, agent, "", "")
+		for _, mode := range []string{"--fresh=false", "--fresh", "--tools"} {
+			o.run(0, slices.Insert(o.argv("-j", "1", "--retries", "0", mode, "--prompt", "As "+mode), 1, "--sandbox=best-effort"))
+			o.allRight(2)
 		}
 	})
 }
