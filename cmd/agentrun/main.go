@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -61,45 +62,71 @@ func hook(args []string) error {
 	return err
 }
 
+// What the help and the man page both say.
+const (
+	synopsis = `  agentrun [OPTIONS] claude|codex|PATH [ARGS]
+  agentrun [OPTIONS] COMMAND [ARGS]`
+	optionsOrder     = "agentrun's options come before the agent's name; all that follows it is the agent's."
+	optionsElsewhere = `The options above --args-file are also keys of .agentrun.toml (env_allow) and variables (AGENTRUN_ENV_ALLOW).`
+	examples         = `  agentrun claude
+  agentrun --env-allow GH_TOKEN codex exec "fix the failing test"
+  agentrun --timeout 10m --mcp=none claude -p "summarise README.md"
+  agentrun preflight claude
+  agentrun run -- ./start-services.sh`
+)
+
 const help = `agentrun runs the claude and codex coding agents under supervision.
 
 Usage:
-  agentrun [OPTIONS] claude|codex|PATH [ARGS]
-  agentrun [OPTIONS] COMMAND [ARGS]
-
-agentrun's options come before the agent's name; all that follows it is the agent's.
+` + synopsis + "\n\n" + optionsOrder + `
 
 Commands:{{range .VisibleCommands}}
   {{.Name}}	{{.Usage}}{{end}}
 
-Options, each also a key of .agentrun.toml and an AGENTRUN_* variable, up to --gate-tools:{{range .VisibleFlags}}
-  {{.}}{{end}}
+Options:{{flagLines .VisibleFlags}}
 
-Examples:
-  agentrun claude
-  agentrun --env-allow GH_TOKEN codex exec "fix the failing test"
-  agentrun --timeout 10m --mcp=none claude -p "summarise README.md"
-  agentrun preflight claude
-  agentrun run -- ./start-services.sh
-`
+` + optionsElsewhere + "\n\nExamples:\n" + examples + "\n"
 
 const commandHelp = `{{.HelpName}}: {{.Usage}}
 
 Usage:
-  {{.HelpName}} {{.ArgsUsage}}
+  {{.HelpName}}{{with .ArgsUsage}} {{.}}{{end}}
 {{if .VisibleFlags}}
-Options:{{range .VisibleFlags}}
-  {{.}}{{end}}
+Options:{{flagLines .VisibleFlags}}
+{{end}}{{if takesGlobals .}}
+It also takes the options that agentrun --help lists.
 {{end}}{{if .Description}}
 {{.Description}}
 {{end}}`
 
+func printHelp(out io.Writer, template string, data any) {
+	cli.HelpPrinterCustom(out, template, data, map[string]any{"flagLines": flagLines, "takesGlobals": takesGlobals})
+}
+
+func helpCommand() *cli.Command {
+	return &cli.Command{
+		Name: "help", Usage: "show the help, or that of a command", ArgsUsage: "[COMMAND]",
+		Action: func(c *cli.Context) error {
+			switch command := c.App.Command(c.Args().First()); {
+			case c.NArg() == 0:
+				printHelp(os.Stdout, help, c.App)
+			case command == nil:
+				return usage(c, "there is no command %q", c.Args().First())
+			default:
+				printHelp(os.Stdout, command.CustomHelpTemplate, command)
+			}
+			return nil
+		},
+	}
+}
+
 func newApp() *cli.App {
 	o := &options.Options{}
+	cli.HelpPrinter = printHelp
 	app := &cli.App{
 		Name: "agentrun", HelpName: "agentrun", CustomAppHelpTemplate: help,
 		Compiled:       time.Unix(1, 0), // or it is looked up
-		Flags:          append(o.Flags(true), &cli.BoolFlag{Name: "version", Usage: "print the version", DisableDefaultText: true}),
+		Flags:          append(o.Flags(true), &cli.BoolFlag{Name: "version", Usage: "print the version", DisableDefaultText: true}, cli.HelpFlag),
 		OnUsageError:   options.UsageError,
 		ExitErrHandler: func(*cli.Context, error) {},
 		Commands: []*cli.Command{
@@ -107,7 +134,8 @@ func newApp() *cli.App {
 			ciCommand(o), mcpCommand(o), trustCommand(o),
 			psCommand(), stopCommand(), logCommand(), classifyCommand(o),
 			statusCommand(), gateCommand(), clearCommand(),
-			shimCommand(), demoCommand(),
+			shimCommand(), demoCommand(), completionCommand(), helpCommand(),
+			completeCommand(), manualCommand(),
 		},
 		DisableSliceFlagSeparator: true,
 	}

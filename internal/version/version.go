@@ -4,22 +4,27 @@ package version
 import (
 	"cmp"
 	"runtime/debug"
-	"strings"
 )
 
-// The linker sets these in a build by make.
-var number, commit string
+// Number is the release. It is in the source, so that a build from a clone with
+// no tags, or from no clone, knows it too.
+const Number = "0.1.0"
+
+// The linker sets commit in a build by make.
+var commit string
 
 // String gives the version and the commit.
 func String() string {
-	n, c := number, commit
+	var revision, dirty string
 	if info, ok := debug.ReadBuildInfo(); ok {
-		n = cmp.Or(n, strings.TrimPrefix(strings.TrimSuffix(info.Main.Version, "(devel)"), "v"))
 		for _, s := range info.Settings {
-			if s.Key == "vcs.revision" {
-				c = cmp.Or(c, s.Value[:min(len(s.Value), 12)])
+			switch {
+			case s.Key == "vcs.revision":
+				revision = s.Value[:min(len(s.Value), 12)]
+			case s.Key == "vcs.modified" && s.Value == "true":
+				dirty = "-dirty"
 			}
 		}
 	}
-	return cmp.Or(n, "devel") + " (commit " + cmp.Or(c, "unknown") + ")"
+	return Number + " (commit " + cmp.Or(commit, revision+dirty, "unknown") + ")"
 }
