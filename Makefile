@@ -1,16 +1,43 @@
 PINS     := claude-new claude-old codex-new codex-old server-memory agent-sdk safety-net
 LINT     := v2.15.0
-VERSION  ?= $(shell git describe --tags --match 'v*' 2>/dev/null | sed 's/^v//')
-COMMIT   ?= $(shell git rev-parse --short=12 HEAD 2>/dev/null)
-STAMP    := github.com/agentrun/agentrun/internal/version
+PREFIX   ?= /usr/local
+VERSION  := $(shell sed -n 's/^const Number = "\(.*\)"/\1/p' internal/version/version.go)
+COMMIT   ?= $(shell git describe --always --dirty --abbrev=12 --exclude='*' 2>/dev/null)
+TARGETS  ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
+# Which tests make bench, make stress and make fuzz run: a regexp over their names.
+BENCH    ?= .
+STRESS   ?= .
+FUZZ     ?= .
+FUZZTIME ?= 3s
 BUILD    := CGO_ENABLED=0 go build -trimpath -tags urfave_cli_no_docs \
-            -ldflags '-s -w -X $(STAMP).number=$(VERSION) -X $(STAMP).commit=$(COMMIT)'
+            -ldflags '-s -w -X github.com/agentrun/agentrun/internal/version.commit=$(COMMIT)'
+# $(call tagged,TAG,PREFIX,REGEXP) runs the tests behind a build tag, one package at a time.
+tagged    = AGENTRUN_TEST_BINARY="$(CURDIR)/bin/agentrun" CI=true go test -tags $(1) -run '^$(2).*($(3))' -v -count=1 -p 1 -timeout 60m \
+            $$(grep -rl --include='*_test.go' '^//go:build $(1)' * | sed 's|^|./|; s|/[^/]*$$||' | sort -u)
 pinned    = $(CURDIR)/.cache/pins/$(1)/node_modules/.bin
 
-.PHONY: build demo test test-setup lint clean
+.PHONY: build install uninstall dist demo test test-setup bench stress fuzz lint clean
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
+
+install: build
+	scripts/lay-out bin "$(DESTDIR)$(PREFIX)"
+
+uninstall:
+	cd "$(DESTDIR)$(PREFIX)" && rm -rf bin/agentrun bin/agentrun-fleet share/doc/agentrun share/man/man1/agentrun.1 \
+		share/bash-completion/completions/agentrun share/zsh/site-functions/_agentrun share/fish/vendor_completions.d/agentrun.fish
+
+dist: build
+	rm -rf dist
+	set -e; for target in $(TARGETS); do \
+		name=agentrun-$(VERSION)-$$target; \
+		GOOS=$${target%-*} GOARCH=$${target#*-} $(BUILD) -o dist/bin/ ./cmd/...; \
+		scripts/lay-out dist/bin dist/$$name; \
+		tar -C dist --owner=0 --group=0 --numeric-owner -czf dist/$$name.tar.gz $$name; \
+		rm -rf dist/bin dist/$$name; \
+	done
+	cd dist && $$(command -v sha256sum || echo shasum -a 256) *.tar.gz >SHA256SUMS
 
 demo:
 	@scripts/install-pins claude-new server-memory
@@ -24,6 +51,17 @@ test-setup: build
 
 test: test-setup
 	AGENTRUN_TEST_BINARY="$(CURDIR)/bin/agentrun" go test -race -count=1 -p 2 -timeout 12m ./...
+
+bench: test-setup
+	scripts/install-pins srt
+	scripts/install-tools bench
+	$(call tagged,bench,TestBench,$(BENCH))
+
+stress: test-setup
+	$(call tagged,stress,TestStress,$(STRESS))
+
+fuzz:
+	scripts/fuzz '$(FUZZ)' $(FUZZTIME)
 
 lint: .cache/bin/golangci-lint-$(LINT)
 	$< run --build-tags stress,bench ./...
