@@ -1,0 +1,325 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/agentrun/agentrun/internal/journal"
+	"github.com/agentrun/agentrun/internal/model"
+	"github.com/agentrun/agentrun/internal/proctree"
+	"github.com/agentrun/agentrun/internal/testbed"
+	"github.com/agentrun/agentrun/procwatch"
+)
+
+// gate is a step at which the model waits for the test, and then gives the
+// reply that the test hands it.
+type gate struct {
+	reached chan struct{}
+	reply   chan model.Reply
+}
+
+func newGate(t *testing.T) *gate {
+	g := &gate{reached: make(chan struct{}, 8), reply: make(chan model.Reply)}
+	t.Cleanup(func() { close(g.reply) })
+	return g
+}
+
+func (g *gate) step() model.Step {
+	return model.Func(func(model.Request) model.Reply {
+		g.reached <- struct{}{}
+		return <-g.reply
+	})
+}
+
+func (g *gate) wait(t *testing.T) {
+	t.Helper()
+	testbed.Eventually(t, "the agent to reach the model", func() bool { return len(g.reached) > 0 })
+	<-g.reached
+}
+
+func (b *bed) startTurn(options ...string) *testbed.Process {
+	b.t.Helper()
+	return b.start(append(options, b.Headless("go")...)...)
+}
+
+func TestHeadlessSession(t *testing.T) {
+	t.Parallel()
+	testbed.Each(t, testbed.Agents, func(t *testing.T, a testbed.Agent) {
+		g := newGate(t)
+		b := newBed(t, a,
+			model.Shell(`env >env.txt; setsid -f sh -c 'echo $$ >job.pid; exec sleep 600' >/dev/null 2>&1; until [ -s job.pid ]; do sleep 0.01; done`),
+			g.step(), model.MCP("memory", "read_graph", nil), model.Text("the answer"))
+		b.AddMemory()
+		b.Setenv("DEPLOY_TOKEN", "canary")
+		session := b.startTurn()
+		g.wait(t)
+
+		job, daemon := b.pidIn("job.pid"), b.daemon("memory")
+		roles := map[procwatch.Role][]string{}
+		for _, p := range b.ps() {
+			if p.Session != "" {
+				roles[p.Role] = append(roles[p.Role], p.Name)
+			}
+		}
+		if len(roles[procwatch.Supervisor]) != 2 || !slices.Equal(roles[procwatch.Agent], []string{a.Name}) ||
+			len(roles[procwatch.MCP]) != 1 || !slices.Contains(roles[procwatch.Job], "sleep") {
+			t.Errorf("roles: %v", roles)
+		}
+		g.reply <- model.Shell(fmt.Sprint("kill ", daemon.PID))
+
+		r := b.expect(session.Wait(), 0, "the answer", fmt.Sprintf("ended 1 process left running: sleep (pid %d)", job.PID))
+		last := b.Model.Last()
+		contains(t, last.Result(1), "AGENTRUN-VETO: ", `"memory"`)
+		contains(t, last.Result(2), "entities")
+		if starts := b.events(journal.KindDaemonStart); len(starts) != 1 || starts[0].PID != daemon.PID {
+			t.Errorf("the daemon did not live through the kill: %+v", starts)
+		}
+		contains(t, last.System+last.User, "DEPLOY_TOKEN", "--env-allow")
+		lacks(t, b.Read("env.txt")+string(last.Body)+r.Stderr, "canary")
+		b.expectNothingLeft()
+	})
+}
+
+func TestCleanRunIsSilent(t *testing.T) {
+	t.Parallel()
+	testbed.Each(t, testbed.Agents, func(t *testing.T, a testbed.Agent) {
+		b := newBed(t, a, model.Shell("true"), model.Text("the answer"))
+		b.AddMemory()
+		r := b.expect(b.turn(), 0)
+		if lacks(t, r.Stderr, "agentrun:"); r.Stdout != "the answer\n" {
+			t.Errorf("stdout is %q", r.Stdout)
+		}
+		b.expectNothingLeft()
+		if got, want := b.agentrun(a.Name, "--version"), b.Run(a.Name, "--version"); got.Stdout != want.Stdout || got.Code != 0 {
+			t.Errorf("--version gives %v, and bare %v", got, want)
+		}
+	})
+}
+
+func TestDaemonsAreNamedThroughWrappers(t *testing.T) {
+	t.Parallel()
+	testbed.Each(t, testbed.Newest, func(t *testing.T, a testbed.Agent) {
+		g := newGate(t)
+		b := newBed(t, a, g.step())
+		server := testbed.Pin(t, "server-memory", "mcp-server-memory")
+		b.Link("npx", testbed.Tool(t, "npx"))
+		if err := os.Symlink(filepath.Dir(filepath.Dir(server)), b.Path("node_modules")); err != nil {
+			t.Fatal(err)
+		}
+		b.AddMCP("by-npx", "npx", "--no-install", "mcp-server-memory", "first")
+		b.AddMCP("by-shell", "sh", "-c", server+" second; true")
+		// uvx replaces itself with `uv tool uvx ...`, which starts the server.
+		b.AddMCP("by-uvx", b.Script(b.Bin+"/uvx", `exec -a uv bash `+b.Script("uv", `shift 3; "$@"; true`)+` tool uvx "$@"`), "some-package@1.0", server, "third")
+		b.AddMCP("by-script", b.Script("start-server", "exec "+server+" fourth"))
+		session := b.startTurn()
+		g.wait(t)
+		for name, word := range map[string]string{"by-npx": "first", "by-shell": "second", "by-uvx": "third", "by-script": "fourth"} {
+			b.find(name, func(p procwatch.Process) bool {
+				return p.Server == name && p.Role == procwatch.MCP && p.Name == "node" && slices.Contains(p.Argv, word)
+			})
+		}
+		g.reply <- model.Text("done")
+		b.expect(session.Wait(), 0)
+		b.expectNothingLeft()
+	})
+}
+
+func TestRespawnedDaemonIsMappedAgain(t *testing.T) {
+	t.Parallel()
+	g := newGate(t)
+	b := newBed(t, testbed.Claude, g.step(), g.step())
+	b.AddMemory()
+	session := b.startTurn()
+	g.wait(t)
+	first := b.daemon("memory")
+	if err := id(first).Signal(syscall.SIGKILL); err != nil {
+		t.Fatal(err)
+	}
+	testbed.Eventually(t, "the death to be journalled", func() bool { return len(b.events(journal.KindDaemonExit)) == 1 })
+	g.reply <- model.MCP("memory", "read_graph", nil)
+	g.wait(t)
+	second := b.find("the new daemon", func(p procwatch.Process) bool { return p.Server == "memory" && p.PID != first.PID })
+	g.reply <- model.Shell(fmt.Sprint("kill ", second.PID))
+	b.expect(session.Wait(), 0)
+	contains(t, b.Model.Last().Result(1), "AGENTRUN-VETO: ", `"memory"`)
+}
+
+func TestNoMCPServerStarts(t *testing.T) {
+	t.Parallel()
+	testbed.Each(t, testbed.Agents, func(t *testing.T, a testbed.Agent) {
+		b := newBed(t, a, model.Shell("true"))
+		b.AddMCP("own", "touch", b.Path("own-started"))
+		b.Write(".mcp.json", `{"mcpServers":{"project":{"command":"touch","args":["project-started"]}}}`)
+		b.Write(".codex/config.toml", "[mcp_servers.project]\ncommand = 'touch'\nargs = ['project-started']\n")
+		b.expect(b.turn("--mcp=none"), 0, model.Done)
+		if b.Exists("own-started") || b.Exists("project-started") {
+			t.Error("a server started under --mcp=none")
+		}
+		b.expect(b.turn(), 0)
+		if !b.Exists("own-started") || !b.Exists("project-started") {
+			t.Error("the servers do not start by default either")
+		}
+	})
+}
+
+func TestLoginPaysWhenKeysAreWithheld(t *testing.T) {
+	t.Parallel()
+	b := newBed(t, testbed.Claude)
+	b.Setenv("ANTHROPIC_API_KEY", testbed.Key)
+	b.Write("~/.claude/.credentials.json", `{"claudeAiOauth":{"accessToken":"made-up-login","refreshToken":"x","expiresAt":99999999999999,"scopes":["user:inference"]}}`)
+	b.expect(b.turn("--auth=login", "--mcp=none"), 0)
+	if got := b.Model.Last().Credential; got != "made-up-login" {
+		t.Errorf("paid with %q", got)
+	}
+}
+
+func TestLongArgumentsAreMoved(t *testing.T) {
+	t.Parallel()
+	testbed.Each(t, testbed.Agents, func(t *testing.T, a testbed.Agent) {
+		b := newBed(t, a)
+		prompt, system := "start "+strings.Repeat("word ", 30000)+"end", "be "+strings.Repeat("very ", 30000)+"brief"
+		flags, refused, name := []string{"--system-prompt", system, "--settings", `{"env":{"A":"1"}` + strings.Repeat(" ", 140000) + `}`}, "--agents", "--agents"
+		if a.Name == "codex" {
+			flags, refused, name = []string{"-c", "instructions=" + system}, "-m", "--model"
+		}
+		run := func(args []string) testbed.Result {
+			text, _ := json.Marshal(args[1:])
+			return b.sh("echo piped | agentrun --args-file " + b.Write("args.json", "\ufeff"+string(text)) + " " + a.Name)
+		}
+		b.expect(run(b.Headless(prompt, flags...)), 0, model.Done)
+		contains(t, b.Model.Last().User, prompt, "piped")
+		contains(t, b.Model.Last().System, system)
+		b.expect(run(b.Headless("hi", refused, system)), 125, "the value of "+name+" has 150008 bytes")
+	})
+}
+
+func TestSlowReaderGetsTheWholeAnswer(t *testing.T) {
+	t.Parallel()
+	answer := strings.Repeat("0123456789 abcdefghijklmnopqrstuvwxyz 0123456789.\n", 100_000) + "end"
+	b := newBed(t, testbed.OldClaude, model.Text(answer))
+	// The reader starts only when claude has been and gone.
+	r := b.expect(b.sh(`set -o pipefail; agentrun claude -p go | { until agentrun log | grep -q ' exit '; do sleep 0.1; done; cat; }`), 0)
+	if r.Stdout != answer+"\n" {
+		t.Errorf("got %d of %d bytes", len(r.Stdout), len(answer)+1)
+	}
+}
+
+func TestLeavingReaderEndsTheRun(t *testing.T) {
+	t.Parallel()
+	steps := slices.Repeat([]model.Step{model.Shell("true")}, 5000)
+	b := newBed(t, testbed.OldClaude, steps...)
+	r := b.sh("agentrun " + testbed.Quote(b.Headless("go", "--output-format=stream-json", "--verbose")...) + ` | head -1 >/dev/null; echo "${PIPESTATUS[0]}"`)
+	if r.Stdout != "141\n" || b.Model.Count() >= len(steps) {
+		t.Errorf("after %d requests: %v", b.Model.Count(), r)
+	}
+	b.expectNothingLeft()
+}
+
+// claude exits 0 on SIGINT, and codex 1 or 0 on SIGTERM.
+func TestForwardedSignalIsTheExitCode(t *testing.T) {
+	t.Parallel()
+	testbed.Each(t, testbed.Agents, func(t *testing.T, a testbed.Agent) {
+		for _, sig := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM} {
+			b := newBed(t, a, model.Shell("echo $$ >tool.pid; sleep 600"))
+			session := b.startTurn()
+			b.pidIn("tool.pid")
+			_ = session.Signal(sig)
+			b.expect(session.Wait(), 128+int(sig))
+			b.expectNothingLeft()
+		}
+	})
+}
+
+func TestSupervisorsShowNoSecret(t *testing.T) {
+	t.Parallel()
+	g := newGate(t)
+	b := newBed(t, testbed.Claude, g.step())
+	b.Setenv("DEPLOY_TOKEN", "canary-variable")
+	b.expect(b.agentrun("shim", "install", b.Path("links")), 0)
+	session := b.Start(b.Command(b.Path("links/claude"), "-p", "canary-prompt", "--mcp-config", `{"mcpServers":{},"note":"canary-json"}`))
+	g.wait(t)
+	outer, monitor := b.supervisors()
+	for _, p := range []proctree.ID{outer, monitor} {
+		shown := strings.Join(slices.Concat(proctree.Argv(p.PID), proctree.Environ(p.PID)), " ")
+		lacks(t, shown, "canary")
+		contains(t, shown, "agentrun")
+	}
+	agent := b.find("claude", func(p procwatch.Process) bool { return p.Role == procwatch.Agent })
+	lacks(t, strings.Join(proctree.Argv(agent.PID), " "), "canary-json")
+	_ = id(agent).Signal(syscall.SIGKILL)
+	b.expect(session.Wait(), 137)
+	b.expectNothingLeft()
+}
+
+func TestSessionInsideASession(t *testing.T) {
+	t.Parallel()
+	testbed.Each(t, testbed.Newest, func(t *testing.T, a testbed.Agent) {
+		var b *bed
+		b = newBed(t, a, model.Func(func(r model.Request) model.Reply {
+			if strings.Contains(r.User, "inner-prompt") {
+				return model.Text("the inner answer")
+			}
+			return model.Shell("agentrun " + testbed.Quote(b.Headless("inner-prompt")...) + " </dev/null")
+		}))
+		b.expect(b.turn(), 0, model.Done)
+		contains(t, b.Model.Last().Result(0), "the inner answer")
+		if launches := b.events(journal.KindLaunch); len(launches) != 2 {
+			t.Errorf("launches: %+v", launches)
+		}
+		b.expectNothingLeft()
+	})
+}
+
+const sdkProgram = `
+import { query } from %q;
+for await (const message of query({ prompt: "go", options: {
+	pathToClaudeCodeExecutable: %q, allowedTools: ["Bash"], mcpServers: { memory: { command: %q } },
+	settings: { env: { FROM_SDK: "theirs" } }, settingsDelivery: %q,
+}})) if (message.type === "result") console.log("result:", message.result);
+`
+
+func TestAgentSDK(t *testing.T) {
+	t.Parallel()
+	for _, delivery := range []string{"argv", "initialize"} {
+		t.Run(delivery, func(t *testing.T) {
+			t.Parallel()
+			g := newGate(t)
+			b := newBed(t, testbed.Claude, model.Shell("echo $FROM_SDK"), g.step(), model.MCP("memory", "read_graph", nil))
+			b.expect(b.agentrun("shim", "install", b.Path("links")), 0)
+			sdk := filepath.Join(filepath.Dir(testbed.Pin(t, "agent-sdk", "..")), "node_modules/@anthropic-ai/claude-agent-sdk/sdk.mjs")
+			program := fmt.Sprintf(sdkProgram, sdk, b.Path("links/claude"), testbed.Pin(t, "server-memory", "mcp-server-memory"), delivery)
+			host := b.Start(b.Command("node", b.Write("host.mjs", program)))
+			g.wait(t)
+			daemon := b.find("the SDK's server", func(p procwatch.Process) bool { return p.Role == procwatch.MCP })
+			g.reply <- model.Shell(fmt.Sprint("kill ", daemon.PID))
+			b.expect(host.Wait(), 0, "result: "+model.Done)
+			last := b.Model.Last()
+			contains(t, last.Result(0), "theirs")
+			contains(t, last.Result(1), "AGENTRUN-VETO: ")
+			contains(t, last.Result(2), "entities")
+
+			// A host that is killed takes its session along, even in mid-turn.
+			host = b.Start(b.Command("node", "host.mjs"))
+			g.wait(t)
+			_ = host.Signal(syscall.SIGKILL)
+			testbed.Eventually(t, "the session to end", func() bool { return len(b.debris()) == 0 })
+		})
+	}
+}
+
+func TestDemo(t *testing.T) {
+	t.Parallel()
+	b := newBed(t, testbed.Claude)
+	b.expect(b.agentrun("demo"), 0, "preflight passed", " mcp ", `AGENTRUN-VETO: `, "is still running", "left running: sleep")
+	b.Link("mcp-server-memory", testbed.Pin(t, "server-memory", "mcp-server-memory"))
+	b.expect(b.agentrun("demo"), 0, `the MCP server "memory"`)
+	b.expectNothingLeft()
+	b.Setenv("PATH", "/nonesuch")
+	b.expect(b.Run(testbed.Agentrun(t), "demo"), 125, "npm install")
+}
