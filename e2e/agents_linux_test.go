@@ -154,7 +154,7 @@ func TestNoMCPServerStarts(t *testing.T) {
 	t.Parallel()
 	testbed.Each(t, testbed.Agents, func(t *testing.T, a testbed.Agent) {
 		b := newBed(t, a, model.Shell("true"))
-		b.AddMCP("own", "touch", b.Path("own-started"))
+		b.AddMCP("own", "sh", "-c", "touch own-started; exec "+testbed.Pin(t, "server-memory", "mcp-server-memory"))
 		b.Write(".mcp.json", `{"mcpServers":{"project":{"command":"touch","args":["project-started"]}}}`)
 		b.Write(".codex/config.toml", "[mcp_servers.project]\ncommand = 'touch'\nargs = ['project-started']\n")
 		b.expect(b.turn("--mcp=none"), 0, model.Done)
@@ -265,7 +265,7 @@ func TestSessionInsideASession(t *testing.T) {
 			if strings.Contains(r.User, "inner-prompt") {
 				return model.Text("the inner answer")
 			}
-			return model.Shell("agentrun " + testbed.Quote(b.Headless("inner-prompt")...) + " </dev/null")
+			return model.Shell(`PATH="` + b.Getenv("PATH") + `" agentrun ` + testbed.Quote(b.Headless("inner-prompt")...) + " </dev/null")
 		}))
 		b.expect(b.turn(), 0, model.Done)
 		contains(t, b.Model.Last().Result(0), "the inner answer")
@@ -279,7 +279,7 @@ func TestSessionInsideASession(t *testing.T) {
 const sdkProgram = `
 import { query } from %q;
 for await (const message of query({ prompt: "go", options: {
-	pathToClaudeCodeExecutable: %q, allowedTools: ["Bash"], mcpServers: { memory: { command: %q } },
+	pathToClaudeCodeExecutable: %q, allowedTools: ["Bash", "mcp__memory"], mcpServers: { memory: { command: %q } },
 	settings: { env: { FROM_SDK: "theirs" } }, settingsDelivery: %q,
 }})) if (message.type === "result") console.log("result:", message.result);
 `

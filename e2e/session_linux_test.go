@@ -41,7 +41,7 @@ func TestSpooledOutput(t *testing.T) {
 	b.expect(run(`setsid sleep 600 & head -c 1000000 /dev/zero | dd bs=1000000 iflag=fullblock oflag=nonblock status=none`, "--keep sleep claude -p hi"),
 		0, b.sh("head -c 1000000 /dev/zero | cksum").Stdout)
 
-	b.expect(run(`timeout 1 head -c 100000000 /dev/zero; exit 0`, "--max-output 1MB claude -p hi"), 125, "may be cut", "--max-output")
+	b.expect(run(`head -c 2000000 /dev/zero; exec sleep 600`, "--max-output 1MB claude -p hi"), 125, "output is cut", "--max-output")
 }
 
 func TestSignalsAreForwarded(t *testing.T) {
@@ -62,7 +62,8 @@ setsid sh -c 'echo $$ >setsid.pid; exec sleep 600' &
 setsid sh -c 'trap "echo polite >term.txt; exit" TERM; echo $$ >polite.pid; kill -STOP $$; sleep 600 & wait' &
 trap '' HUP INT TERM
 echo $$ >agent.pid
-until [ -e exit ]; do read -t 0.05 <> <(:); done`
+until [ -e exit ]; do read -t 0.05 <> <(:); done
+exit 0`
 
 func TestEveryEndingLeavesNothing(t *testing.T) {
 	t.Parallel()

@@ -199,6 +199,13 @@ func (l *Launch) planSession(ctx context.Context) {
 		Args: l.spec.Args, Dir: cmp.Or(p.Dir, "/"), Env: p.Env, MCP: l.spec.MCP,
 		Terminal: l.spec.Foreground && terminal.IsTerminal(os.Stdout),
 		Ask: func(args ...string) string {
+			// A launch that will be refused does not start the agent for anything.
+			refused := slices.ContainsFunc(slices.Concat(d.Problems, d.Facts.Problems), func(problem agent.Problem) bool {
+				return problem.Level == agent.Error && !l.spec.SkipPreflight && !slices.Contains(l.spec.SkipChecks, problem.Check)
+			})
+			if refused {
+				return ""
+			}
 			answer, _ := d.Prober.Ask(ctx, "", args...)
 			return answer
 		},

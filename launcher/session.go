@@ -17,6 +17,7 @@ import (
 	"github.com/agentrun/agentrun/internal/journal"
 	"github.com/agentrun/agentrun/internal/monitor"
 	"github.com/agentrun/agentrun/internal/proctree"
+	"github.com/agentrun/agentrun/internal/spool"
 	"github.com/agentrun/agentrun/internal/terminal"
 	"github.com/agentrun/agentrun/launcher/hook"
 )
@@ -92,8 +93,9 @@ func (s *Session) run(ctx context.Context) {
 
 	var outcome *monitor.Outcome
 	var delivered <-chan error
+	var trouble <-chan error
 	if s.output != nil {
-		delivered = s.output.delivered
+		delivered, trouble = s.output.delivered, s.output.spool.Trouble
 	}
 	var deliveryErr, cancelled error
 	var cutShort syscall.Signal // stands for why we ended the session
@@ -109,9 +111,7 @@ func (s *Session) run(ctx context.Context) {
 			case e.Stopped:
 				s.agentStopped()
 			case e.Exited:
-				if exited = true; s.output != nil {
-					s.output.heldAtExit, _, _ = s.output.spool.Pressure()
-				}
+				exited = true
 			}
 		case sig := <-s.signals:
 			s.handleSignal(sig.(syscall.Signal))
@@ -128,8 +128,14 @@ func (s *Session) run(ctx context.Context) {
 				s.ask(monitor.Request{End: true})
 			}
 		case deliveryErr = <-delivered:
-			if delivered = nil; deliveryErr != nil && !exited {
+			if delivered = nil; !exited {
 				cutShort = syscall.SIGPIPE
+				s.ask(monitor.Request{End: true})
+			}
+		case err := <-trouble:
+			// Once the agent has finished, all that it wrote can still be delivered.
+			if !exited || !errors.Is(err, spool.ErrOverflow) {
+				deliveryErr = err
 				s.ask(monitor.Request{End: true})
 			}
 		}
@@ -151,8 +157,11 @@ func (s *Session) run(ctx context.Context) {
 		s.reapMonitor()
 	}
 	if s.output != nil {
-		s.output.reader.Finish()
-		s.output.judge(r, cmp.Or(deliveryErr, s.awaitDelivery(ctx, delivered)), s.launch.spec.MaxOutput)
+		full := s.output.spool.Full()
+		s.output.spool.Finish()
+		if err := cmp.Or(deliveryErr, s.awaitDelivery(ctx, delivered), full); err != nil && !readerLeft(err) {
+			r.fail(s.explainCut(err))
+		}
 	}
 }
 

@@ -79,6 +79,9 @@ func (s *Session) spawnMonitor(stdio Stdio) (err error) {
 			_ = ours.Close()
 			s.relay.Close(false)
 		}
+		if err != nil && s.output != nil {
+			s.output.spool.Finish()
+		}
 	}()
 	if err != nil {
 		return err

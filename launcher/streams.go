@@ -1,19 +1,19 @@
 package launcher
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/agentrun/agentrun/internal/agent"
-	"github.com/agentrun/agentrun/internal/drain"
+	"github.com/agentrun/agentrun/internal/spool"
 	"github.com/agentrun/agentrun/internal/terminal"
 )
 
@@ -61,7 +61,10 @@ func (s *Session) wire(stdio Stdio) (*streams, error) {
 		st.files[0], st.opened = r, append(st.opened, r)
 		go feedPrompt(w, *feed, source)
 	}
-	if out := st.files[1]; d.Facts.Headless && isKind(out, fs.ModeNamedPipe|fs.ModeSocket) {
+	// A program that converses with the agent reads its answers as they come.
+	out := st.files[1]
+	driven := d.Facts.Converses && (!s.launch.spec.Foreground || isKind(out, fs.ModeSocket))
+	if d.Facts.Headless && !driven && isKind(out, fs.ModeNamedPipe|fs.ModeSocket) {
 		w, err := s.spoolOutput(out)
 		if err != nil {
 			return st, err
@@ -121,14 +124,11 @@ func feedPrompt(w *os.File, feed agent.Feed, source *os.File) {
 	}
 }
 
-// output drains a headless agent's stdout as it comes, whatever its reader does.
+// output takes a headless agent's stdout as it comes, whatever its reader does.
 type output struct {
-	reader *drain.Reader
-	spool  *drain.Spool
+	spool *spool.Spool
 	// delivered gets the end of the copy to the real reader.
 	delivered chan error
-	// heldAtExit says that the agent exited while it was being made to wait.
-	heldAtExit bool
 }
 
 func (s *Session) spoolOutput(out *os.File) (*os.File, error) {
@@ -136,26 +136,19 @@ func (s *Session) spoolOutput(out *os.File) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	r, w, err := os.Pipe()
+	l := s.launch
+	sp, err := spool.New(writable(l.spec.getenv("TMPDIR"), "/tmp", filepath.Dir(l.folder)), l.spec.MaxOutput)
 	if err != nil {
 		_ = target.Close()
-		return nil, err
+		return nil, fmt.Errorf("cannot make a file for the agent's output: %w", err)
 	}
-	widenPipe(w.Fd())
-	spec := &s.launch.spec
-	o := &output{reader: drain.New(r), spool: drain.NewSpool(spec.MaxOutput, cmp.Or(spec.getenv("TMPDIR"), "/tmp")), delivered: make(chan error, 1)}
-	s.output = o
+	s.output = &output{spool: sp, delivered: make(chan error, 1)}
 	go func() {
-		_, _ = io.Copy(o.spool, o.reader)
-		o.spool.End()
-		_ = r.Close()
-	}()
-	go func() {
-		err := o.spool.Deliver(target)
+		err := sp.Deliver(target)
 		_ = target.Close()
-		o.delivered <- err
+		s.output.delivered <- err
 	}()
-	return w, nil
+	return sp.Writer, nil
 }
 
 // readerLeft reports whether err means that the reader has had enough, as head has.
@@ -163,20 +156,11 @@ func readerLeft(err error) bool {
 	return errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET)
 }
 
-// judge says what the user must know of a delivery that ended with err.
-func (o *output) judge(r *Result, err error, limit int64) {
-	_, held, disk := o.spool.Pressure()
-	why := fmt.Sprintf("more than --max-output (%d bytes) was waiting for the reader of stdout", limit)
-	if disk != nil {
-		why = fmt.Sprintf("output for the slow reader of stdout could not be kept on disk (%v)", disk)
+// explainCut says why the output is not whole.
+func (s *Session) explainCut(err error) error {
+	if errors.Is(err, spool.ErrOverflow) {
+		return fmt.Errorf("more than --max-output (%d bytes) was waiting for the reader of stdout, so the session was ended and its output is cut; "+
+			"raise --max-output, or redirect to a file", s.launch.spec.MaxOutput)
 	}
-	switch {
-	case readerLeft(err):
-	case err != nil:
-		r.fail(fmt.Errorf("the agent's output is cut: %w", err))
-	case o.heldAtExit:
-		r.fail(errors.New(why + ", and the agent exited meanwhile, so its output may be cut; raise --max-output, or redirect to a file"))
-	case held:
-		r.Notes = append(r.Notes, why+", so the agent was made to wait")
-	}
+	return fmt.Errorf("the agent's output may be cut: %w", err)
 }

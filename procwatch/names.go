@@ -104,7 +104,8 @@ func resemblance(s Server, argv []string) int {
 		}
 	}
 	// A shell's string holds more than the program that it ends up as.
-	if found < len(want) && (!proctree.IsShellCommand(configured) || len(have) == 0 || !slices.Contains(want, have[0])) {
+	foreign := slices.ContainsFunc(have, func(word string) bool { return !slices.Contains(want, word) })
+	if found < len(want) && (!proctree.IsShellCommand(configured) || found == 0 || foreign) {
 		return 0
 	}
 	exact := 0

@@ -139,7 +139,9 @@ type Setup interface {
 // Facts is what reading a Site showed.
 type Facts struct {
 	Headless bool
-	NoTools  bool
+	// Converses says that a program exchanges messages with the agent over stdio.
+	Converses bool
+	NoTools   bool
 	// Servers will start. Declared also has those that will not.
 	Servers, Declared []Server
 	// Needs names the variables that the provider and trusted configuration use.

@@ -134,6 +134,7 @@ type claudeSetup struct {
 func (claude) Read(site Site) Setup {
 	s := &claudeSetup{reading: reading{site: site}, line: parseLine(site.Args, claudeGrammar), home: homeOf(site.Env)}
 	s.facts.Headless = s.line.has("--print", "--sdk-url") || !site.Terminal
+	s.facts.Converses = s.line.last("--input-format") == "stream-json"
 
 	dir, problems := configDir(site, "CLAUDE_CONFIG_DIR", ".claude")
 	s.dir = dir

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 )
 
@@ -29,14 +30,7 @@ func claudeProviders() []claudeProvider {
 // providerVariables names what the provider in use needs. A repository's
 // settings cannot make us pass cloud keys by switching the provider on.
 func (s *claudeSetup) providerVariables() []string {
-	on := func(name string) bool {
-		for _, f := range s.inForce() {
-			if value, ok := settingsVariable(f.doc, name); ok && s.usersOwn(f) {
-				return truthy(value)
-			}
-		}
-		return truthy(envValue(s.site.Env, name))
-	}
+	on := func(name string) bool { return truthy(s.ownVariable(s.site.Env, name)) }
 	var names []string
 	for _, p := range claudeProviders() {
 		if on(p.variable) {
@@ -115,14 +109,7 @@ func (s *claudeSetup) keyDeclined(key string) bool {
 
 // endpoints lists where the model is. An untrusted repository has no say.
 func (s *claudeSetup) endpoints(env []string) []string {
-	own := func(name string) string {
-		for _, f := range s.inForce() {
-			if value, ok := settingsVariable(f.doc, name); ok && s.usersOwn(f) {
-				return value
-			}
-		}
-		return envValue(env, name)
-	}
+	own := func(name string) string { return s.ownVariable(env, name) }
 	for _, p := range claudeProviders() {
 		if truthy(own(p.variable)) {
 			base := own("ANTHROPIC_" + strings.TrimPrefix(p.variable, "CLAUDE_CODE_USE_") + "_BASE_URL")
@@ -131,4 +118,12 @@ func (s *claudeSetup) endpoints(env []string) []string {
 	}
 	// The last two renew a login.
 	return strings.Fields(cmp.Or(own("ANTHROPIC_BASE_URL"), "https://api.anthropic.com https://platform.claude.com https://console.anthropic.com"))
+}
+
+// ownVariable is variable without the say of an untrusted repository.
+func (s *claudeSetup) ownVariable(env []string, name string) string {
+	own := *s
+	own.settings = slices.DeleteFunc(slices.Clone(s.settings), func(f settingsFile) bool { return !s.usersOwn(f) })
+	value, _ := own.variable(env, name)
+	return value
 }

@@ -152,7 +152,7 @@ func (s *claudeSetup) moveLongArguments(d *draft) {
 	}
 	at := slices.IndexFunc(d.line, func(w word) bool { return w.flag == "" })
 	if at < 0 || len(d.line[at].value()) <= d.MaxArg || len(d.line.values("")) > 1 ||
-		!s.facts.Headless || d.line.last("--input-format") == "stream-json" {
+		!s.facts.Headless || s.facts.Converses {
 		return
 	}
 	d.Feed = &Feed{Text: d.line[at].value(), Before: "\n", Patience: claudeStdinWait}

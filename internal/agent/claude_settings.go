@@ -152,13 +152,16 @@ func (s *claudeSetup) setting(key string) (settingsFile, bool) {
 	return settingsFile{}, false
 }
 
-// variable looks a name up as claude does, in the settings before env. The
+// variable looks a name up as claude does, in its files before env. The
 // source is "" for the environment.
 func (s *claudeSetup) variable(env []string, name string) (value, source string) {
 	for _, f := range s.inForce() {
 		if value, ok := settingsVariable(f.doc, name); ok {
 			return value, f.path
 		}
+	}
+	if value, ok := settingsVariable(s.state, name); ok {
+		return value, s.statePath
 	}
 	return envValue(env, name), ""
 }

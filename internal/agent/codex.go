@@ -153,6 +153,7 @@ func (codex) Read(site Site) Setup {
 	s := &codexSetup{reading: reading{site: site}, line: parseLine(site.Args, codexGrammar)}
 	s.command, _ = codexCommand(s.line)
 	s.facts.Headless = len(s.command) > 0 && s.command[0] != "resume" && s.command[0] != "fork"
+	s.facts.Converses = s.is("app-server", "mcp-server")
 	s.dir = absolute(site.Dir, s.line.last("--cd"))
 	if physical, err := filepath.EvalSymlinks(s.dir); err == nil {
 		s.dir = physical

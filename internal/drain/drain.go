@@ -1,6 +1,5 @@
 // Package drain reads a session's output without ever waiting for the end of
-// the stream, which a surviving descendant could put off for ever, and holds it
-// for a reader that is slower than the agent.
+// the stream, which a surviving descendant could put off for ever.
 package drain
 
 import (

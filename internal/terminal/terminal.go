@@ -101,6 +101,7 @@ func Open(opts Options) (*Relay, error) {
 		return nil, fmt.Errorf("cannot open a pty: %w", err)
 	}
 	_ = unix.SetNonblock(fd, true)
+	slave.Fd() // puts it in blocking mode, which programs expect
 	r := &Relay{Slave: slave, opts: opts, master: os.NewFile(uintptr(fd), "pty"), wake: [2]int{-1, -1}}
 	r.output = drain.New(r.master)
 	if opts.Attach {

@@ -1,3 +1,0 @@
-package launcher
-
-func widenPipe(uintptr) {}
