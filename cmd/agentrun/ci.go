@@ -21,11 +21,9 @@ func ciCommand(o *options.Options) *cli.Command {
 		Flags:       append(o.Flags(false), jsonFlag(), &cli.IntFlag{Name: "jobs", Aliases: []string{"j"}, Value: 1, Usage: "run up to `N` checks side by side"}),
 		Description: "Exits 0 if the checks passed, 1 if one failed, and 125 if they were refused.\n\nExamples:\n  agentrun ci\n  agentrun ci --json test",
 		Action: func(c *cli.Context) error {
-			names := c.Args().Slice()
-			for _, name := range names {
-				if strings.HasPrefix(name, "--") {
-					return usage(c, "%s must come before the names of checks", name)
-				}
+			names, err := checkNames(c)
+			if err != nil {
+				return err
 			}
 			if c.Int("jobs") < 1 {
 				return usage(c, "--jobs must be 1 or more")
@@ -53,6 +51,32 @@ func ciCommand(o *options.Options) *cli.Command {
 			return cmp.Or(err, error(voice.Exit(report.ExitCode())))
 		},
 	}
+}
+
+// checkNames returns the operands, and applies the options among them, which
+// the parser leaves alone once it has met a name.
+func checkNames(c *cli.Context) (names []string, err error) {
+	for args := c.Args().Slice(); len(args) > 0; args = args[1:] {
+		if !strings.HasPrefix(args[0], "-") {
+			names = append(names, args[0])
+			continue
+		}
+		name, value, joined := strings.Cut(strings.TrimLeft(args[0], "-"), "=")
+		switch {
+		case name == "json" || name == "allow-project-ci":
+			value = cmp.Or(value, "true")
+		case name != "jobs" && name != "j":
+			return nil, usage(c, "unexpected option %s among the names of checks", args[0])
+		case !joined && len(args) > 1:
+			name, value, args = "jobs", args[1], args[1:]
+		default:
+			name = "jobs"
+		}
+		if c.Set(name, value) != nil {
+			return nil, usage(c, "%q is no value for --%s", value, name)
+		}
+	}
+	return names, nil
 }
 
 func mcpCommand(o *options.Options) *cli.Command {

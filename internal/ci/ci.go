@@ -89,7 +89,7 @@ func (r Runner) Run(ctx context.Context, names []string, observe func(Event)) Re
 
 // choose returns the checks that names ask for, or the report that says why none runs.
 func (r Runner) choose(names []string) ([]Check, *Report) {
-	if r.Refusal != "" && len(r.Checks) > 0 {
+	if r.Refusal != "" {
 		return nil, refuse(Unconfirmed, r.Refusal)
 	}
 	for _, name := range names {

@@ -94,7 +94,8 @@ func (o *Options) Runner(names []string, ask bool) (ci.Runner, error) {
 	if ask && needsMore(spec.Detail.Checks, names) {
 		ConfirmChecks(spec.Detail, c, "this once")
 	}
-	spec.Plain, spec.Guard = true, "off"
+	// Only the environment is wanted. A sandbox's would name folders and a proxy that no session has made.
+	spec.Plain, spec.Guard, spec.Sandbox, spec.Net = true, "off", "off", "open"
 	l, err := launcher.Prepare(context.Background(), spec)
 	if err != nil {
 		return ci.Runner{}, err
@@ -102,7 +103,7 @@ func (o *Options) Runner(names []string, ask bool) (ci.Runner, error) {
 	dir, _ := state.Locate(os.Getenv)
 	r := ci.Runner{Checks: runnerChecks(spec.Detail.Checks), Workspace: state.Workspace("."), Env: l.Plan.Env, LogDir: logDir(dir)}
 	if spec.Detail.ChecksRefused && needsMore(spec.Detail.Checks, names) {
-		r.Checks, r.Refusal = declared(c), refusedOutside
+		r.Refusal = refusedOutside
 	}
 	return r, nil
 }
@@ -141,14 +142,6 @@ func needsMore(approved []detail.Check, names []string) bool {
 	return len(names) == 0 || slices.ContainsFunc(names, func(name string) bool {
 		return !slices.ContainsFunc(approved, func(c detail.Check) bool { return c.Name == name })
 	})
-}
-
-func declared(c *config.Config) []ci.Check {
-	var checks []ci.Check
-	for _, check := range c.Checks {
-		checks = append(checks, ci.Check(sessionCheck(check)))
-	}
-	return checks
 }
 
 func logDir(dir state.Dir) string {
