@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -120,7 +121,10 @@ func locate(spec Spec) (*Launch, error) {
 	}
 	scripts, _ := search.Inspect(p.Binary)
 	if l.viaShim = install.Version == "" && (l.viaShim || len(scripts) > 0); p.Management {
-		p.Env = l.withTrail(p.Env, spec.Args)
+		// Even this may start the user's MCP servers, and no ticket is theirs.
+		p.Env = slices.DeleteFunc(slices.Clone(l.withTrail(p.Env, spec.Args)), func(pair string) bool {
+			return strings.HasPrefix(pair, "AGENTRUN_OPERATOR_AUTHORIZATION=")
+		})
 	}
 	return l, nil
 }
