@@ -95,6 +95,8 @@ func wrapOf(name string) (w wrap, ok bool) {
 		w.options, w.verbs = "env-file= p|project= c|config=", "run"
 	case "nix-shell":
 		w.options, w.script = "run|command= p|packages= A|attr=", "run"
+	case "agentrun":
+		w.options, w.verbs = "timeout= guard= shield= env= env-allow= env-deny= protect= keep= role= max-memory= net= allow-host= allow-port= allow-read= allow-write=", "run"
 	case "direnv":
 		w.verbs, w.skip = "exec", 1
 	default:

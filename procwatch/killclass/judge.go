@@ -122,6 +122,8 @@ func (j *judge) exec(c *shell.Call) (shell.Output, bool) {
 		if c.Path == name || strings.HasSuffix(c.Path, "/bin/skill") {
 			run = j.skill
 		}
+	case "start-stop-daemon":
+		run = j.stopDaemon
 	case "fuser":
 		run = j.fuser
 	case "kill-port", "killport", "fkill", "fkill-cli":

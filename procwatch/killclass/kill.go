@@ -1,6 +1,7 @@
 package killclass
 
 import (
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -206,6 +207,22 @@ func (j *judge) skill(c *shell.Call, args []string) shell.Output {
 		return (!o.Has("u") || p.User == o.Value("u")) && (len(words) == 0 || slices.ContainsFunc(words, func(word string) bool {
 			return slices.Contains([]string{strconv.Itoa(p.PID), p.User, p.Name, p.TTY}, word)
 		}))
+	})})
+}
+
+// stopDaemon is start-stop-daemon, whose matching options must all hold.
+func (j *judge) stopDaemon(c *shell.Call, args []string) shell.Output {
+	o := getopt.Parse(args, "K|stop t|test signal|s= n|name= x|exec= u|user= p|pidfile= pid= ppid= R|retry=")
+	if !o.Has("K") || o.Has("t") || o.Has("signal") && harmless(o.Value("signal")) || !j.signalling() {
+		return shell.Output{}
+	}
+	if o.Has("p") || !text.Known(strings.Join(args, "")) {
+		return j.strike(c, finding{patterns: o.Values("p"), unknown: true})
+	}
+	return j.strike(c, finding{patterns: slices.Concat(o.Values("n"), o.Values("x")), processes: j.filter(c, false, func(p *process) bool {
+		is := func(option, value string) bool { return !o.Has(option) || o.Value(option) == value }
+		return is("n", p.Name) && is("u", p.User) && is("pid", strconv.Itoa(p.PID)) && is("ppid", strconv.Itoa(p.PPID)) &&
+			(!o.Has("x") || len(p.Argv) > 0 && path.Base(p.Argv[0]) == path.Base(o.Value("x")))
 	})})
 }
 
