@@ -30,6 +30,8 @@ const (
 
 // guardState is what the guard remembers between calls.
 type guardState struct {
+	watching sync.Once
+
 	mu sync.Mutex
 	// command is the latest to run, and marked says that it has its marker.
 	command string

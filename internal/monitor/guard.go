@@ -132,7 +132,9 @@ func (j *judgement) conclude(p agent.Payload, command string, outcome hook.Outco
 
 	// A command that is too large to judge may hold no kill at all.
 	marks := forbidden && result.Class != killclass.OverLimit && j.contaminates() && (j.enforcing() || !outcome.Denied)
-	j.commandRuns(command, marks)
+	if !outcome.Denied {
+		j.commandRuns(command, marks)
+	}
 	if marks {
 		j.contaminate(result.Class, command, result.Reason)
 	}

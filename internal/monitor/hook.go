@@ -35,6 +35,9 @@ func (s *session) answerHook(body []byte, fallback bool) ([]byte, error) {
 	if fallback && !s.unpinned.Swap(true) {
 		s.note("%s ignored all of your --settings, most likely for a key of the wrong type; the guard stayed on", s.Agent)
 	}
+	if s.unpinned.Load() {
+		s.guard.watching.Do(func() { go s.watchSwitches() })
+	}
 	defer s.lookSoon()
 	var reply agent.Reply
 	switch off := s.checkSwitches(); {
@@ -86,6 +89,14 @@ func (s *session) checkSwitches() string {
 		}
 	}
 	return ""
+}
+
+// watchSwitches must see a change before the agent does, which takes it about a
+// second. A tool that is not hooked, or an editor, may write the file.
+func (s *session) watchSwitches() {
+	for !s.ending.Load() && s.checkSwitches() == "" {
+		time.Sleep(200 * time.Millisecond)
+	}
 }
 
 // judge runs the chain on a tool call.
