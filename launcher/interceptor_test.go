@@ -20,7 +20,7 @@ func TestInterceptorsInASession(t *testing.T) {
 			{"allow", ""},
 			{"deny", "denied by interceptor 'judge': not this one"},
 			{"rewrite", ""},
-			{"panic", "denied by interceptor 'judge': it is broken: panicked: oops"},
+			{"panic", "denied by interceptor 'judge': it is broken: panic: oops"},
 			{"hang", "denied by interceptor 'judge': it is broken: timed out after 2s"},
 			{"worsen", "AGENTRUN-VETO: "},
 		}
@@ -64,7 +64,7 @@ func TestInterceptorsInASession(t *testing.T) {
 		if seen := b.Read("seen"); strings.Count(seen, "\n") != 3 || !strings.Contains(seen, "touch rewritten") || !b.Exists("rewritten") {
 			t.Errorf("the hook after the interceptor saw:\n%s", seen)
 		}
-		if notes := strings.Join(result.Notes, "\n"); !strings.Contains(notes, "panicked") || !strings.Contains(notes, "timed out") {
+		if notes := strings.Join(result.Notes, "\n"); !strings.Contains(notes, "oops") || !strings.Contains(notes, "timed out") {
 			t.Errorf("the caller was told: %s", notes)
 		}
 	})
