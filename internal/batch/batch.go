@@ -8,6 +8,7 @@ package batch
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -59,6 +60,8 @@ type Batch struct {
 	Done     int      // those that Resume found answered
 	Strays   int      // the rows that Resume found of items that are not in the input
 	Notes    []string // for the user
+	// Digest stands for the keys of the shard's items and their places in the input.
+	Digest string
 
 	first, firstUnusable job.Task
 
@@ -147,7 +150,7 @@ func readText(path string) (string, error) {
 }
 
 func (b *Batch) survey() error {
-	numbers := map[string]int{}
+	numbers, digest := map[string]int{}, sha256.New()
 	for item, err := range b.source.Items() {
 		if err != nil {
 			return err
@@ -163,6 +166,7 @@ func (b *Batch) survey() error {
 			continue
 		}
 		b.Count++
+		fmt.Fprintln(digest, len(b.index), task.Key)
 		if task.Fault == nil && b.first.ID == "" {
 			b.first = task
 		} else if task.Fault != nil {
@@ -171,6 +175,7 @@ func (b *Batch) survey() error {
 			}
 		}
 	}
+	b.Digest = hex.EncodeToString(digest.Sum(nil))
 	if t := b.firstUnusable; b.Unusable > 0 {
 		b.Notes = append(b.Notes, fmt.Sprintf("%d of the items cannot be sent and will fail, the first being %s: %s", b.Unusable, t.ID, t.Fault.Message))
 	}
@@ -228,17 +233,23 @@ func (b *Batch) Resume() (err error) {
 // in input order. Record may be called meanwhile.
 func (b *Batch) Pending() iter.Seq2[job.Task, error] {
 	return func(yield func(job.Task, error) bool) {
+		number := 0
 		for item, err := range b.source.Items() {
 			if err != nil {
 				yield(job.Task{}, fmt.Errorf("the input changed during the run: %w", err))
 				return
 			}
-			if task := b.task(item); b.Shard.Has(task.ID) && !b.file.Done(task.ID, task.Key) && !yield(task, nil) {
+			task := b.task(item)
+			task.Number, number = number, number+1
+			if b.Shard.Has(task.ID) && !b.file.Done(task.ID, task.Key) && !yield(task, nil) {
 				return
 			}
 		}
 	}
 }
+
+// FailedBefore reports whether the output has a failed row for the task.
+func (b *Batch) FailedBefore(task job.Task) bool { return b.file.Failed(task.ID, task.Key) }
 
 // Record returns once the row is on disk. It is safe for concurrent use.
 func (b *Batch) Record(row results.Row) error { return b.file.Append(row) }

@@ -28,7 +28,7 @@ func (b *Batch) Run(ctx context.Context, interrupt <-chan struct{}, try Attempt,
 	stop := queue.Run(ctx, b.Pending(), queue.Config{
 		Jobs: b.Jobs, MaxWait: b.MaxWait, MaxCost: b.MaxCost, MaxTokens: b.MaxTokens,
 		Try: try, Interrupt: interrupt,
-		FailedBefore: func(task job.Task) bool { return b.file.Failed(task.ID, task.Key) },
+		FailedBefore: b.FailedBefore,
 		Record: func(row results.Row) error {
 			err := b.Record(row)
 			if err == nil {

@@ -53,6 +53,8 @@ type Task struct {
 	ID     string `json:"id"`
 	Key    string `json:"key"`
 	Prompt string `json:"prompt,omitempty"`
+	// Number is its place in the whole input, from 0.
+	Number int `json:"number"`
 	// Fault is set for an item that cannot be sent. [Task.Fail] gives its row.
 	Fault *results.Error `json:"fault,omitempty"`
 	// Tally is zero at first, and then that of the last Outcome.

@@ -17,8 +17,8 @@ const (
 	// Grace is how long the attempts under way get to finish, since they are
 	// paid for, after an interrupt or a stop that should be quick.
 	Grace = 3 * time.Second
-	// outage is how many items in a row may fail for no fault of their own.
-	outage = 25
+	// Outage is how many items in a row may fail for no fault of their own.
+	Outage = 25
 )
 
 // Config is a queue's limits, and what it drives.
@@ -217,8 +217,8 @@ func (q *queue) answered(a attempt) {
 		if a.outcome.Final() && !a.repeat {
 			q.failures++
 		}
-		if q.failures >= outage {
-			q.halt(&Stop{Reason: fmt.Sprintf("%d items in a row have failed, the last with %s: %s", outage, failure.Class, failure.Message),
+		if q.failures >= Outage {
+			q.halt(&Stop{Reason: fmt.Sprintf("%d items in a row have failed, the last with %s: %s", Outage, failure.Class, failure.Message),
 				Fix: "check the agent, the model's name and the network"}, false)
 		}
 	default:

@@ -153,7 +153,7 @@ func TestStops(t *testing.T) {
 		{Config{MaxCost: 2}, "", 4, 4, ""},
 		{Config{}, results.Auth, 99, 1, "credential"},
 		{Config{}, results.Auth, 1, 1, "credential"},
-		{Config{}, results.Server, 99, outage, "in a row"},
+		{Config{}, results.Server, 99, Outage, "in a row"},
 		{Config{FailedBefore: func(job.Task) bool { return true }}, results.Server, 99, 99, ""},
 		{Config{}, results.Refused, 99, 99, ""},
 		{Config{Record: full}, "", 1, 1, "disk full"},
