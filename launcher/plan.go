@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"golang.org/x/sys/unix"
 
@@ -168,14 +169,20 @@ func (l *Launch) findPlaces() error {
 	return nil
 }
 
-// writable returns the first of the folders in which files can be made; "" if none.
+// writable returns the first of the folders in which files can be made; "" if
+// none. Its name goes into the agent's JSON or TOML, so it must be UTF-8.
 func writable(folders ...string) string {
 	for _, folder := range folders {
-		if filepath.IsAbs(folder) && unix.Access(folder+"/.", unix.W_OK|unix.X_OK) == nil {
+		if filepath.IsAbs(folder) && utf8.ValidString(folder) && unix.Access(folder+"/.", unix.W_OK|unix.X_OK) == nil && !full(folder) {
 			return folder
 		}
 	}
 	return ""
+}
+
+func full(folder string) bool {
+	var fs unix.Statfs_t
+	return unix.Statfs(folder, &fs) == nil && fs.Blocks > 0 && fs.Bavail == 0
 }
 
 func (l *Launch) report(check, level, message, fix string) {
@@ -258,7 +265,7 @@ func (l *Launch) wishes() agent.Wishes {
 	}
 	deadline := (chain.Timeout() + monitor.BuiltInTime + time.Second).Round(time.Second)
 	h := &agent.Hook{
-		Argv: []string{spec.Helper, "hook", "--deadline=" + deadline.String()}, Timeout: deadline + agentsSlack,
+		Argv: helperArgv(spec.Helper, "hook", "--deadline="+deadline.String()), Timeout: deadline + agentsSlack,
 		Armed: spec.Guard != "off", Strict: spec.Guard == "strict", AllTools: len(chain) > 0,
 	}
 	h.Calls = h.Armed || len(chain) > 0 || w.Rehearsal != nil || len(l.markers()) > 0
@@ -266,12 +273,25 @@ func (l *Launch) wishes() agent.Wishes {
 		w.Hook = h
 	}
 	if len(spec.Detail.Checks) > 0 && spec.MCP == "inherit" {
-		w.Tool = &agent.Tool{Server: "agentrun", Name: "run_ci", Argv: []string{spec.Helper, "mcp"}, Timeout: 24 * time.Hour}
+		w.Tool = &agent.Tool{Server: "agentrun", Name: "run_ci", Argv: helperArgv(spec.Helper, "mcp"), Timeout: 24 * time.Hour}
 	}
 	if w.Hook != nil || w.Tool != nil {
 		w.Env = setVariables(w.Env, agent.SocketVariable+"="+monitor.SocketIn(l.folder))
 	}
 	return w
+}
+
+// helperArgv is a command line that JSON and TOML can hold. A path that is not
+// UTF-8 goes in octal, for a shell to turn back into its bytes.
+func helperArgv(helper string, args ...string) []string {
+	if utf8.ValidString(helper) {
+		return append([]string{helper}, args...)
+	}
+	var octal []byte
+	for _, c := range []byte(helper) {
+		octal = fmt.Appendf(octal, `\%03o`, c)
+	}
+	return append([]string{"/bin/sh", "-c", `exec "$(printf "$0")" "$@"`, string(octal)}, args...)
 }
 
 func (l *Launch) compose(setup agent.Setup, w agent.Wishes) {
