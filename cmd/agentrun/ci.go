@@ -17,7 +17,7 @@ import (
 
 func ciCommand(o *options.Options) *cli.Command {
 	return &cli.Command{
-		Name: "ci", Usage: "run the project's checks", ArgsUsage: "[--json] [--jobs N] [--allow-project-ci] [NAME...]",
+		Name: "ci", Before: inWorkspace, Usage: "run the project's checks", ArgsUsage: "[--json] [--jobs N] [--allow-project-ci] [NAME...]",
 		Flags:       append(o.Flags(false), jsonFlag(), &cli.IntFlag{Name: "jobs", Aliases: []string{"j"}, Value: 1, Usage: "run up to `N` checks side by side"}),
 		Description: "Exits 0 if the checks passed, 1 if one failed, and 125 if they were refused.\n\nExamples:\n  agentrun ci\n  agentrun ci --json test",
 		Action: func(c *cli.Context) error {

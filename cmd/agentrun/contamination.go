@@ -20,7 +20,7 @@ import (
 
 func statusCommand() *cli.Command {
 	return &cli.Command{
-		Name: "status", Usage: "say whether this workspace is contaminated", ArgsUsage: "[--json]", Flags: []cli.Flag{jsonFlag()},
+		Name: "status", Before: inWorkspace, Usage: "say whether this workspace is contaminated", ArgsUsage: "[--json]", Flags: []cli.Flag{jsonFlag()},
 		Description: "Exits 0 if it is clean, and 1 if not.",
 		Action: func(c *cli.Context) error {
 			standing, err := monitor.StandingOf(state.Workspace("."))
@@ -52,7 +52,7 @@ func statusCommand() *cli.Command {
 
 func gateCommand() *cli.Command {
 	return &cli.Command{
-		Name: "gate", Usage: "say whether a task may go on in this workspace", ArgsUsage: "merge|review|close|complete|push|comment|lock",
+		Name: "gate", Before: inWorkspace, Usage: "say whether a task may go on in this workspace", ArgsUsage: "merge|review|close|complete|push|comment|lock",
 		Description: "Exits 0 if it may, and 1 if contamination holds it back.\n\nExample:\n  agentrun gate merge && ./release.sh",
 		Action: func(c *cli.Context) error {
 			standing, err := monitor.StandingOf(state.Workspace("."))
@@ -77,7 +77,7 @@ func gateCommand() *cli.Command {
 
 func clearCommand() *cli.Command {
 	return &cli.Command{
-		Name: "clear", Usage: "clear this workspace's contamination, from outside any session", ArgsUsage: "--reason TEXT",
+		Name: "clear", Before: inWorkspace, Usage: "clear this workspace's contamination, from outside any session", ArgsUsage: "--reason TEXT",
 		Flags:       []cli.Flag{&cli.StringFlag{Name: "reason", Usage: "the `TEXT` for the journal: what was checked or put right"}},
 		Description: "Example:\n  agentrun clear --reason 'restarted the memory server and reran the review'",
 		Action: func(c *cli.Context) error {

@@ -185,6 +185,15 @@ func operands(c *cli.Context, n int) error {
 	return nil
 }
 
+// inWorkspace refuses a command about "here" when there is no such place, which
+// would otherwise count as a clean workspace with no checks.
+func inWorkspace(*cli.Context) error {
+	if _, err := os.Getwd(); err != nil {
+		return voice.Errorf("cd to one that exists", "the working directory has been deleted")
+	}
+	return nil
+}
+
 // interruptible returns a context that a signal ends, and a function that turns
 // such a signal into the exit code, in place of err.
 func interruptible() (context.Context, func(err error) error) {

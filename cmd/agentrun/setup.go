@@ -29,7 +29,7 @@ func outsideOnly(c *cli.Context) error {
 
 func trustCommand(o *options.Options) *cli.Command {
 	return &cli.Command{
-		Name: "trust", Usage: "trust this project's .agentrun.toml as it is now", ArgsUsage: "[--revoke]",
+		Name: "trust", Before: inWorkspace, Usage: "trust this project's .agentrun.toml as it is now", ArgsUsage: "[--revoke]",
 		Flags:       []cli.Flag{&cli.BoolFlag{Name: "revoke", Usage: "withdraw the trust", DisableDefaultText: true}},
 		Description: "A trusted file can run hooks and checks, pass variables and weaken the guard. Any edit withdraws the trust.",
 		Action: func(c *cli.Context) error {
