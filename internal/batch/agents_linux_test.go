@@ -149,7 +149,7 @@ func TestItemsAreData(t *testing.T) {
 			o.Write(name(n), fmt.Sprintf("%s DOC-%d-END", text, n))
 		}
 		agents := map[int]bool{}
-		o.hold = func(int) <-chan struct{} {
+		inspect := func(int) <-chan struct{} {
 			for _, p := range o.Processes() {
 				argv := strings.Join(proctree.Argv(p.PID), " ")
 				if strings.Contains(argv, "DOC-") {
@@ -161,6 +161,7 @@ func TestItemsAreData(t *testing.T) {
 			}
 			return nil
 		}
+		o.change(func() { o.hold = inspect })
 		o.run(0, o.argv("-j", "1", "--prompt", "{{.text}}"))
 		o.allRight(len(texts))
 		for _, req := range o.Model.Requests() {
@@ -169,9 +170,11 @@ func TestItemsAreData(t *testing.T) {
 				t.Errorf("tools %v in %.4000s", tools, req.Body)
 			}
 		}
-		if o.Exists(marker) || len(agents) != 1 {
-			t.Errorf("a hook, server or command ran: %t; agent processes: %v", o.Exists(marker), agents)
-		}
+		o.change(func() {
+			if o.Exists(marker) || len(agents) != 1 {
+				t.Errorf("a hook, server or command ran: %t; agent processes: %v", o.Exists(marker), agents)
+			}
+		})
 	})
 }
 
@@ -190,6 +193,13 @@ func TestSchemasThatAgentsWouldRefuse(t *testing.T) {
 		wantIn(t, b.Read("out"), `"output":`+answer)
 		wantIn(t, string(b.Model.Last().Schema), `"#/$defs/line"`, `exclusiveMinimum: true`)
 	})
+}
+
+func TestManyCodexesInANewHome(t *testing.T) {
+	for _, mode := range []string{"--fresh=false", "--fresh"} {
+		o := newOffice(t, testbed.OldCodex, make([]string, 6)...)
+		o.run(0, o.argv("-j", "6", "--retries", "0", mode))
+	}
 }
 
 func TestTheLoginPays(t *testing.T) {

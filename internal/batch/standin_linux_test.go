@@ -56,7 +56,8 @@ func standIn() {
 		case "hang":
 			time.Sleep(time.Hour)
 		case "huge":
-			answer = `{"n":` + found[1] + `,"pad":"` + strings.Repeat("x", 100<<20) + `"}`
+			fmt.Println(`{"type":"result","subtype":"success","stop_reason":"end_turn","result":"{\"n\":0,\"pad\":\"` + strings.Repeat("x", 100<<20) + `\"}"}`)
+			continue
 		case "background":
 			fmt.Println(`{"type":"system","subtype":"task_started","task_id":"t"}`)
 			result("started")

@@ -42,7 +42,8 @@ func (codex) Check(args []string, tools bool) error {
 
 func (codex) Plan(s Setup) Plan {
 	form := adapt(s.Schema, true)
-	p := Plan{Restore: form.restore, Files: map[string][]byte{}, Warm: !s.Tools && !s.Fresh}
+	// Processes that set up a new home's databases at the same time can fail.
+	p := Plan{Restore: form.restore, Files: map[string][]byte{}, Staggered: true, Warm: !s.Tools && !s.Fresh}
 	home := cmp.Or(lookup(s.Env, "CODEX_HOME"), filepath.Join(lookup(s.Env, "HOME"), ".codex"))
 	provider := customProvider(home, s.Args)
 	args, portable := forServer(s.Args)

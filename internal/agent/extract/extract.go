@@ -53,8 +53,11 @@ type Plan struct {
 	Args, SetEnv []string
 	Files        map[string][]byte // by path
 	// Warm says that a process takes many prompts.
-	Warm  bool
-	Notes []string // for the user
+	Warm bool
+	// Staggered says that the first process must have begun its output before
+	// another starts.
+	Staggered bool
+	Notes     []string // for the user
 	// Attach starts the conversation with a new process.
 	Attach func(Conn) Session
 	// Restore turns an answer to the schema that the agent was given into one

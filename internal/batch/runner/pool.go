@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/agentrun/agentrun/internal/agent"
@@ -47,6 +48,10 @@ type Pool struct {
 	cancel  func()
 	workers sync.WaitGroup
 
+	led   atomic.Bool   // a first process has been started
+	ready chan struct{} // closed once others may follow it
+	open  func()        // closes ready, once
+
 	mu   sync.Mutex
 	warm bool
 	idle []*worker
@@ -63,7 +68,8 @@ func Open(ctx context.Context, base launcher.Spec, j job.Job) (_ *Pool, err erro
 	if err := driver.Check(j.Args, j.Tools); err != nil {
 		return nil, err
 	}
-	p := &Pool{job: j, Priced: driver.Priced()}
+	p := &Pool{job: j, Priced: driver.Priced(), ready: make(chan struct{})}
+	p.open = sync.OnceFunc(func() { close(p.ready) })
 	if len(j.Schema) > 0 {
 		if p.schema, err = schema.Compile(j.Schema); err != nil {
 			return nil, fmt.Errorf("schema: %w", err)
@@ -173,6 +179,14 @@ var errItemTimeout = errors.New("the attempt took too long")
 // ask puts a prompt to a process that holds no other. An error is not the
 // item's: the launcher refused, or ctx ended.
 func (p *Pool) ask(ctx context.Context, prompt string) (extract.Reply, error) {
+	if p.plan.Staggered && p.led.Swap(true) {
+		select {
+		case <-p.ready:
+		case <-ctx.Done():
+			return extract.Reply{}, ctx.Err()
+		}
+	}
+	defer p.open() // also if the first process never wrote, or never started
 	if p.job.ItemTimeout > 0 {
 		var cancel func()
 		ctx, cancel = context.WithTimeoutCause(ctx, p.job.ItemTimeout, errItemTimeout)

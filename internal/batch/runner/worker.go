@@ -64,7 +64,7 @@ func (p *Pool) start(once bool) (*worker, error) {
 	w := &worker{once: once, in: ours[0], out: ours[1], cancel: cancel, done: make(chan struct{})}
 	lingering := time.AfterFunc(linger, w.kill)
 	lingering.Stop()
-	w.session = p.plan.Attach(extract.Conn{In: w.in, Out: w.out, Once: once, Settled: func(settled bool) {
+	w.session = p.plan.Attach(extract.Conn{In: w.in, Out: heard{w.out, p.open}, Once: once, Settled: func(settled bool) {
 		if lingering.Stop(); settled {
 			lingering.Reset(linger)
 		}
@@ -153,6 +153,17 @@ func (w *worker) ending() string {
 		text += ": " + said
 	}
 	return text
+}
+
+// heard calls then after each read.
+type heard struct {
+	from io.Reader
+	then func()
+}
+
+func (h heard) Read(p []byte) (int, error) {
+	defer h.then()
+	return h.from.Read(p)
 }
 
 // tail keeps the end of what is written to it.
