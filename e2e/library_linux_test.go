@@ -1,0 +1,68 @@
+package e2e
+
+import (
+	"context"
+	"errors"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/hashicorp/go-multierror"
+
+	"github.com/agentrun/agentrun/internal/testbed"
+	"github.com/agentrun/agentrun/launcher"
+)
+
+func TestOneLaunchStartsManySessions(t *testing.T) {
+	b := plainBed(t)
+	// The stand-in checks that each session has its own copy of the plan's files.
+	b.Script(b.Bin+"/claude", `read name; grep -q "$AGENTRUN_SOCKET" "$2" && echo $$ >$name.pid; read line; echo "$name $line"`)
+	l, err := launcher.Prepare(t.Context(), launcher.Spec{Agent: "claude", Args: []string{"-p"}, Dir: b.Work, Env: b.Env})
+	if err != nil {
+		t.Fatal(err)
+	}
+	out, err := os.Create(b.Path("out"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer out.Close()
+	start := func(ctx context.Context, name string) (*launcher.Session, *os.File) {
+		r, w, err := os.Pipe()
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer r.Close()
+		t.Cleanup(func() { _ = w.Close() })
+		s, err := l.Start(ctx, launcher.Stdio{In: r, Out: out})
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, _ = w.WriteString(name + "\n")
+		b.pidIn(name + ".pid")
+		return s, w
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	cancelled, _ := start(ctx, "first")
+	finished, input := start(t.Context(), "second")
+
+	cancel()
+	if r := cancelled.Wait(); !errors.Is(r.Err, context.Canceled) || r.Code != 143 {
+		t.Errorf("the cancelled session: %+v", r)
+	}
+	_, _ = input.WriteString("lives\n")
+	if r := finished.Wait(); r.Code != 0 || r.Err != nil || b.Read("out") != "second lives\n" || finished.ID() == cancelled.ID() {
+		t.Errorf("the other: %+v, %q", r, b.Read("out"))
+	}
+	b.expectNothingLeft()
+}
+
+func TestRunReportsEveryRefusal(t *testing.T) {
+	b := plainBed(t)
+	b.Write(".mcp.json", "{")
+	r := launcher.Run(t.Context(), launcher.Spec{Agent: "claude", Dir: b.Work, Env: b.Env, Helper: testbed.Agentrun(t)}, launcher.Stdio{})
+	all, ok := errors.AsType[*multierror.Error](r.Err)
+	if r.Code != 127 || !ok || len(all.Errors) != 2 || !strings.Contains(all.Errors[1].Error(), ".mcp.json:1:2: ") {
+		t.Errorf("got %+v", r)
+	}
+}

@@ -1,0 +1,205 @@
+package agent
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"unicode/utf8"
+)
+
+func TestManagement(t *testing.T) {
+	for line, want := range map[string]bool{
+		"claude":                           false,
+		"claude --version":                 true,
+		"claude -pv":                       true,
+		"claude --debug-file x mcp list":   true,
+		"claude --model mcp":               false,
+		"claude --allowedTools Bash mcp":   false,
+		"claude --resume update":           false,
+		"claude -p doctor":                 false,
+		"claude -- doctor":                 false,
+		"claude --system-prompt --help hi": false,
+		"codex":                            false,
+		"codex -c a=b login status":        true,
+		"codex -mlogin":                    false,
+		"codex exec login":                 false,
+		"codex e help":                     true,
+		"codex exec resume --last -h":      true,
+		"codex resume --last":              false,
+		"codex app-server":                 false,
+		"codex app-server daemon stop":     true,
+	} {
+		words := strings.Fields(line)
+		if got := Named(words[0]).Management(words[1:]); got != want {
+			t.Errorf("%s: management is %v", line, got)
+		}
+	}
+}
+
+func TestIdentifyAndRunning(t *testing.T) {
+	for path, want := range map[string]Agent{
+		"claude": claude{}, "claudia": nil, "./codex-x86_64": codex{}, "/opt/claude/bin/vim": nil,
+		"/h/.local/share/claude/versions/2.1.0": claude{}, "/n/@anthropic-ai/claude-code/cli.js": claude{},
+	} {
+		if got := Identify(path); got != want {
+			t.Errorf("%s is %v", path, got)
+		}
+	}
+	for line, want := range map[string]Agent{
+		"claude -p": claude{}, "node /n/bin/codex.js": codex{}, "vim claude": nil, "/tmp/claude/worker": nil, "node claude-notes.js": nil,
+	} {
+		argv := strings.Fields(line)
+		if got := Running(filepath.Base(argv[0]), argv); got != want {
+			t.Errorf("%s is %v", line, got)
+		}
+	}
+}
+
+func TestJSONFaults(t *testing.T) {
+	for text, want := range map[string]fault{
+		"{\r\n \"é\": [1,\r\n]}":  {"trailing comma", 2, 9},
+		`{"a":1 "b":2}`:           {"missing comma or colon", 1, 8},
+		"{\n// note\n}":           {"comment, which JSON does not allow", 2, 1},
+		`{“a”:1}`:                 {`JSON needs plain double quotes (")`, 1, 2},
+		`{"key":secret}`:          {"not valid JSON", 1, 8},
+		`[]`:                      {"not a JSON object", 1, 1},
+		`null`:                    {"not a JSON object", 1, 1},
+		" \n":                     {"empty, which is not JSON", 0, 0},
+		"\xff\xfe{\x00}\x00":      {"saved as UTF-16, not UTF-8", 0, 0},
+		`{"a":{"b":"unfinished`:   {"the JSON ends too early", 1, 22},
+		`{"a":1}` + "\n" + `{"b"`: {"not valid JSON", 2, 1},
+	} {
+		if _, got := parseObject([]byte(text)); got == nil || *got != want {
+			t.Errorf("%q: got %+v, want %+v", text, got, want)
+		}
+	}
+}
+
+func TestExpansionIsClaudes(t *testing.T) {
+	s := Server{Command: "${SET} ${UNSET} ${UNSET:-d} ${EMPTY:-d}. $SET ${open"}.Expanded([]string{"SET=v", "EMPTY="})
+	if want := "v ${UNSET} d . $SET ${open"; s.Command != want {
+		t.Errorf("got %q, want %q", s.Command, want)
+	}
+	// A reference goes into a list of globs.
+	var glob Server
+	if glob.fill(object{"command": json.RawMessage(`"${*} ${A_?} ${REAL}"`)}); !slices.Equal(glob.Refs, []string{"REAL"}) {
+		t.Errorf("refers to %q", glob.Refs)
+	}
+}
+
+func write(t testing.TB, path, text string) string {
+	t.Helper()
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.WriteFile(path, []byte(text), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func TestClaudeServerPrecedence(t *testing.T) {
+	home := t.TempDir()
+	work := filepath.Join(home, "work")
+	servers := func(names ...string) string {
+		return `"mcpServers":{"` + strings.Join(names, `":{"command":"x"},"`) + `":{"command":"x"}}`
+	}
+	state := write(t, filepath.Join(home, ".claude.json"), `{`+servers("project", "user")+`,"projects":{"`+work+`":{`+servers("flag", "local")+`,"disabledMcpjsonServers":["off"]}}}`)
+	project := write(t, filepath.Join(work, ".mcp.json"), "\ufeff{"+servers("local", "off", "project")+"}\r\n")
+	write(t, filepath.Join(home, ".claude", "settings.json"), `{"enabledPlugins":{"p@m":true,"q@m":false}}`)
+	write(t, filepath.Join(home, ".claude", "plugins", "installed_plugins.json"), `{"plugins":{"p@m":[{"installPath":"`+home+`/p"}],"q@m":[{"installPath":"`+home+`/p"}]}}`)
+	plugin := write(t, filepath.Join(home, "p", ".mcp.json"), `{"s":{"command":"${CLAUDE_PLUGIN_ROOT}/run"}}`)
+
+	facts := claude{}.Read(Site{Args: []string{"--mcp-config={" + servers("flag") + "}"}, Dir: work, Env: []string{"HOME=" + home}, MCP: "inherit"}).Facts()
+	got := map[string]string{}
+	for _, s := range facts.Servers {
+		got[s.Name] = s.Source
+	}
+	if want := map[string]string{"flag": "--mcp-config", "local": state, "project": project, "user": state, "plugin:p:s": plugin}; !reflect.DeepEqual(got, want) {
+		t.Errorf("got %v\nwant %v", got, want)
+	}
+}
+
+func TestCodexWrapperIsSkippedOnlyWhenSafe(t *testing.T) {
+	root := filepath.Join(t.TempDir(), "node_modules", "@openai", "codex")
+	wrapper := write(t, filepath.Join(root, "bin", "codex.js"), "")
+	write(t, filepath.Join(root, "package.json"), `{"name":"@openai/codex","version":"1.2.3"}`)
+	for version, native := range map[string]bool{"1.2.3": true, "1.2.2": false} {
+		for _, triple := range strings.Fields("x86_64-unknown-linux-musl aarch64-unknown-linux-musl x86_64-apple-darwin aarch64-apple-darwin") {
+			write(t, filepath.Join(root, "vendor", triple, "codex-package.json"), `{"layoutVersion":1,"entrypoint":"bin/codex","version":"`+version+`"}`)
+			write(t, filepath.Join(root, "vendor", triple, "bin", "codex"), "")
+		}
+		if got := (codex{}).Install(wrapper); (got.Binary != wrapper) != native || got.Version != "1.2.3" {
+			t.Errorf("with a native program of %s: %+v", version, got)
+		}
+	}
+}
+
+func TestShellQuote(t *testing.T) {
+	words := []string{"", "a b", `it's "$HOME" \ $(x) *`, "é\n", "~", "a=b"}
+	out, err := exec.Command("sh", "-c", `printf '%s|' `+ShellQuote(words...)).Output()
+	if want := strings.Join(words, "|") + "|"; err != nil || string(out) != want {
+		t.Errorf("got %q (%v), want %q", out, err, want)
+	}
+}
+
+// Parsing loses nothing, and taking a flag out leaves the operands as they were.
+func FuzzLine(f *testing.F) {
+	f.Add("-p\x00--allowedTools\x00a\x00b\x00--settings\x00s\x00prompt\x00--\x00-x")
+	f.Add("-c=a\x00exec\x00-i\x00a\x00--config=x\x00hi\x00-pcr")
+	f.Fuzz(func(t *testing.T, text string) {
+		args := strings.Split(text, "\x00")
+		for _, g := range []grammar{claudeGrammar, codexGrammar} {
+			l := parseLine(args, g)
+			if again, _ := l.render(); !slices.Equal(again, args) {
+				t.Fatalf("%q renders as %q", args, again)
+			}
+			fewer, _ := l.withoutFlags("--settings", "--config").render()
+			if got, want := parseLine(fewer, g).values(""), l.values(""); !slices.Equal(got, want) {
+				t.Fatalf("%q became %q, with the operands %q", args, fewer, got)
+			}
+		}
+	})
+}
+
+// Text that goes into a -c flag comes out as the same text.
+func FuzzSetting(f *testing.F) {
+	f.Add("a.b \"c\"", "'''\n\\ \u2028\x7f")
+	f.Fuzz(func(t *testing.T, key, text string) {
+		if !utf8.ValidString(key) || !utf8.ValidString(text) {
+			t.Skip()
+		}
+		if _, got := override(setting("k", table{key: text}).value()); !reflect.DeepEqual(got, table{key: text}) {
+			t.Fatalf("%q = %q came back as %v", key, text, got)
+		}
+	})
+}
+
+// No file, however odd, makes planning panic or a hook's answer invalid.
+func FuzzConfiguration(f *testing.F) {
+	f.Add([]byte(`{"mcpServers":{"a":{"command":"${A:-b}","args":[1]}},"hooks":{"PreToolUse":[{"hooks":[{}]}]},"env":[],"permissions":{"deny":["Read(/x)"]}}`))
+	f.Add([]byte("[mcp_servers.a]\ncommand = 'x'\nenv_vars = [{name = 'A'}]\n[[hooks.Stop]]\n[features]\nhooks = false"))
+	f.Add([]byte(`{"id":2,"result":{"data":[{"hooks":[{"key":"k"}]}]}}`))
+	home := f.TempDir()
+	f.Fuzz(func(t *testing.T, text []byte) {
+		for _, name := range []string{".mcp.json", ".claude/settings.json", ".codex/config.toml", ".codex/hooks.json"} {
+			write(t, filepath.Join(home, name), string(text))
+		}
+		readHookList(text, "k")
+		for _, a := range All() {
+			site := Site{Args: []string{"--settings", filepath.Join(home, ".mcp.json"), "-c", "hooks=" + string(text)}, Dir: home, Env: []string{"HOME=" + home}, MCP: "inherit",
+				Ask: func(...string) string { return "" }}
+			for _, file := range a.Read(site).Compose(Wishes{Dir: home, MaxArg: 1 << 17, Hook: &Hook{Argv: []string{"hook"}, Armed: true, Calls: true}}).Files {
+				if !json.Valid(file.Data) {
+					t.Fatalf("%s is not JSON: %s", file.Path, file.Data)
+				}
+			}
+			a.Signs(string(text), string(text))
+		}
+	})
+}
