@@ -209,7 +209,7 @@ func (r Record) Sweep(dir state.Dir, more func() []proctree.ID) proctree.Ending 
 		removeTemp(r.Temp)
 	}
 	if dir != "" {
-		_ = os.Remove(recordPath(dir, r.Session))
+		state.RemoveAbandoned(recordPath(dir, r.Session))
 	}
 	return account
 }

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 )
 
@@ -41,7 +42,7 @@ func WriteFileDurable(path string, data []byte) error {
 }
 
 func writeFile(path string, data []byte, durable bool) error {
-	f, err := os.CreateTemp(filepath.Dir(path), TempPrefix)
+	f, err := os.CreateTemp(filepath.Dir(path), tempPrefix(path))
 	if err != nil {
 		return err
 	}
@@ -56,6 +57,21 @@ func writeFile(path string, data []byte, durable bool) error {
 		_ = os.Remove(f.Name())
 	}
 	return err
+}
+
+func tempPrefix(path string) string { return TempPrefix + Key(filepath.Base(path)) + "-" }
+
+// RemoveAbandoned removes a file whose writer has died, with any new version
+// of it that [WriteFile] had begun.
+func RemoveAbandoned(path string) {
+	dir, prefix := filepath.Dir(path), tempPrefix(path)
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), prefix) {
+			_ = os.Remove(filepath.Join(dir, entry.Name()))
+		}
+	}
+	_ = os.Remove(path)
 }
 
 // SyncDir makes the creation and removal of a folder's entries durable, on

@@ -42,7 +42,7 @@ func (d Dir) Prune() error {
 	}
 	// Stamp first, so that sessions starting together do not all do the work.
 	// A full disk may refuse the stamp, and that is when pruning matters most.
-	err := WriteFile(stamp, nil)
+	err := os.WriteFile(stamp, nil, 0o600)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}

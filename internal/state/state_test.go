@@ -230,3 +230,16 @@ func FuzzRemoteURL(f *testing.F) {
 		}
 	})
 }
+
+func TestRemoveAbandoned(t *testing.T) {
+	dir := t.TempDir()
+	for _, name := range []string{"dead", tempPrefix("dead") + "1", "live", tempPrefix("live") + "1"} {
+		if err := os.WriteFile(filepath.Join(dir, name), nil, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	RemoveAbandoned(filepath.Join(dir, "dead"))
+	if left, _ := os.ReadDir(dir); len(left) != 2 || left[0].Name() != tempPrefix("live")+"1" || left[1].Name() != "live" {
+		t.Errorf("left %v", left)
+	}
+}
