@@ -4,15 +4,16 @@ PREFIX   ?= /usr/local
 VERSION  := $(shell sed -n 's/^const Number = "\(.*\)"/\1/p' internal/version/version.go)
 COMMIT   ?= $(shell git describe --always --dirty --abbrev=12 --exclude='*' 2>/dev/null)
 TARGETS  ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
-# Which tests make bench, make stress and make fuzz run: a regexp over their names.
-BENCH    ?= .
-STRESS   ?= .
+# Which tests to run: what follows TestBench or TestStress, as for go test -run,
+# and a regexp over the names of fuzz targets.
+BENCH    ?=
+STRESS   ?=
 FUZZ     ?= .
 FUZZTIME ?= 3s
 BUILD    := CGO_ENABLED=0 go build -trimpath -tags urfave_cli_no_docs \
             -ldflags '-s -w -X github.com/agentrun/agentrun/internal/version.commit=$(COMMIT)'
 # $(call tagged,TAG,PREFIX,REGEXP) runs the tests behind a build tag, one package at a time.
-tagged    = AGENTRUN_TEST_BINARY="$(CURDIR)/bin/agentrun" CI=true go test -tags $(1) -run '^$(2).*($(3))' -v -count=1 -p 1 -timeout 60m \
+tagged    = AGENTRUN_TEST_BINARY="$(CURDIR)/bin/agentrun" CI=true go test -tags $(1) -run '^$(2)$(subst |,|^$(2),$(3))' -v -count=1 -p 1 -timeout 60m \
             $$(grep -rl --include='*_test.go' '^//go:build $(1)' * | sed 's|^|./|; s|/[^/]*$$||' | sort -u)
 pinned    = $(CURDIR)/.cache/pins/$(1)/node_modules/.bin
 

@@ -1,0 +1,246 @@
+//go:build bench
+
+package e2e
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/agentrun/agentrun/internal/model"
+	"github.com/agentrun/agentrun/internal/monitor"
+	"github.com/agentrun/agentrun/internal/proctree"
+	"github.com/agentrun/agentrun/internal/testbed"
+	"github.com/agentrun/agentrun/procwatch"
+)
+
+// scoreboard is the Markdown table of docs/performance.md. A missed target is a
+// figure like any other, and fails nothing.
+type scoreboard []string
+
+func (s *scoreboard) add(work, ours, peer, ratio, target string, met bool) {
+	if target != "" && !met {
+		target += " (missed)"
+	}
+	*s = append(*s, "| "+strings.Join([]string{work, ours, peer, ratio, target}, " | ")+" |")
+}
+
+// compare adds two times in seconds. A target of 0 is none.
+func (s *scoreboard) compare(work string, ours float64, peer string, theirs, target float64) {
+	limit := ""
+	if target > 0 {
+		limit = fmt.Sprintf("≤ %.2f×", target)
+	}
+	s.add(work, fmt.Sprintf("%.1f ms", ours*1e3), fmt.Sprintf("%s, %.1f ms", peer, theirs*1e3), fmt.Sprintf("%.3f×", ours/theirs), limit, ours <= target*theirs)
+}
+
+func TestBenchSession(t *testing.T) {
+	testbed.Isolated(t)
+	var board scoreboard
+	t.Run("launch", board.launch)
+	t.Run("sandbox", board.sandbox)
+	t.Run("hook", board.hook)
+	t.Run("turn", board.turn)
+	t.Run("pty", board.pty)
+	t.Run("idle", board.idle)
+	fmt.Printf("\n| Work | agentrun | Peer | Ratio | Target |\n|---|---|---|---|---|\n%s\n\n", strings.Join(board, "\n"))
+}
+
+// interleave returns each contender's median. They take turns, and a different
+// one goes first in each round, so that a change of load falls on all alike.
+// Round 0 only warms the caches.
+func interleave(rounds int, contenders ...func() []float64) []float64 {
+	times := make([][]float64, len(contenders))
+	for round := range rounds + 1 {
+		for i := range contenders {
+			i = (i + round) % len(contenders)
+			if took := contenders[i](); round > 0 {
+				times[i] = append(times[i], took...)
+			}
+		}
+	}
+	var medians []float64
+	for _, all := range times {
+		slices.Sort(all)
+		medians = append(medians, all[len(all)/2])
+	}
+	return medians
+}
+
+// hyperfine is a contender that needs no input and proves itself by exiting 0.
+func (b *bed) hyperfine(runs int, argv ...string) func() []float64 {
+	hyperfine := testbed.Tool(b.t, "hyperfine")
+	return func() []float64 {
+		b.expect(b.Run(hyperfine, "-N", "--style=none", "--runs", strconv.Itoa(runs), "--export-json", b.Path("~/times.json"), testbed.Quote(argv...)), 0)
+		return decode[struct{ Results []struct{ Times []float64 } }](b.t, b.Read("~/times.json")).Results[0].Times
+	}
+}
+
+// timed runs cmd, which must succeed, and returns its time and its output.
+func (b *bed) timed(cmd *exec.Cmd) ([]float64, string) {
+	b.t.Helper()
+	start := time.Now()
+	r := b.Start(cmd).Wait()
+	return []float64{time.Since(start).Seconds()}, b.expect(r, 0).Stdout
+}
+
+// crowd brings the process table up to 1,000 and more.
+func (b *bed) crowd() {
+	p := b.Start(b.Command("sh", "-c", "for i in $(seq 1000); do sleep 3600 & done; echo ready; wait"))
+	testbed.Eventually(b.t, "1,000 processes", func() bool { return p.Stdout() != "" && len(proctree.All()) > 1000 })
+}
+
+func (s *scoreboard) launch(t *testing.T) {
+	b := newBed(t, testbed.None)
+	b.expect(b.agentrun("run", "--", "echo", "ran"), 0, "ran")
+	m := interleave(10, b.hyperfine(15, "agentrun", "run", "--", "true"),
+		b.hyperfine(15, testbed.Tool(t, "script"), "-qec", "true", "/dev/null"), b.hyperfine(15, testbed.Tool(t, "tini"), "-s", "--", "true"))
+	s.compare("`agentrun run -- true`", m[0], "script", m[1], 0.5)
+	s.compare("the same", m[0], "tini, with no pty or watcher", m[2], 0)
+}
+
+func (s *scoreboard) sandbox(t *testing.T) {
+	b := newBed(t, testbed.None)
+	b.Link("node", testbed.Tool(t, "node"))
+	srt := testbed.Pin(t, "srt", "srt")
+	for _, confine := range [][]string{{"agentrun", "--sandbox", "run", "--"}, {srt}} {
+		b.expect(b.Run(append(confine, "echo", "ran")...), 0, "ran")
+		if b.Run(append(confine, "touch", b.Path("~/outside"))...); b.Exists("~/outside") {
+			t.Fatalf("%s confines nothing", confine[0])
+		}
+	}
+	m := interleave(8, b.hyperfine(15, "agentrun", "--sandbox", "run", "--", "true"), b.hyperfine(2, srt, "true"))
+	s.compare("the same with `--sandbox`", m[0], "srt", m[1], 1.0/25)
+}
+
+func (s *scoreboard) hook(t *testing.T) {
+	b := newBed(t, testbed.Claude, model.Hang())
+	b.AddMCP("memory", testbed.Pin(t, "server-memory", "mcp-server-memory"), "x")
+	w := b.startWaiting()
+	ours, theirs := w.hooks["PreToolUse"], []string{testbed.Pin(t, "safety-net", "cc-safety-net"), "hook", "--coding-cli"}
+	n := 0
+	contender := func(runs int, argv []string, command string, denied bool) func() []float64 {
+		return func() (times []float64) {
+			for range runs {
+				n++
+				took, answer := b.timed(w.call(argv, "PreToolUse", n, command))
+				if times = append(times, took...); strings.Contains(answer, `"deny"`) != denied {
+					t.Fatalf("%s answered %q with %q", argv[0], command, answer)
+				}
+			}
+			return times
+		}
+	}
+	contender(1, theirs, "git reset --hard", true)() // it does read what it is sent
+	const harmless = "git status --short && go test ./... 2>&1 | tail -n 20"
+	m := interleave(20, contender(10, ours, harmless, false), contender(2, theirs, harmless, false))
+	s.compare("a hook call, no kill in the command", m[0], "cc-safety-net", m[1], 1.0/20)
+
+	// The pattern matches the server's argument, so the answer needs the table.
+	const sweeping = "pkill -f x"
+	b.crowd()
+	if _, answer := b.timed(w.call(ours, "PreToolUse", 0, sweeping)); !strings.Contains(answer, monitor.Veto) || !strings.Contains(answer, "pid ") {
+		t.Fatalf("the verdict names no process: %s", answer)
+	}
+	m = interleave(20, contender(2, ours, sweeping, true), contender(2, theirs, sweeping, false))
+	s.compare("a hook call on `pkill -f x` among 1,000 processes", m[0], "cc-safety-net", m[1], 0.5)
+}
+
+func (s *scoreboard) turn(t *testing.T) {
+	for _, c := range []struct {
+		agent  testbed.Agent
+		target float64
+	}{{testbed.Claude, 1.15}, {testbed.Codex, 1}} {
+		b := newBed(t, c.agent, model.Shell("echo ran >>calls"))
+		contender := func(argv ...string) func() []float64 {
+			return func() []float64 {
+				b.Write("calls", "")
+				took, out := b.timed(b.Command(argv...))
+				if !strings.Contains(out, model.Done) || b.Read("calls") != "ran\n" {
+					t.Fatalf("%s did not make the call and finish: %s", argv[0], out)
+				}
+				return took
+			}
+		}
+		m := interleave(15, contender(append([]string{"agentrun"}, b.Headless("go")...)...), contender(b.Headless("go")...))
+		s.compare("a headless "+c.agent.Name+" turn with one tool call", m[0], "bare "+c.agent.Name, m[1], c.target)
+	}
+}
+
+func (s *scoreboard) pty(t *testing.T) {
+	const lines, width = 400_000, 80
+	b := newBed(t, testbed.None)
+	b.Write("text", strings.Repeat(strings.Repeat("x", width-1)+"\n", lines))
+	contender := func(argv ...string) func() []float64 {
+		return func() []float64 {
+			cmd := b.Command(argv...)
+			tty := b.onPTY(cmd, io.Discard)
+			took, _ := b.timed(cmd)
+			if n := tty.close(); n != lines*(width+1) { // a carriage return is added to each
+				t.Fatalf("%s delivered %d bytes", argv[0], n)
+			}
+			return took
+		}
+	}
+	m := interleave(9, contender("agentrun", "run", "--", "cat", "text"), contender(testbed.Tool(t, "script"), "-qec", "cat text", "/dev/null"))
+	s.compare("32 MB through the pty", m[0], "script", m[1], 1)
+}
+
+func (s *scoreboard) idle(t *testing.T) {
+	const settle, window = 10 * time.Second, 30 * time.Second
+	b := newBed(t, testbed.Claude, model.Shell("true"), model.Text("all-quiet"))
+	b.AddMemory()
+	b.crowd()
+	term := b.Terminal()
+	term.Line(testbed.Quote(append([]string{"agentrun", "claude"}, b.Permit()...)...))
+	term.WaitFor(b.Ready())
+	term.Submit("go")
+	term.WaitFor("all-quiet")
+	outer, monitor := b.supervisors()
+	ours := []proctree.ID{outer, monitor}
+	for _, p := range b.ps() {
+		if (p.Role == procwatch.Supervisor || p.Server == "agentrun") && !slices.Contains(ours, id(p)) {
+			ours = append(ours, id(p))
+		}
+	}
+	// Clock ticks are too coarse for this; the scheduler counts nanoseconds.
+	busy := func() (total time.Duration) {
+		for _, p := range ours {
+			threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", p.PID))
+			if len(threads) == 0 || !p.Alive() {
+				t.Fatalf("cannot read the CPU time of pid %d", p.PID)
+			}
+			for _, path := range threads {
+				ns, err := strconv.Atoi(strings.Fields(b.Read(path))[0])
+				b.must(err)
+				total += time.Duration(ns)
+			}
+		}
+		return total
+	}
+	time.Sleep(settle)
+	before := busy()
+	time.Sleep(window)
+	share := 100 * (busy() - before).Seconds() / window.Seconds()
+	s.add("an idle session among 1,000 processes: CPU", fmt.Sprintf("%.3f%% of a core", share), "", "", "≤ 0.3%", share <= 0.3)
+	for _, m := range []struct{ name, file, field string }{{"RSS", "status", "VmRSS"}, {"PSS", "smaps_rollup", "Pss"}} {
+		var megabytes float64
+		for _, p := range ours {
+			kB, err := kilobytes(p.PID, m.file, m.field)
+			if os.IsPermission(err) {
+				t.Logf("only root can read the %s of agentrun", m.name)
+				return
+			}
+			b.must(err)
+			megabytes += float64(kB) * 1024 / 1e6
+		}
+		s.add(fmt.Sprintf("the same: %s of its %d processes", m.name, len(ours)), fmt.Sprintf("%.1f MB", megabytes), "", "", "≤ 25 MB", megabytes <= 25)
+	}
+}
