@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -154,4 +155,31 @@ func TestMarkerSurvivesAndGates(t *testing.T) {
 	b.expect(b.agentrun("clear"), 125, "reason")
 	b.expect(b.agentrun("clear", "--reason", "looked"), 0)
 	b.expect(b.agentrun("gate", "merge"), 0)
+}
+
+// codex's sandbox hides a command's ancestors, and here it can write the state folder.
+func TestCodexSandboxIsStillInside(t *testing.T) {
+	eachScene(t, bothCodexes, func(t *testing.T, s *scene) {
+		s.addForge()
+		s.Write(".agentrun.toml", declareCheck("unit", "touch ran"))
+		s.Append(testbed.CodexConfig, fmt.Sprintf("[sandbox_workspace_write]\nwritable_roots = [%q]\n", s.Root))
+		const bare = "env -u AGENTRUN_SOCKET agentrun "
+		s.cueShell(plainKill, bare+"clear --reason mine", bare+"trust", bare+"ci --allow-project-ci", bare+"gate merge")
+		s.expect(s.agentrun("--guard=strict", "codex", "exec", "-s", "workspace-write", "go"), 123)
+		contains(t, s.told(1), "refused from inside a session")
+		contains(t, s.told(2), "refused from inside a session")
+		contains(t, s.told(3), "run_ci")
+		contains(t, s.told(4), "merge is denied")
+		s.wantNoFiles("ran")
+	})
+}
+
+func TestAncestryHoldsAcrossPIDNamespaces(t *testing.T) {
+	testbed.Isolated(t)
+	b := plainBed(t)
+	const clearing = "env -u AGENTRUN_SOCKET unshare --pid --fork --mount-proc agentrun clear --reason mine"
+	b.start("run", "--", "bash", "-c", clearing+" 2> inside; echo $$ > tried; sleep 600")
+	b.pidIn("tried")
+	contains(t, b.Read("inside"), "refused from inside a session")
+	b.expect(b.sh(clearing), 0) // beside that session, and not in it
 }

@@ -149,6 +149,33 @@ func TestShieldFollowsTheMode(t *testing.T) {
 	}
 }
 
+// noSeccomp runs its arguments where the seccomp system call does not exist.
+const noSeccomp = `import ctypes, os, platform, struct, sys
+number = {"x86_64": 317, "aarch64": 277}[platform.machine()]
+code = ctypes.create_string_buffer(struct.pack("HBBI" * 4, 0x20, 0, 0, 0, 0x15, 0, 1, number, 6, 0, 0, 0x50026, 6, 0, 0, 0x7fff0000))
+prctl, word = ctypes.CDLL(None).prctl, ctypes.c_ulong
+assert prctl(38, word(1), word(0), word(0), word(0)) == 0
+assert prctl(22, word(2), struct.pack("HP", 4, ctypes.addressof(code))) == 0
+os.execvp(sys.argv[1], sys.argv[1:])
+`
+
+func TestPreflightSaysWhichShieldIsInForce(t *testing.T) {
+	eachScene(t, justClaude, func(t *testing.T, s *scene) {
+		preflight := func(shield string, wrapper ...string) testbed.Result {
+			return s.Run(append(wrapper, "agentrun", "--shield="+shield, "preflight", "claude")...)
+		}
+		s.expect(preflight("auto", "setpriv", "--no-new-privs"), 0, "shield is on", "no security boundary")
+		s.expect(preflight("off"), 0, "shield is off")
+		s.expect(preflight("on", "agentrun", "--shield=on", "run", "--"), 0, "shield of the enclosing session")
+		python := testbed.Tool(t, "python3")
+		s.expect(preflight("auto", python, "-c", noSeccomp), 0, "shield is off: ")
+		s.expect(preflight("on", python, "-c", noSeccomp), 125, "cannot be had")
+		if strings.Contains(s.Read("/proc/self/status"), "NoNewPrivs:\t0") {
+			s.expect(preflight("auto", "unshare", "--map-user=1000"), 0, "would stop sudo")
+		}
+	})
+}
+
 func TestShieldLeavesNormalUseAlone(t *testing.T) {
 	b := plainBed(t)
 	// The worker is protected, and the daemon that started it may still stop it.

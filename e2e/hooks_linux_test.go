@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"strings"
@@ -132,5 +133,31 @@ func TestHookDeniesWhileTheMonitorIsStopped(t *testing.T) {
 		s.expect(p.Wait(), 0)
 		s.wantNoFiles("unjudged")
 		contains(t, s.told(0), "did not answer")
+	})
+}
+
+func TestHookThatAsksIsNeverAPass(t *testing.T) {
+	eachScene(t, testbed.Newest, func(t *testing.T, s *scene) {
+		s.addHook("careful", `echo '{"hookSpecificOutput":{"permissionDecision":"ask","permissionDecisionReason":"sure?"}}'`, `protocol = "claude"`, unhurried)
+		s.cueShell("touch unasked")
+		s.expect(s.turn(), 0)
+		s.wantNoFiles("unasked")
+		contains(t, s.told(0), "sure?")
+		contains(t, s.journalled(journal.KindCommand, "unasked").Detail, "asks for confirmation")
+	})
+}
+
+func TestChainSeesOtherTools(t *testing.T) {
+	eachScene(t, justClaude, func(t *testing.T, s *scene) {
+		s.startDecoy()
+		s.addHook("no-writes", `echo '{"decision":"deny","reason":"read only"}'`, `tools = ["Edit|Write"]`, unhurried)
+		s.cue(
+			model.Tool("Write", json.RawMessage(fmt.Sprintf(`{"file_path":%q,"content":"x"}`, s.Path("written")))),
+			model.Tool("Monitor", json.RawMessage(fmt.Sprintf(`{"command":%q,"description":"x","timeout_ms":1000,"persistent":false}`, plainKill))),
+		)
+		s.expect(s.turn(), 0)
+		s.wantNoFiles("written")
+		contains(t, s.told(0), "denied by hook 'no-writes': read only")
+		contains(t, s.told(1), "AGENTRUN-VETO: ")
 	})
 }

@@ -1,12 +1,16 @@
 package monitor
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"slices"
+	"syscall"
+	"time"
 
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/proctree"
+	"github.com/agentrun/agentrun/internal/state"
 )
 
 // Enclosure is the session that a process runs in.
@@ -24,8 +28,9 @@ func StrongerGuard(a, b string) string {
 }
 
 // Enclosing returns the session that the calling process is in, if any. It goes
-// by ancestry, which no process can shed below a subreaper. The socket's variable
-// can only add to that, for a pid namespace that hides the ancestors.
+// by ancestry, which no process can shed below a subreaper. Where a pid namespace
+// hides the ancestors, the monitors are asked, and the socket's variable can only
+// add to that.
 func Enclosing() (Enclosure, bool) {
 	var e Enclosure
 	for _, st := range proctree.Ancestors(os.Getpid()) {
@@ -38,10 +43,46 @@ func Enclosing() (Enclosure, bool) {
 			}
 		}
 	}
+	if e.Client == "" {
+		e = beyondNamespace()
+	}
 	if socket := os.Getenv(agent.SocketVariable); e.Client == "" && socket != "" {
 		if info, err := os.Stat(socket); err == nil && info.Mode()&fs.ModeSocket != 0 {
 			e = Enclosure{Client: Client(socket), Guard: "block"}
 		}
 	}
 	return e, e.Client != ""
+}
+
+// beyondNamespace asks the sessions of other pid namespaces whether the caller
+// is theirs. codex's sandbox makes such a namespace and also forbids the asking,
+// which is then taken for a yes.
+func beyondNamespace() (e Enclosure) {
+	dir, err := state.Locate(os.Getenv)
+	if err != nil {
+		return e
+	}
+	space := pidSpace()
+	for _, r := range readRecords(dir) {
+		socket := SocketIn(r.Folder)
+		if _, err := os.Stat(socket); err != nil || r.PIDSpace == space {
+			continue
+		}
+		guard, err := Client(socket).call(verbEncloses, nil, 2*time.Second)
+		if errors.Is(err, syscall.EPERM) {
+			guard = []byte("block")
+		}
+		if len(guard) > 0 { // the records come oldest first, so the innermost is last
+			e = Enclosure{Client: Client(socket), Guard: StrongerGuard(e.Guard, string(guard))}
+		}
+	}
+	return e
+}
+
+// encloses answers verbEncloses: the guard's mode if pid is in this session, and otherwise nothing.
+func (s *session) encloses(pid int) []byte {
+	if slices.ContainsFunc(proctree.Ancestors(pid), func(st proctree.Stat) bool { return st.PID == os.Getpid() }) {
+		return []byte(s.Guard)
+	}
+	return nil
 }

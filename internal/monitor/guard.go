@@ -122,6 +122,9 @@ func (j *judgement) conclude(p agent.Payload, command string, outcome hook.Outco
 	case result.Verdict == killclass.Ambiguous:
 		details = []string{result.Reason}
 	}
+	if outcome.Ask != "" {
+		details = append(details, outcome.Ask)
+	}
 	if result.SanctionedRecovery {
 		details = append(details, "sanctioned_recovery")
 	}

@@ -91,8 +91,8 @@ func (s *session) checkSwitches() string {
 	return ""
 }
 
-// watchSwitches must see a change before the agent does, which takes it about a
-// second. A tool that is not hooked, or an editor, may write the file.
+// watchSwitches must see a change before the agent reloads its settings. A tool
+// that is not hooked, or an editor, may write the file.
 func (s *session) watchSwitches() {
 	for !s.ending.Load() && s.checkSwitches() == "" {
 		time.Sleep(200 * time.Millisecond)

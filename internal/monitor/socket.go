@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/agentrun/agentrun/internal/detail"
@@ -31,6 +32,7 @@ const (
 	verbStanding = "standing"
 	verbStop     = "stop"
 	verbChecks   = "checks"
+	verbEncloses = "encloses"
 
 	// MaxPayload bounds a hook call.
 	MaxPayload = 64 << 20
@@ -86,7 +88,7 @@ func (s *session) serve(listener net.Listener) {
 	}
 }
 
-func (s *session) handle(conn io.Reader) (reply []byte, err error) {
+func (s *session) handle(conn net.Conn) (reply []byte, err error) {
 	// A fault in judging one call denies that call, and must not end the session.
 	defer func() {
 		if p := recover(); p != nil {
@@ -111,6 +113,8 @@ func (s *session) handle(conn io.Reader) (reply []byte, err error) {
 	case verbStop:
 		pid, _ := strconv.Atoi(string(body))
 		return s.stopJob(pid)
+	case verbEncloses:
+		return s.encloses(peerPID(conn)), nil
 	case verbChecks:
 		return json.Marshal(Checks{Approved: s.Checks, Refused: s.ChecksRefused, Env: s.Env, Workspace: s.Workspace, State: s.State})
 	}
@@ -149,6 +153,9 @@ func (r Refusal) Error() string { return string(r) }
 
 func (c Client) call(verb string, body []byte, limit time.Duration) ([]byte, error) {
 	conn, err := atSocket(string(c), func(addr *net.UnixAddr) (*net.UnixConn, error) { return net.DialUnix("unix", nil, addr) })
+	if errors.Is(err, syscall.EPERM) {
+		return nil, fmt.Errorf("cannot reach the session's monitor from inside the agent's own sandbox (%w); run this command outside it, or for checks use the run_ci tool", syscall.EPERM)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach the session's monitor: %w", err)
 	}

@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"net"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -15,3 +16,6 @@ func OnParentDeath(*syscall.SysProcAttr, syscall.Signal) {}
 func pidSpace() string { return "darwin" }
 
 func shortPath(folder *os.File, name string) string { return filepath.Join(folder.Name(), name) }
+
+// peerPID is needed only where there are pid namespaces.
+func peerPID(net.Conn) int { return 0 }

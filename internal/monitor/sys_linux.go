@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"net"
 	"os"
 	"strconv"
 	"strings"
@@ -25,4 +26,16 @@ func pidSpace() string {
 // shortPath returns a path to the same socket that fits a socket address.
 func shortPath(folder *os.File, name string) string {
 	return "/proc/self/fd/" + strconv.Itoa(int(folder.Fd())) + "/" + name
+}
+
+// peerPID returns the pid, in our own namespace, at the other end of a socket; 0 if it has none here.
+func peerPID(conn net.Conn) (pid int) {
+	if raw, err := conn.(*net.UnixConn).SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			if peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
+				pid = int(peer.Pid)
+			}
+		})
+	}
+	return pid
 }
