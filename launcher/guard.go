@@ -79,7 +79,10 @@ func (l *Launch) markers() []contamination.Marker {
 func (l *Launch) planShield(nested bool) {
 	want := l.spec.Shield
 	say := func(message, fix string) { l.report("shield", agent.Note, message, fix) }
-	if want == "off" || l.spec.Guard == "off" {
+	sandboxed := l.spec.Sandbox != "off"
+	if sandboxed {
+		want = "on" // the sandbox's own signal rule does not reach inside it
+	} else if want == "off" || l.spec.Guard == "off" {
 		say("the signal shield is off", "")
 		return
 	}
@@ -90,11 +93,13 @@ func (l *Launch) planShield(nested bool) {
 	switch {
 	case support.Nested && nested:
 		say("the signal shield of the enclosing session is in force", "")
+	case !support.Available && sandboxed && l.spec.Shield != "on":
+		l.lackShield(support.Why)
 	case !support.Available && want == "on":
 		l.report("shield", agent.Error, "--shield=on, but the shield cannot be had: "+support.Why, "use --shield=auto to go on without it")
 	case !support.Available:
 		say("the signal shield is off: "+support.Why, "")
-	case support.BreaksSudo && want == "auto" && l.spec.Sandbox == "off":
+	case support.BreaksSudo && want == "auto":
 		say("the signal shield is off, because it would stop sudo from working in the session", "if the session needs no sudo: agentrun --shield=on")
 	default:
 		l.shield = want

@@ -163,7 +163,7 @@ func (l *Launch) findPlaces() error {
 	if spec.Helper, err = filepath.Abs(spec.Helper); err != nil {
 		return err
 	}
-	if base := writable(spec.getenv("XDG_RUNTIME_DIR"), spec.getenv("TMPDIR"), "/tmp", "/dev/shm", spec.getenv("HOME")); base != "" {
+	if base := l.sessionBase(); base != "" {
 		l.folder = filepath.Join(base, monitor.FolderName(l.id))
 	}
 	return nil
@@ -230,7 +230,7 @@ func (l *Launch) planSession(ctx context.Context) {
 	wishes := l.wishes()
 	l.compose(setup, wishes)
 	if wishes.Env = l.planSandbox(wishes.Env); l.spec.Sandbox != "off" {
-		wishes.Confined = l.confined.files
+		wishes.Confined, wishes.Proxied = l.confined.files, l.confined.proxied
 		l.compose(setup, wishes)
 	}
 	// The margin is for a wrapper, which adds to the sum before it execs again.
@@ -268,7 +268,7 @@ func (l *Launch) wishes() agent.Wishes {
 		Argv: helperArgv(spec.Helper, "hook", "--deadline="+deadline.String()), Timeout: deadline + agentsSlack,
 		Armed: spec.Guard != "off", Strict: spec.Guard == "strict", AllTools: len(chain) > 0,
 	}
-	h.Calls = h.Armed || len(chain) > 0 || w.Rehearsal != nil || len(l.markers()) > 0
+	h.Calls = h.Armed || len(chain) > 0 || w.Rehearsal != nil || spec.MaxMemory > 0 || len(l.markers()) > 0
 	if h.Calls || len(p.Detail.Withheld) > 0 {
 		w.Hook = h
 	}

@@ -3,10 +3,11 @@ package launcher
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
-	"strings"
 
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/monitor"
@@ -16,9 +17,10 @@ import (
 
 // confinement is a planned sandbox.
 type confinement struct {
-	policy string // as JSON; "" when nothing is confined
-	temp   string // the private temporary folder
-	files  bool   // file rules are in force
+	policy  string   // as JSON; "" when nothing is confined
+	temp    string   // the private temporary folder
+	files   bool     // file rules are in force
+	proxied []string // the variables that lead to the allowlist's proxy
 }
 
 // planSandbox decides the sandbox and returns env as it must be inside. An
@@ -31,6 +33,10 @@ func (l *Launch) planSandbox(env []string) []string {
 		}
 		return env
 	}
+	if l.folder == "" || p.Dir == "" {
+		l.report(agent.CheckSandbox, agent.Error, "the sandbox needs a working directory, and a place for temporary files", "start in a project, with a writable TMPDIR")
+		return env
+	}
 	l.confined.temp = filepath.Join(cmp.Or(writable(spec.getenv("TMPDIR"), "/tmp"), filepath.Dir(l.folder)), monitor.TempName(l.id))
 	plan := sandbox.Decide(l.sandboxRequest(env), sandbox.Probe(), sandbox.Disk())
 	for _, problem := range plan.Problems {
@@ -39,22 +45,54 @@ func (l *Launch) planSandbox(env []string) []string {
 	for _, line := range plan.Missing {
 		l.report(agent.CheckSandbox, agent.Warning, "not enforced: "+line, "")
 	}
-	for _, line := range slices.Concat(plan.Enforced, plan.Open) {
-		l.report(agent.CheckSandbox, agent.Note, line, "")
+	if len(plan.Problems) == 0 { // or nothing will be enforced, since nothing will start
+		for _, w := range plan.Warnings {
+			l.report(agent.CheckSandbox, agent.Warning, w.Message, w.Fix)
+		}
+		for _, line := range slices.Concat(plan.Enforced, plan.Open) {
+			l.report(agent.CheckSandbox, agent.Note, line, "")
+		}
 	}
-	if policy, err := json.Marshal(plan.Policy); err == nil && plan.Policy.Landlock > 0 {
-		l.confined.policy, l.confined.files = string(policy), plan.Policy.ConfinesFiles()
+	if policy, err := json.Marshal(plan.Policy); err == nil && runtime.GOOS == "linux" {
+		l.confined.policy, l.confined.files, l.confined.proxied = string(policy), plan.Policy.ConfinesFiles(), plan.Policy.ProxyVariables()
+		p.Detail.Sandbox = &plan
 	}
-	env = slices.DeleteFunc(slices.Clone(env), func(pair string) bool {
-		name, _, _ := strings.Cut(pair, "=")
-		dropped := slices.Contains(plan.DropEnv, name)
-		if dropped {
+	l.explainStateFiles()
+	for _, name := range plan.DropEnv {
+		if _, set := lookupSet(env, name); set {
 			p.Dropped = append(p.Dropped, name)
 		}
-		return dropped
-	})
+	}
 	slices.Sort(p.Dropped)
-	return setVariables(env, plan.SetEnv...)
+	// No --env-allow would bring these back, so the model is not told that it would.
+	p.Detail.Withheld = slices.DeleteFunc(p.Detail.Withheld, func(name string) bool { return slices.Contains(plan.DropEnv, name) })
+	return plan.Environ(env)
+}
+
+// lackShield reports that a sandbox must do without the signal shield.
+func (l *Launch) lackShield(why string) {
+	if message := "the agent and its daemons cannot be shielded from signals: " + why; l.spec.Sandbox == sandbox.ModeBestEffort {
+		l.report(agent.CheckSandbox, agent.Warning, "not enforced: "+message, "")
+	} else {
+		l.report(agent.CheckSandbox, agent.Error, message, "run without that protection with --sandbox=best-effort")
+	}
+}
+
+// explainStateFiles covers an agent's first run. To let it make a file directly
+// in HOME, the sandbox would have to let it make any.
+func (l *Launch) explainStateFiles() {
+	d := l.Plan.Detail
+	for _, file := range d.Facts.StateFiles {
+		if _, err := os.Stat(file); err == nil || !l.confined.files || slices.Contains(d.Facts.StateDirs, filepath.Dir(file)) {
+			continue
+		}
+		level := agent.Warning
+		if d.Facts.Headless {
+			level = agent.Note
+		}
+		l.report(agent.CheckSandbox, level, file+" does not exist and cannot be made in the sandbox, so "+l.Plan.Agent+" will forget its first-run answers",
+			"run "+l.Plan.Agent+" once without --sandbox, or set "+d.Agent.Variables(nil, nil).ConfigDir+" to a folder for all its state")
+	}
 }
 
 func (l *Launch) sandboxRequest(env []string) sandbox.Request {
@@ -63,29 +101,81 @@ func (l *Launch) sandboxRequest(env []string) sandbox.Request {
 	req := sandbox.Request{
 		Mode: spec.Sandbox, Net: spec.Net, Workspace: l.workspace, Dir: p.Dir, Home: home, Env: env,
 		Programs: [][]string{{p.Binary}}, StateDirs: d.Facts.StateDirs, StateFiles: d.Facts.StateFiles, Endpoints: d.Command.Endpoints,
-		Helper: spec.Helper, Temp: l.confined.temp, Runtime: l.folder,
+		Helper: spec.Helper, Temp: l.confined.temp, Runtime: l.folder, Offers: slices.Clone(d.Facts.Instructions),
 		AllowRead: slices.Clone(spec.AllowRead), AllowWrite: slices.Clone(spec.AllowWrite), AllowHosts: spec.AllowHosts, AllowPorts: spec.AllowPorts,
+		Wants: credentialFiles(d.Facts.Needs, env, home),
 	}
 	if l.state != "" {
 		req.Own = append(req.Own, string(l.state))
 	}
-	if config := cmp.Or(spec.getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")); filepath.IsAbs(config) {
-		req.Own = append(req.Own, filepath.Join(config, "agentrun"), filepath.Join(config, "agentrun", "config.toml"))
-	}
-	reads := slices.Clone(d.Facts.Reads)
-	for _, s := range d.Facts.Servers {
-		reads = append(reads, s.Source)
-		if program := s.Program(p.Dir, env); s.Trusted && s.Command != "" && program != "" {
-			req.Programs = append(req.Programs, append([]string{program}, s.Expanded(env).Args...))
+	// Both places: a launch with other variables would read the other one.
+	for _, config := range []string{spec.getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")} {
+		if filepath.IsAbs(config) {
+			req.Own = append(req.Own, filepath.Join(config, "agentrun"), filepath.Join(config, "agentrun", "config.toml"))
 		}
 	}
-	for _, path := range reads {
+	for _, s := range d.Facts.Servers {
+		what := fmt.Sprintf("the MCP server %q", s.Name)
+		if filepath.IsAbs(s.Source) {
+			req.Offers = append(req.Offers, s.Source)
+			req.Wants = append(req.Wants, sandbox.Want{What: "the file that declares " + what, Path: s.Source})
+		}
+		switch program, expanded := s.Program(p.Dir, env), s.Expanded(env); {
+		case s.URL != "":
+			req.Wants = append(req.Wants, sandbox.Want{What: what, URL: expanded.URL})
+		case s.Command != "" && program != "":
+			req.Wants = append(req.Wants, sandbox.Want{What: "the program of " + what, Path: program})
+			if s.Trusted {
+				req.Programs = append(req.Programs, append([]string{program}, expanded.Args...))
+			}
+		}
+	}
+	for _, h := range spec.Hooks[len(spec.Hooks)-spec.Detail.ProjectHooks:] {
+		req.Programs = append(req.Programs, h.Argv)
+	}
+	// These are on the command line, and so the user's own choice.
+	for _, path := range d.Facts.Reads {
 		if _, err := os.Stat(path); err == nil && filepath.IsAbs(path) {
 			req.AllowRead = append(req.AllowRead, path)
 		}
+	}
+	for _, path := range d.Facts.Writes {
+		req.Wants = append(req.Wants, sandbox.Want{What: "a path in " + p.Agent + "'s arguments", Path: path, Write: true})
 	}
 	if r := spec.Detail.Rehearsal; r != nil {
 		req.AllowWrite = append(req.AllowWrite, r.Folder)
 	}
 	return req
+}
+
+// credentialFiles returns where a cloud provider's SDK will look, going by the
+// variables that the session needs. They open a whole account to every tool, so
+// only the user can allow them.
+func credentialFiles(needs, env []string, home string) (wants []sandbox.Want) {
+	for _, c := range []struct {
+		need, inHome string
+		files, keys  []string // variables that name a file, and that make any file needless
+	}{
+		{"AWS_*", ".aws", []string{"AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"},
+			[]string{"AWS_ACCESS_KEY_ID", "AWS_BEARER_TOKEN_BEDROCK"}},
+		{"GOOGLE_APPLICATION_CREDENTIALS", ".config/gcloud/application_default_credentials.json", []string{"GOOGLE_APPLICATION_CREDENTIALS"}, nil},
+		{"AZURE_*", ".azure", []string{"AZURE_FEDERATED_TOKEN_FILE", "AZURE_CLIENT_CERTIFICATE_PATH"}, []string{"AZURE_CLIENT_SECRET", "ANTHROPIC_FOUNDRY_API_KEY"}},
+	} {
+		if !slices.Contains(needs, c.need) || slices.ContainsFunc(c.keys, func(name string) bool { return lookup(env, name) != "" }) {
+			continue
+		}
+		var paths []string
+		for _, name := range c.files {
+			if path := lookup(env, name); filepath.IsAbs(path) {
+				paths = append(paths, path)
+			}
+		}
+		if len(paths) == 0 && home != "" {
+			paths = []string{filepath.Join(home, c.inHome)}
+		}
+		for _, path := range paths {
+			wants = append(wants, sandbox.Want{What: "the model provider's credential", Path: path})
+		}
+	}
+	return wants
 }

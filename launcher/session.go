@@ -234,8 +234,7 @@ func (s *Session) interpret(o monitor.Outcome, cutShort syscall.Signal) Result {
 	if o.Status.Signaled() {
 		r.Signal = o.Status.Signal()
 	}
-	// A container's first process keeps a status that the program chose, as an init does.
-	chosen := os.Getpid() == 1 && o.Status.ExitStatus() > 1
+	chosen := cutShort == 0 && s.launch.keepsStatus(o.Status)
 	switch ended := cmp.Or(o.Forwarded, cutShort); {
 	case o.Failure != "":
 		if r.fail(errors.New(o.Failure)); o.Errno == syscall.ENOENT {

@@ -24,6 +24,7 @@ func catchSignals() signals {
 		}
 	}
 	signal.Notify(c, caught...)
+	proctree.TakeSignals()
 	return c
 }
 

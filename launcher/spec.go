@@ -77,7 +77,8 @@ type Spec struct {
 	Net                   string   // "open" or "allowlist", which needs the sandbox
 	AllowHosts            []string // NAME or *.NAME, with an optional :PORT
 	AllowPorts            []int    // of local services
-	// MaxMemory ends the job that takes the session past this many bytes; 0 is no limit.
+	// MaxMemory ends the largest job when the jobs together hold more bytes than
+	// this. The agent and its daemons do not count. 0 is no limit.
 	MaxMemory int64
 
 	// Interceptors run in the caller, and are asked about each tool call before

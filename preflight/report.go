@@ -105,7 +105,7 @@ func checks() []check {
 		{"contamination", nil},
 		{"shield", nil},
 		{agent.CheckSandbox, nil},
-		{agent.CheckContainer, nil},
+		{agent.CheckContainer, checkContainer},
 		{agent.CheckGuard, checkGuard},
 	}
 }
@@ -132,6 +132,10 @@ func Check(ctx context.Context, plan *Plan, skip ...string) Report {
 	for _, c := range checks() {
 		// A session inside a guarded one cannot have a weaker guard.
 		skips := slices.Contains(skip, c.name) && (c.name != agent.CheckGuard || !d.Nested)
+		// Nor does a sandbox start that is not the one asked for.
+		skips = skips && !slices.ContainsFunc(d.Problems, func(p agent.Problem) bool {
+			return c.name == agent.CheckSandbox && p.Check == c.name && p.Level == agent.Error
+		})
 		if skips {
 			skipped = append(skipped, c.name)
 		}

@@ -35,6 +35,11 @@ func ciCommand(o *options.Options) *cli.Command {
 			}
 			runner.Jobs = c.Int("jobs")
 			ctx, _ := interruptible() // an interrupted check is a failed one
+			ctx, release, err := o.Confine(ctx, &runner)
+			if err != nil {
+				return err
+			}
+			defer release()
 			var report ci.Report
 			if c.Bool("json") {
 				report = runner.Run(ctx, names, nil)
@@ -92,6 +97,11 @@ func mcpCommand(o *options.Options) *cli.Command {
 				return err
 			}
 			ctx, finish := interruptible()
+			ctx, release, err := o.Confine(ctx, &runner)
+			if err != nil {
+				return err
+			}
+			defer release()
 			return finish(ci.Serve(ctx, runner, version.String(), os.Stdin, os.Stdout))
 		},
 	}

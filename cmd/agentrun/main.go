@@ -21,6 +21,7 @@ import (
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/monitor"
 	"github.com/agentrun/agentrun/internal/options"
+	"github.com/agentrun/agentrun/internal/proctree"
 	"github.com/agentrun/agentrun/internal/sandbox"
 	"github.com/agentrun/agentrun/internal/title"
 	"github.com/agentrun/agentrun/internal/version"
@@ -29,6 +30,7 @@ import (
 
 func main() {
 	title.Detach()
+	proctree.ActAsInit()
 	os.Exit(voice.Fail(dispatch(os.Args)))
 }
 
@@ -200,6 +202,7 @@ func interruptible() (context.Context, func(err error) error) {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	proctree.TakeSignals()
 	go func() { cancel(interruption((<-signals).(syscall.Signal))) }()
 	return ctx, func(err error) error {
 		if sig, ok := errors.AsType[interruption](context.Cause(ctx)); ok {

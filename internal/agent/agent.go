@@ -150,6 +150,9 @@ type Facts struct {
 	// StateDirs and StateFiles are what the agent writes, and Reads what else
 	// its arguments and configuration make it read.
 	StateDirs, StateFiles, Reads []string
+	// Writes is what its arguments make it write. Instructions are where it looks,
+	// outside the project, for text to give the model; most do not exist.
+	Writes, Instructions []string
 }
 
 // Server is a configured MCP server.
@@ -179,6 +182,8 @@ type Wishes struct {
 	Tool *Tool
 	// Confined says that our sandbox is in force.
 	Confined bool
+	// Proxied names the variables without which an MCP server has no network.
+	Proxied []string
 	// MaxArg is the longest argument to leave in place if there is another way.
 	MaxArg    int
 	Rehearsal *Rehearsal

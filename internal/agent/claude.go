@@ -153,6 +153,11 @@ func (claude) Read(site Site) Setup {
 			s.facts.Reads = append(s.facts.Reads, absolute(site.Dir, path))
 		}
 	}
+	for _, dir := range upwards(site.Dir) {
+		for name := range strings.FieldsSeq("CLAUDE.md CLAUDE.local.md .claude/CLAUDE.md .claude/rules") {
+			s.facts.Instructions = append(s.facts.Instructions, filepath.Join(dir, name))
+		}
+	}
 	for _, flag := range []string{"--bg", "--background", "--tmux"} {
 		if s.line.has(flag) {
 			s.report(Problem{

@@ -166,9 +166,25 @@ func promptTooLong(message string) Problem {
 	return Problem{Check: CheckArgMax, Level: Error, Message: message, Fix: "put the text in a file, and name the file in the prompt"}
 }
 
+// permissionMode is the one that the user chose. Newer claude lets no project choose to bypass.
+func (s *claudeSetup) permissionMode() string {
+	if mode := s.line.last("--permission-mode"); mode != "" {
+		return mode
+	}
+	for _, f := range s.inForce() {
+		if mode := field[string](field[object](f.doc, "permissions"), "defaultMode"); mode != "" {
+			if f.scope == scopeProject || f.scope == scopeLocal {
+				return ""
+			}
+			return mode
+		}
+	}
+	return ""
+}
+
 // composeRoot deals with claude's refusal to skip permissions as root.
 func (s *claudeSetup) composeRoot(d *draft) {
-	skips := s.line.has("--dangerously-skip-permissions", "--allow-dangerously-skip-permissions") || s.line.last("--permission-mode") == "bypassPermissions"
+	skips := s.line.has("--dangerously-skip-permissions", "--allow-dangerously-skip-permissions") || s.permissionMode() == "bypassPermissions"
 	declared, _ := s.variable(d.Env, "IS_SANDBOX")
 	wrapped, _ := s.variable(d.Env, "CLAUDE_CODE_BUBBLEWRAP")
 	switch {

@@ -173,6 +173,10 @@ func (codex) Read(site Site) Setup {
 	for _, path := range slices.Concat(s.line.values("--image"), s.line.values("--output-schema"), s.line.values("--add-dir")) {
 		s.facts.Reads = append(s.facts.Reads, absolute(site.Dir, path))
 	}
+	for _, path := range slices.Concat(s.line.values("--cd"), s.line.values("--add-dir"), s.line.values("--output-last-message")) {
+		s.facts.Writes = append(s.facts.Writes, absolute(site.Dir, path))
+	}
+	s.facts.Instructions = []string{filepath.Join(homeOf(site.Env), ".agents", "skills")}
 	if s.line.has("--remote") {
 		s.report(Problem{
 			Check: CheckSession, Level: Error, Fix: "leave it out, and start that server with `agentrun codex app-server`",

@@ -51,6 +51,7 @@ func (s *codexSetup) Compose(w Wishes) Command {
 		d.Credential = s.credential(&d.draft)
 	}
 	s.composeServers(d)
+	s.composeProxy(d)
 	s.composeSandbox(d)
 	if w.Hook != nil {
 		s.composeHook(d)
@@ -97,6 +98,33 @@ func (s *codexSetup) composeServers(d *codexDraft) {
 	}
 	d.disable("plugins")
 	d.disable("apps")
+}
+
+// composeProxy passes the proxy's variables to the stdio servers, which codex
+// starts with next to no environment. A list replaces the user's, so it holds theirs.
+func (s *codexSetup) composeProxy(d *codexDraft) {
+	if len(d.Proxied) == 0 || s.site.MCP != "inherit" {
+		return
+	}
+	configured, ours := table{}, table{}
+	for _, l := range s.layers {
+		if l.read {
+			mergeTables(configured, l.servers())
+		}
+	}
+	for name, value := range configured {
+		if entry, _ := value.(table); entry["command"] != nil {
+			names, _ := entry["env_vars"].([]any)
+			names = slices.Clone(names)
+			for _, variable := range d.Proxied {
+				names = append(names, variable)
+			}
+			ours[name] = table{"env_vars": names}
+		}
+	}
+	if len(ours) > 0 {
+		d.add(setting("mcp_servers", mergeTables(d.take("mcp_servers"), ours)))
+	}
 }
 
 // composeSandbox switches codex's own sandbox off inside ours, where it cannot start.

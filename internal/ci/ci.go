@@ -7,6 +7,7 @@ package ci
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -28,6 +29,11 @@ type Runner struct {
 	Env       []string `json:"env"`     // of the checks and of git; this process's when nil
 	LogDir    string   `json:"log_dir"` // made if need be; gets one file for each check that runs
 	Jobs      int      `json:"jobs"`    // checks at a time; 1 when less
+
+	// For a sandbox, which can neither write LogDir nor read the shell's start-up
+	// files: CreateLog stands in for os.CreateTemp there, and NoProfile skips them.
+	CreateLog func(pattern string) (*os.File, error) `json:"-"`
+	NoProfile bool                                   `json:"no_profile,omitempty"`
 
 	// Refusal, if not empty, says why the checks may not run and how to allow
 	// them. Every run then ends in Unconfirmed, with this message.

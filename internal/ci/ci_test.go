@@ -216,7 +216,7 @@ func TestALogThatDidNotLandIsReported(t *testing.T) {
 }
 
 func TestTheLogIsRedactedByWholeLines(t *testing.T) {
-	log := openLog(t.TempDir(), "a")
+	log := Runner{LogDir: t.TempDir()}.openLog("a")
 	for _, piece := range []string{"one\nPASSWORD=hun", "ter2\ntwo API_TO", "KEN=hunter2"} {
 		log.add([]byte(piece))
 	}

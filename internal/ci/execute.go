@@ -24,7 +24,7 @@ func (r Runner) execute(ctx context.Context, check Check) Result {
 		result.Cause = "interrupted before it started"
 		return result
 	}
-	log := openLog(r.LogDir, check.Name)
+	log := r.openLog(check.Name)
 	result.output = &ends{}
 	began := time.Now()
 	err := r.runCommand(ctx, check, both{result.output, log})
@@ -65,9 +65,12 @@ func (r Runner) runCommand(ctx context.Context, check Check, output both) error 
 	}
 	defer pipe.Close()
 	cmd := r.command("bash", "-lc", keepPath+check.Command, "bash", r.path())
+	if r.NoProfile {
+		cmd.Args = slices.Insert(cmd.Args, 1, "--noprofile")
+	}
 	// One pipe keeps the two streams in order.
 	cmd.Stdout, cmd.Stderr = pipe.Child, pipe.Child
-	tree, err := proctree.Start(cmd)
+	tree, err := proctree.StartIn(ctx, cmd)
 	if err != nil {
 		return fmt.Errorf("cannot start: %w", err)
 	}

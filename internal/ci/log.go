@@ -23,19 +23,24 @@ type logFile struct {
 	err     error
 }
 
-func openLog(dir, name string) *logFile {
-	l := &logFile{}
+func (r Runner) openLog(name string) *logFile {
+	l, dir := &logFile{}, r.LogDir
 	stem := strings.Map(func(r rune) rune {
 		if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '-' {
 			return r
 		}
 		return '_'
 	}, name)
+	pattern := fmt.Sprintf("%s-%.40s-*.log", time.Now().Format("20060102-150405"), stem)
+	if r.CreateLog != nil {
+		l.file, l.err = r.CreateLog(pattern)
+		return l
+	}
 	if l.err = os.MkdirAll(dir, 0o700); l.err == nil {
 		dir, l.err = filepath.Abs(dir)
 	}
 	if l.err == nil {
-		l.file, l.err = os.CreateTemp(dir, fmt.Sprintf("%s-%.40s-*.log", time.Now().Format("20060102-150405"), stem))
+		l.file, l.err = os.CreateTemp(dir, pattern)
 	}
 	return l
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/execve"
 	"github.com/agentrun/agentrun/internal/probe"
+	"github.com/agentrun/agentrun/internal/sandbox"
 )
 
 // Spec is what agentrun's commands ask of a launch beyond launcher.Spec.
@@ -57,6 +58,8 @@ type Plan struct {
 	Facts   agent.Facts
 	Command agent.Command
 	Prober  *probe.Prober
+	// Sandbox is nil when nothing is confined.
+	Sandbox *sandbox.Plan
 	// Withheld names the variables that the user could pass with --env-allow.
 	Withheld []string
 

@@ -182,7 +182,9 @@ func (s *session) refuseSignal(a shield.Attempt) bool {
 		Kind: journal.KindShield, Verdict: "allow", Class: class, PID: a.Sender, Targets: a.Targets, Signal: signalName(a.Signal), Command: command, Ticket: s.Ticket,
 		Detail: fmt.Sprintf("%s (pid %d) sent %s to %s", s.find(a.Sender).Name, a.Sender, signalName(a.Signal), strings.Join(victims, ", ")),
 	}
-	if s.enforcing() {
+	// With the guard off there is a shield only in a sandbox, which promises one.
+	refuse := s.enforcing() || (s.Guard == "off" && s.Ticket == "")
+	if refuse {
 		e.Verdict = "deny"
 		s.refusedSignal(e.Detail)
 	}
@@ -190,5 +192,5 @@ func (s *session) refuseSignal(a shield.Attempt) bool {
 	if s.contaminates() && !marked {
 		s.contaminate(class, cmp.Or(command, s.find(a.Sender).Name), e.Detail)
 	}
-	return s.enforcing()
+	return refuse
 }

@@ -49,7 +49,7 @@ func (s *session) answerHook(body []byte, fallback bool) ([]byte, error) {
 	case p.Event == agent.PreToolUse:
 		reply = s.judge(p, body)
 	case p.Event == agent.PostToolUse || p.Event == agent.PostToolUseFailure:
-		reply.Context = s.callEnded(p.ToolCallID)
+		reply.Context = s.withRemarks(s.callEnded(p.ToolCallID))
 	case p.Event == agent.Stop:
 		reply.Block = s.judgeReport(p.LastMessage)
 	default:
@@ -116,7 +116,7 @@ func (s *session) judge(p agent.Payload, native []byte) agent.Reply {
 		chain = append(chain, h)
 	}
 	j := &judgement{session: s}
-	outcome := append(chain, j.builtIns()...).Run(context.Background(), hook.Call{
+	outcome := append(chain, j.builtIns()...).Run(s.hookContext(), hook.Call{
 		Event: p.Event, Agent: s.Agent, Session: s.ID, Workspace: string(s.Workspace),
 		ToolCallID: p.ToolCallID, ToolName: p.ToolName, Input: p.ToolInput, Dir: p.Dir, Native: native,
 	})

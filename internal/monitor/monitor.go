@@ -53,6 +53,8 @@ type session struct {
 	// rescan asks for a look at the session, and abort for its end, with the reason.
 	rescan chan struct{}
 	abort  chan string
+	// remarks wait for the end of a tool call, to be told to the model.
+	remarks chan string
 	// ending is set once daemons are expected to die, and over once only spared ones are left.
 	ending, over atomic.Bool
 	unpinned     atomic.Bool
@@ -88,7 +90,7 @@ func Main(args []string) error {
 
 	s := &session{
 		link:  NewLink(os.NewFile(uintptr(control), "control")),
-		ready: make(chan struct{}), rescan: make(chan struct{}, 1), abort: make(chan string, 1),
+		ready: make(chan struct{}), rescan: make(chan struct{}, 1), abort: make(chan string, 1), remarks: make(chan string, maxNotes),
 	}
 	if err := s.link.Receive(&s.Order); err != nil {
 		return nil // the parent has died, and nothing has been made yet
@@ -210,6 +212,9 @@ func (s *session) terms() string {
 	terms := []string{"guard=" + s.Guard, "shield=off"}
 	if s.shield != nil && s.Shield != "off" {
 		terms[1] = "shield=on"
+	}
+	if s.box != nil {
+		terms = append(terms, s.box.Terms())
 	}
 	if s.Role != "" {
 		terms = append(terms, "role="+s.Role)

@@ -24,8 +24,8 @@ type View struct {
 	Rows []procwatch.Process
 }
 
-// reachable returns the live sessions. From inside a sandbox, which hides the
-// records, that is the caller's own.
+// reachable returns the live sessions. Where the records cannot be had, that is
+// the caller's own.
 func reachable(dir state.Dir) []Record {
 	records := Live(dir)
 	if outer, inside := Enclosing(); inside && len(records) == 0 {
@@ -36,7 +36,8 @@ func reachable(dir state.Dir) []Record {
 }
 
 // Overview asks every live session for its processes. A session that does not
-// answer is in the error, unless it has ended meanwhile.
+// answer is in the error, unless it has ended meanwhile or lies outside the
+// caller's sandbox.
 func Overview(dir state.Dir) ([]View, error) {
 	var views []View
 	var failures []error
@@ -44,7 +45,7 @@ func Overview(dir state.Dir) ([]View, error) {
 		rows, err := ask[[]procwatch.Process](Client(SocketIn(r.Folder)), verbSession)
 		if err == nil {
 			views = append(views, View{Record: r, Rows: rows})
-		} else if !errors.Is(err, fs.ErrNotExist) && r.Monitor.Alive() {
+		} else if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) && r.Monitor.Alive() {
 			failures = append(failures, fmt.Errorf("session %s: %w", r.Session, err))
 		}
 	}

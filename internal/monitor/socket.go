@@ -116,7 +116,9 @@ func (s *session) handle(conn net.Conn) (reply []byte, err error) {
 	case verbEncloses:
 		return s.encloses(peerPID(conn)), nil
 	case verbChecks:
-		return json.Marshal(Checks{Approved: s.Checks, Refused: s.ChecksRefused, Env: s.Env, Workspace: s.Workspace, State: s.State})
+		return json.Marshal(Checks{Approved: s.Checks, Refused: s.ChecksRefused, Env: s.checksEnv(), Workspace: s.Workspace, State: s.State, Sandboxed: s.box != nil})
+	case verbLog:
+		return s.lendLog(conn, string(body))
 	}
 	return nil, fmt.Errorf("the session's monitor does not know %q; it may be of an older release", verb)
 }
@@ -218,6 +220,7 @@ type Checks struct {
 	Refused          bool
 	Env              []Text
 	Workspace, State Text
+	Sandboxed        bool
 }
 
 // Checks returns the session's checks.

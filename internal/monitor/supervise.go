@@ -24,6 +24,7 @@ func (s *session) supervise(statuses <-chan syscall.WaitStatus, signals <-chan o
 	stop := make(chan struct{})
 	defer close(stop)
 	go s.watch(stop)
+	go s.limitMemory(stop)
 	requests := make(chan Request, 16)
 	go s.listenToParent(requests, stop, orphaned)
 

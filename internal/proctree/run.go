@@ -88,9 +88,9 @@ func (t *Tree) End(grace time.Duration) Ending {
 	}, grace)
 }
 
-// Run is Start and then Wait.
+// Run is StartIn and then Wait.
 func Run(ctx context.Context, cmd *exec.Cmd, grace time.Duration) error {
-	t, err := Start(cmd)
+	t, err := StartIn(ctx, cmd)
 	if err != nil {
 		return err
 	}

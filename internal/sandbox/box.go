@@ -7,7 +7,6 @@ import (
 	"net/netip"
 	"os"
 	"os/exec"
-	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -63,18 +62,38 @@ func (b *Box) Close() {
 	}
 }
 
-// Env returns the variables that lead a program to the proxy; none when the
-// network is open. Wrap sets them. They are here for an agent that starts its
-// MCP servers with an environment of its own choosing.
-func (b *Box) Env() []string {
-	if b.policy.Network == nil {
+// proxyEnv leads a program to the proxy; it is empty when the network is open.
+func (p Policy) proxyEnv(proxy netip.AddrPort) []string {
+	if p.Network == nil {
 		return nil
 	}
 	env := []string{"NO_PROXY=localhost,127.0.0.1,::1", "no_proxy=localhost,127.0.0.1,::1", "NODE_USE_ENV_PROXY=1"}
 	for name := range strings.FieldsSeq("HTTP_PROXY HTTPS_PROXY ALL_PROXY http_proxy https_proxy all_proxy") {
-		env = append(env, name+"=http://"+b.proxy.String())
+		env = append(env, name+"=http://"+proxy.String())
 	}
 	return env
+}
+
+// ProxyVariables names the variables that [Box.Environ] sets, for an agent that
+// starts its MCP servers with an environment of its own choosing.
+func (p Policy) ProxyVariables() (names []string) {
+	for _, pair := range p.proxyEnv(netip.AddrPort{}) {
+		name, _, _ := strings.Cut(pair, "=")
+		names = append(names, name)
+	}
+	return names
+}
+
+// Environ returns env with the variables that lead to the proxy. Wrap applies it.
+func (b *Box) Environ(env []string) []string { return override(env, b.policy.proxyEnv(b.proxy), nil) }
+
+// Terms describes the box in a few words, for the journal.
+func (b *Box) Terms() string {
+	network := NetOpen
+	if b.policy.Network != nil {
+		network = NetAllowlist
+	}
+	return fmt.Sprintf("landlock=%d net=%s", b.policy.Landlock, network)
 }
 
 // Wrap returns the arguments and environment with which [Self] runs the program
@@ -90,12 +109,7 @@ func (b *Box) Wrap(path string, argv, env []string) (wrappedArgv, wrappedEnv []s
 			}
 		}
 	}
-	ours := b.Env()
-	env = slices.DeleteFunc(slices.Clone(env), func(pair string) bool {
-		name, _, _ := strings.Cut(pair, "=")
-		return slices.ContainsFunc(ours, func(set string) bool { return strings.HasPrefix(set, name+"=") })
-	})
-	return append([]string{"agentrun", Command}, s.args()...), append(env, ours...)
+	return append([]string{"agentrun", Command}, s.args()...), b.Environ(env)
 }
 
 // Run rewrites cmd so that it runs confined, and calls start, which must start
@@ -140,8 +154,7 @@ func (b *Box) Connect() func(sender int, to netip.AddrPort) syscall.Errno {
 
 // reachLocal decides a connection to this machine.
 func (b *Box) reachLocal(to netip.AddrPort) syscall.Errno {
-	n := b.policy.Network
-	if slices.Contains(n.Local, to) || (isLocalhost(to.Addr()) && slices.Contains(n.Ports, to.Port())) {
+	if b.policy.Network.allowsLocal(to) {
 		return 0
 	}
 	sockets, err := listeningOn(to)

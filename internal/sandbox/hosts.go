@@ -208,7 +208,12 @@ func (p *planner) planHosts(n *Network) {
 		var pat pattern
 		u, err := url.Parse(endpoint)
 		if err == nil {
-			pat.name, pat.port, err = hostPort(u)
+			// A cloud's endpoints are given as *.suffix, since they depend on the region.
+			wild := strings.HasPrefix(u.Host, "*.")
+			u.Host = strings.TrimPrefix(u.Host, "*.")
+			if pat.name, pat.port, err = hostPort(u); wild {
+				pat.name = "*." + pat.name
+			}
 		}
 		if err != nil {
 			p.problem("give the agent a base URL such as https://api.example.com", "the agent's model endpoint is not a URL, so it cannot be allowed")

@@ -49,9 +49,16 @@ func Decide(req Request, kernel Kernel, files Files) Plan {
 	p.grantSystem()
 	p.grantToolchains()
 	p.grantGitConfig()
+	for _, path := range req.Offers {
+		p.offer(Read, path)
+	}
 	p.noteClosedLinks()
 
+	p.plan.Temp = req.Temp
 	p.plan.SetEnv = []string{"TMPDIR=" + req.Temp, "TMP=" + req.Temp, "TEMP=" + req.Temp}
+	if p.getenv("XDG_RUNTIME_DIR") != "" { // the user's own is closed
+		p.plan.SetEnv = append(p.plan.SetEnv, "XDG_RUNTIME_DIR="+req.Temp)
+	}
 	if p.getenv("SHLVL") == "" {
 		// A first-level bash with a socket for input reads ~/.bashrc, which is
 		// closed, and would say so in every tool's output.
@@ -61,6 +68,7 @@ func Decide(req Request, kernel Kernel, files Files) Plan {
 	p.plan.Policy.Landlock = min(kernel.Landlock, abiUnix)
 	p.judgeKernel(kernel)
 	p.planNetwork(kernel)
+	p.explainWants()
 	return p.plan
 }
 

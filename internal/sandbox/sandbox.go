@@ -7,8 +7,8 @@
 //
 //	plan := sandbox.Decide(request, sandbox.Probe(), sandbox.Disk())
 //
-// Refuse on plan.Problems. Print plan.Enforced, warn of plan.Missing, and note
-// plan.Open. Apply plan.DropEnv and plan.SetEnv. Hand plan.Policy to the monitor
+// Refuse on plan.Problems. Print plan.Enforced, warn of plan.Missing and
+// plan.Warnings, and note plan.Open. Apply plan.Environ. Hand plan.Policy to the monitor
 // as JSON; it may hold the password of the user's proxy. Make the temporary,
 // runtime and state directories before the first launch.
 //
@@ -48,7 +48,11 @@
 // and ~/.npmrc are closed until they are allowed by name.
 package sandbox
 
-import "net/netip"
+import (
+	"net/netip"
+	"slices"
+	"strings"
+)
 
 // The values of Request.Mode and Request.Net.
 const (
@@ -80,6 +84,9 @@ type Request struct {
 	StateFiles []string // the same; writable in place, if they exist
 	Endpoints  []string // the URLs of the agent's model and login
 
+	Offers []string // made readable where that is harmless, as installs are
+	Wants  []Want   // explained when they are closed
+
 	Helper  string   // the agentrun binary
 	Own     []string // agentrun's config file, and its config and state directories: readable, never writable
 	Temp    string   // the session's private temporary directory
@@ -101,15 +108,27 @@ type Kernel struct {
 // Plan is a decided request.
 type Plan struct {
 	Policy   Policy
+	Temp     string   // as in the request
 	SetEnv   []string // NAME=value
 	DropEnv  []string
 	Problems []Problem // any of them forbids the launch
+	Warnings []Problem // what the session will miss
 	Enforced []string  // what really holds
 	Missing  []string  // at best effort: what was asked for and does not hold
 	Open     []string  // what the user might wrongly take to be closed, or open
 }
 
-// Problem is a reason not to launch.
+// Environ returns env as it must be inside.
+func (p Plan) Environ(env []string) []string { return override(env, p.SetEnv, p.DropEnv) }
+
+func override(env, set, drop []string) []string {
+	return append(slices.DeleteFunc(slices.Clone(env), func(pair string) bool {
+		name, _, _ := strings.Cut(pair, "=")
+		return slices.Contains(drop, name) || slices.ContainsFunc(set, func(ours string) bool { return strings.HasPrefix(ours, name+"=") })
+	}), set...)
+}
+
+// Problem is something wrong with a request, and what to do about it.
 type Problem struct {
 	Message string `json:"message"`
 	Fix     string `json:"fix"`
@@ -159,6 +178,10 @@ type Network struct {
 	HTTPProxy  string `json:"http_proxy,omitempty"`
 	HTTPSProxy string `json:"https_proxy,omitempty"`
 	NoProxy    string `json:"no_proxy,omitempty"`
+}
+
+func (n *Network) allowsLocal(to netip.AddrPort) bool {
+	return slices.Contains(n.Local, to) || (isLocalhost(to.Addr()) && slices.Contains(n.Ports, to.Port()))
 }
 
 // Refusal is a connection that was not allowed.

@@ -98,6 +98,10 @@ func Stage(args []string) Failure {
 		return Failure{fmt.Errorf("cannot enter the sandbox: %w", err), 125}
 	}
 	err = syscall.Exec(s.path, s.argv, os.Environ())
+	if err == syscall.ENOEXEC && !strings.Contains(Disk().Head(s.path, 128), "\x00") {
+		// A script with no #! line, which a shell would have run itself.
+		err = syscall.Exec("/bin/sh", append([]string{"sh", s.path}, s.argv[1:]...), os.Environ())
+	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return Failure{fmt.Errorf("%s: %w", s.path, err), 127}
 	}

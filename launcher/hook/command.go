@@ -134,7 +134,7 @@ func run(ctx context.Context, cmd *exec.Cmd) (exit, error) {
 		return exit{}, fmt.Errorf("cannot start: %w", err)
 	}
 	cmd.Stdout, cmd.Stderr = outPipe.Child, errPipe.Child
-	tree, err := proctree.Start(cmd)
+	tree, err := proctree.StartIn(ctx, cmd)
 	if err == nil {
 		err = tree.Wait(ctx, 0)
 	} else {

@@ -16,6 +16,7 @@ import (
 	"github.com/agentrun/agentrun/internal/batch/flags"
 	"github.com/agentrun/agentrun/internal/batch/progress"
 	"github.com/agentrun/agentrun/internal/batch/queue"
+	"github.com/agentrun/agentrun/internal/proctree"
 	"github.com/agentrun/agentrun/internal/voice"
 )
 
@@ -79,6 +80,7 @@ func Signals(timeout time.Duration) (context.Context, <-chan struct{}) {
 	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
 		signal.Notify(signals, syscall.SIGHUP)
 	}
+	proctree.TakeSignals()
 	// A closed stderr must not end the batch. Ignoring the signal would pass to the agents.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	var expired <-chan time.Time

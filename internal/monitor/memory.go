@@ -1,0 +1,111 @@
+package monitor
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/agentrun/agentrun/internal/journal"
+	"github.com/agentrun/agentrun/internal/proctree"
+	"github.com/agentrun/agentrun/internal/redact"
+	"github.com/agentrun/agentrun/procwatch"
+)
+
+// weighEvery is how often the jobs are weighed against MaxMemory.
+const weighEvery = 100 * time.Millisecond
+
+// job is a process that the agent started, or an orphan, with the jobs below it.
+type job struct {
+	members  []procwatch.Process // each after its parent
+	bytes    uint64
+	heaviest procwatch.Process // its RSS is its weight
+}
+
+// offender returns the largest job if the jobs together weigh more than limit.
+// The agent and its daemons do not count: they cannot be ended, and their growth
+// would otherwise be paid for by every small command.
+func offender(rows []procwatch.Process, limit uint64, weigh func(procwatch.Process) uint64) (largest *job, total uint64) {
+	var jobs []*job
+	jobOf := map[int]*job{}
+	for _, p := range rows {
+		if p.Role != procwatch.Job {
+			continue
+		}
+		j := jobOf[p.PPID]
+		if j == nil {
+			j = &job{}
+			jobs = append(jobs, j)
+		}
+		if p.RSS = weigh(p); p.RSS >= j.heaviest.RSS {
+			j.heaviest = p
+		}
+		jobOf[p.PID], j.members, j.bytes, total = j, append(j.members, p), j.bytes+p.RSS, total+p.RSS
+	}
+	if total <= limit {
+		return nil, total
+	}
+	return slices.MaxFunc(jobs, func(a, b *job) int { return cmp.Compare(a.bytes, b.bytes) }), total
+}
+
+func (s *session) limitMemory(stop <-chan struct{}) {
+	if s.MaxMemory <= 0 {
+		return
+	}
+	limit := uint64(s.MaxMemory)
+	for {
+		select {
+		case <-stop:
+			return
+		case <-time.After(weighEvery):
+		}
+		rows := s.watcher.Scan()
+		// RSS is free, and counts a shared page once for each of its users. The true
+		// share takes a walk of the page tables, so it only confirms.
+		if j, _ := offender(rows, limit, func(p procwatch.Process) uint64 { return p.RSS }); j == nil {
+			continue
+		}
+		if j, total := offender(rows, limit, func(p procwatch.Process) uint64 { return proctree.Share(p.PID) }); j != nil {
+			s.endOffender(j, total)
+		}
+	}
+}
+
+func (s *session) endOffender(j *job, total uint64) {
+	mib := func(n uint64) string { return fmt.Sprintf("%d MiB", (n+1<<19)>>20) }
+	why := fmt.Sprintf("ended the job of %s (pid %d), which held %s: the session's jobs had %s, and --max-memory is %s",
+		j.heaviest.Name, j.heaviest.PID, mib(j.bytes), mib(total), mib(uint64(s.MaxMemory)))
+	e := journal.Event{
+		Kind: journal.KindMemory, PID: j.heaviest.PID, Signal: signalName(syscall.SIGKILL),
+		Command: strings.Join(redactArgv(j.heaviest.Argv), " "), Detail: why,
+	}
+	var ids []proctree.ID
+	for _, p := range j.members {
+		ids, e.Targets = append(ids, proctree.ID{PID: p.PID, Start: p.Start}), append(e.Targets, p.PID)
+	}
+	// The account comes first: the job's end may end the tool call, or the session.
+	s.log(e)
+	s.note("%s", why)
+	select {
+	case s.remarks <- "agentrun " + redact.Printable(why) + ". Do not run it again unchanged: make it use less memory, or tell the user.":
+	default:
+	}
+	// A job that is still growing gets no grace.
+	proctree.End(func() []proctree.Stat {
+		return proctree.Families(ids, func(st proctree.Stat) bool { return s.protected(st.PID) })
+	}, 0)
+}
+
+// withRemarks adds what the model has not yet been told to the context of a call's end.
+func (s *session) withRemarks(context string) string {
+	for {
+		select {
+		case remark := <-s.remarks:
+			context = strings.TrimPrefix(context+"\n"+remark, "\n")
+		default:
+			return context
+		}
+	}
+}
