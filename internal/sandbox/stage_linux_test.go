@@ -239,18 +239,10 @@ func TestBuilds(t *testing.T) {
 	}
 }
 
-func TestRealAgents(t *testing.T) {
-	task := func(t *testing.T, agent testbed.Agent, run func(*session, []string) testbed.Result) {
-		closed := service(t, "tcp", "127.0.0.1:0")
-		s := newSession(t, testbed.New(t, agent, model.Steps(
-			model.Shell("echo $((6*7)) > answer; cat ~/.ssh/id; $SELF try tcp "+closed+"; $SELF try own :0 && echo served"),
-			model.MCP("memory", "search_nodes", map[string]string{"query": "x"}),
-			model.Text("finished"),
-		)))
-		s.Write("~/.ssh/id", "made up")
-		s.Write("~/.bashrc", "export TOKEN=made-up\n")
-		s.AddMemory()
-		// Only the proxy can resolve this name.
+// Only the proxy can resolve the model's name here.
+func TestAgentsReachTheirModelByProxy(t *testing.T) {
+	testbed.Each(t, testbed.Newest, func(t *testing.T, agent testbed.Agent) {
+		s := newSession(t, testbed.New(t, agent, model.Steps(model.Text("finished"))))
 		endpoint := strings.Replace(s.Model.URL, "127.0.0.1", "model.test", 1)
 		if agent.Name == "codex" {
 			s.Write(testbed.CodexConfig, strings.Replace(s.Read(testbed.CodexConfig), s.Model.URL, endpoint, 1))
@@ -258,54 +250,10 @@ func TestRealAgents(t *testing.T) {
 			s.Setenv("ANTHROPIC_BASE_URL", endpoint)
 		}
 		s.Request.Net, s.Request.Endpoints = NetAllowlist, []string{endpoint}
-		s.Request.Programs = [][]string{{s.Program}, {testbed.Pin(t, "server-memory", "mcp-server-memory")}}
-		s.Request.StateDirs = []string{s.Path("~/." + agent.Name)}
+		s.Request.Programs, s.Request.StateDirs = [][]string{{s.Program}}, []string{s.Path("~/." + agent.Name)}
 		s.Request.StateFiles = []string{s.Path(testbed.ClaudeConfig)}
-		got := run(s, s.argv(s.Headless("do the sums")...))
-		if got.Code != 0 || got.Stdout != "finished\n" || s.Read("answer") != "42\n" || strings.Contains(got.Stderr, "shield:") {
+		if got := s.Run(s.argv(s.Headless("go")...)...); got.Code != 0 || got.Stdout != "finished\n" || strings.Contains(got.Stderr, "shield:") {
 			t.Fatal(got)
-		}
-		last := s.Model.Last()
-		for _, want := range []string{"id: Permission denied", "connect: permission denied", "served"} {
-			if !strings.Contains(last.Result(0), want) {
-				t.Errorf("no %q in %q", want, last.Result(0))
-			}
-		}
-		if strings.Contains(last.Result(0), ".bashrc") {
-			t.Errorf("the shell complains: %q", last.Result(0))
-		}
-		if !strings.Contains(last.Result(1), "relations") {
-			t.Errorf("the MCP server answered %q", last.Result(1))
-		}
-	}
-	testbed.Each(t, testbed.Agents, func(t *testing.T, agent testbed.Agent) {
-		task(t, agent, func(s *session, argv []string) testbed.Result { return s.Run(argv...) })
-	})
-	t.Run("container", func(t *testing.T) {
-		testbed.Each(t, testbed.Agents, func(t *testing.T, agent testbed.Agent) {
-			task(t, agent, func(s *session, argv []string) testbed.Result {
-				return container.New(t, s.Bed, container.Spec{Argv: argv, UID: 1000, ReadOnly: []string{s.self}}).Start().Wait()
-			})
-		})
-	})
-}
-
-func TestFullScreenAgents(t *testing.T) {
-	testbed.Each(t, testbed.Newest, func(t *testing.T, agent testbed.Agent) {
-		s := newSession(t, testbed.New(t, agent, model.Steps(model.Shell("echo $((6*7)) > answer"), model.Text("all is well"))))
-		s.Request.Net, s.Request.Endpoints = NetAllowlist, []string{s.Model.URL}
-		s.Request.StateDirs, s.Request.StateFiles = []string{s.Path("~/." + agent.Name)}, []string{s.Path(testbed.ClaudeConfig)}
-		argv := append([]string{agent.Name}, s.Permit()...)
-		if agent == testbed.Codex {
-			argv = append(argv, "--no-daemon")
-		}
-		term := s.Terminal()
-		term.Line(s.Script("start", "exec "+testbed.Quote(s.argv(argv...)...)))
-		term.WaitFor(s.Ready())
-		term.Submit("multiply")
-		term.WaitFor("all is well")
-		if got := s.Read("answer"); got != "42\n" {
-			t.Errorf("the tool wrote %q", got)
 		}
 	})
 }

@@ -163,6 +163,13 @@ func (c *Container) PID() (pid int) {
 	return pid
 }
 
+// Exec runs a further command in the container, as `docker exec` does.
+func (c *Container) Exec(argv ...string) testbed.Result {
+	c.t.Helper()
+	c.PID()
+	return c.runc(append([]string{"exec", c.name}, argv...)...)
+}
+
 // Signal sends sig to the container's PID 1, as `docker kill` does.
 func (c *Container) Signal(sig syscall.Signal) {
 	c.t.Helper()
