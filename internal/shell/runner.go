@@ -35,6 +35,8 @@ func (x *evaluator) runner(c *Call, args []string) (outcome, bool) {
 		run = x.screen
 	case "ssh":
 		run = x.ssh
+	case "concurrently":
+		run = x.concurrently
 	case "at", "batch":
 		run = func(*Call, []string) { x.script(x.in.drain(x)) }
 	default:
@@ -154,6 +156,14 @@ func (x *evaluator) ssh(c *Call, args []string) {
 		x.script(x.in.drain(x))
 	default:
 		x.script(Value{strings.Join(o.Operands[1:], " "), c.Trace})
+	}
+}
+
+func (x *evaluator) concurrently(c *Call, args []string) {
+	const options = "n|names= p|prefix= c|prefix-colors= m|max-processes= s|success= l|prefix-length= t|timestamp-format= teardown="
+	o := getopt.Parse(args, options)
+	for _, command := range append(o.Operands, o.Values("teardown")...) {
+		x.script(Value{command, c.Trace})
 	}
 }
 

@@ -55,6 +55,10 @@ if [ "$hard" = 1 ]; then pkill chrome; fi
 	}), cases(t, "testdata/cases.txt")
 }
 
+func TestLookalikeServices(t *testing.T) {
+	check(t, world(t, "testdata/services.json", nil), cases(t, "testdata/services.txt"))
+}
+
 func TestVariantsOfTheCorpus(t *testing.T) {
 	in, _ := corpus(t)
 	check(t, in, cases(t, "testdata/variants.txt"))
