@@ -24,6 +24,9 @@ const (
 	// afterglow is how long after its call a daemon's death is still put down to
 	// it, unless another call has begun: a signal takes a moment to work.
 	afterglow = time.Second
+	// signalTakes is how long the end of such a call is held up, so that a next
+	// call which is already queued does not cut the afterglow to nothing.
+	signalTakes = 150 * time.Millisecond
 	// exitTakes is longer than an agent needs between stopping its daemons and its own exit.
 	exitTakes = 3 * time.Second
 )
@@ -84,6 +87,12 @@ func (s *session) suspect(callID, command string) {
 	s.guard.suspects = append(s.guard.suspects, &suspect{callID: callID, command: command, daemons: daemons})
 }
 
+func (s *session) anySuspect(fits func(*suspect) bool) bool {
+	s.guard.mu.Lock()
+	defer s.guard.mu.Unlock()
+	return slices.ContainsFunc(s.guard.suspects, fits)
+}
+
 // callBegins settles the earlier calls. One that has reported no end may have
 // been refused by the user, or may be running beside the new one.
 func (s *session) callBegins() {
@@ -100,6 +109,9 @@ func (s *session) callBegins() {
 
 // callEnded returns a remark for the model about what the call did.
 func (s *session) callEnded(callID string) string {
+	if s.anySuspect(func(c *suspect) bool { return c.callID == callID }) {
+		time.Sleep(signalTakes)
+	}
 	var remarks []string
 	for _, detail := range s.judgeSuspects() {
 		remarks = append(remarks, VetoWarn+detail+". The workspace is now marked as contaminated; say so in your final report.")
@@ -121,10 +133,7 @@ func (s *session) callEnded(callID string) string {
 // daemonEnded looks for a suspect. During a call, the death may also be the
 // start of the agent's own exit, which only time tells.
 func (s *session) daemonEnded() {
-	s.guard.mu.Lock()
-	running := slices.ContainsFunc(s.guard.suspects, func(c *suspect) bool { return c.until.IsZero() })
-	s.guard.mu.Unlock()
-	if running {
+	if s.anySuspect(func(c *suspect) bool { return c.until.IsZero() }) {
 		time.Sleep(exitTakes)
 	}
 	s.judgeSuspects()
