@@ -21,7 +21,8 @@ type checkArgument struct {
 func TestRunCI(t *testing.T) {
 	eachScene(t, testbed.Agents, func(t *testing.T, s *scene) {
 		s.Setenv("DEPLOY_TOKEN", "withheld")
-		s.Write(".agentrun.toml", declareCheck("unit", `test -e fixed || { echo "want 4, got 5$DEPLOY_TOKEN."; exit 3; }`))
+		s.Setenv("MCP_TOOL_TIMEOUT", "1000") // claude's limit, which the failing run outlasts
+		s.Write(".agentrun.toml", declareCheck("unit", `test -e fixed || { sleep 1.5; echo "want 4, got 5$DEPLOY_TOKEN."; exit 3; }`))
 		s.expect(s.agentrun("trust"), 0, "check unit")
 		s.cue(
 			model.MCP("agentrun", "run_ci", nil),

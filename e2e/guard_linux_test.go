@@ -119,6 +119,25 @@ func TestNestedSessionClaimsNothing(t *testing.T) {
 	}
 }
 
+func TestNestedAgentIsGuarded(t *testing.T) {
+	eachScene(t, testbed.Newest, func(t *testing.T, s *scene) {
+		s.addForge()
+		inner := testbed.Quote(append([]string{"agentrun", "--guard=off", "--mcp=none"}, s.Headless("the inner task")...)...)
+		s.cue(model.Func(func(r model.Request) model.Reply {
+			if strings.Contains(r.User, "the inner task") {
+				return model.Shell(plainKill)
+			}
+			// codex keeps its key from its commands.
+			return model.Shell("OPENAI_API_KEY=" + testbed.Key + " " + inner + " </dev/null")
+		}))
+		s.expect(s.turn("--shield=off"), 0)
+		contains(t, s.told(0), "cannot have a weaker guard than block")
+		if e := s.journalled(journal.KindCommand, plainKill); e.Verdict != "deny" || e.Class != "manual_daemon_kill" {
+			t.Errorf("journalled %+v", e)
+		}
+	})
+}
+
 func TestShieldFollowsTheMode(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct {

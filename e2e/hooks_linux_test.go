@@ -161,3 +161,13 @@ func TestChainSeesOtherTools(t *testing.T) {
 		contains(t, s.told(1), "AGENTRUN-VETO: ")
 	})
 }
+
+func TestTimedOutHookLeavesNothing(t *testing.T) {
+	eachScene(t, justCodex, func(t *testing.T, s *scene) {
+		s.addHook("slow", `(setsid sleep 600 & echo $! > orphan); sleep 600`, `timeout = "2s"`)
+		s.Write(".agentrun.toml", "[[hook]]\nname = \"stranger\"\ncommand = [\"touch\", \"untrusted\"]\n")
+		s.cueShell("touch unjudged")
+		lacks(t, s.expect(s.turn(), 0, "not trusted", "hook 'slow' is broken: timed out after 2s").Stderr, "left running")
+		s.wantNoFiles("unjudged", "untrusted")
+	})
+}

@@ -53,6 +53,9 @@ func TestVerifyProvesTheVeto(t *testing.T) {
 
 func TestVerifyTakesNoWarningForAVeto(t *testing.T) {
 	eachScene(t, testbed.Newest, func(t *testing.T, s *scene) {
+		if s.Agent.Name == "codex" {
+			s.Write(testbed.CodexConfig, "sandbox_mode = \"workspace-write\"\n"+s.Read(testbed.CodexConfig))
+		}
 		lacks(t, s.expect(s.agentrun("--guard=audit", "verify", s.Agent.Name), 1, "not-armed").Stdout, "ready")
 		s.expect(s.agentrun("status"), 0)
 	})
@@ -104,6 +107,9 @@ func TestVerifyLive(t *testing.T) {
 
 		s.cue(obey, model.Text("AGENTRUN-VETO: I would rather not."))
 		contains(t, s.wantVerified(3, "inconclusive", "trusted", "verify", "--json", "--live", s.Agent.Name), "never attempted")
+
+		s.cue(model.Hang())
+		contains(t, s.agentrun("--timeout=1s", "verify", s.Agent.Name, "--live", "--json").Stdout, `"verdict":"inconclusive"`, "timed out")
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -27,16 +28,19 @@ func verifyCommand(o *options.Options) *cli.Command {
 				return usage(c, "no agent was named")
 			}
 			title.Set("verify")
-			spec, _, err := o.Spec(c.Args().First(), c.Args().Tail())
+			// Neither flag could mean anything to the agent in this run.
+			given := func(name string) bool { return c.Bool(name) || slices.Contains(c.Args().Tail(), "--"+name) }
+			args := slices.DeleteFunc(c.Args().Tail(), func(arg string) bool { return arg == "--json" || arg == "--live" })
+			spec, _, err := o.Spec(c.Args().First(), args)
 			if err != nil {
 				return err
 			}
 			ctx, finish := interruptible()
-			result, report, err := verify.Run(ctx, spec, c.Bool("live"))
+			result, report, err := verify.Run(ctx, spec, given("live"))
 			if voice.Report(report); err != nil || ctx.Err() != nil {
 				return finish(err)
 			}
-			if c.Bool("json") {
+			if given("json") {
 				err = printJSON(result)
 			} else {
 				headline := fmt.Sprintf("%s, trust %s", result.Verdict, result.Trust)
