@@ -312,6 +312,20 @@ func TestSandboxedSession(t *testing.T) {
 	})
 }
 
+// Each way to ask for codex's own sandbox must yield to ours, or no command would run.
+func TestCodexSandboxYields(t *testing.T) {
+	t.Parallel()
+	testbed.Each(t, []testbed.Agent{testbed.Codex, testbed.OldCodex}, func(t *testing.T, a testbed.Agent) {
+		b := sandboxBed(t, a, model.Shell("touch made"), model.Text("finished"))
+		b.Append(testbed.CodexConfig, "[permissions.mine.filesystem]\n':root' = 'read'\n")
+		b.expect(b.agentrun("preflight", "codex", "exec", "-c", "default_permissions=mine", "go"), 0)
+		for _, flags := range []string{"-c default_permissions=mine -c sandbox_mode=danger-full-access", "--approve-for-me"} {
+			b.expect(b.agentrun(strings.Fields("--sandbox codex exec "+flags+" go")...), 0, "finished", "so it is switched off")
+			b.expect(b.Run("rm", "made"), 0)
+		}
+	})
+}
+
 // hog holds this many MiB until it is ended.
 func hog(mib int) string {
 	return fmt.Sprintf(`python3 -c 'import time; held = b"x" * (%d << 20); time.sleep(600)'`, mib)

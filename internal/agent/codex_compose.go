@@ -129,20 +129,38 @@ func (s *codexSetup) composeProxy(d *codexDraft) {
 
 // composeSandbox switches codex's own sandbox off inside ours, where it cannot start.
 func (s *codexSetup) composeSandbox(d *codexDraft) {
-	mode := cmp.Or(d.line.last("--sandbox"), s.config.SandboxMode)
-	if d.line.has(codexFullAccess) || mode == "danger-full-access" || slices.Contains(d.flags.values("--disable"), "shell_tool") {
+	const off, automatic = "danger-full-access", "--approve-for-me"
+	mode := cmp.Or(d.line.last("--sandbox"), s.config.SandboxMode, strings.TrimPrefix(s.config.Permissions, ":"))
+	switch {
+	case d.line.has(automatic):
+		mode = "workspace-write"
+	case d.Confined && !d.line.has("--sandbox") && s.config.Permissions != "":
+		mode = strings.TrimPrefix(s.config.Permissions, ":") // it may be of a stronger layer than sandbox_mode
+	}
+	if d.line.has(codexFullAccess) || mode == off || slices.Contains(d.flags.values("--disable"), "shell_tool") {
 		return
 	}
 	if !d.Confined {
-		d.OwnSandbox = []string{"sandbox", "--", "true"}
+		// The user's settings may choose another way to sandbox, or define the profile.
+		d.OwnSandbox, _ = slices.Concat(line{operand("sandbox")}, d.flags.without(func(_ int, w word) bool {
+			keys, _ := override(w.value())
+			return w.flag == "--config" && !listed("features default_permissions permissions", keys[0])
+		}), line{option("--"), operand("true")}).render()
 		return
 	}
-	d.line = d.line.withoutFlags("--sandbox", "--full-auto")
-	d.add(setting("sandbox_mode", "danger-full-access"))
+	// Each of these would beat our setting.
+	if d.line.has(automatic) {
+		d.add(setting("approval_policy", "on-request"), setting("approvals_reviewer", "auto_review"))
+	}
+	d.line = d.line.withoutFlags("--sandbox", "--full-auto", automatic)
+	d.take("default_permissions")
+	d.add(setting("sandbox_mode", off))
 	p := Problem{Check: CheckSandbox, Level: Warning, Message: "codex's own sandbox cannot start inside agentrun's, so it is switched off; agentrun's is in force",
 		Fix: "pass -s danger-full-access to codex to say so yourself"}
 	if mode == "read-only" {
 		p.Message += ", and that lets commands write the workspace although you chose read-only"
+	} else if s.config.Permissions != "" {
+		p.Message += ", and the rules of your permissions profile are not"
 	}
 	d.report(p)
 }

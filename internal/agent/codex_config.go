@@ -33,6 +33,7 @@ type codexConfig struct {
 	BaseURL         string                   `json:"openai_base_url"`
 	CredentialStore string                   `json:"cli_auth_credentials_store"`
 	SandboxMode     string                   `json:"sandbox_mode"`
+	Permissions     string                   `json:"default_permissions"`
 	Features        object                   `json:"features"`
 	Servers         object                   `json:"mcp_servers"`
 	Plugins         map[string]struct {

@@ -135,11 +135,11 @@ func (s *codexSetup) closeTypingGap(d *codexDraft) {
 }
 
 // hookQuery asks codex's app-server for hooks/list, with those flags of the
-// session that bear on hooks.
+// session that bear on hooks, or without which the configuration may not load.
 func (s *codexSetup) hookQuery(flags line, key string) *HookQuery {
 	args, _ := slices.Concat(line{operand("app-server")}, flags.without(func(_ int, w word) bool {
 		keys, _ := override(w.value())
-		return !listed("hooks codex_hooks features projects", keys[0])
+		return !listed("hooks codex_hooks features projects default_permissions permissions sandbox_mode", keys[0])
 	}), line{option("--disable", "plugins")}).render()
 	input := `{"id":1,"method":"initialize","params":{"clientInfo":{"name":"agentrun","version":"0"}}}` + "\n" +
 		`{"method":"initialized"}` + "\n" +
