@@ -216,6 +216,21 @@ func TestContainerFaults(t *testing.T) {
 	})
 }
 
+func TestContainerWithoutLandlock(t *testing.T) {
+	t.Parallel()
+	b := sandboxBed(t, testbed.Codex, model.Text("never asked"))
+	run := func(args ...string) testbed.Result {
+		return b.asInit(container.Spec{UID: 1000, Forbid: []string{"landlock_create_ruleset"}}, args...).Start().Wait()
+	}
+	b.expect(run("--sandbox", "run", "--", "true"), 125, "files and signals cannot be confined", "--sandbox=best-effort")
+	b.expect(run("--sandbox=best-effort", "--net=allowlist", "run", "--", "sh", "-c", "cat ~/.ssh/id; echo $HTTPS_PROXY"), 0,
+		"not enforced: files and signals", "not enforced: a program that ignores the proxy", "made-up secret", "http://127.0.0.1:")
+	// With ours not in force, codex's own is left on.
+	r := b.expect(run("--sandbox=best-effort", "preflight", "codex", "exec", "go"), 125, "codex's own sandbox cannot start here")
+	lacks(t, r.Stdout, "danger-full-access", "writes (Landlock")
+	lacks(t, r.Stderr, "use agentrun --sandbox")
+}
+
 func TestContainerExamples(t *testing.T) {
 	t.Parallel()
 	examples := filepath.Join(testbed.Root(), "examples")

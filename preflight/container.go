@@ -32,7 +32,10 @@ func checkContainer(r *run) []Finding {
 		Level: Error,
 		Message: r.Agent + "'s own sandbox cannot start here, so its commands would fail and it would still exit 0: " + err.Error() +
 			"; the likely cause is " + strings.Join(suspects, ", or "),
-		Fix: "use agentrun --sandbox, which needs no privileges; or, if this container is your sandbox, pass -s danger-full-access to " + r.Agent,
+		Fix: "if this container is your sandbox, pass -s danger-full-access to " + r.Agent,
+	}
+	if d.Sandbox == nil {
+		f.Fix = "use agentrun --sandbox, which needs no privileges; or, " + f.Fix
 	}
 	if !d.Facts.Headless {
 		f.Level = Warning // a person can approve each command

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -28,6 +29,8 @@ type Spec struct {
 	// Writable is mounted and given to UID. When nil, it is the bed's Root.
 	Writable []string
 	NoTmp    bool // leave out the tmpfs on /tmp
+	// Forbid takes system calls out of the seccomp profile, as an older runtime's lacks them.
+	Forbid []string
 }
 
 // Container is a bundle that can be run once. It is removed when the test ends.
@@ -90,6 +93,10 @@ func New(t testing.TB, bed *testbed.Bed, spec Spec) *Container {
 	// The profile depends on the capabilities.
 	config.Linux.Seccomp, err = seccomp.GetDefaultProfile(config)
 	c.check(err)
+	for i := range config.Linux.Seccomp.Syscalls {
+		rule := &config.Linux.Seccomp.Syscalls[i]
+		rule.Names = slices.DeleteFunc(slices.Clone(rule.Names), func(name string) bool { return slices.Contains(spec.Forbid, name) })
+	}
 	text, err := json.Marshal(config)
 	c.check(err)
 	c.check(os.WriteFile(dir+"/config.json", text, 0o600))
