@@ -40,6 +40,7 @@ type ending struct {
 	target string // outer, monitor or agent
 	signal syscall.Signal
 	delay  time.Duration // from the moment that the target exists
+	atRaw  bool          // or from the moment that the terminal turns raw
 }
 
 // TestStressRandomEndings takes its seed from STRESS_SEED, and one session can
@@ -82,6 +83,8 @@ func TestStressRandomEndings(t *testing.T) {
 			b, e.argv, e.delay = claude, []string{"claude"}, time.Duration(random.Int64N(int64(3*time.Second)))
 		case 5:
 			b, e.argv, e.delay = codex, []string{"codex"}, time.Duration(random.Int64N(int64(3*time.Second)))
+		case 6:
+			e.target, e.signal, e.delay, e.atRaw = "outer", syscall.SIGKILL, 0, true
 		}
 		t.Run(fmt.Sprint(i), func(t *testing.T) {
 			(&bed{b.Bed, t}).endSession(e, decoy.ID)
@@ -108,6 +111,10 @@ func (b *bed) endSession(e ending, decoy proctree.ID) {
 	}
 	if e.target == "agent" {
 		target = awaitChild(t, target, func(st proctree.Stat) bool { return st.PGID == st.PID && st.SID == st.PPID })
+	}
+	for now := before; e.atRaw && *now == *before && outer.Alive(); {
+		now, err = unix.IoctlGetTermios(int(tty.slave.Fd()), unix.TCGETS)
+		b.must(err)
 	}
 	time.Sleep(e.delay)
 	_ = target.Signal(e.signal)

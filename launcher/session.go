@@ -107,7 +107,9 @@ func (s *Session) run(ctx context.Context) {
 			case !ok:
 				events = nil
 			case e.Started != nil:
+				// Only from now on would the monitor restore the terminal if we were killed.
 				s.agent = *e.Started
+				s.relay.Start()
 			case e.Stopped:
 				s.agentStopped()
 			case e.Exited:
@@ -146,6 +148,9 @@ func (s *Session) run(ctx context.Context) {
 		*r = s.interpret(*outcome, cutShort)
 		r.Err = cmp.Or(r.Err, cancelled)
 	} else {
+		if s.agent.PID == 0 {
+			s.relay.Start() // for the monitor's last words
+		}
 		*r = s.rescue()
 	}
 	s.relay.Close(r.Signal != 0 || outcome == nil)

@@ -120,7 +120,6 @@ func (s *Session) spawnMonitor(stdio Stdio) (err error) {
 		return fmt.Errorf("cannot start the session's monitor, %s: %w", l.spec.Helper, err)
 	}
 	s.link.Send(s.order)
-	s.relay.Start()
 	return nil
 }
 
