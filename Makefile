@@ -13,7 +13,7 @@ FUZZTIME ?= 3s
 BUILD    := CGO_ENABLED=0 go build -trimpath -tags urfave_cli_no_docs \
             -ldflags '-s -w -X github.com/agentrun/agentrun/internal/version.commit=$(COMMIT)'
 # $(call tagged,TAG,PREFIX,REGEXP) runs the tests behind a build tag, one package at a time.
-tagged    = AGENTRUN_TEST_BINARY="$(CURDIR)/bin/agentrun" CI=true go test -tags $(1) -run '^$(2)$(subst |,|^$(2),$(3))' -v -count=1 -p 1 -timeout 60m \
+tagged    = AGENTRUN_TEST_BINARY="$(CURDIR)/bin/agentrun" go test -tags $(1) -run '^$(2)$(subst |,|^$(2),$(3))' -v -count=1 -p 1 -timeout 60m \
             $$(grep -rl --include='*_test.go' '^//go:build $(1)' * | sed 's|^|./|; s|/[^/]*$$||' | sort -u)
 pinned    = $(CURDIR)/.cache/pins/$(1)/node_modules/.bin
 
@@ -56,7 +56,7 @@ test: test-setup
 bench: test-setup
 	scripts/install-pins srt
 	scripts/install-tools bench
-	$(call tagged,bench,TestBench,$(BENCH))
+	CI=true $(call tagged,bench,TestBench,$(BENCH))
 
 stress: test-setup
 	$(call tagged,stress,TestStress,$(STRESS))
