@@ -90,7 +90,8 @@ func resemblance(s Server, argv []string) int {
 		return 0
 	}
 	configured := append([]string{s.Command}, s.Args...)
-	want, have := telling(configured), telling(argv)
+	// A space in the program's folder does not start another word.
+	want, have := telling(append([]string{filepath.Base(s.Command)}, s.Args...)), telling(argv)
 	if len(want) == 0 {
 		if slices.Equal(argv[1:], s.Args) && filepath.Base(argv[0]) == filepath.Base(s.Command) {
 			return 1
