@@ -88,7 +88,7 @@ func (s *session) serve(listener net.Listener) {
 	}
 }
 
-func (s *session) handle(conn net.Conn) (reply []byte, err error) {
+func (s *session) handle(conn io.Reader) (reply []byte, err error) {
 	// A fault in judging one call denies that call, and must not end the session.
 	defer func() {
 		if p := recover(); p != nil {
@@ -114,7 +114,11 @@ func (s *session) handle(conn net.Conn) (reply []byte, err error) {
 		pid, _ := strconv.Atoi(string(body))
 		return s.stopJob(pid)
 	case verbEncloses:
-		return s.encloses(peerPID(conn)), nil
+		socket, ok := conn.(*net.UnixConn)
+		if !ok {
+			return nil, errors.New("the request has no sender")
+		}
+		return s.encloses(peerPID(socket)), nil
 	case verbChecks:
 		return json.Marshal(Checks{Approved: s.Checks, Refused: s.ChecksRefused, Env: s.checksEnv(), Workspace: s.Workspace, State: s.State, Sandboxed: s.box != nil})
 	case verbLog:

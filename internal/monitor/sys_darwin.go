@@ -18,4 +18,4 @@ func pidSpace() string { return "darwin" }
 func shortPath(folder *os.File, name string) string { return filepath.Join(folder.Name(), name) }
 
 // peerPID is needed only where there are pid namespaces.
-func peerPID(net.Conn) int { return 0 }
+func peerPID(*net.UnixConn) int { return 0 }

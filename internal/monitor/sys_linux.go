@@ -29,8 +29,8 @@ func shortPath(folder *os.File, name string) string {
 }
 
 // peerPID returns the pid, in our own namespace, at the other end of a socket; 0 if it has none here.
-func peerPID(conn net.Conn) (pid int) {
-	if raw, err := conn.(*net.UnixConn).SyscallConn(); err == nil {
+func peerPID(conn *net.UnixConn) (pid int) {
+	if raw, err := conn.SyscallConn(); err == nil {
 		_ = raw.Control(func(fd uintptr) {
 			if peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
 				pid = int(peer.Pid)
