@@ -323,3 +323,14 @@ func TestDemo(t *testing.T) {
 	b.Setenv("PATH", "/nonesuch")
 	b.expect(b.Run(testbed.Agentrun(t), "demo"), 125, "npm install")
 }
+
+func TestCodexNotifyProgramFinishes(t *testing.T) {
+	t.Parallel()
+	b := newBed(t, testbed.Codex)
+	// The program outlasts codex, and then the time that a mere job is given.
+	notify := b.Script("notify", `until agentrun log | grep -q ' exit '; do sleep 0.05; done; sleep 0.3; touch notified`)
+	r := b.expect(b.agentrun(b.Headless("go", "-c", fmt.Sprintf("notify=[%q]", notify))...), 0)
+	if lacks(t, r.Stderr, "left running"); !b.Exists("notified") {
+		t.Error("the notification was lost")
+	}
+}

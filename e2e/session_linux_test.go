@@ -34,7 +34,7 @@ func TestSpooledOutput(t *testing.T) {
 		b.Script(b.Bin+"/claude", agent)
 		return b.sh("rm -rf ~/.local/state; agentrun " + options + late)
 	}
-	const both = `for i in $(seq 200); do echo out $i; echo err $i >&2; done; seq 1000000`
+	const both = `for i in $(seq 200); do echo out $i; echo err $i >/dev/stderr; done; seq 1000000`
 	b.expect(run(both, "claude -p hi 2>&1"), 0, b.sh("{ "+both+"; } 2>&1 | cksum").Stdout)
 
 	// One write that does not wait, and a survivor that holds the pipe open.

@@ -85,7 +85,9 @@ func TestInteractiveSession(t *testing.T) {
 
 		term.Line("clear; " + command)
 		agent = b.find("the second agent", func(p procwatch.Process) bool { return p.Role == procwatch.Agent })
-		term.Wait("the agent to take the screen", func(screen string) bool { return term.Format(modeFlags) != saneModes && strings.Contains(screen, b.Ready()) })
+		term.Wait("the agent to take the screen", func(screen string) bool {
+			return term.Format(modeFlags) != saneModes && strings.Contains(screen, b.Ready())
+		})
 		_ = id(agent).Signal(syscall.SIGKILL)
 		testbed.Eventually(t, "the session to end", func() bool { return len(b.ps()) == 0 })
 		term.Keys("C-l")

@@ -41,6 +41,7 @@ type Launch struct {
 	trail      execve.Trail
 	// viaShim says that the program may lead back to agentrun.
 	viaShim bool
+	script  bool
 	starts  *starts
 }
 
@@ -101,7 +102,7 @@ func locate(spec Spec) (*Launch, error) {
 		l.trail = execve.ParseTrail(spec.getenv(execve.TrailVariable))
 		// What a shim hands back was planned already, by the session that it is in.
 		returned := l.trail.Returned(spec.Args)
-		if p.Management = returned || d.Agent.Management(spec.Args); !returned {
+		if p.Management = returned; !returned {
 			l.trail.Tried = nil
 		}
 		search.Self, search.Tried = l.spec.Helper, l.trail.Tried
@@ -116,12 +117,15 @@ func locate(spec Spec) (*Launch, error) {
 			Message: "a loop of shims: it keeps leading back to agentrun", Fix: "take one of the shims off PATH, or give the real program's path"}
 	}
 	install := d.Agent.Install(p.Binary)
+	purpose := d.Agent.Purpose(spec.Args, install.Version)
+	p.Management, d.Hosting = p.Management || purpose == agent.Management, purpose == agent.Hosting
 	if p.Version = install.Version; !p.Management && install.Binary != p.Binary {
 		p.Binary, p.Argv[0] = install.Binary, install.Binary
 		l.spec.SetEnv = slices.Concat(install.SetEnv, spec.SetEnv)
 	}
 	scripts, _ := search.Inspect(p.Binary)
-	if l.viaShim = install.Version == "" && (l.viaShim || len(scripts) > 0); p.Management {
+	l.script = len(scripts) > 0
+	if l.viaShim = install.Version == "" && (l.viaShim || l.script); p.Management {
 		// Even this may start the user's MCP servers, and no ticket is theirs.
 		p.Env = slices.DeleteFunc(slices.Clone(l.withTrail(p.Env, spec.Args)), func(pair string) bool {
 			return strings.HasPrefix(pair, "AGENTRUN_OPERATOR_AUTHORIZATION=")
@@ -149,8 +153,6 @@ func (l *Launch) findPlaces() error {
 		p.Dir, l.workspace = dir, state.Workspace(dir)
 	case spec.Dir != "":
 		return fmt.Errorf("cannot work in %s: %w", spec.Dir, errors.Unwrap(err))
-	case !spec.Plain && !p.Detail.Agent.Management(spec.Args):
-		l.report(agent.CheckSession, agent.Error, "the working directory has been deleted", "cd to one that exists")
 	}
 	l.state, _ = state.Locate(spec.getenv)
 
@@ -203,6 +205,9 @@ func (l *Launch) planSession(ctx context.Context) {
 		return
 	}
 
+	if p.Dir == "" {
+		l.report(agent.CheckSession, agent.Error, "the working directory has been deleted", "cd to one that exists")
+	}
 	// The agent's variables say where its configuration is, and that names more.
 	p.Env = l.filter(nil).Env
 	d.Prober = l.prober()
@@ -222,7 +227,9 @@ func (l *Launch) planSession(ctx context.Context) {
 		},
 	})
 	d.Facts = *setup.Facts()
-	d.Facts.NoTools = d.Facts.NoTools || l.spec.NoTools
+	if d.Facts.NoTools = d.Facts.NoTools || l.spec.NoTools; d.Hosting {
+		d.Facts.Problems, d.Facts.Servers, d.Facts.Headless = nil, nil, false
+	}
 	l.setEnvironment(d.Facts.Needs)
 
 	l.noteVerified(ctx)
@@ -253,7 +260,7 @@ const agentsSlack = 10 * time.Second
 func (l *Launch) wishes() agent.Wishes {
 	spec, p := &l.spec, l.Plan
 	w := agent.Wishes{Env: p.Env, Dir: l.folder, MaxArg: execve.MaxString(), Rehearsal: spec.Detail.Rehearsal}
-	if p.Detail.Facts.NoTools {
+	if p.Detail.Facts.NoTools || p.Detail.Hosting {
 		return w
 	}
 	var chain hook.Chain
@@ -297,6 +304,9 @@ func helperArgv(helper string, args ...string) []string {
 func (l *Launch) compose(setup agent.Setup, w agent.Wishes) {
 	p := l.Plan
 	c := setup.Compose(w)
+	if p.Detail.Hosting {
+		c = agent.Command{Args: l.spec.Args, Endpoints: c.Endpoints}
+	}
 	p.Detail.Command, p.Credential = c, c.Credential.Name
 	p.Argv = append(p.Argv[:1:1], c.Args...)
 	p.Env = l.withTrail(setVariables(w.Env, c.SetEnv...), c.Args)

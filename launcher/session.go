@@ -122,7 +122,7 @@ func (s *Session) run(ctx context.Context) {
 				s.handleSignal(syscall.SIGHUP)
 			}
 		case <-hostGone:
-			hostGone, cutShort = nil, syscall.SIGHUP
+			hostGone, cutShort, cancelled = nil, syscall.SIGHUP, errors.New("the program that drove this session has died, so the session was ended")
 			s.ask(monitor.Request{End: true})
 		case <-done:
 			if done = nil; !exited {
@@ -155,7 +155,9 @@ func (s *Session) run(ctx context.Context) {
 	}
 	s.relay.Close(r.Signal != 0 || outcome == nil)
 	s.link.Send(monitor.Request{Undo: &terminal.Undo{}})
-	_ = s.control.Close()
+	if _ = s.control.Close(); s.output == nil {
+		s.signals.release() // while the monitor exits
+	}
 	if outcome != nil && outcome.Lingers {
 		go s.reapMonitor()
 	} else if outcome != nil {
@@ -164,7 +166,13 @@ func (s *Session) run(ctx context.Context) {
 	if s.output != nil {
 		full := s.output.spool.Full()
 		s.output.spool.Finish()
-		if err := cmp.Or(deliveryErr, s.awaitDelivery(ctx, delivered), full); err != nil && !readerLeft(err) {
+		err := cmp.Or(deliveryErr, s.awaitDelivery(ctx, delivered), full)
+		if err == nil && len(trouble) > 0 {
+			if err = <-trouble; errors.Is(err, spool.ErrOverflow) {
+				err = nil
+			}
+		}
+		if err != nil && !readerLeft(err) {
 			r.fail(s.explainCut(err))
 		}
 	}

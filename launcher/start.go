@@ -43,10 +43,8 @@ func (l *Launch) Start(ctx context.Context, stdio Stdio) (*Session, error) {
 	s := &Session{launch: l, order: l.order(), done: make(chan struct{}), hungUp: make(chan struct{}, 1)}
 	if l.spec.Foreground {
 		_ = proctree.Adopt() // without it, a dead monitor's orphans are found by its record
-		s.signals = catchSignals()
 	}
 	if err := s.spawnMonitor(stdio); err != nil {
-		s.signals.release()
 		return nil, err
 	}
 	go s.run(ctx)
@@ -118,6 +116,11 @@ func (s *Session) spawnMonitor(stdio Stdio) (err error) {
 	runtime.KeepAlive(stdio)
 	if err != nil {
 		return fmt.Errorf("cannot start the session's monitor, %s: %w", l.spec.Helper, err)
+	}
+	// This takes a while, and so does the monitor's start. Until it has its
+	// order, a signal that ends us leaves nothing behind.
+	if l.spec.Foreground {
+		s.signals = catchSignals()
 	}
 	s.link.Send(s.order)
 	return nil

@@ -47,7 +47,7 @@ func (s *Session) wire(stdio Stdio) (*streams, error) {
 		}
 	}
 	d := s.launch.Plan.Detail
-	s.hosted = isKind(st.files[0], fs.ModeSocket) && d.Facts.Headless
+	s.hosted = isKind(st.files[0], fs.ModeSocket) && d.Facts.Converses
 	if feed := d.Command.Feed; feed != nil {
 		source, err := duplicate(st.files[0])
 		if err != nil {
@@ -65,12 +65,13 @@ func (s *Session) wire(stdio Stdio) (*streams, error) {
 	out := st.files[1]
 	driven := d.Facts.Converses && (!s.launch.spec.Foreground || isKind(out, fs.ModeSocket))
 	if d.Facts.Headless && !driven && isKind(out, fs.ModeNamedPipe|fs.ModeSocket) {
-		w, err := s.spoolOutput(out)
+		// Two streams that share a pipe keep their order only by sharing ours.
+		shared := sameFile(out, st.files[2])
+		w, err := s.spoolOutput(out, shared)
 		if err != nil {
 			return st, err
 		}
-		// Two streams that share a pipe keep their order only by sharing ours.
-		if sameFile(out, st.files[2]) {
+		if shared {
 			st.files[2] = w
 		}
 		st.files[1], st.opened = w, append(st.opened, w)
@@ -131,13 +132,15 @@ type output struct {
 	delivered chan error
 }
 
-func (s *Session) spoolOutput(out *os.File) (*os.File, error) {
+func (s *Session) spoolOutput(out *os.File, shared bool) (*os.File, error) {
 	target, err := duplicate(out)
 	if err != nil {
 		return nil, err
 	}
 	l := s.launch
-	sp, err := spool.New(writable(l.spec.getenv("TMPDIR"), "/tmp", filepath.Dir(l.folder)), l.spec.MaxOutput)
+	// A wrapper script that writes to /dev/stderr would truncate a shared file.
+	direct := l.Plan.Detail.Facts.DropsOutput && (!l.script || !shared)
+	sp, err := spool.New(writable(l.spec.getenv("TMPDIR"), "/tmp", filepath.Dir(l.folder)), l.spec.MaxOutput, direct)
 	if err != nil {
 		_ = target.Close()
 		return nil, fmt.Errorf("cannot make a file for the agent's output: %w", err)

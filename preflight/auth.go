@@ -4,7 +4,7 @@ import "github.com/agentrun/agentrun/internal/agent"
 
 // checkAuth says which credential will pay, and holds it against --auth.
 func checkAuth(r *run) []Finding {
-	if r.Detail.Agent == nil || r.Management {
+	if r.Detail.Agent == nil || r.Management || r.Detail.Hosting {
 		return nil
 	}
 	c := r.Detail.Command.Credential

@@ -9,6 +9,8 @@ func checkGuard(r *run) []Finding {
 	switch {
 	case d.Agent == nil || r.Management:
 		return nil
+	case d.Hosting:
+		return []Finding{{Level: Note, Message: "this command takes no hook, so only the shield guards what it runs"}}
 	case d.Facts.NoTools:
 		return []Finding{{Level: Note, Message: "the agent has no tools, so it needs no guard"}}
 	case d.Guard == "off":

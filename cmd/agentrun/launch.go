@@ -11,7 +11,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/execve"
 	"github.com/agentrun/agentrun/internal/options"
 	"github.com/agentrun/agentrun/internal/state"
@@ -37,19 +36,21 @@ func runCommand(o *options.Options) *cli.Command {
 // prepare plans a launch that stands in for this process. With ask, the user
 // may be asked about the project's checks.
 func prepare(o *options.Options, program string, args []string, plain, ask bool) (*launcher.Launch, error) {
-	spec := launcher.Spec{Agent: program, Args: args, Helper: options.Helper()}
-	// No mistake in our own configuration stands in the way of a management command.
-	if a := agent.Identify(program); plain || a == nil ||
-		(!a.Management(args) && !execve.ParseTrail(os.Getenv(execve.TrailVariable)).Returned(args)) {
-		full, c, err := o.Spec(program, args)
-		if err != nil {
-			return nil, err
-		}
-		if spec = full; ask && !plain && a != nil {
+	spec, c, err := o.Spec(program, args)
+	spec.Plain, spec.Foreground = plain, true
+	// A management command is asked no question, and no mistake in our own
+	// configuration stands in its way.
+	if !plain && (err != nil || (ask && spec.Detail.ChecksRefused)) {
+		bare := launcher.Spec{Agent: program, Args: args, Helper: options.Helper(), NoTools: true}
+		if l, _ := launcher.Prepare(context.Background(), bare); l != nil && l.Plan.Management {
+			return l, nil
+		} else if l != nil && err == nil && l.Plan.Binary != "" && !l.Plan.Detail.Hosting {
 			options.ConfirmChecks(spec.Detail, c, "in this session")
 		}
 	}
-	spec.Plain, spec.Foreground = plain, true
+	if err != nil {
+		return nil, err
+	}
 	return launcher.Prepare(context.Background(), spec)
 }
 

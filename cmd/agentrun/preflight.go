@@ -84,7 +84,7 @@ func configFindings(err error) []preflight.Finding {
 
 func (out *preflightJSON) fill(p *preflight.Plan, r preflight.Report) {
 	out.OK, out.Findings, out.Servers, out.Binary, out.Version = r.Err() == nil, r.Findings, p.Servers, p.Binary, p.Version
-	out.Argv, out.Env.Dropped = p.Argv, p.Dropped
+	out.Argv, out.Env.Dropped = redact.Argv(p.Argv), p.Dropped
 	for _, pair := range p.Env {
 		name, _, _ := strings.Cut(pair, "=")
 		out.Env.Kept = append(out.Env.Kept, name)
@@ -100,7 +100,7 @@ func (out *preflightJSON) print() {
 	row("program", out.Binary, out.Version)
 	var argv []string
 	for _, arg := range out.Argv {
-		argv = append(argv, redact.Clip(redact.String(arg), longestArgument))
+		argv = append(argv, redact.Clip(arg, longestArgument))
 	}
 	row("command", agent.ShellQuote(argv...))
 	for _, s := range out.Servers {

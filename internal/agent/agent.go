@@ -5,7 +5,9 @@
 package agent
 
 import (
+	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 )
@@ -15,9 +17,8 @@ type Agent interface {
 	Name() string
 	// Install looks at the installation that the program at path belongs to.
 	Install(path string) Install
-	// Management reports whether args ask for something other than a session,
-	// such as the version or a login.
-	Management(args []string) bool
+	// Purpose says what args ask of this version, which is "" if unknown.
+	Purpose(args []string, version string) Purpose
 	// Variables sorts the environment of a launch with these arguments.
 	Variables(args, env []string) Variables
 	// Read reads the arguments and every file that the agent would read.
@@ -30,6 +31,28 @@ type Agent interface {
 	Signs(transcript, userAgent string) Signs
 	// Disarms reports whether a settings file with these contents switches hooks off.
 	Disarms(settings []byte) bool
+}
+
+// Purpose is what a command line asks of an agent.
+type Purpose int
+
+// The purposes. A line that could be a prompt is a Session.
+const (
+	Session Purpose = iota
+	// Management runs no tool, or only talks to a daemon: the version, a login.
+	Management
+	// Hosting runs tools for someone else, and takes none of a session's flags.
+	Hosting
+)
+
+// atLeast compares dotted versions; an unknown one is older than any.
+func atLeast(version, least string) bool {
+	numbers := func(v string) (parts [3]int) {
+		_, _ = fmt.Sscanf(v, "%d.%d.%d", &parts[0], &parts[1], &parts[2])
+		return parts
+	}
+	a, b := numbers(version), numbers(least)
+	return slices.Compare(a[:], b[:]) >= 0
 }
 
 // All returns the agents.
@@ -90,6 +113,12 @@ func Running(name string, argv []string) Agent {
 // the agent itself.
 func Helper(name string) bool { return strings.HasPrefix(name, "codex-code-mode") }
 
+// Finishing reports whether a process is one that an agent starts on its way out
+// and does not wait for, as codex does the user's notify program.
+func Finishing(argv []string) bool {
+	return len(argv) > 1 && strings.Contains(argv[len(argv)-1], `"agent-turn-complete"`)
+}
+
 // Install describes an installed agent.
 type Install struct {
 	Binary  string   // what to start: the given path, or the native program behind it
@@ -141,7 +170,9 @@ type Facts struct {
 	Headless bool
 	// Converses says that a program exchanges messages with the agent over stdio.
 	Converses bool
-	NoTools   bool
+	// DropsOutput says that the agent may exit with a full pipe left unwritten.
+	DropsOutput bool
+	NoTools     bool
 	// Servers will start. Declared also has those that will not.
 	Servers, Declared []Server
 	// Needs names the variables that the provider and trusted configuration use.

@@ -12,31 +12,26 @@ import (
 	"unicode/utf8"
 )
 
-func TestManagement(t *testing.T) {
-	for line, want := range map[string]bool{
-		"claude":                           false,
-		"claude --version":                 true,
-		"claude -pv":                       true,
-		"claude --debug-file x mcp list":   true,
-		"claude --model mcp":               false,
-		"claude --allowedTools Bash mcp":   false,
-		"claude --resume update":           false,
-		"claude -p doctor":                 false,
-		"claude -- doctor":                 false,
-		"claude --system-prompt --help hi": false,
-		"codex":                            false,
-		"codex -c a=b login status":        true,
-		"codex -mlogin":                    false,
-		"codex exec login":                 false,
-		"codex e help":                     true,
-		"codex exec resume --last -h":      true,
-		"codex resume --last":              false,
-		"codex app-server":                 false,
-		"codex app-server daemon stop":     true,
+func TestPurpose(t *testing.T) {
+	for want, lines := range map[Purpose][]string{
+		Session: {
+			"claude@", "claude@ --model mcp", "claude@ --allowedTools Bash mcp", "claude@ --resume update", "claude@ -p doctor",
+			"claude@ -- doctor", "claude@ --system-prompt --help hi", "claude@ --model opus stop the server",
+			"claude@2.1.177 import the data", "claude@ import the data", "claude@2.10.0 project plan",
+			"codex@", "codex@ -mlogin", "codex@ exec login", "codex@ resume --last", "codex@ app-server", "codex@0.177.3 apply",
+		},
+		Management: {
+			"claude@ --version", "claude@ -pv", "claude@ --debug-file x mcp list", "claude@ stop 12", "claude@2.10.0 import",
+			"codex@ -c a=b login status", "codex@ e help", "codex@ exec resume --last -h", "codex@ app-server daemon stop", "codex@0.147.0 apply",
+		},
+		Hosting: {"claude@ mcp serve", "claude@ remote-control", "codex@ sandbox -- ls", "codex@ sandbox ls -h"},
 	} {
-		words := strings.Fields(line)
-		if got := Named(words[0]).Management(words[1:]); got != want {
-			t.Errorf("%s: management is %v", line, got)
+		for _, line := range lines {
+			words := strings.Fields(line)
+			name, version, _ := strings.Cut(words[0], "@")
+			if got := Named(name).Purpose(words[1:], version); got != want {
+				t.Errorf("%s: purpose %v, want %v", line, got, want)
+			}
 		}
 	}
 }

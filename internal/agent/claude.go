@@ -2,6 +2,7 @@ package agent
 
 import (
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -41,8 +42,12 @@ const (
 	claudeOptionalValue = `--cloud --debug --from-pr --prompt-suggestions --rc --remote --remote-control --resume --teleport --worktree`
 	claudeManyValues    = `--add-dir --allowedTools --allowed-tools --betas --channels --dangerously-load-development-channels
 		--disallowedTools --disallowed-tools --file --mcp-config --tools`
-	claudeCommands = `accept-program agents attach auth auto-mode daemon doctor gateway import install kill logs mcp
-		plugin plugins project purge remote-control respawn rm setup-token stop ultrareview update upgrade`
+	claudeCommands = "agents auth auto-mode doctor install mcp plugin plugins setup-token ultrareview update upgrade"
+	// After any flag, these are the first word of a prompt.
+	claudeLeadingCommands = "attach daemon kill logs respawn rm stop"
+	// To other versions, so are these.
+	claudeNewCommands, claudeNew = "accept-program gateway import purge", "2.1.358"
+	claudeOldCommands, claudeOld = "project", "2.1.177"
 )
 
 func claudeGrammar(flag string) (string, arity) {
@@ -73,18 +78,26 @@ func claudeGrammar(flag string) (string, arity) {
 	return flag, noValue
 }
 
-func (claude) Management(args []string) bool {
+func (claude) Purpose(args []string, version string) Purpose {
 	l := parseLine(args, claudeGrammar)
 	if l.has("--help", "--version") {
-		return true
+		return Management
 	}
-	for _, w := range l {
-		if w.flag == "" {
-			// After --print, "doctor" is a prompt.
-			return !w.literal && !l.has("--print") && listed(claudeCommands, w.value())
-		}
+	at := slices.IndexFunc(l, func(w word) bool { return w.flag == "" })
+	// After --print, "doctor" is a prompt.
+	if at < 0 || l[at].literal || l.has("--print") {
+		return Session
 	}
-	return false
+	switch operands := l.values(""); {
+	case operands[0] == "remote-control", len(operands) > 1 && operands[0] == "mcp" && operands[1] == "serve":
+		return Hosting
+	case listed(claudeCommands, operands[0]),
+		listed(claudeLeadingCommands, args[0]),
+		listed(claudeNewCommands, operands[0]) && atLeast(version, claudeNew),
+		listed(claudeOldCommands, operands[0]) && version != "" && atLeast(claudeOld, version):
+		return Management
+	}
+	return Session
 }
 
 // The variables that switch hooks off, whatever the settings say.
@@ -134,6 +147,7 @@ type claudeSetup struct {
 func (claude) Read(site Site) Setup {
 	s := &claudeSetup{reading: reading{site: site}, line: parseLine(site.Args, claudeGrammar), home: homeOf(site.Env)}
 	s.facts.Headless = s.line.has("--print", "--sdk-url") || !site.Terminal
+	s.facts.DropsOutput = true
 	s.facts.Converses = s.line.last("--input-format") == "stream-json"
 
 	dir, problems := configDir(site, "CLAUDE_CONFIG_DIR", ".claude")

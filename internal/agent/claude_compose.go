@@ -114,6 +114,7 @@ func (s *claudeSetup) composeServers(d *draft) {
 	if s.site.MCP != "inherit" {
 		d.line = d.line.withoutFlags("--mcp-config", "--strict-mcp-config")
 		d.prepend(option("--strict-mcp-config"))
+		s.stripSubagents(d)
 		if s.line.has("--await-initialize") {
 			d.report(Problem{Check: CheckMCPConfig, Level: Warning, Message: "the Agent SDK sends its own MCP servers over stdin, where --mcp=" + s.site.MCP + " cannot stop them",
 				Fix: "leave mcpServers out of the SDK's options"})

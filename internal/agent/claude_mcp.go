@@ -35,6 +35,7 @@ func (s *claudeSetup) readServers() {
 			}
 		}
 	}
+	s.readSubagents()
 	for _, f := range s.settings {
 		entries := field[object](f.doc, "mcpServers")
 		s.addServers(entries, f.text, Server{Check: CheckConfigDir, Source: f.path}, false)

@@ -70,8 +70,12 @@ const (
 		--output-schema --profile --remote --remote-auth-token-env --sandbox --startup-client-info --thread-source --title
 		--ws-audience --ws-auth --ws-issuer --ws-max-clock-skew-seconds --ws-shared-secret-file --ws-token-file --ws-token-sha256`
 	codexSessions = "exec e review resume fork app-server mcp-server"
-	codexCommands = `a agents app apply archive cloud cloud-tasks completion debug delete doctor exec-server execpolicy features help
-		login logout mcp migrate-nfs-db migrate-rollouts plugin queue remote-control sandbox unarchive update`
+	codexHosts    = "sandbox exec-server"
+	codexCommands = `app archive completion debug delete doctor execpolicy features help login logout mcp plugin
+		remote-control unarchive update`
+	// To other versions, these are a prompt.
+	codexNewCommands, codexNew = "agents migrate-nfs-db migrate-rollouts queue", "0.177.3"
+	codexOldCommands, codexOld = "a apply cloud cloud-tasks", "0.147.0"
 )
 
 func codexGrammar(flag string) (string, arity) {
@@ -98,7 +102,7 @@ func codexCommand(l line) (path []string, end int) {
 		if w.flag != "" {
 			continue
 		}
-		next := codexSessions + " " + codexCommands
+		next := codexSessions + " " + codexHosts + " " + codexCommands
 		switch strings.Join(path, " ") {
 		case "":
 		case "exec":
@@ -118,11 +122,23 @@ func codexCommand(l line) (path []string, end int) {
 	return path, end
 }
 
-func (codex) Management(args []string) bool {
+func (codex) Purpose(args []string, version string) Purpose {
 	l := parseLine(args, codexGrammar)
 	path, _ := codexCommand(l)
-	return l.has("--help", "--version") || slices.Contains(path, "help") ||
-		(len(path) > 0 && listed(codexCommands, path[0])) || (len(path) > 1 && path[0] == "app-server")
+	first := ""
+	if at := slices.IndexFunc(l, func(w word) bool { return w.flag == "" }); at >= 0 && !l[at].literal {
+		first = l[at].value()
+	}
+	switch {
+	case listed(codexHosts, first): // what follows may be another program's flags
+		return Hosting
+	case l.has("--help", "--version"), slices.Contains(path, "help"), len(path) > 1 && first == "app-server",
+		listed(codexCommands, first),
+		listed(codexNewCommands, first) && atLeast(version, codexNew),
+		listed(codexOldCommands, first) && version != "" && atLeast(codexOld, version):
+		return Management
+	}
+	return Session
 }
 
 func (codex) Variables(_, _ []string) Variables {

@@ -23,7 +23,10 @@ const (
 	maxConfig = 16 << 20
 	maxState  = 256 << 20 // .claude.json also holds history
 	maxScript = 256 << 10 // a hook's program, searched for a rewrite
-	pipeWait  = 3 * time.Second
+	// A pipe's writer may be a password manager that waits to be unlocked.
+	pipeWait = 5 * time.Minute
+	// writerWait is how long a named FIFO may be without any writer.
+	writerWait = 3 * time.Second
 )
 
 var errTooLarge = errors.New("too large")
@@ -56,8 +59,18 @@ func readOpen(path string, limit int64) ([]byte, error) {
 		return nil, err
 	}
 	defer f.Close()
-	_ = f.SetReadDeadline(time.Now().Add(pipeWait)) // only a pipe takes one
+	isPipe := f.SetReadDeadline(time.Now().Add(pipeWait)) == nil
 	data, err := io.ReadAll(io.LimitReader(f, limit+1))
+	// Until its first writer comes, a FIFO reads as empty, and no event says when one does.
+	for start := time.Now(); isPipe && len(data) == 0 && err == nil && !strings.HasPrefix(path, "/dev/"); {
+		if time.Sleep(10 * time.Millisecond); time.Since(start) > writerWait {
+			return nil, fmt.Errorf("it is a FIFO that nothing wrote to in %v", writerWait)
+		}
+		data, err = io.ReadAll(io.LimitReader(f, limit+1))
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		err = fmt.Errorf("it is a pipe whose writer did not finish in %v", pipeWait)
+	}
 	if err == nil && int64(len(data)) > limit {
 		err = tooLarge(limit)
 	}

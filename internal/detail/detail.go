@@ -65,6 +65,8 @@ type Plan struct {
 
 	MCP, Auth, Guard        string
 	MaxOutput, ExpectOutput int64
+	// Hosting says that the agent runs tools for someone else, where no hook sees them.
+	Hosting bool
 	// Nested says that a guarded session encloses this one.
 	Nested bool
 	// Problems are planning's own.

@@ -79,7 +79,7 @@ func (s *session) endOffender(j *job, total uint64) {
 		j.heaviest.Name, j.heaviest.PID, mib(j.bytes), mib(total), mib(uint64(s.MaxMemory)))
 	e := journal.Event{
 		Kind: journal.KindMemory, PID: j.heaviest.PID, Signal: signalName(syscall.SIGKILL),
-		Command: strings.Join(redactArgv(j.heaviest.Argv), " "), Detail: why,
+		Command: strings.Join(redact.Argv(j.heaviest.Argv), " "), Detail: why,
 	}
 	var ids []proctree.ID
 	for _, p := range j.members {

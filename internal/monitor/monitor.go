@@ -268,7 +268,7 @@ const scanEvery = 2 * time.Second
 // watch keeps the map of processes, and the record of them on disk, fresh.
 func (s *session) watch(stop <-chan struct{}) {
 	const soon = 100 * time.Millisecond
-	for wait := soon; ; wait = min(2*wait, scanEvery) {
+	for wait := soon / 4; ; wait = min(2*wait, scanEvery) {
 		select {
 		case <-stop:
 			return

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -32,13 +31,6 @@ func TestShared(t *testing.T) {
 		if got := shared(filepath.Base(argv[0]), argv); got != want {
 			t.Errorf("%s: spared is %v", line, got)
 		}
-	}
-}
-
-func TestSecretsAreMaskedInArguments(t *testing.T) {
-	got := redactArgv([]string{"server", "--token", "canary", "--port", "80", "API_KEY=canary"})
-	if text := strings.Join(got, " "); strings.Contains(text, "canary") || !slices.Equal(got[3:5], []string{"--port", "80"}) {
-		t.Errorf("got %q", got)
 	}
 }
 

@@ -69,22 +69,9 @@ func (s *session) ownRows() []procwatch.Process {
 		return p.Session == "" && p.Server == "" && !slices.Contains(hosts, p.PID) && (p.Role != procwatch.MCP || !proctree.Matches(protect, p.Argv))
 	})
 	for i := range rows {
-		rows[i].Argv = redactArgv(rows[i].Argv)
+		rows[i].Argv = redact.Argv(rows[i].Argv)
 	}
 	return rows
-}
-
-// redactArgv masks secrets, also one that only the flag before it gives away.
-func redactArgv(argv []string) []string {
-	masked := make([]string, len(argv))
-	for i, arg := range argv {
-		if masked[i] = redact.String(arg); i > 0 && strings.HasPrefix(argv[i-1], "-") {
-			if value, ok := strings.CutPrefix(redact.String(argv[i-1]+" "+masked[i]), argv[i-1]+" "); ok {
-				masked[i] = value
-			}
-		}
-	}
-	return masked
 }
 
 // LiveTable returns the process table as the caller's session sees it. Outside

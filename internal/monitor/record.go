@@ -47,6 +47,7 @@ type recorder struct {
 	mu     sync.Mutex
 	record Record
 	path   string // "" when there is no file
+	stale  bool   // the file is behind
 }
 
 func (r *recorder) create(dir state.Dir, s *session) error {
@@ -69,11 +70,11 @@ func (r *recorder) write() error {
 	return state.WriteFile(r.path, data)
 }
 
+// add leaves the writing to the first scan, which a short run does not wait for.
 func (r *recorder) add(agent proctree.ID) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.record.Processes = []proctree.ID{agent}
-	_ = r.write()
+	r.record.Processes, r.stale = []proctree.ID{agent}, true
 }
 
 // update records the session's processes, and reports whether they have changed.
@@ -93,10 +94,10 @@ func (r *recorder) update(rows []procwatch.Process) bool {
 			ids = append(ids, id)
 		}
 	}
-	if slices.Equal(ids, before) {
+	if slices.Equal(ids, before) && !r.stale {
 		return false
 	}
-	r.record.Processes = ids
+	r.record.Processes, r.stale = ids, false
 	_ = r.write() // a full disk has been noted through the journal
 	return true
 }

@@ -21,8 +21,8 @@ func NewSparer(keep []string, agent proctree.ID) Sparer {
 	return Sparer{Keep: compile(keep), agent: agent}
 }
 
-// Spares reports whether a process stays. The browser that an MCP daemon drives
-// is the daemon's, not the user's.
+// Spares reports whether a process stays. An MCP daemon does not, even if it
+// goes by an editor's name.
 func (sp Sparer) Spares(st proctree.Stat) bool {
 	if st.ID == sp.agent {
 		return false

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/journal"
 	"github.com/agentrun/agentrun/internal/proctree"
 	"github.com/agentrun/agentrun/internal/state"
@@ -24,23 +25,29 @@ import (
 const (
 	jobSettles    = 50 * time.Millisecond
 	daemonSettles = 500 * time.Millisecond
+	// farewellTakes is for a program of the user's that the agent starts as it ends.
+	farewellTakes = 5 * time.Second
 )
 
 // tearDown ends what the agent left, and says so.
 func (s *session) tearDown() {
 	if proctree.Reap(); proctree.HasChildren() || s.record.hasOthers() {
-		var jobs, daemons []proctree.ID
+		var jobs, daemons, farewells []proctree.ID
 		spare := s.sparer()
 		for _, st := range s.members(spare) {
-			if spare.daemons[st.ID] {
+			switch {
+			case agent.Finishing(proctree.Argv(st.PID)):
+				farewells = append(farewells, st.ID)
+			case spare.daemons[st.ID]:
 				daemons = append(daemons, st.ID)
-			} else {
+			default:
 				jobs = append(jobs, st.ID)
 			}
 		}
 		now := time.Now()
 		proctree.Await(jobs, now.Add(jobSettles))
 		proctree.Await(daemons, now.Add(daemonSettles))
+		proctree.Await(farewells, now.Add(farewellTakes))
 		s.sweep()
 	}
 	s.watcher.Scan() // journals the daemons' ends
@@ -65,7 +72,8 @@ func (s *session) tearDown() {
 func (s *session) sparer() Sparer {
 	spare := Sparer{Keep: s.keep, agent: s.agent, daemons: map[proctree.ID]bool{}}
 	for _, p := range s.watcher.Scan() {
-		if p.Role == procwatch.MCP {
+		// What a daemon detaches, such as a browser for a login, is judged like a job.
+		if p.Role == procwatch.MCP && p.SID == os.Getpid() {
 			spare.daemons[proctree.ID{PID: p.PID, Start: p.Start}] = true
 		}
 	}

@@ -1,10 +1,11 @@
 // Package spool stands between a headless agent and a reader of its stdout that
 // may be slow.
 //
-// claude exits 0 with the end of its answer unwritten if a pipe is full at the
-// wrong moment, however promptly that pipe is read. It cannot do so with a
-// regular file. So the agent writes to a file that has no name, and the spool
-// follows that file, giving its blocks back as they are delivered.
+// What waits is kept in a file that has no name, whose blocks are given back as
+// they are delivered. The agent writes to a pipe that is emptied into that file.
+// But claude exits 0 with the end of its answer unwritten if a pipe is full at
+// the wrong moment, however promptly that is read, so it gets the file itself.
+// Others do not, because reopening /dev/stdout truncates a file.
 package spool
 
 import (
@@ -13,17 +14,20 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/internal/drain"
 )
 
 const (
 	// freeEvery is how much is delivered between two returns of disk space.
 	freeEvery = 8 << 20
-	// pollEvery stands in for change events where there are none to be had.
-	pollEvery = 10 * time.Millisecond
+	// pollEvery stands in for change events for pollFor, or for good where there are none.
+	pollEvery, pollFor = 5 * time.Millisecond, 3 * time.Second
 	// diskMargin is the free space below which the agent's writes may have failed.
 	diskMargin = 64 << 10
 )
@@ -41,14 +45,17 @@ type Spool struct {
 
 	reader    *os.File
 	limit     int64
-	changes   *os.File // nil if there are no events
 	grew      chan struct{}
 	finished  chan struct{}
 	delivered atomic.Int64
+	troubled  atomic.Bool
+	// pipe is nil when the agent has the file itself.
+	pipe    *drain.Reader
+	pumping sync.WaitGroup
 }
 
-// New makes a spool in dir that lets limit bytes wait.
-func New(dir string, limit int64) (*Spool, error) {
+// New makes a spool in dir that lets limit bytes wait. With direct, Writer is the file.
+func New(dir string, limit int64, direct bool) (*Spool, error) {
 	reader, err := os.CreateTemp(dir, "agentrun-output-")
 	if err != nil {
 		return nil, err
@@ -61,31 +68,71 @@ func New(dir string, limit int64) (*Spool, error) {
 	}
 	s := &Spool{
 		Writer: writer, Trouble: make(chan error, 1), reader: reader, limit: limit,
-		changes: watch(reader.Name()), grew: make(chan struct{}, 1), finished: make(chan struct{}),
+		grew: make(chan struct{}, 1), finished: make(chan struct{}),
 	}
-	go s.follow()
+	if direct {
+		go s.follow()
+		return s, nil
+	}
+	r, w, err := os.Pipe()
+	if err != nil {
+		_, _ = reader.Close(), writer.Close()
+		return nil, err
+	}
+	widen(w.Fd())
+	s.Writer, s.pipe = w, drain.New(r)
+	s.pumping.Go(func() {
+		defer r.Close()
+		defer writer.Close()
+		for buf := make([]byte, 128<<10); ; {
+			n, err := s.pipe.Read(buf)
+			if err != nil {
+				return
+			}
+			if _, err := writer.Write(buf[:n]); err != nil {
+				s.report(err)
+			}
+			s.changed()
+		}
+	})
 	return s, nil
 }
 
-// follow keeps watch on the file even while Deliver is stuck on the reader.
+// follow keeps watch on the file even while Deliver is stuck on the reader. It
+// polls at first, since a process that has used inotify is slow to exit.
 func (s *Spool) follow() {
-	events := make([]byte, 4096)
-	for troubled := false; ; {
-		if s.changes == nil {
-			time.Sleep(pollEvery)
-		} else if _, err := s.changes.Read(events); err != nil {
-			return
-		}
+	poll := time.NewTicker(pollEvery)
+	defer poll.Stop()
+	events, later := make(chan struct{}, 1), time.After(pollFor)
+	for {
 		select {
 		case <-s.finished:
 			return
-		case s.grew <- struct{}{}:
-		default:
+		case <-later:
+			if changes := watch(s.reader, events); changes != nil {
+				defer changes.Close()
+				poll.Stop()
+			}
+		case <-poll.C:
+		case <-events:
 		}
-		if err := s.check(); err != nil && !troubled {
-			s.Trouble <- err
-			troubled = true
-		}
+		s.changed()
+	}
+}
+
+func (s *Spool) changed() {
+	select {
+	case s.grew <- struct{}{}:
+	default:
+	}
+	if err := s.check(); err != nil {
+		s.report(err)
+	}
+}
+
+func (s *Spool) report(err error) {
+	if !s.troubled.Swap(true) {
+		s.Trouble <- err
 	}
 }
 
@@ -113,10 +160,11 @@ func (s *Spool) Full() error {
 
 // Finish says that the agent has ended. What a survivor writes later is not waited for.
 func (s *Spool) Finish() {
-	close(s.finished)
-	if s.changes != nil {
-		go s.changes.Close() // the kernel takes milliseconds over this
+	if s.pipe != nil {
+		s.pipe.Finish()
+		s.pumping.Wait()
 	}
+	close(s.finished)
 }
 
 // Deliver copies the file to w as it grows, until Finish or until w fails.
@@ -135,7 +183,8 @@ func (s *Spool) Deliver(w io.Writer) error {
 			return err
 		}
 		if info.Size() < at {
-			at, freed = 0, 0 // as `echo >/dev/stdout` does to any file
+			at, freed = 0, 0
+			s.report(errors.New("the agent reopened its stdout and truncated it"))
 		}
 		for at < info.Size() {
 			n, err := s.reader.ReadAt(buf, at)

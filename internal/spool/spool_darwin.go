@@ -2,6 +2,8 @@ package spool
 
 import "os"
 
-func watch(string) *os.File { return nil }
+func watch(*os.File, chan<- struct{}) *os.File { return nil }
+
+func widen(uintptr) {}
 
 func free(*os.File, int64) {}

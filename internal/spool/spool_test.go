@@ -9,8 +9,13 @@ import (
 )
 
 func TestSlowReaderGetsEverything(t *testing.T) {
+	t.Run("pipe", func(t *testing.T) { slowReader(t, false) })
+	t.Run("file", func(t *testing.T) { slowReader(t, true) })
+}
+
+func slowReader(t *testing.T, direct bool) {
 	dir := t.TempDir()
-	s, err := New(dir, 30<<20)
+	s, err := New(dir, 30<<20, direct)
 	if err != nil {
 		t.Fatal(err)
 	}
