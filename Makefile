@@ -48,6 +48,7 @@ demo:
 test-setup: build
 	scripts/install-pins $(PINS)
 	scripts/install-tools test
+	scripts/install-temporal
 	go mod download
 
 test: test-setup

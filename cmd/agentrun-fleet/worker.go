@@ -1,0 +1,104 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"os/exec"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/batch/flags"
+	"github.com/agentrun/agentrun/internal/batch/front"
+	"github.com/agentrun/agentrun/internal/batch/job"
+	"github.com/agentrun/agentrun/internal/batch/runner"
+	"github.com/agentrun/agentrun/internal/fleet"
+	"github.com/agentrun/agentrun/internal/options"
+	"github.com/agentrun/agentrun/internal/title"
+	"github.com/agentrun/agentrun/internal/voice"
+	"github.com/agentrun/agentrun/launcher"
+)
+
+func workerCommand(o *options.Options) *cli.Command {
+	return &cli.Command{
+		Name: "worker", Usage: "run the fleet's items on this machine, with its credentials", ArgsUsage: "[OPTIONS]",
+		Flags: append([]cli.Flag{
+			&cli.IntFlag{Name: "jobs", Aliases: []string{"j"}, Value: 4, Usage: "run `N` items at once"},
+			&cli.StringSliceFlag{Name: "agent", DefaultText: "those on PATH", Usage: "offer this `AGENT`: claude, codex or the path of either; repeatable"},
+			&cli.BoolFlag{Name: "allow-tools", DisableDefaultText: true, Usage: "let a job have --tools, in the current folder"},
+			&cli.StringSliceFlag{Name: "allow-arg", KeepSpace: true, Usage: "let a job pass this exact `WORD` to the agent; repeatable"},
+			&cli.BoolFlag{Name: "allow-args", DisableDefaultText: true, Usage: "let a job with --tools pass any arguments, and so run any command"},
+			rateFlag(), sharedFlag(),
+		}, o.Flags(false)...),
+		Description: `agentrun's options, such as --sandbox and --auth, and its configuration apply to every item.
+The first signal lets the attempts under way finish; the second hands them to other workers.
+
+Examples:
+  agentrun-fleet worker -j 8 --rate 50/m
+  agentrun-fleet worker --sandbox --allow-tools --allow-arg=--allowedTools=Read --shared-dir /mnt/fleet`,
+		Action: func(c *cli.Context) error {
+			title.Set("fleet", "worker")
+			w := fleet.Worker{Jobs: c.Int("jobs"), Say: say,
+				Policy: fleet.Policy{Tools: c.Bool("allow-tools"), Args: c.StringSlice("allow-arg"), AnyArgs: c.Bool("allow-args")}}
+			switch {
+			case c.NArg() > 0:
+				return usage(c, "unexpected argument %q", c.Args().First())
+			case w.Jobs < 1 || w.Jobs > flags.MaxJobs:
+				return usage(c, "-j must be from 1 to %d", flags.MaxJobs)
+			case w.Policy.AnyArgs && !w.Policy.Tools:
+				return voice.Errorf("add --allow-tools, or list the words with --allow-arg", "--allow-args would let a job turn tools on")
+			}
+			var err error
+			if w.Base, _, err = o.Spec("", nil); err != nil {
+				return err
+			} else if len(w.Base.Args) > 0 {
+				return voice.Errorf("a job passes arguments, if --allow-arg lets it", "a worker takes no --args-file")
+			}
+			w.Base.Env = fleet.WithoutTemporal(os.Environ())
+			ctx, drain := front.Signals(w.Base.Timeout)
+			// The agents come first: --rate must not change for a worker that cannot start.
+			if w.Policy.Agents, err = offer(ctx, w.Base, c.StringSlice("agent")); err != nil {
+				return err
+			}
+			var client *fleet.Client
+			if client, w.Shared, err = join(ctx, c, true, func(line string) { voice.Warn("%s", line) }); err != nil {
+				return err
+			}
+			defer client.Close()
+			return client.Work(ctx, drain, w)
+		},
+	}
+}
+
+// offer returns the agents that pass preflight: all of those named, or else any on PATH.
+func offer(ctx context.Context, base launcher.Spec, named []string) (ready []string, _ error) {
+	agents := named
+	for _, known := range agent.All() {
+		if _, err := exec.LookPath(known.Name()); err == nil && len(named) == 0 {
+			agents = append(agents, known.Name())
+		}
+	}
+	for _, name := range agents {
+		pool, err := runner.Open(ctx, base, job.Job{Agent: name})
+		if err == nil {
+			pool.Close()
+			if voice.Report(pool.Launch.Report); pool.Launch.Report.Err() != nil {
+				err = voice.Exit(voice.Usage)
+			}
+		}
+		if err == nil {
+			ready = append(ready, name)
+			voice.Say("offering %s, paid by %s", name, cmp.Or(pool.Launch.Plan.Credential, "a credential that agentrun cannot see"))
+		} else if len(named) > 0 {
+			return nil, err
+		} else {
+			voice.Fail(err)
+			voice.Warn("%s is not offered", name)
+		}
+	}
+	if len(ready) == 0 {
+		return nil, voice.Errorf("install claude or codex and log in, or give its path with --agent", "this machine has no agent that can work")
+	}
+	return ready, nil
+}
