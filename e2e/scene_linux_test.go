@@ -96,7 +96,8 @@ func (b *bed) writeKillers() {
 // addDecoyServer makes an MCP server the decoy.
 func (b *bed) addDecoyServer(name string, argv ...string) {
 	b.writeKillers()
-	b.AddMCP(name, "sh", "-c", "echo $$ > "+b.Path("decoy.pid")+"; exec "+testbed.Quote(argv...))
+	// What runs bears no likeness to what is configured.
+	b.AddMCP(name, b.Script("~/start-server", "echo $$ > "+b.Path("decoy.pid")+"; exec "+testbed.Quote(argv...)))
 }
 
 // addForge adds a decoy server with a forge's tools. Each call leaves a file of the tool's name.

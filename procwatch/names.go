@@ -63,7 +63,7 @@ func (w *Watcher) nameByElimination(unnamed []*member, running map[string]bool) 
 		switch {
 		case len(marked) == 1:
 			m.server = marked[0]
-		case len(idle) == 1 && len(unnamed) == 1 && m.settled():
+		case len(idle) == 1 && len(unnamed) == 1 && (m.settled() || w.judging):
 			m.server = idle[0]
 		}
 		running[m.server] = true

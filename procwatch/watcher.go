@@ -58,6 +58,9 @@ type Watcher struct {
 	byID    map[proctree.ID]*member
 	daemons map[proctree.ID]*daemon
 	users   map[int]string
+	// judging is set during a scan for a verdict. The agent has started its
+	// servers by the time it calls a tool, so no name need wait then.
+	judging bool
 	// listeners caches who holds the sockets of the configured HTTP servers.
 	listeners map[uint64]proctree.ID
 }
@@ -203,7 +206,9 @@ func (w *Watcher) Table(ports bool) []Process {
 func (w *Watcher) everyone() []*member {
 	stats := proctree.All()
 	// The session is read second, so that none of its processes is taken for a stranger.
+	w.judging = true
 	w.scan()
+	w.judging = false
 	view := w.outside(stats)
 	all := slices.Clone(w.members)
 	for _, st := range stats {

@@ -230,7 +230,7 @@ func (j *judge) killall(c *shell.Call, args []string) shell.Output {
 	fold, regular, groups := o.Has("I"), o.Has("r"), o.Has("g")
 	for _, name := range o.Operands {
 		f := finding{patterns: []string{name}, unknown: !text.Known(name)}
-		matches := func(p *process) bool { return named(p, name) || fold && strings.EqualFold(p.Name, name) }
+		matches := func(p *process) bool { return named(p, name) || fold && named(lowered(p), strings.ToLower(name)) }
 		if regular {
 			re, err := text.Regexp(name, text.Extended, fold)
 			f.unknown = err != nil
@@ -247,6 +247,11 @@ func (j *judge) killall(c *shell.Call, args []string) shell.Output {
 		j.strike(c, f)
 	}
 	return shell.Output{}
+}
+
+// lowered is the process with its names in lower case.
+func lowered(p *process) *process {
+	return &process{Name: strings.ToLower(p.Name), Argv: strings.Split(strings.ToLower(strings.Join(p.Argv, "\x00")), "\x00")}
 }
 
 func (j *judge) pidof(c *shell.Call, args []string) shell.Output {
