@@ -3,7 +3,10 @@ package sandbox
 import (
 	"fmt"
 	"os"
+	"os/signal"
 	"runtime"
+	"syscall"
+	"unsafe"
 
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 	"golang.org/x/sys/unix"
@@ -17,7 +20,23 @@ import (
 func init() {
 	if len(os.Args) > 1 && os.Args[1] == Command {
 		runtime.LockOSThread()
+		dieOfSignals()
 	}
+}
+
+// dieOfSignals takes the runtime's handlers away. They act on whichever thread
+// the signal finds, and exec may end that thread first, which loses the signal.
+func dieOfSignals() {
+	const sigsetSize = 8
+	var byDefault [4]uint64 // a struct sigaction of zeros
+	for _, sig := range []unix.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGABRT, unix.SIGTERM} {
+		if !signal.Ignored(sig) {
+			_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(&byDefault)), 0, sigsetSize, 0, 0)
+		}
+	}
+	// This waits for every thread, so also for one that is in a handler already.
+	// A build with cgo cannot do it.
+	_, _, _ = syscall.AllThreadsSyscall(syscall.SYS_GETPID, 0, 0, 0)
 }
 
 // Probe asks the kernel what it can enforce. It forks nothing.
