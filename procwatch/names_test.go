@@ -11,6 +11,8 @@ func TestResemblance(t *testing.T) {
 		running    string
 		want       bool
 	}{
+		{[]string{"/opt/my tools/notes", "serve"}, "notes serve", true},
+		{[]string{"/opt/my tools/notes", "serve"}, "mail serve", false},
 		{[]string{"npx", "-y", "@scope/server-memory@latest"}, "npm exec @scope/server-memory@latest", true},
 		{[]string{"npx", "-y", "@scope/server-memory"}, "npm exec @scope/server-files", false},
 		{[]string{"uvx", "mcp-server-git", "--repository", "/r"}, "/bin/uv tool uvx mcp-server-git --repository /r", true},
