@@ -227,7 +227,9 @@ func TestWorkingDirectoryDeletedUnderTheAgent(t *testing.T) {
 	testbed.Each(t, testbed.Newest, func(t *testing.T, a testbed.Agent) {
 		var b *bed
 		var bystander *testbed.Process
+		assigned := make(chan struct{})
 		b = newBed(t, a, model.Shell("nohup sleep 600 >/dev/null 2>&1 &"), model.Func(func(model.Request) model.Reply {
+			<-assigned
 			if err := os.RemoveAll(b.Work); err != nil {
 				t.Error(err)
 			}
@@ -238,6 +240,7 @@ func TestWorkingDirectoryDeletedUnderTheAgent(t *testing.T) {
 			return model.Shell(kill)
 		}))
 		bystander = b.bystander()
+		close(assigned)
 		b.expect(b.turn("--protect", "^sleep 86399$"), 0, model.Done)
 		// codex starts its hooks in that folder, and runs the call when it cannot.
 		// That leaves the shield.
