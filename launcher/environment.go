@@ -7,6 +7,7 @@ import (
 
 	"github.com/agentrun/agentrun/envwhitelist"
 	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/proctree"
 )
 
 // policy is the filter for this launch. needs are the names that the agent's
@@ -40,7 +41,7 @@ func (l *Launch) filter(needs []string) envwhitelist.Result {
 	result.Env = setVariables(result.Env, l.spec.SetEnv...)
 	result.Dropped = slices.DeleteFunc(result.Dropped, func(name string) bool {
 		_, set := lookupSet(l.spec.SetEnv, name)
-		return set
+		return set || strings.HasPrefix(name, proctree.TagPrefix)
 	})
 	return result
 }

@@ -36,24 +36,27 @@ func ttyName(device int) string {
 
 // readSockets returns the TCP sockets of this network namespace, by inode.
 func readSockets() map[uint64]socket {
+	v4, _ := os.ReadFile("/proc/net/tcp")
+	v6, _ := os.ReadFile("/proc/net/tcp6")
+	return parseSockets(string(v4) + string(v6))
+}
+
+func parseSockets(table string) map[uint64]socket {
 	const local, remote, state, inode, listening = 1, 2, 3, 9, "0A"
 	sockets := map[uint64]socket{}
-	for _, file := range []string{"/proc/net/tcp", "/proc/net/tcp6"} {
-		text, _ := os.ReadFile(file)
-		for line := range strings.Lines(string(text)) {
-			f := strings.Fields(line)
-			if len(f) <= inode {
-				continue
-			}
-			address := f[remote]
-			if f[state] == listening {
-				address = f[local]
-			}
-			_, hex, _ := strings.Cut(address, ":")
-			port, _ := strconv.ParseUint(hex, 16, 16)
-			if id, _ := strconv.ParseUint(f[inode], 10, 64); id != 0 && port != 0 {
-				sockets[id] = socket{port: int(port), listens: f[state] == listening}
-			}
+	for line := range strings.Lines(table) {
+		f := strings.Fields(line)
+		if len(f) <= inode {
+			continue
+		}
+		address := f[remote]
+		if f[state] == listening {
+			address = f[local]
+		}
+		_, hex, _ := strings.Cut(address, ":")
+		port, _ := strconv.ParseUint(hex, 16, 16)
+		if id, _ := strconv.ParseUint(f[inode], 10, 64); id != 0 && port != 0 {
+			sockets[id] = socket{port: int(port), listens: f[state] == listening}
 		}
 	}
 	return sockets

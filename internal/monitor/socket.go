@@ -36,6 +36,8 @@ const (
 
 	// MaxPayload bounds a hook call.
 	MaxPayload = 64 << 20
+	// maxReply bounds an answer, of which the process table is the largest.
+	maxReply = 1 << 30
 	// maxAddress is the shortest limit on a socket's path among our systems.
 	maxAddress = 103
 	// requestWait bounds a request other than a hook call, and the sending of any.
@@ -170,7 +172,7 @@ func (c Client) call(verb string, body []byte, limit time.Duration) ([]byte, err
 	var reply []byte
 	if _, err = conn.Write(append([]byte(verb+"\n"), body...)); err == nil {
 		_ = conn.CloseWrite()
-		reply, err = io.ReadAll(conn)
+		reply, err = io.ReadAll(io.LimitReader(conn, maxReply))
 	}
 	status, reply, _ := bytes.Cut(reply, []byte{'\n'})
 	switch {

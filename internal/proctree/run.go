@@ -13,6 +13,9 @@ import (
 // drainWait bounds the wait for output pipes that a surviving descendant holds.
 const drainWait = 250 * time.Millisecond
 
+// TagPrefix begins the name of the variable that marks a Tree.
+const TagPrefix = "AGENTRUN_TREE_"
+
 // Tree is a running command and all that it starts.
 type Tree struct {
 	cmd  *exec.Cmd
@@ -26,7 +29,7 @@ type Tree struct {
 // It adds one variable to the command's environment, AGENTRUN_TREE_<random>, by
 // which a descendant is recognised after it has left both session and parent.
 func Start(cmd *exec.Cmd) (*Tree, error) {
-	t := &Tree{cmd: cmd, tag: "AGENTRUN_TREE_" + rand.Text()[:12] + "=1", done: make(chan struct{})}
+	t := &Tree{cmd: cmd, tag: TagPrefix + rand.Text()[:12] + "=1", done: make(chan struct{})}
 	cmd.Env = append(cmd.Environ(), t.tag)
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = &syscall.SysProcAttr{}
