@@ -59,7 +59,7 @@ func (c Client) CreateLog(pattern string) (*os.File, error) {
 	if messages, _ := syscall.ParseSocketControlMessage(control[:n]); len(messages) == 1 {
 		fds, _ = syscall.ParseUnixRights(&messages[0])
 	}
-	reply, _ := io.ReadAll(conn)
+	reply, _ := io.ReadAll(io.LimitReader(conn, maxReply))
 	_, text, _ := bytes.Cut(reply, []byte{'\n'})
 	if len(fds) != 1 {
 		return nil, Refusal("the session's monitor made no log: " + string(text))
