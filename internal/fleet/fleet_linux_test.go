@@ -1,7 +1,6 @@
 package fleet_test
 
 import (
-	"crypto/tls"
 	"encoding/pem"
 	"fmt"
 	"net/http"
@@ -9,8 +8,10 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -31,7 +32,7 @@ func TestFleet(t *testing.T) {
 		test func(*testing.T, *server)
 	}{
 		{"a dead worker's item moves within 30 s", deadWorker},
-		{"nothing is paid for twice", paidOnce}, {"detached", detached}, {"cancel", cancelled}, {"policy", policy},
+		{"nothing is paid for twice", paidOnce}, {"detached", detached}, {"half sent", halfSent}, {"cancel", cancelled}, {"policy", policy},
 		{"large", large}, {"usage limit", usageLimit}, {"rate", rate}, {"stops", stops}, {"signals", signals}, {"connection", connection},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -273,22 +274,47 @@ func signals(t *testing.T, s *server) {
 	}
 }
 
+// proxy returns a server, not yet started, that passes on the calls that it admits.
+func proxy(t *testing.T, s *server, admit func(*http.Request) bool) *httptest.Server {
+	var h2c http.Protocols
+	h2c.SetUnencryptedHTTP2(true)
+	forward := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: s.address()})
+	forward.Transport = &http.Transport{Protocols: &h2c}
+	front := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if admit(r) {
+			forward.ServeHTTP(w, r)
+		} else {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+	}))
+	t.Cleanup(front.Close)
+	return front
+}
+
+func halfSent(t *testing.T, s *server) {
+	// Each document fills a page. The job and two pages get through.
+	var starts atomic.Int32
+	front := proxy(t, s, func(r *http.Request) bool {
+		return !strings.HasSuffix(r.URL.Path, "/StartWorkflowExecution") || starts.Add(1) <= 3
+	})
+	front.Config.Protocols = new(http.Protocols)
+	front.Config.Protocols.SetUnencryptedHTTP2(true)
+	front.Start()
+	o := newOffice(t, s, testbed.Claude, slices.Repeat([]string{"\n" + strings.Repeat("x", 550<<10)}, 4)...)
+	o.ends(o.submit("--address", front.Listener.Addr().String()), 75, "goes on with the items that were sent")
+	o.worker("a", "-j", "1")
+	o.await("out of items", func(b fleet.BatchStatus) bool { return b.State == "waiting" && b.OK == 2 })
+	o.ends(o.submit(), 0, "attached to batch")
+	if o.allRight(4); len(o.all()) != 4 {
+		t.Errorf("requests: %v", o.all())
+	}
+}
+
 // The development server has no TLS, so a proxy in front of it does, and wants a key.
 func connection(t *testing.T, s *server) {
-	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: s.address()})
-	var clear http.Protocols
-	clear.SetUnencryptedHTTP2(true)
-	proxy.Transport = &http.Transport{Protocols: &clear}
-	front := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Header.Get("Authorization") != "Bearer made-up" {
-			w.WriteHeader(http.StatusUnauthorized)
-			return
-		}
-		proxy.ServeHTTP(w, r)
-	}))
-	front.EnableHTTP2, front.TLS = true, &tls.Config{}
+	front := proxy(t, s, func(r *http.Request) bool { return r.Header.Get("Authorization") == "Bearer made-up" })
+	front.EnableHTTP2 = true
 	front.StartTLS()
-	defer front.Close()
 
 	o := newOffice(t, s, testbed.Claude, "")
 	ca := o.Write("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: front.Certificate().Raw})))

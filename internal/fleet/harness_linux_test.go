@@ -167,6 +167,7 @@ func newOffice(t testing.TB, s *server, agent testbed.Agent, faults ...string) *
 	o.Link("agentrun-fleet", binary(t))
 	o.Setenv("TEMPORAL_ADDRESS", s.address())
 	o.Setenv("AGENTRUN_TASK_QUEUE", o.queue)
+	o.Setenv("GORACE", "halt_on_error=1 atexit_sleep_ms=0") // for a binary built with -race
 	o.Write("schema.json", `{"type":"object","required":["n","tag"],"properties":{"n":{"type":"integer","minimum":0},"tag":{"type":"string"}}}`)
 	for n, fault := range faults {
 		o.Write(name(n), fmt.Sprintf("DOC-%d-END %s\n", n, fault))
