@@ -260,13 +260,14 @@ func TestSupervisorsShowNoSecret(t *testing.T) {
 func TestSessionInsideASession(t *testing.T) {
 	t.Parallel()
 	testbed.Each(t, testbed.Newest, func(t *testing.T, a testbed.Agent) {
-		var b *bed
-		b = newBed(t, a, model.Func(func(r model.Request) model.Reply {
+		b := newBed(t, a, model.Func(func(r model.Request) model.Reply {
 			if strings.Contains(r.User, "inner-prompt") {
 				return model.Text("the inner answer")
 			}
-			return model.Shell(`PATH="` + b.Getenv("PATH") + `" agentrun ` + testbed.Quote(b.Headless("inner-prompt")...) + " </dev/null")
+			return model.Shell("./inner")
 		}))
+		// codex's login shell sets a PATH of its own.
+		b.Script("inner", `PATH="`+b.Getenv("PATH")+`" agentrun `+testbed.Quote(b.Headless("inner-prompt")...)+" </dev/null")
 		b.expect(b.turn(), 0, model.Done)
 		contains(t, b.Model.Last().Result(0), "the inner answer")
 		if launches := b.events(journal.KindLaunch); len(launches) != 2 {

@@ -26,8 +26,7 @@ type bed struct {
 	t testing.TB
 }
 
-// newBed makes a bed for a real agent. Its steps may use the bed through a
-// variable that is assigned afterwards, since they run only once the agent does.
+// newBed makes a bed for a real agent, whose model plays steps.
 func newBed(t testing.TB, a testbed.Agent, steps ...model.Step) *bed {
 	t.Helper()
 	var script func(model.Request) model.Reply
