@@ -112,6 +112,13 @@ func TestStops(t *testing.T) {
 	})
 }
 
+func TestALimitOnSpendingFailsNoOtherItem(t *testing.T) {
+	testbed.Each(t, testbed.Newest, func(t *testing.T, agent testbed.Agent) {
+		o := newOffice(t, agent, "always spending", "")
+		wantIn(t, o.run(75, o.argv("-j", "1", "--max-wait", "0")).Stderr, "1 rate_limited", "1 not done")
+	})
+}
+
 // A built-in provider takes no setting against retries, and a key only through exec.
 func TestCodexWithItsOwnProvider(t *testing.T) {
 	testbed.Each(t, []testbed.Agent{testbed.Codex, testbed.OldCodex}, func(t *testing.T, agent testbed.Agent) {
@@ -152,8 +159,8 @@ func TestItemsAreData(t *testing.T) {
 		inspect := func(int) <-chan struct{} {
 			for _, p := range o.Processes() {
 				argv := strings.Join(proctree.Argv(p.PID), " ")
-				if strings.Contains(argv, "DOC-") {
-					t.Errorf("an item is in an argv: %s", argv)
+				if strings.Contains(argv, "DOC-") || strings.Contains(argv, "{{.text}}") {
+					t.Errorf("an item or the prompt is in an argv: %s", argv)
 				}
 				if strings.HasPrefix(p.Name, agent.Name) && (strings.Contains(argv, "stream-json") || strings.Contains(argv, "app-server")) {
 					agents[p.PID] = true

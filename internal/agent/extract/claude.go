@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -28,6 +29,7 @@ func (claude) Plan(s Setup) Plan {
 		// Attachments are how @/some/path in a document would send that file.
 		SetEnv: []string{"CLAUDE_CODE_DISABLE_ATTACHMENTS=1", "CLAUDE_CODE_MAX_RETRIES=0", "CLAUDE_CODE_DISABLE_AUTO_MEMORY=1"},
 		Warm:   !s.Tools && !s.Fresh,
+		Nudge:  true,
 	}
 	form := adapt(s.Schema, false)
 	p.Restore = form.restore
@@ -47,8 +49,10 @@ func (claude) Plan(s Setup) Plan {
 	if form.native != nil {
 		p.Args = append(p.Args, "--json-schema", string(form.native))
 	}
-	if s.Model != "" {
+	if strings.HasPrefix(s.Model, "-") {
 		p.Args = append(p.Args, "--model="+s.Model)
+	} else if s.Model != "" {
+		p.Args = append(p.Args, "--model", s.Model)
 	}
 	p.Args = append(p.Args, s.Args...)
 	if p.Warm && hasFlag(s.Args, "--disable-slash-commands") {
@@ -88,6 +92,7 @@ type claudeEvent struct {
 	SessionID string `json:"session_id"`
 	Parent    string `json:"parent_tool_use_id"`
 	TaskID    string `json:"task_id"`
+	Version   string `json:"claude_code_version"`
 	Error     string `json:"error"`
 	Synthetic bool   `json:"isSynthetic"`
 	Message   struct {
@@ -107,7 +112,7 @@ type claudeEvent struct {
 
 	IsError    bool            `json:"is_error"`
 	Status     int             `json:"api_error_status"`
-	StopReason string          `json:"stop_reason"`
+	StopReason json.RawMessage `json:"stop_reason"` // null, unlike absent, means that the model gave none
 	Result     string          `json:"result"`
 	Structured json.RawMessage `json:"structured_output"`
 	Errors     []string        `json:"errors"`
@@ -184,7 +189,7 @@ func (s *claudeSession) Ask(prompt string) (Reply, error) {
 	}
 	var turn claudeTurn
 	var verdict *Reply
-	tasks := map[string]bool{}
+	tasks, streams := map[string]bool{}, false
 	for {
 		var e claudeEvent
 		if err := s.next(&e); err != nil {
@@ -193,14 +198,16 @@ func (s *claudeSession) Ask(prompt string) (Reply, error) {
 			}
 			return Reply{Text: turn.text.String()}, err
 		}
+		streams = streams || e.Version != ""
 		switch {
 		case e.Type == "result":
 			reply := turn.judge(&e)
+			reply.Streams = streams
 			reply.Usage, reply.Cost, s.id = Usage(e.Usage), max(0, e.Cost-s.spent), e.SessionID
 			if all, old := e.total(), s.counted; all != (Usage{}) {
 				reply.Usage = Usage{all.Input - old.Input, all.Output - old.Output, all.CacheRead - old.CacheRead, all.CacheWrite - old.CacheWrite}
 			}
-			if !s.Once {
+			if !s.Once && len(tasks) == 0 {
 				return reply, nil
 			}
 			// Work in the background leads to another turn, and another result.
@@ -280,20 +287,20 @@ func (t *claudeTurn) judge(e *claudeEvent) Reply {
 		reply.Failure = &Failure{Class: class, Message: message, Until: t.until}
 		return reply
 	}
-	message := cmp.Or(e.Result, strings.Join(e.Errors, "; "), e.Subtype)
+	message, stop := cmp.Or(e.Result, strings.Join(e.Errors, "; "), e.Subtype), as[string](e.StopReason)
 	// These two are how a turn ends under the limits that Plan sets.
 	limited := e.Subtype == "error_max_structured_output_retries" ||
-		e.Subtype == "error_max_turns" && (t.call != nil || e.StopReason != "tool_use")
+		e.Subtype == "error_max_turns" && (t.call != nil || stop != "tool_use")
 	switch {
-	case e.StopReason == "refusal" || t.declined:
+	case stop == "refusal" || t.declined:
 		return fail(Refused, "the model declined to answer")
-	case e.StopReason == "max_tokens" || e.StopReason == "model_context_window_exceeded" || t.problem == "max_output_tokens":
+	case stop == "max_tokens" || stop == "model_context_window_exceeded" || t.problem == "max_output_tokens":
 		return fail(Truncated, "the answer reached the model's output limit")
 	case limited:
 		reply.ExitCode = 1
 	case e.Subtype == "error_max_turns" || e.Subtype == "error_max_budget_usd":
 		return fail(Truncated, message)
-	case e.Subtype != "success":
+	case e.Subtype != "success" && e.Subtype != "":
 		return fail(Crashed, message)
 	case e.IsError || t.problem != "":
 		return fail(t.classify(e.Status, message), message)
@@ -302,7 +309,7 @@ func (t *claudeTurn) judge(e *claudeEvent) Reply {
 	case t.call != nil:
 	case t.pieces:
 		return fail(Truncated, "the answer was cut off, and came in pieces")
-	case e.StopReason == "" && reply.Text != "":
+	case e.StopReason != nil && stop == "" && reply.Text != "":
 		return fail(Truncated, "the stream ended before the answer did")
 	case e.IsError:
 	case e.Result == "":
@@ -315,10 +322,14 @@ func (t *claudeTurn) judge(e *claudeEvent) Reply {
 }
 
 func (t *claudeTurn) classify(status int, message string) Class {
+	// Without the field, the status is at the start of claude's own message.
+	if rest, ok := strings.CutPrefix(message, "API Error: "); ok && status == 0 && len(rest) >= 3 {
+		status, _ = strconv.Atoi(rest[:3])
+	}
 	switch {
-	case t.problem == "authentication_failed" || t.problem == "billing_error" || mentions(message, "please run /login", "invalid api key"):
+	case t.problem == "authentication_failed" || t.problem == "billing_error" || mentions(message, "please run /login", "invalid api key", "credit balance is too low"):
 		return Auth
-	case status < 500 && t.problem == "rate_limit", status == 0 && mentions(message, "(429)", "rate limit", "usage limit"):
+	case status < 500 && t.problem == "rate_limit", status == 0 && mentions(message, "(429)", "rate limit", "rate_limit", "hit your limit"):
 		return RateLimited
 	case status == 0 && mentions(message, "empty or malformed response", "failed to parse json", "stream ended", "incomplete"):
 		return Truncated

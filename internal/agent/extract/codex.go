@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/pelletier/go-toml/v2"
 )
@@ -229,10 +230,15 @@ func codexFailure(message, info string) *Failure {
 		}
 	}
 	f := &Failure{Message: message}
+	if _, rest, ok := strings.Cut(message, "try again in "); ok {
+		word, _, _ := strings.Cut(rest, " ")
+		f.Wait, _ = time.ParseDuration(strings.TrimRight(word, `.,"}`))
+	}
 	switch all := info + " " + message; {
 	case status != 0:
 		f.Class = byStatus(status, message)
-	case mentions(all, "quota exceeded", "unauthorized", "missing environment variable", "sign in again", "upgrade to plus"):
+	case mentions(all, "quota exceeded", "unauthorized", "missing environment variable", "sign in again"),
+		mentions(all, "upgrade to plus") && !mentions(all, "usage limit"): // the free plan's limit advertises too
 		f.Class = Auth
 	case mentions(all, "usageLimitExceeded", "usage limit", "rateLimitExceeded", "rate limit"):
 		f.Class = RateLimited

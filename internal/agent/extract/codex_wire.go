@@ -172,7 +172,7 @@ func (s *codexServer) call(method, params string) (*codexMessage, error) {
 			return nil, err
 		}
 		if s.answers(&m) && m.Error != nil {
-			return nil, errors.New(method + ": " + m.Error.Message)
+			return nil, errors.New(method + ": " + m.Error.Message + "; --fresh does without app-server")
 		} else if s.answers(&m) {
 			return &m, nil
 		}

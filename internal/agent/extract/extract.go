@@ -57,7 +57,9 @@ type Plan struct {
 	// Staggered says that the first process must have begun its output before
 	// another starts.
 	Staggered bool
-	Notes     []string // for the user
+	// Nudge says that a warm process still answers if its input ends after the prompt.
+	Nudge bool
+	Notes []string // for the user
 	// Attach starts the conversation with a new process.
 	Attach func(Conn) Session
 	// Restore turns an answer to the schema that the agent was given into one
@@ -97,6 +99,9 @@ type Reply struct {
 	Cost    float64 // in US dollars
 	// Busy says that the process is still at work on the prompt, and must be ended.
 	Busy bool
+	// Streams says that the agent has announced itself as one that answers
+	// before its input ends.
+	Streams bool
 	// ExitCode is a status other than 0 with which a process that gets one
 	// prompt may exit after this verdict, without casting doubt on it.
 	ExitCode int
@@ -126,17 +131,19 @@ const (
 type Failure struct {
 	Class   Class
 	Message string
-	Until   time.Time // when a limit ends, if the agent says
+	Until   time.Time     // when a limit ends, if the agent says
+	Wait    time.Duration // how long it lasts, if the agent says that instead
 }
 
 // byStatus classifies an HTTP status and the error text that came with it.
 func byStatus(status int, message string) Class {
 	switch {
-	case status == 429:
+	case status == 429, status < 500 && mentions(message, "usage limit"): // a limit on spending comes as a 400
 		return RateLimited
 	case status == 401 || status == 402 || status == 403:
 		return Auth
-	case status == 413 || status < 500 && mentions(message, "prompt is too long", "context_length_exceeded", "context window", "input_too_large", "request too large"):
+	case status == 413 || status < 500 && mentions(message, "prompt is too long", "context_length_exceeded", "context window",
+		"context length", "context limit", "input_too_large", "request too large"):
 		return TooLong
 	case status == 408 || status == 0 && mentions(message, "timed out", "idle timeout"):
 		return Timeout

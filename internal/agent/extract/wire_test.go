@@ -4,6 +4,7 @@ import (
 	"io"
 	"strings"
 	"testing"
+	"time"
 )
 
 type sink struct{ io.Writer }
@@ -35,6 +36,13 @@ func TestVerdicts(t *testing.T) {
 		{"claude", "a warning\n" + claudeSays + `{"type":"result","subtype":"success","stop_reason":"end_turn","result":""}`, "a", Empty},
 		{"claude", claudeSays + `{"type":"result","subtype":"success","stop_reason":null,"result":"a"}`, "a", Truncated},
 		{"claude", `{"type":"result","subtype":"success","is_error":true,"result":"API Error: Rate limit reached"}`, "", RateLimited},
+		{"claude", claudeSays + `{"type":"result","result":"a"}`, "a", ""},
+		{"claude", `{"type":"result","subtype":"success","is_error":true,"result":"API Error: 401 no"}`, "", Auth},
+		{"claude", `{"type":"result","subtype":"success","is_error":true,"result":"API Error: 429 no"}`, "", RateLimited},
+		{"claude", `{"type":"system","subtype":"task_started","task_id":"t"}
+{"type":"result","result":"started"}
+{"type":"system","subtype":"task_notification","task_id":"t"}
+{"type":"result","result":"ended"}`, "ended", ""},
 		{"claude", claudeSays + `{"type":"result","subtype":"error_during_execution"}`, "a", Crashed},
 		{"codex", codexOpened + `{"method":"item/completed","params":{"threadId":"other","item":{"type":"agentMessage","text":"a"}}}` + "\n" +
 			`{"method":"turn/completed","params":{"threadId":"T","turn":{"status":"completed"}}}`, "", ""},
@@ -47,6 +55,19 @@ func TestVerdicts(t *testing.T) {
 		}
 		if err != nil || reply.Text != c.text || class != c.class {
 			t.Errorf("%s:\ngot %q, %q, %v", c.events, reply.Text, class, err)
+		}
+	}
+}
+
+func TestCodexWording(t *testing.T) {
+	for message, want := range map[string]Failure{
+		"You’ve hit your usage limit. Upgrade to Plus to continue using Codex, or try again at 8:47 AM.": {Class: RateLimited},
+		"To use Codex with your ChatGPT plan, upgrade to Plus.":                                          {Class: Auth},
+		"rate limit exceeded: Rate limit reached. Please try again in 11.5s.":                            {Class: RateLimited, Wait: 11500 * time.Millisecond},
+		`{"error":{"message":"This model's maximum context length is 128000 tokens."}}`:                  {Class: TooLong},
+	} {
+		if got := codexFailure(message, ""); got.Class != want.Class || got.Wait != want.Wait {
+			t.Errorf("got %+v", got)
 		}
 	}
 }

@@ -68,6 +68,8 @@ func (p *Pool) judge(task job.Task, reply extract.Reply, now time.Time) job.Outc
 		o.Limit = &job.Limit{Message: failure.Message}
 		if until := reply.Failure.Until; until.After(now) {
 			o.Limit.Wait = until.Sub(now) + time.Second // the end is named to the second
+		} else if reply.Failure.Wait > 0 {
+			o.Limit.Wait = max(reply.Failure.Wait, time.Second)
 		}
 	case results.InvalidOutput:
 		o.Retry = again

@@ -4,7 +4,6 @@ package runner
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -51,6 +50,9 @@ type Pool struct {
 	led   atomic.Bool   // a first process has been started
 	ready chan struct{} // closed once others may follow it
 	open  func()        // closes ready, once
+
+	streams atomic.Bool // the agent answers before its input ends
+	proven  atomic.Bool // a process has started a second conversation
 
 	mu   sync.Mutex
 	warm bool
@@ -171,64 +173,5 @@ func (p *Pool) doubt(cause error) {
 	p.mu.Unlock()
 	if was && p.Warn != nil {
 		p.Warn(cause.Error() + ", so from now on each item gets a process of its own")
-	}
-}
-
-var errItemTimeout = errors.New("the attempt took too long")
-
-// ask puts a prompt to a process that holds no other. An error is not the
-// item's: the launcher refused, or ctx ended.
-func (p *Pool) ask(ctx context.Context, prompt string) (extract.Reply, error) {
-	if p.plan.Staggered && p.led.Swap(true) {
-		select {
-		case <-p.ready:
-		case <-ctx.Done():
-			return extract.Reply{}, ctx.Err()
-		}
-	}
-	defer p.open() // also if the first process never wrote, or never started
-	if p.job.ItemTimeout > 0 {
-		var cancel func()
-		ctx, cancel = context.WithTimeoutCause(ctx, p.job.ItemTimeout, errItemTimeout)
-		defer cancel()
-	}
-	for {
-		w, err := p.take()
-		if err != nil {
-			return extract.Reply{}, err
-		}
-		disarm := context.AfterFunc(ctx, w.kill)
-		var reply extract.Reply
-		if err = w.reset(); err == nil {
-			reply, err = w.session.Ask(prompt)
-			w.items, w.bytes = w.items+1, w.bytes+len(prompt)+len(reply.Text)
-		} else if ctx.Err() == nil && w.items > 0 {
-			// Nothing was sent, so another process can take the item at no cost.
-			if errors.Is(err, extract.ErrNotIsolated) {
-				p.doubt(err)
-			}
-			disarm()
-			w.kill()
-			continue
-		}
-		switch {
-		case err == nil && reply.Busy:
-			w.kill()
-		case err == nil && w.once:
-			reply = w.finish(reply)
-		case err != nil:
-			reply.Failure = w.postmortem(err)
-		}
-		if intact := disarm(); intact && err == nil && !reply.Busy && !w.once {
-			p.keep(w)
-		}
-		if err == nil || ctx.Err() == nil {
-			return reply, nil
-		}
-		if context.Cause(ctx) != errItemTimeout {
-			return reply, ctx.Err()
-		}
-		reply.Failure = &extract.Failure{Class: extract.Timeout, Message: fmt.Sprintf("no answer within --item-timeout %s", p.job.ItemTimeout)}
-		return reply, nil
 	}
 }

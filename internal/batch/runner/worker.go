@@ -17,14 +17,19 @@ import (
 const (
 	// linger is how long a process gets to exit once it has nothing left to do.
 	linger = 5 * time.Second
-	// maxReset bounds the start or the clearing of a conversation, which needs no model.
-	maxReset = time.Minute
+	// maxStart bounds the start of a process, and maxReset the clearing of its
+	// conversation. Neither needs the model.
+	maxStart = time.Minute
+	maxReset = 15 * time.Second
+	// patience is how long a new process may be silent before its input is closed.
+	patience = 10 * time.Second
 )
 
 // worker is one agent process.
 type worker struct {
 	session      extract.Session
 	once         bool
+	clean        bool // its conversation is new
 	items, bytes int
 	expiry       *time.Timer // while it is idle
 
@@ -32,6 +37,9 @@ type worker struct {
 	cancel  func()
 	killed  atomic.Bool
 	stalled atomic.Bool
+	sent    atomic.Bool // a whole message has been written to it
+	spoke   atomic.Bool
+	nudged  atomic.Bool   // its input was closed to make it answer
 	done    chan struct{} // closed once result and stderr are set
 	result  launcher.Result
 	stderr  tail
@@ -64,7 +72,11 @@ func (p *Pool) start(once bool) (*worker, error) {
 	w := &worker{once: once, in: ours[0], out: ours[1], cancel: cancel, done: make(chan struct{})}
 	lingering := time.AfterFunc(linger, w.kill)
 	lingering.Stop()
-	w.session = p.plan.Attach(extract.Conn{In: w.in, Out: heard{w.out, p.open}, Once: once, Settled: func(settled bool) {
+	out := heard{w.out, func() {
+		w.spoke.Store(true)
+		p.open()
+	}}
+	w.session = p.plan.Attach(extract.Conn{In: told{w.in, &w.sent}, Out: out, Once: once, Settled: func(settled bool) {
 		if lingering.Stop(); settled {
 			lingering.Reset(linger)
 		}
@@ -94,13 +106,19 @@ func (w *worker) kill() {
 	w.out.Close()
 }
 
-func (w *worker) reset() error {
-	stall := time.AfterFunc(maxReset, func() {
-		w.stalled.Store(true)
-		w.kill()
-	})
-	defer stall.Stop()
-	return w.session.Reset()
+func (w *worker) stall() {
+	w.stalled.Store(true)
+	w.kill()
+}
+
+func (w *worker) reset(limit time.Duration) error {
+	if w.clean {
+		return nil
+	}
+	defer time.AfterFunc(limit, w.stall).Stop()
+	err := w.session.Reset()
+	w.clean = err == nil
+	return err
 }
 
 // wait gives the process time to exit, and reports whether it did so by itself.
@@ -133,7 +151,7 @@ func (w *worker) postmortem(cause error) *extract.Failure {
 	}
 	switch exited := w.wait(); {
 	case w.stalled.Load():
-		return &extract.Failure{Class: extract.Timeout, Message: fmt.Sprintf("the agent was not ready after %s", maxReset)}
+		return &extract.Failure{Class: extract.Timeout, Message: fmt.Sprintf("the agent was not ready after %s", maxStart)}
 	case errors.Is(cause, extract.ErrCut) && w.result.Code == 0:
 		return &extract.Failure{Class: extract.Truncated, Message: "the agent exited, and " + cause.Error()}
 	case exited && w.result.Code == 0 && w.result.Err == nil:
@@ -153,6 +171,17 @@ func (w *worker) ending() string {
 		text += ": " + said
 	}
 	return text
+}
+
+// told notes that a write has ended.
+type told struct {
+	io.WriteCloser
+	done *atomic.Bool
+}
+
+func (t told) Write(p []byte) (int, error) {
+	defer t.done.Store(true)
+	return t.WriteCloser.Write(p)
 }
 
 // heard calls then after each read.
