@@ -2,7 +2,10 @@ package main
 
 import (
 	"cmp"
+	"io"
 	"os"
+	"slices"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -19,9 +22,9 @@ import (
 func batchCommand(o *options.Options) *cli.Command {
 	return &cli.Command{
 		Name: "batch", Usage: "put one prompt to many documents, and keep a validated row for each",
-		ArgsUsage: "[OPTIONS] " + flags.ArgsUsage, Flags: append(flags.Flags(), o.Flags(false)...),
+		ArgsUsage: "[OPTIONS] " + flags.ArgsUsage, Flags: append(flags.WithStdout(flags.Flags()), o.Flags(false)...),
 		Description: `Exits 0 when every item is ok, 1 when some failed, and 75 when it stopped early.
-The same command resumes, and retries what failed.
+With --out, the same command resumes, and retries what failed.
 
 Examples:
   agentrun batch --prompt-file extract.txt --schema invoice.json --out results.jsonl -j 8 invoices/
@@ -31,6 +34,14 @@ Examples:
 			return front.Open(c, func(b *batch.Batch) error { return runBatch(o, b) })
 		},
 	}
+}
+
+// respellBatch prepares argv for the parser, if its command is batch.
+func respellBatch(argv []string) []string {
+	if i := 1 + slices.IndexFunc(argv[1:], func(word string) bool { return !strings.HasPrefix(word, "-") }); i > 0 && argv[i] == "batch" {
+		return slices.Concat(argv[:i], flags.Respell(argv[i:]))
+	}
+	return argv
 }
 
 func runBatch(o *options.Options, b *batch.Batch) error {
@@ -65,7 +76,14 @@ func runBatch(o *options.Options, b *batch.Batch) error {
 			cmp.Or(pool.Launch.Plan.Credential, "a credential that agentrun cannot see"))
 	}
 
-	meter := progress.Start(os.Stderr, func(line string) { voice.Say("%s", line) }, b.Count, b.Done)
+	var bar io.Writer = os.Stderr
+	if b.Out == batch.Stdout {
+		voice.Say("the rows go to standard output; with --out FILE, the batch could be resumed")
+		if info, err := os.Stdout.Stat(); err != nil || !info.Mode().IsRegular() {
+			bar = io.Discard // the rows may end up on the same screen
+		}
+	}
+	meter := progress.Start(bar, func(line string) { voice.Say("%s", line) }, b.Count, b.Done)
 	pool.Warn = meter.Say
 	stop := b.Run(ctx, interrupt, pool.Try, meter)
 	return front.Conclude(b, meter.Stop(), stop)

@@ -50,7 +50,7 @@ func dispatch(argv []string) error {
 	case len(argv) > 1 && argv[1] == "monitor":
 		return monitor.Main(argv[2:])
 	}
-	return newApp().Run(argv)
+	return newApp().Run(respellBatch(argv))
 }
 
 // hook is what the agent runs around each tool call. Before one, the shell

@@ -30,7 +30,7 @@ type Options struct {
 
 	Prompt, PromptFile string
 	SchemaFile         string
-	Out, CSV           string
+	Out, CSV           string // Out may be [Stdout]
 	Shard              Shard
 	DryRun             bool
 
@@ -39,6 +39,9 @@ type Options struct {
 	MaxCost   float64 // 0 is no limit
 	MaxTokens int64   // 0 is no limit
 }
+
+// Stdout is the Out that prints the rows in input order, and keeps nothing to resume from.
+const Stdout = "-"
 
 // Shard is one of Count parts of the items. The zero Shard is all of them.
 type Shard struct{ Index, Count int }
@@ -93,7 +96,7 @@ func Open(o Options) (*Batch, error) {
 		}
 		o.Job.Schema = []byte(text)
 	}
-	o.Input.Skip = []string{o.Out, o.CSV, o.PromptFile, o.SchemaFile}
+	o.Input.Skip = []string{o.Out, o.CSV, o.PromptFile, o.SchemaFile, "/dev/stdout", "/dev/stderr"}
 	source, err := input.Open(o.Input, prompt)
 	if err != nil {
 		return nil, err
@@ -111,7 +114,7 @@ func (o Options) checkOutputs() error {
 		return errors.New("--csv and --out name the same file; give each its own")
 	}
 	for _, out := range []string{o.Out, o.CSV} {
-		if out != "" && sameFile(out, o.Input.Records) {
+		if out != "" && out != Stdout && sameFile(out, o.Input.Records) {
 			return fmt.Errorf("%s is both input and output; choose another name for the output", out)
 		}
 	}
@@ -208,11 +211,23 @@ func (b *Batch) Preview(w io.Writer) error {
 
 // Resume locks the output and sets Done.
 func (b *Batch) Resume() (err error) {
-	if b.file, err = results.Open(b.Out); err != nil {
+	path := b.Out
+	if b.Out == Stdout { // rows wait for their turn in a file that has no name
+		spool, err := os.CreateTemp("", "agentrun-rows-")
+		if err != nil {
+			return fmt.Errorf("no temporary file for the rows (set TMPDIR, or give --out): %w", err)
+		}
+		spool.Close()
+		path = spool.Name()
+		defer os.Remove(path)
+	}
+	if b.file, err = results.Open(path); err != nil {
 		return err
 	}
 	for _, item := range b.index {
-		b.file.Place(item.id, item.key)
+		if b.Out != Stdout || b.Shard.Has(item.id) {
+			b.file.Place(item.id, item.key)
+		}
 	}
 	b.Strays = b.file.Strays()
 	for _, item := range b.index {
@@ -257,7 +272,11 @@ func (b *Batch) Record(row results.Row) error { return b.file.Append(row) }
 // Finish leaves one row an item, in input order, and writes the table. It is
 // for the end of every run, whole or not.
 func (b *Batch) Finish() error {
-	if err := b.file.Finish(); err != nil || b.CSV == "" {
+	finish := b.file.Finish
+	if b.Out == Stdout {
+		finish = func() error { return b.file.Print(os.Stdout, true) }
+	}
+	if err := finish(); err != nil || b.CSV == "" {
 		return err
 	}
 	return b.file.WriteCSV(b.CSV)

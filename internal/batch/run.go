@@ -3,6 +3,7 @@ package batch
 import (
 	"context"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/agentrun/agentrun/internal/batch/job"
@@ -30,11 +31,14 @@ func (b *Batch) Run(ctx context.Context, interrupt <-chan struct{}, try Attempt,
 		Try: try, Interrupt: interrupt,
 		FailedBefore: b.FailedBefore,
 		Record: func(row results.Row) error {
-			err := b.Record(row)
-			if err == nil {
-				meter.Add(row)
+			// A slow disk must not hold up the agents.
+			if err := b.file.Post(row); err != nil {
+				return err
 			}
-			return err
+			if meter.Add(row); b.Out == Stdout {
+				return b.file.Print(os.Stdout, false)
+			}
+			return nil
 		},
 		Paused: func(limit job.Limit, jobs int) {
 			meter.Pause(limit.Wait)

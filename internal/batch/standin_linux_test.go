@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -105,6 +106,66 @@ func TestExitStatusEnvelopeAndContent(t *testing.T) {
 	wantIn(t, o.text(), "status 3: last words")
 }
 
+// Wrappers take one prompt, and some read to the end of their input first.
+func TestAgentsThatTakeOneItem(t *testing.T) {
+	t.Parallel()
+	const answer = `[[ $text =~ DOC-([0-9]+) ]] || exit 0; n=${BASH_REMATCH[1]}
+		echo '{"type":"result","subtype":"success","result":"{\"n\":'$n'}"}'; `
+	for script, want := range map[string]string{
+		`read -r text; ` + answer + `exit $((n == 0 ? 3 : 0))`: "crashed ok ok",
+		`text=$(cat); ` + answer + `exit $((n == 1 ? 3 : 0))`:  "ok crashed ok",
+		`read -r text; ` + answer + `sleep 3600 &`:             "ok ok ok", // which holds the output open
+	} {
+		t.Run(want, func(t *testing.T) {
+			t.Parallel()
+			o := withStandIn(t, "", "", "")
+			o.Script(o.agent, `[[ " $* " == *" -p "* ]] || exit 0; `+script)
+			r := o.Run(o.argv("-j", "1", "--retries", "0")...)
+			var got []string
+			for _, row := range o.rows() {
+				got = append(got, class(row))
+			}
+			if wantIn(t, r.Stderr, "a process of its own"); strings.Join(got, " ") != want || len(o.Processes()) > 0 {
+				t.Errorf("got %v, and left %v: %s", got, o.Processes(), r)
+			}
+		})
+	}
+}
+
+func TestAHungProcessCostsTheNextItemNothing(t *testing.T) {
+	t.Parallel()
+	o := withStandIn(t, "", "always linger", "")
+	o.run(0, o.argv("-j", "1", "--retries", "0", "--item-timeout", "12s"))
+	o.allRight(3)
+}
+
+func TestRowsOnStandardOutput(t *testing.T) {
+	t.Parallel()
+	o := withStandIn(t, make([]string, 30)...)
+	argv := []string{"agentrun", "batch", "-j4", "--prompt", "Find the number.", "--schema", "schema.json", "--csv", "table.csv", "in"}
+	// Its standard input stays open and idle, and its output lies among the items.
+	if r := o.Run(append([]string{"bash", "-c", `mkfifo idle; "$@" 0<>idle >in/rows && mv in/rows out.jsonl`, "bash"}, argv...)...); r.Code != 0 {
+		t.Fatal(r)
+	}
+	if o.allRight(30); strings.Count(o.Read("table.csv"), ",ok,") != 30 {
+		t.Errorf("the table is %s", o.Read("table.csv"))
+	}
+	wantIn(t, o.run(0, o.argv()).Stderr, "30 from earlier runs")
+
+	o.Write("out.jsonl", o.run(0, append(argv, "--shard", "0/2")).Stdout+o.run(0, append(argv, "--shard", "1/2")).Stdout)
+	if n := len(o.rows()); n != 30 {
+		t.Errorf("the shards printed %d rows", n)
+	}
+	o.Write(name(0), "DOC-0-END always hang")
+	o.Write(name(29), "DOC-29-END always silent")
+	p := o.Start(o.Command(append(argv, "--retries", "0", "-j", "2")...))
+	testbed.Eventually(t, "the last item", func() bool { return strings.Contains(p.Stderr(), "first failure") })
+	_ = p.Signal(syscall.SIGINT)
+	if r := p.Wait(); r.Code != 75 || strings.Count(r.Stdout, "\n") != 29 {
+		t.Errorf("the rows behind an unfinished item were lost: %s", r)
+	}
+}
+
 func TestItemTimeout(t *testing.T) {
 	t.Parallel()
 	o := withStandIn(t, "always hang")
@@ -186,7 +247,7 @@ func TestOnlyWhatChangedIsDoneAgain(t *testing.T) {
 func TestRefusalsSpendNothing(t *testing.T) {
 	t.Parallel()
 	o := withStandIn(t)
-	o.Script(o.agent, `[[ $1 == -p ]] && touch `+o.Path("started"))
+	o.Script(o.agent, `[[ " $* " == *" -p "* ]] && touch `+o.Path("started"))
 	o.Write("r.csv", "k,v\na,1\nb,2\na,3\n")
 	o.Write("mine.txt", "my notes\n")
 	for says, flags := range map[string][]string{

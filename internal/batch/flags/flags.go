@@ -50,6 +50,36 @@ func Flags() []cli.Flag {
 	}
 }
 
+// WithStdout makes --out, among flags, optional.
+func WithStdout(flags []cli.Flag) []cli.Flag {
+	for _, flag := range flags {
+		if out, ok := flag.(*cli.StringFlag); ok && out.Name == "out" {
+			out.Value, out.DefaultText = batch.Stdout, "standard output"
+		}
+	}
+	return flags
+}
+
+func takesStdout(flag cli.Flag) bool {
+	out, ok := flag.(*cli.StringFlag)
+	return ok && out.Name == "out" && out.Value == batch.Stdout
+}
+
+// Respell returns the words of a batch's command line with -j8, which make and
+// parallel take but the parser does not, as -j=8.
+func Respell(words []string) []string {
+	words = slices.Clone(words)
+	for i, word := range words {
+		if word == "--" {
+			break
+		}
+		if n, ok := strings.CutPrefix(word, "-j"); ok && n != "" && strings.Trim(n, "0123456789") == "" && (i == 0 || words[i-1] != "--prompt") {
+			words[i] = "-j=" + n
+		}
+	}
+	return words
+}
+
 // Options returns what the command line asks for. The parser stops at the first
 // input, so Options goes on from there: read the command's other flags after it.
 func Options(c *cli.Context) (batch.Options, error) {
@@ -75,8 +105,10 @@ func Options(c *cli.Context) (batch.Options, error) {
 	switch {
 	case (o.Prompt == "") == (o.PromptFile == ""):
 		err = errors.New("give the prompt with either --prompt or --prompt-file")
-	case o.Out == "" && !o.DryRun || o.Out == "-":
+	case o.Out == "" && !o.DryRun || o.Out == batch.Stdout && !slices.ContainsFunc(c.Command.Flags, takesStdout):
 		err = errors.New("name a file for the rows, such as --out results.jsonl; the batch resumes from it")
+	case o.CSV == batch.Stdout:
+		err = errors.New("name a file for --csv; only the rows can go to standard output")
 	case c.IsSet("jobs") && (o.Jobs < 1 || o.Jobs > MaxJobs):
 		err = fmt.Errorf("-j must be from 1 to %d", MaxJobs)
 	case o.Job.Retries < 0 || o.Job.ItemTimeout < 0 || o.MaxWait < 0:

@@ -40,6 +40,12 @@ func TestOptions(t *testing.T) {
 	}
 }
 
+func TestRespell(t *testing.T) {
+	if got := Respell(strings.Fields("-j8 -j 2 --prompt -j3 -jobs -- -j4")); strings.Join(got, " ") != "-j=8 -j 2 --prompt -j3 -jobs -- -j4" {
+		t.Errorf("got %v", got)
+	}
+}
+
 func TestAgain(t *testing.T) {
 	if got, want := Again([]string{"agentrun", "--out=a.jsonl", "it's $(x)", "", "*.txt"}), `agentrun --out=a.jsonl 'it'\''s $(x)' '' '*.txt'`; got != want {
 		t.Errorf("got %s, want %s", got, want)

@@ -64,7 +64,9 @@ func Conclude(b *batch.Batch, totals progress.Totals, stop *queue.Stop) error {
 		voice.Say("%s", line)
 	}
 	code := batch.ExitCode(totals, stop != nil)
-	if again := cmp.Or(flags.Again(os.Args), "run the same command"); code == batch.ExitStopped {
+	if again := cmp.Or(flags.Again(os.Args), "run the same command"); b.Out == batch.Stdout && code != batch.ExitDone {
+		voice.Hint("to do only the rest, save the rows in a file and run the command again with --out FILE")
+	} else if code == batch.ExitStopped {
 		voice.Hint("to resume: %s", again)
 	} else if code == batch.ExitFailed {
 		voice.Hint("the reasons are in %s; to retry the failed items: %s", b.Out, again)

@@ -85,6 +85,17 @@ const maxLegacyRun = 4
 
 func (c *cleaner) Transform(dst, src []byte, atEOF bool) (nDst, nSrc int, err error) {
 	for nSrc < len(src) {
+		// Printable ASCII, which is most of any text, needs no look at each character.
+		plain := src[nSrc:min(len(src), nSrc+len(dst)-nDst)]
+		n := 0
+		for n < len(plain) && plain[n]-' ' < utf8.RuneSelf-' ' {
+			n++
+		}
+		if n > 0 {
+			nSrc, nDst = nSrc+n, nDst+copy(dst[nDst:], plain[:n])
+			c.legacy, c.afterCR, c.midLine = 0, false, true
+			continue
+		}
 		if len(dst)-nDst < utf8.UTFMax {
 			return nDst, nSrc, transform.ErrShortDst
 		}

@@ -4,9 +4,11 @@ package queue
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/agentrun/agentrun/internal/batch/job"
@@ -165,7 +167,10 @@ func (q *queue) try(ctx context.Context, a attempt, finished chan<- attempt) {
 		a.stop = &Stop{Reason: err.Error()}
 	} else if a.outcome.Final() {
 		if err := q.Record(a.outcome.Row); err != nil {
-			a.stop = &Stop{Reason: "cannot write a row: " + err.Error(), Fix: "make room on the disk; the rows so far are safe"}
+			a.stop = &Stop{Reason: "cannot write a row: " + err.Error()}
+			if !errors.Is(err, syscall.EPIPE) {
+				a.stop.Fix = "make room on the disk; the rows so far are safe"
+			}
 		}
 	}
 	finished <- a

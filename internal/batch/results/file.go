@@ -37,7 +37,11 @@ type File struct {
 	byID    map[digest]int32
 	answers map[digest]span // the ok rows that were there at the start, by key
 	order   []int32         // the entries that were placed, in input order
-	broken  error           // a failed write that could not be undone
+	broken  error           // a failed write that could not be undone, or a failed flush
+	printed int             // the start of order that Print has passed
+
+	dirty, flushing bool
+	flusher         sync.WaitGroup
 }
 
 type digest [16]byte
@@ -260,41 +264,6 @@ func (f *File) read(at span) (row Row, err error) {
 	return row, json.Unmarshal(line, &row)
 }
 
-// Append writes a row and returns once it is on disk. A write that fails leaves
-// the file as it was.
-func (f *File) Append(row Row) error {
-	if err := f.write(row); err != nil {
-		return err
-	}
-	// Outside the lock, so that one flush serves all the rows that wait for it.
-	return f.file.Sync()
-}
-
-func (f *File) write(row Row) error {
-	row.V = 1
-	line, err := encode(row)
-	if err != nil {
-		return err
-	}
-	if len(line) >= MaxRow {
-		return fmt.Errorf("the row of %q is larger than %d GiB", row.ID, MaxRow>>30)
-	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.broken != nil {
-		return f.broken
-	}
-	if _, err := f.file.WriteAt(line, f.size); err != nil {
-		if f.file.Truncate(f.size) != nil {
-			f.broken = err
-		}
-		return err
-	}
-	f.note(row.ID, row.Key, row.Status == OK, span{f.size, int64(len(line))})
-	f.size += int64(len(line))
-	return nil
-}
-
 // rows returns the entries that have a row, in their final order.
 func (f *File) rows() []*entry {
 	var rows []*entry
@@ -314,8 +283,12 @@ func (f *File) rows() []*entry {
 // Finish leaves one row an id, in the order of Place, by an atomic rename. No
 // Append may be under way. If it fails, the file still holds every row.
 func (f *File) Finish() error {
+	f.flusher.Wait()
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if f.broken != nil {
+		return f.broken
+	}
 	rows := f.rows()
 	var size int64
 	tidy := true
@@ -351,7 +324,10 @@ func (f *File) Finish() error {
 }
 
 // Close releases the lock.
-func (f *File) Close() error { return f.file.Close() }
+func (f *File) Close() error {
+	f.flusher.Wait()
+	return f.file.Close()
+}
 
 // replace writes a new file and renames it to path. It returns the file, which
 // was locked before it got that name.
