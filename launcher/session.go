@@ -155,9 +155,7 @@ func (s *Session) run(ctx context.Context) {
 	}
 	s.relay.Close(r.Signal != 0 || outcome == nil)
 	s.link.Send(monitor.Request{Undo: &terminal.Undo{}})
-	if _ = s.control.Close(); s.output == nil {
-		s.signals.release() // while the monitor exits
-	}
+	_ = s.control.Close()
 	if outcome != nil && outcome.Lingers {
 		go s.reapMonitor()
 	} else if outcome != nil {

@@ -30,7 +30,7 @@ func catchSignals() signals {
 
 func (c signals) release() {
 	if c != nil {
-		signal.Stop(c)
+		go signal.Stop(c) // it is slow, and a command is about to exit
 	}
 }
 

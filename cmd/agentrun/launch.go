@@ -8,10 +8,12 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/agentrun/agentrun/internal/execve"
+	"github.com/agentrun/agentrun/internal/idle"
 	"github.com/agentrun/agentrun/internal/options"
 	"github.com/agentrun/agentrun/internal/state"
 	"github.com/agentrun/agentrun/internal/terminal"
@@ -78,6 +80,7 @@ func launch(o *options.Options, program string, args []string, plain bool) error
 	if err != nil {
 		return err
 	}
+	time.AfterFunc(idle.After, idle.Shrink)
 	r := s.Wait()
 	signal.Ignore(syscall.SIGPIPE) // a closed stderr must not change the exit code
 	for _, note := range r.Notes {

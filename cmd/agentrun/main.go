@@ -11,7 +11,6 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -19,6 +18,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/hookclient"
+	_ "github.com/agentrun/agentrun/internal/hookclient/early"
 	"github.com/agentrun/agentrun/internal/monitor"
 	"github.com/agentrun/agentrun/internal/options"
 	"github.com/agentrun/agentrun/internal/proctree"
@@ -39,8 +40,8 @@ func main() {
 func dispatch(argv []string) error {
 	name := filepath.Base(argv[0])
 	switch {
-	case len(argv) > 2 && argv[1] == "hook" && strings.HasPrefix(argv[2], "--deadline="):
-		return hook(argv[2:])
+	case hookclient.Wanted(argv):
+		return voice.Exit(hookclient.Run(argv))
 	case name == "agentrun" && len(argv) > 1 && argv[1] == sandbox.Command:
 		failure := sandbox.Stage(argv[2:])
 		voice.Fail(failure.Err)
@@ -51,17 +52,6 @@ func dispatch(argv []string) error {
 		return monitor.Main(argv[2:])
 	}
 	return newApp().Run(respellBatch(argv))
-}
-
-// hook is what the agent runs around each tool call. Before one, the shell
-// that runs us turns any failure into a denial.
-func hook(args []string) error {
-	deadline, _ := time.ParseDuration(strings.TrimPrefix(args[0], "--deadline="))
-	reply, err := monitor.Client(os.Getenv(agent.SocketVariable)).Hook(os.Stdin, slices.Contains(args, agent.FallbackFlag), deadline)
-	if err == nil {
-		_, err = os.Stdout.Write(reply)
-	}
-	return err
 }
 
 // What the help and the man page both say.

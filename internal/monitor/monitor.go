@@ -17,6 +17,7 @@ import (
 
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/contamination"
+	"github.com/agentrun/agentrun/internal/idle"
 	"github.com/agentrun/agentrun/internal/journal"
 	"github.com/agentrun/agentrun/internal/proctree"
 	"github.com/agentrun/agentrun/internal/sandbox"
@@ -56,8 +57,8 @@ type session struct {
 	// remarks wait for the end of a tool call, to be told to the model.
 	remarks chan string
 	// ending is set once daemons are expected to die, and over once only spared ones are left.
-	ending, over atomic.Bool
-	unpinned     atomic.Bool
+	ending, over         atomic.Bool
+	unpinned, hadDaemons atomic.Bool
 
 	guard   guardState
 	remotes remotes
@@ -268,6 +269,7 @@ const scanEvery = 2 * time.Second
 // watch keeps the map of processes, and the record of them on disk, fresh.
 func (s *session) watch(stop <-chan struct{}) {
 	const soon = 100 * time.Millisecond
+	defer time.AfterFunc(idle.After, idle.Shrink).Stop()
 	for wait := soon / 4; ; wait = min(2*wait, scanEvery) {
 		select {
 		case <-stop:
@@ -292,6 +294,7 @@ func (s *session) lookSoon() {
 }
 
 func (s *session) daemonChanged(c procwatch.Change) {
+	s.hadDaemons.Store(true)
 	e := journal.Event{Kind: journal.KindDaemonStart, PID: c.Daemon.PID, Server: c.Daemon.Server, Detail: c.Daemon.Name}
 	if c.Ended {
 		e.Kind = journal.KindDaemonExit

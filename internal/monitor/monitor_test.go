@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/hookclient"
 	"github.com/agentrun/agentrun/internal/state"
 	"github.com/agentrun/agentrun/procwatch"
 )
@@ -56,7 +57,7 @@ func FuzzSocket(f *testing.F) {
 	f.Add([]byte(`{"hook_event_name":"Stop","last_assistant_message":7}`))
 	f.Fuzz(func(t *testing.T, body []byte) {
 		s := &session{Order: Order{Guard: "block"}, kind: agent.Named("claude"), watcher: procwatch.NewWatcher(procwatch.Session{})}
-		reply, err := s.handle(bytes.NewReader(append([]byte(verbHook+"\n"), body...)))
+		reply, err := s.handle(bytes.NewReader(append([]byte(hookclient.Verb+"\n"), body...)))
 		if (err != nil && strings.HasPrefix(err.Error(), "internal error")) || (len(reply) > 0 && !json.Valid(reply)) {
 			t.Fatalf("%q, %v", reply, err)
 		}

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/agentrun/agentrun/internal/detail"
+	"github.com/agentrun/agentrun/internal/hookclient"
 	"github.com/agentrun/agentrun/internal/journal"
 	"github.com/agentrun/agentrun/internal/proctree"
 	"github.com/agentrun/agentrun/procwatch"
@@ -25,8 +26,6 @@ import (
 // body up to the end of the stream. It answers "ok" or "error" in the same form.
 // The folder's mode keeps other users out.
 const (
-	verbHook     = "hook"
-	verbFallback = "fallback" // a hook call by the second route
 	verbTable    = "table"
 	verbSession  = "session"
 	verbStanding = "standing"
@@ -34,8 +33,6 @@ const (
 	verbChecks   = "checks"
 	verbEncloses = "encloses"
 
-	// MaxPayload bounds a hook call.
-	MaxPayload = 64 << 20
 	// maxReply bounds an answer, of which the process table is the largest.
 	maxReply = 1 << 30
 	// maxAddress is the shortest limit on a socket's path among our systems.
@@ -97,15 +94,15 @@ func (s *session) handle(conn io.Reader) (reply []byte, err error) {
 			err = fmt.Errorf("internal error: %v", p)
 		}
 	}()
-	in := bufio.NewReader(io.LimitReader(conn, MaxPayload+64))
+	in := bufio.NewReader(io.LimitReader(conn, hookclient.MaxPayload+64))
 	verb, _ := in.ReadString('\n')
 	body, err := io.ReadAll(in)
 	if err != nil {
 		return nil, err
 	}
 	switch verb = strings.TrimSpace(verb); verb {
-	case verbHook, verbFallback:
-		return s.answerHook(body, verb == verbFallback)
+	case hookclient.Verb, hookclient.FallbackVerb:
+		return s.answerHook(body, verb == hookclient.FallbackVerb)
 	case verbTable:
 		return json.Marshal(s.watcher.Table(true))
 	case verbSession:
@@ -184,21 +181,6 @@ func (c Client) call(verb string, body []byte, limit time.Duration) ([]byte, err
 		return nil, Refusal(reply)
 	}
 	return nil, errors.New("the session's monitor went away without an answer")
-}
-
-// Hook passes on an agent's hook call, and returns what the hook should print.
-func (c Client) Hook(payload io.Reader, fallback bool, limit time.Duration) ([]byte, error) {
-	body, err := io.ReadAll(io.LimitReader(payload, MaxPayload+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(body) > MaxPayload {
-		return nil, fmt.Errorf("the call is larger than %d MiB", MaxPayload>>20)
-	}
-	if fallback {
-		return c.call(verbFallback, body, limit)
-	}
-	return c.call(verbHook, body, limit)
 }
 
 func ask[T any](c Client, verb string) (T, error) {

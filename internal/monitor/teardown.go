@@ -50,7 +50,9 @@ func (s *session) tearDown() {
 		proctree.Await(farewells, now.Add(farewellTakes))
 		s.sweep()
 	}
-	s.watcher.Scan() // journals the daemons' ends
+	if s.hadDaemons.Load() {
+		s.watcher.Scan() // journals their ends
+	}
 	s.over.Store(true)
 
 	left := slices.DeleteFunc(s.ended, func(st proctree.Stat) bool { return st.ID == s.agent })

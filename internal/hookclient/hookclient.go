@@ -1,0 +1,168 @@
+// Package hookclient is `agentrun hook`, which the agent runs around each tool
+// call: it carries the call to the session's monitor, and the answer back.
+//
+// It imports only syscall, so that package early can run it before the rest of
+// the program has been initialised.
+package hookclient
+
+import "syscall"
+
+// What the client and the monitor agree on. A request is a verb on a line and
+// then the payload; the answer is "ok" or "error" in the same form.
+const (
+	Verb = "hook"
+	// FallbackVerb is for a call by the second route.
+	FallbackVerb = "fallback"
+	MaxPayload   = 64 << 20
+
+	socketVariable = "AGENTRUN_SOCKET"
+	deadlineFlag   = "--deadline="
+	fallbackFlag   = "--fallback"
+	exitFailed     = 125
+)
+
+// Wanted reports whether argv is a hook call, whatever the binary is named.
+func Wanted(argv []string) bool {
+	return len(argv) > 2 && argv[1] == Verb && len(argv[2]) > len(deadlineFlag) && argv[2][:len(deadlineFlag)] == deadlineFlag
+}
+
+// Socket returns the path of the monitor's socket; "" outside an agent's session.
+func Socket() string {
+	path, _ := syscall.Getenv(socketVariable)
+	return path
+}
+
+// Run makes the call that argv asks for, and returns the exit code. Before a tool
+// call, the shell that runs it turns any failure into a denial.
+func Run(argv []string) int {
+	verb := Verb
+	if argv[len(argv)-1] == fallbackFlag {
+		verb = FallbackVerb
+	}
+	answer, failure := call(verb, argv[2][len(deadlineFlag):])
+	if failure == "" && (stream{fd: 1}).write(answer) == nil {
+		return 0
+	}
+	_ = stream{fd: 2}.write([]byte("agentrun: error: " + failure + "\n"))
+	return exitFailed
+}
+
+func call(verb, limit string) (answer []byte, failure string) {
+	request, err := stream{fd: 0}.read([]byte(verb + "\n"))
+	if err != nil {
+		return nil, "cannot read a call of at most 64 MiB: " + err.Error()
+	}
+	monitor := stream{deadline: now() + seconds(limit)*1e9}
+	if err = monitor.connect(Socket()); err != nil && err != syscall.EAGAIN {
+		return nil, "cannot reach the session's monitor: " + err.Error()
+	}
+	if err == nil {
+		err = monitor.write(request)
+	}
+	if err == nil {
+		_ = syscall.Shutdown(monitor.fd, syscall.SHUT_WR)
+		answer, err = monitor.read(nil)
+	}
+	switch text := string(answer); {
+	case err == syscall.EAGAIN:
+		return nil, "the session's monitor did not answer in " + limit
+	case err == nil && len(text) >= 3 && text[:3] == "ok\n":
+		return answer[3:], ""
+	case err == nil && len(text) > 6 && text[:6] == "error\n":
+		return nil, text[6:]
+	}
+	return nil, "the session's monitor went away without an answer"
+}
+
+// seconds reads a whole number of them as time.Duration prints it: 1h2m3s.
+func seconds(text string) (total int64) {
+	var n int64
+	for _, c := range []byte(text) {
+		switch c {
+		case 'h':
+			total, n = total+n*3600, 0
+		case 'm':
+			total, n = total+n*60, 0
+		case 's':
+			total, n = total+n, 0
+		default:
+			n = n*10 + int64(c-'0')
+		}
+	}
+	return total
+}
+
+func now() int64 {
+	var t syscall.Timeval
+	_ = syscall.Gettimeofday(&t)
+	return t.Nano()
+}
+
+// stream is a descriptor. One with a deadline, in nanoseconds, is a socket that
+// fails with EAGAIN once that has passed.
+type stream struct {
+	fd       int
+	deadline int64
+}
+
+// do makes a system call that may wait, until it has not been interrupted.
+func (s stream) do(op func() (int, error)) (int, error) {
+	for {
+		if s.deadline != 0 {
+			left := s.deadline - now()
+			if left < 1e6 {
+				return 0, syscall.EAGAIN
+			}
+			timeout := syscall.NsecToTimeval(left)
+			_ = syscall.SetsockoptTimeval(s.fd, syscall.SOL_SOCKET, syscall.SO_RCVTIMEO, &timeout)
+			_ = syscall.SetsockoptTimeval(s.fd, syscall.SOL_SOCKET, syscall.SO_SNDTIMEO, &timeout)
+		}
+		n, err := op()
+		if err == syscall.EAGAIN && s.deadline == 0 {
+			_ = syscall.SetNonblock(s.fd, false) // the agent left a standard stream so
+		} else if err != syscall.EINTR {
+			return n, err
+		}
+	}
+}
+
+// connect goes to the socket's folder first, since its path may not fit an address.
+func (s *stream) connect(path string) (err error) {
+	name := len(path)
+	for name > 0 && path[name-1] != '/' {
+		name--
+	}
+	if err = syscall.Chdir(path[:name]); err == nil {
+		s.fd, err = syscall.Socket(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
+	}
+	if err == nil {
+		_, err = s.do(func() (int, error) { return 0, syscall.Connect(s.fd, &syscall.SockaddrUnix{Name: path[name:]}) })
+	}
+	return err
+}
+
+func (s stream) write(data []byte) error {
+	for len(data) > 0 {
+		n, err := s.do(func() (int, error) { return syscall.Write(s.fd, data) })
+		if err != nil {
+			return err
+		}
+		data = data[n:]
+	}
+	return nil
+}
+
+// read appends the rest of the stream to data.
+func (s stream) read(data []byte) ([]byte, error) {
+	for limit := len(data) + MaxPayload; len(data) <= limit; {
+		if len(data) == cap(data) {
+			data = append(data, make([]byte, len(data)+4096)...)[:len(data)]
+		}
+		n, err := s.do(func() (int, error) { return syscall.Read(s.fd, data[len(data):cap(data)]) })
+		if err != nil || n == 0 {
+			return data, err
+		}
+		data = data[:len(data)+n]
+	}
+	return nil, syscall.EFBIG
+}

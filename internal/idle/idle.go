@@ -1,0 +1,6 @@
+package idle
+
+import "time"
+
+// After is how long into a session its start-up is over.
+const After = 5 * time.Second

@@ -1,0 +1,7 @@
+// Package idle keeps agentrun small while a session runs.
+package idle
+
+import "runtime/debug"
+
+// Shrink gives back the memory that starting took.
+func Shrink() { debug.FreeOSMemory() }
