@@ -170,10 +170,13 @@ func parseShard(text string) (batch.Shard, error) {
 }
 
 // Again returns argv as a line for a shell: the command that retries. A long
-// list of inputs, which a shell has expanded, gives "".
+// list of inputs, which a shell has expanded, gives "", and so does a key.
 func Again(argv []string) string {
 	words := make([]string, len(argv))
 	for i, arg := range argv {
+		if name, _, _ := strings.Cut(arg, "="); name == "--api-key" || name == "-api-key" {
+			return ""
+		}
 		words[i] = arg
 		if arg == "" || strings.ContainsFunc(arg, func(r rune) bool {
 			return !strings.ContainsRune("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./=:,@+", r)

@@ -47,6 +47,11 @@ func TestRespell(t *testing.T) {
 }
 
 func TestAgain(t *testing.T) {
+	for _, key := range [][]string{{"--api-key", "made-up"}, {"--api-key=made-up"}, {"-api-key", "made-up"}} {
+		if got := Again(append([]string{"agentrun-fleet", "submit"}, key...)); got != "" {
+			t.Errorf("a key is repeated in %s", got)
+		}
+	}
 	if got, want := Again([]string{"agentrun", "--out=a.jsonl", "it's $(x)", "", "*.txt"}), `agentrun --out=a.jsonl 'it'\''s $(x)' '' '*.txt'`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
