@@ -28,7 +28,7 @@ func workerCommand(o *options.Options) *cli.Command {
 			&cli.StringSliceFlag{Name: "agent", DefaultText: "those on PATH", Usage: "offer this `AGENT`: claude, codex or the path of either; repeatable"},
 			&cli.BoolFlag{Name: "allow-tools", DisableDefaultText: true, Usage: "let a job have --tools, in the current folder"},
 			&cli.StringSliceFlag{Name: "allow-arg", KeepSpace: true, Usage: "let a job pass this exact `WORD` to the agent; repeatable"},
-			&cli.BoolFlag{Name: "allow-args", DisableDefaultText: true, Usage: "let a job with --tools pass any arguments, and so run any command"},
+			&cli.BoolFlag{Name: "allow-args", DisableDefaultText: true, Usage: "let a job with --tools pass any arguments, and so run any command; not with --sandbox"},
 			rateFlag(), sharedFlag(),
 		}, o.Flags(false)...),
 		Description: `agentrun's options, such as --sandbox and --auth, and its configuration apply to every item.
@@ -54,6 +54,9 @@ Examples:
 				return err
 			} else if len(w.Base.Args) > 0 {
 				return voice.Errorf("a job passes arguments, if --allow-arg lets it", "a worker takes no --args-file")
+			} else if w.Policy.AnyArgs && w.Base.Sandbox != "off" {
+				// The sandbox opens the files and hosts that an agent's arguments name.
+				return voice.Errorf("list the words with --allow-arg, or give --sandbox=off", "--allow-args would let a job widen the sandbox, as with --add-dir")
 			}
 			w.Base.Env = fleet.WithoutTemporal(os.Environ())
 			ctx, drain := front.Signals(w.Base.Timeout)

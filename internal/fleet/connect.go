@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -112,6 +113,10 @@ func (c *Client) describe(ctx context.Context, id string, memo any) (execution, 
 func decodeMemo(id string, m *common.Memo, memo any) error {
 	if err := json.Unmarshal(m.GetFields()[memoKey].GetData(), memo); err != nil {
 		return fmt.Errorf("the workflow %s is not one of agentrun's: %w", id, err)
+	}
+	// A submitter that misread Next or Open would take items for ended.
+	if p, ok := memo.(*Progress); ok && (p.V != 1 || !slices.IsSorted(p.Open)) {
+		return fmt.Errorf("the workflow %s is not a batch that this version of agentrun-fleet can read", id)
 	}
 	return nil
 }

@@ -115,7 +115,10 @@ type slot struct {
 type entry struct {
 	slot
 	Prompt string `json:"prompt,omitempty"`
-	Ref    string `json:"ref,omitempty"` // in place of Prompt; see [Shared]
+	// Bytes is in place of a Prompt that is not UTF-8, as when a template cuts a
+	// character in two. A JSON string would mend it, and so change its key.
+	Bytes []byte `json:"bytes,omitempty"`
+	Ref   string `json:"ref,omitempty"` // in place of Prompt; see [Shared]
 }
 
 // owner is the memo of an item: who started it, and so pays for it.

@@ -34,6 +34,7 @@ func TestFleet(t *testing.T) {
 		{"a dead worker's item moves within 30 s", deadWorker},
 		{"nothing is paid for twice", paidOnce}, {"detached", detached}, {"half sent", halfSent}, {"cancel", cancelled}, {"policy", policy},
 		{"large", large}, {"usage limit", usageLimit}, {"rate", rate}, {"stops", stops}, {"signals", signals}, {"connection", connection},
+		{"sandbox", sandboxed}, {"credentials", credentials}, {"cut character", cutCharacter}, {"notes", notes},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()

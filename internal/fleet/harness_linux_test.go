@@ -52,7 +52,8 @@ type server struct {
 	process *testbed.Process
 }
 
-func newServer(t testing.TB, config ...string) *server {
+// temporal returns the path of Temporal's command.
+func temporal(t testing.TB) string {
 	testbed.Isolated(t)
 	program, err := exec.LookPath("temporal")
 	if err != nil {
@@ -60,6 +61,11 @@ func newServer(t testing.TB, config ...string) *server {
 			testbed.Missing(t, "temporal is not installed: run scripts/install-temporal")
 		}
 	}
+	return program
+}
+
+func newServer(t testing.TB, config ...string) *server {
+	program := temporal(t)
 	binary(t)
 	s := &server{Bed: testbed.New(t, testbed.None, nil), t: t, port: freePort(t), config: config}
 	s.Link("temporal", program)

@@ -40,6 +40,9 @@ func (p *pools) get(r round, j job.Job) (_ *runner.Pool, release func(), _ error
 			pool, err := runner.Open(context.Background(), p.base, j)
 			if err == nil {
 				pool.Warn = p.warn
+				for _, note := range pool.Notes {
+					p.warn(note)
+				}
 			}
 			return pool, err
 		})}

@@ -3,16 +3,20 @@ package fleet
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"go.temporal.io/api/common/v1"
 	"pgregory.net/rapid"
 
 	"github.com/agentrun/agentrun/internal/batch/flags"
@@ -112,6 +116,76 @@ func FuzzRate(f *testing.F) {
 			t.Errorf("%q is %s, which is %v, %v", text, rate, again, err)
 		}
 	})
+}
+
+func memoOf(data []byte) *common.Memo {
+	return &common.Memo{Fields: map[string]*common.Payload{memoKey: {Data: data}}}
+}
+
+func TestOnlyABatchsMemoIsProgress(t *testing.T) {
+	for text, ok := range map[string]bool{`{"v":1,"open":[1,2]}`: true, `{"v":1,"open":[2,1]}`: false, `{"v":2}`: false, `{"until":5}`: false, `null`: false, ``: false} {
+		if err := decodeMemo("id", memoOf([]byte(text)), new(Progress)); (err == nil) != ok {
+			t.Errorf("%s: %v", text, err)
+		}
+	}
+	if decodeMemo("id", nil, new(owner)) == nil {
+		t.Error("a workflow without a memo has an owner")
+	}
+}
+
+func FuzzMemo(f *testing.F) {
+	l := ledger{Open: []slot{{Number: 3}, {Number: 7}}, Progress: Progress{V: 1, Next: 8, Cost: 0.5, Pause: &Pause{Worker: "w"}, Stop: &queue.Stop{Reason: "r"}}}
+	whole, _ := encode(l.memo()[memoKey])
+	for _, text := range []string{string(whole), `{"v":1,"finished":true}`, `{"v":2}`, `{"until":5,"last":true}`, `{"nonce":"a","n":1}`, `null`, `[`, ``} {
+		f.Add([]byte(text))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		for _, memo := range []any{new(owner), new(extent)} {
+			if decodeMemo("id", memoOf(data), memo) == nil && !json.Valid(data) {
+				t.Errorf("%q is a %T", data, memo)
+			}
+		}
+		var p, again Progress
+		if decodeMemo("id", memoOf(data), &p) != nil {
+			return
+		}
+		if p.V != 1 || !slices.IsSorted(p.Open) {
+			t.Errorf("%q gave %+v", data, p)
+		}
+		written, err := encode(p)
+		if err != nil {
+			return // Go reads some times that it will not write
+		}
+		err = decodeMemo("id", memoOf(written), &again)
+		was, is := statusOf("b", p, true), statusOf("b", again, true)
+		if is.Started.Equal(was.Started) {
+			is.Started = was.Started
+		}
+		if err != nil || !reflect.DeepEqual(was, is) {
+			t.Errorf("%q is %+v, and then %+v, %v", data, was, is, err)
+		}
+	})
+}
+
+func TestOnlyTheWorkersSecretsAreMaskedInAnAnswer(t *testing.T) {
+	file := t.TempDir()
+	s := secretsOf([]string{"A_TOKEN=made-up-made-up-1", "B_TOKEN=made-up-made-up-1-longer", "PASSWORD=made-up\\made-up-2", "PIN_SECRET=1234567890123456",
+		"API_KEY=none", "CITY=a-long-name-of-a-city", "GOOGLE_APPLICATION_CREDENTIALS=" + file})
+	kept := `"none a-long-name-of-a-city password=hunter2 ` + file + `"`
+	for output, want := range map[string]string{
+		`["made-up-made-up-1-longer","made-up\\made-up-2"]`: `["[REDACTED]","[REDACTED]"]`, kept: kept, `1234567890123456`: ``,
+	} {
+		o := job.Outcome{Row: results.Row{Status: results.OK, Output: json.RawMessage(output)}}
+		if s.mask(&o); string(o.Row.Output) != want || (o.Row.Status == results.OK) != (want != "") {
+			t.Errorf("%s became %s %s", output, o.Row.Status, o.Row.Output)
+		}
+	}
+	const key = "made-up-made-up-1"
+	o := job.Outcome{Row: results.Row{Raw: key, Error: &results.Error{Class: results.InvalidOutput, Message: key}}, Tally: job.Tally{Feedback: key}, Limit: &job.Limit{Message: key}}
+	s.mask(&o)
+	if data, _ := encode(o); bytes.Contains(data, []byte(key)) {
+		t.Errorf("%s", data)
+	}
 }
 
 func TestAPausedWorkerAsksForNothing(t *testing.T) {

@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"fmt"
+	"unicode/utf8"
 
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/results"
@@ -94,12 +95,15 @@ func (s *Submission) lastPage(ctx context.Context) (n int, have extent, err erro
 // fit puts a large prompt in the shared directory, if it is to be sent, and
 // returns the size of the entry.
 func (s *Submission) fit(e *entry, task job.Task, send bool) (int, *results.Error) {
+	if !utf8.ValidString(e.Prompt) {
+		e.Prompt, e.Bytes = "", []byte(e.Prompt)
+	}
 	data, _ := encode(e) // it has only strings and numbers
 	if len(data) <= MaxInline {
 		return len(data), nil
 	}
 	var err error
-	if e.Prompt = ""; send || s.shared == nil {
+	if e.Prompt, e.Bytes = "", nil; send || s.shared == nil {
 		e.Ref, err = s.shared.put([]byte(task.Prompt))
 	}
 	if err != nil {

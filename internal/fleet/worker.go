@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -41,7 +42,8 @@ func (c *Client) Work(ctx context.Context, drain <-chan struct{}, w Worker) erro
 	ctx, abort := context.WithCancel(ctx)
 	defer abort()
 	pages := &library{temporal: c.temporal}
-	r := &attempter{Worker: w, client: c, ctx: ctx, drain: drain, pages: pages, gate: newGate(w.Jobs), pools: &pools{base: w.Base, warn: w.Say}}
+	r := &attempter{Worker: w, client: c, ctx: ctx, drain: drain, pages: pages, gate: newGate(w.Jobs), pools: &pools{base: w.Base, warn: w.Say},
+		secrets: secretsOf(slices.Concat(os.Environ(), w.Base.SetEnv))}
 	defer r.pools.trim(0)
 
 	fatal := make(chan error, 2)
@@ -102,6 +104,8 @@ type attempter struct {
 	pages  *library
 	gate   *gate
 	pools  *pools
+
+	secrets secrets
 }
 
 // attempt is the activity. It sends heartbeats by hand, because the SDK's end
@@ -124,7 +128,7 @@ func (r *attempter) attempt(actx context.Context, it item) (verdict, error) {
 		v, err = verdict{Returned: true}, nil
 	}
 	if v.Worker = r.client.identity; v.Refusal != nil {
-		v.Refusal.Reason = redact.Clip(redact.String("worker "+v.Worker+" "+v.Refusal.Reason), 4000)
+		v.Refusal.Reason = redact.Clip(r.secrets.message("worker "+v.Worker+" "+v.Refusal.Reason), 4000)
 	}
 	return v, err
 }
@@ -162,16 +166,14 @@ func (r *attempter) run(ctx context.Context, it item) (verdict, error) {
 	if task.Fault != nil {
 		o.Tally = it.Tally
 	}
-	// An agent's error can quote the credential that it was refused.
-	if o.Row.Error != nil && o.Row.Error.Class != results.InvalidOutput {
-		o.Row.Error.Message = redact.String(o.Row.Error.Message)
-	}
+	// An agent's error can quote the credential that it was refused, and a tool can print it.
+	r.secrets.mask(&o)
 	if o.Limit == nil {
 		r.gate.answered(start)
 		return r.pack(o), nil
 	}
 	pause, slots := r.gate.limited(start, o.Limit.Wait)
-	if o.Limit.Wait, o.Limit.Message = pause, redact.String(o.Limit.Message); slots > 0 {
+	if o.Limit.Wait = pause; slots > 0 {
 		r.Say(fmt.Sprintf("rate limit: pausing for %s, then running %d at once (%s)", pause.Round(time.Second), slots, o.Limit.Message))
 	}
 	return r.pack(o), nil
@@ -192,7 +194,7 @@ func (r *attempter) load(ctx context.Context, it item) (job.Job, entry, error) {
 
 func (r *attempter) task(j job.Job, it item, e entry) job.Task {
 	task := it.task()
-	task.Prompt = e.Prompt
+	task.Prompt = e.Prompt + string(e.Bytes)
 	if e.Ref != "" {
 		data, err := r.Shared.get(e.Ref, input.MaxItem)
 		if err != nil {
