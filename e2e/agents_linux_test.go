@@ -335,3 +335,20 @@ func TestCodexNotifyProgramFinishes(t *testing.T) {
 		t.Error("the notification was lost")
 	}
 }
+
+// A rule's path starts at the settings file, and agentrun moves that file.
+func TestMergedSettingsKeepTheirMeaning(t *testing.T) {
+	t.Parallel()
+	testbed.Each(t, []testbed.Agent{testbed.Claude, testbed.OldClaude}, func(t *testing.T, a testbed.Agent) {
+		read := func(path string) model.Step { return model.Tool("Read", map[string]string{"file_path": path}) }
+		b := newBed(t, a, read("conf/secrets/key"), read("secrets/key"))
+		b.Write("conf/own.json", `{"permissions":{"deny":["Read(/secrets/**)"]}}`)
+		b.Write("conf/secrets/key", "closed-text")
+		b.Write("secrets/key", "open-text")
+		for _, argv := range [][]string{{"claude"}, {"agentrun", "claude"}} {
+			b.expect(b.Run(append(argv, "-p", "go", "--settings", "conf/own.json")...), 0)
+			lacks(t, b.Model.Last().Result(0), "closed-text")
+			contains(t, b.Model.Last().Result(1), "open-text")
+		}
+	})
+}

@@ -75,6 +75,16 @@ func TestJSONFaults(t *testing.T) {
 	}
 }
 
+func TestFileCaughtMidWriteIsReadAgain(t *testing.T) {
+	looks := []*fault{{what: "torn"}, nil}
+	if bad := lastingFault(func() (bad *fault) {
+		bad, looks = looks[0], looks[1:]
+		return bad
+	}); bad != nil {
+		t.Errorf("got %+v", bad)
+	}
+}
+
 func TestExpansionIsClaudes(t *testing.T) {
 	s := Server{Command: "${SET} ${UNSET} ${UNSET:-d} ${EMPTY:-d}. $SET ${open"}.Expanded([]string{"SET=v", "EMPTY="})
 	if want := "v ${UNSET} d . $SET ${open"; s.Command != want {

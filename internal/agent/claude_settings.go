@@ -42,8 +42,17 @@ func (s *claudeSetup) reads(scope string) bool {
 	return listed(strings.ReplaceAll(s.line.last("--setting-sources"), ",", " "), scope)
 }
 
-// readState reads .claude.json. Other sessions rewrite it all the time, so a
-// fault counts only when it is still there on a later look.
+// lastingFault returns read's fault only if it is still there on later looks.
+func lastingFault(read func() *fault) *fault {
+	bad := read()
+	for look := 1; bad != nil && look <= 3; look++ {
+		time.Sleep(time.Duration(look) * 60 * time.Millisecond)
+		bad = read()
+	}
+	return bad
+}
+
+// readState reads .claude.json, which other sessions rewrite all the time.
 func (s *claudeSetup) readState() {
 	s.statePath = filepath.Join(s.home, ".claude.json")
 	if envValue(s.site.Env, "CLAUDE_CONFIG_DIR") != "" {
@@ -52,13 +61,10 @@ func (s *claudeSetup) readState() {
 	if legacy := filepath.Join(s.dir, ".config.json"); exists(legacy) {
 		s.statePath = legacy
 	}
-	var bad *fault
-	for attempt := range 4 {
-		time.Sleep(time.Duration(attempt) * 60 * time.Millisecond)
-		if s.state, _, bad = readObject(s.statePath, maxState); bad == nil {
-			break
-		}
-	}
+	bad := lastingFault(func() (bad *fault) {
+		s.state, _, bad = readObject(s.statePath, maxState)
+		return bad
+	})
 	if bad != nil {
 		s.report(bad.problem(CheckConfigDir, Error, s.statePath, "; claude would refuse to start, or reset the file and lose your login and servers",
 			"repair it, or copy back the newest file in "+filepath.Join(s.dir, "backups")))

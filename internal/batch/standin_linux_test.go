@@ -276,7 +276,10 @@ func TestRunRetriesOnAPool(t *testing.T) {
 	}
 	defer pool.Close()
 	for prompt, want := range map[string]string{"DOC-1-END": "ok 1", "DOC-2-END": "invalid_output 3"} {
-		out, err := pool.Run(t.Context(), job.Task{ID: "a", Prompt: prompt})
+		out, err := job.Outcome{Retry: true}, error(nil)
+		for err == nil && out.Retry {
+			out, err = pool.Try(t.Context(), job.Task{ID: "a", Prompt: prompt, Tally: out.Tally})
+		}
 		if got := fmt.Sprint(class(out.Row), " ", out.Row.Attempts); err != nil || !out.Final() || got != want {
 			t.Errorf("%s: got %s, %v", prompt, got, err)
 		}

@@ -56,3 +56,13 @@ func TestAgain(t *testing.T) {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
+
+func FuzzParseShard(f *testing.F) {
+	f.Add("3/4")
+	f.Add("-1/0")
+	f.Fuzz(func(t *testing.T, text string) {
+		if shard, err := parseShard(text); err == nil && (shard.Count < 1 || shard.Index < 0 || shard.Index > shard.Count) {
+			t.Fatalf("%q gives %+v", text, shard)
+		}
+	})
+}

@@ -177,3 +177,15 @@ func FuzzRecords(f *testing.F) {
 		}
 	})
 }
+
+func FuzzParseTemplate(f *testing.F) {
+	f.Add(`{{with .a}}{{.b}}{{else}}{{index . "c d"}}{{end}}{{range $x := .e}}{{$.text}}{{end}}`)
+	f.Add(`{{define "x"}}{{.y}}{{end}}{{template "x" .}}`)
+	f.Add("no placeholder")
+	f.Fuzz(func(t *testing.T, text string) {
+		parsed, err := ParseTemplate("prompt", text)
+		if err == nil && !strings.Contains(text, "{{") && !parsed.appends {
+			t.Fatalf("%q would leave the item out", text)
+		}
+	})
+}

@@ -13,24 +13,8 @@ import (
 	"github.com/agentrun/agentrun/internal/batch/schema"
 )
 
-// Run runs a task, with its retries, until it has a final row or meets a rate
-// limit. An error is not the item's: the launcher refused, or ctx ended.
-func (p *Pool) Run(ctx context.Context, task job.Task) (job.Outcome, error) {
-	for {
-		o, err := p.Try(ctx, task)
-		if err != nil || !o.Retry {
-			return o, err
-		}
-		task.Tally = o.Tally
-		select {
-		case <-time.After(o.Delay):
-		case <-ctx.Done():
-			return o, ctx.Err()
-		}
-	}
-}
-
-// Try is Run for a single attempt.
+// Try makes one attempt at a task. An error is not the item's: the launcher
+// refused, or ctx ended.
 func (p *Pool) Try(ctx context.Context, task job.Task) (job.Outcome, error) {
 	if task.Fault != nil {
 		return job.Outcome{Row: task.Fail(*task.Fault)}, nil
