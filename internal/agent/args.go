@@ -194,7 +194,11 @@ func envValue(env []string, name string) string {
 func ShellQuote(argv ...string) string {
 	quoted := make([]string, len(argv))
 	for i, arg := range argv {
-		if arg != "" && strings.Trim(arg, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:,+") == "" {
+		plain := "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:,+"
+		if isFlag(arg) {
+			plain += "=" // elsewhere it could make an assignment
+		}
+		if arg != "" && strings.Trim(arg, plain) == "" {
 			quoted[i] = arg
 			continue
 		}

@@ -266,7 +266,7 @@ func TestRefusalsSpendNothing(t *testing.T) {
 	}
 }
 
-func TestRunRetriesOnAPool(t *testing.T) {
+func TestRetriesOnAPool(t *testing.T) {
 	t.Parallel()
 	o := withStandIn(t)
 	pool, err := runner.Open(t.Context(), launcher.Spec{Env: o.Env, Helper: testbed.Agentrun(t)},
