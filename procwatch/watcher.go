@@ -127,6 +127,12 @@ func (w *Watcher) scan() {
 	w.reportChanges()
 }
 
+func (w *Watcher) scanForVerdict() {
+	w.judging = true
+	w.scan()
+	w.judging = false
+}
+
 // commandLine reads the arguments of one of the session's own processes.
 func commandLine(pid int) []string {
 	argv, _ := (&process.Process{Pid: int32(pid)}).CmdlineSlice()
@@ -206,9 +212,7 @@ func (w *Watcher) Table(ports bool) []Process {
 func (w *Watcher) everyone() []*member {
 	stats := proctree.All()
 	// The session is read second, so that none of its processes is taken for a stranger.
-	w.judging = true
-	w.scan()
-	w.judging = false
+	w.scanForVerdict()
 	view := w.outside(stats)
 	all := slices.Clone(w.members)
 	for _, st := range stats {
@@ -231,6 +235,10 @@ func (w *Watcher) Find(pid int) (Process, bool) {
 	m := w.byID[st.ID]
 	if m == nil || m.role != Job || len(w.session.Protect) > 0 || !m.settled() {
 		w.scan()
+		m = w.byID[st.ID]
+	}
+	if m != nil && m.role == MCP && m.server == "" && !m.settled() {
+		w.scanForVerdict()
 		m = w.byID[st.ID]
 	}
 	if m == nil {

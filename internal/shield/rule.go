@@ -38,10 +38,10 @@ func (w world) forbidden(s sending) []int {
 	}
 	var hit []int
 	for _, target := range s.targets {
-		if target == s.sender || !w.protected(target) {
+		if target == s.sender {
 			continue
 		}
-		if line := w.ancestors(target); !slices.Contains(line, s.sender) && !w.orphanOf(s.sender, target, line) {
+		if line := w.ancestors(target); !slices.Contains(line, s.sender) && w.protected(target) && !w.orphanOf(s.sender, target, line) {
 			hit = append(hit, target)
 		}
 	}

@@ -35,7 +35,7 @@ func describe(processes []*process) string {
 		case p.Role == procwatch.MCP && p.Server != "":
 			who = fmt.Sprintf("the MCP server %q (pid %d)", p.Server, p.PID)
 		case p.Role == procwatch.MCP:
-			who = "the MCP server process " + who
+			who = "the daemon " + who
 		case p.Role == procwatch.Agent:
 			who = "the agent " + who
 		case p.Role == procwatch.Supervisor:
