@@ -17,7 +17,7 @@ tagged    = AGENTRUN_TEST_BINARY="$(CURDIR)/bin/agentrun" go test -tags $(1) -ru
             $$(grep -rl --include='*_test.go' '^//go:build $(1)' * | sed 's|^|./|; s|/[^/]*$$||' | sort -u)
 pinned    = $(CURDIR)/.cache/pins/$(1)/node_modules/.bin
 
-.PHONY: build install uninstall dist demo test test-setup bench stress fuzz lint clean
+.PHONY: build install uninstall dist demo test test-programs test-setup bench stress fuzz lint clean
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -45,14 +45,16 @@ demo:
 	@$(BUILD) -o bin/ ./cmd/agentrun
 	@PATH="$(call pinned,claude-new):$(call pinned,server-memory):$$PATH" bin/agentrun demo
 
-test-setup: build
+test-programs:
 	scripts/install-pins $(PINS)
 	scripts/install-tools test
 	scripts/install-temporal
+
+test-setup: build test-programs
 	go mod download
 
 test: test-setup
-	AGENTRUN_TEST_BINARY="$(CURDIR)/bin/agentrun" go test -race -count=1 -p 2 -timeout 12m ./...
+	AGENTRUN_TEST_BINARY="$(CURDIR)/bin/agentrun" go test -race -vet=off -count=1 -p 2 -timeout 12m ./...
 
 bench: test-setup
 	scripts/install-pins srt
