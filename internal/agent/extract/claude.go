@@ -9,6 +9,8 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/agentrun/agentrun/internal/batch/results"
 )
 
 type claude struct{}
@@ -283,7 +285,7 @@ func (t *claudeTurn) judge(e *claudeEvent) Reply {
 	if t.call != nil {
 		reply.Text = string(t.call)
 	}
-	fail := func(class Class, message string) Reply {
+	fail := func(class results.Class, message string) Reply {
 		reply.Failure = &Failure{Class: class, Message: message, Until: t.until}
 		return reply
 	}
@@ -293,46 +295,46 @@ func (t *claudeTurn) judge(e *claudeEvent) Reply {
 		e.Subtype == "error_max_turns" && (t.call != nil || stop != "tool_use")
 	switch {
 	case stop == "refusal" || t.declined:
-		return fail(Refused, "the model declined to answer")
+		return fail(results.Refused, "the model declined to answer")
 	case stop == "max_tokens" || stop == "model_context_window_exceeded" || t.problem == "max_output_tokens":
-		return fail(Truncated, "the answer reached the model's output limit")
+		return fail(results.Truncated, "the answer reached the model's output limit")
 	case limited:
 		reply.ExitCode = 1
 	case e.Subtype == "error_max_turns" || e.Subtype == "error_max_budget_usd":
-		return fail(Truncated, message)
+		return fail(results.Truncated, message)
 	case e.Subtype != "success" && e.Subtype != "":
-		return fail(Crashed, message)
+		return fail(results.Crashed, message)
 	case e.IsError || t.problem != "":
 		return fail(t.classify(e.Status, message), message)
 	}
 	switch {
 	case t.call != nil:
 	case t.pieces:
-		return fail(Truncated, "the answer was cut off, and came in pieces")
+		return fail(results.Truncated, "the answer was cut off, and came in pieces")
 	case e.StopReason != nil && stop == "" && reply.Text != "":
-		return fail(Truncated, "the stream ended before the answer did")
+		return fail(results.Truncated, "the stream ended before the answer did")
 	case e.IsError:
 	case e.Result == "":
 		// Text before an empty result may be an answer that was cut off and never went on.
-		return fail(Empty, "the agent finished with an empty result")
+		return fail(results.Empty, "the agent finished with an empty result")
 	case reply.Text == "":
 		reply.Text = e.Result
 	}
 	return reply
 }
 
-func (t *claudeTurn) classify(status int, message string) Class {
+func (t *claudeTurn) classify(status int, message string) results.Class {
 	// Without the field, the status is at the start of claude's own message.
 	if rest, ok := strings.CutPrefix(message, "API Error: "); ok && status == 0 && len(rest) >= 3 {
 		status, _ = strconv.Atoi(rest[:3])
 	}
 	switch {
 	case t.problem == "authentication_failed" || t.problem == "billing_error" || mentions(message, "please run /login", "invalid api key", "credit balance is too low"):
-		return Auth
+		return results.Auth
 	case status < 500 && t.problem == "rate_limit", status == 0 && mentions(message, "(429)", "rate limit", "rate_limit", "hit your limit"):
-		return RateLimited
+		return results.RateLimited
 	case status == 0 && mentions(message, "empty or malformed response", "failed to parse json", "stream ended", "incomplete"):
-		return Truncated
+		return results.Truncated
 	}
 	return byStatus(status, message)
 }

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"github.com/agentrun/agentrun/internal/batch/results"
 )
 
 type codex struct{}
@@ -239,15 +241,15 @@ func codexFailure(message, info string) *Failure {
 		f.Class = byStatus(status, message)
 	case mentions(all, "quota exceeded", "unauthorized", "missing environment variable", "sign in again"),
 		mentions(all, "upgrade to plus") && !mentions(all, "usage limit"): // the free plan's limit advertises too
-		f.Class = Auth
+		f.Class = results.Auth
 	case mentions(all, "usageLimitExceeded", "usage limit", "rateLimitExceeded", "rate limit"):
-		f.Class = RateLimited
+		f.Class = results.RateLimited
 	case mentions(all, "content_filter", "cyberPolicy", "invalid_prompt", "usage polic"):
-		f.Class = Refused
+		f.Class = results.Refused
 	case mentions(all, "contextWindowExceeded", "exceeds the maximum length"):
-		f.Class = TooLong
+		f.Class = results.TooLong
 	case mentions(all, "incomplete response", "stream closed before"):
-		f.Class = Truncated
+		f.Class = results.Truncated
 	case mentions(all, "badRequest") || strings.HasPrefix(message, "{"): // codex passes on the body of a 400
 		f.Class = byStatus(400, message)
 	default:
@@ -260,5 +262,5 @@ func codexFailure(message, info string) *Failure {
 // a built-in provider no setting does. Its retries after faults of the
 // connection are left alone, since they lead to its fallback from WebSocket.
 func hopeless(f *Failure) bool {
-	return f.Class == Auth && !mentions(f.Message, "403") || f.Class == Refused || mentions(f.Message, "incomplete response")
+	return f.Class == results.Auth && !mentions(f.Message, "403") || f.Class == results.Refused || mentions(f.Message, "incomplete response")
 }

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"github.com/agentrun/agentrun/internal/batch/results"
 )
 
 // codexMaxPrompt is the most characters that codex takes.
@@ -17,7 +19,7 @@ func overlong(prompt string) *Failure {
 	if utf8.RuneCountInString(prompt) <= codexMaxPrompt {
 		return nil
 	}
-	return &Failure{Class: TooLong, Message: "codex takes at most 1,048,576 characters; split the item"}
+	return &Failure{Class: results.TooLong, Message: "codex takes at most 1,048,576 characters; split the item"}
 }
 
 // codexUsage takes the cache counts out of codex's input count.

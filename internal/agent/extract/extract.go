@@ -11,6 +11,8 @@ import (
 	"io"
 	"strings"
 	"time"
+
+	"github.com/agentrun/agentrun/internal/batch/results"
 )
 
 // Agent is claude or codex.
@@ -110,47 +112,30 @@ type Reply struct {
 // Usage counts tokens. Input does not include the two cache counts.
 type Usage struct{ Input, Output, CacheRead, CacheWrite int64 }
 
-// Class is a kind of failure, spelled as in a batch's rows.
-type Class string
-
-// The failures that an agent's events can show.
-const (
-	Empty       Class = "empty"
-	Truncated   Class = "truncated"
-	Refused     Class = "refused"
-	TooLong     Class = "too_long"
-	BadInput    Class = "bad_input"
-	Timeout     Class = "timeout"
-	RateLimited Class = "rate_limited"
-	Auth        Class = "auth"
-	Server      Class = "server"
-	Crashed     Class = "crashed"
-)
-
 // Failure is read from an agent's error events, never from an answer.
 type Failure struct {
-	Class   Class
+	Class   results.Class
 	Message string
 	Until   time.Time     // when a limit ends, if the agent says
 	Wait    time.Duration // how long it lasts, if the agent says that instead
 }
 
 // byStatus classifies an HTTP status and the error text that came with it.
-func byStatus(status int, message string) Class {
+func byStatus(status int, message string) results.Class {
 	switch {
 	case status == 429, status < 500 && mentions(message, "usage limit"): // a limit on spending comes as a 400
-		return RateLimited
+		return results.RateLimited
 	case status == 401 || status == 402 || status == 403:
-		return Auth
+		return results.Auth
 	case status == 413 || status < 500 && mentions(message, "prompt is too long", "context_length_exceeded", "context window",
 		"context length", "context limit", "input_too_large", "request too large"):
-		return TooLong
+		return results.TooLong
 	case status == 408 || status == 0 && mentions(message, "timed out", "idle timeout"):
-		return Timeout
+		return results.Timeout
 	case status == 400 || status == 422:
-		return BadInput
+		return results.BadInput
 	}
-	return Server
+	return results.Server
 }
 
 func mentions(message string, phrases ...string) bool {

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/agentrun/agentrun/internal/batch/results"
 )
 
 type sink struct{ io.Writer }
@@ -31,25 +33,25 @@ func TestVerdicts(t *testing.T) {
 	for _, c := range []struct {
 		agent, events string
 		text          string
-		class         Class
+		class         results.Class
 	}{
-		{"claude", "a warning\n" + claudeSays + `{"type":"result","subtype":"success","stop_reason":"end_turn","result":""}`, "a", Empty},
-		{"claude", claudeSays + `{"type":"result","subtype":"success","stop_reason":null,"result":"a"}`, "a", Truncated},
-		{"claude", `{"type":"result","subtype":"success","is_error":true,"result":"API Error: Rate limit reached"}`, "", RateLimited},
+		{"claude", "a warning\n" + claudeSays + `{"type":"result","subtype":"success","stop_reason":"end_turn","result":""}`, "a", results.Empty},
+		{"claude", claudeSays + `{"type":"result","subtype":"success","stop_reason":null,"result":"a"}`, "a", results.Truncated},
+		{"claude", `{"type":"result","subtype":"success","is_error":true,"result":"API Error: Rate limit reached"}`, "", results.RateLimited},
 		{"claude", claudeSays + `{"type":"result","result":"a"}`, "a", ""},
-		{"claude", `{"type":"result","subtype":"success","is_error":true,"result":"API Error: 401 no"}`, "", Auth},
-		{"claude", `{"type":"result","subtype":"success","is_error":true,"result":"API Error: 429 no"}`, "", RateLimited},
+		{"claude", `{"type":"result","subtype":"success","is_error":true,"result":"API Error: 401 no"}`, "", results.Auth},
+		{"claude", `{"type":"result","subtype":"success","is_error":true,"result":"API Error: 429 no"}`, "", results.RateLimited},
 		{"claude", `{"type":"system","subtype":"task_started","task_id":"t"}
 {"type":"result","result":"started"}
 {"type":"system","subtype":"task_notification","task_id":"t"}
 {"type":"result","result":"ended"}`, "ended", ""},
-		{"claude", claudeSays + `{"type":"result","subtype":"error_during_execution"}`, "a", Crashed},
+		{"claude", claudeSays + `{"type":"result","subtype":"error_during_execution"}`, "a", results.Crashed},
 		{"codex", codexOpened + `{"method":"item/completed","params":{"threadId":"other","item":{"type":"agentMessage","text":"a"}}}` + "\n" +
 			`{"method":"turn/completed","params":{"threadId":"T","turn":{"status":"completed"}}}`, "", ""},
-		{"codex", codexOpened + `{"method":"turn/completed","params":{"threadId":"T","turn":{"status":"interrupted"}}}`, "", Server},
+		{"codex", codexOpened + `{"method":"turn/completed","params":{"threadId":"T","turn":{"status":"interrupted"}}}`, "", results.Server},
 	} {
 		reply, err := replay(c.agent, false, c.events)
-		var class Class
+		var class results.Class
 		if reply.Failure != nil {
 			class = reply.Failure.Class
 		}
@@ -61,10 +63,10 @@ func TestVerdicts(t *testing.T) {
 
 func TestCodexWording(t *testing.T) {
 	for message, want := range map[string]Failure{
-		"You’ve hit your usage limit. Upgrade to Plus to continue using Codex, or try again at 8:47 AM.": {Class: RateLimited},
-		"To use Codex with your ChatGPT plan, upgrade to Plus.":                                          {Class: Auth},
-		"rate limit exceeded: Rate limit reached. Please try again in 11.5s.":                            {Class: RateLimited, Wait: 11500 * time.Millisecond},
-		`{"error":{"message":"This model's maximum context length is 128000 tokens."}}`:                  {Class: TooLong},
+		"You’ve hit your usage limit. Upgrade to Plus to continue using Codex, or try again at 8:47 AM.": {Class: results.RateLimited},
+		"To use Codex with your ChatGPT plan, upgrade to Plus.":                                          {Class: results.Auth},
+		"rate limit exceeded: Rate limit reached. Please try again in 11.5s.":                            {Class: results.RateLimited, Wait: 11500 * time.Millisecond},
+		`{"error":{"message":"This model's maximum context length is 128000 tokens."}}`:                  {Class: results.TooLong},
 	} {
 		if got := codexFailure(message, ""); got.Class != want.Class || got.Wait != want.Wait {
 			t.Errorf("got %+v", got)

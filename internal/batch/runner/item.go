@@ -70,7 +70,7 @@ func (p *Pool) judge(task job.Task, reply extract.Reply, now time.Time) job.Outc
 func (p *Pool) check(reply extract.Reply) (json.RawMessage, *results.Error) {
 	switch {
 	case reply.Failure != nil:
-		return nil, &results.Error{Class: results.Class(reply.Failure.Class), Message: reply.Failure.Message}
+		return nil, &results.Error{Class: reply.Failure.Class, Message: reply.Failure.Message}
 	case strings.TrimSpace(reply.Text) == "":
 		return nil, &results.Error{Class: results.Empty, Message: "the agent finished without an answer"}
 	case p.schema == nil:

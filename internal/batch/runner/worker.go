@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/results"
 	"github.com/agentrun/agentrun/launcher"
 )
 
@@ -138,7 +139,7 @@ func (w *worker) wait() bool {
 func (w *worker) finish(reply extract.Reply) extract.Reply {
 	r := &w.result
 	if w.wait() && reply.Failure == nil && (r.Contaminated || r.Code != 0 && r.Code != reply.ExitCode) {
-		reply.Failure = &extract.Failure{Class: extract.Crashed, Message: "the agent answered, but " + w.ending()}
+		reply.Failure = &extract.Failure{Class: results.Crashed, Message: "the agent answered, but " + w.ending()}
 	}
 	return reply
 }
@@ -147,17 +148,17 @@ func (w *worker) finish(reply extract.Reply) extract.Reply {
 func (w *worker) postmortem(cause error) *extract.Failure {
 	if !errors.Is(cause, io.EOF) && !errors.Is(cause, extract.ErrCut) && !errors.As(cause, new(*os.PathError)) {
 		w.kill()
-		return &extract.Failure{Class: extract.Crashed, Message: "the agent was ended: " + cause.Error()}
+		return &extract.Failure{Class: results.Crashed, Message: "the agent was ended: " + cause.Error()}
 	}
 	switch exited := w.wait(); {
 	case w.stalled.Load():
-		return &extract.Failure{Class: extract.Timeout, Message: fmt.Sprintf("the agent was not ready after %s", maxStart)}
+		return &extract.Failure{Class: results.Timeout, Message: fmt.Sprintf("the agent was not ready after %s", maxStart)}
 	case errors.Is(cause, extract.ErrCut) && w.result.Code == 0:
-		return &extract.Failure{Class: extract.Truncated, Message: "the agent exited, and " + cause.Error()}
+		return &extract.Failure{Class: results.Truncated, Message: "the agent exited, and " + cause.Error()}
 	case exited && w.result.Code == 0 && w.result.Err == nil:
-		return &extract.Failure{Class: extract.Empty, Message: "the agent gave no answer, and " + w.ending()}
+		return &extract.Failure{Class: results.Empty, Message: "the agent gave no answer, and " + w.ending()}
 	}
-	return &extract.Failure{Class: extract.Crashed, Message: "the agent gave no answer, and " + w.ending()}
+	return &extract.Failure{Class: results.Crashed, Message: "the agent gave no answer, and " + w.ending()}
 }
 
 func (w *worker) ending() string {
