@@ -1,7 +1,6 @@
 package fleet_test
 
 import (
-	"encoding/pem"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -34,7 +33,7 @@ func TestFleet(t *testing.T) {
 		{"a dead worker's item moves within 30 s", deadWorker},
 		{"nothing is paid for twice", paidOnce}, {"detached", detached}, {"half sent", halfSent}, {"cancel", cancelled}, {"policy", policy},
 		{"large", large}, {"usage limit", usageLimit}, {"rate", rate}, {"stops", stops}, {"signals", signals}, {"connection", connection},
-		{"sandbox", sandboxed}, {"credentials", credentials}, {"cut character", cutCharacter}, {"notes", notes},
+		{"client certificate", clientCertificate}, {"sandbox", sandboxed}, {"credentials", credentials}, {"cut character", cutCharacter}, {"notes", notes},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
@@ -309,25 +308,4 @@ func halfSent(t *testing.T, s *server) {
 	if o.allRight(4); len(o.all()) != 4 {
 		t.Errorf("requests: %v", o.all())
 	}
-}
-
-// The development server has no TLS, so a proxy in front of it does, and wants a key.
-func connection(t *testing.T, s *server) {
-	front := proxy(t, s, func(r *http.Request) bool { return r.Header.Get("Authorization") == "Bearer made-up" })
-	front.EnableHTTP2 = true
-	front.StartTLS()
-
-	o := newOffice(t, s, testbed.Claude, "")
-	ca := o.Write("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: front.Certificate().Raw})))
-	o.ends(o.fleet("status", "--namespace", "nowhere"), 125, `cannot use the namespace "nowhere"`)
-	o.ends(o.fleet("--task-queue", "a' OR '", "status"), 125, "--task-queue")
-	o.Setenv("TEMPORAL_ADDRESS", front.Listener.Addr().String())
-	o.Setenv("TEMPORAL_API_KEY", "made-up")
-	o.ends(o.fleet("status", "--tls-ca-path", ca), 0, "no batches")
-	o.ends(o.fleet("status"), 125, "cannot reach Temporal", "certificate")
-	o.ends(o.fleet("--api-key", "wrong", "status", "--tls-ca-path", ca), 125, "API key")
-
-	nobody := "127.0.0.1:" + freePort(t)
-	o.ends(o.submit("--address", nobody), 125, "cannot reach Temporal at "+nobody, "TEMPORAL_ADDRESS")
-	o.ends(o.fleet("worker", "--agent", "claude", "--address", nobody), 125, "cannot reach Temporal at "+nobody)
 }
