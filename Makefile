@@ -1,5 +1,6 @@
 PINS     := claude-new claude-old codex-new codex-old server-memory agent-sdk safety-net
-LINT     := v2.15.0
+LINT     := 2.12.2
+LINTER   := .cache/lint-$(LINT)
 PREFIX   ?= /usr/local
 VERSION  := $(shell sed -n 's/^const Number = "\(.*\)"/\1/p' internal/version/version.go)
 COMMIT   ?= $(shell git describe --always --dirty --abbrev=12 --exclude='*' 2>/dev/null)
@@ -67,12 +68,11 @@ stress: test-setup
 fuzz:
 	scripts/fuzz '$(FUZZ)' $(FUZZTIME)
 
-lint: .cache/bin/golangci-lint-$(LINT)
+lint: $(LINTER)/bin/golangci-lint
 	$< run --build-tags stress,bench ./...
 
-.cache/bin/golangci-lint-$(LINT):
-	GOBIN="$(CURDIR)/.cache/bin" CGO_ENABLED=0 go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT)
-	cp .cache/bin/golangci-lint $@
+$(LINTER)/bin/golangci-lint:
+	scripts/install-linter $(LINT) "$(CURDIR)/$(LINTER)"
 
 clean:
 	rm -rf bin dist
