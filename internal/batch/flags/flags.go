@@ -14,6 +14,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/batch"
 	"github.com/agentrun/agentrun/internal/batch/input"
 	"github.com/agentrun/agentrun/internal/batch/job"
@@ -172,19 +173,12 @@ func parseShard(text string) (batch.Shard, error) {
 // Again returns argv as a line for a shell: the command that retries. A long
 // list of inputs, which a shell has expanded, gives "", and so does a key.
 func Again(argv []string) string {
-	words := make([]string, len(argv))
-	for i, arg := range argv {
+	for _, arg := range argv {
 		if name, _, _ := strings.Cut(arg, "="); name == "--api-key" || name == "-api-key" {
 			return ""
 		}
-		words[i] = arg
-		if arg == "" || strings.ContainsFunc(arg, func(r rune) bool {
-			return !strings.ContainsRune("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./=:,@+", r)
-		}) {
-			words[i] = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
-		}
 	}
-	if line := strings.Join(words, " "); utf8.RuneCountInString(line) <= 2000 {
+	if line := agent.ShellQuote(argv...); utf8.RuneCountInString(line) <= 2000 {
 		return line
 	}
 	return ""
