@@ -18,6 +18,7 @@ import (
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/detail"
 	"github.com/agentrun/agentrun/internal/execve"
+	"github.com/agentrun/agentrun/internal/hookclient"
 	"github.com/agentrun/agentrun/internal/monitor"
 	"github.com/agentrun/agentrun/internal/probe"
 	"github.com/agentrun/agentrun/internal/state"
@@ -272,7 +273,7 @@ func (l *Launch) wishes() agent.Wishes {
 	}
 	deadline := (chain.Timeout() + monitor.BuiltInTime + time.Second).Round(time.Second)
 	h := &agent.Hook{
-		Argv: helperArgv(spec.Helper, "hook", "--deadline="+deadline.String()), Timeout: deadline + agentsSlack,
+		Argv: helperArgv(spec.Helper, hookclient.Verb, hookclient.DeadlineFlag+deadline.String()), Timeout: deadline + agentsSlack,
 		Armed: spec.Guard != "off", Strict: spec.Guard == "strict", AllTools: len(chain) > 0,
 	}
 	h.Calls = h.Armed || len(chain) > 0 || w.Rehearsal != nil || spec.MaxMemory > 0 || len(l.markers()) > 0
@@ -283,7 +284,7 @@ func (l *Launch) wishes() agent.Wishes {
 		w.Tool = &agent.Tool{Server: "agentrun", Name: "run_ci", Argv: helperArgv(spec.Helper, "mcp"), Timeout: 24 * time.Hour}
 	}
 	if w.Hook != nil || w.Tool != nil {
-		w.Env = setVariables(w.Env, agent.SocketVariable+"="+monitor.SocketIn(l.folder))
+		w.Env = setVariables(w.Env, hookclient.SocketVariable+"="+monitor.SocketIn(l.folder))
 	}
 	return w
 }

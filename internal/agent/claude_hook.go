@@ -4,6 +4,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/agentrun/agentrun/internal/hookclient"
 )
 
 const (
@@ -44,12 +46,12 @@ func (s *claudeSetup) composeHook(d *draft, settings *claudeSettings) {
 		for name := range strings.FieldsSeq(claudeDisarming) {
 			settings.setIn("env", name, "0")
 		}
-		settings.setIn("env", SocketVariable, envValue(d.Env, SocketVariable))
+		settings.setIn("env", hookclient.SocketVariable, envValue(d.Env, hookclient.SocketVariable))
 	}
 	if risky {
 		unless := `[ "$` + pinnedVariable + `" = ` + witness + ` ] && exec cat >/dev/null; `
 		plugin := object{}
-		plugin.set("hooks", appendHooks(object{}, claudeHooks(h, append(slices.Clone(h.Argv), FallbackFlag), unless)))
+		plugin.set("hooks", appendHooks(object{}, claudeHooks(h, append(slices.Clone(h.Argv), hookclient.FallbackFlag), unless)))
 		d.file("plugin/.claude-plugin/plugin.json", []byte(`{"name":"`+claudePluginName+`"}`))
 		d.file("plugin/hooks/hooks.json", encode(plugin))
 		d.prepend(option("--plugin-dir", filepath.Join(d.Dir, "plugin")))

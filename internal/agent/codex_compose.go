@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/agentrun/agentrun/internal/hookclient"
 )
 
 const codexMaxPrompt = 1 << 20 // characters
@@ -69,7 +71,7 @@ func (s *codexSetup) composeServers(d *codexDraft) {
 	if t := d.Tool; t != nil {
 		servers := d.take("mcp_servers")
 		servers[t.Server] = table{
-			"command": t.Argv[0], "args": t.Argv[1:], "env_vars": []string{SocketVariable},
+			"command": t.Argv[0], "args": t.Argv[1:], "env_vars": []string{hookclient.SocketVariable},
 			"tool_timeout_sec": int(t.Timeout.Seconds()), "default_tools_approval_mode": "approve",
 		}
 		d.add(setting("mcp_servers", servers))

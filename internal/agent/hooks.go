@@ -17,13 +17,6 @@ const (
 	PostToolUseFailure = "PostToolUseFailure"
 )
 
-// SocketVariable tells the hook, and our MCP server, where the monitor listens.
-const SocketVariable = "AGENTRUN_SOCKET"
-
-// FallbackFlag marks a hook call that came by the second route, which means
-// that the settings that pin the hook on were not loaded.
-const FallbackFlag = "--fallback"
-
 // Payload is what an agent writes to a hook.
 type Payload struct {
 	Event       string          `json:"hook_event_name"`

@@ -14,21 +14,29 @@ const (
 	// FallbackVerb is for a call by the second route.
 	FallbackVerb = "fallback"
 	MaxPayload   = 64 << 20
-
-	socketVariable = "AGENTRUN_SOCKET"
-	deadlineFlag   = "--deadline="
-	fallbackFlag   = "--fallback"
-	exitFailed     = 125
 )
+
+// What the client and the launcher agree on.
+const (
+	// SocketVariable tells the hook, and our MCP server, where the monitor listens.
+	SocketVariable = "AGENTRUN_SOCKET"
+	// DeadlineFlag is followed by how long the monitor may take, in whole seconds.
+	DeadlineFlag = "--deadline="
+	// FallbackFlag marks a hook call that came by the second route, which means
+	// that the settings that pin the hook on were not loaded.
+	FallbackFlag = "--fallback"
+)
+
+const exitFailed = 125
 
 // Wanted reports whether argv is a hook call, whatever the binary is named.
 func Wanted(argv []string) bool {
-	return len(argv) > 2 && argv[1] == Verb && len(argv[2]) > len(deadlineFlag) && argv[2][:len(deadlineFlag)] == deadlineFlag
+	return len(argv) > 2 && argv[1] == Verb && len(argv[2]) > len(DeadlineFlag) && argv[2][:len(DeadlineFlag)] == DeadlineFlag
 }
 
 // Socket returns the path of the monitor's socket; "" outside an agent's session.
 func Socket() string {
-	path, _ := syscall.Getenv(socketVariable)
+	path, _ := syscall.Getenv(SocketVariable)
 	return path
 }
 
@@ -36,10 +44,10 @@ func Socket() string {
 // call, the shell that runs it turns any failure into a denial.
 func Run(argv []string) int {
 	verb := Verb
-	if argv[len(argv)-1] == fallbackFlag {
+	if argv[len(argv)-1] == FallbackFlag {
 		verb = FallbackVerb
 	}
-	answer, failure := call(verb, argv[2][len(deadlineFlag):])
+	answer, failure := call(verb, argv[2][len(DeadlineFlag):])
 	if failure == "" && (stream{fd: 1}).write(answer) == nil {
 		return 0
 	}

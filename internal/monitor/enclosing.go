@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/hookclient"
 	"github.com/agentrun/agentrun/internal/proctree"
 	"github.com/agentrun/agentrun/internal/state"
 )
@@ -46,7 +46,7 @@ func Enclosing() (Enclosure, bool) {
 	if e.Client == "" {
 		e = beyondNamespace()
 	}
-	if socket := os.Getenv(agent.SocketVariable); e.Client == "" && socket != "" {
+	if socket := os.Getenv(hookclient.SocketVariable); e.Client == "" && socket != "" {
 		if info, err := os.Stat(socket); err == nil && info.Mode()&fs.ModeSocket != 0 {
 			e = Enclosure{Client: Client(socket), Guard: "block"}
 		}
