@@ -1,3 +1,4 @@
+// Package idle keeps agentrun small while a session runs.
 package idle
 
 import "time"

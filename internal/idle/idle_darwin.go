@@ -1,4 +1,3 @@
-// Package idle keeps agentrun small while a session runs.
 package idle
 
 import "runtime/debug"

@@ -1,6 +1,7 @@
 package idle
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -10,8 +11,8 @@ func TestShrinkLowersResidentMemory(t *testing.T) {
 	resident := func() (kB int) {
 		status, _ := os.ReadFile("/proc/self/status")
 		_, rest, _ := strings.Cut(string(status), "RssFile:")
-		for _, c := range strings.Fields(rest)[0] {
-			kB = kB*10 + int(c-'0')
+		if _, err := fmt.Sscan(rest, &kB); err != nil {
+			t.Fatal(err)
 		}
 		return kB
 	}
