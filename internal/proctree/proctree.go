@@ -130,9 +130,21 @@ func IsShellCommand(argv []string) bool {
 	if len(argv) < 3 || !slices.Contains([]string{"sh", "bash", "dash", "zsh", "ksh", "fish"}, filepath.Base(argv[0])) {
 		return false
 	}
-	return slices.ContainsFunc(argv[1:len(argv)-1], func(arg string) bool {
-		return strings.HasPrefix(arg, "-") && !strings.HasPrefix(arg, "--") && strings.Contains(arg, "c")
-	})
+	// The shell's options end at a script's name; a -c after that is the script's.
+	for i := 1; i < len(argv)-1; i++ {
+		switch arg := argv[i]; {
+		case arg == "--rcfile" || arg == "--init-file":
+			i++
+		case arg == "--" || strings.IndexAny(arg, "-+") != 0:
+			return false
+		case strings.HasPrefix(arg, "--"):
+		case strings.Contains(arg, "c"):
+			return true
+		default:
+			i += strings.Count(strings.ToLower(arg), "o") // as in -euo pipefail
+		}
+	}
+	return false
 }
 
 // Matches reports whether a user's pattern matches a command line. A shell never

@@ -1,0 +1,27 @@
+package proctree
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+)
+
+func TestMatchesAScriptButNoCommandString(t *testing.T) {
+	patterns := []*regexp.Regexp{regexp.MustCompile("serve")}
+	for line, want := range map[string]bool{
+		"sh -c serve":                         false,
+		"/bin/bash -lc serve":                 false,
+		"bash --norc -euo pipefail -c serve":  false,
+		"bash +O extglob -c serve":            false,
+		"bash --rcfile file -i -c serve":      false,
+		"bash serve.sh":                       true,
+		"bash serve.sh -c db.conf":            true,
+		"bash -o noclobber serve.sh -cache x": true,
+		"sh -- serve.sh -c db.conf":           true,
+		"python3 -c serve":                    true,
+	} {
+		if got := Matches(patterns, strings.Fields(line)); got != want {
+			t.Errorf("%s: matches is %v", line, got)
+		}
+	}
+}
