@@ -130,6 +130,40 @@ func TestDaemonsAreNamedThroughWrappers(t *testing.T) {
 	})
 }
 
+// The git that claude runs for itself looks like a daemon, and a server that has
+// not started leaves its name free.
+func TestAgentsOwnHelperIsNoDaemon(t *testing.T) {
+	t.Parallel()
+	testbed.Each(t, bothClaudes, func(t *testing.T, a testbed.Agent) {
+		b := newBed(t, a)
+		git := testbed.Tool(t, "git")
+		b.expect(b.Run(git, "init", "-q"), 0)
+		b.AddMCP("absent", b.Path("not-installed"))
+		// It holds up the first call that claude makes as it would start a daemon.
+		b.Script(b.Bin+"/git", `read -ra self </proc/$$/stat; read -ra parent </proc/$PPID/stat
+		if [[ ${parent[1]} = *claude* && -S /dev/stdin && ${parent[5]} = "${self[5]}" ]] && mkdir held 2>/dev/null; then
+			echo $$ >git.pid; until [ -e released ]; do sleep 0.01; done
+		fi
+		exec `+testbed.Quote(git)+` "$@"`)
+		session := b.startTurn()
+		helper := b.pidIn("git.pid")
+		var children []procwatch.Process
+		testbed.Eventually(t, "git to be the only candidate", func() bool {
+			self, _ := proctree.Read(helper.PID)
+			children = slices.DeleteFunc(b.ps(), func(p procwatch.Process) bool { return p.PPID != self.PPID })
+			return len(children) == 1
+		})
+		if p := children[0]; p.Server != "" || !p.Role.Protected() {
+			t.Errorf("%q has the role %q and the server %q", p.Argv, p.Role, p.Server)
+		}
+		b.Write("released", "")
+		b.expect(session.Wait(), 0)
+		if starts := b.events(journal.KindDaemonStart); len(starts) > 0 {
+			t.Errorf("journalled as daemons: %+v", starts)
+		}
+	})
+}
+
 func TestRespawnedDaemonIsMappedAgain(t *testing.T) {
 	t.Parallel()
 	g := newGate(t)

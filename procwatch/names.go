@@ -39,7 +39,7 @@ func (w *Watcher) name(tops []*member) {
 				best, m.server = score, s.Name
 			}
 		}
-		if running[m.server] = true; m.server == "" {
+		if running[m.server] = true; m.server == "" && !m.likelyHelper() {
 			unnamed = append(unnamed, m)
 		}
 	}

@@ -37,6 +37,7 @@ func (w *Watcher) assignRoles() {
 			if m.role, m.top = Job, nil; w.isDaemon(m, byPID[w.session.Agent], parent) {
 				m.role, m.top = MCP, m
 				tops = append(tops, m)
+				m.unmarked = parent != nil && agent.Running(parent.Name, parent.argv) != nil && !startedAsDaemon(m, parent)
 			}
 		// The checks that our own MCP server runs are the session's jobs.
 		case parent.role == MCP && parent.top != nil && !isSupervisor(parent) && !w.protects(parent.top):
@@ -103,11 +104,13 @@ func looksLikeDaemon(m, parent *member) bool {
 	if in := stdinOf(m.PID); in != "" && !strings.HasPrefix(in, "pipe:") && !strings.HasPrefix(in, "socket:") {
 		return false
 	}
-	if !proctree.IsShellCommand(m.argv) {
-		return true
-	}
-	// A shell here is a daemon's wrapper or a hook. claude marks its daemons,
-	// and codex gives each a process group.
+	// A shell here is a daemon's wrapper or a hook.
+	return !proctree.IsShellCommand(m.argv) || startedAsDaemon(m, parent)
+}
+
+// startedAsDaemon looks for the agent's mark: claude gives its daemons a
+// variable, and codex gives each a process group.
+func startedAsDaemon(m, parent *member) bool {
 	if a := agent.Running(parent.Name, parent.argv); a != nil && a.DaemonMark() != "" {
 		return slices.ContainsFunc(proctree.Environ(m.PID), func(pair string) bool { return strings.HasPrefix(pair, a.DaemonMark()+"=") })
 	}

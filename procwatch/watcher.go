@@ -58,8 +58,8 @@ type Watcher struct {
 	byID    map[proctree.ID]*member
 	daemons map[proctree.ID]*daemon
 	users   map[int]string
-	// judging is set during a scan for a verdict. The agent has started its
-	// servers by the time it calls a tool, so no name need wait then.
+	// judging is set during a scan that answers a question, where no name can
+	// wait for a process to settle.
 	judging bool
 	// listeners caches who holds the sockets of the configured HTTP servers.
 	listeners map[uint64]proctree.ID
@@ -75,6 +75,8 @@ type member struct {
 	// top is the outermost process of the daemon that this one is part of.
 	top   *member
 	since time.Time
+	// unmarked says that the agent did not start it as it starts its daemons.
+	unmarked bool
 }
 
 // daemon is one whose start has been reported.
@@ -84,11 +86,18 @@ type daemon struct {
 	ended  chan struct{}
 }
 
-// helperLife is how long an unnamed child of the agent must live to be reported
-// as a daemon. The git and ripgrep that it runs for itself look the same at first.
-const helperLife = time.Second
+const (
+	// settling is how long a child of the agent is given to become what it will be.
+	settling = time.Second
+	// helperLife is how long one without the agent's mark must live to count as
+	// a daemon. Most are the git and ripgrep that the agent runs for itself, but
+	// a daemon's wrapper can lose the mark, as with env -i.
+	helperLife = 30 * time.Second
+)
 
-func (m *member) settled() bool { return time.Since(m.since) >= helperLife }
+func (m *member) settled() bool { return time.Since(m.since) >= settling }
+
+func (m *member) likelyHelper() bool { return m.unmarked && time.Since(m.since) < helperLife }
 
 // NewWatcher returns a Watcher that has not looked yet.
 func NewWatcher(s Session) *Watcher {
@@ -154,7 +163,7 @@ func (w *Watcher) reportChanges() {
 		}
 	}
 	for _, m := range w.members {
-		if m.top != m || w.daemons[m.ID] != nil || (m.server == "" && !m.settled()) {
+		if m.top != m || w.daemons[m.ID] != nil || (m.server == "" && (!m.settled() || m.likelyHelper() && !w.protects(m))) {
 			continue
 		}
 		d := &daemon{row: w.row(m), ended: make(chan struct{})}
