@@ -3,8 +3,11 @@ package e2e
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
+	"runtime"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/hashicorp/go-multierror"
@@ -55,6 +58,28 @@ func TestOneLaunchStartsManySessions(t *testing.T) {
 		t.Errorf("the other: %+v, %q", r, b.Read("out"))
 	}
 	b.expectNothingLeft()
+}
+
+// With CALLER_OF set, the test binary is a program that runs a foreground
+// session and is then told to end.
+func init() {
+	if helper := os.Getenv("CALLER_OF"); helper != "" {
+		runtime.GOMAXPROCS(1) // so that nothing left in the background gets there first
+		r := launcher.Run(context.Background(), launcher.Spec{Agent: "true", Plain: true, Foreground: true, Helper: helper}, launcher.Stdio{})
+		fmt.Println("session:", r.Code, r.Err)
+		_ = syscall.Tgkill(os.Getpid(), syscall.Gettid(), syscall.SIGTERM)
+		os.Exit(0)
+	}
+}
+
+func TestCallerHasItsSignalsBackAfterASession(t *testing.T) {
+	b := plainBed(t)
+	self, err := os.Executable()
+	if err != nil {
+		t.Fatal(err)
+	}
+	b.Setenv("CALLER_OF", testbed.Agentrun(t))
+	b.expect(b.sh(testbed.Quote(self)+"; echo caller: $?"), 0, "session: 0 <nil>", "caller: 143")
 }
 
 func TestRunReportsEveryRefusal(t *testing.T) {

@@ -85,7 +85,7 @@ func (s *Session) Wait() Result {
 
 func (s *Session) run(ctx context.Context) {
 	defer close(s.done)
-	defer s.signals.release()
+	defer s.signals.release(!s.launch.spec.Detail.ExitsNext)
 	asking, stopAsking := context.WithCancel(ctx)
 	defer stopAsking()
 	events := make(chan monitor.Event)

@@ -28,9 +28,15 @@ func catchSignals() signals {
 	return c
 }
 
-func (c signals) release() {
-	if c != nil {
-		go signal.Stop(c) // it is slow, and a command is about to exit
+// release gives the signals back to the caller, which takes a thread's round
+// trip for each.
+func (c signals) release(wait bool) {
+	switch {
+	case c == nil:
+	case wait:
+		signal.Stop(c)
+	default:
+		go signal.Stop(c)
 	}
 }
 

@@ -53,6 +53,7 @@ func prepare(o *options.Options, program string, args []string, plain, ask bool)
 	if err != nil {
 		return nil, err
 	}
+	spec.Detail.ExitsNext = true
 	return launcher.Prepare(context.Background(), spec)
 }
 

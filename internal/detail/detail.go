@@ -27,6 +27,9 @@ type Spec struct {
 	Rehearsal *agent.Rehearsal
 	// Evidence is filled in when a rehearsal ends.
 	Evidence *Evidence
+	// ExitsNext says that the caller exits when its foreground session ends, and
+	// need not wait to get its signals back.
+	ExitsNext bool
 }
 
 // Check is one of the project's checks.
