@@ -99,7 +99,7 @@ func TestChecksReport(t *testing.T) {
 	// The sandbox is a session's, and must not lend its folders or proxy to a run outside one.
 	b.Write(ownConfig, "sandbox = \"best-effort\"\n")
 	b.Write(".agentrun.toml", declareCheck("bad", "echo boom; exit 3")+declareCheck("good", "mktemp")+declareCheck("docs", "false")+"glob = \"*.md\"\n")
-	b.expect(b.agentrun("ci", "--allow-project-ci", "--jobs", "2"), 1, "✗ bad", "boom", "✓ good", "⊘ docs")
+	b.expect(b.agentrun("ci", "--allow-project-ci", "-j2"), 1, "✗ bad", "boom", "✓ good", "⊘ docs")
 	b.expect(b.agentrun("ci", "docs", "--allow-project-ci", "--jobs", "2", "--json"), 1, `"name":"docs"`, `"exit_code":1`)
 	b.expect(b.agentrun("ci", "docs", "--jobs=many"), 125, "no value for --jobs")
 }

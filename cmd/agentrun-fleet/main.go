@@ -19,7 +19,7 @@ import (
 
 func main() {
 	title.Detach()
-	os.Exit(voice.Fail(newApp().Run(os.Args)))
+	os.Exit(voice.Fail(options.Run(newApp(), os.Args)))
 }
 
 const help = `agentrun-fleet runs a batch on many machines, through Temporal.

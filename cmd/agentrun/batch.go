@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"io"
 	"os"
-	"slices"
-	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -34,14 +32,6 @@ Examples:
 			return front.Open(c, func(b *batch.Batch) error { return runBatch(o, b) })
 		},
 	}
-}
-
-// respellBatch prepares argv for the parser, if its command is batch.
-func respellBatch(argv []string) []string {
-	if i := 1 + slices.IndexFunc(argv[1:], func(word string) bool { return !strings.HasPrefix(word, "-") }); i > 0 && argv[i] == "batch" {
-		return slices.Concat(argv[:i], flags.Respell(argv[i:]))
-	}
-	return argv
 }
 
 func runBatch(o *options.Options, b *batch.Batch) error {

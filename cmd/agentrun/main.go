@@ -51,7 +51,7 @@ func dispatch(argv []string) error {
 	case len(argv) > 1 && argv[1] == "monitor":
 		return monitor.Main(argv[2:])
 	}
-	return newApp().Run(respellBatch(argv))
+	return options.Run(newApp(), argv)
 }
 
 // What the help and the man page both say.

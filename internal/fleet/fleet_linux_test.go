@@ -47,8 +47,8 @@ func paidOnce(t *testing.T, s *server) {
 	faults[39] = "rejected"
 	o := newOffice(t, s, testbed.Codex, faults...)
 	o.Write(name(40), o.Read(name(0)))
-	o.worker("a", "-j", "2")
-	o.ends(o.submit("-j", "4"), 1, "started batch", "40 of 41 ok", "1 too_long", "this run: 585 tokens")
+	o.worker("a", "-j2")
+	o.ends(o.submit("-j4"), 1, "started batch", "40 of 41 ok", "1 too_long", "this run: 585 tokens")
 	if rows := o.rows(); len(o.all()) != 40 || string(rows[40].Output) != right(0) || rows[40].ID != name(40) {
 		t.Errorf("%d requests, and the copy has %v", len(o.all()), rows[40])
 	}

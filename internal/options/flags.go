@@ -85,6 +85,9 @@ func (f *Flag) Apply(set *flag.FlagSet) error {
 // Names implements cli.Flag.
 func (f *Flag) Names() []string { return []string{f.Name} }
 
+// TakesValue reports whether the next word is the flag's value, as the parser's own flags do.
+func (f *Flag) TakesValue() bool { return !f.Bare }
+
 // IsSet implements cli.Flag; package config reads the variables.
 func (f *Flag) IsSet() bool { return false }
 

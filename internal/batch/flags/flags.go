@@ -66,21 +66,6 @@ func takesStdout(flag cli.Flag) bool {
 	return ok && out.Name == "out" && out.Value == batch.Stdout
 }
 
-// Respell returns the words of a batch's command line with -j8, which make and
-// parallel take but the parser does not, as -j=8.
-func Respell(words []string) []string {
-	words = slices.Clone(words)
-	for i, word := range words {
-		if word == "--" {
-			break
-		}
-		if n, ok := strings.CutPrefix(word, "-j"); ok && n != "" && strings.Trim(n, "0123456789") == "" && (i == 0 || words[i-1] != "--prompt") {
-			words[i] = "-j=" + n
-		}
-	}
-	return words
-}
-
 // Options returns what the command line asks for. The parser stops at the first
 // input, so Options goes on from there: read the command's other flags after it.
 func Options(c *cli.Context) (batch.Options, error) {

@@ -40,12 +40,6 @@ func TestOptions(t *testing.T) {
 	}
 }
 
-func TestRespell(t *testing.T) {
-	if got := Respell(strings.Fields("-j8 -j 2 --prompt -j3 -jobs -- -j4")); strings.Join(got, " ") != "-j=8 -j 2 --prompt -j3 -jobs -- -j4" {
-		t.Errorf("got %v", got)
-	}
-}
-
 func TestAgain(t *testing.T) {
 	for _, key := range [][]string{{"--api-key", "made-up"}, {"--api-key=made-up"}, {"-api-key", "made-up"}} {
 		if got := Again(append([]string{"agentrun-fleet", "submit"}, key...)); got != "" {
