@@ -63,7 +63,8 @@ func TestHeadlessSession(t *testing.T) {
 		job, daemon := b.pidIn("job.pid"), b.daemon("memory")
 		roles := map[procwatch.Role][]string{}
 		for _, p := range b.ps() {
-			if p.Session != "" {
+			// The agent's own git and ripgrep come and go as nameless daemons.
+			if p.Session != "" && (p.Role != procwatch.MCP || p.Server != "") {
 				roles[p.Role] = append(roles[p.Role], p.Name)
 			}
 		}
