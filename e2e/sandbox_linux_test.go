@@ -355,6 +355,37 @@ func TestMaxMemory(t *testing.T) {
 		b := plainBed(t)
 		b.expect(b.agentrun("--max-memory=64MiB", "run", "--", "bash", "-c", "(setsid "+hog(120)+" &) | cat; echo went on"), 0, "went on", "ended the job of python3")
 	})
+	// The program outweighs the limit and has a child that waits where others would exec.
+	// The hog's end shows that the jobs were weighed meanwhile.
+	const holder = `import ctypes, os, subprocess, sys
+libc, held = ctypes.CDLL(None), b"x" * (300 << 20)
+%s
+subprocess.run(sys.argv[1], shell=True)
+print("spared" if os.waitpid(child, os.WNOHANG)[0] == 0 else "ended")`
+	const fork = "child = os.fork() or libc.pause()"
+	for name, start := range map[string]string{
+		"a copy of the program":        fork,
+		"a copy that cannot be traced": "libc.prctl(4, 0, 0, 0, 0); " + fork, // PR_SET_DUMPABLE
+		"a child in the program's memory": `stack = ctypes.create_string_buffer(1 << 16)
+child = libc.clone(libc.pause, ctypes.byref(stack, 1 << 15), 0x100 | 17, None)`, // CLONE_VM, as in vfork
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := plainBed(t)
+			r := b.Run("setpriv", "--bounding-set=-all", "--inh-caps=-all", "--ambient-caps=-all", // root could trace anything
+				"agentrun", "--max-memory=64MiB", "run", "--", "python3", "-c", fmt.Sprintf(holder, start), hog(120))
+			b.expect(r, 0, "spared", "ended the job of python3")
+		})
+	}
+	t.Run("a worker that never execs", func(t *testing.T) {
+		b := plainBed(t)
+		const worker = `import os, time
+held = bytearray(120 << 20)
+if os.fork() == 0:
+    held[::4096] = b"x" * (120 << 8)
+    time.sleep(600)
+print("status", os.wait()[1])`
+		b.expect(b.agentrun("--max-memory=64MiB", "run", "--", "python3", "-c", worker), 0, "status 9", "ended the job of python3")
+	})
 }
 
 func TestSandboxedFullScreen(t *testing.T) {

@@ -26,8 +26,9 @@ type job struct {
 
 // offender returns the largest job if the jobs together weigh more than limit.
 // The agent and its daemons do not count: they cannot be ended, and their growth
-// would otherwise be paid for by every small command.
-func offender(rows []procwatch.Process, limit uint64, weigh func(procwatch.Process) uint64) (largest *job, total uint64) {
+// would otherwise be paid for by every small command. weigh is told whether a
+// process is the first of its job, whose parent is then one that does not count.
+func offender(rows []procwatch.Process, limit uint64, weigh func(p procwatch.Process, first bool) uint64) (largest *job, total uint64) {
 	var jobs []*job
 	jobOf := map[int]*job{}
 	for _, p := range rows {
@@ -39,7 +40,7 @@ func offender(rows []procwatch.Process, limit uint64, weigh func(procwatch.Proce
 			j = &job{}
 			jobs = append(jobs, j)
 		}
-		if p.RSS = weigh(p); p.RSS >= j.heaviest.RSS {
+		if p.RSS = weigh(p, len(j.members) == 0); p.RSS >= j.heaviest.RSS {
 			j.heaviest = p
 		}
 		jobOf[p.PID], j.members, j.bytes, total = j, append(j.members, p), j.bytes+p.RSS, total+p.RSS
@@ -49,6 +50,9 @@ func offender(rows []procwatch.Process, limit uint64, weigh func(procwatch.Proce
 	}
 	return slices.MaxFunc(jobs, func(a, b *job) int { return cmp.Compare(a.bytes, b.bytes) }), total
 }
+
+func rss(p procwatch.Process, _ bool) uint64       { return p.RSS }
+func share(p procwatch.Process, first bool) uint64 { return proctree.Share(p.PID, first) }
 
 func (s *session) limitMemory(stop <-chan struct{}) {
 	if s.MaxMemory <= 0 {
@@ -64,10 +68,10 @@ func (s *session) limitMemory(stop <-chan struct{}) {
 		rows := s.watcher.Scan()
 		// RSS is free, and counts a shared page once for each of its users. The true
 		// share takes a walk of the page tables, so it only confirms.
-		if j, _ := offender(rows, limit, func(p procwatch.Process) uint64 { return p.RSS }); j == nil {
+		if j, _ := offender(rows, limit, rss); j == nil {
 			continue
 		}
-		if j, total := offender(rows, limit, func(p procwatch.Process) uint64 { return proctree.Share(p.PID) }); j != nil {
+		if j, total := offender(rows, limit, share); j != nil {
 			s.endOffender(j, total)
 		}
 	}

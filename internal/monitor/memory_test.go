@@ -17,7 +17,6 @@ func TestOffender(t *testing.T) {
 		{PID: 7, PPID: 5, Role: procwatch.Job, RSS: 30},
 		{PID: 8, PPID: 5, Role: procwatch.MCP, RSS: 900},
 	}
-	rss := func(p procwatch.Process) uint64 { return p.RSS }
 	if j, total := offender(rows, 121, rss); j != nil || total != 121 {
 		t.Errorf("at the limit: %+v of %d", j, total)
 	}

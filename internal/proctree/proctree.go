@@ -26,6 +26,7 @@ type Stat struct {
 	RSS             uint64 // bytes
 	Zombie          bool
 	Kernel          bool // a kernel thread
+	Forked          bool // has not called exec, so it began with its parent's memory; Linux only
 }
 
 // Self returns the calling process's identity.

@@ -56,6 +56,7 @@ const (
 	fieldRSS      = 21
 	fieldExitCode = 49
 
+	flagForkNoExec   = 0x00000040
 	flagKernelThread = 0x00200000
 )
 
@@ -86,6 +87,7 @@ func parseStat(pid int, line []byte) (Stat, bool) {
 		// A process whose first thread has ended reads Z while the others run.
 		Zombie: (state == 'Z' || state == 'X') && num(fieldThreads) <= 1,
 		Kernel: num(fieldFlags)&flagKernelThread != 0,
+		Forked: num(fieldFlags)&flagForkNoExec != 0,
 	}, true
 }
 

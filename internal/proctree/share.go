@@ -2,24 +2,46 @@ package proctree
 
 import (
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 )
 
 // Share returns the bytes that a process holds in memory and in swap, with each
 // shared page divided among its users. Where the system does not say, it is the RSS.
-func Share(pid int) uint64 {
-	text, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/smaps_rollup")
-	var kib uint64
-	for line := range strings.Lines(string(text)) {
-		if f := strings.Fields(line); len(f) == 3 && (f[0] == "Pss:" || f[0] == "SwapPss:") {
-			n, _ := strconv.ParseUint(f[1], 10, 64)
-			kib += n
+//
+// Until it calls exec, a child appears to hold its parent's memory. After vfork it
+// has none of its own. After fork the two share pages, and with parentExempt the
+// child answers only for those that it does not share.
+func Share(pid int, parentExempt bool) uint64 {
+	st, _ := Read(pid)
+	fields, estimate := []string{"Pss:", "SwapPss:"}, st.RSS
+	if st.Forked {
+		// One address space has one RSS. kcmp would say so too, but containers forbid it.
+		before, _ := Read(st.PPID)
+		st, _ = Read(pid)
+		after, _ := Read(st.PPID)
+		if min(before.RSS, after.RSS) <= st.RSS && st.RSS <= max(before.RSS, after.RSS) {
+			return 0
+		}
+		if parentExempt {
+			fields, estimate = []string{"Private_Clean:", "Private_Dirty:"}, st.RSS-min(st.RSS, after.RSS)
 		}
 	}
-	if kib == 0 {
-		st, _ := Read(pid)
-		return st.RSS
+	if bytes, ok := sumMaps(pid, fields); ok {
+		return bytes
 	}
-	return kib << 10
+	return estimate
+}
+
+// sumMaps adds up these fields of a process's memory maps, if they can be read.
+func sumMaps(pid int, fields []string) (bytes uint64, ok bool) {
+	text, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/smaps_rollup")
+	for line := range strings.Lines(string(text)) {
+		if f := strings.Fields(line); len(f) == 3 && slices.Contains(fields, f[0]) {
+			kib, _ := strconv.ParseUint(f[1], 10, 64)
+			bytes, ok = bytes+kib<<10, true
+		}
+	}
+	return bytes, ok
 }
