@@ -267,6 +267,17 @@ func TestNoSecretReachesDisk(t *testing.T) {
 	})
 }
 
+func TestClassifyDoesNotFindItsOwnQuestion(t *testing.T) {
+	b := plainBed(t)
+	const ask = "agentrun classify -- 'pkill -f no-such-name'"
+	for _, line := range []string{"exec " + ask, ask + "; exit $?", "timeout 60 " + ask, "agentrun run -- " + ask, "agentrun run -- timeout 60 " + ask} {
+		if r := b.expect(b.sh(line), 0); !strings.HasPrefix(r.Stdout, "allow\nNothing on this machine is signalled") {
+			t.Errorf("%s: %v", line, r)
+		}
+	}
+	b.expect(b.sh("agentrun run -- timeout 60 agentrun classify -- 'pkill agentrun'"), 1, "supervisor")
+}
+
 func TestClassifyCommandOnTheCorpus(t *testing.T) {
 	b := plainBed(t)
 	corpus := filepath.Join(testbed.Root(), "testdata", "kill-corpus")

@@ -15,6 +15,7 @@ import (
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/monitor"
 	"github.com/agentrun/agentrun/internal/options"
+	"github.com/agentrun/agentrun/internal/proctree"
 	"github.com/agentrun/agentrun/internal/redact"
 	"github.com/agentrun/agentrun/internal/state"
 	"github.com/agentrun/agentrun/internal/voice"
@@ -80,7 +81,8 @@ func processTable(o *options.Options, file string) (func(ports bool) []procwatch
 			return nil, err
 		}
 		dir, _ := state.Locate(os.Getenv)
-		return monitor.LiveTable(dir, c.Protect), nil
+		live := monitor.LiveTable(dir, c.Protect)
+		return func(ports bool) []procwatch.Process { return withoutQuestion(live(ports)) }, nil
 	}
 	const hint = "it holds a JSON array of processes, as `agentrun ps --json` prints"
 	f, err := os.Open(file)
@@ -102,6 +104,23 @@ func processTable(o *options.Options, file string) (func(ports bool) []procwatch
 		}
 	}
 	return func(bool) []procwatch.Process { return rows }, nil
+}
+
+// withoutQuestion takes this process out of a live table, and the arguments from the
+// wrappers that ran it. They hold the judged text, so any pattern in it would match them.
+func withoutQuestion(table []procwatch.Process) []procwatch.Process {
+	table = slices.DeleteFunc(table, func(p procwatch.Process) bool { return p.PID == os.Getpid() })
+	for _, above := range proctree.Ancestors(os.Getpid()) {
+		at := slices.IndexFunc(table, func(p procwatch.Process) bool { return p.PID == above.PID })
+		// An agent whose prompt holds the text would really be hit.
+		if at < 0 || agent.Running(table[at].Name, table[at].Argv) != nil {
+			break
+		}
+		if strings.Contains(strings.Join(table[at].Argv, " "), "classify ") {
+			table[at].Argv = table[at].Argv[:1]
+		}
+	}
+	return table
 }
 
 // withDaemons marks pids as MCP daemons, whether or not the table has them.
