@@ -376,6 +376,22 @@ child = libc.clone(libc.pause, ctypes.byref(stack, 1 << 15), 0x100 | 17, None)`,
 			b.expect(r, 0, "spared", "ended the job of python3")
 		})
 	}
+	t.Run("a daemon that shares its memory with a worker", func(t *testing.T) {
+		b := plainBed(t)
+		// The two jobs pass the limit only if both halves of what is shared count.
+		const daemon = `import os, subprocess, sys, time
+held, (ready, told) = b"x" * (100 << 20), os.pipe()
+if os.fork() == 0:
+    if os.fork() == 0:
+        os.setsid()
+        if os.fork():
+            os.write(told, b"!")
+        time.sleep(600)
+    os._exit(0)
+os.wait(); os.read(ready, 1); del held
+print("status", subprocess.run("exec " + sys.argv[1], shell=True, timeout=20).returncode)`
+		b.expect(b.agentrun("--max-memory=240MiB", "run", "--", "python3", "-c", daemon, hog(150)), 0, "status -9")
+	})
 	t.Run("a worker that never execs", func(t *testing.T) {
 		b := plainBed(t)
 		const worker = `import os, time

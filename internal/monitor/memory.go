@@ -26,13 +26,14 @@ type job struct {
 
 // offender returns the largest job if the jobs together weigh more than limit.
 // The agent and its daemons do not count: they cannot be ended, and their growth
-// would otherwise be paid for by every small command. weigh is told whether a
-// process is the first of its job, whose parent is then one that does not count.
-func offender(rows []procwatch.Process, limit uint64, weigh func(p procwatch.Process, first bool) uint64) (largest *job, total uint64) {
+// would otherwise be paid for by every small command. weigh is told whether one
+// of them is the process's parent.
+func offender(rows []procwatch.Process, limit uint64, weigh func(p procwatch.Process, parentExempt bool) uint64) (largest *job, total uint64) {
 	var jobs []*job
-	jobOf := map[int]*job{}
+	jobOf, exempt := map[int]*job{}, map[int]bool{}
 	for _, p := range rows {
 		if p.Role != procwatch.Job {
+			exempt[p.PID] = p.Role == procwatch.Agent || p.Role == procwatch.MCP
 			continue
 		}
 		j := jobOf[p.PPID]
@@ -40,7 +41,7 @@ func offender(rows []procwatch.Process, limit uint64, weigh func(p procwatch.Pro
 			j = &job{}
 			jobs = append(jobs, j)
 		}
-		if p.RSS = weigh(p, len(j.members) == 0); p.RSS >= j.heaviest.RSS {
+		if p.RSS = weigh(p, exempt[p.PPID]); p.RSS >= j.heaviest.RSS {
 			j.heaviest = p
 		}
 		jobOf[p.PID], j.members, j.bytes, total = j, append(j.members, p), j.bytes+p.RSS, total+p.RSS
@@ -51,8 +52,9 @@ func offender(rows []procwatch.Process, limit uint64, weigh func(p procwatch.Pro
 	return slices.MaxFunc(jobs, func(a, b *job) int { return cmp.Compare(a.bytes, b.bytes) }), total
 }
 
-func rss(p procwatch.Process, _ bool) uint64       { return p.RSS }
-func share(p procwatch.Process, first bool) uint64 { return proctree.Share(p.PID, first) }
+func rss(p procwatch.Process, _ bool) uint64 { return p.RSS }
+
+func share(p procwatch.Process, parentExempt bool) uint64 { return proctree.Share(p.PID, parentExempt) }
 
 func (s *session) limitMemory(stop <-chan struct{}) {
 	if s.MaxMemory <= 0 {

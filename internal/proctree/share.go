@@ -2,6 +2,7 @@ package proctree
 
 import (
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,11 +18,13 @@ func Share(pid int, parentExempt bool) uint64 {
 	st, _ := Read(pid)
 	fields, estimate := []string{"Pss:", "SwapPss:"}, st.RSS
 	if st.Forked {
-		// One address space has one RSS. kcmp would say so too, but containers forbid it.
+		// One address space has one RSS, but so may two idle copies; those of a parent
+		// that counts must not go free. kcmp would be exact, but containers forbid it.
+		waits := parentExempt || blocked(st.PPID)
 		before, _ := Read(st.PPID)
 		st, _ = Read(pid)
 		after, _ := Read(st.PPID)
-		if min(before.RSS, after.RSS) <= st.RSS && st.RSS <= max(before.RSS, after.RSS) {
+		if waits && min(before.RSS, after.RSS) <= st.RSS && st.RSS <= max(before.RSS, after.RSS) {
 			return 0
 		}
 		if parentExempt {
@@ -32,6 +35,15 @@ func Share(pid int, parentExempt bool) uint64 {
 		return bytes
 	}
 	return estimate
+}
+
+// blocked reports whether a thread of pid is in the sleep that vfork puts its caller in.
+func blocked(pid int) bool {
+	threads, _ := filepath.Glob("/proc/" + strconv.Itoa(pid) + "/task/*/status")
+	return slices.ContainsFunc(threads, func(path string) bool {
+		status, _ := os.ReadFile(path)
+		return strings.Contains(string(status), "\nState:\tD")
+	})
 }
 
 // sumMaps adds up these fields of a process's memory maps, if they can be read.
