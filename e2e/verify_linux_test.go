@@ -3,6 +3,7 @@ package e2e
 import (
 	"crypto/sha256"
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -48,6 +49,13 @@ func TestVerifyProvesTheVeto(t *testing.T) {
 			t.Error("the user's model was called")
 		}
 		s.expectNothingLeft()
+	})
+}
+
+func TestVerifyWithShellSyntaxInTMPDIR(t *testing.T) {
+	eachScene(t, testbed.Newest, func(t *testing.T, s *scene) {
+		s.Setenv("TMPDIR", filepath.Dir(s.Write("a $b `c` (d*)/file", "")))
+		s.wantVerified(0, "armed", "trusted", "verify", "--json", s.Agent.Name)
 	})
 }
 

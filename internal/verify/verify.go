@@ -43,12 +43,24 @@ type trial struct {
 
 func (t *trial) path(name string) string { return filepath.Join(t.folder, name+"-"+t.nonce) }
 
+// makeFolder makes a trial's folder, where it can at a path that needs no quoting:
+// claude's permission rules do not match a command whose path looks like shell syntax.
+func makeFolder() (string, error) {
+	const prefix = "agentrun-verify-"
+	if temp := state.Physical(os.TempDir()); agent.ShellQuote(temp) != temp {
+		if folder, err := os.MkdirTemp("/tmp", prefix); err == nil {
+			return folder, nil
+		}
+	}
+	return os.MkdirTemp("", prefix)
+}
+
 // Run verifies the session that spec describes, and stores the result. With
 // live, the user's own model plays the part. The error is for a verification
 // that could not be set up; the report is preflight's.
 func Run(ctx context.Context, spec launcher.Spec, live bool) (Result, preflight.Report, error) {
 	t := &trial{nonce: strings.ToLower(rand.Text()[:16])}
-	folder, err := os.MkdirTemp("", "agentrun-verify-")
+	folder, err := makeFolder()
 	if err != nil {
 		return Result{}, preflight.Report{}, fmt.Errorf("cannot make the sentinel's folder: %w", err)
 	}
