@@ -4,10 +4,6 @@ package proctree
 
 import (
 	"os"
-	"path/filepath"
-	"regexp"
-	"slices"
-	"strings"
 	"syscall"
 )
 
@@ -124,36 +120,4 @@ func childrenByScan() func(int) []int {
 		children[st.PPID] = append(children[st.PPID], st.PID)
 	}
 	return func(pid int) []int { return children[pid] }
-}
-
-// IsShellCommand reports whether argv is a shell running a command string.
-func IsShellCommand(argv []string) bool {
-	if len(argv) < 3 || !slices.Contains([]string{"sh", "bash", "dash", "zsh", "ksh", "fish"}, filepath.Base(argv[0])) {
-		return false
-	}
-	// The shell's options end at a script's name; a -c after that is the script's.
-	for i := 1; i < len(argv)-1; i++ {
-		switch arg := argv[i]; {
-		case arg == "--rcfile" || arg == "--init-file":
-			i++
-		case arg == "--" || strings.IndexAny(arg, "-+") != 0:
-			return false
-		case strings.HasPrefix(arg, "--"):
-		case strings.Contains(arg, "c"):
-			return true
-		default:
-			i += strings.Count(strings.ToLower(arg), "o") // as in -euo pipefail
-		}
-	}
-	return false
-}
-
-// Matches reports whether a user's pattern matches a command line. A shell never
-// matches by its command string, which merely mentions what it runs.
-func Matches(patterns []*regexp.Regexp, argv []string) bool {
-	if len(patterns) == 0 || len(argv) == 0 || IsShellCommand(argv) {
-		return false
-	}
-	text := strings.Join(argv, " ")
-	return slices.ContainsFunc(patterns, func(p *regexp.Regexp) bool { return p.MatchString(text) })
 }
