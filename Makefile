@@ -2,6 +2,8 @@ PINS     := claude-new claude-old codex-new codex-old server-memory agent-sdk sa
 LINT     := 2.12.2
 LINTER   := .cache/lint-$(LINT)
 PREFIX   ?= /usr/local
+# Only bash expands the ~ of PREFIX=~/.local.
+INTO     := $(DESTDIR)$(if $(filter ~ ~/%,$(firstword $(PREFIX))),$$HOME$(patsubst ~%,%,$(PREFIX)),$(PREFIX))
 VERSION  := $(shell sed -n 's/^const Number = "\(.*\)"/\1/p' internal/version/version.go)
 COMMIT   ?= $(shell git describe --always --dirty --abbrev=12 --exclude='*' 2>/dev/null)
 TARGETS  ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
@@ -24,10 +26,10 @@ build:
 	$(BUILD) -o bin/ ./cmd/...
 
 install: build
-	scripts/lay-out bin "$(DESTDIR)$(PREFIX)"
+	scripts/lay-out bin "$(INTO)"
 
 uninstall:
-	cd "$(DESTDIR)$(PREFIX)" && rm -rf bin/agentrun bin/agentrun-fleet share/doc/agentrun share/man/man1/agentrun.1 \
+	cd "$(INTO)" && rm -rf bin/agentrun bin/agentrun-fleet share/doc/agentrun share/man/man1/agentrun.1 \
 		share/bash-completion/completions/agentrun share/zsh/site-functions/_agentrun share/fish/vendor_completions.d/agentrun.fish
 
 dist: build

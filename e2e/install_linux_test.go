@@ -41,7 +41,7 @@ func TestStressInstall(t *testing.T) {
 	run(scratch, "git", "clone", "--quiet", "file://"+testbed.Root(), clone)
 	commit := run(clone, "git", "rev-parse", "HEAD")[:12]
 	run(clone, "go", "install", "./cmd/...")
-	run(clone, "make", "install", "PREFIX="+scratch+"/my prefix")
+	run(clone, "make", "install", "PREFIX=~/my prefix") // as most shells pass it
 	run(clone, "make", "dist")
 
 	dist := filepath.Join(clone, "dist")
@@ -76,7 +76,7 @@ func TestStressInstall(t *testing.T) {
 		})
 	}
 
-	run(clone+"-gone", "make", "uninstall", "PREFIX="+scratch+"/my prefix")
+	run(clone+"-gone", "make", "uninstall", "PREFIX=~/my prefix")
 	if left := run(scratch, "find", "my prefix", "-type", "f"); left != "" {
 		t.Errorf("make uninstall left:\n%s", left)
 	}
