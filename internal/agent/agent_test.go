@@ -154,7 +154,24 @@ func TestShellQuote(t *testing.T) {
 }
 
 // Parsing loses nothing, and taking a flag out leaves the operands as they were.
+func TestAFlagLeavesItsClusterAlone(t *testing.T) {
+	for _, c := range []struct{ args, drop, want string }{
+		{"-pc hi", "--settings", "-pc hi"},
+		{"-pc hi", "--print", "-c hi"},
+		{"-cp hi", "--print", "-c hi"},
+		{"-pr id hi", "--print", "-r id hi"},
+		{"-cprid hi", "--print", "-c -rid hi"},
+	} {
+		got, _ := parseLine(strings.Fields(c.args), claudeGrammar).withoutFlags(c.drop).render()
+		if !slices.Equal(got, strings.Fields(c.want)) {
+			t.Errorf("%s without %s is %q", c.args, c.drop, got)
+		}
+	}
+}
+
 func FuzzLine(f *testing.F) {
+	f.Add("-i\x00a\x00-xc0\x00hi")
+	f.Add("-x-c0\x00-y")
 	f.Add("-p\x00--allowedTools\x00a\x00b\x00--settings\x00s\x00prompt\x00--\x00-x")
 	f.Add("-c=a\x00exec\x00-i\x00a\x00--config=x\x00hi\x00-pcr")
 	f.Fuzz(func(t *testing.T, text string) {

@@ -27,6 +27,14 @@ type word struct {
 	greedy bool
 	// literal marks an operand after "--".
 	literal bool
+	cluster *cluster
+}
+
+// cluster is short flags that were typed as one argument, such as -pc. They are
+// passed on as typed while they are all there, and otherwise one by one.
+type cluster struct {
+	text  string
+	flags int
 }
 
 // line is a parsed command line. It renders back to the same arguments, apart
@@ -49,21 +57,23 @@ func parseLine(args []string, g grammar) line {
 			continue
 		}
 		name, attached, hasValue := strings.Cut(arg, "=")
+		own, group := arg, &cluster{text: arg, flags: 1}
 		if !strings.HasPrefix(arg, "--") {
 			// In a cluster such as -pc, the first flag that takes a value ends it.
 			at := 1
 			for ; at < len(arg)-1; at++ {
 				long, n := g("-" + arg[at:at+1])
-				if n != noValue {
+				if n != noValue || arg[at+1] == '-' {
 					break
 				}
-				l = append(l, word{flag: long})
+				l = append(l, word{flag: long, raw: []string{"-" + arg[at:at+1]}, cluster: group})
 			}
+			own, group.flags = "-"+arg[at:], at
 			name, attached = "-"+arg[at:at+1], strings.TrimPrefix(arg[at+1:], "=")
 			hasValue = at+1 < len(arg)
 		}
 		long, n := g(name)
-		w, first := word{flag: long}, i
+		w, first := word{flag: long, cluster: group}, i
 		if hasValue {
 			w.values = []string{attached}
 		} else if n != noValue {
@@ -76,7 +86,7 @@ func parseLine(args []string, g grammar) line {
 			w.values = slices.Clone(args[first+1 : i+1])
 			w.greedy = n == manyValues || (n == optionalValue && i == first)
 		}
-		w.raw = slices.Clone(args[first : i+1])
+		w.raw = append([]string{own}, args[first+1:i+1]...)
 		l = append(l, w)
 	}
 	return l
@@ -101,7 +111,7 @@ func (w word) withValues(values ...string) word {
 	if len(w.raw) == 1 && len(values) == 1 {
 		return joined(w.flag, values[0])
 	}
-	w.values, w.raw = values, append([]string{w.flag}, values...)
+	w.values, w.raw, w.cluster = values, append([]string{w.flag}, values...), nil
 	return w
 }
 
@@ -153,7 +163,13 @@ func (l line) withoutFlags(flags ...string) line {
 
 // render returns the arguments, and for each a name that does not show its value.
 func (l line) render() (args, labels []string) {
-	for _, w := range l {
+	for i := 0; i < len(l); i++ {
+		w := l[i]
+		if c := w.cluster; c != nil && i+c.flags <= len(l) && !slices.ContainsFunc(l[i:i+c.flags], func(w word) bool { return w.cluster != c }) {
+			i += c.flags - 1
+			w = l[i]
+			w.raw = append([]string{c.text}, w.raw[1:]...)
+		}
 		label := "the value of " + w.flag
 		if w.flag == "" {
 			label = "the prompt"
