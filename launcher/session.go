@@ -225,16 +225,26 @@ func (s *Session) answer(ctx context.Context, q monitor.Question) {
 		}
 		s.link.Send(monitor.Request{Answer: &a})
 	}()
-	interceptor := s.launch.spec.Interceptors[q.Index]
-	ctx, cancel := context.WithTimeout(ctx, cmp.Or(interceptor.Timeout, hook.DefaultTimeout))
-	defer cancel()
-	answer, err := interceptor.Func(ctx, q.Call)
+	answer, err := intercept(ctx, s.launch.spec.Interceptors[q.Index], q.Call)
 	if answer.Input != nil && !json.Valid(answer.Input) {
 		answer.Input = json.RawMessage("null") // it could not be sent, and is no object either way
 	}
 	if a.Answer, a.Err = answer, ""; err != nil {
 		a.Err = cmp.Or(err.Error(), "it failed")
 	}
+}
+
+// intercept discards an answer given after the context has ended. The monitor keeps
+// the same timeout, but the answer can reach it before its own timer does.
+func intercept(ctx context.Context, i hook.Interceptor, call hook.Call) (hook.Answer, error) {
+	timeout := cmp.Or(i.Timeout, hook.DefaultTimeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("timed out after %v", timeout))
+	defer cancel()
+	answer, err := i.Func(ctx, call)
+	if ctx.Err() != nil {
+		return hook.Answer{}, context.Cause(ctx)
+	}
+	return answer, err
 }
 
 func (s *Session) interpret(o monitor.Outcome, cutShort syscall.Signal) Result {
