@@ -12,6 +12,7 @@ func TestMatchesAScriptButNoCommandString(t *testing.T) {
 		"sh -c serve":                         false,
 		"/bin/bash -lc serve":                 false,
 		"bash --norc -euo pipefail -c serve":  false,
+		"bash -oc pipefail serve":             false,
 		"bash +O extglob -c serve":            false,
 		"bash --rcfile file -i -c serve":      false,
 		"fish -C init -d 3 -c serve":          false,

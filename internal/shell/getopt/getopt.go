@@ -2,8 +2,9 @@
 //
 // A spec lists options, separated by spaces. Each is its spellings joined by
 // "|", then "=" if it takes a value or "?" if a value may be attached:
-// "f|full s|signal= color?". An option is reported under its first spelling.
-// One that is not in the spec is taken for a flag, and noted.
+// "f|full s|signal= color?". A letter with ">" takes the next word even from the
+// middle of a cluster, as bash's -o does. An option is reported under its first
+// spelling. One that is not in the spec is taken for a flag, and noted.
 package getopt
 
 import (
@@ -57,7 +58,7 @@ func parse(args []string, spec string, permute bool) (p Parsed) {
 	for i := 0; i < len(args); i++ {
 		arg := args[i]
 		add := func(name string, takes byte, value string, attached bool) {
-			if takes == '=' && !attached {
+			if (takes == '=' || takes == '>') && !attached {
 				if i++; i < len(args) {
 					value = args[i]
 				} else {
@@ -94,13 +95,13 @@ func parse(args []string, spec string, permute bool) (p Parsed) {
 	return p
 }
 
-// find looks up a spelling or an unambiguous abbreviation. takes is '=', '?',
+// find looks up a spelling or an unambiguous abbreviation. takes is '=', '?', '>',
 // ' ' for a flag, or 0 if there is no such option.
 func find(spec, given string) (name string, takes byte) {
 	abbreviates := 0
 	for entry := range strings.FieldsSeq(spec) {
 		kind := byte(' ')
-		if last := entry[len(entry)-1]; last == '=' || last == '?' {
+		if last := entry[len(entry)-1]; last == '=' || last == '?' || last == '>' {
 			kind, entry = last, entry[:len(entry)-1]
 		}
 		first, _, _ := strings.Cut(entry, "|")
