@@ -52,19 +52,20 @@ func (x *evaluator) runner(c *Call, args []string) (outcome, bool) {
 }
 
 func (x *evaluator) shell(c *Call, args []string) {
-	dashed := slices.Clone(args)
-	for i, arg := range dashed {
-		if len(arg) > 1 && arg[0] == '+' {
-			dashed[i] = "-" + strings.ReplaceAll(arg[1:], "n", "e")
-		}
-	}
-	o := getopt.Leading(dashed, "o= O= rcfile= init-file= c|command")
+	o := getopt.Shell(c.Name, args)
 	rest := c.Args[len(args)-len(o.Operands):]
 	if len(rest) > 0 && rest[0].Text == "-" {
 		rest, o.Options = rest[1:], append(o.Options, getopt.Option{Name: "s"})
 	}
 	x.outermost = false
 	self := []Value{{Text: c.Name}}
+	for _, text := range o.Values("C") { // fish runs these first; elsewhere -C has no value
+		if at := slices.IndexFunc(args, func(arg string) bool { return strings.HasSuffix(arg, text) }); text != "" && at >= 0 {
+			command := c.Args[at]
+			command.Text = text
+			x.script(command)
+		}
+	}
 	switch {
 	case o.Has("n", "version", "help"):
 	case o.Has("c"):
