@@ -20,11 +20,11 @@ func Share(pid int, parentExempt bool) uint64 {
 	if st.Forked {
 		// One address space has one RSS, but so may two idle copies; those of a parent
 		// that counts must not go free. kcmp would be exact, but containers forbid it.
-		waits := parentExempt || blocked(st.PPID)
 		before, _ := Read(st.PPID)
 		st, _ = Read(pid)
 		after, _ := Read(st.PPID)
-		if waits && min(before.RSS, after.RSS) <= st.RSS && st.RSS <= max(before.RSS, after.RSS) {
+		same := min(before.RSS, after.RSS) <= st.RSS && st.RSS <= max(before.RSS, after.RSS)
+		if same && (parentExempt || blocked(st.PPID)) {
 			return 0
 		}
 		if parentExempt {
