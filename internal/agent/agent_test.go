@@ -153,7 +153,6 @@ func TestShellQuote(t *testing.T) {
 	}
 }
 
-// Parsing loses nothing, and taking a flag out leaves the operands as they were.
 func TestAFlagLeavesItsClusterAlone(t *testing.T) {
 	for _, c := range []struct{ args, drop, want string }{
 		{"-pc hi", "--settings", "-pc hi"},
@@ -169,6 +168,7 @@ func TestAFlagLeavesItsClusterAlone(t *testing.T) {
 	}
 }
 
+// Parsing loses nothing, and taking a flag out leaves the operands as they were.
 func FuzzLine(f *testing.F) {
 	f.Add("-i\x00a\x00-xc0\x00hi")
 	f.Add("-x-c0\x00-y")
