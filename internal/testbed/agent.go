@@ -116,7 +116,7 @@ func (b *Bed) AddMCP(name, command string, args ...string) {
 // shared by all beds, so tests only read it.
 func (b *Bed) AddMemory() {
 	b.t.Helper()
-	b.AddMCP("memory", Pin(b.t, "server-memory", "mcp-server-memory"))
+	b.AddMCP("memory", b.Reachable(Pin(b.t, "server-memory", "mcp-server-memory")))
 }
 
 // Permit returns the agent's arguments that let every tool run unasked and
@@ -158,7 +158,7 @@ func Quote(argv ...string) string {
 
 func (b *Bed) setUpAgent() {
 	b.t.Helper()
-	b.Program = Pin(b.t, b.Agent.Pin, b.Agent.Name)
+	b.Program = b.Reachable(Pin(b.t, b.Agent.Pin, b.Agent.Name))
 	b.Link("node", Tool(b.t, "node"))
 	b.Setenv("PATH", b.Bin+":"+filepath.Dir(b.Program)+":"+systemPath)
 	if b.Agent.Name == "codex" {

@@ -31,6 +31,7 @@ type Bed struct {
 	Tmp  string // TMPDIR
 
 	t     testing.TB
+	user  *syscall.Credential // nil when programs run as the tests do
 	mu    sync.Mutex
 	roots []proctree.ID
 }
@@ -38,6 +39,23 @@ type Bed struct {
 // New makes a bed in which agent talks to a model that plays script. Only a bed
 // for None can do without Main's namespaces.
 func New(t testing.TB, agent Agent, script func(model.Request) model.Reply) *Bed {
+	t.Helper()
+	b := newEmpty(t, agent)
+	b.setUp(script)
+	return b
+}
+
+// NewAsUser is New for a bed whose programs never run as root.
+func NewAsUser(t testing.TB, agent Agent, script func(model.Request) model.Reply) *Bed {
+	t.Helper()
+	b := newEmpty(t, agent)
+	b.becomeUser()
+	b.setUp(script)
+	return b
+}
+
+// newEmpty makes a bed's folders and environment.
+func newEmpty(t testing.TB, agent Agent) *Bed {
 	t.Helper()
 	if agent != None {
 		Isolated(t)
@@ -59,16 +77,30 @@ func New(t testing.TB, agent Agent, script func(model.Request) model.Reply) *Bed
 		"HOME=" + b.Home, "PATH=" + b.Bin + ":" + systemPath, "TMPDIR=" + b.Tmp, "XDG_RUNTIME_DIR=" + dir("run"),
 		"LANG=C.UTF-8", "SHELL=" + Tool(t, "bash"), "TERM=xterm-256color",
 	}
+	return b
+}
+
+// setUp makes the repository, starts the model and installs the agent.
+func (b *Bed) setUp(script func(model.Request) model.Reply) {
+	b.t.Helper()
 	b.Write("~/.gitconfig", "[user]\nname = test\nemail = test@example.invalid\n")
 	b.Git("init", "--quiet", "--template=", "--initial-branch=main")
-	if agent != None || script != nil {
-		b.Model, err = model.Start(script)
+	if b.Agent != None || script != nil {
+		server, err := model.Start(script)
 		b.check(err)
+		b.Model = server
 	}
-	if agent != None {
+	if b.Agent != None {
 		b.setUpAgent()
 	}
-	return b
+}
+
+// own gives the bed's user a file of the bed, with the folders above it.
+func (b *Bed) own(path string) {
+	b.t.Helper()
+	for ; b.user != nil && strings.HasPrefix(path, b.Root+"/"); path = filepath.Dir(path) {
+		b.check(os.Lchown(path, int(b.user.Uid), int(b.user.Gid)))
+	}
 }
 
 func (b *Bed) close() {
@@ -172,6 +204,10 @@ func (b *Bed) write(name, text string, flag int, mode os.FileMode) string {
 	b.check(err)
 	_, err = file.WriteString(text)
 	b.check(errors.Join(err, file.Close()))
+	b.own(path)
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		b.own(target)
+	}
 	return path
 }
 
@@ -192,9 +228,17 @@ func (b *Bed) Exists(name string) bool {
 // Link puts the program at target on PATH under name, and returns the link's path.
 func (b *Bed) Link(name, target string) string {
 	b.t.Helper()
-	path := filepath.Join(b.Bin, name)
+	return b.Symlink(filepath.Join(b.Bin, name), b.Reachable(target))
+}
+
+// Symlink makes name a link to target, with its folders, and returns its path.
+func (b *Bed) Symlink(name, target string) string {
+	b.t.Helper()
+	path := b.Path(name)
+	b.check(os.MkdirAll(filepath.Dir(path), 0o755))
 	_ = os.Remove(path)
 	b.check(os.Symlink(target, path))
+	b.own(path)
 	return path
 }
 

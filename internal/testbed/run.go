@@ -29,7 +29,7 @@ func (b *Bed) Command(argv ...string) *exec.Cmd {
 	b.t.Helper()
 	return &exec.Cmd{
 		Path: b.lookPath(argv[0]), Args: argv, Dir: b.Work, Env: b.Env[:len(b.Env):len(b.Env)],
-		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true, Credential: b.user},
 		// What a command leaves running may hold its output open.
 		WaitDelay: 2 * time.Second,
 	}

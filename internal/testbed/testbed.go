@@ -36,6 +36,7 @@ func Main(m *testing.M) {
 	errNotIsolated = isolate()
 	moduleRoot = findRoot()
 	code := m.Run()
+	removeAccounts()
 	if buildDir != "" {
 		_ = os.RemoveAll(buildDir)
 	}
