@@ -15,6 +15,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/agentrun/agentrun/internal/environ"
 )
 
 // Mode says what passes without being asked for.
@@ -22,7 +24,8 @@ type Mode string
 
 // The modes. The empty Mode is Standard.
 const (
-	// Standard passes settings and the locations of tools, and [Policy.Needed].
+	// Standard passes settings, the locations of tools, the selectors of an
+	// environment, values that have no room for a secret, and [Policy.Needed].
 	Standard Mode = "standard"
 	// Strict passes PATH and HOME.
 	Strict Mode = "strict"
@@ -95,7 +98,7 @@ func (p Policy) passes(name, value string) bool {
 	case Inherit:
 		return true
 	case Standard, "":
-		return standard(name, value) || matches(p.Needed, name, false)
+		return environ.Standard(name, value) || matches(p.Needed, name, false)
 	default:
 		return name == "PATH" || name == "HOME"
 	}

@@ -23,11 +23,21 @@ func TestStandard(t *testing.T) {
 	pass := `HOME=/h USER=u LANG=C LC_ALL=C TERM=x TMUX=/t https_proxy=http://u:p@proxy NO_PROXY=x SSL_CERT_FILE=/c EDITOR=vi
 		DISPLAY=:0 XAUTHORITY=/x XDG_RUNTIME_DIR=/r VSCODE_GIT_ASKPASS_MAIN=/a SSH_AUTH_SOCK=/s GIT_AUTHOR_NAME=a GOPATH=/g
 		DOCKER_HOST=ssh://me@box KUBECONFIG=/k AWS_PROFILE=p IS_SANDBOX=1 JAVA_HOME=/j PYENV_ROOT=/p NVM_DIR=/n
-		GOPROXY=https://proxy.test/a@b,direct TZ=`
+		GOPROXY=https://proxy.test/a@b,direct TZ=
+		DRY_RUN=1 dry_run=True VERBOSE=off PORT=65535 RATE=0.25 RETRIES=-1 UNSET_ME= AWS_ENDPOINT_URL=http://localhost:4566
+		AWS_ENDPOINT_URL_S3=https://minio.corp.test:9000 API=127.0.0.1:8080 BIND=::1 BIND=[::1]:80 BIND=0.0.0.0 SITE=http://app.localhost/v1?debug=1
+		BROKERS=localhost:9092,localhost:9093 DATABASE_URL=postgres://app@localhost:5432/app_test DATABASE_URL=sqlite:///dev.db
+		SOURCE=jdbc:postgresql://127.0.0.1/dev APP_ENV=staging ENV=test RACK_ENV=test PGHOST=db.staging.test PGDATABASE=app
+		DJANGO_SETTINGS_MODULE=app.settings.test ASDF_NODEJS_VERSION=20.11.1 NODENV_VERSION=lts/iron DB_HOST=10.0.0.7 PULUMI_STACK=dev`
 	drop := `GITHUB_TOKEN=x AWS_SECRET_ACCESS_KEY=x AWS_ACCESS_KEY_ID=x DATABASE_URL=x CANARY=x LC_API_TOKEN=x XDG_ACTIVATION_TOKEN=x
 		LC_GH_PAT=x SECRET_PATH=/x WEBHOOK_PATH=/x APP_HOME=hunter2 GIT_CONFIG_VALUE_0=x npm_config__authToken=x CARGO_REGISTRY_TOKEN=x
 		DOCKER_AUTH_CONFIG=x PIP_INDEX_URL=https://u:p@i.test GOPROXY=https://a.test,https://token@b.test DOCKER_HOST=ssh://u:p@box
-		LD_PRELOAD=/x BASH_ENV=/x BASH_FUNC_f%%=x ANTHROPIC_API_KEY=x OPENAI_API_KEY=x AGENTRUN_HOME=/x path=/bin`
+		LD_PRELOAD=/x BASH_ENV=/x BASH_FUNC_f%%=x ANTHROPIC_API_KEY=x OPENAI_API_KEY=x AGENTRUN_HOME=/x path=/bin
+		PIN=1234 CARD_PIN=1234 OTP=12345 DB_PASSWORD=1 API_KEY=true CODE=123456 ACCOUNT=123456789012 PGPASSWORD=x TOKEN_URL=http://localhost
+		DATABASE_URL=postgres://app:pw@localhost/app REDIS_URL=redis://:pw@127.0.0.1 API=http://token@localhost API=me@localhost
+		API=http://localhost?token=abc API=http://localhost/hook/9f86d081884c7d65 API=http://localhost.evil.test API=http://127.0.0.1@evil.test
+		API=localhost,secret DATABASE_URL=postgres://db.test/app GIT_CONFIG_COUNT=1 BASH_ENV=rc ENV=/x/rc
+		DEPLOY_ENV=ghp_a1B2c3D4e5F6g7H8i9J0 MAIL_HOST=smtp://u:p@mail.test DB_HOST=x;Password=y`
 	for list, want := range map[string]int{pass: 1, drop: 0} {
 		for _, pair := range strings.Fields(list) {
 			if r := envwhitelist.Filter([]string{pair}, envwhitelist.Policy{}); len(r.Env) != want {
@@ -39,7 +49,7 @@ func TestStandard(t *testing.T) {
 
 func TestPrecedence(t *testing.T) {
 	type policy = envwhitelist.Policy
-	env := strings.Fields("PATH=1 HOME=1 TERM=1 MY_KEY=1 OTHER=1 a/b=1 OFF=1 AGENTRUN_GUARD=off")
+	env := strings.Fields("PATH=x HOME=x TERM=x MY_KEY=x OTHER=x a/b=x OFF=1 AGENTRUN_GUARD=off")
 	for _, c := range []struct {
 		p    policy
 		want string

@@ -96,11 +96,11 @@ func (l *Launch) planShield(nested bool) {
 	case !support.Available && sandboxed && l.spec.Shield != "on":
 		l.lackShield(support.Why)
 	case !support.Available && want == "on":
-		l.report("shield", agent.Error, "--shield=on, but the shield cannot be had: "+support.Why, "use --shield=auto to go on without it")
+		l.report("shield", agent.Error, "--shield=on, but the shield cannot be had: "+support.Why, "go on without it: "+agent.Retry(l.Plan.Agent, "--shield=auto"))
 	case !support.Available:
 		say("the signal shield is off: "+support.Why, "")
 	case support.BreaksSudo && want == "auto":
-		say("the signal shield is off, because it would stop sudo from working in the session", "if the session needs no sudo: agentrun --shield=on")
+		say("the signal shield is off, because it would stop sudo from working in the session", "if the session needs no sudo: "+agent.Retry(l.Plan.Agent, "--shield=on"))
 	default:
 		l.shield = want
 		say("the signal shield is on; it guards against accidents, and is no security boundary", "")

@@ -45,7 +45,7 @@ func (l *Launch) order() monitor.Order {
 		o.Env = append(o.Env, text(pair))
 	}
 	for _, f := range d.Command.Files {
-		o.Files = append(o.Files, monitor.File{Path: text(f.Path), Data: text(string(f.Data))})
+		o.Files = append(o.Files, monitor.File{Path: text(f.Path), Data: text(string(f.Data)), Proxied: f.Proxied})
 	}
 	for _, s := range d.Facts.Servers {
 		s = s.Expanded(p.Env)

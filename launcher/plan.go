@@ -17,10 +17,12 @@ import (
 
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/detail"
+	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/execve"
 	"github.com/agentrun/agentrun/internal/hookclient"
 	"github.com/agentrun/agentrun/internal/monitor"
 	"github.com/agentrun/agentrun/internal/probe"
+	"github.com/agentrun/agentrun/internal/shell/startup"
 	"github.com/agentrun/agentrun/internal/state"
 	"github.com/agentrun/agentrun/internal/terminal"
 	"github.com/agentrun/agentrun/launcher/hook"
@@ -57,6 +59,7 @@ func Prepare(ctx context.Context, spec Spec) (*Launch, error) {
 	var skip []string
 	if !l.Plan.Management {
 		l.planSession(ctx)
+		l.noteAddedVariables()
 		if skip = l.spec.SkipChecks; l.spec.SkipPreflight {
 			skip = preflight.Names()
 		}
@@ -200,9 +203,16 @@ func (l *Launch) planSession(ctx context.Context) {
 		l.report(agent.CheckSession, agent.Error, "there is no writable folder for the session's socket", "point TMPDIR at one; in a container, mount a volume or a tmpfs")
 	}
 	l.planGuard()
+	l.checkHookTools()
+	if len(l.spec.Keep) > 0 {
+		l.report(agent.CheckSession, agent.Note, "--keep: what matches "+strings.Join(l.spec.Keep, " or ")+" runs on after the session, outside agentrun's supervision", "")
+	}
 	if d.Agent == nil {
 		l.setEnvironment(nil)
 		p.Env = l.planSandbox(p.Env)
+		if l.spec.Detail.LoginShell {
+			l.checkStartUpFiles(startup.Files(p.Binary, startup.Login, p.Env))
+		}
 		return
 	}
 
@@ -212,8 +222,10 @@ func (l *Launch) planSession(ctx context.Context) {
 	// The agent's variables say where its configuration is, and that names more.
 	p.Env = l.filter(nil).Env
 	d.Prober = l.prober()
+	projectsMCP := l.spec.Detail.Narrowed.MCP
 	setup := d.Agent.Read(agent.Site{
-		Args: l.spec.Args, Dir: cmp.Or(p.Dir, "/"), Env: p.Env, MCP: l.spec.MCP,
+		Args: l.spec.Args, Dir: cmp.Or(p.Dir, "/"), Env: p.Env,
+		MCP: cmp.Or(projectsMCP, l.spec.MCP), ProjectsMCP: projectsMCP != "" && l.spec.MCP == "inherit",
 		Terminal: l.spec.Foreground && terminal.IsTerminal(os.Stdout),
 		Ask: func(args ...string) string {
 			// A launch that will be refused does not start the agent for anything.
@@ -228,6 +240,8 @@ func (l *Launch) planSession(ctx context.Context) {
 		},
 	})
 	d.Facts = *setup.Facts()
+	l.spec.MCP, d.MCP = d.Facts.MCP, d.Facts.MCP
+	l.checkStrays()
 	if d.Facts.NoTools = d.Facts.NoTools || l.spec.NoTools; d.Hosting {
 		d.Facts.Problems, d.Facts.Servers, d.Facts.Headless = nil, nil, false
 	}
@@ -246,7 +260,10 @@ func (l *Launch) planSession(ctx context.Context) {
 		wishes.MaxArg = 1024
 		l.compose(setup, wishes)
 	}
-	if t := wishes.Tool; t != nil {
+	if !d.Facts.NoTools {
+		l.checkStartUpFiles(d.Facts.StartUpFiles)
+	}
+	if t := wishes.Tool; d.Command.OffersTool {
 		d.Facts.Servers = append(d.Facts.Servers, agent.Server{Name: t.Server, Source: "agentrun", Command: t.Argv[0], Args: t.Argv[1:]})
 	}
 	for _, s := range d.Facts.Servers {
@@ -284,7 +301,7 @@ func (l *Launch) wishes() agent.Wishes {
 		w.Tool = &agent.Tool{Server: "agentrun", Name: "run_ci", Argv: helperArgv(spec.Helper, "mcp"), Timeout: 24 * time.Hour}
 	}
 	if w.Hook != nil || w.Tool != nil {
-		w.Env = setVariables(w.Env, hookclient.SocketVariable+"="+monitor.SocketIn(l.folder))
+		w.Env = environ.With(w.Env, hookclient.SocketVariable+"="+monitor.SocketIn(l.folder))
 	}
 	return w
 }
@@ -310,7 +327,7 @@ func (l *Launch) compose(setup agent.Setup, w agent.Wishes) {
 	}
 	p.Detail.Command, p.Credential = c, c.Credential.Name
 	p.Argv = append(p.Argv[:1:1], c.Args...)
-	p.Env = l.withTrail(setVariables(w.Env, c.SetEnv...), c.Args)
+	p.Env = l.withTrail(environ.With(w.Env, c.SetEnv...), c.Args)
 	p.Files = nil
 	for _, f := range c.Files {
 		p.Files = append(p.Files, f.Path)
@@ -322,7 +339,7 @@ func (l *Launch) withTrail(env, args []string) []string {
 	if !l.viaShim {
 		return env
 	}
-	return setVariables(env, l.trail.Extend(l.Plan.Binary, args))
+	return environ.With(env, l.trail.Extend(l.Plan.Binary, args))
 }
 
 func (l *Launch) prober() *probe.Prober {

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/monitor"
 	"github.com/agentrun/agentrun/internal/sandbox"
 	"github.com/agentrun/agentrun/internal/state"
@@ -29,7 +30,7 @@ func (l *Launch) planSandbox(env []string) []string {
 	spec, p := &l.spec, l.Plan
 	if spec.Sandbox == "off" {
 		if spec.Net == sandbox.NetAllowlist {
-			l.report(agent.CheckSandbox, agent.Error, "--net=allowlist is enforced by the sandbox, which is off", "add --sandbox")
+			l.report(agent.CheckSandbox, agent.Error, "--net=allowlist is enforced by the sandbox, which is off", "switch it on: "+agent.Retry(p.Agent, "--sandbox"))
 		}
 		return env
 	}
@@ -59,7 +60,7 @@ func (l *Launch) planSandbox(env []string) []string {
 	}
 	l.explainStateFiles()
 	for _, name := range plan.DropEnv {
-		if _, set := lookupSet(env, name); set {
+		if _, set := environ.Lookup(env, name); set {
 			p.Dropped = append(p.Dropped, name)
 		}
 	}
@@ -74,7 +75,7 @@ func (l *Launch) lackShield(why string) {
 	if message := "the agent and its daemons cannot be shielded from signals: " + why; l.spec.Sandbox == sandbox.ModeBestEffort {
 		l.report(agent.CheckSandbox, agent.Warning, "not enforced: "+message, "")
 	} else {
-		l.report(agent.CheckSandbox, agent.Error, message, "run without that protection with --sandbox=best-effort")
+		l.report(agent.CheckSandbox, agent.Error, message, "run without that protection: "+agent.Retry(l.Plan.Agent, "--sandbox=best-effort"))
 	}
 }
 
@@ -99,7 +100,7 @@ func (l *Launch) sandboxRequest(env []string) sandbox.Request {
 	spec, p, d := &l.spec, l.Plan, l.Plan.Detail
 	home, _ := state.Home(spec.getenv)
 	req := sandbox.Request{
-		Mode: spec.Sandbox, Net: spec.Net, Workspace: l.workspace, Dir: p.Dir, Home: home, Env: env,
+		Mode: spec.Sandbox, Net: spec.Net, Workspace: l.workspace, Dir: p.Dir, Home: home, Env: environ.With(env, d.Facts.Proxy...),
 		Programs: [][]string{{p.Binary}}, StateDirs: d.Facts.StateDirs, StateFiles: d.Facts.StateFiles, Endpoints: d.Command.Endpoints,
 		Helper: spec.Helper, Temp: l.confined.temp, Runtime: l.folder, Offers: slices.Clone(d.Facts.Instructions),
 		AllowRead: slices.Clone(spec.AllowRead), AllowWrite: slices.Clone(spec.AllowWrite), AllowHosts: spec.AllowHosts, AllowPorts: spec.AllowPorts,
@@ -133,11 +134,14 @@ func (l *Launch) sandboxRequest(env []string) sandbox.Request {
 	for _, h := range spec.Hooks[len(spec.Hooks)-spec.Detail.ProjectHooks:] {
 		req.Programs = append(req.Programs, h.Argv)
 	}
-	// These are on the command line, and so the user's own choice.
+	// These are on the command line or in the environment, and so the user's own choice.
 	for _, path := range d.Facts.Reads {
 		if _, err := os.Stat(path); err == nil && filepath.IsAbs(path) {
 			req.AllowRead = append(req.AllowRead, path)
 		}
+	}
+	for _, path := range d.Facts.Credentials {
+		req.Wants = append(req.Wants, sandbox.Want{What: "a credential in " + p.Agent + "'s settings", Path: path})
 	}
 	for _, path := range d.Facts.Writes {
 		req.Wants = append(req.Wants, sandbox.Want{What: "a path in " + p.Agent + "'s arguments", Path: path, Write: true})
@@ -161,12 +165,12 @@ func credentialFiles(needs, env []string, home string) (wants []sandbox.Want) {
 		{"GOOGLE_APPLICATION_CREDENTIALS", ".config/gcloud/application_default_credentials.json", []string{"GOOGLE_APPLICATION_CREDENTIALS"}, nil},
 		{"AZURE_*", ".azure", []string{"AZURE_FEDERATED_TOKEN_FILE", "AZURE_CLIENT_CERTIFICATE_PATH"}, []string{"AZURE_CLIENT_SECRET", "ANTHROPIC_FOUNDRY_API_KEY"}},
 	} {
-		if !slices.Contains(needs, c.need) || slices.ContainsFunc(c.keys, func(name string) bool { return lookup(env, name) != "" }) {
+		if !slices.Contains(needs, c.need) || slices.ContainsFunc(c.keys, func(name string) bool { return environ.Get(env, name) != "" }) {
 			continue
 		}
 		var paths []string
 		for _, name := range c.files {
-			if path := lookup(env, name); filepath.IsAbs(path) {
+			if path := environ.Get(env, name); filepath.IsAbs(path) {
 				paths = append(paths, path)
 			}
 		}

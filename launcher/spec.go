@@ -21,6 +21,7 @@ import (
 
 	"github.com/agentrun/agentrun/envwhitelist"
 	"github.com/agentrun/agentrun/internal/detail"
+	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/launcher/hook"
 	"github.com/agentrun/agentrun/preflight"
 )
@@ -141,13 +142,4 @@ func (s *Spec) settle() error {
 	return envwhitelist.Policy{Allow: s.EnvAllow, Deny: s.EnvDeny}.Validate()
 }
 
-func (s *Spec) getenv(name string) string { return lookup(s.Env, name) }
-
-func lookup(env []string, name string) string {
-	for _, pair := range slices.Backward(env) {
-		if value, ok := strings.CutPrefix(pair, name+"="); ok {
-			return value
-		}
-	}
-	return ""
-}
+func (s *Spec) getenv(name string) string { return environ.Get(s.Env, name) }

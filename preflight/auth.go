@@ -22,7 +22,7 @@ func checkAuth(r *run) []Finding {
 	case c.Kind == agent.NoCredential:
 		finding = Finding{Level: Note, Message: "no credential was found; " + r.Agent + " will ask you to log in"}
 	case c.Shadows && want != "api-key":
-		finding = Finding{Level: Warning, Message: "paid by " + c.Name + ", not by your login", Fix: "choose one: agentrun --auth=login, or --auth=api-key"}
+		finding = Finding{Level: Warning, Message: "paid by " + c.Name + ", not by your login", Fix: "choose one: " + agent.Retry(r.Agent, "--auth=login") + ", or " + agent.Retry(r.Agent, "--auth=api-key")}
 	}
 	return []Finding{finding}
 }

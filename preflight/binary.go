@@ -3,11 +3,12 @@ package preflight
 import (
 	"cmp"
 
+	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/execve"
 )
 
 func (r *run) search() execve.Search {
-	path, _ := r.lookup("PATH")
+	path, _ := environ.Lookup(r.Env, "PATH")
 	return execve.Search{Path: path, Dir: cmp.Or(r.Dir, ".")}
 }
 

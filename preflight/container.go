@@ -4,6 +4,8 @@ import (
 	"os"
 	"strconv"
 	"strings"
+
+	"github.com/agentrun/agentrun/internal/agent"
 )
 
 // checkContainer tries the agent's own sandbox, where there is reason to doubt
@@ -35,7 +37,7 @@ func checkContainer(r *run) []Finding {
 		Fix: "if this container is your sandbox, pass -s danger-full-access to " + r.Agent,
 	}
 	if d.Sandbox == nil {
-		f.Fix = "use agentrun --sandbox, which needs no privileges; or, " + f.Fix
+		f.Fix = "use " + agent.Retry(r.Agent, "--sandbox") + ", which needs no privileges; or, " + f.Fix
 	}
 	if !d.Facts.Headless {
 		f.Level = Warning // a person can approve each command

@@ -1,6 +1,10 @@
 package preflight
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/agentrun/agentrun/internal/agent"
+)
 
 // checkMCPPolicy enforces --mcp=forbid.
 func checkMCPPolicy(r *run) []Finding {
@@ -12,7 +16,7 @@ func checkMCPPolicy(r *run) []Finding {
 		findings = append(findings, Finding{
 			Level: Error, Path: s.Source, Line: s.Line,
 			Message: fmt.Sprintf("the MCP server %q is declared, and --mcp=forbid allows none", s.Name),
-			Fix:     "remove it, or use --mcp=none, which only keeps servers from starting",
+			Fix:     "remove it, or only keep servers from starting: " + agent.Retry(r.Agent, "--mcp=none"),
 		})
 	}
 	return findings

@@ -10,8 +10,6 @@
 package preflight
 
 import (
-	"strings"
-
 	"github.com/agentrun/agentrun/internal/detail"
 )
 
@@ -46,13 +44,4 @@ type Plan struct {
 type Server struct {
 	Name   string `json:"name"`
 	Source string `json:"source"` // a file or a flag
-}
-
-func (p *Plan) lookup(name string) (string, bool) {
-	for i := len(p.Env) - 1; i >= 0; i-- {
-		if value, ok := strings.CutPrefix(p.Env[i], name+"="); ok {
-			return value, true
-		}
-	}
-	return "", false
 }

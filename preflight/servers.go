@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/environ"
 )
 
 // checkServers is the part of mcp-config and of mcp-walkup that looks at the
@@ -30,14 +31,14 @@ func serverWarning(s agent.Server, problem, fix string) Finding {
 func (r *run) serverVariables(s agent.Server) []Finding {
 	var findings []Finding
 	for _, name := range s.Refs {
-		_, set := r.lookup(name)
+		_, set := environ.Lookup(r.Env, name)
 		switch withheld := slices.Contains(r.Dropped, name); {
 		case set:
 		case withheld && !s.Trusted:
 			findings = append(findings, serverWarning(s, "refers to ${"+name+"}, which is withheld because you have not approved this project's server",
-				"approve the server in "+r.Agent+" and start again, or pass the variable: agentrun --env-allow "+name))
+				"approve the server in "+r.Agent+" and start again, or pass the variable: "+agent.Retry(r.Agent, "--env-allow "+name)))
 		case withheld:
-			findings = append(findings, serverWarning(s, "refers to ${"+name+"}, which is withheld", "pass it: agentrun --env-allow "+name))
+			findings = append(findings, serverWarning(s, "refers to ${"+name+"}, which is withheld", "pass it: "+agent.Retry(r.Agent, "--env-allow "+name)))
 		case slices.Contains(s.Required, name):
 			findings = append(findings, serverWarning(s, "refers to ${"+name+"}, which is not set", "set "+name+" before you start"))
 		}

@@ -52,6 +52,9 @@ func runBatch(o *options.Options, b *batch.Batch) error {
 	if pool.Launch.Report.Err() != nil {
 		return voice.Exit(voice.Usage)
 	}
+	if b.Job.Tools {
+		options.TellWithheld(pool.Launch.Plan, "agentrun --env-allow NAME batch ...")
+	}
 	if b.MaxCost > 0 && !pool.Priced {
 		return voice.Errorf("use --max-tokens", "--max-cost cannot be kept, since %s reports no cost", pool.Launch.Plan.Agent)
 	}

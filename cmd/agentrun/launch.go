@@ -6,17 +6,15 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/execve"
 	"github.com/agentrun/agentrun/internal/idle"
 	"github.com/agentrun/agentrun/internal/options"
-	"github.com/agentrun/agentrun/internal/state"
-	"github.com/agentrun/agentrun/internal/terminal"
 	"github.com/agentrun/agentrun/internal/title"
 	"github.com/agentrun/agentrun/internal/voice"
 	"github.com/agentrun/agentrun/launcher"
@@ -68,6 +66,7 @@ func launch(o *options.Options, program string, args []string, plain bool) error
 		return err
 	}
 	voice.Report(l.Report)
+	voice.PlaceOptions(l.Plan.Agent, l.Report)
 	if code := l.Report.ExitCode(); code != 0 {
 		return voice.Exit(code)
 	}
@@ -75,7 +74,7 @@ func launch(o *options.Options, program string, args []string, plain bool) error
 		voice.Fail(fmt.Errorf("cannot start %s: %w", p.Binary, syscall.Exec(p.Binary, p.Argv, p.Env)))
 		return voice.Exit(execve.NotExecutable)
 	}
-	tellWithheld(l)
+	options.TellWithheld(l.Plan, agent.Retry(l.Plan.Agent, "--env-allow NAME"))
 
 	s, err := l.Start(context.Background(), launcher.Stdio{In: os.Stdin, Out: os.Stdout, Err: os.Stderr})
 	if err != nil {
@@ -95,17 +94,4 @@ func launch(o *options.Options, program string, args []string, plain bool) error
 	}
 	voice.Fail(r.Err)
 	return voice.Exit(r.Code)
-}
-
-// tellWithheld lists the dropped variables at a workspace's first interactive launch.
-func tellWithheld(l *launcher.Launch) {
-	d := l.Plan.Detail
-	if len(d.Withheld) == 0 || d.Facts.Headless || !terminal.IsTerminal(os.Stdout) || !terminal.CanAsk(os.Stdin, os.Stderr) {
-		return
-	}
-	if dir, err := state.Locate(os.Getenv); err == nil && !dir.First("withheld", state.Workspace(".")) {
-		return
-	}
-	voice.Say("these variables are withheld from the session: %s", strings.Join(d.Withheld, ", "))
-	voice.Hint("pass one with --env-allow NAME; this is said once for each workspace, and `agentrun preflight` says it again")
 }

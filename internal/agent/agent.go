@@ -154,6 +154,8 @@ type Site struct {
 	Env      []string
 	Terminal bool   // stdout is a terminal
 	MCP      string // "inherit", "none" or "forbid"
+	// ProjectsMCP says that MCP is an untrusted project's choice, and the user's is "inherit".
+	ProjectsMCP bool
 	// Ask returns the output of a quick management command, or "".
 	Ask func(args ...string) string
 }
@@ -181,9 +183,27 @@ type Facts struct {
 	// StateDirs and StateFiles are what the agent writes, and Reads what else
 	// its arguments and configuration make it read.
 	StateDirs, StateFiles, Reads []string
+	// Credentials are files that its settings name for logging in.
+	Credentials []string
 	// Writes is what its arguments make it write. Instructions are where it looks,
 	// outside the project, for text to give the model; most do not exist.
 	Writes, Instructions []string
+
+	// MCP is the mode in force: the Site's, unless that was overruled.
+	MCP string
+	// Proxy holds the NAME=value pairs by which the user's settings choose a proxy.
+	Proxy []string
+	// StartUpFiles are read by the shell of each tool call.
+	StartUpFiles []string
+	// Strays are the flags that the agent does not take as they are given.
+	Strays []Stray
+}
+
+// Stray is a flag that may have been meant for agentrun.
+type Stray struct {
+	Flag  string // without any value
+	Typed string // as it was typed
+	Next  string // the argument after it, if that is no flag
 }
 
 // Server is a configured MCP server.
@@ -256,8 +276,10 @@ type Command struct {
 	Args   []string
 	Labels []string // for each argument, what a person would call it
 	SetEnv []string
-	Files  []File
-	Feed   *Feed
+	// SetsForTools names the variables that Files make the agent set besides.
+	SetsForTools []string
+	Files        []File
+	Feed         *Feed
 	// Problems depend on the wishes; those in Facts do not.
 	Problems   []Problem
 	Credential Credential
@@ -269,6 +291,8 @@ type Command struct {
 	// when it is not pinned on. Unpinned says that it is known not to be.
 	Switches []string
 	Unpinned bool
+	// OffersTool says that the wish for a Tool was granted.
+	OffersTool bool
 	// BypassesTrust says that the arguments switch off the agent's trust in hooks.
 	BypassesTrust bool
 	// OwnSandbox is a command that fails where the agent's own sandbox cannot
@@ -280,6 +304,9 @@ type Command struct {
 type File struct {
 	Path string
 	Data []byte
+	// Proxied names variables that the file must set as the sandbox does, whose
+	// values are known only once its proxy listens. See [SetInSettings].
+	Proxied []string
 }
 
 // Feed is a prompt that goes by stdin. What the user pipes in follows it,
@@ -318,15 +345,17 @@ const (
 
 // The preflight checks that a Problem can belong to.
 const (
-	CheckArgMax    = "arg-max"
-	CheckMCPConfig = "mcp-config"
-	CheckMCPWalkup = "mcp-walkup"
-	CheckConfigDir = "config-dir"
-	CheckAuth      = "auth"
-	CheckSession   = "session"
-	CheckGuard     = "guard"
-	CheckSandbox   = "sandbox"
-	CheckContainer = "container"
+	CheckArgMax      = "arg-max"
+	CheckConfig      = "config"
+	CheckEnvironment = "environment"
+	CheckMCPConfig   = "mcp-config"
+	CheckMCPWalkup   = "mcp-walkup"
+	CheckConfigDir   = "config-dir"
+	CheckAuth        = "auth"
+	CheckSession     = "session"
+	CheckGuard       = "guard"
+	CheckSandbox     = "sandbox"
+	CheckContainer   = "container"
 )
 
 // Problem is something that preflight should say.
@@ -335,4 +364,14 @@ type Problem struct {
 	Message, Fix string
 	Path         string
 	Line, Col    int
+}
+
+// Retry returns the command that starts an agent with these options of agentrun's.
+// A hint gives it whole, since an alias leaves no place for them. An empty name
+// stands for any other program.
+func Retry(name, options string) string {
+	if name == "" {
+		name = "run -- PROGRAM"
+	}
+	return "agentrun " + options + " " + name
 }

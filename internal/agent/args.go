@@ -9,13 +9,15 @@ import (
 type arity int
 
 const (
-	noValue arity = iota
+	// unknown is that of a flag of a later version. It is parsed as taking no value.
+	unknown arity = iota
+	noValue
 	oneValue
 	optionalValue
 	manyValues
 )
 
-// grammar gives a flag's long name and arity. An unknown flag takes no value.
+// grammar gives a flag's long name and arity.
 type grammar func(flag string) (string, arity)
 
 // word is one flag with its values, or one operand.
@@ -27,6 +29,8 @@ type word struct {
 	greedy bool
 	// literal marks an operand after "--".
 	literal bool
+	// unknown marks a flag that the grammar lacks.
+	unknown bool
 	cluster *cluster
 }
 
@@ -63,7 +67,7 @@ func parseLine(args []string, g grammar) line {
 			at := 1
 			for ; at < len(arg)-1; at++ {
 				long, n := g("-" + arg[at:at+1])
-				if n != noValue || arg[at+1] == '-' {
+				if n > noValue || arg[at+1] == '-' {
 					break
 				}
 				l = append(l, word{flag: long, raw: []string{"-" + arg[at:at+1]}, cluster: group})
@@ -73,10 +77,10 @@ func parseLine(args []string, g grammar) line {
 			hasValue = at+1 < len(arg)
 		}
 		long, n := g(name)
-		w, first := word{flag: long, cluster: group}, i
+		w, first := word{flag: long, cluster: group, unknown: n == unknown}, i
 		if hasValue {
 			w.values = []string{attached}
-		} else if n != noValue {
+		} else if n > noValue {
 			if n != optionalValue && i+1 < len(args) {
 				i++
 			}
@@ -124,6 +128,44 @@ func (w word) value() string {
 
 func (l line) has(flags ...string) bool {
 	return slices.ContainsFunc(l, func(w word) bool { return slices.Contains(flags, w.flag) })
+}
+
+// mayBeValue reports whether the word at i could belong to an unknown flag before it.
+func (l line) mayBeValue(i int) bool { return i > 0 && l[i-1].unknown && len(l[i-1].values) == 0 }
+
+// surelyHas is has for flags that cannot be the value of an unknown one.
+func (l line) surelyHas(flags ...string) bool {
+	for i, w := range l {
+		if slices.Contains(flags, w.flag) && !l.mayBeValue(i) {
+			return true
+		}
+	}
+	return false
+}
+
+// subcommand returns the first operand if it is in a place where it can only be
+// a subcommand or a prompt; otherwise "".
+func (l line) subcommand() string {
+	at := slices.IndexFunc(l, func(w word) bool { return w.flag == "" })
+	if at < 0 || l[at].literal || l.mayBeValue(at) {
+		return ""
+	}
+	return l[at].value()
+}
+
+// strays returns the unknown flags.
+func (l line) strays() (strays []Stray) {
+	for i, w := range l {
+		if !w.unknown {
+			continue
+		}
+		stray := Stray{Flag: w.flag, Typed: w.raw[0]}
+		if i+1 < len(l) && l[i+1].flag == "" {
+			stray.Next = l[i+1].value()
+		}
+		strays = append(strays, stray)
+	}
+	return strays
 }
 
 // values returns the values of every use of flag; for "", the operands.
@@ -189,21 +231,6 @@ func listed(list, name string) bool {
 		}
 	}
 	return false
-}
-
-// getenv looks a variable up in env, where the last of a name counts.
-func getenv(env []string, name string) (string, bool) {
-	for _, pair := range slices.Backward(env) {
-		if value, ok := strings.CutPrefix(pair, name+"="); ok {
-			return value, true
-		}
-	}
-	return "", false
-}
-
-func envValue(env []string, name string) string {
-	value, _ := getenv(env, name)
-	return value
 }
 
 // ShellQuote returns argv as a command that sh, bash, zsh and fish read alike.

@@ -1,9 +1,13 @@
 package agent
 
 import (
+	"cmp"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/agentrun/agentrun/internal/environ"
+	"github.com/agentrun/agentrun/internal/shell/startup"
 )
 
 type claude struct{}
@@ -38,7 +42,13 @@ const (
 		--plugin-dir-no-mcp --plugin-url --prefill --project-config-root --remote-control-session-name-prefix
 		--resume-session-at --rewind-files --sdk-url --session-id --setting-sources --settings --system-prompt
 		--system-prompt-file --system-prompt-snapshot --task-budget --team-name --teammate-mode --thinking
-		--thinking-display --workload`
+		--thinking-display --workload --proactivity --resume-drops-turn --inherit-permission-mode --client-data-url
+		--on-branch --watch-artifact --tree-ready-file`
+	claudeNoValue = `--allow-account-switch --allow-dangerously-skip-permissions --await-initialize --ax-screen-reader
+		--background --bare --bg --brief --chrome --continue --dangerously-skip-permissions --desktop
+		--disable-slash-commands --exclude-dynamic-system-prompt-sections --fork-session --forward-subagent-text --help
+		--ide --include-hook-events --include-partial-messages --mcp-debug --no-chrome --no-session-persistence --print
+		--replay-user-messages --restricted --safe-mode --strict-mcp-config --tmux --verbose --version`
 	claudeOptionalValue = `--cloud --debug --from-pr --prompt-suggestions --rc --remote --remote-control --resume --teleport --worktree`
 	claudeManyValues    = `--add-dir --allowedTools --allowed-tools --betas --channels --dangerously-load-development-channels
 		--disallowedTools --disallowed-tools --file --mcp-config --tools`
@@ -54,6 +64,8 @@ func claudeGrammar(flag string) (string, arity) {
 	switch flag {
 	case "-p":
 		flag = "--print"
+	case "-c":
+		flag = "--continue"
 	case "-h":
 		flag = "--help"
 	case "-v", "-V":
@@ -74,18 +86,19 @@ func claudeGrammar(flag string) (string, arity) {
 		return flag, optionalValue
 	case listed(claudeManyValues, flag):
 		return flag, manyValues
+	case listed(claudeNoValue, flag):
+		return flag, noValue
 	}
-	return flag, noValue
+	return flag, unknown
 }
 
 func (claude) Purpose(args []string, version string) Purpose {
 	l := parseLine(args, claudeGrammar)
-	if l.has("--help", "--version") {
+	if l.surelyHas("--help", "--version") {
 		return Management
 	}
-	at := slices.IndexFunc(l, func(w word) bool { return w.flag == "" })
 	// After --print, "doctor" is a prompt.
-	if at < 0 || l[at].literal || l.has("--print") {
+	if l.subcommand() == "" || l.has("--print") {
 		return Session
 	}
 	switch operands := l.values(""); {
@@ -112,7 +125,10 @@ func (claude) Variables(args, env []string) Variables {
 			ENABLE_CLAUDEAI_MCP_SERVERS ENABLE_PROMPT_CACHING_* DISABLE_AUTOUPDATER DISABLE_UPDATES DISABLE_AUTO_COMPACT
 			DISABLE_COMPACT DISABLE_*_COMMAND DISABLE_COST_WARNINGS DISABLE_ERROR_REPORTING DISABLE_INSTALLATION_CHECKS
 			DISABLE_INTERLEAVED_THINKING DISABLE_NON_ESSENTIAL_MODEL_CALLS DISABLE_PROMPT_CACHING* DISABLE_TELEMETRY
-			DO_NOT_TRACK FORCE_AUTOUPDATE_PLUGINS SLASH_COMMAND_TOOL_CHAR_BUDGET USE_BUILTIN_RIPGREP IS_SANDBOX IS_DEMO`),
+			DO_NOT_TRACK FORCE_AUTOUPDATE_PLUGINS SLASH_COMMAND_TOOL_CHAR_BUDGET USE_BUILTIN_RIPGREP IS_SANDBOX IS_DEMO
+			API_FORCE_IDLE_TIMEOUT FORCE_PROMPT_CACHING_* TRACEPARENT TRACESTATE FORCE_HYPERLINK MCP_CONNECT_TIMEOUT_MS
+			TASK_MAX_OUTPUT_LENGTH DISABLE_GROWTHBOOK FALLBACK_FOR_ALL_PRIMARY_MODELS CLAUDE_AUTO_BACKGROUND_TASKS
+			BASH_DEFAULT_BACKGROUND_TIMEOUT_MS`),
 		Never: strings.Fields(claudeDisarming + ` CLAUDECODE CLAUDE_PID CLAUDE_PROJECT_DIR AI_AGENT CLAUDE_CODE_CHILD_SESSION
 			CLAUDE_CODE_SESSION_ID CLAUDE_CODE_SESSION_KIND CLAUDE_CODE_SESSION_ATTENDED CLAUDE_CODE_EXECPATH
 			CLAUDE_CODE_MESSAGING_* CLAUDE_BG_* __CLAUDE_CC_*`),
@@ -121,7 +137,7 @@ func (claude) Variables(args, env []string) Variables {
 	}
 	// The entry point is a parent session's, unless the SDK or an editor set it for this one.
 	fromSDK := parseLine(args, claudeGrammar).last("--input-format") == "stream-json" ||
-		(envValue(env, "CLAUDE_AGENT_SDK_VERSION") != "" && envValue(env, "CLAUDECODE") == "")
+		(environ.Get(env, "CLAUDE_AGENT_SDK_VERSION") != "" && environ.Get(env, "CLAUDECODE") == "")
 	if !fromSDK {
 		v.Never = append(v.Never, "CLAUDE_CODE_ENTRYPOINT")
 	}
@@ -156,11 +172,17 @@ func (claude) Read(site Site) Setup {
 	s.readState()
 	s.readSettings()
 	s.findPlugins()
+	hooks := s.otherHooks()
+	s.settleMCP(hookOnServer(hooks))
 	s.readServers()
 
 	tools := s.line.values("--tools")
 	s.facts.NoTools = len(tools) > 0 && strings.Join(tools, "") == "" && len(s.facts.Servers) == 0 && !s.line.has("--await-initialize")
 	s.facts.Needs = append(s.facts.Needs, s.providerVariables()...)
+	s.facts.Needs = append(s.facts.Needs, s.commandVariables(hooks)...)
+	s.facts.Strays = s.line.strays()
+	s.facts.StartUpFiles = s.startUpFiles()
+	s.readConnection()
 	s.facts.StateDirs, s.facts.StateFiles = []string{s.dir}, []string{s.statePath}
 	for _, flag := range strings.Fields("--system-prompt-file --append-system-prompt-file --plugin-dir --add-dir") {
 		for _, path := range s.line.values(flag) {
@@ -181,5 +203,20 @@ func (claude) Read(site Site) Setup {
 			})
 		}
 	}
+	for _, flag := range []string{"--cloud", "--remote", "--environment"} {
+		if s.line.has(flag) {
+			s.report(Problem{Check: CheckSession, Level: Note, Message: flag + " runs the session's tools on another machine, outside agentrun's supervision"})
+		}
+	}
 	return s
+}
+
+// startUpFiles are those of the shell that claude chooses: bash or zsh.
+func (s *claudeSetup) startUpFiles() []string {
+	chosen, _ := s.variable(s.site.Env, "CLAUDE_CODE_SHELL")
+	shell := filepath.Base(cmp.Or(chosen, environ.Get(s.site.Env, "SHELL")))
+	if listed("bash zsh", shell) {
+		return startup.Files(shell, startup.Command, s.site.Env)
+	}
+	return slices.Concat(startup.Files("zsh", startup.Command, s.site.Env), startup.Files("bash", startup.Command, s.site.Env))
 }

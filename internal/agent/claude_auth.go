@@ -6,24 +6,27 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+
+	"github.com/agentrun/agentrun/internal/environ"
 )
 
 // claudeProvider is a cloud that claude can be switched to.
 type claudeProvider struct {
 	variable, name string
-	needs          string // the variables that its SDK reads
-	endpoints      string
+	// baseURL is the variable that replaces the model's hosts, but not the login's.
+	baseURL string
+	cloud   cloud
 }
 
 func claudeProviders() []claudeProvider {
-	const aws, awsHosts = "AWS_*", "https://*.amazonaws.com https://*.api.aws"
 	return []claudeProvider{
-		{"CLAUDE_CODE_USE_BEDROCK", "Amazon Bedrock", aws, awsHosts},
-		{"CLAUDE_CODE_USE_MANTLE", "Amazon Bedrock", aws, awsHosts},
-		{"CLAUDE_CODE_USE_ANTHROPIC_AWS", "AWS", aws, awsHosts},
-		{"CLAUDE_CODE_USE_VERTEX", "Google Vertex AI",
-			"CLOUD_ML_REGION VERTEX_REGION_* GOOGLE_APPLICATION_CREDENTIALS GOOGLE_CLOUD_* GCLOUD_PROJECT CLOUDSDK_*", "https://*.googleapis.com"},
-		{"CLAUDE_CODE_USE_FOUNDRY", "Microsoft Foundry", "AZURE_*", "https://*.services.ai.azure.com https://login.microsoftonline.com"},
+		{"CLAUDE_CODE_USE_BEDROCK", "Amazon Bedrock", "ANTHROPIC_BEDROCK_BASE_URL", amazon},
+		{"CLAUDE_CODE_USE_MANTLE", "Amazon Bedrock", "ANTHROPIC_BEDROCK_MANTLE_BASE_URL", amazon},
+		{"CLAUDE_CODE_USE_ANTHROPIC_AWS", "AWS", "ANTHROPIC_AWS_BASE_URL", amazon},
+		{"CLAUDE_CODE_USE_VERTEX", "Google Vertex AI", "ANTHROPIC_VERTEX_BASE_URL", google},
+		{"CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD", "Google Cloud", "ANTHROPIC_GOOGLE_CLOUD_BASE_URL", google},
+		{"CLAUDE_CODE_USE_FOUNDRY", "Microsoft Foundry", "ANTHROPIC_FOUNDRY_BASE_URL", microsoft},
+		{"CLAUDE_CODE_USE_GATEWAY", "gateway", "ANTHROPIC_BASE_URL", cloud{}},
 	}
 }
 
@@ -34,28 +37,54 @@ func (s *claudeSetup) providerVariables() []string {
 	var names []string
 	for _, p := range claudeProviders() {
 		if on(p.variable) {
-			names = append(names, strings.Fields(p.needs)...)
+			names = append(names, strings.Fields(p.cloud.variables)...)
 		}
 	}
 	if on("CLAUDE_CODE_ENABLE_TELEMETRY") {
 		names = append(names, "OTEL_*")
 	}
-	if f, ok := s.setting("apiKeyHelper"); ok && s.usersOwn(f) {
-		names = append(names, shellVariables(field[string](f.doc, "apiKeyHelper"))...)
+	return names
+}
+
+// commandVariables names what the user's own hooks, status line and helpers refer to.
+func (s *claudeSetup) commandVariables(hooks []otherHook) []string {
+	var names []string
+	for _, h := range hooks {
+		if !h.untrusted {
+			names = append(names, h.variables...)
+		}
+	}
+	for _, f := range s.inForce() {
+		if !s.usersOwn(f) {
+			continue
+		}
+		for key := range strings.FieldsSeq("apiKeyHelper awsAuthRefresh awsCredentialExport gcpAuthRefresh otelHeadersHelper") {
+			names = append(names, shellVariables(field[string](f.doc, key))...)
+		}
+		names = append(names, shellVariables(field[string](field[object](f.doc, "statusLine"), "command"))...)
 	}
 	return names
 }
 
-// shellVariables returns the names that follow a $ in a command.
-func shellVariables(command string) []string {
-	var names []string
-	for _, rest := range strings.Split(command, "$")[1:] {
-		rest = strings.TrimPrefix(rest, "{")
-		if name := rest[:len(rest)-len(strings.TrimLeft(rest, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"))]; name != "" {
-			names = append(names, name)
+// proxyVariables are those by which claude finds a proxy.
+const proxyVariables = "HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy"
+
+// readConnection finds what claude needs to reach its model, besides the hosts.
+func (s *claudeSetup) readConnection() {
+	for name := range strings.FieldsSeq(proxyVariables) {
+		if value := s.ownVariable(nil, name); value != "" {
+			s.facts.Proxy = append(s.facts.Proxy, name+"="+value)
 		}
 	}
-	return names
+	for name := range strings.FieldsSeq("CLAUDE_CODE_CLIENT_CERT CLAUDE_CODE_CLIENT_KEY ANTHROPIC_IDENTITY_TOKEN_FILE") {
+		switch path, source := s.variable(s.site.Env, name); {
+		case path == "":
+		case source == "":
+			s.facts.Reads = append(s.facts.Reads, absolute(s.site.Dir, path))
+		default: // a file that the agent can write opens nothing
+			s.facts.Credentials = append(s.facts.Credentials, absolute(s.site.Dir, path))
+		}
+	}
 }
 
 // credential follows claude's order of preference.
@@ -69,7 +98,7 @@ func (s *claudeSetup) credential(env []string) Credential {
 	token, _ := s.variable(env, "CLAUDE_CODE_OAUTH_TOKEN")
 	switch {
 	case s.line.has("--bare"):
-	case token != "" || envValue(env, "CLAUDE_CODE_OAUTH_TOKEN_FILE_DESCRIPTOR") != "":
+	case token != "" || environ.Get(env, "CLAUDE_CODE_OAUTH_TOKEN_FILE_DESCRIPTOR") != "":
 		login = Credential{Kind: Login, Name: "the login in CLAUDE_CODE_OAUTH_TOKEN"}
 	case exists(filepath.Join(s.dir, ".credentials.json")), runtime.GOOS == "darwin" && s.state["oauthAccount"] != nil:
 		login = Credential{Kind: Login, Name: "your stored claude login"}
@@ -112,12 +141,11 @@ func (s *claudeSetup) endpoints(env []string) []string {
 	own := func(name string) string { return s.ownVariable(env, name) }
 	for _, p := range claudeProviders() {
 		if truthy(own(p.variable)) {
-			base := own("ANTHROPIC_" + strings.TrimPrefix(p.variable, "CLAUDE_CODE_USE_") + "_BASE_URL")
-			return strings.Fields(cmp.Or(base, p.endpoints))
+			return p.cloud.endpoints(own(p.baseURL), own)
 		}
 	}
-	// The last two renew a login.
-	return strings.Fields(cmp.Or(own("ANTHROPIC_BASE_URL"), "https://api.anthropic.com https://platform.claude.com https://console.anthropic.com"))
+	// The last two renew a login, whatever the base URL.
+	return []string{cmp.Or(own("ANTHROPIC_BASE_URL"), "https://api.anthropic.com"), "https://platform.claude.com", "https://console.anthropic.com"}
 }
 
 // ownVariable is variable without the say of an untrusted repository.

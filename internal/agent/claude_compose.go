@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -9,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/agentrun/agentrun/internal/environ"
 )
 
 const (
@@ -43,7 +46,9 @@ func (d *draft) done() Command {
 
 func (s *claudeSetup) Compose(w Wishes) Command {
 	d := &draft{Wishes: w, line: slices.Clone(s.line)}
-	d.SetEnv = []string{"CLAUDE_CODE_DISABLE_AGENT_VIEW=1"} // or /background hands the session to a shared daemon
+	d.SetEnv = []string{"CLAUDE_CODE_DISABLE_AGENT_VIEW=1"}
+	d.report(Problem{Check: CheckSession, Level: Note,
+		Message: `claude's agent view is off, with /background and its catch-all subagent "claude", because it hands sessions to a shared daemon`})
 	d.Credential, d.Endpoints = s.credential(w.Env), s.endpoints(w.Env)
 
 	settings := &claudeSettings{doc: object{}}
@@ -52,7 +57,8 @@ func (s *claudeSetup) Compose(w Wishes) Command {
 			settings = &claudeSettings{doc: maps.Clone(f.doc), from: f.path, theirs: true}
 		}
 	}
-	s.composeServers(d)
+	s.composeServers(d, settings)
+	s.composeProxy(d, settings)
 	if w.Rehearsal != nil {
 		s.composeRehearsal(d, settings)
 	}
@@ -65,10 +71,67 @@ func (s *claudeSetup) Compose(w Wishes) Command {
 		settings.anchorRules()
 		d.line = d.line.withoutFlags("--settings")
 		d.prepend(option("--settings", d.file("settings.json", encode(settings.doc))))
+		d.Files[len(d.Files)-1].Proxied = settings.proxied
 	}
 	s.moveLongArguments(d)
+	if !s.facts.Headless {
+		d.SetEnv = append(d.SetEnv, "CLAUDE_CODE_RELAUNCH_RESUME_HINT_FLAGS="+s.flagsForResuming())
+	}
 	s.composeRoot(d)
 	return d.done()
+}
+
+// flagsForResuming returns the flags for the `claude ... --resume ID` that claude
+// prints on exit. Left to itself it would repeat ours, whose files are gone by then.
+// It prints all of these flags or, if one cannot be repeated, none, as it does bare.
+func (s *claudeSetup) flagsForResuming() string {
+	const longest = 4096
+	args, _ := s.line.withoutFlags("", "--", "--continue", "--resume", "--fork-session", "--session-id", "--name", "--worktree",
+		"--from-pr", "--teleport").render()
+	flags := strings.Join(args, " ")
+	// claude repeats no value that needs quoting, and inline JSON may hold secrets.
+	if len(strings.Fields(flags)) != len(args) || strings.Contains(flags, "{") || len(flags) > longest {
+		return ""
+	}
+	return flags
+}
+
+// takesSettings is false when the Agent SDK sends the settings, and claude refuses --settings.
+func (s *claudeSetup) takesSettings() bool {
+	return !slices.Contains(strings.Split(s.line.last("--initialize-fields"), ","), "settings")
+}
+
+// composeProxy keeps a proxy in claude's settings from replacing the allowlist's,
+// which goes through that proxy in its turn.
+func (s *claudeSetup) composeProxy(d *draft, settings *claudeSettings) {
+	for _, name := range d.Proxied {
+		_, source := s.variable(nil, name)
+		managed := slices.ContainsFunc(s.settings, func(f settingsFile) bool { return f.scope == scopeManaged && f.path == source })
+		switch {
+		case source == "" || !listed(proxyVariables, name):
+		case managed || !s.takesSettings():
+			d.report(Problem{
+				Check: CheckSandbox, Level: Warning, Path: source, Fix: "move the variable to your shell's environment",
+				Message: name + " here replaces the allowlist's proxy, and the sandbox refuses connections that go round that",
+			})
+		default:
+			settings.proxied = append(settings.proxied, name)
+			settings.changed = true
+		}
+	}
+}
+
+// SetInSettings returns a File's data with those of env's variables set that it names in Proxied.
+func SetInSettings(data []byte, proxied, env []string) []byte {
+	doc, _ := parseObject(data)
+	if doc == nil || len(proxied) == 0 {
+		return data
+	}
+	settings := claudeSettings{doc: doc}
+	for _, name := range proxied {
+		settings.setIn("env", name, environ.Get(env, name))
+	}
+	return encode(doc)
 }
 
 // claudeSettings is the one --settings document, since claude reads only the last.
@@ -77,6 +140,7 @@ type claudeSettings struct {
 	from    string
 	theirs  bool // it began as the user's
 	changed bool
+	proxied []string // as in File
 }
 
 func (c *claudeSettings) set(key string, value any) {
@@ -110,10 +174,15 @@ func (c *claudeSettings) anchorRules() {
 	}
 }
 
-func (s *claudeSetup) composeServers(d *draft) {
+func (s *claudeSetup) composeServers(d *draft, settings *claudeSettings) {
+	exclusive := exclusiveServers()
 	if s.site.MCP != "inherit" {
 		d.line = d.line.withoutFlags("--mcp-config", "--strict-mcp-config")
-		d.prepend(option("--strict-mcp-config"))
+		if exclusive == "" {
+			d.prepend(option("--strict-mcp-config"))
+		} else {
+			denyManagedServers(exclusive, settings)
+		}
 		s.stripSubagents(d)
 		if s.line.has("--await-initialize") {
 			d.report(Problem{Check: CheckMCPConfig, Level: Warning, Message: "the Agent SDK sends its own MCP servers over stdin, where --mcp=" + s.site.MCP + " cannot stop them",
@@ -133,7 +202,13 @@ func (s *claudeSetup) composeServers(d *draft) {
 		}
 		d.line[i] = w.withValues(values...)
 	}
-	if t := d.Tool; t != nil {
+	if policy := cmp.Or(exclusive, s.sideloadingBan()); d.Tool != nil && policy != "" {
+		d.report(Problem{
+			Check: CheckMCPConfig, Level: Warning, Path: policy, Fix: "ask the agent to run `agentrun ci` in its shell",
+			Message: "managed policy allows no added MCP server, so this session has no " + d.Tool.Name + " tool",
+		})
+	} else if t := d.Tool; t != nil {
+		d.OffersTool = true
 		type entry struct {
 			Command    string   `json:"command"`
 			Args       []string `json:"args"`
@@ -196,7 +271,7 @@ func (s *claudeSetup) composeRoot(d *draft) {
 	default:
 		d.report(Problem{
 			Check: CheckContainer, Level: Error, Message: "claude refuses to skip permissions as root unless it is told that it runs in a sandbox",
-			Fix: "run as another user; or use agentrun --sandbox; or, if this container is your sandbox, set IS_SANDBOX=1",
+			Fix: "run as another user; or use " + Retry("claude", "--sandbox") + "; or, if this container is your sandbox, set IS_SANDBOX=1",
 		})
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/hookclient"
 )
 
@@ -24,7 +25,7 @@ const (
 // switch it off.
 func (s *claudeSetup) composeHook(d *draft, settings *claudeSettings) {
 	h := d.Hook
-	d.Unpinned = slices.Contains(strings.Split(s.line.last("--initialize-fields"), ","), "settings")
+	d.Unpinned = !s.takesSettings()
 	risky := d.Unpinned
 	for key := range settings.doc {
 		risky = risky || (settings.theirs && key != "disableAllHooks")
@@ -36,6 +37,7 @@ func (s *claudeSetup) composeHook(d *draft, settings *claudeSettings) {
 	if !d.Unpinned {
 		settings.set("hooks", appendHooks(settings.doc.child("hooks"), claudeHooks(h, h.Argv, "")))
 		settings.setIn("env", pinnedVariable, witness)
+		d.SetsForTools = append(d.SetsForTools, pinnedVariable)
 	}
 	if !h.Armed {
 		d.Unpinned = false
@@ -45,10 +47,16 @@ func (s *claudeSetup) composeHook(d *draft, settings *claudeSettings) {
 		settings.set("disableAllHooks", false)
 		for name := range strings.FieldsSeq(claudeDisarming) {
 			settings.setIn("env", name, "0")
+			d.SetsForTools = append(d.SetsForTools, name)
 		}
-		settings.setIn("env", hookclient.SocketVariable, envValue(d.Env, hookclient.SocketVariable))
+		settings.setIn("env", hookclient.SocketVariable, environ.Get(d.Env, hookclient.SocketVariable))
 	}
-	if risky {
+	ban := s.sideloadingBan()
+	if ban != "" && d.Unpinned {
+		d.report(disarmed("claude", ban, "managed policy (disableSideloadFlags) refuses the guard's hook as a plugin, and the Agent SDK's own settings leave no other way",
+			"have the SDK pass its settings as a flag"))
+	}
+	if risky && ban == "" {
 		unless := `[ "$` + pinnedVariable + `" = ` + witness + ` ] && exec cat >/dev/null; `
 		plugin := object{}
 		plugin.set("hooks", appendHooks(object{}, claudeHooks(h, append(slices.Clone(h.Argv), hookclient.FallbackFlag), unless)))
@@ -95,7 +103,7 @@ func claudeHooks(h *Hook, argv []string, prelude string) map[string]hookGroup {
 func (s *claudeSetup) checkArmed(d *draft, risky bool) {
 	for _, flag := range []string{"--bare", "--safe-mode"} {
 		if s.line.has(flag) {
-			d.report(disarmed("", flag+" switches all hooks off, the guard's too", "leave it out"))
+			d.report(disarmed("claude", "", flag+" switches all hooks off, the guard's too", "leave it out"))
 		}
 	}
 	hooks := s.otherHooks()
@@ -111,7 +119,7 @@ func (s *claudeSetup) checkArmed(d *draft, risky bool) {
 				setting = "strictPluginOnlyCustomization"
 			}
 			if setting != "" {
-				d.report(disarmed(f.path, "managed policy ("+setting+") keeps the guard's hook from running", "ask your administrator to allow hooks"))
+				d.report(disarmed("claude", f.path, "managed policy ("+setting+") keeps the guard's hook from running", "ask your administrator to allow hooks"))
 			}
 			continue
 		}
@@ -124,10 +132,10 @@ func (s *claudeSetup) checkArmed(d *draft, risky bool) {
 			if setting == "" {
 				setting = "enabledPlugins"
 			}
-			d.report(disarmed(f.path, setting+" switches the guard's hook off, and agentrun cannot be sure to override that alongside settings of your own",
+			d.report(disarmed("claude", f.path, setting+" switches the guard's hook off, and agentrun cannot be sure to override that alongside settings of your own",
 				"remove the setting, or move your --settings into a settings file"))
 		}
 	}
-	d.report(revival(off, offIn, hooks)...)
+	d.report(revival("claude", off, offIn, hooks)...)
 	d.report(rewriters(hooks, s.site.Dir, s.home)...)
 }

@@ -3,7 +3,10 @@ package agent
 import (
 	"bytes"
 	"fmt"
+	"io/fs"
+	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -19,10 +22,10 @@ func (s *claudeSetup) readServers() {
 	on := s.site.MCP == "inherit"
 	if s.site.MCP != "none" {
 		s.readFlagServers(on && !s.line.has("--safe-mode"))
-		found := on && !s.line.has("--strict-mcp-config", "--bare", "--safe-mode")
+		managed := exclusiveServers()
+		found := on && managed == "" && !s.line.has("--strict-mcp-config", "--bare", "--safe-mode")
 		own := Server{Check: CheckMCPWalkup, Source: s.statePath, Trusted: true}
 
-		managed := filepath.Join(claudeManagedDir(), "managed-mcp.json")
 		doc, text, _ := readObject(managed, maxConfig)
 		s.addServers(field[object](doc, "mcpServers"), text, Server{Check: CheckMCPWalkup, Source: managed, Trusted: true}, on)
 		s.addServers(field[object](s.project, "mcpServers"), nil, own, found && s.reads(scopeLocal))
@@ -66,6 +69,7 @@ func (s *claudeSetup) addServers(entries object, text []byte, from Server, start
 }
 
 func (s *claudeSetup) declare(server Server, starts bool) {
+	server.referToInherited(s.site.Dir)
 	s.facts.Declared = append(s.facts.Declared, server)
 	if starts && !slices.Contains(field[[]string](s.project, "disabledMcpServers"), server.Name) {
 		s.load(server)
@@ -106,6 +110,7 @@ func (s *claudeSetup) walkUp(starts bool) {
 			entries, bad = serverMap(doc, text)
 		}
 		switch {
+		case bad != nil && holdsNoServer(path, doc, text):
 		case bad != nil && starts:
 			s.report(bad.problem(CheckMCPWalkup, Error, path, "; claude would skip this file"+guessServers(text)+" without a word", noMCPFix))
 		case bad != nil && s.site.MCP == "forbid":
@@ -113,6 +118,29 @@ func (s *claudeSetup) walkUp(starts bool) {
 		}
 		s.addServers(entries, text, Server{Check: CheckMCPWalkup, Source: path, Trusted: dir == s.home}, starts)
 	}
+}
+
+// holdsNoServer reports whether nothing is lost when claude skips the file at path.
+// doc and text are what could be parsed and read of it.
+func holdsNoServer(path string, doc object, text []byte) bool {
+	if text == nil {
+		// claude's own sandbox puts /dev/null here, and a container's mount a folder.
+		info, err := os.Stat(path)
+		return err == nil && (info.IsDir() || info.Mode()&fs.ModeCharDevice != 0 || info.Mode().IsRegular() && info.Size() == 0)
+	}
+	if doc != nil {
+		return guessServers(text) == "" && isEmptyJSON(doc["mcpServers"])
+	}
+	return isEmptyJSON(text)
+}
+
+// isEmptyJSON recognises nothing, or an empty map of servers, however carelessly written.
+func isEmptyJSON(text []byte) bool {
+	const empty = `(|null|\[\]|\{\})`
+	// NULs and the byte order mark are what UTF-16 adds to ASCII.
+	ascii := strings.NewReplacer("\x00", "", "\xff\xfe", "", "\xfe\xff", "").Replace(string(text))
+	bare := regexp.MustCompile(`(?m)(//|#).*$|(?s:/\*.*?\*/)|[\s,"']`).ReplaceAllString(ascii, "")
+	return regexp.MustCompile(`^(` + empty + `|\{mcpServers:` + empty + `\})$`).MatchString(bare)
 }
 
 // guessServers counts the servers in text that does not parse.

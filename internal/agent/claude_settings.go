@@ -1,12 +1,14 @@
 package agent
 
 import (
+	"bytes"
 	"encoding/json"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/agentrun/agentrun/internal/environ"
 )
 
 // The scopes of claude's settings, weakest first.
@@ -25,13 +27,6 @@ type settingsFile struct {
 	text        []byte
 	// read is false for a file that --setting-sources leaves out.
 	read bool
-}
-
-func claudeManagedDir() string {
-	if runtime.GOOS == "darwin" {
-		return "/Library/Application Support/ClaudeCode"
-	}
-	return "/etc/claude-code"
 }
 
 // reads reports whether claude reads the settings and servers of a scope.
@@ -55,17 +50,19 @@ func lastingFault(read func() *fault) *fault {
 // readState reads .claude.json, which other sessions rewrite all the time.
 func (s *claudeSetup) readState() {
 	s.statePath = filepath.Join(s.home, ".claude.json")
-	if envValue(s.site.Env, "CLAUDE_CONFIG_DIR") != "" {
+	if environ.Get(s.site.Env, "CLAUDE_CONFIG_DIR") != "" {
 		s.statePath = filepath.Join(s.dir, ".claude.json")
 	}
 	if legacy := filepath.Join(s.dir, ".config.json"); exists(legacy) {
 		s.statePath = legacy
 	}
+	var text []byte
 	bad := lastingFault(func() (bad *fault) {
-		s.state, _, bad = readObject(s.statePath, maxState)
+		s.state, text, bad = readObject(s.statePath, maxState)
 		return bad
 	})
-	if bad != nil {
+	// An empty file has nothing to lose, as where a container's volume was made with touch.
+	if bad != nil && !isBlank(text) {
 		s.report(bad.problem(CheckConfigDir, Error, s.statePath, "; claude would refuse to start, or reset the file and lose your login and servers",
 			"repair it, or copy back the newest file in "+filepath.Join(s.dir, "backups")))
 	}
@@ -88,14 +85,7 @@ func (s *claudeSetup) readSettings() {
 	if s.line.has("--settings") {
 		s.readFlagSettings(s.line.last("--settings"))
 	}
-	if doc, _ := parseObject([]byte(s.line.last("--managed-settings"))); doc != nil {
-		s.settings = append(s.settings, settingsFile{scope: scopeManaged, path: "--managed-settings", doc: doc, read: true})
-	}
-	managed := claudeManagedDir()
-	dropIns, _ := filepath.Glob(filepath.Join(managed, "managed-settings.d", "*.json"))
-	for _, path := range append([]string{filepath.Join(managed, "managed-settings.json")}, dropIns...) {
-		s.addSettings(scopeManaged, path)
-	}
+	s.readPolicy()
 }
 
 func (s *claudeSetup) addSettings(scope, path string) {
@@ -103,7 +93,7 @@ func (s *claudeSetup) addSettings(scope, path string) {
 	file := settingsFile{scope: scope, path: path, doc: doc, text: text, read: s.reads(scope)}
 	s.settings = append(s.settings, file)
 	// claude takes an empty settings file for one with nothing set.
-	if bad != nil && file.read && (text == nil || strings.TrimSpace(string(text)) != "") {
+	if bad != nil && file.read && !isBlank(text) {
 		s.report(bad.problem(CheckConfigDir, Warning, path, "; claude will ignore every setting in this file", "fix the file"))
 	}
 }
@@ -126,6 +116,9 @@ func (s *claudeSetup) readFlagSettings(value string) {
 	}
 	s.settings = append(s.settings, file)
 }
+
+// isBlank reports whether a file could be read, and held nothing.
+func isBlank(text []byte) bool { return text != nil && len(bytes.TrimSpace(text)) == 0 }
 
 func isInline(value string) bool {
 	value = strings.TrimLeft(value, " \t\r\n\ufeff")
@@ -169,7 +162,7 @@ func (s *claudeSetup) variable(env []string, name string) (value, source string)
 	if value, ok := settingsVariable(s.state, name); ok {
 		return value, s.statePath
 	}
-	return envValue(env, name), ""
+	return environ.Get(env, name), ""
 }
 
 func settingsVariable(doc object, name string) (string, bool) {
@@ -242,8 +235,12 @@ func (s *claudeSetup) findPlugins() {
 func (s *claudeSetup) otherHooks() []otherHook {
 	var hooks []otherHook
 	for _, f := range s.inForce() {
-		if f.scope != scopeManaged {
-			hooks = append(hooks, listHooks(field[object](f.doc, "hooks"), f.path)...)
+		if f.scope == scopeManaged {
+			continue
+		}
+		for _, h := range listHooks(field[object](f.doc, "hooks"), f.path) {
+			h.untrusted = !s.usersOwn(f)
+			hooks = append(hooks, h)
 		}
 	}
 	for _, p := range s.plugins {

@@ -7,6 +7,9 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+
+	"github.com/agentrun/agentrun/internal/environ"
+	"github.com/agentrun/agentrun/internal/shell/startup"
 )
 
 type codex struct{}
@@ -69,6 +72,9 @@ const (
 		--cyber-access-program --disable --enable --env --listen --local-provider --model --output-last-message
 		--output-schema --profile --remote --remote-auth-token-env --sandbox --startup-client-info --thread-source --title
 		--ws-audience --ws-auth --ws-issuer --ws-max-clock-skew-seconds --ws-shared-secret-file --ws-token-file --ws-token-sha256`
+	codexNoValue = `--all --approve-for-me --cloud --dangerously-bypass-approvals-and-sandbox --dangerously-bypass-hook-trust
+		--ephemeral --full-auto --help --ignore-rules --ignore-user-config --include-non-interactive --json --last
+		--no-alt-screen --no-daemon --oss --search --skip-git-repo-check --strict-config --trust --version --worktree`
 	codexSessions = "exec e review resume fork app-server mcp-server"
 	codexHosts    = "sandbox exec-server"
 	codexCommands = `app archive completion debug delete doctor execpolicy features help login logout mcp plugin
@@ -90,8 +96,10 @@ func codexGrammar(flag string) (string, arity) {
 		return flag, manyValues
 	case listed(codexOneValue, flag):
 		return flag, oneValue
+	case listed(codexNoValue, flag):
+		return flag, noValue
 	}
-	return flag, noValue
+	return flag, unknown
 }
 
 const codexFullAccess = "--dangerously-bypass-approvals-and-sandbox"
@@ -112,7 +120,8 @@ func codexCommand(l line) (path []string, end int) {
 		default:
 			return path, end
 		}
-		if w.literal || !listed(next, w.value()) {
+		doubtful := l.mayBeValue(i) && !listed(codexSessions, w.value())
+		if w.literal || doubtful || !listed(next, w.value()) {
 			break
 		}
 		if path, end = append(path, w.value()), i+1; w.value() == "e" {
@@ -125,14 +134,11 @@ func codexCommand(l line) (path []string, end int) {
 func (codex) Purpose(args []string, version string) Purpose {
 	l := parseLine(args, codexGrammar)
 	path, _ := codexCommand(l)
-	first := ""
-	if at := slices.IndexFunc(l, func(w word) bool { return w.flag == "" }); at >= 0 && !l[at].literal {
-		first = l[at].value()
-	}
+	first := l.subcommand()
 	switch {
 	case listed(codexHosts, first): // what follows may be another program's flags
 		return Hosting
-	case l.has("--help", "--version"), slices.Contains(path, "help"), len(path) > 1 && first == "app-server",
+	case l.surelyHas("--help", "--version"), slices.Contains(path, "help"), len(path) > 1 && first == "app-server",
 		listed(codexCommands, first),
 		listed(codexNewCommands, first) && atLeast(version, codexNew),
 		listed(codexOldCommands, first) && version != "" && atLeast(codexOld, version):
@@ -143,7 +149,7 @@ func (codex) Purpose(args []string, version string) Purpose {
 
 func (codex) Variables(_, _ []string) Variables {
 	return Variables{
-		Own: []string{"CODEX_*", "OPENAI_*", "RUST_LOG", "RUST_BACKTRACE"},
+		Own: []string{"CODEX_*", "OPENAI_*", "OTEL_*", "TRACEPARENT", "TRACESTATE", "RUST_LOG", "RUST_BACKTRACE"},
 		Never: strings.Fields(`CODEX_THREAD_ID CODEX_SESSION_ID CODEX_TOOL_CALL_ID CODEX_CI CODEX_VERSION CODEX_SANDBOX
 			CODEX_SANDBOX_NETWORK_DISABLED CODEX_MANAGED_*`),
 		ConfigDir: "CODEX_HOME",
@@ -176,15 +182,21 @@ func (codex) Read(site Site) Setup {
 	}
 
 	home, problems := configDir(site, "CODEX_HOME", ".codex")
-	if s.home = home; len(problems) == 0 && envValue(site.Env, "CODEX_HOME") != "" && !exists(home) {
+	if s.home = home; len(problems) == 0 && environ.Get(site.Env, "CODEX_HOME") != "" && !exists(home) {
 		problems = []Problem{{Check: CheckConfigDir, Level: Error, Path: home, Message: "CODEX_HOME does not exist, and codex will not create it", Fix: "create the folder, or unset CODEX_HOME"}}
 	}
 	s.report(problems...)
 	s.readLayers()
+	s.settleMCP(cmp.Or(hookOnServer(s.hooks), s.pluginWithHooks()))
 	s.readServers()
 
-	_, provider := s.provider()
-	s.facts.Needs = append(s.facts.Needs, provider.variables(s.config.Provider)...)
+	id, provider := s.provider()
+	s.facts.Needs = append(s.facts.Needs, provider.variables(id)...)
+	for _, h := range s.hooks {
+		s.facts.Needs = append(s.facts.Needs, h.variables...)
+	}
+	s.facts.Strays = s.strays()
+	s.facts.StartUpFiles = startup.Files(cmp.Or(startup.UsersShell(), environ.Get(site.Env, "SHELL")), startup.LoginAndRC, site.Env)
 	s.facts.StateDirs = []string{s.home}
 	for _, path := range slices.Concat(s.line.values("--image"), s.line.values("--output-schema"), s.line.values("--add-dir")) {
 		s.facts.Reads = append(s.facts.Reads, absolute(site.Dir, path))
@@ -199,7 +211,32 @@ func (codex) Read(site Site) Setup {
 			Message: "--remote runs the session in another codex process, where agentrun can neither guard it nor clean up after it",
 		})
 	}
+	if s.line.has("--cloud") {
+		s.report(Problem{Check: CheckSession, Level: Note, Message: "--cloud runs the session's tools on another machine, outside agentrun's supervision"})
+	}
 	return s
+}
+
+// strays adds a --sandbox with none of codex's modes to the unknown flags.
+func (s *codexSetup) strays() []Stray {
+	strays := s.line.strays()
+	for _, w := range s.line {
+		if w.flag == "--sandbox" && strings.HasPrefix(w.raw[0], "--") && !listed("read-only workspace-write danger-full-access", w.value()) {
+			strays = append(strays, Stray{Flag: w.flag, Typed: w.raw[0]})
+		}
+	}
+	return strays
+}
+
+// codexCloud returns the cloud of a built-in provider; the zero cloud for any other.
+func codexCloud(id string) cloud {
+	switch id {
+	case "amazon-bedrock", "amazon-bedrock-runtime":
+		return amazon
+	case "gcp":
+		return google
+	}
+	return cloud{}
 }
 
 // provider returns the model provider in use. The built-in ones have no entry.
@@ -217,18 +254,15 @@ func (p codexProvider) variables(id string) []string {
 	for _, header := range sortedKeys(p.EnvHeaders) {
 		refs.refer(p.EnvHeaders[header], false)
 	}
-	if strings.HasPrefix(id, "amazon-bedrock") {
-		return append(refs.Refs, "AWS_*")
-	}
-	return refs.Refs
+	return append(refs.Refs, strings.Fields(codexCloud(id).variables)...)
 }
 
 func (s *codexSetup) credential(d *draft) Credential {
 	stored, _, _ := readObject(filepath.Join(s.home, "auth.json"), maxConfig)
-	login := field[object](stored, "tokens") != nil || envValue(d.Env, "CODEX_ACCESS_TOKEN") != ""
+	login := field[object](stored, "tokens") != nil || environ.Get(d.Env, "CODEX_ACCESS_TOKEN") != ""
 	id, provider := s.provider()
 	switch {
-	case provider.EnvKey != "" && envValue(d.Env, provider.EnvKey) == "":
+	case provider.EnvKey != "" && environ.Get(d.Env, provider.EnvKey) == "":
 		d.report(Problem{
 			Check: CheckAuth, Level: Error, Message: "codex's provider \"" + id + "\" takes its key from " + provider.EnvKey + ", which is unset or withheld",
 			Fix: "set " + provider.EnvKey + ", and see that --auth, --env and --env-deny let it through",
@@ -238,12 +272,17 @@ func (s *codexSetup) credential(d *draft) Credential {
 		return Credential{Kind: APIKey, Name: "the API key in " + provider.EnvKey + ", for the provider \"" + id + "\""}
 	case id != "openai" && !provider.UsesLogin:
 		return Credential{Kind: Provider, Name: "your provider \"" + id + "\""}
-	case s.is("exec", "review") && envValue(d.Env, "CODEX_API_KEY") != "":
+	case s.is("exec", "review") && environ.Get(d.Env, "CODEX_API_KEY") != "":
 		return Credential{Kind: APIKey, Name: "the API key in CODEX_API_KEY", Shadows: login}
 	case login && field[string](stored, "auth_mode") != "apikey":
 		return Credential{Kind: Login, Name: "your ChatGPT login"}
 	case field[string](stored, "OPENAI_API_KEY") != "":
 		return Credential{Kind: APIKey, Name: "the API key stored in " + filepath.Join(s.home, "auth.json")}
+	case listed("keyring auto", s.config.CredentialStore) && d.Confined:
+		d.report(Problem{
+			Check: CheckAuth, Level: Warning, Message: "the sandbox closes the session bus, so codex cannot read a login in your keyring",
+			Fix: `set cli_auth_credentials_store = "file" in codex's config.toml, and log in again`,
+		})
 	case listed("keyring auto", s.config.CredentialStore):
 		return Credential{Kind: Login, Name: "the login in your keyring, if there is one"}
 	}
@@ -252,17 +291,21 @@ func (s *codexSetup) credential(d *draft) Credential {
 
 func (s *codexSetup) endpoints(env []string) []string {
 	id, provider := s.provider()
+	// The last renews a login, whatever the base URL.
+	login := []string{cmp.Or(s.config.ChatGPTURL, "https://chatgpt.com"), "https://auth.openai.com"}
 	switch {
+	case codexCloud(id) != cloud{}:
+		return codexCloud(id).endpoints(provider.BaseURL, func(name string) string { return environ.Get(env, name) })
+	case provider.BaseURL != "" && provider.UsesLogin:
+		return append([]string{provider.BaseURL}, login...)
 	case provider.BaseURL != "":
 		return []string{provider.BaseURL}
 	case id == "ollama":
-		return []string{cmp.Or(envValue(env, "CODEX_OSS_BASE_URL"), "http://localhost:11434")}
+		return []string{cmp.Or(environ.Get(env, "CODEX_OSS_BASE_URL"), "http://localhost:11434")}
 	case id == "lmstudio":
-		return []string{cmp.Or(envValue(env, "CODEX_OSS_BASE_URL"), "http://localhost:1234")}
-	case strings.HasPrefix(id, "amazon-bedrock"):
-		return []string{"https://*.api.aws", "https://*.amazonaws.com"}
+		return []string{cmp.Or(environ.Get(env, "CODEX_OSS_BASE_URL"), "http://localhost:1234")}
 	}
-	return []string{cmp.Or(s.config.BaseURL, envValue(env, "OPENAI_BASE_URL"), "https://api.openai.com"), "https://chatgpt.com", "https://auth.openai.com"}
+	return append([]string{cmp.Or(s.config.BaseURL, "https://api.openai.com")}, login...)
 }
 
 // is reports whether the first subcommand is one of names.

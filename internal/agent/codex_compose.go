@@ -69,6 +69,7 @@ func (s *codexSetup) Compose(w Wishes) Command {
 
 func (s *codexSetup) composeServers(d *codexDraft) {
 	if t := d.Tool; t != nil {
+		d.OffersTool = true
 		servers := d.take("mcp_servers")
 		servers[t.Server] = table{
 			"command": t.Argv[0], "args": t.Argv[1:], "env_vars": []string{hookclient.SocketVariable},

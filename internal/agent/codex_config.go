@@ -31,6 +31,7 @@ type codexConfig struct {
 	Provider        string                   `json:"model_provider"`
 	Providers       map[string]codexProvider `json:"model_providers"`
 	BaseURL         string                   `json:"openai_base_url"`
+	ChatGPTURL      string                   `json:"chatgpt_base_url"`
 	CredentialStore string                   `json:"cli_auth_credentials_store"`
 	SandboxMode     string                   `json:"sandbox_mode"`
 	Permissions     string                   `json:"default_permissions"`
@@ -278,17 +279,38 @@ func (e codexServer) fill(s Server) Server {
 	return s
 }
 
-func (s *codexSetup) readPlugins() {
-	on := s.site.MCP == "inherit" && !slices.Contains(s.line.values("--disable"), "plugins") && string(s.config.Features["plugins"]) != "false"
+// pluginRoots returns the folders of the installed plugins that are not disabled.
+func (s *codexSetup) pluginRoots() (roots []string) {
 	for _, id := range sortedKeys(s.config.Plugins) {
 		name, market, _ := strings.Cut(id, "@")
 		versions, _ := filepath.Glob(filepath.Join(s.home, "plugins", "cache", market, name, "*"))
-		if enabled := s.config.Plugins[id].Enabled; len(versions) == 0 || (enabled != nil && !*enabled) {
-			continue
+		if enabled := s.config.Plugins[id].Enabled; len(versions) > 0 && (enabled == nil || *enabled) {
+			roots = append(roots, versions[len(versions)-1])
 		}
-		root := versions[len(versions)-1]
+	}
+	return roots
+}
+
+func (s *codexSetup) pluginsOn() bool {
+	return !slices.Contains(s.line.values("--disable"), "plugins") && string(s.config.Features["plugins"]) != "false"
+}
+
+// pluginWithHooks returns the folder of a plugin that brings hooks; "" if none does.
+func (s *codexSetup) pluginWithHooks() string {
+	for _, root := range s.pluginRoots() {
+		manifest, _, _ := readObject(filepath.Join(root, ".codex-plugin", "plugin.json"), maxConfig)
+		if s.pluginsOn() && (manifest["hooks"] != nil || exists(filepath.Join(root, "hooks", "hooks.json"))) {
+			return root
+		}
+	}
+	return ""
+}
+
+func (s *codexSetup) readPlugins() {
+	for _, root := range s.pluginRoots() {
 		for _, server := range pluginServers(root, ".codex-plugin", Server{Check: CheckMCPWalkup, Dir: root, Trusted: true}) {
-			if s.facts.Declared = append(s.facts.Declared, server); on {
+			s.facts.Declared = append(s.facts.Declared, server)
+			if s.site.MCP == "inherit" && s.pluginsOn() {
 				s.load(server)
 			}
 		}

@@ -16,6 +16,7 @@ func (s *codexSetup) composeHook(d *codexDraft) {
 	if h.Armed {
 		s.checkArmed(d)
 	}
+	d.report(Problem{Check: CheckSession, Level: Note, Message: "codex shows agentrun's hook beside your own, as in the `hook:` lines of `codex exec`"})
 	group := func(matcher, command string) hookGroup {
 		return hookGroup{Matcher: matcher, Hooks: []hookHandler{{Type: "command", Command: command, Seconds: int(h.Timeout.Seconds())}}}
 	}
@@ -89,7 +90,7 @@ func (s *codexSetup) checkArmed(d *codexDraft) {
 	isHooks := func(feature string) bool { return feature == "hooks" || feature == "codex_hooks" }
 	for _, feature := range s.line.values("--disable") {
 		if isHooks(feature) {
-			d.report(disarmed("", "--disable "+feature+" switches all hooks off, the guard's too", "leave it out"))
+			d.report(disarmed("codex", "", "--disable "+feature+" switches all hooks off, the guard's too", "leave it out"))
 		}
 	}
 	for _, arg := range s.line.values("--config") {
@@ -99,16 +100,16 @@ func (s *codexSetup) checkArmed(d *codexDraft) {
 		name := "-c " + strings.Join(keys, ".")
 		switch {
 		case keys[0] == "hooks" && len(keys) <= 2 && len(inner) == 0 && len(list) == 0:
-			d.report(disarmed("", name+" replaces the session's hooks, the guard's among them, with none", "leave it out"))
+			d.report(disarmed("codex", "", name+" replaces the session's hooks, the guard's among them, with none", "leave it out"))
 		case keys[0] == "features" && ((len(keys) == 2 && isHooks(keys[1]) && value == false) || (isTable && inner["hooks"] == false)):
-			d.report(disarmed("", name+" switches all hooks off, the guard's too", "leave it out"))
+			d.report(disarmed("codex", "", name+" switches all hooks off, the guard's too", "leave it out"))
 		}
 	}
 	if !slices.ContainsFunc(s.line.values("--enable"), isHooks) {
 		for _, l := range slices.Backward(s.layers) {
 			features, _ := l.doc["features"].(table)
 			if l.read && (features["hooks"] == false || features["codex_hooks"] == false) {
-				d.report(revival("features.hooks = false", l.path, s.hooks)...)
+				d.report(revival("codex", "features.hooks = false", l.path, s.hooks)...)
 			}
 			if l.read && (features["hooks"] != nil || features["codex_hooks"] != nil) {
 				break

@@ -16,6 +16,8 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/internal/environ"
 )
 
 // Limits on what is read of the agents' files.
@@ -140,7 +142,7 @@ func gitRoots(dir string) (tree, main string) {
 
 // homeOf returns the home folder as the agents find it; "" if there is none.
 func homeOf(env []string) string {
-	if home := envValue(env, "HOME"); home != "" {
+	if home := environ.Get(env, "HOME"); home != "" {
 		return home
 	}
 	if u, err := user.Current(); err == nil {
@@ -177,7 +179,7 @@ func configDir(site Site, variable, inHome string) (string, []Problem) {
 	fail := func(check, message, fix string) []Problem {
 		return []Problem{{Check: check, Level: Error, Message: message, Fix: fix}}
 	}
-	value := envValue(site.Env, variable)
+	value := environ.Get(site.Env, variable)
 	if value == "" {
 		home := homeOf(site.Env)
 		dir := filepath.Join(absolute(site.Dir, home), inHome)

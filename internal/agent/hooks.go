@@ -130,19 +130,39 @@ func failClosed(argv []string) string {
 // otherHook is a hook that the user or a project has configured in the agent.
 type otherHook struct {
 	event, source, command string
+	variables              []string // that it refers to
+	onServer               bool     // it is a call to an MCP server
+	untrusted              bool     // it is a project's, which the user has not trusted
 }
 
 // listHooks reads the "hooks" object of a settings file.
 func listHooks(events object, source string) []otherHook {
 	var hooks []otherHook
 	for _, event := range sortedKeys(events) {
-		for _, group := range field[[]hookGroup](events, event) {
-			for _, h := range group.Hooks {
-				hooks = append(hooks, otherHook{event, source, strings.Join(append([]string{h.Command}, h.Args...), " ")})
+		for _, group := range field[[]object](events, event) {
+			for _, h := range field[[]object](group, "hooks") {
+				command := strings.Join(append([]string{field[string](h, "command")}, field[[]string](h, "args")...), " ")
+				var refs Server
+				for _, name := range slices.Concat(shellVariables(command), field[[]string](h, "allowedEnvVars")) {
+					refs.refer(name, false)
+				}
+				hooks = append(hooks, otherHook{
+					event: event, source: source, command: command, variables: refs.Refs, onServer: field[string](h, "type") == "mcp_tool",
+				})
 			}
 		}
 	}
 	return hooks
+}
+
+// hookOnServer returns the file of a trusted hook that calls an MCP server; "" if there is none.
+func hookOnServer(hooks []otherHook) string {
+	for _, h := range hooks {
+		if h.onServer && !h.untrusted {
+			return h.source
+		}
+	}
+	return ""
 }
 
 // rewriters reports the hooks that run beside ours and can change a command
@@ -175,18 +195,17 @@ func rewriters(hooks []otherHook, dir, home string) []Problem {
 	return problems
 }
 
-const guardOffFix = "or run without the guard: agentrun --guard=off"
-
-func disarmed(path, message, fix string) Problem {
-	return Problem{Check: CheckGuard, Level: Error, Path: path, Message: message, Fix: fix + ", " + guardOffFix}
+// disarmed reports what would keep the hook of the agent with this name from running.
+func disarmed(name, path, message, fix string) Problem {
+	return Problem{Check: CheckGuard, Level: Error, Path: path, Message: message, Fix: fix + ", or run without the guard: " + Retry(name, "--guard=off")}
 }
 
 // revival refuses to force hooks on where that would also wake the user's own.
-func revival(switchedOffBy, source string, hooks []otherHook) []Problem {
+func revival(name, switchedOffBy, source string, hooks []otherHook) []Problem {
 	if switchedOffBy == "" || len(hooks) == 0 {
 		return nil
 	}
-	return []Problem{disarmed(source,
+	return []Problem{disarmed(name, source,
 		switchedOffBy+" switches hooks off; turning the guard's hook on would also revive those in "+hooks[0].source,
 		"remove the setting or those hooks")}
 }

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/agentrun/agentrun/internal/environ"
 )
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
@@ -22,6 +24,23 @@ func (r *reading) Facts() *Facts { return &r.facts }
 
 func (r *reading) report(problems ...Problem) {
 	r.facts.Problems = append(r.facts.Problems, problems...)
+}
+
+// settleMCP settles the mode of MCP. needy is a file with a hook of the user's
+// that runs only under "inherit", or "". An untrusted project cannot switch that off.
+func (r *reading) settleMCP(needy string) {
+	switch {
+	case needy == "" || r.site.MCP == "inherit":
+	case r.site.ProjectsMCP:
+		r.report(Problem{
+			Check: CheckConfig, Level: Warning, Fix: "read the project's .agentrun.toml, and then run `agentrun trust`",
+			Message: "this project is not trusted, so its key mcp was ignored: it would switch off your hook in " + needy,
+		})
+		r.site.MCP = "inherit"
+	default:
+		r.report(Problem{Check: CheckConfig, Level: Note, Path: needy, Message: "a hook in this file does not run under --mcp=" + r.site.MCP})
+	}
+	r.facts.MCP = r.site.MCP
 }
 
 // load adds a server that will start. Sources come in order of precedence, so
@@ -94,7 +113,7 @@ func (s *Server) fill(entry object) string {
 	texts := slices.Concat([]string{s.Command, s.URL}, s.Args, slices.Sorted(maps.Values(s.Env)), slices.Sorted(maps.Values(headers)))
 	for _, text := range texts {
 		expandRefs(text, func(name string, hasDefault bool) (string, bool) {
-			if !strings.HasPrefix(name, "CLAUDE_PLUGIN_") && name != "CLAUDE_PROJECT_DIR" {
+			if !setByClaude(name) {
 				s.refer(name, !hasDefault)
 			}
 			return "", false
@@ -142,7 +161,7 @@ func expandRefs(text string, lookup func(name string, hasDefault bool) (string, 
 // Expanded returns the server as it starts in env.
 func (s Server) Expanded(env []string) Server {
 	expand := func(text string) string {
-		return expandRefs(text, func(name string, _ bool) (string, bool) { return getenv(env, name) })
+		return expandRefs(text, func(name string, _ bool) (string, bool) { return environ.Lookup(env, name) })
 	}
 	s.Command, s.URL, s.Args, s.Env = expand(s.Command), expand(s.URL), slices.Clone(s.Args), maps.Clone(s.Env)
 	for i, arg := range s.Args {
@@ -162,7 +181,7 @@ func (s Server) Program(dir string, env []string) string {
 	if !strings.Contains(s.Command, "/") {
 		path, own := s.Env["PATH"]
 		if !own {
-			path = envValue(env, "PATH")
+			path = environ.Get(env, "PATH")
 		}
 		candidates = nil
 		for _, folder := range filepath.SplitList(path) {

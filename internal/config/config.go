@@ -59,6 +59,9 @@ type Config struct {
 	TrustedBy string
 	// Ignored lists the project's keys that were not applied, or not in full.
 	Ignored []string
+	// Narrowed is what an untrusted project asks to take away. It is not in the
+	// fields above.
+	Narrowed Narrowed
 
 	projectHash string
 }
@@ -86,6 +89,10 @@ type loader struct {
 	getenv func(string) string
 	config *Config
 	errs   []*Error
+	// wishes are an untrusted project's settings, and given the keys that a
+	// variable or a flag has set.
+	wishes []wish
+	given  []string
 }
 
 // Load reads the configuration. Its error is a *multierror.Error of [*Error]s,
@@ -107,11 +114,14 @@ func Load(src Source) (*Config, error) {
 		k := &Keys[i]
 		for _, text := range k.splitVariable(l.getenv(k.Variable())) {
 			l.set(l.config, k, text, place{path: k.Variable(), dir: dir})
+			l.given = append(l.given, k.Name)
 		}
 	}
 	for _, f := range src.Flags {
 		l.loadFlag(f, dir)
+		l.given = append(l.given, f.Key)
 	}
+	l.grantWishes()
 	if len(l.errs) > 0 {
 		return nil, l.err()
 	}
@@ -156,21 +166,47 @@ func (l *loader) loadUser() {
 	}
 }
 
-func (l *loader) loadProject(dir string) {
+// projectFile is a project's file that could be read.
+type projectFile struct {
+	path, hash string
+	data       []byte
+	trusted    bool
+	trustedBy  string
+}
+
+// nearestProject returns the path of the first project file from dir upwards; "" if none.
+func nearestProject(dir string) string {
 	for !present(filepath.Join(dir, ProjectFileName)) {
 		if dir == filepath.Dir(dir) {
-			return
+			return ""
 		}
 		dir = filepath.Dir(dir)
 	}
+	return filepath.Join(dir, ProjectFileName)
+}
+
+func (l *loader) readProject(path string) (projectFile, bool) {
+	data, ok := l.read(path)
+	f := projectFile{path: path, data: data, hash: hash(data), trustedBy: holder(l.config.Trusted, filepath.Dir(path))}
+	f.trusted = ok && (f.trustedBy != "" || recorded(l.getenv, f.path, f.hash))
+	return f, ok
+}
+
+func (l *loader) loadProject(dir string) {
 	c := l.config
-	c.ProjectFile = filepath.Join(dir, ProjectFileName)
-	if data, ok := l.read(c.ProjectFile); ok {
-		c.projectHash = hash(data)
-		c.TrustedBy = holder(c.Trusted, dir)
-		c.ProjectTrusted = c.TrustedBy != "" || recorded(l.getenv, c)
-		l.loadFile(c.ProjectFile, data, true)
+	c.ProjectFile = nearestProject(dir)
+	if c.ProjectFile == "" {
+		return
 	}
+	nearest, ok := l.readProject(c.ProjectFile)
+	if !ok {
+		return
+	}
+	if !nearest.trusted {
+		l.loadEnclosingProject(nearest.path)
+	}
+	c.projectHash, c.TrustedBy, c.ProjectTrusted = nearest.hash, nearest.trustedBy, nearest.trusted
+	l.loadFile(nearest.path, nearest.data, true)
 }
 
 func (l *loader) loadFile(path string, data []byte, project bool) {
@@ -195,19 +231,10 @@ func (l *loader) loadFile(path string, data []byte, project bool) {
 func (l *loader) loadSetting(k *Key, f field, untrusted bool) {
 	for _, v := range l.scalars(f, k.Kind) {
 		for _, text := range k.split(v.text) {
-			if !untrusted {
-				l.set(l.config, k, text, v.at)
-				continue
-			}
-			// A mistake is reported whether or not the value would be used.
-			var wanted Config
-			if !l.set(&wanted, k, text, v.at) {
-				continue
-			}
-			if k.tightens(l.config, &wanted) {
-				l.set(l.config, k, text, v.at)
+			if untrusted {
+				l.takeWish(wish{k, text, v.at})
 			} else {
-				l.ignore(k.Name)
+				l.set(l.config, k, text, v.at)
 			}
 		}
 	}
@@ -232,7 +259,10 @@ func (l *loader) loadHooks(list field, project bool) {
 			case "command":
 				h.Command = l.argv(f)
 			case "tools":
-				l.setField(&h.Tools, Key{Kind: Names}, f)
+				// A pattern may be empty, or hold commas.
+				for _, v := range l.scalars(f, Names) {
+					h.Tools = append(h.Tools, v.text)
+				}
 			case "timeout":
 				if l.setField(&h.Timeout, Key{Kind: Duration}, f); h.Timeout == 0 {
 					l.fail(f.at, "a hook's timeout cannot be zero", `give a duration such as "5s"`)

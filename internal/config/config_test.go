@@ -108,7 +108,8 @@ func TestEveryKey(t *testing.T) {
 func TestUntrustedProjectOnlyTightens(t *testing.T) {
 	c := newSite(t, "", `trusted = ["/"]`+"\n"+full(t)).load()
 	want := defaults()
-	want.EnvDeny, want.Protect, want.MCP, want.Shield, want.Net = []string{"KUBECONFIG"}, []string{`a{1,2}\.py`}, "none", "on", "allowlist"
+	want.Narrowed = Narrowed{EnvDeny: []string{"KUBECONFIG"}, MCP: "none"}
+	want.Protect, want.Shield, want.Net = []string{`a{1,2}\.py`}, "on", "allowlist"
 	want.GateCommands, want.GateTools = []string{"make release"}, []string{"*deploy*"}
 	want.Checks = []Check{{"test", "go vet ./...\ngo test ./...", "*.go,go.mod", 10 * time.Minute, true}}
 	want.Ignored = strings.Fields(`trusted env env_allow auth skip_check skip_preflight timeout max_output expect_output keep guard
@@ -119,8 +120,8 @@ func TestUntrustedProjectOnlyTightens(t *testing.T) {
 	c = newSite(t, "guard = 'strict'\nsandbox = true", `guard = "block"
 		sandbox = false
 		net = "open"
-		env_deny = ["PATH", "A,HOME", "*", "https_prox?", "SSL_*", "*_TOKEN"]`).load()
-	equal(t, []any{c.Guard, c.Sandbox, c.EnvDeny, c.Ignored}, []any{"strict", "on", []string{"A", "*_TOKEN"}, []string{"guard", "sandbox", "env_deny"}})
+		env = "strict"`).load(Flag{"env", []string{"inherit"}})
+	equal(t, []any{c.Guard, c.Sandbox, c.Narrowed, c.Ignored}, []any{"strict", "on", Narrowed{}, []string{"guard", "sandbox"}})
 }
 
 func TestLayers(t *testing.T) {
@@ -159,7 +160,7 @@ func TestTrust(t *testing.T) {
 		s.must(Revoke(s.state, s.load()))
 		equal(t, s.load().Guard, "block")
 	}
-	s.write(trustPath(s.state, s.trust()), "{")
+	s.write(trustPath(s.state, s.trust().ProjectFile), "{")
 	equal(t, s.load().ProjectTrusted, false)
 }
 

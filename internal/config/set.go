@@ -159,39 +159,3 @@ func (l *loader) absolute(path, dir string) (string, error) {
 	}
 	return filepath.Join(dir, path), nil
 }
-
-// tightens reports whether an untrusted project may give k the value that it
-// has in wanted. Repeating what is in force asks for nothing, so it may.
-func (k *Key) tightens(current, wanted *Config) bool {
-	switch want := k.field(wanted).(type) {
-	case *string:
-		step := slices.Index(k.Choices, *want) - slices.Index(k.Choices, *k.field(current).(*string))
-		return step == 0 || step > 0 && k.Tighten == Stricter
-	case *[]string:
-		return k.Tighten == Add && !deniesVital(wanted.EnvDeny)
-	}
-	return false
-}
-
-// deniesVital reports whether patterns would drop a variable whose loss sends
-// the agent to other programs, other settings, or round the user's proxy.
-func deniesVital(patterns []string) bool {
-	if len(patterns) == 0 {
-		return false
-	}
-	var env []string
-	for name := range strings.FieldsSeq(`PATH HOME
-		HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY FTP_PROXY GRPC_PROXY NODE_USE_ENV_PROXY
-		NPM_CONFIG_PROXY NPM_CONFIG_HTTPS_PROXY NPM_CONFIG_NOPROXY NPM_CONFIG_CAFILE
-		SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS NODE_USE_SYSTEM_CA REQUESTS_CA_BUNDLE CURL_CA_BUNDLE AWS_CA_BUNDLE
-		GIT_SSL_CAINFO GIT_SSL_CAPATH PIP_CERT NIX_SSL_CERT_FILE CARGO_HTTP_CAINFO DENO_CERT DENO_TLS_CA_STORE
-		GRPC_DEFAULT_SSL_ROOTS_FILE_PATH OPENSSL_CONF UV_NATIVE_TLS CODEX_CA_CERTIFICATE
-		CLAUDE_CODE_CERT_STORE CLAUDE_CODE_CLIENT_CERT CLAUDE_CODE_CLIENT_KEY CLAUDE_CODE_CLIENT_KEY_PASSPHRASE
-		ANTHROPIC_BASE_URL OPENAI_BASE_URL CLAUDE_CONFIG_DIR CODEX_HOME XDG_CONFIG_HOME XDG_STATE_HOME`) {
-		env = append(env, name+"=")
-		if strings.HasSuffix(name, "_PROXY") || strings.HasPrefix(name, "NPM_") {
-			env = append(env, strings.ToLower(name)+"=")
-		}
-	}
-	return len(envwhitelist.Filter(env, envwhitelist.Policy{Mode: envwhitelist.Inherit, Deny: patterns}).Dropped) > 0
-}

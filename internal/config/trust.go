@@ -31,8 +31,8 @@ func hash(data []byte) string {
 	return hex.EncodeToString(sum[:])
 }
 
-func trustPath(dir state.Dir, c *Config) string {
-	return dir.Path(trustFolder, state.Key(c.ProjectFile)+".json")
+func trustPath(dir state.Dir, projectFile string) string {
+	return dir.Path(trustFolder, state.Key(projectFile)+".json")
 }
 
 // Trust records the project's file as it was when c was loaded, so an edit
@@ -46,7 +46,7 @@ func Trust(dir state.Dir, c *Config) error {
 		_, err = dir.Ensure(trustFolder)
 	}
 	if err == nil {
-		err = state.WriteFileDurable(trustPath(dir, c), append(data, '\n'))
+		err = state.WriteFileDurable(trustPath(dir, c.ProjectFile), append(data, '\n'))
 	}
 	if err != nil {
 		return fmt.Errorf("cannot record the trust: %w", err)
@@ -59,7 +59,7 @@ func Revoke(dir state.Dir, c *Config) error {
 	if c.ProjectFile == "" {
 		return ErrNoProject
 	}
-	switch err := os.Remove(trustPath(dir, c)); {
+	switch err := os.Remove(trustPath(dir, c.ProjectFile)); {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil
 	case err != nil:
@@ -68,14 +68,14 @@ func Revoke(dir state.Dir, c *Config) error {
 	return state.SyncDir(dir.Path(trustFolder))
 }
 
-func recorded(getenv func(string) string, c *Config) bool {
+func recorded(getenv func(string) string, projectFile, hash string) bool {
 	dir, err := state.Locate(getenv)
 	if err != nil {
 		return false
 	}
 	var r trustRecord
-	data, err := state.ReadLimited(trustPath(dir, c), 64<<10)
-	return err == nil && json.Unmarshal(data, &r) == nil && r.V == 1 && r.SHA256 == c.projectHash
+	data, err := state.ReadLimited(trustPath(dir, projectFile), 64<<10)
+	return err == nil && json.Unmarshal(data, &r) == nil && r.V == 1 && r.SHA256 == hash
 }
 
 // holder returns the first of folders that is, or is above, the physical path dir.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/config"
 	"github.com/agentrun/agentrun/internal/execve"
 	"github.com/agentrun/agentrun/internal/probe"
 	"github.com/agentrun/agentrun/internal/sandbox"
@@ -21,6 +22,10 @@ type Spec struct {
 	GateCommands, GateTools []string
 	// ProjectHooks counts the hooks, last in the chain, that are the project's.
 	ProjectHooks int
+	// Narrowed is what an untrusted project asks to take away.
+	Narrowed config.Narrowed
+	// LoginShell says that an ordinary program is a login shell, as a check's is.
+	LoginShell bool
 	// Problems were met before planning, for preflight to report.
 	Problems []agent.Problem
 	// Rehearsal makes this a run of verify, which writes no marker.

@@ -165,16 +165,20 @@ func (s *session) prepare() (closeSocket func(), err error) {
 		s.Folder = "" // not ours to remove
 		return closeSocket, fmt.Errorf("cannot make the session's folder: %w", err)
 	}
+	if err := s.openSandbox(); err != nil {
+		return closeSocket, err
+	}
 	for _, f := range s.Files {
+		data := []byte(f.Data)
+		if len(f.Proxied) > 0 && s.box != nil {
+			data = agent.SetInSettings(data, f.Proxied, s.box.Environ(s.env))
+		}
 		if err = os.MkdirAll(filepath.Dir(string(f.Path)), 0o700); err == nil {
-			err = os.WriteFile(string(f.Path), []byte(f.Data), 0o600)
+			err = os.WriteFile(string(f.Path), data, 0o600)
 		}
 		if err != nil {
 			return closeSocket, fmt.Errorf("cannot write the session's files: %w; free some space there, or set XDG_RUNTIME_DIR", err)
 		}
-	}
-	if err := s.openSandbox(); err != nil {
-		return closeSocket, err
 	}
 	listener, err := listen(SocketIn(string(s.Folder)))
 	if err != nil {

@@ -96,6 +96,7 @@ type Order struct {
 // File is one of the session's private files.
 type File struct {
 	Path, Data Text
+	Proxied    []string // as in agent.File
 }
 
 // Remote is an interceptor that runs in the monitor's parent.

@@ -96,6 +96,7 @@ func (o *Options) Runner(names []string, ask bool) (ci.Runner, error) {
 	}
 	// Only the environment is wanted. A sandbox's would name folders and a proxy that no session has made.
 	spec.Plain, spec.Guard, spec.Sandbox, spec.Net = true, "off", "off", "open"
+	spec.Detail.LoginShell = c.Sandbox == "off"
 	l, err := launcher.Prepare(context.Background(), spec)
 	if err != nil {
 		return ci.Runner{}, err
@@ -104,6 +105,8 @@ func (o *Options) Runner(names []string, ask bool) (ci.Runner, error) {
 	r := ci.Runner{Checks: runnerChecks(spec.Detail.Checks), Workspace: state.Workspace("."), Env: l.Plan.Env, LogDir: logDir(dir)}
 	if spec.Detail.ChecksRefused && needsMore(spec.Detail.Checks, names) {
 		r.Refusal = refusedOutside
+	} else if len(r.Checks) > 0 {
+		TellWithheld(l.Plan, "agentrun --env-allow NAME ci")
 	}
 	return r, nil
 }

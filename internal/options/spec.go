@@ -62,7 +62,7 @@ func (o *Options) Spec(program string, args []string) (launcher.Spec, *config.Co
 		}
 		args = slices.Concat(args, more)
 	}
-	d := &detail.Spec{GateCommands: c.GateCommands, GateTools: c.GateTools}
+	d := &detail.Spec{GateCommands: c.GateCommands, GateTools: c.GateTools, Narrowed: c.Narrowed}
 	spec := launcher.Spec{
 		Agent: program, Args: args, Helper: Helper(), Detail: d,
 		EnvMode: c.EnvMode, EnvAllow: c.EnvAllow, EnvDeny: c.EnvDeny, MCP: c.MCP, Auth: c.Auth,

@@ -207,8 +207,15 @@ func (p *planner) lookPath(name string) string {
 }
 
 func (p *planner) readable(path string) bool {
-	return slices.ContainsFunc(p.plan.Policy.Rules, func(r Rule) bool { return holds(r.Path, path) })
+	return p.plan.Policy.grants(path)
 }
+
+func (p Policy) grants(path string) bool {
+	return slices.ContainsFunc(p.Rules, func(r Rule) bool { return holds(r.Path, path) })
+}
+
+// Reads reports whether a path, with its links resolved, can be read inside.
+func (p Policy) Reads(path string) bool { return !p.ConfinesFiles() || p.grants(path) }
 
 func (p *planner) grantPathEntry(dir string) {
 	if !filepath.IsAbs(dir) {

@@ -1,22 +1,31 @@
 package state
 
 import (
-	"errors"
-	"io/fs"
-	"os"
-	"path/filepath"
+	"slices"
+	"strings"
 )
 
-// First reports whether this is the first time that topic has come up for
-// subject. Where that cannot be recorded, every time is the first.
-func (d Dir) First(topic, subject string) bool {
-	folder, err := d.Ensure("told")
-	if err != nil {
-		return true
+const (
+	toldFolder = "told"
+	// maxTold bounds the file of one topic and subject.
+	maxTold = 1 << 20
+)
+
+// Untold returns those of words that have not come up before under this topic and
+// subject, and records them. Where that cannot be done, they are untold every time.
+func (d Dir) Untold(topic, subject string, words []string) []string {
+	if d == "" {
+		return words
 	}
-	f, err := os.OpenFile(filepath.Join(folder, topic+"-"+Key(subject)), os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
-	if err == nil {
-		_ = f.Close()
+	path := d.Path(toldFolder, topic+"-"+Key(subject))
+	text, _ := ReadLimited(path, maxTold)
+	told := strings.Split(string(text), "\x00")
+	untold := slices.DeleteFunc(slices.Clone(words), func(word string) bool { return slices.Contains(told, word) })
+	if len(untold) == 0 {
+		return nil
 	}
-	return !errors.Is(err, fs.ErrExist)
+	if _, err := d.Ensure(toldFolder); err == nil {
+		_ = WriteFile(path, []byte(strings.Join(append(told, untold...), "\x00")))
+	}
+	return untold
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/hashicorp/go-multierror"
@@ -93,6 +94,23 @@ func Report(r preflight.Report) {
 	for _, f := range r.Findings {
 		if f.Level != preflight.Note {
 			Finding(os.Stderr, f)
+		}
+	}
+}
+
+// PlaceOptions follows a report of a launch of the agent with this name. If a hint
+// in it names an option of ours without the whole command, it says where that goes.
+func PlaceOptions(name string, r preflight.Report) {
+	for _, f := range r.Findings {
+		if name == "" || f.Level == preflight.Note || strings.Contains(f.Fix, "agentrun --") {
+			continue
+		}
+		for word := range strings.FieldsSeq(f.Fix) {
+			flag, _, _ := strings.Cut(strings.TrimRight(word, ",;"), "=")
+			if slices.ContainsFunc(config.Keys, func(k config.Key) bool { return "--"+k.Flag() == flag }) {
+				Hint("%s is agentrun's option and goes before the name, so with an alias type it in full: agentrun %[1]s ... %s", flag, name)
+				return
+			}
 		}
 	}
 }

@@ -7,9 +7,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"path"
 	"strings"
 	"time"
+
+	"github.com/agentrun/agentrun/internal/toolmatch"
 )
 
 const (
@@ -36,7 +37,7 @@ func (c Chain) Run(ctx context.Context, call Call) Outcome {
 	var out Outcome
 	for _, p := range c {
 		t := p.terms()
-		if !wants(t.tools, call.ToolName) {
+		if !toolmatch.Wants(t.tools, call.ToolName) {
 			continue
 		}
 		r, err := ask(ctx, p, cmp.Or(t.timeout, DefaultTimeout), call)
@@ -129,22 +130,4 @@ func clip(text string) string {
 		text = text[:maxText] + "…"
 	}
 	return strings.ToValidUTF8(text, "")
-}
-
-// wants reports whether a participant's list of tools covers tool.
-func wants(tools []string, tool string) bool {
-	for _, entry := range tools {
-		for pattern := range strings.SplitSeq(entry, "|") {
-			pattern, name := strings.ReplaceAll(strings.TrimSpace(pattern), ".*", "*"), tool
-			if strings.HasPrefix(name, "mcp__") {
-				// codex spells the server my-db as my_db.
-				pattern, name = strings.ReplaceAll(pattern, "-", "_"), strings.ReplaceAll(name, "-", "_")
-			}
-			// A malformed pattern must not switch a guard off.
-			if ok, err := path.Match(pattern, name); ok || err != nil || (pattern == "Bash" && tool == "Monitor") {
-				return true
-			}
-		}
-	}
-	return len(tools) == 0
 }

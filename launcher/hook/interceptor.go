@@ -12,8 +12,9 @@ import (
 // a panic or a timeout always denies the call.
 type Interceptor struct {
 	Name string
-	// Tools names the tools to be asked about; all, when empty. An entry may be
-	// a glob ("mcp__*") or a list ("Edit|Write"). "Bash" also covers claude's
+	// Tools names the tools to be asked about; all, when empty. An entry is a
+	// list ("Edit|Write"), a glob ("mcp__*"), or else, as in Claude Code, a regular
+	// expression that may match anywhere in the name. "Bash" also covers claude's
 	// Monitor tool, which runs shell commands too.
 	Tools   []string
 	Timeout time.Duration // DefaultTimeout when 0

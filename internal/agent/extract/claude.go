@@ -38,7 +38,7 @@ func (claude) Plan(s Setup) Plan {
 	if !s.Tools {
 		// Unlike --bare, --safe-mode keeps the login. With one turn, claude
 		// neither nags for the schema's tool nor pays for a remark after it.
-		p.Args = append(p.Args, "--safe-mode", "--strict-mcp-config", "--tools", "", "--max-turns", "1")
+		p.Args = append(p.Args, "--safe-mode", "--tools", "", "--max-turns", "1")
 		p.SetEnv = append(p.SetEnv, "MAX_STRUCTURED_OUTPUT_RETRIES=1")
 		system := instructions
 		if form.native != nil {

@@ -216,7 +216,7 @@ func customProvider(home string, args []string) string {
 		}
 	}
 	if _, ok := config.Providers[config.Provider]; !ok || strings.ContainsAny(config.Provider, ". ") ||
-		slices.Contains([]string{"openai", "ollama", "lmstudio", "amazon-bedrock"}, config.Provider) {
+		slices.Contains([]string{"openai", "ollama", "lmstudio", "amazon-bedrock", "amazon-bedrock-runtime", "gcp"}, config.Provider) {
 		return ""
 	}
 	return config.Provider

@@ -1,0 +1,51 @@
+package startup
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestExports(t *testing.T) {
+	for text, want := range map[string]string{
+		"export A=1 B":                                                "A rc:1",
+		"export A=$(touch ran)":                                       "A rc:1",
+		"A=1\nB=1\nexport B":                                          "B rc:2",
+		"declare -gx A=1; declare B=1":                                "A rc:1",
+		"# export A=1\necho export A=1\nA=1 true":                     "",
+		"export A=1\r\nexport B=1\r\n":                                "A rc:1, B rc:2",
+		"f() { export A=1; }; (export B=1)":                           "",
+		"export A=1 B=1; unset A":                                     "B rc:1",
+		"[ -f ~/d/a.sh ] && . ~/d/a.sh":                               "A a.sh:2",
+		`D="$HOME/d"; source "${D}/a.sh"; . ~/rc`:                     "A a.sh:2",
+		`for f in ~/d/*.sh; do [ -r "$f" ] && . "$f"; done`:           "A a.sh:2",
+		"set -a; . ~/d/plain; set +a; A=1":                            "B plain:1",
+		"export A=1\nif (\nexport B=1":                                "A rc:1",
+		"export A=1\ncase $- in *i*) ;; *) return;; esac\nexport B=1": "A rc:1",
+		"[ -z \"$PS1\" ] && return\nexport A=1":                       "",
+		"if [[ $- != *i* ]]; then return; fi\nexport A=1":             "",
+		"if [[ $- == *i* ]]; then export A=1; fi\nexport B=1":         "B rc:2",
+		"[ -n \"$DONE\" ] && return\nexport A=1":                      "A rc:2",
+	} {
+		home := t.TempDir()
+		t.Chdir(home)
+		for name, text := range map[string]string{"rc": text, "d/a.sh": "\nexport A=1", "d/plain": "B=1"} {
+			_ = os.MkdirAll(filepath.Dir(name), 0o700)
+			if err := os.WriteFile(name, []byte(text), 0o600); err != nil {
+				t.Fatal(err)
+			}
+		}
+		var found []string
+		for _, e := range Exports([]string{home + "/rc"}, []string{"HOME=" + home}, []string{"A", "B"}) {
+			found = append(found, fmt.Sprintf("%s %s:%d", e.Name, filepath.Base(e.Path), e.Line))
+		}
+		if got := strings.Join(found, ", "); got != want {
+			t.Errorf("%q: got %q, want %q", text, got, want)
+		}
+		if _, err := os.Stat("ran"); err == nil {
+			t.Errorf("%q was run", text)
+		}
+	}
+}

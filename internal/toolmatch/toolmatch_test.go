@@ -1,0 +1,47 @@
+package toolmatch
+
+import (
+	"slices"
+	"strings"
+	"testing"
+)
+
+func TestPatterns(t *testing.T) {
+	tools := strings.Fields("Bash Monitor Edit NotebookEdit Write Read Agent mcp__my-db__query mcp__my_db__drop mcp__git__push")
+	all := strings.Join(tools, " ")
+	for _, c := range []struct{ pattern, want, doubt string }{
+		{"", all, ""},
+		{"*", all, ""},
+		{".*", all, ""},
+		{"Bash", "Bash Monitor", ""},
+		{"^Bash$", "Bash Monitor", ""},
+		{"Edit|Write", "Edit Write", ""},
+		{"Edit, Write", "Edit Write", ""},
+		{"(Edit|Write)", "Edit NotebookEdit Write", ""},
+		{"Notebook.*", "NotebookEdit", ""},
+		{"^(?!mcp__|Read|Bash|Monitor)", "Edit NotebookEdit Write Agent", ""},
+		{"^[A-Z][a-z]{3,3}$", "Bash Monitor Edit Read Agent", ""},
+		{"Task", "Agent", ""},
+		{"mcp__my-db__*", "mcp__my-db__query mcp__my_db__drop", ""},
+		{"^mcp__my-db__", "mcp__my-db__query mcp__my_db__drop", ""},
+		{"Read,mcp__git__.*", "Read mcp__git__push", ""},
+		{"*_pus[a-z]", "mcp__git__push", ""},
+		{"(drop|push)$", "mcp__my_db__drop mcp__git__push", ""},
+		{"bash", "", `write "Bash"`},
+		{"^bash$", "", `write "Bash"`},
+		{"(bash|edit)", "", `write "Bash"`},
+		{"Bash(git:*)", "", `write "Bash"`},
+		{"Edit|Wrte", "Edit", "for Wrte"},
+		{"mcp__git", "", `"mcp__git__.*"`},
+		{"(Bash", all, "every tool"},
+	} {
+		got := slices.DeleteFunc(slices.Clone(tools), func(tool string) bool { return !Wants([]string{c.pattern}, tool) })
+		if strings.Join(got, " ") != c.want {
+			t.Errorf("%q matches %q, want %q", c.pattern, got, c.want)
+		}
+		doubt, fix := Doubt(c.pattern)
+		if (doubt == "") != (c.doubt == "") || !strings.Contains(doubt+fix, c.doubt) {
+			t.Errorf("%q: the doubt is %q (%s), want %q", c.pattern, doubt, fix, c.doubt)
+		}
+	}
+}
