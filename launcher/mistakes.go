@@ -47,3 +47,11 @@ func (l *Launch) checkHookTools() {
 		check(fmt.Sprintf("the hook %q", h.Name), h.Tools)
 	}
 }
+
+// checkSystem warns of the options that do nothing on this operating system.
+// The shield and the sandbox say so themselves.
+func (l *Launch) checkSystem(system string) {
+	if system != "linux" && l.spec.MaxMemory > 0 {
+		l.report(agent.CheckConfig, agent.Warning, "--max-memory does nothing on this system, where agentrun cannot weigh a process", "leave it out")
+	}
+}

@@ -26,12 +26,14 @@ func (l *Launch) order() monitor.Order {
 	o := monitor.Order{
 		Protocol: monitor.Protocol, ID: id, Parent: proctree.Self(), Folder: text(l.folder),
 		Agent: p.Agent, Binary: monitor.Text(p.Binary), Dir: monitor.Text(p.Dir),
-		Workspace: monitor.Text(l.workspace), State: monitor.Text(l.state), Timeout: spec.Timeout,
+		Workspace: monitor.Text(l.workspace), State: monitor.Text(l.state), Timeout: spec.Timeout, Grace: spec.Grace,
 		Protect: spec.Protect, Keep: spec.Keep,
 		Guard: spec.Guard, Role: spec.Role, Ticket: spec.Authorization, Shield: l.shield, Hooks: spec.Hooks,
 		GateCommands: spec.Detail.GateCommands, GateTools: spec.Detail.GateTools,
 		Withheld: d.Withheld, Switches: d.Command.Switches, Unpinned: d.Command.Unpinned,
 		Sandbox: text(l.confined.policy), Temp: text(l.confined.temp), ProjectHooks: spec.Detail.ProjectHooks, MaxMemory: spec.MaxMemory,
+		EndHooks: d.Facts.EndHooks, Transcripts: monitor.Text(d.Facts.Transcripts), Armed: d.Armed,
+		OneTurn: d.Facts.Headless && !d.Facts.Converses, Genuine: p.Version != "",
 		Checks: spec.Detail.Checks, ChecksRefused: spec.Detail.ChecksRefused, Rehearsal: spec.Detail.Rehearsal != nil,
 	}
 	for _, arg := range p.Argv {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -88,7 +89,7 @@ func locate(spec Spec) (*Launch, error) {
 	if err := spec.settle(); err != nil {
 		return nil, err
 	}
-	d := &detail.Plan{MCP: spec.MCP, Auth: spec.Auth, MaxOutput: spec.MaxOutput, ExpectOutput: spec.ExpectOutput}
+	d := &detail.Plan{MCP: spec.MCP, Auth: spec.Auth, MaxOutput: spec.MaxOutput, ExpectOutput: spec.ExpectOutput, Timeout: spec.Timeout}
 	p := &preflight.Plan{Detail: d, Env: spec.Env, Dropped: []string{}, Servers: []preflight.Server{}}
 	l := &Launch{Plan: p, spec: spec, id: newID(), shield: "off", starts: &starts{}}
 	if !spec.Plain {
@@ -204,6 +205,7 @@ func (l *Launch) planSession(ctx context.Context) {
 	}
 	l.planGuard()
 	l.checkHookTools()
+	l.checkSystem(runtime.GOOS)
 	if len(l.spec.Keep) > 0 {
 		l.report(agent.CheckSession, agent.Note, "--keep: what matches "+strings.Join(l.spec.Keep, " or ")+" runs on after the session, outside agentrun's supervision", "")
 	}
@@ -250,6 +252,7 @@ func (l *Launch) planSession(ctx context.Context) {
 	l.noteVerified(ctx)
 
 	wishes := l.wishes()
+	d.Armed = wishes.Hook != nil && (wishes.Hook.Armed || wishes.Hook.AllTools) && wishes.Rehearsal == nil
 	l.compose(setup, wishes)
 	if wishes.Env = l.planSandbox(wishes.Env); l.spec.Sandbox != "off" {
 		wishes.Confined, wishes.Proxied = l.confined.files, l.confined.proxied

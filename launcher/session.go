@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
@@ -68,6 +69,10 @@ type Session struct {
 
 	agent     proctree.ID
 	stopAsked bool
+	began     time.Time
+	// terminated is the first SIGTERM or hang-up, and terminatedAt its time.
+	terminated   syscall.Signal
+	terminatedAt time.Time
 
 	done   chan struct{}
 	result Result
@@ -77,7 +82,7 @@ type Session struct {
 func (s *Session) ID() string { return s.order.ID }
 
 // Wait returns when the session has ended, nothing of it is left, and all its
-// output has been delivered.
+// output has been delivered or, after the Spec's Grace, given up.
 func (s *Session) Wait() Result {
 	<-s.done
 	return s.result
@@ -92,7 +97,7 @@ func (s *Session) run(ctx context.Context) {
 	go s.listen(asking, events)
 
 	var outcome *monitor.Outcome
-	var delivered <-chan error
+	var delivered <-chan struct{}
 	var trouble <-chan error
 	if s.output != nil {
 		delivered, trouble = s.output.delivered, s.output.spool.Trouble
@@ -129,8 +134,9 @@ func (s *Session) run(ctx context.Context) {
 				cancelled = context.Cause(ctx)
 				s.ask(monitor.Request{End: true})
 			}
-		case deliveryErr = <-delivered:
-			if delivered = nil; !exited {
+		case <-delivered:
+			delivered, deliveryErr = nil, s.output.err
+			if !exited {
 				cutShort = syscall.SIGPIPE
 				s.ask(monitor.Request{End: true})
 			}
@@ -153,7 +159,9 @@ func (s *Session) run(ctx context.Context) {
 		}
 		*r = s.rescue()
 	}
-	s.relay.Close(r.Signal != 0 || outcome == nil)
+	shown := s.relay.Finish(r.Signal != 0 || outcome == nil)
+	patient := s.awaitReader(ctx, shown, "the terminal", s.relay.Discard)
+	s.relay.Close()
 	s.link.Send(monitor.Request{Undo: &terminal.Undo{}})
 	_ = s.control.Close()
 	if outcome != nil && outcome.Lingers {
@@ -162,40 +170,8 @@ func (s *Session) run(ctx context.Context) {
 		s.reapMonitor()
 	}
 	if s.output != nil {
-		full := s.output.spool.Full()
-		s.output.spool.Finish()
-		err := cmp.Or(deliveryErr, s.awaitDelivery(ctx, delivered), full)
-		if err == nil && len(trouble) > 0 {
-			if err = <-trouble; errors.Is(err, spool.ErrOverflow) {
-				err = nil
-			}
-		}
-		if err != nil && !readerLeft(err) {
-			r.fail(s.explainCut(err))
-		}
+		s.finishOutput(ctx, deliveryErr, patient)
 	}
-}
-
-// awaitDelivery waits for a slow reader, for as long as nobody objects.
-func (s *Session) awaitDelivery(ctx context.Context, delivered <-chan error) error {
-	for delivered != nil {
-		select {
-		case err := <-delivered:
-			return err
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case sig := <-s.signals:
-			if ends(sig) {
-				s.result.Code = 128 + int(sig.(syscall.Signal))
-				s.result.Err = errors.New("interrupted before the reader of stdout had taken all of the output")
-				return nil
-			}
-			if sig == syscall.SIGTSTP {
-				terminal.StopJob(syscall.SIGTSTP)
-			}
-		}
-	}
-	return nil
 }
 
 // listen passes on the monitor's events up to its last, and answers its questions.
@@ -313,12 +289,20 @@ func (s *Session) rescue() Result {
 		e.Signal = unix.SignalName(status.Signal())
 		how = "was killed by " + e.Signal
 	}
-	if e.Detail = "the session's monitor " + how; l.state != "" {
-		_ = journal.Open(l.state, s.order.ID, l.workspace).Write(e)
-	}
+	e.Detail = "the session's monitor " + how
+	s.log(e)
 	r := Result{Code: exitFailed, Err: errors.New(e.Detail + ", so the session was ended")}
-	if len(account.Ended) > 0 {
-		r.Notes = []string{monitor.LeftoverNote(account.Ended)}
+	// What shares the monitor's kernel session with an agent is the agent's own.
+	left := slices.DeleteFunc(account.Ended, func(st proctree.Stat) bool { return s.order.Genuine && st.SID == s.monitor.PID })
+	if len(left) > 0 {
+		r.Notes = []string{monitor.LeftoverNote(left, l.Plan.Agent)}
 	}
 	return r
+}
+
+// log journals what happens after the monitor has ended.
+func (s *Session) log(e journal.Event) {
+	if l := s.launch; l.state != "" {
+		_ = journal.Open(l.state, s.order.ID, l.workspace).Write(e)
+	}
 }

@@ -4,16 +4,20 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/agentrun/agentrun/internal/monitor"
 	"github.com/agentrun/agentrun/internal/proctree"
+	"github.com/agentrun/agentrun/internal/rawsignal"
 )
 
 // signals are those that a foreground session takes over; nil for any other.
 type signals chan os.Signal
 
-func catchSignals() signals {
-	c := make(signals, 32)
+// catchSignals takes over the signals that a terminal or a supervisor sends. With
+// all, which is for good, it takes every other that a program can catch.
+func catchSignals(all bool) signals {
+	c := make(signals, 128)
 	var caught []os.Signal
 	for _, sig := range []os.Signal{
 		syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2,
@@ -22,6 +26,14 @@ func catchSignals() signals {
 		if !signal.Ignored(sig) { // what nohup has ignored stays so, for the agent too
 			caught = append(caught, sig)
 		}
+	}
+	if all {
+		caught = append(caught, syscall.SIGABRT)
+		rawsignal.Notify(c)
+	}
+	if all && os.Getpid() == 1 {
+		// Sent to a first process, these would otherwise end it, and the container.
+		caught = append(caught, syscall.SIGILL, syscall.SIGTRAP, syscall.SIGBUS, syscall.SIGFPE, syscall.SIGSEGV, syscall.SIGSYS)
 	}
 	signal.Notify(c, caught...)
 	proctree.TakeSignals()
@@ -40,8 +52,28 @@ func (c signals) release(wait bool) {
 	}
 }
 
-func ends(sig os.Signal) bool {
-	return sig == syscall.SIGHUP || sig == syscall.SIGINT || sig == syscall.SIGQUIT || sig == syscall.SIGTERM
+// dropStops forgets the SIGTSTP with which this process has stopped its own job.
+// On macOS it is caught as well, and would stop the program again once continued.
+func (c signals) dropStops() {
+	for range len(c) {
+		if sig := <-c; sig != syscall.SIGTSTP {
+			select {
+			case c <- sig:
+			default:
+			}
+		}
+	}
+}
+
+// noteTermination reports whether sig asks for the session's end, and notes the first that does.
+func (s *Session) noteTermination(sig syscall.Signal) bool {
+	// To a container's first process, SIGHUP may only mean "reload".
+	hangup := sig == syscall.SIGHUP && (os.Getpid() != 1 || s.relay.User != nil)
+	terminates := sig == syscall.SIGTERM || hangup
+	if terminates && s.terminated == 0 {
+		s.terminated, s.terminatedAt = sig, time.Now()
+	}
+	return terminates
 }
 
 func (s *Session) handleSignal(sig syscall.Signal) {
@@ -55,9 +87,7 @@ func (s *Session) handleSignal(sig syscall.Signal) {
 	case syscall.SIGTSTP:
 		s.stopAsked = true
 	}
-	// To a container's first process, SIGHUP may only mean "reload".
-	hangup := sig == syscall.SIGHUP && (os.Getpid() != 1 || s.relay.User != nil)
-	s.ask(monitor.Request{Signal: sig, Insist: sig == syscall.SIGTERM || hangup})
+	s.ask(monitor.Request{Signal: sig, Insist: s.noteTermination(sig)})
 }
 
 // ask wakes the monitor first, in case somebody has stopped it.
@@ -73,6 +103,7 @@ func (s *Session) ask(r monitor.Request) {
 func (s *Session) agentStopped() {
 	if s.relay.User != nil || s.stopAsked {
 		s.relay.Suspend()
+		s.signals.dropStops()
 	}
 	s.stopAsked = false
 	s.ask(monitor.Request{Signal: syscall.SIGCONT})

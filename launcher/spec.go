@@ -22,6 +22,7 @@ import (
 	"github.com/agentrun/agentrun/envwhitelist"
 	"github.com/agentrun/agentrun/internal/detail"
 	"github.com/agentrun/agentrun/internal/environ"
+	"github.com/agentrun/agentrun/internal/monitor"
 	"github.com/agentrun/agentrun/launcher/hook"
 	"github.com/agentrun/agentrun/preflight"
 )
@@ -59,8 +60,11 @@ type Spec struct {
 	SkipChecks    []string // checks whose errors become warnings
 	SkipPreflight bool     // the same for all checks
 
-	Timeout      time.Duration // 0 is none
-	MaxOutput    int64         // most bytes held for a slow reader of stdout; 0 is 1 GiB
+	Timeout time.Duration // 0 is none
+	// Grace is how long the program has to finish, and the readers of its output to
+	// take it, after SIGTERM or the Timeout. 0 is 5 seconds; a negative one never ends.
+	Grace        time.Duration
+	MaxOutput    int64 // most bytes held for a slow reader of stdout; 0 is 1 GiB
 	ExpectOutput int64
 	Protect      []string // regular expressions over command lines: more daemons to protect
 	Keep         []string // the same: processes that teardown spares
@@ -98,7 +102,11 @@ type Stdio struct {
 	In, Out, Err *os.File
 }
 
-const defaultMaxOutput = 1 << 30
+const (
+	defaultMaxOutput = 1 << 30
+	// endless stands for a grace that never ends.
+	endless = 100 * 365 * 24 * time.Hour
+)
 
 // settle fills in the defaults, and rejects a value that has no meaning.
 func (s *Spec) settle() error {
@@ -135,6 +143,10 @@ func (s *Spec) settle() error {
 	}
 	if s.MaxOutput = cmp.Or(s.MaxOutput, defaultMaxOutput); s.Env == nil {
 		s.Env = os.Environ()
+	}
+	s.Grace = cmp.Or(s.Grace, monitor.DefaultGrace)
+	if s.Grace < 0 || s.Grace > endless {
+		s.Grace = endless
 	}
 	if s.Detail == nil {
 		s.Detail = &detail.Spec{}

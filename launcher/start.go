@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"slices"
 	"syscall"
+	"time"
 
 	"github.com/agentrun/agentrun/internal/monitor"
 	"github.com/agentrun/agentrun/internal/proctree"
@@ -40,7 +41,7 @@ func (l *Launch) Start(ctx context.Context, stdio Stdio) (*Session, error) {
 		close(s.done)
 		return s, nil
 	}
-	s := &Session{launch: l, order: l.order(), done: make(chan struct{}), hungUp: make(chan struct{}, 1)}
+	s := &Session{launch: l, order: l.order(), done: make(chan struct{}), hungUp: make(chan struct{}, 1), began: time.Now()}
 	if l.spec.Foreground {
 		_ = proctree.Adopt() // without it, a dead monitor's orphans are found by its record
 	}
@@ -75,7 +76,7 @@ func (s *Session) spawnMonitor(stdio Stdio) (err error) {
 		streams.closeTheirs()
 		if err != nil {
 			_ = ours.Close()
-			s.relay.Close(false)
+			s.relay.Close()
 		}
 		if err != nil && s.output != nil {
 			s.output.spool.Finish()
@@ -120,11 +121,16 @@ func (s *Session) spawnMonitor(stdio Stdio) (err error) {
 	// This takes a while, and so does the monitor's start. Until it has its
 	// order, a signal that ends us leaves nothing behind.
 	if l.spec.Foreground {
-		s.signals = catchSignals()
+		s.signals = catchSignals(l.spec.Detail.ExitsNext)
+		proctree.ReserveThreads(spareThreads)
 	}
 	s.link.Send(s.order)
 	return nil
 }
+
+// spareThreads covers the relay's and the spool's blocking calls, for when a job
+// has used up the user's limit on processes.
+const spareThreads = 5
 
 func socketPair() (ours, theirs *os.File, err error) {
 	syscall.ForkLock.RLock()

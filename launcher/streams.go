@@ -128,8 +128,9 @@ func feedPrompt(w *os.File, feed agent.Feed, source *os.File) {
 // output takes a headless agent's stdout as it comes, whatever its reader does.
 type output struct {
 	spool *spool.Spool
-	// delivered gets the end of the copy to the real reader.
-	delivered chan error
+	// delivered is closed when the copy to the real reader has ended, with err.
+	delivered chan struct{}
+	err       error
 }
 
 func (s *Session) spoolOutput(out *os.File, shared bool) (*os.File, error) {
@@ -145,11 +146,11 @@ func (s *Session) spoolOutput(out *os.File, shared bool) (*os.File, error) {
 		_ = target.Close()
 		return nil, fmt.Errorf("cannot make a file for the agent's output: %w", err)
 	}
-	s.output = &output{spool: sp, delivered: make(chan error, 1)}
+	s.output = &output{spool: sp, delivered: make(chan struct{})}
 	go func() {
-		err := sp.Deliver(target)
+		s.output.err = sp.Deliver(target)
 		_ = target.Close()
-		s.output.delivered <- err
+		close(s.output.delivered)
 	}()
 	return sp.Writer, nil
 }
@@ -163,7 +164,7 @@ func readerLeft(err error) bool {
 func (s *Session) explainCut(err error) error {
 	if errors.Is(err, spool.ErrOverflow) {
 		return fmt.Errorf("more than --max-output (%d bytes) was waiting for the reader of stdout, so the session was ended and its output is cut; "+
-			"raise --max-output, or redirect to a file", s.launch.spec.MaxOutput)
+			"redirect to a file, or raise the limit: %s", s.launch.spec.MaxOutput, agent.Retry(s.launch.Plan.Agent, "--max-output SIZE"))
 	}
 	return fmt.Errorf("the agent's output may be cut: %w", err)
 }

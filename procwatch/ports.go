@@ -16,7 +16,7 @@ type socket struct {
 }
 
 func portsOf(pid int, sockets map[uint64]socket) (listens, connects []int) {
-	for _, inode := range socketsOf(pid) {
+	for _, inode := range proctree.Sockets(pid) {
 		switch s, ok := sockets[inode]; {
 		case ok && s.listens && !slices.Contains(listens, s.port):
 			listens = append(listens, s.port)
@@ -71,7 +71,7 @@ func (w *Watcher) httpListeners() map[proctree.ID]string {
 	if search {
 		// Of the processes that share a socket, the oldest is the server.
 		for _, st := range proctree.All() {
-			for _, inode := range socketsOf(st.PID) {
+			for _, inode := range proctree.Sockets(st.PID) {
 				if owner, wanted := owners[inode]; wanted && (!owner.Alive() || st.Start < owner.Start) {
 					owners[inode] = st.ID
 				}

@@ -3,9 +3,11 @@ package procwatch
 import (
 	"os"
 	"strconv"
-	"strings"
 
+	"github.com/shirou/gopsutil/v3/process"
 	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/internal/proctree"
 )
 
 func procPath(pid int) string { return "/proc/" + strconv.Itoa(pid) }
@@ -35,49 +37,27 @@ func ttyName(device int) string {
 }
 
 // readSockets returns the TCP sockets of this network namespace, by inode.
-func readSockets() map[uint64]socket {
-	v4, _ := os.ReadFile("/proc/net/tcp")
-	v6, _ := os.ReadFile("/proc/net/tcp6")
-	return parseSockets(string(v4) + string(v6))
-}
+func readSockets() map[uint64]socket { return byInode(proctree.TCPSockets()) }
 
-func parseSockets(table string) map[uint64]socket {
-	const local, remote, state, inode, listening = 1, 2, 3, 9, "0A"
+func byInode(table []proctree.TCPSocket) map[uint64]socket {
 	sockets := map[uint64]socket{}
-	for line := range strings.Lines(table) {
-		f := strings.Fields(line)
-		if len(f) <= inode {
-			continue
+	for _, s := range table {
+		address := s.Remote
+		if s.Listens {
+			address = s.Local
 		}
-		address := f[remote]
-		if f[state] == listening {
-			address = f[local]
-		}
-		_, hex, _ := strings.Cut(address, ":")
-		port, _ := strconv.ParseUint(hex, 16, 16)
-		if id, _ := strconv.ParseUint(f[inode], 10, 64); id != 0 && port != 0 {
-			sockets[id] = socket{port: int(port), listens: f[state] == listening}
+		if port := proctree.Port(address); port != 0 {
+			sockets[s.Inode] = socket{port: port, listens: s.Listens}
 		}
 	}
 	return sockets
 }
 
-// socketsOf returns the inodes of the sockets that a process holds.
-func socketsOf(pid int) []uint64 {
-	dir, err := os.Open(procPath(pid) + "/fd")
-	if err != nil {
-		return nil
+// commandLine reads the arguments of one of the session's own processes.
+func commandLine(pid int) []string {
+	argv, _ := (&process.Process{Pid: int32(pid)}).CmdlineSlice()
+	for len(argv) > 0 && argv[len(argv)-1] == "" {
+		argv = argv[:len(argv)-1] // the padding of a shortened title
 	}
-	defer dir.Close()
-	names, _ := dir.Readdirnames(-1)
-	var inodes []uint64
-	var buf [64]byte
-	for _, name := range names {
-		n, _ := unix.Readlinkat(int(dir.Fd()), name, buf[:])
-		if number, ok := strings.CutPrefix(string(buf[:max(n, 0)]), "socket:["); ok {
-			inode, _ := strconv.ParseUint(strings.TrimSuffix(number, "]"), 10, 64)
-			inodes = append(inodes, inode)
-		}
-	}
-	return inodes
+	return argv
 }

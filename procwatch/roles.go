@@ -89,7 +89,12 @@ func (w *Watcher) isAgentsHelper(m, parent *member) bool {
 // isDaemon judges a child of the agent, or, with no parent, an orphan that was
 // never seen with one.
 func (w *Watcher) isDaemon(m, spawned, parent *member) bool {
-	if w.session.Plain || spawned == nil || m.SID != spawned.SID {
+	// The agent, which may have ended, is in the kernel session that Root leads.
+	session := w.session.Root
+	if spawned != nil {
+		session = spawned.SID
+	}
+	if w.session.Plain || m.SID != session {
 		return false
 	}
 	return w.configured(m) || (parent != nil && looksLikeDaemon(m, parent))

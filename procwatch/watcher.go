@@ -9,8 +9,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/shirou/gopsutil/v3/process"
-
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/proctree"
 )
@@ -140,15 +138,6 @@ func (w *Watcher) scanForVerdict() {
 	w.judging = true
 	w.scan()
 	w.judging = false
-}
-
-// commandLine reads the arguments of one of the session's own processes.
-func commandLine(pid int) []string {
-	argv, _ := (&process.Process{Pid: int32(pid)}).CmdlineSlice()
-	for len(argv) > 0 && argv[len(argv)-1] == "" {
-		argv = argv[:len(argv)-1] // the padding of a shortened title
-	}
-	return argv
 }
 
 func (w *Watcher) reportChanges() {

@@ -21,7 +21,7 @@ import (
 func statusCommand() *cli.Command {
 	return &cli.Command{
 		Name: "status", Before: inWorkspace, Usage: "say whether this workspace is contaminated", ArgsUsage: "[--json]", Flags: []cli.Flag{jsonFlag()},
-		Description: "Exits 0 if it is clean, and 1 if not.",
+		Description: "Exits 0 if it is clean, 1 if not, and 125 if that cannot be told.",
 		Action: func(c *cli.Context) error {
 			standing, err := monitor.StandingOf(state.Workspace("."))
 			if err = cmp.Or(operands(c, 0), err); err != nil {
@@ -53,19 +53,22 @@ func statusCommand() *cli.Command {
 func gateCommand() *cli.Command {
 	return &cli.Command{
 		Name: "gate", Before: inWorkspace, Usage: "say whether a task may go on in this workspace", ArgsUsage: "merge|review|close|complete|push|comment|lock",
-		Description: "Exits 0 if it may, and 1 if contamination holds it back.\n\nExample:\n  agentrun gate merge && ./release.sh",
+		Description: "Exits 0 if it may, 1 if contamination holds it back, and 125 if that cannot be told.\n\nExample:\n  agentrun gate merge && ./release.sh",
 		Action: func(c *cli.Context) error {
-			standing, err := monitor.StandingOf(state.Workspace("."))
-			if err = cmp.Or(operands(c, 1), err); err != nil {
+			if err := operands(c, 1); err != nil {
 				return err
 			}
 			task := c.Args().First()
 			gated, known := gate.Task(task)
-			switch {
-			case !known:
+			if !known {
 				return usage(c, "there is no task %q", task)
-			case !gated || standing.Exempt || len(standing.Markers) == 0:
+			}
+			if !gated {
 				return nil
+			}
+			standing, err := monitor.StandingOf(state.Workspace("."))
+			if err != nil || standing.Exempt || len(standing.Markers) == 0 {
+				return err
 			}
 			for line := range strings.SplitSeq(contamination.Denial(task, standing.Markers), "\n") {
 				voice.Say("%s", line)

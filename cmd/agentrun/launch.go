@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime"
 	"syscall"
 	"time"
 
@@ -56,6 +57,10 @@ func prepare(o *options.Options, program string, args []string, plain, ask bool)
 }
 
 func launch(o *options.Options, program string, args []string, plain bool) error {
+	// More would take more threads, and a job may have used up the limit on them.
+	if runtime.GOMAXPROCS(0) > 2 {
+		runtime.GOMAXPROCS(2)
+	}
 	if plain {
 		title.Set("run")
 	} else {
@@ -76,6 +81,7 @@ func launch(o *options.Options, program string, args []string, plain bool) error
 	}
 	options.TellWithheld(l.Plan, agent.Retry(l.Plan.Agent, "--env-allow NAME"))
 
+	began := time.Now()
 	s, err := l.Start(context.Background(), launcher.Stdio{In: os.Stdin, Out: os.Stdout, Err: os.Stderr})
 	if err != nil {
 		return err
@@ -83,15 +89,40 @@ func launch(o *options.Options, program string, args []string, plain bool) error
 	time.AfterFunc(idle.After, idle.Shrink)
 	r := s.Wait()
 	signal.Ignore(syscall.SIGPIPE) // a closed stderr must not change the exit code
-	for _, note := range r.Notes {
-		voice.Say("%s", note)
+	if len(r.Notes) > 0 || r.TimedOut || r.Contaminated || r.Err != nil {
+		conclude(r, began, l.Plan.Detail.Timeout)
 	}
-	if r.TimedOut {
-		voice.Say("the session reached its --timeout and was ended")
-	}
-	if r.Contaminated {
-		voice.Warn("this session contaminated the workspace; see `agentrun status`")
-	}
-	voice.Fail(r.Err)
 	return voice.Exit(r.Code)
+}
+
+// conclude says how a session ended. Nobody may be reading stderr, so it gives up
+// on a signal, and soon after the session's timeout or the signal that ended it.
+func conclude(r launcher.Result, began time.Time, timeout time.Duration) {
+	const lastWords = time.Second
+	said := make(chan struct{})
+	go func() {
+		defer close(said)
+		for _, note := range r.Notes {
+			voice.Say("%s", note)
+		}
+		if r.TimedOut {
+			voice.Say("the session reached its --timeout and was ended")
+		}
+		if r.Contaminated {
+			voice.Warn("this session contaminated the workspace; see `agentrun status`")
+		}
+		voice.Fail(r.Err)
+	}()
+	var expired <-chan time.Time
+	if r.Code > 128 {
+		expired = time.After(lastWords)
+	} else if timeout > 0 {
+		expired = time.After(max(timeout-time.Since(began), 0) + lastWords)
+	}
+	interrupted, _ := interruptible()
+	select {
+	case <-said:
+	case <-expired:
+	case <-interrupted.Done():
+	}
 }

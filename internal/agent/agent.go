@@ -25,6 +25,9 @@ type Agent interface {
 	Read(Site) Setup
 	// DaemonMark is a variable that the agent gives its MCP daemons; "" if none.
 	DaemonMark() string
+	// Origin tells by a process's environment what the agent started it for. own is
+	// the agent's environment.
+	Origin(env, own []string) Origin
 	// Answer encodes the reply to a hook call, for the hook's stdout.
 	Answer(event string, r Reply) []byte
 	// Signs reads the output of a Rehearsal, and the User-Agent of its requests.
@@ -32,6 +35,18 @@ type Agent interface {
 	// Disarms reports whether a settings file with these contents switches hooks off.
 	Disarms(settings []byte) bool
 }
+
+// Origin is what an agent started a process, or its ancestor, for.
+type Origin int
+
+// The origins.
+const (
+	// OtherOrigin is an MCP server, a helper, or a process that has shed its environment.
+	OtherOrigin Origin = iota
+	ToolOrigin
+	// HookOrigin is a hook, other than one that is known to be for the session's start.
+	HookOrigin
+)
 
 // Purpose is what a command line asks of an agent.
 type Purpose int
@@ -195,6 +210,11 @@ type Facts struct {
 	Proxy []string
 	// StartUpFiles are read by the shell of each tool call.
 	StartUpFiles []string
+	// EndHooks says that the user may have hooks that run as a turn or the session ends.
+	EndHooks bool
+	// Transcripts is a folder in which a file changes only if this session, or one
+	// beside it, has begun; "" if there is none.
+	Transcripts string
 	// Strays are the flags that the agent does not take as they are given.
 	Strays []Stray
 }

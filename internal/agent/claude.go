@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/shell/startup"
@@ -15,6 +17,18 @@ type claude struct{}
 func (claude) Name() string { return "claude" }
 
 func (claude) DaemonMark() string { return "CLAUDE_PROJECT_DIR" }
+
+func (claude) Origin(env, _ []string) Origin {
+	switch {
+	case !environ.Has(env, "CLAUDE_CODE_CHILD_SESSION"):
+		return OtherOrigin
+	case !environ.Has(env, "CLAUDE_PROJECT_DIR"):
+		return ToolOrigin
+	case environ.Has(env, "CLAUDE_ENV_FILE"): // a SessionStart hook gets this
+		return OtherOrigin
+	}
+	return HookOrigin
+}
 
 func (claude) Install(path string) Install {
 	install := Install{Binary: path}
@@ -183,6 +197,8 @@ func (claude) Read(site Site) Setup {
 	s.facts.Strays = s.line.strays()
 	s.facts.StartUpFiles = s.startUpFiles()
 	s.readConnection()
+	s.facts.EndHooks = true // skills and subagents bring hooks too, in files that are not read here
+	s.facts.Transcripts = filepath.Join(s.dir, "projects", strings.Map(dashUnlessAlphanumeric, site.Dir))
 	s.facts.StateDirs, s.facts.StateFiles = []string{s.dir}, []string{s.statePath}
 	for _, flag := range strings.Fields("--system-prompt-file --append-system-prompt-file --plugin-dir --add-dir") {
 		for _, path := range s.line.values(flag) {
@@ -219,4 +235,12 @@ func (s *claudeSetup) startUpFiles() []string {
 		return startup.Files(shell, startup.Command, s.site.Env)
 	}
 	return slices.Concat(startup.Files("zsh", startup.Command, s.site.Env), startup.Files("bash", startup.Command, s.site.Env))
+}
+
+// dashUnlessAlphanumeric is how claude turns a project's path into a folder's name.
+func dashUnlessAlphanumeric(r rune) rune {
+	if r < utf8.RuneSelf && (unicode.IsLetter(r) || unicode.IsDigit(r)) {
+		return r
+	}
+	return '-'
 }

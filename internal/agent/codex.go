@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/shell/startup"
@@ -17,6 +18,19 @@ type codex struct{}
 func (codex) Name() string { return "codex" }
 
 func (codex) DaemonMark() string { return "" }
+
+// Origin goes by the whole environment, which a hook gets and an MCP server does not.
+func (codex) Origin(env, own []string) Origin {
+	if environ.Has(env, "CODEX_THREAD_ID") {
+		return ToolOrigin
+	}
+	for _, pair := range own {
+		if name, _, _ := strings.Cut(pair, "="); !environ.Has(env, name) && !listed("_ OLDPWD", name) {
+			return OtherOrigin
+		}
+	}
+	return HookOrigin
+}
 
 // Disarms is never true: flags beat codex's files, even files edited mid-session.
 func (codex) Disarms([]byte) bool { return false }
@@ -196,6 +210,11 @@ func (codex) Read(site Site) Setup {
 		s.facts.Needs = append(s.facts.Needs, h.variables...)
 	}
 	s.facts.Strays = s.strays()
+	s.facts.EndHooks = len(s.config.Notify) > 0 || s.pluginWithHooks() != "" ||
+		slices.ContainsFunc(slices.Concat(s.hooks, s.flagHooks()), func(h otherHook) bool { return h.event == Stop || h.event == "SessionEnd" })
+	if s.facts.Headless && !s.facts.Converses { // otherwise codex calls no hook before the first prompt
+		s.facts.Transcripts = filepath.Join(s.home, "sessions", time.Now().Format("2006/01/02"))
+	}
 	s.facts.StartUpFiles = startup.Files(cmp.Or(startup.UsersShell(), environ.Get(site.Env, "SHELL")), startup.LoginAndRC, site.Env)
 	s.facts.StateDirs = []string{s.home}
 	for _, path := range slices.Concat(s.line.values("--image"), s.line.values("--output-schema"), s.line.values("--add-dir")) {

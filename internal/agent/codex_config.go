@@ -35,6 +35,7 @@ type codexConfig struct {
 	CredentialStore string                   `json:"cli_auth_credentials_store"`
 	SandboxMode     string                   `json:"sandbox_mode"`
 	Permissions     string                   `json:"default_permissions"`
+	Notify          []string                 `json:"notify"`
 	Features        object                   `json:"features"`
 	Servers         object                   `json:"mcp_servers"`
 	Plugins         map[string]struct {

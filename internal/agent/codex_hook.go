@@ -116,9 +116,14 @@ func (s *codexSetup) checkArmed(d *codexDraft) {
 			}
 		}
 	}
-	var flagHooks object
-	_ = json.Unmarshal(encode(flagLayer(s.line)["hooks"]), &flagHooks)
-	d.report(rewriters(slices.Concat(s.hooks, listHooks(flagHooks, "-c")), s.dir, homeOf(s.site.Env))...)
+	d.report(rewriters(slices.Concat(s.hooks, s.flagHooks()), s.dir, homeOf(s.site.Env))...)
+}
+
+// flagHooks lists the hooks that the user's -c flags give.
+func (s *codexSetup) flagHooks() []otherHook {
+	var events object
+	_ = json.Unmarshal(encode(flagLayer(s.line)["hooks"]), &events)
+	return listHooks(events, "-c")
 }
 
 // closeTypingGap keeps the model from opening a shell on a terminal and typing

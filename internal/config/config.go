@@ -36,7 +36,7 @@ type Config struct {
 	MCP, Auth               string
 	SkipChecks              []string
 	SkipPreflight           bool
-	Timeout                 time.Duration
+	Timeout, Grace          time.Duration
 	MaxOutput, ExpectOutput int64
 	Protect, Keep           []string
 	Guard, Shield           string

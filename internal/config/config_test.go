@@ -78,7 +78,7 @@ func full(t testing.TB) string {
 }
 
 func defaults() Config {
-	return Config{EnvMode: "standard", MCP: "inherit", Auth: "auto", MaxOutput: 1 << 30, Guard: "block", Shield: "auto", Sandbox: "off", Net: "open"}
+	return Config{EnvMode: "standard", MCP: "inherit", Auth: "auto", Grace: 5 * time.Second, MaxOutput: 1 << 30, Guard: "block", Shield: "auto", Sandbox: "off", Net: "open"}
 }
 
 func TestNoFiles(t *testing.T) {
@@ -94,7 +94,7 @@ func TestEveryKey(t *testing.T) {
 		dir := filepath.Dir(s.project)
 		equal(t, *s.trust(), Config{
 			EnvMode: "inherit", EnvAllow: []string{"GH_TOKEN", "NPM_*"}, EnvDeny: []string{"KUBECONFIG"}, MCP: "none", Auth: "login",
-			SkipChecks: []string{"auth"}, SkipPreflight: true, Timeout: 90 * time.Second, MaxOutput: 5e6, ExpectOutput: 1024,
+			SkipChecks: []string{"auth"}, SkipPreflight: true, Timeout: 90 * time.Second, Grace: time.Minute, MaxOutput: 5e6, ExpectOutput: 1024,
 			Protect: []string{`a{1,2}\.py`}, Keep: []string{"café"}, Guard: "off", Shield: "on", Sandbox: "on",
 			AllowRead: []string{s.home + "/a,b"}, AllowWrite: []string{dir + "/out"}, Net: "allowlist", AllowHost: []string{"*.example.test"},
 			AllowPort: []int{5432, 6379}, MaxMemory: 512 << 20, GateCommands: []string{"make release"}, GateTools: []string{"*deploy*"},
@@ -112,7 +112,7 @@ func TestUntrustedProjectOnlyTightens(t *testing.T) {
 	want.Protect, want.Shield, want.Net = []string{`a{1,2}\.py`}, "on", "allowlist"
 	want.GateCommands, want.GateTools = []string{"make release"}, []string{"*deploy*"}
 	want.Checks = []Check{{"test", "go vet ./...\ngo test ./...", "*.go,go.mod", 10 * time.Minute, true}}
-	want.Ignored = strings.Fields(`trusted env env_allow auth skip_check skip_preflight timeout max_output expect_output keep guard
+	want.Ignored = strings.Fields(`trusted env env_allow auth skip_check skip_preflight timeout grace max_output expect_output keep guard
 		sandbox allow_read allow_write allow_host allow_port max_memory hook`)
 	want.UserFile, want.ProjectFile, want.projectHash = c.UserFile, c.ProjectFile, c.projectHash
 	equal(t, *c, want)

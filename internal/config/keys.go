@@ -71,6 +71,8 @@ var Keys = []Key{
 		Usage: "turn all preflight errors into warnings", field: func(c *Config) any { return &c.SkipPreflight }},
 	{Name: "timeout", Kind: Duration,
 		Placeholder: "DURATION", Usage: "end the session after this long", field: func(c *Config) any { return &c.Timeout }},
+	{Name: "grace", Kind: Duration, Default: "5s",
+		Placeholder: "DURATION", Usage: "time to finish after TERM or --timeout; 0 waits for ever", field: func(c *Config) any { return &c.Grace }},
 	{Name: "max_output", Kind: Size, Default: "1GiB",
 		Placeholder: "SIZE", Usage: "most output held for a slow reader", field: func(c *Config) any { return &c.MaxOutput }},
 	{Name: "expect_output", Kind: Size,

@@ -73,8 +73,11 @@ type Plan struct {
 
 	MCP, Auth, Guard        string
 	MaxOutput, ExpectOutput int64
+	Timeout                 time.Duration
 	// Hosting says that the agent runs tools for someone else, where no hook sees them.
 	Hosting bool
+	// Armed says that the session counts on its hook being called.
+	Armed bool
 	// Nested says that a guarded session encloses this one.
 	Nested bool
 	// Problems are planning's own.

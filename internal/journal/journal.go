@@ -36,6 +36,7 @@ const (
 	KindMemory       = "memory"
 	KindStop         = "stop"
 	KindLeftover     = "leftover"
+	KindUnread       = "unread"
 )
 
 const (

@@ -37,7 +37,7 @@ func Enclosing() (Enclosure, bool) {
 		if st.Name != "agentrun" {
 			continue
 		}
-		if argv := proctree.Argv(st.PID); len(argv) == 5 && argv[1] == "monitor" {
+		if argv := proctree.Argv(st.PID); isMonitor(st, argv) {
 			if e.Guard = StrongerGuard(e.Guard, argv[3]); e.Client == "" {
 				e.Client = Client(SocketIn(argv[4]))
 			}
@@ -52,6 +52,11 @@ func Enclosing() (Enclosure, bool) {
 		}
 	}
 	return e, e.Client != ""
+}
+
+// isMonitor recognises a process with the command line that [Argv] gives.
+func isMonitor(st proctree.Stat, argv []string) bool {
+	return st.Name == "agentrun" && len(argv) == 5 && argv[1] == "monitor"
 }
 
 // beyondNamespace asks the sessions of other pid namespaces whether the caller

@@ -32,6 +32,7 @@ func (s *session) answerHook(body []byte, fallback bool) ([]byte, error) {
 	if err := json.Unmarshal(body, &p); err != nil || s.kind == nil {
 		return nil, errors.New("the hook's input is not a call that agentrun knows")
 	}
+	s.calls.record(p.Event)
 	if fallback && !s.unpinned.Swap(true) {
 		s.note("%s ignored all of your --settings, most likely for a key of the wrong type; the guard stayed on", s.Agent)
 	}
@@ -80,7 +81,8 @@ func (s *session) checkSwitches() string {
 	}
 	for _, path := range s.Switches {
 		if text, err := state.ReadLimited(path, 16<<20); err == nil && s.kind.Disarms(text) {
-			why := path + " now switches the guard's hook off, so the session was ended; remove that setting, or run with --guard=off"
+			why := path + " now switches the guard's hook off, so the session was ended; remove that setting, or run without the guard: " +
+				agent.Retry(s.Agent, "--guard=off")
 			select {
 			case s.abort <- why:
 			default:

@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -60,14 +61,25 @@ type session struct {
 	ending, over         atomic.Bool
 	unpinned, hadDaemons atomic.Bool
 
+	// graceEnds is set, by supervise alone, once the session has been told to end.
+	graceEnds time.Time
+	// hurried says that nobody will wait out a long grace any more.
+	hurried atomic.Bool
+	calls   hookCalls
+	started time.Time
+
 	guard   guardState
 	remotes remotes
 
 	mu      sync.Mutex
-	ended   []proctree.Stat // by a sweep
+	ended   []proctree.Stat // by a sweep, less the agent and its own servers
 	outcome Outcome
 	undo    terminal.Undo
 }
+
+// spareThreads covers the system calls that can block at one time: the waits for
+// the agent, the shield and teardown, and reads of /proc for scans and verdicts.
+const spareThreads = 10
 
 // Main runs `agentrun monitor` with the arguments after that name.
 func Main(args []string) error {
@@ -93,6 +105,7 @@ func Main(args []string) error {
 		link:  NewLink(os.NewFile(uintptr(control), "control")),
 		ready: make(chan struct{}), rescan: make(chan struct{}, 1), abort: make(chan string, 1), remarks: make(chan string, maxNotes),
 	}
+	proctree.ReserveThreads(spareThreads)
 	if err := s.link.Receive(&s.Order); err != nil {
 		return nil // the parent has died, and nothing has been made yet
 	}
@@ -119,15 +132,19 @@ func (s *session) run(signals <-chan os.Signal) {
 	s.ending.Store(true)
 	closeSocket()
 	s.removeFolder()
+	var spared spares
 	if err == nil {
-		s.tearDown()
+		spared = s.tearDown()
+		s.warnIfNeverCalled()
 	}
-	removeTemp(string(s.Temp))
+	if !spared.finishing {
+		removeTemp(string(s.Temp))
+	}
 	chores.Wait()
 	s.record.remove()
 
 	s.mu.Lock()
-	s.outcome.Lingers = s.shield != nil && proctree.HasChildren()
+	s.outcome.Lingers = s.shield != nil && proctree.HasChildren() || spared.lent
 	outcome := s.outcome
 	s.mu.Unlock()
 	s.link.Send(Event{Outcome: &outcome})
@@ -136,7 +153,10 @@ func (s *session) run(signals <-chan os.Signal) {
 		<-orphaned
 	}
 	if outcome.Lingers {
-		s.linger()
+		s.linger(spared)
+	}
+	if spared.finishing {
+		removeTemp(string(s.Temp))
 	}
 }
 
@@ -154,6 +174,7 @@ func (s *session) prepare() (closeSocket func(), err error) {
 	}
 	s.kind, s.env, s.keep = agent.Named(s.Agent), Strings[string](s.Env), compile(s.Keep)
 	s.unpinned.Store(s.Unpinned)
+	s.Grace, s.started = cmp.Or(s.Grace, DefaultGrace), time.Now()
 	if dir := state.Dir(s.State); dir != "" {
 		s.journal = journal.Open(dir, s.ID, string(s.Workspace))
 		s.markers = contamination.Open(dir, string(s.Workspace))
@@ -283,9 +304,12 @@ func (s *session) watch(stop <-chan struct{}) {
 			continue
 		case <-time.After(wait):
 		}
-		if s.record.update(s.watcher.Scan()) {
+		rows := s.watcher.Scan()
+		if s.record.update(rows) {
 			wait = min(wait, scanEvery/8)
 		}
+		s.lookForWork(rows)
+		s.admitReaders(rows)
 		s.checkSwitches()
 	}
 }

@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,8 +10,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/agentrun/agentrun/internal/contamination"
+	"github.com/agentrun/agentrun/internal/hookclient"
 	"github.com/agentrun/agentrun/internal/proctree"
 	"github.com/agentrun/agentrun/internal/redact"
 	"github.com/agentrun/agentrun/internal/state"
@@ -30,7 +33,7 @@ func reachable(dir state.Dir) []Record {
 	records := Live(dir)
 	if outer, inside := Enclosing(); inside && len(records) == 0 {
 		folder := filepath.Dir(string(outer.Client))
-		records = []Record{{Session: strings.TrimPrefix(filepath.Base(folder), FolderName("")), Folder: folder}}
+		records = []Record{{Session: sessionIn(folder), Folder: folder}}
 	}
 	return records
 }
@@ -120,21 +123,47 @@ type Standing struct {
 }
 
 // StandingOf returns the standing of a workspace. Inside a session the monitor
-// says, since the caller's own variables may point at another state folder.
+// says, since the caller's own variables may point at another state folder. If it
+// cannot be asked, the answer is an error and never "clean".
 func StandingOf(workspace string) (Standing, error) {
-	if outer, inside := Enclosing(); inside {
-		var standing Standing
-		reply, err := outer.Client.call(verbStanding, []byte(workspace), requestWait)
-		if err == nil {
-			err = json.Unmarshal(reply, &standing)
+	outer, inside := Enclosing()
+	var unreached error
+	if inside {
+		var reply []byte
+		if reply, unreached = outer.Client.call(verbStanding, []byte(workspace), requestWait); unreached == nil {
+			var standing Standing
+			err := json.Unmarshal(reply, &standing)
 			return standing, err
 		}
 	}
 	dir, err := state.Locate(os.Getenv)
 	if err != nil {
-		return Standing{}, err
+		return Standing{}, cmp.Or(unreached, err)
 	}
-	return Standing{Markers: contamination.Open(dir, workspace).Live()}, nil
+	standing := Standing{Markers: contamination.Open(dir, workspace).Live()}
+	socket := os.Getenv(hookclient.SocketVariable)
+	switch {
+	case len(standing.Markers) > 0:
+	case errors.Is(unreached, syscall.EPERM) && isStateOf(dir, string(outer.Client)):
+		// codex's own sandbox forbids the asking, but this is the folder that the monitor writes.
+	case inside:
+		return standing, fmt.Errorf("cannot tell whether the workspace is contaminated: %w", unreached)
+	case socket != "" && !isStateOf(dir, socket):
+		return standing, fmt.Errorf("cannot tell whether the workspace is contaminated: cannot reach the session's monitor, and %s is not its state folder; "+
+			"if that session has ended, unset %s", dir, hookclient.SocketVariable)
+	}
+	return standing, nil
+}
+
+// isStateOf reports whether dir is the state folder of the session with this socket.
+func isStateOf(dir state.Dir, socket string) bool {
+	_, err := os.Stat(dir.Path(state.Journal, sessionIn(filepath.Dir(socket))+".jsonl"))
+	return err == nil
+}
+
+// sessionIn returns the id of the session whose private folder this is.
+func sessionIn(folder string) string {
+	return strings.TrimPrefix(filepath.Base(folder), FolderName(""))
 }
 
 func (s *session) standing(workspace string) Standing {

@@ -38,6 +38,8 @@ type Record struct {
 	Temp      string        `json:"temp,omitempty"`
 	Keep      []string      `json:"keep,omitempty"`
 	Processes []proctree.ID `json:"processes"` // the agent first
+	// HTTPServers names the session's MCP servers that it reaches by a URL.
+	HTTPServers []string `json:"http_servers,omitempty"`
 }
 
 func recordPath(dir state.Dir, id string) string { return dir.Path(recordsDir, id+".json") }
@@ -54,6 +56,11 @@ func (r *recorder) create(dir state.Dir, s *session) error {
 	r.record = Record{
 		V: 1, Session: s.ID, Agent: s.programName(), Workspace: string(s.Workspace), Started: time.Now(),
 		PIDSpace: pidSpace(), Parent: s.Parent, Monitor: proctree.Self(), Folder: string(s.Folder), Temp: string(s.Temp), Keep: s.Keep,
+	}
+	for _, server := range s.Servers {
+		if server.URL != "" {
+			r.record.HTTPServers = append(r.record.HTTPServers, server.Name)
+		}
 	}
 	if _, err := dir.Ensure(recordsDir); err != nil {
 		return err
@@ -183,7 +190,7 @@ func (r Record) Sweep(dir state.Dir, more func() []proctree.ID) proctree.Ending 
 		line[st.ID] = true
 	}
 	skip := func(st proctree.Stat) bool { return line[st.ID] || spare.Spares(st) }
-	account := proctree.End(func() []proctree.Stat {
+	members := func() []proctree.Stat {
 		known := slices.Clone(r.Processes)
 		if more != nil {
 			known = append(known, more()...)
@@ -202,7 +209,9 @@ func (r Record) Sweep(dir state.Dir, more func() []proctree.ID) proctree.Ending 
 			return slices.ContainsFunc(proctree.Ancestors(id.PID), func(st proctree.Stat) bool { return sessions[st.SID] && skip(st) })
 		})
 		return proctree.Families(known, skip)
-	}, proctree.Grace)
+	}
+	spare.lent = lentSessions(members(), r.Monitor.PID, dir)
+	account := proctree.End(members, proctree.Grace)
 	if filepath.Base(r.Folder) == FolderName(r.Session) {
 		_ = os.RemoveAll(r.Folder)
 	}

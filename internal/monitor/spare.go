@@ -14,6 +14,9 @@ type Sparer struct {
 	Keep    []*regexp.Regexp
 	agent   proctree.ID
 	daemons map[proctree.ID]bool
+	// lent holds the kernel sessions of the daemons that other sessions use.
+	lent map[int]bool
+	also func(proctree.Stat) bool // may be nil
 }
 
 // NewSparer returns the Sparer of a session with these --keep patterns.
@@ -28,7 +31,8 @@ func (sp Sparer) Spares(st proctree.Stat) bool {
 		return false
 	}
 	argv := proctree.Argv(st.PID)
-	return proctree.Matches(sp.Keep, argv) || (!sp.daemons[st.ID] && shared(st.Name, argv))
+	return proctree.Matches(sp.Keep, argv) || (!sp.daemons[st.ID] && shared(st.Name, argv)) ||
+		sp.lent[st.SID] || (sp.also != nil && sp.also(st))
 }
 
 // shared reports whether a process is one that others use, or that the user is

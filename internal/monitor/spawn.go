@@ -31,7 +31,8 @@ func (s *session) spawn() (<-chan syscall.WaitStatus, error) {
 			if _, err := syscall.Wait4(s.agent.PID, &status, syscall.WUNTRACED, nil); err == syscall.EINTR {
 				continue
 			}
-			if statuses <- status; !status.Stopped() {
+			statuses <- status
+			if !proctree.IsStop(status) {
 				return
 			}
 		}

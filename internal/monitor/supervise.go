@@ -2,19 +2,22 @@ package monitor
 
 import (
 	"os"
+	"os/signal"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/agentrun/agentrun/internal/journal"
+	"github.com/agentrun/agentrun/internal/proctree"
 	"github.com/agentrun/agentrun/internal/terminal"
+	"github.com/agentrun/agentrun/procwatch"
 )
 
-// patience is how long the agent has to end by itself after a signal that we
+// DefaultGrace is how long the agent has to end by itself after a signal that we
 // passed on. With the teardown's own grace it stays within the 10 seconds that
 // container runtimes allow.
-const patience = 5 * time.Second
+const DefaultGrace = 5 * time.Second
 
 func signalName(sig syscall.Signal) string { return unix.SignalName(sig) }
 
@@ -42,19 +45,21 @@ func (s *session) supervise(statuses <-chan syscall.WaitStatus, signals <-chan o
 			}
 		}
 		if r.Insist && deadline == nil {
-			s.ending.Store(true)
-			deadline = time.After(patience)
+			s.beginGrace()
+			deadline = time.After(s.Grace)
 		}
 	}
 	for ended := false; ; {
 		end := false
 		select {
 		case status := <-statuses:
-			if status.Stopped() {
-				s.link.Send(Event{Stopped: true})
+			if proctree.IsStop(status) {
+				if !s.admitReader(s.agent.PID, status.StopSignal()) {
+					s.link.Send(Event{Stopped: true})
+				}
 				continue
 			}
-			if deadline == nil && time.Since(forwardedAt) > patience {
+			if deadline == nil && time.Since(forwardedAt) > DefaultGrace {
 				forwarded = 0 // the agent took that signal and went on
 			}
 			s.agentEnded(status, forwarded, ended)
@@ -70,6 +75,7 @@ func (s *session) supervise(statuses <-chan syscall.WaitStatus, signals <-chan o
 			end = true
 		case <-timeout:
 			s.update(func(o *Outcome) { o.TimedOut = true })
+			s.beginGrace()
 			end = true
 		case <-deadline:
 			end = true
@@ -87,6 +93,46 @@ func (s *session) supervise(statuses <-chan syscall.WaitStatus, signals <-chan o
 	}
 }
 
+// beginGrace starts the time that the session's processes have to finish.
+func (s *session) beginGrace() {
+	s.ending.Store(true)
+	if s.graceEnds.IsZero() {
+		s.graceEnds = time.Now().Add(s.Grace)
+		s.hurried.Store(false)
+	}
+}
+
+// admitReaders finds the processes that the kernel has stopped for using the pty.
+func (s *session) admitReaders(rows []procwatch.Process) {
+	for _, p := range rows {
+		if s.User != 0 || p.SID != os.Getpid() || p.PGID == s.agent.PID {
+			continue
+		}
+		if st, ok := proctree.Read(p.PID); ok && s.admitReader(st.PGID, st.Stopped) {
+			return // one group at a time can have the pty
+		}
+	}
+}
+
+// admitReader gives the pty to a process group that stop has stopped for using it
+// from the background, as one of codex's MCP servers is, and reports whether it
+// did. With no terminal behind the pty nobody else would, and bare the program's
+// open of /dev/tty would have failed at once.
+func (s *session) admitReader(group int, stop syscall.Signal) bool {
+	if s.User != 0 || stop != syscall.SIGTTIN && stop != syscall.SIGTTOU || s.bringForward(group) != nil {
+		return false
+	}
+	_ = syscall.Kill(-group, syscall.SIGCONT)
+	s.lookSoon()
+	return true
+}
+
+// bringForward makes a process group the pty's foreground one.
+func (s *session) bringForward(group int) error {
+	signal.Ignore(syscall.SIGTTOU) // we are in the background ourselves
+	return unix.IoctlSetPointerInt(s.PTY, unix.TIOCSPGRP, group)
+}
+
 func (s *session) update(change func(*Outcome)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -100,6 +146,9 @@ func (s *session) listenToParent(requests chan<- Request, stop <-chan struct{}, 
 		if dead = s.link.Receive(&r) != nil; dead {
 			r = Request{End: true}
 			s.restoreTerminal()
+		}
+		if r.End || r.Signal == syscall.SIGINT || r.Signal == syscall.SIGQUIT {
+			s.hurried.Store(true)
 		}
 		switch {
 		case r.Answer != nil:

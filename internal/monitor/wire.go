@@ -65,6 +65,7 @@ type Order struct {
 	Workspace Text
 	State     Text // "" if there is no state folder
 	Timeout   time.Duration
+	Grace     time.Duration // DefaultGrace when 0
 	// PTY and User are descriptors of the monitor's: the pty, and the user's
 	// terminal or 0.
 	PTY, User int
@@ -81,6 +82,13 @@ type Order struct {
 	// Switches are files that could switch the hook off if it is Unpinned.
 	Switches []string
 	Unpinned bool
+
+	// Armed says that the session counts on its hook. OneTurn says that the agent
+	// answers one prompt and exits, and Genuine that it is a known installation.
+	Armed, OneTurn, Genuine bool
+	// Transcripts and EndHooks are as in agent.Facts.
+	Transcripts Text
+	EndHooks    bool
 
 	// Sandbox is the sandbox's policy as JSON, and Temp its temporary folder.
 	Sandbox, Temp Text
@@ -158,7 +166,7 @@ type Outcome struct {
 	Contaminated bool
 	Notes        []string
 	Evidence     detail.Evidence
-	// Lingers says that the monitor stays, to answer the shield for spared daemons.
+	// Lingers says that the monitor stays, for the sake of what it has spared.
 	Lingers bool
 }
 

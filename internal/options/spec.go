@@ -67,7 +67,7 @@ func (o *Options) Spec(program string, args []string) (launcher.Spec, *config.Co
 		Agent: program, Args: args, Helper: Helper(), Detail: d,
 		EnvMode: c.EnvMode, EnvAllow: c.EnvAllow, EnvDeny: c.EnvDeny, MCP: c.MCP, Auth: c.Auth,
 		SkipChecks: c.SkipChecks, SkipPreflight: c.SkipPreflight,
-		Timeout: c.Timeout, MaxOutput: c.MaxOutput, ExpectOutput: c.ExpectOutput, Protect: c.Protect, Keep: c.Keep,
+		Timeout: c.Timeout, Grace: cmp.Or(c.Grace, -1), MaxOutput: c.MaxOutput, ExpectOutput: c.ExpectOutput, Protect: c.Protect, Keep: c.Keep,
 		Sandbox: c.Sandbox, AllowRead: c.AllowRead, AllowWrite: c.AllowWrite,
 		Net: c.Net, AllowHosts: c.AllowHost, AllowPorts: c.AllowPort, MaxMemory: c.MaxMemory,
 		Guard: c.Guard, Shield: c.Shield, Role: o.role, Authorization: strings.TrimSpace(os.Getenv(authorizationVariable)),

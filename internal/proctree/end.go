@@ -22,12 +22,18 @@ type Ending struct {
 // End ends every process that list returns: SIGTERM, up to grace for them to
 // go, then SIGKILL. It calls list again after each round, since the dying may
 // fork, and returns as soon as nothing is left.
-func End(list func() []Stat, grace time.Duration) Ending {
+func End(list func() []Stat, grace time.Duration) Ending { return EndUnhurried(list, grace, nil) }
+
+// hurryEvery is how often a long grace is reconsidered.
+const hurryEvery = 100 * time.Millisecond
+
+// EndUnhurried is End with a grace that may be long. Once hurry, which may be nil,
+// returns true, no more than the usual Grace is left of it.
+func EndUnhurried(list func() []Stat, grace time.Duration, hurry func() bool) Ending {
 	var met []Stat
 	seen := map[ID]bool{}
 	denied := map[ID]bool{}
 	killAt := time.Now().Add(grace)
-	giveUpAt := killAt.Add(killWait)
 	for {
 		fresh := map[ID]bool{}
 		for _, st := range list() {
@@ -58,13 +64,19 @@ func End(list func() []Stat, grace time.Duration) Ending {
 			}
 			live = append(live, st.ID)
 		}
+		giveUpAt := killAt.Add(killWait)
 		if (len(live) == 0 && len(fresh) == 0) || now.After(giveUpAt) {
 			break
 		}
-		if now.Before(killAt) {
-			Await(live, killAt)
-		} else {
+		switch {
+		case !now.Before(killAt):
 			Await(live, giveUpAt)
+		case hurry == nil || killAt.Sub(now) <= Grace:
+			Await(live, killAt)
+		case hurry():
+			killAt = now.Add(Grace)
+		default:
+			Await(live, now.Add(hurryEvery))
 		}
 	}
 	var account Ending

@@ -21,8 +21,10 @@ type Stat struct {
 	TTY             int    // device number of the controlling terminal, or 0
 	RSS             uint64 // bytes
 	Zombie          bool
-	Kernel          bool // a kernel thread
-	Forked          bool // has not called exec, so it began with its parent's memory; Linux only
+	// Stopped is the signal that has stopped it, until its parent has asked; Linux only.
+	Stopped syscall.Signal
+	Kernel  bool // a kernel thread
+	Forked  bool // has not called exec, so it began with its parent's memory; Linux only
 }
 
 // Self returns the calling process's identity.

@@ -1,8 +1,7 @@
 package proctree
 
 import (
-	"encoding/binary"
-	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -52,16 +51,12 @@ func Environ(pid int) []string {
 	return env
 }
 
-// procArgs reads argc, the program's path, padding, argv and the environment.
 func procArgs(pid int) (argv, env []string) {
-	raw, err := unix.SysctlRaw("kern.procargs2", pid)
-	if err != nil || len(raw) < 4 {
-		return nil, nil
-	}
-	_, rest, _ := strings.Cut(string(raw[4:]), "\x00")
-	words := strings.Split(strings.Trim(rest, "\x00"), "\x00")
-	argc := min(int(binary.NativeEndian.Uint32(raw)), len(words))
-	return words[:argc], words[argc:]
+	raw, _ := unix.SysctlRaw("kern.procargs2", pid)
+	return parseProcArgs(raw)
 }
+
+// Now returns the present in the unit of ID.Start.
+func Now() uint64 { return uint64(time.Now().UnixNano()) }
 
 func childLister() func(int) []int { return childrenByScan() }

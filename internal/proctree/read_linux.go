@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -78,9 +79,16 @@ func parseStat(pid int, line []byte) (Stat, bool) {
 		return n
 	}
 	state := f[fieldState][0]
+	var stopped int
+	if state == 'T' {
+		if all := bytes.Fields(line[end+2:]); len(all) > fieldExitCode {
+			stopped, _ = strconv.Atoi(string(all[fieldExitCode]))
+		}
+	}
 	return Stat{
-		ID:   ID{PID: pid, Start: num(fieldStart)},
-		PPID: int(num(fieldPPID)), PGID: int(num(fieldPGID)), SID: int(num(fieldSID)),
+		Stopped: syscall.Signal(stopped),
+		ID:      ID{PID: pid, Start: num(fieldStart)},
+		PPID:    int(num(fieldPPID)), PGID: int(num(fieldPGID)), SID: int(num(fieldSID)),
 		Name: string(line[open+1 : end]),
 		TTY:  int(num(fieldTTY)),
 		RSS:  num(fieldRSS) * uint64(os.Getpagesize()),
@@ -160,4 +168,11 @@ func childLister() func(int) []int {
 		}
 		return children
 	}
+}
+
+// Now returns the present in the unit of ID.Start: hundredths of a second since the boot.
+func Now() uint64 {
+	var t unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &t)
+	return uint64(t.Nano()) / 1e7
 }

@@ -54,6 +54,8 @@ func (s *Shield) waiting(n *notice) bool {
 
 func (s *Shield) serve() {
 	var answering sync.WaitGroup
+	// Each answer that reads /proc can hold a thread, of which there may be no more to have.
+	judges := make(chan struct{}, 2)
 	for {
 		ready := []unix.PollFd{{Fd: int32(s.listener), Events: unix.POLLIN}}
 		if _, err := unix.Poll(ready, -1); err != nil {
@@ -72,7 +74,9 @@ func (s *Shield) serve() {
 			if n.call == unix.SYS_CONNECT {
 				a = s.connect(n)
 			} else {
+				judges <- struct{}{}
 				a = s.signal(n)
+				<-judges
 			}
 			a.id = n.id
 			// This fails only when the sender has stopped waiting.

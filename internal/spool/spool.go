@@ -137,10 +137,20 @@ func (s *Spool) report(err error) {
 }
 
 func (s *Spool) check() error {
-	if info, err := s.reader.Stat(); err == nil && info.Size()-s.delivered.Load() > s.limit {
+	if s.Waiting() > s.limit {
 		return ErrOverflow
 	}
 	return s.Full()
+}
+
+// Waiting returns how many bytes have yet to be delivered. The reader may have had
+// a part of the first 128 KiB of them.
+func (s *Spool) Waiting() int64 {
+	info, err := s.reader.Stat()
+	if err != nil {
+		return 0
+	}
+	return info.Size() - s.delivered.Load()
 }
 
 // Full returns an error if the disk has no room left for the agent's output.

@@ -1,6 +1,7 @@
 package terminal
 
 import (
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -11,8 +12,13 @@ import (
 // that a program has begun to read the pty.
 const tick = 100 * time.Millisecond
 
-func cooked(t *unix.Termios) bool {
-	return t != nil && t.Lflag&(unix.ICANON|unix.ECHO) == unix.ICANON|unix.ECHO
+// byLines reports whether a terminal hands over whole lines, and so knows the end of a file.
+func byLines(t *unix.Termios) bool { return t != nil && t.Lflag&unix.ICANON != 0 }
+
+// atRest reports whether no program has changed a terminal's mode in order to
+// read keys or a password.
+func (r *Relay) atRest(t *unix.Termios) bool {
+	return byLines(t) && (t.Lflag&unix.ECHO != 0 || r.echoWasOff)
 }
 
 // foreground is also true of a terminal that is not our controlling one, where
@@ -24,7 +30,7 @@ func (r *Relay) foreground() bool {
 
 // sessionAsks reports whether a program in the session is after the terminal.
 func (r *Relay) sessionAsks() bool {
-	return r.claimed || !cooked(termios(Descriptor(r.Slave))) || beingRead(r.Slave)
+	return r.claimed || !r.atRest(termios(Descriptor(r.Slave))) || beingRead(r.Slave)
 }
 
 // adjust takes or releases the terminal, as things now stand, and reports
@@ -35,8 +41,8 @@ func (r *Relay) adjust() bool {
 	switch taken := r.undo.Raw != nil; {
 	case r.closed || r.paused || !r.foreground() || (!r.interactive && !r.sessionAsks()):
 		r.release()
-	// A terminal that is not cooked is in the hands of a pager.
-	case !taken && (r.interactive || cooked(termios(r.input))):
+	// A terminal that is not at rest is in the hands of a pager.
+	case !taken && (r.interactive || r.atRest(termios(r.input))):
 		r.take()
 	}
 	return r.undo.Raw != nil
@@ -49,7 +55,7 @@ func (r *Relay) take() {
 	}
 	// An end of file that was typed ahead would turn into a NUL in raw mode.
 	var buf [4096]byte
-	for lines := 0; lines < 64 && cooked(saved) && poll(r.input, 0) == unix.POLLIN; lines++ {
+	for lines := 0; lines < 64 && byLines(saved) && poll(r.input, 0) == unix.POLLIN; lines++ {
 		n, err := unix.Read(r.input, buf[:])
 		if err == nil && (n == 0 || buf[n-1] != '\n') && n < len(buf) {
 			buf[n] = saved.Cc[unix.VEOF]
@@ -92,8 +98,41 @@ func (r *Relay) nudge() {
 
 func poll(fd int, timeout int) int16 {
 	fds := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
-	_, _ = unix.Poll(fds, timeout)
+	await(fds, timeout, unix.Poll)
 	return fds[0].Revents
+}
+
+// await polls fds. macOS cannot poll /dev/tty, and calls it invalid; select works there.
+func await(fds []unix.PollFd, timeout int, poll func([]unix.PollFd, int) (int, error)) {
+	_, _ = poll(fds, timeout)
+	if !slices.ContainsFunc(fds, func(f unix.PollFd) bool { return f.Revents&unix.POLLNVAL != 0 }) {
+		return
+	}
+	var readable unix.FdSet
+	highest := 0
+	for _, f := range fds {
+		highest = max(highest, int(f.Fd))
+		if f.Events&unix.POLLIN != 0 && f.Fd < unix.FD_SETSIZE {
+			readable.Set(int(f.Fd))
+		}
+	}
+	var limit *unix.Timeval
+	if timeout >= 0 {
+		limit = new(unix.NsecToTimeval(int64(timeout) * int64(time.Millisecond)))
+	}
+	if highest >= unix.FD_SETSIZE {
+		return
+	}
+	_, err := unix.Select(highest+1, &readable, nil, nil, limit)
+	if err == unix.EBADF {
+		return // poll was right
+	}
+	for i, f := range fds {
+		fds[i].Revents = 0
+		if err == nil && readable.IsSet(int(f.Fd)) {
+			fds[i].Revents = unix.POLLIN
+		}
+	}
 }
 
 func (r *Relay) relayInput() {
@@ -123,27 +162,34 @@ func (r *Relay) relayInput() {
 		if taken && r.interactive {
 			timeout = -1
 		}
-		_, _ = unix.Poll(fds, timeout)
+		await(fds, timeout, unix.Poll)
 		switch {
 		case fds[0].Revents != 0:
 			_, _ = unix.Read(r.wake[0], buf)
 		case fds[1].Revents&^unix.POLLIN != 0:
-			if r.stdin || r.stdout {
-				r.opts.OnHangup()
-			}
+			r.hangUp()
 			return
 		case fds[1].Revents != 0 && r.adjust():
-			if n, _ := unix.Read(r.input, buf); n > 0 {
-				_, _ = r.master.Write(buf[:n])
+			n, _ := unix.Read(r.input, buf)
+			if n <= 0 && termios(r.input) == nil { // select shows a hang-up as input
+				r.hangUp()
+				return
 			}
+			_, _ = r.master.Write(buf[:max(n, 0)])
 		case !taken && r.stdin && !r.opts.Headless:
 			// A program that waits for stdin with poll shows no sign of it. A line
 			// that nobody else has taken for a whole tick is meant for it.
-			waiting := r.foreground() && cooked(termios(r.input)) && poll(r.input, 0) == unix.POLLIN
+			waiting := r.foreground() && r.atRest(termios(r.input)) && poll(r.input, 0) == unix.POLLIN
 			r.mu.Lock()
 			r.claimed = r.claimed || (waiting && lineWaited)
 			r.mu.Unlock()
 			lineWaited = waiting
 		}
+	}
+}
+
+func (r *Relay) hangUp() {
+	if r.stdin || r.stdout {
+		r.opts.OnHangup()
 	}
 }

@@ -46,7 +46,7 @@ func (r *Relay) Continued() {
 	r.Resize()
 	r.mu.Lock()
 	// After a stop that we did not see coming, the shell has set its own mode.
-	if now := termios(r.input); r.undo.Raw != nil && now != nil && *now != *r.undo.Raw {
+	if now := termios(r.input); r.undo.Raw != nil && now != nil && !sameMode(now, r.undo.Raw) {
 		r.release()
 	}
 	r.mu.Unlock()
@@ -56,7 +56,7 @@ func (r *Relay) Continued() {
 // awaitForeground stops a background job whose program has taken the pty for a
 // full-screen display, as the kernel would have stopped the bare program.
 func (r *Relay) awaitForeground() {
-	for r.interactive && !r.foreground() && !cooked(termios(Descriptor(r.Slave))) && !r.output.Finished() {
+	for r.interactive && !r.foreground() && !r.atRest(termios(Descriptor(r.Slave))) && !r.output.Finished() {
 		if !StopJob(syscall.SIGTTOU) {
 			return
 		}

@@ -12,7 +12,9 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
@@ -54,8 +56,12 @@ type Relay struct {
 	opened        bool // User is ours to close
 	stdin, stdout bool // the stream is the user's terminal
 	interactive   bool
+	echoWasOff    bool // the user's terminal had no echo when the session began
 	wake          [2]int
 	running       sync.WaitGroup
+
+	// showing is the size of the write to the user's terminal that is under way.
+	showing atomic.Int64
 
 	mu         sync.Mutex
 	undo       Undo
@@ -113,7 +119,8 @@ func Open(opts Options) (*Relay, error) {
 	}
 	// In the background, the terminal's settings are those of the shell's line editor.
 	settings := termios(r.input)
-	if settings == nil || !r.foreground() || (!r.interactive && !cooked(settings)) {
+	r.echoWasOff = settings != nil && r.foreground() && settings.Lflag&(unix.ICANON|unix.ECHO) == unix.ICANON
+	if settings == nil || !r.foreground() || (!r.interactive && !r.atRest(settings)) {
 		settings = termios(Descriptor(slave))
 	}
 	if !r.interactive {
@@ -177,6 +184,8 @@ func (r *Relay) Start() {
 			go r.relayInput()
 		}
 		syscall.ForkLock.RUnlock()
+	} else {
+		go r.refuseInput()
 	}
 	r.running.Go(r.relayOutput)
 }
@@ -212,7 +221,9 @@ func (r *Relay) show(data []byte) {
 		}
 	}
 	r.mu.Unlock()
+	r.showing.Store(int64(len(data)))
 	write(Descriptor(r.User), data)
+	r.showing.Store(0)
 }
 
 // write writes all of data, even where another program has made the terminal
@@ -243,21 +254,52 @@ func (r *Relay) Resize() {
 	_ = unix.IoctlSetWinsize(Descriptor(r.master), unix.TIOCSWINSZ, size)
 }
 
-// Close shows what output is left and restores the terminal. After a crash it
-// also resets the colours.
-func (r *Relay) Close(crashed bool) {
+// Finish says that the session has ended. The channel is closed once the terminal
+// has taken what output is left, and the sequences that reset its modes; after a
+// crash, its colours too.
+func (r *Relay) Finish(crashed bool) <-chan struct{} {
 	r.output.Finish()
-	r.running.Wait()
+	shown := make(chan struct{})
+	go func() {
+		defer close(shown)
+		r.running.Wait()
+		r.mu.Lock()
+		escapes := r.modes.undo()
+		if escapes == "" && crashed && r.coloured {
+			escapes = "\x1b[0m"
+		}
+		r.mu.Unlock()
+		if r.User != nil {
+			write(Descriptor(r.User), []byte(escapes))
+		}
+	}()
+	return shown
+}
+
+// Discard gives up the output that the terminal has not taken, and returns its size.
+func (r *Relay) Discard() int64 {
+	left := r.showing.Load()
+	if raw, err := r.master.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			// A pty holds less than this; a survivor could write for ever.
+			buf := make([]byte, 4096)
+			for range 256 {
+				n, _ := unix.Read(int(fd), buf)
+				if n <= 0 {
+					return
+				}
+				left += int64(n)
+			}
+		})
+	}
+	return left
+}
+
+// Close restores the terminal's settings, and never waits for its reader.
+func (r *Relay) Close() {
 	r.mu.Lock()
 	r.closed = true
-	if r.User != nil {
-		if escapes := r.modes.undo(); escapes != "" {
-			write(Descriptor(r.User), []byte(escapes))
-		} else if crashed && r.coloured {
-			write(Descriptor(r.User), []byte("\x1b[0m"))
-		}
-		r.release()
-	}
+	r.release()
 	r.nudge()
 	r.mu.Unlock()
 	_ = r.master.Close()
@@ -267,13 +309,37 @@ func (r *Relay) Close(crashed bool) {
 	}
 }
 
+// restoreWait bounds the wait for a terminal that nobody reads.
+const restoreWait = time.Second
+
 // Restore puts back the terminal fd after the relay's process was killed. The
 // shell may have done so already and set its own mode, which then stays.
 func (u Undo) Restore(fd int) {
-	write(fd, []byte(u.Escapes))
-	if now := termios(fd); now != nil && u.Raw != nil && *now == *u.Raw {
+	if u.Escapes != "" {
+		written := make(chan struct{})
+		go func() {
+			write(fd, []byte(u.Escapes))
+			close(written)
+		}()
+		select {
+		case <-written:
+		case <-time.After(restoreWait):
+		}
+	}
+	if sameMode(termios(fd), u.Raw) {
 		_ = unix.IoctlSetTermios(fd, setTermios, u.Saved)
 	}
+}
+
+// sameMode compares settings, less the flags that macOS sets and clears by itself.
+func sameMode(a, b *unix.Termios) bool {
+	if a == nil || b == nil {
+		return false
+	}
+	left, right := *a, *b
+	left.Lflag &^= unix.PENDIN | unix.FLUSHO
+	right.Lflag &^= unix.PENDIN | unix.FLUSHO
+	return left == right
 }
 
 // CanAsk reports whether a person can be asked a question: both streams are a

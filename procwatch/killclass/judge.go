@@ -54,6 +54,7 @@ type lookup struct {
 // judge is the shell evaluator's host: it answers lookups and collects kills.
 type judge struct {
 	Input
+	system    string // as runtime.GOOS
 	rehearsal bool
 	signals   bool // the rehearsal met a kill
 

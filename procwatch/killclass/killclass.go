@@ -8,6 +8,7 @@
 package killclass
 
 import (
+	"runtime"
 	"strings"
 
 	"github.com/agentrun/agentrun/internal/shell"
@@ -55,7 +56,7 @@ type Input struct {
 	// Table returns the processes, oldest first. It is called only if the
 	// verdict needs it, and at most once with each argument. Listens and
 	// Connects are used only if ports is true. An empty table counts as one
-	// that could not be read.
+	// that could not be read. So, except on Linux, do the ports of a table with none.
 	Table func(ports bool) []procwatch.Process
 	// ReadFile reads a pid file or a script by its absolute path. It should
 	// refuse all but regular files of at most MaxFile bytes. It may be nil.
@@ -81,12 +82,14 @@ type Result struct {
 }
 
 // Classify judges a command.
-func Classify(in Input) Result {
+func Classify(in Input) Result { return classify(in, runtime.GOOS) }
+
+func classify(in Input, system string) Result {
 	// A rehearsal without the table finds out whether there is a kill at all.
 	j := &judge{Input: in, rehearsal: true}
 	err := j.evaluate()
 	if err == nil && j.signals {
-		j = &judge{Input: in}
+		j = &judge{Input: in, system: system}
 		err = j.evaluate()
 	}
 	if err != nil {

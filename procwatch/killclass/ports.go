@@ -30,6 +30,12 @@ func (j *judge) socketsOf(c *shell.Call, keep func(socket) bool) (sockets []sock
 	return sockets
 }
 
+// portsUnknown reports whether the table comes from a system on which ports cannot be read.
+func (j *judge) portsUnknown() bool {
+	return !j.rehearsal && j.system != "linux" &&
+		!slices.ContainsFunc(j.table(true), func(p *process) bool { return len(p.Listens)+len(p.Connects) > 0 })
+}
+
 func holders(sockets []socket) (processes []*process) {
 	for _, s := range sockets {
 		processes = append(processes, s.process)
@@ -57,7 +63,7 @@ func portRanges(list string) (in func(port int) bool, ok bool) {
 
 func (j *judge) listeners(c *shell.Call, ports string) finding {
 	in, ok := portRanges(ports)
-	return finding{unknown: !ok, processes: holders(j.socketsOf(c, func(s socket) bool { return s.listening && in(s.port) }))}
+	return finding{unknown: !ok || j.portsUnknown(), processes: holders(j.socketsOf(c, func(s socket) bool { return s.listening && in(s.port) }))}
 }
 
 // fuser goes by the local port, so it finds a server and not its clients.
@@ -190,6 +196,7 @@ func (j *judge) lsof(c *shell.Call, args []string) shell.Output {
 	var rows []socket
 	if o.Has("i") || !o.Has("t") {
 		rows = j.socketsOf(c, keep)
+		f.unknown = f.unknown || j.portsUnknown()
 	}
 	for _, p := range j.filter(c, false, func(p *process) bool { return keep(socket{process: p}) }) {
 		rows = append(rows, socket{process: p})
@@ -231,7 +238,7 @@ func lsofOutput(o getopt.Parsed, rows []socket) string {
 func (j *judge) sockets(c *shell.Call, args []string) shell.Output {
 	o := getopt.Parse(args, "l|listening a|all t|tcp u|udp n|numeric p|processes|program H|no-header 4|ipv4 6|ipv6 W|wide O|oneline")
 	keep, known := socketFilter(o)
-	f := finding{unknown: !known || o.Unlisted || o.Has("u") && !o.Has("t")}
+	f := finding{unknown: !known || j.portsUnknown() || o.Unlisted || o.Has("u") && !o.Has("t")}
 	if f.unknown || j.rehearsal {
 		return j.answer(c, f, "")
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"github.com/agentrun/agentrun/internal/agent/extract"
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/schema"
+	"github.com/agentrun/agentrun/internal/monitor"
 	"github.com/agentrun/agentrun/launcher"
 )
 
@@ -35,7 +37,8 @@ type Pool struct {
 	Launch *launcher.Launch
 	Priced bool     // rows carry a cost
 	Notes  []string // for the user
-	// Warn, if set before the first attempt, is told when the pool gives up warm processes.
+	// Warn, if set before the first attempt, is told when the pool gives up warm
+	// processes, and once of each warning that a session ends with.
 	Warn func(message string)
 
 	job     job.Job
@@ -53,6 +56,8 @@ type Pool struct {
 
 	streams atomic.Bool // the agent answers before its input ends
 	proven  atomic.Bool // a process has started a second conversation
+
+	warned sync.Map // the warnings that Warn has had
 
 	mu   sync.Mutex
 	warm bool
@@ -173,5 +178,16 @@ func (p *Pool) doubt(cause error) {
 	p.mu.Unlock()
 	if was && p.Warn != nil {
 		p.Warn(cause.Error() + ", so from now on each item gets a process of its own")
+	}
+}
+
+func (p *Pool) passOnWarnings(notes []string) {
+	for _, note := range notes {
+		if p.Warn == nil || !strings.HasPrefix(note, monitor.WarningNote) {
+			continue
+		}
+		if _, repeated := p.warned.LoadOrStore(note, true); !repeated {
+			p.Warn(note)
+		}
 	}
 }

@@ -89,6 +89,7 @@ func (p *Pool) start(once bool) (*worker, error) {
 	}()
 	p.workers.Go(func() {
 		w.result = session.Wait()
+		p.passOnWarnings(w.result.Notes)
 		// A process that teardown spares may hold stderr open for ever.
 		_ = ours[2].SetReadDeadline(time.Now().Add(time.Second))
 		<-drained
