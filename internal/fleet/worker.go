@@ -11,7 +11,6 @@ import (
 
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/worker"
-	"go.temporal.io/sdk/workflow"
 
 	"github.com/agentrun/agentrun/internal/batch/input"
 	"github.com/agentrun/agentrun/internal/batch/job"
@@ -54,9 +53,7 @@ func (c *Client) Work(ctx context.Context, drain <-chan struct{}, w Worker) erro
 		MaxConcurrentWorkflowTaskPollers: 8, MaxConcurrentActivityTaskPollers: 4,
 		DeadlockDetectionTimeout: 5 * time.Second, // agents may leave this process little of the machine
 	})
-	flows.RegisterWorkflowWithOptions(batchWorkflow, workflow.RegisterOptions{Name: batchType})
-	flows.RegisterWorkflowWithOptions(itemWorkflow, workflow.RegisterOptions{Name: itemType})
-	flows.RegisterWorkflowWithOptions(pageWorkflow, workflow.RegisterOptions{Name: pageType})
+	registerWorkflows(flows)
 	steps := control{c, pages}
 	flows.RegisterActivityWithOptions(steps.dispatch, activity.RegisterOptions{Name: dispatchActivity})
 	flows.RegisterActivityWithOptions(steps.audit, activity.RegisterOptions{Name: auditActivity})
