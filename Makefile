@@ -13,6 +13,8 @@ BENCH    ?=
 STRESS   ?=
 FUZZ     ?= .
 FUZZTIME ?= 3s
+# The commit that record-release records.
+RELEASE  ?= HEAD
 BUILD    := CGO_ENABLED=0 go build -trimpath -tags urfave_cli_no_docs \
             -ldflags '-s -w -X github.com/agentrun/agentrun/internal/version.commit=$(COMMIT)'
 # $(call tagged,TAG,PREFIX,REGEXP) runs the tests behind a build tag, one package at a time.
@@ -20,7 +22,7 @@ tagged    = AGENTRUN_TEST_BINARY="$(CURDIR)/bin/agentrun" go test -tags $(1) -ru
             $$(grep -rl --include='*_test.go' '^//go:build $(1)' * | sed 's|^|./|; s|/[^/]*$$||' | sort -u)
 pinned    = $(CURDIR)/.cache/pins/$(1)/node_modules/.bin
 
-.PHONY: build install uninstall dist demo test test-programs test-setup bench stress fuzz lint clean
+.PHONY: build install uninstall dist demo test test-programs test-setup bench stress fuzz record-release lint clean
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -70,8 +72,17 @@ stress: test-setup
 fuzz:
 	scripts/fuzz '$(FUZZ)' $(FUZZTIME)
 
+# Builds RELEASE from its own source, and has it write compat/testdata/COMMIT; see docs/compatibility.md.
+record-release: test-programs
+	set -e; commit=$$(git rev-parse --short=7 '$(RELEASE)^{commit}'); \
+	source=$$(mktemp -d); trap 'rm -rf "$$source"' EXIT; \
+	git archive $$commit | tar -x -C "$$source"; \
+	$(MAKE) -C "$$source" build COMMIT=$$commit; \
+	CI=true AGENTRUN_TEST_BINARY="$$source/bin/agentrun" \
+		go test -tags record -run '^TestRecord$$' -v -count=1 ./compat -args -release $$commit -source "$$source"
+
 lint: $(LINTER)/bin/golangci-lint
-	$< run --build-tags stress,bench ./...
+	$< run --build-tags stress,bench,record ./...
 
 $(LINTER)/bin/golangci-lint:
 	scripts/install-linter $(LINT) "$(CURDIR)/$(LINTER)"

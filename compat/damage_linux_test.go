@@ -1,0 +1,137 @@
+package compat
+
+import (
+	"encoding/base64"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+// A damage edits a copy of one part of a recording, so that it stands for a
+// release from which this tree has broken away. The part's check must say so.
+type damage struct {
+	part  string
+	edits []edit
+	want  []string // each in one of the breaks
+}
+
+// An edit changes the text of each file in a part.
+type edit func(text string) string
+
+func replace(old, new string) edit {
+	return func(text string) string { return strings.ReplaceAll(text, old, new) }
+}
+
+func overwrite(text string) edit {
+	return func(string) string { return text }
+}
+
+var payloadData = regexp.MustCompile(`"data":\s*"([^"]*)"`)
+
+// inPayloads applies an edit to the payloads of a history, which are in base64.
+func inPayloads(inner edit) edit {
+	return func(text string) string {
+		return payloadData.ReplaceAllStringFunc(text, func(field string) string {
+			data, _ := base64.StdEncoding.DecodeString(payloadData.FindStringSubmatch(field)[1])
+			return `"data":"` + base64.StdEncoding.EncodeToString([]byte(inner(string(data)))) + `"`
+		})
+	}
+}
+
+// damagedRelease is the recording whose text the damages fit.
+const damagedRelease = "testdata/53b3aa2"
+
+var damages = map[string]damage{
+	"api": {"api",
+		[]edit{replace("func Names()", "func OldNames()"), replace("syscall.Signal", "syscall.Errno"), replace(`json:"tool_name"`, `json:"tool"`)},
+		[]string{"OldNames: removed", "Result.Signal: changed from syscall.Errno", `Call.ToolName: the JSON key changed from "tool"`}},
+	"commands": {"commands.txt",
+		[]edit{overwrite("agentrun gone\nagentrun log --gone 2\nagentrun log --last 2\nagentrun log -g\nagentrun log --session\nagentrun ps --json 2\nagentrun-fleet status --gone")},
+		[]string{"`agentrun gone`", "log --gone 2`", "log -g`", "log --session`", "ps --json 2`", "status --gone`"}},
+	"settings": {"settings.jsonl",
+		[]edit{overwrite(`{"file":"gone = 1"}` + "\n" + `{"flag":"--guard=gone"}` + "\n" + `{"variable":"AGENTRUN_GONE=,","invalid":true}`)},
+		[]string{"gone = 1", "--guard=gone", "AGENTRUN_GONE"}},
+	"preflight checks": {"preflight-checks.txt",
+		[]edit{replace("arg-max", "arg-limit")},
+		[]string{"arg-limit is gone"}},
+	"outputs": {"outputs/classify.json",
+		[]edit{replace(`"exit": 3`, `"exit": 2`), replace(".reason", ".why"), replace(`"boolean"`, `"string"`), replace("=agent_kill", "=self_kill")},
+		[]string{"exit code changed from 2 to 3", ".why is gone", "changed from string to boolean", ".class=self_kill is gone"}},
+	"marker's field": {"stored/marker",
+		[]edit{replace(`"remote"`, `"origin"`)},
+		[]string{"markers[0].origin was"}},
+	"marker's version": {"stored/marker",
+		[]edit{replace(`"v":1`, `"v":-1`)},
+		[]string{`is "unreadable_marker"`}},
+	"trust": {"stored/trust",
+		[]edit{replace(`"sha256"`, `"digest"`)},
+		[]string{"env_allow does not apply", "check does not run"}},
+	"journal's field": {"stored/journal",
+		[]edit{replace(`"ticket"`, `"permit"`)},
+		[]string{`.permit was "OPS-1"`}},
+	"journal's version": {"stored/journal",
+		[]edit{replace(`"v":1`, `"v":-1`)},
+		[]string{"and has 0", "does not show the command"}},
+	"verify": {"stored/verify",
+		[]edit{replace(`"v":1`, `"v":-1`)},
+		[]string{"with claude 2.1.358, no finding", "with claude 99.0.100, no finding"}},
+	"session's version": {"stored/session",
+		[]edit{replace(`"v":1`, `"v":-1`)},
+		[]string{"@JOB@ was left running", "folder was left behind"}},
+	"session's field": {"stored/session",
+		[]edit{replace(`"keep"`, `"spare"`)},
+		[]string{"--keep names was ended"}},
+	"batch's keys": {"stored/batch-claude",
+		[]edit{replace(`"key":"`, `"key":"0`)},
+		[]string{"asked for the invoices [0 1 2 3]"}},
+	"batch's table": {"stored/batch-codex",
+		[]edit{replace("id,status,number,", "id,status,no,")},
+		[]string{"table[0].no was"}},
+	"history's steps": {"stored/fleet/histories-under-way",
+		[]edit{replace(`"dispatch"`, `"hand-out"`)},
+		[]string{"batch-1.json does not replay"}},
+	"history's data": {"stored/fleet/histories-under-way",
+		[]edit{inPayloads(replace(`"feedback"`, `"advice"`))},
+		[]string{".tally.advice was"}},
+	"fleet's pages": {"stored/fleet",
+		[]edit{inPayloads(replace(`"prompt"`, `"text"`))},
+		[]string{"the batch does not finish"}},
+}
+
+func TestChecksNoticeDamage(t *testing.T) {
+	t.Parallel()
+	for name, d := range damages {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			breaks := strings.Join(checkFor(t, d.part)(t, d.apply(t)), "\n")
+			for _, want := range d.want {
+				if !strings.Contains(breaks, want) {
+					t.Errorf("no break has %q; there are:\n%s", want, breaks)
+				}
+			}
+		})
+	}
+}
+
+// apply returns the path of the damaged copy.
+func (d damage) apply(t *testing.T) string {
+	damaged := filepath.Join(t.TempDir(), d.part)
+	for name, text := range readTree(t, filepath.Join(damagedRelease, d.part)) {
+		for _, edit := range d.edits {
+			text = edit(text)
+		}
+		writeFile(t, filepath.Join(damaged, name), text)
+	}
+	return damaged
+}
+
+func checkFor(t *testing.T, part string) check {
+	for pattern, check := range checks {
+		if matches, _ := filepath.Match(pattern, part); matches {
+			return check
+		}
+	}
+	t.Fatalf("no check reads %s", part)
+	return nil
+}
