@@ -81,6 +81,14 @@ func recordIncident(t *testing.T, folder string) {
 	journal.write(printedFile, b.succeed("agentrun", "log", "--json"))
 }
 
+// trustedProject has two things that only a trusted project gets: a variable and a check.
+const trustedProject = `env_allow = ["SHOP_TOKEN"]
+
+[[ci]]
+name = "test"
+command = "touch checked"
+`
+
 func recordTrust(t *testing.T, folder string) {
 	b := plainBed(t)
 	b.Write(".agentrun.toml", trustedProject)

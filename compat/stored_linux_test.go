@@ -114,14 +114,7 @@ func checkMarker(t *testing.T, folder string) []string {
 	return breaks
 }
 
-// trustedProject has two things that only a trusted project gets: a variable and a check.
-const trustedProject = `env_allow = ["SHOP_TOKEN"]
-
-[[ci]]
-name = "test"
-command = "touch checked"
-`
-
+// checkTrust looks for the two things that the recorded project gets only if trusted: a variable and a check.
 func checkTrust(t *testing.T, folder string) (breaks []string) {
 	b := plainBed(t)
 	b.restore(folder, b.places())
