@@ -6,7 +6,9 @@ import (
 	"io/fs"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -164,4 +166,42 @@ func (b *Bed) Reachable(path string) string {
 	path, err := reachable(path)
 	b.check(err)
 	return path
+}
+
+// LayOverEtc changes cmd so that it sees the files below folder in /etc, as it
+// would a policy of an administrator's. Nothing else sees them.
+func (b *Bed) LayOverEtc(cmd *exec.Cmd, folder string) {
+	b.t.Helper()
+	if b.user == nil {
+		Missing(b.t, "only root can lay files over /etc")
+	}
+	// An overlay does not show the mounts below its layers.
+	for _, path := range accountFiles {
+		b.Write(filepath.Join(folder, filepath.Base(path)), b.Read(path))
+	}
+	id := strconv.Itoa(int(b.user.Uid))
+	const script = `mount -t overlay overlay -o "lowerdir=$0:/etc" /etc && exec "$@"`
+	cmd.Args = slices.Concat([]string{"unshare", "--mount", "sh", "-c", script, b.Path(folder),
+		"setpriv", "--reuid", id, "--regid", id, "--clear-groups", cmd.Path}, cmd.Args[1:])
+	cmd.Path, cmd.SysProcAttr.Credential = Tool(b.t, "unshare"), nil
+}
+
+// SetLoginShell changes the shell that the account files give for the bed's user.
+func (b *Bed) SetLoginShell(shell string) {
+	b.t.Helper()
+	if b.user == nil {
+		Missing(b.t, "only root can give a user another login shell")
+	}
+	accounts.mu.Lock()
+	defer accounts.mu.Unlock()
+	// The file is a mount, and others are reading it, so it can only grow. Of two
+	// entries the first counts, so the old one is made a comment.
+	text := b.Read("/etc/passwd")
+	name := "user" + strconv.Itoa(int(b.user.Uid))
+	b.check(appendLine("/etc/passwd", fmt.Sprintf("%s:x:%d:%[2]d::%s:%s", name, b.user.Uid, b.Home, shell)))
+	file, err := os.OpenFile("/etc/passwd", os.O_WRONLY, 0)
+	b.check(err)
+	_, err = file.WriteAt([]byte(strings.Repeat("#", len(name+":x:"))), int64(strings.Index(text, name+":")))
+	b.check(errors.Join(err, file.Close()))
+	b.Setenv("SHELL", shell)
 }

@@ -1,0 +1,118 @@
+package parity
+
+import (
+	"fmt"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/agentrun/agentrun/internal/model"
+	"github.com/agentrun/agentrun/internal/testbed"
+)
+
+// greeting is what the model is told of withheld variables.
+var greeting = difference{facet: "context", lines: `agentrun, which withheld|^</?system-reminder>$`, inPreflight: "DEPLOY_TOKEN"}
+
+func TestTheToolsEnvironment(t *testing.T) {
+	compare(t, scenario{agents: testbed.Agents, intended: []difference{
+		{facet: "results", lines: `^AGENTRUN_SOCKET=`, inPreflight: "agentrun sets AGENTRUN_"},
+		{agent: "claude", facet: "results", lines: `^(AGENTRUN_PINNED|CLAUDE_CODE_(DISABLE_AGENT_VIEW|SAFE_MODE|SIMPLE))=`,
+			inPreflight: "AGENTRUN_PINNED, AGENTRUN_SOCKET, CLAUDE_CODE_DISABLE_AGENT_VIEW, CLAUDE_CODE_SAFE_MODE, CLAUDE_CODE_SIMPLE"},
+		{facet: "results", lines: `^DEPLOY_TOKEN=`, inPreflight: "DEPLOY_TOKEN"},
+		greeting,
+	}, play: func(w *world) {
+		for _, pair := range []string{
+			"DRY_RUN=1", "AWS_ENDPOINT_URL=http://localhost:4566", "APP_ENV=staging", "PGHOST=db.staging.test",
+			"DJANGO_SETTINGS_MODULE=app.settings.test", "ASDF_NODEJS_VERSION=20.11.1", "DEPLOY_TOKEN=canary",
+		} {
+			name, value, _ := strings.Cut(pair, "=")
+			w.Setenv(name, value)
+		}
+		w.turn(model.Shell("env | sort"))
+		w.want(w.toolResult(0), "DRY_RUN=1", "AWS_ENDPOINT_URL=http://localhost:4566")
+	}})
+}
+
+func TestEachWithheldNameIsToldOnce(t *testing.T) {
+	compare(t, scenario{agents: noAgent, intended: []difference{{told: "to pass one: agentrun --env-allow NAME run -- PROGRAM"}}, play: func(w *world) {
+		run := testbed.Quote(w.program("true")...)
+		term := w.terminal()
+		term.Line("export A_TOKEN=x; " + run + " 2>/dev/null; " + run + " | cat; " + run + "; B_TOKEN=x " + run + " </dev/null; echo code=$?")
+		w.listen(term.WaitFor("code=0"))
+		if w.supervised && (strings.Count(w.voice, "A_TOKEN") != 1 || strings.Count(w.voice, "B_TOKEN") != 1) {
+			w.t.Errorf("want each name once, got:\n%s", w.voice)
+		}
+	}})
+}
+
+func TestVariablesThatTheUsersConfigurationNames(t *testing.T) {
+	compare(t, scenario{agents: claudes, play: func(w *world) {
+		w.Setenv("FORGE_TOKEN", "for-the-container")
+		w.Setenv("WIKI_TOKEN", "for-the-shell")
+		w.Setenv("CHAT_WEBHOOK", "for-the-hook")
+		// A stand-in for the engine: like a container, its server gets only what -e names.
+		server := w.Path("~/scripts/notes-server.js")
+		w.Script("~/.local/bin/docker", `exec env -i PATH="$PATH" "$5=${!5}" node `+server)
+		w.AddMCP("forge", "docker", "run", "-i", "--rm", "-e", "FORGE_TOKEN", "image")
+		w.AddMCP("wiki", "sh", "-c", `KEY=$WIKI_TOKEN exec node `+server)
+		w.Write(".claude/settings.local.json", `{"hooks":{"Stop":[{"hooks":[{"type":"command","command":"echo $CHAT_WEBHOOK > posted"}]}]}}`)
+		w.turn(model.MCP("forge", "variable", map[string]string{"name": "FORGE_TOKEN"}), model.MCP("wiki", "variable", map[string]string{"name": "KEY"}))
+		w.want(w.toolResult(0)+w.toolResult(1)+w.Read("posted"), "for-the-container", "for-the-shell", "for-the-hook")
+		if w.supervised {
+			w.want(w.preflight(), `"forge" runs in a container, outside agentrun's supervision`)
+		}
+	}})
+}
+
+// The agents' shells are the oracle: agentrun warns of exactly those variables that a command sees.
+func TestStartUpFilesThatExportAgain(t *testing.T) {
+	t.Parallel()
+	files := []string{".profile", ".bash_profile", ".bashrc", ".zshenv", ".zprofile", ".zshrc", ".secrets"}
+	testbed.Each(t, testbed.Agents, func(t *testing.T, agent testbed.Agent) {
+		for _, c := range []struct{ shell, level string }{{"bash", "1"}, {"bash", "0"}, {"zsh", "1"}} {
+			w := newWorld(t, agent, true)
+			w.SetLoginShell(testbed.Tool(t, c.shell))
+			w.Setenv("SHLVL", c.level)
+			for _, file := range files {
+				w.Setenv("TOKEN_"+file[1:]+"_", "outer")
+				w.Write("~/"+file, "export TOKEN_"+file[1:]+"_=again\n")
+			}
+			w.Append("~/.bashrc", "case $- in *i*) ;; *) return ;; esac\n. ~/.secrets\n")
+			w.Append("~/.zshenv", "source $HOME/.secrets\n")
+			w.turn(model.Shell("env"))
+			for _, file := range files {
+				name := "TOKEN_" + file[1:] + "_"
+				seen := strings.Contains(w.toolResult(0), name+"=again")
+				warned := regexp.MustCompile(regexp.QuoteMeta(w.Path("~/"+file)) + `:1: .*` + name).MatchString(w.voice)
+				calledWithheld := strings.Contains(w.Model.Last().System+w.Model.Last().User, name)
+				if warned != seen || calledWithheld == seen {
+					t.Errorf("%+v, %s: seen %v, warned %v, called withheld %v", c, file, seen, warned, calledWithheld)
+				}
+			}
+		}
+	})
+}
+
+func TestUserIsDerived(t *testing.T) {
+	compare(t, scenario{agents: noAgent, intended: []difference{{facet: "stdout", lines: `^user=(\$USER)?$`, inPreflight: "agentrun sets USER"}}, play: func(w *world) {
+		w.Unsetenv("USER")
+		w.observeResult(w.Run(w.program("sh", "-c", `echo "user=$USER"`)...))
+	}})
+}
+
+// The allowlist's proxy must stay in force, and go through the one in claude's settings.
+func TestAProxyInClaudesSettings(t *testing.T) {
+	compare(t, scenario{agents: claudes, play: func(w *world) {
+		target, _ := url.Parse(w.Model.URL)
+		corporate := httptest.NewServer(httputil.NewSingleHostReverseProxy(target))
+		w.t.Cleanup(corporate.Close)
+		w.Setenv("ANTHROPIC_BASE_URL", "http://model.corp.test")
+		w.options = []string{"--sandbox", "--net=allowlist", "--allow-read", "~/dotfiles", "--allow-read", "~/scripts", "--mcp=none"}
+		w.Write(".claude/settings.local.json", fmt.Sprintf(`{"env":{"HTTP_PROXY":%q}}`, corporate.URL))
+		w.cue(model.Text("through both"))
+		w.want(w.startTurn().Wait().String(), "through both")
+	}})
+}
