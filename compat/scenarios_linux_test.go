@@ -59,7 +59,7 @@ func playPreflight(t *testing.T, seen outcomes) {
 	b.Setenv("GH_TOKEN", "withheld")
 	b.Write(".mcp.json", `{"mcpServers": {"notes": {"command": "cat"}}}`)
 	seen.printed(t, "passed", b.sh("agentrun preflight --json claude"))
-	b.Write(".mcp.json", `{"mcpServers": {},}`)
+	b.Write(".mcp.json", `{"mcpServers": {"notes": {"command": "cat"}},}`)
 	seen.printed(t, "refused", b.sh("agentrun preflight --json claude"))
 	b.Write(userConfig, "guard = 'maybe'")
 	seen.printed(t, "mistake in the configuration", b.sh("agentrun preflight --json claude"))

@@ -105,7 +105,8 @@ func TestWithheldVariablesAreListedOnce(t *testing.T) {
 	term := b.Terminal()
 	term.Line("agentrun claude -p hi; echo headless=$?; agentrun claude; agentrun claude; echo done=$?")
 	before, after, _ := strings.Cut(term.WaitFor("done=0"), "headless=0")
-	if lacks(t, before+after, "canary"); strings.Contains(before, "DEPLOY_TOKEN") || strings.Count(after, "DEPLOY_TOKEN") != 1 {
+	lacks(t, before+after, "canary")
+	if strings.Count(before, "DEPLOY_TOKEN") != 1 || strings.Contains(after, "DEPLOY_TOKEN") {
 		t.Errorf("before:\n%s\nafter:\n%s", before, after)
 	}
 }

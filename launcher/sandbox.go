@@ -30,7 +30,7 @@ func (l *Launch) planSandbox(env []string) []string {
 	spec, p := &l.spec, l.Plan
 	if spec.Sandbox == "off" {
 		if spec.Net == sandbox.NetAllowlist {
-			l.report(agent.CheckSandbox, agent.Error, "--net=allowlist is enforced by the sandbox, which is off", "switch it on: "+agent.Retry(p.Agent, "--sandbox"))
+			l.report(agent.CheckSandbox, agent.Error, "--net=allowlist is enforced by the sandbox, which is off", "add --sandbox: "+agent.Retry(p.Agent, "--sandbox"))
 		}
 		return env
 	}

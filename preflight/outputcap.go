@@ -1,6 +1,10 @@
 package preflight
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/agentrun/agentrun/internal/agent"
+)
 
 // checkOutputCap refuses a run whose answer is expected not to fit.
 func checkOutputCap(r *run) []Finding {
@@ -11,6 +15,6 @@ func checkOutputCap(r *run) []Finding {
 	return []Finding{{
 		Level:   Error,
 		Message: fmt.Sprintf("--expect-output is %d bytes, and --max-output lets agentrun hold only %d for a slow reader", d.ExpectOutput, d.MaxOutput),
-		Fix:     "raise --max-output",
+		Fix:     "raise --max-output: " + agent.Retry(r.Agent, "--max-output SIZE"),
 	}}
 }
