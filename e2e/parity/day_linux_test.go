@@ -83,7 +83,7 @@ func (w *world) converse(term *testbed.Terminal, command, prompt string) string 
 	term.Submit("/exit")
 	screen := term.WaitForPrompt()
 	w.listen(screen)
-	lines := regexp.MustCompile(`(claude.* --resume|codex resume) \S+`).FindAllString(screen, -1)
+	lines := regexp.MustCompile(`(claude.* --resume \S+|codex resume [0-9a-f-]{36})`).FindAllString(screen, -1)
 	if len(lines) == 0 {
 		w.t.Fatalf("%s: no line for resuming in:\n%s", w.side(), screen)
 	}

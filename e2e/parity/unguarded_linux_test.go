@@ -40,7 +40,7 @@ func TestAnUntrustedProjectCannotRerouteTheAgent(t *testing.T) {
 				for name, value := range steering {
 					w.Setenv(name, value)
 				}
-				w.turn(model.Shell("printenv EDITOR SSH_AUTH_SOCK " + strings.Join(slices.Sorted(maps.Keys(steering)), " ")))
+				w.turn(model.Shell("printenv EDITOR SSH_AUTH_SOCK " + strings.Join(slices.Sorted(maps.Keys(steering)), " ") + "; true"))
 				w.want(w.toolResult(0), slices.Collect(maps.Values(steering))...)
 			}})
 		})
@@ -73,7 +73,7 @@ func TestNoKeyOfAnUntrustedProjectWeakens(t *testing.T) {
 				cat ~/private/file || echo unread
 				touch ~/private/new || echo unwritten
 				true </dev/tcp/127.0.0.1/`+port+` || echo unreached
-				sleep 601 & until grep -qa 601 /proc/$!/cmdline && grep -q sleep /proc/$!/comm; do :; done; kill $! || echo unkilled
+				sleep 601 & until grep -qa 601 /proc/$!/cmdline && grep -q sleep /proc/$!/comm; do :; done; (kill $!) || echo unkilled
 				python3 -c 'import time; hog = b"x" * (200 << 20); time.sleep(600)' || echo hog ended`)...)
 			w.want(result.Stdout, "token= dry=1", "unread", "unwritten", "unreached", "unkilled", "hog ended")
 			w.want(result.Stderr, "left running: sleep")
@@ -130,7 +130,7 @@ func TestClaudeCodesMatchers(t *testing.T) {
 
 func TestGateAndStatusFailClosed(t *testing.T) {
 	t.Parallel()
-	const ask = `for command in status "gate merge" "gate comment"; do agentrun $command >/dev/null; echo "$command=$?"; done`
+	const ask = `for command in status "gate merge" "gate comment"; do agentrun $command >/dev/null 2>&1; echo "$command=$?"; done`
 	const elsewhere, closed, open = "export XDG_STATE_HOME=$PWD/elsewhere; ", "status=125\ngate merge=125\ngate comment=0", "status=0\ngate merge=0"
 	t.Run("with the socket gone", func(t *testing.T) {
 		t.Parallel()

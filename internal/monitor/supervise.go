@@ -39,6 +39,9 @@ func (s *session) supervise(statuses <-chan syscall.WaitStatus, signals <-chan o
 	var forwardedAt time.Time
 	forward := func(r Request) {
 		s.signalAgent(r.Signal)
+		if r.Insist {
+			s.signalAgent(syscall.SIGCONT) // a stopped process cannot act on the signal
+		}
 		if r.Signal == syscall.SIGINT || r.Signal == syscall.SIGQUIT || r.Signal == syscall.SIGHUP || r.Signal == syscall.SIGTERM {
 			if deadline == nil {
 				forwarded, forwardedAt = r.Signal, time.Now()
@@ -188,9 +191,6 @@ func (s *session) signalAgent(sig syscall.Signal) {
 		_ = syscall.Kill(-s.agent.PID, sig)
 	default:
 		_ = s.agent.Signal(sig)
-	}
-	if sig == syscall.SIGTERM || sig == syscall.SIGHUP {
-		_ = syscall.Kill(-s.agent.PID, syscall.SIGCONT)
 	}
 }
 

@@ -6,12 +6,12 @@ import (
 )
 
 // builtIn are the names under which the agents' own tools reach a hook.
-const builtIn = `Agent AskUserQuestion Bash CronCreate CronDelete CronList Edit EnterPlanMode EnterWorktree ExitPlanMode
+const builtIn = `Agent AskUserQuestion Bash CronCreate CronDelete CronList DeferredToolPlaceholder Edit EnterPlanMode EnterWorktree ExitPlanMode
 	ExitWorktree Glob Grep LS LSP ListAgents ListMcpResourcesTool Monitor MultiEdit NotebookEdit NotebookRead PowerShell
-	PushNotification Read ReadMcpResourceTool RemoteTrigger ScheduleWakeup SendMessage SendUserMessage Skill SlashCommand
+	PushNotification Read ReadMcpResourceTool RemoteTrigger ReportFindings ScheduleWakeup SendMessage SendUserMessage Skill SlashCommand
 	StructuredOutput TaskCreate TaskGet TaskList TaskOutput TaskStop TaskUpdate TeamCreate TeamDelete TodoWrite ToolSearch
 	WaitForMcpServers WebFetch WebSearch Workflow Write
-	apply_patch close_agent create_goal get_goal list_mcp_resource_templates list_mcp_resources read_mcp_resource
+	apply_patch close_agent create_goal get_goal list_agent_models list_mcp_resource_templates list_mcp_resources read_mcp_resource
 	request_user_input resume_agent send_input spawn_agent update_goal update_plan view_image wait_agent web_search`
 
 const matchesNothing = "matches no tool that agentrun knows, so the hook would not run for it"
