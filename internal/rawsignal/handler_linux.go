@@ -13,7 +13,7 @@ import (
 
 // The handler, which is in assembly, reads these. For a signal that a process other
 // than ownPID has sent, it writes the number to the descriptor pipe.
-var ownPID, pipe int32
+var ownPID, pipe int32 //nolint:unused // only the assembly reads pipe
 
 // handlerAddress returns the handler's entry, for the kernel to call.
 func handlerAddress() uintptr

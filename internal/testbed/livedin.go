@@ -14,12 +14,16 @@ import (
 const (
 	// Instruction is in the user's CLAUDE.md and AGENTS.md.
 	Instruction = "Answer as tersely as a lighthouse keeper."
-	// Skill and PluginSkill are the names of the user's own skill and of their plugin's.
-	Skill, PluginSkill = "release-notes", "tidy-imports"
+	// Skill is the name of the user's own skill.
+	Skill = "release-notes"
+	// PluginSkill is the name of the skill that the user's plugin brings.
+	PluginSkill = "tidy-imports"
 	// StatusLine is what claude's status line shows.
 	StatusLine = "dotfiles status line"
-	// HookDenies is a word that the user's PreToolUse hook denies a command for, with HookDenial.
-	HookDenies, HookDenial = "deploy-to-production", "my own hook forbids deploying"
+	// HookDenies is a word for which the user's PreToolUse hook denies a command.
+	HookDenies = "deploy-to-production"
+	// HookDenial is the reason that the hook then gives.
+	HookDenial = "my own hook forbids deploying"
 	// RuleDenies is a program on PATH that the agent's deny rules forbid. If it
 	// runs, it leaves a file of its name in the working directory.
 	RuleDenies = "drop-database"
