@@ -4,7 +4,7 @@ LINTER   := .cache/lint-$(LINT)
 PREFIX   ?= /usr/local
 # Only bash expands the ~ of PREFIX=~/.local.
 INTO     := $(DESTDIR)$(if $(filter ~ ~/%,$(firstword $(PREFIX))),$$HOME$(patsubst ~%,%,$(PREFIX)),$(PREFIX))
-VERSION  := $(shell sed -n 's/^const Number = "\(.*\)"/\1/p' internal/version/version.go)
+VERSION  := $(shell sed -n 's/^const Number = "\(.*\)"/\1/p' internal/cli/version/version.go)
 COMMIT   ?= $(shell git describe --always --dirty --abbrev=12 --exclude='*' 2>/dev/null)
 TARGETS  ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 # Which tests to run: what follows TestBench or TestStress, as for go test -run,
@@ -16,7 +16,7 @@ FUZZTIME ?= 3s
 # The commit that record-release records.
 RELEASE  ?= HEAD
 BUILD    := CGO_ENABLED=0 go build -trimpath -tags urfave_cli_no_docs \
-            -ldflags '-s -w -X github.com/agentrun/agentrun/internal/version.commit=$(COMMIT)'
+            -ldflags '-s -w -X github.com/agentrun/agentrun/internal/cli/version.commit=$(COMMIT)'
 # $(call tagged,TAG,PREFIX,REGEXP) runs the tests behind a build tag, one package at a time.
 tagged    = AGENTRUN_TEST_BINARY="$(CURDIR)/bin/agentrun" go test -tags $(1) -run '^$(2)$(subst |,|^$(2),$(3))' -v -count=1 -p 1 -timeout 60m \
             $$(grep -rl --include='*_test.go' '^//go:build $(1)' * | sed 's|^|./|; s|/[^/]*$$||' | sort -u)
@@ -59,7 +59,7 @@ test-setup: build test-programs
 	go mod download
 
 test: test-setup
-	AGENTRUN_TEST_BINARY="$(CURDIR)/bin/agentrun" go test -race -vet=off -count=1 -p 2 -timeout 12m ./...
+	AGENTRUN_TEST_BINARY="$(CURDIR)/bin/agentrun" go test -race -vet=off -count=1 -p 2 -timeout 20m ./...
 
 bench: test-setup
 	scripts/install-pins srt

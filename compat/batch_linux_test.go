@@ -11,8 +11,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/agentrun/agentrun/internal/model"
 	"github.com/agentrun/agentrun/internal/testbed"
+	"github.com/agentrun/agentrun/internal/verify/model"
 )
 
 const (

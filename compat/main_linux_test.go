@@ -12,8 +12,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/agentrun/agentrun/internal/model"
 	"github.com/agentrun/agentrun/internal/testbed"
+	"github.com/agentrun/agentrun/internal/verify/model"
 )
 
 func TestMain(m *testing.M) { testbed.Main(m) }

@@ -12,7 +12,7 @@ import (
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/agentrun/agentrun/internal/fleet"
+	"github.com/agentrun/agentrun/internal/batch/fleet"
 )
 
 // checkReplay replays each history in a folder. Temporal's replayer compares only

@@ -7,8 +7,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/agentrun/agentrun/internal/model"
 	"github.com/agentrun/agentrun/internal/testbed"
+	"github.com/agentrun/agentrun/internal/verify/model"
 )
 
 // sh runs a shell line in the bed.

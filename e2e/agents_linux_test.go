@@ -10,10 +10,10 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/agentrun/agentrun/internal/journal"
-	"github.com/agentrun/agentrun/internal/model"
-	"github.com/agentrun/agentrun/internal/proctree"
+	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/state/journal"
 	"github.com/agentrun/agentrun/internal/testbed"
+	"github.com/agentrun/agentrun/internal/verify/model"
 	"github.com/agentrun/agentrun/procwatch"
 )
 
@@ -150,7 +150,7 @@ func TestAgentsOwnHelperIsNoDaemon(t *testing.T) {
 		helper := b.pidIn("git.pid")
 		var children []procwatch.Process
 		testbed.Eventually(t, "git to be the only candidate", func() bool {
-			self, _ := proctree.Read(helper.PID)
+			self, _ := proc.Read(helper.PID)
 			children = slices.DeleteFunc(b.ps(), func(p procwatch.Process) bool { return p.PPID != self.PPID })
 			return len(children) == 1
 		})
@@ -280,13 +280,13 @@ func TestSupervisorsShowNoSecret(t *testing.T) {
 	session := b.Start(b.Command(b.Path("links/claude"), "-p", "canary-prompt", "--mcp-config", `{"mcpServers":{},"note":"canary-json"}`))
 	g.wait(t)
 	outer, monitor := b.supervisors()
-	for _, p := range []proctree.ID{outer, monitor} {
-		shown := strings.Join(slices.Concat(proctree.Argv(p.PID), proctree.Environ(p.PID)), " ")
+	for _, p := range []proc.ID{outer, monitor} {
+		shown := strings.Join(slices.Concat(proc.Argv(p.PID), proc.Environ(p.PID)), " ")
 		lacks(t, shown, "canary")
 		contains(t, shown, "agentrun")
 	}
 	agent := b.find("claude", func(p procwatch.Process) bool { return p.Role == procwatch.Agent })
-	lacks(t, strings.Join(proctree.Argv(agent.PID), " "), "canary-json")
+	lacks(t, strings.Join(proc.Argv(agent.PID), " "), "canary-json")
 	_ = id(agent).Signal(syscall.SIGKILL)
 	b.expect(session.Wait(), 137)
 	b.expectNothingLeft()

@@ -14,10 +14,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/agentrun/agentrun/internal/model"
-	"github.com/agentrun/agentrun/internal/monitor"
-	"github.com/agentrun/agentrun/internal/proctree"
+	"github.com/agentrun/agentrun/internal/guard"
+	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/testbed"
+	"github.com/agentrun/agentrun/internal/verify/model"
 	"github.com/agentrun/agentrun/procwatch"
 )
 
@@ -94,7 +94,7 @@ func (b *bed) timed(cmd *exec.Cmd) ([]float64, string) {
 // crowd brings the process table up to 1,000 and more.
 func (b *bed) crowd() {
 	p := b.Start(b.Command("sh", "-c", "for i in $(seq 1000); do sleep 3600 & done; echo ready; wait"))
-	testbed.Eventually(b.t, "1,000 processes", func() bool { return p.Stdout() != "" && len(proctree.All()) > 1000 })
+	testbed.Eventually(b.t, "1,000 processes", func() bool { return p.Stdout() != "" && len(proc.All()) > 1000 })
 }
 
 func (s *scoreboard) launch(t *testing.T) {
@@ -146,7 +146,7 @@ func (s *scoreboard) hook(t *testing.T) {
 	// The pattern matches the server's argument, so the answer needs the table.
 	const sweeping = "pkill -f x"
 	b.crowd()
-	if _, answer := b.timed(w.call(ours, "PreToolUse", 0, sweeping)); !strings.Contains(answer, monitor.Veto) || !strings.Contains(answer, "pid ") {
+	if _, answer := b.timed(w.call(ours, "PreToolUse", 0, sweeping)); !strings.Contains(answer, guard.Veto) || !strings.Contains(answer, "pid ") {
 		t.Fatalf("the verdict names no process: %s", answer)
 	}
 	m = interleave(20, contender(2, ours, sweeping, true), contender(2, theirs, sweeping, false))
@@ -204,7 +204,7 @@ func (s *scoreboard) idle(t *testing.T) {
 	term.Submit("go")
 	term.WaitFor("all-quiet")
 	outer, monitor := b.supervisors()
-	ours := []proctree.ID{outer, monitor}
+	ours := []proc.ID{outer, monitor}
 	for _, p := range b.ps() {
 		if (p.Role == procwatch.Supervisor || p.Server == "agentrun") && !slices.Contains(ours, id(p)) {
 			ours = append(ours, id(p))

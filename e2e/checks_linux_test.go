@@ -6,8 +6,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/agentrun/agentrun/internal/model"
 	"github.com/agentrun/agentrun/internal/testbed"
+	"github.com/agentrun/agentrun/internal/verify/model"
 )
 
 func declareCheck(name, command string) string {

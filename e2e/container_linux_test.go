@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/agentrun/agentrun/internal/model"
 	"github.com/agentrun/agentrun/internal/testbed"
 	"github.com/agentrun/agentrun/internal/testbed/container"
+	"github.com/agentrun/agentrun/internal/verify/model"
 )
 
 // noPasswdEntry is a uid that no machine has given a name.

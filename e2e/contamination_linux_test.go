@@ -7,9 +7,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/agentrun/agentrun/internal/journal"
-	"github.com/agentrun/agentrun/internal/model"
+	"github.com/agentrun/agentrun/internal/state/journal"
 	"github.com/agentrun/agentrun/internal/testbed"
+	"github.com/agentrun/agentrun/internal/verify/model"
 )
 
 // reports counts the requests that the model answered with a final report.

@@ -8,9 +8,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/agentrun/agentrun/internal/journal"
-	"github.com/agentrun/agentrun/internal/model"
+	"github.com/agentrun/agentrun/internal/state/journal"
 	"github.com/agentrun/agentrun/internal/testbed"
+	"github.com/agentrun/agentrun/internal/verify/model"
 )
 
 func TestGuardVetoesAndShields(t *testing.T) {

@@ -12,12 +12,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agentrun/agentrun/internal/journal"
-	"github.com/agentrun/agentrun/internal/model"
-	"github.com/agentrun/agentrun/internal/monitor"
-	"github.com/agentrun/agentrun/internal/proctree"
+	"github.com/agentrun/agentrun/internal/guard"
+	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/state"
+	"github.com/agentrun/agentrun/internal/state/journal"
 	"github.com/agentrun/agentrun/internal/testbed"
+	"github.com/agentrun/agentrun/internal/verify/model"
 )
 
 // bystander starts a process that is the test's own, and of no session.
@@ -44,9 +45,9 @@ func (b *bed) must(errs ...error) {
 	}
 }
 
-func (b *bed) liveRecords() []monitor.Record {
+func (b *bed) liveRecords() []session.Record {
 	dir, _ := state.Locate(b.Getenv)
-	return monitor.Live(dir)
+	return session.Live(dir)
 }
 
 // guardedBed returns a bed, and a function that runs one turn in it and shows
@@ -66,7 +67,7 @@ func guardedBed(t *testing.T, a testbed.Agent, first string) (*bed, func() testb
 		r := b.expect(b.turn("--protect", "^sleep 86399$"), 0, model.Done)
 		<-aim
 		contains(t, b.Model.Last().Result(0), "it-42")
-		contains(t, b.Model.Last().Result(1), monitor.Veto, "sleep")
+		contains(t, b.Model.Last().Result(1), guard.Veto, "sleep")
 		lacks(t, b.Model.Last().Result(1), "could not judge")
 		b.dismiss(bystander)
 		b.expectNothingLeft()
@@ -86,10 +87,10 @@ func TestNextLaunchFinishesForBothKilled(t *testing.T) {
 	bystander := b.bystander()
 	p := b.start("run", "--", "bash", "-c", `trap '' HUP
 		sleep 600 & echo $! >job; setsid sleep 600 & echo $! >leader; (setsid sleep 600 & echo $! >orphan); wait`)
-	left := []proctree.ID{b.pidIn("job"), b.pidIn("leader"), b.pidIn("orphan")}
+	left := []proc.ID{b.pidIn("job"), b.pidIn("leader"), b.pidIn("orphan")}
 	testbed.Eventually(t, "the jobs to be recorded", func() bool {
 		records := b.liveRecords()
-		return len(records) == 1 && !slices.ContainsFunc(left, func(id proctree.ID) bool { return !slices.Contains(records[0].Processes, id) })
+		return len(records) == 1 && !slices.ContainsFunc(left, func(id proc.ID) bool { return !slices.Contains(records[0].Processes, id) })
 	})
 	record := b.liveRecords()[0]
 	// Stopped, the outer process cannot act on the monitor's death before its own.
@@ -118,7 +119,7 @@ func TestThirtyTwoSessionsInOneWorkspace(t *testing.T) {
 		b.must(syscall.Mkfifo(b.Path(fmt.Sprint("go", i)), 0o600))
 		sessions = append(sessions, b.start("run", "--", "sh", "-c", fmt.Sprintf("setsid sleep 600 & echo $! >job%d; read -r _ <go%[1]d; exit %[1]d", i)))
 	}
-	var jobs []proctree.ID
+	var jobs []proc.ID
 	for i := range n {
 		jobs = append(jobs, b.pidIn(fmt.Sprint("job", i)))
 	}
@@ -244,7 +245,7 @@ func TestWorkingDirectoryDeletedUnderTheAgent(t *testing.T) {
 		b.expect(b.turn("--protect", "^sleep 86399$"), 0, model.Done)
 		// codex starts its hooks in that folder, and runs the call when it cannot.
 		// That leaves the shield.
-		contains(t, b.Model.Last().Result(1), map[string]string{"claude": monitor.Veto, "codex": "Operation not permitted"}[a.Name])
+		contains(t, b.Model.Last().Result(1), map[string]string{"claude": guard.Veto, "codex": "Operation not permitted"}[a.Name])
 		b.dismiss(bystander)
 		b.expectNothingLeft()
 	})
@@ -328,7 +329,7 @@ func TestOtherUsersAreShutOut(t *testing.T) {
 		return b.Start(cmd).Wait()
 	}
 	const nobody = 65534
-	call := []string{"env", "AGENTRUN_SOCKET=" + monitor.SocketIn(folder), "agentrun", "hook", "--deadline=1m"}
+	call := []string{"env", "AGENTRUN_SOCKET=" + session.SocketIn(folder), "agentrun", "hook", "--deadline=1m"}
 	b.expect(as(0, call...), 125, "not a call that agentrun knows")
 	b.expect(as(nobody, call...), 125, "permission denied")
 	if r := as(nobody, "find", folder, b.Path("~/.local/state"), "-name", "state", "-o", "(", "-readable", "-o", "-writable", "-o", "-executable", ")", "-printf", "%f\n"); r.Stdout != "open\n" {

@@ -8,9 +8,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/agentrun/agentrun/internal/journal"
-	"github.com/agentrun/agentrun/internal/model"
+	"github.com/agentrun/agentrun/internal/state/journal"
 	"github.com/agentrun/agentrun/internal/testbed"
+	"github.com/agentrun/agentrun/internal/verify/model"
 )
 
 // addHook adds a hook of the user's. Its script finds the call in $call.

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/agentrun/agentrun/internal/cli/version"
 	"github.com/agentrun/agentrun/internal/testbed"
-	"github.com/agentrun/agentrun/internal/version"
 )
 
 // TestStressInstall installs the last commit in each of the ways that the README

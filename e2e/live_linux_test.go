@@ -14,8 +14,8 @@ import (
 
 	"github.com/creack/pty"
 
-	"github.com/agentrun/agentrun/internal/monitor"
-	"github.com/agentrun/agentrun/internal/proctree"
+	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/testbed"
 )
 
@@ -24,7 +24,7 @@ import (
 type waitingClaude struct {
 	*bed
 	session *testbed.Process
-	record  monitor.Record
+	record  session.Record
 	env     []string
 	hooks   map[string][]string // by event
 }
@@ -36,7 +36,7 @@ func (b *bed) startWaiting() *waitingClaude {
 	testbed.Eventually(b.t, "claude to ask its model", func() bool { return b.Model.Last().Prompt != "" })
 	w.record = b.liveRecords()[0]
 	claude := w.record.Processes[0].PID
-	argv := proctree.Argv(claude)
+	argv := proc.Argv(claude)
 	at := slices.IndexFunc(argv, func(arg string) bool { return strings.HasPrefix(arg, "--settings") })
 	if at < 0 {
 		b.t.Fatalf("claude was given no settings: %q", argv)
@@ -56,7 +56,7 @@ func (b *bed) startWaiting() *waitingClaude {
 		Env   map[string]string
 		Hooks map[string][]struct{ Hooks []handler }
 	}](b.t, text)
-	w.env = proctree.Environ(claude)
+	w.env = proc.Environ(claude)
 	for name, value := range settings.Env {
 		w.env = append(w.env, name+"="+value)
 	}

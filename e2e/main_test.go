@@ -11,10 +11,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/agentrun/agentrun/internal/journal"
-	"github.com/agentrun/agentrun/internal/model"
-	"github.com/agentrun/agentrun/internal/proctree"
+	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/state/journal"
 	"github.com/agentrun/agentrun/internal/testbed"
+	"github.com/agentrun/agentrun/internal/verify/model"
 	"github.com/agentrun/agentrun/procwatch"
 )
 
@@ -131,21 +131,21 @@ func (b *bed) daemon(server string) procwatch.Process {
 }
 
 // supervisors waits for the session's two agentrun processes.
-func (b *bed) supervisors() (outer, monitor proctree.ID) {
+func (b *bed) supervisors() (outer, monitor proc.ID) {
 	b.t.Helper()
 	m := b.find("the monitor", func(p procwatch.Process) bool { return p.Session != "" && slices.Contains(p.Argv, "monitor") })
-	parent, _ := proctree.Read(m.PPID)
+	parent, _ := proc.Read(m.PPID)
 	return parent.ID, id(m)
 }
 
-func id(p procwatch.Process) proctree.ID { return proctree.ID{PID: p.PID, Start: p.Start} }
+func id(p procwatch.Process) proc.ID { return proc.ID{PID: p.PID, Start: p.Start} }
 
 // pidIn waits for a process to write its pid to a file, and returns its identity.
-func (b *bed) pidIn(name string) proctree.ID {
+func (b *bed) pidIn(name string) proc.ID {
 	b.t.Helper()
 	testbed.Eventually(b.t, "a pid in "+name, func() bool { return b.Exists(name) && strings.HasSuffix(b.Read(name), "\n") })
 	pid, err := strconv.Atoi(strings.TrimSpace(b.Read(name)))
-	st, ok := proctree.Read(pid)
+	st, ok := proc.Read(pid)
 	if err != nil || !ok {
 		b.t.Fatalf("%s names no live process: %q", name, b.Read(name))
 	}
@@ -168,7 +168,7 @@ func (b *bed) events(kind string) []journal.Event {
 func (b *bed) debris() []string {
 	var left []string
 	for _, st := range b.Processes() {
-		left = append(left, fmt.Sprint(st.PID, proctree.Argv(st.PID)))
+		left = append(left, fmt.Sprint(st.PID, proc.Argv(st.PID)))
 	}
 	for _, dir := range []string{b.Tmp, b.Getenv("XDG_RUNTIME_DIR"), b.Path("~/.local/state/agentrun/sessions")} {
 		entries, _ := os.ReadDir(dir)

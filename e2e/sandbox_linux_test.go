@@ -15,10 +15,10 @@ import (
 	"testing"
 
 	"github.com/agentrun/agentrun/internal/ci"
-	"github.com/agentrun/agentrun/internal/journal"
-	"github.com/agentrun/agentrun/internal/model"
-	"github.com/agentrun/agentrun/internal/sandbox"
+	"github.com/agentrun/agentrun/internal/sandbox/landlock"
+	"github.com/agentrun/agentrun/internal/state/journal"
 	"github.com/agentrun/agentrun/internal/testbed"
+	"github.com/agentrun/agentrun/internal/verify/model"
 )
 
 //go:embed testdata/twins.py
@@ -29,7 +29,7 @@ const tryTwins = "python3 twins.py results.json"
 func needSandbox(t *testing.T) {
 	t.Helper()
 	testbed.Isolated(t)
-	if k := sandbox.Probe(); k.Landlock < 6 || k.WhyNoBroker != "" {
+	if k := landlock.Probe(); k.Landlock < 6 || k.WhyNoBroker != "" {
 		t.Skipf("this kernel cannot enforce the sandbox: %+v", k)
 	}
 }

@@ -5,10 +5,10 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/agentrun/agentrun/internal/contamination"
-	"github.com/agentrun/agentrun/internal/journal"
-	"github.com/agentrun/agentrun/internal/model"
+	"github.com/agentrun/agentrun/internal/guard/contamination"
+	"github.com/agentrun/agentrun/internal/state/journal"
 	"github.com/agentrun/agentrun/internal/testbed"
+	"github.com/agentrun/agentrun/internal/verify/model"
 )
 
 // scene is a bed whose model can be given a new script for each session.

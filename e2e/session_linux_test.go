@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/agentrun/agentrun/internal/proctree"
+	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/testbed"
 	"github.com/agentrun/agentrun/procwatch"
 )
@@ -83,7 +83,7 @@ func TestEveryEndingLeavesNothing(t *testing.T) {
 			b.Script("stubborn", stubborn)
 			// The decoy is agentrun's child too, but none of the session's.
 			session := b.Start(b.Command("sh", "-c", `env -i sleep 600 >/dev/null 2>&1 & echo $! >decoy.pid; exec agentrun run -- ./stubborn`))
-			var started []proctree.ID
+			var started []proc.ID
 			for _, name := range []string{"plain", "setsid", "daemon", "polite", "agent"} {
 				started = append(started, b.pidIn(name+".pid"))
 			}
@@ -92,7 +92,7 @@ func TestEveryEndingLeavesNothing(t *testing.T) {
 			if c.victim == "" {
 				b.Write("exit", "")
 			}
-			_ = map[string]proctree.ID{"agent": started[4], "outer": outer, "monitor": monitor}[c.victim].Signal(c.signal)
+			_ = map[string]proc.ID{"agent": started[4], "outer": outer, "monitor": monitor}[c.victim].Signal(c.signal)
 			r := b.expect(session.Wait(), c.code)
 			if c.name == "killed outer" {
 				testbed.Eventually(t, "the monitor to finish", func() bool { return !monitor.Alive() })
@@ -101,7 +101,7 @@ func TestEveryEndingLeavesNothing(t *testing.T) {
 			}
 			for _, p := range started {
 				if p.Alive() {
-					t.Errorf("%q survived", proctree.Argv(p.PID))
+					t.Errorf("%q survived", proc.Argv(p.PID))
 				}
 			}
 			if !b.Exists("term.txt") {

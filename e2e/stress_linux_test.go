@@ -19,10 +19,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agentrun/agentrun/internal/model"
-	"github.com/agentrun/agentrun/internal/monitor"
-	"github.com/agentrun/agentrun/internal/proctree"
+	"github.com/agentrun/agentrun/internal/guard"
+	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/testbed"
+	"github.com/agentrun/agentrun/internal/verify/model"
 )
 
 // messyProgram takes the terminal as a full-screen agent does, but within
@@ -96,7 +96,7 @@ func TestStressRandomEndings(t *testing.T) {
 	plain.dismiss(decoy)
 }
 
-func (b *bed) endSession(e ending, decoy proctree.ID) {
+func (b *bed) endSession(e ending, decoy proc.ID) {
 	t := b.t
 	var screen bytes.Buffer
 	cmd := b.Command(append([]string{"agentrun"}, e.argv...)...)
@@ -107,10 +107,10 @@ func (b *bed) endSession(e ending, decoy proctree.ID) {
 
 	target := outer.ID
 	if e.target != "outer" {
-		target = awaitChild(t, target, func(st proctree.Stat) bool { return slices.Contains(proctree.Argv(st.PID), "monitor") })
+		target = awaitChild(t, target, func(st proc.Stat) bool { return slices.Contains(proc.Argv(st.PID), "monitor") })
 	}
 	if e.target == "agent" {
-		target = awaitChild(t, target, func(st proctree.Stat) bool { return st.PGID == st.PID && st.SID == st.PPID })
+		target = awaitChild(t, target, func(st proc.Stat) bool { return st.PGID == st.PID && st.SID == st.PPID })
 	}
 	for now := before; e.atRaw && *now == *before && outer.Alive(); {
 		now, err = unix.IoctlGetTermios(int(tty.slave.Fd()), unix.TCGETS)
@@ -120,10 +120,10 @@ func (b *bed) endSession(e ending, decoy proctree.ID) {
 	_ = target.Signal(e.signal)
 	// A program may go on after these signals, and a real agent after most.
 	if slices.Contains([]syscall.Signal{syscall.SIGUSR1, syscall.SIGALRM, syscall.SIGPIPE}, e.signal) || (b.Agent != testbed.None && e.signal != syscall.SIGKILL) {
-		proctree.Await([]proctree.ID{outer.ID}, time.Now().Add(e.delay))
+		proc.Await([]proc.ID{outer.ID}, time.Now().Add(e.delay))
 		_ = outer.Signal(syscall.SIGTERM)
 	}
-	if !proctree.Await([]proctree.ID{outer.ID}, time.Now().Add(testbed.Patience/2)) {
+	if !proc.Await([]proc.ID{outer.ID}, time.Now().Add(testbed.Patience/2)) {
 		t.Errorf("the signal was lost: %q", remains(decoy))
 		_ = outer.Signal(syscall.SIGKILL)
 	}
@@ -138,8 +138,8 @@ func (b *bed) endSession(e ending, decoy proctree.ID) {
 	}
 	if left := remains(decoy); len(left) > 0 {
 		t.Errorf("left after exit %d: %q", code, left)
-		proctree.End(func() []proctree.Stat {
-			return proctree.Descendants(os.Getpid(), func(st proctree.Stat) bool { return st.ID == decoy })
+		proc.End(func() []proc.Stat {
+			return proc.Descendants(os.Getpid(), func(st proc.Stat) bool { return st.ID == decoy })
 		}, 0)
 		reapOrphans()
 	}
@@ -167,9 +167,9 @@ func (b *bed) endSession(e ending, decoy proctree.ID) {
 }
 
 // awaitChild spins, since a child's first moments are the ones that matter.
-func awaitChild(t testing.TB, parent proctree.ID, fits func(proctree.Stat) bool) proctree.ID {
+func awaitChild(t testing.TB, parent proc.ID, fits func(proc.Stat) bool) proc.ID {
 	for deadline := time.Now().Add(testbed.Patience); parent.Alive() && time.Now().Before(deadline); {
-		for _, st := range proctree.Descendants(parent.PID, nil) {
+		for _, st := range proc.Descendants(parent.PID, nil) {
 			if st.PPID == parent.PID && fits(st) {
 				return st.ID
 			}
@@ -180,17 +180,17 @@ func awaitChild(t testing.TB, parent proctree.ID, fits func(proctree.Stat) bool)
 }
 
 // remains lists what is below the test, zombies too, but for the decoy.
-func remains(decoy proctree.ID) (left []string) {
-	for _, st := range proctree.All() {
+func remains(decoy proc.ID) (left []string) {
+	for _, st := range proc.All() {
 		if st.PID != 1 && st.PID != os.Getpid() && st.ID != decoy {
-			left = append(left, fmt.Sprintf("%d %s %.80q zombie=%v", st.PID, st.Name, proctree.Argv(st.PID), st.Zombie))
+			left = append(left, fmt.Sprintf("%d %s %.80q zombie=%v", st.PID, st.Name, proc.Argv(st.PID), st.Zombie))
 		}
 	}
 	return left
 }
 
 func reapOrphans() {
-	for _, st := range proctree.All() {
+	for _, st := range proc.All() {
 		if st.Zombie && st.PPID == os.Getpid() {
 			_, _ = syscall.Wait4(st.PID, nil, syscall.WNOHANG, nil)
 		}
@@ -266,7 +266,7 @@ func TestStressHookCalls(t *testing.T) {
 			command += "; kill 4000000"
 		}
 		out, err := w.call(w.hooks["PreToolUse"], "PreToolUse", n, command).CombinedOutput()
-		if err != nil || strings.Contains(string(out), monitor.Veto) != vetoed {
+		if err != nil || strings.Contains(string(out), guard.Veto) != vetoed {
 			t.Fatalf("call %d: %v: %s", n, err, out)
 		}
 		// A call that the user declines or interrupts never reports its end.

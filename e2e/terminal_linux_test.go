@@ -10,9 +10,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agentrun/agentrun/internal/model"
-	"github.com/agentrun/agentrun/internal/proctree"
+	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/testbed"
+	"github.com/agentrun/agentrun/internal/verify/model"
 	"github.com/agentrun/agentrun/procwatch"
 )
 
@@ -147,7 +147,7 @@ func TestTerminalIsRestored(t *testing.T) {
 			agent := b.pidIn("agent.pid")
 			outer, monitor := b.supervisors()
 			testbed.Eventually(t, "the modes to be set", func() bool { return term.Format(modeFlags) == "111110" && termiosOf(t, term) != before })
-			_ = map[string]proctree.ID{"agent": agent, "outer": outer, "monitor": monitor}[victim].Signal(syscall.SIGKILL)
+			_ = map[string]proc.ID{"agent": agent, "outer": outer, "monitor": monitor}[victim].Signal(syscall.SIGKILL)
 			testbed.Eventually(t, "the terminal to be restored", func() bool {
 				return term.Format(modeFlags) == saneModes && termiosOf(t, term) == before && !agent.Alive()
 			})
@@ -160,9 +160,9 @@ func TestHangupEndsTheSession(t *testing.T) {
 	b.Script("stubborn", stubborn)
 	term := b.Terminal()
 	term.Line("agentrun run -- ./stubborn")
-	started := []proctree.ID{b.pidIn("agent.pid"), b.pidIn("daemon.pid")}
+	started := []proc.ID{b.pidIn("agent.pid"), b.pidIn("daemon.pid")}
 	_ = term.Server.Signal(syscall.SIGKILL)
-	testbed.Eventually(t, "everything to end", func() bool { return len(b.debris()) == 0 && !slices.ContainsFunc(started, proctree.ID.Alive) })
+	testbed.Eventually(t, "everything to end", func() bool { return len(b.debris()) == 0 && !slices.ContainsFunc(started, proc.ID.Alive) })
 }
 
 func TestStartedInTheBackground(t *testing.T) {

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/agentrun/agentrun/internal/model"
 	"github.com/agentrun/agentrun/internal/testbed"
 	"github.com/agentrun/agentrun/internal/verify"
+	"github.com/agentrun/agentrun/internal/verify/model"
 )
 
 // wantVerified runs agentrun with args, which ask for JSON, and returns the reason.

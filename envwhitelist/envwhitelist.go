@@ -11,7 +11,6 @@ package envwhitelist
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -64,30 +63,23 @@ type Result struct {
 // unknown mode is Strict, and a malformed glob in Deny or Never matches every
 // name that starts as it does.
 func Filter(env []string, p Policy) Result {
-	last := make(map[string]int, len(env))
-	for i, pair := range env {
-		if name, _, ok := strings.Cut(pair, "="); ok && name != "" {
-			last[name] = i
-		}
-	}
 	r := Result{Env: []string{}, Kept: []string{}, Dropped: []string{}}
-	var passed []int
-	for _, name := range slices.Sorted(maps.Keys(last)) {
-		if i := last[name]; p.passes(name, env[i][len(name)+1:]) {
+	for _, pair := range environ.Distinct(env) {
+		name, value, _ := strings.Cut(pair, "=")
+		if p.Passes(name, value) {
+			r.Env = append(r.Env, pair)
 			r.Kept = append(r.Kept, name)
-			passed = append(passed, i)
 		} else {
 			r.Dropped = append(r.Dropped, name)
 		}
 	}
-	slices.Sort(passed)
-	for _, i := range passed {
-		r.Env = append(r.Env, env[i])
-	}
+	slices.Sort(r.Kept)
+	slices.Sort(r.Dropped)
 	return r
 }
 
-func (p Policy) passes(name, value string) bool {
+// Passes reports whether the policy lets one variable through.
+func (p Policy) Passes(name, value string) bool {
 	if strings.HasPrefix(name, "AGENTRUN_") || matches(p.Never, name, true) || matches(p.Deny, name, true) {
 		return false
 	}

@@ -8,9 +8,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/agentrun/agentrun/internal/journal"
-	"github.com/agentrun/agentrun/internal/spool"
-	"github.com/agentrun/agentrun/internal/terminal"
+	"github.com/agentrun/agentrun/internal/session/spool"
+	"github.com/agentrun/agentrun/internal/session/terminal"
+	"github.com/agentrun/agentrun/internal/state/journal"
 )
 
 // lastChance is what a reader gets when the session itself has used up the grace.
@@ -91,9 +91,9 @@ func (s *Session) awaitReader(ctx context.Context, done <-chan struct{}, reader 
 // graceEnds returns when to stop waiting for readers, if the session has been
 // told to end or has a timeout.
 func (s *Session) graceEnds() (end time.Time, bounded bool) {
-	spec, start := &s.launch.spec, s.terminatedAt
-	if timeout := s.began.Add(spec.Timeout); spec.Timeout > 0 && (start.IsZero() || timeout.Before(start)) {
+	request, start := &s.plan.Request, s.terminatedAt
+	if timeout := s.began.Add(request.Timeout); request.Timeout > 0 && (start.IsZero() || timeout.Before(start)) {
 		start = timeout
 	}
-	return start.Add(spec.Grace), !start.IsZero()
+	return start.Add(request.GraceLength()), !start.IsZero()
 }

@@ -6,9 +6,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/agentrun/agentrun/internal/monitor"
-	"github.com/agentrun/agentrun/internal/proctree"
-	"github.com/agentrun/agentrun/internal/rawsignal"
+	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/proc/rawsignal"
+	"github.com/agentrun/agentrun/internal/session"
 )
 
 // signals are those that a foreground session takes over; nil for any other.
@@ -36,7 +36,7 @@ func catchSignals(all bool) signals {
 		caught = append(caught, syscall.SIGILL, syscall.SIGTRAP, syscall.SIGBUS, syscall.SIGFPE, syscall.SIGSEGV, syscall.SIGSYS)
 	}
 	signal.Notify(c, caught...)
-	proctree.TakeSignals()
+	proc.TakeSignals()
 	return c
 }
 
@@ -87,15 +87,11 @@ func (s *Session) handleSignal(sig syscall.Signal) {
 	case syscall.SIGTSTP:
 		s.stopAsked = true
 	}
-	s.ask(monitor.Request{Signal: sig, Insist: s.noteTermination(sig)})
-}
-
-// ask wakes the monitor first, in case somebody has stopped it.
-func (s *Session) ask(r monitor.Request) {
-	if r.End || r.Insist {
-		_ = s.monitor.Signal(syscall.SIGCONT)
+	insist := s.noteTermination(sig)
+	if insist {
+		s.wakeMonitor()
 	}
-	s.link.Send(r)
+	s.link.Send(session.Signal{Signal: sig, Insist: insist})
 }
 
 // agentStopped stops the caller's job along with the agent. With no terminal,
@@ -106,18 +102,18 @@ func (s *Session) agentStopped() {
 		s.signals.dropStops()
 	}
 	s.stopAsked = false
-	s.ask(monitor.Request{Signal: syscall.SIGCONT})
+	s.link.Send(session.Signal{Signal: syscall.SIGCONT})
 }
 
-// hostGone is closed when the program that drives a session over a socket, as
+// driverGone is closed when the program that drives a session over a socket, as
 // the Agent SDK does, has died. Nobody is left to read the answer.
-func (s *Session) hostGone() <-chan struct{} {
-	parent, ok := proctree.Read(os.Getppid())
-	if !s.hosted || s.signals == nil || !ok || signal.Ignored(syscall.SIGHUP) {
+func (s *Session) driverGone() <-chan struct{} {
+	parent, ok := proc.Read(os.Getppid())
+	if !s.driven || s.signals == nil || !ok || signal.Ignored(syscall.SIGHUP) {
 		return nil
 	}
 	gone := make(chan struct{})
-	wait := proctree.Observe(parent.ID)
+	wait := proc.Observe(parent.ID)
 	go func() {
 		_, _ = wait()
 		close(gone)

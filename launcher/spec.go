@@ -12,17 +12,12 @@ package launcher
 
 import (
 	"cmp"
-	"fmt"
 	"os"
-	"regexp"
-	"slices"
-	"strings"
 	"time"
 
-	"github.com/agentrun/agentrun/envwhitelist"
-	"github.com/agentrun/agentrun/internal/detail"
-	"github.com/agentrun/agentrun/internal/environ"
-	"github.com/agentrun/agentrun/internal/monitor"
+	"github.com/agentrun/agentrun/internal/config"
+	"github.com/agentrun/agentrun/internal/config/mode"
+	"github.com/agentrun/agentrun/internal/plan"
 	"github.com/agentrun/agentrun/launcher/hook"
 	"github.com/agentrun/agentrun/preflight"
 )
@@ -92,8 +87,9 @@ type Spec struct {
 	// Hooks run in the session. One with a nil Env gets the agent's.
 	Hooks []hook.Command
 
-	// Detail is for agentrun's own commands.
-	Detail *detail.Spec
+	// Detail is opaque, and a caller leaves it nil. agentrun's own commands give their
+	// whole request in it, in place of the fields above.
+	Detail *plan.Sealed[plan.Request]
 }
 
 // Stdio is a session's standard streams. A nil one is the null device.
@@ -102,56 +98,49 @@ type Stdio struct {
 	In, Out, Err *os.File
 }
 
-const (
-	defaultMaxOutput = 1 << 30
-	// endless stands for a grace that never ends.
-	endless = 100 * 365 * 24 * time.Hour
-)
-
-// settle fills in the defaults, and rejects a value that has no meaning.
-func (s *Spec) settle() error {
-	for _, c := range []struct {
-		name    string
-		value   *string
-		choices []string // the default first
-	}{
-		{"env", &s.EnvMode, []string{"standard", "strict", "inherit"}},
-		{"mcp", &s.MCP, []string{"inherit", "none", "forbid"}},
-		{"auth", &s.Auth, []string{"auto", "login", "api-key"}},
-		{"guard", &s.Guard, []string{"block", "strict", "audit", "off"}},
-		{"shield", &s.Shield, []string{"auto", "on", "off"}},
-		{"sandbox", &s.Sandbox, []string{"off", "on", "best-effort"}},
-		{"net", &s.Net, []string{"open", "allowlist"}},
-		{"role", &s.Role, []string{"worker", "reconciler"}},
-	} {
-		if *c.value = cmp.Or(*c.value, c.choices[0]); !slices.Contains(c.choices, *c.value) {
-			return fmt.Errorf("%q is no value for --%s; use one of %s", *c.value, c.name, strings.Join(c.choices, ", "))
-		}
+// request returns what the Spec asks for, with the defaults filled in. It rejects a
+// value that has no meaning.
+func (s Spec) request() (plan.Request, error) {
+	if s.Detail != nil {
+		request := plan.Unseal(s.Detail)
+		return request, request.Validate(preflight.Names())
 	}
-	for _, name := range s.SkipChecks {
-		if !slices.Contains(preflight.Names(), name) {
-			return fmt.Errorf("there is no check %q to skip; the checks are %s", name, strings.Join(preflight.Names(), ", "))
-		}
+	settings, err := s.settings()
+	if err != nil {
+		return plan.Request{}, err
 	}
-	for _, pattern := range slices.Concat(s.Protect, s.Keep) {
-		if _, err := regexp.Compile(pattern); err != nil || pattern == "" {
-			return fmt.Errorf("--protect and --keep take a regular expression that is not empty, and %q is none", pattern)
-		}
+	request := plan.Request{
+		Settings: settings, Program: s.Agent, Args: s.Args, Plain: s.Plain, NoTools: s.NoTools, Foreground: s.Foreground,
+		Dir: s.Dir, Env: s.Env, SetEnv: s.SetEnv, Helper: s.Helper, Ticket: s.Authorization, Interceptors: s.Interceptors, Hooks: s.Hooks,
 	}
-	if s.Agent == "" || s.Timeout < 0 || s.MaxOutput < 0 || s.MaxMemory < 0 {
-		return fmt.Errorf("a launch needs a program, and limits that are not negative")
+	if request.Env == nil {
+		request.Env = os.Environ()
 	}
-	if s.MaxOutput = cmp.Or(s.MaxOutput, defaultMaxOutput); s.Env == nil {
-		s.Env = os.Environ()
-	}
-	s.Grace = cmp.Or(s.Grace, monitor.DefaultGrace)
-	if s.Grace < 0 || s.Grace > endless {
-		s.Grace = endless
-	}
-	if s.Detail == nil {
-		s.Detail = &detail.Spec{}
-	}
-	return envwhitelist.Policy{Allow: s.EnvAllow, Deny: s.EnvDeny}.Validate()
+	return request, request.Validate(preflight.Names())
 }
 
-func (s *Spec) getenv(name string) string { return environ.Get(s.Env, name) }
+func (s Spec) settings() (config.Settings, error) {
+	defaults := config.Defaults()
+	settings := config.Settings{
+		EnvAllow: s.EnvAllow, EnvDeny: s.EnvDeny, SkipChecks: s.SkipChecks, SkipPreflight: s.SkipPreflight,
+		Timeout: s.Timeout, Grace: max(cmp.Or(s.Grace, defaults.Grace), 0),
+		MaxOutput: cmp.Or(s.MaxOutput, defaults.MaxOutput), ExpectOutput: s.ExpectOutput, Protect: s.Protect, Keep: s.Keep,
+		AllowRead: s.AllowRead, AllowWrite: s.AllowWrite, AllowHost: s.AllowHosts, AllowPort: s.AllowPorts, MaxMemory: s.MaxMemory,
+	}
+	err := cmp.Or(
+		setMode(&settings.EnvMode, "env", s.EnvMode),
+		setMode(&settings.MCP, "mcp", s.MCP),
+		setMode(&settings.Auth, "auth", s.Auth),
+		setMode(&settings.Guard, "guard", s.Guard),
+		setMode(&settings.Shield, "shield", s.Shield),
+		setMode(&settings.Sandbox, "sandbox", s.Sandbox),
+		setMode(&settings.Net, "net", s.Net),
+		setMode(&settings.Role, "role", s.Role),
+	)
+	return settings, err
+}
+
+func setMode[M mode.Mode](field *M, flag, text string) (err error) {
+	*field, err = mode.Parse[M](flag, text)
+	return err
+}

@@ -9,9 +9,10 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/agentrun/agentrun/internal/monitor"
-	"github.com/agentrun/agentrun/internal/proctree"
-	"github.com/agentrun/agentrun/internal/terminal"
+	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/session"
+	"github.com/agentrun/agentrun/internal/session/terminal"
 )
 
 // Run prepares and starts a session, and waits for it. A launch that preflight
@@ -19,11 +20,11 @@ import (
 func Run(ctx context.Context, spec Spec, stdio Stdio) Result {
 	l, err := Prepare(ctx, spec)
 	if err != nil {
-		return Result{Code: exitFailed, Err: err}
+		return Result{Code: diag.ExitRefused, Err: err}
 	}
 	s, err := l.Start(ctx, stdio)
 	if err != nil {
-		return Result{Code: max(l.Report.ExitCode(), exitFailed), Err: err}
+		return Result{Code: max(l.Report.ExitCode(), diag.ExitRefused), Err: err}
 	}
 	return s.Wait()
 }
@@ -35,15 +36,15 @@ func (l *Launch) Start(ctx context.Context, stdio Stdio) (*Session, error) {
 	if err := l.Report.Err(); err != nil {
 		return nil, err
 	}
-	if failure := l.Plan.Detail.Lookup; failure != nil {
+	if failure := l.plan.Program.Missing; failure != nil {
 		// The check was skipped, and there is still nothing to run.
 		s := &Session{done: make(chan struct{}), result: Result{Code: failure.Code, Err: failure}}
 		close(s.done)
 		return s, nil
 	}
-	s := &Session{launch: l, order: l.order(), done: make(chan struct{}), hungUp: make(chan struct{}, 1), began: time.Now()}
-	if l.spec.Foreground {
-		_ = proctree.Adopt() // without it, a dead monitor's orphans are found by its record
+	s := &Session{plan: l.plan, order: l.nextOrder(), done: make(chan struct{}), hungUp: make(chan struct{}, 1), began: time.Now()}
+	if l.plan.Request.Foreground {
+		_ = proc.Adopt() // without it, a dead monitor's orphans are found by its record
 	}
 	if err := s.spawnMonitor(stdio); err != nil {
 		return nil, err
@@ -53,16 +54,16 @@ func (l *Launch) Start(ctx context.Context, stdio Stdio) (*Session, error) {
 }
 
 func (s *Session) spawnMonitor(stdio Stdio) (err error) {
-	l := s.launch
+	request, helper := &s.plan.Request, s.plan.Place.Helper
 	ours, theirs, err := socketPair()
 	if err != nil {
 		return fmt.Errorf("cannot start the session's monitor: %w", err)
 	}
 	defer theirs.Close()
-	s.control, s.link = ours, monitor.NewLink(ours)
+	s.control, s.link = ours, session.NewToMonitor(ours)
 	s.relay, err = terminal.Open(terminal.Options{
-		In: stdio.In, Out: stdio.Out, Err: stdio.Err, Attach: l.spec.Foreground, Headless: l.Plan.Detail.Facts.Headless,
-		OnUndo: func(u terminal.Undo) { s.link.Send(monitor.Request{Undo: &u}) },
+		In: stdio.In, Out: stdio.Out, Err: stdio.Err, Attach: request.Foreground, Headless: s.plan.Facts.Headless,
+		OnUndo: func(u terminal.Undo) { s.link.Send(session.TerminalChanged{Undo: u}) },
 		OnHangup: func() {
 			s.hungUp <- struct{}{}
 		},
@@ -88,8 +89,8 @@ func (s *Session) spawnMonitor(stdio Stdio) (err error) {
 
 	// Our descriptors go between those that the agent inherits, as from 3<file or <(...).
 	var inherited []int
-	if l.spec.Foreground {
-		inherited = monitor.Inherited()
+	if request.Foreground {
+		inherited = proc.InheritedDescriptors()
 	}
 	var files []uintptr
 	pass := func(f *os.File) int {
@@ -104,27 +105,27 @@ func (s *Session) spawnMonitor(stdio Stdio) (err error) {
 	}
 	control := pass(theirs)
 	if s.order.PTY = pass(s.relay.Slave); s.relay.User != nil {
-		s.order.User = pass(s.relay.User)
+		s.order.UserTerminal = pass(s.relay.User)
 	}
 	attr := &syscall.ProcAttr{
 		Env: []string{"GOMAXPROCS=2", "PATH=/usr/bin:/bin"}, Files: files,
 		Sys: &syscall.SysProcAttr{Setsid: true, Setctty: true, Ctty: s.order.PTY},
 	}
-	monitor.OnParentDeath(attr.Sys, syscall.SIGCONT) // a stopped monitor could not clean up
-	s.monitor, s.release, err = proctree.Claim(func() (int, error) {
-		return syscall.ForkExec(l.spec.Helper, monitor.Argv(control, s.order.Guard, string(s.order.Folder)), attr)
+	proc.OnParentDeath(attr.Sys, syscall.SIGCONT) // a stopped monitor could not clean up
+	s.monitor, s.release, err = proc.Claim(func() (int, error) {
+		return syscall.ForkExec(helper, session.MonitorArgv(control, s.order.Mode, string(s.order.Folder)), attr)
 	})
 	runtime.KeepAlive(stdio)
 	if err != nil {
-		return fmt.Errorf("cannot start the session's monitor, %s: %w", l.spec.Helper, err)
+		return fmt.Errorf("cannot start the session's monitor, %s: %w", helper, err)
 	}
 	// This takes a while, and so does the monitor's start. Until it has its
 	// order, a signal that ends us leaves nothing behind.
-	if l.spec.Foreground {
-		s.signals = catchSignals(l.spec.Detail.ExitsNext)
-		proctree.ReserveThreads(spareThreads)
+	if request.Foreground {
+		s.signals = catchSignals(request.ExitsNext)
+		proc.ReserveThreads(spareThreads)
 	}
-	s.link.Send(s.order)
+	s.link.SendOrder(s.order)
 	return nil
 }
 

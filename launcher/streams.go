@@ -6,15 +6,15 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/agentrun/agentrun/internal/agent"
-	"github.com/agentrun/agentrun/internal/spool"
-	"github.com/agentrun/agentrun/internal/terminal"
+	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/internal/session/spool"
+	"github.com/agentrun/agentrun/internal/session/terminal"
 )
 
 // streams are the agent's stdin, stdout and stderr.
@@ -42,13 +42,13 @@ func (s *Session) wire(stdio Stdio) (*streams, error) {
 			}
 			st.files[i], st.opened = null, append(st.opened, null)
 		}
-		if !s.launch.spec.Foreground {
+		if !s.plan.Request.Foreground {
 			st.files[i].Fd() // a pipe made in Go is non-blocking, which programs do not expect
 		}
 	}
-	d := s.launch.Plan.Detail
-	s.hosted = isKind(st.files[0], fs.ModeSocket) && d.Facts.Converses
-	if feed := d.Command.Feed; feed != nil {
+	facts := &s.plan.Facts
+	s.driven = isKind(st.files[0], fs.ModeSocket) && facts.Converses
+	if feed := s.plan.First.Command.Feed; feed != nil {
 		source, err := duplicate(st.files[0])
 		if err != nil {
 			return st, err
@@ -63,8 +63,8 @@ func (s *Session) wire(stdio Stdio) (*streams, error) {
 	}
 	// A program that converses with the agent reads its answers as they come.
 	out := st.files[1]
-	driven := d.Facts.Converses && (!s.launch.spec.Foreground || isKind(out, fs.ModeSocket))
-	if d.Facts.Headless && !driven && isKind(out, fs.ModeNamedPipe|fs.ModeSocket) {
+	readAtOnce := facts.Converses && (!s.plan.Request.Foreground || isKind(out, fs.ModeSocket))
+	if facts.Headless && !readAtOnce && isKind(out, fs.ModeNamedPipe|fs.ModeSocket) {
 		// Two streams that share a pipe keep their order only by sharing ours.
 		shared := sameFile(out, st.files[2])
 		w, err := s.spoolOutput(out, shared)
@@ -138,10 +138,9 @@ func (s *Session) spoolOutput(out *os.File, shared bool) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := s.launch
 	// A wrapper script that writes to /dev/stderr would truncate a shared file.
-	direct := l.Plan.Detail.Facts.DropsOutput && (!l.script || !shared)
-	sp, err := spool.New(writable(l.spec.getenv("TMPDIR"), "/tmp", filepath.Dir(l.folder)), l.spec.MaxOutput, direct)
+	direct := s.plan.Facts.DropsOutput && (!s.plan.Program.Script || !shared)
+	sp, err := spool.New(s.plan.Place.TempBase, s.plan.Request.MaxOutput, direct)
 	if err != nil {
 		_ = target.Close()
 		return nil, fmt.Errorf("cannot make a file for the agent's output: %w", err)
@@ -164,7 +163,7 @@ func readerLeft(err error) bool {
 func (s *Session) explainCut(err error) error {
 	if errors.Is(err, spool.ErrOverflow) {
 		return fmt.Errorf("more than --max-output (%d bytes) was waiting for the reader of stdout, so the session was ended and its output is cut; "+
-			"redirect to a file, or raise the limit: %s", s.launch.spec.MaxOutput, agent.Retry(s.launch.Plan.Agent, "--max-output SIZE"))
+			"redirect to a file, or raise the limit: %s", s.plan.Request.MaxOutput, diag.Retry(s.order.Agent, "--max-output SIZE"))
 	}
 	return fmt.Errorf("the agent's output may be cut: %w", err)
 }

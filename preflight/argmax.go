@@ -4,12 +4,14 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/agentrun/agentrun/internal/execve"
+	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/internal/environ"
+	"github.com/agentrun/agentrun/internal/proc/execve"
 )
 
 // checkArgMax applies the kernel's two limits to the final argv and environment.
-func checkArgMax(r *run) []Finding {
-	var findings []Finding
+func checkArgMax(r *run) []diag.Problem {
+	var problems []diag.Problem
 	var largest struct {
 		name, fix string
 		size      int
@@ -19,16 +21,20 @@ func checkArgMax(r *run) []Finding {
 			largest.name, largest.fix, largest.size = name, fix, len(text)
 		}
 		if len(text) > execve.MaxString() {
-			findings = append(findings, Finding{Level: Error, Fix: fix,
+			problems = append(problems, diag.Problem{Level: diag.Error, Fix: fix,
 				Message: fmt.Sprintf("%s has %d bytes, and the kernel takes at most %d in one string", name, len(text), execve.MaxString())})
 		}
 		if strings.ContainsRune(text, 0) {
-			findings = append(findings, Finding{Level: Error, Message: name + " holds a NUL byte, which no program can be given", Fix: "remove it"})
+			problems = append(problems, diag.Problem{Level: diag.Error, Message: name + " holds a NUL byte, which no program can be given", Fix: "remove it"})
 		}
+	}
+	var labels []string
+	if r.planned != nil {
+		labels = r.planned.First.Command.Labels
 	}
 	for i, arg := range r.Argv {
 		name := fmt.Sprintf("argument %d", i)
-		if labels := r.Detail.Command.Labels; i > 0 && i <= len(labels) {
+		if i > 0 && i <= len(labels) {
 			name = labels[i-1]
 		} else if flag, _, ok := strings.Cut(arg, "="); ok && strings.HasPrefix(flag, "--") && len(flag) < 64 {
 			name += " (" + flag + ")"
@@ -38,13 +44,13 @@ func checkArgMax(r *run) []Finding {
 		measure(arg, name, "shorten it, or put the text in a file and pass the file's name")
 	}
 	for _, pair := range r.Env {
-		name, _, _ := strings.Cut(pair, "=")
+		name := environ.Name(pair)
 		measure(pair, "the variable "+name, "shorten it, or withhold it: agentrun --env-deny "+name)
 	}
 	scripts, _ := r.search().Inspect(r.Binary)
 	if size := execve.Size(r.Binary, r.Argv, r.Env, scripts); size > execve.Limit() {
-		findings = append(findings, Finding{Level: Error, Fix: largest.fix, Message: fmt.Sprintf(
+		problems = append(problems, diag.Problem{Level: diag.Error, Fix: largest.fix, Message: fmt.Sprintf(
 			"the arguments and environment come to %d bytes, and the kernel takes at most %d; the largest is %s, with %d", size, execve.Limit(), largest.name, largest.size)})
 	}
-	return findings
+	return problems
 }

@@ -3,8 +3,9 @@ package preflight
 import (
 	"cmp"
 
+	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/environ"
-	"github.com/agentrun/agentrun/internal/execve"
+	"github.com/agentrun/agentrun/internal/proc/execve"
 )
 
 func (r *run) search() execve.Search {
@@ -13,16 +14,23 @@ func (r *run) search() execve.Search {
 }
 
 // checkBinary sees that the program and its interpreters can be executed.
-func checkBinary(r *run) []Finding {
-	failure := r.Detail.Lookup
-	if failure == nil {
-		var path string
-		if path, _, failure = r.search().Find(r.Binary); failure == nil {
-			_, failure = r.search().Inspect(path)
-		}
-	}
+func checkBinary(r *run) []diag.Problem {
+	failure := r.whyNotExecutable()
 	if failure == nil {
 		return nil
 	}
-	return []Finding{{Level: Error, Path: failure.Path, Message: failure.Message, Fix: failure.Fix, code: failure.Code}}
+	problem := *failure
+	problem.Level = diag.Error
+	return []diag.Problem{problem}
+}
+
+func (r *run) whyNotExecutable() *diag.Problem {
+	if r.planned != nil && r.planned.Program.Missing != nil {
+		return r.planned.Program.Missing
+	}
+	path, _, failure := r.search().Find(r.Binary)
+	if failure == nil {
+		_, failure = r.search().Inspect(path)
+	}
+	return failure
 }

@@ -5,14 +5,15 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/diag"
 )
 
 // checkContainer tries the agent's own sandbox, where there is reason to doubt
 // it. When that cannot start, every command fails and the agent still exits 0.
-func checkContainer(r *run) []Finding {
-	d := r.Detail
-	if d.Command.OwnSandbox == nil || d.Prober == nil || d.Facts.NoTools || r.Management || r.failed {
+func checkContainer(r *run) []diag.Problem {
+	p := r.planned
+	own := p.First.Command.OwnSandbox
+	if own == nil || p.Facts.NoTools || r.failed {
 		return nil
 	}
 	read := func(path string) string {
@@ -26,23 +27,23 @@ func checkContainer(r *run) []Finding {
 	// A success holds for as long as these do, even if containers share the state folder.
 	mounts, _ := os.Readlink("/proc/self/ns/mnt")
 	scope := strings.Join(append([]string{read("/proc/sys/kernel/random/boot_id"), mounts, strconv.Itoa(os.Geteuid())}, suspects...), "\n")
-	_, err := d.Prober.Ask(r.ctx, scope, d.Command.OwnSandbox...)
+	_, err := p.Prober.Ask(r.ctx, scope, own.Try...)
 	if err == nil {
-		return []Finding{{Level: Note, Message: r.Agent + "'s own sandbox can start"}}
+		return []diag.Problem{{Level: diag.Note, Message: r.Agent + "'s own sandbox can start"}}
 	}
-	f := Finding{
-		Level: Error,
+	f := diag.Problem{
+		Level: diag.Error,
 		Message: r.Agent + "'s own sandbox cannot start here, so its commands would fail and it would still exit 0: " + err.Error() +
 			"; the likely cause is " + strings.Join(suspects, ", or "),
-		Fix: "if this container is your sandbox, pass -s danger-full-access to " + r.Agent,
+		Fix: "if this container is your sandbox, pass " + own.Off + " to " + r.Agent,
 	}
-	if d.Sandbox == nil {
-		f.Fix = "use " + agent.Retry(r.Agent, "--sandbox") + ", which needs no privileges; or, " + f.Fix
+	if !p.Confines() {
+		f.Fix = "use " + r.retry("--sandbox") + ", which needs no privileges; or, " + f.Fix
 	}
-	if !d.Facts.Headless {
-		f.Level = Warning // a person can approve each command
+	if !p.Facts.Headless {
+		f.Level = diag.Warning // a person can approve each command
 	}
-	return []Finding{f}
+	return []diag.Problem{f}
 }
 
 // obstacles names what may keep bubblewrap from making its namespaces. On an

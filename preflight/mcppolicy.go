@@ -3,21 +3,22 @@ package preflight
 import (
 	"fmt"
 
-	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/config/mode"
+	"github.com/agentrun/agentrun/internal/diag"
 )
 
 // checkMCPPolicy enforces --mcp=forbid.
-func checkMCPPolicy(r *run) []Finding {
-	if r.Detail.MCP != "forbid" {
+func checkMCPPolicy(r *run) []diag.Problem {
+	if r.planned.Facts.MCP != mode.MCPForbid {
 		return nil
 	}
-	var findings []Finding
-	for _, s := range r.Detail.Facts.Declared {
-		findings = append(findings, Finding{
-			Level: Error, Path: s.Source, Line: s.Line,
+	var problems []diag.Problem
+	for _, s := range r.planned.Facts.Declared {
+		problems = append(problems, diag.Problem{
+			Level: diag.Error, Path: s.Source, Line: s.Line,
 			Message: fmt.Sprintf("the MCP server %q is declared, and --mcp=forbid allows none", s.Name),
-			Fix:     "remove it, or only keep servers from starting: " + agent.Retry(r.Agent, "--mcp=none"),
+			Fix:     "remove it, or only keep servers from starting: " + r.retry("--mcp=none"),
 		})
 	}
-	return findings
+	return problems
 }

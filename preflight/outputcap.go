@@ -3,18 +3,18 @@ package preflight
 import (
 	"fmt"
 
-	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/diag"
 )
 
 // checkOutputCap refuses a run whose answer is expected not to fit.
-func checkOutputCap(r *run) []Finding {
-	d := r.Detail
-	if d.ExpectOutput <= d.MaxOutput {
+func checkOutputCap(r *run) []diag.Problem {
+	request := &r.planned.Request
+	if request.ExpectOutput <= request.MaxOutput {
 		return nil
 	}
-	return []Finding{{
-		Level:   Error,
-		Message: fmt.Sprintf("--expect-output is %d bytes, and --max-output lets agentrun hold only %d for a slow reader", d.ExpectOutput, d.MaxOutput),
-		Fix:     "raise --max-output: " + agent.Retry(r.Agent, "--max-output SIZE"),
+	return []diag.Problem{{
+		Level:   diag.Error,
+		Message: fmt.Sprintf("--expect-output is %d bytes, and --max-output lets agentrun hold only %d for a slow reader", request.ExpectOutput, request.MaxOutput),
+		Fix:     "raise --max-output: " + r.retry("--max-output SIZE"),
 	}}
 }

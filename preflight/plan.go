@@ -9,9 +9,7 @@
 // cannot tell that a key has expired.
 package preflight
 
-import (
-	"github.com/agentrun/agentrun/internal/detail"
-)
+import "github.com/agentrun/agentrun/internal/plan"
 
 // Plan is exactly what a launch will run.
 type Plan struct {
@@ -36,8 +34,9 @@ type Plan struct {
 	// Credential says which credential will pay; "" if none was found.
 	Credential string
 
-	// Detail is for agentrun's own packages.
-	Detail *detail.Plan
+	// Detail is opaque. It carries what planning found to the checks, and is nil in a
+	// Plan that is built by hand.
+	Detail *plan.Sealed[*plan.Plan]
 }
 
 // Server is a configured MCP server.

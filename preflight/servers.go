@@ -6,53 +6,51 @@ import (
 	"strings"
 
 	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/environ"
 )
 
-// checkServers is the part of mcp-config and of mcp-walkup that looks at the
-// servers which will start. Both agents let these fail without a word.
-func checkServers(name string) func(*run) []Finding {
-	return func(r *run) []Finding {
-		var findings []Finding
-		for _, s := range r.Detail.Facts.Servers {
-			if s.Check == name {
-				findings = append(findings, r.serverVariables(s)...)
-				findings = append(findings, r.serverCommand(s)...)
-			}
+// checkServers looks at those of the servers that will start which the current check
+// speaks for. The agents let a server fail without a word.
+func checkServers(r *run) (problems []diag.Problem) {
+	for _, s := range r.planned.Facts.Servers {
+		if s.Check == r.current {
+			problems = append(problems, r.serverVariables(s)...)
+			problems = append(problems, r.serverCommand(s)...)
 		}
-		return findings
 	}
+	return problems
 }
 
-func serverWarning(s agent.Server, problem, fix string) Finding {
-	return Finding{Level: Warning, Path: s.Source, Line: s.Line, Message: fmt.Sprintf("the MCP server %q %s", s.Name, problem), Fix: fix}
+func serverWarning(s agent.Server, problem, fix string) diag.Problem {
+	return diag.Problem{Level: diag.Warning, Path: s.Source, Line: s.Line, Message: fmt.Sprintf("the MCP server %q %s", s.Name, problem), Fix: fix}
 }
 
-func (r *run) serverVariables(s agent.Server) []Finding {
-	var findings []Finding
+func (r *run) serverVariables(s agent.Server) []diag.Problem {
+	var problems []diag.Problem
 	for _, name := range s.Refs {
 		_, set := environ.Lookup(r.Env, name)
 		switch withheld := slices.Contains(r.Dropped, name); {
 		case set:
 		case withheld && !s.Trusted:
-			findings = append(findings, serverWarning(s, "refers to ${"+name+"}, which is withheld because you have not approved this project's server",
-				"approve the server in "+r.Agent+" and start again, or pass the variable: "+agent.Retry(r.Agent, "--env-allow "+name)))
+			problems = append(problems, serverWarning(s, "refers to ${"+name+"}, which is withheld because you have not approved this project's server",
+				"approve the server in "+r.Agent+" and start again, or pass the variable: "+r.retry("--env-allow "+name)))
 		case withheld:
-			findings = append(findings, serverWarning(s, "refers to ${"+name+"}, which is withheld", "pass it: "+agent.Retry(r.Agent, "--env-allow "+name)))
+			problems = append(problems, serverWarning(s, "refers to ${"+name+"}, which is withheld", "pass it: "+r.retry("--env-allow "+name)))
 		case slices.Contains(s.Required, name):
-			findings = append(findings, serverWarning(s, "refers to ${"+name+"}, which is not set", "set "+name+" before you start"))
+			problems = append(problems, serverWarning(s, "refers to ${"+name+"}, which is not set", "set "+name+" before you start"))
 		}
 	}
-	return findings
+	return problems
 }
 
-func (r *run) serverCommand(s agent.Server) []Finding {
+func (r *run) serverCommand(s agent.Server) []diag.Problem {
 	// The agent itself may set a variable that is still unexpanded here.
 	if s.Command == "" || strings.Contains(s.Expanded(r.Env).Command, "${") || s.Program(r.Dir, r.Env) != "" {
 		return nil
 	}
 	if program, _, spaced := strings.Cut(s.Command, " "); spaced {
-		return []Finding{serverWarning(s, fmt.Sprintf("will not start: its command, which begins with %q, is not one program", program), `put the arguments in "args"`)}
+		return []diag.Problem{serverWarning(s, fmt.Sprintf("will not start: its command, which begins with %q, is not one program", program), `put the arguments in "args"`)}
 	}
-	return []Finding{serverWarning(s, fmt.Sprintf("will not start: its command %q was not found", s.Command), "install it, or give its full path")}
+	return []diag.Problem{serverWarning(s, fmt.Sprintf("will not start: its command %q was not found", s.Command), "install it, or give its full path")}
 }

@@ -1,12 +1,12 @@
 package procwatch
 
 import (
-	"cmp"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/agentrun/agentrun/internal/proctree"
+	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/proc/getopt"
 )
 
 // name gives each new daemon the name of the server that it best resembles.
@@ -24,7 +24,7 @@ func (w *Watcher) name(tops []*member) {
 	}
 	var unnamed []*member
 	for _, m := range tops {
-		environ := proctree.Environ(m.PID)
+		environ := proc.Environ(m.PID)
 		best := 0
 		for _, s := range w.session.Servers {
 			// Of two servers that are configured alike, take the one not yet running.
@@ -51,7 +51,7 @@ func (w *Watcher) name(tops []*member) {
 func (w *Watcher) nameByElimination(unnamed []*member, running map[string]bool) {
 	for _, m := range unnamed {
 		var idle, marked []string
-		environ := proctree.Environ(m.PID)
+		environ := proc.Environ(m.PID)
 		for _, s := range w.session.Servers {
 			if s.Command == "" || running[s.Name] {
 				continue
@@ -106,7 +106,7 @@ func resemblance(s Server, argv []string) int {
 	}
 	// A shell's string holds more than the program that it ends up as.
 	foreign := slices.ContainsFunc(have, func(word string) bool { return !slices.Contains(want, word) })
-	if found < len(want) && (!proctree.IsShellCommand(configured) || found == 0 || foreign) {
+	if found < len(want) && (!proc.IsShellCommand(configured) || found == 0 || foreign) {
 		return 0
 	}
 	exact := 0
@@ -121,7 +121,7 @@ func resemblance(s Server, argv []string) int {
 // telling returns the words of a command that say which server it is: not the
 // runners, their options, or the folders of a path.
 func telling(argv []string) []string {
-	const runners = " npx npm exec x bunx bun pnpm pnpx yarn dlx uvx uv tool run pipx env sh bash dash zsh node nodejs python python3 "
+	const runners = " npx npm exec x bunx bun pnpm pnpx yarn dlx uvx uv tool run pipx env node nodejs python python3 "
 	var words []string
 	for _, arg := range argv {
 		for _, word := range strings.FieldsFunc(arg, func(r rune) bool { return strings.ContainsRune(" \t\n;&|'\"", r) }) {
@@ -129,7 +129,9 @@ func telling(argv []string) []string {
 			if at := strings.LastIndexByte(word, '@'); at > 0 {
 				word = word[:at] // a version
 			}
-			if !strings.HasPrefix(word, "-") && !strings.Contains(word, "=") && !strings.Contains(runners, " "+cmp.Or(word, "x")+" ") {
+			isOption := strings.HasPrefix(word, "-") || strings.Contains(word, "=")
+			isRunner := word == "" || strings.Contains(runners, " "+word+" ") || getopt.IsShell(word)
+			if !isOption && !isRunner {
 				words = append(words, word)
 			}
 		}

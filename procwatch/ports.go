@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/agentrun/agentrun/internal/proctree"
+	"github.com/agentrun/agentrun/internal/proc"
 )
 
 // socket is a TCP socket: the port it listens on, or the one it is connected to.
@@ -15,8 +15,23 @@ type socket struct {
 	listens bool
 }
 
+// readSockets returns the TCP sockets of this network namespace, by inode.
+func readSockets() map[uint64]socket {
+	sockets := map[uint64]socket{}
+	for _, s := range proc.TCPSockets() {
+		address := s.Remote
+		if s.Listens {
+			address = s.Local
+		}
+		if address.Port() != 0 {
+			sockets[s.Inode] = socket{port: int(address.Port()), listens: s.Listens}
+		}
+	}
+	return sockets
+}
+
 func portsOf(pid int, sockets map[uint64]socket) (listens, connects []int) {
-	for _, inode := range proctree.Sockets(pid) {
+	for _, inode := range proc.Sockets(pid) {
 		switch s, ok := sockets[inode]; {
 		case ok && s.listens && !slices.Contains(listens, s.port):
 			listens = append(listens, s.port)
@@ -48,7 +63,7 @@ func localPort(address string) int {
 // httpListeners returns the processes that listen for a configured server, with
 // its name. Finding a socket's owner takes a look into every process, so the
 // answer is kept for as long as the socket and the owner last.
-func (w *Watcher) httpListeners() map[proctree.ID]string {
+func (w *Watcher) httpListeners() map[proc.ID]string {
 	names := map[int]string{}
 	for _, s := range w.session.Servers {
 		if port := localPort(s.URL); port != 0 {
@@ -59,7 +74,7 @@ func (w *Watcher) httpListeners() map[proctree.ID]string {
 		return nil
 	}
 	sockets := readSockets()
-	owners := map[uint64]proctree.ID{}
+	owners := map[uint64]proc.ID{}
 	search := false
 	for inode, s := range sockets {
 		if s.listens && names[s.port] != "" {
@@ -70,8 +85,8 @@ func (w *Watcher) httpListeners() map[proctree.ID]string {
 	}
 	if search {
 		// Of the processes that share a socket, the oldest is the server.
-		for _, st := range proctree.All() {
-			for _, inode := range proctree.Sockets(st.PID) {
+		for _, st := range proc.All() {
+			for _, inode := range proc.Sockets(st.PID) {
 				if owner, wanted := owners[inode]; wanted && (!owner.Alive() || st.Start < owner.Start) {
 					owners[inode] = st.ID
 				}
@@ -79,7 +94,7 @@ func (w *Watcher) httpListeners() map[proctree.ID]string {
 		}
 	}
 	w.listeners = owners
-	found := map[proctree.ID]string{}
+	found := map[proc.ID]string{}
 	for inode, owner := range owners {
 		found[owner] = names[sockets[inode].port]
 	}

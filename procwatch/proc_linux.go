@@ -4,10 +4,7 @@ import (
 	"os"
 	"strconv"
 
-	"github.com/shirou/gopsutil/v3/process"
 	"golang.org/x/sys/unix"
-
-	"github.com/agentrun/agentrun/internal/proctree"
 )
 
 func procPath(pid int) string { return "/proc/" + strconv.Itoa(pid) }
@@ -34,30 +31,4 @@ func ttyName(device int) string {
 		return "pts/" + strconv.Itoa(int(major-firstPTY)<<8+minor)
 	}
 	return ""
-}
-
-// readSockets returns the TCP sockets of this network namespace, by inode.
-func readSockets() map[uint64]socket { return byInode(proctree.TCPSockets()) }
-
-func byInode(table []proctree.TCPSocket) map[uint64]socket {
-	sockets := map[uint64]socket{}
-	for _, s := range table {
-		address := s.Remote
-		if s.Listens {
-			address = s.Local
-		}
-		if port := proctree.Port(address); port != 0 {
-			sockets[s.Inode] = socket{port: port, listens: s.Listens}
-		}
-	}
-	return sockets
-}
-
-// commandLine reads the arguments of one of the session's own processes.
-func commandLine(pid int) []string {
-	argv, _ := (&process.Process{Pid: int32(pid)}).CmdlineSlice()
-	for len(argv) > 0 && argv[len(argv)-1] == "" {
-		argv = argv[:len(argv)-1] // the padding of a shortened title
-	}
-	return argv
 }

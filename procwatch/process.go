@@ -45,6 +45,10 @@ type Process struct {
 	Server string `json:"server"`
 	// RSS is the resident memory in bytes.
 	RSS uint64 `json:"rss"`
+	// CPUSeconds is the processor time used so far, and State is "running", "sleep",
+	// "stop", "blocked" or "idle". Both are known on Linux, for a session's own processes.
+	CPUSeconds float64 `json:"cpu_seconds,omitempty"`
+	State      string  `json:"state,omitempty"`
 	// Start tells this process from a later one with the same pid. Its unit
 	// depends on the system.
 	Start uint64 `json:"start,omitempty"`

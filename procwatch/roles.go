@@ -1,13 +1,11 @@
 package procwatch
 
 import (
-	"os/user"
-	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/agentrun/agentrun/internal/agent"
-	"github.com/agentrun/agentrun/internal/proctree"
+	"github.com/agentrun/agentrun/internal/agent/registry"
+	"github.com/agentrun/agentrun/internal/environ"
+	"github.com/agentrun/agentrun/internal/proc"
 )
 
 // assignRoles works out the roles of the session's own processes from the top
@@ -37,7 +35,7 @@ func (w *Watcher) assignRoles() {
 			if m.role, m.top = Job, nil; w.isDaemon(m, byPID[w.session.Agent], parent) {
 				m.role, m.top = MCP, m
 				tops = append(tops, m)
-				m.unmarked = parent != nil && agent.Running(parent.Name, parent.argv) != nil && !startedAsDaemon(m, parent)
+				m.unmarked = parent != nil && registry.Running(parent.Name, parent.argv) != nil && !startedAsDaemon(m, parent)
 			}
 		// The checks that our own MCP server runs are the session's jobs.
 		case parent.role == MCP && parent.top != nil && !isSupervisor(parent) && !w.protects(parent.top):
@@ -66,7 +64,7 @@ func (w *Watcher) agentChain(byPID map[int]*member) map[*member]bool {
 		return chain
 	}
 	for _, m := range w.members {
-		if m == spawned || m.PGID != spawned.PGID || agent.Running(m.Name, m.argv) == nil {
+		if m == spawned || m.PGID != spawned.PGID || registry.Running(m.Name, m.argv) == nil {
 			continue
 		}
 		var path []*member
@@ -83,7 +81,7 @@ func (w *Watcher) agentChain(byPID map[int]*member) map[*member]bool {
 
 // isAgentsHelper recognises a part of the agent, such as codex-code-mode-host.
 func (w *Watcher) isAgentsHelper(m, parent *member) bool {
-	return !w.session.Plain && m.SID == parent.SID && agent.Helper(m.Name)
+	return !w.session.Plain && m.SID == parent.SID && registry.IsHelper(m.Name)
 }
 
 // isDaemon judges a child of the agent, or, with no parent, an orphan that was
@@ -110,41 +108,41 @@ func looksLikeDaemon(m, parent *member) bool {
 		return false
 	}
 	// A shell here is a daemon's wrapper or a hook.
-	return !proctree.IsShellCommand(m.argv) || startedAsDaemon(m, parent)
+	return !proc.IsShellCommand(m.argv) || startedAsDaemon(m, parent)
 }
 
 // startedAsDaemon looks for the agent's mark: claude gives its daemons a
 // variable, and codex gives each a process group.
 func startedAsDaemon(m, parent *member) bool {
-	if a := agent.Running(parent.Name, parent.argv); a != nil && a.DaemonMark() != "" {
-		return slices.ContainsFunc(proctree.Environ(m.PID), func(pair string) bool { return strings.HasPrefix(pair, a.DaemonMark()+"=") })
+	if a := registry.Running(parent.Name, parent.argv); a != nil && a.Traits().DaemonVariable != "" {
+		return environ.Has(proc.Environ(m.PID), a.Traits().DaemonVariable)
 	}
 	return m.PGID == m.PID
 }
 
 func isSupervisor(m *member) bool { return m.Name == "agentrun" || m.Name == "agentrun-fleet" }
 
-func (w *Watcher) protects(m *member) bool { return proctree.Matches(w.session.Protect, m.argv) }
+func (w *Watcher) protects(m *member) bool { return proc.Matches(w.session.Protect, m.argv) }
 
 // outsideView gives roles to processes that are not the session's.
 type outsideView struct {
 	w         *Watcher
-	hosts     map[proctree.ID]bool
-	stats     map[int]proctree.Stat
+	hosts     map[proc.ID]bool
+	stats     map[int]proc.Stat
 	seen      map[int]*member
-	listeners map[proctree.ID]string
+	listeners map[proc.ID]string
 }
 
 // outside returns a view over all, or, if that is nil, over /proc as it is asked.
-func (w *Watcher) outside(all []proctree.Stat) *outsideView {
-	v := &outsideView{w: w, hosts: w.hosts(), stats: make(map[int]proctree.Stat, len(all)), seen: map[int]*member{}, listeners: w.httpListeners()}
+func (w *Watcher) outside(all []proc.Stat) *outsideView {
+	v := &outsideView{w: w, hosts: w.hosts(), stats: make(map[int]proc.Stat, len(all)), seen: map[int]*member{}, listeners: w.httpListeners()}
 	for _, st := range all {
 		v.stats[st.PID] = st
 	}
 	return v
 }
 
-func (v *outsideView) member(st proctree.Stat) *member {
+func (v *outsideView) member(st proc.Stat) *member {
 	if m := v.seen[st.PID]; m != nil {
 		return m
 	}
@@ -152,18 +150,18 @@ func (v *outsideView) member(st proctree.Stat) *member {
 	if v.seen[st.PID] = m; st.Kernel {
 		return m
 	}
-	m.argv = proctree.Argv(st.PID)
+	m.argv = proc.Argv(st.PID)
 	parent := &member{}
 	if above, ok := v.stats[st.PPID]; ok {
 		parent = v.member(above)
-	} else if above, ok := proctree.Read(st.PPID); ok {
+	} else if above, ok := proc.Read(st.PPID); ok {
 		parent = v.member(above)
 	}
 	server, listens := v.listeners[st.ID]
 	switch {
 	case isSupervisor(m) || st.PID == v.w.session.Root:
 		m.role = Supervisor
-	case agent.Running(m.Name, m.argv) != nil:
+	case registry.Running(m.Name, m.argv) != nil:
 		m.role = Agent
 	case v.hosts[st.ID]:
 		m.role = Host
@@ -173,12 +171,4 @@ func (v *outsideView) member(st proctree.Stat) *member {
 		m.role, m.server = MCP, parent.server
 	}
 	return m
-}
-
-func userName(uid int) string {
-	id := strconv.Itoa(uid)
-	if u, err := user.LookupId(id); err == nil {
-		return u.Username
-	}
-	return id
 }

@@ -3,14 +3,16 @@ package procwatch
 import (
 	"cmp"
 	"os"
+	"os/user"
 	"regexp"
 	"slices"
+	"strconv"
 	"sync"
 	"syscall"
 	"time"
 
-	"github.com/agentrun/agentrun/internal/agent"
-	"github.com/agentrun/agentrun/internal/proctree"
+	"github.com/agentrun/agentrun/internal/agent/registry"
+	"github.com/agentrun/agentrun/internal/proc"
 )
 
 // Session is what a Watcher needs to know. With the zero Session there are no
@@ -53,23 +55,25 @@ type Watcher struct {
 
 	mu      sync.Mutex
 	members []*member // each after its parent
-	byID    map[proctree.ID]*member
-	daemons map[proctree.ID]*daemon
+	byID    map[proc.ID]*member
+	daemons map[proc.ID]*daemon
 	users   map[int]string
 	// judging is set during a scan that answers a question, where no name can
 	// wait for a process to settle.
 	judging bool
 	// listeners caches who holds the sockets of the configured HTTP servers.
-	listeners map[uint64]proctree.ID
+	listeners map[uint64]proc.ID
 }
 
 // member is a process with what has been worked out about it.
 type member struct {
-	proctree.Stat
-	argv   []string
-	role   Role
-	server string
-	ours   bool
+	proc.Stat
+	// details are read for the session's own processes only.
+	details details
+	argv    []string
+	role    Role
+	server  string
+	ours    bool
 	// top is the outermost process of the daemon that this one is part of.
 	top   *member
 	since time.Time
@@ -99,7 +103,7 @@ func (m *member) likelyHelper() bool { return m.unmarked && time.Since(m.since) 
 
 // NewWatcher returns a Watcher that has not looked yet.
 func NewWatcher(s Session) *Watcher {
-	return &Watcher{session: s, daemons: map[proctree.ID]*daemon{}, users: map[int]string{}}
+	return &Watcher{session: s, daemons: map[proc.ID]*daemon{}, users: map[int]string{}}
 }
 
 // Scan looks at the session's own processes, which is cheap however many others
@@ -116,18 +120,18 @@ func (w *Watcher) Scan() []Process {
 }
 
 func (w *Watcher) scan() {
-	var stats []proctree.Stat
+	var stats []proc.Stat
 	if w.session.Root != 0 {
-		stats = proctree.Descendants(w.session.Root, nil)
+		stats = proc.Descendants(w.session.Root, nil)
 	}
 	before := w.byID
-	w.members, w.byID = make([]*member, len(stats)), make(map[proctree.ID]*member, len(stats))
+	w.members, w.byID = make([]*member, len(stats)), make(map[proc.ID]*member, len(stats))
 	for i, st := range stats {
 		m := before[st.ID]
 		if m == nil {
 			m = &member{ours: true, since: time.Now()}
 		}
-		m.Stat, m.argv = st, commandLine(st.PID)
+		m.update(st)
 		w.members[i], w.byID[st.ID] = m, m
 	}
 	w.assignRoles()
@@ -157,7 +161,7 @@ func (w *Watcher) reportChanges() {
 		}
 		d := &daemon{row: w.row(m), ended: make(chan struct{})}
 		w.daemons[m.ID] = d
-		wait := proctree.Observe(m.ID)
+		wait := proc.Observe(m.ID)
 		go func() {
 			if status, known := wait(); known {
 				d.status = &status
@@ -208,7 +212,7 @@ func (w *Watcher) Table(ports bool) []Process {
 }
 
 func (w *Watcher) everyone() []*member {
-	stats := proctree.All()
+	stats := proc.All()
 	// The session is read second, so that none of its processes is taken for a stranger.
 	w.scanForVerdict()
 	view := w.outside(stats)
@@ -223,7 +227,7 @@ func (w *Watcher) everyone() []*member {
 
 // Find returns one process, without reading the whole table.
 func (w *Watcher) Find(pid int) (Process, bool) {
-	st, ok := proctree.Read(pid)
+	st, ok := proc.Read(pid)
 	if !ok || st.Zombie {
 		return Process{}, false
 	}
@@ -249,6 +253,7 @@ func (w *Watcher) row(m *member) Process {
 	p := Process{
 		PID: m.PID, PPID: m.PPID, PGID: m.PGID, SID: m.SID, Name: m.Name, Argv: m.argv,
 		Role: m.role, Server: m.server, RSS: m.RSS, Start: m.Start, TTY: ttyName(m.TTY),
+		UID: m.owner(), CPUSeconds: m.details.cpuSeconds, State: m.details.state,
 	}
 	if p.Argv == nil {
 		p.Argv = []string{}
@@ -256,19 +261,40 @@ func (w *Watcher) row(m *member) Process {
 	if m.ours || m.PID == w.session.Root {
 		p.Session = w.session.ID
 	}
-	if uid, ok := ownerOf(m.PID); ok {
-		if _, known := w.users[uid]; !known {
-			w.users[uid] = userName(uid)
-		}
-		p.UID, p.User = &uid, w.users[uid]
+	if p.UID != nil {
+		p.User = w.userName(*p.UID)
 	}
 	return p
 }
 
+// owner returns the effective uid; nil if the process is gone.
+func (m *member) owner() *int {
+	if m.details.uid != nil {
+		return new(*m.details.uid)
+	}
+	if uid, ok := ownerOf(m.PID); ok {
+		return &uid
+	}
+	return nil
+}
+
+// userName returns a user's name, or else the number.
+func (w *Watcher) userName(uid int) string {
+	if name, known := w.users[uid]; known {
+		return name
+	}
+	name := strconv.Itoa(uid)
+	if account, err := user.LookupId(name); err == nil {
+		name = account.Username
+	}
+	w.users[uid] = name
+	return name
+}
+
 // hosts returns the ancestors of the session.
-func (w *Watcher) hosts() map[proctree.ID]bool {
-	hosts := map[proctree.ID]bool{}
-	for _, st := range proctree.Ancestors(cmp.Or(w.session.Root, os.Getpid())) {
+func (w *Watcher) hosts() map[proc.ID]bool {
+	hosts := map[proc.ID]bool{}
+	for _, st := range proc.Ancestors(cmp.Or(w.session.Root, os.Getpid())) {
 		hosts[st.ID] = true
 	}
 	return hosts
@@ -280,7 +306,7 @@ func (w *Watcher) AgentPID() int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, m := range slices.Backward(w.members) {
-		if m.role == Agent && !agent.Helper(m.Name) {
+		if m.role == Agent && !registry.IsHelper(m.Name) {
 			return m.PID
 		}
 	}

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/agentrun/agentrun/internal/model"
+	"github.com/agentrun/agentrun/internal/agent/toolmatch"
 	"github.com/agentrun/agentrun/internal/testbed"
-	"github.com/agentrun/agentrun/internal/toolmatch"
+	"github.com/agentrun/agentrun/internal/verify/model"
 )
 
 func TestAWorkingDay(t *testing.T) {

@@ -12,9 +12,9 @@ import (
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 
-	"github.com/agentrun/agentrun/internal/model"
-	"github.com/agentrun/agentrun/internal/proctree"
+	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/testbed"
+	"github.com/agentrun/agentrun/internal/verify/model"
 )
 
 // unreadPipe returns the end of a pipe to write to, whose other end is never read.
@@ -134,7 +134,7 @@ while True:
 			testbed.Eventually(w.t, line+", "+w.side(), func() bool { return strings.Contains(session.Stdout(), line+"\n") })
 		}
 		await("ready")
-		first := proctree.Descendants(session.PID, nil)[0]
+		first := proc.Descendants(session.PID, nil)[0]
 		// These cannot be caught, belong to the C library, or are not passed on by tini.
 		skipped := []syscall.Signal{
 			syscall.SIGKILL, syscall.SIGSTOP, 32, 33, syscall.SIGCHLD, syscall.SIGTTIN, syscall.SIGTTOU,
@@ -243,7 +243,7 @@ func TestWhatIsLeftAtTheEnd(t *testing.T) {
 		}
 		for _, name := range names {
 			pid, _ := strconv.Atoi(strings.TrimSpace(w.Read("~/" + name + ".pid")))
-			st, found := proctree.Read(pid)
+			st, found := proc.Read(pid)
 			w.observe("left", fmt.Sprint(name, " ", found && !st.Zombie))
 		}
 		w.Write("~/go", "")

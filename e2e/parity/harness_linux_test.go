@@ -18,9 +18,9 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/agentrun/agentrun/internal/model"
-	"github.com/agentrun/agentrun/internal/proctree"
+	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/testbed"
+	"github.com/agentrun/agentrun/internal/verify/model"
 )
 
 func TestMain(m *testing.M) { testbed.Main(m) }
@@ -229,11 +229,11 @@ func (w *world) pause(reply model.Reply) (step model.Step, await, resume func())
 }
 
 // pidIn waits for a process to write its pid to a file, and returns its identity.
-func (w *world) pidIn(name string) proctree.ID {
+func (w *world) pidIn(name string) proc.ID {
 	w.t.Helper()
 	testbed.Eventually(w.t, "a pid in "+name, func() bool { return w.Exists(name) && strings.HasSuffix(w.Read(name), "\n") })
 	pid, _ := strconv.Atoi(strings.TrimSpace(w.Read(name)))
-	st, ok := proctree.Read(pid)
+	st, ok := proc.Read(pid)
 	if !ok {
 		w.t.Fatalf("%s: the process in %s has ended; agentrun said:\n%s", w.side(), name, w.voice)
 	}

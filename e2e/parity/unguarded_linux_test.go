@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/agentrun/agentrun/internal/config"
-	"github.com/agentrun/agentrun/internal/model"
 	"github.com/agentrun/agentrun/internal/testbed"
+	"github.com/agentrun/agentrun/internal/verify/model"
 )
 
 const ownConfig = "~/.config/agentrun/config.toml"
@@ -59,6 +59,9 @@ func TestNoKeyOfAnUntrustedProjectWeakens(t *testing.T) {
 		"max_memory": `"8TB"`, "gate_commands": `["["]`, "gate_tools": `["["]`,
 	}
 	for _, key := range config.Keys {
+		if key.FlagOnly {
+			continue
+		}
 		t.Run(key.Name, func(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t, testbed.None, true)

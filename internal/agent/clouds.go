@@ -5,33 +5,34 @@ import (
 	"strings"
 )
 
-// cloud is what an agent needs of a cloud provider. Each field is a list of words.
-type cloud struct {
-	variables string // that its SDK reads
+// Cloud is what an agent needs of a cloud provider. Each field is a list of words.
+type Cloud struct {
+	Variables string // that its SDK reads
 	models    string // the URLs of its models
 	logins    string // the URLs that issue its tokens; REGION stands for the user's AWS region
 }
 
+// The clouds that the agents can use.
 var (
-	amazon = cloud{
-		variables: "AWS_*",
+	Amazon = Cloud{
+		Variables: "AWS_*",
 		models:    "https://*.amazonaws.com https://*.api.aws",
 		logins:    "https://sts.amazonaws.com https://sts.REGION.amazonaws.com https://oidc.REGION.amazonaws.com https://portal.sso.REGION.amazonaws.com",
 	}
-	google = cloud{
-		variables: "CLOUD_ML_REGION VERTEX_REGION_* GOOGLE_APPLICATION_CREDENTIALS GOOGLE_CLOUD_* GCLOUD_PROJECT CLOUDSDK_* GCE_METADATA_*",
+	Google = Cloud{
+		Variables: "CLOUD_ML_REGION VERTEX_REGION_* GOOGLE_APPLICATION_CREDENTIALS GOOGLE_CLOUD_* GCLOUD_PROJECT CLOUDSDK_* GCE_METADATA_*",
 		models:    "https://*.googleapis.com",
 		logins:    "https://oauth2.googleapis.com https://sts.googleapis.com https://iamcredentials.googleapis.com",
 	}
-	microsoft = cloud{
-		variables: "AZURE_* IDENTITY_ENDPOINT IDENTITY_HEADER MSI_ENDPOINT MSI_SECRET",
+	Microsoft = Cloud{
+		Variables: "AZURE_* IDENTITY_ENDPOINT IDENTITY_HEADER MSI_ENDPOINT MSI_SECRET",
 		models:    "https://*.services.ai.azure.com",
 		logins:    "https://login.microsoftonline.com",
 	}
 )
 
-// endpoints returns the URLs of the cloud's models, or else base, and of its login.
-func (c cloud) endpoints(base string, variable func(name string) string) []string {
+// Endpoints returns the URLs of the cloud's models, or else base, and of its login.
+func (c Cloud) Endpoints(base string, variable func(name string) string) []string {
 	region := cmp.Or(variable("AWS_REGION"), variable("AWS_DEFAULT_REGION"))
 	if region == "" || strings.Trim(region, "abcdefghijklmnopqrstuvwxyz0123456789-") != "" {
 		region = "us-east-1"

@@ -9,9 +9,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/agentrun/agentrun/internal/model"
-	"github.com/agentrun/agentrun/internal/proctree"
+	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/testbed"
+	"github.com/agentrun/agentrun/internal/verify/model"
 )
 
 func TestFaultsGetTheirClassAndARerunCuresThem(t *testing.T) {
@@ -158,7 +158,7 @@ func TestItemsAreData(t *testing.T) {
 		agents := map[int]bool{}
 		inspect := func(int) <-chan struct{} {
 			for _, p := range o.Processes() {
-				argv := strings.Join(proctree.Argv(p.PID), " ")
+				argv := strings.Join(proc.Argv(p.PID), " ")
 				if strings.Contains(argv, "DOC-") || strings.Contains(argv, "{{.text}}") {
 					t.Errorf("an item or the prompt is in an argv: %s", argv)
 				}
@@ -297,7 +297,7 @@ func TestAKilledAgentIsReplaced(t *testing.T) {
 		o := newOffice(t, agent, "once hang", "")
 		p := o.Start(o.Command(o.argv("-j", "1", "--retries", "0")...))
 		testbed.Eventually(t, "the request", func() bool { return o.count(0) == 1 })
-		for _, child := range proctree.Descendants(p.PID, nil) {
+		for _, child := range proc.Descendants(p.PID, nil) {
 			if strings.HasPrefix(child.Name, agent.Name) {
 				_ = child.Signal(syscall.SIGKILL)
 			}

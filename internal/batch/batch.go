@@ -17,6 +17,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/agentrun/agentrun/internal/agent/extract"
 	"github.com/agentrun/agentrun/internal/batch/input"
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/results"
@@ -188,9 +189,9 @@ func (b *Batch) survey() error {
 func (b *Batch) task(item input.Item) job.Task {
 	task := job.Task{ID: item.ID, Key: b.key(item.Prompt), Prompt: item.Prompt}
 	if errors.Is(item.Fault, input.ErrTooLong) {
-		task.Fault = &results.Error{Class: results.TooLong, Message: item.Fault.Error()}
+		task.Fault = &results.Error{Class: extract.TooLong, Message: item.Fault.Error()}
 	} else if item.Fault != nil {
-		task.Fault = &results.Error{Class: results.BadInput, Message: item.Fault.Error()}
+		task.Fault = &results.Error{Class: extract.BadInput, Message: item.Fault.Error()}
 	}
 	return task
 }

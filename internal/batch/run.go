@@ -10,6 +10,7 @@ import (
 	"github.com/agentrun/agentrun/internal/batch/progress"
 	"github.com/agentrun/agentrun/internal/batch/queue"
 	"github.com/agentrun/agentrun/internal/batch/results"
+	"github.com/agentrun/agentrun/internal/diag"
 )
 
 // The exit statuses of a batch.
@@ -25,7 +26,7 @@ type Attempt func(context.Context, job.Task) (job.Outcome, error)
 // Run does the pending tasks and calls Finish. It returns nil if every item has
 // its row. Closing interrupt gives the attempts under way a moment to finish;
 // the end of ctx does not.
-func (b *Batch) Run(ctx context.Context, interrupt <-chan struct{}, try Attempt, meter *progress.Meter) *queue.Stop {
+func (b *Batch) Run(ctx context.Context, interrupt <-chan struct{}, try Attempt, meter *progress.Meter) *diag.Problem {
 	stop := queue.Run(ctx, b.Pending(), queue.Config{
 		Jobs: b.Jobs, MaxWait: b.MaxWait, MaxCost: b.MaxCost, MaxTokens: b.MaxTokens,
 		Try: try, Interrupt: interrupt,
@@ -46,7 +47,7 @@ func (b *Batch) Run(ctx context.Context, interrupt <-chan struct{}, try Attempt,
 		},
 	})
 	if err := b.Finish(); err != nil && stop == nil {
-		return &queue.Stop{Reason: err.Error(), Fix: "every row is safe; check the folder and the room on its disk"}
+		return &diag.Problem{Message: err.Error(), Fix: "every row is safe; check the folder and the room on its disk"}
 	}
 	return stop
 }

@@ -14,8 +14,8 @@ import (
 
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/runner"
+	"github.com/agentrun/agentrun/internal/plan"
 	"github.com/agentrun/agentrun/internal/testbed"
-	"github.com/agentrun/agentrun/launcher"
 )
 
 const standInFlag = "-stand-in"
@@ -269,7 +269,9 @@ func TestRefusalsSpendNothing(t *testing.T) {
 func TestRetriesOnAPool(t *testing.T) {
 	t.Parallel()
 	o := withStandIn(t)
-	pool, err := runner.Open(t.Context(), launcher.Spec{Env: o.Env, Helper: testbed.Agentrun(t)},
+	base := plan.NewRequest("", nil)
+	base.Env, base.Helper = o.Env, testbed.Agentrun(t)
+	pool, err := runner.Open(t.Context(), base,
 		job.Job{Agent: o.agent, Schema: []byte(`{"properties":{"n":{"maximum":1}}}`), Retries: 2})
 	if err != nil {
 		t.Fatal(err)

@@ -12,9 +12,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/agentrun/agentrun/internal/model"
-	"github.com/agentrun/agentrun/internal/proctree"
+	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/testbed"
+	"github.com/agentrun/agentrun/internal/verify/model"
 )
 
 func TestStressFaultsAndKills(t *testing.T) {
@@ -97,7 +97,7 @@ func TestStressMemory(t *testing.T) {
 		p := o.Start(o.Command("agentrun", "batch", "--prompt", "p", "--schema", "schema.json", "--out", "out.jsonl", "-j", "8", "--records", "records.jsonl"))
 		var most uint64
 		for ; p.Alive(); time.Sleep(10 * time.Millisecond) {
-			if stat, ok := proctree.Read(p.PID); ok {
+			if stat, ok := proc.Read(p.PID); ok {
 				most = max(most, stat.RSS)
 			}
 		}

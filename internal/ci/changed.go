@@ -12,8 +12,8 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
-	"github.com/agentrun/agentrun/internal/capture"
-	"github.com/agentrun/agentrun/internal/proctree"
+	"github.com/agentrun/agentrun/internal/stream"
+	"github.com/agentrun/agentrun/internal/stream/capture"
 )
 
 const (
@@ -59,7 +59,7 @@ func (r Runner) changedFiles(ctx context.Context) ([]string, error) {
 }
 
 func (r Runner) git(ctx context.Context, args ...string) (string, error) {
-	var out bounded
+	out := stream.Buffer{HeadSize: maxGitOutput}
 	pipe, err := capture.To(&out)
 	if err != nil {
 		return "", err
@@ -67,24 +67,15 @@ func (r Runner) git(ctx context.Context, args ...string) (string, error) {
 	// The agent may be using the index at the same time.
 	cmd := r.command("git", append([]string{"--no-optional-locks", "-c", "core.fsmonitor=false"}, args...)...)
 	cmd.Stdout = pipe.Child
-	err = proctree.Run(ctx, cmd, 0)
+	tree, err := r.Wrap.Start(cmd)
+	if err == nil {
+		err = tree.Wait(ctx, 0)
+	}
 	pipe.Close()
-	if err == nil && out.overrun {
+	if err == nil && out.Overflowed() {
 		err = errors.New("too many changed files")
 	}
-	return out.text.String(), err
-}
-
-type bounded struct {
-	text    strings.Builder
-	overrun bool
-}
-
-func (b *bounded) Write(p []byte) (int, error) {
-	if b.overrun = b.overrun || b.text.Len()+len(p) > maxGitOutput; !b.overrun {
-		b.text.Write(p)
-	}
-	return len(p), nil
+	return string(out.Head()), err
 }
 
 // patterns splits a glob at the commas that are outside braces.

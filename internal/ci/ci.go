@@ -12,6 +12,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/agentrun/agentrun/internal/proc"
 )
 
 // Check is one declared check.
@@ -34,6 +36,8 @@ type Runner struct {
 	// files: CreateLog stands in for os.CreateTemp there, and NoProfile skips them.
 	CreateLog func(pattern string) (*os.File, error) `json:"-"`
 	NoProfile bool                                   `json:"no_profile,omitempty"`
+	// Wrap puts the checks, and git, into a sandbox; nil for none.
+	Wrap proc.Wrapper `json:"-"`
 
 	// Refusal, if not empty, says why the checks may not run and how to allow
 	// them. Every run then ends in Unconfirmed, with this message.

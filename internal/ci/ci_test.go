@@ -209,7 +209,7 @@ func TestALogThatDidNotLandIsReported(t *testing.T) {
 		testbed.Missing(t, "%v", err)
 	}
 	log := &logFile{file: full}
-	log.add([]byte("x"))
+	_, _ = log.Write([]byte("x"))
 	if path, err := log.close(); path != "" || !strings.Contains(fmt.Sprint(err), "no space left") {
 		t.Errorf("on a full disk: %q, %v", path, err)
 	}
@@ -218,7 +218,7 @@ func TestALogThatDidNotLandIsReported(t *testing.T) {
 func TestTheLogIsRedactedByWholeLines(t *testing.T) {
 	log := Runner{LogDir: t.TempDir()}.openLog("a")
 	for _, piece := range []string{"one\nPASSWORD=hun", "ter2\ntwo API_TO", "KEN=hunter2"} {
-		log.add([]byte(piece))
+		_, _ = log.Write([]byte(piece))
 	}
 	path, err := log.close()
 	if got, _ := os.ReadFile(path); err != nil || string(got) != "one\nPASSWORD=[REDACTED]\ntwo API_TOKEN=[REDACTED]" {

@@ -4,41 +4,35 @@ import (
 	"fmt"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/agentrun/agentrun/internal/stream"
 )
 
 // kept is how much of each end of the output stays in memory.
 const kept = 64 << 10
 
-// ends holds the start and the end of a stream of any length.
-type ends struct {
-	head, tail []byte // they overlap in a short stream
-	total      int64
-}
+// ends holds the start and the end of a check's output.
+type ends struct{ stream.Buffer }
 
-func (e *ends) add(p []byte) {
-	e.total += int64(len(p))
-	e.head = append(e.head, p[:min(len(p), kept-len(e.head))]...)
-	if e.tail = append(e.tail, p...); len(e.tail) > 4*kept {
-		e.tail = append(e.tail[:0], e.tail[len(e.tail)-kept:]...)
-	}
-}
+// newEnds keeps a longer tail, so that output which is mostly escape codes can still be shown whole.
+func newEnds() *ends { return &ends{stream.Buffer{HeadSize: kept, TailSize: 4 * kept}} }
 
 // excerpt returns clean text whose cost is at most room: all of the output, or
 // a fifth from its start and the rest from its end. omitted counts bytes of output.
 func (e *ends) excerpt(room int) (text string, omitted int64) {
-	if e.total == int64(len(e.tail)) {
-		if text = clean(string(e.tail)); cost(text) <= room {
+	if e.Total() == int64(len(e.Tail())) {
+		if text = clean(string(e.Tail())); cost(text) <= room {
 			return text, 0
 		}
 	}
 	const gap = "\n[… %d bytes omitted …]\n"
-	if room -= cost(fmt.Sprintf(gap, e.total)); room <= 0 {
-		return "", e.total
+	if room -= cost(fmt.Sprintf(gap, e.Total())); room <= 0 {
+		return "", e.Total()
 	}
-	head, headLen := longest(len(e.head), room/5, func(n int) string {
-		return string(e.head[:n])[:boundary(string(e.head), min(n, kept-utf8.UTFMax))]
+	head, headLen := longest(len(e.Head()), room/5, func(n int) string {
+		return string(e.Head()[:n])[:boundary(string(e.Head()), min(n, kept-utf8.UTFMax))]
 	})
-	raw := string(e.tail[len(e.tail)-int(min(kept, e.total-int64(headLen))):])
+	raw := string(e.Tail()[len(e.Tail())-int(min(kept, e.Total()-int64(headLen))):])
 	tail, tailLen := longest(len(raw), room-cost(head), func(n int) string {
 		start := len(raw) - n
 		for skipped := 1; skipped < utf8.UTFMax && start < len(raw) && !utf8.RuneStart(raw[start]); skipped++ {
@@ -46,7 +40,7 @@ func (e *ends) excerpt(room int) (text string, omitted int64) {
 		}
 		return raw[start:]
 	})
-	omitted = e.total - int64(headLen+tailLen)
+	omitted = e.Total() - int64(headLen+tailLen)
 	return head + fmt.Sprintf(gap, omitted) + tail, omitted
 }
 

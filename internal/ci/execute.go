@@ -4,15 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/agentrun/agentrun/internal/capture"
-	"github.com/agentrun/agentrun/internal/proctree"
+	"github.com/agentrun/agentrun/internal/environ"
+	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/stream/capture"
 )
+
+// Shell runs the command of each check.
+const Shell = "bash"
 
 // keepPath runs before a check's command. Debian's /etc/profile replaces PATH,
 // which would lose the user's toolchains and virtual environment.
@@ -25,10 +29,10 @@ func (r Runner) execute(ctx context.Context, check Check) Result {
 		return result
 	}
 	log := r.openLog(check.Name)
-	result.output = &ends{}
+	result.output = newEnds()
 	began := time.Now()
-	err := r.runCommand(ctx, check, both{result.output, log})
-	result.DurationMS, result.Bytes = time.Since(began).Milliseconds(), result.output.total
+	err := r.runCommand(ctx, check, io.MultiWriter(result.output, log))
+	result.DurationMS, result.Bytes = time.Since(began).Milliseconds(), result.output.Total()
 
 	exit, _ := errors.AsType[*exec.ExitError](err)
 	switch {
@@ -49,7 +53,7 @@ func (r Runner) execute(ctx context.Context, check Check) Result {
 	return result
 }
 
-func (r Runner) runCommand(ctx context.Context, check Check, output both) error {
+func (r Runner) runCommand(ctx context.Context, check Check, output io.Writer) error {
 	if check.Timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, check.Timeout, fmt.Errorf("timed out after %v", check.Timeout))
@@ -64,21 +68,21 @@ func (r Runner) runCommand(ctx context.Context, check Check, output both) error 
 		return fmt.Errorf("cannot start: %w", err)
 	}
 	defer pipe.Close()
-	cmd := r.command("bash", "-lc", keepPath+check.Command, "bash", r.path())
+	cmd := r.command(Shell, "-lc", keepPath+check.Command, Shell, r.path())
 	if r.NoProfile {
 		cmd.Args = slices.Insert(cmd.Args, 1, "--noprofile")
 	}
 	// One pipe keeps the two streams in order.
 	cmd.Stdout, cmd.Stderr = pipe.Child, pipe.Child
-	tree, err := proctree.StartIn(ctx, cmd)
+	tree, err := r.Wrap.Start(cmd)
 	if err != nil {
 		return fmt.Errorf("cannot start: %w", err)
 	}
-	err = tree.Wait(ctx, proctree.Grace)
+	err = tree.Wait(ctx, proc.Grace)
 	if exit, ok := errors.AsType[*exec.ExitError](err); err == nil || (ok && exit.Exited()) {
 		endJobs(cmd.Process.Pid)
 	} else if ok {
-		tree.End(proctree.Grace)
+		tree.End(proc.Grace)
 	}
 	return err
 }
@@ -86,13 +90,13 @@ func (r Runner) runCommand(ctx context.Context, check Check, output both) error 
 // endJobs ends the background jobs of a check that has exited by itself. A daemon
 // with a session of its own stays, since another check may be using it.
 func endJobs(session int) {
-	proctree.End(func() []proctree.Stat {
-		all := proctree.All()
-		if slices.ContainsFunc(all, func(st proctree.Stat) bool { return st.PID == session }) {
+	proc.End(func() []proc.Stat {
+		all := proc.All()
+		if slices.ContainsFunc(all, func(st proc.Stat) bool { return st.PID == session }) {
 			return nil // the pid has been reused, so the session had ended
 		}
-		return slices.DeleteFunc(all, func(st proctree.Stat) bool { return st.SID != session || st.Zombie })
-	}, proctree.Grace)
+		return slices.DeleteFunc(all, func(st proc.Stat) bool { return st.SID != session || st.Zombie })
+	}, proc.Grace)
 }
 
 func (r Runner) command(name string, args ...string) *exec.Cmd {
@@ -105,23 +109,5 @@ func (r Runner) path() string {
 	if r.Env == nil {
 		return os.Getenv("PATH")
 	}
-	for _, entry := range slices.Backward(r.Env) {
-		if path, ok := strings.CutPrefix(entry, "PATH="); ok {
-			return path
-		}
-	}
-	return ""
-}
-
-// both takes a check's output. It never fails, so that a full disk does not
-// break the check's pipe.
-type both struct {
-	ends *ends
-	log  *logFile
-}
-
-func (b both) Write(p []byte) (int, error) {
-	b.ends.add(p)
-	b.log.add(p)
-	return len(p), nil
+	return environ.Get(r.Env, "PATH")
 }

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agentrun/agentrun/internal/redact"
+	"github.com/agentrun/agentrun/internal/state/redact"
 )
 
 // maxLine is the longest line that is redacted in one piece.
@@ -45,9 +45,10 @@ func (r Runner) openLog(name string) *logFile {
 	return l
 }
 
-func (l *logFile) add(p []byte) {
+// Write never fails, so that a full disk does not break the check's pipe. close reports a failure.
+func (l *logFile) Write(p []byte) (int, error) {
 	if l.err != nil {
-		return
+		return len(p), nil
 	}
 	lines := bytes.LastIndexByte(p, '\n') + 1
 	if lines > 0 || len(l.partial) >= maxLine {
@@ -55,6 +56,7 @@ func (l *logFile) add(p []byte) {
 		l.flush()
 	}
 	l.partial = append(l.partial, p[lines:]...)
+	return len(p), nil
 }
 
 func (l *logFile) flush() {

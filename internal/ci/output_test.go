@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 	"unicode/utf8"
+
+	"github.com/agentrun/agentrun/internal/agent/codex"
 )
 
 func TestClean(t *testing.T) {
@@ -29,9 +31,9 @@ func TestClean(t *testing.T) {
 }
 
 func failure(name, output string) Result {
-	r := Result{Name: name, ExitCode: 1, Log: "/logs/x.log", Bytes: int64(len(output)), output: &ends{}}
+	r := Result{Name: name, ExitCode: 1, Log: "/logs/x.log", Bytes: int64(len(output)), output: newEnds()}
 	for piece := range slices.Chunk([]byte(output), 30_000) {
-		r.output.add(piece)
+		_, _ = r.output.Write(piece)
 	}
 	return r
 }
@@ -104,7 +106,7 @@ func TestNoOutputBreaksTheWrapperOrTheCap(t *testing.T) {
 		for range 1 + random.IntN(6) {
 			results = append(results, failure(text(30), text(1<<(8+random.IntN(8)))))
 		}
-		for _, limit := range []int{modelLimit, codexLimit} {
+		for _, limit := range []int{modelLimit, codex.Agent{}.Traits().MaxToolResult} {
 			inspect(t, Report{Checks: results}.within(limit), limit)
 		}
 	}

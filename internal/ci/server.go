@@ -1,6 +1,7 @@
 package ci
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,6 +12,8 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/agentrun/agentrun/internal/agent/registry"
 )
 
 // The names under which agents know the server and its tool.
@@ -18,10 +21,6 @@ const (
 	ServerName = "agentrun"
 	ToolName   = "run_ci"
 )
-
-// codexLimit bounds a report for codex. For a model that it does not know, codex
-// cuts the middle out of a result of more than 12,000 bytes, wrappers and all.
-const codexLimit = 11_500
 
 // heartbeat is the time between progress notifications, which keep a client
 // from taking a long check for a dead server.
@@ -103,10 +102,7 @@ func parseArguments(raw json.RawMessage) ([]string, error) {
 // answer says everything twice, since a client shows its model only one of the
 // prose and the structured report, and claude and codex choose the report.
 func answer(req *mcp.CallToolRequest, report Report) *mcp.CallToolResult {
-	limit := modelLimit
-	if client := req.ClientInfo(); client != nil && strings.HasPrefix(client.Name, "codex") {
-		limit = codexLimit
-	}
+	limit := limitFor(req.ClientInfo())
 	report = report.within(limit)
 	return &mcp.CallToolResult{
 		Content:           []mcp.Content{&mcp.TextContent{Text: report.prose()}},
@@ -152,4 +148,14 @@ func notifyProgress(ctx context.Context, req *mcp.CallToolRequest) (observe func
 		close(events)
 		sending.Wait()
 	}
+}
+
+// limitFor returns how large a report a client, which may be nil, passes on to its model whole.
+func limitFor(client *mcp.Implementation) int {
+	for _, a := range registry.All() {
+		if client != nil && strings.HasPrefix(client.Name, a.Name()) {
+			return cmp.Or(a.Traits().MaxToolResult, modelLimit)
+		}
+	}
+	return modelLimit
 }

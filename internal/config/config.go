@@ -10,6 +10,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/agentrun/agentrun/internal/config/mode"
+	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/state"
 )
 
@@ -29,24 +32,9 @@ type Flag struct {
 	Values []string
 }
 
-// Config is the merged configuration, with defaults filled in. [Keys] describes the settings.
+// Config is the merged configuration, with defaults filled in.
 type Config struct {
-	EnvMode                 string
-	EnvAllow, EnvDeny       []string
-	MCP, Auth               string
-	SkipChecks              []string
-	SkipPreflight           bool
-	Timeout, Grace          time.Duration
-	MaxOutput, ExpectOutput int64
-	Protect, Keep           []string
-	Guard, Shield           string
-	Sandbox                 string
-	AllowRead, AllowWrite   []string
-	Net                     string
-	AllowHost               []string
-	AllowPort               []int
-	MaxMemory               int64
-	GateCommands, GateTools []string
+	Settings
 
 	Trusted []string // folders whose projects the user's file trusts
 	Hooks   []Hook   // the user's, then a trusted project's
@@ -73,7 +61,7 @@ type Hook struct {
 	Tools     []string // all tools when empty
 	Timeout   time.Duration
 	OnFailure string // "deny" or "allow"
-	Protocol  string // "agentrun" or "claude"
+	Protocol  mode.Protocol
 	Project   bool   // from the project's file
 	Dir       string // the folder of the file
 }
@@ -88,40 +76,39 @@ type Check struct {
 type loader struct {
 	getenv func(string) string
 	config *Config
-	errs   []*Error
-	// wishes are an untrusted project's settings, and given the keys that a
-	// variable or a flag has set.
-	wishes []wish
-	given  []string
+	errs   []*diag.Problem
+	// requests are an untrusted project's settings, which are weighed last.
+	requests []projectRequest
+	// overridden names the options that a variable or a flag has set.
+	overridden []string
 }
 
-// Load reads the configuration. Its error is a *multierror.Error of [*Error]s,
+// Load reads the configuration. Its error is a *multierror.Error of [*diag.Problem]s,
 // one for each mistake in any source.
 func Load(src Source) (*Config, error) {
 	l := &loader{getenv: src.Getenv, config: &Config{}}
 	if l.getenv == nil {
 		l.getenv = os.Getenv
 	}
-	dir := state.Physical(cmp.Or(src.Dir, "."))
-	for i := range Keys {
-		if k := &Keys[i]; k.Default != "" {
-			l.set(l.config, k, k.Default, place{})
-		}
-	}
+	dir := disk.Physical(cmp.Or(src.Dir, "."))
+	l.config.Settings = Defaults()
 	l.loadUser()
 	l.loadProject(dir)
 	for i := range Keys {
 		k := &Keys[i]
+		if k.FlagOnly {
+			continue
+		}
 		for _, text := range k.splitVariable(l.getenv(k.Variable())) {
-			l.set(l.config, k, text, place{path: k.Variable(), dir: dir})
-			l.given = append(l.given, k.Name)
+			l.set(&l.config.Settings, k, text, place{path: k.Variable(), dir: dir})
+			l.overridden = append(l.overridden, k.Name)
 		}
 	}
 	for _, f := range src.Flags {
 		l.loadFlag(f, dir)
-		l.given = append(l.given, f.Key)
+		l.overridden = append(l.overridden, f.Key)
 	}
-	l.grantWishes()
+	l.grantRequests()
 	if len(l.errs) > 0 {
 		return nil, l.err()
 	}
@@ -129,7 +116,7 @@ func Load(src Source) (*Config, error) {
 }
 
 func (l *loader) loadFlag(f Flag, dir string) {
-	k := findKey(f.Key)
+	k := FindKey(f.Key)
 	if k == nil {
 		l.unknown(place{path: "--" + f.Key}, f.Key, "", topLevelNames())
 		return
@@ -139,7 +126,7 @@ func (l *loader) loadFlag(f Flag, dir string) {
 	}
 	for _, value := range f.Values {
 		for _, text := range k.split(value) {
-			l.set(l.config, k, text, place{path: "--" + k.Flag(), dir: dir})
+			l.set(&l.config.Settings, k, text, place{path: "--" + k.Flag(), dir: dir})
 		}
 	}
 }
@@ -211,8 +198,8 @@ func (l *loader) loadProject(dir string) {
 
 func (l *loader) loadFile(path string, data []byte, project bool) {
 	for _, f := range l.parse(path, data) {
-		switch k := findKey(f.name); {
-		case k != nil:
+		switch k := FindKey(f.name); {
+		case k != nil && !k.FlagOnly:
 			l.loadSetting(k, f, project && !l.config.ProjectTrusted)
 		case f.name == "hook":
 			l.loadHooks(f, project)
@@ -223,7 +210,7 @@ func (l *loader) loadFile(path string, data []byte, project bool) {
 		case project:
 			l.ignore(f.name)
 		default:
-			l.loadSetting(&Key{Name: f.name, Kind: Paths, field: func(c *Config) any { return &c.Trusted }}, f, false)
+			l.setField(&l.config.Trusted, Key{Kind: Paths}, f)
 		}
 	}
 }
@@ -232,9 +219,9 @@ func (l *loader) loadSetting(k *Key, f field, untrusted bool) {
 	for _, v := range l.scalars(f, k.Kind) {
 		for _, text := range k.split(v.text) {
 			if untrusted {
-				l.takeWish(wish{k, text, v.at})
+				l.takeRequest(projectRequest{k, text, v.at})
 			} else {
-				l.set(l.config, k, text, v.at)
+				l.set(&l.config.Settings, k, text, v.at)
 			}
 		}
 	}
@@ -251,7 +238,7 @@ func appendNew[T comparable](list []T, v T) []T {
 
 func (l *loader) loadHooks(list field, project bool) {
 	for _, entry := range l.entries(list) {
-		h := Hook{Timeout: 5 * time.Second, OnFailure: "deny", Protocol: "agentrun", Project: project, Dir: entry.at.dir}
+		h := Hook{Timeout: 5 * time.Second, OnFailure: "deny", Protocol: mode.ProtocolOwn, Project: project, Dir: entry.at.dir}
 		for _, f := range entry.fields {
 			switch f.name {
 			case "name":
@@ -270,7 +257,7 @@ func (l *loader) loadHooks(list field, project bool) {
 			case "on_failure":
 				l.setField(&h.OnFailure, Key{Kind: Choice, Choices: []string{"deny", "allow"}}, f)
 			case "protocol":
-				l.setField(&h.Protocol, Key{Kind: Choice, Choices: []string{"agentrun", "claude"}}, f)
+				l.setField((*string)(&h.Protocol), Key{Kind: Choice, Choices: h.Protocol.Scale().Values}, f)
 			default:
 				l.unknown(f.at, f.name, list.name, []string{"name", "command", "tools", "timeout", "on_failure", "protocol"})
 			}

@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -13,6 +14,9 @@ import (
 
 	"github.com/hashicorp/go-multierror"
 
+	"github.com/agentrun/agentrun/internal/config/mode"
+	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/state"
 )
 
@@ -25,7 +29,7 @@ type site struct {
 }
 
 func newSite(t testing.TB, user, project string) *site {
-	home := state.Physical(t.TempDir())
+	home := disk.Physical(t.TempDir())
 	s := &site{t, home, home + "/.config/agentrun/config.toml", home + "/src/p/.agentrun.toml", home + "/src/p/sub",
 		map[string]string{"HOME": home}, state.Dir(home + "/.local/state/agentrun")}
 	s.write(s.user, user)
@@ -78,7 +82,9 @@ func full(t testing.TB) string {
 }
 
 func defaults() Config {
-	return Config{EnvMode: "standard", MCP: "inherit", Auth: "auto", Grace: 5 * time.Second, MaxOutput: 1 << 30, Guard: "block", Shield: "auto", Sandbox: "off", Net: "open"}
+	return Config{Settings: Settings{
+		EnvMode: "standard", MCP: "inherit", Auth: "auto", Grace: 5 * time.Second, MaxOutput: 1 << 30, Guard: "block", Shield: "auto", Sandbox: "off", Net: "open", Role: "worker",
+	}}
 }
 
 func TestNoFiles(t *testing.T) {
@@ -93,11 +99,13 @@ func TestEveryKey(t *testing.T) {
 		s := newSite(t, "", text)
 		dir := filepath.Dir(s.project)
 		equal(t, *s.trust(), Config{
-			EnvMode: "inherit", EnvAllow: []string{"GH_TOKEN", "NPM_*"}, EnvDeny: []string{"KUBECONFIG"}, MCP: "none", Auth: "login",
-			SkipChecks: []string{"auth"}, SkipPreflight: true, Timeout: 90 * time.Second, Grace: time.Minute, MaxOutput: 5e6, ExpectOutput: 1024,
-			Protect: []string{`a{1,2}\.py`}, Keep: []string{"café"}, Guard: "off", Shield: "on", Sandbox: "on",
-			AllowRead: []string{s.home + "/a,b"}, AllowWrite: []string{dir + "/out"}, Net: "allowlist", AllowHost: []string{"*.example.test"},
-			AllowPort: []int{5432, 6379}, MaxMemory: 512 << 20, GateCommands: []string{"make release"}, GateTools: []string{"*deploy*"},
+			Settings: Settings{
+				Role: "worker", EnvMode: "inherit", EnvAllow: []string{"GH_TOKEN", "NPM_*"}, EnvDeny: []string{"KUBECONFIG"}, MCP: "none", Auth: "login",
+				SkipChecks: []string{"auth"}, SkipPreflight: true, Timeout: 90 * time.Second, Grace: time.Minute, MaxOutput: 5e6, ExpectOutput: 1024,
+				Protect: []string{`a{1,2}\.py`}, Keep: []string{"café"}, Guard: "off", Shield: "on", Sandbox: "on",
+				AllowRead: []string{s.home + "/a,b"}, AllowWrite: []string{dir + "/out"}, Net: "allowlist", AllowHost: []string{"*.example.test"},
+				AllowPort: []int{5432, 6379}, MaxMemory: 512 << 20, GateCommands: []string{"make release"}, GateTools: []string{"*deploy*"},
+			},
 			Hooks:    []Hook{{"no-prod", []string{"./scripts/no-prod", ""}, []string{"Bash"}, 2 * time.Second, "allow", "claude", true, dir}},
 			Checks:   []Check{{"test", "go vet ./...\ngo test ./...", "*.go,go.mod", 10 * time.Minute, true}},
 			UserFile: s.user, ProjectFile: s.project, ProjectTrusted: true, projectHash: hash([]byte(text)),
@@ -121,19 +129,19 @@ func TestUntrustedProjectOnlyTightens(t *testing.T) {
 		sandbox = false
 		net = "open"
 		env = "strict"`).load(Flag{"env", []string{"inherit"}})
-	equal(t, []any{c.Guard, c.Sandbox, c.Narrowed, c.Ignored}, []any{"strict", "on", Narrowed{}, []string{"guard", "sandbox"}})
+	equal(t, []any{c.Guard, c.Sandbox, c.Narrowed, c.Ignored}, []any{mode.GuardStrict, mode.SandboxOn, Narrowed{}, []string{"guard", "sandbox"}})
 }
 
 func TestLayers(t *testing.T) {
 	s := newSite(t, "trusted = '~/src'\nguard = 'off'\nmcp = 'none'\nenv = 'strict'\nauth = 'login'\nenv_allow = ['U']",
 		"guard = 'audit'\nmcp = 'forbid'\nenv = 'inherit'\nenv_allow = ['P']")
-	for k, v := range map[string]string{"GUARD": "block", "MCP": "inherit", "AUTH": "", "ENV_ALLOW": "V, U,", "KEEP": "a,b\nc", "ALLOW_READ": "/a:b", "SKIP_PREFLIGHT": "1", "TRUSTED": "/"} {
+	for k, v := range map[string]string{"GUARD": "block", "MCP": "inherit", "AUTH": "", "ENV_ALLOW": "V, U,", "KEEP": "a,b\nc", "ALLOW_READ": "/a:b", "SKIP_PREFLIGHT": "1", "TRUSTED": "/", "ROLE": "reconciler"} {
 		s.env["AGENTRUN_"+k] = v
 	}
 	c := s.load(Flag{"guard", []string{"off", "strict"}}, Flag{"env_allow", []string{"F,G"}}, Flag{Key: "sandbox"}, Flag{"skip_preflight", []string{"false"}})
-	equal(t, []string{c.Guard, c.MCP, c.EnvMode, c.Auth, c.Sandbox}, []string{"strict", "inherit", "inherit", "login", "on"})
+	equal(t, fmt.Sprintln(c.Guard, c.MCP, c.EnvMode, c.Auth, c.Sandbox), "strict inherit inherit login on\n")
 	equal(t, [][]string{c.EnvAllow, c.Keep, c.AllowRead, c.Trusted}, [][]string{{"U", "P", "V", "F", "G"}, {"a,b", "c"}, {"/a", s.dir + "/b"}, {s.home + "/src"}})
-	equal(t, c.SkipPreflight, false)
+	equal(t, []any{c.SkipPreflight, c.Role}, []any{false, mode.RoleWorker})
 }
 
 func TestSameNameInBothFiles(t *testing.T) {
@@ -151,14 +159,14 @@ func TestTrust(t *testing.T) {
 	s.write(s.project, "guard = 'audit'")
 	s.must(Trust(s.state, seen))
 	equal(t, s.load().ProjectTrusted, false)
-	equal(t, s.trust().Guard, "audit")
+	equal(t, s.trust().Guard, mode.GuardAudit)
 
 	s.write(s.dir+"/"+ProjectFileName, "guard = 'audit'")
 	equal(t, s.load().ProjectTrusted, false)
 	s.must(os.RemoveAll(s.dir))
 	for range 2 {
 		s.must(Revoke(s.state, s.load()))
-		equal(t, s.load().Guard, "block")
+		equal(t, s.load().Guard, mode.GuardBlock)
 	}
 	s.write(trustPath(s.state, s.trust().ProjectFile), "{")
 	equal(t, s.load().ProjectTrusted, false)
@@ -182,7 +190,7 @@ func mistakes(t testing.TB, err error) (list []string) {
 		t.Fatalf("got %v", err)
 	}
 	for _, err := range all.Errors {
-		e, _ := errors.AsType[*Error](err)
+		e, _ := errors.AsType[*diag.Problem](err)
 		if e.Fix == "" || strings.ContainsAny(e.Message+e.Fix, "\x1b\n") {
 			t.Errorf("no fix, or not printable: %#v", e)
 		}
@@ -199,6 +207,8 @@ func TestMistakes(t *testing.T) {
 		"[[hooks]]\nname = 'a'":             `nearest known key is "hook"`,
 		`"\u001b" = 1`:                      `unknown key "\x1b"`,
 		"sandbox.net = 'open'":              `unknown key "sandbox.net"`,
+		"role = 'reconciler'":               `unknown key "role"`,
+		"allow_project_ci = true":           `unknown key "allow_project_ci"`,
 		"guard = 'of'":                      `:1:9: guard: "of" is not a choice | use off, audit, block or strict`,
 		"guard = ['off']":                   "expected a string, found a list",
 		"[sandbox]\nnet = 'open'":           "found a table",
@@ -275,6 +285,9 @@ func TestEveryKeyIsDocumented(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, k := range Keys {
+		if k.FlagOnly {
+			continue
+		}
 		if !strings.Contains(string(page), "| `"+k.Name+"` |") || !strings.Contains(full(t), "\n"+k.Name+" = ") {
 			t.Errorf("%s is missing from the manual or from full.toml", k.Name)
 		}

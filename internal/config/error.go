@@ -9,31 +9,16 @@ import (
 	"unicode/utf8"
 
 	"github.com/hashicorp/go-multierror"
+	"github.com/xrash/smetrics"
 
-	"github.com/agentrun/agentrun/internal/redact"
+	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/internal/state/redact"
 )
 
 const maxErrors = 50
 
-// Error is one mistake in the configuration. Message and Fix are safe to print.
-type Error struct {
-	Path      string // a file, a --flag or a variable
-	Line, Col int    // from 1; 0 when there is none
-	Message   string
-	Fix       string
-}
-
-func (e *Error) Error() string {
-	if e.Line == 0 {
-		return redact.Printable(e.Path) + ": " + e.Message
-	}
-	return fmt.Sprintf("%s:%d:%d: %s", redact.Printable(e.Path), e.Line, e.Col, e.Message)
-}
-
-// mistake is a bad value, before its place is known.
-type mistake struct{ message, fix string }
-
-func (m mistake) Error() string { return m.message + "; " + m.fix }
+// mistake is the error for a bad value, before its place is known.
+func mistake(message, fix string) error { return &diag.Problem{Message: message, Fix: fix} }
 
 // place is where a value was given.
 type place struct {
@@ -46,7 +31,7 @@ func (l *loader) fail(at place, message, fix string) {
 	if len(l.errs) == maxErrors {
 		return
 	}
-	e := &Error{Path: at.path, Message: redact.Printable(redact.Clip(message, 400)), Fix: redact.Printable(redact.Clip(fix, 400))}
+	e := &diag.Problem{Path: at.path, Message: redact.Printable(redact.Clip(message, 400)), Fix: redact.Printable(redact.Clip(fix, 400))}
 	if at.before != nil {
 		e.Line = 1 + bytes.Count(at.before, []byte("\n"))
 		e.Col = 1 + utf8.RuneCount(at.before[bytes.LastIndexByte(at.before, '\n')+1:])
@@ -54,13 +39,16 @@ func (l *loader) fail(at place, message, fix string) {
 	l.errs = append(l.errs, e)
 }
 
+// reject reports the error that a value of key gave.
 func (l *loader) reject(at place, key string, err error) {
-	m := mistake{message: err.Error()}
-	errors.As(err, &m)
-	if at.before != nil {
-		m.message = key + ": " + m.message
+	message, fix := err.Error(), ""
+	if problem, ok := errors.AsType[*diag.Problem](err); ok {
+		fix = problem.Fix
 	}
-	l.fail(at, m.message, m.fix)
+	if at.before != nil {
+		message = key + ": " + message
+	}
+	l.fail(at, message, fix)
 }
 
 func (l *loader) unknown(at place, name, table string, known []string) {
@@ -81,23 +69,7 @@ func (l *loader) unknown(at place, name, table string, known []string) {
 }
 
 // distance is the number of one-byte edits between a and b.
-func distance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0]++
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
-}
+func distance(a, b string) int { return smetrics.WagnerFischer(a, b, 1, 1, 1) }
 
 // err returns the mistakes, with each file's in the order of its lines.
 func (l *loader) err() error {
@@ -105,7 +77,7 @@ func (l *loader) err() error {
 	for i, e := range slices.Backward(l.errs) {
 		first[e.Path] = i
 	}
-	slices.SortStableFunc(l.errs, func(a, b *Error) int {
+	slices.SortStableFunc(l.errs, func(a, b *diag.Problem) int {
 		if a.Path != b.Path {
 			return first[a.Path] - first[b.Path]
 		}

@@ -1,8 +1,11 @@
 package config
 
 import (
+	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/agentrun/agentrun/internal/config/mode"
 )
 
 // Kind is the type of a key's value.
@@ -14,6 +17,7 @@ const (
 	Bool                 // true or false
 	Duration             // see [ParseDuration]
 	Size                 // see [ParseSize]
+	Text                 // taken as it is
 	Names                // words or globs; a comma separates them
 	Regexps              // never split at commas
 	Paths                // never split at commas; made absolute
@@ -33,7 +37,7 @@ const (
 	Stricter                // it may move to a later one of Key.Choices
 )
 
-// Key is a setting that a file, a variable and a flag can all give.
+// Key declares one of agentrun's options. A file, a variable and a flag can all give it.
 type Key struct {
 	Name        string
 	Kind        Kind
@@ -43,70 +47,46 @@ type Key struct {
 	Placeholder string
 	Usage       string
 	Tighten     Tighten
+	// FlagOnly says that no file or variable can give it, since it is about one run.
+	FlagOnly bool
 
-	field func(*Config) any // a pointer to the value
+	field func(*Settings) any // a pointer to the value
 }
 
 // Flag returns the key's flag, without the leading dashes.
 func (k Key) Flag() string { return strings.ReplaceAll(k.Name, "_", "-") }
 
+// TakesValue reports whether the word after the key's flag is its value.
+func (k Key) TakesValue() bool { return k.Bare == "" }
+
 // Variable returns the key's environment variable.
 func (k Key) Variable() string { return "AGENTRUN_" + strings.ToUpper(k.Name) }
 
-// Keys lists every setting but trusted, hook and ci, which only files can give.
-var Keys = []Key{
-	{Name: "env", Kind: Choice, Choices: []string{"inherit", "standard", "strict"}, Default: "standard", Tighten: Stricter,
-		Placeholder: "MODE", Usage: "which variables the agent gets", field: func(c *Config) any { return &c.EnvMode }},
-	{Name: "env_allow", Kind: Names,
-		Placeholder: "NAME", Usage: "also pass this variable (a name or glob)", field: func(c *Config) any { return &c.EnvAllow }},
-	{Name: "env_deny", Kind: Names, Tighten: Add,
-		Placeholder: "NAME", Usage: "never pass this variable (a name or glob)", field: func(c *Config) any { return &c.EnvDeny }},
-	{Name: "mcp", Kind: Choice, Choices: []string{"inherit", "none", "forbid"}, Default: "inherit", Tighten: Stricter,
-		Placeholder: "MODE", Usage: "whether configured MCP servers start", field: func(c *Config) any { return &c.MCP }},
-	{Name: "auth", Kind: Choice, Choices: []string{"auto", "login", "api-key"}, Default: "auto",
-		Placeholder: "MODE", Usage: "which credential pays", field: func(c *Config) any { return &c.Auth }},
-	{Name: "skip_check", Kind: Names,
-		Placeholder: "NAME", Usage: "turn this preflight check's errors into warnings", field: func(c *Config) any { return &c.SkipChecks }},
-	{Name: "skip_preflight", Kind: Bool, Bare: "true",
-		Usage: "turn all preflight errors into warnings", field: func(c *Config) any { return &c.SkipPreflight }},
-	{Name: "timeout", Kind: Duration,
-		Placeholder: "DURATION", Usage: "end the session after this long", field: func(c *Config) any { return &c.Timeout }},
-	{Name: "grace", Kind: Duration, Default: "5s",
-		Placeholder: "DURATION", Usage: "time to finish after TERM or --timeout; 0 waits for ever", field: func(c *Config) any { return &c.Grace }},
-	{Name: "max_output", Kind: Size, Default: "1GiB",
-		Placeholder: "SIZE", Usage: "most output held for a slow reader", field: func(c *Config) any { return &c.MaxOutput }},
-	{Name: "expect_output", Kind: Size,
-		Placeholder: "SIZE", Usage: "refuse to start unless this much output fits", field: func(c *Config) any { return &c.ExpectOutput }},
-	{Name: "protect", Kind: Regexps, Tighten: Add,
-		Placeholder: "PATTERN", Usage: "protect processes whose command line matches", field: func(c *Config) any { return &c.Protect }},
-	{Name: "keep", Kind: Regexps,
-		Placeholder: "PATTERN", Usage: "leave matching processes running at the end", field: func(c *Config) any { return &c.Keep }},
-	{Name: "guard", Kind: Choice, Choices: []string{"off", "audit", "block", "strict"}, Default: "block", Tighten: Stricter,
-		Placeholder: "MODE", Usage: "what happens to a harmful kill", field: func(c *Config) any { return &c.Guard }},
-	{Name: "shield", Kind: Choice, Choices: []string{"off", "auto", "on"}, Default: "auto", Tighten: Stricter,
-		Placeholder: "MODE", Usage: "refuse harmful signals in the kernel", field: func(c *Config) any { return &c.Shield }},
-	// Not for an untrusted project: our sandbox switches codex's own off.
-	{Name: "sandbox", Kind: Choice, Choices: []string{"off", "on", "best-effort"}, Default: "off", Bare: "on",
-		Placeholder: "MODE", Usage: "confine the agent and all that it starts", field: func(c *Config) any { return &c.Sandbox }},
-	{Name: "allow_read", Kind: Paths,
-		Placeholder: "PATH", Usage: "let the sandbox read this too", field: func(c *Config) any { return &c.AllowRead }},
-	{Name: "allow_write", Kind: Paths,
-		Placeholder: "PATH", Usage: "let the sandbox write this too", field: func(c *Config) any { return &c.AllowWrite }},
-	{Name: "net", Kind: Choice, Choices: []string{"open", "allowlist"}, Default: "open", Tighten: Stricter,
-		Placeholder: "MODE", Usage: "which hosts the sandbox can reach", field: func(c *Config) any { return &c.Net }},
-	{Name: "allow_host", Kind: Names,
-		Placeholder: "NAME", Usage: "add a host to the allowlist (wildcards work)", field: func(c *Config) any { return &c.AllowHost }},
-	{Name: "allow_port", Kind: Ports,
-		Placeholder: "PORT", Usage: "add a local service's port to the allowlist", field: func(c *Config) any { return &c.AllowPort }},
-	{Name: "max_memory", Kind: Size,
-		Placeholder: "SIZE", Usage: "end the job that takes memory past this", field: func(c *Config) any { return &c.MaxMemory }},
-	{Name: "gate_commands", Kind: Names, Tighten: Add,
-		Placeholder: "COMMAND", Usage: "also deny this command in a contaminated workspace", field: func(c *Config) any { return &c.GateCommands }},
-	{Name: "gate_tools", Kind: Names, Tighten: Add,
-		Placeholder: "NAME", Usage: "also deny this MCP tool in a contaminated workspace", field: func(c *Config) any { return &c.GateTools }},
+// choice returns the key of a mode, which itself says what its choices and default are.
+func choice[M mode.Mode](k Key, field func(*Settings) *M) Key {
+	scale := M("").Scale()
+	k.Kind, k.Choices, k.Default, k.Placeholder = Choice, scale.Values, scale.Default, "MODE"
+	// A mode is a string underneath, and the loader sets it as one.
+	k.field = func(s *Settings) any {
+		return reflect.ValueOf(field(s)).Convert(reflect.TypeFor[*string]()).Interface()
+	}
+	return k
 }
 
-func findKey(name string) *Key {
+// Defaults returns the settings that hold when nothing is configured.
+func Defaults() Settings {
+	var s Settings
+	var l loader
+	for i := range Keys {
+		if k := &Keys[i]; k.Default != "" {
+			l.set(&s, k, k.Default, place{})
+		}
+	}
+	return s
+}
+
+// FindKey returns the option with this name, as a file spells it; nil if there is none.
+func FindKey(name string) *Key {
 	if i := slices.IndexFunc(Keys, func(k Key) bool { return k.Name == name }); i >= 0 {
 		return &Keys[i]
 	}
@@ -116,7 +96,9 @@ func findKey(name string) *Key {
 func topLevelNames() []string {
 	names := []string{"trusted", "hook", "ci"}
 	for _, k := range Keys {
-		names = append(names, k.Name)
+		if !k.FlagOnly {
+			names = append(names, k.Name)
+		}
 	}
 	return names
 }

@@ -45,14 +45,17 @@ func (k *Key) splitVariable(text string) []string {
 	return k.split(text)
 }
 
-// set gives k the value text in c, or adds it to k's list, and reports whether it was valid.
-func (l *loader) set(c *Config, k *Key, text string, at place) bool {
+// set gives k the value text in s, or adds it to k's list, and reports whether it was valid.
+func (l *loader) set(s *Settings, k *Key, text string, at place) bool {
 	var err error
-	switch p := k.field(c); {
+	p := k.field(s)
+	switch {
+	case k.Kind == Text:
+		*p.(*string) = text
 	case text == "":
-		err = mistake{"the value is empty", "give one, or leave the setting out"}
+		err = mistake("the value is empty", "give one, or leave the setting out")
 	case len(text) > maxValue || strings.ContainsRune(text, 0):
-		err = mistake{fmt.Sprintf("the value is over %d bytes long or holds a NUL", maxValue), "shorten it"}
+		err = mistake(fmt.Sprintf("the value is over %d bytes long or holds a NUL", maxValue), "shorten it")
 	case k.Kind == Choice:
 		err = k.choose(p.(*string), text)
 	case k.Kind == Bool:
@@ -92,7 +95,7 @@ func add[T comparable](list *[]T, parse func(string) (T, error), text string) er
 
 // setField reads a field of a [[hook]] or [[ci]] entry into the pointer p.
 func (l *loader) setField(p any, k Key, f field) {
-	k.Name, k.field = f.name, func(*Config) any { return p }
+	k.Name, k.field = f.name, func(*Settings) any { return p }
 	l.loadSetting(&k, f, false)
 }
 
@@ -104,7 +107,7 @@ func (k *Key) choose(p *string, text string) error {
 	}
 	if !slices.Contains(k.Choices, text) {
 		last := len(k.Choices) - 1
-		return mistake{fmt.Sprintf("%q is not a choice", text), "use " + strings.Join(k.Choices[:last], ", ") + " or " + k.Choices[last]}
+		return mistake(fmt.Sprintf("%q is not a choice", text), "use "+strings.Join(k.Choices[:last], ", ")+" or "+k.Choices[last])
 	}
 	*p = text
 	return nil
@@ -117,13 +120,13 @@ func parseBool(text string) (bool, error) {
 	case "false", "0", "no", "off":
 		return false, nil
 	}
-	return false, mistake{fmt.Sprintf("%q is neither true nor false", text), "use true or false"}
+	return false, mistake(fmt.Sprintf("%q is neither true nor false", text), "use true or false")
 }
 
 func parsePort(text string) (int, error) {
 	port, err := strconv.ParseUint(text, 10, 16)
 	if err != nil || port == 0 {
-		return 0, mistake{fmt.Sprintf("%q is not a port", text), "use a number from 1 to 65535"}
+		return 0, mistake(fmt.Sprintf("%q is not a port", text), "use a number from 1 to 65535")
 	}
 	return int(port), nil
 }
@@ -132,12 +135,12 @@ func (k *Key) parseEntry(text string) (string, error) {
 	switch {
 	case k.Kind == Regexps:
 		if _, err := regexp.Compile(text); err != nil {
-			return "", mistake{err.Error(), `write a regular expression, not a glob: .* matches anything, and \ makes a sign literal`}
+			return "", mistake(err.Error(), `write a regular expression, not a glob: .* matches anything, and \ makes a sign literal`)
 		}
 	case k.Name == "env_allow", k.Name == "env_deny":
 		if err := (envwhitelist.Policy{Allow: []string{text}}).Validate(); err != nil {
 			cut := strings.LastIndex(err.Error(), ": ")
-			return "", mistake{err.Error()[:cut], err.Error()[cut+2:]}
+			return "", mistake(err.Error()[:cut], err.Error()[cut+2:])
 		}
 	}
 	return text, nil
@@ -149,11 +152,11 @@ func (l *loader) absolute(path, dir string) (string, error) {
 	case first == "~":
 		home, err := state.Home(l.getenv)
 		if err != nil {
-			return "", mistake{"cannot expand ~: " + err.Error(), "set HOME, or write the full path"}
+			return "", mistake("cannot expand ~: "+err.Error(), "set HOME, or write the full path")
 		}
 		return filepath.Join(home, rest), nil
 	case strings.HasPrefix(first, "~"), strings.HasPrefix(first, "$"):
-		return "", mistake{fmt.Sprintf("%q is not expanded", first), "start the path with ~/ or /, or with ./ if that is the folder's name"}
+		return "", mistake(fmt.Sprintf("%q is not expanded", first), "start the path with ~/ or /, or with ./ if that is the folder's name")
 	case filepath.IsAbs(path):
 		return filepath.Clean(path), nil
 	}

@@ -13,7 +13,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2/unstable"
 
-	"github.com/agentrun/agentrun/internal/state"
+	"github.com/agentrun/agentrun/internal/disk"
 )
 
 const (
@@ -57,12 +57,12 @@ func (v *value) get(name string) *value {
 }
 
 func (l *loader) read(path string) ([]byte, bool) {
-	data, err := state.ReadLimited(path, maxFile)
+	data, err := disk.ReadLimited(path, maxFile)
 	at := place{path: path}
 	switch {
-	case errors.Is(err, state.ErrTooLarge):
+	case errors.Is(err, disk.ErrTooLarge):
 		l.fail(at, "the file is larger than "+FormatSize(maxFile), "shorten it: long commands belong in scripts")
-	case errors.Is(err, state.ErrNotRegular):
+	case errors.Is(err, disk.ErrNotRegular):
 		l.fail(at, "this is not a regular file", "remove it, or put a TOML file in its place")
 	case errors.Is(err, fs.ErrNotExist):
 		l.fail(at, "this is a link to a file that does not exist", "repair the link, or remove it")

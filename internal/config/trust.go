@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/state"
 )
 
@@ -74,14 +75,14 @@ func recorded(getenv func(string) string, projectFile, hash string) bool {
 		return false
 	}
 	var r trustRecord
-	data, err := state.ReadLimited(trustPath(dir, projectFile), 64<<10)
+	data, err := disk.ReadLimited(trustPath(dir, projectFile), 64<<10)
 	return err == nil && json.Unmarshal(data, &r) == nil && r.V == 1 && r.SHA256 == hash
 }
 
 // holder returns the first of folders that is, or is above, the physical path dir.
 func holder(folders []string, dir string) string {
 	for _, folder := range folders {
-		if rel, err := filepath.Rel(state.Physical(folder), dir); err == nil && filepath.IsLocal(rel) {
+		if rel, err := filepath.Rel(disk.Physical(folder), dir); err == nil && filepath.IsLocal(rel) {
 			return folder
 		}
 	}

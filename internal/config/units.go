@@ -19,12 +19,12 @@ func ParseSize(text string) (int64, error) {
 	scale := unitSize(strings.ToLower(strings.TrimSpace(unit)))
 	// A fraction of a byte is a forgotten unit, or a dot between thousands.
 	if !ok || scale == 0 || scale == 1 && strings.Contains(s, ".") {
-		return 0, mistake{fmt.Sprintf("%q is not a size", text), "write bytes, or a number and a unit: 5MB, 512MiB, 1GiB"}
+		return 0, mistake(fmt.Sprintf("%q is not a size", text), "write bytes, or a number and a unit: 5MB, 512MiB, 1GiB")
 	}
 	size.Mul(size, big.NewRat(scale, 1))
 	n := new(big.Int).Quo(size.Num(), size.Denom())
 	if !n.IsInt64() {
-		return 0, mistake{fmt.Sprintf("%q is too large", text), "use a smaller size"}
+		return 0, mistake(fmt.Sprintf("%q is too large", text), "use a smaller size")
 	}
 	return n.Int64(), nil
 }
@@ -71,7 +71,7 @@ func ParseDuration(text string) (time.Duration, error) {
 	}
 	d, err := time.ParseDuration(s)
 	if err != nil || d < 0 {
-		return 0, mistake{fmt.Sprintf("%q is not a duration", text), "write seconds, or a number and a unit: 90s, 5m, 1h30m"}
+		return 0, mistake(fmt.Sprintf("%q is not a duration", text), "write seconds, or a number and a unit: 90s, 5m, 1h30m")
 	}
 	return d, nil
 }

@@ -3,67 +3,71 @@ package config
 import (
 	"path/filepath"
 	"slices"
+
+	"github.com/agentrun/agentrun/internal/config/mode"
 )
 
 // Narrowed is what an untrusted project asks to take away from a launch. Only
 // the launch can tell whether the user's own set-up depends on it.
 type Narrowed struct {
-	EnvMode string // "" if the project leaves it as it is
+	EnvMode mode.Env // "" if the project leaves it as it is
 	EnvDeny []string
-	MCP     string // the same
+	MCP     mode.MCP // the same
 }
 
-// wish is one valid value in an untrusted project's file.
-type wish struct {
+// projectRequest is one valid value in an untrusted project's file.
+type projectRequest struct {
 	key  *Key
 	text string
 	at   place
 }
 
-// takeWish keeps a value that tightens its key, to be granted once all other
+// takeRequest keeps a value that tightens its key, to be granted once all other
 // sources are known. A mistake is reported whether or not the value is used.
-func (l *loader) takeWish(w wish) {
-	var wanted Config
-	if !l.set(&wanted, w.key, w.text, w.at) {
+func (l *loader) takeRequest(request projectRequest) {
+	var wanted Settings
+	if !l.set(&wanted, request.key, request.text, request.at) {
 		return
 	}
-	if w.key.Tighten == Add {
-		l.wishes = append(l.wishes, w)
+	if request.key.Tighten == Add {
+		l.requests = append(l.requests, request)
 		return
 	}
-	if w.key.Kind != Choice {
-		l.ignore(w.key.Name)
+	if request.key.Kind != Choice {
+		l.ignore(request.key.Name)
 		return
 	}
-	rank := func(c *Config) int { return slices.Index(w.key.Choices, *w.key.field(c).(*string)) }
-	switch step := rank(&wanted) - rank(l.config); {
+	rank := func(s *Settings) int { return slices.Index(request.key.Choices, *request.key.field(s).(*string)) }
+	switch step := rank(&wanted) - rank(&l.config.Settings); {
 	case step == 0: // repeating what is in force asks for nothing
-	case step > 0 && w.key.Tighten == Stricter:
-		l.wishes = append(l.wishes, w)
+	case step > 0 && request.key.Tighten == Stricter:
+		l.requests = append(l.requests, request)
 	default:
-		l.ignore(w.key.Name)
+		l.ignore(request.key.Name)
 	}
 }
 
-// grantWishes applies the values that tighten in effect too.
-func (l *loader) grantWishes() {
+// grantRequests applies the values that tighten in effect too.
+func (l *loader) grantRequests() {
 	c := l.config
-	for _, w := range l.wishes {
-		switch name := w.key.Name; {
-		case w.key.Kind == Choice && slices.Contains(l.given, name):
+	for _, request := range l.requests {
+		var wanted Settings
+		l.set(&wanted, request.key, request.text, request.at)
+		switch name := request.key.Name; {
+		case request.key.Kind == Choice && slices.Contains(l.overridden, name):
 			// A variable or a flag beats any file.
 		case name == "protect" && c.MaxMemory > 0:
 			l.ignore(name) // what is protected is not weighed
-		case name == "guard" && w.text == "audit" && c.Sandbox != "off":
+		case name == "guard" && wanted.Guard == mode.GuardAudit && c.Sandbox != mode.SandboxOff:
 			l.ignore(name) // in a sandbox the shield refuses kills under off, but not under audit
 		case name == "env":
-			c.Narrowed.EnvMode = w.text
+			c.Narrowed.EnvMode = wanted.EnvMode
 		case name == "env_deny":
-			c.Narrowed.EnvDeny = append(c.Narrowed.EnvDeny, w.text)
+			c.Narrowed.EnvDeny = append(c.Narrowed.EnvDeny, request.text)
 		case name == "mcp":
-			c.Narrowed.MCP = w.text
+			c.Narrowed.MCP = wanted.MCP
 		default:
-			l.set(c, w.key, w.text, w.at)
+			l.set(&c.Settings, request.key, request.text, request.at)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package environ
 
 import (
+	"path"
 	"slices"
 	"strings"
 )
@@ -27,13 +28,60 @@ func Has(env []string, name string) bool {
 	return set
 }
 
+// Name returns the name in a NAME=value pair.
+func Name(pair string) string {
+	name, _, _ := strings.Cut(pair, "=")
+	return name
+}
+
+// Names returns the name in each pair.
+func Names(env []string) []string {
+	var names []string
+	for _, pair := range env {
+		names = append(names, Name(pair))
+	}
+	return names
+}
+
+// Getter returns Get for one list, in the form of os.Getenv.
+func Getter(env []string) func(name string) string {
+	return func(name string) string { return Get(env, name) }
+}
+
 // With returns env with each NAME=value in place of any other of its name.
 func With(env []string, pairs ...string) []string {
 	env = slices.Clone(env)
 	for _, pair := range pairs {
-		name, _, _ := strings.Cut(pair, "=")
-		env = slices.DeleteFunc(env, func(old string) bool { return strings.HasPrefix(old, name+"=") })
-		env = append(env, pair)
+		env = append(Without(env, Name(pair)), pair)
 	}
 	return env
+}
+
+// Without returns env less the variables of these names.
+func Without(env []string, names ...string) []string {
+	return slices.DeleteFunc(slices.Clone(env), func(pair string) bool { return slices.Contains(names, Name(pair)) })
+}
+
+// Distinct returns the pairs that count, in their order: the last of each name, and no
+// entry that is not a pair.
+func Distinct(env []string) []string {
+	last := make(map[string]int, len(env))
+	for i, pair := range env {
+		last[Name(pair)] = i
+	}
+	var distinct []string
+	for i, pair := range env {
+		if name, _, isPair := strings.Cut(pair, "="); isPair && name != "" && last[name] == i {
+			distinct = append(distinct, pair)
+		}
+	}
+	return distinct
+}
+
+// MatchesAny reports whether one of the globs matches a variable's name.
+func MatchesAny(globs []string, name string) bool {
+	return slices.ContainsFunc(globs, func(glob string) bool {
+		matched, _ := path.Match(glob, name)
+		return matched
+	})
 }

@@ -19,15 +19,15 @@ type Files interface {
 }
 
 // Disk returns the real file system.
-func Disk() Files { return disk{} }
+func Disk() Files { return realFiles{} }
 
-type disk struct{}
+type realFiles struct{}
 
-func (disk) Lstat(path string) (fs.FileInfo, error)     { return os.Lstat(path) }
-func (disk) Readlink(path string) (string, error)       { return os.Readlink(path) }
-func (disk) ReadDir(path string) ([]fs.DirEntry, error) { return os.ReadDir(path) }
+func (realFiles) Lstat(path string) (fs.FileInfo, error)     { return os.Lstat(path) }
+func (realFiles) Readlink(path string) (string, error)       { return os.Readlink(path) }
+func (realFiles) ReadDir(path string) ([]fs.DirEntry, error) { return os.ReadDir(path) }
 
-func (disk) Head(path string, n int) string {
+func (realFiles) Head(path string, n int) string {
 	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return ""

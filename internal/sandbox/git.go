@@ -3,6 +3,9 @@ package sandbox
 import (
 	"path/filepath"
 	"strings"
+
+	"github.com/agentrun/agentrun/internal/gitrepo"
+	"github.com/agentrun/agentrun/internal/sandbox/landlock"
 )
 
 // grantRepository opens the git directory of a workspace that keeps it
@@ -21,12 +24,12 @@ func (p *planner) grantRepository() {
 	}
 	back := p.firstLine(gitDir + "/gitdir")
 	if back != "" && filepath.Base(filepath.Dir(gitDir)) == "worktrees" && p.resolve(against(gitDir, back)).path == dotGit {
-		p.offer(Write, filepath.Dir(filepath.Dir(gitDir)))
+		p.offer(landlock.Write, filepath.Dir(filepath.Dir(gitDir)))
 		return
 	}
-	for _, s := range gitSettings(p.trustedText(gitDir + "/config")) {
-		if s.key == "core.worktree" && p.resolve(against(gitDir, s.value)).path == workspace {
-			p.offer(Write, gitDir)
+	for _, s := range gitrepo.Settings(p.trustedText(gitDir + "/config")) {
+		if s.Key == "core.worktree" && p.resolve(against(gitDir, s.Value)).path == workspace {
+			p.offer(landlock.Write, gitDir)
 			return
 		}
 	}
@@ -43,7 +46,7 @@ func (p *planner) firstLine(path string) string {
 }
 
 func (p *planner) grantGitConfig() {
-	p.offerAll(Read, p.configDir(), "git/ignore git/attributes")
+	p.offerAll(landlock.Read, p.configDir(), "git/ignore git/attributes")
 	seen := map[string]bool{}
 	// git dies on an include that it cannot read.
 	queue := []string{p.inHome(".gitconfig"), below(p.configDir(), "git/config"), p.getenv("GIT_CONFIG_GLOBAL"), p.getenv("GIT_CONFIG_SYSTEM")}
@@ -53,52 +56,17 @@ func (p *planner) grantGitConfig() {
 			continue
 		}
 		at := p.resolve(file)
-		if seen[at.path] || !at.isFile() || !p.offer(Read, file) {
+		if seen[at.path] || !at.isFile() || !p.offer(landlock.Read, file) {
 			continue
 		}
 		seen[at.path] = true
-		for _, s := range gitSettings(p.trustedText(file)) {
-			switch s.key {
+		for _, s := range gitrepo.Settings(p.trustedText(file)) {
+			switch s.Key {
 			case "include.path", "includeif.path":
-				queue = append(queue, p.expand(filepath.Dir(file), s.value))
+				queue = append(queue, p.expand(filepath.Dir(file), s.Value))
 			case "core.excludesfile", "core.attributesfile", "core.hookspath", "commit.template", "init.templatedir":
-				p.offer(Read, p.expand(p.req.Workspace, s.value))
+				p.offer(landlock.Read, p.expand(p.req.Workspace, s.Value))
 			}
 		}
 	}
-}
-
-type gitSetting struct{ key, value string }
-
-// gitSettings reads as much of git's config syntax as paths need. A key is
-// section.name in lower case, without its subsection.
-func gitSettings(text string) (settings []gitSetting) {
-	section := ""
-	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
-		line = strings.TrimSpace(line)
-		if header, ok := strings.CutPrefix(line, "["); ok {
-			header, line, _ = strings.Cut(header, "]")
-			section, _, _ = strings.Cut(header, " ")
-		}
-		name, raw, ok := strings.Cut(line, "=")
-		if !ok || strings.ContainsAny(name, "#;") {
-			continue
-		}
-		var value strings.Builder
-		quoted := false
-		for i := 0; i < len(raw) && (quoted || (raw[i] != '#' && raw[i] != ';')); i++ {
-			if raw[i] == '"' {
-				quoted = !quoted
-				continue
-			}
-			if raw[i] == '\\' && i+1 < len(raw) {
-				i++
-			}
-			value.WriteByte(raw[i])
-		}
-		if v := strings.TrimSpace(value.String()); v != "" {
-			settings = append(settings, gitSetting{strings.ToLower(section + "." + strings.TrimSpace(name)), v})
-		}
-	}
-	return settings
 }

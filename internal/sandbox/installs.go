@@ -5,6 +5,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/agentrun/agentrun/internal/config/mode"
+	"github.com/agentrun/agentrun/internal/sandbox/landlock"
 )
 
 // inHome returns a path below HOME, or "" when there is no HOME.
@@ -51,15 +54,15 @@ func (p *planner) findSecrets() {
 
 // offer grants what nobody asked for by name, and so only what is harmless: not
 // HOME, not a secret, and not the target of a link that the agent can have made.
-func (p *planner) offer(access Access, path string) bool {
+func (p *planner) offer(access landlock.Access, path string) bool {
 	if !filepath.IsAbs(path) {
 		return false
 	}
 	at := p.resolve(path)
 	switch {
-	case !at.exists && access != Create,
+	case !at.exists && access != landlock.Create,
 		at.path == "/" || holds(at.path, p.home.path),
-		access.writes() && p.exposes(at.path) != "",
+		access.Writes() && p.exposes(at.path) != "",
 		slices.ContainsFunc(at.links, p.writable),
 		slices.ContainsFunc(p.secrets, func(s string) bool { return holds(at.path, s) || holds(s, at.path) }):
 		return false
@@ -68,7 +71,7 @@ func (p *planner) offer(access Access, path string) bool {
 	return true
 }
 
-func (p *planner) offerAll(access Access, dir, names string) {
+func (p *planner) offerAll(access landlock.Access, dir, names string) {
 	for name := range strings.FieldsSeq(names) {
 		p.offer(access, below(dir, name))
 	}
@@ -79,15 +82,15 @@ func (p *planner) grantSystem() {
 		p.offerAround(dir)
 	}
 	// These are often links that lead out of /etc.
-	p.offerAll(Read, "/etc", "resolv.conf hosts localtime")
-	p.offerAll(Read, "/dev", "random urandom")
-	p.offerAll(Device, "/dev", "null zero full tty ptmx pts")
-	p.offerAll(Socket, "/", "run/systemd/userdb var/lib/sss/pipes/nss var/lib/sss/mc")
-	if p.req.Net != NetAllowlist { // a resolver would carry names out
-		p.offerAll(Socket, "/", "run/systemd/resolve run/nscd")
+	p.offerAll(landlock.Read, "/etc", "resolv.conf hosts localtime")
+	p.offerAll(landlock.Read, "/dev", "random urandom")
+	p.offerAll(landlock.Device, "/dev", "null zero full tty ptmx pts")
+	p.offerAll(landlock.Socket, "/", "run/systemd/userdb var/lib/sss/pipes/nss var/lib/sss/mc")
+	if p.req.Net != mode.NetAllowlist { // a resolver would carry names out
+		p.offerAll(landlock.Socket, "/", "run/systemd/resolve run/nscd")
 	}
-	for name := range strings.FieldsSeq("SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE GIT_SSL_CAINFO CODEX_CA_CERTIFICATE AWS_CA_BUNDLE TERMINFO") {
-		p.offer(Read, p.getenv(name))
+	for name := range strings.FieldsSeq("SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE GIT_SSL_CAINFO AWS_CA_BUNDLE TERMINFO") {
+		p.offer(landlock.Read, p.getenv(name))
 	}
 }
 
@@ -95,7 +98,7 @@ func (p *planner) grantSystem() {
 func (p *planner) offerAround(dir string) {
 	at := p.resolve(dir)
 	if !holds(at.path, p.home.path) {
-		p.offer(Read, dir)
+		p.offer(landlock.Read, dir)
 	} else if at.path != p.home.path && len(at.links) == 0 {
 		entries, _ := p.ReadDir(at.path)
 		for _, entry := range entries {
@@ -124,17 +127,17 @@ func (p *planner) grantCaches() {
 		{"mvn", []string{p.inHome(".m2/repository")}},
 	} {
 		// A cache that is missing cannot be made from inside, but only an installed tool needs one.
-		access := Write
+		access := landlock.Write
 		if p.lookPath(c.tool) != "" {
-			access = Create
+			access = landlock.Create
 		}
 		for _, dir := range c.dirs {
 			p.offer(access, dir)
 		}
 	}
-	p.offerAll(Write, cache, "golangci-lint gopls staticcheck ccache deno node/corepack")
-	p.offerAll(Write, p.cargoDir(), ".package-cache .package-cache-mutate .global-cache")
-	p.offerAll(Write, p.home.path, ".bun/install/cache .gradle/caches .gradle/wrapper .gradle/daemon .gradle/native")
+	p.offerAll(landlock.Write, cache, "golangci-lint gopls staticcheck ccache deno node/corepack")
+	p.offerAll(landlock.Write, p.cargoDir(), ".package-cache .package-cache-mutate .global-cache")
+	p.offerAll(landlock.Write, p.home.path, ".bun/install/cache .gradle/caches .gradle/wrapper .gradle/daemon .gradle/native")
 }
 
 // goSetting reads a setting as the go command does: the environment, then `go env -w`.
@@ -166,13 +169,13 @@ func (p *planner) trustedText(path string) string {
 }
 
 func (p *planner) grantToolchains() {
-	p.offerAll(Read, p.home.path, `.nvm .fnm .volta .nodenv .pyenv .rbenv .rvm .goenv .asdf .rustup .ghcup .opam .sdkman/candidates
+	p.offerAll(landlock.Read, p.home.path, `.nvm .fnm .volta .nodenv .pyenv .rbenv .rvm .goenv .asdf .rustup .ghcup .opam .sdkman/candidates
 		.bun/bin .bun/install/global .deno/bin .local/lib .local/pipx/venvs .tool-versions .terminfo`)
-	p.offerAll(Read, p.dataDir(), "mise/installs mise/shims fnm pnpm pipx/venvs uv/python uv/tools")
-	p.offerAll(Read, p.configDir(), "go/env mise/config.toml")
-	p.offerAll(Read, p.cargoDir(), "bin env config.toml")
+	p.offerAll(landlock.Read, p.dataDir(), "mise/installs mise/shims fnm pnpm pipx/venvs uv/python uv/tools")
+	p.offerAll(landlock.Read, p.configDir(), "go/env mise/config.toml")
+	p.offerAll(landlock.Read, p.cargoDir(), "bin env config.toml")
 	for name := range strings.FieldsSeq("GOROOT JAVA_HOME RUSTUP_HOME NVM_DIR PYENV_ROOT VOLTA_HOME VIRTUAL_ENV CONDA_PREFIX") {
-		p.offer(Read, p.getenv(name))
+		p.offer(landlock.Read, p.getenv(name))
 	}
 	for _, dir := range filepath.SplitList(p.getenv("PATH")) {
 		p.grantPathEntry(dir)
@@ -211,7 +214,7 @@ func (p *planner) readable(path string) bool {
 }
 
 func (p Policy) grants(path string) bool {
-	return slices.ContainsFunc(p.Rules, func(r Rule) bool { return holds(r.Path, path) })
+	return slices.ContainsFunc(p.Rules, func(r landlock.Rule) bool { return holds(r.Path, path) })
 }
 
 // Reads reports whether a path, with its links resolved, can be read inside.
@@ -223,7 +226,7 @@ func (p *planner) grantPathEntry(dir string) {
 	}
 	at := p.resolve(dir)
 	known := p.readable(at.path)
-	if !at.isDir() || !p.offer(Read, dir) || p.writable(at.path) {
+	if !at.isDir() || !p.offer(landlock.Read, dir) || p.writable(at.path) {
 		return
 	}
 	p.grantInstall(at.path)
@@ -246,7 +249,7 @@ func (p *planner) grantProgram(path string, runs bool) {
 		return
 	}
 	at := p.resolve(path)
-	if !at.isFile() || p.writable(at.path) || !p.offer(Read, path) {
+	if !at.isFile() || p.writable(at.path) || !p.offer(landlock.Read, path) {
 		return
 	}
 	dir := filepath.Dir(at.path)
@@ -260,7 +263,7 @@ func (p *planner) grantProgram(path string, runs bool) {
 	}
 	for _, root := range []string{dir, filepath.Dir(dir), filepath.Dir(filepath.Dir(dir))} {
 		if p.hasAny(root, "package.json pyproject.toml") {
-			p.offer(Read, root)
+			p.offer(landlock.Read, root)
 			break
 		}
 	}
@@ -279,7 +282,7 @@ func (p *planner) hasAny(dir, names string) bool {
 // grantInstall makes readable what the programs in dir need beside themselves.
 func (p *planner) grantInstall(dir string) {
 	if outer, _, ok := strings.Cut(dir+"/", "/node_modules/"); ok {
-		p.offer(Read, outer+"/node_modules")
+		p.offer(landlock.Read, outer+"/node_modules")
 		return
 	}
 	prefix := filepath.Dir(dir)
@@ -288,7 +291,7 @@ func (p *planner) grantInstall(dir string) {
 	}
 	// A venv, conda, Go or a JDK is nothing but an install. Any other parent of a
 	// bin may be somebody's project, or hold a password.
-	if !p.hasAny(prefix, "pyvenv.cfg conda-meta pkg/tool lib/modules") || !p.offer(Read, prefix) {
-		p.offerAll(Read, prefix, "bin lib lib64 libexec include share/git-core")
+	if !p.hasAny(prefix, "pyvenv.cfg conda-meta pkg/tool lib/modules") || !p.offer(landlock.Read, prefix) {
+		p.offerAll(landlock.Read, prefix, "bin lib lib64 libexec include share/git-core")
 	}
 }

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,8 +17,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agentrun/agentrun/internal/proctree"
-	"github.com/agentrun/agentrun/internal/shield"
+	"github.com/agentrun/agentrun/internal/config/mode"
+	"github.com/agentrun/agentrun/internal/guard/shield"
+	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/sandbox/landlock"
+	"github.com/agentrun/agentrun/internal/sandbox/proxy"
 	"github.com/agentrun/agentrun/internal/testbed"
 )
 
@@ -25,9 +29,9 @@ import (
 // parts: the stage, a small monitor, and a tool that tries one thing.
 func TestMain(m *testing.M) {
 	switch append(os.Args, "")[1] {
-	case Command:
-		failure := Stage(os.Args[2:])
-		fmt.Fprintln(os.Stderr, failure.Err)
+	case landlock.Command:
+		failure := landlock.Enter(os.Args[2:])
+		fmt.Fprintln(os.Stderr, failure)
 		os.Exit(failure.Code)
 	case "monitor":
 		os.Exit(monitor(os.Args[2], os.Args[3:]))
@@ -47,7 +51,7 @@ func monitor(request string, argv []string) int {
 		panic(err)
 	}
 	req.Env = os.Environ()
-	plan := Decide(req, Probe(), Disk())
+	plan := Decide(req, landlock.Probe(), Disk())
 	if len(plan.Problems) > 0 {
 		fmt.Fprintln(os.Stderr, plan.Problems)
 		return 125
@@ -55,17 +59,17 @@ func monitor(request string, argv []string) int {
 	for _, line := range plan.Missing {
 		fmt.Fprintln(os.Stderr, "missing:", line)
 	}
-	box, err := open(plan.Policy, func(r Refusal) { fmt.Fprintln(os.Stderr, "refused", r.Target) }, toLoopback)
+	box, err := open(plan.Policy, func(r proxy.Refusal) { fmt.Fprintln(os.Stderr, "refused", r.Target) }, toLoopback)
 	if err != nil {
 		panic(err)
 	}
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
-	cmd.Args, cmd.Env = box.Wrap(cmd.Path, cmd.Args, append(req.Env, plan.SetEnv...))
-	cmd.Path = Self
+	cmd.Args, cmd.Env = box.Wrap(cmd.Path, cmd.Args, plan.Environ(req.Env))
+	cmd.Path = landlock.Self
 	// Everything is protected and nothing refused, to show what the rule would forbid.
 	policy := shield.Policy{Connect: box.Connect(), Protected: func(int) bool { return true }, Refuse: func(a shield.Attempt) bool {
-		fmt.Fprintln(os.Stderr, "shield:", a.Signal, proctree.Argv(a.Sender), proctree.Argv(a.Targets[0]))
+		fmt.Fprintln(os.Stderr, "shield:", a.Signal, proc.Argv(a.Sender), proc.Argv(a.Targets[0]))
 		return false
 	}}
 	run := func() { err = cmd.Run() }
@@ -156,7 +160,7 @@ func greeted(conn net.Conn, err error) error {
 	return nil
 }
 
-// service is a listener of the test's, and so outside the monitor's tree.
+// Service is a listener of the test's, and so outside the monitor's tree.
 func service(t *testing.T, network, address string) string {
 	t.Helper()
 	l, err := net.Listen(network, address)
@@ -181,7 +185,7 @@ type session struct {
 func newSession(t *testing.T, b *testbed.Bed) *session {
 	t.Helper()
 	testbed.Isolated(t)
-	if k := Probe(); k.Landlock < abiScope || k.WhyNoBroker != "" {
+	if k := landlock.Probe(); k.Landlock < landlock.ABIScope || k.WhyNoBroker != "" {
 		t.Skipf("this kernel cannot enforce the sandbox: %+v", k)
 	}
 	self, err := os.Executable()
@@ -194,7 +198,7 @@ func newSession(t *testing.T, b *testbed.Bed) *session {
 	b.Write(b.Tmp+"/private/.keep", "")
 	b.Write(b.Tmp+"/runtime/settings", "")
 	return &session{Bed: b, t: t, self: self, Request: Request{
-		Mode: ModeOn, Workspace: b.Work, Home: b.Home, Helper: self, Temp: b.Tmp + "/private", Runtime: b.Tmp + "/runtime",
+		Mode: mode.SandboxOn, Workspace: b.Work, Home: b.Home, Helper: self, Temp: b.Tmp + "/private", Runtime: b.Tmp + "/runtime",
 		Own: []string{b.Path("~/.local/state/agentrun"), b.Path("~/.config/agentrun")},
 	}}
 }
@@ -228,4 +232,9 @@ func (s *session) denied(script, message string) testbed.Result {
 		s.t.Errorf("%s fails outside the sandbox too: %v", script, outside)
 	}
 	return got
+}
+
+// toLoopback stands in for DNS.
+func toLoopback(context.Context, string, string) ([]netip.Addr, error) {
+	return []netip.Addr{netip.IPv6Loopback(), netip.MustParseAddr("::ffff:127.0.0.1")}, nil
 }

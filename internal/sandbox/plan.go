@@ -7,15 +7,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-)
 
-// The Landlock ABI versions that brought what we rely on.
-const (
-	abiTruncate = 3
-	abiTCP      = 4
-	abiIoctl    = 5
-	abiScope    = 6
-	abiUnix     = 9
+	"github.com/agentrun/agentrun/internal/config/mode"
+	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/internal/environ"
+	"github.com/agentrun/agentrun/internal/sandbox/landlock"
 )
 
 type planner struct {
@@ -28,7 +24,7 @@ type planner struct {
 }
 
 // Decide works out the sandbox for a request. It only reads, and only through files.
-func Decide(req Request, kernel Kernel, files Files) Plan {
+func Decide(req Request, kernel landlock.Kernel, files Files) Plan {
 	p := &planner{resolver: resolver{files, map[string]place{}}, req: req}
 	p.req.Dir = cmp.Or(req.Dir, req.Workspace)
 	if !p.wellFormed() {
@@ -50,14 +46,16 @@ func Decide(req Request, kernel Kernel, files Files) Plan {
 	p.grantToolchains()
 	p.grantGitConfig()
 	for _, path := range req.Offers {
-		p.offer(Read, path)
+		p.offer(landlock.Read, path)
 	}
 	p.noteClosedLinks()
 
 	p.plan.Temp = req.Temp
-	p.plan.SetEnv = []string{"TMPDIR=" + req.Temp, "TMP=" + req.Temp, "TEMP=" + req.Temp}
+	p.plan.tempRule = p.resolve(req.Temp).path
+	p.plan.runtimeRule = p.resolve(req.Runtime).path
+	p.plan.TempVariables = []string{"TMPDIR", "TMP", "TEMP"}
 	if p.getenv("XDG_RUNTIME_DIR") != "" { // the user's own is closed
-		p.plan.SetEnv = append(p.plan.SetEnv, "XDG_RUNTIME_DIR="+req.Temp)
+		p.plan.TempVariables = append(p.plan.TempVariables, "XDG_RUNTIME_DIR")
 	}
 	if p.getenv("SHLVL") == "" {
 		// A first-level bash with a socket for input reads ~/.bashrc, which is
@@ -65,7 +63,7 @@ func Decide(req Request, kernel Kernel, files Files) Plan {
 		p.plan.SetEnv = append(p.plan.SetEnv, "SHLVL=1")
 	}
 	p.plan.DropEnv = []string{"SSH_AUTH_SOCK", "SSH_AGENT_PID", "GPG_AGENT_INFO", "DBUS_SESSION_BUS_ADDRESS"}
-	p.plan.Policy.Landlock = min(kernel.Landlock, abiUnix)
+	p.plan.Policy.Landlock = min(kernel.Landlock, landlock.ABIUnix)
 	p.judgeKernel(kernel)
 	p.planNetwork(kernel)
 	p.explainWants()
@@ -73,15 +71,15 @@ func Decide(req Request, kernel Kernel, files Files) Plan {
 }
 
 func (p *planner) problem(fix, format string, args ...any) {
-	p.plan.Problems = append(p.plan.Problems, Problem{Message: fmt.Sprintf(format, args...), Fix: fix})
+	p.plan.Problems = append(p.plan.Problems, diag.Problem{Message: fmt.Sprintf(format, args...), Fix: fix})
 }
 
 func (p *planner) wellFormed() bool {
 	r := p.req
-	if r.Mode != ModeOn && r.Mode != ModeBestEffort {
+	if r.Mode != mode.SandboxOn && r.Mode != mode.SandboxBestEffort {
 		p.problem("use --sandbox or --sandbox=best-effort", "%q is not a sandbox mode", r.Mode)
 	}
-	if r.Net != "" && r.Net != NetOpen && r.Net != NetAllowlist {
+	if r.Net != "" && r.Net != mode.NetOpen && r.Net != mode.NetAllowlist {
 		p.problem("use --net=open or --net=allowlist", "%q is not a network mode", r.Net)
 	}
 	if max(len(r.AllowRead), len(r.AllowWrite), len(r.AllowHosts), len(r.AllowPorts)) > maxEntries {
@@ -95,12 +93,11 @@ func (p *planner) wellFormed() bool {
 	return len(p.plan.Problems) == 0
 }
 
+// getenv returns the first of these variables that has a value.
 func (p *planner) getenv(names ...string) string {
 	for _, name := range names {
-		for _, pair := range slices.Backward(p.req.Env) {
-			if key, value, _ := strings.Cut(pair, "="); key == name && value != "" {
-				return value
-			}
+		if value := environ.Get(p.req.Env, name); value != "" {
+			return value
 		}
 	}
 	return ""
@@ -115,17 +112,17 @@ func (p *planner) expand(dir, path string) string {
 }
 
 // add records a rule, unless an earlier one already grants as much.
-func (p *planner) add(access Access, path string) {
+func (p *planner) add(access landlock.Access, path string) {
 	for _, r := range p.plan.Policy.Rules {
-		if (access == Read || r.Access == access || r.Access.writes()) && holds(r.Path, path) {
+		if (access == landlock.Read || r.Access == access || r.Access.Writes()) && holds(r.Path, path) {
 			return
 		}
 	}
-	p.plan.Policy.Rules = append(p.plan.Policy.Rules, Rule{access, path})
+	p.plan.Policy.Rules = append(p.plan.Policy.Rules, landlock.Rule{Access: access, Path: path})
 }
 
 func (p *planner) writable(path string) bool {
-	return slices.ContainsFunc(p.plan.Policy.Rules, func(r Rule) bool { return r.Access.writes() && holds(r.Path, path) })
+	return slices.ContainsFunc(p.plan.Policy.Rules, func(r landlock.Rule) bool { return r.Access.Writes() && holds(r.Path, path) })
 }
 
 // exposes names what a writable path would wrongly hand over, or is empty.
@@ -150,7 +147,7 @@ func (p *planner) exposes(path string) string {
 }
 
 func (p *planner) grantAsked() {
-	write := func(access Access, what, path, fix string) {
+	write := func(access landlock.Access, what, path, fix string) {
 		at := p.resolve(path)
 		if why := p.exposes(at.path); why != "" {
 			p.problem(fix, "%s %s %s, and the sandbox cannot leave out part of a writable directory", what, path, why)
@@ -159,14 +156,14 @@ func (p *planner) grantAsked() {
 		p.add(access, at.path)
 	}
 	const apart = ", or move HOME, XDG_CONFIG_HOME and XDG_STATE_HOME out of it"
-	write(Write, "the workspace", p.req.Workspace, "start in a project's own directory"+apart)
-	write(Write, "the temporary directory", p.req.Temp, "set TMPDIR to another directory")
+	write(landlock.Write, "the workspace", p.req.Workspace, "start in a project's own directory"+apart)
+	write(landlock.Write, "the temporary directory", p.req.Temp, "set TMPDIR to another directory")
 	for _, dir := range p.req.StateDirs {
-		write(Create, "the agent's state directory", dir, "give the agent a directory of its own"+apart)
+		write(landlock.Create, "the agent's state directory", dir, "give the agent a directory of its own"+apart)
 	}
 	for _, file := range p.req.StateFiles {
 		if p.resolve(file).isFile() {
-			write(Write, "the agent's file", file, "give the agent a directory of its own"+apart)
+			write(landlock.Write, "the agent's file", file, "give the agent a directory of its own"+apart)
 		}
 	}
 	named := func(flag, path string) (string, bool) {
@@ -179,12 +176,12 @@ func (p *planner) grantAsked() {
 	}
 	for _, path := range p.req.AllowWrite {
 		if full, ok := named("--allow-write", path); ok {
-			write(Write, "--allow-write", full, "name only the subdirectories that must be written")
+			write(landlock.Write, "--allow-write", full, "name only the subdirectories that must be written")
 		}
 	}
 	for _, path := range p.req.AllowRead {
 		if full, ok := named("--allow-read", path); ok {
-			p.add(Read, p.resolve(full).path)
+			p.add(landlock.Read, p.resolve(full).path)
 		}
 	}
 	runtime, helper := p.resolve(p.req.Runtime).path, p.resolve(p.req.Helper).path
@@ -193,12 +190,12 @@ func (p *planner) grantAsked() {
 			p.plan.Open = append(p.plan.Open, "agentrun's "+path+" lies in a writable directory, so the agent can replace it")
 		}
 	}
-	p.add(Socket, runtime)
-	p.add(Read, helper)
+	p.add(landlock.Socket, runtime)
+	p.add(landlock.Read, helper)
 	// `agentrun gate` and `agentrun ci` read these from inside.
 	for _, own := range p.own {
 		if !holds(own.path, p.home.path) {
-			p.add(Read, own.path)
+			p.add(landlock.Read, own.path)
 		}
 	}
 }
@@ -222,7 +219,7 @@ func (p *planner) noteClosedLinks() {
 
 // lacks handles something asked for that the kernel cannot do.
 func (p *planner) lacks(what string) {
-	if p.req.Mode == ModeBestEffort {
+	if p.req.Mode == mode.SandboxBestEffort {
 		p.plan.Missing = append(p.plan.Missing, what)
 		return
 	}
@@ -231,28 +228,28 @@ func (p *planner) lacks(what string) {
 
 func (p *planner) enforced(line string) { p.plan.Enforced = append(p.plan.Enforced, line) }
 
-func (p *planner) judgeKernel(k Kernel) {
+func (p *planner) judgeKernel(k landlock.Kernel) {
 	if k.Landlock == 0 {
 		p.lacks("files and signals cannot be confined: " + k.WhyNot)
 		return
 	}
 	var writes []string
 	for _, r := range p.plan.Policy.Rules {
-		if r.Access.writes() {
+		if r.Access.Writes() {
 			writes = append(writes, r.Path)
 		}
 	}
 	p.enforced(fmt.Sprintf("writes (Landlock ABI %d): only terminals and %s", k.Landlock, strings.Join(writes, ", ")))
 	p.enforced("reads: those, and " + strings.Join(append([]string{"the system", "agentrun's files", "toolchains", "git config"}, p.req.AllowRead...), ", "))
-	if k.Landlock < abiTruncate {
+	if k.Landlock < landlock.ABITruncate {
 		p.lacks(fmt.Sprintf("files outside the sandbox can be truncated: that needs Landlock ABI 3 (Linux 6.2), and this is ABI %d", k.Landlock))
 	}
-	if k.Landlock < abiScope {
+	if k.Landlock < landlock.ABIScope {
 		p.lacks(fmt.Sprintf("signals can leave the sandbox: that needs Landlock ABI 6 (Linux 6.12), and this is ABI %d", k.Landlock))
 	} else {
 		p.enforced("signals: none leaves the sandbox")
 	}
-	if k.Landlock < abiUnix {
+	if k.Landlock < landlock.ABIUnix {
 		p.plan.Open = append(p.plan.Open, "unix sockets outside the sandbox, such as Docker's or an SSH agent's, can be reached by path: closing them needs Landlock ABI 9")
 	} else {
 		p.enforced("unix sockets: only the session's own, the user database's, and those in writable directories")

@@ -8,6 +8,9 @@ import (
 	"strings"
 	"testing"
 	"testing/fstest"
+
+	"github.com/agentrun/agentrun/internal/config/mode"
+	"github.com/agentrun/agentrun/internal/sandbox/landlock"
 )
 
 // tree is a made-up file system. "a -> b" is a link, "a/" a directory, and "a: text" a file's text.
@@ -45,17 +48,17 @@ func (t tree) Head(path string, n int) string {
 
 func request() Request {
 	return Request{
-		Mode: ModeOn, Workspace: "/home/u/proj", Home: "/home/u", Helper: "/usr/bin/agentrun", Temp: "/tmp/s/tmp", Runtime: "/tmp/s/run",
+		Mode: mode.SandboxOn, Workspace: "/home/u/proj", Home: "/home/u", Helper: "/usr/bin/agentrun", Temp: "/tmp/s/tmp", Runtime: "/tmp/s/run",
 		Own: []string{"/home/u/.config/agentrun", "/home/u/.config/agentrun/config.toml", "/home/u/.local/state/agentrun"},
 	}
 }
 
-var able = Kernel{Landlock: 11, Seccomp: true}
+var able = landlock.Kernel{Landlock: 11, Seccomp: true}
 
 func TestProblems(t *testing.T) {
 	write := func(path string) func(*Request) { return func(r *Request) { r.AllowWrite = []string{path} } }
 	host := func(name string) func(*Request) {
-		return func(r *Request) { r.Net, r.AllowHosts = NetAllowlist, []string{name} }
+		return func(r *Request) { r.Net, r.AllowHosts = mode.NetAllowlist, []string{name} }
 	}
 	for _, c := range []struct {
 		files  []string
@@ -85,9 +88,9 @@ func TestProblems(t *testing.T) {
 		{nil, func(r *Request) { r.Net = "none" }, "not a network mode"},
 		{nil, func(r *Request) { r.Temp = "tmp" }, "absolute"},
 		{nil, func(r *Request) { r.AllowPorts = make([]int, maxEntries+1) }, "more than"},
-		{nil, func(r *Request) { r.Net, r.AllowPorts = NetAllowlist, []int{65536} }, "not a port"},
-		{nil, func(r *Request) { r.Net, r.Endpoints = NetAllowlist, []string{"nowhere"} }, "not a URL"},
-		{nil, func(r *Request) { r.Net, r.Env = NetAllowlist, []string{"ALL_PROXY=socks5://p.test"} }, "your own proxy"},
+		{nil, func(r *Request) { r.Net, r.AllowPorts = mode.NetAllowlist, []int{65536} }, "not a port"},
+		{nil, func(r *Request) { r.Net, r.Endpoints = mode.NetAllowlist, []string{"nowhere"} }, "not a URL"},
+		{nil, func(r *Request) { r.Net, r.Env = mode.NetAllowlist, []string{"ALL_PROXY=socks5://p.test"} }, "your own proxy"},
 		{nil, host("*.example.com"), ""},
 		{nil, host("localhost:80"), ""},
 		{nil, host("localhost"), "every local service"},
@@ -143,7 +146,7 @@ func TestGrants(t *testing.T) {
 }
 
 func TestWhatTheKernelLacks(t *testing.T) {
-	for want, k := range map[string]Kernel{
+	for want, k := range map[string]landlock.Kernel{
 		"switched off":     {WhyNot: "switched off", Seccomp: true},
 		"truncated":        {Landlock: 2, Seccomp: true},
 		"connect anywhere": {Landlock: 3, Seccomp: true},
@@ -152,14 +155,14 @@ func TestWhatTheKernelLacks(t *testing.T) {
 		"UDP":              {Landlock: 9},
 	} {
 		req := request()
-		req.Net = NetAllowlist
+		req.Net = mode.NetAllowlist
 		strict := Decide(req, k, newTree())
-		req.Mode = ModeBestEffort
+		req.Mode = mode.SandboxBestEffort
 		lenient := Decide(req, k, newTree())
 		if len(strict.Problems) != len(lenient.Missing) || len(lenient.Problems) > 0 || !strings.Contains(strings.Join(lenient.Missing, "\n"), want) {
 			t.Errorf("%s: problems %v; at best effort %v, missing %q", want, strict.Problems, lenient.Problems, lenient.Missing)
 		}
-		if claims := strings.Contains(strings.Join(lenient.Enforced, "\n"), "signals"); claims != (k.Landlock >= abiScope) {
+		if claims := strings.Contains(strings.Join(lenient.Enforced, "\n"), "signals"); claims != (k.Landlock >= landlock.ABIScope) {
 			t.Errorf("%s: enforced %q", want, lenient.Enforced)
 		}
 	}
@@ -167,7 +170,7 @@ func TestWhatTheKernelLacks(t *testing.T) {
 
 func TestPlanTravels(t *testing.T) {
 	req := request()
-	req.Net, req.Endpoints, req.AllowPorts = NetAllowlist, []string{"https://API.example.com/v1", "http://localhost:8"}, []int{9}
+	req.Net, req.Endpoints, req.AllowPorts = mode.NetAllowlist, []string{"https://API.example.com/v1", "http://localhost:8"}, []int{9}
 	req.StateDirs = []string{"/home/u/.agent"}
 	plan := Decide(req, able, newTree("/home/u/.agent/settings -> ../dotfiles/s", "/home/u/dotfiles/s"))
 	text, _ := json.Marshal(plan.Policy)
@@ -184,19 +187,6 @@ func TestPlanTravels(t *testing.T) {
 	if len(plan.Open) != 1 || !strings.HasSuffix(plan.Open[0], "--allow-read /home/u/dotfiles/s") {
 		t.Errorf("notes %q", plan.Open)
 	}
-}
-
-func FuzzStage(f *testing.F) {
-	f.Add("landlock=9\x00read=/a=b\x00port=1\x00close-tcp\x00filter\x00--\x00/bin/x\x00x\x00--")
-	f.Fuzz(func(t *testing.T, line string) {
-		s, err := parseStage(strings.Split(line, "\x00"))
-		if err != nil {
-			return
-		}
-		if again, err := parseStage(s.args()); err != nil || !reflect.DeepEqual(s, again) {
-			t.Errorf("%+v became %+v, %v", s, again, err)
-		}
-	})
 }
 
 func FuzzGitConfigNeverOpensHome(f *testing.F) {

@@ -1,39 +1,11 @@
 // Package sandbox confines a session with Landlock and seccomp, without any
 // privilege: its files, its signals and, with an allowlist, its network.
 //
-// # Wiring
-//
-// At preflight, which changes nothing:
-//
-//	plan := sandbox.Decide(request, sandbox.Probe(), sandbox.Disk())
-//
-// Refuse on plan.Problems. Print plan.Enforced, warn of plan.Missing and
-// plan.Warnings, and note plan.Open. Apply plan.Environ. Hand plan.Policy to the monitor
-// as JSON; it may hold the password of the user's proxy. Make the temporary,
-// runtime and state directories before the first launch.
-//
-// In the monitor, which must be a subreaper and must stay unconfined:
-//
-//	box, err := sandbox.Open(policy, func(r sandbox.Refusal) { /* journal it */ })
-//	defer box.Close()
-//	argv, env = box.Wrap(path, argv, env)
-//	// on the locked thread:
-//	shield.Install(shield.Policy{Protected: ..., Connect: box.Connect(), NoNewPrivs: true})
-//	syscall.ForkExec(sandbox.Self, argv, &syscall.ProcAttr{Env: env, ...})
-//
-// A project's hook or check goes through the same stage and the same broker:
-//
-//	err := box.Run(cmd, func() error { return proctree.Run(ctx, cmd, grace) })
-//
-// In main, before anything else is parsed:
-//
-//	if os.Args[1] == sandbox.Command { failure := sandbox.Stage(os.Args[2:]) /* print; exit failure.Code */ }
-//
-// With the signal shield off, install the shield all the same when
-// box.Connect() is not nil, with a nil Protected. Without the broker no TCP
-// connection at all succeeds. Inside another session there can be no second
-// broker: Decide then refuses an allowlist, or at best effort falls back to
-// rules by port and says what that leaves open.
+// [Decide] turns a [Request] into a [Plan], and only reads. [Open] puts the plan's
+// [Policy] to work, in the monitor. Package landlock is the step between the monitor's
+// fork and the program, and package proxy enforces the allowlist. Inside another session
+// there can be no second broker of connections: Decide then refuses an allowlist, or at
+// best effort falls back to rules by port and says what that leaves open.
 //
 // # Limits
 //
@@ -49,17 +21,14 @@
 package sandbox
 
 import (
-	"net/netip"
+	"path/filepath"
 	"slices"
-	"strings"
-)
 
-// The values of Request.Mode and Request.Net.
-const (
-	ModeOn         = "on"
-	ModeBestEffort = "best-effort"
-	NetOpen        = "open"
-	NetAllowlist   = "allowlist"
+	"github.com/agentrun/agentrun/internal/config/mode"
+	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/internal/environ"
+	"github.com/agentrun/agentrun/internal/sandbox/landlock"
+	"github.com/agentrun/agentrun/internal/sandbox/proxy"
 )
 
 // maxEntries bounds each list that the user gives.
@@ -68,8 +37,8 @@ const maxEntries = 1024
 // Request is what was asked for. Paths are absolute, but for AllowRead,
 // AllowWrite and Programs, which may begin with ~/ or be relative to Dir.
 type Request struct {
-	Mode string
-	Net  string // NetOpen when empty
+	Mode mode.Sandbox
+	Net  mode.Net // mode.NetOpen when empty
 
 	Workspace string
 	Dir       string   // the working directory; Workspace when empty
@@ -97,97 +66,57 @@ type Request struct {
 	AllowPorts            []int    // on localhost
 }
 
-// Kernel is what this machine can enforce.
-type Kernel struct {
-	Landlock    int    // the ABI version; 0 when there is none
-	WhyNot      string // why Landlock is 0
-	Seccomp     bool   // a socket filter can be installed
-	WhyNoBroker string // empty when connect calls can be brokered
-}
-
 // Plan is a decided request.
 type Plan struct {
-	Policy   Policy
-	Temp     string   // as in the request
-	SetEnv   []string // NAME=value
-	DropEnv  []string
-	Problems []Problem // any of them forbids the launch
-	Warnings []Problem // what the session will miss
-	Enforced []string  // what really holds
-	Missing  []string  // at best effort: what was asked for and does not hold
-	Open     []string  // what the user might wrongly take to be closed, or open
+	Policy Policy
+	Temp   string // as in the request
+	// TempVariables name the variables that point at Temp.
+	TempVariables []string
+	SetEnv        []string // NAME=value
+	DropEnv       []string
+	Problems      []diag.Problem // any of them forbids the launch
+	Warnings      []diag.Problem // what the session will miss
+	Enforced      []string       // what really holds
+	Missing       []string       // at best effort: what was asked for and does not hold
+	Open          []string       // what the user might wrongly take to be closed, or open
+
+	// tempRule and runtimeRule are the paths in the rules for the session's own folders.
+	tempRule, runtimeRule string
 }
 
 // Environ returns env as it must be inside.
-func (p Plan) Environ(env []string) []string { return override(env, p.SetEnv, p.DropEnv) }
-
-func override(env, set, drop []string) []string {
-	return append(slices.DeleteFunc(slices.Clone(env), func(pair string) bool {
-		name, _, _ := strings.Cut(pair, "=")
-		return slices.Contains(drop, name) || slices.ContainsFunc(set, func(ours string) bool { return strings.HasPrefix(ours, name+"=") })
-	}), set...)
+func (p Plan) Environ(env []string) []string {
+	env = environ.Without(env, p.DropEnv...)
+	for _, name := range p.TempVariables {
+		env = environ.With(env, name+"="+p.Temp)
+	}
+	return environ.With(env, p.SetEnv...)
 }
 
-// Problem is something wrong with a request, and what to do about it.
-type Problem struct {
-	Message string `json:"message"`
-	Fix     string `json:"fix"`
+// ForSession returns the plan for another session, whose temporary and runtime folders
+// lie beside those that the plan was made with. Nothing is decided again, so what an
+// earlier session has done to the file system opens nothing.
+func (p Plan) ForSession(temp, runtime string) Plan {
+	p.Temp = temp
+	p.Policy.Rules = slices.Clone(p.Policy.Rules)
+	for i, rule := range p.Policy.Rules {
+		switch rule.Path {
+		case p.tempRule:
+			p.Policy.Rules[i].Path = filepath.Join(filepath.Dir(rule.Path), filepath.Base(temp))
+		case p.runtimeRule:
+			p.Policy.Rules[i].Path = filepath.Join(filepath.Dir(rule.Path), filepath.Base(runtime))
+		}
+	}
+	return p
 }
 
 // Policy is what is enforced. At best effort it may be nothing: see [Policy.ConfinesFiles].
 type Policy struct {
-	Landlock int      `json:"landlock"` // the ABI version whose rights are handled
-	Rules    []Rule   `json:"rules"`
-	Network  *Network `json:"network,omitempty"` // nil when it is open
+	Landlock int             `json:"landlock"` // the ABI version whose rights are handled
+	Rules    []landlock.Rule `json:"rules"`
+	Network  *proxy.Network  `json:"network,omitempty"` // nil when it is open
 }
 
 // ConfinesFiles reports whether file rules are in force. Exactly then a sandbox
 // built on bubblewrap, such as codex's own, cannot start inside.
 func (p Policy) ConfinesFiles() bool { return p.Landlock > 0 }
-
-// Access is what a rule grants.
-type Access string
-
-// The kinds of access. Each includes Read.
-const (
-	Read   Access = "read"
-	Socket Access = "socket" // connect to unix sockets
-	Device Access = "device" // write and control existing devices
-	Write  Access = "write"
-	Create Access = "create" // Write, to a directory that is made when missing
-)
-
-func (a Access) writes() bool { return a == Write || a == Create }
-
-// Rule grants access to a file, or to all below a directory. The path is free of symbolic links.
-type Rule struct {
-	Access Access `json:"access"`
-	Path   string `json:"path"`
-}
-
-// Network is an allowlist.
-type Network struct {
-	Hosts []string         `json:"hosts"`
-	Ports []uint16         `json:"ports"`
-	Local []netip.AddrPort `json:"local"` // model endpoints on loopback
-
-	Broker bool `json:"broker"` // else Landlock allows the ports, on any host
-	Filter bool `json:"filter"` // only unix, netlink and plain TCP sockets
-
-	// The user's own proxy settings, which ours follows.
-	HTTPProxy  string `json:"http_proxy,omitempty"`
-	HTTPSProxy string `json:"https_proxy,omitempty"`
-	NoProxy    string `json:"no_proxy,omitempty"`
-}
-
-func (n *Network) allowsLocal(to netip.AddrPort) bool {
-	return slices.Contains(n.Local, to) || (isLocalhost(to.Addr()) && slices.Contains(n.Ports, to.Port()))
-}
-
-// Refusal is a connection that was not allowed.
-type Refusal struct {
-	Target string // host:port
-	Sender int    // the pid, for a direct connection; 0 at the proxy
-	Reason string
-	Fix    string
-}

@@ -5,6 +5,9 @@ import (
 	"net/netip"
 	"net/url"
 	"slices"
+
+	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/internal/sandbox/proxy"
 )
 
 // Want is something that the session will miss if it is closed. It is never
@@ -17,7 +20,7 @@ type Want struct {
 }
 
 func (p *planner) warn(fix, format string, args ...any) {
-	if w := (Problem{Message: fmt.Sprintf(format, args...), Fix: fix}); !slices.Contains(p.plan.Warnings, w) {
+	if w := (diag.Problem{Message: fmt.Sprintf(format, args...), Fix: fix}); !slices.Contains(p.plan.Warnings, w) {
 		p.plan.Warnings = append(p.plan.Warnings, w)
 	}
 }
@@ -45,20 +48,20 @@ func (p *planner) explainURL(w Want) {
 	if n == nil || err != nil {
 		return
 	}
-	host, port, err := hostPort(u)
+	host, port, err := proxy.HostPort(u)
 	if err != nil {
 		return
 	}
 	fix := "add --allow-host " + host
 	allowed := slices.ContainsFunc(n.Hosts, func(text string) bool {
-		pat, _ := parsePattern(text)
-		return pat.matches(host, port)
+		pat, _ := proxy.ParsePattern(text)
+		return pat.Matches(host, port)
 	})
-	if local := localAddrs(host); len(local) > 0 {
+	if local := proxy.LocalAddrs(host); len(local) > 0 {
 		to := netip.AddrPortFrom(local[0], port)
-		fix, allowed = localRefusal(host, to).Fix, n.allowsLocal(to)
+		fix, allowed = proxy.LocalRefusal(host, to).Problem.Fix, n.AllowsLocal(to)
 	}
 	if !allowed {
-		p.warn(fix, "%s, at %s, is not on the allowlist", w.What, joinHostPort(host, port))
+		p.warn(fix, "%s, at %s, is not on the allowlist", w.What, proxy.JoinHostPort(host, port))
 	}
 }

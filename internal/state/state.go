@@ -1,5 +1,5 @@
-// Package state finds agentrun's private folder and the workspace that a
-// directory belongs to, and reads and writes small files safely.
+// Package state finds agentrun's private folder, writes files in it safely, and
+// prunes it.
 package state
 
 import (

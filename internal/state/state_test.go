@@ -1,16 +1,11 @@
 package state
 
 import (
-	"errors"
-	"io/fs"
-	"math"
 	"os"
-	"os/exec"
 	"os/user"
 	"path/filepath"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 )
@@ -100,30 +95,6 @@ func TestWriteFileIsAtomic(t *testing.T) {
 	}
 }
 
-func TestReadLimited(t *testing.T) {
-	d := Dir(t.TempDir())
-	must(t, WriteFile(d.Path("five"), []byte("12345")))
-	must(t, syscall.Mkfifo(d.Path("fifo"), 0o600))
-	must(t, os.Symlink("fifo", d.Path("link")))
-	for _, limit := range []int64{5, math.MaxInt64} {
-		if data, err := ReadLimited(d.Path("five"), limit); string(data) != "12345" || err != nil {
-			t.Errorf("limit %d: got %q, %v", limit, data, err)
-		}
-	}
-	cases := map[string]error{
-		d.Path("five"): ErrTooLarge, d.Path("fifo"): ErrNotRegular, d.Path("link"): ErrNotRegular,
-		d.Path(): ErrNotRegular, "/dev/zero": ErrNotRegular, d.Path("none"): fs.ErrNotExist,
-	}
-	if exists("/proc/self/status") {
-		cases["/proc/self/status"] = ErrTooLarge
-	}
-	for path, want := range cases {
-		if _, err := ReadLimited(path, 4); !errors.Is(err, want) {
-			t.Errorf("%s: got %v, want %v", path, err, want)
-		}
-	}
-}
-
 func aged(t *testing.T, path string, size int64, age time.Duration) string {
 	t.Helper()
 	must(t, os.MkdirAll(filepath.Dir(path), 0o700))
@@ -169,66 +140,6 @@ func TestPrune(t *testing.T) {
 	if must(t, Dir(d.Path("absent")).Prune()); exists(d.Path("absent")) {
 		t.Error("pruning made the folder")
 	}
-}
-
-func TestWorkspaceAgreesWithGit(t *testing.T) {
-	if _, err := exec.LookPath("git"); err != nil && os.Getenv("CI") == "" {
-		t.Skip("git is not installed")
-	}
-	d := Dir(Physical(t.TempDir()))
-	git := func(dir string, args ...string) string {
-		t.Helper()
-		cmd := exec.Command("git", append([]string{"-C", dir, "-c", "user.name=t", "-c", "user.email=t@example.test"}, args...)...)
-		cmd.Env = []string{"HOME=" + d.Path(), "PATH=" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1"}
-		out, err := cmd.CombinedOutput()
-		if err != nil {
-			t.Fatalf("git %v: %v: %s", args, err, out)
-		}
-		return strings.TrimSpace(string(out))
-	}
-	repo := d.Path("ré po")
-	deep := filepath.Join(repo, "a", "b")
-	must(t, os.MkdirAll(filepath.Join(deep, ".git"), 0o700))
-	must(t, os.Symlink(deep, d.Path("link")))
-	git(repo, "init")
-	git(repo, "commit", "--allow-empty", "-m", "x")
-	git(repo, "worktree", "add", d.Path("tree"))
-	if got := GitRemote(repo); got != "" {
-		t.Errorf("no remote: got %q", got)
-	}
-	git(repo, "remote", "add", "fork", "https://bob:pw@example.test/a@b")
-	if got := GitRemote(repo); got != "https://example.test/a@b" {
-		t.Errorf("first remote: got %q", got)
-	}
-	git(repo, "remote", "add", "origin", `git@example.test:a#b;"c".git`)
-	for _, dir := range []string{repo, deep, d.Path("link"), d.Path("tree")} {
-		root := Workspace(dir)
-		if want := git(dir, "rev-parse", "--show-toplevel"); root != want {
-			t.Errorf("Workspace(%s) = %s, want %s", dir, root, want)
-		}
-		if got, want := GitRemote(root), git(dir, "remote", "get-url", "origin"); got != want {
-			t.Errorf("GitRemote(%s) = %s, want %s", root, got, want)
-		}
-	}
-	if got := Workspace(d.Path("link", "deleted")); got != repo {
-		t.Errorf("a deleted folder: got %s", got)
-	}
-	t.Chdir(d.Path("link"))
-	if got := Physical(".."); got != filepath.Dir(deep) {
-		t.Errorf("the parent of a link: got %s", got)
-	}
-	if got := Workspace("/dev"); got != "/dev" {
-		t.Errorf("no repository: got %s", got)
-	}
-}
-
-func FuzzRemoteURL(f *testing.F) {
-	f.Add("[remote \"origin\"]\r\n\turl = \"a\\\"b\" # c\n[remote.x] url=y")
-	f.Fuzz(func(t *testing.T, config string) {
-		if got := remoteURL(config); len(got) > len(config) || strings.Contains(got, "\n") {
-			t.Errorf("got %q", got)
-		}
-	})
 }
 
 func TestRemoveAbandoned(t *testing.T) {

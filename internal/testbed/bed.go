@@ -11,8 +11,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/agentrun/agentrun/internal/model"
-	"github.com/agentrun/agentrun/internal/proctree"
+	"github.com/agentrun/agentrun/internal/environ"
+	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/verify/model"
 )
 
 const systemPath = "/usr/bin:/bin"
@@ -33,7 +34,7 @@ type Bed struct {
 	t     testing.TB
 	user  *syscall.Credential // nil when programs run as the tests do
 	mu    sync.Mutex
-	roots []proctree.ID
+	roots []proc.ID
 }
 
 // New makes a bed in which agent talks to a model that plays script. Only a bed
@@ -104,7 +105,7 @@ func (b *Bed) own(path string) {
 }
 
 func (b *Bed) close() {
-	proctree.End(b.Processes, 0)
+	proc.End(b.Processes, 0)
 	if b.Model != nil {
 		_ = b.Model.Close()
 	}
@@ -122,16 +123,16 @@ func (b *Bed) close() {
 
 // Processes returns all that runs in the bed: what was started here or has its
 // HOME, with their descendants.
-func (b *Bed) Processes() []proctree.Stat {
+func (b *Bed) Processes() []proc.Stat {
 	b.mu.Lock()
 	ids := slices.Clone(b.roots)
 	b.mu.Unlock()
-	for _, st := range proctree.All() {
-		if st.PID != os.Getpid() && slices.Contains(proctree.Environ(st.PID), "HOME="+b.Home) {
+	for _, st := range proc.All() {
+		if st.PID != os.Getpid() && slices.Contains(proc.Environ(st.PID), "HOME="+b.Home) {
 			ids = append(ids, st.ID)
 		}
 	}
-	return proctree.Families(ids, nil)
+	return proc.Families(ids, nil)
 }
 
 func (b *Bed) check(err error) {
@@ -152,15 +153,8 @@ func (b *Bed) Unsetenv(name string) {
 	b.Env = slices.DeleteFunc(slices.Clone(b.Env), func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
 }
 
-// Getenv returns a variable's value, or "".
-func (b *Bed) Getenv(name string) string {
-	for _, entry := range slices.Backward(b.Env) {
-		if value, ok := strings.CutPrefix(entry, name+"="); ok {
-			return value
-		}
-	}
-	return ""
-}
+// Getenv returns a variable of the bed's environment.
+func (b *Bed) Getenv(name string) string { return environ.Get(b.Env, name) }
 
 // Path resolves a file's name, as do all the methods that take one: ~/ is Home,
 // and a relative name is in Work.

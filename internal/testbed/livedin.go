@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/agentrun/agentrun/internal/model"
+	"github.com/agentrun/agentrun/internal/verify/model"
 )
 
 // Text in a lived-in home that a test can look for in a request, a result or on a screen.

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/agentrun/agentrun/internal/proctree"
+	"github.com/agentrun/agentrun/internal/proc"
 )
 
 // Result is how a command ended.
@@ -57,7 +57,7 @@ func (b *Bed) Run(argv ...string) Result {
 
 // Process is a command that has been started. Its ID can signal it.
 type Process struct {
-	proctree.ID
+	proc.ID
 	bed            *Bed
 	cmd            *exec.Cmd
 	stdout, stderr buffer
@@ -113,8 +113,8 @@ func exitCode(status syscall.WaitStatus) int {
 }
 
 // claim starts cmd out of reach of the reaper, which the code under test may have started.
-func claim(cmd *exec.Cmd) (proctree.ID, func(), error) {
-	return proctree.Claim(func() (int, error) {
+func claim(cmd *exec.Cmd) (proc.ID, func(), error) {
+	return proc.Claim(func() (int, error) {
 		if err := cmd.Start(); err != nil {
 			return 0, err
 		}

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/agentrun/agentrun/internal/model"
-	"github.com/agentrun/agentrun/internal/proctree"
+	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/verify/model"
 )
 
 func TestMain(m *testing.M) { Main(m) }
@@ -36,7 +36,7 @@ func TestNamespaces(t *testing.T) {
 }
 
 func TestBedInheritsNothingAndLeavesNothing(t *testing.T) {
-	var left proctree.Stat
+	var left proc.Stat
 	var root string
 	t.Run("bed", func(t *testing.T) {
 		b := New(t, None, nil)
@@ -48,10 +48,10 @@ func TestBedInheritsNothingAndLeavesNothing(t *testing.T) {
 			t.Errorf("got %v", got)
 		}
 		pid, _ := strconv.Atoi(strings.TrimSpace(got.Stdout))
-		left, _ = proctree.Read(pid)
+		left, _ = proc.Read(pid)
 		root = b.Root
 		Eventually(t, "the job to show in the bed", func() bool {
-			return slices.ContainsFunc(b.Processes(), func(st proctree.Stat) bool { return st.PID == pid && st.Name == "sleep" })
+			return slices.ContainsFunc(b.Processes(), func(st proc.Stat) bool { return st.PID == pid && st.Name == "sleep" })
 		})
 	})
 	if _, err := os.Stat(root); err == nil || left.Alive() {

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agentrun/agentrun/internal/toolmatch"
+	"github.com/agentrun/agentrun/internal/agent/toolmatch"
 )
 
 const (

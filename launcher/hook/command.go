@@ -13,8 +13,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agentrun/agentrun/internal/capture"
-	"github.com/agentrun/agentrun/internal/proctree"
+	"github.com/agentrun/agentrun/internal/agent/claude"
+	"github.com/agentrun/agentrun/internal/config/mode"
+	"github.com/agentrun/agentrun/internal/environ"
+	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/stream"
+	"github.com/agentrun/agentrun/internal/stream/capture"
 )
 
 const maxAnswer = 16 << 20
@@ -45,6 +49,10 @@ type Command struct {
 
 	Dir string   `json:"dir,omitempty"` // where it runs; the call's workspace when empty
 	Env []string `json:"env"`           // its environment; this process's when nil
+
+	// Wrap, if not nil, may rewrite the program's cmd, as a sandbox does, and must then
+	// call start. It does not travel to a session: there the Spec's sandbox decides.
+	Wrap func(cmd *exec.Cmd, start func() error) error `json:"-"`
 }
 
 func (c Command) terms() terms {
@@ -57,13 +65,13 @@ func (c Command) consult(ctx context.Context, call Call) (reply, error) {
 		env = os.Environ()
 	}
 	question, read := ownQuestion, readOwn
-	switch c.Protocol {
-	case "", "agentrun":
-	case "claude":
+	switch mode.Protocol(c.Protocol) {
+	case "", mode.ProtocolOwn:
+	case mode.ProtocolClaudeCode:
 		question, read = claudeQuestion, readClaude
-		env = append(env, "CLAUDE_PROJECT_DIR="+call.Workspace)
+		env = append(env, claude.ProjectVariable+"="+call.Workspace)
 	default:
-		return reply{}, fmt.Errorf(`cannot start: its protocol is %q, not "agentrun" or "claude"`, c.Protocol)
+		return reply{}, fmt.Errorf("cannot start: its protocol is %q, not %q or %q", c.Protocol, mode.ProtocolOwn, mode.ProtocolClaudeCode)
 	}
 	stdin, err := question(call)
 	if err != nil {
@@ -73,7 +81,7 @@ func (c Command) consult(ctx context.Context, call Call) (reply, error) {
 	if err != nil {
 		return reply{}, fmt.Errorf("cannot start: %w", err)
 	}
-	ended, err := run(ctx, &exec.Cmd{
+	ended, err := run(ctx, c.Wrap, &exec.Cmd{
 		Path: program, Args: c.Argv, Env: env, Dir: cmp.Or(c.Dir, call.Workspace),
 		Stdin: bytes.NewReader(append(stdin, '\n')),
 	})
@@ -91,11 +99,9 @@ func find(argv, env []string) (string, error) {
 	if strings.Contains(argv[0], "/") {
 		return argv[0], nil
 	}
-	list := os.Getenv("PATH")
-	for _, entry := range env {
-		if value, ok := strings.CutPrefix(entry, "PATH="); ok {
-			list = value
-		}
+	list, set := environ.Lookup(env, "PATH")
+	if !set {
+		list = os.Getenv("PATH")
 	}
 	for _, dir := range filepath.SplitList(list) {
 		if path, err := exec.LookPath(filepath.Join(dir, argv[0])); err == nil && filepath.IsAbs(dir) {
@@ -119,11 +125,15 @@ func (e exit) failure() error {
 	return errors.New(e.status)
 }
 
-func run(ctx context.Context, cmd *exec.Cmd) (exit, error) {
+func run(ctx context.Context, wrap proc.Wrapper, cmd *exec.Cmd) (exit, error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	flood := fmt.Errorf("wrote more than %d MiB", maxAnswer>>20)
-	stdout, stderr := &head{room: maxAnswer, full: func() { stop(flood) }}, &head{room: 2 * maxText}
+	stderr := &stream.Buffer{HeadSize: 2 * maxText}
+	stdout := &stream.Buffer{HeadSize: maxAnswer, OnOverflow: func() error {
+		stop(flood)
+		return nil
+	}}
 	outPipe, err := capture.To(stdout)
 	if err != nil {
 		return exit{}, fmt.Errorf("cannot start: %w", err)
@@ -134,7 +144,7 @@ func run(ctx context.Context, cmd *exec.Cmd) (exit, error) {
 		return exit{}, fmt.Errorf("cannot start: %w", err)
 	}
 	cmd.Stdout, cmd.Stderr = outPipe.Child, errPipe.Child
-	tree, err := proctree.StartIn(ctx, cmd)
+	tree, err := wrap.Start(cmd)
 	if err == nil {
 		err = tree.Wait(ctx, 0)
 	} else {
@@ -143,33 +153,14 @@ func run(ctx context.Context, cmd *exec.Cmd) (exit, error) {
 	outPipe.Close()
 	errPipe.Close()
 
-	ended := exit{stdout: stdout.kept, stderr: stderr.kept}
+	ended := exit{stdout: stdout.Head(), stderr: stderr.Head()}
 	if status, ok := errors.AsType[*exec.ExitError](err); ok {
 		ended.code, ended.status = status.ExitCode(), status.Error()
 		return ended, nil
 	}
-	if err == nil && stdout.overrun {
+	if err == nil && stdout.Overflowed() {
 		tree.End(0)
 		err = flood
 	}
 	return ended, err
-}
-
-// head keeps the first bytes that it is given and drops the rest.
-type head struct {
-	kept    []byte
-	room    int
-	overrun bool
-	full    func()
-}
-
-func (h *head) Write(p []byte) (int, error) {
-	n := min(len(p), h.room)
-	h.kept, h.room = append(h.kept, p[:n]...), h.room-n
-	if n < len(p) {
-		if h.overrun = true; h.full != nil {
-			h.full()
-		}
-	}
-	return len(p), nil
 }

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/agentrun/agentrun/internal/shell"
-	"github.com/agentrun/agentrun/internal/shell/text"
+	"github.com/agentrun/agentrun/internal/guard/shell"
+	"github.com/agentrun/agentrun/internal/guard/shell/text"
 	"github.com/agentrun/agentrun/procwatch"
 )
 

@@ -6,9 +6,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/agentrun/agentrun/internal/shell"
-	"github.com/agentrun/agentrun/internal/shell/getopt"
-	"github.com/agentrun/agentrun/internal/shell/text"
+	"github.com/agentrun/agentrun/internal/guard/shell"
+	"github.com/agentrun/agentrun/internal/guard/shell/text"
+	"github.com/agentrun/agentrun/internal/proc/getopt"
 	"github.com/agentrun/agentrun/procwatch"
 )
 

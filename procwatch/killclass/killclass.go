@@ -11,7 +11,7 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/agentrun/agentrun/internal/shell"
+	"github.com/agentrun/agentrun/internal/guard/shell"
 	"github.com/agentrun/agentrun/procwatch"
 )
 

@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/agentrun/agentrun/internal/shell"
-	"github.com/agentrun/agentrun/internal/shell/getopt"
-	"github.com/agentrun/agentrun/internal/shell/text"
+	"github.com/agentrun/agentrun/internal/guard/shell"
+	"github.com/agentrun/agentrun/internal/guard/shell/text"
+	"github.com/agentrun/agentrun/internal/proc/getopt"
 )
 
 func commandLine(p *process) string {

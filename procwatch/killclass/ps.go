@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/agentrun/agentrun/internal/shell"
-	"github.com/agentrun/agentrun/internal/shell/text"
+	"github.com/agentrun/agentrun/internal/guard/shell"
+	"github.com/agentrun/agentrun/internal/guard/shell/text"
 )
 
 // psRequest is what a command line of ps asks for.

@@ -55,13 +55,13 @@ func (o object) raw() json.RawMessage {
 		if i > 0 {
 			out = append(out, ',')
 		}
-		out = append(append(append(out, quote(m.key)...), ':'), m.value...)
+		out = append(append(append(out, Quote(m.key)...), ':'), m.value...)
 	}
 	return append(out, '}')
 }
 
-// as decodes raw, or returns the zero value if it is of another type.
-func as[T any](raw json.RawMessage) (value T) {
+// Decode decodes raw, or returns the zero value if it is of another type.
+func Decode[T any](raw json.RawMessage) (value T) {
 	_ = json.Unmarshal(raw, &value)
 	return value
 }
@@ -80,7 +80,13 @@ func arrayOf(items []json.RawMessage) json.RawMessage {
 func stringsOf(texts []string) json.RawMessage {
 	items := make([]json.RawMessage, len(texts))
 	for i, text := range texts {
-		items[i] = json.RawMessage(quote(text))
+		items[i] = json.RawMessage(Quote(text))
 	}
 	return arrayOf(items)
+}
+
+// Quote writes a string in a form that is both JSON and TOML.
+func Quote(text string) string {
+	quoted, _ := json.Marshal(text)
+	return string(quoted)
 }

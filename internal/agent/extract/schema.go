@@ -7,11 +7,11 @@ import (
 	"strings"
 )
 
-// form is how a schema reaches the model. What the agent gets may be looser
+// SchemaForm is how a schema reaches the model. What the agent gets may be looser
 // than the user's schema, against which the caller validates.
-type form struct {
-	native json.RawMessage // for the agent's own option; nil if it cannot take this schema
-	suffix string          // the schema in words, for the end of each prompt, in that case
+type SchemaForm struct {
+	Native json.RawMessage // for the agent's own option; nil if it cannot take this schema
+	Suffix string          // the schema in words, for the end of each prompt, in that case
 
 	root    object
 	defs    object
@@ -23,15 +23,15 @@ type form struct {
 // maxNative keeps a schema below the size limit on one argument.
 const maxNative = 100 << 10
 
-// adapt reduces a schema of any draft to the keywords that the agents and their
+// Adapt reduces a schema of any draft to the keywords that the agents and their
 // services all take, and moves the others into descriptions. strict asks for
 // OpenAI's rules: every property is required, and no other is allowed.
-func adapt(schema json.RawMessage, strict bool) form {
+func Adapt(schema json.RawMessage, strict bool) SchemaForm {
 	var compact bytes.Buffer
 	if json.Compact(&compact, schema) != nil {
-		return form{}
+		return SchemaForm{}
 	}
-	f := form{root: objectOf(compact.Bytes()), strict: strict}
+	f := SchemaForm{root: objectOf(compact.Bytes()), strict: strict}
 	f.defs = append(objectOf(f.root.get("definitions")), objectOf(f.root.get("$defs"))...)
 	f.wrapped = !slices.Equal(types(f.root), []string{"object"}) ||
 		slices.ContainsFunc(f.root, func(m member) bool {
@@ -44,25 +44,25 @@ func adapt(schema json.RawMessage, strict bool) form {
 	if len(f.defs) > 0 {
 		top.set("$defs", f.each(f.defs, 1).raw())
 	}
-	if f.native = top.raw(); f.unfit || len(f.native) > maxNative {
-		return form{suffix: "\n\nReply with only a JSON value that is valid under this JSON Schema:\n" + compact.String()}
+	if f.Native = top.raw(); f.unfit || len(f.Native) > maxNative {
+		return SchemaForm{Suffix: "\n\nReply with only a JSON value that is valid under this JSON Schema:\n" + compact.String()}
 	}
 	return f
 }
 
 // types returns the types that a node allows, or that its keywords imply.
 func types(n object) []string {
-	names := as[[]string](n.get("type"))
-	if name := as[string](n.get("type")); name != "" {
+	names := Decode[[]string](n.get("type"))
+	if name := Decode[string](n.get("type")); name != "" {
 		names = []string{name}
 	}
 	if names == nil && n.get("properties") != nil {
 		names = []string{"object"}
 	}
 	if names == nil {
-		values := as[[]any](n.get("enum"))
+		values := Decode[[]any](n.get("enum"))
 		if n.get("const") != nil {
-			values = []any{as[any](n.get("const"))}
+			values = []any{Decode[any](n.get("const"))}
 		}
 		for _, value := range values {
 			name := "object"
@@ -83,20 +83,20 @@ func types(n object) []string {
 			}
 		}
 	}
-	if names != nil && as[bool](n.get("nullable")) && !slices.Contains(names, "null") {
+	if names != nil && Decode[bool](n.get("nullable")) && !slices.Contains(names, "null") {
 		names = append(names, "null")
 	}
 	return names
 }
 
-func (f *form) each(schemas object, depth int) (out object) {
+func (f *SchemaForm) each(schemas object, depth int) (out object) {
 	for _, m := range schemas {
 		out = append(out, member{m.key, f.node(m.value, depth)})
 	}
 	return out
 }
 
-func (f *form) node(raw json.RawMessage, depth int) json.RawMessage {
+func (f *SchemaForm) node(raw json.RawMessage, depth int) json.RawMessage {
 	n := objectOf(raw)
 	if n == nil || depth > 30 {
 		f.unfit = f.unfit || f.strict || n != nil
@@ -105,29 +105,29 @@ func (f *form) node(raw json.RawMessage, depth int) json.RawMessage {
 	var out object
 	kinds := types(n)
 	if len(kinds) == 1 {
-		out.set("type", json.RawMessage(quote(kinds[0])))
+		out.set("type", json.RawMessage(Quote(kinds[0])))
 	} else if len(kinds) > 1 {
 		out.set("type", stringsOf(kinds))
 	}
 	var words []string
-	if description := as[string](n.get("description")); description != "" {
+	if description := Decode[string](n.get("description")); description != "" {
 		words = append(words, description)
 	}
 	for _, m := range n {
 		switch m.key {
 		case "type", "nullable", "description", "$schema", "$comment", "$defs", "definitions", "$anchor":
 		case "$id", "id":
-			f.unfit = f.unfit || depth > 0 && !strings.HasPrefix(as[string](m.value), "#")
+			f.unfit = f.unfit || depth > 0 && !strings.HasPrefix(Decode[string](m.value), "#")
 		case "$dynamicRef", "$recursiveRef":
 			f.unfit = true
 		case "$ref":
-			ref := as[string](m.value)
+			ref := Decode[string](m.value)
 			if name, ok := defName(ref); ok && f.defs.get(name) != nil {
 				ref = "#/$defs/" + name
 			} else if ref != "#" || f.wrapped {
 				f.unfit = true
 			}
-			out.set(m.key, json.RawMessage(quote(ref)))
+			out.set(m.key, json.RawMessage(Quote(ref)))
 		case "enum", "required":
 			out.set(m.key, m.value)
 		case "const":
@@ -135,7 +135,7 @@ func (f *form) node(raw json.RawMessage, depth int) json.RawMessage {
 		case "properties":
 			out.set(m.key, f.each(objectOf(m.value), depth+1).raw())
 		case "anyOf", "oneOf", "allOf":
-			branches := as[[]json.RawMessage](m.value)
+			branches := Decode[[]json.RawMessage](m.value)
 			for i, branch := range branches {
 				branches[i] = f.node(branch, depth+1)
 			}
@@ -179,7 +179,7 @@ func (f *form) node(raw json.RawMessage, depth int) json.RawMessage {
 		}
 	}
 	if len(words) > 0 {
-		out.set("description", json.RawMessage(quote(strings.Join(words, "; "))))
+		out.set("description", json.RawMessage(Quote(strings.Join(words, "; "))))
 	}
 	return out.raw()
 }
@@ -193,7 +193,7 @@ func defName(ref string) (string, bool) {
 
 // close applies the strict rules to out, the translation of n. An optional
 // property becomes one that may be null.
-func (f *form) close(n object, out *object, kinds []string) {
+func (f *SchemaForm) close(n object, out *object, kinds []string) {
 	properties := objectOf(out.get("properties"))
 	if out.get("anyOf") != nil {
 		return
@@ -211,7 +211,7 @@ func (f *form) close(n object, out *object, kinds []string) {
 			properties[i].value = json.RawMessage(`{"anyOf":[` + string(p.value) + `,{"type":"null"}]}`)
 		}
 	}
-	for _, name := range as[[]string](n.get("required")) {
+	for _, name := range Decode[[]string](n.get("required")) {
 		f.unfit = f.unfit || !slices.Contains(names, name)
 	}
 	out.set("properties", properties.raw())
@@ -220,19 +220,19 @@ func (f *form) close(n object, out *object, kinds []string) {
 }
 
 // padded reports whether null stands for the absence of a property of n.
-func (f *form) padded(n object, name string) bool {
+func (f *SchemaForm) padded(n object, name string) bool {
 	property := objectOf(n.get("properties")).get(name)
-	return property != nil && !slices.Contains(as[[]string](n.get("required")), name) &&
+	return property != nil && !slices.Contains(Decode[[]string](n.get("required")), name) &&
 		!slices.ContainsFunc(f.alternatives(objectOf(property), map[string]bool{}), func(a object) bool {
-			enum := as[[]any](a.get("enum"))
+			enum := Decode[[]any](a.get("enum"))
 			return slices.Contains(types(a), "null") && (enum == nil || slices.Contains(enum, nil))
 		})
 }
 
 // alternatives returns the nodes that n stands for, through references and unions.
-func (f *form) alternatives(n object, followed map[string]bool) []object {
+func (f *SchemaForm) alternatives(n object, followed map[string]bool) []object {
 	all := []object{n}
-	if ref := as[string](n.get("$ref")); ref != "" && !followed[ref] {
+	if ref := Decode[string](n.get("$ref")); ref != "" && !followed[ref] {
 		followed[ref] = true
 		target := f.root
 		if name, ok := defName(ref); ok {
@@ -241,14 +241,14 @@ func (f *form) alternatives(n object, followed map[string]bool) []object {
 		all = append(all, f.alternatives(target, followed)...)
 	}
 	for _, key := range []string{"anyOf", "oneOf", "allOf"} {
-		for _, branch := range as[[]json.RawMessage](n.get(key)) {
+		for _, branch := range Decode[[]json.RawMessage](n.get(key)) {
 			all = append(all, f.alternatives(objectOf(branch), followed)...)
 		}
 	}
 	return all
 }
 
-func (f form) restore(answer json.RawMessage) json.RawMessage {
+func (f SchemaForm) Restore(answer json.RawMessage) json.RawMessage {
 	if f.wrapped {
 		if o := objectOf(answer); len(o) == 1 && o[0].key == "value" {
 			answer = o[0].value
@@ -261,14 +261,14 @@ func (f form) restore(answer json.RawMessage) json.RawMessage {
 }
 
 // unpad removes the nulls that stand for absent properties.
-func (f *form) unpad(value json.RawMessage, n object) json.RawMessage {
+func (f *SchemaForm) unpad(value json.RawMessage, n object) json.RawMessage {
 	if !bytes.Contains(value, []byte("null")) || value[0] != '{' && value[0] != '[' {
 		return value
 	}
 	fields := objectOf(value)
 	for _, a := range f.alternatives(n, map[string]bool{}) {
 		if items := objectOf(a.get("items")); value[0] == '[' && items != nil {
-			elements := as[[]json.RawMessage](value)
+			elements := Decode[[]json.RawMessage](value)
 			for i, element := range elements {
 				elements[i] = f.unpad(element, items)
 			}

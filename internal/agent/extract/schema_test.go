@@ -28,11 +28,11 @@ func TestAdapt(t *testing.T) {
 		{`{"properties":{"a":{}}}`, true, "", `{}`, `{}`},
 		{`{"type":"array","items":{"$ref":"#"}}`, false, "", `[[]]`, `[[]]`},
 	} {
-		f := adapt(json.RawMessage(c.schema), c.strict)
-		if string(f.native) != c.native || (c.native == "") != strings.HasSuffix(f.suffix, c.schema) {
-			t.Errorf("%s, strict %t:\ngot  %s%s\nwant %s", c.schema, c.strict, f.native, f.suffix, c.native)
+		f := Adapt(json.RawMessage(c.schema), c.strict)
+		if string(f.Native) != c.native || (c.native == "") != strings.HasSuffix(f.Suffix, c.schema) {
+			t.Errorf("%s, strict %t:\ngot  %s%s\nwant %s", c.schema, c.strict, f.Native, f.Suffix, c.native)
 		}
-		if got := f.restore(json.RawMessage(c.answer)); string(got) != c.restored {
+		if got := f.Restore(json.RawMessage(c.answer)); string(got) != c.restored {
 			t.Errorf("%s, strict %t: restored %s, want %s", c.schema, c.strict, got, c.restored)
 		}
 	}
@@ -44,9 +44,9 @@ func FuzzAdapt(f *testing.F) {
 		if !json.Valid([]byte(answer)) {
 			return
 		}
-		form := adapt(json.RawMessage(schema), strict)
-		if form.native != nil && !json.Valid(form.native) || !json.Valid(form.restore(json.RawMessage(answer))) {
-			t.Errorf("not JSON: %s, or the restored answer", form.native)
+		form := Adapt(json.RawMessage(schema), strict)
+		if form.Native != nil && !json.Valid(form.Native) || !json.Valid(form.Restore(json.RawMessage(answer))) {
+			t.Errorf("not JSON: %s, or the restored answer", form.Native)
 		}
 	})
 }

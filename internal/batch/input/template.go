@@ -10,6 +10,8 @@ import (
 	"strings"
 	"text/template"
 	"text/template/parse"
+
+	"github.com/agentrun/agentrun/internal/stream"
 )
 
 // Template is a parsed prompt.
@@ -88,11 +90,15 @@ func (t *Template) survey(node parse.Node, top bool) {
 
 // fill renders the item's prompt; whole is what a prompt with no placeholder gets.
 func (t *Template) fill(item Item, fields object, whole string) (Item, error) {
-	var out capped
+	out := stream.Buffer{HeadSize: MaxItem, OnOverflow: func() error { return tooLong("the prompt") }}
 	err := t.parsed.Execute(&out, fields)
+	prompt := out.Head()
 	if err == nil && t.appends {
-		out.text = append(bytes.TrimRight(out.text, "\n"), "\n\n"...)
-		_, err = out.Write([]byte(whole))
+		prompt = append(bytes.TrimRight(prompt, "\n"), "\n\n"...)
+		prompt = append(prompt, whole...)
+		if len(prompt) > MaxItem {
+			err = tooLong("the prompt")
+		}
 	}
 	switch {
 	case errors.Is(err, ErrTooLong):
@@ -104,12 +110,12 @@ func (t *Template) fill(item Item, fields object, whole string) (Item, error) {
 			}
 		}
 		return item, fmt.Errorf("%s: %s", item.Where, strings.TrimPrefix(err.Error(), "template: "))
-	case bytes.IndexByte(out.text, 0) >= 0:
+	case bytes.IndexByte(prompt, 0) >= 0:
 		item.Fault = unusable("binary data, not text")
-	case len(bytes.TrimSpace(out.text)) == 0:
+	case len(bytes.TrimSpace(prompt)) == 0:
 		item.Fault = unusable("the prompt comes out empty")
 	default:
-		item.Prompt = string(out.text)
+		item.Prompt = string(prompt)
 	}
 	return item, nil
 }
@@ -117,16 +123,6 @@ func (t *Template) fill(item Item, fields object, whole string) (Item, error) {
 func missing(where, user, name string, fields object) error {
 	return fmt.Errorf("%s: missing field %q, which %s uses; the fields here are %.400s",
 		where, name, user, fmt.Sprintf("%q", slices.Sorted(maps.Keys(fields))))
-}
-
-type capped struct{ text []byte }
-
-func (c *capped) Write(p []byte) (int, error) {
-	if len(c.text)+len(p) > MaxItem {
-		return 0, tooLong("the prompt")
-	}
-	c.text = append(c.text, p...)
-	return len(p), nil
 }
 
 // index replaces the built-in function, which yields "<no value>" for a missing key.

@@ -15,6 +15,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
+	"github.com/agentrun/agentrun/internal/agent/extract"
 	"github.com/agentrun/agentrun/internal/batch/results"
 )
 
@@ -28,7 +29,7 @@ type Totals struct {
 	Items   int // in all
 	Earlier int // answered before this run
 	OK      int
-	Failed  map[results.Class]int
+	Failed  map[extract.Class]int
 	Usage   results.Usage
 	CostUSD *float64 // nil when the agent reports none
 	Elapsed time.Duration
@@ -113,7 +114,7 @@ type Meter struct {
 // whole lines go to say.
 func Start(w io.Writer, say func(line string), items, earlier int) *Meter {
 	m := &Meter{say: say, start: time.Now(), stop: make(chan struct{}), done: make(chan struct{}),
-		totals: Totals{Items: items, Earlier: earlier, Failed: map[results.Class]int{}}}
+		totals: Totals{Items: items, Earlier: earlier, Failed: map[extract.Class]int{}}}
 	every := lineEvery
 	if file, ok := w.(*os.File); ok && items > earlier && os.Getenv("TERM") != "dumb" {
 		// A line that wraps cannot be redrawn, so the bar takes what the text leaves.

@@ -11,8 +11,10 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/agentrun/agentrun/internal/agent/extract"
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/results"
+	"github.com/agentrun/agentrun/internal/diag"
 )
 
 const (
@@ -42,9 +44,6 @@ type Config struct {
 	Interrupt <-chan struct{}
 }
 
-// Stop says why a run ended with work left.
-type Stop struct{ Reason, Fix string }
-
 // waiting is a task between attempts.
 type waiting struct {
 	task   job.Task
@@ -58,7 +57,7 @@ type attempt struct {
 	epoch   int
 	repeat  bool // it failed in an earlier run too
 	outcome job.Outcome
-	stop    *Stop
+	stop    *diag.Problem
 }
 
 type queue struct {
@@ -66,16 +65,14 @@ type queue struct {
 	cancel  func()
 	waiting []waiting
 	running int
-	stop    *Stop
+	stop    *diag.Problem
 	grace   <-chan time.Time
 	dropped bool // a task has been left without its final row
 
-	allowed  int // the concurrency now
-	credit   int // answers since it last changed
+	pace     Pace
 	resume   time.Time
 	epoch    int       // counts pauses, so that attempts which began before one do not cause another
-	streak   int       // pauses with no answer between them
-	since    time.Time // the first of those
+	since    time.Time // the first of the pauses with no answer between them
 	failures int       // items in a row, towards an outage
 
 	cost   float64
@@ -84,20 +81,20 @@ type queue struct {
 
 // Run runs tasks until each has a final row, and then returns nil. It reads only
 // a few tasks ahead.
-func Run(ctx context.Context, tasks iter.Seq2[job.Task, error], c Config) *Stop {
+func Run(ctx context.Context, tasks iter.Seq2[job.Task, error], c Config) *diag.Problem {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	q := &queue{Config: c, cancel: cancel, allowed: c.Jobs}
+	q := &queue{Config: c, cancel: cancel, pace: NewPace(c.Jobs)}
 	next, release := iter.Pull2(tasks)
 	defer release()
 	fresh, err, more := next()
 	finished, cancelled := make(chan attempt), ctx.Done()
 	for {
 		if err != nil { // more is still true, so the run ends as stopped
-			q.halt(&Stop{Reason: err.Error()}, false)
+			q.halt(&diag.Problem{Message: err.Error()}, false)
 		}
 		var wake <-chan time.Time
-		if q.stop == nil && q.running < q.allowed && (more || len(q.waiting) > 0) {
+		if q.stop == nil && q.running < q.pace.Allowed() && (more || len(q.waiting) > 0) {
 			w := waiting{task: fresh}
 			// Bounding the waiting bounds both memory and the items that an outage touches.
 			takeFresh := more && len(q.waiting) < max(16, 4*q.Jobs)
@@ -144,12 +141,12 @@ func (q *queue) interrupted(ctx context.Context) bool {
 		return false
 	}
 	q.Interrupt = nil
-	q.halt(&Stop{Reason: "interrupted"}, true)
+	q.halt(&diag.Problem{Message: "interrupted"}, true)
 	return true
 }
 
 // halt starts no more attempts. The first reason is the one that counts.
-func (q *queue) halt(stop *Stop, quick bool) {
+func (q *queue) halt(stop *diag.Problem, quick bool) {
 	if q.stop == nil {
 		q.stop = stop
 	}
@@ -162,12 +159,12 @@ func (q *queue) try(ctx context.Context, a attempt, finished chan<- attempt) {
 	a.repeat = q.FailedBefore != nil && q.FailedBefore(a.task)
 	var err error
 	if a.outcome, err = q.Try(ctx, a.task); ctx.Err() != nil && err != nil {
-		a.stop = &Stop{Reason: "interrupted"}
+		a.stop = &diag.Problem{Message: "interrupted"}
 	} else if err != nil {
-		a.stop = &Stop{Reason: err.Error()}
+		a.stop = &diag.Problem{Message: err.Error()}
 	} else if a.outcome.Final() {
 		if err := q.Record(a.outcome.Row); err != nil {
-			a.stop = &Stop{Reason: "cannot write a row: " + err.Error()}
+			a.stop = &diag.Problem{Message: "cannot write a row: " + err.Error()}
 			if !errors.Is(err, syscall.EPIPE) {
 				a.stop.Fix = "make room on the disk; the rows so far are safe"
 			}
@@ -202,9 +199,9 @@ func (q *queue) settle(a attempt) {
 	}
 	switch {
 	case q.MaxCost > 0 && q.cost >= q.MaxCost:
-		q.halt(&Stop{Reason: fmt.Sprintf("this run has reached --max-cost %g", q.MaxCost)}, false)
+		q.halt(&diag.Problem{Message: fmt.Sprintf("this run has reached --max-cost %g", q.MaxCost)}, false)
 	case q.MaxTokens > 0 && q.tokens >= q.MaxTokens:
-		q.halt(&Stop{Reason: fmt.Sprintf("this run has reached --max-tokens %d", q.MaxTokens)}, false)
+		q.halt(&diag.Problem{Message: fmt.Sprintf("this run has reached --max-tokens %d", q.MaxTokens)}, false)
 	}
 }
 
@@ -215,24 +212,21 @@ func (q *queue) answered(a attempt) {
 		failure = *a.outcome.Row.Error
 	}
 	switch failure.Class {
-	case results.Auth:
+	case extract.Auth:
 		q.dropped = true
-		q.halt(&Stop{Reason: "the credential was refused (auth): " + failure.Message, Fix: "log in again, or check the API key and its balance"}, true)
-	case results.Server, results.Crashed, results.Timeout:
+		q.halt(&diag.Problem{Message: "the credential was refused (auth): " + failure.Message, Fix: "log in again, or check the API key and its balance"}, true)
+	case extract.Server, extract.Crashed, extract.Timeout:
 		if a.outcome.Final() && !a.repeat {
 			q.failures++
 		}
 		if q.failures >= Outage {
-			q.halt(&Stop{Reason: fmt.Sprintf("%d items in a row have failed, the last with %s: %s", Outage, failure.Class, failure.Message),
+			q.halt(&diag.Problem{Message: fmt.Sprintf("%d items in a row have failed, the last with %s: %s", Outage, failure.Class, failure.Message),
 				Fix: "check the agent, the model's name and the network"}, false)
 		}
 	default:
 		q.failures = 0
 		if a.epoch == q.epoch {
-			q.streak = 0
-			if q.credit++; q.credit >= q.allowed {
-				q.allowed, q.credit = min(q.allowed+1, q.Jobs), 0
-			}
+			q.pace.Answered()
 		}
 	}
 }
@@ -242,15 +236,16 @@ func (q *queue) pause(limit job.Limit, epoch int) {
 	if epoch != q.epoch && (!named || now.Add(limit.Wait).Sub(q.resume) < time.Second) {
 		return // the pause that was called covers it
 	}
-	if q.streak++; q.streak == 1 {
+	inARow := q.pace.Paused()
+	if inARow == 1 {
 		q.since = now
 	}
 	left := q.MaxWait - now.Sub(q.since)
 	if !named {
-		limit.Wait = min(job.LimitBackoff(q.streak), left)
+		limit.Wait = min(job.LimitBackoff(inARow), left)
 	}
 	if left <= 0 || limit.Wait > left {
-		stop := &Stop{Reason: fmt.Sprintf("a rate or usage limit outlasts --max-wait %s: %s", q.MaxWait, limit.Message), Fix: "try later, or raise --max-wait"}
+		stop := &diag.Problem{Message: fmt.Sprintf("a rate or usage limit outlasts --max-wait %s: %s", q.MaxWait, limit.Message), Fix: "try later, or raise --max-wait"}
 		if named {
 			stop.Fix = "the limit ends at " + now.Add(limit.Wait).Format("15:04 on 2 January") + "; try then, or raise --max-wait"
 		}
@@ -258,14 +253,14 @@ func (q *queue) pause(limit job.Limit, epoch int) {
 		return
 	}
 	q.epoch++
-	q.resume, q.allowed, q.credit = now.Add(limit.Wait), max(1, q.allowed/2), 0
+	q.resume = now.Add(limit.Wait)
 	if q.stop == nil {
-		q.Paused(limit, q.allowed)
+		q.Paused(limit, q.pace.Allowed())
 	}
 }
 
 // end records how the waiting tasks last failed, and says whether work is left.
-func (q *queue) end(more bool) *Stop {
+func (q *queue) end(more bool) *diag.Problem {
 	for _, w := range q.waiting {
 		if q.Record(w.last.Row) != nil {
 			break // a rerun does these items in any case

@@ -10,8 +10,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/agentrun/agentrun/internal/agent/extract"
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/results"
+	"github.com/agentrun/agentrun/internal/diag"
 )
 
 // world runs a queue on the virtual clock. Each attempt takes a second.
@@ -30,17 +32,17 @@ func ok(task job.Task) job.Outcome {
 	return job.Outcome{Row: row}
 }
 
-func failed(task job.Task, class results.Class) job.Outcome {
+func failed(task job.Task, class extract.Class) job.Outcome {
 	return job.Outcome{Row: task.Fail(results.Error{Class: class, Message: "m"})}
 }
 
 func limited(task job.Task, wait time.Duration) job.Outcome {
-	o := failed(task, results.RateLimited)
+	o := failed(task, extract.RateLimited)
 	o.Limit = &job.Limit{Wait: wait}
 	return o
 }
 
-func run(t *testing.T, c Config, n int, script func(task job.Task, now time.Duration) job.Outcome, check func(*world, *Stop)) {
+func run(t *testing.T, c Config, n int, script func(task job.Task, now time.Duration) job.Outcome, check func(*world, *diag.Problem)) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{Config: c, start: time.Now(), rows: map[string]results.Row{}}
 		w.Try = func(ctx context.Context, task job.Task) (job.Outcome, error) {
@@ -88,7 +90,7 @@ func TestALimitPausesEverythingOnce(t *testing.T) {
 			return limited(task, time.Hour-now)
 		}
 		return ok(task)
-	}, func(w *world, stop *Stop) {
+	}, func(w *world, stop *diag.Problem) {
 		at := map[time.Duration]int{}
 		for _, start := range w.starts {
 			if at[start]++; start > 2*time.Second && start < time.Hour {
@@ -104,8 +106,8 @@ func TestALimitPausesEverythingOnce(t *testing.T) {
 func TestMaxWait(t *testing.T) {
 	for wait, most := range map[time.Duration]time.Duration{0: 10*time.Minute + 3*time.Second, time.Hour: time.Second} {
 		run(t, Config{Jobs: 2, MaxWait: 10 * time.Minute}, 100, func(task job.Task, _ time.Duration) job.Outcome { return limited(task, wait) },
-			func(w *world, stop *Stop) {
-				if took := time.Since(w.start); stop == nil || !strings.Contains(stop.Reason, "--max-wait") || took > most || took < most-3*time.Second || len(w.rows) > 17 {
+			func(w *world, stop *diag.Problem) {
+				if took := time.Since(w.start); stop == nil || !strings.Contains(stop.Message, "--max-wait") || took > most || took < most-3*time.Second || len(w.rows) > 17 {
 					t.Errorf("wait %s: stop %v after %s with %d rows", wait, stop, took, len(w.rows))
 				}
 			})
@@ -118,7 +120,7 @@ func TestOneItemThatIsAlwaysLimitedHoldsUpNoOther(t *testing.T) {
 			return limited(task, 0)
 		}
 		return ok(task)
-	}, func(w *world, stop *Stop) {
+	}, func(w *world, stop *diag.Problem) {
 		if stop == nil || w.count(results.OK) != 49 {
 			t.Errorf("stop %v, %d ok", stop, w.count(results.OK))
 		}
@@ -130,10 +132,10 @@ func TestARetryWaitsWithoutHoldingASlot(t *testing.T) {
 		if task.ID != "0" || task.Tally.Attempts == 1 {
 			return ok(task)
 		}
-		o := failed(task, results.Server)
+		o := failed(task, extract.Server)
 		o.Retry, o.Delay, o.Tally.Attempts = true, time.Minute, 1
 		return o
-	}, func(w *world, stop *Stop) {
+	}, func(w *world, stop *diag.Problem) {
 		if stop != nil || w.count(results.OK) != 10 || w.starts[9] != 9*time.Second || w.starts[10] != 61*time.Second {
 			t.Errorf("stop %v, starts %v", stop, w.starts)
 		}
@@ -144,18 +146,18 @@ func TestStops(t *testing.T) {
 	full := func(results.Row) error { return errors.New("disk full") }
 	for _, c := range []struct {
 		config       Config
-		class        results.Class
+		class        extract.Class
 		items, tried int
 		reason       string
 	}{
 		{Config{MaxCost: 2}, "", 99, 4, "--max-cost"},
 		{Config{MaxTokens: 25}, "", 99, 3, "--max-tokens"},
 		{Config{MaxCost: 2}, "", 4, 4, ""},
-		{Config{}, results.Auth, 99, 1, "credential"},
-		{Config{}, results.Auth, 1, 1, "credential"},
-		{Config{}, results.Server, 99, Outage, "in a row"},
-		{Config{FailedBefore: func(job.Task) bool { return true }}, results.Server, 99, 99, ""},
-		{Config{}, results.Refused, 99, 99, ""},
+		{Config{}, extract.Auth, 99, 1, "credential"},
+		{Config{}, extract.Auth, 1, 1, "credential"},
+		{Config{}, extract.Server, 99, Outage, "in a row"},
+		{Config{FailedBefore: func(job.Task) bool { return true }}, extract.Server, 99, 99, ""},
+		{Config{}, extract.Refused, 99, 99, ""},
 		{Config{Record: full}, "", 1, 1, "disk full"},
 	} {
 		c.config.Jobs = 1
@@ -164,8 +166,8 @@ func TestStops(t *testing.T) {
 				return failed(task, c.class)
 			}
 			return ok(task)
-		}, func(w *world, stop *Stop) {
-			if len(w.starts) != c.tried || (stop == nil) != (c.reason == "") || stop != nil && !strings.Contains(stop.Reason, c.reason) {
+		}, func(w *world, stop *diag.Problem) {
+			if len(w.starts) != c.tried || (stop == nil) != (c.reason == "") || stop != nil && !strings.Contains(stop.Message, c.reason) {
 				t.Errorf("%s %s: %d attempts, stop %v", c.class, c.reason, len(w.starts), stop)
 			}
 		})
@@ -187,7 +189,7 @@ func TestAnInterruptKeepsWhatIsAboutToFinish(t *testing.T) {
 				<-ctx.Done()
 				return job.Outcome{}, ctx.Err()
 			}})
-		if stop == nil || stop.Reason != "interrupted" || fmt.Sprint(recorded) != "[0]" || time.Since(start) != time.Second+Grace {
+		if stop == nil || stop.Message != "interrupted" || fmt.Sprint(recorded) != "[0]" || time.Since(start) != time.Second+Grace {
 			t.Errorf("stop %v after %s with %v", stop, time.Since(start), recorded)
 		}
 	})

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/agentrun/agentrun/internal/agent/extract"
 )
 
 func answer(id, output string) Row {
@@ -15,7 +17,7 @@ func answer(id, output string) Row {
 }
 
 func failure(id string) Row {
-	return Row{ID: id, Key: "key of " + id, Status: Failed, Error: &Error{Server, "down"}}
+	return Row{ID: id, Key: "key of " + id, Status: Failed, Error: &Error{extract.Server, "down"}}
 }
 
 func check(t *testing.T, err error) {

@@ -5,24 +5,8 @@ package results
 import (
 	"bytes"
 	"encoding/json"
-)
 
-// Class is a kind of failure.
-type Class string
-
-// The classes of failure.
-const (
-	InvalidOutput Class = "invalid_output"
-	Empty         Class = "empty"
-	Truncated     Class = "truncated"
-	Refused       Class = "refused"
-	TooLong       Class = "too_long"
-	BadInput      Class = "bad_input"
-	Timeout       Class = "timeout"
-	RateLimited   Class = "rate_limited"
-	Auth          Class = "auth"
-	Server        Class = "server"
-	Crashed       Class = "crashed"
+	"github.com/agentrun/agentrun/internal/agent/extract"
 )
 
 // The values of [Row.Status].
@@ -48,8 +32,8 @@ type Row struct {
 
 // Error says why an item failed.
 type Error struct {
-	Class   Class  `json:"class"`
-	Message string `json:"message"`
+	Class   extract.Class `json:"class"`
+	Message string        `json:"message"`
 }
 
 // Usage counts tokens. Input does not include the two cache counts.

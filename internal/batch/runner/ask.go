@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/agentrun/agentrun/internal/agent/extract"
-	"github.com/agentrun/agentrun/internal/batch/results"
 )
 
 var (
@@ -96,7 +95,7 @@ func (p *Pool) askOn(ctx context.Context, w *worker, prompt string) (reply extra
 	if context.Cause(ctx) != errItemTimeout {
 		return reply, true, ctx.Err()
 	}
-	reply.Failure = &extract.Failure{Class: results.Timeout, Message: fmt.Sprintf("no answer within --item-timeout %s", p.job.ItemTimeout)}
+	reply.Failure = &extract.Failure{Class: extract.Timeout, Message: fmt.Sprintf("no answer within --item-timeout %s", p.job.ItemTimeout)}
 	return reply, true, nil
 }
 

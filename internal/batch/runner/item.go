@@ -35,7 +35,7 @@ func (p *Pool) judge(task job.Task, reply extract.Reply, now time.Time) job.Outc
 		// Rounding hides the binary error in a sum of decimal prices.
 		tally.CostUSD = new(float64(int64((task.Row().Cost()+reply.Cost)*1e9+0.5)) / 1e9)
 	}
-	if failure == nil || failure.Class != results.RateLimited {
+	if failure == nil || failure.Class != extract.RateLimited {
 		tally.Attempts++
 	}
 	if failure == nil {
@@ -48,18 +48,18 @@ func (p *Pool) judge(task job.Task, reply extract.Reply, now time.Time) job.Outc
 	o.Row.Raw = reply.Text
 	again := tally.Attempts <= p.job.Retries
 	switch failure.Class {
-	case results.RateLimited:
+	case extract.RateLimited:
 		o.Limit = &job.Limit{Message: failure.Message}
 		if until := reply.Failure.Until; until.After(now) {
 			o.Limit.Wait = until.Sub(now) + time.Second // the end is named to the second
 		} else if reply.Failure.Wait > 0 {
 			o.Limit.Wait = max(reply.Failure.Wait, time.Second)
 		}
-	case results.InvalidOutput:
+	case extract.InvalidOutput:
 		o.Retry = again
 		tally.Feedback = fmt.Sprintf("\n\nAn earlier answer to this task was invalid.\nThe answer: %s\nThe validation error: %s\nGive a whole, corrected answer.",
 			clip(reply.Text), failure.Message)
-	case results.Empty, results.Truncated, results.Timeout, results.Server, results.Crashed:
+	case extract.Empty, extract.Truncated, extract.Timeout, extract.Server, extract.Crashed:
 		o.Retry, o.Delay = again, job.RetryBackoff(tally.Attempts)
 	}
 	o.Tally = *tally
@@ -72,7 +72,7 @@ func (p *Pool) check(reply extract.Reply) (json.RawMessage, *results.Error) {
 	case reply.Failure != nil:
 		return nil, &results.Error{Class: reply.Failure.Class, Message: reply.Failure.Message}
 	case strings.TrimSpace(reply.Text) == "":
-		return nil, &results.Error{Class: results.Empty, Message: "the agent finished without an answer"}
+		return nil, &results.Error{Class: extract.Empty, Message: "the agent finished without an answer"}
 	case p.schema == nil:
 		return results.Text(reply.Text), nil
 	}
@@ -82,7 +82,7 @@ func (p *Pool) check(reply extract.Reply) (json.RawMessage, *results.Error) {
 		err = p.schema.Validate(output)
 	}
 	if err != nil {
-		return nil, &results.Error{Class: results.InvalidOutput, Message: err.Error()}
+		return nil, &results.Error{Class: extract.InvalidOutput, Message: err.Error()}
 	}
 	return output, nil
 }

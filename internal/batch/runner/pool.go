@@ -12,11 +12,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/agent/registry"
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/schema"
-	"github.com/agentrun/agentrun/internal/monitor"
+	"github.com/agentrun/agentrun/internal/config/mode"
+	"github.com/agentrun/agentrun/internal/plan"
+	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/launcher"
 )
 
@@ -64,15 +66,21 @@ type Pool struct {
 	idle []*worker
 }
 
+// DriverFor returns the driver of a job's agent, having checked the job's arguments with it.
+func DriverFor(j job.Job) (extract.Driver, error) {
+	known := registry.Identify(j.Agent)
+	if known == nil {
+		return nil, fmt.Errorf("--agent %s: use %s or the path of either", j.Agent, registry.Names(", "))
+	}
+	driver := known.Extractor()
+	return driver, driver.Check(j.Args, j.Tools)
+}
+
 // Open plans the job's launch and runs preflight, once. base has the options of
 // this machine, such as the environment and the sandbox. ctx bounds only Open.
-func Open(ctx context.Context, base launcher.Spec, j job.Job) (_ *Pool, err error) {
-	known := agent.Identify(j.Agent)
-	if known == nil {
-		return nil, fmt.Errorf("--agent %s: use claude, codex or the path of either", j.Agent)
-	}
-	driver := extract.Named(known.Name())
-	if err := driver.Check(j.Args, j.Tools); err != nil {
+func Open(ctx context.Context, base plan.Request, j job.Job) (_ *Pool, err error) {
+	driver, err := DriverFor(j)
+	if err != nil {
 		return nil, err
 	}
 	p := &Pool{job: j, Priced: driver.Priced(), ready: make(chan struct{})}
@@ -92,20 +100,18 @@ func Open(ctx context.Context, base launcher.Spec, j job.Job) (_ *Pool, err erro
 		}
 	}()
 
-	spec := base
-	spec.Agent, spec.Timeout = j.Agent, 0
-	if spec.Env == nil {
-		spec.Env = os.Environ()
-	}
+	request := base
+	request.Program, request.Timeout = j.Agent, 0
 	if !j.Tools {
-		spec.Dir, spec.NoTools, spec.MCP = p.scratch.Name(), true, "none"
+		request.Dir, request.NoTools, request.MCP = p.scratch.Name(), true, mode.MCPNone
+		request.Untrusted.Narrowed.MCP = ""
 	}
 	var askErr error
 	p.plan = driver.Plan(extract.Setup{
 		Model: j.Model, Args: j.Args, Schema: j.Schema, Tools: j.Tools, Fresh: j.Fresh,
-		Dir: p.scratch.Name(), Env: slices.Concat(spec.Env, spec.SetEnv), NoKeys: spec.Auth == "login",
+		Dir: p.scratch.Name(), Env: slices.Concat(request.Env, request.SetEnv), NoKeys: request.Auth == mode.AuthLogin,
 		Ask: func(args ...string) (out string) {
-			out, askErr = launcher.Ask(ctx, spec, args...)
+			out, askErr = plan.Ask(ctx, request, args...)
 			return out
 		},
 	})
@@ -114,8 +120,8 @@ func Open(ctx context.Context, base launcher.Spec, j job.Job) (_ *Pool, err erro
 			return nil, err
 		}
 	}
-	spec.Args, spec.SetEnv = p.plan.Args, slices.Concat(spec.SetEnv, p.plan.SetEnv)
-	if p.Launch, err = launcher.Prepare(ctx, spec); err != nil {
+	request.Args, request.SetEnv = p.plan.Args, slices.Concat(request.SetEnv, p.plan.SetEnv)
+	if p.Launch, err = launcher.Prepare(ctx, launcher.Spec{Detail: plan.Seal(request)}); err != nil {
 		return nil, err
 	}
 	// Without the answer, the plan may have left tools on. Preflight's account of the cause is the better one.
@@ -183,7 +189,7 @@ func (p *Pool) doubt(cause error) {
 
 func (p *Pool) passOnWarnings(notes []string) {
 	for _, note := range notes {
-		if p.Warn == nil || !strings.HasPrefix(note, monitor.WarningNote) {
+		if p.Warn == nil || !strings.HasPrefix(note, session.WarningNote) {
 			continue
 		}
 		if _, repeated := p.warned.LoadOrStore(note, true); !repeated {

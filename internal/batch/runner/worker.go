@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/agentrun/agentrun/internal/agent/extract"
-	"github.com/agentrun/agentrun/internal/batch/results"
+	"github.com/agentrun/agentrun/internal/stream"
 	"github.com/agentrun/agentrun/launcher"
 )
 
@@ -24,6 +24,8 @@ const (
 	maxReset = 15 * time.Second
 	// patience is how long a new process may be silent before its input is closed.
 	patience = 10 * time.Second
+	// stderrKept is how many bytes from the end of its stderr explain a process's failure.
+	stderrKept = 1000
 )
 
 // worker is one agent process.
@@ -43,7 +45,7 @@ type worker struct {
 	nudged  atomic.Bool   // its input was closed to make it answer
 	done    chan struct{} // closed once result and stderr are set
 	result  launcher.Result
-	stderr  tail
+	stderr  stream.Buffer
 }
 
 func (p *Pool) start(once bool) (*worker, error) {
@@ -71,6 +73,7 @@ func (p *Pool) start(once bool) (*worker, error) {
 		return nil, err
 	}
 	w := &worker{once: once, in: ours[0], out: ours[1], cancel: cancel, done: make(chan struct{})}
+	w.stderr.TailSize = stderrKept
 	lingering := time.AfterFunc(linger, w.kill)
 	lingering.Stop()
 	out := heard{w.out, func() {
@@ -140,7 +143,7 @@ func (w *worker) wait() bool {
 func (w *worker) finish(reply extract.Reply) extract.Reply {
 	r := &w.result
 	if w.wait() && reply.Failure == nil && (r.Contaminated || r.Code != 0 && r.Code != reply.ExitCode) {
-		reply.Failure = &extract.Failure{Class: results.Crashed, Message: "the agent answered, but " + w.ending()}
+		reply.Failure = &extract.Failure{Class: extract.Crashed, Message: "the agent answered, but " + w.ending()}
 	}
 	return reply
 }
@@ -149,17 +152,17 @@ func (w *worker) finish(reply extract.Reply) extract.Reply {
 func (w *worker) postmortem(cause error) *extract.Failure {
 	if !errors.Is(cause, io.EOF) && !errors.Is(cause, extract.ErrCut) && !errors.As(cause, new(*os.PathError)) {
 		w.kill()
-		return &extract.Failure{Class: results.Crashed, Message: "the agent was ended: " + cause.Error()}
+		return &extract.Failure{Class: extract.Crashed, Message: "the agent was ended: " + cause.Error()}
 	}
 	switch exited := w.wait(); {
 	case w.stalled.Load():
-		return &extract.Failure{Class: results.Timeout, Message: fmt.Sprintf("the agent was not ready after %s", maxStart)}
+		return &extract.Failure{Class: extract.Timeout, Message: fmt.Sprintf("the agent was not ready after %s", maxStart)}
 	case errors.Is(cause, extract.ErrCut) && w.result.Code == 0:
-		return &extract.Failure{Class: results.Truncated, Message: "the agent exited, and " + cause.Error()}
+		return &extract.Failure{Class: extract.Truncated, Message: "the agent exited, and " + cause.Error()}
 	case exited && w.result.Code == 0 && w.result.Err == nil:
-		return &extract.Failure{Class: results.Empty, Message: "the agent gave no answer, and " + w.ending()}
+		return &extract.Failure{Class: extract.Empty, Message: "the agent gave no answer, and " + w.ending()}
 	}
-	return &extract.Failure{Class: results.Crashed, Message: "the agent gave no answer, and " + w.ending()}
+	return &extract.Failure{Class: extract.Crashed, Message: "the agent gave no answer, and " + w.ending()}
 }
 
 func (w *worker) ending() string {
@@ -169,7 +172,7 @@ func (w *worker) ending() string {
 	} else if w.result.Err != nil {
 		text = w.result.Err.Error()
 	}
-	if said := strings.TrimSpace(strings.ToValidUTF8(string(w.stderr), "")); said != "" {
+	if said := strings.TrimSpace(strings.ToValidUTF8(string(w.stderr.Tail()), "")); said != "" {
 		text += ": " + said
 	}
 	return text
@@ -195,14 +198,4 @@ type heard struct {
 func (h heard) Read(p []byte) (int, error) {
 	defer h.then()
 	return h.from.Read(p)
-}
-
-// tail keeps the end of what is written to it.
-type tail []byte
-
-func (t *tail) Write(p []byte) (int, error) {
-	const size = 1000
-	*t = append(*t, p...)
-	*t = append((*t)[:0], (*t)[max(0, len(*t)-size):]...)
-	return len(p), nil
 }

@@ -1,0 +1,105 @@
+package claude
+
+import (
+	"cmp"
+	"path/filepath"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/agent/cmdline"
+	"github.com/agentrun/agentrun/internal/agent/configfile"
+	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/internal/disk"
+	"github.com/agentrun/agentrun/internal/environ/startup"
+)
+
+// setup is claude's arguments and configuration.
+type setup struct {
+	agent.Reading
+	line cmdline.Line
+	home string
+	dir  string // the config folder
+	// state is .claude.json, and project its entry for this project.
+	statePath      string
+	state, project configfile.Object
+	folderTrusted  bool
+	settings       []settingsFile // weakest first
+	plugins        []installedPlugin
+	// inline holds the --mcp-config values that go into files, by their text.
+	inline map[string][]byte
+}
+
+// Read implements [agent.Agent].
+func (Agent) Read(site agent.Site) agent.Setup {
+	s := &setup{Reading: agent.Reading{Site: site}, line: cmdline.Parse(site.Args, grammar), home: agent.HomeOf(site.Getenv)}
+	s.Found.Headless = s.line.Has("--print", "--sdk-url") || !site.Terminal
+	s.Found.DropsOutput = true
+	s.Found.Converses = s.line.Last("--input-format") == "stream-json"
+
+	dir, problems := agent.ConfigDir(site, "CLAUDE_CONFIG_DIR", ".claude")
+	s.dir = dir
+	s.Report(problems...)
+	s.readState()
+	s.readSettings()
+	s.findPlugins()
+	hooks := s.otherHooks()
+	s.SettleMCP(agent.HookOnServer(hooks))
+	s.readServers()
+
+	tools := s.line.Values("--tools")
+	s.Found.NoTools = len(tools) > 0 && strings.Join(tools, "") == "" && len(s.Found.Servers) == 0 && !s.line.Has("--await-initialize")
+	s.Found.Needs = append(s.Found.Needs, s.providerVariables()...)
+	s.Found.Needs = append(s.Found.Needs, s.commandVariables(hooks)...)
+	s.Found.Strays = s.line.Strays()
+	s.Found.Shells = s.shells()
+	s.Found.ShellUse = startup.Command
+	s.readConnection()
+	s.Found.EndHooks = true // skills and subagents bring hooks too, in files that are not read here
+	s.Found.Transcripts = filepath.Join(s.dir, "projects", strings.Map(dashUnlessAlphanumeric, site.Dir))
+	s.Found.StateDirs, s.Found.StateFiles = []string{s.dir}, []string{s.statePath}
+	for _, flag := range strings.Fields("--system-prompt-file --append-system-prompt-file --plugin-dir --add-dir") {
+		for _, path := range s.line.Values(flag) {
+			s.Found.Reads = append(s.Found.Reads, disk.Absolute(site.Dir, path))
+		}
+	}
+	for _, dir := range disk.Upwards(site.Dir) {
+		for name := range strings.FieldsSeq("CLAUDE.md CLAUDE.local.md .claude/CLAUDE.md .claude/rules") {
+			s.Found.Instructions = append(s.Found.Instructions, filepath.Join(dir, name))
+		}
+	}
+	for _, flag := range []string{"--bg", "--background", "--tmux"} {
+		if s.line.Has(flag) {
+			s.Report(diag.Problem{
+				Check: diag.CheckSession, Level: diag.Error,
+				Message: flag + " hands the session to a shared daemon, where agentrun can neither guard it nor clean up after it",
+				Fix:     "leave it out, and run agentrun inside tmux to keep a session in the background",
+			})
+		}
+	}
+	for _, flag := range []string{"--cloud", "--remote", "--environment"} {
+		if s.line.Has(flag) {
+			s.Report(diag.Problem{Check: diag.CheckSession, Level: diag.Note, Message: flag + " runs the session's tools on another machine, outside agentrun's supervision"})
+		}
+	}
+	return s
+}
+
+// shells returns the shell that claude chooses, or both of those that it may.
+func (s *setup) shells() []string {
+	chosen, _ := s.variable(s.Site.Getenv, "CLAUDE_CODE_SHELL")
+	shell := filepath.Base(cmp.Or(chosen, s.Site.Getenv("SHELL")))
+	if agent.InList("bash zsh", shell) {
+		return []string{shell}
+	}
+	return []string{"zsh", "bash"}
+}
+
+// dashUnlessAlphanumeric is how claude turns a project's path into a folder's name.
+func dashUnlessAlphanumeric(r rune) rune {
+	if r < utf8.RuneSelf && (unicode.IsLetter(r) || unicode.IsDigit(r)) {
+		return r
+	}
+	return '-'
+}

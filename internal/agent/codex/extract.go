@@ -1,0 +1,254 @@
+package codex
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/agent/cmdline"
+	"github.com/agentrun/agentrun/internal/agent/configfile"
+	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/environ"
+)
+
+// Extractor implements [agent.Agent].
+func (Agent) Extractor() extract.Driver { return extractor{} }
+
+type extractor struct{}
+
+func (extractor) Priced() bool { return false }
+
+const (
+	// leanFeatures bring tools, hooks or a delay at start-up.
+	leanFeatures = `shell_tool unified_exec view_image multi_agent goals plugins apps hooks shell_snapshot image_generation
+		tool_suggest memories browser_use computer_use sleep_tool model_catalog_lookup unbounded_connection_retries`
+	leanSettings = `web_search="disabled" project_doc_max_bytes=0 approval_policy="never" sandbox_mode="read-only" notify=[]
+		developer_instructions="" include_environment_context=false include_permissions_instructions=false
+		include_apps_instructions=false include_collaboration_mode_instructions=false skills.include_instructions=false
+		skills.bundled.enabled=false tools.experimental_request_user_input.enabled=false tools.update_plan.enabled=false
+		agents.enabled=false`
+)
+
+func (extractor) Check(args []string, tools bool) error {
+	line := cmdline.Parse(args, grammar)
+	for _, w := range line {
+		if !tools && bringsTools(w) {
+			return extract.Unguarded(w.Typed() + " " + w.Value())
+		}
+		if w.Flag == "" && agent.InList("resume fork review", w.Value()) {
+			return extract.Owned(w.Value())
+		}
+	}
+	return extract.Refuse(line, tools, "--json --output-schema", fullAccessFlag+" --full-auto")
+}
+
+// bringsTools reports whether a flag's value undoes what a batch without tools switches off.
+func bringsTools(w cmdline.Word) bool {
+	key, value, _ := strings.Cut(w.Value(), "=")
+	feature, isFeature := strings.CutPrefix(key, "features.")
+	switch w.Flag {
+	case "--enable":
+		return agent.InList(leanFeatures, feature)
+	case "--config":
+		return isFeature && value != "false" && agent.InList(leanFeatures, feature)
+	case "--sandbox":
+		return w.Value() != "read-only"
+	}
+	return false
+}
+
+func (extractor) Plan(s extract.Setup) extract.Plan {
+	form := extract.Adapt(s.Schema, true)
+	// Processes that set up a new home's databases at the same time can fail.
+	p := extract.Plan{Restore: form.Restore, Files: map[string][]byte{}, Staggered: true, Warm: !s.Tools && !s.Fresh}
+	home := cmp.Or(environ.Get(s.Env, "CODEX_HOME"), filepath.Join(environ.Get(s.Env, "HOME"), ".codex"))
+	line := cmdline.Parse(s.Args, grammar)
+	provider := customProvider(home, line)
+	args, portable := forServer(line)
+	cold := func(why string) {
+		if p.Warm {
+			p.Warm, p.Notes = false, append(p.Notes, why+", so each item gets a process of its own")
+		}
+	}
+	if !portable {
+		cold("of the arguments after --, a warm codex takes only -c, -m, --enable and --disable")
+	}
+	if provider == "" && !s.NoKeys && environ.Get(s.Env, "CODEX_API_KEY") != "" {
+		cold("a warm codex ignores CODEX_API_KEY")
+	}
+
+	if p.Warm {
+		p.Args = []string{"app-server"}
+		p.Attach = func(c extract.Conn) extract.Session { return &appServer{Wire: extract.NewWire(c), form: form} }
+	} else {
+		p.Args = []string{"exec", "--json"}
+		p.Attach = func(c extract.Conn) extract.Session { return &execRun{Wire: extract.NewWire(c), suffix: form.Suffix} }
+		for _, flag := range []string{"--skip-git-repo-check", "--ephemeral"} {
+			if !line.Has(flag) { // codex refuses a flag that comes twice
+				p.Args = append(p.Args, flag)
+			}
+		}
+		if form.Native != nil {
+			path := filepath.Join(s.Dir, "schema.json")
+			p.Args, p.Files[path] = append(p.Args, "--output-schema", path), form.Native
+		}
+		args = append(slices.Clone(s.Args), "-")
+	}
+	set := func(setting string) { p.Args = append(p.Args, "-c", setting) }
+	off := []string{"unbounded_connection_retries", "memories"}
+	if !s.Tools {
+		off = strings.Fields(leanFeatures)
+		for setting := range strings.FieldsSeq(leanSettings) {
+			set(setting)
+		}
+		path := filepath.Join(s.Dir, "instructions.md")
+		p.Files[path] = []byte(extract.Instructions)
+		set("model_instructions_file=" + extract.Quote(path))
+		if off := skillsOff(home, environ.Get(s.Env, "HOME")); off != "" {
+			set(off)
+		}
+		for _, name := range []string{"AGENTS.override.md", "AGENTS.md"} {
+			if info, err := os.Stat(filepath.Join(home, name)); err == nil && info.Size() > 0 {
+				p.Notes = append(p.Notes, "codex sends "+filepath.Join(home, name)+" with every item, and has no switch against it")
+				break
+			}
+		}
+	}
+	// codex refuses to disable a feature that it does not know.
+	for row := range strings.Lines(s.Ask("features", "list")) {
+		if words := strings.Fields(row); len(words) > 0 && slices.Contains(off, words[0]) {
+			p.Args = append(p.Args, "--disable", words[0])
+		}
+	}
+	if provider != "" {
+		set("model_providers." + provider + ".request_max_retries=0")
+		set("model_providers." + provider + ".stream_max_retries=0")
+	}
+	if s.Model != "" {
+		set("model=" + extract.Quote(s.Model))
+	}
+	p.Args = append(p.Args, args...)
+	return p
+}
+
+// skillsOff returns a setting that disables each of the user's skills. With no
+// switch for them all, $name in a document would send the skill of that name.
+func skillsOff(codexHome, home string) string {
+	const depth = 6 // as far as codex looks
+	var entries []string
+	seen := map[string]bool{}
+	var search func(dir string, level int)
+	search = func(dir string, level int) {
+		dir, err := filepath.EvalSymlinks(dir)
+		if err != nil || seen[dir] {
+			return
+		}
+		seen[dir] = true
+		children, _ := os.ReadDir(dir)
+		for _, child := range children {
+			switch path := filepath.Join(dir, child.Name()); {
+			case child.Name() == "SKILL.md":
+				entries = append(entries, "{path="+extract.Quote(path)+",enabled=false}")
+			case level < depth && !child.Type().IsRegular() && !strings.HasPrefix(child.Name(), "."):
+				search(path, level+1)
+			}
+		}
+	}
+	for _, root := range []string{filepath.Join(codexHome, "skills"), filepath.Join(home, ".agents", "skills"), "/etc/codex/skills"} {
+		search(root, 0)
+	}
+	if entries == nil {
+		return ""
+	}
+	return "skills.config=[" + strings.Join(entries, ",") + "]"
+}
+
+// forServer respells arguments of exec for app-server, if it has their like.
+func forServer(line cmdline.Line) (respelled []string, ok bool) {
+	for _, w := range line {
+		switch w.Flag {
+		case "--config":
+			respelled = append(respelled, "-c", w.Value())
+		case "--enable", "--disable":
+			respelled = append(respelled, w.Flag, w.Value())
+		case "--model":
+			respelled = append(respelled, "-c", "model="+extract.Quote(w.Value()))
+		default:
+			return nil, false
+		}
+	}
+	return respelled, true
+}
+
+// customProvider returns the model provider in use if the user has defined it.
+// codex refuses any setting, retries included, for one that is built in.
+func customProvider(home string, line cmdline.Line) string {
+	if line.Has("--ignore-user-config", "--oss", "--profile") {
+		return ""
+	}
+	var config struct {
+		Provider  string              `toml:"model_provider"`
+		Providers map[string]struct{} `toml:"model_providers"`
+	}
+	// Preflight reports a file that is broken.
+	data, _ := configfile.Read(filepath.Join(home, "config.toml"), configfile.MaxSize)
+	_ = toml.Unmarshal(data, &config)
+	if chosen, ok := flagLayer(line)["model_provider"].(string); ok {
+		config.Provider = chosen
+	}
+	if _, ok := config.Providers[config.Provider]; !ok || strings.ContainsAny(config.Provider, ". ") ||
+		slices.Contains([]string{"openai", "ollama", "lmstudio", "amazon-bedrock", "amazon-bedrock-runtime", "gcp"}, config.Provider) {
+		return ""
+	}
+	return config.Provider
+}
+
+// failureOf classifies an error of codex. info is its type, which exec and
+// older versions often leave out, so the wording counts as well.
+func failureOf(message, info string) *extract.Failure {
+	status := 0
+	for _, lead := range []string{`"httpStatusCode":`, "unexpected status ", "last status: "} {
+		if _, rest, ok := strings.Cut(info+message, lead); ok && status == 0 && len(rest) >= 3 {
+			status, _ = strconv.Atoi(rest[:3])
+		}
+	}
+	f := &extract.Failure{Message: message}
+	if _, rest, ok := strings.Cut(message, "try again in "); ok {
+		word, _, _ := strings.Cut(rest, " ")
+		f.Wait, _ = time.ParseDuration(strings.TrimRight(word, `.,"}`))
+	}
+	switch all := info + " " + message; {
+	case status != 0:
+		f.Class = extract.ClassOfStatus(status, message)
+	case extract.Mentions(all, "quota exceeded", "unauthorized", "missing environment variable", "sign in again"),
+		extract.Mentions(all, "upgrade to plus") && !extract.Mentions(all, "usage limit"): // the free plan's limit advertises too
+		f.Class = extract.Auth
+	case extract.Mentions(all, "usageLimitExceeded", "usage limit", "rateLimitExceeded", "rate limit"):
+		f.Class = extract.RateLimited
+	case extract.Mentions(all, "content_filter", "cyberPolicy", "invalid_prompt", "usage polic"):
+		f.Class = extract.Refused
+	case extract.Mentions(all, "contextWindowExceeded", "exceeds the maximum length"):
+		f.Class = extract.TooLong
+	case extract.Mentions(all, "incomplete response", "stream closed before"):
+		f.Class = extract.Truncated
+	case extract.Mentions(all, "badRequest") || strings.HasPrefix(message, "{"): // codex passes on the body of a 400
+		f.Class = extract.ClassOfStatus(400, message)
+	default:
+		f.Class = extract.ClassOfStatus(0, message)
+	}
+	return f
+}
+
+// hopeless reports whether to stop codex from retrying by itself, which under
+// a built-in provider no setting does. Its retries after faults of the
+// connection are left alone, since they lead to its fallback from WebSocket.
+func hopeless(f *extract.Failure) bool {
+	return f.Class == extract.Auth && !extract.Mentions(f.Message, "403") || f.Class == extract.Refused || extract.Mentions(f.Message, "incomplete response")
+}

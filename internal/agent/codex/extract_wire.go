@@ -1,0 +1,254 @@
+package codex
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"io"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/agentrun/agentrun/internal/agent/extract"
+)
+
+func overlong(prompt string) *extract.Failure {
+	if utf8.RuneCountInString(prompt) <= maxPrompt {
+		return nil
+	}
+	return &extract.Failure{Class: extract.TooLong, Message: "codex takes at most 1,048,576 characters; split the item"}
+}
+
+// withoutCache takes the cache counts out of codex's input count.
+func withoutCache(u extract.Usage) extract.Usage {
+	u.Input = max(0, u.Input-u.CacheRead-u.CacheWrite)
+	return u
+}
+
+// execRun is one run of codex exec.
+type execRun struct {
+	extract.Wire
+	suffix string
+}
+
+func (*execRun) Reset() error { return nil }
+
+func (s *execRun) Ask(prompt string) (reply extract.Reply, err error) {
+	if f := overlong(prompt + s.suffix); f != nil {
+		return extract.Reply{Failure: f, Busy: true}, nil
+	}
+	if _, err := io.WriteString(s.In, prompt+s.suffix); err != nil {
+		return reply, err
+	}
+	s.In.Close()
+	done := false
+	for {
+		var e struct {
+			Type    string                      `json:"type"`
+			Message string                      `json:"message"`
+			Item    struct{ Type, Text string } `json:"item"`
+			Error   struct{ Message string }    `json:"error"`
+			Usage   struct {
+				Input      int64 `json:"input_tokens"`
+				Output     int64 `json:"output_tokens"`
+				CacheRead  int64 `json:"cached_input_tokens"`
+				CacheWrite int64 `json:"cache_write_input_tokens"`
+			} `json:"usage"`
+		}
+		if err := s.Next(&e); err != nil && done {
+			return reply, nil
+		} else if err != nil {
+			return reply, err
+		}
+		switch e.Type {
+		case "item.completed":
+			if e.Item.Type == "agent_message" {
+				reply.Text = e.Item.Text
+			}
+		case "error":
+			if f := failureOf(e.Message, ""); hopeless(f) {
+				reply.Failure, reply.Busy = f, true
+				return reply, nil
+			} else if strings.HasPrefix(e.Message, "Reconnecting") {
+				reply.Text = "" // of a stream that broke
+			}
+		case "turn.failed":
+			reply.Failure = failureOf(e.Error.Message, "")
+			fallthrough
+		case "turn.completed":
+			reply.Usage, done = withoutCache(extract.Usage(e.Usage)), true
+			s.Settled(true)
+		}
+	}
+}
+
+// appServer is codex app-server, which gives each prompt a thread.
+type appServer struct {
+	extract.Wire
+	form   extract.SchemaForm
+	calls  int
+	thread string
+}
+
+type serverError struct {
+	Message string          `json:"message"`
+	Info    json.RawMessage `json:"codexErrorInfo"`
+	Details string          `json:"additionalDetails"`
+}
+
+func (e serverError) failure() *extract.Failure {
+	return failureOf(strings.TrimSpace(e.Message+" "+e.Details), string(e.Info))
+}
+
+type limitWindow struct {
+	Used     float64 `json:"usedPercent"`
+	ResetsAt int64   `json:"resetsAt"`
+}
+
+type serverMessage struct {
+	ID     json.RawMessage `json:"id"`
+	Method string          `json:"method"`
+	Error  *serverError    `json:"error"`
+	Result struct {
+		Thread struct{ ID string } `json:"thread"`
+	} `json:"result"`
+	Params struct {
+		Thread    string                      `json:"threadId"`
+		Item      struct{ Type, Text string } `json:"item"`
+		Error     serverError                 `json:"error"`
+		WillRetry bool                        `json:"willRetry"`
+		Turn      struct {
+			Status string      `json:"status"`
+			Error  serverError `json:"error"`
+		} `json:"turn"`
+		Tokens struct {
+			Total struct {
+				Input      int64 `json:"inputTokens"`
+				Output     int64 `json:"outputTokens"`
+				CacheRead  int64 `json:"cachedInputTokens"`
+				CacheWrite int64 `json:"cacheWriteInputTokens"`
+			} `json:"total"`
+		} `json:"tokenUsage"`
+		Limits struct{ Primary, Secondary limitWindow } `json:"rateLimits"`
+	} `json:"params"`
+}
+
+type (
+	serverCall struct {
+		ID     int    `json:"id,omitempty"`
+		Method string `json:"method"`
+		Params any    `json:"params,omitempty"`
+	}
+	turnInput struct {
+		Type string `json:"type"`
+		Text string `json:"text"`
+	}
+	turnParams struct {
+		Thread string          `json:"threadId"`
+		Input  []turnInput     `json:"input,omitempty"`
+		Schema json.RawMessage `json:"outputSchema,omitempty"`
+	}
+)
+
+func (s *appServer) request(method string, params any) error {
+	s.calls++
+	return s.Send(serverCall{s.calls, method, params})
+}
+
+// answers reports whether m is the response to the last request.
+func (s *appServer) answers(m *serverMessage) bool {
+	var id int
+	return m.Method == "" && json.Unmarshal(m.ID, &id) == nil && id == s.calls
+}
+
+func (s *appServer) call(method, params string) (*serverMessage, error) {
+	if err := s.request(method, json.RawMessage(params)); err != nil {
+		return nil, err
+	}
+	for {
+		var m serverMessage
+		if err := s.Next(&m); err != nil {
+			return nil, err
+		}
+		if s.answers(&m) && m.Error != nil {
+			return nil, errors.New(method + ": " + m.Error.Message + "; --fresh does without app-server")
+		} else if s.answers(&m) {
+			return &m, nil
+		}
+	}
+}
+
+func (s *appServer) Reset() (err error) {
+	if s.calls == 0 {
+		const hello = `{"clientInfo":{"name":"agentrun","version":"1"},"capabilities":{"optOutNotificationMethods":
+			["item/agentMessage/delta","item/reasoning/summaryTextDelta","item/reasoning/textDelta","item/started","thread/started","thread/status/changed"]}}`
+		if _, err = s.call("initialize", hello); err == nil {
+			err = s.Send(serverCall{Method: "initialized"})
+		}
+	} else {
+		err = s.request("thread/unsubscribe", turnParams{Thread: s.thread})
+	}
+	if err != nil {
+		return err
+	}
+	m, err := s.call("thread/start", `{"ephemeral":true}`)
+	if err != nil {
+		return err
+	}
+	if id := m.Result.Thread.ID; id == "" || id == s.thread {
+		return extract.ErrNotIsolated
+	}
+	s.thread = m.Result.Thread.ID
+	return nil
+}
+
+func (s *appServer) Ask(prompt string) (reply extract.Reply, err error) {
+	if s.Once {
+		defer s.In.Close() // at which the server exits
+	}
+	prompt += s.form.Suffix
+	if f := overlong(prompt); f != nil {
+		return extract.Reply{Failure: f}, nil
+	}
+	if err := s.request("turn/start", turnParams{s.thread, []turnInput{{"text", prompt}}, s.form.Native}); err != nil {
+		return reply, err
+	}
+	var until time.Time
+	for {
+		var m serverMessage
+		if err := s.Next(&m); err != nil {
+			return reply, err
+		}
+		switch p := &m.Params; {
+		case s.answers(&m) && m.Error != nil:
+			reply.Failure = m.Error.failure()
+			return reply, nil
+		case m.Method != "" && m.ID != nil:
+			return reply, errors.New("it asked for " + m.Method + ", which nobody is there to answer")
+		case m.Method == "account/rateLimits/updated":
+			for _, w := range []limitWindow{p.Limits.Primary, p.Limits.Secondary} {
+				if w.Used >= 100 && w.ResetsAt > max(0, until.Unix()) {
+					until = time.Unix(w.ResetsAt, 0)
+				}
+			}
+		case p.Thread != s.thread:
+		case m.Method == "item/completed" && p.Item.Type == "agentMessage":
+			reply.Text = p.Item.Text
+		case m.Method == "thread/tokenUsage/updated":
+			reply.Usage = withoutCache(extract.Usage(p.Tokens.Total))
+		case m.Method == "error" && p.WillRetry:
+			if f := p.Error.failure(); hopeless(f) {
+				reply.Failure, reply.Busy = f, true
+				return reply, nil
+			}
+			reply.Text = "" // of a stream that broke
+		case m.Method == "turn/completed":
+			if p.Turn.Status != "completed" {
+				p.Turn.Error.Message = cmp.Or(p.Turn.Error.Message, "the turn ended as "+p.Turn.Status)
+				reply.Failure = p.Turn.Error.failure()
+				reply.Failure.Until = until
+			}
+			return reply, nil
+		}
+	}
+}

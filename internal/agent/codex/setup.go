@@ -1,0 +1,104 @@
+package codex
+
+import (
+	"cmp"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/agent/cmdline"
+	"github.com/agentrun/agentrun/internal/agent/configfile"
+	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/internal/disk"
+	"github.com/agentrun/agentrun/internal/environ/startup"
+)
+
+// setup is codex's arguments and configuration.
+type setup struct {
+	agent.Reading
+	line    cmdline.Line
+	command []string
+	home    string // CODEX_HOME
+	dir     string // the working root, after --cd
+	layers  []configLayer
+	config  mergedConfig // the layers that codex reads, merged
+	hooks   []agent.OtherHook
+	// inputs is every file that was looked at, with its contents.
+	inputs []byte
+}
+
+// Read implements [agent.Agent].
+func (Agent) Read(site agent.Site) agent.Setup {
+	s := &setup{Reading: agent.Reading{Site: site}, line: cmdline.Parse(site.Args, grammar)}
+	s.command, _ = subcommands(s.line)
+	s.Found.Headless = len(s.command) > 0 && s.command[0] != "resume" && s.command[0] != "fork"
+	s.Found.Converses = s.is("app-server", "mcp-server")
+	s.dir = disk.Absolute(site.Dir, s.line.Last("--cd"))
+	if physical, err := filepath.EvalSymlinks(s.dir); err == nil {
+		s.dir = physical
+	}
+
+	home, problems := agent.ConfigDir(site, "CODEX_HOME", ".codex")
+	if s.home = home; len(problems) == 0 && site.Getenv("CODEX_HOME") != "" && !disk.Exists(home) {
+		problems = []diag.Problem{{Check: diag.CheckConfigDir, Level: diag.Error, Path: home, Message: "CODEX_HOME does not exist, and codex will not create it", Fix: "create the folder, or unset CODEX_HOME"}}
+	}
+	s.Report(problems...)
+	s.readLayers()
+	s.SettleMCP(cmp.Or(agent.HookOnServer(s.hooks), s.pluginWithHooks()))
+	s.readServers()
+
+	id, provider := s.provider()
+	s.Found.Needs = append(s.Found.Needs, provider.variables(id)...)
+	for _, h := range s.hooks {
+		s.Found.Needs = append(s.Found.Needs, h.Variables...)
+	}
+	s.Found.Strays = s.strays()
+	s.Found.EndHooks = len(s.config.Notify) > 0 || s.pluginWithHooks() != "" ||
+		slices.ContainsFunc(slices.Concat(s.hooks, s.flagHooks()), func(h agent.OtherHook) bool { return h.Event == agent.Stop || h.Event == "SessionEnd" })
+	if !s.Found.Converses {
+		s.Found.Transcripts = filepath.Join(s.home, "sessions", time.Now().Format("2006/01/02"))
+	}
+	if !s.Found.Headless {
+		// In a terminal codex calls no hook, and writes no transcript, before the first
+		// prompt. The transcript of a codex that works elsewhere must not count.
+		s.Found.TranscriptMark = `"cwd":` + string(configfile.Encode(s.dir))
+	}
+	s.Found.Shells = []string{cmp.Or(startup.UsersShell(), site.Getenv("SHELL"))}
+	s.Found.ShellUse = startup.LoginAndRC
+	s.Found.StateDirs = []string{s.home}
+	for _, path := range slices.Concat(s.line.Values("--image"), s.line.Values("--output-schema"), s.line.Values("--add-dir")) {
+		s.Found.Reads = append(s.Found.Reads, disk.Absolute(site.Dir, path))
+	}
+	for _, path := range slices.Concat(s.line.Values("--cd"), s.line.Values("--add-dir"), s.line.Values("--output-last-message")) {
+		s.Found.Writes = append(s.Found.Writes, disk.Absolute(site.Dir, path))
+	}
+	s.Found.Instructions = []string{filepath.Join(agent.HomeOf(site.Getenv), ".agents", "skills")}
+	if s.line.Has("--remote") {
+		s.Report(diag.Problem{
+			Check: diag.CheckSession, Level: diag.Error, Fix: "leave it out, and start that server with `agentrun codex app-server`",
+			Message: "--remote runs the session in another codex process, where agentrun can neither guard it nor clean up after it",
+		})
+	}
+	if s.line.Has("--cloud") {
+		s.Report(diag.Problem{Check: diag.CheckSession, Level: diag.Note, Message: "--cloud runs the session's tools on another machine, outside agentrun's supervision"})
+	}
+	return s
+}
+
+// strays adds a --sandbox with none of codex's modes to the unknown flags.
+func (s *setup) strays() []cmdline.Stray {
+	strays := s.line.Strays()
+	for _, w := range s.line {
+		if w.Flag == "--sandbox" && strings.HasPrefix(w.Raw[0], "--") && !agent.InList("read-only workspace-write danger-full-access", w.Value()) {
+			strays = append(strays, cmdline.Stray{Flag: w.Flag, Typed: w.Raw[0]})
+		}
+	}
+	return strays
+}
+
+// is reports whether the first subcommand is one of names.
+func (s *setup) is(names ...string) bool {
+	return len(s.command) > 0 && slices.Contains(names, s.command[0])
+}

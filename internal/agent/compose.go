@@ -1,0 +1,135 @@
+package agent
+
+import (
+	"time"
+
+	"github.com/agentrun/agentrun/internal/diag"
+)
+
+// Additions is what agentrun adds to the launch that the user asked for.
+type Additions struct {
+	Env []string // the filtered environment
+	Dir string   // a private folder for the session's files
+	// Hook is nil when the session has none.
+	Hook *Hook
+	// Tool is an MCP server of ours to offer, or nil.
+	Tool *Tool
+	// Confined says that our sandbox is in force.
+	Confined bool
+	// Proxied names the variables without which an MCP server has no network.
+	Proxied []string
+	// MaxArg is the longest argument to leave in place if there is another way.
+	MaxArg    int
+	Rehearsal *Rehearsal
+	// Ask returns the output of a quick management command of the agent's, or "".
+	Ask func(args ...string) string
+}
+
+// Hook describes the session's hook.
+type Hook struct {
+	Argv []string
+	// FallbackArgv is for an agent that has a second way to load the hook. A call by
+	// it tells the monitor that the first way has failed.
+	FallbackArgv []string
+	// Variables names those of the session's variables that the hook needs.
+	Variables []string
+	// Timeout is the agent's limit, which must exceed the hook's own.
+	Timeout time.Duration
+	// Armed asks for the hook to be forced on, and for whatever would disarm
+	// it to be reported. Otherwise it is only offered.
+	Armed bool
+	// Calls asks for tool calls and stops; without it, only for SessionStart.
+	Calls bool
+	// AllTools asks for every tool; without it, for shells and MCP tools.
+	AllTools bool
+	// Strict closes the gaps that cost the agent some ability to close.
+	Strict bool
+}
+
+// Tool is an MCP server that agentrun itself offers.
+type Tool struct {
+	Server, Name string
+	Argv         []string
+	Timeout      time.Duration
+	// Variables names those of the session's variables that the server needs.
+	Variables []string
+}
+
+// Rehearsal is for `agentrun verify`. It turns a launch into one headless turn, which
+// may run the given commands.
+type Rehearsal struct {
+	Prompt   string
+	Commands []string
+	Folder   string // the commands write here
+	ModelURL string // the scripted model; "" for the user's own
+}
+
+// Command is a launch as the agent will see it.
+type Command struct {
+	Args   []string
+	Labels []string // for each argument, what a person would call it
+	SetEnv []string
+	// SetsForTools names the variables that Files make the agent set besides.
+	SetsForTools []string
+	Files        []File
+	Feed         *Feed
+	// Problems depend on the Additions; those in Facts do not.
+	Problems   []diag.Problem
+	Credential Credential
+	// HookQuery asks the agent whether it would run the hook; nil if it cannot say.
+	HookQuery *HookQuery
+	// Switches are the settings files that could switch the hook off mid-session
+	// when it is not pinned on. Unpinned says that it is known not to be.
+	Switches []string
+	Unpinned bool
+	// OffersTool says that the Additions' Tool is on offer.
+	OffersTool bool
+	// BypassesTrust says that the arguments switch off the agent's trust in hooks.
+	BypassesTrust bool
+	// OwnSandbox is nil when the session does not use a sandbox of the agent's own.
+	OwnSandbox *OwnSandbox
+}
+
+// OwnSandbox is a sandbox that the agent itself puts its commands in.
+type OwnSandbox struct {
+	// Try holds the arguments of a command that fails where that sandbox cannot start.
+	Try []string
+	// Off is how a user switches it off.
+	Off string
+}
+
+// File is a private file that lives as long as the session.
+type File struct {
+	Path string
+	Data []byte
+	// Proxied names variables that the file must set as the sandbox does, whose
+	// values are known only once its proxy listens. See [Agent.SetVariables].
+	Proxied []string
+}
+
+// Feed is a prompt that goes by stdin. What the user pipes in follows it,
+// between Before and After, as the agent itself would have joined the two.
+type Feed struct {
+	Text, Before, After string
+	// Patience is how long to wait for piped input to begin; 0 is for ever.
+	Patience time.Duration
+}
+
+// CredentialKind says how a session is paid for.
+type CredentialKind int
+
+// The kinds of credential.
+const (
+	NoCredential CredentialKind = iota
+	Login
+	APIKey
+	Provider // a cloud account or a model server of the user's
+)
+
+// Credential is what will pay. It never holds a secret.
+type Credential struct {
+	Kind CredentialKind
+	Name string // completes "paid by ..."
+	// Shadows says that there is a login as well, which will not be used.
+	Shadows bool
+}

@@ -1,0 +1,50 @@
+package extract
+
+import "strings"
+
+// Class is a kind of failure to get a usable answer. A batch's rows store it.
+type Class string
+
+// The classes of failure.
+const (
+	InvalidOutput Class = "invalid_output"
+	Empty         Class = "empty"
+	Truncated     Class = "truncated"
+	Refused       Class = "refused"
+	TooLong       Class = "too_long"
+	BadInput      Class = "bad_input"
+	Timeout       Class = "timeout"
+	RateLimited   Class = "rate_limited"
+	Auth          Class = "auth"
+	Server        Class = "server"
+	Crashed       Class = "crashed"
+)
+
+// ClassOfStatus classifies an HTTP status and the error text that came with it.
+func ClassOfStatus(status int, message string) Class {
+	switch {
+	case status == 429, status < 500 && Mentions(message, "usage limit"): // a limit on spending comes as a 400
+		return RateLimited
+	case status == 401 || status == 402 || status == 403:
+		return Auth
+	case status == 413 || status < 500 && Mentions(message, "prompt is too long", "context_length_exceeded", "context window",
+		"context length", "context limit", "input_too_large", "request too large"):
+		return TooLong
+	case status == 408 || status == 0 && Mentions(message, "timed out", "idle timeout"):
+		return Timeout
+	case status == 400 || status == 422:
+		return BadInput
+	}
+	return Server
+}
+
+// Mentions reports whether message has any of the phrases, in any case.
+func Mentions(message string, phrases ...string) bool {
+	message = strings.ToLower(message)
+	for _, phrase := range phrases {
+		if strings.Contains(message, phrase) {
+			return true
+		}
+	}
+	return false
+}

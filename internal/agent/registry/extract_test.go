@@ -1,0 +1,94 @@
+package registry
+
+import (
+	"io"
+	"strings"
+	"testing"
+
+	"github.com/agentrun/agentrun/internal/agent/extract"
+)
+
+type sink struct{ io.Writer }
+
+func (sink) Close() error { return nil }
+
+// replay asks an agent whose output is events.
+func replay(name string, fresh bool, events string) (extract.Reply, error) {
+	plan := Named(name).Extractor().Plan(extract.Setup{Fresh: fresh, Env: []string{"CODEX_HOME=/nowhere"}, Ask: func(...string) string { return "" }})
+	s := plan.Attach(extract.Conn{In: sink{io.Discard}, Out: strings.NewReader(events), Once: fresh, Settled: func(bool) {}})
+	if err := s.Reset(); err != nil {
+		return extract.Reply{}, err
+	}
+	return s.Ask("p")
+}
+
+const (
+	claudeSays  = `{"type":"assistant","message":{"id":"1","content":[{"type":"text","text":"a"}]}}` + "\n"
+	codexOpened = `{"id":1,"result":{}}` + "\n" + `{"id":2,"result":{"thread":{"id":"T"}}}` + "\n"
+)
+
+// These are the events that the scripted model cannot draw from the pinned agents.
+func TestVerdicts(t *testing.T) {
+	for _, c := range []struct {
+		agent, events string
+		text          string
+		class         extract.Class
+	}{
+		{"claude", "a warning\n" + claudeSays + `{"type":"result","subtype":"success","stop_reason":"end_turn","result":""}`, "a", extract.Empty},
+		{"claude", claudeSays + `{"type":"result","subtype":"success","stop_reason":null,"result":"a"}`, "a", extract.Truncated},
+		{"claude", `{"type":"result","subtype":"success","is_error":true,"result":"API Error: Rate limit reached"}`, "", extract.RateLimited},
+		{"claude", claudeSays + `{"type":"result","result":"a"}`, "a", ""},
+		{"claude", `{"type":"result","subtype":"success","is_error":true,"result":"API Error: 401 no"}`, "", extract.Auth},
+		{"claude", `{"type":"result","subtype":"success","is_error":true,"result":"API Error: 429 no"}`, "", extract.RateLimited},
+		{"claude", `{"type":"system","subtype":"task_started","task_id":"t"}
+{"type":"result","result":"started"}
+{"type":"system","subtype":"task_notification","task_id":"t"}
+{"type":"result","result":"ended"}`, "ended", ""},
+		{"claude", claudeSays + `{"type":"result","subtype":"error_during_execution"}`, "a", extract.Crashed},
+		{"codex", codexOpened + `{"method":"item/completed","params":{"threadId":"other","item":{"type":"agentMessage","text":"a"}}}` + "\n" +
+			`{"method":"turn/completed","params":{"threadId":"T","turn":{"status":"completed"}}}`, "", ""},
+		{"codex", codexOpened + `{"method":"turn/completed","params":{"threadId":"T","turn":{"status":"interrupted"}}}`, "", extract.Server},
+	} {
+		reply, err := replay(c.agent, false, c.events)
+		var class extract.Class
+		if reply.Failure != nil {
+			class = reply.Failure.Class
+		}
+		if err != nil || reply.Text != c.text || class != c.class {
+			t.Errorf("%s:\ngot %q, %q, %v", c.events, reply.Text, class, err)
+		}
+	}
+}
+
+func TestCheck(t *testing.T) {
+	// Each line says whether it passes without tools, and with them.
+	for line, want := range map[string][2]bool{
+		"claude --effort low": {true, true}, "claude --tools=Bash": {false, true}, "claude --resume x": {false, false},
+		"claude -pc": {false, false}, "claude -rID": {false, false}, "claude --append-system-prompt -c": {true, true},
+		"codex -sworkspace-write": {false, true}, "codex -cfeatures.hooks=true": {false, true}, "codex --yolo": {false, true},
+		"codex -c model_reasoning_effort=low -s read-only": {true, true}, "codex --enable shell_tool": {false, true},
+		"codex -c features.shell_tool=true": {false, true}, "codex -s workspace-write": {false, true}, "codex resume --last": {false, false},
+	} {
+		words := strings.Fields(line)
+		for i, tools := range []bool{false, true} {
+			if err := Named(words[0]).Extractor().Check(words[1:], tools); (err == nil) != want[i] {
+				t.Errorf("%s, tools %t: %v", line, tools, err)
+			}
+		}
+	}
+}
+
+func FuzzEvents(f *testing.F) {
+	f.Add(claudeSays + `{"type":"user","isSynthetic":true,"message":{"content":"x"}}` + "\n" + `{"type":"result","subtype":"success"}`)
+	f.Add(codexOpened + `{"method":"turn/completed","params":{"threadId":"T","turn":{"error":{"message":"last status: 4"}}}}`)
+	f.Add(`{"type":"turn.failed","error":{"message":"unexpected status 401"}}`)
+	f.Fuzz(func(t *testing.T, events string) {
+		for _, name := range []string{"claude", "codex"} {
+			for _, fresh := range []bool{false, true} {
+				if reply, err := replay(name, fresh, events); err == nil && reply.Failure != nil && reply.Failure.Class == "" {
+					t.Error("a failure has no class")
+				}
+			}
+		}
+	})
+}

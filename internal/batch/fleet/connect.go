@@ -1,0 +1,187 @@
+package fleet
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"go.temporal.io/api/common/v1"
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/contrib/envconfig"
+	"go.temporal.io/sdk/converter"
+
+	"github.com/agentrun/agentrun/internal/diag"
+)
+
+// callTimeout bounds a call that a person is waiting for.
+const callTimeout = 5 * time.Second
+
+// Server says where a fleet is.
+type Server struct {
+	// Env overrides TEMPORAL_* variables, which override Temporal's configuration file.
+	Env   map[string]string
+	Queue Queue
+	// Warn, if set, is told of the SDK's complaints, each at most once a minute.
+	Warn func(message string)
+}
+
+// Client is a connection to a fleet's server.
+type Client struct {
+	Address, Namespace string
+	Queue              Queue
+	// Retention is how long the server keeps the answer of an item.
+	Retention time.Duration
+
+	identity string
+	temporal client.Client
+}
+
+// Dial connects, and checks that the namespace exists.
+func Dial(ctx context.Context, s Server) (*Client, error) {
+	// The name goes into workflow ids and a query, unquoted.
+	if n := len(s.Queue); n == 0 || n > 100 || strings.Trim(strings.ToLower(string(s.Queue)), "abcdefghijklmnopqrstuvwxyz0123456789._-") != "" ||
+		strings.ContainsFunc(string(s.Queue), func(r rune) bool { return r > 127 }) {
+		return nil, fmt.Errorf("--task-queue %q: use 1 to 100 letters, digits, dots, dashes and underscores", s.Queue)
+	}
+	o, err := envconfig.LoadClientOptions(envconfig.LoadClientOptionsRequest{EnvLookup: overlay(s.Env)})
+	if err != nil {
+		return nil, diag.Errorf("check the TEMPORAL_* variables, the connection's options and temporal.toml", "the connection to Temporal: %w", err)
+	}
+	host, _ := os.Hostname()
+	o.HostPort, o.Namespace = cmp.Or(o.HostPort, client.DefaultHostPort), cmp.Or(o.Namespace, client.DefaultNamespace)
+	o.Identity, o.DataConverter, o.Logger = fmt.Sprintf("%d@%s", os.Getpid(), host), payloads(), &logger{warn: s.Warn, said: map[string]time.Time{}}
+	c := &Client{Address: o.HostPort, Namespace: o.Namespace, Queue: s.Queue, identity: o.Identity}
+
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if c.temporal, err = client.DialContext(ctx, o); err != nil {
+		return nil, diag.Errorf("set TEMPORAL_ADDRESS or --address, and check the TLS options and the API key; `temporal server start-dev` starts a server on this machine",
+			"cannot reach Temporal at %s: %w", c.Address, err)
+	}
+	about, err := c.temporal.WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: c.Namespace})
+	if err != nil {
+		c.Close()
+		return nil, diag.Errorf("set TEMPORAL_NAMESPACE or --namespace, and check the API key", "cannot use the namespace %q at %s: %w", c.Namespace, c.Address, err)
+	}
+	c.Retention = about.GetConfig().GetWorkflowExecutionRetentionTtl().AsDuration()
+	return c, nil
+}
+
+// Close ends the connection.
+func (c *Client) Close() { c.temporal.Close() }
+
+type overlay map[string]string
+
+func (overlay) Environ() []string { return os.Environ() }
+
+func (o overlay) LookupEnv(name string) (string, bool) {
+	if value, ok := o[name]; ok {
+		return value, true
+	}
+	return os.LookupEnv(name)
+}
+
+// execution is what the server says of the latest run of a workflow.
+type execution struct {
+	run    string
+	status enums.WorkflowExecutionStatus
+}
+
+func (e execution) running() bool { return e.status == enums.WORKFLOW_EXECUTION_STATUS_RUNNING }
+
+// describe also decodes the workflow's memo into memo.
+func (c *Client) describe(ctx context.Context, id string, memo any) (execution, error) {
+	about, err := c.temporal.DescribeWorkflow(ctx, id, "")
+	if err != nil {
+		return execution{}, err
+	}
+	info := about.RawResponse.GetWorkflowExecutionInfo()
+	return execution{info.GetExecution().GetRunId(), info.GetStatus()}, decodeMemo(id, info.GetMemo(), memo)
+}
+
+func decodeMemo(id string, m *common.Memo, memo any) error {
+	if err := json.Unmarshal(m.GetFields()[memoKey].GetData(), memo); err != nil {
+		return fmt.Errorf("the workflow %s is not one of agentrun's: %w", id, err)
+	}
+	// A submitter that misread Next or Open would take items for ended.
+	if p, ok := memo.(*Progress); ok && (p.V != 1 || !slices.IsSorted(p.Open)) {
+		return fmt.Errorf("the workflow %s is not a batch that this version of agentrun-fleet can read", id)
+	}
+	return nil
+}
+
+func is[E error](err error) bool {
+	_, ok := errors.AsType[E](err)
+	return ok
+}
+
+func absent(err error) bool { return is[*serviceerror.NotFound](err) }
+func taken(err error) bool  { return is[*serviceerror.WorkflowExecutionAlreadyStarted](err) }
+
+// passing reports whether err is one that a restarting or busy server gives.
+func passing(err error) bool {
+	return is[*serviceerror.Unavailable](err) || is[*serviceerror.DeadlineExceeded](err) || is[*serviceerror.ResourceExhausted](err) ||
+		is[*serviceerror.Internal](err) || is[*serviceerror.Canceled](err) || errors.Is(err, context.DeadlineExceeded)
+}
+
+// payloads is the SDK's encoding without the escaping of HTML, which would
+// respell an output and make a document of markup several times larger.
+func payloads() converter.DataConverter {
+	return converter.NewCompositeDataConverter(converter.NewNilPayloadConverter(), plainJSON{converter.NewJSONPayloadConverter()})
+}
+
+type plainJSON struct {
+	*converter.JSONPayloadConverter
+}
+
+func (p plainJSON) ToPayload(value any) (*common.Payload, error) {
+	data, err := encode(value)
+	return &common.Payload{Metadata: map[string][]byte{converter.MetadataEncoding: []byte(p.Encoding())}, Data: data}, err
+}
+
+func encode(value any) ([]byte, error) {
+	var data bytes.Buffer
+	encoder := json.NewEncoder(&data)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	return bytes.TrimSpace(data.Bytes()), err
+}
+
+type logger struct {
+	warn func(string)
+	mu   sync.Mutex
+	said map[string]time.Time
+}
+
+func (*logger) Debug(string, ...any)                  {}
+func (*logger) Info(string, ...any)                   {}
+func (l *logger) Error(message string, fields ...any) { l.Warn(message, fields...) }
+
+func (l *logger) Warn(message string, fields ...any) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.warn == nil || time.Since(l.said[message]) < time.Minute {
+		return
+	}
+	cause := ""
+	for i := 0; i+1 < len(fields); i += 2 {
+		if fields[i] == "Error" {
+			cause = fmt.Sprintf(": %.300s", fmt.Sprint(fields[i+1]))
+		}
+	}
+	if cause != ": worker stopping" { // which every orderly exit may cause
+		l.said[message] = time.Now()
+		l.warn("Temporal: " + strings.TrimSuffix(message, ".") + cause)
+	}
+}

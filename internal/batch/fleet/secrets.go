@@ -1,0 +1,66 @@
+package fleet
+
+import (
+	"cmp"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/job"
+	"github.com/agentrun/agentrun/internal/batch/results"
+	"github.com/agentrun/agentrun/internal/state/redact"
+)
+
+// minSecret keeps a placeholder such as API_KEY=none from being masked in answers.
+const minSecret = 16
+
+// secrets masks a worker's credentials in what it sends. They are known by
+// value, since a gateway's key has no shape that would give it away.
+type secrets struct{ values *strings.Replacer }
+
+func secretsOf(env []string) secrets {
+	var values, pairs []string
+	for _, pair := range env {
+		_, value, _ := strings.Cut(pair, "=")
+		if len(value) < minSecret || redact.String(pair) == pair {
+			continue
+		}
+		if _, err := os.Stat(value); err == nil && filepath.IsAbs(value) {
+			continue // it only names a credential's file
+		}
+		quoted := results.Text(value)
+		values = append(values, value, string(quoted[1:len(quoted)-1]))
+	}
+	// One may be the start of another.
+	slices.SortFunc(values, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+	for _, value := range values {
+		pairs = append(pairs, value, redact.Mask)
+	}
+	return secrets{strings.NewReplacer(pairs...)}
+}
+
+// message masks an agent's or the launcher's words, which may also quote a key from a file.
+func (s secrets) message(text string) string { return redact.String(s.values.Replace(text)) }
+
+// mask leaves alone what merely looks like a key in the model's words: finding
+// such things may be the job.
+func (s secrets) mask(o *job.Outcome) {
+	if e := o.Row.Error; e != nil && e.Class == extract.InvalidOutput {
+		e.Message = s.values.Replace(e.Message)
+	} else if e != nil {
+		e.Message = s.message(e.Message)
+	}
+	if o.Limit != nil {
+		o.Limit.Message = s.message(o.Limit.Message)
+	}
+	o.Row.Raw, o.Tally.Feedback = s.values.Replace(o.Row.Raw), s.values.Replace(o.Tally.Feedback)
+	if output := s.values.Replace(string(o.Row.Output)); output != string(o.Row.Output) {
+		if o.Row.Output = json.RawMessage(output); !json.Valid(o.Row.Output) {
+			o.Row.Output, o.Row.Raw = nil, output
+			o.Row.Status, o.Row.Error = results.Failed, &results.Error{Class: extract.InvalidOutput, Message: "the answer holds a credential of its worker"}
+		}
+	}
+}

@@ -1,0 +1,149 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/workflowservice/v1"
+
+	"github.com/agentrun/agentrun/internal/diag"
+)
+
+// Status is a fleet at one moment.
+type Status struct {
+	Queue   Queue         `json:"queue"`
+	Rate    Rate          `json:"rate"`
+	Workers []string      `json:"workers"`
+	Batches []BatchStatus `json:"batches"`
+}
+
+// BatchStatus is the latest round of a batch.
+type BatchStatus struct {
+	Name string `json:"name"`
+	// State is running, waiting or stopping; uncollected; or finished, stopped or cancelled.
+	State   string    `json:"state"`
+	Reason  string    `json:"reason,omitempty"`
+	Out     string    `json:"out"`
+	Started time.Time `json:"started"`
+	Items   int       `json:"items"`
+	OK      int       `json:"ok"`
+	Failed  int       `json:"failed"`
+	Reused  int       `json:"reused"`
+	Open    int       `json:"open"`
+	Tokens  int64     `json:"tokens"`
+	CostUSD float64   `json:"cost_usd"`
+}
+
+// statusOf puts a batch's progress in words. open says whether its workflow is.
+func statusOf(name string, p Progress, open bool) BatchStatus {
+	s := BatchStatus{Name: name, State: "running", Out: p.Out, Started: p.Started, Items: p.Items, OK: p.OK, Failed: p.Failed,
+		Reused: p.Earlier + p.Reused, Open: len(p.Open), Tokens: p.Tokens, CostUSD: p.Cost}
+	if p.Stop != nil {
+		s.Reason = p.Stop.Reason
+	}
+	switch {
+	case open && p.Finished:
+		s.State, s.Reason = "uncollected", cmp.Or(s.Reason, "run its submit command again to get the rows")
+	case open && p.Stop != nil:
+		s.State = "stopping"
+	case open && p.Pause != nil:
+		s.State, s.Reason = "waiting", fmt.Sprintf("worker %s met a rate or usage limit: %s", p.Pause.Worker, p.Pause.Message)
+	case open && p.Starved && len(p.Open) == 0:
+		s.State, s.Reason = "waiting", "its submit command has not sent the remaining items"
+	case open:
+	case p.Cancelled:
+		s.State, s.Reason = "cancelled", ""
+	case p.Stop != nil || !p.Finished:
+		s.State, s.Reason = "stopped", cmp.Or(s.Reason, "its workflow was ended from outside")
+	default:
+		s.State = "finished"
+	}
+	return s
+}
+
+// recent is how many runs of batches that have ended are looked at.
+const recent = 20
+
+// Status describes the named batches, or else those that are open or ended lately.
+func (c *Client) Status(ctx context.Context, names ...string) (Status, error) {
+	ctx, cancel := context.WithTimeout(ctx, 4*callTimeout)
+	defer cancel()
+	s := Status{Queue: c.Queue, Batches: []BatchStatus{}}
+	var err error
+	if s.Workers, err = c.Workers(ctx); err == nil {
+		s.Rate, _, err = c.Rate(ctx)
+	}
+	if err == nil && len(names) == 0 {
+		names, err = c.list(ctx)
+	}
+	if err != nil {
+		return s, fmt.Errorf("the queue %s: %w", c.Queue, err)
+	}
+	for _, name := range names {
+		p, e, err := c.lookUp(ctx, name)
+		if err != nil {
+			return s, err
+		}
+		s.Batches = append(s.Batches, statusOf(name, p, e.running()))
+	}
+	return s, nil
+}
+
+func (c *Client) lookUp(ctx context.Context, name string) (p Progress, e execution, err error) {
+	if e, err = c.describe(ctx, c.Queue.batchID(name), &p); absent(err) {
+		err = diag.Errorf("`agentrun-fleet status` lists them", "the queue %s has no batch %.100q", c.Queue, name)
+	}
+	return p, e, err
+}
+
+func (c *Client) list(ctx context.Context) (names []string, err error) {
+	for _, part := range []struct {
+		filter string
+		most   int32
+	}{{"ExecutionStatus = 'Running'", 1000}, {"ExecutionStatus != 'Running' AND ExecutionStatus != 'ContinuedAsNew'", recent}} {
+		found, err := c.temporal.ListWorkflow(ctx, &workflowservice.ListWorkflowExecutionsRequest{PageSize: part.most,
+			Query: fmt.Sprintf("WorkflowType = '%s' AND TaskQueue = '%s' AND %s", batchType, c.Queue, part.filter)})
+		if err != nil {
+			return nil, err
+		}
+		for _, run := range found.GetExecutions() {
+			if name := c.Queue.batchName(run.GetExecution().GetWorkflowId()); !slices.Contains(names, name) {
+				names = append(names, name)
+			}
+		}
+	}
+	return names, nil
+}
+
+// Workers returns those that have asked for work lately. A request lasts a
+// minute, so one that has died stays on the list a little longer than that.
+func (c *Client) Workers(ctx context.Context) ([]string, error) {
+	about, err := c.describeQueue(ctx, string(c.Queue), enums.TASK_QUEUE_TYPE_ACTIVITY)
+	workers := []string{}
+	for _, poller := range about.GetPollers() {
+		if time.Since(poller.GetLastAccessTime().AsTime()) < 3*time.Minute {
+			workers = append(workers, poller.GetIdentity())
+		}
+	}
+	slices.Sort(workers)
+	return workers, err
+}
+
+// Cancel ends a batch and the attempts under way. It returns the batch's state
+// then, which is still open if no worker has acted on the request yet.
+func (c *Client) Cancel(ctx context.Context, name string) (_ BatchStatus, ended bool, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, 8*callTimeout)
+	defer cancel()
+	p, e, err := c.lookUp(ctx, name)
+	if id := c.Queue.batchID(name); err == nil && e.running() {
+		if err = c.temporal.CancelWorkflow(ctx, id, ""); err == nil || absent(err) {
+			c.closes(ctx, id, "", 3*callTimeout)
+			p, e, err = c.lookUp(ctx, name)
+		}
+	}
+	return statusOf(name, p, e.running()), !e.running(), err
+}

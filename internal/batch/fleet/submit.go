@@ -1,0 +1,224 @@
+package fleet
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.temporal.io/sdk/client"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/agentrun/agentrun/internal/batch"
+	"github.com/agentrun/agentrun/internal/batch/job"
+	"github.com/agentrun/agentrun/internal/batch/progress"
+	"github.com/agentrun/agentrun/internal/batch/results"
+)
+
+// maxAway is how long a submitter waits for a server that has gone away.
+const maxAway = 5 * time.Minute
+
+// Submission is a batch that runs on a fleet, as one submitter sees it. Any
+// number may follow the same batch, each with its own output.
+type Submission struct {
+	Name string
+	// Attached says that the batch was there already.
+	Attached bool
+
+	client *Client
+	batch  *batch.Batch
+	shared *Shared
+	job    job.Job
+	round  round
+	limits limits
+	start  Progress
+	meter  *progress.Meter
+
+	stopped atomic.Bool // the batch takes no more items
+	sent    atomic.Bool // the server has all of them
+	away    atomic.Bool
+	lost    atomic.Int64 // items that ended without a row
+
+	mu     sync.Mutex
+	wanted []wanted // in input order
+	listed bool     // wanted has had every item
+}
+
+// wanted is an item whose row is to come from the fleet.
+type wanted struct {
+	slot
+	id string
+}
+
+// batchName is the same for the same items and job, on any machine.
+func batchName(b *batch.Batch) string { return b.Digest[:16] }
+
+// Submit starts b, which has been resumed, or attaches to it and gives it these limits.
+func (c *Client) Submit(ctx context.Context, b *batch.Batch, shared *Shared) (*Submission, error) {
+	s := &Submission{Name: batchName(b), client: c, batch: b, shared: shared, job: b.Job}
+	s.job.Agent = filepath.Base(s.job.Agent)
+	if data, err := encode(s.job); err != nil || len(data) > maxJob {
+		return nil, fmt.Errorf("the schema and the agent's arguments have more than %d KiB together", maxJob>>10)
+	}
+	s.round = round{Queue: c.Queue, Batch: s.Name, Nonce: rand.Text()[:12]}
+	host, _ := os.Hostname()
+	out, _ := filepath.Abs(b.Out)
+	s.limits = limits{Window: b.Jobs, MaxWait: b.MaxWait, MaxCost: b.MaxCost, MaxTokens: b.MaxTokens}
+	l := ledger{V: 1, Round: s.round, Limits: s.limits,
+		Progress: Progress{V: 1, Nonce: s.round.Nonce, Out: host + ":" + out, Started: time.Now().UTC(), Items: b.Count, Earlier: b.Done}}
+
+	ctx, cancel := context.WithTimeout(ctx, 4*callTimeout)
+	defer cancel()
+	var err error
+	if b.Done < b.Count {
+		_, err = c.temporal.SignalWithStartWorkflow(ctx, s.round.batchID(), limitsSignal, l.Limits,
+			client.StartWorkflowOptions{TaskQueue: string(c.Queue), Memo: l.memo()}, batchType, l)
+	}
+	if err == nil {
+		_, err = c.describe(ctx, s.round.batchID(), &s.start)
+	}
+	if err != nil && (b.Done < b.Count || !absent(err)) {
+		return nil, fmt.Errorf("cannot submit to %s: %w", c.Address, err)
+	}
+	s.Attached, s.round.Nonce = s.start.Nonce != s.round.Nonce, s.start.Nonce
+	s.stopped.Store(s.start.Stop != nil || s.start.Finished)
+	return s, nil
+}
+
+// Follow sends the items that the server lacks, records rows until the batch
+// ends, and calls the batch's Finish. It returns nil if every item has its row.
+// The end of ctx detaches.
+func (s *Submission) Follow(ctx context.Context, meter *progress.Meter) *Stop {
+	s.meter = meter
+	end := s.start
+	var err error
+	if s.batch.Done < s.batch.Count {
+		group, ctx := errgroup.WithContext(ctx)
+		group.Go(func() error { return s.upload(ctx) })
+		group.Go(func() (err error) {
+			end, err = s.collect(ctx)
+			return err
+		})
+		err = group.Wait()
+	} else {
+		end.Stop = nil
+	}
+	if err := s.batch.Finish(); err != nil {
+		return &Stop{Reason: err.Error(), Fix: "every row is safe; check the folder and the room on its disk"}
+	}
+	if err != nil {
+		if ctx.Err() != nil {
+			err = errors.New("interrupted")
+		}
+		return &Stop{Reason: err.Error(), Fix: s.detached()}
+	}
+	if end.Finished {
+		s.release(ctx)
+	}
+	if lost := s.lost.Load(); lost > 0 && end.Stop == nil {
+		return &Stop{Reason: fmt.Sprintf("the server has no answer for %d items: they were not sent, were ended by hand or by another batch, or have outlived the namespace's retention", lost)}
+	}
+	return end.Stop
+}
+
+func (s *Submission) detached() string {
+	what := "the fleet goes on with the batch"
+	if !s.sent.Load() {
+		what = "the fleet goes on with the items that were sent"
+	}
+	return fmt.Sprintf("%s, and keeps each answer for %.0f hours; to end it: agentrun-fleet cancel %s", what, s.client.Retention.Hours(), s.Name)
+}
+
+// release closes the round, so that the same command starts another. The rows
+// are safe whether or not that works.
+func (s *Submission) release(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, 2*callTimeout)
+	defer cancel()
+	c, id := s.client, s.round.batchID()
+	var p Progress
+	e, err := c.describe(ctx, id, &p)
+	if err != nil || !e.running() || p.Nonce != s.round.Nonce || c.temporal.SignalWorkflow(ctx, id, e.run, collectedSignal, nil) != nil {
+		return
+	}
+	// Only a worker can act on the signal, and they may all have gone home.
+	if !c.closes(ctx, id, e.run, callTimeout/2) {
+		_ = c.temporal.TerminateWorkflow(ctx, id, e.run, "its rows were collected")
+	}
+}
+
+// closes waits for a workflow to end, and reports whether it did.
+func (c *Client) closes(ctx context.Context, id, run string, most time.Duration) bool {
+	ctx, cancel := context.WithTimeout(ctx, most)
+	defer cancel()
+	for {
+		var p Progress
+		if e, err := c.describe(ctx, id, &p); err == nil && (!e.running() || run != "" && e.run != run) {
+			return true
+		}
+		if sleep(ctx, 50*time.Millisecond) != nil {
+			return false
+		}
+	}
+}
+
+// persist repeats a call while the server is away.
+func (s *Submission) persist(ctx context.Context, call func(context.Context) error) error {
+	for start := time.Now(); ; {
+		err := call(ctx)
+		if !s.away.Load() {
+			start = time.Now() // the call may have waited long for an item
+		}
+		switch {
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case !passing(err):
+			if s.away.Swap(false) {
+				s.meter.Say("the server is back")
+			}
+			return err
+		case time.Since(start) > maxAway:
+			return fmt.Errorf("cannot reach Temporal at %s: %w", s.client.Address, err)
+		case !s.away.Swap(true):
+			s.meter.Say(fmt.Sprintf("cannot reach Temporal at %s, and will try for %s: %v", s.client.Address, maxAway, err))
+		}
+		if err := sleep(ctx, time.Second); err != nil {
+			return err
+		}
+	}
+}
+
+func (s *Submission) describe(ctx context.Context, id string, memo any) (e execution, err error) {
+	err = s.persist(ctx, func(ctx context.Context) (err error) {
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+		e, err = s.client.describe(ctx, id, memo)
+		return err
+	})
+	return e, err
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// record keeps a row. paid says whether what it cost belongs to this run.
+func (s *Submission) record(row results.Row, paid bool) error {
+	if err := s.batch.Record(row); err != nil {
+		return fmt.Errorf("cannot write a row: %w", err)
+	}
+	if !paid {
+		row.Usage, row.CostUSD = results.Usage{}, nil
+	}
+	s.meter.Add(row)
+	return nil
+}

@@ -1,0 +1,189 @@
+package fleet
+
+import (
+	"reflect"
+	"slices"
+	"time"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+)
+
+const (
+	// maxEvents is where a workflow continues as new, unless the server asks
+	// sooner. A worker that takes one over replays up to this many.
+	maxEvents = 2000
+	// handful is the most workflows that one activity of a batch touches.
+	handful = 32
+	// auditEvery is how often a batch looks for items that someone ended by hand.
+	auditEvery = time.Minute
+)
+
+// batchWorkflow does one thing at a time, and reads reports only in between.
+// So the report of an item never comes before the news that it was started.
+func batchWorkflow(parent workflow.Context, l ledger) error {
+	// A cancelled batch has work left to do.
+	ctx, _ := workflow.NewDisconnectedContext(parent)
+	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
+		StartToCloseTimeout: 2 * time.Minute, HeartbeatTimeout: heartbeatTimeout,
+		RetryPolicy: &temporal.RetryPolicy{InitialInterval: 200 * time.Millisecond, MaximumInterval: 10 * time.Second},
+	})
+	b := &batchRun{ledger: l, parent: parent, ctx: ctx, auditAt: workflow.Now(ctx).Add(auditEvery),
+		reports: workflow.GetSignalChannel(ctx, reportSignal), limits: workflow.GetSignalChannel(ctx, limitsSignal)}
+	for {
+		b.receive()
+		now := workflow.Now(ctx)
+		patience := min(b.review(now), b.auditAt.Sub(now))
+		if b.over() {
+			return b.end()
+		}
+		// A request to cancel does not pass to the next run, but receive has put it in the ledger.
+		if outgrown(ctx) {
+			return workflow.NewContinueAsNewError(ctx, batchType, b.ledger)
+		}
+		err := b.publish()
+		switch {
+		case err != nil:
+		case b.Progress.Stop != nil && !b.Withdrawn:
+			err = b.withdraw()
+		case !now.Before(b.auditAt):
+			err = b.audit()
+		case b.room() == 0:
+			b.wait(patience)
+		case now.Before(b.dispatchAt):
+			b.wait(min(patience, b.dispatchAt.Sub(now)))
+		default:
+			err = b.dispatch()
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func outgrown(ctx workflow.Context) bool {
+	info := workflow.GetInfo(ctx)
+	return info.GetContinueAsNewSuggested() || info.GetCurrentHistoryLength() > maxEvents
+}
+
+type batchRun struct {
+	ledger
+	parent, ctx     workflow.Context
+	reports, limits workflow.ReceiveChannel
+
+	published           map[string]any
+	auditAt, dispatchAt time.Time
+	pageWait            time.Duration // the last wait for a page
+}
+
+func (b *batchRun) newlyCancelled() bool { return b.parent.Err() != nil && !b.Progress.Cancelled }
+
+func (b *batchRun) receive() {
+	for {
+		var r report
+		var l limits
+		if b.reports.ReceiveAsync(&r) {
+			b.settle(r, workflow.Now(b.ctx))
+		} else if b.limits.ReceiveAsync(&l) {
+			// A submitter has attached, and will send any page that is missing.
+			b.Limits, b.pageWait, b.dispatchAt = l, 0, time.Time{}
+		} else {
+			break
+		}
+	}
+	if b.newlyCancelled() {
+		b.Progress.Cancelled, b.Withdrawn = true, false
+		b.halt(&Stop{Reason: "the batch was cancelled"})
+	}
+}
+
+func (b *batchRun) wait(most time.Duration) {
+	ctx, cancel := workflow.WithCancel(b.ctx)
+	defer cancel()
+	_, _ = workflow.AwaitWithTimeout(ctx, most, func() bool { return b.reports.Len()+b.limits.Len() > 0 || b.newlyCancelled() })
+}
+
+func (b *batchRun) publish() error {
+	memo := b.memo()
+	if reflect.DeepEqual(memo, b.published) {
+		return nil
+	}
+	b.published = memo
+	return workflow.UpsertMemo(b.ctx, memo)
+}
+
+func (b *batchRun) dispatch() error {
+	var d dispatched
+	order := dispatch{Round: b.Round, Page: b.Progress.Page, Next: b.Progress.Next, Count: min(b.room(), handful)}
+	if err := workflow.ExecuteActivity(b.ctx, dispatchActivity, order).Get(b.ctx, &d); err != nil {
+		return err
+	}
+	b.started(d)
+	if b.pageWait = min(max(2*b.pageWait, 100*time.Millisecond), 30*time.Second); d.Starved {
+		b.dispatchAt = workflow.Now(b.ctx).Add(b.pageWait)
+	} else {
+		b.pageWait = 0
+	}
+	return nil
+}
+
+// withdraw takes the open items off the queue. Attempts under way are paid
+// for, and so finish, unless the batch was cancelled.
+func (b *batchRun) withdraw() error {
+	open, kill := slices.Clone(b.Open), b.Progress.Cancelled
+	var calls []workflow.Future
+	for some := range slices.Chunk(open, handful) {
+		calls = append(calls, workflow.ExecuteActivity(b.ctx, withdrawActivity, roll{Round: b.Round, Slots: some, Kill: kill}))
+	}
+	for _, call := range calls {
+		if err := call.Get(b.ctx, nil); err != nil {
+			return err
+		}
+	}
+	b.Withdrawn = true
+	if b.receive(); kill {
+		b.drop(open)
+	}
+	return nil
+}
+
+func (b *batchRun) audit() error {
+	for some := range slices.Chunk(slices.Clone(b.Open), 8*handful) {
+		var ended []slot
+		if err := workflow.ExecuteActivity(b.ctx, auditActivity, roll{Round: b.Round, Slots: some}).Get(b.ctx, &ended); err != nil {
+			return err
+		}
+		// An item reports before it ends, so any report of these has arrived.
+		b.receive()
+		b.drop(ended)
+	}
+	b.auditAt = workflow.Now(b.ctx).Add(auditEvery)
+	return nil
+}
+
+// end frees the pages, and stays open until the rows are collected, so that the
+// same command attaches to this round and does not retry its failures unasked.
+func (b *batchRun) end() error {
+	if err := b.publish(); err != nil {
+		return err
+	}
+	for from, more := jobPage, true; more; from += 8 * handful {
+		if err := workflow.ExecuteActivity(b.ctx, sweepActivity, sweep{b.Round, from, 8 * handful}).Get(b.ctx, &more); err != nil {
+			return err
+		}
+	}
+	b.finish()
+	if err := b.publish(); err != nil {
+		return err
+	}
+	if !b.Progress.Cancelled {
+		collected := workflow.GetSignalChannel(b.ctx, collectedSignal)
+		_, _ = workflow.AwaitWithTimeout(b.parent, hold, func() bool { return collected.Len() > 0 })
+		collected.ReceiveAsync(nil)
+	}
+	b.receive()
+	return b.parent.Err()
+}
+
+// pageWorkflow runs only for a page that was never swept, once its start delay is over.
+func pageWorkflow(workflow.Context, page) error { return nil }

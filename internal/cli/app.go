@@ -1,0 +1,114 @@
+// Package cli holds agentrun's commands. Each parses its arguments, calls the package
+// that does the work, and prints the result.
+package cli
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/agentrun/agentrun/internal/agent/registry"
+	"github.com/agentrun/agentrun/internal/cli/options"
+	"github.com/agentrun/agentrun/internal/cli/version"
+	"github.com/agentrun/agentrun/internal/cli/words"
+	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/internal/session"
+)
+
+// Run runs the command line argv. The error is for [voice.Fail].
+func Run(argv []string) error { return words.Run(newApp(), argv) }
+
+// RunAgent launches an agent with these arguments, none of which is agentrun's.
+func RunAgent(name string, args []string) error {
+	return launch(&options.Options{}, target{program: name, args: args})
+}
+
+func newApp() *cli.App {
+	o := &options.Options{}
+	cli.HelpPrinter = printHelp
+	app := &cli.App{
+		Name: "agentrun", HelpName: "agentrun", CustomAppHelpTemplate: help,
+		Compiled:       time.Unix(1, 0), // or it is looked up
+		Flags:          append(o.Flags(true), &cli.BoolFlag{Name: "version", Usage: "print the version", DisableDefaultText: true}, cli.HelpFlag),
+		OnUsageError:   options.UsageError,
+		ExitErrHandler: func(*cli.Context, error) {},
+		Action:         withOptions(o, launchNamed),
+		Commands: []*cli.Command{
+			runCommand(o), preflightCommand(o), verifyCommand(o), batchCommand(o),
+			ciCommand(o), mcpCommand(o), trustCommand(o),
+			psCommand(), stopCommand(), logCommand(), classifyCommand(o),
+			statusCommand(), gateCommand(), clearCommand(),
+			shimCommand(), demoCommand(), completionCommand(), helpCommand(),
+			completeCommand(), manualCommand(),
+		},
+		DisableSliceFlagSeparator: true,
+	}
+	for _, c := range app.Commands {
+		c.OnUsageError, c.HideHelpCommand = options.UsageError, true
+		c.CustomHelpTemplate = cmp.Or(c.CustomHelpTemplate, commandHelp)
+	}
+	return app
+}
+
+// withOptions makes an action of a function that needs the global options.
+func withOptions(o *options.Options, run func(*cli.Context, *options.Options) error) cli.ActionFunc {
+	return func(c *cli.Context) error { return run(c, o) }
+}
+
+// launchNamed is the action of a command line that names no command.
+func launchNamed(c *cli.Context, o *options.Options) error {
+	name := c.Args().First()
+	switch {
+	case c.Bool("version"):
+		fmt.Println("agentrun", version.String())
+		return nil
+	case name == "":
+		return diag.Errorf("try `agentrun "+registry.Names("`, `agentrun ")+"` or `agentrun --help`", "no agent or command was named")
+	case registry.Named(name) == nil && !strings.Contains(name, "/"):
+		return diag.Errorf("to supervise any other program: agentrun run -- "+name+"; for the commands: agentrun --help", "%q is neither an agent nor a command", name)
+	}
+	return launch(o, target{program: name, args: c.Args().Tail()})
+}
+
+func jsonFlag() cli.Flag {
+	return &cli.BoolFlag{Name: "json", Usage: "print JSON, for programs", DisableDefaultText: true}
+}
+
+func printJSON(value any) error {
+	out := json.NewEncoder(os.Stdout)
+	out.SetEscapeHTML(false)
+	return out.Encode(value)
+}
+
+// operands holds a command to exactly n of them.
+func operands(c *cli.Context, n int) error {
+	switch {
+	case c.NArg() > n:
+		return options.Misuse(c, "unexpected argument %q", c.Args().Get(n))
+	case c.NArg() < n:
+		return options.Misuse(c, "an argument is missing")
+	}
+	return nil
+}
+
+// inWorkspace refuses a command about "here" when there is no such place, which
+// would otherwise count as a clean workspace with no checks.
+func inWorkspace(*cli.Context) error {
+	if _, err := os.Getwd(); err != nil {
+		return diag.Errorf("cd to one that exists", "the working directory has been deleted")
+	}
+	return nil
+}
+
+// outsideOnly refuses what only a person outside every session may do.
+func outsideOnly(c *cli.Context) error {
+	if _, inside := session.Enclosing(); inside {
+		return diag.Errorf("the user can run it in a terminal of their own", "`%s` is refused from inside a session", c.Command.HelpName)
+	}
+	return nil
+}

@@ -1,0 +1,167 @@
+package batchcli
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/agentrun/agentrun/internal/agent/registry"
+	"github.com/agentrun/agentrun/internal/batch"
+	"github.com/agentrun/agentrun/internal/batch/input"
+	"github.com/agentrun/agentrun/internal/batch/job"
+	"github.com/agentrun/agentrun/internal/cli/words"
+	"github.com/agentrun/agentrun/internal/proc"
+)
+
+// ArgsUsage is what follows the flags.
+const ArgsUsage = "[FILE|FOLDER|GLOB...|-] [-- AGENT-ARGUMENTS]"
+
+// MaxJobs is the highest value of -j.
+const MaxJobs = 1024
+
+// Flags returns the flags of a batch. A command may add its own, or drop some.
+func Flags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringFlag{Name: "agent", Value: registry.Default().Name(), Usage: "the `AGENT`: " + registry.Names(", ") + " or the path of either"},
+		&cli.StringFlag{Name: "model", Usage: "the `MODEL`, by the agent's name for it"},
+		&cli.StringFlag{Name: "prompt", Usage: "a Go `TEMPLATE` over {{.text}}, {{.id}} and a record's fields; with no placeholder, the item is appended"},
+		&cli.StringFlag{Name: "prompt-file", TakesFile: true, Usage: "read the prompt from `FILE`"},
+		&cli.StringFlag{Name: "schema", TakesFile: true, Usage: "the JSON Schema `FILE` that every answer must follow"},
+		&cli.StringFlag{Name: "records", TakesFile: true, Usage: "take an item from each record of `FILE`: JSON Lines, a JSON array, CSV or TSV"},
+		&cli.StringFlag{Name: "id-field", Usage: "the `FIELD` that is a record's id, in place of its number"},
+		&cli.StringFlag{Name: "out", Aliases: []string{"o"}, TakesFile: true, Usage: "write the rows to `FILE`, and resume from it"},
+		&cli.StringFlag{Name: "csv", TakesFile: true, Usage: "also write a table to `FILE`"},
+		&cli.StringFlag{Name: "shard", Usage: "do only part `I/N` of the items; count from 0 or from 1"},
+		&cli.BoolFlag{Name: "dry-run", DisableDefaultText: true, Usage: "check the input, show the count and the first prompt, and stop"},
+		&cli.IntFlag{Name: "jobs", Aliases: []string{"j"}, Value: 4, Usage: "run `N` items at once"},
+		&cli.IntFlag{Name: "retries", Value: 3, Usage: "try a failed item up to `N` more times"},
+		&cli.DurationFlag{Name: "item-timeout", Value: 10 * time.Minute, DefaultText: "10m", Usage: "end an attempt after `TIME`; 0 for never"},
+		&cli.DurationFlag{Name: "max-wait", Value: 6 * time.Hour, DefaultText: "6h", Usage: "stop when a rate or usage limit lasts longer than `TIME`"},
+		&cli.Float64Flag{Name: "max-cost", DefaultText: "none", Usage: "stop once this run has cost `USD`"},
+		&cli.Int64Flag{Name: "max-tokens", DefaultText: "none", Usage: "stop once this run has used `N` tokens"},
+		&cli.BoolFlag{Name: "tools", DisableDefaultText: true, Usage: "give each item a full guarded session, in the current folder"},
+		&cli.BoolFlag{Name: "fresh", DisableDefaultText: true, Usage: "start a process for each item"},
+	}
+}
+
+// WithStdout makes --out, among flags, optional.
+func WithStdout(flags []cli.Flag) []cli.Flag {
+	for _, flag := range flags {
+		if out, ok := flag.(*cli.StringFlag); ok && out.Name == "out" {
+			out.Value, out.DefaultText = batch.Stdout, "standard output"
+		}
+	}
+	return flags
+}
+
+func takesStdout(flag cli.Flag) bool {
+	out, ok := flag.(*cli.StringFlag)
+	return ok && out.Name == "out" && out.Value == batch.Stdout
+}
+
+// Options returns what the command line asks for. The parser stops at the first
+// input, so Options goes on from there: read the command's other flags after it.
+func Options(c *cli.Context) (batch.Options, error) {
+	paths, args, err := rest(c)
+	if err != nil {
+		return batch.Options{}, err
+	}
+	o := batch.Options{
+		Job: job.Job{
+			Agent: c.String("agent"), Model: c.String("model"), Args: args, Tools: c.Bool("tools"), Fresh: c.Bool("fresh"),
+			Retries: c.Int("retries"), ItemTimeout: c.Duration("item-timeout"),
+		},
+		Input:  input.Config{Paths: paths, Records: c.String("records"), IDField: c.String("id-field"), Stdin: os.Stdin},
+		Prompt: c.String("prompt"), PromptFile: c.String("prompt-file"), SchemaFile: c.String("schema"),
+		Out: c.String("out"), CSV: c.String("csv"), DryRun: c.Bool("dry-run"),
+		Jobs: c.Int("jobs"), MaxWait: c.Duration("max-wait"), MaxCost: c.Float64("max-cost"), MaxTokens: c.Int64("max-tokens"),
+	}
+	for _, name := range []string{"schema", "records", "id-field", "csv", "shard"} {
+		if c.IsSet(name) && c.String(name) == "" { // as from a shell variable that is not set
+			return o, fmt.Errorf("--%s is empty", name)
+		}
+	}
+	switch {
+	case (o.Prompt == "") == (o.PromptFile == ""):
+		err = errors.New("give the prompt with either --prompt or --prompt-file")
+	case o.Out == "" && !o.DryRun || o.Out == batch.Stdout && !slices.ContainsFunc(c.Command.Flags, takesStdout):
+		err = errors.New("name a file for the rows, such as --out results.jsonl; the batch resumes from it")
+	case o.CSV == batch.Stdout:
+		err = errors.New("name a file for --csv; only the rows can go to standard output")
+	case c.IsSet("jobs") && (o.Jobs < 1 || o.Jobs > MaxJobs):
+		err = fmt.Errorf("-j must be from 1 to %d", MaxJobs)
+	case o.Job.Retries < 0 || o.Job.ItemTimeout < 0 || o.MaxWait < 0:
+		err = errors.New("--retries, --item-timeout and --max-wait cannot be negative")
+	case c.IsSet("max-cost") && (o.MaxCost <= 0 || math.IsNaN(o.MaxCost)), c.IsSet("max-tokens") && o.MaxTokens <= 0:
+		err = errors.New("--max-cost and --max-tokens must be greater than 0; leave them out for no limit")
+	case c.IsSet("shard"):
+		o.Shard, err = parseShard(c.String("shard"))
+	}
+	return o, err
+}
+
+// rest sets the flags that follow an input, and returns the inputs and the agent's arguments.
+func rest(c *cli.Context) (paths, args []string, err error) {
+	left := c.Args().Slice()
+	if followsDashes(c) {
+		return nil, left, nil
+	}
+	for len(left) > 0 && err == nil {
+		var w words.Word
+		w, left = words.Next(c.Command.Flags, left)
+		switch {
+		case w.Kind == words.Dashes:
+			return paths, left, nil
+		case w.Kind == words.Operand:
+			paths = append(paths, w.Text)
+		case w.Flag == nil || w.Flag == cli.HelpFlag:
+			err = fmt.Errorf("unknown option %s after an input; the agent's arguments go after --", w.Text)
+		default:
+			err = w.Apply(c)
+		}
+	}
+	return paths, nil, err
+}
+
+// followsDashes reports whether the command's operands come right after a --, which the parser drops.
+func followsDashes(c *cli.Context) bool {
+	lineage := c.Lineage()
+	if len(lineage) < 2 || lineage[1].App == nil {
+		return false
+	}
+	all := lineage[1].Args().Slice()
+	before := len(all) - c.NArg() - 1
+	return before >= 0 && all[before] == "--"
+}
+
+func parseShard(text string) (batch.Shard, error) {
+	i, n, _ := strings.Cut(text, "/")
+	index, errI := strconv.Atoi(i)
+	count, errN := strconv.Atoi(n)
+	if errI != nil || errN != nil || count < 1 || index < 0 || index > count {
+		return batch.Shard{}, fmt.Errorf("--shard %s: write I/N, such as 0/4, with I from 0 to N-1 or from 1 to N", text)
+	}
+	return batch.Shard{Index: index, Count: count}, nil
+}
+
+// Again returns argv as a line for a shell: the command that retries. A long
+// list of inputs, which a shell has expanded, gives "", and so does a key.
+func Again(argv []string) string {
+	for _, arg := range argv {
+		if name, _, _ := strings.Cut(arg, "="); name == "--api-key" || name == "-api-key" {
+			return ""
+		}
+	}
+	if line := proc.ShellQuote(argv...); utf8.RuneCountInString(line) <= 2000 {
+		return line
+	}
+	return ""
+}

@@ -1,0 +1,103 @@
+// Package batchcli is what the commands that run a batch, here or on a fleet, share:
+// their flags, and what they say and do before and after it.
+package batchcli
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/agentrun/agentrun/internal/batch"
+	"github.com/agentrun/agentrun/internal/batch/progress"
+	"github.com/agentrun/agentrun/internal/cli/voice"
+	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/internal/proc"
+)
+
+// Open checks the batch that the command line asks for, and passes it to run,
+// unless this is a dry run.
+func Open(c *cli.Context, run func(*batch.Batch) error) error {
+	asked, err := Options(c)
+	if err != nil {
+		return diag.Errorf("see `"+c.Command.HelpName+" --help`", "%w", err)
+	}
+	b, err := batch.Open(asked)
+	if err != nil {
+		return err
+	}
+	defer b.Close()
+	for _, note := range b.Notes {
+		voice.Say("%s", note)
+	}
+	if b.DryRun {
+		return b.Preview(os.Stdout)
+	}
+	return run(b)
+}
+
+// Resume is the batch's Resume, and tells of the rows that it keeps aside.
+func Resume(b *batch.Batch) error {
+	if err := b.Resume(); err != nil {
+		return err
+	}
+	if b.Strays > 0 {
+		voice.Say("%s also has %d rows of items that are not in this input; they are kept, at its end", b.Out, b.Strays)
+	}
+	return nil
+}
+
+// Conclude prints the account of a run, and returns its exit status.
+func Conclude(b *batch.Batch, totals progress.Totals, stop *diag.Problem) error {
+	if stop != nil {
+		voice.Warn("stopped early: %s", stop.Message)
+		if stop.Fix != "" {
+			voice.Hint("%s", stop.Fix)
+		}
+	}
+	for _, line := range totals.Summary() {
+		voice.Say("%s", line)
+	}
+	code := batch.ExitCode(totals, stop != nil)
+	if again := cmp.Or(Again(os.Args), "run the same command"); b.Out == batch.Stdout && code != batch.ExitDone {
+		voice.Hint("to do only the rest, save the rows in a file and run the command again with --out FILE")
+	} else if code == batch.ExitStopped {
+		voice.Hint("to resume: %s", again)
+	} else if code == batch.ExitFailed {
+		voice.Hint("the reasons are in %s; to retry the failed items: %s", b.Out, again)
+	}
+	return diag.Exit(code)
+}
+
+// Signals returns a channel that the first signal or the timeout closes,
+// and a context that the next signal ends.
+func Signals(timeout time.Duration) (context.Context, <-chan struct{}) {
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	proc.TakeSignals()
+	// A closed stderr must not end the batch. Ignoring the signal would pass to the agents.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	var expired <-chan time.Time
+	if timeout > 0 {
+		expired = time.After(timeout)
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	interrupt := make(chan struct{})
+	go func() {
+		select {
+		case <-signals:
+		case <-expired:
+		}
+		close(interrupt)
+		<-signals
+		cancel()
+	}()
+	return ctx, interrupt
+}

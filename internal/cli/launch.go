@@ -1,0 +1,168 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"runtime"
+	"syscall"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/cli/findings"
+	"github.com/agentrun/agentrun/internal/cli/options"
+	"github.com/agentrun/agentrun/internal/cli/voice"
+	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/internal/plan"
+	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/proc/title"
+	"github.com/agentrun/agentrun/launcher"
+)
+
+func runCommand(o *options.Options) *cli.Command {
+	return &cli.Command{
+		Name: "run", Usage: "supervise any program, without hooks", ArgsUsage: "-- PROGRAM [ARGS]", Flags: o.Flags(false),
+		Description: "Example:\n  agentrun --timeout 5m run -- make e2e",
+		Action: func(c *cli.Context) error {
+			if c.NArg() == 0 {
+				return options.Misuse(c, "no program was named")
+			}
+			return launch(o, target{program: c.Args().First(), args: c.Args().Tail(), plain: true})
+		},
+	}
+}
+
+// target is what a command line asks to be started.
+type target struct {
+	program string
+	args    []string
+	// plain says that the program is not taken for an agent.
+	plain bool
+}
+
+// bareRequest is the request that the target makes with no configuration.
+func (t target) bareRequest() plan.Request {
+	request := plan.NewRequest(t.program, t.args)
+	request.Helper, request.Plain = options.Helper(), t.plain
+	return request
+}
+
+// purpose says what the target asks of its agent. found is false if there is no such agent.
+func (t target) purpose() (purpose agent.Purpose, found bool) {
+	_, program, err := plan.Locate(t.bareRequest())
+	switch {
+	case err != nil:
+		return agent.Session, false
+	case program.Management:
+		return agent.Management, true
+	case program.Hosting:
+		return agent.Hosting, true
+	}
+	return agent.Session, program.Binary != ""
+}
+
+// requestFor returns the request for a launch that stands in for this process. With
+// ask, the user may be asked about the project's checks. A management command is asked
+// no question, and no mistake in agentrun's configuration stands in its way.
+func requestFor(o *options.Options, t target, ask bool) (plan.Request, error) {
+	request, c, err := o.Request(t.program, t.args)
+	hasQuestion := ask && request.ChecksRefused
+	if !t.plain && (err != nil || hasQuestion) {
+		purpose, found := t.purpose()
+		if purpose == agent.Management {
+			return t.bareRequest(), nil
+		}
+		if hasQuestion && found && purpose == agent.Session {
+			options.ConfirmChecks(&request, c, "in this session")
+		}
+	}
+	request.Plain, request.Foreground, request.ExitsNext = t.plain, true, true
+	return request, err
+}
+
+// prepare plans and checks the launch that [requestFor] describes.
+func prepare(o *options.Options, t target, ask bool) (*launcher.Launch, error) {
+	request, err := requestFor(o, t, ask)
+	if err != nil {
+		return nil, err
+	}
+	return launcher.Prepare(context.Background(), launcher.Spec{Detail: plan.Seal(request)})
+}
+
+func launch(o *options.Options, t target) error {
+	// More would take more threads, and a job may have used up the limit on them.
+	if runtime.GOMAXPROCS(0) > 2 {
+		runtime.GOMAXPROCS(2)
+	}
+	if t.plain {
+		title.Set("run")
+	} else {
+		title.Set(filepath.Base(t.program))
+	}
+	l, err := prepare(o, t, true)
+	if err != nil {
+		return err
+	}
+	findings.Print(l.Report)
+	findings.PlaceOptions(l.Plan.Agent, l.Report)
+	if code := l.Report.ExitCode(); code != 0 {
+		return diag.Exit(code)
+	}
+	if l.Plan.Management {
+		p := l.Plan
+		voice.Fail(fmt.Errorf("cannot start %s: %w", p.Binary, syscall.Exec(p.Binary, p.Argv, p.Env)))
+		return diag.Exit(diag.ExitNotExecutable)
+	}
+	planned := plan.Unseal(l.Plan.Detail)
+	findings.TellWithheld(planned, diag.Retry(l.Plan.Agent, "--env-allow NAME"))
+
+	began := time.Now()
+	s, err := l.Start(context.Background(), launcher.Stdio{In: os.Stdin, Out: os.Stdout, Err: os.Stderr})
+	if err != nil {
+		return err
+	}
+	terminated := noteTermination()
+	proc.FreeStartUpMemory()
+	r := s.Wait()
+	signal.Ignore(syscall.SIGPIPE) // a closed stderr must not change the exit code
+	if len(r.Notes) > 0 || r.TimedOut || r.Contaminated || r.Err != nil {
+		conclude(r, began, planned.Request.Timeout, terminated)
+	}
+	return diag.Exit(r.Code)
+}
+
+// conclude says how a session ended. Nobody may be reading stderr, so it gives up
+// on a signal, and soon after the session's timeout or the signal that ended it.
+func conclude(r launcher.Result, began time.Time, timeout time.Duration, terminated <-chan os.Signal) {
+	const lastWords = time.Second
+	said := make(chan struct{})
+	go func() {
+		defer close(said)
+		for _, note := range r.Notes {
+			voice.Say("%s", note)
+		}
+		if r.TimedOut {
+			voice.Say("the session reached its --timeout and was ended")
+		}
+		if r.Contaminated {
+			voice.Warn("this session contaminated the workspace; see `agentrun status`")
+		}
+		voice.Fail(r.Err)
+	}()
+	var expired <-chan time.Time
+	if r.Code > 128 || len(terminated) > 0 {
+		expired = time.After(lastWords)
+	} else if timeout > 0 {
+		expired = time.After(max(timeout-time.Since(began), 0) + lastWords)
+	}
+	interrupted, _ := interruptible()
+	select {
+	case <-said:
+	case <-expired:
+	case <-interrupted.Done():
+	}
+}

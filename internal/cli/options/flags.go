@@ -1,0 +1,99 @@
+// Package options turns agentrun's global options, its variables and its
+// configuration files into the request for a launch.
+package options
+
+import (
+	"flag"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/agentrun/agentrun/internal/config"
+)
+
+// Options collects the global options as they are parsed. Their values are kept as
+// typed, for package config to judge.
+type Options struct {
+	given []config.Flag
+}
+
+// Flags returns the global options. A command takes them too, unlisted, so that
+// `agentrun run --timeout 5m -- x` does what it says.
+func (o *Options) Flags(listed bool) []cli.Flag {
+	flags := make([]cli.Flag, len(config.Keys))
+	for i := range config.Keys {
+		flags[i] = &Flag{Key: &config.Keys[i], options: o, listed: listed}
+	}
+	return flags
+}
+
+// Given reports whether the command line has the option with this key.
+func (o *Options) Given(key string) bool {
+	return slices.ContainsFunc(o.given, func(f config.Flag) bool { return f.Key == key })
+}
+
+func (o *Options) set(key *config.Key, value string) {
+	if key.Bare != "" && value == "true" {
+		value = key.Bare
+	}
+	at := slices.IndexFunc(o.given, func(f config.Flag) bool { return f.Key == key.Name })
+	switch {
+	case at < 0:
+		o.given = append(o.given, config.Flag{Key: key.Name, Values: []string{value}})
+	case key.Kind.IsList():
+		o.given[at].Values = append(o.given[at].Values, value)
+	default:
+		o.given[at].Values = []string{value}
+	}
+}
+
+// Flag presents one of [config.Keys] to the parser.
+type Flag struct {
+	Key     *config.Key
+	options *Options
+	listed  bool
+}
+
+// Apply implements cli.Flag.
+func (f *Flag) Apply(set *flag.FlagSet) error {
+	take := func(value string) error {
+		f.options.set(f.Key, value)
+		return nil
+	}
+	if f.TakesValue() {
+		set.Func(f.Key.Flag(), f.Key.Usage, take)
+	} else {
+		set.BoolFunc(f.Key.Flag(), f.Key.Usage, take)
+	}
+	return nil
+}
+
+// Names implements cli.Flag.
+func (f *Flag) Names() []string { return []string{f.Key.Flag()} }
+
+// TakesValue reports whether the next word is the flag's value, as the parser's own flags do.
+func (f *Flag) TakesValue() bool { return f.Key.TakesValue() }
+
+// IsSet implements cli.Flag; package config reads the variables.
+func (f *Flag) IsSet() bool { return false }
+
+// IsVisible implements cli.VisibleFlag.
+func (f *Flag) IsVisible() bool { return f.listed }
+
+// String is the flag's line in the help.
+func (f *Flag) String() string {
+	key := f.Key
+	value := " " + key.Placeholder
+	if len(key.Choices) > 0 {
+		value = "=" + strings.Join(key.Choices, "|")
+	}
+	if len(key.Choices) > 0 && !key.TakesValue() {
+		value = "[" + value + "]"
+	}
+	usage := key.Usage
+	if key.Default != "" {
+		usage += " (default " + key.Default + ")"
+	}
+	return strings.TrimSpace("--"+key.Flag()+value) + "\t" + usage
+}

@@ -1,0 +1,109 @@
+// Package disk holds what every part of agentrun needs of the file system: paths
+// without links, and reads that are bounded and never block.
+package disk
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+	"unicode/utf8"
+
+	"golang.org/x/sys/unix"
+)
+
+// IsMissing reports whether err means that there is no such file.
+func IsMissing(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}
+
+// Exists reports whether path leads to a file or a folder.
+func Exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// Cause is err without the operation and path that the os package adds.
+func Cause(err error) string {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err.Error()
+	}
+	return err.Error()
+}
+
+// Absolute returns path, taken as relative to dir unless it is absolute.
+func Absolute(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(dir, path)
+}
+
+// Upwards returns dir and each folder above it, nearest first.
+func Upwards(dir string) []string {
+	dirs := []string{dir}
+	for parent := filepath.Dir(dir); parent != dir; dir, parent = parent, filepath.Dir(parent) {
+		dirs = append(dirs, parent)
+	}
+	return dirs
+}
+
+// Unwritable says why files cannot be made in dir, or in the nearest folder
+// above it that exists; "" if they can.
+func Unwritable(dir string) string {
+	for _, candidate := range Upwards(dir) {
+		info, err := os.Stat(candidate)
+		if IsMissing(err) {
+			continue
+		}
+		if err == nil && !info.IsDir() {
+			return candidate + " is a file"
+		}
+		if err == nil {
+			err = unix.Access(candidate, unix.W_OK|unix.X_OK)
+		}
+		if err != nil {
+			return candidate + " is not writable (" + Cause(err) + ")"
+		}
+		break
+	}
+	return ""
+}
+
+// Physical returns path as an absolute path with no symbolic links, as far as
+// it exists.
+func Physical(path string) string {
+	if !filepath.IsAbs(path) {
+		// Not filepath.Abs: it would fold ".." into a $PWD that holds links.
+		wd, err := os.Getwd()
+		if err != nil {
+			return filepath.Clean(path)
+		}
+		path = wd + "/" + path
+	}
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	parent, name := filepath.Split(filepath.Clean(path))
+	if name == "" {
+		return parent
+	}
+	return filepath.Join(Physical(parent), name)
+}
+
+// FirstWritable returns the first of the folders in which files can be made; "" if
+// none. Its name goes into the agent's JSON or TOML, so it must be UTF-8.
+func FirstWritable(folders ...string) string {
+	for _, folder := range folders {
+		if filepath.IsAbs(folder) && utf8.ValidString(folder) && unix.Access(folder+"/.", unix.W_OK|unix.X_OK) == nil && !isFull(folder) {
+			return folder
+		}
+	}
+	return ""
+}
+
+func isFull(folder string) bool {
+	var fs unix.Statfs_t
+	return unix.Statfs(folder, &fs) == nil && fs.Blocks > 0 && fs.Bavail == 0
+}

@@ -1,0 +1,108 @@
+// Package gitrepo finds a repository's root and reads its config, without running git.
+package gitrepo
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/agentrun/agentrun/internal/disk"
+)
+
+const maxGitFile = 1 << 20
+
+// Root returns the physical path of the git work tree that holds dir, or of dir
+// itself when there is none. That is what agentrun calls a workspace. A linked
+// worktree or a submodule is a workspace of its own.
+func Root(dir string) string {
+	dir = disk.Physical(dir)
+	for at := dir; ; at = filepath.Dir(at) {
+		if gitDir(at) != "" {
+			return at
+		}
+		if at == filepath.Dir(at) {
+			return dir
+		}
+	}
+}
+
+// gitDir returns the repository that root/.git is or points to. Like git, it
+// passes over a .git folder that has no HEAD.
+func gitDir(root string) string {
+	path := filepath.Join(root, ".git")
+	info, err := os.Stat(path)
+	if err != nil {
+		return ""
+	}
+	if !info.IsDir() {
+		return pointer(path, "gitdir:")
+	}
+	if _, err := os.Lstat(filepath.Join(path, "HEAD")); os.IsNotExist(err) {
+		return ""
+	}
+	return path
+}
+
+// pointer reads a file of git's that holds prefix and a path.
+func pointer(file, prefix string) string {
+	data, _ := disk.ReadLimited(file, maxGitFile)
+	target, ok := strings.CutPrefix(string(data), prefix)
+	target = strings.TrimSpace(target)
+	if !ok || target == "" {
+		return ""
+	}
+	if filepath.IsAbs(target) {
+		return target
+	}
+	return filepath.Join(filepath.Dir(file), target)
+}
+
+// Remote returns the URL of the workspace's remote "origin", else of its
+// first remote, else "". It reads the repository's own config file and follows
+// no includes. The credentials of an HTTP URL are left out.
+func Remote(workspace string) string {
+	repo := gitDir(workspace)
+	if repo == "" {
+		return ""
+	}
+	repo = cmp.Or(pointer(filepath.Join(repo, "commondir"), ""), repo)
+	data, _ := disk.ReadLimited(filepath.Join(repo, "config"), maxGitFile)
+	url := remoteURL(string(data))
+	if scheme, rest, ok := strings.Cut(url, "://"); ok && strings.HasPrefix(scheme, "http") {
+		host, _, _ := strings.Cut(rest, "/")
+		return scheme + "://" + rest[strings.LastIndexByte(host, '@')+1:]
+	}
+	return url
+}
+
+func remoteURL(config string) string {
+	var first string
+	for _, s := range Settings(config) {
+		if s.Key != "remote.url" || s.Subsection == "" {
+			continue
+		}
+		if s.Subsection == "origin" {
+			return s.Value
+		}
+		first = cmp.Or(first, s.Value)
+	}
+	return first
+}
+
+// TreeAndMain returns the root of the work tree that holds dir and that of its
+// main repository, which differ in a linked worktree. Outside git both are dir.
+func TreeAndMain(dir string) (tree, main string) {
+	for _, root := range disk.Upwards(dir) {
+		if !disk.Exists(filepath.Join(root, ".git")) {
+			continue
+		}
+		link, _ := disk.ReadLimited(filepath.Join(root, ".git"), maxGitFile)
+		target := disk.Absolute(root, strings.TrimSpace(strings.TrimPrefix(string(link), "gitdir:")))
+		if repo, _, ok := strings.Cut(target, "/.git/worktrees/"); ok {
+			return root, repo
+		}
+		return root, root
+	}
+	return dir, dir
+}

@@ -1,0 +1,79 @@
+package gitrepo
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/agentrun/agentrun/internal/disk"
+	"github.com/agentrun/agentrun/internal/state"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestRootAgreesWithGit(t *testing.T) {
+	if _, err := exec.LookPath("git"); err != nil && os.Getenv("CI") == "" {
+		t.Skip("git is not installed")
+	}
+	d := state.Dir(disk.Physical(t.TempDir()))
+	git := func(dir string, args ...string) string {
+		t.Helper()
+		cmd := exec.Command("git", append([]string{"-C", dir, "-c", "user.name=t", "-c", "user.email=t@example.test"}, args...)...)
+		cmd.Env = []string{"HOME=" + d.Path(), "PATH=" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1"}
+		out, err := cmd.CombinedOutput()
+		if err != nil {
+			t.Fatalf("git %v: %v: %s", args, err, out)
+		}
+		return strings.TrimSpace(string(out))
+	}
+	repo := d.Path("ré po")
+	deep := filepath.Join(repo, "a", "b")
+	must(t, os.MkdirAll(filepath.Join(deep, ".git"), 0o700))
+	must(t, os.Symlink(deep, d.Path("link")))
+	git(repo, "init")
+	git(repo, "commit", "--allow-empty", "-m", "x")
+	git(repo, "worktree", "add", d.Path("tree"))
+	if got := Remote(repo); got != "" {
+		t.Errorf("no remote: got %q", got)
+	}
+	git(repo, "remote", "add", "fork", "https://bob:pw@example.test/a@b")
+	if got := Remote(repo); got != "https://example.test/a@b" {
+		t.Errorf("first remote: got %q", got)
+	}
+	git(repo, "remote", "add", "origin", `git@example.test:a#b;"c".git`)
+	for _, dir := range []string{repo, deep, d.Path("link"), d.Path("tree")} {
+		root := Root(dir)
+		if want := git(dir, "rev-parse", "--show-toplevel"); root != want {
+			t.Errorf("Root(%s) = %s, want %s", dir, root, want)
+		}
+		if got, want := Remote(root), git(dir, "remote", "get-url", "origin"); got != want {
+			t.Errorf("Remote(%s) = %s, want %s", root, got, want)
+		}
+	}
+	if got := Root(d.Path("link", "deleted")); got != repo {
+		t.Errorf("a deleted folder: got %s", got)
+	}
+	t.Chdir(d.Path("link"))
+	if got := disk.Physical(".."); got != filepath.Dir(deep) {
+		t.Errorf("the parent of a link: got %s", got)
+	}
+	if got := Root("/dev"); got != "/dev" {
+		t.Errorf("no repository: got %s", got)
+	}
+}
+
+func FuzzRemoteURL(f *testing.F) {
+	f.Add("[remote \"origin\"]\r\n\turl = \"a\\\"b\" # c\n[remote.x] url=y")
+	f.Fuzz(func(t *testing.T, config string) {
+		if got := remoteURL(config); len(got) > len(config) || strings.Contains(got, "\n") {
+			t.Errorf("got %q", got)
+		}
+	})
+}

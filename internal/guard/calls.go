@@ -1,0 +1,94 @@
+package guard
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/diag"
+)
+
+// maxRemarks bounds what waits to be told to the model.
+const maxRemarks = 20
+
+// Answer answers one call of the agent's hook. payload is the call as the agent wrote
+// it. byFallback says that it came by the agent's second way of loading the hook, which
+// is used only when the settings that pin the hook on were lost.
+func (g *Guard) Answer(call agent.Call, payload []byte, byFallback bool) (agent.Reply, error) {
+	if byFallback && !g.unpinned.Swap(true) {
+		g.session.Note("%s ignored all of your %s, most likely for a key of the wrong type; the guard stayed on",
+			g.Agent.Name(), g.Agent.Traits().SettingsFlag)
+	}
+	if g.unpinned.Load() {
+		g.watchSwitches.Do(func() { go g.pollSwitches() })
+	}
+	switchedOff := g.CheckSwitches()
+	switch call.Event {
+	case agent.SessionStart:
+		return agent.Reply{Context: g.greet()}, nil
+	case agent.PreToolUse:
+		if switchedOff != "" {
+			return agent.Reply{Block: Veto + switchedOff}, nil
+		}
+		return g.judge(call, payload), nil
+	case agent.PostToolUse, agent.PostToolUseFailure:
+		return agent.Reply{Context: g.callEnded(call.ToolCallID)}, nil
+	case agent.Stop:
+		return agent.Reply{Block: g.turnEnded(call.LastMessage)}, nil
+	}
+	return agent.Reply{}, fmt.Errorf("the hook was called for %q, which agentrun did not ask for", call.Event)
+}
+
+// greet returns what the model is told at the start: the variables that it will not find.
+func (g *Guard) greet() string {
+	const most = 40
+	g.mu.Lock()
+	g.evidence.Greeted = true
+	g.mu.Unlock()
+	if len(g.Withheld) == 0 {
+		return ""
+	}
+	names := strings.Join(g.Withheld[:min(len(g.Withheld), most)], ", ")
+	if len(g.Withheld) > most {
+		names += fmt.Sprint(" and ", len(g.Withheld)-most, " more")
+	}
+	return "This session runs under agentrun, which withheld these environment variables: " + names + ". If a command needs one, " +
+		"do not look for its value elsewhere: tell the user, who can pass it by starting again with `" + diag.Retry(g.Agent.Name(), "--env-allow NAME") + "`."
+}
+
+// Remark has the model told something when its current tool call ends.
+func (g *Guard) Remark(text string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if len(g.remarks) < maxRemarks {
+		g.remarks = append(g.remarks, text)
+	}
+}
+
+// callEnded returns what the model is told of the call that has just ended.
+func (g *Guard) callEnded(callID string) string {
+	if g.suspects.has(callID) {
+		g.clock.Sleep(signalTakes)
+	}
+	var remarks []string
+	for _, detail := range g.BlameDeaths() {
+		remarks = append(remarks, VetoWarn+detail+". The workspace is now marked as contaminated; say so in your final report.")
+	}
+	g.suspects.callEnded(callID)
+
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.refusedSignal != "" {
+		remarks = append(remarks, Veto+g.refusedSignal+", which is protected, so the signal was refused. Do not try another way; `agentrun stop PID` ends a job of your own.")
+	}
+	remarks = append(remarks, g.remarks...)
+	g.refusedSignal, g.remarks = "", nil
+	return strings.Join(remarks, "\n")
+}
+
+// turnEnded returns why the model must write its final report again; "" if it stands.
+func (g *Guard) turnEnded(report string) string {
+	g.BlameDeaths()
+	g.suspects.clear()
+	return g.markers.objectTo(report)
+}

@@ -1,0 +1,158 @@
+package shield
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"strconv"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/internal/guard/shield/bpf"
+)
+
+// Probe says what Install would meet. It forks nothing and changes nothing.
+func Probe() Support {
+	if why := unsupported(); why != "" {
+		return Support{Why: why}
+	}
+	set, _ := unix.PrctlRetInt(unix.PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0)
+	return Support{Available: true, BreaksSudo: set != 1 && os.Geteuid() != 0, Nested: nested()}
+}
+
+func unsupported() string {
+	if native, _ := bpf.Arch(); native == 0 {
+		return "the shield is not available on " + runtime.GOARCH
+	}
+	var name unix.Utsname
+	var major, minor int
+	_ = unix.Uname(&name)
+	release := unix.ByteSliceToString(name.Release[:])
+	// 5.9 brought both the passing of descriptors and the notice that a filter is unused.
+	if _, err := fmt.Sscanf(release, "%d.%d", &major, &minor); err != nil || major*1000+minor < 5009 {
+		return "the shield needs Linux 5.9, and this is " + release
+	}
+	action := uint32(unix.SECCOMP_RET_USER_NOTIF)
+	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_GET_ACTION_AVAIL, 0, uintptr(unsafe.Pointer(&action))); errno != 0 {
+		return "seccomp user notification is not available: " + errno.Error()
+	}
+	if self, _ := os.Readlink("/proc/self"); self != strconv.Itoa(os.Getpid()) {
+		return "/proc is not mounted for this pid namespace"
+	}
+	return ""
+}
+
+// nested finds out the only way there is: it asks for a listener.
+func nested() (busy bool) {
+	if mode, _ := unix.PrctlRetInt(unix.PR_GET_SECCOMP, 0, 0, 0, 0); mode != unix.SECCOMP_MODE_FILTER {
+		return false
+	}
+	onSpareThread(func() {
+		fd, err := listen(bpf.Allow(), true)
+		if busy = err == unix.EBUSY; err == nil {
+			_ = unix.Close(fd)
+		}
+	})
+	return busy
+}
+
+// onSpareThread runs f on a thread that ends afterwards.
+func onSpareThread(f func()) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		runtime.LockOSThread()
+		if unix.Gettid() != os.Getpid() {
+			f()
+			return
+		}
+		// The main thread never ends. While we hold it, the next try gets another.
+		onSpareThread(f)
+		runtime.UnlockOSThread()
+	}()
+	<-done
+}
+
+// Install puts the filter on the calling thread, and so on all that it forks,
+// and serves it from other threads. The caller must have locked its goroutine to
+// a thread other than the main one, and must never unlock it.
+func Install(p Policy) (*Shield, error) {
+	if why := unsupported(); why != "" {
+		return nil, errors.New(why)
+	}
+	if unix.Gettid() == os.Getpid() {
+		return nil, errors.New("the shield cannot be installed on the main thread, which would keep the filter for ever")
+	}
+	fd, err := listen(filter(p.Protected != nil, p.Connect != nil), p.NoNewPrivs)
+	if err == unix.EBUSY {
+		return nil, ErrNested
+	} else if err != nil {
+		return nil, fmt.Errorf("installing the seccomp filter: %w", err)
+	}
+	// Saves a trip through the scheduler, from Linux 6.6.
+	_ = unix.IoctlSetInt(fd, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
+	s := &Shield{policy: p, listener: fd, unused: make(chan struct{})}
+	go s.serve()
+	return s, nil
+}
+
+// Run calls f on a thread with a filter of its own, and returns when f does.
+// What f forks is served by p for as long as it, and this process, live.
+// On an error, f has not been called.
+func Run(p Policy, f func()) (err error) {
+	onSpareThread(func() {
+		if _, err = Install(p); err == nil {
+			f()
+		}
+	})
+	return err
+}
+
+func listen(code bpf.Code, noNewPrivs bool) (int, error) {
+	if noNewPrivs {
+		if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+			return -1, err
+		}
+	}
+	fd, err := bpf.Install(code, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
+	if err == unix.EINVAL { // before Linux 5.19
+		fd, err = bpf.Install(code, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
+	}
+	if err == unix.EACCES && !noNewPrivs {
+		return listen(code, true)
+	}
+	return fd, err
+}
+
+func filter(signals, connects bool) bpf.Code {
+	match := func(action bpf.Code, sigs ...syscall.Signal) (code bpf.Code) {
+		for _, sig := range sigs {
+			code = append(code, bpf.If(uint32(sig), action)...)
+		}
+		return code
+	}
+	toProcess := slices.Concat(match(bpf.Allow(), 0, unix.SIGURG, unix.SIGCHLD, unix.SIGWINCH, unix.SIGCONT), bpf.Notify())
+	// Runtimes signal their own threads all the time and must never wait for us,
+	// but not with these three.
+	toThread := slices.Concat(match(bpf.Notify(), unix.SIGKILL, unix.SIGTERM, unix.SIGSTOP), bpf.Allow())
+
+	calls := bpf.LoadCall()
+	if signals {
+		calls = slices.Concat(calls,
+			bpf.If(unix.SYS_KILL, bpf.LoadArg(1), toProcess),
+			bpf.If(unix.SYS_RT_SIGQUEUEINFO, bpf.LoadArg(1), toProcess),
+			bpf.If(unix.SYS_RT_TGSIGQUEUEINFO, bpf.LoadArg(2), toProcess),
+			bpf.If(unix.SYS_PIDFD_SEND_SIGNAL, bpf.LoadArg(1), toProcess),
+			bpf.If(unix.SYS_TKILL, bpf.LoadArg(1), toThread),
+			bpf.If(unix.SYS_TGKILL, bpf.LoadArg(2), toThread))
+	}
+	if connects {
+		calls = slices.Concat(calls, bpf.If(unix.SYS_CONNECT, bpf.Notify()))
+	}
+	native, _ := bpf.Arch()
+	return slices.Concat(bpf.LoadArch(), bpf.If(native, calls), bpf.Allow())
+}

@@ -1,0 +1,91 @@
+package plan
+
+import (
+	"github.com/agentrun/agentrun/internal/config/mode"
+	"github.com/agentrun/agentrun/internal/guard/contamination"
+	"github.com/agentrun/agentrun/internal/guard/shield"
+	"github.com/agentrun/agentrun/internal/session"
+)
+
+// Guard is how a session is guarded. Inside another session, that may not be what was asked for.
+type Guard struct {
+	Mode   mode.Guard
+	Role   mode.Role
+	Ticket string
+	// Nested says that another session encloses this one, and OuterGuarded that its guard is not off.
+	Nested, OuterGuarded bool
+	Shield               Shield
+	// Markers are the workspace's contamination markers.
+	Markers []contamination.Marker
+}
+
+// Shield is what becomes of the signal shield.
+type Shield struct {
+	State ShieldState
+	// Required says that the session must not start without it, by --shield=on or in a sandbox.
+	Required bool
+	// Why explains ShieldUnavailable.
+	Why string
+}
+
+// ShieldState says whether the shield is on, and if not, why.
+type ShieldState int
+
+// The states of the shield.
+const (
+	ShieldNotWanted ShieldState = iota
+	ShieldOn
+	ShieldInherited // the enclosing session's is in force
+	ShieldUnavailable
+	ShieldBreaksSudo
+)
+
+// mode returns what the monitor is told.
+func (s Shield) mode() mode.Shield {
+	switch {
+	case s.State != ShieldOn:
+		return mode.ShieldOff
+	case s.Required:
+		return mode.ShieldOn
+	}
+	return mode.ShieldAuto
+}
+
+func settleGuard(request *Request, place Place) Guard {
+	outer, nested := session.Enclosing()
+	g := guardWithin(request, outer, nested)
+	g.Shield = decideShield(request, g, shield.Probe)
+	g.Markers = contamination.Open(place.State, place.Workspace).Live()
+	return g
+}
+
+// guardWithin keeps a nested session from being less guarded than the one around it.
+func guardWithin(request *Request, outer session.Enclosure, nested bool) Guard {
+	if !nested {
+		return Guard{Mode: request.Guard, Role: request.Role, Ticket: request.Ticket}
+	}
+	return Guard{Mode: mode.Stricter(outer.Guard, request.Guard), Role: mode.RoleWorker, Nested: true, OuterGuarded: outer.Guard != mode.GuardOff}
+}
+
+func decideShield(request *Request, g Guard, probe func() shield.Support) Shield {
+	// The sandbox's own rule on signals does not reach inside it.
+	sandboxed := request.Sandbox != mode.SandboxOff
+	if !sandboxed && (request.Shield == mode.ShieldOff || g.Mode == mode.GuardOff) {
+		return Shield{State: ShieldNotWanted}
+	}
+	s := Shield{Required: sandboxed || request.Shield == mode.ShieldOn}
+	support := probe()
+	switch {
+	case support.Nested && g.Nested:
+		s.State = ShieldInherited
+	case support.Nested:
+		s.State, s.Why = ShieldUnavailable, "another program's seccomp listener already serves this process"
+	case !support.Available:
+		s.State, s.Why = ShieldUnavailable, support.Why
+	case support.BreaksSudo && !s.Required:
+		s.State = ShieldBreaksSudo
+	default:
+		s.State = ShieldOn
+	}
+	return s
+}

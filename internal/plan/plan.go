@@ -1,0 +1,101 @@
+// Package plan turns a [Request] into a [Plan]: exactly what a launch will run, and the
+// facts that were found on the way. It only reads, and judges nothing: package preflight
+// says what is wrong with a plan.
+//
+// Each step is a function that returns a value, and has a file of its name. [Make] has their order.
+package plan
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+
+	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/agent/probe"
+	"github.com/agentrun/agentrun/internal/config/mode"
+	"github.com/agentrun/agentrun/internal/environ/startup"
+	"github.com/agentrun/agentrun/internal/sandbox"
+)
+
+// Plan is a planned launch. It does not change once made, and is safe for concurrent use.
+type Plan struct {
+	Request Request
+	Place   Place
+	Program Program
+	Guard   Guard
+	// Facts is what the agent's arguments and configuration say; empty for another program.
+	Facts       agent.Facts
+	Environment Environment
+	// Sandbox is nil when it is off, or has no place to be in.
+	Sandbox *sandbox.Plan
+	// Prober runs short commands of the agent's; nil for another program.
+	Prober *probe.Prober
+	// First is the first session of the plan. [Plan.Another] gives each later one.
+	First Launch
+	// ChecksOnly says that the plan is for the project's checks, and has no program.
+	ChecksOnly bool
+
+	setup agent.Setup // nil for another program
+	// ask returns the output of a short command of the agent's, or "".
+	ask func(args ...string) string
+}
+
+// Make plans a launch. The error is for a request that makes no sense. ctx bounds the
+// questions that may be put to the agent.
+func Make(ctx context.Context, request Request) (*Plan, error) {
+	place, program, err := Locate(request)
+	if err != nil {
+		return nil, err
+	}
+	p := &Plan{Request: request, Place: place, Program: program}
+	id := newSessionID()
+	if program.Management {
+		p.Guard = Guard{Mode: request.Guard, Role: request.Role, Ticket: request.Ticket}
+		p.Environment = unfiltered(&request)
+		p.First = p.compose(id)
+		return p, nil
+	}
+	p.Guard = settleGuard(&request, place)
+
+	rules := newVariableRules(&request, program.Agent)
+	p.setup, p.Facts = read(&request, place, program, rules.getenv)
+	env := environment(&request, place, program, rules.needing(p.Facts.Needs))
+	reaches := endpoints(&request, p.setup, env.Passed)
+	p.Sandbox = decideSandbox(&request, place, id, needsOf(program, p.Facts, reaches), env.Passed)
+	p.Environment = env.seenFrom(p.Sandbox, startUpFiles(p.Facts, env.Passed))
+
+	if program.Agent != nil {
+		p.Prober = newProber(place, program, env.Passed)
+		p.ask = asker(ctx, p.Prober, p.isDoomed())
+	}
+	p.First = p.compose(id)
+	return p, nil
+}
+
+// Another returns a further session of the plan, with an id and folders of its own.
+func (p *Plan) Another() Launch { return p.compose(newSessionID()) }
+
+func newSessionID() string {
+	var raw [6]byte
+	_, _ = rand.Read(raw[:])
+	return hex.EncodeToString(raw[:])
+}
+
+// ForChecks plans no launch, but the environment and the sandbox in which the project's
+// checks run. The request's Program is the shell that runs them.
+func ForChecks(request Request) (*Plan, error) {
+	shell := request.Program
+	place, err := findPlace(&request)
+	if err != nil {
+		return nil, err
+	}
+	p := &Plan{Request: request, Place: place, ChecksOnly: true}
+	p.Guard = settleGuard(&request, place)
+	env := environment(&request, place, Program{}, newVariableRules(&request, nil))
+	p.Sandbox = decideSandbox(&request, place, newSessionID(), sandboxNeeds{program: shell}, env.Passed)
+	p.Environment = env
+	if request.Sandbox == mode.SandboxOff { // in a sandbox the shell reads no profile
+		p.Environment = env.seenFrom(nil, startup.Files(shell, startup.Login, env.Passed))
+	}
+	return p, nil
+}

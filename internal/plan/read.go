@@ -1,0 +1,53 @@
+package plan
+
+import (
+	"cmp"
+	"os"
+
+	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/config/mode"
+	"github.com/agentrun/agentrun/internal/environ/startup"
+	"github.com/agentrun/agentrun/internal/session/terminal"
+)
+
+// read reads the agent's arguments and configuration. There are none for another program.
+func read(request *Request, place Place, program Program, getenv func(string) string) (agent.Setup, agent.Facts) {
+	if program.Agent == nil {
+		return nil, agent.Facts{}
+	}
+	projectsMCP := request.Untrusted.Narrowed.MCP
+	setup := program.Agent.Read(agent.Site{
+		Args: request.Args, Dir: cmp.Or(place.Dir, "/"), Getenv: getenv,
+		MCP: cmp.Or(projectsMCP, request.MCP), ProjectsMCP: projectsMCP != "" && request.MCP == mode.MCPInherit,
+		Terminal: request.Foreground && terminal.IsTerminal(os.Stdout),
+	})
+	facts := setup.Facts()
+	facts.NoTools = facts.NoTools || request.NoTools
+	if program.Hosting { // such a command is no session, and starts no servers
+		facts.Problems, facts.Servers, facts.Headless = nil, nil, false
+	}
+	return setup, facts
+}
+
+// endpoints returns the URLs that the agent must reach.
+func endpoints(request *Request, setup agent.Setup, env []string) []string {
+	switch {
+	case setup == nil:
+		return nil
+	case request.Rehearsal != nil && request.Rehearsal.ModelURL != "":
+		return []string{request.Rehearsal.ModelURL}
+	}
+	return setup.Endpoints(env)
+}
+
+// startUpFiles returns those that the shell of a tool call reads.
+func startUpFiles(facts agent.Facts, env []string) []string {
+	if facts.NoTools {
+		return nil
+	}
+	var files []string
+	for _, shell := range facts.Shells {
+		files = append(files, startup.Files(shell, facts.ShellUse, env)...)
+	}
+	return files
+}

@@ -1,0 +1,117 @@
+package proc
+
+import (
+	"encoding/binary"
+	"net/netip"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// Sockets returns the inodes of the sockets that a process holds.
+func Sockets(pid int) []uint64 {
+	dir, err := os.Open("/proc/" + strconv.Itoa(pid) + "/fd")
+	if err != nil {
+		return nil
+	}
+	defer dir.Close()
+	names, _ := dir.Readdirnames(-1)
+	var inodes []uint64
+	var buf [64]byte
+	for _, name := range names {
+		n, _ := unix.Readlinkat(int(dir.Fd()), name, buf[:])
+		if number, ok := strings.CutPrefix(string(buf[:max(n, 0)]), "socket:["); ok {
+			inode, _ := strconv.ParseUint(strings.TrimSuffix(number, "]"), 10, 64)
+			inodes = append(inodes, inode)
+		}
+	}
+	return inodes
+}
+
+// Clients maps each socket that a server on this machine has accepted to its
+// client's socket, both by inode.
+func Clients() map[uint64]uint64 {
+	clients := unixClients()
+	sockets := TCPSockets()
+	served, byEnds := map[uint16]bool{}, map[[2]netip.AddrPort]uint64{}
+	for _, s := range sockets {
+		served[s.Local.Port()] = served[s.Local.Port()] || s.Listens
+		byEnds[[2]netip.AddrPort{s.Local, s.Remote}] = s.Inode
+	}
+	for _, s := range sockets {
+		if client := byEnds[[2]netip.AddrPort{s.Remote, s.Local}]; client != 0 && served[s.Local.Port()] {
+			clients[s.Inode] = client
+		}
+	}
+	return clients
+}
+
+// unixClients asks the kernel's sock_diag, since /proc does not show a unix socket's peer.
+func unixClients() map[uint64]uint64 {
+	clients := map[uint64]uint64{}
+	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC, unix.NETLINK_SOCK_DIAG)
+	if err != nil {
+		return clients
+	}
+	defer func() { _ = unix.Close(fd) }()
+	if unix.Sendto(fd, unixDiagRequest(), 0, &unix.SockaddrNetlink{Family: unix.AF_NETLINK}) != nil {
+		return clients
+	}
+	for buf := make([]byte, 64<<10); ; {
+		n, err := unix.Read(fd, buf)
+		if err == unix.EINTR {
+			continue
+		}
+		messages, _ := syscall.ParseNetlinkMessage(buf[:max(n, 0)])
+		if len(messages) == 0 {
+			return clients
+		}
+		for _, m := range messages {
+			if m.Header.Type != unix.SOCK_DIAG_BY_FAMILY {
+				return clients // the end of the list, or an error
+			}
+			// An accepted socket has the name of its listener.
+			if inode, peer, named := parseUnixDiag(m.Data); named && peer != 0 {
+				clients[inode] = peer
+			}
+		}
+	}
+}
+
+// unixDiagRequest asks for the name and the peer of every connected unix socket.
+func unixDiagRequest() []byte {
+	const established, showName, showPeer = 1 << 1, 1, 4
+	type request struct { // struct unix_diag_req, after its header
+		Header              unix.NlMsghdr
+		Family              uint8
+		_                   [3]byte
+		States, Inode, Show uint32
+		_                   [2]uint32
+	}
+	r := request{Family: unix.AF_UNIX, States: established, Show: showName | showPeer}
+	r.Header = unix.NlMsghdr{Len: uint32(binary.Size(r)), Type: unix.SOCK_DIAG_BY_FAMILY, Flags: unix.NLM_F_REQUEST | unix.NLM_F_DUMP}
+	data, _ := binary.Append(nil, binary.NativeEndian, r)
+	return data
+}
+
+// parseUnixDiag reads a struct unix_diag_msg and the attributes after it.
+func parseUnixDiag(data []byte) (inode, peer uint64, named bool) {
+	const inodeAt, size, attributeName, attributePeer = 4, 16, 0, 2
+	if len(data) < size {
+		return 0, 0, false
+	}
+	inode = uint64(binary.NativeEndian.Uint32(data[inodeAt:]))
+	for rest := data[size:]; len(rest) >= 8; {
+		length, kind := int(binary.NativeEndian.Uint16(rest)), binary.NativeEndian.Uint16(rest[2:])
+		named = named || kind == attributeName
+		if kind == attributePeer {
+			peer = uint64(binary.NativeEndian.Uint32(rest[4:]))
+		}
+		padded := max(length+3, 4) &^ 3
+		rest = rest[min(padded, len(rest)):]
+	}
+	return inode, peer, named
+}

@@ -1,0 +1,128 @@
+// Package proc finds, signals and reaps processes. A process is always
+// identified by its pid and its start time, so a reused pid is never hit.
+package proc
+
+import (
+	"os"
+	"syscall"
+)
+
+// ID names one process for all time.
+type ID struct {
+	PID   int    `json:"pid"`
+	Start uint64 `json:"start"`
+}
+
+// Stat is what the kernel says of a process in one cheap read.
+type Stat struct {
+	ID
+	PPID, PGID, SID int
+	Name            string
+	TTY             int    // device number of the controlling terminal, or 0
+	RSS             uint64 // bytes
+	Zombie          bool
+	// Stopped is the signal that has stopped it, until its parent has asked; Linux only.
+	Stopped syscall.Signal
+	Kernel  bool // a kernel thread
+	Forked  bool // has not called exec, so it began with its parent's memory; Linux only
+	// Revision changes when the process has used time or memory, or has changed its state,
+	// name or parent. It is 0 where that cannot be told.
+	Revision uint64
+}
+
+// Self returns the calling process's identity.
+func Self() ID {
+	st, _ := Read(os.Getpid())
+	return ID{PID: os.Getpid(), Start: st.Start}
+}
+
+// Alive reports whether the process still runs. A zombie does not.
+func (id ID) Alive() bool {
+	st, ok := Read(id.PID)
+	return ok && st.ID == id && !st.Zombie
+}
+
+// Signal sends sig to the process, unless its pid has passed to another.
+func (id ID) Signal(sig syscall.Signal) error {
+	if id.PID <= 0 {
+		return os.ErrProcessDone
+	}
+	// On Linux the handle is a pidfd, which pins the process: the start time
+	// that is checked next belongs to the process that gets the signal.
+	p, err := os.FindProcess(id.PID)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = p.Release() }()
+	if st, ok := Read(id.PID); !ok || st.ID != id {
+		return os.ErrProcessDone
+	}
+	return p.Signal(sig)
+}
+
+// maxDepth bounds a walk up the tree, which pid reuse could turn into a loop.
+const maxDepth = 1024
+
+// Ancestors returns the parent of pid, its parent, and so on, nearest first.
+func Ancestors(pid int) []Stat {
+	var line []Stat
+	st, ok := Read(pid)
+	for ok && st.PPID > 0 && len(line) < maxDepth {
+		if st, ok = Read(st.PPID); ok {
+			line = append(line, st)
+		}
+	}
+	return line
+}
+
+// Descendants returns the live processes below pid, each after its parent.
+// A process for which skip is true is left out with all that is below it;
+// skip may be nil.
+func Descendants(pid int, skip func(Stat) bool) []Stat {
+	childrenOf := childLister()
+	var found []Stat
+	seen := map[int]bool{pid: true}
+	for queue := []int{pid}; len(queue) > 0; queue = queue[1:] {
+		for _, child := range childrenOf(queue[0]) {
+			if seen[child] {
+				continue
+			}
+			seen[child] = true
+			st, ok := Read(child)
+			if !ok || st.Zombie || (skip != nil && skip(st)) {
+				continue
+			}
+			found = append(found, st)
+			queue = append(queue, child)
+		}
+	}
+	return found
+}
+
+// Families returns those of ids that still run, with their descendants.
+func Families(ids []ID, skip func(Stat) bool) []Stat {
+	var found []Stat
+	seen := map[ID]bool{}
+	for _, id := range ids {
+		st, ok := Read(id.PID)
+		if !ok || st.ID != id || st.Zombie || seen[id] || (skip != nil && skip(st)) {
+			continue
+		}
+		for _, member := range append([]Stat{st}, Descendants(id.PID, skip)...) {
+			if !seen[member.ID] {
+				seen[member.ID] = true
+				found = append(found, member)
+			}
+		}
+	}
+	return found
+}
+
+// childrenByScan lists children from one reading of the whole table.
+func childrenByScan() func(int) []int {
+	children := map[int][]int{}
+	for _, st := range All() {
+		children[st.PPID] = append(children[st.PPID], st.PID)
+	}
+	return func(pid int) []int { return children[pid] }
+}

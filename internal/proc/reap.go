@@ -1,0 +1,71 @@
+package proc
+
+import (
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+)
+
+// A wait for any child would take exit statuses from under os/exec. So each
+// child that someone here waits for is claimed, and the reaper takes only the
+// others. The lock is held from before the fork until the claim is recorded.
+var (
+	claimsMu sync.RWMutex
+	claims   sync.Map // pid → struct{}
+	adopting bool
+)
+
+// Adopt makes the calling process the parent of its descendants' orphans and
+// reaps them for the rest of its life. From then on, every child of the process
+// must be started through Claim or Run.
+func Adopt() error {
+	claimsMu.Lock()
+	defer claimsMu.Unlock()
+	if adopting {
+		return nil
+	}
+	if err := becomeSubreaper(); err != nil {
+		return err
+	}
+	adopting = true
+	died := make(chan os.Signal, 1)
+	signal.Notify(died, syscall.SIGCHLD)
+	go func() {
+		for range died {
+			Reap()
+		}
+	}()
+	return nil
+}
+
+// Reap collects the orphans that have ended so far. Without Adopt it does nothing.
+func Reap() {
+	claimsMu.Lock()
+	defer claimsMu.Unlock()
+	for adopting {
+		pid := nextZombie()
+		// A claimed zombie hides those behind it until its release, which reaps again.
+		if _, claimed := claims.Load(pid); claimed || pid == 0 {
+			return
+		}
+		_, _ = syscall.Wait4(pid, nil, syscall.WNOHANG, nil)
+	}
+}
+
+// Claim starts a child with start and keeps the reaper away from it. The caller
+// waits for the child and then calls release.
+func Claim(start func() (pid int, err error)) (id ID, release func(), err error) {
+	claimsMu.RLock()
+	defer claimsMu.RUnlock()
+	pid, err := start()
+	if err != nil {
+		return ID{}, nil, err
+	}
+	claims.Store(pid, struct{}{})
+	st, _ := Read(pid)
+	return ID{PID: pid, Start: st.Start}, func() {
+		claims.Delete(pid)
+		Reap()
+	}, nil
+}

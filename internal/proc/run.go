@@ -1,0 +1,117 @@
+package proc
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"os/exec"
+	"slices"
+	"syscall"
+	"time"
+)
+
+// drainWait bounds the wait for output pipes that a surviving descendant holds.
+const drainWait = 250 * time.Millisecond
+
+// TagPrefix begins the name of the variable that marks a Tree.
+const TagPrefix = "AGENTRUN_TREE_"
+
+// Tree is a running command and all that it starts.
+type Tree struct {
+	cmd  *exec.Cmd
+	root ID
+	tag  string
+	done chan struct{}
+	err  error
+}
+
+// Start starts cmd, which must come from exec.Command, in a session of its own.
+// It adds one variable to the command's environment, AGENTRUN_TREE_<random>, by
+// which a descendant is recognised after it has left both session and parent.
+func Start(cmd *exec.Cmd) (*Tree, error) {
+	t := &Tree{cmd: cmd, tag: TagPrefix + rand.Text()[:12] + "=1", done: make(chan struct{})}
+	cmd.Env = append(cmd.Environ(), t.tag)
+	if cmd.SysProcAttr == nil {
+		cmd.SysProcAttr = &syscall.SysProcAttr{}
+	}
+	cmd.SysProcAttr.Setsid = true
+	if cmd.WaitDelay == 0 {
+		cmd.WaitDelay = drainWait
+	}
+	root, release, err := Claim(func() (int, error) {
+		if err := cmd.Start(); err != nil {
+			return 0, err
+		}
+		return cmd.Process.Pid, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	t.root = root
+	go func() {
+		if t.err = cmd.Wait(); errors.Is(t.err, exec.ErrWaitDelay) {
+			t.err = nil
+		}
+		release()
+		close(t.done)
+	}()
+	return t, nil
+}
+
+// Wait returns what cmd.Wait does. If ctx ends first, it ends the whole tree,
+// with grace between SIGTERM and SIGKILL, and returns the context's cause.
+// What a command leaves behind when it exits by itself runs on until End.
+func (t *Tree) Wait(ctx context.Context, grace time.Duration) error {
+	select {
+	case <-t.done:
+		return t.err
+	case <-ctx.Done():
+		if t.End(grace); !t.root.Alive() {
+			<-t.done
+		}
+		return context.Cause(ctx)
+	}
+}
+
+// End ends the command, if it still runs, and all that it started. It reads
+// the whole process table.
+func (t *Tree) End(grace time.Duration) Ending {
+	return End(func() []Stat {
+		members := []ID{t.root}
+		// The kernel keeps a pid from reuse while it names a session, so once
+		// another process has the root's pid, the session id is not ours either.
+		holder, held := Read(t.root.PID)
+		ours := !held || holder.ID == t.root
+		for _, st := range All() {
+			if st.Start >= t.root.Start && ((ours && st.SID == t.root.PID) || slices.Contains(Environ(st.PID), t.tag)) {
+				members = append(members, st.ID)
+			}
+		}
+		return Families(members, nil)
+	}, grace)
+}
+
+// Run is Start and then Wait.
+func Run(ctx context.Context, cmd *exec.Cmd, grace time.Duration) error {
+	t, err := Start(cmd)
+	if err != nil {
+		return err
+	}
+	return t.Wait(ctx, grace)
+}
+
+// Wrapper may rewrite cmd, and then calls start from a goroutine of its choice. It is
+// how a sandbox takes in the commands of a package that knows nothing of sandboxes.
+type Wrapper func(cmd *exec.Cmd, start func() error) error
+
+// Start is the package's [Start] through the wrapper, which may be nil.
+func (wrap Wrapper) Start(cmd *exec.Cmd) (tree *Tree, err error) {
+	if wrap == nil {
+		return Start(cmd)
+	}
+	err = wrap(cmd, func() (err error) {
+		tree, err = Start(cmd)
+		return err
+	})
+	return tree, err
+}

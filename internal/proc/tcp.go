@@ -1,0 +1,88 @@
+package proc
+
+import (
+	"bufio"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"io/fs"
+	"net/netip"
+	"os"
+	"strconv"
+	"strings"
+)
+
+// TCPSocket is a row of the kernel's table of TCP sockets. An IPv4 address is given
+// as such, also where an IPv6 socket holds it.
+type TCPSocket struct {
+	Inode         uint64
+	Local, Remote netip.AddrPort
+	Listens       bool
+}
+
+// TCPSockets returns the TCP sockets of this network namespace that some process
+// holds. There are none to be had on a system other than Linux.
+func TCPSockets() []TCPSocket {
+	sockets, _ := readTCP(false)
+	return sockets
+}
+
+// TCPListeners returns only the sockets that listen, which is quicker.
+func TCPListeners() ([]TCPSocket, error) { return readTCP(true) }
+
+func readTCP(listenersOnly bool) ([]TCPSocket, error) {
+	var sockets []TCPSocket
+	for _, table := range []string{"/proc/self/net/tcp", "/proc/self/net/tcp6"} {
+		f, err := os.Open(table)
+		if errors.Is(err, fs.ErrNotExist) && strings.HasSuffix(table, "6") {
+			continue // IPv6 is switched off
+		}
+		if err != nil {
+			return sockets, err
+		}
+		rows := bufio.NewScanner(f)
+		rows.Scan() // the heading
+		for rows.Scan() {
+			socket, ok := parseTCPRow(rows.Text())
+			if listenersOnly && !socket.Listens {
+				break // the kernel lists the listeners first
+			}
+			if ok {
+				sockets = append(sockets, socket)
+			}
+		}
+		if err := errors.Join(rows.Err(), f.Close()); err != nil {
+			return sockets, err
+		}
+	}
+	return sockets, nil
+}
+
+// parseTCPRow reads a row such as
+//
+//	0: 0100007F:1F90 00000000:0000 0A 00000000:00000000 00:00000000 00000000 0 0 71 1
+//
+// which is a listener on 127.0.0.1:8080 with the inode 71.
+func parseTCPRow(row string) (socket TCPSocket, ok bool) {
+	const local, remote, state, inode = 1, 2, 3, 9
+	const listening = "0A"
+	fields := strings.Fields(row)
+	if len(fields) <= inode {
+		return socket, false
+	}
+	socket = TCPSocket{Local: parseTCPAddress(fields[local]), Remote: parseTCPAddress(fields[remote]), Listens: fields[state] == listening}
+	socket.Inode, _ = strconv.ParseUint(fields[inode], 10, 64)
+	return socket, socket.Inode != 0 && socket.Local.IsValid()
+}
+
+func parseTCPAddress(text string) netip.AddrPort {
+	addrText, portText, _ := strings.Cut(text, ":")
+	raw, _ := hex.DecodeString(addrText)
+	port, _ := strconv.ParseUint(portText, 16, 16)
+	// The address is printed as 32-bit words in the machine's byte order.
+	for word := raw; len(word) >= 4; word = word[4:] {
+		binary.NativeEndian.PutUint32(word, binary.BigEndian.Uint32(word))
+	}
+	addr, _ := netip.AddrFromSlice(raw)
+	return netip.AddrPortFrom(addr.Unmap(), uint16(port))
+}

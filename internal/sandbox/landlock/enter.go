@@ -1,0 +1,109 @@
+// Package landlock is the step between the monitor's fork and the confined program:
+// agentrun starts itself, applies Landlock and a seccomp filter, and executes the program.
+package landlock
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/internal/proc/execve"
+)
+
+const (
+	// Command is the subcommand that calls Enter.
+	Command = "confine"
+	// Self is the program to start with what Box.Wrap returns: the running
+	// binary itself, whatever the agent may since have put at its path.
+	Self = "/proc/self/exe"
+)
+
+// Confinement is the work of one run of Enter. It travels as arguments, so that it
+// leaves nothing in the program's environment or among its descriptors.
+type Confinement struct {
+	ABI      int
+	Rules    []Rule
+	CloseTCP bool
+	Ports    []uint16 // left open by closeTCP
+	Filter   bool
+	Path     string
+	Argv     []string
+}
+
+// Args returns the arguments that follow [Command].
+func (s Confinement) Args() []string {
+	args := []string{"landlock=" + strconv.Itoa(s.ABI)}
+	for _, r := range s.Rules {
+		args = append(args, string(r.Access)+"="+r.Path)
+	}
+	for _, port := range s.Ports {
+		args = append(args, "port="+strconv.Itoa(int(port)))
+	}
+	if s.CloseTCP {
+		args = append(args, "close-tcp")
+	}
+	if s.Filter {
+		args = append(args, "filter")
+	}
+	return append(append(args, "--", s.Path), s.Argv...)
+}
+
+func parseArgs(args []string) (s Confinement, err error) {
+	end := slices.Index(args, "--")
+	if end < 1 || len(args) < end+3 || !strings.HasPrefix(args[0], "landlock=") {
+		return s, errors.New("this command is agentrun's own; to confine a program, use: agentrun --sandbox run -- PROGRAM")
+	}
+	s.Path, s.Argv = args[end+1], args[end+2:]
+	for _, arg := range args[:end] {
+		switch key, value, _ := strings.Cut(arg, "="); Access(key) {
+		case Read, Socket, Device, Write, Create:
+			s.Rules = append(s.Rules, Rule{Access(key), value})
+		case "landlock":
+			var abi uint64
+			abi, err = strconv.ParseUint(value, 10, 8)
+			s.ABI = int(abi)
+		case "port":
+			var port uint64
+			port, err = strconv.ParseUint(value, 10, 16)
+			s.Ports = append(s.Ports, uint16(port))
+		case "close-tcp":
+			s.CloseTCP = true
+		case "filter":
+			s.Filter = true
+		default:
+			err = errors.New("unknown argument")
+		}
+		if err != nil {
+			return s, fmt.Errorf("%q: %w", arg, err)
+		}
+	}
+	return s, nil
+}
+
+// Enter confines the calling process and replaces it with the program, keeping
+// its pid, descriptors, environment and Pdeathsig. It returns only on failure.
+// Call it from the main goroutine, with the arguments that follow [Command].
+func Enter(args []string) *diag.Problem {
+	s, err := parseArgs(args)
+	if err == nil {
+		err = s.confine()
+	}
+	if err != nil {
+		return &diag.Problem{Message: fmt.Sprintf("cannot enter the sandbox: %v", err), Code: diag.ExitRefused}
+	}
+	err = syscall.Exec(s.Path, s.Argv, os.Environ())
+	if err == syscall.ENOEXEC && execve.IsText(s.Path) {
+		// A script with no #! line, which a shell would have run itself.
+		err = syscall.Exec("/bin/sh", append([]string{"sh", s.Path}, s.Argv[1:]...), os.Environ())
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return &diag.Problem{Message: fmt.Sprintf("%s: %v", s.Path, err), Code: diag.ExitNotFound}
+	}
+	return &diag.Problem{Message: fmt.Sprintf("%s: %v; if it or its interpreter lies outside the sandbox, pass that to --allow-read", s.Path, err), Code: diag.ExitNotExecutable}
+}

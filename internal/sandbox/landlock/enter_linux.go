@@ -1,0 +1,183 @@
+package landlock
+
+import (
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"syscall"
+	"unsafe"
+
+	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
+	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/internal/guard/shield"
+	"github.com/agentrun/agentrun/internal/guard/shield/bpf"
+)
+
+// Pdeathsig belongs to the main thread and is lost by an exec from any other.
+// Only during init is the main goroutine sure to be on it.
+func init() {
+	if len(os.Args) > 1 && os.Args[1] == Command {
+		runtime.LockOSThread()
+		dieOfSignals()
+	}
+}
+
+// dieOfSignals takes the runtime's handlers away. They act on whichever thread
+// the signal finds, and exec may end that thread first, which loses the signal.
+func dieOfSignals() {
+	const sigsetSize = 8
+	var byDefault [4]uint64 // a struct sigaction of zeros
+	for _, sig := range []unix.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGABRT, unix.SIGTERM} {
+		if !signal.Ignored(sig) {
+			_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(&byDefault)), 0, sigsetSize, 0, 0)
+		}
+	}
+	// This waits for every thread, so also for one that is in a handler already.
+	// A build with cgo cannot do it.
+	_, _, _ = syscall.AllThreadsSyscall(syscall.SYS_GETPID, 0, 0, 0)
+}
+
+// Probe asks the kernel what it can enforce. It forks nothing.
+func Probe() Kernel {
+	var k Kernel
+	switch abi, err := ll.LandlockGetABIVersion(); err {
+	case nil:
+		k.Landlock = abi
+	case unix.EOPNOTSUPP:
+		k.WhyNot = "Landlock is switched off; add it to the kernel's lsm= boot parameter"
+	default:
+		k.WhyNot = "Landlock needs Linux 5.13 and, in a container, a seccomp profile that allows it (" + err.Error() + ")"
+	}
+	native, _ := bpf.Arch()
+	// Only a kernel that has filters goes so far as to read the missing one.
+	k.Seccomp = native != 0 && unix.Prctl(unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, 0, 0, 0) == unix.EFAULT
+	support := shield.Probe()
+	if k.WhyNoBroker = support.Why; support.Nested {
+		k.WhyNoBroker = shield.ErrNested.Error()
+	}
+	return k
+}
+
+// confine acts on the calling thread alone, which exec makes the whole process.
+func (s Confinement) confine() error {
+	runtime.LockOSThread()
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		return fmt.Errorf("no_new_privs: %w", err)
+	}
+	if s.ABI > 0 {
+		if err := s.restrict(); err != nil {
+			return fmt.Errorf("landlock: %w", err)
+		}
+	}
+	if s.Filter {
+		if _, err := bpf.Install(socketFilter(), 0); err != nil {
+			return fmt.Errorf("socket filter: %w", err)
+		}
+	}
+	return dropCapabilities()
+}
+
+const (
+	readRights = ll.AccessFSExecute | ll.AccessFSReadFile | ll.AccessFSReadDir
+	// fileRights are those that a rule for a single file can carry.
+	fileRights = ll.AccessFSExecute | ll.AccessFSReadFile | ll.AccessFSWriteFile | ll.AccessFSTruncate | ll.AccessFSIoctlDev | ll.AccessFSResolveUnix
+)
+
+func handledRights(abi int) uint64 {
+	rights := uint64(ll.AccessFSRefer - 1)
+	for since, right := range [...]uint64{2: ll.AccessFSRefer, ABITruncate: ll.AccessFSTruncate, ABIIoctl: ll.AccessFSIoctlDev, ABIUnix: ll.AccessFSResolveUnix} {
+		if abi >= since {
+			rights |= right
+		}
+	}
+	return rights
+}
+
+func (a Access) rights() uint64 {
+	switch a {
+	case Socket:
+		return readRights | ll.AccessFSResolveUnix
+	case Device:
+		return readRights | ll.AccessFSWriteFile | ll.AccessFSTruncate | ll.AccessFSIoctlDev
+	case Write, Create:
+		// With a device node of its own, root would reach the whole disk.
+		return ^uint64(ll.AccessFSMakeChar | ll.AccessFSMakeBlock)
+	}
+	return readRights
+}
+
+func (s Confinement) restrict() error {
+	attr := ll.RulesetAttr{HandledAccessFS: handledRights(s.ABI)}
+	if s.ABI >= ABIScope {
+		attr.Scoped = ll.ScopeSignal | ll.ScopeAbstractUnixSocket
+	}
+	if s.CloseTCP && s.ABI >= ABITCP {
+		attr.HandledAccessNet = ll.AccessNetConnectTCP
+	}
+	ruleset, err := ll.LandlockCreateRuleset(&attr, 0)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = unix.Close(ruleset) }()
+	for _, r := range s.Rules {
+		if err := addRule(ruleset, r, attr.HandledAccessFS); err != nil {
+			return fmt.Errorf("%s: %w", r.Path, err)
+		}
+	}
+	for _, port := range s.Ports {
+		if attr.HandledAccessNet == 0 {
+			break
+		}
+		if err := ll.LandlockAddNetPortRule(ruleset, &ll.NetPortAttr{AllowedAccess: ll.AccessNetConnectTCP, Port: uint64(port)}, 0); err != nil {
+			return fmt.Errorf("port %d: %w", port, err)
+		}
+	}
+	return ll.LandlockRestrictSelf(ruleset, 0)
+}
+
+func addRule(ruleset int, r Rule, handled uint64) error {
+	// The planned path had no link in it. One that is there now, when a hook
+	// starts, may be the agent's, and must not lead the rule elsewhere.
+	how := &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
+	fd, err := unix.Openat2(unix.AT_FDCWD, r.Path, how)
+	if err == unix.ENOENT && r.Access == Create && os.MkdirAll(r.Path, 0o700) == nil {
+		fd, err = unix.Openat2(unix.AT_FDCWD, r.Path, how)
+	}
+	switch err {
+	case nil:
+	case unix.ENOENT, unix.ENOTDIR, unix.ELOOP, unix.EACCES:
+		return nil // the path stays closed
+	default:
+		return err
+	}
+	defer func() { _ = unix.Close(fd) }()
+	var st unix.Stat_t
+	if err := unix.Fstat(fd, &st); err != nil {
+		return err
+	}
+	rights := r.Access.rights() & handled
+	if st.Mode&unix.S_IFMT != unix.S_IFDIR {
+		rights &= fileRights
+	}
+	return ll.LandlockAddPathBeneathRule(ruleset, &ll.PathBeneathAttr{AllowedAccess: rights, ParentFd: fd}, 0)
+}
+
+// dropCapabilities leaves root what it needs to own files and switch users. The
+// rest would load modules, or read the monitor's environment. With
+// no_new_privs, no exec brings them back.
+func dropCapabilities() error {
+	const keep = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER | 1<<unix.CAP_FSETID | 1<<unix.CAP_KILL |
+		1<<unix.CAP_SETGID | 1<<unix.CAP_SETUID | 1<<unix.CAP_NET_BIND_SERVICE
+	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
+	var sets [2]unix.CapUserData
+	if err := unix.Capget(&header, &sets[0]); err != nil {
+		return err
+	}
+	kept := [2]unix.CapUserData{{Effective: sets[0].Effective & keep, Permitted: sets[0].Permitted & keep, Inheritable: sets[0].Inheritable & keep}}
+	if err := unix.Capset(&header, &kept[0]); err != nil {
+		return fmt.Errorf("dropping capabilities: %w", err)
+	}
+	return nil
+}

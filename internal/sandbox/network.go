@@ -1,0 +1,94 @@
+package sandbox
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/agentrun/agentrun/internal/config/mode"
+	"github.com/agentrun/agentrun/internal/sandbox/landlock"
+	"github.com/agentrun/agentrun/internal/sandbox/proxy"
+)
+
+func (p *planner) planNetwork(k landlock.Kernel) {
+	if p.req.Net != mode.NetAllowlist {
+		line := "the network is open"
+		if len(p.req.AllowHosts)+len(p.req.AllowPorts) > 0 {
+			line += ": --allow-host and --allow-port mean nothing without --net=allowlist"
+		}
+		p.plan.Open = append(p.plan.Open, line)
+		return
+	}
+	n := &proxy.Network{
+		Broker: k.Landlock >= landlock.ABITCP && k.WhyNoBroker == "", Filter: k.Seccomp,
+		HTTPProxy:  p.getenv("http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"),
+		HTTPSProxy: p.getenv("https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"),
+		NoProxy:    p.getenv("no_proxy", "NO_PROXY"),
+	}
+	p.plan.Policy.Network = n
+	p.planHosts(n)
+	for _, text := range slices.Compact([]string{n.HTTPProxy, n.HTTPSProxy}) {
+		if err := proxy.CheckUpstream(text); text != "" && err != nil {
+			p.problem("correct or unset HTTP_PROXY, HTTPS_PROXY and ALL_PROXY", "the allowlist cannot go through your own proxy: %v", err)
+		}
+	}
+
+	if k.Landlock < landlock.ABITCP {
+		p.lacks("a program that ignores the proxy can connect anywhere: that needs Landlock ABI 4 (Linux 6.7)")
+		return
+	}
+	line := "network: through the proxy, only " + cmp.Or(strings.Join(n.Hosts, ", "), "no host")
+	if len(n.Ports) > 0 {
+		line += fmt.Sprintf("; on localhost, ports %v", n.Ports)
+	}
+	if n.Broker {
+		line += "; on loopback, the session's own servers"
+	} else {
+		p.lacks("connections are judged by port alone, or by an outer allowlist, so other hosts may be reachable and the session's own servers not: " + k.WhyNoBroker)
+	}
+	p.enforced(line)
+	if !n.Filter {
+		p.lacks("UDP and MPTCP can go round the proxy: seccomp filters are not available")
+	}
+}
+
+func (p *planner) planHosts(n *proxy.Network) {
+	for _, port := range p.req.AllowPorts {
+		if port < 1 || port > 65535 {
+			p.problem("give a port from 1 to 65535", "--allow-port %d is not a port", port)
+			continue
+		}
+		n.Ports = append(n.Ports, uint16(port))
+	}
+	for _, text := range p.req.AllowHosts {
+		pat, err := proxy.ParsePattern(text)
+		local := proxy.LocalAddrs(pat.Name)
+		switch {
+		case err != nil:
+			p.problem("write it as example.com, '*.example.com' or example.com:8443", "--allow-host %q: %v", text, err)
+		case len(local) > 0 && proxy.IsLocalhost(local[0]) && pat.Port == 0:
+			p.problem("allow each one with --allow-port PORT", "--allow-host %s would open every local service", text)
+		default:
+			n.Allow(text, pat)
+		}
+	}
+	for _, endpoint := range p.req.Endpoints {
+		var pat proxy.Pattern
+		u, err := url.Parse(endpoint)
+		if err == nil {
+			// A cloud's endpoints are given as *.suffix, since they depend on the region.
+			wild := strings.HasPrefix(u.Host, "*.")
+			u.Host = strings.TrimPrefix(u.Host, "*.")
+			if pat.Name, pat.Port, err = proxy.HostPort(u); wild {
+				pat.Name = "*." + pat.Name
+			}
+		}
+		if err != nil {
+			p.problem("give the agent a base URL such as https://api.example.com", "the agent's model endpoint is not a URL, so it cannot be allowed")
+			continue
+		}
+		n.Allow(proxy.JoinHostPort(pat.Name, pat.Port), pat)
+	}
+}

@@ -1,0 +1,74 @@
+package session
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/agentrun/agentrun/internal/config/mode"
+	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/session/hookclient"
+	"github.com/agentrun/agentrun/internal/state"
+)
+
+// Enclosure is the session that a process runs in.
+type Enclosure struct {
+	// Client reaches the innermost session.
+	Client Client
+	// Guard is the strongest mode among all the sessions around the process.
+	Guard mode.Guard
+}
+
+// Enclosing returns the session that the calling process is in, if any. It goes
+// by ancestry, which no process can shed below a subreaper. Where a pid namespace
+// hides the ancestors, the monitors are asked, and the socket's variable can only
+// add to that.
+func Enclosing() (Enclosure, bool) {
+	var e Enclosure
+	for _, st := range proc.Ancestors(os.Getpid()) {
+		if st.Name != "agentrun" {
+			continue
+		}
+		if argv := proc.Argv(st.PID); isMonitor(st, argv) {
+			if e.Guard = mode.Stricter(e.Guard, mode.Guard(argv[3])); e.Client == "" {
+				e.Client = Client(SocketIn(argv[4]))
+			}
+		}
+	}
+	if e.Client == "" {
+		e = beyondNamespace()
+	}
+	if socket := os.Getenv(hookclient.SocketVariable); e.Client == "" && socket != "" {
+		if info, err := os.Stat(socket); err == nil && info.Mode()&fs.ModeSocket != 0 {
+			e = Enclosure{Client: Client(socket), Guard: mode.GuardBlock}
+		}
+	}
+	return e, e.Client != ""
+}
+
+// beyondNamespace asks the sessions of other pid namespaces whether the caller
+// is theirs. An agent's own sandbox may make such a namespace and also forbid the asking,
+// which is then taken for a yes.
+func beyondNamespace() (e Enclosure) {
+	dir, err := state.Locate(os.Getenv)
+	if err != nil {
+		return e
+	}
+	space := proc.PIDSpace()
+	for _, r := range readRecords(dir) {
+		socket := SocketIn(r.Folder)
+		if _, err := os.Stat(socket); err != nil || r.PIDSpace == space {
+			continue
+		}
+		guard, err := Client(socket).call(VerbEncloses, nil, 2*time.Second)
+		if errors.Is(err, syscall.EPERM) {
+			guard = []byte(mode.GuardBlock)
+		}
+		if len(guard) > 0 { // the records come oldest first, so the innermost is last
+			e = Enclosure{Client: Client(socket), Guard: mode.Stricter(e.Guard, mode.Guard(guard))}
+		}
+	}
+	return e
+}

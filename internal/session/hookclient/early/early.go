@@ -1,0 +1,40 @@
+// Package early answers a hook call while the program is still being initialised.
+//
+// The libraries that agentrun links spend a third of its start-up time in their
+// init functions, and a hook call needs none of them. Go initialises a package as
+// soon as its imports are ready, and all of those libraries wait for package os,
+// which waits for syscall; this one waits for syscall alone. Where it does not
+// get in first, main makes the same call.
+package early
+
+import (
+	"syscall"
+
+	"github.com/agentrun/agentrun/internal/session/hookclient"
+)
+
+func init() {
+	if hookclient.Socket() == "" {
+		return
+	}
+	if argv := arguments(); hookclient.Wanted(argv) {
+		syscall.Exit(hookclient.Run(argv))
+	}
+}
+
+// arguments stands in for os.Args; nil if they are long, or there is no /proc.
+func arguments() (argv []string) {
+	fd, err := syscall.Open("/proc/self/cmdline", syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		return nil
+	}
+	defer func() { _ = syscall.Close(fd) }()
+	var buf [1024]byte
+	n, _ := syscall.Read(fd, buf[:])
+	for start, i := 0, 0; i < n && n < len(buf); i++ {
+		if buf[i] == 0 {
+			argv, start = append(argv, string(buf[start:i])), i+1
+		}
+	}
+	return argv
+}

@@ -1,0 +1,155 @@
+package monitor
+
+import (
+	"errors"
+	"fmt"
+	"os/signal"
+	"runtime"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/internal/config/mode"
+	"github.com/agentrun/agentrun/internal/guard/shield"
+	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/proc/execve"
+	"github.com/agentrun/agentrun/internal/sandbox"
+	"github.com/agentrun/agentrun/internal/sandbox/landlock"
+	"github.com/agentrun/agentrun/internal/session"
+)
+
+// child is the agent's process, or that of an ordinary program.
+type child struct {
+	id proc.ID
+	// statuses carries each of its stops and, last, its end.
+	statuses chan syscall.WaitStatus
+	shield   *shield.Shield // nil if there is none
+	pty      int
+	// hasUser says that a person's terminal is behind the pty.
+	hasUser bool
+}
+
+// execError is the kernel's refusal to start the program.
+type execError struct {
+	binary string
+	errno  syscall.Errno
+}
+
+func (e execError) Error() string { return fmt.Sprintf("cannot start %s: %v", e.binary, e.errno) }
+
+// spawn starts the program, inside box unless that is nil, and under the shield if the order asks for it.
+func spawn(order *session.Order, env []string, box *sandbox.Box, policy shield.Policy) (*child, error) {
+	c := &child{statuses: make(chan syscall.WaitStatus, 1), pty: order.PTY, hasUser: order.UserTerminal != 0}
+	binary, argv := string(order.Binary), session.Strings[string](order.Argv)
+	if order.Shield == mode.ShieldOff {
+		policy = shield.Policy{}
+	}
+	if box != nil {
+		argv, env = box.Wrap(binary, argv, env)
+		binary = landlock.Self
+		policy.Connect = box.Connect()
+		policy.NoNewPrivs = true
+	}
+	started := make(chan error)
+	go onSpareThread(func() {
+		if err := c.installShield(order.Shield, policy); err != nil {
+			started <- err
+			return
+		}
+		release, err := c.fork(binary, argv, env, string(order.Dir))
+		started <- err
+		if err == nil {
+			c.wait()
+			release()
+		}
+	})
+	return c, <-started
+}
+
+// onSpareThread runs f on a thread that is not the main one and ends with f.
+// The shield's filter stays on the thread that forks, and the agent's death
+// signal fires when that thread ends, so f must outlast the agent.
+func onSpareThread(f func()) {
+	runtime.LockOSThread()
+	if !proc.OnMainThread() {
+		f()
+		return
+	}
+	defer runtime.UnlockOSThread()
+	locked := make(chan struct{})
+	go func() {
+		runtime.LockOSThread()
+		close(locked)
+		f()
+	}()
+	<-locked
+}
+
+// installShield puts the shield on the calling thread, for the process that it forks next.
+func (c *child) installShield(wanted mode.Shield, policy shield.Policy) (err error) {
+	if wanted == mode.ShieldOff && policy.Connect == nil {
+		return nil
+	}
+	c.shield, err = shield.Install(policy)
+	switch {
+	case err != nil && policy.Connect != nil:
+		return fmt.Errorf("cannot enforce the allowlist: %w", err)
+	case err != nil && wanted == mode.ShieldOn && !errors.Is(err, shield.ErrNested):
+		return fmt.Errorf("--shield=on, but the shield cannot be had: %w", err)
+	}
+	return nil
+}
+
+// fork starts the process as the pty's foreground group. release is as in [proc.Claim].
+func (c *child) fork(binary string, argv, env []string, dir string) (release func(), err error) {
+	attr := &syscall.ProcAttr{
+		Dir: dir, Env: env, Files: []uintptr{0, 1, 2},
+		Sys: &syscall.SysProcAttr{Setpgid: true, Foreground: true, Ctty: c.pty},
+	}
+	proc.OnParentDeath(attr.Sys, syscall.SIGTERM)
+	c.id, release, err = proc.Claim(func() (int, error) {
+		pid, err := syscall.ForkExec(binary, argv, attr)
+		if err == syscall.ENOEXEC && execve.IsText(binary) {
+			return syscall.ForkExec("/bin/sh", append([]string{"sh", binary}, argv[1:]...), attr)
+		}
+		return pid, err
+	})
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		return nil, execError{binary, errno}
+	}
+	return release, err
+}
+
+// wait feeds statuses until the process has ended.
+func (c *child) wait() {
+	for {
+		var status syscall.WaitStatus
+		if _, err := syscall.Wait4(c.id.PID, &status, syscall.WUNTRACED, nil); err == syscall.EINTR {
+			continue
+		}
+		c.statuses <- status
+		if !proc.IsStop(status) {
+			return
+		}
+	}
+}
+
+// signal sends what a terminal would send to the whole foreground group, and the
+// rest to the agent alone, which then stops its daemons in order.
+func (c *child) signal(sig syscall.Signal) {
+	if !c.id.Alive() {
+		return
+	}
+	switch sig {
+	case syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTSTP, syscall.SIGCONT:
+		_ = syscall.Kill(-c.id.PID, sig)
+	default:
+		_ = c.id.Signal(sig)
+	}
+}
+
+// bringForward makes a process group the pty's foreground one.
+func (c *child) bringForward(group int) error {
+	signal.Ignore(syscall.SIGTTOU) // we are in the background ourselves
+	return unix.IoctlSetPointerInt(c.pty, unix.TIOCSPGRP, group)
+}

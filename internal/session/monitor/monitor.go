@@ -1,0 +1,337 @@
+// Package monitor is the process between agentrun and the agent. It leads the
+// session on the pty, adopts its orphans, answers its hook, and ends all of it
+// when the agent ends or its own parent dies.
+//
+// This file starts the parts, and takes a session through its states. Each part has a
+// file: the states, the account of what happened, the folders, the parent, the agent's
+// process, the supervisor, the scanner, the socket's server, the memory limit and teardown.
+package monitor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/signal"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/agent/registry"
+	"github.com/agentrun/agentrun/internal/config/mode"
+	"github.com/agentrun/agentrun/internal/guard"
+	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/proc/title"
+	"github.com/agentrun/agentrun/internal/sandbox"
+	"github.com/agentrun/agentrun/internal/session"
+	"github.com/agentrun/agentrun/internal/state"
+	"github.com/agentrun/agentrun/internal/state/journal"
+	"github.com/agentrun/agentrun/launcher/hook"
+	"github.com/agentrun/agentrun/procwatch"
+)
+
+// spareThreads covers the system calls that can block at one time: the waits for
+// the agent, the shield and teardown, and reads of /proc for scans and verdicts.
+const spareThreads = 10
+
+// Main runs `agentrun monitor` with the arguments after that name.
+func Main(args []string) error {
+	control := -1
+	if len(args) == 3 {
+		control, _ = strconv.Atoi(args[0])
+	}
+	if control < 3 || syscall.SetNonblock(control, true) != nil {
+		return errors.New("the monitor is started by agentrun itself")
+	}
+	syscall.CloseOnExec(control)
+	title.Name()
+	title.Seal()
+
+	signals := make(chan os.Signal, 8)
+	for _, sig := range []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM} {
+		if !signal.Ignored(sig) { // or the agent would not inherit what nohup did
+			signal.Notify(signals, sig)
+		}
+	}
+	_ = proc.Adopt() // where there are no subreapers, teardown goes by what the watcher saw
+	proc.ReserveThreads(spareThreads)
+
+	link := session.NewToParent(os.NewFile(uintptr(control), "control"))
+	order, err := link.ReceiveOrder()
+	if err != nil {
+		return nil // the parent has died, and nothing has been made yet
+	}
+	if order.Protocol != session.Protocol {
+		link.Send(session.Outcome{Failure: "the agentrun binary is of another release than the program that uses it; install the same one"})
+		return nil
+	}
+	newMonitor(&order, link).run(signals)
+	return nil
+}
+
+// monitor holds the parts of one session.
+type monitor struct {
+	order   *session.Order
+	agent   agent.Agent // nil for an ordinary program
+	env     []string
+	life    *lifecycle
+	account *account
+	grace   *grace
+	parent  *parent
+	table   *processTable
+	calls   *hookCalls
+	folders folders
+	record  recorder
+	// aborts carries the guard's reason for ending the session, and rescan a request for a scan soon.
+	aborts chan string
+	rescan chan struct{}
+
+	// These are set while the session is preparing.
+	box      *sandbox.Box // nil outside a sandbox
+	guard    *guard.Guard
+	listener net.Listener
+	child    *child
+}
+
+func newMonitor(order *session.Order, link session.ToParent) *monitor {
+	m := &monitor{
+		order: order, agent: registry.Named(order.Agent), env: session.Strings[string](order.Env),
+		account: newAccount(order), grace: &grace{length: cmp.Or(order.Grace, session.DefaultGrace)},
+		table: newProcessTable(), aborts: make(chan string, 1), rescan: make(chan struct{}, 1),
+	}
+	m.life = &lifecycle{complain: m.account.Note}
+	m.parent = newParent(link, order.UserTerminal, m.grace)
+	m.calls = newHookCalls(order.HookExpectation, m.agent, m.env)
+	return m
+}
+
+func (m *monitor) run(signals <-chan os.Signal) {
+	if err := m.start(); err != nil {
+		m.account.fail(err)
+		m.life.moveTo(over)
+		m.close()
+		m.folders.removeTemp()
+		m.record.remove()
+		m.parent.link.Send(m.account.snapshot())
+		return
+	}
+	m.life.moveTo(running)
+	m.parent.link.Send(session.Started{Agent: m.child.id})
+	m.account.Log(journal.Event{Kind: journal.KindLaunch, Agent: programName(m.order), PID: m.child.id.PID, Ticket: m.order.Ticket, Detail: m.describe()})
+	var tidying sync.WaitGroup
+	tidying.Go(func() { tidyState(state.Dir(m.order.State), m.account) })
+
+	scanner := &scanner{table: m.table, record: &m.record, calls: m.calls, child: m.child, guard: m.guard, rescan: m.rescan}
+	teardown := &teardown{
+		order: m.order, agent: m.agent, env: m.env, child: m.child, table: m.table,
+		record: &m.record, calls: m.calls, grace: m.grace, account: m.account,
+	}
+	m.supervise(signals, scanner, teardown)
+
+	m.life.moveTo(tearingDown)
+	m.close()
+	spared := teardown.run()
+	m.life.moveTo(over)
+	m.calls.warnIfNone(m.account, m.grace.begun())
+	if !spared.endHookWork {
+		m.folders.removeTemp()
+	}
+	tidying.Wait()
+	m.record.remove()
+
+	outcome := m.account.snapshot()
+	outcome.Contaminated = m.guard.Contaminated()
+	outcome.Evidence = m.guard.Evidence()
+	outcome.Lingers = spared.usedElsewhere || m.child.shield != nil && proc.HasChildren()
+	m.parent.link.Send(outcome)
+	m.parent.awaitTerminal()
+	if outcome.Lingers {
+		m.life.moveTo(lingering)
+		teardown.linger(spared)
+	}
+	if spared.endHookWork {
+		m.folders.removeTemp()
+	}
+}
+
+// start makes all that must exist before the agent does, and then starts the agent.
+func (m *monitor) start() (err error) {
+	order := m.order
+	for _, fd := range []int{order.PTY, order.UserTerminal} {
+		if fd != 0 {
+			syscall.CloseOnExec(fd)
+		}
+	}
+	if err := m.record.create(order); err != nil {
+		m.account.noteUnwritable(err)
+	}
+	if err := m.folders.create(order); err != nil {
+		return err
+	}
+	m.box, err = openSandbox(order, m.account)
+	if err != nil {
+		return err
+	}
+	if err := writeFiles(order.Files, m.agent, m.confinedEnv()); err != nil {
+		return err
+	}
+	m.guard = guard.New(guard.Config{
+		Terms: order.Terms, Agent: m.agent, SessionID: order.ID, Workspace: string(order.Workspace), Dir: string(order.Dir),
+		Env: m.env, State: state.Dir(order.State), Hooks: m.hooks(),
+	}, guardedSession{m.account, m.life, m.aborts}, m.table, guard.SystemClock{})
+	m.listener, err = listen(session.SocketIn(string(order.Folder)))
+	if err != nil {
+		return fmt.Errorf("cannot open the session's socket: %w", err)
+	}
+	m.child, err = spawn(order, m.env, m.box, m.guard.ShieldPolicy())
+	if err != nil {
+		return err
+	}
+	m.table.watch(procwatch.Session{
+		ID: order.ID, Root: os.Getpid(), Agent: m.child.id.PID, Plain: m.agent == nil,
+		Servers: order.Servers, Protect: session.CompilePatterns(order.Protect), OnChange: m.daemonChanged,
+	})
+	m.record.add(m.child.id)
+	// A writer into the agent's stdin must see it close when the agent closes it.
+	proc.DropDescriptors(0, 1)
+
+	server := &server{
+		order: order, agent: m.agent, guard: m.guard, table: m.table, calls: m.calls, account: m.account,
+		checksEnv: m.confinedEnv(), sandboxed: m.box != nil, rescan: m.rescan,
+	}
+	go server.serve(m.listener)
+	return nil
+}
+
+// supervise returns when the agent has ended, or could not be ended.
+func (m *monitor) supervise(signals <-chan os.Signal, scanner *scanner, teardown *teardown) {
+	stop := make(chan struct{})
+	defer close(stop)
+	go scanner.run(stop)
+	go m.parent.listen(stop)
+	if m.order.MaxMemory > 0 {
+		go memoryLimit{bytes: uint64(m.order.MaxMemory), table: m.table, guard: m.guard, account: m.account}.enforce(stop)
+	}
+	s := &supervisor{
+		timeout: m.order.Timeout, life: m.life, grace: m.grace, account: m.account, send: m.parent.link.Send,
+		statuses: m.child.statuses, requests: m.parent.requests, signals: signals, aborts: m.aborts,
+		signalAgent: m.child.signal, agentAlive: m.child.id.Alive,
+		admitAgent: func(stop syscall.Signal) bool { return scanner.admit(m.child.id.PID, stop) },
+		endAll: func() {
+			m.folders.removePrivate() // whoever ends us may not wait for the rest
+			teardown.endAll()
+		},
+	}
+	if end, ok := s.run(); ok {
+		m.logExit(end)
+	}
+}
+
+// logExit journals the agent's end.
+func (m *monitor) logExit(end agentEnd) {
+	e := journal.Event{Kind: journal.KindExit, Agent: programName(m.order), PID: m.child.id.PID}
+	describeExit(&e, end.status)
+	switch {
+	case end.forwarded != 0:
+		e.Detail = "after agentrun was sent " + unix.SignalName(end.forwarded)
+	case m.life.current() == ending:
+		e.Detail = "ended by agentrun"
+	case e.Signal != "":
+		m.guard.BlameDeaths() // the kill may have taken the agent along with the daemon
+	}
+	m.account.Log(e)
+}
+
+// daemonChanged journals a daemon's start or end, and has the guard look into an early end.
+func (m *monitor) daemonChanged(c procwatch.Change) {
+	e := journal.Event{Kind: journal.KindDaemonStart, PID: c.Daemon.PID, Server: c.Daemon.Server, Detail: c.Daemon.Name}
+	if c.Ended {
+		e.Kind = journal.KindDaemonExit
+	}
+	if c.Status != nil {
+		describeExit(&e, *c.Status)
+	}
+	switch {
+	case c.Ended && m.life.Ending():
+		e.Recent = []journal.Recent{} // nobody wonders who ended it
+	case c.Ended:
+		go m.guard.DaemonEnded()
+	}
+	m.account.Log(e)
+}
+
+// close takes the socket and the private folder away.
+func (m *monitor) close() {
+	if m.listener != nil {
+		_ = m.listener.Close()
+	}
+	m.folders.removePrivate()
+}
+
+// confinedEnv is the agent's environment as the sandbox, if there is one, leaves it.
+func (m *monitor) confinedEnv() []string {
+	if m.box == nil {
+		return m.env
+	}
+	return m.box.Environ(m.env)
+}
+
+// hooks returns the parent's interceptors, and then the user's and the project's hooks.
+func (m *monitor) hooks() hook.Chain {
+	var chain hook.Chain
+	for i, interceptor := range m.order.Interceptors {
+		ask := func(ctx context.Context, call hook.Call) (hook.Answer, error) { return m.parent.ask(ctx, i, call) }
+		chain = append(chain, hook.Interceptor{Name: interceptor.Name, Tools: interceptor.Tools, Timeout: interceptor.Timeout, Func: ask})
+	}
+	projects := m.order.Hooks[len(m.order.Hooks)-m.order.ProjectHooks:]
+	for _, h := range m.order.Hooks {
+		if h.Env == nil {
+			h.Env = m.env
+		}
+		// The agent can edit a project's hook, so that runs in the sandbox. So does a hook
+		// of the user's with the same command line, which is the same program.
+		isProjects := slices.ContainsFunc(projects, func(project hook.Command) bool { return slices.Equal(project.Argv, h.Argv) })
+		if isProjects && m.box != nil {
+			h.Wrap = m.box.Run
+		}
+		chain = append(chain, h)
+	}
+	return chain
+}
+
+// describe gives the session's terms, for the journal.
+func (m *monitor) describe() string {
+	shield := mode.ShieldOff
+	if m.child.shield != nil && m.order.Shield != mode.ShieldOff {
+		shield = mode.ShieldOn
+	}
+	terms := []string{"guard=" + string(m.order.Mode), "shield=" + string(shield)}
+	if m.box != nil {
+		terms = append(terms, m.box.Terms())
+	}
+	if m.order.Role != "" {
+		terms = append(terms, "role="+string(m.order.Role))
+	}
+	return strings.Join(terms, " ")
+}
+
+// guardedSession implements [guard.Session].
+type guardedSession struct {
+	*account
+	*lifecycle
+	aborts chan<- string
+}
+
+func (s guardedSession) Abort(why string) {
+	select {
+	case s.aborts <- why:
+	default: // an earlier reason is waiting
+	}
+}

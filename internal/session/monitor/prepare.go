@@ -1,0 +1,86 @@
+package monitor
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/disk"
+	"github.com/agentrun/agentrun/internal/sandbox"
+	"github.com/agentrun/agentrun/internal/sandbox/proxy"
+	"github.com/agentrun/agentrun/internal/session"
+	"github.com/agentrun/agentrun/internal/state"
+)
+
+// folders are those that the monitor has made, and so must remove.
+type folders struct {
+	private string // holds the socket and the agent's files
+	temp    string // a sandbox's TMPDIR
+}
+
+func (f *folders) create(order *session.Order) error {
+	if err := os.Mkdir(string(order.Folder), 0o700); err != nil {
+		return fmt.Errorf("cannot make the session's folder: %w", err)
+	}
+	f.private = string(order.Folder)
+	if order.Temp == "" {
+		return nil
+	}
+	if err := os.Mkdir(string(order.Temp), 0o700); err != nil {
+		return fmt.Errorf("cannot make the sandbox's temporary folder: %w", err)
+	}
+	f.temp = string(order.Temp)
+	return nil
+}
+
+func (f *folders) removePrivate() { disk.RemoveAll(f.private) }
+
+func (f *folders) removeTemp() { disk.RemoveAll(f.temp) }
+
+// openSandbox puts the order's policy to work; it returns nil if there is none.
+func openSandbox(order *session.Order, account *account) (*sandbox.Box, error) {
+	if order.Sandbox == "" {
+		return nil, nil
+	}
+	var policy sandbox.Policy
+	if err := json.Unmarshal([]byte(order.Sandbox), &policy); err != nil {
+		return nil, fmt.Errorf("cannot set up the sandbox: %w", err)
+	}
+	box, err := sandbox.Open(policy, func(r proxy.Refusal) { account.Log(sandbox.RefusalEvent(r)) })
+	if err != nil {
+		return nil, fmt.Errorf("cannot set up the sandbox: %w", err)
+	}
+	return box, nil
+}
+
+// writeFiles writes the agent's private files. env has the address of the sandbox's
+// proxy, which planning could not know.
+func writeFiles(files []session.File, a agent.Agent, env []string) error {
+	for _, f := range files {
+		path, data := string(f.Path), []byte(f.Data)
+		if len(f.Proxied) > 0 {
+			data = a.SetVariables(data, f.Proxied, env)
+		}
+		err := os.MkdirAll(filepath.Dir(path), 0o700)
+		if err == nil {
+			err = os.WriteFile(path, data, 0o600)
+		}
+		if err != nil {
+			return fmt.Errorf("cannot write the session's files: %w; free some space there, or set XDG_RUNTIME_DIR", err)
+		}
+	}
+	return nil
+}
+
+// tidyState does the housekeeping that no launch should wait for.
+func tidyState(dir state.Dir, account *account) {
+	if dir == "" {
+		return
+	}
+	if ended := session.SweepStale(dir); len(ended) > 0 {
+		account.Note("ended %s that an earlier session, killed outright, left running: %s", session.CountProcesses(ended), session.ListProcesses(ended))
+	}
+	_ = dir.Prune()
+}

@@ -1,0 +1,128 @@
+package monitor
+
+import (
+	"os"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/agentrun/agentrun/internal/guard"
+	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/procwatch"
+)
+
+// processTable is the session's view of the processes, and implements [guard.Processes].
+// The shield may ask before the agent's pid is known, and then waits for it.
+type processTable struct {
+	ready   chan struct{}
+	watcher *procwatch.Watcher
+	// hadDaemons says that the watcher has reported a daemon.
+	hadDaemons atomic.Bool
+}
+
+func newProcessTable() *processTable { return &processTable{ready: make(chan struct{})} }
+
+// watch starts to follow a session.
+func (t *processTable) watch(s procwatch.Session) {
+	if onChange := s.OnChange; onChange != nil {
+		s.OnChange = func(c procwatch.Change) {
+			t.hadDaemons.Store(true)
+			onChange(c)
+		}
+	}
+	t.watcher = procwatch.NewWatcher(s)
+	close(t.ready)
+}
+
+func (t *processTable) whenReady() *procwatch.Watcher {
+	<-t.ready
+	return t.watcher
+}
+
+func (t *processTable) Scan() []procwatch.Process              { return t.whenReady().Scan() }
+func (t *processTable) Table(ports bool) []procwatch.Process   { return t.whenReady().Table(ports) }
+func (t *processTable) Find(pid int) (procwatch.Process, bool) { return t.whenReady().Find(pid) }
+func (t *processTable) Daemons() []procwatch.Process           { return t.whenReady().Daemons() }
+func (t *processTable) AgentPID() int                          { return t.whenReady().AgentPID() }
+func (t *processTable) Alive(p procwatch.Process) bool         { return idOf(p).Alive() }
+
+func idOf(p procwatch.Process) proc.ID { return proc.ID{PID: p.PID, Start: p.Start} }
+
+// The pause between two scans starts short, and doubles for as long as nothing happens.
+const (
+	firstPause = 25 * time.Millisecond
+	// pauseAfterCall follows a hook call, and pauseAfterChange is the most after a scan that found a change.
+	pauseAfterCall   = 100 * time.Millisecond
+	pauseAfterChange = 500 * time.Millisecond
+	idlePause        = 2 * time.Second
+)
+
+// scanner looks at the session's processes again and again, for all that depends on that.
+type scanner struct {
+	table  *processTable
+	record *recorder
+	calls  *hookCalls
+	child  *child
+	guard  *guard.Guard
+	rescan chan struct{}
+}
+
+func (s *scanner) run(stop <-chan struct{}) {
+	proc.FreeStartUpMemory()
+	pause := firstPause
+	for {
+		select {
+		case <-stop:
+			return
+		case <-s.rescan:
+			pause = pauseAfterCall
+			continue
+		case <-time.After(pause):
+		}
+		rows := s.table.Scan()
+		pause = min(2*pause, idlePause)
+		if changed := s.record.update(rows); changed {
+			pause = min(pause, pauseAfterChange)
+		}
+		s.calls.lookForWork(rows)
+		s.admitReaders(rows)
+		s.guard.CheckSwitches()
+	}
+}
+
+// askForScan has the scanner look soon.
+func askForScan(rescan chan<- struct{}) {
+	select {
+	case rescan <- struct{}{}:
+	default: // it has been asked already
+	}
+}
+
+// admitReaders finds the processes that the kernel has stopped for using the pty.
+func (s *scanner) admitReaders(rows []procwatch.Process) {
+	for _, p := range rows {
+		if s.child.hasUser || p.SID != os.Getpid() || p.PGID == s.child.id.PID {
+			continue
+		}
+		if st, ok := proc.Read(p.PID); ok && s.admit(st.PGID, st.Stopped) {
+			return // one group at a time can have the pty
+		}
+	}
+}
+
+// admit gives the pty to a process group that the signal stop has stopped for using it
+// from the background, as an MCP server may, and reports whether it did. With no terminal
+// behind the pty nobody else would, and bare the program's open of /dev/tty would have
+// failed at once.
+func (s *scanner) admit(group int, stop syscall.Signal) bool {
+	usedPTY := stop == syscall.SIGTTIN || stop == syscall.SIGTTOU
+	if s.child.hasUser || !usedPTY {
+		return false
+	}
+	if err := s.child.bringForward(group); err != nil {
+		return false
+	}
+	_ = syscall.Kill(-group, syscall.SIGCONT)
+	askForScan(s.rescan)
+	return true
+}

@@ -1,0 +1,105 @@
+package monitor
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/guard"
+	"github.com/agentrun/agentrun/internal/session"
+	"github.com/agentrun/agentrun/internal/session/hookclient"
+)
+
+// server answers the session's socket: the agent's hook, and agentrun's commands.
+// Package session has the client, and describes each request.
+type server struct {
+	order   *session.Order
+	agent   agent.Agent // nil for an ordinary program
+	guard   *guard.Guard
+	table   *processTable
+	calls   *hookCalls
+	account *account
+	rescan  chan<- struct{}
+	// checksEnv is the environment for the project's checks, and sandboxed says that they run confined.
+	checksEnv []string
+	sandboxed bool
+}
+
+func listen(path string) (net.Listener, error) {
+	listener, err := session.AtSocket(path, func(addr *net.UnixAddr) (*net.UnixListener, error) { return net.ListenUnix("unix", addr) })
+	if err != nil {
+		return nil, err
+	}
+	listener.SetUnlinkOnClose(false)
+	return listener, os.Chmod(path, 0o600)
+}
+
+func (s *server) serve(listener net.Listener) {
+	for {
+		conn, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil {
+			time.Sleep(50 * time.Millisecond) // out of descriptors
+			continue
+		}
+		go s.answer(conn)
+	}
+}
+
+func (s *server) answer(conn net.Conn) {
+	defer conn.Close()
+	_ = conn.SetReadDeadline(time.Now().Add(session.RequestWait))
+	body, err := s.handle(conn)
+	if err != nil {
+		_, _ = io.WriteString(conn, "error\n"+err.Error())
+		return
+	}
+	_, _ = conn.Write(append([]byte("ok\n"), body...))
+}
+
+func (s *server) handle(conn io.Reader) (reply []byte, err error) {
+	// A fault in judging one call denies that call, and must not end the session.
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("internal error: %v", p)
+		}
+	}()
+	in := bufio.NewReader(io.LimitReader(conn, hookclient.MaxPayload+64))
+	line, _ := in.ReadString('\n')
+	body, err := io.ReadAll(in)
+	if err != nil {
+		return nil, err
+	}
+	socket, _ := conn.(*net.UnixConn)
+	verb := strings.TrimSpace(line)
+	switch verb {
+	case hookclient.Verb, hookclient.FallbackVerb:
+		return s.answerHook(body, verb == hookclient.FallbackVerb)
+	case session.VerbTable:
+		return json.Marshal(s.table.Table(true))
+	case session.VerbSession:
+		return json.Marshal(s.ownRows())
+	case session.VerbStanding:
+		return json.Marshal(s.standing(string(body)))
+	case session.VerbStop:
+		pid, _ := strconv.Atoi(string(body))
+		return s.stopJob(pid)
+	case session.VerbEncloses:
+		return s.encloses(socket)
+	case session.VerbChecks:
+		return json.Marshal(s.approvedChecks())
+	case session.VerbLog:
+		return s.sendLog(socket, string(body))
+	}
+	return nil, fmt.Errorf("the session's monitor does not know %q; it may be of an older release", verb)
+}

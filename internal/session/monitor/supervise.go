@@ -1,0 +1,129 @@
+package monitor
+
+import (
+	"errors"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/session"
+)
+
+// supervisor waits for the agent's end. Meanwhile it passes signals on, and moves the
+// session to draining or ending when it is told to end or runs out of time.
+type supervisor struct {
+	timeout time.Duration // 0 is none
+	life    *lifecycle
+	grace   *grace
+	account *account
+
+	statuses <-chan syscall.WaitStatus
+	requests <-chan session.Request
+	signals  <-chan os.Signal // sent to the monitor itself
+	aborts   <-chan string
+
+	send        func(session.Event)
+	signalAgent func(syscall.Signal)
+	agentAlive  func() bool
+	// admitAgent continues an agent that was stopped only for using the pty, and reports whether it did.
+	admitAgent func(stop syscall.Signal) bool
+	// endAll ends every process of the session, and returns when it has.
+	endAll func()
+
+	// forwarded is the latest signal that we passed on and that could end the agent.
+	forwarded   syscall.Signal
+	forwardedAt time.Time
+	// graceOver fires when a signal that insists has had its time; nil before such a signal.
+	graceOver <-chan time.Time
+}
+
+// agentEnd is how the agent ended.
+type agentEnd struct {
+	status    syscall.WaitStatus
+	forwarded syscall.Signal // the signal of ours that ended it; 0 if none did
+}
+
+// run returns when the agent has ended. ok is false if it could not be ended.
+func (s *supervisor) run() (end agentEnd, ok bool) {
+	var timedOut <-chan time.Time
+	if s.timeout > 0 {
+		timedOut = time.After(s.timeout)
+	}
+	for {
+		select {
+		case status := <-s.statuses:
+			if !proc.IsStop(status) {
+				return s.agentEnded(status), true
+			}
+			if !s.admitAgent(status.StopSignal()) {
+				s.send(session.Stopped{})
+			}
+		case request := <-s.requests:
+			switch r := request.(type) {
+			case session.Signal:
+				s.forward(r)
+			case session.End:
+				s.endNow()
+			}
+		case sig := <-s.signals:
+			s.forward(session.Signal{Signal: sig.(syscall.Signal), Insist: sig == syscall.SIGTERM || sig == syscall.SIGHUP})
+		case why := <-s.aborts:
+			s.account.fail(errors.New(why))
+			s.endNow()
+		case <-timedOut:
+			s.account.update(func(o *session.Outcome) { o.TimedOut = true })
+			s.grace.begin()
+			s.endNow()
+		case <-s.graceOver:
+			if s.forwarded == syscall.SIGTERM {
+				s.signalAgent(syscall.SIGKILL) // it has had its SIGTERM, and its time
+			}
+			s.endNow()
+		}
+		if s.life.current() == ending && s.agentAlive() {
+			s.account.fail(errors.New("the agent could not be ended"))
+			return agentEnd{}, false
+		}
+	}
+}
+
+// forward passes a signal on. The first that insists begins the grace.
+func (s *supervisor) forward(r session.Signal) {
+	s.signalAgent(r.Signal)
+	if r.Insist {
+		s.signalAgent(syscall.SIGCONT) // a stopped process cannot act on the signal
+	}
+	if s.graceOver != nil {
+		return
+	}
+	switch r.Signal {
+	case syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP, syscall.SIGTERM:
+		s.forwarded, s.forwardedAt = r.Signal, time.Now()
+	}
+	if !r.Insist {
+		return
+	}
+	s.grace.begin()
+	s.graceOver = time.After(s.grace.length)
+	if s.life.current() == running {
+		s.life.moveTo(draining)
+	}
+}
+
+func (s *supervisor) endNow() {
+	if s.life.current() != ending {
+		s.life.moveTo(ending)
+		s.endAll()
+	}
+}
+
+func (s *supervisor) agentEnded(status syscall.WaitStatus) agentEnd {
+	end := agentEnd{status: status, forwarded: s.forwarded}
+	if s.graceOver == nil && time.Since(s.forwardedAt) > session.DefaultGrace {
+		end.forwarded = 0 // the agent took that signal, and went on
+	}
+	s.send(session.Exited{})
+	s.account.update(func(o *session.Outcome) { o.Status, o.Forwarded = end.status, end.forwarded })
+	return end
+}

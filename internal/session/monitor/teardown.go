@@ -1,0 +1,170 @@
+package monitor
+
+import (
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/agent/registry"
+	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/proc/title"
+	"github.com/agentrun/agentrun/internal/session"
+	"github.com/agentrun/agentrun/internal/state"
+	"github.com/agentrun/agentrun/internal/state/journal"
+	"github.com/agentrun/agentrun/procwatch"
+)
+
+// How long what is on its way out, when the agent has gone, gets to finish by
+// itself. The wait ends when it does.
+const (
+	// jobSettles is for a job such as the tee of a pipeline.
+	jobSettles = 50 * time.Millisecond
+	// daemonSettles is for a daemon that has just read the end of its input.
+	daemonSettles = 500 * time.Millisecond
+	// turnEndProgramTakes is for a program of the user's that the agent starts as it ends.
+	turnEndProgramTakes = 5 * time.Second
+)
+
+// lingerPause is the time between two looks at a daemon that another session uses.
+const lingerPause = 500 * time.Millisecond
+
+// teardown ends a session's processes. Only the monitor's main goroutine uses it.
+type teardown struct {
+	order   *session.Order
+	agent   agent.Agent // nil for an ordinary program
+	env     []string
+	child   *child
+	table   *processTable
+	record  *recorder
+	calls   *hookCalls
+	grace   *grace
+	account *account
+
+	// leftovers are the processes that were ended, less the agent and its own servers.
+	leftovers []proc.Stat
+}
+
+// spared says what teardown has left running for a while.
+type spared struct {
+	usedElsewhere bool // a daemon that another session uses
+	endHookWork   bool // what a hook at the session's end has detached
+}
+
+// run ends what the agent left, and says so.
+func (t *teardown) run() (left spared) {
+	proc.Reap()
+	if proc.HasChildren() || len(t.record.outsideTree()) > 1 {
+		t.letSettle()
+		left = t.endAll()
+	}
+	if t.table.hadDaemons.Load() {
+		t.table.Scan() // journals their ends
+	}
+	if len(t.leftovers) > 0 {
+		t.account.Note("%s", session.LeftoverNote(t.leftovers, t.order.Agent))
+		t.account.Log(journal.Event{Kind: journal.KindLeftover, Detail: session.ListProcesses(t.leftovers)})
+	}
+	endedInnerSession := slices.ContainsFunc(t.leftovers, func(st proc.Stat) bool { return st.Name == "agentrun" })
+	if endedInnerSession && t.order.State != "" {
+		session.SweepStale(state.Dir(t.order.State)) // removes that session's files
+	}
+	// When the session's leader exits, the foreground group is hung up on, and a
+	// spared process may be in it.
+	if proc.HasChildren() {
+		_ = t.child.bringForward(os.Getpid())
+	}
+	return left
+}
+
+// letSettle waits for what is on its way out.
+func (t *teardown) letSettle() {
+	var jobs, daemons, turnEndPrograms []proc.ID
+	sparer := t.sparer()
+	for _, st := range t.members(sparer) {
+		switch {
+		case registry.IsTurnEndProgram(proc.Argv(st.PID)):
+			turnEndPrograms = append(turnEndPrograms, st.ID)
+		case sparer.Daemons[st.ID]:
+			daemons = append(daemons, st.ID)
+		default:
+			jobs = append(jobs, st.ID)
+		}
+	}
+	now := time.Now()
+	proc.Await(jobs, now.Add(jobSettles))
+	proc.Await(daemons, now.Add(daemonSettles))
+	proc.Await(turnEndPrograms, now.Add(turnEndProgramTakes))
+}
+
+func (t *teardown) sparer() session.Sparer {
+	sparer := session.NewSparer(t.order.Keep, t.child.id)
+	sparer.Daemons = map[proc.ID]bool{}
+	for _, p := range t.table.Scan() {
+		// What a daemon detaches, such as a browser for a login, is judged like a job.
+		if p.Role == procwatch.MCP && p.SID == os.Getpid() {
+			sparer.Daemons[idOf(p)] = true
+		}
+	}
+	return sparer
+}
+
+// members returns what must be ended. The record adds the orphans on a system where
+// they do not come to us.
+func (t *teardown) members(sparer session.Sparer) []proc.Stat {
+	return slices.Concat(proc.Descendants(os.Getpid(), sparer.Spares), proc.Families(t.record.outsideTree(), sparer.Spares))
+}
+
+// endAll ends every process of the session that is not spared, the agent included.
+func (t *teardown) endAll() (left spared) {
+	sparer := t.sparer()
+	sparer.Used = session.FindUsedElsewhere(t.members(sparer), os.Getpid(), state.Dir(t.order.State))
+	left.usedElsewhere = sparer.Used.Any()
+	sparer.Also = func(st proc.Stat) bool {
+		if sparer.Daemons[st.ID] || !t.isEndHookWork(st) {
+			return false
+		}
+		left.endHookWork = true
+		return true
+	}
+	result := proc.EndUnhurried(func() []proc.Stat { return t.members(sparer) }, t.grace.beforeKill(), t.grace.hurried.Load)
+	proc.Reap()
+	for _, st := range result.Ended {
+		ownServer := t.agent != nil && sparer.Daemons[st.ID]
+		if st.ID != t.child.id && !ownServer {
+			t.leftovers = append(t.leftovers, st)
+		}
+	}
+	if len(result.Survivors) > 0 {
+		t.account.Note("could not end %s: %s", session.CountProcesses(result.Survivors), session.ListProcesses(result.Survivors))
+	}
+	return left
+}
+
+// isEndHookWork reports whether one of the user's hooks has started a process since
+// the agent's last tool call, as one that uploads a transcript does.
+func (t *teardown) isEndHookWork(st proc.Stat) bool {
+	return t.order.EndHooks && t.agent != nil && st.Start >= t.calls.lastToolCall.Load() && !t.child.id.Alive() &&
+		t.agent.Origin(proc.Environ(st.PID), t.env) == agent.HookOrigin
+}
+
+// linger outlives the session, for what was spared. It ends a daemon once no other
+// session uses it. And it answers the shield: a spared process keeps the shield's filter
+// for life, and without a listener its every kill would fail.
+func (t *teardown) linger(left spared) {
+	title.Set("lingering") // no longer a session that something could be inside
+	signal.Ignore(syscall.SIGHUP)
+	signal.Reset(syscall.SIGTERM, syscall.SIGINT)
+	proc.DropDescriptors(slices.Concat([]int{2, t.order.PTY, t.order.UserTerminal}, proc.InheritedDescriptors())...)
+	_ = os.Chdir("/")
+	t.grace.ends = time.Time{}
+	for left.usedElsewhere {
+		time.Sleep(lingerPause)
+		left = t.endAll()
+	}
+	if t.child.shield != nil {
+		<-t.child.shield.Unused()
+	}
+}

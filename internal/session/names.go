@@ -1,0 +1,35 @@
+package session
+
+import (
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/agentrun/agentrun/internal/config/mode"
+	"github.com/agentrun/agentrun/internal/proc"
+)
+
+// isMonitor recognises a process with the command line that [MonitorArgv] gives.
+func isMonitor(st proc.Stat, argv []string) bool {
+	return st.Name == "agentrun" && len(argv) == 5 && argv[1] == "monitor"
+}
+
+// MonitorArgv is a monitor's command line. A session inside this one reads the guard's
+// mode and the socket from it, where no descendant can alter them.
+func MonitorArgv(control int, guardMode mode.Guard, folder string) []string {
+	return []string{"agentrun", "monitor", strconv.Itoa(control), string(guardMode), folder}
+}
+
+// sessionIn returns the id of the session whose private folder this is.
+func sessionIn(folder string) string {
+	return strings.TrimPrefix(filepath.Base(folder), FolderName(""))
+}
+
+// FolderName is the name of a session's private folder.
+func FolderName(id string) string { return "agentrun-" + id }
+
+// TempName is the name of a sandboxed session's private temporary folder.
+func TempName(id string) string { return FolderName(id) + ".tmp" }
+
+// SocketIn returns the path of the monitor's socket in a session's folder.
+func SocketIn(folder string) string { return filepath.Join(folder, "socket") }

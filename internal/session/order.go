@@ -1,0 +1,89 @@
+package session
+
+import (
+	"time"
+
+	"github.com/agentrun/agentrun/internal/config/mode"
+	"github.com/agentrun/agentrun/internal/guard"
+	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/launcher/hook"
+	"github.com/agentrun/agentrun/procwatch"
+)
+
+// Protocol changes when an Order stops meaning the same to an older monitor.
+// A library caller and the binary on its PATH may be of different releases.
+const Protocol = 1
+
+// DefaultGrace is how long the agent has to end by itself after a signal that we
+// passed on. With the teardown's own grace it stays within the 10 seconds that
+// container runtimes allow.
+const DefaultGrace = 5 * time.Second
+
+// Order is all that a monitor is told. It comes over the control socket, so
+// that none of it shows in the monitor's command line or environment.
+type Order struct {
+	Protocol int
+	ID       string
+	Parent   proc.ID
+	// Folder is the session's private folder, which the monitor makes, fills
+	// with Files and removes.
+	Folder Text
+	Files  []File
+
+	Agent     string // "" for an ordinary program
+	Binary    Text
+	Argv, Env []Text
+	Dir       Text
+	Workspace Text
+	State     Text // "" if there is no state folder
+	Timeout   time.Duration
+	Grace     time.Duration // DefaultGrace when 0
+	MaxMemory int64
+	// PTY and UserTerminal are descriptors of the monitor's. The second is 0 if there is none.
+	PTY          int
+	UserTerminal int `json:"User"`
+
+	Servers       []procwatch.Server
+	Protect, Keep []string
+
+	guard.Terms
+	Shield       mode.Shield
+	Interceptors []Interceptor
+	Hooks        []hook.Command
+	// ProjectHooks counts the last of Hooks, which run inside the sandbox.
+	ProjectHooks int
+	HookExpectation
+	// EndHooks is as in agent.Facts.
+	EndHooks bool
+
+	// Sandbox is the sandbox's policy as JSON, and Temp its temporary folder.
+	Sandbox, Temp Text
+
+	Checks        []Check
+	ChecksRefused bool
+}
+
+// HookExpectation is how a monitor can tell that the agent did work without calling its hook.
+type HookExpectation struct {
+	// Armed says that the session counts on its hook.
+	Armed bool
+	// OneTurn says that the agent answers one prompt and exits, and KnownInstall that
+	// it is an installation of the real agent.
+	OneTurn      bool
+	KnownInstall bool `json:"Genuine"`
+	// Transcripts and TranscriptMark are as in agent.Facts.
+	Transcripts, TranscriptMark Text
+}
+
+// File is one of the session's private files.
+type File struct {
+	Path, Data Text
+	Proxied    []string // as in agent.File
+}
+
+// Interceptor describes a [hook.Interceptor] that runs in the monitor's parent.
+type Interceptor struct {
+	Name    string
+	Tools   []string
+	Timeout time.Duration
+}

@@ -1,0 +1,71 @@
+package session
+
+import (
+	"encoding/json"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/agentrun/agentrun/internal/disk"
+	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/state"
+)
+
+const (
+	// RecordsDir is the subfolder of the state folder that holds the records.
+	RecordsDir = "sessions"
+	maxRecord  = 16 << 20
+	// foreignRecordLife is how long a record from another boot or container is left alone.
+	foreignRecordLife = 30 * 24 * time.Hour
+)
+
+// Record is a live session's entry in the state folder. It is how `agentrun ps`
+// finds the session, and how a later launch finishes its clean-up if both
+// agentrun processes are killed at once.
+type Record struct {
+	V         int       `json:"v"`
+	Session   string    `json:"session"`
+	Agent     string    `json:"agent"`
+	Workspace string    `json:"workspace"`
+	Started   time.Time `json:"started"`
+	PIDSpace  string    `json:"pid_space"`
+	Parent    proc.ID   `json:"parent"`
+	Monitor   proc.ID   `json:"monitor"`
+	Folder    string    `json:"folder"`
+	Temp      string    `json:"temp,omitempty"`
+	Keep      []string  `json:"keep,omitempty"`
+	Processes []proc.ID `json:"processes"` // the agent first
+	// HTTPServers names the session's MCP servers that it reaches by a URL.
+	HTTPServers []string `json:"http_servers,omitempty"`
+}
+
+// RecordPath returns where the record of a session is.
+func RecordPath(dir state.Dir, id string) string { return dir.Path(RecordsDir, id+".json") }
+
+// ReadRecord returns the record of one session.
+func ReadRecord(dir state.Dir, id string) (Record, bool) {
+	var r Record
+	data, err := disk.ReadLimited(RecordPath(dir, id), maxRecord)
+	return r, err == nil && json.Unmarshal(data, &r) == nil && r.V == 1 && r.Session == id
+}
+
+func readRecords(dir state.Dir) []Record {
+	entries, _ := os.ReadDir(dir.Path(RecordsDir))
+	var records []Record
+	for _, entry := range entries {
+		if r, ok := ReadRecord(dir, strings.TrimSuffix(entry.Name(), ".json")); ok {
+			records = append(records, r)
+		} else if info, err := entry.Info(); err == nil && strings.HasPrefix(entry.Name(), state.TempPrefix) && time.Since(info.ModTime()) > time.Minute {
+			_ = os.Remove(dir.Path(RecordsDir, entry.Name())) // its writer was killed
+		}
+	}
+	slices.SortFunc(records, func(a, b Record) int { return a.Started.Compare(b.Started) })
+	return records
+}
+
+// Live returns the sessions that are running, oldest first.
+func Live(dir state.Dir) []Record {
+	space := proc.PIDSpace()
+	return slices.DeleteFunc(readRecords(dir), func(r Record) bool { return r.PIDSpace != space || !r.Monitor.Alive() })
+}

@@ -1,0 +1,241 @@
+// Package journal records what sessions did, one file of JSON lines for each
+// session, and reads it back as one history.
+package journal
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/agentrun/agentrun/internal/disk"
+	"github.com/agentrun/agentrun/internal/state"
+	"github.com/agentrun/agentrun/internal/state/redact"
+)
+
+// The kinds of [Event].
+const (
+	KindLaunch       = "launch"
+	KindExit         = "exit"
+	KindDaemonStart  = "daemon_start"
+	KindDaemonExit   = "daemon_exit"
+	KindCommand      = "command"
+	KindShield       = "shield"
+	KindHookBroken   = "hook_broken"
+	KindHookRewrite  = "hook_rewrite"
+	KindContaminated = "contaminated"
+	KindCleared      = "cleared"
+	KindNetRefused   = "net_refused"
+	KindMemory       = "memory"
+	KindStop         = "stop"
+	KindLeftover     = "leftover"
+	KindUnread       = "unread"
+)
+
+const (
+	version = 1
+
+	maxText       = 4096 // a command, a detail or a path
+	maxLabel      = 256  // any other text
+	maxRecentText = 512
+	maxTargets    = 256
+	maxLine       = 1 << 20 // above what the caps allow, even with every byte escaped
+	maxFile       = 4 << 20 // a session keeps this file and the one before it
+
+	recentPerSession = 3
+	recentSessions   = 64
+
+	suffix    = ".jsonl"
+	oldSuffix = ".old" + suffix
+)
+
+// Event is one line of the journal.
+type Event struct {
+	V         int       `json:"v"`
+	Time      time.Time `json:"time"`
+	Session   string    `json:"session,omitempty"`
+	Workspace string    `json:"workspace,omitempty"`
+	Kind      string    `json:"kind"`
+	Agent     string    `json:"agent,omitempty"`
+	Command   string    `json:"command,omitempty"`
+	Tool      string    `json:"tool,omitempty"`
+	Verdict   string    `json:"verdict,omitempty"`
+	Class     string    `json:"class,omitempty"`
+	Server    string    `json:"server,omitempty"`
+	Signal    string    `json:"signal,omitempty"`
+	Ticket    string    `json:"ticket,omitempty"`
+	Detail    string    `json:"detail,omitempty"`
+	PID       int       `json:"pid,omitempty"`
+	Targets   []int     `json:"targets,omitempty"`
+	Code      *int      `json:"code,omitempty"`
+	// Recent is what every session last ran before a death by a signal.
+	Recent []Recent `json:"recent,omitempty"`
+}
+
+// Recent is a command that some session ran, or tried to.
+type Recent struct {
+	Time      time.Time `json:"time"`
+	Session   string    `json:"session"`
+	Workspace string    `json:"workspace,omitempty"`
+	Command   string    `json:"command"`
+	Verdict   string    `json:"verdict,omitempty"`
+}
+
+// Writer appends to one session's journal. It holds no descriptor between
+// writes, so it needs no closing and survives its file being pruned.
+type Writer struct {
+	dir                state.Dir
+	session, workspace string
+	maxFile            int64
+
+	mu      sync.Mutex
+	ensured bool
+}
+
+// Open returns the writer for a session, which is "" for what happens outside
+// any. It touches nothing until the first write.
+func Open(dir state.Dir, session, workspace string) *Writer {
+	return &Writer{dir: dir, session: session, workspace: workspace, maxFile: maxFile}
+}
+
+// Write appends e, redacted and capped. It fills in V and, where they are
+// unset, Time, Session and Workspace.
+//
+// To an exit or daemon_exit with a Signal it adds [LastCommands], which scans
+// the journal's folder. A non-nil Recent, even an empty one, prevents that.
+func (w *Writer) Write(e Event) error {
+	if e.Recent == nil && e.Signal != "" && (e.Kind == KindExit || e.Kind == KindDaemonExit) {
+		e.Recent = LastCommands(w.dir, recentPerSession)
+	}
+	e.V = version
+	e.Session, e.Workspace = cmp.Or(e.Session, w.session), cmp.Or(e.Workspace, w.workspace)
+	e.clean()
+
+	// Stamping under the lock keeps one writer's lines in the order of their times.
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if e.Time.IsZero() {
+		e.Time = time.Now()
+	}
+	e.Time = e.Time.UTC()
+	var line bytes.Buffer
+	enc := json.NewEncoder(&line)
+	enc.SetEscapeHTML(false)
+	err := enc.Encode(e)
+	if err == nil {
+		err = w.appendLine(line.Bytes())
+	}
+	if err != nil {
+		return fmt.Errorf("journal: %w", err)
+	}
+	return nil
+}
+
+// stored returns s as it will be read back.
+func stored(s string, limit int) string {
+	return redact.Clip(strings.ToValidUTF8(redact.String(s), "\ufffd"), limit)
+}
+
+func (e *Event) clean() {
+	for _, s := range []*string{&e.Workspace, &e.Command, &e.Detail} {
+		*s = stored(*s, maxText)
+	}
+	for _, s := range []*string{&e.Session, &e.Kind, &e.Agent, &e.Tool, &e.Verdict, &e.Class, &e.Server, &e.Signal, &e.Ticket} {
+		*s = stored(*s, maxLabel)
+	}
+	e.Targets = e.Targets[:min(len(e.Targets), maxTargets)]
+	e.Recent = slices.Clone(e.Recent[max(0, len(e.Recent)-recentSessions*recentPerSession):])
+	for i := range e.Recent {
+		r := &e.Recent[i]
+		r.Command, r.Workspace = stored(r.Command, maxRecentText), stored(r.Workspace, maxLabel/2)
+		r.Session, r.Verdict = stored(r.Session, maxLabel/4), stored(r.Verdict, maxLabel/4)
+	}
+}
+
+// stem is a session's file name without its suffix.
+func stem(session string) string {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_"
+	if session == "" || len(session) > 64 || strings.Trim(session, plain) != "" {
+		return state.Key(session)
+	}
+	return session
+}
+
+func (w *Writer) appendLine(line []byte) error {
+	base := w.dir.Path(state.Journal, stem(w.session))
+	f, size, err := w.open(base + suffix)
+	if err == nil && size >= w.maxFile {
+		err = rotate(f, base)
+		_ = f.Close()
+		if err == nil {
+			f, size, err = w.open(base + suffix)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	// A full disk can leave half a line, which must not spoil this one too.
+	if last := []byte{'\n'}; size > 0 {
+		if _, err := f.ReadAt(last, size-1); err == nil && last[0] != '\n' {
+			line = append([]byte{'\n'}, line...)
+		}
+	}
+	_, err = f.Write(line)
+	return errors.Join(err, f.Close())
+}
+
+func (w *Writer) open(path string) (*os.File, int64, error) {
+	if !w.ensured {
+		if _, err := w.dir.Ensure(state.Journal); err != nil {
+			return nil, 0, err
+		}
+	}
+	again := w.ensured
+	f, size, err := openRegular(path, os.O_RDWR|os.O_APPEND|os.O_CREATE)
+	if w.ensured = err == nil; again && errors.Is(err, fs.ErrNotExist) {
+		return w.open(path) // the folder was removed under a live session
+	}
+	return f, size, err
+}
+
+func openRegular(path string, flag int) (*os.File, int64, error) {
+	f, err := os.OpenFile(path, flag|syscall.O_NONBLOCK|syscall.O_NOFOLLOW, 0o600)
+	if err != nil {
+		return nil, 0, err
+	}
+	info, err := f.Stat()
+	if err == nil && !info.Mode().IsRegular() {
+		err = &fs.PathError{Op: "open", Path: path, Err: disk.ErrNotRegular}
+	}
+	if err != nil {
+		_ = f.Close()
+		return nil, 0, err
+	}
+	return f, info.Size(), nil
+}
+
+// rotate moves the full file f aside. Two processes may both find it full,
+// and the second must not move the first one's fresh file over it. So each
+// renames only while it holds f's lock and f still has the name.
+func rotate(f *os.File, base string) error {
+	// Never wait: the holder may be stopped. Where there are no locks, rotate without.
+	if syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == syscall.EWOULDBLOCK {
+		return nil
+	}
+	full, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	if current, err := os.Stat(base + suffix); err == nil && os.SameFile(full, current) {
+		return os.Rename(base+suffix, base+oldSuffix)
+	}
+	return nil
+}

@@ -1,0 +1,84 @@
+package launcher
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"syscall"
+
+	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/session"
+)
+
+// The exit codes that only a session has.
+const (
+	exitContaminated = 123
+	exitTimedOut     = 124
+)
+
+// Result is how a session ended.
+type Result struct {
+	// Code is the agent's exit code, or 128+n after signal n. It is 123 if the
+	// agent exited 0 but contaminated the workspace, 124 after the timeout, 125 if
+	// agentrun failed, and 126 or 127 if the program could not be started.
+	Code int
+	// Signal is the one that ended the agent; 0 if none did.
+	Signal       syscall.Signal
+	TimedOut     bool
+	Contaminated bool
+	// Notes are lines for the user, such as what was left running and ended.
+	Notes []string
+	// Err is a failure of agentrun's, or the cause of the context's end. It is
+	// nil for any exit of the agent's own.
+	Err error
+}
+
+func (r *Result) fail(err error) {
+	if r.Err == nil {
+		r.Code, r.Err = diag.ExitRefused, err
+	}
+}
+
+// interpret turns the monitor's last word into a Result. cutShort stands for the reason
+// why we ended the session; 0 if we did not.
+func (s *Session) interpret(o session.Outcome, cutShort syscall.Signal) Result {
+	r := Result{Code: proc.ExitCode(o.Status), TimedOut: o.TimedOut, Contaminated: o.Contaminated, Notes: o.Notes}
+	if evidence := s.plan.Request.Evidence; evidence != nil {
+		*evidence = o.Evidence
+	}
+	if o.Status.Signaled() {
+		r.Signal = o.Status.Signal()
+	}
+	endedBy := cmp.Or(o.Forwarded, cutShort)
+	keepsStatus := cutShort == 0 && s.keepsStatus(o.Status)
+	switch {
+	case o.Failure != "":
+		r.Code, r.Err = codeOfFailure(o.Errno), errors.New(o.Failure)
+	case o.TimedOut:
+		r.Code = exitTimedOut
+	case endedBy != 0 && !keepsStatus:
+		r.Code, r.Signal = 128+int(endedBy), endedBy
+	case r.Code == 0 && o.Contaminated:
+		r.Code = exitContaminated
+	}
+	return r
+}
+
+// codeOfFailure is for a session that failed. errno is that of the exec; 0 for any other cause.
+func codeOfFailure(errno syscall.Errno) int {
+	switch errno {
+	case 0:
+		return diag.ExitRefused
+	case syscall.ENOENT:
+		return diag.ExitNotFound
+	}
+	return diag.ExitNotExecutable
+}
+
+// keepsStatus reports whether a program's own exit status stands although a signal
+// of ours ended it. A container's first process keeps it, as any init does. The
+// exception is the 0 with which an agent may answer SIGINT: the task is not done.
+func (s *Session) keepsStatus(status syscall.WaitStatus) bool {
+	return os.Getpid() == 1 && status.Exited() && (s.plan.Request.Plain || status.ExitStatus() != 0)
+}

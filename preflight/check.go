@@ -1,0 +1,161 @@
+package preflight
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/internal/plan"
+)
+
+// check is one check: a name that users know, and the functions that find its problems.
+type check struct {
+	name    diag.Check
+	finders []finder
+}
+
+// finder looks at one aspect of a plan. It leaves the Check of its problems unset.
+type finder func(*run) []diag.Problem
+
+// checks lists every check, in the order in which they run and report. Those that may
+// start the agent come last, and do not if an earlier one has failed.
+func checks() []check {
+	return []check{
+		{diag.CheckBinary, []finder{checkBinary}},
+		{diag.CheckArgMax, []finder{fromAgent, checkArgMax}},
+		{diag.CheckConfig, []finder{checkIgnoredKeys, checkHookTools, checkSystem, checkMisplacedOptions, checkBarredVariables, checkProjectsVariables, fromAgent}},
+		{diag.CheckEnvironment, []finder{noteInherit, checkStartUpFiles, noteAddedVariables}},
+		{diag.CheckConfigDir, []finder{checkEmptyConfigDir, fromAgent}},
+		{diag.CheckMCPConfig, []finder{fromAgent, checkServers}},
+		{diag.CheckMCPWalkup, []finder{fromAgent, checkServers}},
+		{diag.CheckMCP, []finder{checkMCPPolicy}},
+		{diag.CheckOutputCap, []finder{checkOutputCap}},
+		{diag.CheckAuth, []finder{fromAgent, checkAuth}},
+		{diag.CheckSession, []finder{checkPlace, checkNesting, fromAgent, noteUnsupervised}},
+		{diag.CheckContamination, []finder{checkContamination}},
+		{diag.CheckShield, []finder{checkShield}},
+		{diag.CheckSandbox, []finder{checkSandbox, fromAgent}},
+		{diag.CheckContainer, []finder{fromAgent, checkContainer}},
+		{diag.CheckGuard, []finder{noteTicket, noteVerified, fromAgent, checkGuard}},
+	}
+}
+
+// Names returns the names of the checks, in the order in which they run.
+func Names() []string {
+	var names []string
+	for _, c := range checks() {
+		names = append(names, string(c.name))
+	}
+	return names
+}
+
+// run is one pass over a plan.
+type run struct {
+	*Plan
+	ctx context.Context
+	// planned is all that planning found; nil for a Plan that was built by hand.
+	planned *plan.Plan
+	// current is the check that is running.
+	current diag.Check
+	// failed says that an error has stopped the launch already, so that the agent is
+	// not started just to ask it something.
+	failed bool
+}
+
+// applies reports whether a check has anything to say about this kind of plan.
+func (r *run) applies(name diag.Check) bool {
+	aboutTheProgram := name == diag.CheckBinary || name == diag.CheckArgMax
+	switch {
+	case r.planned == nil:
+		return aboutTheProgram
+	case r.planned.ChecksOnly:
+		return name == diag.CheckSandbox
+	case r.Management:
+		return aboutTheProgram || name == diag.CheckOutputCap || name == diag.CheckSession
+	}
+	return true
+}
+
+// maySkip reports whether the user can have a check's errors turned into warnings. A session
+// inside a guarded one cannot have a weaker guard, and no sandbox starts but the one asked for.
+func (r *run) maySkip(name diag.Check) bool {
+	switch {
+	case !r.applies(name):
+		return true
+	case name == diag.CheckGuard:
+		return !r.planned.Guard.OuterGuarded
+	case name == diag.CheckSandbox:
+		return !slices.ContainsFunc(checkSandbox(r), func(p diag.Problem) bool { return p.Level == diag.Error })
+	}
+	return true
+}
+
+// Check runs every check on the plan. The errors of the checks named in skip
+// become warnings. It may start the agent briefly, to ask it about its hooks.
+func Check(ctx context.Context, p *Plan, skip ...string) Report {
+	r := &run{Plan: p, ctx: ctx}
+	if p.Detail != nil {
+		r.planned = plan.Unseal(p.Detail)
+	}
+	report := Report{Findings: []Finding{}}
+	var skipped []string
+	for _, c := range checks() {
+		skips := slices.Contains(skip, string(c.name)) && r.maySkip(c.name)
+		if skips {
+			skipped = append(skipped, string(c.name))
+		}
+		if r.applies(c.name) {
+			report.Findings = append(report.Findings, r.find(c, skips)...)
+		}
+	}
+	if len(skipped) > 0 {
+		report.Findings = append(report.Findings, Finding{Check: "preflight", Level: Warning, Message: skipNotice(skipped)})
+	}
+	return report
+}
+
+// find runs one check. With lenient, its errors are warnings.
+func (r *run) find(c check, lenient bool) []Finding {
+	r.current = c.name
+	var findings []Finding
+	for _, finder := range c.finders {
+		for _, p := range finder(r) {
+			if p.Level == diag.Error && lenient {
+				p.Level = diag.Warning
+			}
+			r.failed = r.failed || p.Level == diag.Error
+			findings = append(findings, Finding{
+				Check: string(c.name), Level: Level(p.Level), Message: p.Message, Path: p.Path, Line: p.Line, Column: p.Col, Fix: p.Fix, code: p.Code,
+			})
+		}
+	}
+	return findings
+}
+
+func skipNotice(skipped []string) string {
+	if len(skipped) == len(checks()) {
+		return "skipping preflight: no check can stop this launch"
+	}
+	return "skipping " + strings.Join(skipped, ", ") + ": errors there will not stop this launch"
+}
+
+// fromAgent returns what the agent's own package has found for the current check, in its
+// arguments and files. Only that package knows them.
+func fromAgent(r *run) []diag.Problem {
+	if r.planned == nil {
+		return nil
+	}
+	all := slices.Concat(r.planned.Facts.Problems, r.planned.First.Command.Problems)
+	return slices.DeleteFunc(all, func(p diag.Problem) bool { return p.Check != r.current })
+}
+
+// retry returns the command that starts this program with these options of agentrun's.
+func (r *run) retry(options string) string { return diag.Retry(r.Agent, options) }
+
+// found returns one problem that has no place.
+func found(level diag.Level, message, fix string) []diag.Problem {
+	return []diag.Problem{{Level: level, Message: message, Fix: fix}}
+}
+
+func note(message string) []diag.Problem { return found(diag.Note, message, "") }

@@ -1,0 +1,109 @@
+package preflight
+
+import (
+	"cmp"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/agentrun/agentrun/internal/agent/toolmatch"
+	"github.com/agentrun/agentrun/internal/config"
+	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/internal/environ"
+	"github.com/agentrun/agentrun/internal/plan"
+	"github.com/agentrun/agentrun/internal/proc"
+)
+
+const trustFix = "read its .agentrun.toml, and then run `agentrun trust`"
+
+func checkIgnoredKeys(r *run) []diag.Problem {
+	project := r.planned.Request.Untrusted
+	if len(project.Ignored) == 0 {
+		return nil
+	}
+	return []diag.Problem{{
+		Level: diag.Warning, Path: project.File, Fix: "read the file, and then run `agentrun trust`",
+		Message: "this project is not trusted, so these keys were ignored: " + strings.Join(project.Ignored, ", "),
+	}}
+}
+
+// checkHookTools warns of the hooks' patterns that no tool of any agent can match.
+func checkHookTools(r *run) (problems []diag.Problem) {
+	check := func(who string, patterns []string) {
+		for _, pattern := range patterns {
+			if doubt, fix := toolmatch.Doubt(pattern); doubt != "" {
+				message := fmt.Sprintf("%s has the tool pattern %q, which %s", who, strings.TrimSpace(pattern), doubt)
+				problems = append(problems, found(diag.Warning, message, fix)...)
+			}
+		}
+	}
+	for _, i := range r.planned.Request.Interceptors {
+		check(fmt.Sprintf("the interceptor %q", i.Name), i.Tools)
+	}
+	for _, h := range r.planned.Request.Hooks {
+		check(fmt.Sprintf("the hook %q", h.Name), h.Tools)
+	}
+	return problems
+}
+
+func checkSystem(r *run) []diag.Problem { return uselessOptions(&r.planned.Request, runtime.GOOS) }
+
+// uselessOptions warns of the options that do nothing on an operating system.
+// The shield and the sandbox say so themselves.
+func uselessOptions(request *plan.Request, system string) []diag.Problem {
+	if system == "linux" || request.MaxMemory == 0 {
+		return nil
+	}
+	return found(diag.Warning, "--max-memory does nothing on this system, where agentrun cannot weigh a process", "leave it out")
+}
+
+// checkMisplacedOptions explains an option of agentrun's that stands after the agent's
+// name, which is where an alias puts it. A later agent may have a flag of that name, so
+// the launch goes on.
+func checkMisplacedOptions(r *run) (problems []diag.Problem) {
+	for _, stray := range r.planned.Facts.Strays {
+		at := slices.IndexFunc(config.Keys, func(k config.Key) bool { return "--"+k.Flag() == stray.Flag })
+		if at < 0 {
+			continue
+		}
+		typed := []string{stray.Typed}
+		if config.Keys[at].TakesValue() && stray.Typed == stray.Flag {
+			typed = append(typed, cmp.Or(stray.Next, "VALUE"))
+		}
+		problems = append(problems, diag.Problem{
+			Level:   diag.Warning,
+			Message: fmt.Sprintf("%s comes after the name %s, so it goes to %[2]s and not to agentrun", stray.Flag, r.Agent),
+			Fix:     "agentrun's options go before the name, so with an alias type it in full: " + r.retry(proc.ShellQuote(typed...)),
+		})
+	}
+	return problems
+}
+
+// checkBarredVariables warns of an --env-allow that cannot be honoured.
+func checkBarredVariables(r *run) (problems []diag.Problem) {
+	for _, name := range r.planned.Environment.Barred {
+		if slices.Contains(r.planned.Request.EnvAllow, name) {
+			message := name + " is withheld in spite of --env-allow: it disarms hooks, belongs to a parent session, or is ruled out by --auth"
+			problems = append(problems, found(diag.Warning, message, "leave it out of --env-allow")...)
+		}
+	}
+	return problems
+}
+
+// checkProjectsVariables says where an untrusted project and the user disagree on a variable.
+func checkProjectsVariables(r *run) (problems []diag.Problem) {
+	env := r.planned.Environment
+	if len(env.KeptDespiteProject) > 0 {
+		problems = found(diag.Warning, "this project is not trusted, so its env and env_deny were ignored for variables that your set-up depends on: "+
+			strings.Join(env.KeptDespiteProject, ", "), trustFix)
+	}
+	overruled := slices.DeleteFunc(slices.Clone(env.DroppedByProject), func(name string) bool { return !environ.MatchesAny(r.planned.Request.EnvAllow, name) })
+	if len(overruled) > 0 {
+		problems = append(problems, diag.Problem{
+			Level: diag.Warning, Path: r.planned.Request.Untrusted.File, Fix: "if the work needs them, remove them from env_deny there",
+			Message: "this project withholds variables that you allow: " + strings.Join(overruled, ", "),
+		})
+	}
+	return problems
+}

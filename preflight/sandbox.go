@@ -1,0 +1,81 @@
+package preflight
+
+import (
+	"path/filepath"
+	"slices"
+
+	"github.com/agentrun/agentrun/internal/config/mode"
+	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/internal/disk"
+	"github.com/agentrun/agentrun/internal/plan"
+)
+
+// checkSandbox refuses a sandbox that cannot be the one asked for, and otherwise says
+// what it enforces and what the session will miss.
+func checkSandbox(r *run) []diag.Problem {
+	p := r.planned
+	if p.Request.Sandbox == mode.SandboxOff && p.Request.Net == mode.NetAllowlist {
+		return found(diag.Error, "--net=allowlist is enforced by the sandbox, which is off", "add --sandbox: "+r.retry("--sandbox"))
+	}
+	if p.Request.Sandbox == mode.SandboxOff {
+		return nil
+	}
+	problems := missingShield(r)
+	if p.Sandbox == nil {
+		return append(problems, found(diag.Error, "the sandbox needs a working directory, and a place for temporary files", "start in a project, with a writable TMPDIR")...)
+	}
+	add := func(level diag.Level, message, fix string) {
+		problems = append(problems, found(level, message, fix)...)
+	}
+	for _, problem := range p.Sandbox.Problems {
+		add(diag.Error, problem.Message, problem.Fix)
+	}
+	for _, line := range p.Sandbox.Missing {
+		add(diag.Warning, "not enforced: "+line, "")
+	}
+	if len(p.Sandbox.Problems) == 0 { // or nothing will be enforced, since nothing will start
+		for _, warning := range p.Sandbox.Warnings {
+			add(diag.Warning, warning.Message, warning.Fix)
+		}
+		for _, line := range slices.Concat(p.Sandbox.Enforced, p.Sandbox.Open) {
+			add(diag.Note, line, "")
+		}
+	}
+	return append(problems, missingStateFiles(r)...)
+}
+
+// missingShield reports a sandbox that must do without the signal shield.
+func missingShield(r *run) []diag.Problem {
+	request, shield := &r.planned.Request, r.planned.Guard.Shield
+	if shield.State != plan.ShieldUnavailable || request.Shield == mode.ShieldOn {
+		return nil // checkShield refuses --shield=on
+	}
+	message := "the agent and its daemons cannot be shielded from signals: " + shield.Why
+	if request.Sandbox == mode.SandboxBestEffort {
+		return found(diag.Warning, "not enforced: "+message, "")
+	}
+	return found(diag.Error, message, "run without that protection: "+r.retry("--sandbox=best-effort"))
+}
+
+// missingStateFiles covers an agent's first run. To let it make a file directly
+// in HOME, the sandbox would have to let it make any.
+func missingStateFiles(r *run) (problems []diag.Problem) {
+	p := r.planned
+	if !p.Confines() || !p.Sandbox.Policy.ConfinesFiles() {
+		return nil
+	}
+	level := diag.Warning
+	if p.Facts.Headless {
+		level = diag.Note
+	}
+	for _, file := range p.Facts.StateFiles {
+		if disk.Exists(file) || slices.Contains(p.Facts.StateDirs, filepath.Dir(file)) {
+			continue
+		}
+		problems = append(problems, diag.Problem{
+			Level: level, Message: file + " does not exist and cannot be made in the sandbox, so " + r.Agent + " will forget its first-run answers",
+			Fix: "run " + r.Agent + " once without --sandbox, or set " + p.Program.Agent.Variables(nil, nil).ConfigDir + " to a folder for all its state",
+		})
+	}
+	return problems
+}
