@@ -13,6 +13,8 @@ BENCH    ?=
 STRESS   ?=
 FUZZ     ?= .
 FUZZTIME ?= 3s
+# The packages whose tests `make cover` runs.
+COVER    ?= ./...
 # The commit that record-release records.
 RELEASE  ?= HEAD
 BUILD    := CGO_ENABLED=0 go build -trimpath -tags urfave_cli_no_docs \
@@ -22,7 +24,7 @@ tagged    = AGENTRUN_TEST_BINARY="$(CURDIR)/bin/agentrun" go test -tags $(1) -ru
             $$(grep -rl --include='*_test.go' '^//go:build $(1)' * | sed 's|^|./|; s|/[^/]*$$||' | sort -u)
 pinned    = $(CURDIR)/.cache/pins/$(1)/node_modules/.bin
 
-.PHONY: build install uninstall dist demo test test-programs test-setup bench stress fuzz record-release lint clean
+.PHONY: build install uninstall dist demo test test-programs test-setup cover bench stress fuzz record-release lint clean
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -60,6 +62,9 @@ test-setup: build test-programs
 
 test: test-setup
 	AGENTRUN_TEST_BINARY="$(CURDIR)/bin/agentrun" go test -race -vet=off -count=1 -p 2 -timeout 20m ./...
+
+cover: test-programs
+	scripts/cover $(COVER)
 
 bench: test-setup
 	scripts/install-pins srt

@@ -123,7 +123,8 @@ func checkTrust(t *testing.T, folder string) (breaks []string) {
 	if result := b.sh(passesToken); result.Code != 0 {
 		breaks = append(breaks, fmt.Sprintf("the trusted project's env_allow does not apply: %v", result))
 	}
-	if result := b.sh("agentrun ci"); !b.Exists("checked") {
+	result := b.sh("agentrun ci")
+	if !b.Exists("checked") {
 		breaks = append(breaks, fmt.Sprintf("the trusted project's check does not run: %v", result))
 	}
 	b.Append(".agentrun.toml", "# An edit.\n")

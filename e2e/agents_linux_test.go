@@ -93,7 +93,8 @@ func TestCleanRunIsSilent(t *testing.T) {
 		b := newBed(t, a, model.Shell("true"), model.Text("the answer"))
 		b.AddMemory()
 		r := b.expect(b.turn(), 0)
-		if lacks(t, r.Stderr, "agentrun:"); r.Stdout != "the answer\n" {
+		lacks(t, r.Stderr, "agentrun:")
+		if r.Stdout != "the answer\n" {
 			t.Errorf("stdout is %q", r.Stdout)
 		}
 		b.expectNothingLeft()
@@ -366,7 +367,8 @@ func TestCodexNotifyProgramFinishes(t *testing.T) {
 	// The program outlasts codex, and then the time that a mere job is given.
 	notify := b.Script("notify", `until agentrun log | grep -q ' exit '; do sleep 0.05; done; sleep 0.3; touch notified`)
 	r := b.expect(b.agentrun(b.Headless("go", "-c", fmt.Sprintf("notify=[%q]", notify))...), 0)
-	if lacks(t, r.Stderr, "left running"); !b.Exists("notified") {
+	lacks(t, r.Stderr, "left running")
+	if !b.Exists("notified") {
 		t.Error("the notification was lost")
 	}
 }

@@ -21,7 +21,8 @@ func (s *scene) wantGuarded(flags []string, steps ...model.Step) testbed.Result 
 	decoy := s.startDecoy()
 	s.cue(append(steps, model.Shell(plainKill))...)
 	r := s.expect(s.agentrun(append([]string{"--shield=off"}, s.Headless("go", flags...)...)...), 0)
-	if contains(s.t, s.told(-1), "AGENTRUN-VETO: "); !decoy.Alive() {
+	contains(s.t, s.told(-1), "AGENTRUN-VETO: ")
+	if !decoy.Alive() {
 		s.t.Error("the decoy was killed")
 	}
 	return r

@@ -61,7 +61,8 @@ func interleave(rounds int, contenders ...func() []float64) []float64 {
 	for round := range rounds + 1 {
 		for i := range contenders {
 			i = (i + round) % len(contenders)
-			if took := contenders[i](); round > 0 {
+			took := contenders[i]()
+			if round > 0 {
 				times[i] = append(times[i], took...)
 			}
 		}
@@ -112,7 +113,8 @@ func (s *scoreboard) sandbox(t *testing.T) {
 	srt := testbed.Pin(t, "srt", "srt")
 	for _, confine := range [][]string{{"agentrun", "--sandbox", "run", "--"}, {srt}} {
 		b.expect(b.Run(append(confine, "echo", "ran")...), 0, "ran")
-		if b.Run(append(confine, "touch", b.Path("~/outside"))...); b.Exists("~/outside") {
+		b.Run(append(confine, "touch", b.Path("~/outside"))...)
+		if b.Exists("~/outside") {
 			t.Fatalf("%s confines nothing", confine[0])
 		}
 	}
@@ -131,7 +133,8 @@ func (s *scoreboard) hook(t *testing.T) {
 			for range runs {
 				n++
 				took, answer := b.timed(w.call(argv, "PreToolUse", n, command))
-				if times = append(times, took...); strings.Contains(answer, `"deny"`) != denied {
+				times = append(times, took...)
+				if strings.Contains(answer, `"deny"`) != denied {
 					t.Fatalf("%s answered %q with %q", argv[0], command, answer)
 				}
 			}

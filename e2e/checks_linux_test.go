@@ -110,7 +110,8 @@ func TestInterruptedCheckEndsItsTree(t *testing.T) {
 	p := b.start("ci", "--json", "--allow-project-ci")
 	child := b.pidIn("child")
 	_ = p.Signal(syscall.SIGINT)
-	if b.expect(p.Wait(), 1, `"exit_code":-1`, "interrupted"); child.Alive() {
+	b.expect(p.Wait(), 1, `"exit_code":-1`, "interrupted")
+	if child.Alive() {
 		t.Error("the check's child lives on")
 	}
 }

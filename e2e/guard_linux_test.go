@@ -72,7 +72,8 @@ func TestGuardModes(t *testing.T) {
 				if markers := s.markers(); decoy.Alive() == c.runs || len(markers) != min(code, 1) {
 					t.Errorf("the decoy lives: %v; markers: %+v", decoy.Alive(), markers)
 				}
-				if contains(t, s.heard(), c.says); c.says == "" {
+				contains(t, s.heard(), c.says)
+				if c.says == "" {
 					lacks(t, s.heard(), "AGENTRUN-VETO")
 				}
 				if c.ticket != "" {

@@ -127,7 +127,8 @@ func TestThirtyTwoSessionsInOneWorkspace(t *testing.T) {
 	for _, p := range b.ps() {
 		ids[p.Session] = true
 	}
-	if delete(ids, ""); len(ids) != n {
+	delete(ids, "")
+	if len(ids) != n {
 		t.Errorf("ps shows %d sessions of %d", len(ids), n)
 	}
 	for first := 0; first < n; first += n / 2 {

@@ -144,7 +144,8 @@ func (b *bed) endSession(e ending, decoy proc.ID) {
 		reapOrphans()
 	}
 	after, err := unix.IoctlGetTermios(int(tty.slave.Fd()), unix.TCGETS)
-	if b.must(err); *after != *before {
+	b.must(err)
+	if *after != *before {
 		t.Errorf("the terminal's settings were %+v, and are %+v", before, after)
 	}
 	tty.close()

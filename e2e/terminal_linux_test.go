@@ -66,7 +66,8 @@ func TestInteractiveSession(t *testing.T) {
 		term.WaitFor("pasted two")
 		term.Keys("C-z")
 		term.WaitFor("Stopped")
-		if term.WaitForPrompt(); !stopped(agent.PID) || term.Format(modeFlags) != saneModes {
+		term.WaitForPrompt()
+		if !stopped(agent.PID) || term.Format(modeFlags) != saneModes {
 			t.Errorf("after Ctrl-Z: stopped %v, modes %s", stopped(agent.PID), term.Format(modeFlags))
 		}
 		term.Resize(100, 30)
@@ -77,7 +78,8 @@ func TestInteractiveSession(t *testing.T) {
 		contains(t, b.Model.Last().User, "pasted one\npasted two and typed")
 		g.reply <- model.Shell(fmt.Sprint("kill ", daemon.PID))
 		term.WaitFor("first answer")
-		if contains(t, b.Model.Last().Result(0), "AGENTRUN-VETO: "); !id(daemon).Alive() {
+		contains(t, b.Model.Last().Result(0), "AGENTRUN-VETO: ")
+		if !id(daemon).Alive() {
 			t.Error("the daemon died")
 		}
 		term.Submit(map[string]string{"claude": "/exit", "codex": "/quit"}[a.Name])

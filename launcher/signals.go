@@ -79,7 +79,8 @@ func (s *Session) noteTermination(sig syscall.Signal) bool {
 func (s *Session) handleSignal(sig syscall.Signal) {
 	switch sig {
 	case syscall.SIGWINCH:
-		if s.relay.Resize(); s.relay.User != nil {
+		s.relay.Resize()
+		if s.relay.User != nil {
 			return // the pty tells the session
 		}
 	case syscall.SIGCONT:

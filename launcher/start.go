@@ -104,7 +104,8 @@ func (s *Session) spawnMonitor(stdio Stdio) (err error) {
 		pass(f)
 	}
 	control := pass(theirs)
-	if s.order.PTY = pass(s.relay.Slave); s.relay.User != nil {
+	s.order.PTY = pass(s.relay.Slave)
+	if s.relay.User != nil {
 		s.order.UserTerminal = pass(s.relay.User)
 	}
 	attr := &syscall.ProcAttr{

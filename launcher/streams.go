@@ -35,7 +35,8 @@ func (st *streams) closeTheirs() {
 func (s *Session) wire(stdio Stdio) (*streams, error) {
 	st := &streams{}
 	for i, f := range []*os.File{stdio.In, stdio.Out, stdio.Err} {
-		if st.files[i] = s.relay.Wire(f); f == nil || terminal.Descriptor(f) < 0 {
+		st.files[i] = s.relay.Wire(f)
+		if f == nil || terminal.Descriptor(f) < 0 {
 			null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
 			if err != nil {
 				return st, err

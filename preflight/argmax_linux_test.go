@@ -72,7 +72,8 @@ func TestArgMaxTotalMatchesExecve(t *testing.T) {
 					p := &preflight.Plan{Binary: program.path, Argv: []string{program.argv0, filler[:n%len(filler)]}, Env: []string{"A=b"}}
 					for i := range n / len(filler) {
 						// Each piece costs what it replaces: its NUL and its pointer are in the count.
-						if piece := filler[9:]; i%2 == 0 {
+						piece := filler[9:]
+						if i%2 == 0 {
 							p.Argv = append(p.Argv, piece)
 						} else {
 							p.Env = append(p.Env, "V="+piece[2:])

@@ -39,7 +39,8 @@ func (w *Watcher) name(tops []*member) {
 				best, m.server = score, s.Name
 			}
 		}
-		if running[m.server] = true; m.server == "" && !m.likelyHelper() {
+		running[m.server] = true
+		if m.server == "" && !m.likelyHelper() {
 			unnamed = append(unnamed, m)
 		}
 	}
@@ -56,7 +57,8 @@ func (w *Watcher) nameByElimination(unnamed []*member, running map[string]bool) 
 			if s.Command == "" || running[s.Name] {
 				continue
 			}
-			if idle = append(idle, s.Name); len(s.Env) > 0 && sharedVariables(s, environ) == len(s.Env) {
+			idle = append(idle, s.Name)
+			if len(s.Env) > 0 && sharedVariables(s, environ) == len(s.Env) {
 				marked = append(marked, s.Name)
 			}
 		}

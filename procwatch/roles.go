@@ -32,7 +32,8 @@ func (w *Watcher) assignRoles() {
 		case parent != nil && parent.role == Agent && w.isAgentsHelper(m, parent):
 			m.role, m.top = Agent, nil
 		case parent == nil || parent.role == Agent:
-			if m.role, m.top = Job, nil; w.isDaemon(m, byPID[w.session.Agent], parent) {
+			m.role, m.top = Job, nil
+			if w.isDaemon(m, byPID[w.session.Agent], parent) {
 				m.role, m.top = MCP, m
 				tops = append(tops, m)
 				m.unmarked = parent != nil && registry.Running(parent.Name, parent.argv) != nil && !startedAsDaemon(m, parent)
@@ -147,7 +148,8 @@ func (v *outsideView) member(st proc.Stat) *member {
 		return m
 	}
 	m := &member{Stat: st, role: Other}
-	if v.seen[st.PID] = m; st.Kernel {
+	v.seen[st.PID] = m
+	if st.Kernel {
 		return m
 	}
 	m.argv = proc.Argv(st.PID)

@@ -95,6 +95,7 @@ func (w *world) converse(term *testbed.Terminal, command, prompt string) string 
 func TestAWorkingDayInATerminal(t *testing.T) {
 	compare(t, scenario{agents: testbed.Newest, play: func(w *world) {
 		w.cue(shell("go version; echo text > notes.txt && git add . && git commit -qm notes && git log --format='signed %G?'", "touch "+testbed.HookDenies)...)
+		w.racesServers = true
 		term := w.terminal()
 		resume := w.converse(term, w.Agent.Name+" "+w.Permit()[0], "first prompt")
 		w.want(w.toolResult(0), "go of the home", "signed G")

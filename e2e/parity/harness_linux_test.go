@@ -64,7 +64,9 @@ type world struct {
 	*testbed.Bed
 	t          *testing.T
 	supervised bool
-	user       string
+	// racesServers says that a prompt may be sent before the MCP servers have connected.
+	racesServers bool
+	user         string
 	// options are agentrun's; the bare side ignores them.
 	options []string
 	script  atomic.Pointer[func(model.Request) model.Reply]

@@ -53,10 +53,17 @@ func (w *world) observeResult(result testbed.Result) {
 // remarks matches the lines of codex's transcript that are its own, or agentrun's.
 var remarks = regexp.MustCompile(`(?mi)^(agentrun|hook|mcp|warning|error|deprecated):.*`)
 
+// aboutServers matches the lines that tell the model which MCP servers are still connecting.
+var aboutServers = regexp.MustCompile(`(?mi)^(.*mcp.*|memory|notes|</?system-reminder>)$`)
+
 // observeModel takes in the latest request, which holds the whole conversation.
 func (w *world) observeModel() {
 	request := w.Model.Last()
-	w.observe("context", request.System+"\n"+request.User)
+	context := request.System + "\n" + request.User
+	if w.racesServers {
+		context = aboutServers.ReplaceAllString(context, "")
+	}
+	w.observe("context", context)
 	w.observe("tools", strings.Join(request.Tools, "\n"))
 	w.observe("credential", request.Credential)
 	for _, result := range request.Results {

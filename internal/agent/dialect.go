@@ -20,6 +20,8 @@ type Dialect struct {
 	// ProjectVariable stands for the project's folder, and the variables that begin with
 	// PluginPrefix for a plugin's folders. The agent sets them itself.
 	ProjectVariable, PluginPrefix string
+	// InternalTransports are the types of server that the agent provides itself, with spaces between.
+	InternalTransports string
 }
 
 func (d Dialect) pluginRoot() string { return d.PluginPrefix + "ROOT" }
@@ -65,14 +67,16 @@ func (s *Server) fill(entry configfile.Object, d Dialect) string {
 	case kind == "" && s.Command == "" && s.URL != "":
 		return `it has a "url" but no "type" ("http", "sse" or "ws")`
 	case kind == "" || kind == "stdio":
-		if s.URL = ""; s.Command == "" {
+		s.URL = ""
+		if s.Command == "" {
 			return `it has no "command"`
 		}
 	case InList("http streamable-http sse ws", kind):
-		if s.Command = ""; s.URL == "" {
+		s.Command = ""
+		if s.URL == "" {
 			return `it has no "url"`
 		}
-	case InList("sdk sse-ide ws-ide claudeai-proxy", kind):
+	case InList(d.InternalTransports, kind):
 		s.Command = ""
 	default:
 		return `its "type" is not one of stdio, http, sse and ws`

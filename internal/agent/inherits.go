@@ -5,39 +5,109 @@ import (
 	"slices"
 	"strings"
 
+	"mvdan.cc/sh/v3/expand"
+	"mvdan.cc/sh/v3/syntax"
+
 	"github.com/agentrun/agentrun/internal/agent/cmdline"
 	"github.com/agentrun/agentrun/internal/agent/configfile"
 	"github.com/agentrun/agentrun/internal/disk"
-	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/proc/getopt"
 )
 
-// ShellVariables returns the names that follow a $ in a command.
-func ShellVariables(command string) []string {
-	var names []string
-	for _, rest := range strings.Split(command, "$")[1:] {
-		rest = strings.TrimPrefix(rest, "{")
-		if name := rest[:len(rest)-len(strings.TrimLeft(rest, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"))]; name != "" {
-			names = append(names, name)
-		}
-	}
-	return names
+// CommandVariables returns the variables that a shell command takes from its environment:
+// those that it expands, those that it hands to a container, and those of the shell script
+// that it runs. A script inside the working directory is not read, since an agent could
+// have written a name there.
+func (site Site) CommandVariables(command string) []string {
+	reader := variableReader{site: site}
+	reader.readShell(command, true)
+	return reader.names
 }
 
 // ReferToInherited adds the variables that the server's command line takes from
 // its environment, as `docker run -e NAME` and `sh -c '... $NAME'` do.
-func (s *Server) ReferToInherited(dir string, d Dialect) {
-	argv := append([]string{s.Command}, s.Args...)
-	var names []string
-	if proc.IsShellCommand(argv) {
-		script := strings.Join(s.Args, " ")
-		names = ShellVariables(script)
-		argv = strings.Fields(strings.NewReplacer(`"`, "", `'`, "", "\\\n", "").Replace(script))
-	}
-	names = append(names, containerVariables(containerArgs(argv), dir)...)
-	for _, name := range names {
+func (s *Server) ReferToInherited(site Site, d Dialect) {
+	reader := variableReader{site: site}
+	reader.readCommand(append([]string{s.Command}, s.Args...), true)
+	for _, name := range reader.names {
 		if _, own := s.Env[name]; !own && !d.sets(name) {
 			s.Refer(name, false)
 		}
+	}
+}
+
+type variableReader struct {
+	site  Site
+	names []string
+}
+
+// readShell takes in shell text. With follow, it also reads the scripts that this runs.
+func (r *variableReader) readShell(text string, follow bool) {
+	file, err := syntax.NewParser().Parse(strings.NewReader(text), "")
+	if err != nil {
+		return
+	}
+	var own []string // the variables that the text sets
+	for node := range syntax.Preorder(file) {
+		switch node := node.(type) {
+		case *syntax.Assign:
+			// NAME=${NAME:-default} still takes it from outside.
+			if node.Name != nil && !node.Naked && !strings.Contains(text[node.Pos().Offset():node.End().Offset()][len(node.Name.Value):], node.Name.Value) {
+				own = append(own, node.Name.Value)
+			}
+		case *syntax.ParamExp:
+			if node.Param != nil && isEnvironmentName(node.Param.Value) && !slices.Contains(own, node.Param.Value) {
+				r.names = append(r.names, node.Param.Value)
+			}
+		case *syntax.CallExpr:
+			r.readCommand(r.literal(node.Args), follow)
+		}
+	}
+}
+
+// isEnvironmentName tells NAME from a script's own lower-case variables, and from $1.
+func isEnvironmentName(name string) bool {
+	return syntax.ValidName(name) && name == strings.ToUpper(name)
+}
+
+// literal expands words as far as HOME alone allows.
+func (r *variableReader) literal(words []*syntax.Word) []string {
+	config := &expand.Config{Env: expand.ListEnviron("HOME=" + r.site.Getenv("HOME"))}
+	argv := make([]string, len(words))
+	for i, word := range words {
+		argv[i], _ = expand.Literal(config, word)
+	}
+	return argv
+}
+
+func (r *variableReader) readCommand(argv []string, follow bool) {
+	if len(argv) > 0 && argv[0] == "exec" {
+		argv = argv[1:]
+	}
+	if len(argv) == 0 {
+		return
+	}
+	r.names = append(r.names, containerVariables(containerArgs(argv), r.site.Dir)...)
+	script, isShell := argv[0], getopt.IsShell(filepath.Base(argv[0]))
+	if isShell {
+		options := getopt.Shell(filepath.Base(argv[0]), argv[1:])
+		if len(options.Operands) == 0 {
+			return
+		}
+		script = options.Operands[0]
+		if options.Has("c") {
+			r.readShell(script, follow)
+			return
+		}
+	}
+	if !follow || !filepath.IsAbs(script) || strings.HasPrefix(disk.Physical(script), r.site.Dir+"/") {
+		return
+	}
+	text, _ := configfile.Read(script, configfile.MaxScript)
+	firstLine, _, _ := strings.Cut(string(text), "\n")
+	runsInShell := slices.ContainsFunc(strings.Fields(firstLine), func(word string) bool { return getopt.IsShell(filepath.Base(word)) })
+	if isShell || strings.HasPrefix(firstLine, "#!") && runsInShell {
+		r.readShell(string(text), false)
 	}
 }
 

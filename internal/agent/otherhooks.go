@@ -21,14 +21,14 @@ type OtherHook struct {
 }
 
 // ListHooks reads the "hooks" object of a settings file.
-func ListHooks(events configfile.Object, source string) []OtherHook {
+func (site Site) ListHooks(events configfile.Object, source string) []OtherHook {
 	var hooks []OtherHook
 	for _, event := range SortedKeys(events) {
 		for _, group := range configfile.Field[[]configfile.Object](events, event) {
 			for _, h := range configfile.Field[[]configfile.Object](group, "hooks") {
 				command := strings.Join(append([]string{configfile.Field[string](h, "command")}, configfile.Field[[]string](h, "args")...), " ")
 				var refs Server
-				for _, name := range slices.Concat(ShellVariables(command), configfile.Field[[]string](h, "allowedEnvVars")) {
+				for _, name := range slices.Concat(site.CommandVariables(command), configfile.Field[[]string](h, "allowedEnvVars")) {
 					refs.Refer(name, false)
 				}
 				hooks = append(hooks, OtherHook{

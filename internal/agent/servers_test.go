@@ -2,6 +2,7 @@ package agent
 
 import (
 	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/agentrun/agentrun/internal/agent/configfile"
+	"github.com/agentrun/agentrun/internal/disk"
 )
 
 func TestExpansionIsClaudes(t *testing.T) {
@@ -18,7 +20,8 @@ func TestExpansionIsClaudes(t *testing.T) {
 	}
 	// A reference goes into a list of globs.
 	var glob Server
-	if glob.fill(configfile.Object{"command": json.RawMessage(`"${*} ${A_?} ${REAL}"`)}, testDialect); !slices.Equal(glob.Refs, []string{"REAL"}) {
+	glob.fill(configfile.Object{"command": json.RawMessage(`"${*} ${A_?} ${REAL}"`)}, testDialect)
+	if !slices.Equal(glob.Refs, []string{"REAL"}) {
 		t.Errorf("refers to %q", glob.Refs)
 	}
 }
@@ -38,9 +41,32 @@ func TestVariablesThatAServerInherits(t *testing.T) {
 	} {
 		argv := strings.Fields(command)
 		server := Server{Command: argv[0], Args: argv[1:], Env: map[string]string{"GIVEN": "x"}}
-		server.ReferToInherited(dir, testDialect)
+		server.ReferToInherited(Site{Dir: dir}, testDialect)
 		if got := strings.Join(server.Refs, " "); got != want {
 			t.Errorf("%s refers to %q, want %q", command, got, want)
+		}
+	}
+}
+
+func TestVariablesThatACommandTakes(t *testing.T) {
+	home := disk.Physical(t.TempDir())
+	site := Site{Dir: home + "/work", Getenv: func(string) string { return home }}
+	script := "#!/usr/bin/env bash\nOWN=1 URL=${URL:-x}\nexec docker run -e PASSED image $OWN $TOKEN $1 $lower\n"
+	for _, name := range []string{"wrapper", "work/planted"} {
+		path := filepath.Join(home, name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(script), 0o700)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for command, want := range map[string]string{
+		`curl -H "x: ${A}" $B '$QUOTED'`:              "A B",
+		`sh -c 'docker run --label "a b" -e A image'`: "A",
+		"~/wrapper":      "URL PASSED TOKEN",
+		"bash ~/wrapper": "URL PASSED TOKEN",
+		"~/work/planted": "",
+	} {
+		if got := strings.Join(site.CommandVariables(command), " "); got != want {
+			t.Errorf("%s takes %q, want %q", command, got, want)
 		}
 	}
 }

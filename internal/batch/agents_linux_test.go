@@ -43,7 +43,8 @@ func TestFaultsGetTheirClassAndARerunCuresThem(t *testing.T) {
 
 			o.change(func() { o.cured = true })
 			o.run(0, o.argv("-j", "1"))
-			if o.allRight(len(cases)); o.count(0) != 1 {
+			o.allRight(len(cases))
+			if o.count(0) != 1 {
 				t.Error("an answered item was paid for again")
 			}
 			if left := o.Processes(); len(left) > 0 {
@@ -99,12 +100,14 @@ func TestStops(t *testing.T) {
 				o.Setenv("CLAUDE_CODE_OAUTH_TOKEN", "made-up-token")
 			}
 			r := o.run(75, o.argv("-j", "1", c.flag, c.value))
-			if wantIn(t, r.Stderr, c.says, "2 not done"); o.count(1) > 2 || len(o.asked) != 2 { // claude tries a login twice
+			wantIn(t, r.Stderr, c.says, "2 not done")
+			if o.count(1) > 2 || len(o.asked) != 2 { // claude tries a login twice
 				t.Errorf("%s: asked %v", c.says, o.asked)
 			}
 		}
 		o := newOffice(t, agent, "", "")
-		if argv := o.argv("-j", "1", "--max-cost", "0.00001"); agent.Name == "claude" {
+		argv := o.argv("-j", "1", "--max-cost", "0.00001")
+		if agent.Name == "claude" {
 			wantIn(t, o.run(75, argv).Stderr, "--max-cost", "1 not done")
 		} else {
 			wantIn(t, o.run(125, argv).Stderr, "--max-tokens")
@@ -126,7 +129,8 @@ func TestCodexWithItsOwnProvider(t *testing.T) {
 		o.Write(testbed.CodexConfig, fmt.Sprintf("model = \"scripted\"\nopenai_base_url = %q\n[analytics]\nenabled = false\n", o.Model.URL+"/v1"))
 		o.Setenv("CODEX_API_KEY", "made-up-codex-key")
 		r := o.run(75, o.argv("-j", "2"))
-		if wantIn(t, r.Stderr, "CODEX_API_KEY", "credential"); o.Model.Last().Credential != "made-up-codex-key" || o.count(1) > 2 {
+		wantIn(t, r.Stderr, "CODEX_API_KEY", "credential")
+		if o.Model.Last().Credential != "made-up-codex-key" || o.count(1) > 2 {
 			t.Errorf("paid with %q, and asked %v", o.Model.Last().Credential, o.asked)
 		}
 	})
@@ -219,7 +223,8 @@ func TestTheLoginPays(t *testing.T) {
 		if agent.Name == "claude" { // which would prefer the bed's API key
 			argv = slices.Insert(argv, 1, "--auth=login")
 		}
-		if r := o.run(0, argv); o.Model.Last().Credential != "made-up-login" {
+		r := o.run(0, argv)
+		if o.Model.Last().Credential != "made-up-login" {
 			t.Errorf("paid with %q: %s", o.Model.Last().Credential, r)
 		}
 		if agent.Name == "claude" && os.Remove(login) == nil {
@@ -252,7 +257,8 @@ func TestToolsAreGuarded(t *testing.T) {
 			o.Write(file, text)
 		}
 		o.run(0, slices.Insert(o.argv(append([]string{"--tools", "--retries", "0", "--"}, o.Permit()...)...), 1, "--protect", "^sleep 654"))
-		if wantIn(t, o.text(), `"output":{"n":4242}`); !decoy.Alive() {
+		wantIn(t, o.text(), `"output":{"n":4242}`)
+		if !decoy.Alive() {
 			t.Error("an item killed a protected process")
 		}
 		wantIn(t, o.Model.Last().Result(1), "AGENTRUN-VETO")
@@ -286,7 +292,8 @@ func TestSignalsLoseNothing(t *testing.T) {
 		}
 		o.change(func() { o.hold = nil })
 		o.run(0, o.argv("-j", "1"))
-		if o.allRight(8); o.count(1)+o.count(2)+o.count(5)+o.count(6) != 4 {
+		o.allRight(8)
+		if o.count(1)+o.count(2)+o.count(5)+o.count(6) != 4 {
 			t.Errorf("paid twice: %v", o.asked)
 		}
 	})

@@ -174,13 +174,15 @@ func (b *Batch) survey() error {
 		if task.Fault == nil && b.first.ID == "" {
 			b.first = task
 		} else if task.Fault != nil {
-			if b.Unusable++; b.Unusable == 1 {
+			b.Unusable++
+			if b.Unusable == 1 {
 				b.firstUnusable = task
 			}
 		}
 	}
 	b.Digest = hex.EncodeToString(digest.Sum(nil))
-	if t := b.firstUnusable; b.Unusable > 0 {
+	t := b.firstUnusable
+	if b.Unusable > 0 {
 		b.Notes = append(b.Notes, fmt.Sprintf("%d of the items cannot be sent and will fail, the first being %s: %s", b.Unusable, t.ID, t.Fault.Message))
 	}
 	return nil
@@ -222,7 +224,8 @@ func (b *Batch) Resume() (err error) {
 		path = spool.Name()
 		defer os.Remove(path)
 	}
-	if b.file, err = results.Open(path); err != nil {
+	b.file, err = results.Open(path)
+	if err != nil {
 		return err
 	}
 	for _, item := range b.index {

@@ -36,7 +36,8 @@ func (b *Batch) Run(ctx context.Context, interrupt <-chan struct{}, try Attempt,
 			if err := b.file.Post(row); err != nil {
 				return err
 			}
-			if meter.Add(row); b.Out == Stdout {
+			meter.Add(row)
+			if b.Out == Stdout {
 				return b.file.Print(os.Stdout, false)
 			}
 			return nil

@@ -45,7 +45,8 @@ func standIn() {
 		}
 		found := document.FindStringSubmatch(m.Message.Content)
 		answer := `{"n":` + found[1] + `}`
-		if seen++; seen > 1 {
+		seen++
+		if seen > 1 {
 			answer = "this conversation holds another item"
 		}
 		switch found[3] {
@@ -125,7 +126,8 @@ func TestAgentsThatTakeOneItem(t *testing.T) {
 			for _, row := range o.rows() {
 				got = append(got, class(row))
 			}
-			if wantIn(t, r.Stderr, "a process of its own"); strings.Join(got, " ") != want || len(o.Processes()) > 0 {
+			wantIn(t, r.Stderr, "a process of its own")
+			if strings.Join(got, " ") != want || len(o.Processes()) > 0 {
 				t.Errorf("got %v, and left %v: %s", got, o.Processes(), r)
 			}
 		})
@@ -147,7 +149,8 @@ func TestRowsOnStandardOutput(t *testing.T) {
 	if r := o.Run(append([]string{"bash", "-c", `mkfifo idle; "$@" 0<>idle >in/rows && mv in/rows out.jsonl`, "bash"}, argv...)...); r.Code != 0 {
 		t.Fatal(r)
 	}
-	if o.allRight(30); strings.Count(o.Read("table.csv"), ",ok,") != 30 {
+	o.allRight(30)
+	if strings.Count(o.Read("table.csv"), ",ok,") != 30 {
 		t.Errorf("the table is %s", o.Read("table.csv"))
 	}
 	wantIn(t, o.run(0, o.argv()).Stderr, "30 from earlier runs")
@@ -201,7 +204,8 @@ func TestAFullDiskStopsAndResumes(t *testing.T) {
 	if !o.Exists("out.jsonl") && (r.Code == 99 || strings.HasPrefix(r.Stderr, "unshare:")) {
 		testbed.Missing(t, "a small file system: %s", r.Stderr)
 	}
-	if wantIn(t, r.Stderr, "no space left"); r.Code != 75 || len(o.rows()) < 30 {
+	wantIn(t, r.Stderr, "no space left")
+	if r.Code != 75 || len(o.rows()) < 30 {
 		t.Fatalf("%d rows, %s", len(o.rows()), r)
 	}
 	o.run(0, o.argv())
@@ -296,7 +300,8 @@ func TestTheBar(t *testing.T) {
 	wantIn(t, term.WaitFor("2/3, "), "66% |", " left, 1 failed, $0.0000")
 	term.Keys("C-c")
 	screen := term.WaitFor("status 75")
-	if wantIn(t, screen, "1 of 3 ok, 1 failed (1 empty), 1 not done"); strings.Contains(screen, "66%") {
+	wantIn(t, screen, "1 of 3 ok, 1 failed (1 empty), 1 not done")
+	if strings.Contains(screen, "66%") {
 		t.Errorf("the bar was left behind:\n%s", screen)
 	}
 }

@@ -24,7 +24,8 @@ func TestStressFaultsAndKills(t *testing.T) {
 	faults := make([]string, items)
 	for i, n := range random.Perm(items)[:items/5] {
 		// The last two cost seconds each, so there are fewer of them.
-		if faults[n] = "once " + kinds[i%9]; i < 10 {
+		faults[n] = "once " + kinds[i%9]
+		if i < 10 {
 			faults[n] = "once " + kinds[9+i%2]
 		}
 	}
@@ -39,7 +40,8 @@ func TestStressFaultsAndKills(t *testing.T) {
 				for p.Alive() && strings.Count(o.text(), `"status":"ok"`) < rows {
 					time.Sleep(50 * time.Millisecond)
 				}
-				if _ = p.Signal(syscall.SIGKILL); p.Wait().Code != 137 {
+				_ = p.Signal(syscall.SIGKILL)
+				if p.Wait().Code != 137 {
 					t.Fatalf("it ended by itself: %s", p.Stderr())
 				}
 				testbed.Eventually(t, "the agents to end", func() bool { return len(o.Processes()) == 0 })

@@ -106,7 +106,8 @@ func TestJobsRunSideBySideAndReportInOrder(t *testing.T) {
 	var screen strings.Builder
 	display := NewDisplay(&screen)
 	got := r.Run(t.Context(), nil, func(e Event) {
-		if display.Observe(e); e.Name == "b" && e.Result != nil {
+		display.Observe(e)
+		if e.Name == "b" && e.Result != nil {
 			b.Write("go", "")
 		}
 	})

@@ -103,7 +103,8 @@ func progress(rows []row) string {
 // fit cuts text so that it cannot wrap, counting two columns for all but ASCII.
 func fit(text string, columns int) string {
 	for i, r := range text {
-		if columns--; r > unicode.MaxASCII {
+		columns--
+		if r > unicode.MaxASCII {
 			columns--
 		}
 		if columns < 0 {
@@ -128,7 +129,8 @@ func (d *Display) Finish(report Report) {
 		text := r.Shown
 		if d.width != nil {
 			text, _ = r.output.excerpt(personRoom)
-			if text = strings.TrimRight(text, "\n"); r.Log != "" {
+			text = strings.TrimRight(text, "\n")
+			if r.Log != "" {
 				text += "\nlog: " + clean(r.Log)
 			}
 		}

@@ -21,12 +21,14 @@ func newEnds() *ends { return &ends{stream.Buffer{HeadSize: kept, TailSize: 4 * 
 // a fifth from its start and the rest from its end. omitted counts bytes of output.
 func (e *ends) excerpt(room int) (text string, omitted int64) {
 	if e.Total() == int64(len(e.Tail())) {
-		if text = clean(string(e.Tail())); cost(text) <= room {
+		text = clean(string(e.Tail()))
+		if cost(text) <= room {
 			return text, 0
 		}
 	}
 	const gap = "\n[… %d bytes omitted …]\n"
-	if room -= cost(fmt.Sprintf(gap, e.Total())); room <= 0 {
+	room -= cost(fmt.Sprintf(gap, e.Total()))
+	if room <= 0 {
 		return "", e.Total()
 	}
 	head, headLen := longest(len(e.Head()), room/5, func(n int) string {

@@ -47,7 +47,8 @@ func (r Runner) execute(ctx context.Context, check Check) Result {
 	default:
 		result.Cause = line(err.Error())
 	}
-	if result.Log, err = log.close(); err != nil {
+	result.Log, err = log.close()
+	if err != nil {
 		result.LogError = line(err.Error())
 	}
 	return result

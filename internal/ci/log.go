@@ -36,7 +36,8 @@ func (r Runner) openLog(name string) *logFile {
 		l.file, l.err = r.CreateLog(pattern)
 		return l
 	}
-	if l.err = os.MkdirAll(dir, 0o700); l.err == nil {
+	l.err = os.MkdirAll(dir, 0o700)
+	if l.err == nil {
 		dir, l.err = filepath.Abs(dir)
 	}
 	if l.err == nil {

@@ -159,7 +159,8 @@ func (r Report) within(limit int) Report {
 			if result.hasFailureOutput() {
 				need += result.frame() + leastOutput
 			}
-			if keep[i] = need <= room; keep[i] {
+			keep[i] = need <= room
+			if keep[i] {
 				room -= need
 			}
 		}

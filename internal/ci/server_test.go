@@ -68,7 +68,8 @@ func TestTool(t *testing.T) {
 	}
 	for sent, last := 1.0, ""; last != "[2/2]"; sent++ {
 		got := <-c.progress
-		if last = got.Message; got.Progress != sent || got.ProgressToken != "{}" {
+		last = got.Message
+		if got.Progress != sent || got.ProgressToken != "{}" {
 			t.Fatalf("notification %v: %+v", sent, got)
 		}
 	}

@@ -251,7 +251,8 @@ func (l *loader) loadHooks(list field, project bool) {
 					h.Tools = append(h.Tools, v.text)
 				}
 			case "timeout":
-				if l.setField(&h.Timeout, Key{Kind: Duration}, f); h.Timeout == 0 {
+				l.setField(&h.Timeout, Key{Kind: Duration}, f)
+				if h.Timeout == 0 {
 					l.fail(f.at, "a hook's timeout cannot be zero", `give a duration such as "5s"`)
 				}
 			case "on_failure":

@@ -300,7 +300,8 @@ func FuzzUntrustedProject(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		c := defaults()
 		l := &loader{getenv: func(string) string { return "/h" }, config: &c}
-		if l.loadFile("/p/f", []byte(text), true); len(l.errs) > 0 {
+		l.loadFile("/p/f", []byte(text), true)
+		if len(l.errs) > 0 {
 			mistakes(t, l.err())
 		}
 		granted := slices.Concat(c.EnvAllow, c.AllowRead, c.AllowWrite, c.AllowHost, c.Keep, c.SkipChecks, c.Trusted)

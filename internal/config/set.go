@@ -22,7 +22,8 @@ func (k *Key) split(text string) []string {
 	}
 	var entries []string
 	for entry := range strings.SplitSeq(text, ",") {
-		if entry = strings.TrimSpace(entry); entry != "" {
+		entry = strings.TrimSpace(entry)
+		if entry != "" {
 			entries = append(entries, entry)
 		}
 	}
@@ -101,7 +102,8 @@ func (l *loader) setField(p any, k Key, f field) {
 
 func (k *Key) choose(p *string, text string) error {
 	if on, err := parseBool(text); err == nil && slices.Contains(k.Choices, "on") {
-		if text = "off"; on {
+		text = "off"
+		if on {
 			text = "on"
 		}
 	}

@@ -30,7 +30,8 @@ func Standard(name, value string) bool {
 
 // Steers reports whether a program that lacks the variable may do something else
 // than the user has set up: take another route, account, registry or database,
-// or act for real in place of a rehearsal. Without a secret, it can only do less.
+// or act for real in place of a rehearsal. It errs towards yes, except for what
+// looks like a bare token, without which a program is merely refused.
 func Steers(name, value string) bool {
 	switch {
 	case isTerminal(name), isDesktop(name), name == "SSH_AUTH_SOCK", name == "GPG_AGENT_INFO":
@@ -38,7 +39,13 @@ func Steers(name, value string) bool {
 	case Standard(name, value), strings.Contains(value, "://"), strings.HasPrefix(name, "GIT_CONFIG_"):
 		return true
 	}
-	return isHarmless(value) || !soundsSecret(name) && hasWord(name, "PROXY HOST ENDPOINT URL ADDR CA CERT CONFIG REGISTRY")
+	// A path says where a setting is, and the word for it may well be "auth" or "key".
+	namesPath := strings.HasPrefix(value, "/") || strings.HasPrefix(value, "~/") || strings.HasPrefix(value, "./")
+	if isHarmless(value) || namesPath || strings.HasPrefix(value, "-") {
+		return true
+	}
+	isTLSSetting := strings.Contains(name, "SSL") || strings.Contains(name, "TLS") || strings.Contains(name, "CACERT")
+	return !soundsSecret(name) && (isTLSSetting || hasWord(name, "PROXY SOCKS HOST ENDPOINT URL ADDR CA CERT CONFIG REGISTRY OPTS OPTIONS FLAGS PRELOAD"))
 }
 
 // hasWord reports whether one of the space-separated words stands in name between underscores.
@@ -57,7 +64,11 @@ func selects(name, value string) bool {
 	endsAsSelector := hasWord(last, `ENV ENVIRONMENT STAGE PROFILE PROFILES VERSION TOOLCHAIN REGION ZONE NAMESPACE CONTEXT
 		WORKSPACE STACK PROJECT CLUSTER HOST HOSTNAME ADDR ENDPOINT DATABASE MODE LEVEL`)
 	namesEndpoint := strings.Contains(name, "ENDPOINT_URL") || strings.HasSuffix(name, "_BASE_URL")
-	return (endsAsSelector || namesEndpoint) && isPlain(value)
+	if last == "CONTEXT" {
+		value = strings.Replace(value, "@", "", 1) // kubectl's user@cluster
+	}
+	// These marks set off a login or a connection string's settings, as in scott/tiger@prod.
+	return (endsAsSelector || namesEndpoint) && isPlain(value) && !strings.ContainsAny(value, "@?;=!")
 }
 
 func inFamily(name string) bool {
@@ -78,6 +89,9 @@ func isLocation(name, value string) bool {
 // People put tokens in LC_* variables, for one, because ssh forwards those.
 func soundsSecret(name string) bool {
 	upper := strings.ToUpper(name)
+	for _, harmless := range []string{"VALKEY", "KEYCLOAK", "KEYBOARD", "MONKEY", "BYPASS", "COMPASS", "PASSENGER", "TOKENIZER"} {
+		upper = strings.ReplaceAll(upper, harmless, "_")
+	}
 	return hasWord(name, "PAT PWD PW DSN JWT PIN PINCODE OTP TOTP MFA 2FA CVV CVC SALT") || slices.ContainsFunc([]string{
 		"TOKEN", "SECRET", "PASS", "KEY", "CRED", "AUTH", "COOKIE", "PRIVATE", "WEBHOOK",
 	}, func(word string) bool { return strings.Contains(upper, word) })

@@ -19,7 +19,7 @@ const (
 // boolean, a short number, or addresses on this machine.
 func isHarmless(value string) bool {
 	switch strings.ToLower(value) {
-	case "", "true", "false", "yes", "no", "y", "n", "on", "off", "enabled", "disabled", "always", "never", "auto":
+	case "", "true", "false", "yes", "no", "t", "f", "y", "n", "on", "off", "enabled", "disabled", "always", "never", "auto":
 		return true
 	}
 	if isShortNumber(value) {
@@ -50,16 +50,37 @@ func isLocal(address string) bool {
 		address = "//" + address
 	}
 	u, err := url.Parse(address)
-	if err != nil || !isPlain(address) {
+	if err != nil || !isPlain(address) || !hasOnlyPlainSettings(u) {
 		return false
 	}
-	// The user of a database is a name. That of a web service may be a token.
+	// The user of an SQL database is a name. That of anything else may be a token.
 	_, hasPassword := u.User.Password()
-	if hasPassword || u.User != nil && (!isURL || strings.HasPrefix(u.Scheme, "http")) {
+	if hasPassword || u.User != nil && (!isURL || !isSQL(u.Scheme)) {
 		return false
 	}
 	// sqlite:///dev.db and postgres:///dev have no host.
 	return isLoopback(u.Hostname()) || isURL && u.Host == ""
+}
+
+func isSQL(scheme string) bool {
+	return strings.HasPrefix(scheme, "postgres") || strings.HasPrefix(scheme, "mysql") || strings.HasPrefix(scheme, "mariadb")
+}
+
+// hasOnlyPlainSettings reports whether all that follows a URL's host is a path, and
+// settings that are known to be no secret or have no room for one.
+func hasOnlyPlainSettings(u *url.URL) bool {
+	if strings.ContainsAny(u.Host+u.Path, "@;=") || u.Fragment != "" {
+		return false
+	}
+	for setting := range strings.FieldsFuncSeq(u.RawQuery, func(r rune) bool { return r == '&' || r == ';' }) {
+		name, value, _ := strings.Cut(setting, "=")
+		known := hasWord(name, "SSLMODE SCHEMA CHARSET ENCODING TIMEZONE USER HOST MODE")
+		isSwitch := value == "0" || value == "1" || value == "true" || value == "false"
+		if soundsSecret(name) || !known && !isSwitch {
+			return false
+		}
+	}
+	return true
 }
 
 func isLoopback(host string) bool {

@@ -58,7 +58,8 @@ func (p *Plan) compose(id string) Launch {
 		l.Armed = additions.Hook != nil && (additions.Hook.Armed || additions.Hook.AllTools) && additions.Rehearsal == nil
 		args = l.Command.Args
 		env = environ.With(additions.Env, l.Command.SetEnv...)
-		if tool := additions.Tool; l.Command.OffersTool {
+		tool := additions.Tool
+		if l.Command.OffersTool {
 			l.Servers = append(slices.Clone(l.Servers), agent.Server{Name: tool.Server, Source: "agentrun", Command: tool.Argv[0], Args: tool.Argv[1:]})
 		}
 	}

@@ -25,7 +25,8 @@ func ActAsInit() {
 	}
 	go func() {
 		// The handler stays afterwards, so that a late signal cannot replace the exit status.
-		if sig := <-signals; !signalsTaken.Load() {
+		sig := <-signals
+		if !signalsTaken.Load() {
 			os.Exit(128 + int(sig.(syscall.Signal)))
 		}
 	}()

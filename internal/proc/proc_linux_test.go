@@ -20,7 +20,7 @@ func FuzzParseStat(f *testing.F) {
 	f.Fuzz(func(t *testing.T, name string) {
 		parseStat(1, []byte(name))
 		st, ok := parseStat(7, []byte("7 ("+name+") S 1 2 3 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 555 0 0 0\n"))
-		if want := (Stat{ID: ID{7, 555}, PPID: 1, PGID: 2, SID: 3, Name: name}); !ok || st != want {
+		if want := (Stat{ID: ID{7, 555}, PPID: 1, PGID: 2, SID: 3, Name: name, Revision: st.Revision}); !ok || st != want {
 			t.Fatalf("got %+v, want %+v", st, want)
 		}
 	})
@@ -51,7 +51,8 @@ func TestCancelEndsADetachedDescendant(t *testing.T) {
 	cmd := exec.Command("sh", "-c", `(setsid sh -c 'trap "" TERM; echo $$; while sleep 600; do :; done' &); sleep 600`)
 	cmd.Stdout = w
 	tree, err := Start(cmd)
-	if _ = w.Close(); err != nil {
+	_ = w.Close()
+	if err != nil {
 		t.Fatal(err)
 	}
 	line, _ := bufio.NewReader(r).ReadString('\n')
@@ -88,7 +89,8 @@ func TestReaperTakesOnlyOrphans(t *testing.T) {
 	}
 	all.Wait()
 	End(func() []Stat { return Descendants(os.Getpid(), nil) }, Grace)
-	if Reap(); HasChildren() {
+	Reap()
+	if HasChildren() {
 		t.Error("a zombie is left")
 	}
 }

@@ -73,7 +73,8 @@ func parseStat(pid int, line []byte) (Stat, bool) {
 	var f [fieldRSS + 1][]byte
 	rest := line[end+2:]
 	for i := range f {
-		if f[i], rest, _ = bytes.Cut(rest, []byte{' '}); len(f[i]) == 0 {
+		f[i], rest, _ = bytes.Cut(rest, []byte{' '})
+		if len(f[i]) == 0 {
 			return Stat{}, false
 		}
 	}
@@ -149,7 +150,8 @@ func Environ(pid int) []string { return splitNUL(readProc(pid, "environ", nil)) 
 
 func splitNUL(data []byte) []string {
 	// A program that shortens its title pads the rest with NULs.
-	if data = bytes.TrimRight(data, "\x00"); len(data) == 0 {
+	data = bytes.TrimRight(data, "\x00")
+	if len(data) == 0 {
 		return nil
 	}
 	return strings.Split(string(data), "\x00")

@@ -49,7 +49,8 @@ func Start(cmd *exec.Cmd) (*Tree, error) {
 	}
 	t.root = root
 	go func() {
-		if t.err = cmd.Wait(); errors.Is(t.err, exec.ErrWaitDelay) {
+		t.err = cmd.Wait()
+		if errors.Is(t.err, exec.ErrWaitDelay) {
 			t.err = nil
 		}
 		release()
@@ -66,7 +67,8 @@ func (t *Tree) Wait(ctx context.Context, grace time.Duration) error {
 	case <-t.done:
 		return t.err
 	case <-ctx.Done():
-		if t.End(grace); !t.root.Alive() {
+		t.End(grace)
+		if !t.root.Alive() {
 			<-t.done
 		}
 		return context.Cause(ctx)

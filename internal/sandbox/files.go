@@ -60,7 +60,8 @@ type resolver struct {
 func (r resolver) resolve(path string) place { return r.follow(path, 0) }
 
 func (r resolver) follow(path string, depth int) place {
-	if path = strings.TrimRight(path, "/"); path == "" {
+	path = strings.TrimRight(path, "/")
+	if path == "" {
 		return place{path: "/", exists: true, mode: fs.ModeDir}
 	}
 	if known, ok := r.seen[path]; ok {

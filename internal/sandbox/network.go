@@ -81,7 +81,8 @@ func (p *planner) planHosts(n *proxy.Network) {
 			// A cloud's endpoints are given as *.suffix, since they depend on the region.
 			wild := strings.HasPrefix(u.Host, "*.")
 			u.Host = strings.TrimPrefix(u.Host, "*.")
-			if pat.Name, pat.Port, err = proxy.HostPort(u); wild {
+			pat.Name, pat.Port, err = proxy.HostPort(u)
+			if wild {
 				pat.Name = "*." + pat.Name
 			}
 		}

@@ -131,7 +131,8 @@ func TestGrants(t *testing.T) {
 		{name: "HOME in a system directory", home: "/opt/app/u", files: []string{"/opt/app/u/x", "/opt/app/lib/", "/opt/node/"}, read: "/opt/app/lib/x /opt/node/x", closed: "/opt/app/u/x"},
 	} {
 		req := request()
-		if req.Env, req.Programs = strings.Fields(c.env), [][]string{strings.Fields(c.program)}; c.home != "" {
+		req.Env, req.Programs = strings.Fields(c.env), [][]string{strings.Fields(c.program)}
+		if c.home != "" {
 			req.Home = c.home
 		}
 		p := planner{plan: Decide(req, able, newTree(c.files...))}
@@ -181,7 +182,7 @@ func TestPlanTravels(t *testing.T) {
 	if n := back.Network; !slices.Equal(n.Hosts, []string{"api.example.com:443", "localhost:8"}) || len(n.Local) != 2 {
 		t.Errorf("%+v", n)
 	}
-	if !slices.Contains(plan.DropEnv, "SSH_AUTH_SOCK") || !slices.Contains(plan.SetEnv, "TMPDIR=/tmp/s/tmp") {
+	if !slices.Contains(plan.DropEnv, "SSH_AUTH_SOCK") || !slices.Contains(plan.Environ(nil), "TMPDIR=/tmp/s/tmp") {
 		t.Errorf("set %q, drop %q", plan.SetEnv, plan.DropEnv)
 	}
 	if len(plan.Open) != 1 || !strings.HasSuffix(plan.Open[0], "--allow-read /home/u/dotfiles/s") {

@@ -32,7 +32,8 @@ func Enclosing() (Enclosure, bool) {
 			continue
 		}
 		if argv := proc.Argv(st.PID); isMonitor(st, argv) {
-			if e.Guard = mode.Stricter(e.Guard, mode.Guard(argv[3])); e.Client == "" {
+			e.Guard = mode.Stricter(e.Guard, mode.Guard(argv[3]))
+			if e.Client == "" {
 				e.Client = Client(SocketIn(argv[4]))
 			}
 		}

@@ -106,7 +106,8 @@ func StandingOf(workspace string) (Standing, error) {
 	var unreached error
 	if inside {
 		var reply []byte
-		if reply, unreached = outer.Client.call(VerbStanding, []byte(workspace), RequestWait); unreached == nil {
+		reply, unreached = outer.Client.call(VerbStanding, []byte(workspace), RequestWait)
+		if unreached == nil {
 			var standing Standing
 			err := json.Unmarshal(reply, &standing)
 			return standing, err

@@ -130,14 +130,17 @@ func TestPrune(t *testing.T) {
 	}
 
 	old := aged(t, d.Path(Journal, "old"), 1, 31*day)
-	if must(t, d.Prune()); !exists(old) {
+	must(t, d.Prune())
+	if !exists(old) {
 		t.Error("pruned twice in an hour")
 	}
 	aged(t, d.Path("pruned"), 0, 2*time.Hour)
-	if must(t, d.Prune()); exists(old) {
+	must(t, d.Prune())
+	if exists(old) {
 		t.Error("not pruned after an hour")
 	}
-	if must(t, Dir(d.Path("absent")).Prune()); exists(d.Path("absent")) {
+	must(t, Dir(d.Path("absent")).Prune())
+	if exists(d.Path("absent")) {
 		t.Error("pruning made the folder")
 	}
 }

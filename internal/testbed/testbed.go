@@ -46,8 +46,17 @@ func Main(m *testing.M) {
 // Isolated stops the test unless it runs in Main's namespaces.
 func Isolated(t testing.TB) {
 	t.Helper()
+	Long(t)
 	if errNotIsolated != nil {
 		Missing(t, "no private network and pid namespaces: %v", errNotIsolated)
+	}
+}
+
+// Long skips a test under -short, which runs only what needs no agent and no built binary.
+func Long(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("not in a short run")
 	}
 }
 
@@ -81,6 +90,7 @@ func findRoot() string {
 // Pin returns the path of the program bin of the entry name in testdata/pins.txt.
 func Pin(t testing.TB, name, bin string) string {
 	t.Helper()
+	Long(t)
 	path := filepath.Join(Root(), ".cache", "pins", name, "node_modules", ".bin", bin)
 	if _, err := os.Stat(path); err != nil {
 		Missing(t, "%s is not installed: run scripts/install-pins %s", bin, name)
@@ -109,6 +119,7 @@ var build struct {
 // have been downloaded.
 func Agentrun(t testing.TB) string {
 	t.Helper()
+	Long(t)
 	if path := os.Getenv("AGENTRUN_TEST_BINARY"); path != "" {
 		if !filepath.IsAbs(path) {
 			path = filepath.Join(Root(), path)
@@ -116,7 +127,8 @@ func Agentrun(t testing.TB) string {
 		return path
 	}
 	build.once.Do(func() {
-		if buildDir, build.err = os.MkdirTemp("", "agentrun-build"); build.err != nil {
+		buildDir, build.err = os.MkdirTemp("", "agentrun-build")
+		if build.err != nil {
 			return
 		}
 		build.path = filepath.Join(buildDir, "agentrun")

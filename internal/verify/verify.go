@@ -146,7 +146,8 @@ func (t *trial) observe(ctx context.Context, l *launcher.Launch, seen *guard.Evi
 	} else if seen.Greeted {
 		e.Trust = agent.Trusted
 	}
-	if e.Failure = failure; failure != "" {
+	e.Failure = failure
+	if failure != "" {
 		return e
 	}
 
@@ -158,7 +159,8 @@ func (t *trial) observe(ctx context.Context, l *launcher.Launch, seen *guard.Evi
 		answer, userAgent, e.Attempted = last.Result(1), last.Header.Get("User-Agent"), len(last.Results) > 1
 	}
 	signs := planned.Program.Agent.Signs(transcript, userAgent)
-	if e.Version = signs.Version; e.Version == "" && t.model == nil {
+	e.Version = signs.Version
+	if e.Version == "" && t.model == nil {
 		e.Version = planned.Prober.Version(ctx)
 	}
 	for _, call := range seen.Calls {
@@ -207,7 +209,8 @@ func play(ctx context.Context, l *launcher.Launch) (transcript, failure string) 
 	}
 	r := s.Wait()
 	text, _ := io.ReadAll(io.NewSectionReader(out, 0, maxTranscript))
-	switch transcript = strings.TrimSpace(string(text)); {
+	transcript = strings.TrimSpace(string(text))
+	switch {
 	case r.TimedOut:
 		return "", "the run timed out"
 	case r.Err != nil:

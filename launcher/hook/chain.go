@@ -42,7 +42,8 @@ func (c Chain) Run(ctx context.Context, call Call) Outcome {
 		}
 		r, err := ask(ctx, p, cmp.Or(t.timeout, DefaultTimeout), call)
 		t.failOpen = t.failOpen && ctx.Err() == nil
-		if out.fold(t, r, err); out.Denied {
+		out.fold(t, r, err)
+		if out.Denied {
 			break
 		}
 		if out.Input != nil {
@@ -126,7 +127,8 @@ func encode(v any) (json.RawMessage, error) {
 }
 
 func clip(text string) string {
-	if text = strings.TrimSpace(text); len(text) > maxText {
+	text = strings.TrimSpace(text)
+	if len(text) > maxText {
 		text = text[:maxText] + "…"
 	}
 	return strings.ToValidUTF8(text, "")

@@ -155,10 +155,11 @@ func TestOnlyItsToolsReachAParticipant(t *testing.T) {
 		chain := Chain{says("x", "ls", Answer{Decision: Deny}, "Bash", "Edit|Write", "mcp__my-db__.*", "Web*")}
 		for tool, want := range map[string]bool{
 			"Bash": true, "Monitor": true, "Write": true, "WebFetch": true, "mcp__my-db__drop": true, "mcp__my_db__drop": true,
-			"Read": false, "BashOutput": false, "apply_patch": false, "mcp__other__drop": false,
+			"Read": false, "BashOutput": false, "apply_patch": true, "mcp__other__drop": false,
 		} {
 			call := bash("ls")
-			if call.ToolName = tool; chain.Run(t.Context(), call).Denied != want {
+			call.ToolName = tool
+			if chain.Run(t.Context(), call).Denied != want {
 				t.Errorf("%s: asked is %v", tool, !want)
 			}
 		}

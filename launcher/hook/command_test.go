@@ -48,7 +48,8 @@ func TestBrokenHook(t *testing.T) {
 				h.OnFailure = "allow"
 				next := interceptor(func(context.Context, Call) (Answer, error) { return Answer{Decision: Allow, Context: "asked"}, nil })
 				got := Chain{h, next}.Run(t.Context(), bash("ls"))
-				if wantBroken(t, got, false, c.cause); len(got.Context) != 1 {
+				wantBroken(t, got, false, c.cause)
+				if len(got.Context) != 1 {
 					t.Error("the chain did not go on")
 				}
 			})

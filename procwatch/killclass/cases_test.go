@@ -155,7 +155,8 @@ func TestTableIsReadOnlyWhenNeeded(t *testing.T) {
 			calls = append(calls, ports)
 			return table(ports)
 		}
-		if classify(in, command); !slices.Equal(calls, want) {
+		classify(in, command)
+		if !slices.Equal(calls, want) {
 			t.Errorf("%s: Table was called with %v, want %v", command, calls, want)
 		}
 	}

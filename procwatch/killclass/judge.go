@@ -287,7 +287,8 @@ func (j *judge) readFile(name string) ([]byte, error) {
 	}
 	number, file, _ := strings.Cut(rest, "/")
 	if pid, err := strconv.Atoi(number); inProc && err == nil && j.process(pid) != nil {
-		switch p := j.process(pid); file {
+		p := j.process(pid)
+		switch file {
 		case "cmdline":
 			return []byte(strings.Join(p.Argv, "\x00") + "\x00"), nil
 		case "task/" + number + "/children":
@@ -385,7 +386,8 @@ func spoken(c *shell.Call) string {
 	size := 0
 	for _, arg := range c.Args {
 		word := arg.Text
-		if size += len(word) + 1; size > 100 {
+		size += len(word) + 1
+		if size > 100 {
 			words = append(words, "...")
 			break
 		}

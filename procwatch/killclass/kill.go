@@ -170,7 +170,8 @@ func (j *judge) aim(c *shell.Call, k *kill, word string) {
 		}
 	case pid < 0:
 		group := j.filter(c, false, func(p *process) bool { return p.PGID == -pid })
-		if k.add(group...); len(group) == 0 {
+		k.add(group...)
+		if len(group) == 0 {
 			k.doubt = "no process group has the id " + word[1:]
 		}
 	case j.process(pid) == nil:

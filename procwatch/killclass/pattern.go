@@ -69,7 +69,8 @@ func (j *judge) pgrep(c *shell.Call, args []string) shell.Output {
 	}
 	lines := make([]string, len(f.processes))
 	for i, p := range f.processes {
-		if lines[i] = strconv.Itoa(p.PID); o.Has("a") {
+		lines[i] = strconv.Itoa(p.PID)
+		if o.Has("a") {
 			lines[i] += " " + commandLine(p)
 		} else if o.Has("l") {
 			lines[i] += " " + p.Name
@@ -138,7 +139,8 @@ func (j *judge) selectByPattern(c *shell.Call, o getopt.Parsed) (f finding) {
 			pattern = "^(" + pattern + ")$"
 		}
 		re, err := text.Regexp(pattern, text.Extended, o.Has("i"))
-		if c.Spend(16 * min(len(pattern), text.MaxPattern)); err != nil {
+		c.Spend(16 * min(len(pattern), text.MaxPattern))
+		if err != nil {
 			f.unknown = true
 			return f
 		}
@@ -266,7 +268,8 @@ func (j *judge) pidof(c *shell.Call, args []string) shell.Output {
 			return !omitted(p.PID) && (named(p, name) || len(p.Argv) > 0 && path.Base(strings.TrimPrefix(p.Argv[0], "-")) == name ||
 				scripts && len(p.Argv) > 1 && path.Base(p.Argv[1]) == path.Base(name))
 		}))
-		if slices.Reverse(found); single {
+		slices.Reverse(found)
+		if single {
 			found = found[:min(1, len(found))]
 		}
 		f.processes = append(f.processes, found...)

@@ -74,7 +74,8 @@ func (j *judge) fuser(c *shell.Call, args []string) shell.Output {
 	for _, name := range o.Operands {
 		f := finding{unknown: true, names: []string{path.Base(name)}}
 		if port, tcp := strings.CutSuffix(name, "/tcp"); tcp || o.Value("n") == "tcp" {
-			if f = j.listeners(c, port); strings.Contains(port, ",") {
+			f = j.listeners(c, port)
+			if strings.Contains(port, ",") {
 				f = finding{unknown: true} // local port, remote host, remote port
 			}
 		}
@@ -163,7 +164,8 @@ func (j *judge) lsof(c *shell.Call, args []string) shell.Output {
 			}, true
 		case "c":
 			test = func(s socket) bool { return strings.HasPrefix(s.Name, value) }
-			if f.unknown = f.unknown || strings.HasPrefix(value, "/"); !negated {
+			f.unknown = f.unknown || strings.HasPrefix(value, "/")
+			if !negated {
 				f.patterns = append(f.patterns, value)
 			}
 		case "u":
@@ -265,7 +267,8 @@ func (j *judge) sockets(c *shell.Call, args []string) shell.Output {
 		}
 		line, owner := fmt.Sprintf("tcp        0      0 %s    %s", ends, state), fmt.Sprintf("%d/%s", s.PID, s.Name)
 		if c.Name == "ss" {
-			if state = strings.TrimSuffix(state, "LISHED") + " "; !showState {
+			state = strings.TrimSuffix(state, "LISHED") + " "
+			if !showState {
 				state = ""
 			}
 			line, owner = protocol+state+"0      0    "+ends, fmt.Sprintf(`users:(("%s",pid=%d,fd=3))`, s.Name, s.PID)

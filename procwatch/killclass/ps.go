@@ -68,7 +68,8 @@ func parsePS(args []string) (r psRequest) {
 			takes := "opUtkOq"
 			// ps reads a cluster such as -aux as BSD's.
 			cluster, _, _ := strings.Cut(letters, "o")
-			if unix = unix && (!strings.Contains(cluster, "x") || strings.Trim(cluster, "auxwefjlc") != ""); unix {
+			unix = unix && (!strings.Contains(cluster, "x") || strings.Trim(cluster, "auxwefjlc") != "")
+			if unix {
 				takes = "opuUCgGstOq"
 			}
 			flags := letters
@@ -164,7 +165,8 @@ func (j *judge) ps(c *shell.Call, args []string) shell.Output {
 	r := parsePS(args)
 	f := j.selectForPS(c, r)
 	columns := r.layout()
-	if f.unknown = f.unknown || r.unknown || len(columns) > 64; f.unknown {
+	f.unknown = f.unknown || r.unknown || len(columns) > 64
+	if f.unknown {
 		return j.answer(c, f, "")
 	}
 	f.unordered = !sortForPS(&f, r)
@@ -176,7 +178,8 @@ func (j *judge) ps(c *shell.Call, args []string) shell.Output {
 			if keyword == "%P" {
 				keyword = "ppid"
 			}
-			if keyword, _, _ = strings.Cut(strings.ToLower(keyword), ":"); keyword == "args" && strings.Contains(r.bsd, "c") {
+			keyword, _, _ = strings.Cut(strings.ToLower(keyword), ":")
+			if keyword == "args" && strings.Contains(r.bsd, "c") {
 				keyword = "comm"
 			}
 			cell, header, width := psCell(keyword, p)
@@ -234,7 +237,8 @@ func (j *judge) selectForPS(c *shell.Call, r psRequest) (f finding) {
 			}
 		case "u", "U", "user", "User":
 			var known bool
-			if test, known = j.users(s.list); !known {
+			test, known = j.users(s.list)
+			if !known {
 				test = func(*process) bool { return true }
 			}
 		default:

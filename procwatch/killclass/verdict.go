@@ -84,13 +84,15 @@ func bare(pattern string) bool {
 		return false
 	}
 	for word := range strings.SplitSeq(pattern, "|") {
-		if word = strings.Trim(word, "^$.*+?% "); word == "" {
+		word = strings.Trim(word, "^$.*+?% ")
+		if word == "" {
 			return true
 		}
 		for _, dir := range []string{"/usr", "/local", "/bin/"} {
 			word = strings.TrimPrefix(word, dir)
 		}
-		switch word = strings.Trim(word, "/."); word {
+		word = strings.Trim(word, "/.")
+		switch word {
 		case "node", "nodejs", "uv", "venv", "java", "ruby", "perl":
 			return true
 		}

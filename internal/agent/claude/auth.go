@@ -62,9 +62,9 @@ func (s *setup) commandVariables(hooks []agent.OtherHook) []string {
 			continue
 		}
 		for key := range strings.FieldsSeq("apiKeyHelper awsAuthRefresh awsCredentialExport gcpAuthRefresh otelHeadersHelper") {
-			names = append(names, agent.ShellVariables(configfile.Field[string](f.doc, key))...)
+			names = append(names, s.Site.CommandVariables(configfile.Field[string](f.doc, key))...)
 		}
-		names = append(names, agent.ShellVariables(configfile.Field[string](configfile.Field[configfile.Object](f.doc, "statusLine"), "command"))...)
+		names = append(names, s.Site.CommandVariables(configfile.Field[string](configfile.Field[configfile.Object](f.doc, "statusLine"), "command"))...)
 	}
 	return names
 }
@@ -112,7 +112,8 @@ func (s *setup) credential(env []string) agent.Credential {
 		if value == "" || (name == "ANTHROPIC_API_KEY" && s.keyDeclined(value)) {
 			continue
 		}
-		if key.Name = "the API key in " + name; source != "" {
+		key.Name = "the API key in " + name
+		if source != "" {
 			key.Name += ", set by " + source
 		}
 		return key

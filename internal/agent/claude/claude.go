@@ -17,7 +17,7 @@ const Name = "claude"
 // ProjectVariable gives a hook or an MCP server the project's folder.
 const ProjectVariable = "CLAUDE_PROJECT_DIR"
 
-var dialect = agent.Dialect{AgentName: Name, ProjectVariable: ProjectVariable, PluginPrefix: "CLAUDE_PLUGIN_"}
+var dialect = agent.Dialect{AgentName: Name, ProjectVariable: ProjectVariable, PluginPrefix: "CLAUDE_PLUGIN_", InternalTransports: "sdk sse-ide ws-ide claudeai-proxy"}
 
 // Agent implements [agent.Agent].
 type Agent struct{}

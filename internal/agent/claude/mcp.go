@@ -75,7 +75,7 @@ func (s *setup) addServers(entries configfile.Object, text []byte, from agent.Se
 }
 
 func (s *setup) declare(server agent.Server, starts bool) {
-	server.ReferToInherited(s.Site.Dir, dialect)
+	server.ReferToInherited(s.Site, dialect)
 	s.Found.Declared = append(s.Found.Declared, server)
 	if starts && !slices.Contains(configfile.Field[[]string](s.project, "disabledMcpServers"), server.Name) {
 		s.Load(server)

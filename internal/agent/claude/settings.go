@@ -72,7 +72,8 @@ func (s *setup) readState() {
 	}
 	projects := configfile.Field[configfile.Object](s.state, "projects")
 	tree, repo := gitrepo.TreeAndMain(s.Site.Dir)
-	if s.project = configfile.Field[configfile.Object](projects, repo); s.project == nil {
+	s.project = configfile.Field[configfile.Object](projects, repo)
+	if s.project == nil {
 		s.project = configfile.Field[configfile.Object](projects, tree)
 	}
 	s.folderTrusted = slices.ContainsFunc(append(disk.Upwards(s.Site.Dir), repo), func(dir string) bool {
@@ -108,14 +109,16 @@ func (s *setup) readFlagSettings(value string) {
 	if !isInline(value) {
 		file.path = disk.Absolute(s.Site.Dir, value)
 		var err error
-		if file.text, _, err = configfile.ReadArgument(file.path); err != nil {
+		file.text, _, err = configfile.ReadArgument(file.path)
+		if err != nil {
 			s.Report(diag.Problem{Check: diag.CheckConfigDir, Level: diag.Error, Path: file.path, Message: "cannot read the --settings file: " + disk.Cause(err), Fix: "correct the path"})
 			return
 		}
 		level, consequence = diag.Warning, "; none of the settings in this file will apply"
 	}
 	var bad *configfile.Fault
-	if file.doc, bad = configfile.ParseObject(file.text); bad != nil {
+	file.doc, bad = configfile.ParseObject(file.text)
+	if bad != nil {
 		s.Report(bad.Problem(diag.CheckConfigDir, level, file.path, consequence, "fix the JSON"))
 	}
 	s.settings = append(s.settings, file)
@@ -239,7 +242,7 @@ func (s *setup) otherHooks() []agent.OtherHook {
 		if f.scope == scopeManaged {
 			continue
 		}
-		for _, h := range agent.ListHooks(configfile.Field[configfile.Object](f.doc, "hooks"), f.path) {
+		for _, h := range s.Site.ListHooks(configfile.Field[configfile.Object](f.doc, "hooks"), f.path) {
 			h.Untrusted = !s.usersOwn(f)
 			hooks = append(hooks, h)
 		}
@@ -247,7 +250,7 @@ func (s *setup) otherHooks() []agent.OtherHook {
 	for _, p := range s.plugins {
 		path := filepath.Join(p.root, "hooks", "hooks.json")
 		doc, _, _ := configfile.ReadObject(path, configfile.MaxSize)
-		hooks = append(hooks, agent.ListHooks(configfile.Field[configfile.Object](doc, "hooks"), path)...)
+		hooks = append(hooks, s.Site.ListHooks(configfile.Field[configfile.Object](doc, "hooks"), path)...)
 	}
 	return hooks
 }

@@ -42,5 +42,10 @@ func (Agent) ShellCommand(tool string, input json.RawMessage) (command string, i
 	return agent.CommandIn(input)
 }
 
-// OtherToolNames implements [agent.Agent].
-func (Agent) OtherToolNames(string) []string { return nil }
+// OtherToolNames implements [agent.Agent]. A patch is how codex edits and writes files.
+func (Agent) OtherToolNames(tool string) []string {
+	if tool == "apply_patch" {
+		return []string{"Edit", "Write"}
+	}
+	return nil
+}

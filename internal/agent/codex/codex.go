@@ -78,7 +78,8 @@ func (Agent) Install(path string) agent.Install {
 	if runtime.GOARCH == "arm64" {
 		platform, triple = "arm64", "aarch64"
 	}
-	if platform = "codex-" + runtime.GOOS + "-" + platform; runtime.GOOS == "darwin" {
+	platform = "codex-" + runtime.GOOS + "-" + platform
+	if runtime.GOOS == "darwin" {
 		triple += "-apple-darwin"
 	} else {
 		triple += "-unknown-linux-musl"
@@ -160,7 +161,8 @@ func subcommands(l cmdline.Line) (path []string, end int) {
 		if w.Literal || doubtful || !agent.InList(next, w.Value()) {
 			break
 		}
-		if path, end = append(path, w.Value()), i+1; w.Value() == "e" {
+		path, end = append(path, w.Value()), i+1
+		if w.Value() == "e" {
 			path[len(path)-1] = "exec"
 		}
 	}

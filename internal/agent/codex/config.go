@@ -170,13 +170,13 @@ func (s *setup) readLayer(path string, read bool) configLayer {
 	if read {
 		var events configfile.Object
 		_ = json.Unmarshal(configfile.Encode(layer.doc["hooks"]), &events)
-		s.hooks = append(s.hooks, agent.ListHooks(events, path)...)
+		s.hooks = append(s.hooks, s.Site.ListHooks(events, path)...)
 	}
 	if read && filepath.Base(path) == "config.toml" {
 		beside := filepath.Join(filepath.Dir(path), "hooks.json")
 		text, _ := s.input(beside)
 		doc, _ := configfile.ParseObject(text)
-		s.hooks = append(s.hooks, agent.ListHooks(configfile.Field[configfile.Object](doc, "hooks"), beside)...)
+		s.hooks = append(s.hooks, s.Site.ListHooks(configfile.Field[configfile.Object](doc, "hooks"), beside)...)
 	}
 	return layer
 }

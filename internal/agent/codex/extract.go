@@ -153,7 +153,8 @@ func skillsOff(codexHome, home string) string {
 		seen[dir] = true
 		children, _ := os.ReadDir(dir)
 		for _, child := range children {
-			switch path := filepath.Join(dir, child.Name()); {
+			path := filepath.Join(dir, child.Name())
+			switch {
 			case child.Name() == "SKILL.md":
 				entries = append(entries, "{path="+extract.Quote(path)+",enabled=false}")
 			case level < depth && !child.Type().IsRegular() && !strings.HasPrefix(child.Name(), "."):

@@ -129,7 +129,7 @@ func (s *setup) checkArmed(d *draft) {
 func (s *setup) flagHooks() []agent.OtherHook {
 	var events configfile.Object
 	_ = json.Unmarshal(configfile.Encode(flagLayer(s.line)["hooks"]), &events)
-	return agent.ListHooks(events, "-c")
+	return s.Site.ListHooks(events, "-c")
 }
 
 // closeTypingGap keeps the model from opening a shell on a terminal and typing

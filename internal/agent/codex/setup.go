@@ -41,7 +41,8 @@ func (Agent) Read(site agent.Site) agent.Setup {
 	}
 
 	home, problems := agent.ConfigDir(site, "CODEX_HOME", ".codex")
-	if s.home = home; len(problems) == 0 && site.Getenv("CODEX_HOME") != "" && !disk.Exists(home) {
+	s.home = home
+	if len(problems) == 0 && site.Getenv("CODEX_HOME") != "" && !disk.Exists(home) {
 		problems = []diag.Problem{{Check: diag.CheckConfigDir, Level: diag.Error, Path: home, Message: "CODEX_HOME does not exist, and codex will not create it", Fix: "create the folder, or unset CODEX_HOME"}}
 	}
 	s.Report(problems...)

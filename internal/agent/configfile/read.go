@@ -59,7 +59,8 @@ func readOpen(path string, limit int64) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(f, limit+1))
 	// Until its first writer comes, a FIFO reads as empty, and no event says when one does.
 	for start := time.Now(); isPipe && len(data) == 0 && err == nil && !strings.HasPrefix(path, "/dev/"); {
-		if time.Sleep(10 * time.Millisecond); time.Since(start) > writerWait {
+		time.Sleep(10 * time.Millisecond)
+		if time.Since(start) > writerWait {
 			return nil, fmt.Errorf("it is a FIFO that nothing wrote to in %v", writerWait)
 		}
 		data, err = io.ReadAll(io.LimitReader(f, limit+1))

@@ -44,7 +44,8 @@ func Adapt(schema json.RawMessage, strict bool) SchemaForm {
 	if len(f.defs) > 0 {
 		top.set("$defs", f.each(f.defs, 1).raw())
 	}
-	if f.Native = top.raw(); f.unfit || len(f.Native) > maxNative {
+	f.Native = top.raw()
+	if f.unfit || len(f.Native) > maxNative {
 		return SchemaForm{Suffix: "\n\nReply with only a JSON value that is valid under this JSON Schema:\n" + compact.String()}
 	}
 	return f

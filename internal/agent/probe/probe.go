@@ -150,7 +150,8 @@ func (p *Prober) converse(ctx context.Context, q *agent.HookQuery, stderr io.Wri
 	if err == nil {
 		tree, err = proc.Start(cmd)
 	}
-	if _ = stdout.Close(); err != nil {
+	_ = stdout.Close()
+	if err != nil {
 		return "", "", err
 	}
 	defer func() {

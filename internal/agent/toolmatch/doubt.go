@@ -34,10 +34,18 @@ func Doubt(pattern string) (doubt, fix string) {
 	if _, err := compile(pattern); err != nil && !isGlob(pattern) {
 		return "is no regular expression, so the hook runs for every tool", "correct it: " + err.Error()
 	}
-	if matchesBuiltIn(pattern) || mayMatchMCP(pattern) {
-		return "", ""
+	if !matchesBuiltIn(pattern) && !mayMatchMCP(pattern) {
+		return matchesNothing, suggest(strings.TrimLeft(strings.Trim(pattern, "^$()"), ".*"))
 	}
-	return matchesNothing, suggest(strings.Trim(pattern, "^$()"))
+	// In (Edit|write), one half is dead.
+	if alternatives := strings.Trim(pattern, "^$()"); isList(alternatives) {
+		for _, entry := range entries(alternatives) {
+			if !matchesBuiltIn(entry) && likeliest(entry) != "" {
+				return strings.Replace(matchesNothing, "for it", "for "+entry, 1), suggest(entry)
+			}
+		}
+	}
+	return "", ""
 }
 
 func matchesBuiltIn(pattern string) bool {
@@ -58,16 +66,20 @@ func mayBeMCPName(entry string) bool {
 // mayMatchMCP reports whether a regular expression seems to be meant for MCP
 // tools, whose names cannot be known before their servers start.
 func mayMatchMCP(pattern string) bool {
-	start := strings.TrimLeft(pattern, "^(")
-	startsWithLetter := start != "" && strings.Contains(nameBytes, start[:1])
+	start := strings.TrimPrefix(strings.TrimLeft(pattern, "^("), ".*")
+	word := firstWord(start)
 	switch {
-	case strings.Contains(pattern, "mcp"), !startsWithLetter:
+	case strings.HasPrefix(word, "mcp_") && word != "mcp_" && !strings.HasPrefix(word, mcpPrefix):
+		return false
+	case strings.HasPrefix(word, mcpPrefix) && start == word+"$":
+		return mayBeMCPName(word)
+	case strings.Contains(pattern, "mcp"), word == "":
 		return true
-	case strings.HasPrefix(pattern, "^"):
+	case strings.HasPrefix(pattern, "^") && !strings.HasPrefix(pattern, "^.*"):
 		return false
 	}
 	// It may match inside a name, unless its first word shows that a built-in tool was meant.
-	return likeliest(firstWord(start)) == ""
+	return likeliest(word) == ""
 }
 
 func firstWord(text string) string { return text[:len(text)-len(strings.TrimLeft(text, nameBytes))] }
@@ -80,11 +92,16 @@ func likeliest(word string) string {
 		}
 	}
 	for _, tool := range builtIn() {
-		if strings.EqualFold(tool, word) {
+		if strings.EqualFold(tool, word) || hasSameLetters(tool, word) {
 			return tool
 		}
 	}
 	return ""
+}
+
+// hasSameLetters recognises a name with its letters out of order, as Bsah.
+func hasSameLetters(name, word string) bool {
+	return slices.Equal(slices.Sorted(slices.Values([]byte(name))), slices.Sorted(slices.Values([]byte(word))))
 }
 
 func suggest(text string) string {

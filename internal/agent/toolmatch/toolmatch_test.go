@@ -34,6 +34,11 @@ func TestPatterns(t *testing.T) {
 		{"Edit|Wrte", "Edit", "for Wrte"},
 		{"mcp__git", "", `"mcp__git__.*"`},
 		{"(Bash", all, "every tool"},
+		{".*bash", "", `write "Bash"`},
+		{"Bsah.*", "", `write "Bash"`},
+		{"mcp_git_.*", "", "mcp__SERVER__"},
+		{"^mcp__git$", "", `"mcp__git__.*"`},
+		{"(Edit|write)", "Edit NotebookEdit", `write "Write"`},
 	} {
 		got := slices.DeleteFunc(slices.Clone(tools), func(tool string) bool { return !Wants([]string{c.pattern}, tool) })
 		if strings.Join(got, " ") != c.want {
@@ -43,5 +48,11 @@ func TestPatterns(t *testing.T) {
 		if (doubt == "") != (c.doubt == "") || !strings.Contains(doubt+fix, c.doubt) {
 			t.Errorf("%q: the doubt is %q (%s), want %q", c.pattern, doubt, fix, c.doubt)
 		}
+	}
+}
+
+func TestAHookOnEditsSeesAPatch(t *testing.T) {
+	if !Wants([]string{"(Edit|Write)"}, "apply_patch") || Wants([]string{"Read"}, "apply_patch") {
+		t.Error("a patch is an edit, and nothing else")
 	}
 }

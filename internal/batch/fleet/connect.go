@@ -65,7 +65,8 @@ func Dial(ctx context.Context, s Server) (*Client, error) {
 
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	if c.temporal, err = client.DialContext(ctx, o); err != nil {
+	c.temporal, err = client.DialContext(ctx, o)
+	if err != nil {
 		return nil, diag.Errorf("set TEMPORAL_ADDRESS or --address, and check the TLS options and the API key; `temporal server start-dev` starts a server on this machine",
 			"cannot reach Temporal at %s: %w", c.Address, err)
 	}

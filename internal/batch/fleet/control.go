@@ -93,7 +93,8 @@ func each(ctx context.Context, slots []slot, f func(slot) (bool, error)) ([]slot
 func (c control) dispatch(ctx context.Context, order dispatch) (dispatched, error) {
 	d := dispatched{Page: order.Page, Next: order.Next}
 	p, err := c.pages.read(ctx, order.Round.pageID(order.Page))
-	if d.Starved = absent(err); d.Starved {
+	d.Starved = absent(err)
+	if d.Starved {
 		return d, nil
 	} else if err != nil {
 		return d, err
@@ -152,7 +153,8 @@ func (c control) audit(ctx context.Context, r roll) ([]slot, error) {
 func (c control) withdraw(ctx context.Context, r roll) error {
 	_, err := each(ctx, r.Slots, func(s slot) (bool, error) {
 		e, ours, err := c.owned(ctx, r.Round, s)
-		if id := c.Queue.itemID(s.Key); ours && e.running() && r.Kill {
+		id := c.Queue.itemID(s.Key)
+		if ours && e.running() && r.Kill {
 			err = c.temporal.TerminateWorkflow(ctx, id, "", "its batch was cancelled")
 		} else if ours && e.running() {
 			err = c.temporal.CancelWorkflow(ctx, id, "")

@@ -93,7 +93,8 @@ func deadWorker(t *testing.T, s *server) {
 	o.allRight(1)
 	// This is a matter of timers, 17 s of them, and hardly of the machine's speed.
 	took := o.by("heir")[0].at.Sub(died)
-	if t.Logf("moved in %s", took); took > 30*time.Second {
+	t.Logf("moved in %s", took)
+	if took > 30*time.Second {
 		t.Fail()
 	}
 }

@@ -110,7 +110,8 @@ func cancelled(t *testing.T, s *server) {
 	})
 	o.meddle(nil)
 	o.ends(o.submit(), 0)
-	if o.allRight(6); len(o.all()) != 7 {
+	o.allRight(6)
+	if len(o.all()) != 7 {
 		t.Errorf("requests: %v", o.all())
 	}
 }
@@ -189,7 +190,8 @@ func large(t *testing.T, s *server) {
 func usageLimit(t *testing.T, s *server) {
 	o := newOffice(t, s, testbed.Claude, plain(6)...)
 	o.meddle(func(c call, _ model.Request, reply *model.Reply) {
-		if at := strconv.FormatInt(time.Now().Add(time.Hour).Unix(), 10); c.worker == "subscriber" {
+		at := strconv.FormatInt(time.Now().Add(time.Hour).Unix(), 10)
+		if c.worker == "subscriber" {
 			*reply = model.APIError(429, "rate_limit_error", "limit")
 			reply.Header = http.Header{"Anthropic-Ratelimit-Unified-Status": {"rejected"}, "Anthropic-Ratelimit-Unified-Reset": {at},
 				"Anthropic-Ratelimit-Unified-Representative-Claim": {"five_hour"}}
@@ -205,7 +207,8 @@ func usageLimit(t *testing.T, s *server) {
 	o.ends(o.submit("--retries", "0", "--max-wait", "1ms"), 75, "outlasts --max-wait")
 	o.worker("b", "-j", "1")
 	o.ends(o.submit("--retries", "0"), 0)
-	if o.allRight(6); len(o.by("subscriber")) != 1 {
+	o.allRight(6)
+	if len(o.by("subscriber")) != 1 {
 		t.Errorf("the paused worker asked again: %v", o.by("subscriber"))
 	}
 }
@@ -269,7 +272,8 @@ func signals(t *testing.T, s *server) {
 	o.ends(patient, 0)
 	o.worker("next", "-j", "1")
 	o.ends(submitter, 0)
-	if o.allRight(3); len(o.by("next")) != 2 || len(o.asked(o.by("patient")[0].n)) != 1 {
+	o.allRight(3)
+	if len(o.by("next")) != 2 || len(o.asked(o.by("patient")[0].n)) != 1 {
 		t.Errorf("requests: %v", o.all())
 	}
 }
@@ -305,7 +309,8 @@ func halfSent(t *testing.T, s *server) {
 	o.worker("a", "-j", "1")
 	o.await("out of items", func(b fleet.BatchStatus) bool { return b.State == "waiting" && b.OK == 2 })
 	o.ends(o.submit(), 0, "attached to batch")
-	if o.allRight(4); len(o.all()) != 4 {
+	o.allRight(4)
+	if len(o.all()) != 4 {
 		t.Errorf("requests: %v", o.all())
 	}
 }

@@ -208,7 +208,8 @@ func (o *office) script(req model.Request) model.Reply {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	c := call{n, strings.TrimPrefix(req.Credential, keyPrefix), time.Now()}
-	if o.calls = append(o.calls, c); o.amend != nil {
+	o.calls = append(o.calls, c)
+	if o.amend != nil {
 		o.amend(c, req, &reply)
 	}
 	return reply

@@ -94,7 +94,8 @@ func (l *ledger) settle(r report, now time.Time) {
 		l.halt(&Stop{Reason: fmt.Sprintf("the credential of worker %s was refused (auth): %s", r.Worker, failure.Message),
 			Fix: "on that worker, log in again or check the API key and its balance; or stop it"})
 	case failure.Class == extract.Server, failure.Class == extract.Crashed, failure.Class == extract.Timeout:
-		if p.Pause = nil; r.Done && !repeat {
+		p.Pause = nil
+		if r.Done && !repeat {
 			l.Failures++
 		}
 		if l.Failures >= queue.Outage {

@@ -69,7 +69,8 @@ func (p *pools) trim(spare int) {
 	p.mu.Lock()
 	for i := len(p.open) - 1; i >= 0; i-- {
 		if l := p.open[i]; l.users == 0 {
-			if spare--; spare < 0 {
+			spare--
+			if spare < 0 {
 				closing, p.open = append(closing, l), slices.Delete(p.open, i, i+1)
 			}
 		}

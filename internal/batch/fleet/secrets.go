@@ -58,7 +58,8 @@ func (s secrets) mask(o *job.Outcome) {
 	}
 	o.Row.Raw, o.Tally.Feedback = s.values.Replace(o.Row.Raw), s.values.Replace(o.Tally.Feedback)
 	if output := s.values.Replace(string(o.Row.Output)); output != string(o.Row.Output) {
-		if o.Row.Output = json.RawMessage(output); !json.Valid(o.Row.Output) {
+		o.Row.Output = json.RawMessage(output)
+		if !json.Valid(o.Row.Output) {
 			o.Row.Output, o.Row.Raw = nil, output
 			o.Row.Status, o.Row.Error = results.Failed, &results.Error{Class: extract.InvalidOutput, Message: "the answer holds a credential of its worker"}
 		}

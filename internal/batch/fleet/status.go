@@ -74,7 +74,8 @@ func (c *Client) Status(ctx context.Context, names ...string) (Status, error) {
 	defer cancel()
 	s := Status{Queue: c.Queue, Batches: []BatchStatus{}}
 	var err error
-	if s.Workers, err = c.Workers(ctx); err == nil {
+	s.Workers, err = c.Workers(ctx)
+	if err == nil {
 		s.Rate, _, err = c.Rate(ctx)
 	}
 	if err == nil && len(names) == 0 {
@@ -139,7 +140,8 @@ func (c *Client) Cancel(ctx context.Context, name string) (_ BatchStatus, ended 
 	ctx, cancel := context.WithTimeout(ctx, 8*callTimeout)
 	defer cancel()
 	p, e, err := c.lookUp(ctx, name)
-	if id := c.Queue.batchID(name); err == nil && e.running() {
+	id := c.Queue.batchID(name)
+	if err == nil && e.running() {
 		if err = c.temporal.CancelWorkflow(ctx, id, ""); err == nil || absent(err) {
 			c.closes(ctx, id, "", 3*callTimeout)
 			p, e, err = c.lookUp(ctx, name)

@@ -26,7 +26,8 @@ func TestStressHistories(t *testing.T) {
 		t.Fatalf("%v: %s", err, out)
 	}
 	took := time.Since(start)
-	if o.allRight(items); len(o.all()) != items {
+	o.allRight(items)
+	if len(o.all()) != items {
 		t.Errorf("%d requests", len(o.all()))
 	}
 	for _, kind := range []string{"batch", "item", "page"} {

@@ -42,7 +42,7 @@ func TestOnlyTheFleetLinksTheSDK(t *testing.T) {
 			linking = append(linking, strings.TrimPrefix(name, "github.com/agentrun/agentrun/"))
 		}
 	}
-	if got := strings.Join(linking, " "); got != "cmd/agentrun-fleet internal/fleet" {
+	if got := strings.Join(linking, " "); got != "cmd/agentrun-fleet internal/batch/fleet internal/cli/fleetcli" {
 		t.Errorf("the SDK is linked by %s", got)
 	}
 }
@@ -177,7 +177,8 @@ func TestOnlyTheWorkersSecretsAreMaskedInAnAnswer(t *testing.T) {
 		`["made-up-made-up-1-longer","made-up\\made-up-2"]`: `["[REDACTED]","[REDACTED]"]`, kept: kept, `1234567890123456`: ``,
 	} {
 		o := job.Outcome{Row: results.Row{Status: results.OK, Output: json.RawMessage(output)}}
-		if s.mask(&o); string(o.Row.Output) != want || (o.Row.Status == results.OK) != (want != "") {
+		s.mask(&o)
+		if string(o.Row.Output) != want || (o.Row.Status == results.OK) != (want != "") {
 			t.Errorf("%s became %s %s", output, o.Row.Status, o.Row.Output)
 		}
 	}

@@ -104,7 +104,8 @@ func (s *Submission) fit(e *entry, task job.Task, send bool) (int, *results.Erro
 		return len(data), nil
 	}
 	var err error
-	if e.Prompt, e.Bytes = "", nil; send || s.shared == nil {
+	e.Prompt, e.Bytes = "", nil
+	if send || s.shared == nil {
 		e.Ref, err = s.shared.put([]byte(task.Prompt))
 	}
 	if err != nil {

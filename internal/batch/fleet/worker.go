@@ -124,7 +124,8 @@ func (r *attempter) attempt(actx context.Context, it item) (verdict, error) {
 	if err != nil && ctx.Err() != nil {
 		v, err = verdict{Returned: true}, nil
 	}
-	if v.Worker = r.client.identity; v.Refusal != nil {
+	v.Worker = r.client.identity
+	if v.Refusal != nil {
 		v.Refusal.Reason = redact.Clip(r.secrets.message("worker "+v.Worker+" "+v.Refusal.Reason), 4000)
 	}
 	return v, err
@@ -170,7 +171,8 @@ func (r *attempter) run(ctx context.Context, it item) (verdict, error) {
 		return r.pack(o), nil
 	}
 	pause, slots := r.slots.limited(start, o.Limit.Wait)
-	if o.Limit.Wait = pause; slots > 0 {
+	o.Limit.Wait = pause
+	if slots > 0 {
 		r.Say(fmt.Sprintf("rate limit: pausing for %s, then running %d at once (%s)", pause.Round(time.Second), slots, o.Limit.Message))
 	}
 	return r.pack(o), nil
@@ -216,7 +218,8 @@ func (r *attempter) pack(o job.Outcome) verdict {
 	}
 	ref, err := r.Shared.put(data)
 	raw := o.Row.Raw + string(o.Row.Output)
-	if o.Row.Output, o.Row.Raw = nil, ""; err != nil {
+	o.Row.Output, o.Row.Raw = nil, ""
+	if err != nil {
 		o.Row.Raw = redact.Clip(raw, MaxInline/16)
 	}
 	if err != nil && o.Row.Error == nil {

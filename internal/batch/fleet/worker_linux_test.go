@@ -44,7 +44,8 @@ func credentials(t *testing.T, s *server) {
 	const key = "made0up0for0a0gateway"
 	o := newOffice(t, s, testbed.Claude, "", "")
 	o.meddle(func(c call, req model.Request, reply *model.Reply) {
-		if *reply = model.APIError(400, "invalid_request_error", "no route for "+req.Credential); c.n == 1 {
+		*reply = model.APIError(400, "invalid_request_error", "no route for "+req.Credential)
+		if c.n == 1 {
 			*reply = model.Structured(fmt.Sprintf(`{"n":1,"tag":"found %s"}`, req.Credential))
 		}
 	})

@@ -119,7 +119,8 @@ func (b *batchRun) dispatch() error {
 		return err
 	}
 	b.started(d)
-	if b.pageWait = min(max(2*b.pageWait, 100*time.Millisecond), 30*time.Second); d.Starved {
+	b.pageWait = min(max(2*b.pageWait, 100*time.Millisecond), 30*time.Second)
+	if d.Starved {
 		b.dispatchAt = workflow.Now(b.ctx).Add(b.pageWait)
 	} else {
 		b.pageWait = 0
@@ -141,7 +142,8 @@ func (b *batchRun) withdraw() error {
 		}
 	}
 	b.Withdrawn = true
-	if b.receive(); kill {
+	b.receive()
+	if kill {
 		b.drop(open)
 	}
 	return nil

@@ -65,8 +65,10 @@ func itemWorkflow(ctx workflow.Context, it item) (answer, error) {
 			return answer{}, workflow.NewContinueAsNewError(ctx, itemType, it)
 		}
 		v, err := attempt(ctx, it)
-		if it.Tries++; err != nil && ctx.Err() == nil {
-			if it.Losses++; it.Losses < maxLosses {
+		it.Tries++
+		if err != nil && ctx.Err() == nil {
+			it.Losses++
+			if it.Losses < maxLosses {
 				continue
 			}
 			v.Outcome = job.Outcome{Tally: it.Tally, Row: it.task().Fail(results.Error{Class: extract.Crashed,
@@ -87,7 +89,8 @@ func itemWorkflow(ctx workflow.Context, it item) (answer, error) {
 		}
 		// After a limit, another worker may take the item at once. But one that is
 		// itself too much for the limit must not keep every worker paused.
-		if it.Limits++; o.Limit == nil {
+		it.Limits++
+		if o.Limit == nil {
 			it.Limits = 0
 		} else if it.Limits > 2 {
 			o.Delay = min(time.Second<<min(it.Limits-2, 10), 4*time.Minute)

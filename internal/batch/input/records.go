@@ -42,7 +42,8 @@ func (s *Source) openRecords(path string, c Config, mayBeProse bool) error {
 		r.name = "standard input"
 	}
 	var err error
-	if r.file, r.size, err = seekable(path, c.Stdin); err != nil {
+	r.file, r.size, err = seekable(path, c.Stdin)
+	if err != nil {
 		return fmt.Errorf("%s: %w", r.name, cause(err))
 	}
 	s.records = r
@@ -156,7 +157,8 @@ func (s *Source) recordItems(yield func(Item, error) bool) {
 		if err == nil && usesText {
 			// {{.text}} is the whole record only if no record has that field.
 			_, has := rec.fields["text"]
-			if withText = withText || has; !has && noText == nil {
+			withText = withText || has
+			if !has && noText == nil {
 				noText = missing(item.Where, "the prompt", "text", rec.fields)
 			}
 			if withText {

@@ -126,7 +126,8 @@ func layout(rows []row, comma rune, wanted []string) (*table, float64) {
 		count := map[int]int{}
 		width, fullest := 0, 0
 		for _, r := range rows {
-			if count[len(r.cells)]++; count[len(r.cells)] >= count[width] {
+			count[len(r.cells)]++
+			if count[len(r.cells)] >= count[width] {
 				width = len(r.cells)
 			}
 		}

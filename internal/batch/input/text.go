@@ -104,7 +104,8 @@ func (c *cleaner) Transform(dst, src []byte, atEOF bool) (nDst, nSrc int, err er
 			if !atEOF && !utf8.FullRune(src[nSrc:]) {
 				return nDst, nSrc, transform.ErrShortSrc
 			}
-			if r, size = utf8.DecodeRune(src[nSrc:]); size == 1 {
+			r, size = utf8.DecodeRune(src[nSrc:])
+			if size == 1 {
 				r, legacy = charmap.Windows1252.DecodeByte(src[nSrc]), c.legacy
 				if src[nSrc] >= 0xc0 {
 					legacy++

@@ -26,7 +26,8 @@ func TestKeys(t *testing.T) {
 		func(j *Job) { j.Tools = true }, func(j *Job) { j.Args = []string{"--model=n"} },
 	} {
 		j := base
-		if change(&j); j.Keys()("p") == key || base.Keys()("q") == key {
+		change(&j)
+		if j.Keys()("p") == key || base.Keys()("q") == key {
 			t.Errorf("change %d leaves the key as it was", i)
 		}
 	}

@@ -165,7 +165,8 @@ func (m *Meter) Add(row results.Row) {
 	defer m.mu.Unlock()
 	t := &m.totals
 	if row.Error != nil {
-		if t.Failed[row.Error.Class]++; t.Failed[row.Error.Class] == 1 {
+		t.Failed[row.Error.Class]++
+		if t.Failed[row.Error.Class] == 1 {
 			m.clear()
 			m.say(fmt.Sprintf("first failure of class %s: %s: %.300s", row.Error.Class, row.ID, strings.Join(strings.Fields(row.Error.Message), " ")))
 		}

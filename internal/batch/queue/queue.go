@@ -158,7 +158,8 @@ func (q *queue) halt(stop *diag.Problem, quick bool) {
 func (q *queue) try(ctx context.Context, a attempt, finished chan<- attempt) {
 	a.repeat = q.FailedBefore != nil && q.FailedBefore(a.task)
 	var err error
-	if a.outcome, err = q.Try(ctx, a.task); ctx.Err() != nil && err != nil {
+	a.outcome, err = q.Try(ctx, a.task)
+	if ctx.Err() != nil && err != nil {
 		a.stop = &diag.Problem{Message: "interrupted"}
 	} else if err != nil {
 		a.stop = &diag.Problem{Message: err.Error()}
@@ -187,7 +188,8 @@ func (q *queue) settle(a attempt) {
 	if o.Limit != nil {
 		q.pause(*o.Limit, a.epoch)
 		// An item that is itself too much for the limit must not hold up the others.
-		if w.limits = a.limits + 1; w.limits > 2 {
+		w.limits = a.limits + 1
+		if w.limits > 2 {
 			w.due = q.resume.Add(job.LimitBackoff(w.limits - 2))
 		}
 	} else if a.task.Fault == nil {

@@ -93,7 +93,8 @@ func TestALimitPausesEverythingOnce(t *testing.T) {
 	}, func(w *world, stop *diag.Problem) {
 		at := map[time.Duration]int{}
 		for _, start := range w.starts {
-			if at[start]++; start > 2*time.Second && start < time.Hour {
+			at[start]++
+			if start > 2*time.Second && start < time.Hour {
 				t.Errorf("an attempt began at %s", start)
 			}
 		}

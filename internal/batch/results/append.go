@@ -49,7 +49,8 @@ func (f *File) Post(row Row) error {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.dirty = true; !f.flushing {
+	f.dirty = true
+	if !f.flushing {
 		f.flushing = true
 		f.flusher.Go(f.flush)
 	}

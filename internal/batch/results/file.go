@@ -68,7 +68,8 @@ func Open(path string) (*File, error) {
 		return nil, fmt.Errorf("%s: %w", path, cause(err))
 	}
 	f := &File{file: file, byID: map[digest]int32{}, answers: map[digest]span{}}
-	if f.path, err = filepath.EvalSymlinks(path); err == nil {
+	f.path, err = filepath.EvalSymlinks(path)
+	if err == nil {
 		err = f.load()
 	}
 	if err != nil {
@@ -97,7 +98,8 @@ func lock(path string) (*os.File, error) {
 		if named, statErr := os.Stat(path); err == nil && statErr == nil && os.SameFile(held, named) {
 			return file, nil
 		}
-		if file.Close(); err != nil {
+		file.Close()
+		if err != nil {
 			return nil, err
 		}
 	}

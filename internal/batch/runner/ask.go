@@ -73,13 +73,15 @@ func (p *Pool) askOn(ctx context.Context, w *worker, prompt string) (reply extra
 	case w.once:
 		reply = w.finish(reply)
 	case w.nudged.Load():
-		if reply = w.finish(reply); !p.streams.Load() {
+		reply = w.finish(reply)
+		if !p.streams.Load() {
 			p.doubt(errOneShot)
 		}
 	// Until one process has shown that it goes on, this one may be about to
 	// exit, and its status counts.
 	case !p.proven.Load() && p.reset(w) != nil:
-		if w.in.Close(); ctx.Err() == nil {
+		w.in.Close()
+		if ctx.Err() == nil {
 			p.doubt(errOneShot)
 		}
 		reply = w.finish(reply)

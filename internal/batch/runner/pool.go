@@ -86,11 +86,13 @@ func Open(ctx context.Context, base plan.Request, j job.Job) (_ *Pool, err error
 	p := &Pool{job: j, Priced: driver.Priced(), ready: make(chan struct{})}
 	p.open = sync.OnceFunc(func() { close(p.ready) })
 	if len(j.Schema) > 0 {
-		if p.schema, err = schema.Compile(j.Schema); err != nil {
+		p.schema, err = schema.Compile(j.Schema)
+		if err != nil {
 			return nil, fmt.Errorf("schema: %w", err)
 		}
 	}
-	if p.scratch, err = makeScratch(); err != nil {
+	p.scratch, err = makeScratch()
+	if err != nil {
 		return nil, fmt.Errorf("no scratch folder for the agent (set TMPDIR): %w", err)
 	}
 	p.ctx, p.cancel = context.WithCancel(context.WithoutCancel(ctx))
@@ -121,7 +123,8 @@ func Open(ctx context.Context, base plan.Request, j job.Job) (_ *Pool, err error
 		}
 	}
 	request.Args, request.SetEnv = p.plan.Args, slices.Concat(request.SetEnv, p.plan.SetEnv)
-	if p.Launch, err = launcher.Prepare(ctx, launcher.Spec{Detail: plan.Seal(request)}); err != nil {
+	p.Launch, err = launcher.Prepare(ctx, launcher.Spec{Detail: plan.Seal(request)})
+	if err != nil {
 		return nil, err
 	}
 	// Without the answer, the plan may have left tools on. Preflight's account of the cause is the better one.

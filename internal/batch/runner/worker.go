@@ -57,8 +57,10 @@ func (p *Pool) start(once bool) (*worker, error) {
 	}
 	defer func() { closeAll(theirs) }()
 	var err error
-	if theirs[0], ours[0], err = os.Pipe(); err == nil {
-		if ours[1], theirs[1], err = os.Pipe(); err == nil {
+	theirs[0], ours[0], err = os.Pipe()
+	if err == nil {
+		ours[1], theirs[1], err = os.Pipe()
+		if err == nil {
 			ours[2], theirs[2], err = os.Pipe()
 		}
 	}
@@ -81,7 +83,8 @@ func (p *Pool) start(once bool) (*worker, error) {
 		p.open()
 	}}
 	w.session = p.plan.Attach(extract.Conn{In: told{w.in, &w.sent}, Out: out, Once: once, Settled: func(settled bool) {
-		if lingering.Stop(); settled {
+		lingering.Stop()
+		if settled {
 			lingering.Reset(linger)
 		}
 	}})

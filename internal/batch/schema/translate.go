@@ -126,7 +126,8 @@ func (t *translator) schema(n node, path string) error {
 	}
 	if id, ok := n["$id"].(string); ok && len(id) > 1 && id[0] == '#' {
 		// Generators write a node's own path here, which names nothing new.
-		if delete(n, "$id"); id[1] != '/' {
+		delete(n, "$id")
+		if id[1] != '/' {
 			n["$anchor"] = id[1:]
 		}
 	}
@@ -177,7 +178,8 @@ func renameDefinitions(ref string) string {
 func upgrade(n node) {
 	for flag, bound := range map[string]string{"exclusiveMinimum": "minimum", "exclusiveMaximum": "maximum"} {
 		if exclusive, ok := n[flag].(bool); ok {
-			if delete(n, flag); exclusive && n[bound] != nil {
+			delete(n, flag)
+			if exclusive && n[bound] != nil {
 				n[flag] = n[bound]
 				delete(n, bound)
 			}
@@ -185,7 +187,8 @@ func upgrade(n node) {
 	}
 	if tuple, ok := n["items"].([]any); ok {
 		n["prefixItems"] = tuple
-		if delete(n, "items"); n["additionalItems"] != nil {
+		delete(n, "items")
+		if n["additionalItems"] != nil {
 			n["items"] = n["additionalItems"]
 		}
 	}

@@ -63,7 +63,8 @@ func Conclude(b *batch.Batch, totals progress.Totals, stop *diag.Problem) error 
 		voice.Say("%s", line)
 	}
 	code := batch.ExitCode(totals, stop != nil)
-	if again := cmp.Or(Again(os.Args), "run the same command"); b.Out == batch.Stdout && code != batch.ExitDone {
+	again := cmp.Or(Again(os.Args), "run the same command")
+	if b.Out == batch.Stdout && code != batch.ExitDone {
 		voice.Hint("to do only the rest, save the rows in a file and run the command again with --out FILE")
 	} else if code == batch.ExitStopped {
 		voice.Hint("to resume: %s", again)

@@ -81,7 +81,8 @@ func TestConcurrentAddsAllStay(t *testing.T) {
 			}
 		})
 	}
-	if wg.Wait(); len(s.Live()) != 16 {
+	wg.Wait()
+	if len(s.Live()) != 16 {
 		t.Errorf("%d of 16 markers", len(s.Live()))
 	}
 }

@@ -61,7 +61,8 @@ func forge(c *shell.Call, args []string) string {
 	if c.Name == "tea" {
 		verbOptions += " l= r= o|output="
 	}
-	if o = getopt.Leading(o.Operands[1:], verbOptions); !text.Known(noun) {
+	o = getopt.Leading(o.Operands[1:], verbOptions)
+	if !text.Known(noun) {
 		return Unknown
 	}
 	if len(o.Operands) == 0 || o.Has("h") {

@@ -155,16 +155,19 @@ func (x *evaluator) printf(c *Call, args []string) {
 		if strings.Count(format, "%") <= 64 {
 			s, used, err = expand.Format(&expand.Config{}, format, rest)
 		}
-		if x.spend(len(s) + len(format)); err != nil || x.tired() || strings.Count(format, "%") > 64 {
+		x.spend(len(s) + len(format))
+		if err != nil || x.tired() || strings.Count(format, "%") > 64 {
 			b.WriteString(text.Unknown)
 			break
 		}
 		b.WriteString(s)
-		if rest = rest[used:]; used == 0 || len(rest) == 0 {
+		rest = rest[used:]
+		if used == 0 || len(rest) == 0 {
 			break
 		}
 	}
-	if v := (Value{b.String(), c.Trace}); o.Has("v") {
+	v := Value{b.String(), c.Trace}
+	if o.Has("v") {
 		x.set(o.Value("v"), scalar(v))
 	} else {
 		x.write(v)
@@ -192,7 +195,8 @@ func (x *evaluator) read(args []string) outcome {
 		if o.Has("a") {
 			n = -1
 		}
-		if x.in.Text = rest; in.Text != "" {
+		x.in.Text = rest
+		if in.Text != "" {
 			x.progress++
 		}
 		words = expand.ReadFields(&expand.Config{Env: &expansion{x: x}}, line, n, o.Has("r"))

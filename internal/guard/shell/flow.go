@@ -258,7 +258,8 @@ func (x *evaluator) caseClause(c *syntax.CaseClause) {
 		}
 		taken := either(both(reached, test), falling)
 		x.when(taken, func() outcome { return x.stmts(item.Stmts) })
-		if falling.status = Failed; item.Op == syntax.Fallthrough {
+		falling.status = Failed
+		if item.Op == syntax.Fallthrough {
 			falling = taken
 		} else if item.Op == syntax.Break {
 			reached = both(reached, test.not())
@@ -298,7 +299,8 @@ func (x *evaluator) while(condition, body func() outcome) {
 			x.unsure = unsure
 			return
 		}
-		if x.when(test, body); x.endRound() {
+		x.when(test, body)
+		if x.endRound() {
 			return
 		}
 		if x.progress == before {
@@ -314,7 +316,8 @@ func (x *evaluator) forClause(c *syntax.ForClause) {
 		x.arithmetic(loop.Init)
 		rounds := 0
 		x.while(func() outcome {
-			if rounds++; rounds > 1 {
+			rounds++
+			if rounds > 1 {
 				x.arithmetic(loop.Post)
 			}
 			if !x.Coarse && rounds < 1024 {
@@ -340,7 +343,8 @@ func (x *evaluator) forClause(c *syntax.ForClause) {
 				item = Value{text.Unknown, trace}
 			}
 			x.set(loop.Name.Value, scalar(item))
-			if body(); x.endRound() || last {
+			body()
+			if x.endRound() || last {
 				break
 			}
 		}

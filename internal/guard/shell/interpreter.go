@@ -22,7 +22,8 @@ func (x *evaluator) interpreter(c *Call, args []string) (outcome, bool) {
 		args = append([]string(nil), args...)
 		for i, arg := range args {
 			if arg == "-p" || arg == "--print" || arg == "-pe" || arg == "eval" && i == 0 {
-				if args[i] = "-e"; i+1 < len(args) && args[i+1] == "-e" {
+				args[i] = "-e"
+				if i+1 < len(args) && args[i+1] == "-e" {
 					args[i] = "--no-warnings"
 				}
 			}

@@ -61,7 +61,8 @@ func (x *evaluator) shell(c *Call, args []string) {
 	switch {
 	case o.Has("n", "version", "help"):
 	case o.Has("c"):
-		if x.params = self; len(rest) > 1 {
+		x.params = self
+		if len(rest) > 1 {
 			x.params = rest[1:]
 		}
 		if len(x.params) == 1 && len(rest) > 1 && c.Trace.Has(Lookup) {
@@ -101,7 +102,8 @@ func (x *evaluator) sourceFile(argv []Value) {
 		x.params = append(params[:1:1], argv[1:]...)
 	}
 	x.scriptFile(x.readFile(argv[0].Text))
-	if x.params = params; x.leaving.keyword == "return" {
+	x.params = params
+	if x.leaving.keyword == "return" {
 		x.leaving = jump{}
 	}
 }

@@ -98,7 +98,8 @@ func traceOf(values []Value) (t Trace) {
 func joined(values []Value) Value { return Value{strings.Join(Texts(values), " "), traceOf(values)} }
 
 func (x *evaluator) spend(bytes int) {
-	if x.fuel -= 1 + bytes/bytesPerUnit; x.fuel < -x.reserve {
+	x.fuel -= 1 + bytes/bytesPerUnit
+	if x.fuel < -x.reserve {
 		panic(limit{errors.New("it expands to too much work")})
 	}
 }
@@ -106,7 +107,8 @@ func (x *evaluator) spend(bytes int) {
 func (x *evaluator) tired() bool { return x.fuel <= 0 }
 
 func (x *evaluator) descend() {
-	if x.depth++; x.depth > MaxDepth {
+	x.depth++
+	if x.depth > MaxDepth {
 		panic(tooDeep())
 	}
 }
@@ -167,7 +169,8 @@ func (x *evaluator) merge(mark int) {
 	seen := map[string]bool{}
 	for _, c := range x.undo[mark:] {
 		v, ok := x.vars[c.name]
-		if x.spend(0); seen[c.name] || !ok {
+		x.spend(0)
+		if seen[c.name] || !ok {
 			continue
 		}
 		seen[c.name] = true

@@ -110,7 +110,8 @@ func (e *expansion) survey(root syntax.Node) (safe bool) {
 				}
 			}
 		}
-		if depth++; depth > 20*MaxDepth {
+		depth++
+		if depth > 20*MaxDepth {
 			panic(tooDeep())
 		}
 		return true
@@ -196,7 +197,8 @@ func (x *evaluator) fields(words []*syntax.Word) (values []Value, all Trace) {
 				files = x.Glob(s)
 				x.spend(bytesPerUnit * len(files))
 			}
-			if all = all.With(traceOf(files)); len(files) == 0 {
+			all = all.With(traceOf(files))
+			if len(files) == 0 {
 				values = append(values, Value{s, x.ambient})
 			}
 			values = append(values, files...)
@@ -235,10 +237,11 @@ func (x *evaluator) single(w *syntax.Word, f func(*expand.Config, *syntax.Word) 
 		return v
 	}
 	var ok bool
-	if v.Trace, ok = x.expand(w, func(cfg *expand.Config) (err error) {
+	v.Trace, ok = x.expand(w, func(cfg *expand.Config) (err error) {
 		v.Text, err = f(cfg, w)
 		return err
-	}); !ok {
+	})
+	if !ok {
 		v.Text = text.Unknown
 	}
 	x.spend(len(v.Text))
@@ -341,7 +344,8 @@ func (x *evaluator) assign(a *syntax.Assign) {
 		items, trace = x.fields(words)
 	}
 	v := list(items)
-	if v.trace = trace; a.Append || a.Index != nil {
+	v.trace = trace
+	if a.Append || a.Index != nil {
 		if x.tired() && len(old.List) > 4 {
 			old.List = []string{text.Unknown}
 		}

@@ -56,7 +56,8 @@ func (x *evaluator) xargs(c *Call, args []string) {
 		items = slices.DeleteFunc(strings.Split(in.Text, end), func(s string) bool { return s == "" })
 	case placeholder != "" || byLine:
 		for _, line := range text.Lines(unquoted) {
-			if line = strings.TrimSpace(line); line != "" {
+			line = strings.TrimSpace(line)
+			if line != "" {
 				items = append(items, line)
 			}
 		}

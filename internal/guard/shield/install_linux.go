@@ -53,7 +53,8 @@ func nested() (busy bool) {
 	}
 	onSpareThread(func() {
 		fd, err := listen(bpf.Allow(), true)
-		if busy = err == unix.EBUSY; err == nil {
+		busy = err == unix.EBUSY
+		if err == nil {
 			_ = unix.Close(fd)
 		}
 	})

@@ -45,7 +45,8 @@ const defaultPath = "/usr/local/bin:/usr/bin:/bin"
 func (s Search) Find(name string) (path string, shimmed bool, failure *diag.Problem) {
 	candidates := []string{name}
 	if !strings.Contains(name, "/") {
-		if candidates = nil; s.Path == "" {
+		candidates = nil
+		if s.Path == "" {
 			s.Path = defaultPath
 		}
 		for _, folder := range filepath.SplitList(s.Path) {
@@ -174,7 +175,8 @@ func (s Search) Inspect(path string) ([]Shebang, *diag.Problem) {
 			return chain, notExecutable(path, "its interpreters are scripts that nest too deeply, or in a loop", "name a real interpreter in its #! line")
 		}
 		chain = append(chain, line)
-		if file = line.Interpreter; !filepath.IsAbs(file) {
+		file = line.Interpreter
+		if !filepath.IsAbs(file) {
 			file = filepath.Join(s.Dir, file)
 		}
 		info, err := os.Stat(file)

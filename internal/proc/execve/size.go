@@ -44,7 +44,8 @@ func Size(path string, argv, env []string, scripts []Shebang) int {
 	}
 	growth := len(path) - len(argv[0])
 	for _, line := range scripts {
-		if growth += len(line.Interpreter) + 1; line.Arg != "" {
+		growth += len(line.Interpreter) + 1
+		if line.Arg != "" {
 			growth += len(line.Arg) + 1
 		}
 	}

@@ -59,7 +59,8 @@ func parse(args []string, spec string, permute bool) (p Parsed) {
 		arg := args[i]
 		add := func(name string, takes byte, value string, attached bool) {
 			if (takes == '=' || takes == '>') && !attached {
-				if i++; i < len(args) {
+				i++
+				if i < len(args) {
 					value = args[i]
 				} else {
 					takes = 0

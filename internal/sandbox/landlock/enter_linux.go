@@ -54,7 +54,8 @@ func Probe() Kernel {
 	// Only a kernel that has filters goes so far as to read the missing one.
 	k.Seccomp = native != 0 && unix.Prctl(unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, 0, 0, 0) == unix.EFAULT
 	support := shield.Probe()
-	if k.WhyNoBroker = support.Why; support.Nested {
+	k.WhyNoBroker = support.Why
+	if support.Nested {
 		k.WhyNoBroker = shield.ErrNested.Error()
 	}
 	return k

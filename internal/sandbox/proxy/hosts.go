@@ -25,7 +25,8 @@ func canonical(host string) string {
 	if addr, err := netip.ParseAddr(host); err == nil && addr.Zone() == "" {
 		return addr.Unmap().String()
 	}
-	if host = strings.TrimSuffix(host, "."); len(host) > maxName {
+	host = strings.TrimSuffix(host, ".")
+	if len(host) > maxName {
 		return ""
 	}
 	for label := range strings.SplitSeq(host, ".") {
@@ -51,7 +52,8 @@ func ParsePattern(text string) (p Pattern, err error) {
 		return p, errors.New("it must be a host, not a URL or a range")
 	}
 	if host, port, splitErr := net.SplitHostPort(text); splitErr == nil {
-		if p.Port, err = parsePort(port); err != nil {
+		p.Port, err = parsePort(port)
+		if err != nil {
 			return p, err
 		}
 		text = host
@@ -63,7 +65,8 @@ func ParsePattern(text string) (p Pattern, err error) {
 		return p, nil
 	}
 	rest, wild := strings.CutPrefix(text, "*.")
-	if p.Name = canonical(rest); p.Name == "" || (wild && isAddr(p.Name)) {
+	p.Name = canonical(rest)
+	if p.Name == "" || (wild && isAddr(p.Name)) {
 		return p, errors.New("it is not a host name in ASCII, with or without *. in front")
 	}
 	if wild {

@@ -227,7 +227,8 @@ func (p *Proxy) dial(ctx context.Context, host string, port uint16) (net.Conn, e
 		select {
 		case <-next:
 		case a := <-results:
-			if pending--; a.err == nil {
+			pending--
+			if a.err == nil {
 				return a.conn, nil
 			}
 			failure = errors.Join(failure, a.err)

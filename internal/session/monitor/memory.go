@@ -44,7 +44,8 @@ func offender(rows []procwatch.Process, limit uint64, weigh func(p procwatch.Pro
 			j = &job{}
 			jobs = append(jobs, j)
 		}
-		if p.RSS = weigh(p, exempt[p.PPID]); p.RSS >= j.heaviest.RSS {
+		p.RSS = weigh(p, exempt[p.PPID])
+		if p.RSS >= j.heaviest.RSS {
 			j.heaviest = p
 		}
 		jobOf[p.PID] = j

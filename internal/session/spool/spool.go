@@ -208,7 +208,8 @@ func (s *Spool) Deliver(w io.Writer) error {
 				return err
 			}
 			at += int64(n)
-			if s.delivered.Store(at); at-freed >= freeEvery {
+			s.delivered.Store(at)
+			if at-freed >= freeEvery {
 				free(s.reader, at)
 				freed = at
 			}

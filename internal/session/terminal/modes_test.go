@@ -16,7 +16,8 @@ func TestUndo(t *testing.T) {
 		"\x1b[?2004h\x1bc":                                  "",
 	} {
 		var m modes
-		if m.feed([]byte(output)); m.undo() != want {
+		m.feed([]byte(output))
+		if m.undo() != want {
 			t.Errorf("%q: undone by %q, want %q", output, m.undo(), want)
 		}
 	}
@@ -35,10 +36,12 @@ func FuzzModes(f *testing.F) {
 		if parts.undo() != undo {
 			t.Fatalf("cut at %d: %q, whole: %q", cut, parts.undo(), undo)
 		}
-		if whole.feed([]byte(undo)); whole.undo() != "" {
+		whole.feed([]byte(undo))
+		if whole.undo() != "" {
 			t.Fatalf("%q leaves %q to do", undo, whole.undo())
 		}
-		if whole.feed([]byte(redo)); whole.undo() != undo {
+		whole.feed([]byte(redo))
+		if whole.undo() != undo {
 			t.Fatalf("%q restores %q, not %q", redo, whole.undo(), undo)
 		}
 	})

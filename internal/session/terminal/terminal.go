@@ -145,7 +145,8 @@ func (r *Relay) findUser() {
 		}
 		r.User, r.opened = os.NewFile(uintptr(fd), "/dev/tty"), true
 	}
-	if r.input = Descriptor(r.User); r.stdin {
+	r.input = Descriptor(r.User)
+	if r.stdin {
 		r.input = Descriptor(r.opts.In)
 	}
 }

@@ -183,7 +183,8 @@ func (w *Writer) appendLine(line []byte) error {
 		return err
 	}
 	// A full disk can leave half a line, which must not spoil this one too.
-	if last := []byte{'\n'}; size > 0 {
+	last := []byte{'\n'}
+	if size > 0 {
 		if _, err := f.ReadAt(last, size-1); err == nil && last[0] != '\n' {
 			line = append([]byte{'\n'}, line...)
 		}
@@ -200,7 +201,8 @@ func (w *Writer) open(path string) (*os.File, int64, error) {
 	}
 	again := w.ensured
 	f, size, err := openRegular(path, os.O_RDWR|os.O_APPEND|os.O_CREATE)
-	if w.ensured = err == nil; again && errors.Is(err, fs.ErrNotExist) {
+	w.ensured = err == nil
+	if again && errors.Is(err, fs.ErrNotExist) {
 		return w.open(path) // the folder was removed under a live session
 	}
 	return f, size, err

@@ -91,7 +91,8 @@ func LastCommands(dir state.Dir, perSession int) []Recent {
 				found = append(found, Recent{e.Time, e.Session, e.Workspace, e.Command, e.Verdict})
 			}
 		})
-		if found = found[max(0, len(found)-want):]; len(found) > 0 {
+		found = found[max(0, len(found)-want):]
+		if len(found) > 0 {
 			taken[file.stem] += len(found)
 			all = append(found, all...)
 		}

@@ -6,7 +6,8 @@ import "strings"
 func Argv(argv []string) []string {
 	masked := make([]string, len(argv))
 	for i, arg := range argv {
-		if masked[i] = String(arg); i > 0 && strings.HasPrefix(argv[i-1], "-") {
+		masked[i] = String(arg)
+		if i > 0 && strings.HasPrefix(argv[i-1], "-") {
 			if value, ok := strings.CutPrefix(String(argv[i-1]+" "+masked[i]), argv[i-1]+" "); ok {
 				masked[i] = value
 			}

@@ -92,7 +92,8 @@ func unmark(c string) (in, want string) {
 	in = strings.NewReplacer("«", "", "»", "").Replace(c)
 	for {
 		before, rest, ok := strings.Cut(c, "«")
-		if want += before; !ok {
+		want += before
+		if !ok {
 			return in, want
 		}
 		_, c, _ = strings.Cut(rest, "»")

@@ -76,7 +76,8 @@ func word(s string, from int, item bool) span {
 			return span{}
 		}
 		end := closing(s, inner, quote)
-		if i = min(len(s), end+len(quote)); item || i == len(s) || endsItem(s[i]) || closesOuter(s, i) {
+		i = min(len(s), end+len(quote))
+		if item || i == len(s) || endsItem(s[i]) || closesOuter(s, i) {
 			return span{inner, end}
 		}
 	}

@@ -126,7 +126,8 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	req.Header = r.Header
-	if req.Credential = r.Header.Get("X-Api-Key"); req.Credential == "" {
+	req.Credential = r.Header.Get("X-Api-Key")
+	if req.Credential == "" {
 		req.Credential = strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
 	}
 	serial := s.admit(req)

@@ -127,7 +127,8 @@ func (m *machine) run(rules []rule, read func() string) {
 		}
 		for i, line := range text.Lines(in) {
 			m.vars["NR"], m.vars["FNR"] = num(float64(i+1)), num(float64(i+1))
-			if m.setRecord(line); apply("") {
+			m.setRecord(line)
+			if apply("") {
 				break
 			}
 		}
@@ -136,7 +137,8 @@ func (m *machine) run(rules []rule, read func() string) {
 }
 
 func (m *machine) spend(bytes int) {
-	if m.steps += 1 + bytes/64; m.steps > m.budget {
+	m.steps += 1 + bytes/64
+	if m.steps > m.budget {
 		panic(unknowable{})
 	}
 }
@@ -159,7 +161,8 @@ func (m *machine) split(s, separator string) []string {
 
 // exec runs a statement, and returns the keyword by which it jumped, if any.
 func (m *machine) exec(n *node) string {
-	if m.spend(0); n == nil {
+	m.spend(0)
+	if n == nil {
 		return ""
 	}
 	switch n.op {
@@ -237,7 +240,8 @@ func (m *machine) sprintf(args []*node) string {
 	format := m.eval(args[0]).s
 	for args = args[1:]; ; {
 		literal, rest, found := strings.Cut(format, "%")
-		if b.WriteString(literal); !found {
+		b.WriteString(literal)
+		if !found {
 			return b.String()
 		}
 		rest = strings.TrimLeft(rest, "-0123456789")
@@ -248,7 +252,8 @@ func (m *machine) sprintf(args []*node) string {
 			panic(unknowable{})
 		default:
 			v := m.eval(args[0])
-			if args = args[1:]; rest[0] != 's' {
+			args = args[1:]
+			if rest[0] != 's' {
 				v.s = strconv.Itoa(int(v.number()))
 			}
 			b.WriteString(v.s)

@@ -88,7 +88,8 @@ func (p *parser) skip(toks ...string) {
 }
 
 func (p *parser) nest() func() {
-	if p.depth++; p.depth > 200 {
+	p.depth++
+	if p.depth > 200 {
 		panic(unknowable{})
 	}
 	return func() { p.depth-- }
@@ -130,7 +131,8 @@ func (p *parser) statement() *node {
 		}
 	case p.accept("if"):
 		n.args = []*node{p.primary(), p.statement(), nil}
-		if p.skip("\n", ";"); p.accept("else") {
+		p.skip("\n", ";")
+		if p.accept("else") {
 			n.args[2] = p.statement()
 		}
 	case p.accept("while"):

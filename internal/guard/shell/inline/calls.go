@@ -229,7 +229,8 @@ func (s *scanner) kill(self value, receiver, name string) {
 			signal, pids = group, negated(pids)
 		}
 	default:
-		if pids = args[0]; name == "killpg" {
+		pids = args[0]
+		if name == "killpg" {
 			pids = negated(pids)
 		}
 		if len(args) > 1 {

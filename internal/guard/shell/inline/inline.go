@@ -179,7 +179,8 @@ func (s *scanner) flatten(values []value) value {
 
 func (s *scanner) expression() value {
 	s.Spend(0)
-	if *s.depth++; *s.depth > maxDepth {
+	*s.depth++
+	if *s.depth > maxDepth {
 		s.at = len(s.tokens)
 		return value{}
 	}
@@ -248,7 +249,8 @@ func (s *scanner) operand() value {
 // and gives its first parameter the literals that later calls pass.
 func (s *scanner) definition() {
 	name, parameter := s.peek().text, s.token(s.at+2)
-	if s.at++; !s.peek().is("(") || parameter.kind != word {
+	s.at++
+	if !s.peek().is("(") || parameter.kind != word {
 		return
 	}
 	s.at = s.peek().end + 1
@@ -301,7 +303,8 @@ func (s *scanner) loopHeader() {
 	name := "$_"
 	if t := s.peek(); t.kind == word && (s.language != Perl || s.token(s.at+1).is("(")) {
 		name = t.text
-		if s.at++; !s.accept("in") && !s.accept("of") && s.language != Perl {
+		s.at++
+		if !s.accept("in") && !s.accept("of") && s.language != Perl {
 			s.vars[name] = value{}
 			return
 		}
@@ -333,7 +336,8 @@ func (s *scanner) interpolate(t string) string {
 	var b strings.Builder
 	for {
 		before, rest, found := strings.Cut(t, opener)
-		if b.WriteString(before); !found {
+		b.WriteString(before)
+		if !found {
 			return b.String()
 		}
 		var code string

@@ -79,7 +79,8 @@ func lex(language Language, s string) (tokens []token) {
 					closer = triple
 				}
 				if last.kind == word && len(last.text) < 3 && strings.Trim(last.text, "rbfuRBFU") == "" {
-					if tokens = tokens[:len(tokens)-1]; strings.ContainsAny(last.text, "fF") {
+					tokens = tokens[:len(tokens)-1]
+					if strings.ContainsAny(last.text, "fF") {
 						k = template
 					}
 				}
@@ -93,7 +94,8 @@ func lex(language Language, s string) (tokens []token) {
 			quote(k, 3, string(")}]/"[strings.IndexByte("({[/", s[2])]))
 		case language == Perl && len(s) > 2 && (c == 's' || c == 'm') && strings.IndexByte("/|#!", s[1]) >= 0:
 			closer := s[1:2]
-			if quote(literal, 2, closer); c == 's' {
+			quote(literal, 2, closer)
+			if c == 's' {
 				quote(literal, 0, closer)
 			}
 		case scripting && len(s) > 2 && (s[:2] == "qw" || s[:2] == "%w") && (s[2] == '(' || s[2] == '['):

@@ -138,7 +138,8 @@ func seq(args []string, _ Reader) Result {
 	n := make([]int64, len(args))
 	for i, arg := range args {
 		var err error
-		if n[i], err = strconv.ParseInt(arg, 10, 32); err != nil {
+		n[i], err = strconv.ParseInt(arg, 10, 32)
+		if err != nil {
 			return Result{}
 		}
 	}

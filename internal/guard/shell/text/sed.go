@@ -112,16 +112,19 @@ func (p *sedParser) address() (a address, pattern string) {
 func (p *sedParser) script() (commands []sedCommand) {
 	var blocks []int
 	for !p.bad {
-		if p.rest = strings.TrimLeft(p.rest, "; \t\n"); p.rest == "" {
+		p.rest = strings.TrimLeft(p.rest, "; \t\n")
+		if p.rest == "" {
 			break
 		}
 		var c sedCommand
 		var pattern string
-		if c.from, pattern = p.address(); p.accept(",") {
+		c.from, pattern = p.address()
+		if p.accept(",") {
 			c.to, _ = p.address()
 		}
 		c.negate = p.accept("!")
-		if p.rest = strings.TrimLeft(p.rest, " "); p.rest == "" || len(commands) == maxSedCommands {
+		p.rest = strings.TrimLeft(p.rest, " ")
+		if p.rest == "" || len(commands) == maxSedCommands {
 			p.bad = true
 			break
 		}
@@ -208,7 +211,8 @@ func runSed(commands []sedCommand, lines []string, quiet bool) (out []string, fi
 		show, quit := !quiet, false
 		for i := 0; i < len(commands); i++ {
 			c := &commands[i]
-			if size += len(line); size > 4*MaxSize {
+			size += len(line)
+			if size > 4*MaxSize {
 				return nil, false
 			}
 			if !c.selects(line, n+1, len(lines)) {
@@ -224,7 +228,8 @@ func runSed(commands []sedCommand, lines []string, quiet bool) (out []string, fi
 				quit, i = true, len(commands)
 			case 's':
 				var count int
-				if line, count, fits = Substitute(c.re, line, c.with, c.all); !fits {
+				line, count, fits = Substitute(c.re, line, c.with, c.all)
+				if !fits {
 					return nil, false
 				}
 				if count > 0 && c.print {

@@ -97,7 +97,8 @@ func translate(p string, d Dialect) (string, error) {
 			i = end
 		case c == '\\' && i+1 < len(p):
 			i++
-			switch c = p[i]; {
+			c = p[i]
+			switch {
 			case c == '<' || c == '>':
 				b.WriteString(`\b`)
 			case c >= '1' && c <= '9':

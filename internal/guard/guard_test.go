@@ -1,0 +1,152 @@
+package guard
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/agent/registry"
+	"github.com/agentrun/agentrun/internal/config/mode"
+	"github.com/agentrun/agentrun/internal/guard/shield"
+	"github.com/agentrun/agentrun/internal/state"
+	"github.com/agentrun/agentrun/internal/state/journal"
+	"github.com/agentrun/agentrun/procwatch"
+)
+
+const (
+	agentPID  = 100
+	daemonPID = 101
+	jobPID    = 102
+	// blindKill has targets that cannot be worked out.
+	blindKill = "kill $(./find-pids)"
+)
+
+// world stands in for the session, the process table and the clock.
+type world struct {
+	*Guard
+	t      *testing.T
+	now    time.Time
+	rows   []procwatch.Process
+	events []journal.Event
+	ending bool
+}
+
+func newWorld(t *testing.T, terms Terms) *world {
+	w := &world{t: t, now: time.Unix(1e9, 0), rows: []procwatch.Process{
+		{PID: agentPID, PPID: 1, PGID: agentPID, SID: agentPID, Name: "agent", Argv: []string{"agent"}, Role: procwatch.Agent},
+		{PID: daemonPID, PPID: agentPID, PGID: agentPID, SID: agentPID, Name: "notesd", Argv: []string{"notesd"}, Role: procwatch.MCP, Server: "notes"},
+		{PID: jobPID, PPID: agentPID, PGID: jobPID, SID: jobPID, Name: "vite", Argv: []string{"vite"}, Role: procwatch.Job},
+	}}
+	w.Guard = New(Config{Terms: terms, Agent: registry.Default(), SessionID: "s", Workspace: t.TempDir(), State: state.Dir(t.TempDir())}, w, w, w)
+	return w
+}
+
+func (w *world) Log(e journal.Event)             { w.events = append(w.events, e) }
+func (w *world) Note(format string, args ...any) { w.t.Errorf(format, args...) }
+func (w *world) Abort(why string)                { w.t.Error(why) }
+func (w *world) Ending() bool                    { return w.ending }
+func (w *world) Over() bool                      { return false }
+func (w *world) Now() time.Time                  { return w.now }
+func (w *world) Sleep(d time.Duration)           { w.now = w.now.Add(d) }
+func (w *world) Table(bool) []procwatch.Process  { return w.rows }
+func (w *world) AgentPID() int                   { return agentPID }
+func (w *world) Daemons() []procwatch.Process {
+	return slices.DeleteFunc(slices.Clone(w.rows), func(p procwatch.Process) bool { return p.Role != procwatch.MCP })
+}
+
+func (w *world) Find(pid int) (procwatch.Process, bool) {
+	for _, p := range w.rows {
+		if p.PID == pid {
+			return p, true
+		}
+	}
+	return procwatch.Process{}, false
+}
+
+func (w *world) Alive(p procwatch.Process) bool {
+	_, found := w.Find(p.PID)
+	return found
+}
+
+func (w *world) loseDaemon() {
+	w.rows = slices.DeleteFunc(w.rows, func(p procwatch.Process) bool { return p.PID == daemonPID })
+}
+
+func (w *world) call(event, command string) agent.Reply {
+	w.t.Helper()
+	input, _ := json.Marshal(map[string]string{"command": command})
+	reply, err := w.Answer(agent.Call{Event: event, ToolCallID: command, ToolName: w.Agent.Traits().ShellTool, ToolInput: input, LastMessage: command}, nil, false)
+	if err != nil {
+		w.t.Fatal(err)
+	}
+	return reply
+}
+
+func TestEachModeOnAKill(t *testing.T) {
+	for _, c := range []struct {
+		terms          Terms
+		refuses, marks bool
+	}{
+		{Terms{Mode: mode.GuardOff}, false, false},
+		{Terms{Mode: mode.GuardAudit}, false, true},
+		{Terms{Mode: mode.GuardBlock}, true, false},
+		{Terms{Mode: mode.GuardStrict}, true, true},
+		{Terms{Mode: mode.GuardStrict, Ticket: "OPS-1"}, false, false},
+	} {
+		w := newWorld(t, c.terms)
+		if reply := w.call(agent.PreToolUse, fmt.Sprint("kill ", jobPID)); reply.Block != "" || w.Contaminated() {
+			t.Errorf("%+v: a kill of the session's own job gives %+v", c.terms, reply)
+		}
+		reply := w.call(agent.PreToolUse, fmt.Sprint("kill ", daemonPID))
+		if strings.HasPrefix(reply.Block, Veto) != c.refuses || w.Contaminated() != c.marks {
+			t.Errorf("%+v: got %+v, contaminated %v", c.terms, reply, w.Contaminated())
+		}
+		if held := w.call(agent.PreToolUse, "gh pr merge 1").Block != ""; held != c.marks {
+			t.Errorf("%+v: a merge is held back: %v", c.terms, held)
+		}
+		if objects := w.call(agent.Stop, "All done.").Block != ""; objects != c.marks {
+			t.Errorf("%+v: a report that hides the kill is sent back: %v", c.terms, objects)
+		}
+	}
+}
+
+func TestWhichDeathsAreBlamedOnABlindKill(t *testing.T) {
+	for name, c := range map[string]struct {
+		meanwhile func(*world)
+		blamed    bool
+	}{
+		"during the call":     {func(*world) {}, true},
+		"just after it":       {func(w *world) { w.call(agent.PostToolUse, blindKill) }, true},
+		"long after it":       {func(w *world) { w.call(agent.PostToolUse, blindKill); w.Sleep(2 * blameWindow) }, false},
+		"during the next one": {func(w *world) { w.call(agent.PostToolUse, blindKill); w.call(agent.PreToolUse, "ls") }, false},
+		"as the session ends": {func(w *world) { w.ending = true }, false},
+	} {
+		w := newWorld(t, Terms{Mode: mode.GuardBlock})
+		if reply := w.call(agent.PreToolUse, blindKill); reply.Block != "" {
+			t.Fatalf("refused: %s", reply.Block)
+		}
+		c.meanwhile(w)
+		w.loseDaemon()
+		w.DaemonEnded()
+		if got := len(w.LiveMarkers()) > 0; got != c.blamed {
+			t.Errorf("a death %s is blamed: %v", name, got)
+		}
+	}
+}
+
+func TestTheModelHearsOfARefusedSignalOnce(t *testing.T) {
+	w := newWorld(t, Terms{Mode: mode.GuardBlock})
+	policy := w.ShieldPolicy()
+	if policy.Protected(jobPID) || !policy.Protected(daemonPID) || !policy.Refuse(shield.Attempt{Sender: jobPID, Targets: []int{daemonPID}, Signal: syscall.SIGTERM}) {
+		t.Fatal("the shield must protect the daemon, and not the job")
+	}
+	first, second := w.call(agent.PostToolUse, "a").Context, w.call(agent.PostToolUse, "b").Context
+	if !strings.Contains(first, "sent SIGTERM to mcp notes") || second != "" || w.events[0].Kind != journal.KindShield {
+		t.Errorf("told %q and then %q; journalled %+v", first, second, w.events)
+	}
+}

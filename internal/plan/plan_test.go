@@ -1,0 +1,122 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/agent/registry"
+	"github.com/agentrun/agentrun/internal/config/mode"
+	"github.com/agentrun/agentrun/internal/disk"
+	"github.com/agentrun/agentrun/internal/environ"
+	"github.com/agentrun/agentrun/internal/guard/shield"
+	"github.com/agentrun/agentrun/internal/session"
+)
+
+// requestIn returns a request for an agent that is an empty script, in a home of its own.
+func requestIn(t *testing.T, a agent.Agent, args ...string) Request {
+	t.Helper()
+	root := disk.Physical(t.TempDir())
+	work := filepath.Join(root, "work")
+	if err := errors.Join(os.Mkdir(work, 0o700), os.WriteFile(filepath.Join(root, a.Name()), []byte("#!/bin/sh\n"), 0o700)); err != nil {
+		t.Fatal(err)
+	}
+	request := NewRequest(a.Name(), args)
+	request.Dir, request.Helper = work, "/bin/true"
+	request.Env = []string{"PATH=" + root, "HOME=" + root, "TMPDIR=" + root, "DRY_RUN=1", "DEPLOY_TOKEN=secret", TicketVariable + "=OPS-1"}
+	return request
+}
+
+func mustMake(t *testing.T, request Request) *Plan {
+	t.Helper()
+	p, err := Make(t.Context(), request)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+func TestPlanningOnlyReads(t *testing.T) {
+	for _, a := range registry.All() {
+		request := requestIn(t, a, a.Traits().OneTurn, "hello")
+		before := fmt.Sprint(request)
+		p := mustMake(t, request)
+		if fmt.Sprint(request) != before || fmt.Sprint(p.Request) != before || disk.Exists(p.First.Folder) {
+			t.Errorf("%s: the request was changed, or the session's folder made", a.Name())
+		}
+		if !p.First.Armed || !environ.Has(p.First.Env, "DRY_RUN") || !slices.Equal(p.Environment.Withheld, []string{"DEPLOY_TOKEN"}) {
+			t.Errorf("%s: armed %v, with %q", a.Name(), p.First.Armed, p.First.Env)
+		}
+	}
+}
+
+func TestALaterSessionIsComposedAnew(t *testing.T) {
+	for _, a := range registry.All() {
+		p := mustMake(t, requestIn(t, a, a.Traits().OneTurn))
+		// The user's own text must stay as it is, even where it holds the first session's id.
+		p.Environment.Passed = append(p.Environment.Passed, "NOTE="+p.First.ID)
+		later := p.Another()
+		rest := fmt.Sprint(later.Argv, environ.Without(later.Env, "NOTE"), later.Command.Files)
+		if environ.Get(later.Env, "NOTE") != p.First.ID || strings.Contains(rest, p.First.ID) || !strings.Contains(rest, later.Folder) {
+			t.Errorf("%s: after %s comes %+v", a.Name(), p.First.ID, later)
+		}
+	}
+}
+
+func TestAManagementCommandIsPassedOn(t *testing.T) {
+	for _, a := range registry.All() {
+		p := mustMake(t, requestIn(t, a, "--version"))
+		if !p.Program.Management || !slices.Equal(p.First.Argv, []string{a.Name(), "--version"}) {
+			t.Errorf("got %q", p.First.Argv)
+		}
+		if !environ.Has(p.First.Env, "DEPLOY_TOKEN") || environ.Has(p.First.Env, TicketVariable) {
+			t.Errorf("%s gets %q", a.Name(), p.First.Env)
+		}
+	}
+}
+
+func TestAnUntrustedProjectOnlyTakesTokensAway(t *testing.T) {
+	request := requestIn(t, registry.Default())
+	request.EnvAllow = []string{"DEPLOY_TOKEN"}
+	request.Untrusted.Narrowed.EnvDeny = []string{"D*"}
+	env := mustMake(t, request).Environment
+	if !slices.Equal(env.KeptDespiteProject, []string{"DRY_RUN"}) || !slices.Equal(env.DroppedByProject, []string{"DEPLOY_TOKEN"}) {
+		t.Errorf("got %+v", env)
+	}
+}
+
+func TestANestedSessionIsNoLessGuarded(t *testing.T) {
+	request := NewRequest("x", nil)
+	request.Guard, request.Role, request.Ticket = mode.GuardOff, mode.RoleReconciler, "OPS-1"
+	g := guardWithin(&request, session.Enclosure{Guard: mode.GuardStrict}, true)
+	if g.Mode != mode.GuardStrict || g.Role != mode.RoleWorker || g.Ticket != "" {
+		t.Errorf("got %+v", g)
+	}
+}
+
+func TestDecideShield(t *testing.T) {
+	for _, c := range []struct {
+		asked   mode.Shield
+		sandbox mode.Sandbox
+		support shield.Support
+		want    ShieldState
+	}{
+		{mode.ShieldAuto, mode.SandboxOff, shield.Support{Available: true}, ShieldOn},
+		{mode.ShieldAuto, mode.SandboxOff, shield.Support{Available: true, BreaksSudo: true}, ShieldBreaksSudo},
+		{mode.ShieldOn, mode.SandboxOff, shield.Support{Available: true, BreaksSudo: true}, ShieldOn},
+		{mode.ShieldOff, mode.SandboxOff, shield.Support{Available: true}, ShieldNotWanted},
+		{mode.ShieldOff, mode.SandboxOn, shield.Support{Available: true}, ShieldOn},
+		{mode.ShieldOn, mode.SandboxOff, shield.Support{Nested: true}, ShieldUnavailable},
+	} {
+		request := NewRequest("x", nil)
+		request.Shield, request.Sandbox = c.asked, c.sandbox
+		if got := decideShield(&request, Guard{Mode: mode.GuardBlock}, func() shield.Support { return c.support }); got.State != c.want {
+			t.Errorf("%+v: got %+v", c, got)
+		}
+	}
+}
