@@ -249,6 +249,7 @@ func (f *SchemaForm) alternatives(n object, followed map[string]bool) []object {
 	return all
 }
 
+// Restore turns an answer in this form back into one in the user's own schema.
 func (f SchemaForm) Restore(answer json.RawMessage) json.RawMessage {
 	if f.wrapped {
 		if o := objectOf(answer); len(o) == 1 && o[0].key == "value" {

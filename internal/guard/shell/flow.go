@@ -259,9 +259,10 @@ func (x *evaluator) caseClause(c *syntax.CaseClause) {
 		taken := either(both(reached, test), falling)
 		x.when(taken, func() outcome { return x.stmts(item.Stmts) })
 		falling.status = Failed
-		if item.Op == syntax.Fallthrough {
+		switch item.Op {
+		case syntax.Fallthrough:
 			falling = taken
-		} else if item.Op == syntax.Break {
+		case syntax.Break:
 			reached = both(reached, test.not())
 		}
 	}
