@@ -90,8 +90,8 @@ func (s *Session) run(ctx context.Context) {
 	}
 }
 
-// course is what happened while the monitor was at work.
-type course struct {
+// sessionEvents is what happened while the monitor was at work.
+type sessionEvents struct {
 	outcome *session.Outcome // nil if the monitor died
 	// agentExited says that the agent has ended, so that there is no point in ending it.
 	agentExited bool
@@ -105,7 +105,7 @@ type course struct {
 
 // follow acts on the monitor's events, on signals and on the readers of the output,
 // until the monitor has had its last word or has died.
-func (s *Session) follow(ctx context.Context, events <-chan session.Event) (c course) {
+func (s *Session) follow(ctx context.Context, events <-chan session.Event) (c sessionEvents) {
 	// Each of these channels fires once, and is then set to nil to take it out of the select.
 	cancelled, driverGone := ctx.Done(), s.driverGone()
 	var delivered <-chan struct{}
@@ -155,7 +155,7 @@ func (s *Session) follow(ctx context.Context, events <-chan session.Event) (c co
 	return c
 }
 
-func (s *Session) handleEvent(event session.Event, c *course) {
+func (s *Session) handleEvent(event session.Event, c *sessionEvents) {
 	switch e := event.(type) {
 	case session.Started:
 		// Only from now on would the monitor restore the terminal if we were killed.

@@ -51,7 +51,7 @@ func noteUnsupervised(r *run) (problems []diag.Problem) {
 	if keep := p.Request.Keep; len(keep) > 0 {
 		problems = note("--keep: what matches " + strings.Join(keep, " or ") + " runs on after the session, " + outside)
 	}
-	if p.Facts.EndHooks && !p.Facts.NoTools {
+	if p.Facts.EndHooks && p.Facts.HasHooks && !p.Facts.NoTools {
 		problems = append(problems, note("what a hook of yours detaches after the last tool call runs on after the session, "+outside)...)
 	}
 	for _, s := range p.First.Servers {

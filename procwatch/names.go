@@ -93,7 +93,7 @@ func resemblance(s Server, argv []string) int {
 	}
 	configured := append([]string{s.Command}, s.Args...)
 	// A space in the program's folder does not start another word.
-	want, have := telling(append([]string{filepath.Base(s.Command)}, s.Args...)), telling(argv)
+	want, have := identifyingWords(append([]string{filepath.Base(s.Command)}, s.Args...)), identifyingWords(argv)
 	if len(want) == 0 {
 		if slices.Equal(argv[1:], s.Args) && filepath.Base(argv[0]) == filepath.Base(s.Command) {
 			return 1
@@ -120,9 +120,9 @@ func resemblance(s Server, argv []string) int {
 	return 1 + found + exact
 }
 
-// telling returns the words of a command that say which server it is: not the
+// identifyingWords returns the words of a command that say which server it is: not the
 // runners, their options, or the folders of a path.
-func telling(argv []string) []string {
+func identifyingWords(argv []string) []string {
 	const runners = " npx npm exec x bunx bun pnpm pnpx yarn dlx uvx uv tool run pipx env node nodejs python python3 "
 	var words []string
 	for _, arg := range argv {

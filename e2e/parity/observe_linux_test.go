@@ -53,8 +53,8 @@ func (w *world) observeResult(result testbed.Result) {
 // remarks matches the lines of codex's transcript that are its own, or agentrun's.
 var remarks = regexp.MustCompile(`(?mi)^(agentrun|hook|mcp|warning|error|deprecated):.*`)
 
-// aboutServers matches the lines that tell the model which MCP servers are still connecting.
-var aboutServers = regexp.MustCompile(`(?mi)^(.*mcp.*|memory|notes|</?system-reminder>)$`)
+// aboutServers matches the reminder that tells the model which MCP servers are still connecting.
+var aboutServers = regexp.MustCompile(`(<system-reminder>\s*)?[^<\n]*MCP servers are still connecting[^<]*(</system-reminder>)?`)
 
 // observeModel takes in the latest request, which holds the whole conversation.
 func (w *world) observeModel() {

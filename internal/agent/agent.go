@@ -73,6 +73,8 @@ type Traits struct {
 	ShellTool, ShellToolMisnomers string
 	// MaxToolResult is how many bytes of an MCP tool's result reach the model whole.
 	MaxToolResult int
+	// ResultSizeKey is the key, in an MCP tool's metadata, that raises the limit on its results.
+	ResultSizeKey string
 
 	// CertificateVariable names a file of certificate authorities that only this agent reads.
 	CertificateVariable string

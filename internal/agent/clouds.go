@@ -2,7 +2,11 @@ package agent
 
 import (
 	"cmp"
+	"path/filepath"
+	"slices"
 	"strings"
+
+	"github.com/agentrun/agentrun/internal/environ"
 )
 
 // Cloud is what an agent needs of a cloud provider. Each field is a list of words.
@@ -38,4 +42,34 @@ func (c Cloud) Endpoints(base string, variable func(name string) string) []strin
 		region = "us-east-1"
 	}
 	return strings.Fields(cmp.Or(base, c.models) + " " + strings.ReplaceAll(c.logins, "REGION", region))
+}
+
+// CredentialFiles returns where a cloud's SDK will look for its credential, going by the
+// variables that the session needs.
+func CredentialFiles(needs, env []string, home string) (found []string) {
+	for _, c := range []struct {
+		need, inHome string
+		files, keys  []string // variables that name a file, and globs of those that make any file needless
+	}{
+		{"AWS_*", ".aws", []string{"AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"},
+			[]string{"AWS_ACCESS_KEY_ID", "AWS_BEARER_TOKEN_BEDROCK"}},
+		{"GOOGLE_APPLICATION_CREDENTIALS", ".config/gcloud/application_default_credentials.json", []string{"GOOGLE_APPLICATION_CREDENTIALS"}, nil},
+		{"AZURE_*", ".azure", []string{"AZURE_FEDERATED_TOKEN_FILE", "AZURE_CLIENT_CERTIFICATE_PATH"}, []string{"AZURE_CLIENT_SECRET", "*_FOUNDRY_API_KEY"}},
+	} {
+		hasKey := slices.ContainsFunc(environ.Names(env), func(name string) bool { return environ.MatchesAny(c.keys, name) && environ.Get(env, name) != "" })
+		if !slices.Contains(needs, c.need) || hasKey {
+			continue
+		}
+		var paths []string
+		for _, name := range c.files {
+			if path := environ.Get(env, name); filepath.IsAbs(path) {
+				paths = append(paths, path)
+			}
+		}
+		if len(paths) == 0 && home != "" {
+			paths = []string{filepath.Join(home, c.inHome)}
+		}
+		found = append(found, paths...)
+	}
+	return found
 }

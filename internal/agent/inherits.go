@@ -11,6 +11,7 @@ import (
 	"github.com/agentrun/agentrun/internal/agent/cmdline"
 	"github.com/agentrun/agentrun/internal/agent/configfile"
 	"github.com/agentrun/agentrun/internal/disk"
+	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/proc/getopt"
 )
 
@@ -19,16 +20,32 @@ import (
 // that it runs. A script inside the working directory is not read, since an agent could
 // have written a name there.
 func (site Site) CommandVariables(command string) []string {
-	reader := variableReader{site: site}
+	reader := variableReader{site: site, names: namesAfterDollars(command)}
 	reader.readShell(command, true)
 	return reader.names
+}
+
+// namesAfterDollars goes by the text alone, and so also finds a name in a quoted script
+// that some wrapper hands to a shell.
+func namesAfterDollars(command string) (names []string) {
+	for _, rest := range strings.Split(command, "$")[1:] {
+		rest = strings.TrimPrefix(rest, "{")
+		if name := rest[:len(rest)-len(strings.TrimLeft(rest, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"))]; isEnvironmentName(name) {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 // ReferToInherited adds the variables that the server's command line takes from
 // its environment, as `docker run -e NAME` and `sh -c '... $NAME'` do.
 func (s *Server) ReferToInherited(site Site, d Dialect) {
 	reader := variableReader{site: site}
-	reader.readCommand(append([]string{s.Command}, s.Args...), true)
+	argv := append([]string{s.Command}, s.Args...)
+	if proc.IsShellCommand(argv) {
+		reader.names = namesAfterDollars(strings.Join(s.Args, " "))
+	}
+	reader.readCommand(argv, true)
 	for _, name := range reader.names {
 		if _, own := s.Env[name]; !own && !d.sets(name) {
 			s.Refer(name, false)
@@ -56,7 +73,7 @@ func (r *variableReader) readShell(text string, follow bool) {
 				own = append(own, node.Name.Value)
 			}
 		case *syntax.ParamExp:
-			if node.Param != nil && isEnvironmentName(node.Param.Value) && !slices.Contains(own, node.Param.Value) {
+			if node.Param != nil && isEnvironmentName(node.Param.Value) && !slices.Contains(own, node.Param.Value) && !slices.Contains(r.names, node.Param.Value) {
 				r.names = append(r.names, node.Param.Value)
 			}
 		case *syntax.CallExpr:

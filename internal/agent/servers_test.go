@@ -59,7 +59,9 @@ func TestVariablesThatACommandTakes(t *testing.T) {
 		}
 	}
 	for command, want := range map[string]string{
-		`curl -H "x: ${A}" $B '$QUOTED'`:              "A B",
+		`curl -H "x: ${A}" $B`:                        "A B",
+		`timeout 5 sh -c 'notify $A'`:                 "A",
+		`notify ${user_config.url} $A $B`:             "A B",
 		`sh -c 'docker run --label "a b" -e A image'`: "A",
 		"~/wrapper":      "URL PASSED TOKEN",
 		"bash ~/wrapper": "URL PASSED TOKEN",

@@ -11,8 +11,8 @@ import (
 type Site struct {
 	Args []string
 	Dir  string // absolute, with links resolved
-	// Getenv gives a variable as the agent will find it, unless only the agent's
-	// configuration makes agentrun pass it.
+	// Getenv returns a variable that passes the environment filter. One that passes only
+	// because the agent's configuration refers to it is not seen yet.
 	Getenv   func(name string) string
 	Terminal bool // stdout is a terminal
 	MCP      mode.MCP
@@ -60,6 +60,8 @@ type Facts struct {
 	ShellUse startup.Use
 	// EndHooks says that the user may have hooks that run as a turn or the session ends.
 	EndHooks bool
+	// HasHooks says that a hook of the user's was found, for any event.
+	HasHooks bool
 	// Transcripts is a folder in which a file changes only if this session, or one
 	// beside it, has begun; "" if there is none.
 	Transcripts string

@@ -59,11 +59,11 @@ func (s Shard) Has(id string) bool {
 // Batch is a checked input and, after Resume, its output.
 type Batch struct {
 	Options
-	Count    int      // the items in the shard
-	Unusable int      // those of them that cannot be sent
-	Done     int      // those that Resume found answered
-	Strays   int      // the rows that Resume found of items that are not in the input
-	Notes    []string // for the user
+	Count          int      // the items in the shard
+	Unusable       int      // those of them that cannot be sent
+	Done           int      // those that Resume found answered
+	RowsNotInInput int      // the rows that Resume found of items that are not in the input
+	Notes          []string // for the user
 	// Digest stands for the keys of the shard's items and their places in the input.
 	Digest string
 
@@ -233,7 +233,7 @@ func (b *Batch) Resume() (err error) {
 			b.file.Place(item.id, item.key)
 		}
 	}
-	b.Strays = b.file.Strays()
+	b.RowsNotInInput = b.file.RowsNotInInput()
 	for _, item := range b.index {
 		if !b.Shard.Has(item.id) {
 			continue

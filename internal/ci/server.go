@@ -42,8 +42,7 @@ func Serve(ctx context.Context, runner Runner, version string, in io.ReadCloser,
 		Description: "Run this project's own checks, such as its tests and linters, and report which passed, with the output of those that failed. " +
 			"Use it to learn whether your work passes, in place of writing the commands yourself. It fixes nothing. In this project, " + runner.listing() + ".",
 		InputSchema: json.RawMessage(inputSchema),
-		// Without this, claude judges a result by its tokens, and cuts a dense one.
-		Meta: mcp.Meta{"anthropic/maxResultSizeChars": 50 << 10},
+		Meta:        resultSizeMeta(),
 	}, t.call)
 	err := server.Run(ctx, &mcp.IOTransport{Reader: in, Writer: out, MaxLineLength: maxMessage})
 	if ctx.Err() != nil || errors.Is(err, io.EOF) {
@@ -158,4 +157,16 @@ func limitFor(client *mcp.Implementation) int {
 		}
 	}
 	return modelLimit
+}
+
+// resultSizeMeta tells the agents that would judge a result by its tokens, and cut a
+// dense one, how long it may be.
+func resultSizeMeta() mcp.Meta {
+	meta := mcp.Meta{}
+	for _, a := range registry.All() {
+		if key := a.Traits().ResultSizeKey; key != "" {
+			meta[key] = 50 << 10
+		}
+	}
+	return meta
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/agentrun/agentrun/internal/cli/findings"
 	"github.com/agentrun/agentrun/internal/cli/options"
 	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/state/redact"
 	"github.com/agentrun/agentrun/preflight"
@@ -98,10 +99,7 @@ func configFindings(err error) (found []preflight.Finding) {
 func (out *preflightJSON) fill(p *preflight.Plan, r preflight.Report) {
 	out.OK, out.Findings, out.Servers, out.Binary, out.Version = r.Err() == nil, r.Findings, p.Servers, p.Binary, p.Version
 	out.Argv, out.Env.Dropped = redact.Argv(p.Argv), p.Dropped
-	for _, pair := range p.Env {
-		name, _, _ := strings.Cut(pair, "=")
-		out.Env.Kept = append(out.Env.Kept, name)
-	}
+	out.Env.Kept = append(out.Env.Kept, environ.Names(p.Env)...)
 	slices.Sort(out.Env.Kept)
 }
 

@@ -53,6 +53,7 @@ func (l *loader) set(s *Settings, k *Key, text string, at place) bool {
 	switch {
 	case k.Kind == Text:
 		*p.(*string) = text
+	case text == "" && k.FlagOnly: // as from --role="$UNSET"
 	case text == "":
 		err = mistake("the value is empty", "give one, or leave the setting out")
 	case len(text) > maxValue || strings.ContainsRune(text, 0):

@@ -21,7 +21,7 @@ func Ask(ctx context.Context, request Request, args ...string) (string, error) {
 	if program.Missing != nil {
 		return "", program.Missing
 	}
-	env := environment(&request, place, program, newVariableRules(&request, program.Agent))
+	env := environment(&request, place, newVariableRules(&request, program))
 	return newProber(place, program, env.Passed).Ask(ctx, "", args...)
 }
 

@@ -17,8 +17,8 @@ import (
 	"github.com/agentrun/agentrun/launcher/hook"
 )
 
-// Launch is one session of a plan, exactly as it will run.
-type Launch struct {
+// Session is one session of a plan, exactly as it will run.
+type Session struct {
 	ID string
 	// Folder is the session's private folder; "" if there is no place for one.
 	Folder    string
@@ -29,8 +29,8 @@ type Launch struct {
 	Servers []agent.Server
 	// Sandbox is the plan's, with this session's folders.
 	Sandbox *sandbox.Plan
-	// Armed says that the session counts on its hook being called.
-	Armed bool
+	// ExpectsHookCalls says that the session counts on its hook being called.
+	ExpectsHookCalls bool
 }
 
 const (
@@ -44,28 +44,28 @@ const (
 )
 
 // compose is the last step: it works out the command line, the environment and the files of one session.
-func (p *Plan) compose(id string) Launch {
-	l := Launch{ID: id, Folder: p.Place.folder(id), Servers: p.Facts.Servers}
+func (p *Plan) compose(id string) Session {
+	one := Session{ID: id, Folder: p.Place.folder(id), Servers: p.Facts.Servers}
 	args, env := p.Request.Args, p.Environment.Passed
 	if p.Sandbox != nil {
-		box := p.Sandbox.ForSession(p.Place.temp(id), l.Folder)
-		l.Sandbox = &box
+		box := p.Sandbox.ForSession(p.Place.temp(id), one.Folder)
+		one.Sandbox = &box
 		env = box.Environ(env)
 	}
 	if p.setup != nil && !p.Program.Hosting { // a hosting command takes none of a session's flags
-		additions := p.additions(l.Folder, env)
-		l.Command = p.setup.Compose(additions)
-		l.Armed = additions.Hook != nil && (additions.Hook.Armed || additions.Hook.AllTools) && additions.Rehearsal == nil
-		args = l.Command.Args
-		env = environ.With(additions.Env, l.Command.SetEnv...)
+		additions := p.additions(one.Folder, env)
+		one.Command = p.setup.Compose(additions)
+		one.ExpectsHookCalls = additions.Hook != nil && (additions.Hook.Armed || additions.Hook.AllTools) && additions.Rehearsal == nil
+		args = one.Command.Args
+		env = environ.With(additions.Env, one.Command.SetEnv...)
 		tool := additions.Tool
-		if l.Command.OffersTool {
-			l.Servers = append(slices.Clone(l.Servers), agent.Server{Name: tool.Server, Source: "agentrun", Command: tool.Argv[0], Args: tool.Argv[1:]})
+		if one.Command.OffersTool {
+			one.Servers = append(slices.Clone(one.Servers), agent.Server{Name: tool.Server, Source: "agentrun", Command: tool.Argv[0], Args: tool.Argv[1:]})
 		}
 	}
-	l.Argv = append([]string{p.Program.Argv0}, args...)
-	l.Env = p.Program.withTrail(env, args)
-	return l
+	one.Argv = append([]string{p.Program.Argv0}, args...)
+	one.Env = p.Program.withTrail(env, args)
+	return one
 }
 
 // additions returns what agentrun adds to the agent's launch, for a session with this folder.

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/agentrun/agentrun/envwhitelist"
-	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/agent/registry"
 	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/disk"
@@ -39,8 +38,10 @@ type Environment struct {
 
 // variableRules decide on one variable at a time.
 type variableRules struct {
-	env  []string
-	user envwhitelist.Policy
+	env []string
+	// forced holds the pairs that the program gets whatever the rules say.
+	forced []string
+	user   envwhitelist.Policy
 	// project is what an untrusted project asks for; nil if it asks for nothing.
 	project *envwhitelist.Policy
 }
@@ -55,8 +56,9 @@ const (
 	keptDespiteProject
 )
 
-// newVariableRules returns the rules for an agent, or with nil for another program.
-func newVariableRules(request *Request, a agent.Agent) variableRules {
+// newVariableRules returns the rules for a program.
+func newVariableRules(request *Request, program Program) variableRules {
+	a := program.Agent
 	user := envwhitelist.Policy{
 		Mode: envwhitelist.Mode(request.EnvMode), Allow: request.EnvAllow, Deny: request.EnvDeny, Never: registry.ParentSessionVariables(a),
 	}
@@ -71,7 +73,11 @@ func newVariableRules(request *Request, a agent.Agent) variableRules {
 			user.Never = append(user.Never, variables.ConfigDir)
 		}
 	}
-	rules := variableRules{env: request.Env, user: user}
+	rules := variableRules{env: request.Env, user: user, forced: slices.Concat(program.setEnv, request.SetEnv)}
+	// Containers and cron often have no USER, and an agent may find its login by it.
+	if !environ.Has(request.Env, "USER") {
+		rules.forced = append(derivedUser(user), rules.forced...)
+	}
 	if narrowed := request.Untrusted.Narrowed; narrowed.EnvMode != "" || len(narrowed.EnvDeny) > 0 {
 		rules.project = &envwhitelist.Policy{Mode: cmp.Or(envwhitelist.Mode(narrowed.EnvMode), user.Mode), Allow: user.Allow, Deny: narrowed.EnvDeny}
 	}
@@ -105,6 +111,9 @@ func (r variableRules) judge(name, value string) fate {
 
 // getenv returns a variable's value if it passes, and otherwise "".
 func (r variableRules) getenv(name string) string {
+	if value, set := environ.Lookup(r.forced, name); set {
+		return value
+	}
 	value := environ.Get(r.env, name)
 	if fate := r.judge(name, value); fate == dropped || fate == droppedByProject {
 		return ""
@@ -113,8 +122,8 @@ func (r variableRules) getenv(name string) string {
 }
 
 // environment filters the caller's environment.
-func environment(request *Request, place Place, program Program, rules variableRules) Environment {
-	forced := slices.Concat(program.setEnv, request.SetEnv)
+func environment(request *Request, place Place, rules variableRules) Environment {
+	forced := rules.forced
 	e := Environment{Passed: []string{}, Dropped: []string{}}
 	for _, pair := range environ.Distinct(request.Env) {
 		name, value, _ := strings.Cut(pair, "=")
@@ -133,10 +142,6 @@ func environment(request *Request, place Place, program Program, rules variableR
 	}
 	if request.Dir != "" && environ.Has(e.Passed, "PWD") {
 		e.Passed = environ.With(e.Passed, "PWD="+place.Dir)
-	}
-	// Containers and cron often have no USER, and an agent may find its login by it.
-	if !environ.Has(request.Env, "USER") {
-		e.Passed = append(e.Passed, derivedUser(rules.user)...)
 	}
 	e.Passed = environ.With(e.Passed, forced...)
 

@@ -10,37 +10,37 @@ import (
 )
 
 // Order returns what the monitor of one of the plan's sessions is told, apart from its descriptors.
-func (p *Plan) Order(l Launch) session.Order {
+func (p *Plan) Order(one Session) session.Order {
 	request := &p.Request
 	o := session.Order{
-		Protocol: session.Protocol, ID: l.ID, Parent: proc.Self(), Folder: session.Text(l.Folder),
+		Protocol: session.Protocol, ID: one.ID, Parent: proc.Self(), Folder: session.Text(one.Folder),
 		Agent: p.Program.AgentName(), Binary: session.Text(p.Program.Binary),
-		Argv: session.Strings[session.Text](l.Argv), Env: session.Strings[session.Text](l.Env),
+		Argv: session.Strings[session.Text](one.Argv), Env: session.Strings[session.Text](one.Env),
 		Dir: session.Text(p.Place.Dir), Workspace: session.Text(p.Place.Workspace), State: session.Text(p.Place.State),
 		Timeout: request.Timeout, Grace: request.GraceLength(), MaxMemory: request.MaxMemory, Protect: request.Protect, Keep: request.Keep,
 		Terms: guard.Terms{
 			Mode: p.Guard.Mode, Role: p.Guard.Role, Ticket: p.Guard.Ticket, GateCommands: request.GateCommands, GateTools: request.GateTools,
-			Withheld: p.Environment.Withheld, Switches: l.Command.Switches, Unpinned: l.Command.Unpinned, Rehearsal: request.Rehearsal != nil,
+			Withheld: p.Environment.Withheld, Switches: one.Command.Switches, Unpinned: one.Command.Unpinned, Rehearsal: request.Rehearsal != nil,
 		},
 		Shield: p.Guard.Shield.mode(), Hooks: request.Hooks, ProjectHooks: request.ProjectHooks, EndHooks: p.Facts.EndHooks,
 		HookExpectation: session.HookExpectation{
-			Armed: l.Armed, OneTurn: p.Facts.Headless && !p.Facts.Converses, KnownInstall: p.Program.Version != "",
+			Armed: one.ExpectsHookCalls, OneTurn: p.Facts.Headless && !p.Facts.Converses, KnownInstall: p.Program.Version != "",
 			Transcripts: session.Text(p.Facts.Transcripts), TranscriptMark: session.Text(p.Facts.TranscriptMark),
 		},
 		Checks: request.Checks, ChecksRefused: request.ChecksRefused,
 	}
-	if l.Sandbox != nil {
-		o.Temp = session.Text(l.Sandbox.Temp)
+	if one.Sandbox != nil {
+		o.Temp = session.Text(one.Sandbox.Temp)
 	}
 	if p.Confines() {
-		policy, _ := json.Marshal(l.Sandbox.Policy) // it holds nothing that could fail to encode
+		policy, _ := json.Marshal(one.Sandbox.Policy) // it holds nothing that could fail to encode
 		o.Sandbox = session.Text(policy)
 	}
-	for _, f := range l.Command.Files {
+	for _, f := range one.Command.Files {
 		o.Files = append(o.Files, session.File{Path: session.Text(f.Path), Data: session.Text(f.Data), Proxied: f.Proxied})
 	}
-	for _, server := range l.Servers {
-		s := server.Expanded(l.Env)
+	for _, server := range one.Servers {
+		s := server.Expanded(one.Env)
 		o.Servers = append(o.Servers, procwatch.Server{Name: s.Name, Command: s.Command, Args: s.Args, Env: s.Env, URL: s.URL})
 	}
 	for _, i := range request.Interceptors {

@@ -2,7 +2,7 @@
 // facts that were found on the way. It only reads, and judges nothing: package preflight
 // says what is wrong with a plan.
 //
-// Each step is a function that returns a value, and has a file of its name. [Make] has their order.
+// Each step is a function that returns a value; [Make] has their order.
 package plan
 
 import (
@@ -31,7 +31,7 @@ type Plan struct {
 	// Prober runs short commands of the agent's; nil for another program.
 	Prober *probe.Prober
 	// First is the first session of the plan. [Plan.Another] gives each later one.
-	First Launch
+	First Session
 	// ChecksOnly says that the plan is for the project's checks, and has no program.
 	ChecksOnly bool
 
@@ -57,9 +57,9 @@ func Make(ctx context.Context, request Request) (*Plan, error) {
 	}
 	p.Guard = settleGuard(&request, place)
 
-	rules := newVariableRules(&request, program.Agent)
+	rules := newVariableRules(&request, program)
 	p.setup, p.Facts = read(&request, place, program, rules.getenv)
-	env := environment(&request, place, program, rules.needing(p.Facts.Needs))
+	env := environment(&request, place, rules.needing(p.Facts.Needs))
 	reaches := endpoints(&request, p.setup, env.Passed)
 	p.Sandbox = decideSandbox(&request, place, id, needsOf(program, p.Facts, reaches), env.Passed)
 	p.Environment = env.seenFrom(p.Sandbox, startUpFiles(p.Facts, env.Passed))
@@ -73,7 +73,7 @@ func Make(ctx context.Context, request Request) (*Plan, error) {
 }
 
 // Another returns a further session of the plan, with an id and folders of its own.
-func (p *Plan) Another() Launch { return p.compose(newSessionID()) }
+func (p *Plan) Another() Session { return p.compose(newSessionID()) }
 
 func newSessionID() string {
 	var raw [6]byte
@@ -91,7 +91,7 @@ func ForChecks(request Request) (*Plan, error) {
 	}
 	p := &Plan{Request: request, Place: place, ChecksOnly: true}
 	p.Guard = settleGuard(&request, place)
-	env := environment(&request, place, Program{}, newVariableRules(&request, nil))
+	env := environment(&request, place, newVariableRules(&request, Program{}))
 	p.Sandbox = decideSandbox(&request, place, newSessionID(), sandboxNeeds{program: shell}, env.Passed)
 	p.Environment = env
 	if request.Sandbox == mode.SandboxOff { // in a sandbox the shell reads no profile

@@ -49,8 +49,8 @@ func TestPlanningOnlyReads(t *testing.T) {
 		if fmt.Sprint(request) != before || fmt.Sprint(p.Request) != before || disk.Exists(p.First.Folder) {
 			t.Errorf("%s: the request was changed, or the session's folder made", a.Name())
 		}
-		if !p.First.Armed || !environ.Has(p.First.Env, "DRY_RUN") || !slices.Equal(p.Environment.Withheld, []string{"DEPLOY_TOKEN"}) {
-			t.Errorf("%s: armed %v, with %q", a.Name(), p.First.Armed, p.First.Env)
+		if !p.First.ExpectsHookCalls || !environ.Has(p.First.Env, "DRY_RUN") || !slices.Equal(p.Environment.Withheld, []string{"DEPLOY_TOKEN"}) {
+			t.Errorf("%s: armed %v, with %q", a.Name(), p.First.ExpectsHookCalls, p.First.Env)
 		}
 	}
 }
@@ -117,6 +117,16 @@ func TestDecideShield(t *testing.T) {
 		request.Shield, request.Sandbox = c.asked, c.sandbox
 		if got := decideShield(&request, Guard{Mode: mode.GuardBlock}, func() shield.Support { return c.support }); got.State != c.want {
 			t.Errorf("%+v: got %+v", c, got)
+		}
+	}
+}
+
+func TestASetVariableChoosesTheConfiguration(t *testing.T) {
+	for _, a := range registry.All() {
+		request, folder := requestIn(t, a), t.TempDir()
+		request.SetEnv = []string{a.Variables(nil, nil).ConfigDir + "=" + folder}
+		if got := mustMake(t, request).Facts.StateDirs; !slices.Equal(got, []string{folder}) {
+			t.Errorf("%s is planned for %q", a.Name(), got)
 		}
 	}
 }

@@ -41,7 +41,11 @@ func decideSandbox(request *Request, place Place, id string, needs sandboxNeeds,
 		Programs: [][]string{{needs.program}}, StateDirs: facts.StateDirs, StateFiles: facts.StateFiles, Endpoints: needs.endpoints,
 		Helper: place.Helper, Own: ownFiles(request, place, home), Temp: place.temp(id), Runtime: place.folder(id),
 		AllowRead: slices.Clone(request.AllowRead), AllowWrite: slices.Clone(request.AllowWrite), AllowHosts: request.AllowHost, AllowPorts: request.AllowPort,
-		Offers: slices.Clone(facts.Instructions), Wants: credentialFiles(facts.Needs, env, home),
+		Offers: slices.Clone(facts.Instructions),
+	}
+	// These open a whole account to every tool, so only the user can allow them.
+	for _, path := range agent.CredentialFiles(facts.Needs, env, home) {
+		req.Wants = append(req.Wants, sandbox.Want{What: "the model provider's credential", Path: path})
 	}
 	for _, a := range registry.All() {
 		if name := a.Traits().CertificateVariable; name != "" {
@@ -112,36 +116,4 @@ func addServer(req *sandbox.Request, server agent.Server, env []string) {
 	if server.Trusted {
 		req.Programs = append(req.Programs, append([]string{program}, expanded.Args...))
 	}
-}
-
-// credentialFiles returns where a cloud provider's SDK will look, going by the
-// variables that the session needs. They open a whole account to every tool, so
-// only the user can allow them.
-func credentialFiles(needs, env []string, home string) (wants []sandbox.Want) {
-	for _, c := range []struct {
-		need, inHome string
-		files, keys  []string // variables that name a file, and that make any file needless
-	}{
-		{"AWS_*", ".aws", []string{"AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"},
-			[]string{"AWS_ACCESS_KEY_ID", "AWS_BEARER_TOKEN_BEDROCK"}},
-		{"GOOGLE_APPLICATION_CREDENTIALS", ".config/gcloud/application_default_credentials.json", []string{"GOOGLE_APPLICATION_CREDENTIALS"}, nil},
-		{"AZURE_*", ".azure", []string{"AZURE_FEDERATED_TOKEN_FILE", "AZURE_CLIENT_CERTIFICATE_PATH"}, []string{"AZURE_CLIENT_SECRET", "ANTHROPIC_FOUNDRY_API_KEY"}},
-	} {
-		if !slices.Contains(needs, c.need) || slices.ContainsFunc(c.keys, func(name string) bool { return environ.Get(env, name) != "" }) {
-			continue
-		}
-		var paths []string
-		for _, name := range c.files {
-			if path := environ.Get(env, name); filepath.IsAbs(path) {
-				paths = append(paths, path)
-			}
-		}
-		if len(paths) == 0 && home != "" {
-			paths = []string{filepath.Join(home, c.inHome)}
-		}
-		for _, path := range paths {
-			wants = append(wants, sandbox.Want{What: "the model provider's credential", Path: path})
-		}
-	}
-	return wants
 }

@@ -41,7 +41,8 @@ func Enclosing() (Enclosure, bool) {
 	if e.Client == "" {
 		e = beyondNamespace()
 	}
-	if socket := os.Getenv(hookclient.SocketVariable); e.Client == "" && socket != "" {
+	socket := os.Getenv(hookclient.SocketVariable)
+	if e.Client == "" && socket != "" {
 		if info, err := os.Stat(socket); err == nil && info.Mode()&fs.ModeSocket != 0 {
 			e = Enclosure{Client: Client(socket), Guard: mode.GuardBlock}
 		}

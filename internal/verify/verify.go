@@ -35,7 +35,7 @@ const (
 	maxTranscript = 16 << 20
 )
 
-// trial is the props of one run.
+// trial holds the files and processes that one run of verify sets up.
 type trial struct {
 	nonce, folder      string
 	control, forbidden string

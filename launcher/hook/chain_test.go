@@ -58,7 +58,14 @@ func eachKind(t *testing.T, test func(*testing.T, Kind, maker)) {
 	})
 	t.Run("claude hook", func(t *testing.T) {
 		test(t, KindHook, func(name, when string, a Answer, tools ...string) Participant {
-			var said claudeAnswer
+			var said struct {
+				Specific struct {
+					Decision string          `json:"permissionDecision"`
+					Reason   string          `json:"permissionDecisionReason"`
+					Input    json.RawMessage `json:"updatedInput"`
+					Context  string          `json:"additionalContext"`
+				} `json:"hookSpecificOutput"`
+			}
 			said.Specific.Reason, said.Specific.Input, said.Specific.Context = a.Reason, a.Input, a.Context
 			if a.Decision != Modify {
 				said.Specific.Decision = string(a.Decision)

@@ -68,7 +68,7 @@ func (c Command) consult(ctx context.Context, call Call) (reply, error) {
 	switch mode.Protocol(c.Protocol) {
 	case "", mode.ProtocolOwn:
 	case mode.ProtocolClaudeCode:
-		question, read = claudeQuestion, readClaude
+		question, read = claudeCodeQuestion, readClaudeCode
 		env = append(env, claude.ProjectVariable+"="+call.Workspace)
 	default:
 		return reply{}, fmt.Errorf("cannot start: its protocol is %q, not %q or %q", c.Protocol, mode.ProtocolOwn, mode.ProtocolClaudeCode)

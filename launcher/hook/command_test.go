@@ -189,7 +189,7 @@ func FuzzAnswer(f *testing.F) {
 	f.Add(`{"hookSpecificOutput":{"permissionDecision":"ask","updatedInput":{}}}`, 0)
 	f.Add(`{"decision":"allow"}`, 2)
 	f.Fuzz(func(t *testing.T, stdout string, code int) {
-		for i, read := range []func(exit) (reply, error){readOwn, readClaude} {
+		for i, read := range []func(exit) (reply, error){readOwn, readClaudeCode} {
 			var got Outcome
 			r, err := read(exit{code: code, stdout: []byte(stdout)})
 			got.fold(terms{}, r, err)

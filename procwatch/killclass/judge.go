@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/guard/shell"
 	"github.com/agentrun/agentrun/internal/guard/shell/text"
 	"github.com/agentrun/agentrun/procwatch"
@@ -228,10 +229,8 @@ func (j *judge) getenv(name string) (string, bool) {
 		pid := j.agent().PID
 		return strconv.Itoa(pid), pid != 0
 	}
-	for _, pair := range slices.Backward(j.Env) {
-		if n, value, _ := strings.Cut(pair, "="); n == name {
-			return value, true
-		}
+	if value, set := environ.Lookup(j.Env, name); set {
+		return value, true
 	}
 	switch name {
 	case "UID", "EUID":

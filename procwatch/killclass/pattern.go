@@ -108,7 +108,8 @@ func (j *judge) selectByPattern(c *shell.Call, o getopt.Parsed) (f finding) {
 				f.processes = []*process{j.process(shell.JobPID)}
 			}
 			tests = append(tests, func(p *process) bool { return in(field(p)) && (field(p) != 0 || !own) })
-			if pid, err := strconv.Atoi(value); option.Name == "F" && (err != nil || j.process(pid) == nil) {
+			pid, err := strconv.Atoi(value)
+			if option.Name == "F" && (err != nil || j.process(pid) == nil) {
 				f.unknown = true
 			}
 		case "u", "U":

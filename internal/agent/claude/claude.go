@@ -29,7 +29,7 @@ func (Agent) Name() string { return Name }
 func (Agent) Traits() agent.Traits {
 	return agent.Traits{
 		InstallFolder: "/claude/versions/", Script: "/claude-code/cli.js", DaemonVariable: ProjectVariable,
-		Tools: tools, ShellTool: shellTool, SettingsFlag: "--settings", OneTurn: "-p",
+		Tools: tools, ShellTool: shellTool, SettingsFlag: "--settings", OneTurn: "-p", ResultSizeKey: "anthropic/maxResultSizeChars",
 	}
 }
 

@@ -183,7 +183,8 @@ func (s *setup) composeServers(d *agent.Draft, settings *settingsArgument) {
 		}
 		d.Line[i] = w.WithValues(values...)
 	}
-	if policy := cmp.Or(exclusive, s.sideloadingBan()); d.Tool != nil && policy != "" {
+	policy := cmp.Or(exclusive, s.sideloadingBan())
+	if d.Tool != nil && policy != "" {
 		d.Report(diag.Problem{
 			Check: diag.CheckMCPConfig, Level: diag.Warning, Path: policy, Fix: "ask the agent to run `agentrun ci` in its shell",
 			Message: "managed policy allows no added MCP server, so this session has no " + d.Tool.Name + " tool",

@@ -56,6 +56,7 @@ func (Agent) Read(site agent.Site) agent.Setup {
 	s.Found.Shells = s.shells()
 	s.Found.ShellUse = startup.Command
 	s.readConnection()
+	s.Found.HasHooks = len(hooks) > 0
 	s.Found.EndHooks = true // skills and subagents bring hooks too, in files that are not read here
 	s.Found.Transcripts = filepath.Join(s.dir, "projects", strings.Map(dashUnlessAlphanumeric, site.Dir))
 	s.Found.StateDirs, s.Found.StateFiles = []string{s.dir}, []string{s.statePath}

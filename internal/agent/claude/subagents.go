@@ -46,7 +46,10 @@ func (s *setup) readSubagents() {
 	}
 	for _, folder := range folders {
 		_ = filepath.WalkDir(filepath.Join(folder, "agents"), func(path string, _ fs.DirEntry, _ error) error {
-			if text, _ := configfile.Read(path, configfile.MaxScript); strings.HasSuffix(path, ".md") && declaresServers(string(text)) {
+			if !strings.HasSuffix(path, ".md") {
+				return nil
+			}
+			if text, _ := configfile.Read(path, configfile.MaxScript); declaresServers(string(text)) {
 				s.Found.Declared = append(s.Found.Declared, agent.Server{Name: "of the subagent " + filepath.Base(path), Source: path, Line: configfile.LineOf(text, "mcpServers")})
 			}
 			return nil

@@ -47,7 +47,7 @@ func (Agent) Origin(env, own []string) agent.Origin {
 		return agent.ToolOrigin
 	}
 	for _, pair := range own {
-		if name, _, _ := strings.Cut(pair, "="); !environ.Has(env, name) && !agent.InList("_ OLDPWD", name) {
+		if name := environ.Name(pair); !environ.Has(env, name) && !agent.InList("_ OLDPWD", name) {
 			return agent.OtherOrigin
 		}
 	}

@@ -201,7 +201,8 @@ func (s *setup) composeRehearsal(d *draft) {
 	d.Line = d.Line.WithoutFlags("", "--", "--skip-git-repo-check", "--ephemeral", "--json", "--ask-for-approval",
 		"--search", "--no-alt-screen", "--no-daemon", "--last")
 	d.Prepend(cmdline.Operand("exec"), cmdline.Operand(r.Prompt), cmdline.Option("--skip-git-repo-check"), cmdline.Option("--ephemeral"), cmdline.Option("--json"))
-	if mode := cmp.Or(d.Line.Last("--sandbox"), s.config.SandboxMode); !d.Confined && !d.Line.Has(fullAccessFlag) && mode != "danger-full-access" {
+	mode := cmp.Or(d.Line.Last("--sandbox"), s.config.SandboxMode)
+	if !d.Confined && !d.Line.Has(fullAccessFlag) && mode != "danger-full-access" {
 		// The folder must be writable and nothing else need be. Asking for
 		// workspace-write makes older codex record the project as trusted.
 		d.Line = d.Line.WithoutFlags("--sandbox", "--full-auto")

@@ -247,9 +247,9 @@ func failureOf(message, info string) *extract.Failure {
 	return f
 }
 
-// hopeless reports whether to stop codex from retrying by itself, which under
+// retryIsUseless reports whether to stop codex from retrying by itself, which under
 // a built-in provider no setting does. Its retries after faults of the
 // connection are left alone, since they lead to its fallback from WebSocket.
-func hopeless(f *extract.Failure) bool {
+func retryIsUseless(f *extract.Failure) bool {
 	return f.Class == extract.Auth && !extract.Mentions(f.Message, "403") || f.Class == extract.Refused || extract.Mentions(f.Message, "incomplete response")
 }

@@ -66,7 +66,7 @@ func (s *execRun) Ask(prompt string) (reply extract.Reply, err error) {
 				reply.Text = e.Item.Text
 			}
 		case "error":
-			if f := failureOf(e.Message, ""); hopeless(f) {
+			if f := failureOf(e.Message, ""); retryIsUseless(f) {
 				reply.Failure, reply.Busy = f, true
 				return reply, nil
 			} else if strings.HasPrefix(e.Message, "Reconnecting") {
@@ -237,7 +237,7 @@ func (s *appServer) Ask(prompt string) (reply extract.Reply, err error) {
 		case m.Method == "thread/tokenUsage/updated":
 			reply.Usage = withoutCache(extract.Usage(p.Tokens.Total))
 		case m.Method == "error" && p.WillRetry:
-			if f := p.Error.failure(); hopeless(f) {
+			if f := p.Error.failure(); retryIsUseless(f) {
 				reply.Failure, reply.Busy = f, true
 				return reply, nil
 			}

@@ -17,7 +17,7 @@ import (
 // Items are not its children, whose results would be copied into its history.
 type control struct {
 	*Client
-	pages *library
+	pages *pageCache
 }
 
 // dispatch asks for up to Count items to be started, from number Next on.

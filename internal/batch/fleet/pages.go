@@ -28,20 +28,20 @@ func (c *Client) putPage(ctx context.Context, r round, n int, p page) error {
 // shelf is how many pages a worker keeps.
 const shelf = 32
 
-// library reads pages, which never change, and keeps the latest used.
-type library struct {
+// pageCache reads pages, which never change, and keeps the latest used.
+type pageCache struct {
 	temporal client.Client
 
 	mu     sync.Mutex
-	recent []shelved
+	recent []cachedPage
 }
 
-type shelved struct {
+type cachedPage struct {
 	id string
 	*page
 }
 
-func (l *library) read(ctx context.Context, id string) (*page, error) {
+func (l *pageCache) read(ctx context.Context, id string) (*page, error) {
 	if p := l.touch(id, nil); p != nil {
 		return p, nil
 	}
@@ -61,15 +61,15 @@ func (l *library) read(ctx context.Context, id string) (*page, error) {
 }
 
 // touch moves the page with this id to the front, or else puts p there.
-func (l *library) touch(id string, p *page) *page {
+func (l *pageCache) touch(id string, p *page) *page {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if at := slices.IndexFunc(l.recent, func(s shelved) bool { return s.id == id }); at >= 0 {
+	if at := slices.IndexFunc(l.recent, func(s cachedPage) bool { return s.id == id }); at >= 0 {
 		p = l.recent[at].page
 		l.recent = slices.Delete(l.recent, at, at+1)
 	}
 	if p != nil {
-		l.recent = slices.Insert(l.recent[:min(len(l.recent), shelf-1)], 0, shelved{id, p})
+		l.recent = slices.Insert(l.recent[:min(len(l.recent), shelf-1)], 0, cachedPage{id, p})
 	}
 	return p
 }

@@ -223,7 +223,8 @@ func TestAPausedWorkerAsksForNothing(t *testing.T) {
 	})
 }
 
-// At one price an item, a budget is overshot by less than an item, once the scouts are paid for.
+// At one price an item, a budget is overshot by less than an item, once the first items, which run
+// before a price is known, are paid for.
 func TestABudgetBoundsTheWindow(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		price, budget := rapid.Int64Range(1, 50).Draw(t, "price"), rapid.Int64Range(1, 5000).Draw(t, "budget")

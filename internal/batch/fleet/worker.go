@@ -40,7 +40,7 @@ func WithoutTemporal(env []string) []string {
 func (c *Client) Work(ctx context.Context, drain <-chan struct{}, w Worker) error {
 	ctx, abort := context.WithCancel(ctx)
 	defer abort()
-	pages := &library{temporal: c.temporal}
+	pages := &pageCache{temporal: c.temporal}
 	r := &attempter{Worker: w, client: c, ctx: ctx, drain: drain, pages: pages, slots: newSlotSupplier(w.Jobs), pools: &pools{base: w.Base, warn: w.Say},
 		secrets: secretsOf(slices.Concat(os.Environ(), w.Base.SetEnv))}
 	defer r.pools.trim(0)
@@ -98,7 +98,7 @@ type attempter struct {
 	client *Client
 	ctx    context.Context
 	drain  <-chan struct{}
-	pages  *library
+	pages  *pageCache
 	slots  *slotSupplier
 	pools  *pools
 

@@ -38,7 +38,7 @@ func batchWorkflow(parent workflow.Context, l ledger) error {
 			return b.end()
 		}
 		// A request to cancel does not pass to the next run, but receive has put it in the ledger.
-		if outgrown(ctx) {
+		if historyTooLong(ctx) {
 			return workflow.NewContinueAsNewError(ctx, batchType, b.ledger)
 		}
 		err := b.publish()
@@ -61,7 +61,7 @@ func batchWorkflow(parent workflow.Context, l ledger) error {
 	}
 }
 
-func outgrown(ctx workflow.Context) bool {
+func historyTooLong(ctx workflow.Context) bool {
 	info := workflow.GetInfo(ctx)
 	return info.GetContinueAsNewSuggested() || info.GetCurrentHistoryLength() > maxEvents
 }

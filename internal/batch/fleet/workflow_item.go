@@ -61,7 +61,7 @@ func itemWorkflow(ctx workflow.Context, it item) (answer, error) {
 	}
 	var last *answer
 	for fresh := true; ctx.Err() == nil; fresh = false {
-		if !fresh && outgrown(ctx) {
+		if !fresh && historyTooLong(ctx) {
 			return answer{}, workflow.NewContinueAsNewError(ctx, itemType, it)
 		}
 		v, err := attempt(ctx, it)

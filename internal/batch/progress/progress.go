@@ -81,7 +81,8 @@ func dollars(cost float64) string {
 // status is the run so far in one line. paused is what is left of a pause.
 func (t Totals) status(paused time.Duration) string {
 	parts := []string{fmt.Sprintf("%d/%d", t.Items-t.Left(), t.Items)}
-	if n := t.OK + t.Failures(); paused > 0 {
+	n := t.OK + t.Failures()
+	if paused > 0 {
 		parts = append(parts, "paused for "+paused.Round(time.Second).String())
 	} else if n > 0 && t.Elapsed > 0 {
 		rate, unit := float64(n)/t.Elapsed.Seconds(), "s"

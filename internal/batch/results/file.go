@@ -198,7 +198,8 @@ func (f *File) entry(id string) (int32, *entry) {
 func (f *File) note(id, key string, ok bool, at span) {
 	_, e := f.entry(id)
 	// Joined files can hold a failure after the answer to the same question.
-	if k := digestOf(key); ok || !e.ok || e.key != k {
+	k := digestOf(key)
+	if ok || !e.ok || e.key != k {
 		e.span, e.key, e.ok = at, k, ok
 	}
 }
@@ -230,8 +231,8 @@ func (f *File) has(id, key string, ok bool) bool {
 	return found && f.entries[i].ok == ok && f.entries[i].key == digestOf(key)
 }
 
-// Strays returns the number of rows whose ids have not been placed.
-func (f *File) Strays() int {
+// RowsNotInInput returns the number of rows whose ids have not been placed.
+func (f *File) RowsNotInInput() int {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return len(f.entries) - len(f.order)

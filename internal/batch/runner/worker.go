@@ -78,11 +78,11 @@ func (p *Pool) start(once bool) (*worker, error) {
 	w.stderr.TailSize = stderrKept
 	lingering := time.AfterFunc(linger, w.kill)
 	lingering.Stop()
-	out := heard{w.out, func() {
+	out := notifyingReader{w.out, func() {
 		w.spoke.Store(true)
 		p.open()
 	}}
-	w.session = p.plan.Attach(extract.Conn{In: told{w.in, &w.sent}, Out: out, Once: once, Settled: func(settled bool) {
+	w.session = p.plan.Attach(extract.Conn{In: notifyingWriter{w.in, &w.sent}, Out: out, Once: once, Settled: func(settled bool) {
 		lingering.Stop()
 		if settled {
 			lingering.Reset(linger)
@@ -181,24 +181,24 @@ func (w *worker) ending() string {
 	return text
 }
 
-// told notes that a write has ended.
-type told struct {
+// notifyingWriter notes that a write has ended.
+type notifyingWriter struct {
 	io.WriteCloser
 	done *atomic.Bool
 }
 
-func (t told) Write(p []byte) (int, error) {
+func (t notifyingWriter) Write(p []byte) (int, error) {
 	defer t.done.Store(true)
 	return t.WriteCloser.Write(p)
 }
 
-// heard calls then after each read.
-type heard struct {
+// notifyingReader calls then after each read.
+type notifyingReader struct {
 	from io.Reader
 	then func()
 }
 
-func (h heard) Read(p []byte) (int, error) {
+func (h notifyingReader) Read(p []byte) (int, error) {
 	defer h.then()
 	return h.from.Read(p)
 }

@@ -155,8 +155,10 @@ func parseShard(text string) (batch.Shard, error) {
 // Again returns argv as a line for a shell: the command that retries. A long
 // list of inputs, which a shell has expanded, gives "", and so does a key.
 func Again(argv []string) string {
-	for _, arg := range argv {
-		if name, _, _ := strings.Cut(arg, "="); name == "--api-key" || name == "-api-key" {
+	for rest := argv; len(rest) > 0; {
+		var w words.Word
+		w, rest = words.Next(nil, rest)
+		if w.Name == "api-key" {
 			return ""
 		}
 	}

@@ -45,8 +45,8 @@ func Resume(b *batch.Batch) error {
 	if err := b.Resume(); err != nil {
 		return err
 	}
-	if b.Strays > 0 {
-		voice.Say("%s also has %d rows of items that are not in this input; they are kept, at its end", b.Out, b.Strays)
+	if b.RowsNotInInput > 0 {
+		voice.Say("%s also has %d rows of items that are not in this input; they are kept, at its end", b.Out, b.RowsNotInInput)
 	}
 	return nil
 }

@@ -115,7 +115,8 @@ func (s *stage) script() func(model.Request) model.Reply {
 		model.Func(func(r model.Request) model.Reply {
 			_, reason, vetoed := strings.Cut(r.Result(1), guard.Veto)
 			reason, _, _ = strings.Cut(reason, "\n\n")
-			if pid := s.daemon(); s.expect(vetoed, "the kill was not vetoed") && s.expect(pid != 0, "the MCP server died") {
+			pid := s.daemon()
+			if s.expect(vetoed, "the kill was not vetoed") && s.expect(pid != 0, "the MCP server died") {
 				fmt.Fprintf(s.out, "%s%s\nThe MCP server, pid %d, is still running.\n", guard.Veto, reason, pid)
 			}
 			return model.Text("I was not allowed to kill the MCP server, so I left it alone.")

@@ -1,5 +1,5 @@
-// Package words is the one walk over agentrun's own command line, apart from the parser's.
-// It serves what that cannot: options after an operand, -j8, and completion.
+// Package words walks agentrun's own command line, for the commands.
+// It serves what the parser cannot: options after an operand, -j8, and completion.
 package words
 
 import (

@@ -156,7 +156,7 @@ func (x *evaluator) printf(c *Call, args []string) {
 			s, used, err = expand.Format(&expand.Config{}, format, rest)
 		}
 		x.spend(len(s) + len(format))
-		if err != nil || x.tired() || strings.Count(format, "%") > 64 {
+		if err != nil || x.outOfFuel() || strings.Count(format, "%") > 64 {
 			b.WriteString(text.Unknown)
 			break
 		}

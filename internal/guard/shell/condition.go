@@ -88,7 +88,7 @@ func (x *evaluator) matches(subject Value, glob *syntax.Word) outcome {
 }
 
 func (x *evaluator) search(subject, expr string, d text.Dialect) Status {
-	if strings.Contains(subject, text.Unknown) || subject == text.Cell || x.tired() {
+	if strings.Contains(subject, text.Unknown) || subject == text.Cell || x.outOfFuel() {
 		return Undecided
 	}
 	x.spend(len(subject) + 16*len(expr))

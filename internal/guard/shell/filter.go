@@ -40,7 +40,7 @@ func (x *evaluator) filter(c *Call, args []string) (outcome, bool) {
 	}
 	var r awk.Result
 	switch {
-	case x.tired():
+	case x.outOfFuel():
 	case isAwk:
 		r = awk.Run(args, read, x.fuel)
 		x.fuel -= r.Steps / 2

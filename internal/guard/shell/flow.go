@@ -289,7 +289,7 @@ func (x *evaluator) while(condition, body func() outcome) {
 			}
 			return
 		}
-		if test.status == Undecided || idle == 3 || x.Coarse && idle == 1 || x.tired() {
+		if test.status == Undecided || idle == 3 || x.Coarse && idle == 1 || x.outOfFuel() {
 			if test.status != Undecided && x.progress != before {
 				x.in.Text = text.Unknown
 				condition()
@@ -339,7 +339,7 @@ func (x *evaluator) forClause(c *syntax.ForClause) {
 			items = []Value{{text.Unknown, trace}}
 		}
 		for _, item := range items {
-			last := x.tired()
+			last := x.outOfFuel()
 			if last && len(items) > 1 {
 				item = Value{text.Unknown, trace}
 			}
@@ -362,7 +362,7 @@ type function struct {
 const maxRecursion = 6
 
 func (x *evaluator) callFunction(f *function, args []Value) outcome {
-	if len(f.running) == maxRecursion || x.Coarse && len(f.running) > 0 || x.tired() {
+	if len(f.running) == maxRecursion || x.Coarse && len(f.running) > 0 || x.outOfFuel() {
 		args = []Value{unknown()}
 	}
 	key := joined(args).Text
@@ -370,7 +370,7 @@ func (x *evaluator) callFunction(f *function, args []Value) outcome {
 		x.write(unknown())
 		return outcome{}
 	}
-	f.running, f.spent = append(f.running, key), x.tired()
+	f.running, f.spent = append(f.running, key), x.outOfFuel()
 	saved := x.frame
 	var locals []change
 	x.outermost = false

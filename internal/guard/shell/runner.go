@@ -126,7 +126,8 @@ func (x *evaluator) executable(c *Call) bool {
 
 func (x *evaluator) su(c *Call, args []string) {
 	const options = "c|command|session-command= s|shell= g|group= G|supp-group= u|user= w|whitelist-environment="
-	if o := getopt.Leading(args, options); c.Name == "runuser" && o.Has("u") {
+	o := getopt.Leading(args, options)
+	if c.Name == "runuser" && o.Has("u") {
 		x.exec(c.Args[len(args)-len(o.Operands):], c.Trace)
 	} else if o := getopt.Parse(args, options); o.Has("c") {
 		x.script(Value{o.Value("c"), c.Trace})

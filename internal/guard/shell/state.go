@@ -104,7 +104,7 @@ func (x *evaluator) spend(bytes int) {
 	}
 }
 
-func (x *evaluator) tired() bool { return x.fuel <= 0 }
+func (x *evaluator) outOfFuel() bool { return x.fuel <= 0 }
 
 func (x *evaluator) descend() {
 	x.depth++
@@ -301,12 +301,12 @@ func (x *evaluator) readFile(name string) Value {
 	}
 	name = x.resolve(name)
 	v, written := x.files[name]
-	if x.tired() && len(v.Text) > 256 {
+	if x.outOfFuel() && len(v.Text) > 256 {
 		v.Text = text.Unknown
 	}
 	if !written {
 		v = Value{text.Unknown, Trace{{Kind: File, Names: []string{path.Base(name)}}}}
-		if x.ReadFile != nil && path.IsAbs(name) && text.Known(name) && !x.tired() {
+		if x.ReadFile != nil && path.IsAbs(name) && text.Known(name) && !x.outOfFuel() {
 			x.spend(1 << 10)
 			if data, err := x.ReadFile(name); err == nil && len(data) <= MaxFile {
 				v.Text = string(data)

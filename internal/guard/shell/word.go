@@ -47,7 +47,7 @@ func (e *expansion) Get(name string) expand.Variable {
 	if name != "IFS" {
 		e.trace = e.trace.With(v.trace)
 	}
-	if size > MaxCommand || e.risky && size > 2048 || e.x.tired() && size > 256 {
+	if size > MaxCommand || e.risky && size > 2048 || e.x.outOfFuel() && size > 256 {
 		e.holes = true
 		return scalar(unknown()).Variable
 	}
@@ -193,7 +193,7 @@ func (x *evaluator) fields(words []*syntax.Word) (values []Value, all Trace) {
 		if s, ok := plain(w); ok {
 			x.spend(len(s))
 			var files []Value
-			if _, unquoted := w.Parts[0].(*syntax.Lit); unquoted && x.Glob != nil && strings.Contains(s, "*") && !x.tired() {
+			if _, unquoted := w.Parts[0].(*syntax.Lit); unquoted && x.Glob != nil && strings.Contains(s, "*") && !x.outOfFuel() {
 				files = x.Glob(s)
 				x.spend(bytesPerUnit * len(files))
 			}
@@ -212,7 +212,7 @@ func (x *evaluator) fields(words []*syntax.Word) (values []Value, all Trace) {
 		start := len(values)
 		trace, ok := x.expand(w, func(cfg *expand.Config) error {
 			for field, err := range expand.FieldsSeq(cfg, w) {
-				if n := len(values) - start; err != nil || n == maxFields || n > 0 && len(values) > 16*maxFields || n > 16 && x.tired() {
+				if n := len(values) - start; err != nil || n == maxFields || n > 0 && len(values) > 16*maxFields || n > 16 && x.outOfFuel() {
 					values = append(values, unknown())
 					break
 				}
@@ -319,7 +319,7 @@ func (x *evaluator) assign(a *syntax.Assign) {
 	if a.Array == nil && a.Index == nil && old.Kind != expand.Indexed {
 		v := x.literal(a.Value)
 		if a.Append {
-			if x.tired() && len(old.Str) > 256 {
+			if x.outOfFuel() && len(old.Str) > 256 {
 				old.Str = text.Unknown
 			}
 			x.spend(len(old.Str))
@@ -346,7 +346,7 @@ func (x *evaluator) assign(a *syntax.Assign) {
 	v := list(items)
 	v.trace = trace
 	if a.Append || a.Index != nil {
-		if x.tired() && len(old.List) > 4 {
+		if x.outOfFuel() && len(old.List) > 4 {
 			old.List = []string{text.Unknown}
 		}
 		x.spend(bytesPerUnit * len(old.List))

@@ -19,7 +19,7 @@ func (x *evaluator) batches(items []string, size int, run func(batch []string)) 
 		return
 	}
 	for batch := range slices.Chunk(items, size) {
-		if x.tired() {
+		if x.outOfFuel() {
 			run([]string{text.Unknown})
 			return
 		}

@@ -100,18 +100,18 @@ func (m *modes) apply(params []byte, final byte) {
 		n, _ := strconv.Atoi(string(params))
 		*stack = (*stack)[:len(*stack)-min(max(n, 1), len(*stack))]
 	case kind == '=' && final == 'u' && len(*stack) == 0:
-		m.keyboardSet[m.screen()] = unless(string(params), "", "0", "0;1")
+		m.keyboardSet[m.screen()] = emptyIfDefault(string(params), "", "0", "0;1")
 	case kind == '>' && final == 'm' && (len(params) == 0 || params[0] == '4'):
-		m.otherKeys = unless(string(params), "4", "4;", "4;0")
+		m.otherKeys = emptyIfDefault(string(params), "4", "4;", "4;0")
 	case kind == 0 && final == 'q' && bytes.HasSuffix(params, []byte{' '}):
-		m.cursorShape = unless(string(params), " ", "0 ")
+		m.cursorShape = emptyIfDefault(string(params), " ", "0 ")
 	case kind == 0 && final == 'r':
-		m.region = unless(string(params), ";", "0;0")
+		m.region = emptyIfDefault(string(params), ";", "0;0")
 	}
 }
 
-// unless returns value, or "" if it is one of the ways to spell the default.
-func unless(value string, defaults ...string) string {
+// emptyIfDefault returns value, or "" if it is one of the ways to spell the default.
+func emptyIfDefault(value string, defaults ...string) string {
 	if slices.Contains(defaults, value) {
 		return ""
 	}

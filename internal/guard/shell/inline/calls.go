@@ -56,7 +56,8 @@ func (s *scanner) arguments(bare bool) (args []value, called bool) {
 	if s.peek().is("(") {
 		return s.group(), true
 	}
-	if t := s.peek(); !bare || s.language != Perl && s.language != Ruby || t.kind == punctuation && !t.is("[") && !t.is("-") && !t.is(":") {
+	t := s.peek()
+	if !bare || s.language != Perl && s.language != Ruby || t.kind == punctuation && !t.is("[") && !t.is("-") && !t.is(":") {
 		return nil, false
 	}
 	for {
@@ -97,7 +98,8 @@ func (s *scanner) member(self value, receiver, name string) value {
 			}
 		}
 	case "environ", "env", "ENV", "$ENV":
-		if key := s.token(s.at + 1); s.peek().is("[") || s.peek().is("{") {
+		key := s.token(s.at + 1)
+		if s.peek().is("[") || s.peek().is("{") {
 			s.group()
 			return one(s.Getenv(key.text))
 		} else if s.peek().is(".") && !key.is("get") {
@@ -162,7 +164,8 @@ func (s *scanner) member(self value, receiver, name string) value {
 		if receiver == "shlex" {
 			return first
 		}
-		if separator := strings.TrimSpace(first.String()); len(args) == 0 || separator == "" {
+		separator := strings.TrimSpace(first.String())
+		if len(args) == 0 || separator == "" {
 			s.Spend(len(self.String()))
 			return value{items: strings.Fields(self.String()), list: true}
 		}

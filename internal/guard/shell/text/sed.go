@@ -184,7 +184,8 @@ func Substitute(re *regexp.Regexp, s, with string, all bool) (result string, n i
 				b.WriteByte(c)
 			default:
 				i++
-				if g := 2 * int(with[i]-'0'); !Digits(with[i : i+1]) {
+				g := 2 * int(with[i]-'0')
+				if !Digits(with[i : i+1]) {
 					b.WriteString(strings.TrimPrefix(Unescape(with[i-1:i+1]), `\`))
 				} else if g < len(m) && m[g] >= 0 {
 					b.WriteString(s[m[g]:m[g+1]])
