@@ -23,7 +23,8 @@ COPY --from=build /out/agentrun /usr/local/bin/agentrun
 
 # HOME is set for a --user with no passwd entry. CLAUDE_CONFIG_DIR keeps all of
 # claude's state in one folder, which the sandbox can let it write.
-ENV HOME=/home/node CLAUDE_CONFIG_DIR=/home/node/.claude DISABLE_AUTOUPDATER=1
+# A container's /tmp and /dev/shm are private already, so the sandbox opens them.
+ENV HOME=/home/node CLAUDE_CONFIG_DIR=/home/node/.claude DISABLE_AUTOUPDATER=1 AGENTRUN_ALLOW_WRITE=/tmp:/dev/shm
 USER 1000:1000
 WORKDIR /workspace
 ENTRYPOINT ["agentrun"]

@@ -237,7 +237,9 @@ func TestContainerExamples(t *testing.T) {
 	// As in the image: no state of claude's yet, and one folder for it.
 	fresh := func(t *testing.T, steps ...model.Step) *bed {
 		t.Parallel()
-		b := sandboxBed(t, testbed.Claude, steps...)
+		needSandbox(t)
+		b := &bed{t: t, Bed: testbed.NewOutsideTmp(t, testbed.Claude, model.Steps(steps...))}
+		b.Link("agentrun", testbed.Agentrun(t))
 		b.expect(b.Run("rm", b.Path(testbed.ClaudeConfig)), 0)
 		b.Setenv("CLAUDE_CONFIG_DIR", b.Path("~/.claude"))
 		b.Unsetenv("TMPDIR")
@@ -245,7 +247,7 @@ func TestContainerExamples(t *testing.T) {
 		return b
 	}
 	t.Run("docker run", func(t *testing.T) {
-		b := fresh(t, model.Shell("echo $((6*7)) > answer"), model.Text("finished"))
+		b := fresh(t, model.Shell("echo $((6*7)) | tee /tmp/out /dev/shm/out > out && mv out answer"), model.Text("finished"))
 		b.Script(b.Bin+"/docker", `until [ "$1" = agentrun ]; do shift; done; shift; printf '%s\n' "$@"`)
 		args := strings.Split(strings.TrimSpace(b.expect(b.Run(examples+"/containers/docker-run.sh", "do the sums"), 0).Stdout), "\n")
 		r := b.expect(b.asInit(container.Spec{UID: noPasswdEntry}, args...).Start().Wait(), 0, "finished")

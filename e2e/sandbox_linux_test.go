@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -95,7 +96,7 @@ func (b *bed) setUpTwins(outsider int) twins {
 	b.Write("twins.json", fmt.Sprintf(
 		`{"tmp":%q,"outsider":%d,"web":"http://%v","otherWeb":"http://%v","open":%d,"open6":%d,"closed":%d,"closed6":%d,"udp":%d}`,
 		b.Tmp, outsider, web, otherWeb, open.Port(), open6.Port(), closed.Port(), closed6.Port(), udp.LocalAddr().(*net.UDPAddr).Port))
-	free := []string{"--env-allow=TWIN", "--env-allow=SSH_AUTH_SOCK"}
+	free := []string{"--env-allow=TWIN"}
 	return twins{bed: b, free: free, refused: []netip.AddrPort{otherWeb, closed, closed6}, confined: append([]string{
 		"--sandbox", "--allow-read=~/docs", "--allow-write", b.Path("~/out"), "--net=allowlist", "--allow-host", web.String(),
 		fmt.Sprint("--allow-port=", open.Port()), fmt.Sprint("--allow-port=", open6.Port()),
@@ -110,7 +111,7 @@ func (w twins) judge(confined bool) {
 		w.t.Fatalf("too few attempts: %v", results)
 	}
 	for name, failure := range results {
-		denial := slices.ContainsFunc([]string{"PermissionError", "403", "KeyError", "Protocol not supported"}, func(s string) bool { return strings.Contains(failure, s) })
+		denial := slices.ContainsFunc([]string{"PermissionError", "Read-only file system", "BrokenPipe", "403", "KeyError", "Protocol not supported"}, func(s string) bool { return strings.Contains(failure, s) })
 		switch {
 		case !confined && denial && strings.Contains(name, "MPTCP"):
 			w.t.Log("this kernel has no MPTCP")
@@ -137,8 +138,8 @@ func TestSandboxDeniesAndPermits(t *testing.T) {
 	command := []string{"run", "--", "sh", "-c", tryTwins}
 	b.expect(b.agentrun(slices.Concat(w.free, command)...), 0)
 	w.judge(false)
-	if r := b.expect(b.agentrun(slices.Concat(w.confined, command)...), 0); r.Stderr != "" {
-		t.Errorf("a clean run spoke: %v", r)
+	if r := b.expect(b.agentrun(slices.Concat(w.confined, command)...), 0); !regexp.MustCompile(`^agentrun: the sandbox refused 4 hosts; .*\n$`).MatchString(r.Stderr) {
+		t.Errorf("want only the count of what was refused: %v", r)
 	}
 	w.judge(true)
 	w.expectRefusalsIn(b.agentrun("log", "--json").Stdout)
@@ -206,7 +207,7 @@ func TestSandboxTemp(t *testing.T) {
 		b.Write(base+"/.keep", "")
 		b.Setenv("TMPDIR", b.Path(base))
 		// The script has no #! line, and its last write aims at the session's own folder.
-		b.expect(b.agentrun("--sandbox", "run", "--", "./plain"), 2, b.Path(base)+"\nnested\n", "/x: Permission denied")
+		b.expect(b.agentrun("--sandbox", "run", "--", "./plain"), 2, b.Path(base)+"\nnested\n", "/x: Read-only file system")
 		if left, _ := filepath.Glob(b.Path(base) + "/agentrun-*"); len(left) > 0 {
 			t.Errorf("left behind: %q", left)
 		}

@@ -74,9 +74,11 @@ type Spec struct {
 	// "best-effort", which goes on with what the kernel can enforce.
 	Sandbox               string
 	AllowRead, AllowWrite []string
-	Net                   string   // "open" or "allowlist", which needs the sandbox
-	AllowHosts            []string // NAME or *.NAME, with an optional :PORT
-	AllowPorts            []int    // of local services
+	// DenyRead hides, and DenyWrite freezes, what these globs match inside an open folder.
+	DenyRead, DenyWrite []string
+	Net                 string   // "open" or "allowlist", which needs the sandbox
+	AllowHosts          []string // NAME or *.NAME, with an optional :PORT
+	AllowPorts          []int    // of local services
 	// MaxMemory ends the largest job when the jobs together hold more bytes than
 	// this. The agent and its daemons do not count. 0 is no limit.
 	MaxMemory int64
@@ -125,7 +127,8 @@ func (s Spec) settings() (config.Settings, error) {
 		EnvAllow: s.EnvAllow, EnvDeny: s.EnvDeny, SkipChecks: s.SkipChecks, SkipPreflight: s.SkipPreflight,
 		Timeout: s.Timeout, Grace: max(cmp.Or(s.Grace, defaults.Grace), 0),
 		MaxOutput: cmp.Or(s.MaxOutput, defaults.MaxOutput), ExpectOutput: s.ExpectOutput, Protect: s.Protect, Keep: s.Keep,
-		AllowRead: s.AllowRead, AllowWrite: s.AllowWrite, AllowHost: s.AllowHosts, AllowPort: s.AllowPorts, MaxMemory: s.MaxMemory,
+		AllowRead: s.AllowRead, AllowWrite: s.AllowWrite, DenyRead: s.DenyRead, DenyWrite: s.DenyWrite,
+		AllowHost: s.AllowHosts, AllowPort: s.AllowPorts, MaxMemory: s.MaxMemory,
 	}
 	err := cmp.Or(
 		setMode(&settings.EnvMode, "env", s.EnvMode),

@@ -35,7 +35,7 @@ func checks() []check {
 		{diag.CheckSession, []finder{checkPlace, checkNesting, fromAgent, noteUnsupervised}},
 		{diag.CheckContamination, []finder{checkContamination}},
 		{diag.CheckShield, []finder{checkShield}},
-		{diag.CheckSandbox, []finder{checkSandbox, fromAgent}},
+		{diag.CheckSandbox, []finder{checkSandbox, checkDoubtedVariables, checkResuming, fromAgent}},
 		{diag.CheckContainer, []finder{fromAgent, checkContainer}},
 		{diag.CheckGuard, []finder{noteTicket, noteVerified, fromAgent, checkGuard}},
 	}

@@ -35,10 +35,10 @@ func checkContainer(r *run) []diag.Problem {
 		Level: diag.Error,
 		Message: r.Agent + "'s own sandbox cannot start here, so its commands would fail and it would still exit 0: " + err.Error() +
 			"; the likely cause is " + strings.Join(suspects, ", or "),
-		Fix: "if this container is your sandbox, pass " + own.Off + " to " + r.Agent,
+		Fix: "use " + r.retry("--sandbox") + ", which needs no privileges and takes its place",
 	}
-	if !p.Confines() {
-		f.Fix = "use " + r.retry("--sandbox") + ", which needs no privileges; or, " + f.Fix
+	if p.Confines() {
+		f.Fix = "agentrun's could take its place if the container's seccomp profile allowed Landlock"
 	}
 	if !p.Facts.Headless {
 		f.Level = diag.Warning // a person can approve each command

@@ -3,11 +3,14 @@ package preflight
 import (
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/disk"
+	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/plan"
+	"github.com/agentrun/agentrun/internal/session"
 )
 
 // checkSandbox refuses a sandbox that cannot be the one asked for, and otherwise says
@@ -16,6 +19,9 @@ func checkSandbox(r *run) []diag.Problem {
 	p := r.planned
 	if p.Request.Sandbox == mode.SandboxOff && p.Request.Net == mode.NetAllowlist {
 		return found(diag.Error, "--net=allowlist is enforced by the sandbox, which is off", "add --sandbox: "+r.retry("--sandbox"))
+	}
+	if p.Request.Sandbox == mode.SandboxOff && len(p.Request.DenyRead)+len(p.Request.DenyWrite) > 0 {
+		return found(diag.Error, "--deny-read and --deny-write are enforced by the sandbox, which is off", "add --sandbox: "+r.retry("--sandbox"))
 	}
 	if p.Request.Sandbox == mode.SandboxOff {
 		return nil
@@ -61,7 +67,7 @@ func missingShield(r *run) []diag.Problem {
 // in HOME, the sandbox would have to let it make any.
 func missingStateFiles(r *run) (problems []diag.Problem) {
 	p := r.planned
-	if !p.Confines() || !p.Sandbox.Policy.ConfinesFiles() {
+	if !p.Confines() || !p.Sandbox.Policy.ConfinesFiles() || p.Sandbox.Policy.Mirror != nil {
 		return nil
 	}
 	level := diag.Warning
@@ -78,4 +84,22 @@ func missingStateFiles(r *run) (problems []diag.Problem) {
 		})
 	}
 	return problems
+}
+
+// checkResuming warns of a conversation that leaves the sandbox.
+func checkResuming(r *run) []diag.Problem {
+	if r.planned.Confines() || r.planned.Guard.OuterSandboxed || !r.planned.ResumesSandboxed() {
+		return nil
+	}
+	return []diag.Problem{session.ResumeWarning(r.Agent)}
+}
+
+// checkDoubtedVariables warns of the variables that stay withheld although the agent's settings refer to them.
+func checkDoubtedVariables(r *run) []diag.Problem {
+	names := slices.DeleteFunc(slices.Clone(r.planned.Environment.Withheld), func(name string) bool { return !environ.MatchesAny(r.planned.DoubtedVariables, name) })
+	if len(names) == 0 {
+		return nil
+	}
+	return found(diag.Warning, "the agent's settings newly refer to "+strings.Join(names, ", ")+", which a sandboxed agent could have put there, so that stays withheld",
+		"if the setting is yours: "+r.retry("--sandbox --env-allow "+strings.Join(names, ",")))
 }

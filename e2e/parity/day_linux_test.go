@@ -13,7 +13,7 @@ import (
 )
 
 func TestAWorkingDay(t *testing.T) {
-	compare(t, scenario{agents: testbed.Agents, play: func(w *world) {
+	compare(t, scenario{places: everywhere, agents: testbed.Agents, play: func(w *world) {
 		w.turn(
 			model.Shell("go version; cargo --version; command -v node; echo $EDITOR $HISTSIZE"),
 			model.Shell("npm config get @corp:registry; npm config get ignore-scripts"),
@@ -93,7 +93,7 @@ func (w *world) converse(term *testbed.Terminal, command, prompt string) string 
 }
 
 func TestAWorkingDayInATerminal(t *testing.T) {
-	compare(t, scenario{agents: testbed.Newest, play: func(w *world) {
+	compare(t, scenario{places: onTheHost, agents: testbed.Newest, play: func(w *world) {
 		w.cue(shell("go version; echo text > notes.txt && git add . && git commit -qm notes && git log --format='signed %G?'", "touch "+testbed.HookDenies)...)
 		w.racesServers = true
 		term := w.terminal()

@@ -32,7 +32,7 @@ func (w *world) unreadPipe() (end *os.File, isFull func() bool) {
 }
 
 func TestTermWhileNobodyReadsThePipe(t *testing.T) {
-	compare(t, scenario{agents: testbed.Newest, intended: []difference{{told: "bytes were left unread"}}, play: func(w *world) {
+	compare(t, scenario{places: onTheHost, agents: testbed.Newest, intended: []difference{{told: "bytes were left unread"}}, play: func(w *world) {
 		w.options = []string{"--grace", "200ms"}
 		w.cue(model.Text(strings.Repeat("a long answer ", 20_000)))
 		cmd := w.Command(w.command(w.Headless("go")...)...)

@@ -17,7 +17,7 @@ import (
 var greeting = difference{facet: "context", lines: `agentrun, which withheld|^</?system-reminder>$`, inPreflight: "DEPLOY_TOKEN"}
 
 func TestTheToolsEnvironment(t *testing.T) {
-	compare(t, scenario{agents: testbed.Agents, intended: []difference{
+	compare(t, scenario{places: everywhere, agents: testbed.Agents, intended: []difference{
 		{facet: "results", lines: `^AGENTRUN_SOCKET=`, inPreflight: "agentrun sets AGENTRUN_"},
 		{agent: "claude", facet: "results", lines: `^(AGENTRUN_PINNED|CLAUDE_CODE_(DISABLE_AGENT_VIEW|SAFE_MODE|SIMPLE))=`,
 			inPreflight: "AGENTRUN_PINNED, AGENTRUN_SOCKET, CLAUDE_CODE_DISABLE_AGENT_VIEW, CLAUDE_CODE_SAFE_MODE, CLAUDE_CODE_SIMPLE"},
@@ -49,7 +49,7 @@ func TestEachWithheldNameIsToldOnce(t *testing.T) {
 }
 
 func TestVariablesThatTheUsersConfigurationNames(t *testing.T) {
-	compare(t, scenario{agents: claudes, play: func(w *world) {
+	compare(t, scenario{places: everywhere, agents: claudes, play: func(w *world) {
 		w.Setenv("FORGE_TOKEN", "for-the-container")
 		w.Setenv("WIKI_TOKEN", "for-the-shell")
 		w.Setenv("CHAT_WEBHOOK", "for-the-hook")
@@ -105,12 +105,11 @@ func TestUserIsDerived(t *testing.T) {
 
 // The allowlist's proxy must stay in force, and go through the one in claude's settings.
 func TestAProxyInClaudesSettings(t *testing.T) {
-	compare(t, scenario{agents: claudes, play: func(w *world) {
+	compare(t, scenario{places: inSandbox, agents: claudes, play: func(w *world) {
 		target, _ := url.Parse(w.Model.URL)
 		corporate := httptest.NewServer(httputil.NewSingleHostReverseProxy(target))
 		w.t.Cleanup(corporate.Close)
 		w.Setenv("ANTHROPIC_BASE_URL", "http://model.corp.test")
-		w.options = []string{"--sandbox", "--net=allowlist", "--allow-read", "~/dotfiles", "--allow-read", "~/scripts", "--mcp=none"}
 		w.Write(".claude/settings.local.json", fmt.Sprintf(`{"env":{"HTTP_PROXY":%q}}`, corporate.URL))
 		w.cue(model.Text("through both"))
 		w.want(w.startTurn().Wait().String(), "through both")

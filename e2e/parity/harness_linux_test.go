@@ -39,6 +39,8 @@ type scenario struct {
 	// failures would compare equal.
 	play     func(w *world)
 	intended []difference
+	// places are where it is played; when nil, only unconfined.
+	places []place
 }
 
 // difference is one that agentrun means to make.
@@ -64,6 +66,7 @@ type world struct {
 	*testbed.Bed
 	t          *testing.T
 	supervised bool
+	place      place
 	// racesServers says that a prompt may be sent before the MCP servers have connected.
 	racesServers bool
 	user         string
@@ -85,24 +88,35 @@ func newWorld(t *testing.T, agent testbed.Agent, supervised bool) *world {
 	return w
 }
 
-// compare plays s on each of its agents, bare and supervised.
+// compare plays s on each of its agents and in each of its places, bare and supervised.
 func compare(t *testing.T, s scenario) {
 	t.Parallel()
-	testbed.Each(t, s.agents, func(t *testing.T, agent testbed.Agent) {
-		var sides []*world
-		for _, supervised := range []bool{false, true} {
-			w := newWorld(t, agent, supervised)
-			s.play(w)
-			if t.Failed() {
-				t.Fatalf("the scenario failed %s; agentrun said:\n%s", w.side(), w.voice)
-			}
-			sides = append(sides, w)
+	if s.places == nil {
+		s.places = []place{unconfined}
+	}
+	for _, at := range s.places {
+		t.Run(string(at), func(t *testing.T) {
+			t.Parallel()
+			testbed.Each(t, at.agentsOf(s), func(t *testing.T, agent testbed.Agent) { compareAt(t, s, agent, at) })
+		})
+	}
+}
+
+func compareAt(t *testing.T, s scenario, agent testbed.Agent, at place) {
+	var sides []*world
+	for _, supervised := range []bool{false, true} {
+		w := newWorld(t, agent, supervised)
+		w.moveTo(at)
+		s.play(w)
+		if t.Failed() {
+			t.Fatalf("the scenario failed %s; agentrun said:\n%s", w.side(), w.voice)
 		}
-		intended := slices.DeleteFunc(slices.Concat(s.intended, standing), func(d difference) bool { return d.agent != "" && d.agent != agent.Name })
-		for _, complaint := range judge(sides[0].facets, sides[1].facets, intended, sides[1].voice, sides[1].preflight) {
-			t.Error(complaint)
-		}
-	})
+		sides = append(sides, w)
+	}
+	intended := slices.DeleteFunc(slices.Concat(s.intended, standing, at.standing()), func(d difference) bool { return d.agent != "" && d.agent != agent.Name })
+	for _, complaint := range judge(sides[0].facets, sides[1].facets, intended, sides[1].voice, sync.OnceValue(sides[1].preflight)) {
+		t.Error(complaint)
+	}
 }
 
 // judge returns all that is wrong with a pair of runs. voice is what agentrun
@@ -183,7 +197,7 @@ func (w *world) command(argv ...string) []string {
 	if !w.supervised {
 		return argv
 	}
-	return slices.Concat([]string{"agentrun"}, w.options, argv)
+	return slices.Concat([]string{"agentrun"}, w.place.options(), w.options, argv)
 }
 
 // program is command for a program that is no agent.
@@ -199,7 +213,7 @@ func (w *world) preflight() string {
 	if w.Agent == testbed.None {
 		argv = []string{"run", "--", "true"}
 	}
-	result := w.Run(w.command(append([]string{"preflight"}, argv...)...)...)
+	result := w.launch(w.command(append([]string{"preflight"}, argv...)...)...).Wait()
 	return result.Stdout + result.Stderr
 }
 
@@ -212,7 +226,7 @@ func (w *world) turn(steps ...model.Step) testbed.Result {
 
 // startTurn starts a headless turn with these flags of the agent's.
 func (w *world) startTurn(flags ...string) *testbed.Process {
-	return w.Start(w.Command(w.command(w.Headless("go", flags...)...)...))
+	return w.launch(w.command(w.Headless("go", flags...)...)...)
 }
 
 // pause returns a step that waits for the test, a function that waits for the

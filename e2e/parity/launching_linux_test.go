@@ -20,7 +20,7 @@ func TestOurOptionAfterTheAgentsName(t *testing.T) {
 }
 
 func TestAnMCPFileWithNothingInIt(t *testing.T) {
-	compare(t, scenario{agents: claudes, play: func(w *world) {
+	compare(t, scenario{places: everywhere, agents: claudes, play: func(w *world) {
 		w.Write(".mcp.json", "")
 		w.Write("../.mcp.json", "{}\n")
 		w.turn(model.MCP("memory", "read_graph", nil))
@@ -48,7 +48,7 @@ func TestAskingWithNoTerminal(t *testing.T) {
 }
 
 func TestAServerThatAsksWithNoTerminal(t *testing.T) {
-	compare(t, scenario{agents: testbed.Agents, play: func(w *world) {
+	compare(t, scenario{places: onTheHost, agents: testbed.Agents, play: func(w *world) {
 		w.AddMCP("asks", w.Script("~/scripts/asks", askForAPassword+"\nexec node ~/scripts/notes-server.js"))
 		w.turn(model.MCP("asks", "variable", map[string]string{"name": "HOME"}))
 		w.want(w.toolResult(0), "HOME is")
@@ -56,7 +56,7 @@ func TestAServerThatAsksWithNoTerminal(t *testing.T) {
 }
 
 func TestEndOfFileTypedAheadWithEchoOff(t *testing.T) {
-	compare(t, scenario{agents: noAgent, play: func(w *world) {
+	compare(t, scenario{places: onTheHost, agents: noAgent, play: func(w *world) {
 		term := w.terminal()
 		for i, rest := range []string{"", " | cat"} {
 			start := fmt.Sprint("~/start", i)

@@ -4,5 +4,6 @@
 exec docker run --rm --read-only --cap-drop ALL --security-opt no-new-privileges \
 	--user "$(id -u):$(id -g)" --tmpfs /home/node:exec,mode=1777 --tmpfs /tmp:exec \
 	--volume "$PWD:/workspace" --env ANTHROPIC_API_KEY \
-	agentrun --sandbox --net=allowlist --allow-host api.github.com --max-memory 4GiB --timeout 30m \
+	agentrun --sandbox --allow-write /tmp --allow-write /dev/shm \
+	--net=allowlist --allow-host api.github.com --max-memory 4GiB --timeout 30m \
 	claude -p --dangerously-skip-permissions -- "${1:?give the task as the argument}"

@@ -16,6 +16,8 @@ type Additions struct {
 	Tool *Tool
 	// Confined says that our sandbox is in force.
 	Confined bool
+	// OpenNetwork says that it leaves the network open.
+	OpenNetwork bool
 	// Proxied names the variables without which an MCP server has no network.
 	Proxied []string
 	// MaxArg is the longest argument to leave in place if there is another way.
@@ -94,8 +96,6 @@ type Command struct {
 type OwnSandbox struct {
 	// Try holds the arguments of a command that fails where that sandbox cannot start.
 	Try []string
-	// Off is how a user switches it off.
-	Off string
 }
 
 // File is a private file that lives as long as the session.

@@ -38,3 +38,13 @@ func (d *Draft) Finish() Command {
 func PromptTooLong(message string) diag.Problem {
 	return diag.Problem{Check: diag.CheckArgMax, Level: diag.Error, Message: message, Fix: "put the text in a file, and name the file in the prompt"}
 }
+
+// ReportOwnSandboxOff says that the named agent's own sandbox, which cannot start inside
+// ours, is switched off. lost completes the sentence with what else goes with it.
+func (d *Draft) ReportOwnSandboxOff(name, lost string) {
+	p := diag.Problem{Check: diag.CheckSandbox, Level: diag.Warning, Message: name + "'s own sandbox cannot start inside agentrun's, so it is switched off; agentrun's is in force" + lost}
+	if d.OpenNetwork {
+		p.Fix = "that leaves the network open; to close it: " + diag.Retry(name, "--sandbox --net=allowlist")
+	}
+	d.Report(p)
+}

@@ -1,7 +1,9 @@
 package agent
 
 import (
+	"bytes"
 	"encoding/json"
+	"strings"
 
 	"github.com/agentrun/agentrun/internal/agent/configfile"
 	"github.com/agentrun/agentrun/internal/proc"
@@ -25,6 +27,25 @@ type Call struct {
 	ToolCallID  string          `json:"tool_use_id"`
 	ToolInput   json.RawMessage `json:"tool_input"`
 	LastMessage string          `json:"last_assistant_message"`
+	// Conversation is the agent's id for it.
+	Conversation string `json:"session_id"`
+	// Response is what a tool gave, in any shape, and Failure what it failed with.
+	Response json.RawMessage `json:"tool_response"`
+	Failure  json.RawMessage `json:"error"`
+}
+
+// Output returns all the text that a tool call has given.
+func (c Call) Output() string {
+	var text strings.Builder
+	for _, part := range []json.RawMessage{c.Response, c.Failure} {
+		tokens := json.NewDecoder(bytes.NewReader(part))
+		for token, err := tokens.Token(); err == nil; token, err = tokens.Token() {
+			if words, ok := token.(string); ok {
+				text.WriteString(words + "\n")
+			}
+		}
+	}
+	return text.String()
 }
 
 // Reply is agentrun's answer to a hook call. Its zero value is no objection.

@@ -121,9 +121,7 @@ func (r *variableReader) readCommand(argv []string, follow bool) {
 		return
 	}
 	text, _ := configfile.Read(script, configfile.MaxScript)
-	firstLine, _, _ := strings.Cut(string(text), "\n")
-	runsInShell := slices.ContainsFunc(strings.Fields(firstLine), func(word string) bool { return getopt.IsShell(filepath.Base(word)) })
-	if isShell || strings.HasPrefix(firstLine, "#!") && runsInShell {
+	if isShell || hasShellShebang(string(text)) {
 		r.readShell(string(text), false)
 	}
 }

@@ -25,6 +25,8 @@ type Setup interface {
 	Facts() Facts
 	// Endpoints returns the URLs that the agent needs, in env, to reach its model and log in.
 	Endpoints(env []string) []string
+	// Uses returns the paths that it loads, runs and writes, apart from those of its MCP servers.
+	Uses() []Use
 	// Compose works out the command line and files of one session.
 	Compose(Additions) Command
 }
@@ -42,15 +44,14 @@ type Facts struct {
 	// Needs names the variables that the provider and trusted configuration use.
 	Needs    []string
 	Problems []diag.Problem
-	// StateDirs and StateFiles are what the agent writes, and Reads what else
-	// its arguments and configuration make it read.
-	StateDirs, StateFiles, Reads []string
-	// Credentials are files that its settings name for logging in.
-	Credentials []string
-	// Writes is what its arguments make it write. Instructions are where it looks,
-	// outside the project, for text to give the model; most do not exist.
-	Writes, Instructions []string
-
+	// StateDirs and StateFiles are what the agent writes.
+	StateDirs, StateFiles []string
+	// Mirror is empty if all of the agent's state is in its own folder.
+	Mirror Mirror
+	// Settings are the files that say how the agent runs. Some may not exist.
+	Settings []string
+	// Resumes says that the session goes on with an earlier conversation.
+	Resumes bool
 	// MCP is the mode in force: the Site's, unless that was overruled.
 	MCP mode.MCP
 	// Proxy holds the NAME=value pairs by which the user's settings choose a proxy.

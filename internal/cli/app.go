@@ -25,7 +25,7 @@ func Run(argv []string) error { return words.Run(newApp(), argv) }
 
 // RunAgent launches an agent with these arguments, none of which is agentrun's.
 func RunAgent(name string, args []string) error {
-	return launch(&options.Options{}, target{program: name, args: args})
+	return launch(&options.Options{}, target{program: name, args: args, byShim: true})
 }
 
 func newApp() *cli.App {
@@ -41,7 +41,7 @@ func newApp() *cli.App {
 		Commands: []*cli.Command{
 			runCommand(o), preflightCommand(o), verifyCommand(o), batchCommand(o),
 			ciCommand(o), mcpCommand(o), trustCommand(o),
-			psCommand(), stopCommand(), logCommand(), classifyCommand(o),
+			psCommand(), stopCommand(), logCommand(), classifyCommand(o), whyCommand(o), allowCommand(),
 			statusCommand(), gateCommand(), clearCommand(),
 			shimCommand(), demoCommand(), completionCommand(), helpCommand(),
 			completeCommand(), manualCommand(),

@@ -88,7 +88,7 @@ func confine(r ci.Runner, planned *plan.Plan) (_ ci.Runner, release func(), err 
 		log = journal.Open(planned.Place.State, "", r.Workspace)
 	}
 	r.NoProfile = planned.Sandbox.Policy.ConfinesFiles()
-	r.Wrap, release, err = planned.Sandbox.Enforce(log)
+	r.Wrap, release, err = planned.Sandbox.Enforce(planned.Place.State, log)
 	return r, release, err
 }
 

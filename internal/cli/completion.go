@@ -148,7 +148,7 @@ func firstOperands(argsUsage, word string) (kind string, candidates []string) {
 			return agentNames(word)
 		case token == "PROGRAM":
 			return offerPrograms, nil
-		case strings.HasPrefix(token, "[FILE"):
+		case strings.HasPrefix(token, "[FILE"), strings.HasPrefix(token, "PATH"):
 			return offerFiles, nil
 		case strings.Contains(token, "|"):
 			return offerWords, strings.Split(token, "|")

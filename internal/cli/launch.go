@@ -16,6 +16,7 @@ import (
 	"github.com/agentrun/agentrun/internal/cli/findings"
 	"github.com/agentrun/agentrun/internal/cli/options"
 	"github.com/agentrun/agentrun/internal/cli/voice"
+	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/plan"
 	"github.com/agentrun/agentrun/internal/proc"
@@ -42,6 +43,8 @@ type target struct {
 	args    []string
 	// plain says that the program is not taken for an agent.
 	plain bool
+	// byShim says that agentrun was started under the agent's name.
+	byShim bool
 }
 
 // bareRequest is the request that the target makes with no configuration.
@@ -79,6 +82,9 @@ func requestFor(o *options.Options, t target, ask bool) (plan.Request, error) {
 		if hasQuestion && found && purpose == agent.Session {
 			options.ConfirmChecks(&request, c, "in this session")
 		}
+	}
+	if t.byShim && request.Sandbox != mode.SandboxOff && isInSandbox() { // that one holds for this agent too
+		request.Sandbox, request.Net, request.DenyRead, request.DenyWrite = mode.SandboxOff, mode.NetOpen, nil, nil
 	}
 	request.Plain, request.Foreground, request.ExitsNext = t.plain, true, true
 	return request, err

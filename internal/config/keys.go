@@ -21,6 +21,7 @@ const (
 	Names                // words or globs; a comma separates them
 	Regexps              // never split at commas
 	Paths                // never split at commas; made absolute
+	Globs                // paths or patterns, never split at commas; relative ones stay so
 	Ports                // TCP ports; a comma separates them
 )
 

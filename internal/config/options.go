@@ -23,6 +23,7 @@ type Settings struct {
 	Shield                  mode.Shield
 	Sandbox                 mode.Sandbox
 	AllowRead, AllowWrite   []string
+	DenyRead, DenyWrite     []string
 	Net                     mode.Net
 	AllowHost               []string
 	AllowPort               []int
@@ -73,6 +74,10 @@ var Keys = []Key{
 		Placeholder: "PATH", Usage: "let the sandbox read this too", field: func(s *Settings) any { return &s.AllowRead }},
 	{Name: "allow_write", Kind: Paths,
 		Placeholder: "PATH", Usage: "let the sandbox write this too", field: func(s *Settings) any { return &s.AllowWrite }},
+	{Name: "deny_read", Kind: Globs, Tighten: Add,
+		Placeholder: "GLOB", Usage: "hide these files in a folder that the sandbox opens", field: func(s *Settings) any { return &s.DenyRead }},
+	{Name: "deny_write", Kind: Globs, Tighten: Add,
+		Placeholder: "PATH", Usage: "freeze this in a folder that the sandbox can write", field: func(s *Settings) any { return &s.DenyWrite }},
 	choice(Key{Name: "net", Tighten: Stricter, Usage: "which hosts the sandbox can reach"},
 		func(s *Settings) *mode.Net { return &s.Net }),
 	{Name: "allow_host", Kind: Names,

@@ -38,7 +38,7 @@ func (k *Key) splitVariable(text string) []string {
 	switch {
 	case text == "":
 		return nil
-	case k.Kind == Paths:
+	case k.Kind == Paths || k.Kind == Globs:
 		return strings.FieldsFunc(text, func(r rune) bool { return r == filepath.ListSeparator })
 	case k.Kind == Regexps:
 		return strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == '\r' })

@@ -60,6 +60,8 @@ func (l *loader) grantRequests() {
 			l.ignore(name) // what is protected is not weighed
 		case name == "guard" && wanted.Guard == mode.GuardAudit && c.Sandbox != mode.SandboxOff:
 			l.ignore(name) // in a sandbox the shield refuses kills under off, but not under audit
+		case request.key.Kind == Globs && c.Sandbox == mode.SandboxOff:
+			l.ignore(name) // it would refuse every launch
 		case name == "env":
 			c.Narrowed.EnvMode = wanted.EnvMode
 		case name == "env_deny":

@@ -74,8 +74,10 @@ func (p *Plan) additions(folder string, env []string) agent.Additions {
 	if execve.Size(p.Program.Binary, p.Request.Args, env, nil) > execve.Limit()-additionsRoom {
 		a.MaxArg = maxArgWhenTight
 	}
+	a.Confined = p.Guard.OuterSandboxed
 	if p.Confines() {
-		a.Confined = p.Sandbox.Policy.ConfinesFiles()
+		a.Confined = a.Confined || p.Sandbox.Policy.ConfinesFiles()
+		a.OpenNetwork = p.Sandbox.Policy.Network == nil
 		a.Proxied = p.Sandbox.Policy.ProxyVariables()
 	}
 	if p.Facts.NoTools {
@@ -105,8 +107,8 @@ func (p *Plan) hook() *agent.Hook {
 		chain = append(chain, h)
 	}
 	armed := p.Guard.Mode != mode.GuardOff
-	needsCalls := armed || len(chain) > 0 || request.Rehearsal != nil || request.MaxMemory > 0 || len(p.Guard.Markers) > 0
-	needsGreeting := len(p.Environment.Withheld) > 0
+	needsCalls := armed || len(chain) > 0 || request.Rehearsal != nil || request.MaxMemory > 0 || len(p.Guard.Markers) > 0 || p.Confines()
+	needsGreeting := len(p.Environment.Withheld) > 0 || p.Facts.Resumes
 	if !needsCalls && !needsGreeting {
 		return nil
 	}

@@ -14,7 +14,9 @@ type Guard struct {
 	Ticket string
 	// Nested says that another session encloses this one, and OuterGuarded that its guard is not off.
 	Nested, OuterGuarded bool
-	Shield               Shield
+	// OuterSandboxed says that the enclosing session is in a sandbox.
+	OuterSandboxed bool
+	Shield         Shield
 	// Markers are the workspace's contamination markers.
 	Markers []contamination.Marker
 }
@@ -54,6 +56,7 @@ func (s Shield) mode() mode.Shield {
 func settleGuard(request *Request, place Place) Guard {
 	outer, nested := session.Enclosing()
 	g := guardWithin(request, outer, nested)
+	g.OuterSandboxed = nested && outer.IsSandboxed()
 	g.Shield = decideShield(request, g, shield.Probe)
 	g.Markers = contamination.Open(place.State, place.Workspace).Live()
 	return g

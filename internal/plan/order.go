@@ -2,10 +2,13 @@ package plan
 
 import (
 	"encoding/json"
+	"slices"
+	"strings"
 
 	"github.com/agentrun/agentrun/internal/guard"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/session"
+	"github.com/agentrun/agentrun/internal/state/exposure"
 	"github.com/agentrun/agentrun/procwatch"
 )
 
@@ -34,8 +37,10 @@ func (p *Plan) Order(one Session) session.Order {
 	}
 	if p.Confines() {
 		policy, _ := json.Marshal(one.Sandbox.Policy) // it holds nothing that could fail to encode
-		o.Sandbox = session.Text(policy)
+		o.Sandbox, o.Briefing = session.Text(policy), session.Text(one.Sandbox.Briefing)
 	}
+	o.InOuterSandbox = p.Guard.OuterSandboxed
+	o.WarnOfResuming = p.Facts.Resumes && !p.Confines() && !p.Guard.OuterSandboxed && !p.ResumesSandboxed()
 	for _, f := range one.Command.Files {
 		o.Files = append(o.Files, session.File{Path: session.Text(f.Path), Data: session.Text(f.Data), Proxied: f.Proxied})
 	}
@@ -47,4 +52,12 @@ func (p *Plan) Order(one Session) session.Order {
 		o.Interceptors = append(o.Interceptors, session.Interceptor{Name: i.Name, Tools: i.Tools, Timeout: i.Timeout})
 	}
 	return o
+}
+
+// ResumesSandboxed reports whether the arguments name a conversation that has run in a sandbox.
+// Which one is meant by "the latest", only the agent's first hook call shows.
+func (p *Plan) ResumesSandboxed() bool {
+	return p.Facts.Resumes && slices.ContainsFunc(p.Request.Args, func(arg string) bool {
+		return exposure.RanSandboxed(p.Place.State, arg[strings.IndexByte(arg, '=')+1:])
+	})
 }

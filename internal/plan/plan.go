@@ -26,6 +26,8 @@ type Plan struct {
 	// Facts is what the agent's arguments and configuration say; empty for another program.
 	Facts       agent.Facts
 	Environment Environment
+	// DoubtedVariables are the names and globs in the agent's settings that a sandboxed agent could have put there.
+	DoubtedVariables []string
 	// Sandbox is nil when it is off, or has no place to be in.
 	Sandbox *sandbox.Plan
 	// Prober runs short commands of the agent's; nil for another program.
@@ -58,10 +60,16 @@ func Make(ctx context.Context, request Request) (*Plan, error) {
 	p.Guard = settleGuard(&request, place)
 
 	rules := newVariableRules(&request, program)
-	p.setup, p.Facts = read(&request, place, program, rules.getenv)
+	reading := read(&request, place, program, rules.getenv)
+	needs := sandboxNeeds{program: program.Binary, origins: originsFor(&request, place)}
+	reading = vet(reading, needs.origins)
+	p.setup, p.Facts, p.DoubtedVariables = reading.setup, reading.facts, reading.doubtedVariables
 	env := environment(&request, place, rules.needing(p.Facts.Needs))
-	reaches := endpoints(&request, p.setup, env.Passed)
-	p.Sandbox = decideSandbox(&request, place, id, needsOf(program, p.Facts, reaches), env.Passed)
+	if program.Agent != nil {
+		reading.vouchForTheUsual(env.Passed)
+		needs.agents = append([]vetted{reading}, guests(&request, reading, env.Passed)...)
+	}
+	p.Sandbox = decideSandbox(&request, place, id, needs, env.Passed)
 	p.Environment = env.seenFrom(p.Sandbox, startUpFiles(p.Facts, env.Passed))
 
 	if program.Agent != nil {
@@ -92,7 +100,7 @@ func ForChecks(request Request) (*Plan, error) {
 	p := &Plan{Request: request, Place: place, ChecksOnly: true}
 	p.Guard = settleGuard(&request, place)
 	env := environment(&request, place, newVariableRules(&request, Program{}))
-	p.Sandbox = decideSandbox(&request, place, newSessionID(), sandboxNeeds{program: shell}, env.Passed)
+	p.Sandbox = decideSandbox(&request, place, newSessionID(), sandboxNeeds{program: shell, origins: originsFor(&request, place)}, env.Passed)
 	p.Environment = env
 	if request.Sandbox == mode.SandboxOff { // in a sandbox the shell reads no profile
 		p.Environment = env.seenFrom(nil, startup.Files(shell, startup.Login, env.Passed))

@@ -11,33 +11,27 @@ import (
 )
 
 // read reads the agent's arguments and configuration. There are none for another program.
-func read(request *Request, place Place, program Program, getenv func(string) string) (agent.Setup, agent.Facts) {
+func read(request *Request, place Place, program Program, getenv func(string) string) vetted {
 	if program.Agent == nil {
-		return nil, agent.Facts{}
+		return vetted{}
 	}
 	projectsMCP := request.Untrusted.Narrowed.MCP
-	setup := program.Agent.Read(agent.Site{
+	site := agent.Site{
 		Args: request.Args, Dir: cmp.Or(place.Dir, "/"), Getenv: getenv,
 		MCP: cmp.Or(projectsMCP, request.MCP), ProjectsMCP: projectsMCP != "" && request.MCP == mode.MCPInherit,
 		Terminal: request.Foreground && terminal.IsTerminal(os.Stdout),
-	})
+	}
+	setup := program.Agent.Read(site)
 	facts := setup.Facts()
 	facts.NoTools = facts.NoTools || request.NoTools
 	if program.Hosting { // such a command is no session, and starts no servers
 		facts.Problems, facts.Servers, facts.Headless = nil, nil, false
 	}
-	return setup, facts
-}
-
-// endpoints returns the URLs that the agent must reach.
-func endpoints(request *Request, setup agent.Setup, env []string) []string {
-	switch {
-	case setup == nil:
-		return nil
-	case request.Rehearsal != nil && request.Rehearsal.ModelURL != "":
-		return []string{request.Rehearsal.ModelURL}
+	v := vetted{agent: program.Agent, site: site, setup: setup, facts: facts}
+	if request.Rehearsal != nil {
+		v.modelURL = request.Rehearsal.ModelURL
 	}
-	return setup.Endpoints(env)
+	return v
 }
 
 // startUpFiles returns those that the shell of a tool call reads.

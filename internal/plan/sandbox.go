@@ -5,27 +5,29 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/agent/registry"
 	"github.com/agentrun/agentrun/internal/config/mode"
-	"github.com/agentrun/agentrun/internal/disk"
+	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/environ"
+	"github.com/agentrun/agentrun/internal/environ/startup"
 	"github.com/agentrun/agentrun/internal/sandbox"
 	"github.com/agentrun/agentrun/internal/sandbox/landlock"
 	"github.com/agentrun/agentrun/internal/state"
 )
 
+// abiVariable caps the Landlock ABI that is used, to try what an older kernel would do.
+const abiVariable = "AGENTRUN_LANDLOCK_ABI"
+
 // sandboxNeeds is what the program of a launch needs inside a sandbox.
 type sandboxNeeds struct {
-	program   string // a path, or a name on PATH
-	agentName string
-	facts     agent.Facts
-	endpoints []string
-}
-
-func needsOf(program Program, facts agent.Facts, endpoints []string) sandboxNeeds {
-	return sandboxNeeds{program: program.Binary, agentName: program.AgentName(), facts: facts, endpoints: endpoints}
+	program string // a path, or a name on PATH
+	// agents has the one that is launched, and then its guests; none for another program.
+	agents  []vetted
+	origins *sandbox.Origins
 }
 
 // decideSandbox plans the sandbox of the session with this id. It returns nil if the
@@ -35,46 +37,72 @@ func decideSandbox(request *Request, place Place, id string, needs sandboxNeeds,
 		return nil
 	}
 	home, _ := state.Home(request.getenv)
-	facts := needs.facts
 	req := sandbox.Request{
-		Mode: request.Sandbox, Net: request.Net, Workspace: place.Workspace, Dir: place.Dir, Home: home, Env: environ.With(env, facts.Proxy...),
-		Programs: [][]string{{needs.program}}, StateDirs: facts.StateDirs, StateFiles: facts.StateFiles, Endpoints: needs.endpoints,
+		Mode: request.Sandbox, Net: request.Net, Workspace: place.Workspace, Dir: place.Dir, Home: home, Env: env,
+		Program: needs.program, NoTools: request.NoTools, Origins: needs.origins,
 		Helper: place.Helper, Own: ownFiles(request, place, home), Temp: place.temp(id), Runtime: place.folder(id),
-		AllowRead: slices.Clone(request.AllowRead), AllowWrite: slices.Clone(request.AllowWrite), AllowHosts: request.AllowHost, AllowPorts: request.AllowPort,
-		Offers: slices.Clone(facts.Instructions),
-	}
-	// These open a whole account to every tool, so only the user can allow them.
-	for _, path := range agent.CredentialFiles(facts.Needs, env, home) {
-		req.Wants = append(req.Wants, sandbox.Want{What: "the model provider's credential", Path: path})
+		AllowRead: request.AllowRead, AllowWrite: slices.Clone(request.AllowWrite), AllowHosts: request.AllowHost, AllowPorts: request.AllowPort,
+		DenyRead: request.DenyRead, DenyWrite: request.DenyWrite, SSHAgent: environ.MatchesAny(request.EnvAllow, "SSH_AUTH_SOCK"),
 	}
 	for _, a := range registry.All() {
 		if name := a.Traits().CertificateVariable; name != "" {
 			req.Offers = append(req.Offers, environ.Get(env, name))
 		}
 	}
-	for _, server := range facts.Servers {
-		addServer(&req, server, env)
+	var doubtedProxies []string
+	for i, a := range needs.agents {
+		a.addTo(&req, i > 0)
+		doubtedProxies = append(doubtedProxies, a.doubtedProxies...)
 	}
+	site := agent.Site{Dir: place.Dir, Getenv: environ.Getter(env)}
 	for _, h := range request.Hooks[len(request.Hooks)-request.ProjectHooks:] {
-		req.Programs = append(req.Programs, h.Argv)
-	}
-	// These are on the command line or in the environment, and so the user's own choice.
-	for _, path := range facts.Reads {
-		if filepath.IsAbs(path) && disk.Exists(path) {
-			req.AllowRead = append(req.AllowRead, path)
-		}
-	}
-	for _, path := range facts.Credentials {
-		req.Wants = append(req.Wants, sandbox.Want{What: "a credential in " + needs.agentName + "'s settings", Path: path})
-	}
-	for _, path := range facts.Writes {
-		req.Wants = append(req.Wants, sandbox.Want{What: "a path in " + needs.agentName + "'s arguments", Path: path, Write: true})
+		req.Agent.Uses = append(req.Agent.Uses, site.ArgvUses(agent.Use{What: "a file of the hook " + h.Name, Sources: []string{request.Untrusted.File}}, h.Argv)...)
 	}
 	if request.Rehearsal != nil {
 		req.AllowWrite = append(req.AllowWrite, request.Rehearsal.Folder)
 	}
-	decided := sandbox.Decide(req, landlock.Probe(), sandbox.Disk())
+	kernel := landlock.Probe()
+	if limit, err := strconv.Atoi(request.getenv(abiVariable)); err == nil && limit < kernel.Landlock {
+		kernel.Landlock, kernel.WhyNot = max(limit, 0), abiVariable+" switches Landlock off"
+	}
+	decided := sandbox.Decide(req, kernel, sandbox.Disk())
+	if len(doubtedProxies) > 0 && request.Net == mode.NetAllowlist {
+		decided.Problems = append(decided.Problems, diag.Problem{
+			Message: "the agent's settings have a new " + strings.Join(doubtedProxies, " and ") + ", which a sandboxed agent could have put there",
+			Fix:     "if it is yours, export it with the same value in your shell",
+		})
+	}
 	return &decided
+}
+
+// addTo asks for what an agent needs. A guest's folder is the user's to allow.
+func (v vetted) addTo(req *sandbox.Request, isGuest bool) {
+	needs, facts := &req.Agent, v.facts
+	if isGuest {
+		needs.Guests = append(needs.Guests, v.agent.Name())
+		needs.GuestDirs = append(needs.GuestDirs, facts.StateDirs...)
+	} else {
+		needs.StateDirs, needs.StateFiles, needs.Mirror = facts.StateDirs, facts.StateFiles, facts.Mirror
+		req.NoTools, req.LoginShell = facts.NoTools, facts.ShellUse != startup.Command
+	}
+	needs.Uses = append(needs.Uses, v.uses(req.Env)...)
+	own, doubted := v.endpoints(req.Env)
+	needs.Endpoints, needs.DoubtedEndpoints = append(needs.Endpoints, own...), append(needs.DoubtedEndpoints, doubted...)
+	for _, server := range facts.Servers {
+		what := fmt.Sprintf("the MCP server %q", server.Name)
+		if filepath.IsAbs(server.Source) && !slices.Contains(facts.StateFiles, server.Source) {
+			req.Offers = append(req.Offers, server.Source)
+			req.Wants = append(req.Wants, sandbox.Want{What: "the file that declares " + what, Path: server.Source})
+		}
+		if server.URL != "" {
+			req.Wants = append(req.Wants, sandbox.Want{What: what, URL: server.Expanded(req.Env).URL})
+		}
+	}
+	// These open a whole account to every tool, so only the user can allow them.
+	for _, path := range agent.CredentialFiles(facts.Needs, req.Env, req.Home) {
+		req.Wants = append(req.Wants, sandbox.Want{What: "the model provider's credential", Path: path})
+	}
+	req.Env = environ.With(req.Env, facts.Proxy...)
 }
 
 // Confines reports whether a sandbox is put to work. At best effort on a system other
@@ -94,26 +122,4 @@ func ownFiles(request *Request, place Place, home string) []string {
 		}
 	}
 	return own
-}
-
-// addServer asks for what an MCP server needs. Only a trusted one's program is opened.
-func addServer(req *sandbox.Request, server agent.Server, env []string) {
-	what := fmt.Sprintf("the MCP server %q", server.Name)
-	if filepath.IsAbs(server.Source) {
-		req.Offers = append(req.Offers, server.Source)
-		req.Wants = append(req.Wants, sandbox.Want{What: "the file that declares " + what, Path: server.Source})
-	}
-	expanded := server.Expanded(env)
-	if server.URL != "" {
-		req.Wants = append(req.Wants, sandbox.Want{What: what, URL: expanded.URL})
-		return
-	}
-	program := server.Program(req.Dir, env)
-	if server.Command == "" || program == "" {
-		return
-	}
-	req.Wants = append(req.Wants, sandbox.Want{What: "the program of " + what, Path: program})
-	if server.Trusted {
-		req.Programs = append(req.Programs, append([]string{program}, expanded.Args...))
-	}
 }

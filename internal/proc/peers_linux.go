@@ -6,7 +6,6 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -52,49 +51,25 @@ func Clients() map[uint64]uint64 {
 // unixClients asks the kernel's sock_diag, since /proc does not show a unix socket's peer.
 func unixClients() map[uint64]uint64 {
 	clients := map[uint64]uint64{}
-	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC, unix.NETLINK_SOCK_DIAG)
-	if err != nil {
-		return clients
-	}
-	defer func() { _ = unix.Close(fd) }()
-	if unix.Sendto(fd, unixDiagRequest(), 0, &unix.SockaddrNetlink{Family: unix.AF_NETLINK}) != nil {
-		return clients
-	}
-	for buf := make([]byte, 64<<10); ; {
-		n, err := unix.Read(fd, buf)
-		if err == unix.EINTR {
-			continue
+	_ = askSockDiag(unixDiagRequest(), func(data []byte) {
+		// An accepted socket has the name of its listener.
+		if inode, peer, named := parseUnixDiag(data); named && peer != 0 {
+			clients[inode] = peer
 		}
-		messages, _ := syscall.ParseNetlinkMessage(buf[:max(n, 0)])
-		if len(messages) == 0 {
-			return clients
-		}
-		for _, m := range messages {
-			if m.Header.Type != unix.SOCK_DIAG_BY_FAMILY {
-				return clients // the end of the list, or an error
-			}
-			// An accepted socket has the name of its listener.
-			if inode, peer, named := parseUnixDiag(m.Data); named && peer != 0 {
-				clients[inode] = peer
-			}
-		}
-	}
+	})
+	return clients
 }
 
 // unixDiagRequest asks for the name and the peer of every connected unix socket.
 func unixDiagRequest() []byte {
 	const established, showName, showPeer = 1 << 1, 1, 4
-	type request struct { // struct unix_diag_req, after its header
-		Header              unix.NlMsghdr
+	type request struct { // struct unix_diag_req
 		Family              uint8
 		_                   [3]byte
 		States, Inode, Show uint32
 		_                   [2]uint32
 	}
-	r := request{Family: unix.AF_UNIX, States: established, Show: showName | showPeer}
-	r.Header = unix.NlMsghdr{Len: uint32(binary.Size(r)), Type: unix.SOCK_DIAG_BY_FAMILY, Flags: unix.NLM_F_REQUEST | unix.NLM_F_DUMP}
-	data, _ := binary.Append(nil, binary.NativeEndian, r)
-	return data
+	return diagMessage(request{Family: unix.AF_UNIX, States: established, Show: showName | showPeer}, unix.NLM_F_DUMP)
 }
 
 // parseUnixDiag reads a struct unix_diag_msg and the attributes after it.

@@ -18,6 +18,8 @@ type TCPSocket struct {
 	Inode         uint64
 	Local, Remote netip.AddrPort
 	Listens       bool
+	// Cookie is a number that no other socket has, or will have; 0 where it is not known.
+	Cookie uint64
 }
 
 // TCPSockets returns the TCP sockets of this network namespace that some process
@@ -26,9 +28,6 @@ func TCPSockets() []TCPSocket {
 	sockets, _ := readTCP(false)
 	return sockets
 }
-
-// TCPListeners returns only the sockets that listen, which is quicker.
-func TCPListeners() ([]TCPSocket, error) { return readTCP(true) }
 
 func readTCP(listenersOnly bool) ([]TCPSocket, error) {
 	var sockets []TCPSocket

@@ -1,11 +1,15 @@
 package sandbox
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"net/netip"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 
@@ -15,7 +19,10 @@ import (
 	"github.com/agentrun/agentrun/internal/guard/shield"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/sandbox/landlock"
+	"github.com/agentrun/agentrun/internal/sandbox/mounts"
 	"github.com/agentrun/agentrun/internal/sandbox/proxy"
+	"github.com/agentrun/agentrun/internal/state"
+	"github.com/agentrun/agentrun/internal/state/exposure"
 	"github.com/agentrun/agentrun/internal/state/journal"
 )
 
@@ -32,6 +39,9 @@ func Open(policy Policy, onRefuse func(proxy.Refusal)) (*Box, error) {
 }
 
 func open(policy Policy, onRefuse func(proxy.Refusal), lookup proxy.Lookup) (*Box, error) {
+	if err := policy.makeFiles(); err != nil {
+		return nil, err
+	}
 	if policy.Network == nil {
 		return &Box{policy: policy}, nil
 	}
@@ -40,6 +50,61 @@ func open(policy Policy, onRefuse func(proxy.Refusal), lookup proxy.Lookup) (*Bo
 		return nil, err
 	}
 	return &Box{policy: policy, proxy: running}, nil
+}
+
+// makeFiles fills the session's folder of settings, before anything runs that could interfere.
+func (p Policy) makeFiles() error {
+	dir := filepath.Join(p.Mounts.Temp, mounts.SettingsFolder)
+	for name, text := range p.Files {
+		path := filepath.Join(dir, name)
+		if err := cmp.Or(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, text, 0o600)); err != nil {
+			return err
+		}
+	}
+	for name, target := range p.Shims {
+		if err := cmp.Or(os.MkdirAll(filepath.Join(dir, shimFolder), 0o700), os.Symlink(target, filepath.Join(dir, shimFolder, name))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Policy returns the policy as it now stands, with the hosts that have been added.
+func (b *Box) Policy() Policy {
+	policy := b.policy
+	if b.proxy != nil {
+		policy.Network = b.proxy.Network()
+	}
+	return policy
+}
+
+// AllowHost adds a host to the allowlist.
+func (b *Box) AllowHost(text string) error {
+	if b.proxy == nil {
+		return errors.New("this session's network is open")
+	}
+	if problem := b.proxy.AllowHost(text); problem != nil {
+		return errors.New(problem.Message + "; " + problem.Fix)
+	}
+	return nil
+}
+
+// RecordExposure notes in the state folder what the session can write, before it starts. The
+// caller calls end once nothing of the session runs. Where the folder cannot be written,
+// a later launch takes nothing for the user's own.
+func (p Policy) RecordExposure(dir state.Dir) (end func(), err error) {
+	if p.Exposure == nil {
+		return func() {}, nil
+	}
+	end, err = exposure.Begin(dir, *p.Exposure)
+	isClosed := dir == "" || errors.Is(err, fs.ErrPermission) || disk.Unwritable(string(dir)) != ""
+	if err != nil && !isClosed {
+		return nil, fmt.Errorf("cannot record what the sandbox may write: %w", err)
+	}
+	if err != nil {
+		end = func() {}
+	}
+	return end, nil
 }
 
 // Close stops the proxy from taking requests.
@@ -89,23 +154,25 @@ func (b *Box) Terms() string {
 	return fmt.Sprintf("landlock=%d net=%s", b.policy.Landlock, network)
 }
 
-// Connect returns the broker, for [shield.Policy]; nil when none is needed. If there
-// is one, the shield must be installed with it, or no TCP connection at all succeeds.
-func (b *Box) Connect() func(sender int, to netip.AddrPort) syscall.Errno {
-	if b.proxy == nil {
-		return nil
+// Shield adds to a policy what the box needs of the shield, and reports whether there is
+// any such thing. If so, nothing may be started in the box without the shield.
+func (b *Box) Shield(policy *shield.Policy) (needed bool) {
+	policy.NoNewPrivs, policy.Confine = true, b.policy.ShieldsSignals
+	if b.proxy != nil {
+		policy.Connect, policy.Unreadable = b.proxy.Connect(), b.proxy.Unreadable
 	}
-	return b.proxy.Connect()
+	return policy.Confine || policy.Connect != nil
 }
 
 // Wrap returns the arguments and environment with which [landlock.Self] runs the
-// program at path, confined, with the given argv.
-func (b *Box) Wrap(path string, argv, env []string) (wrappedArgv, wrappedEnv []string) {
-	c := landlock.Confinement{ABI: b.policy.Landlock, Rules: b.policy.Rules, Path: path, Argv: argv}
+// program at path, confined, with the given argv. It must be started with attr.
+func (b *Box) Wrap(path string, argv, env []string, attr *syscall.SysProcAttr) (wrappedArgv, wrappedEnv []string) {
+	b.policy.Mounts.Namespace.Request(attr)
+	c := landlock.Confinement{ABI: b.policy.Landlock, Rules: b.policy.Rules, Mounts: b.policy.Mounts, Path: path, Argv: argv}
 	network := b.policy.Network
 	if network != nil {
 		c.CloseTCP = true
-		c.Filter = network.Filter
+		c.Filter, c.MuteUDP = network.Filter, network.Broker
 	}
 	if network != nil && !network.Broker {
 		c.Ports = append([]uint16{b.proxy.Address.Port()}, network.Ports...)
@@ -119,14 +186,15 @@ func (b *Box) Wrap(path string, argv, env []string) (wrappedArgv, wrappedEnv []s
 // Run rewrites cmd so that it runs confined, and calls start, which must start
 // it from the calling goroutine. cmd.Env should have had the plan's changes.
 func (b *Box) Run(cmd *exec.Cmd, start func() error) error {
-	cmd.Args, cmd.Env = b.Wrap(cmd.Path, cmd.Args, cmd.Environ())
+	cmd.SysProcAttr = cmp.Or(cmd.SysProcAttr, &syscall.SysProcAttr{})
+	cmd.Args, cmd.Env = b.Wrap(cmd.Path, cmd.Args, cmd.Environ(), cmd.SysProcAttr)
 	cmd.Path = landlock.Self
-	connect := b.Connect()
-	if connect == nil {
+	var policy shield.Policy
+	if !b.Shield(&policy) {
 		return start()
 	}
 	var err error
-	if failed := shield.Run(shield.Policy{Connect: connect}, func() { err = start() }); failed != nil {
+	if failed := shield.Run(policy, func() { err = start() }); failed != nil {
 		return failed
 	}
 	return err
@@ -134,10 +202,15 @@ func (b *Box) Run(cmd *exec.Cmd, start func() error) error {
 
 // Enforce sets up the plan's sandbox with no session, for commands that the caller
 // starts itself through wrap, until it calls release. log may be nil.
-func (p Plan) Enforce(log *journal.Writer) (wrap proc.Wrapper, release func(), err error) {
+func (p Plan) Enforce(dir state.Dir, log *journal.Writer) (wrap proc.Wrapper, release func(), err error) {
 	// A server that a command leaves behind must stay below us to be reachable.
 	_ = proc.Adopt()
+	endExposure, err := p.Policy.RecordExposure(dir)
+	if err != nil {
+		return nil, nil, err
+	}
 	if err := os.Mkdir(p.Temp, 0o700); err != nil {
+		endExposure()
 		return nil, nil, fmt.Errorf("cannot make the sandbox's temporary folder: %w", err)
 	}
 	box, err := Open(p.Policy, func(r proxy.Refusal) {
@@ -147,6 +220,7 @@ func (p Plan) Enforce(log *journal.Writer) (wrap proc.Wrapper, release func(), e
 	})
 	if err != nil {
 		disk.RemoveAll(p.Temp)
+		endExposure()
 		return nil, nil, fmt.Errorf("cannot set up the sandbox: %w", err)
 	}
 	wrap = func(cmd *exec.Cmd, start func() error) error {
@@ -156,6 +230,7 @@ func (p Plan) Enforce(log *journal.Writer) (wrap proc.Wrapper, release func(), e
 	release = func() {
 		box.Close()
 		disk.RemoveAll(p.Temp)
+		endExposure()
 	}
 	return wrap, release, nil
 }

@@ -29,7 +29,7 @@ func TestFiles(t *testing.T) {
 	s.Script("~/.cargo/bin/tool", "true")
 	s.Setenv("PATH", s.Home+":"+s.Path("~/.cargo/bin")+":"+s.Getenv("PATH"))
 	s.Request.AllowRead, s.Request.AllowWrite = []string{"~/docs"}, []string{"../home/out"}
-	s.Request.StateDirs, s.Request.StateFiles = []string{s.Path("~/.agent")}, []string{s.Path("~/.agent.json")}
+	s.Request.Agent.StateDirs, s.Request.Agent.StateFiles = []string{s.Path("~/.agent")}, []string{s.Path("~/.agent.json")}
 	s.works(`mkdir a b; echo > a/f; ln a/f b/g; echo > $TMPDIR/f; echo > ~/.agent/f; echo > ~/.agent.json; echo > ~/out/b
 		cat ~/docs/a ~/.gitconfig ~/.local/state/agentrun/journal /etc/passwd $TMPDIR/../runtime/settings > /dev/null
 		tool; cat <(echo) <<< text; script -qec 'test -t 0' /dev/null`)
@@ -62,7 +62,7 @@ func TestStageKeepsTheProcess(t *testing.T) {
 	box, _ := Open(Decide(s.Request, landlock.Probe(), Disk()).Policy, nil)
 	run := func(path string, argv ...string) testbed.Result {
 		cmd := s.Command(landlock.Self)
-		cmd.Args, cmd.Env = box.Wrap(path, argv, s.Env)
+		cmd.Args, cmd.Env = box.Wrap(path, argv, s.Env, cmd.SysProcAttr)
 		extra, _ := os.Open(s.Write("~/closed", "through 3\n"))
 		defer extra.Close()
 		cmd.ExtraFiles, cmd.SysProcAttr.Pdeathsig = []*os.File{extra}, syscall.SIGKILL
@@ -84,7 +84,7 @@ func TestStageKeepsTheProcess(t *testing.T) {
 func TestLaterLinkDoesNotMoveARule(t *testing.T) {
 	s := plainSession(t)
 	secret := s.Write("~/.ssh/id", "made up")
-	s.Request.StateDirs = []string{s.Path("~/.agent")}
+	s.Request.Agent.StateDirs = []string{s.Path("~/.agent")}
 	box, _ := Open(Decide(s.Request, landlock.Probe(), Disk()).Policy, nil)
 	if err := os.Symlink(".ssh", s.Path("~/.agent")); err != nil {
 		t.Fatal(err)
@@ -120,8 +120,8 @@ func TestNetwork(t *testing.T) {
 	}
 	s.denied(fmt.Sprint("$SELF try tcp 0.0.0.0:", portOf(closed)), noAccess)
 	s.denied(fmt.Sprint("exec 3<>/dev/tcp/::ffff:127.0.0.1/", portOf(closed)), noAccess)
-	s.denied("$SELF try udp "+open, noAccess)
-	s.denied("$SELF try udp "+open6, noAccess)
+	s.denied("$SELF try udp "+open, "broken pipe")
+	s.denied("$SELF try udp "+open6, "broken pipe")
 	for what, message := range map[string]string{"mptcp": "protocol not supported", "fastopen": "not supported", "ring": "not implemented"} {
 		if script := "$SELF try " + what + " " + closed; s.Run("bash", "-c", script).Code == 0 {
 			s.denied(script, message)
@@ -147,7 +147,7 @@ func TestNetwork(t *testing.T) {
 	if got := s.works(fetch); got.Stdout != "403" {
 		t.Errorf("a local service through the proxy: %v", got)
 	}
-	s.Request.Endpoints = []string{web.URL}
+	s.Request.Agent.Endpoints = []string{web.URL}
 	if got := s.works(fetch + "; curl -s " + web.URL); got.Stdout != "404404 page not found\n" {
 		t.Errorf("the model's endpoint: %v", got)
 	}
@@ -251,9 +251,9 @@ func TestAgentsReachTheirModelByProxy(t *testing.T) {
 		} else {
 			s.Setenv("ANTHROPIC_BASE_URL", endpoint)
 		}
-		s.Request.Net, s.Request.Endpoints = mode.NetAllowlist, []string{endpoint}
-		s.Request.Programs, s.Request.StateDirs = [][]string{{s.Program}}, []string{s.Path("~/." + agent.Name)}
-		s.Request.StateFiles = []string{s.Path(testbed.ClaudeConfig)}
+		s.Request.Net, s.Request.Agent.Endpoints = mode.NetAllowlist, []string{endpoint}
+		s.Request.Program, s.Request.Agent.StateDirs = s.Program, []string{s.Path("~/." + agent.Name)}
+		s.Request.Agent.StateFiles = []string{s.Path(testbed.ClaudeConfig)}
 		if got := s.Run(s.argv(s.Headless("go")...)...); got.Code != 0 || got.Stdout != "finished\n" || strings.Contains(got.Stderr, "shield:") {
 			t.Fatal(got)
 		}

@@ -7,6 +7,9 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // Files is all that Decide learns of the file system.
@@ -16,6 +19,8 @@ type Files interface {
 	ReadDir(path string) ([]fs.DirEntry, error)
 	// Head returns at most the first n bytes of a regular file.
 	Head(path string, n int) string
+	// Changed returns when a file or link was last made, moved or changed.
+	Changed(path string) time.Time
 }
 
 // Disk returns the real file system.
@@ -35,6 +40,14 @@ func (realFiles) Head(path string, n int) string {
 	defer f.Close()
 	head, _ := io.ReadAll(io.LimitReader(f, int64(n)))
 	return string(head)
+}
+
+func (realFiles) Changed(path string) time.Time {
+	var st unix.Stat_t
+	if unix.Lstat(path, &st) != nil {
+		return time.Time{}
+	}
+	return time.Unix(st.Ctim.Unix())
 }
 
 // place is where a path really leads.

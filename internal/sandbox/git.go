@@ -1,7 +1,9 @@
 package sandbox
 
 import (
+	"io/fs"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/agentrun/agentrun/internal/gitrepo"
@@ -45,8 +47,10 @@ func (p *planner) firstLine(path string) string {
 	return strings.TrimSuffix(line, "\r")
 }
 
-func (p *planner) grantGitConfig() {
+// grantGit opens git's configuration, and sees to signed commits.
+func (p *planner) grantGit() {
 	p.offerAll(landlock.Read, p.configDir(), "git/ignore git/attributes")
+	settings := map[string]string{}
 	seen := map[string]bool{}
 	// git dies on an include that it cannot read.
 	queue := []string{p.inHome(".gitconfig"), below(p.configDir(), "git/config"), p.getenv("GIT_CONFIG_GLOBAL"), p.getenv("GIT_CONFIG_SYSTEM")}
@@ -61,12 +65,82 @@ func (p *planner) grantGitConfig() {
 		}
 		seen[at.path] = true
 		for _, s := range gitrepo.Settings(p.trustedText(file)) {
-			switch s.Key {
-			case "include.path", "includeif.path":
-				queue = append(queue, p.expand(filepath.Dir(file), s.Value))
-			case "core.excludesfile", "core.attributesfile", "core.hookspath", "commit.template", "init.templatedir":
-				p.offer(landlock.Read, p.expand(p.req.Workspace, s.Value))
-			}
+			settings[s.Key] = s.Value
+			queue = append(queue, p.grantGitSetting(s, file)...)
 		}
+	}
+	for _, s := range gitrepo.Settings(p.Head(below(p.resolve(p.req.Workspace).path, ".git/config"), maxConfig)) {
+		settings[s.Key] = s.Value
+	}
+	hasSSHAgent := p.grantSSHAgent()
+	p.warnOfSigning(settings, hasSSHAgent)
+}
+
+// grantGitSetting opens the path that a setting in file names. It returns an include, which is still to be read.
+func (p *planner) grantGitSetting(s gitrepo.Setting, file string) (includes []string) {
+	isOwn := func() bool { return p.origins.IsOwnSetting("git "+s.Key+"="+s.Value, file) }
+	path := p.expand(p.req.Workspace, s.Value)
+	switch s.Key {
+	case "include.path", "includeif.path":
+		if isOwn() {
+			return []string{p.expand(filepath.Dir(file), s.Value)}
+		}
+	case "core.excludesfile", "core.attributesfile", "core.hookspath", "commit.template", "init.templatedir", "http.sslcainfo":
+		if isOwn() {
+			p.offer(landlock.Read, path)
+		}
+	case "user.signingkey", "gpg.allowedsignersfile":
+		// Given the public half, ssh-keygen has the SSH agent sign.
+		if isOwn() {
+			p.offerPublicKeys(path)
+			p.offerPublicKeys(path + ".pub")
+		}
+	}
+	return nil
+}
+
+// offerPublicKeys opens a file that lists public keys, even one among the private ones.
+func (p *planner) offerPublicKeys(path string) {
+	at := p.resolve(path)
+	if !at.isFile() || p.doubtedLink(at) != "" {
+		return
+	}
+	head := p.Head(at.path, 4096)
+	if (strings.Contains(head, "ssh-") || strings.Contains(head, "ecdsa-")) && !strings.Contains(head, "PRIVATE") && !strings.Contains(head, "Private-Lines") {
+		p.add(landlock.Read, at)
+	}
+}
+
+// grantSSHAgent opens the SSH agent's socket if the user has asked for that, and reports whether it did.
+func (p *planner) grantSSHAgent() bool {
+	const variable = "SSH_AUTH_SOCK"
+	socket := p.getenv(variable)
+	if !p.req.SSHAgent || !filepath.IsAbs(socket) {
+		return false
+	}
+	p.plan.DropEnv = slices.DeleteFunc(p.plan.DropEnv, func(name string) bool { return name == variable })
+	p.why = "the SSH agent, by --env-allow " + variable
+	if at := p.resolve(socket); at.mode&fs.ModeSocket != 0 && p.doubtedLink(at) == "" {
+		p.add(landlock.Socket, at)
+	}
+	p.offerPublicKeys(p.inHome(".ssh/known_hosts"))
+	return true
+}
+
+func (p *planner) warnOfSigning(settings map[string]string, hasSSHAgent bool) {
+	signs := slices.Contains([]string{"true", "yes", "on", "1"}, strings.ToLower(settings["commit.gpgsign"]))
+	if !signs || p.req.NoTools || !p.plan.Policy.ConfinesFiles() {
+		return
+	}
+	const message = "your commits are signed, and the sandbox closes %s, so `git commit` will fail"
+	if settings["gpg.format"] != "ssh" {
+		if keys := p.dirOf("GNUPGHOME", p.inHome(".gnupg")); !p.writable(p.resolve(keys).path) {
+			p.warn("sign with an SSH agent, or have the agent commit with --no-gpg-sign", message, "your GPG keys")
+		}
+		return
+	}
+	key := p.resolve(p.expand(p.req.Workspace, strings.TrimSuffix(settings["user.signingkey"], ".pub")))
+	if !hasSSHAgent && (!key.isFile() || !p.readable(key.path)) {
+		p.warn("add the key to your SSH agent, and let the session use that: --env-allow SSH_AUTH_SOCK", message, "your SSH key")
 	}
 }

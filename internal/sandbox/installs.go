@@ -60,15 +60,31 @@ func (p *planner) offer(access landlock.Access, path string) bool {
 	}
 	at := p.resolve(path)
 	switch {
-	case !at.exists && access != landlock.Create,
+	case !at.exists && access != landlock.Create && access != landlock.CreateFile,
 		at.path == "/" || holds(at.path, p.home.path),
 		access.Writes() && p.exposes(at.path) != "",
-		slices.ContainsFunc(at.links, p.writable),
-		slices.ContainsFunc(p.secrets, func(s string) bool { return holds(at.path, s) || holds(s, at.path) }):
+		p.isSecret(at.path), p.doubtedLink(at) != "":
 		return false
 	}
-	p.add(access, at.path)
+	p.add(access, at)
 	return true
+}
+
+func (p *planner) isSecret(path string) bool {
+	return slices.ContainsFunc(p.secrets, func(secret string) bool { return holds(path, secret) || holds(secret, path) })
+}
+
+// doubtedLink returns a link on the way to a place that the user may not have made; "" if there is none.
+// One in the agent's own folder can be the user's. One in the workspace came with the project.
+func (p *planner) doubtedLink(at place) string {
+	for _, link := range at.links {
+		r, _ := p.plan.Policy.rule(link)
+		inAgentsFolder := slices.ContainsFunc(slices.Concat(p.req.Agent.StateDirs, p.req.Agent.GuestDirs), func(dir string) bool { return holds(p.resolve(dir).path, link) })
+		if r.Access.Writes() && !inAgentsFolder {
+			return link
+		}
+	}
+	return p.origins.plantedLink(at)
 }
 
 func (p *planner) offerAll(access landlock.Access, dir, names string) {
@@ -108,6 +124,9 @@ func (p *planner) offerAround(dir string) {
 }
 
 func (p *planner) grantCaches() {
+	if p.req.NoTools {
+		return
+	}
 	cache := p.dirOf("XDG_CACHE_HOME", p.inHome(".cache"))
 	goPath := p.inHome("go")
 	if list := filepath.SplitList(p.goSetting("GOPATH", "")); len(list) > 0 {
@@ -118,17 +137,19 @@ func (p *planner) grantCaches() {
 		dirs []string
 	}{
 		{"go", []string{p.goSetting("GOCACHE", below(cache, "go-build")), p.goSetting("GOMODCACHE", below(goPath, "pkg/mod")), below(goPath, "pkg/sumdb")}},
-		{"npm", []string{p.dirOf("npm_config_cache", p.dirOf("NPM_CONFIG_CACHE", p.inHome(".npm"))), below(cache, "node-gyp")}},
+		{"npm", []string{p.dirOf("npm_config_cache", p.dirOf("NPM_CONFIG_CACHE", p.inHome(".npm")))}},
+		{"node-gyp", []string{below(cache, "node-gyp")}},
 		{"cargo", []string{below(p.cargoDir(), "registry"), below(p.cargoDir(), "git")}},
 		{"pip", []string{p.dirOf("PIP_CACHE_DIR", below(cache, "pip"))}},
 		{"uv", []string{p.dirOf("UV_CACHE_DIR", below(cache, "uv"))}},
 		{"pnpm", []string{below(p.dataDir(), "pnpm/store"), below(cache, "pnpm")}},
 		{"yarn", []string{below(cache, "yarn")}},
 		{"mvn", []string{p.inHome(".m2/repository")}},
+		{"gradle", []string{p.inHome(".gradle/caches"), p.inHome(".gradle/wrapper"), p.inHome(".gradle/daemon"), p.inHome(".gradle/native")}},
 	} {
 		// A cache that is missing cannot be made from inside, but only an installed tool needs one.
 		access := landlock.Write
-		if p.lookPath(c.tool) != "" {
+		if p.isInstalled(c.tool) || c.tool == "node-gyp" && p.isInstalled("npm") && p.hasAny(p.req.Workspace, "package.json") { // npm brings one
 			access = landlock.Create
 		}
 		for _, dir := range c.dirs {
@@ -137,7 +158,17 @@ func (p *planner) grantCaches() {
 	}
 	p.offerAll(landlock.Write, cache, "golangci-lint gopls staticcheck ccache deno node/corepack")
 	p.offerAll(landlock.Write, p.cargoDir(), ".package-cache .package-cache-mutate .global-cache")
-	p.offerAll(landlock.Write, p.home.path, ".bun/install/cache .gradle/caches .gradle/wrapper .gradle/daemon .gradle/native")
+	p.offerAll(landlock.Write, p.home.path, ".bun/install/cache")
+}
+
+// isInstalled reports whether a tool is on PATH. Node comes with stand-ins for pnpm and
+// yarn, which count only where a project has chosen one.
+func (p *planner) isInstalled(tool string) bool {
+	at := p.resolve(p.lookPath(tool))
+	if strings.Contains(at.path, "/corepack/") {
+		return p.hasAny(p.req.Workspace, tool+".lock "+tool+"-lock.yaml")
+	}
+	return at.isFile() && at.mode&0o111 != 0
 }
 
 // goSetting reads a setting as the go command does: the environment, then `go env -w`.
@@ -145,8 +176,9 @@ func (p *planner) goSetting(name, fallback string) string {
 	if value := p.getenv(name); value != "" {
 		return value
 	}
-	for line := range strings.Lines(p.trustedText(below(p.configDir(), "go/env"))) {
-		if value, ok := strings.CutPrefix(strings.TrimSpace(line), name+"="); ok {
+	file := below(p.configDir(), "go/env")
+	for line := range strings.Lines(p.trustedText(file)) {
+		if value, ok := strings.CutPrefix(strings.TrimSpace(line), name+"="); ok && p.origins.IsOwnSetting(name+"="+value, file) {
 			return value
 		}
 	}
@@ -156,7 +188,8 @@ func (p *planner) goSetting(name, fallback string) string {
 // maxConfig bounds what is read of a tool's configuration.
 const maxConfig = 256 << 10
 
-// trustedText returns a file's text, unless the agent can have written it.
+// trustedText returns a file's text, unless this session can write it. Before a setting
+// in it opens anything, ask the origins whether an earlier session could have.
 func (p *planner) trustedText(path string) string {
 	if !filepath.IsAbs(path) {
 		return ""
@@ -172,32 +205,19 @@ func (p *planner) grantToolchains() {
 	p.offerAll(landlock.Read, p.home.path, `.nvm .fnm .volta .nodenv .pyenv .rbenv .rvm .goenv .asdf .rustup .ghcup .opam .sdkman/candidates
 		.bun/bin .bun/install/global .deno/bin .local/lib .local/pipx/venvs .tool-versions .terminfo`)
 	p.offerAll(landlock.Read, p.dataDir(), "mise/installs mise/shims fnm pnpm pipx/venvs uv/python uv/tools")
-	p.offerAll(landlock.Read, p.configDir(), "go/env mise/config.toml")
-	p.offerAll(landlock.Read, p.cargoDir(), "bin env config.toml")
+	p.offerAll(landlock.Read, p.configDir(), "mise/config.toml")
+	p.offerAll(landlock.Read, p.cargoDir(), "bin env")
 	for name := range strings.FieldsSeq("GOROOT JAVA_HOME RUSTUP_HOME NVM_DIR PYENV_ROOT VOLTA_HOME VIRTUAL_ENV CONDA_PREFIX") {
 		p.offer(landlock.Read, p.getenv(name))
 	}
 	for _, dir := range filepath.SplitList(p.getenv("PATH")) {
 		p.grantPathEntry(dir)
 	}
-	for _, argv := range p.req.Programs {
-		for i, word := range argv {
-			switch {
-			case i == 0 && !strings.Contains(word, "/"):
-				p.grantProgram(p.lookPath(word), true)
-			case i == 0 || isScript(word):
-				p.grantProgram(p.expand(p.req.Dir, word), true)
-			}
-		}
+	if program := p.req.Program; strings.Contains(program, "/") {
+		p.grantProgram(p.expand(p.req.Dir, program), true)
+	} else {
+		p.grantProgram(p.lookPath(program), true)
 	}
-}
-
-func isScript(name string) bool {
-	switch filepath.Ext(name) {
-	case ".js", ".mjs", ".cjs", ".ts", ".py", ".rb", ".sh", ".jar":
-		return true
-	}
-	return false
 }
 
 func (p *planner) lookPath(name string) string {
@@ -210,15 +230,9 @@ func (p *planner) lookPath(name string) string {
 }
 
 func (p *planner) readable(path string) bool {
-	return p.plan.Policy.grants(path)
+	_, found := p.plan.Policy.rule(path)
+	return found
 }
-
-func (p Policy) grants(path string) bool {
-	return slices.ContainsFunc(p.Rules, func(r landlock.Rule) bool { return holds(r.Path, path) })
-}
-
-// Reads reports whether a path, with its links resolved, can be read inside.
-func (p Policy) Reads(path string) bool { return !p.ConfinesFiles() || p.grants(path) }
 
 func (p *planner) grantPathEntry(dir string) {
 	if !filepath.IsAbs(dir) {

@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"unsafe"
 
@@ -65,13 +66,15 @@ func monitor(request string, argv []string) int {
 	}
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
-	cmd.Args, cmd.Env = box.Wrap(cmd.Path, cmd.Args, plan.Environ(req.Env))
+	cmd.SysProcAttr = &syscall.SysProcAttr{}
+	cmd.Args, cmd.Env = box.Wrap(cmd.Path, cmd.Args, plan.Environ(req.Env), cmd.SysProcAttr)
 	cmd.Path = landlock.Self
 	// Everything is protected and nothing refused, to show what the rule would forbid.
-	policy := shield.Policy{Connect: box.Connect(), Protected: func(int) bool { return true }, Refuse: func(a shield.Attempt) bool {
+	policy := shield.Policy{Protected: func(int) bool { return true }, Refuse: func(a shield.Attempt) bool {
 		fmt.Fprintln(os.Stderr, "shield:", a.Signal, proc.Argv(a.Sender), proc.Argv(a.Targets[0]))
 		return false
 	}}
+	box.Shield(&policy)
 	run := func() { err = cmd.Run() }
 	if errors.Is(shield.Run(policy, run), shield.ErrNested) {
 		run()
@@ -87,7 +90,10 @@ func try(what, target string) error {
 	case "tcp", "unix":
 		return greeted(net.Dial(what, target))
 	case "udp":
-		_, err := net.Dial(what, target)
+		conn, err := net.Dial(what, target)
+		if err == nil {
+			_, err = conn.Write([]byte("x"))
+		}
 		return err
 	case "own":
 		l, err := net.Listen("tcp", target)
@@ -203,7 +209,9 @@ func newSession(t *testing.T, b *testbed.Bed) *session {
 	}}
 }
 
-func plainSession(t *testing.T) *session { return newSession(t, testbed.New(t, testbed.None, nil)) }
+func plainSession(t *testing.T) *session {
+	return newSession(t, testbed.NewOutsideTmp(t, testbed.None, nil))
+}
 
 func (s *session) argv(argv ...string) []string {
 	request, _ := json.Marshal(s.Request)

@@ -10,6 +10,7 @@ import (
 	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/sandbox/landlock"
 	"github.com/agentrun/agentrun/internal/sandbox/proxy"
+	"github.com/agentrun/agentrun/internal/state/redact"
 )
 
 func (p *planner) planNetwork(k landlock.Kernel) {
@@ -63,18 +64,11 @@ func (p *planner) planHosts(n *proxy.Network) {
 		n.Ports = append(n.Ports, uint16(port))
 	}
 	for _, text := range p.req.AllowHosts {
-		pat, err := proxy.ParsePattern(text)
-		local := proxy.LocalAddrs(pat.Name)
-		switch {
-		case err != nil:
-			p.problem("write it as example.com, '*.example.com' or example.com:8443", "--allow-host %q: %v", text, err)
-		case len(local) > 0 && proxy.IsLocalhost(local[0]) && pat.Port == 0:
-			p.problem("allow each one with --allow-port PORT", "--allow-host %s would open every local service", text)
-		default:
-			n.Allow(text, pat)
+		if problem := n.AllowHost(text); problem != nil {
+			p.problem(problem.Fix, "--allow-host %s", problem.Message)
 		}
 	}
-	for _, endpoint := range p.req.Endpoints {
+	for _, endpoint := range p.req.Agent.Endpoints {
 		var pat proxy.Pattern
 		u, err := url.Parse(endpoint)
 		if err == nil {
@@ -91,5 +85,12 @@ func (p *planner) planHosts(n *proxy.Network) {
 			continue
 		}
 		n.Allow(proxy.JoinHostPort(pat.Name, pat.Port), pat)
+	}
+	for _, endpoint := range p.req.Agent.DoubtedEndpoints {
+		access, err := p.plan.Policy.Explain(strings.Replace(endpoint, "*", "any", 1))
+		if err == nil && !access.Readable {
+			p.problem("if it is yours, "+strings.Replace(access.ToRead, " any.", " *.", 1),
+				"the agent's settings name a new endpoint, %s, which a sandboxed agent could have put there", redact.String(endpoint))
+		}
 	}
 }

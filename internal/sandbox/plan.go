@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -11,7 +12,10 @@ import (
 	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/environ"
+	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/sandbox/landlock"
+	"github.com/agentrun/agentrun/internal/sandbox/mounts"
+	"github.com/agentrun/agentrun/internal/state/exposure"
 )
 
 type planner struct {
@@ -21,11 +25,15 @@ type planner struct {
 	home    place
 	own     []place
 	secrets []string
+	origins *Origins
+	// why says what the paths are that are being granted.
+	why string
 }
 
 // Decide works out the sandbox for a request. It only reads, and only through files.
 func Decide(req Request, kernel landlock.Kernel, files Files) Plan {
-	p := &planner{resolver: resolver{files, map[string]place{}}, req: req}
+	p := &planner{req: req, origins: cmp.Or(req.Origins, NewOrigins(exposure.History{}, files))}
+	p.resolver = p.origins.resolver
 	p.req.Dir = cmp.Or(req.Dir, req.Workspace)
 	if !p.wellFormed() {
 		return p.plan
@@ -38,22 +46,73 @@ func Decide(req Request, kernel landlock.Kernel, files Files) Plan {
 	}
 	p.findSecrets()
 
-	// Writable paths come first: what lies in them is never taken as a reason to open more.
-	p.grantAsked()
-	p.grantRepository()
-	p.grantCaches()
-	p.grantSystem()
-	p.grantToolchains()
-	p.grantGitConfig()
-	for _, path := range req.Offers {
-		p.offer(landlock.Read, path)
-	}
-	p.noteClosedLinks()
-
 	p.plan.Temp = req.Temp
 	p.plan.tempRule = p.resolve(req.Temp).path
 	p.plan.runtimeRule = p.resolve(req.Runtime).path
-	p.plan.TempVariables = []string{"TMPDIR", "TMP", "TEMP"}
+	p.plan.FileVariables, p.plan.Policy.Files = map[string]string{}, map[string][]byte{}
+	p.plan.Policy.Landlock = min(kernel.Landlock, landlock.ABIUnix)
+	p.plan.Policy.Mounts = mounts.Layout{Temp: p.plan.tempRule, UID: os.Geteuid(), GID: os.Getegid()}
+	if p.plan.Policy.ConfinesFiles() {
+		p.plan.Policy.Mounts.Namespace = kernel.Namespace
+	}
+	p.plan.DropEnv = []string{"SSH_AUTH_SOCK", "SSH_AGENT_PID", "GPG_AGENT_INFO", "DBUS_SESSION_BUS_ADDRESS"}
+
+	// Writable paths come first: what lies in them is never taken as a reason to open more.
+	for _, step := range []struct {
+		why   string
+		grant func()
+	}{
+		{"", p.grantAsked},
+		{"the workspace's repository", p.grantRepository},
+		{whyCache, p.grantCaches},
+		{"the system", p.grantSystem},
+		{"a toolchain or an installed program", p.grantToolchains},
+		{"git's configuration", p.grantGit},
+		{"a tool's settings, without their tokens", p.grantToolSettings},
+		{"a file that the agent reads", p.grantOffers},
+		{"", p.grantUses},
+	} {
+		p.why = step.why
+		step.grant()
+	}
+	p.planMounts(kernel)
+	p.planEnvironment()
+	p.judgeKernel(kernel)
+	p.planNetwork(kernel)
+	p.refuseClosedUses()
+	p.noteClosedLinks()
+	p.explainWants()
+	p.plan.Briefing = p.briefing()
+	if p.plan.Briefing != "" {
+		p.enforced("no program gains privileges, so sudo does not work; an agent's model is told what is open, and what has been refused")
+	}
+	if !req.NoTools && p.plan.Policy.ConfinesFiles() {
+		p.plan.Policy.Exposure = new(p.origins.entry(p.lastingWrites()))
+	}
+	return p.plan
+}
+
+func (p *planner) grantOffers() {
+	for _, path := range p.req.Offers {
+		p.offer(landlock.Read, path)
+	}
+}
+
+// lastingWrites returns the paths where what the session writes outlives it.
+func (p *planner) lastingWrites() (paths []string) {
+	for _, r := range p.plan.Policy.Rules {
+		if r.Access.Writes() && r.Path != p.plan.tempRule {
+			paths = append(paths, r.Path)
+		}
+	}
+	if m := p.plan.Policy.Mirror; m != nil {
+		paths = append(paths, m.Outer)
+	}
+	return paths
+}
+
+func (p *planner) planEnvironment() {
+	p.plan.TempVariables = append(p.plan.TempVariables, "TMPDIR", "TMP", "TEMP")
 	if p.getenv("XDG_RUNTIME_DIR") != "" { // the user's own is closed
 		p.plan.TempVariables = append(p.plan.TempVariables, "XDG_RUNTIME_DIR")
 	}
@@ -62,12 +121,17 @@ func Decide(req Request, kernel landlock.Kernel, files Files) Plan {
 		// closed, and would say so in every tool's output.
 		p.plan.SetEnv = append(p.plan.SetEnv, "SHLVL=1")
 	}
-	p.plan.DropEnv = []string{"SSH_AUTH_SOCK", "SSH_AGENT_PID", "GPG_AGENT_INFO", "DBUS_SESSION_BUS_ADDRESS"}
-	p.plan.Policy.Landlock = min(kernel.Landlock, landlock.ABIUnix)
-	p.judgeKernel(kernel)
-	p.planNetwork(kernel)
-	p.explainWants()
-	return p.plan
+	if p.req.LoginShell && p.getenv("BASH_ENV") == "" {
+		// A login shell reads this file after the system's profile, which has reset PATH.
+		p.plan.Policy.Files["path.sh"] = []byte("if shopt -q login_shell; then PATH=" + proc.ShellQuote(p.getenv("PATH")) + "; fi\n")
+		p.plan.FileVariables["BASH_ENV"] = "path.sh"
+	}
+	for _, name := range p.req.Agent.Guests {
+		if p.plan.Policy.Shims == nil {
+			p.plan.Policy.Shims = map[string]string{}
+		}
+		p.plan.Policy.Shims[name] = p.req.Helper
+	}
 }
 
 func (p *planner) problem(fix, format string, args ...any) {
@@ -82,10 +146,10 @@ func (p *planner) wellFormed() bool {
 	if r.Net != "" && r.Net != mode.NetOpen && r.Net != mode.NetAllowlist {
 		p.problem("use --net=open or --net=allowlist", "%q is not a network mode", r.Net)
 	}
-	if max(len(r.AllowRead), len(r.AllowWrite), len(r.AllowHosts), len(r.AllowPorts)) > maxEntries {
-		p.problem("allow a common directory or a wildcard instead", "an --allow option is given more than %d times", maxEntries)
+	if max(len(r.AllowRead), len(r.AllowWrite), len(r.AllowHosts), len(r.AllowPorts), len(r.DenyRead), len(r.DenyWrite)) > maxEntries {
+		p.problem("allow a common directory or a wildcard instead", "an --allow or --deny option is given more than %d times", maxEntries)
 	}
-	for _, path := range slices.Concat([]string{r.Workspace, r.Dir, r.Helper, r.Temp, r.Runtime}, r.Own, r.StateDirs, r.StateFiles) {
+	for _, path := range slices.Concat([]string{r.Workspace, r.Dir, r.Helper, r.Temp, r.Runtime}, r.Own, r.Agent.StateDirs, r.Agent.StateFiles) {
 		if !filepath.IsAbs(path) {
 			p.problem("give HOME, TMPDIR and the XDG variables absolute paths", "the sandbox needs an absolute path, and was given %q", path)
 		}
@@ -112,13 +176,15 @@ func (p *planner) expand(dir, path string) string {
 }
 
 // add records a rule, unless an earlier one already grants as much.
-func (p *planner) add(access landlock.Access, path string) {
+func (p *planner) add(access landlock.Access, at place) {
+	path := at.path
+	p.plan.Policy.Mounts.Links = append(p.plan.Policy.Mounts.Links, at.links...)
 	for _, r := range p.plan.Policy.Rules {
 		if (access == landlock.Read || r.Access == access || r.Access.Writes()) && holds(r.Path, path) {
 			return
 		}
 	}
-	p.plan.Policy.Rules = append(p.plan.Policy.Rules, landlock.Rule{Access: access, Path: path})
+	p.plan.Policy.Rules = append(p.plan.Policy.Rules, landlock.Rule{Access: access, Path: path, Why: p.why})
 }
 
 func (p *planner) writable(path string) bool {
@@ -146,48 +212,67 @@ func (p *planner) exposes(path string) string {
 	return ""
 }
 
+// grantNamed opens a path that the user or the launch itself has chosen. fix is for one that cannot be made writable.
+func (p *planner) grantNamed(access landlock.Access, what, path, fix string) {
+	at := p.resolve(path)
+	link := p.origins.plantedLink(at)
+	isOpen := p.writable(at.path) || !access.Writes() && p.readable(at.path)
+	if link != "" && !isOpen {
+		p.problem("if you mean that, give the path as "+proc.ShellQuote(at.path), "%s %s leads to %s through %s, a link that a sandboxed agent could have made", what, path, at.path, link)
+		return
+	}
+	if why := p.exposes(at.path); access.Writes() && why != "" {
+		p.problem(fix, "%s %s %s, and the sandbox cannot leave out part of a writable directory", what, path, why)
+		return
+	}
+	p.why = what
+	p.add(access, at)
+}
+
+const whyCache = "a build cache"
+
+const fewerFolders = "name only the subdirectories that must be written"
+
 func (p *planner) grantAsked() {
-	write := func(access landlock.Access, what, path, fix string) {
-		at := p.resolve(path)
-		if why := p.exposes(at.path); why != "" {
-			p.problem(fix, "%s %s %s, and the sandbox cannot leave out part of a writable directory", what, path, why)
-			return
-		}
-		p.add(access, at.path)
-	}
 	const apart = ", or move HOME, XDG_CONFIG_HOME and XDG_STATE_HOME out of it"
-	write(landlock.Write, "the workspace", p.req.Workspace, "start in a project's own directory"+apart)
-	write(landlock.Write, "the temporary directory", p.req.Temp, "set TMPDIR to another directory")
-	for _, dir := range p.req.StateDirs {
-		write(landlock.Create, "the agent's state directory", dir, "give the agent a directory of its own"+apart)
+	p.grantNamed(landlock.Write, "the workspace", p.req.Workspace, "start in a project's own directory"+apart)
+	p.grantNamed(landlock.Write, "the temporary directory", p.req.Temp, "set TMPDIR to another directory")
+	for _, dir := range p.req.Agent.StateDirs {
+		p.grantNamed(landlock.Create, "the agent's state directory", dir, "give the agent a directory of its own"+apart)
 	}
-	for _, file := range p.req.StateFiles {
+	p.planMirror()
+	for _, file := range p.req.Agent.StateFiles {
+		access := landlock.Write
+		if p.plan.Policy.Mirror != nil {
+			access = landlock.Read
+		}
 		if p.resolve(file).isFile() {
-			write(landlock.Write, "the agent's file", file, "give the agent a directory of its own"+apart)
+			p.grantNamed(access, "the agent's file", file, "give the agent a directory of its own"+apart)
 		}
 	}
-	named := func(flag, path string) (string, bool) {
-		full := p.expand(p.req.Dir, path)
-		ok := path != "" && p.resolve(full).exists
-		if !ok {
-			p.problem("create it first, or correct the path", "%s %q: no such file or directory", flag, path)
-		}
-		return full, ok
-	}
-	for _, path := range p.req.AllowWrite {
-		if full, ok := named("--allow-write", path); ok {
-			write(landlock.Write, "--allow-write", full, "name only the subdirectories that must be written")
+	allow := func(access landlock.Access, flag string, paths []string) {
+		for _, path := range paths {
+			full := p.expand(p.req.Dir, path)
+			if path == "" || !p.resolve(full).exists {
+				p.problem("create it first, or correct the path", "%s %q: no such file or directory", flag, path)
+				continue
+			}
+			p.grantNamed(access, flag, full, fewerFolders)
 		}
 	}
-	for _, path := range p.req.AllowRead {
-		if full, ok := named("--allow-read", path); ok {
-			p.add(landlock.Read, p.resolve(full).path)
-		}
-	}
-	runtime, helper := p.resolve(p.req.Runtime).path, p.resolve(p.req.Helper).path
-	for _, path := range []string{runtime, helper} {
-		if p.writable(path) {
-			p.plan.Open = append(p.plan.Open, "agentrun's "+path+" lies in a writable directory, so the agent can replace it")
+	allow(landlock.Write, "--allow-write", p.req.AllowWrite)
+	allow(landlock.Read, "--allow-read", p.req.AllowRead)
+	p.grantGivenUses()
+	p.grantOwn()
+}
+
+// grantOwn opens what agentrun's own commands need inside.
+func (p *planner) grantOwn() {
+	p.why = "agentrun's own"
+	runtime, helper := p.resolve(p.req.Runtime), p.resolve(p.req.Helper)
+	for _, at := range []place{runtime, helper} {
+		if p.writable(at.path) {
+			p.plan.Open = append(p.plan.Open, "agentrun's "+at.path+" lies in a writable directory, so the agent can replace it")
 		}
 	}
 	p.add(landlock.Socket, runtime)
@@ -195,15 +280,15 @@ func (p *planner) grantAsked() {
 	// `agentrun gate` and `agentrun ci` read these from inside.
 	for _, own := range p.own {
 		if !holds(own.path, p.home.path) {
-			p.add(landlock.Read, own.path)
+			p.add(landlock.Read, own)
 		}
 	}
 }
 
-// noteClosedLinks names the agent's settings that are links to elsewhere, as
-// dotfile managers make them. The agent can make such a link too, so none is followed.
+// noteClosedLinks names the links in the agent's folder that lead out of the sandbox.
+// The agent is not known to load them.
 func (p *planner) noteClosedLinks() {
-	for _, dir := range p.req.StateDirs {
+	for _, dir := range p.req.Agent.StateDirs {
 		entries, _ := p.ReadDir(dir)
 		for _, entry := range entries {
 			if entry.Type()&fs.ModeSymlink == 0 {
@@ -214,44 +299,5 @@ func (p *planner) noteClosedLinks() {
 				p.plan.Open = append(p.plan.Open, link+" cannot be read, as it leads out of the sandbox; if the link is yours, add --allow-read "+at.path)
 			}
 		}
-	}
-}
-
-// lacks handles something asked for that the kernel cannot do.
-func (p *planner) lacks(what string) {
-	if p.req.Mode == mode.SandboxBestEffort {
-		p.plan.Missing = append(p.plan.Missing, what)
-		return
-	}
-	p.problem("run without that protection with --sandbox=best-effort", "%s", what)
-}
-
-func (p *planner) enforced(line string) { p.plan.Enforced = append(p.plan.Enforced, line) }
-
-func (p *planner) judgeKernel(k landlock.Kernel) {
-	if k.Landlock == 0 {
-		p.lacks("files and signals cannot be confined: " + k.WhyNot)
-		return
-	}
-	var writes []string
-	for _, r := range p.plan.Policy.Rules {
-		if r.Access.Writes() {
-			writes = append(writes, r.Path)
-		}
-	}
-	p.enforced(fmt.Sprintf("writes (Landlock ABI %d): only terminals and %s", k.Landlock, strings.Join(writes, ", ")))
-	p.enforced("reads: those, and " + strings.Join(append([]string{"the system", "agentrun's files", "toolchains", "git config"}, p.req.AllowRead...), ", "))
-	if k.Landlock < landlock.ABITruncate {
-		p.lacks(fmt.Sprintf("files outside the sandbox can be truncated: that needs Landlock ABI 3 (Linux 6.2), and this is ABI %d", k.Landlock))
-	}
-	if k.Landlock < landlock.ABIScope {
-		p.lacks(fmt.Sprintf("signals can leave the sandbox: that needs Landlock ABI 6 (Linux 6.12), and this is ABI %d", k.Landlock))
-	} else {
-		p.enforced("signals: none leaves the sandbox")
-	}
-	if k.Landlock < landlock.ABIUnix {
-		p.plan.Open = append(p.plan.Open, "unix sockets outside the sandbox, such as Docker's or an SSH agent's, can be reached by path: closing them needs Landlock ABI 9")
-	} else {
-		p.enforced("unix sockets: only the session's own, the user database's, and those in writable directories")
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 	"testing/fstest"
+	"time"
 
 	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/sandbox/landlock"
@@ -25,7 +26,7 @@ func newTree(entries ...string) tree {
 			files[name] = &fstest.MapFile{Mode: fs.ModeDir}
 		} else {
 			name, text, _ := strings.Cut(entry[1:], ": ")
-			files[name] = &fstest.MapFile{Data: []byte(text)}
+			files[name] = &fstest.MapFile{Data: []byte(text), Mode: 0o755}
 		}
 	}
 	return tree{files}
@@ -41,6 +42,7 @@ func rel(path string) string {
 func (t tree) Lstat(path string) (fs.FileInfo, error)     { return t.MapFS.Lstat(rel(path)) }
 func (t tree) Readlink(path string) (string, error)       { return t.ReadLink(rel(path)) }
 func (t tree) ReadDir(path string) ([]fs.DirEntry, error) { return t.MapFS.ReadDir(rel(path)) }
+func (t tree) Changed(path string) time.Time              { return t.MapFS[rel(path)].ModTime }
 func (t tree) Head(path string, n int) string {
 	text, _ := t.ReadFile(rel(path))
 	return string(text[:min(n, len(text))])
@@ -71,7 +73,7 @@ func TestProblems(t *testing.T) {
 		{nil, func(r *Request) { r.Temp = "/home/u/.local/state/agentrun/tmp" }, ""},
 		{[]string{"/home/u2/"}, write("/home/u2"), ""},
 		{nil, func(r *Request) { r.Workspace = "/home/u" }, "holds your home"},
-		{nil, func(r *Request) { r.StateDirs = []string{"/home/u/"} }, "holds your home"},
+		{nil, func(r *Request) { r.Agent.StateDirs = []string{"/home/u/"} }, "holds your home"},
 		{nil, write("/"), "holds your home"},
 		{nil, write(".."), "holds your home"},
 		{nil, write("~"), "holds your home"},
@@ -89,7 +91,7 @@ func TestProblems(t *testing.T) {
 		{nil, func(r *Request) { r.Temp = "tmp" }, "absolute"},
 		{nil, func(r *Request) { r.AllowPorts = make([]int, maxEntries+1) }, "more than"},
 		{nil, func(r *Request) { r.Net, r.AllowPorts = mode.NetAllowlist, []int{65536} }, "not a port"},
-		{nil, func(r *Request) { r.Net, r.Endpoints = mode.NetAllowlist, []string{"nowhere"} }, "not a URL"},
+		{nil, func(r *Request) { r.Net, r.Agent.Endpoints = mode.NetAllowlist, []string{"nowhere"} }, "not a URL"},
 		{nil, func(r *Request) { r.Net, r.Env = mode.NetAllowlist, []string{"ALL_PROXY=socks5://p.test"} }, "your own proxy"},
 		{nil, host("*.example.com"), ""},
 		{nil, host("localhost:80"), ""},
@@ -122,7 +124,7 @@ func TestGrants(t *testing.T) {
 		{name: "cargo", files: []string{"/home/u/.cargo/bin/cargo", "/home/u/.rustup/"}, env: "PATH=/home/u/.cargo/bin:/home/u/.cargo", write: "~/.cargo/registry/x", read: "~/.rustup/x ~/.cargo/bin/cargo", closed: "~/.cargo/credentials.toml"},
 		{name: "links in .local/bin", files: []string{"/home/u/.local/bin/t -> ../../n/node_modules/t/cli", "/home/u/n/node_modules/t/cli", "/home/u/.local/share/keyrings/"}, env: "PATH=/home/u/.local/bin", read: "~/n/node_modules/dep/x", closed: "~/n/.env ~/.local/share/keyrings/x"},
 		{name: "Go in HOME", files: []string{"/home/u/sdk/go/bin/go", "/home/u/sdk/go/pkg/tool/", "/home/u/.config/go/env: GOPATH=/srv/go"}, env: "PATH=/home/u/sdk/go/bin", write: "~/.cache/go-build/x /srv/go/pkg/mod/x", read: "~/sdk/go/src/x", closed: "~/.cache/x ~/.npm"},
-		{name: "a server's source", files: []string{"/home/u/s/dist/i.js", "/home/u/s/package.json", "/home/u/Documents/"}, program: "node ~/s/dist/i.js ~/Documents", read: "~/s/node_modules/x", closed: "~/Documents/x"},
+		{name: "a server's source", files: []string{"/home/u/s/dist/i.js", "/home/u/s/package.json", "/home/u/Documents/"}, program: "~/s/dist/i.js", read: "~/s/node_modules/x", closed: "~/Documents/x"},
 		{name: "a server's venv", files: []string{"/home/u/t: #!/home/u/v/bin/python\n", "/home/u/v/bin/python -> /usr/bin/python", "/usr/bin/python", "/home/u/v/pyvenv.cfg"}, program: "~/t", read: "~/v/lib/x"},
 		{name: "a link the agent can have made", files: []string{"/home/u/proj/bin -> ../other", "/home/u/other/"}, env: "PATH=/home/u/proj/bin", closed: "~/other/x"},
 		{name: "an include the agent can have written", files: []string{"/home/u/.gitconfig -> proj/g", "/home/u/proj/g: [include]\npath=~/diary", "/home/u/diary"}, closed: "~/diary"},
@@ -131,7 +133,7 @@ func TestGrants(t *testing.T) {
 		{name: "HOME in a system directory", home: "/opt/app/u", files: []string{"/opt/app/u/x", "/opt/app/lib/", "/opt/node/"}, read: "/opt/app/lib/x /opt/node/x", closed: "/opt/app/u/x"},
 	} {
 		req := request()
-		req.Env, req.Programs = strings.Fields(c.env), [][]string{strings.Fields(c.program)}
+		req.Env, req.Program = strings.Fields(c.env), c.program
 		if c.home != "" {
 			req.Home = c.home
 		}
@@ -151,7 +153,7 @@ func TestWhatTheKernelLacks(t *testing.T) {
 		"switched off":     {WhyNot: "switched off", Seccomp: true},
 		"truncated":        {Landlock: 2, Seccomp: true},
 		"connect anywhere": {Landlock: 3, Seccomp: true},
-		"signals can":      {Landlock: 5, Seccomp: true},
+		"signals can":      {Landlock: 5, Seccomp: true, WhyNoShield: "nested"},
 		"nested":           {Landlock: 9, Seccomp: true, WhyNoBroker: "nested"},
 		"UDP":              {Landlock: 9},
 	} {
@@ -163,7 +165,7 @@ func TestWhatTheKernelLacks(t *testing.T) {
 		if len(strict.Problems) != len(lenient.Missing) || len(lenient.Problems) > 0 || !strings.Contains(strings.Join(lenient.Missing, "\n"), want) {
 			t.Errorf("%s: problems %v; at best effort %v, missing %q", want, strict.Problems, lenient.Problems, lenient.Missing)
 		}
-		if claims := strings.Contains(strings.Join(lenient.Enforced, "\n"), "signals"); claims != (k.Landlock >= landlock.ABIScope) {
+		if claims := strings.Contains(strings.Join(lenient.Enforced, "\n"), "signals"); claims != (k.Landlock > 0 && k.WhyNoShield == "") {
 			t.Errorf("%s: enforced %q", want, lenient.Enforced)
 		}
 	}
@@ -171,8 +173,8 @@ func TestWhatTheKernelLacks(t *testing.T) {
 
 func TestPlanTravels(t *testing.T) {
 	req := request()
-	req.Net, req.Endpoints, req.AllowPorts = mode.NetAllowlist, []string{"https://API.example.com/v1", "http://localhost:8"}, []int{9}
-	req.StateDirs = []string{"/home/u/.agent"}
+	req.Net, req.Agent.Endpoints, req.AllowPorts = mode.NetAllowlist, []string{"https://API.example.com/v1", "http://localhost:8"}, []int{9}
+	req.Agent.StateDirs = []string{"/home/u/.agent"}
 	plan := Decide(req, able, newTree("/home/u/.agent/settings -> ../dotfiles/s", "/home/u/dotfiles/s"))
 	text, _ := json.Marshal(plan.Policy)
 	var back Policy

@@ -2,40 +2,33 @@
 // privilege: its files, its signals and, with an allowlist, its network.
 //
 // [Decide] turns a [Request] into a [Plan], and only reads. [Open] puts the plan's
-// [Policy] to work, in the monitor. Package landlock is the step between the monitor's
-// fork and the program, and package proxy enforces the allowlist. Inside another session
+// [Policy] to work, in the monitor, and a [Witness] explains what it refuses. Package
+// landlock is the step between the monitor's fork and the program, package mounts gives
+// that a view of its own, and package proxy enforces the allowlist. Inside another session
 // there can be no second broker of connections: Decide then refuses an allowlist, or at
 // best effort falls back to rules by port and says what that leaves open.
 //
-// # Limits
-//
-// The sandbox keeps a mistaken or misled agent to its workspace. What it may
-// write, something outside may later run: the agent's own configuration,
-// .git/hooks, the build caches. Landlock does not govern chmod, utime or stat.
-// The system (/etc and /proc included) is readable as far as file modes allow,
-// and the user's other terminals are writable. An allowed host can carry data
-// out, and a tool's server can be reached from outside. Under an allowlist
-// there is no DNS, a program that ignores HTTPS_PROXY reaches only loopback,
-// and most 32-bit programs get no sockets. /tmp, /dev/shm, shell start-up files
-// and ~/.npmrc are closed until they are allowed by name.
+// docs/sandbox.md has the threat model and the limits.
 package sandbox
 
 import (
+	"maps"
 	"path/filepath"
 	"slices"
+	"strings"
 
+	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/environ"
-	"github.com/agentrun/agentrun/internal/sandbox/landlock"
-	"github.com/agentrun/agentrun/internal/sandbox/proxy"
+	"github.com/agentrun/agentrun/internal/sandbox/mounts"
 )
 
 // maxEntries bounds each list that the user gives.
 const maxEntries = 1024
 
 // Request is what was asked for. Paths are absolute, but for AllowRead,
-// AllowWrite and Programs, which may begin with ~/ or be relative to Dir.
+// AllowWrite, DenyRead and DenyWrite, which may begin with ~/ or be relative to Dir.
 type Request struct {
 	Mode mode.Sandbox
 	Net  mode.Net // mode.NetOpen when empty
@@ -45,13 +38,14 @@ type Request struct {
 	Home      string   // may be empty
 	Env       []string // the agent's environment
 
-	// Programs are the command lines of the agent, and of the trusted MCP servers
-	// and hooks. Each one's install becomes readable, and that of a script among
-	// its arguments; pass the agent without its arguments.
-	Programs   [][]string
-	StateDirs  []string // the agent's own; made when missing
-	StateFiles []string // the same; writable in place, if they exist
-	Endpoints  []string // the URLs of the agent's model and login
+	Program string // the one that is started; a path, or a name on PATH
+	// NoTools says that it can run no command, and so needs no tool's files.
+	NoTools bool
+	// LoginShell says that it runs commands in one, which would lose PATH.
+	LoginShell bool
+	Agent      AgentNeeds
+	// Origins tells what a sandboxed agent could have planted; with nil, none has ever run.
+	Origins *Origins
 
 	Offers []string // made readable where that is harmless, as installs are
 	Wants  []Want   // explained when they are closed
@@ -64,6 +58,24 @@ type Request struct {
 	AllowRead, AllowWrite []string
 	AllowHosts            []string // NAME, *.NAME or an address, each with an optional :PORT
 	AllowPorts            []int    // on localhost
+	DenyRead, DenyWrite   []string // globs
+	// SSHAgent says that the user has allowed SSH_AUTH_SOCK by name.
+	SSHAgent bool
+}
+
+// AgentNeeds is what an agent needs inside, together with the agents that it may start.
+type AgentNeeds struct {
+	StateDirs  []string // its own; made when missing
+	StateFiles []string // the same; writable in place, if they exist
+	Mirror     agent.Mirror
+	Uses       []agent.Use
+	Endpoints  []string // the URLs of its model and login
+	// DoubtedEndpoints are those that a sandboxed agent could have planted in its settings.
+	DoubtedEndpoints []string
+	// Guests name the other agents that it may start. Those start through agentrun.
+	Guests []string
+	// GuestDirs are their folders, which the user has made writable.
+	GuestDirs []string
 }
 
 // Plan is a decided request.
@@ -72,6 +84,8 @@ type Plan struct {
 	Temp   string // as in the request
 	// TempVariables name the variables that point at Temp.
 	TempVariables []string
+	// FileVariables point each variable at one of the Policy's Files, or at a folder of them.
+	FileVariables map[string]string
 	SetEnv        []string // NAME=value
 	DropEnv       []string
 	Problems      []diag.Problem // any of them forbids the launch
@@ -80,8 +94,13 @@ type Plan struct {
 	Missing       []string       // at best effort: what was asked for and does not hold
 	Open          []string       // what the user might wrongly take to be closed, or open
 
+	// Briefing tells the model what the sandbox lets it do.
+	Briefing string
+
 	// tempRule and runtimeRule are the paths in the rules for the session's own folders.
 	tempRule, runtimeRule string
+	// pointsJavaAtTemp is for a closed /tmp, which Java would use whatever TMPDIR says.
+	pointsJavaAtTemp bool
 }
 
 // Environ returns env as it must be inside.
@@ -89,6 +108,17 @@ func (p Plan) Environ(env []string) []string {
 	env = environ.Without(env, p.DropEnv...)
 	for _, name := range p.TempVariables {
 		env = environ.With(env, name+"="+p.Temp)
+	}
+	if p.pointsJavaAtTemp {
+		const options = "JAVA_TOOL_OPTIONS"
+		env = environ.With(env, options+"="+strings.TrimSpace(`-Djava.io.tmpdir="`+p.Temp+`" `+environ.Get(env, options)))
+	}
+	settings := filepath.Join(p.Temp, mounts.SettingsFolder)
+	for _, name := range slices.Sorted(maps.Keys(p.FileVariables)) {
+		env = environ.With(env, name+"="+filepath.Join(settings, p.FileVariables[name]))
+	}
+	if len(p.Policy.Shims) > 0 {
+		env = environ.With(env, "PATH="+filepath.Join(settings, shimFolder)+":"+environ.Get(env, "PATH"))
 	}
 	return environ.With(env, p.SetEnv...)
 }
@@ -98,6 +128,7 @@ func (p Plan) Environ(env []string) []string {
 // earlier session has done to the file system opens nothing.
 func (p Plan) ForSession(temp, runtime string) Plan {
 	p.Temp = temp
+	p.Policy.Mounts.Temp = filepath.Join(filepath.Dir(p.tempRule), filepath.Base(temp))
 	p.Policy.Rules = slices.Clone(p.Policy.Rules)
 	for i, rule := range p.Policy.Rules {
 		switch rule.Path {
@@ -109,14 +140,3 @@ func (p Plan) ForSession(temp, runtime string) Plan {
 	}
 	return p
 }
-
-// Policy is what is enforced. At best effort it may be nothing: see [Policy.ConfinesFiles].
-type Policy struct {
-	Landlock int             `json:"landlock"` // the ABI version whose rights are handled
-	Rules    []landlock.Rule `json:"rules"`
-	Network  *proxy.Network  `json:"network,omitempty"` // nil when it is open
-}
-
-// ConfinesFiles reports whether file rules are in force. Exactly then a sandbox
-// built on bubblewrap, such as codex's own, cannot start inside.
-func (p Policy) ConfinesFiles() bool { return p.Landlock > 0 }

@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"fmt"
-	"net/netip"
 	"net/url"
 	"slices"
 
@@ -13,10 +12,9 @@ import (
 // Want is something that the session will miss if it is closed. It is never
 // granted for that: the agent can edit the configuration that names it.
 type Want struct {
-	What  string // as in "What cannot be read"
-	Path  string // or else
-	URL   string
-	Write bool
+	What string // as in "What cannot be read"
+	Path string // or else
+	URL  string
 }
 
 func (p *planner) warn(fix, format string, args ...any) {
@@ -32,36 +30,22 @@ func (p *planner) explainWants() {
 			p.explainURL(w)
 			continue
 		}
-		switch at := p.resolve(w.Path); {
-		case !p.plan.Policy.ConfinesFiles():
-		case w.Write && !p.writable(at.path):
-			p.warn("add --allow-write with its directory, or use a path in the workspace", "%s, %s, cannot be written in the sandbox", w.What, w.Path)
-		case !w.Write && at.exists && !p.readable(at.path):
+		if at := p.resolve(w.Path); at.exists && !p.plan.Policy.Reads(at.path) {
 			p.warn("if the agent and its tools may read it, add --allow-read "+at.path, "%s, %s, cannot be read in the sandbox", w.What, w.Path)
 		}
 	}
 }
 
 func (p *planner) explainURL(w Want) {
-	n := p.plan.Policy.Network
 	u, err := url.Parse(w.URL)
-	if n == nil || err != nil {
+	if p.plan.Policy.Network == nil || err != nil {
 		return
 	}
 	host, port, err := proxy.HostPort(u)
 	if err != nil {
 		return
 	}
-	fix := "add --allow-host " + host
-	allowed := slices.ContainsFunc(n.Hosts, func(text string) bool {
-		pat, _ := proxy.ParsePattern(text)
-		return pat.Matches(host, port)
-	})
-	if local := proxy.LocalAddrs(host); len(local) > 0 {
-		to := netip.AddrPortFrom(local[0], port)
-		fix, allowed = proxy.LocalRefusal(host, to).Problem.Fix, n.AllowsLocal(to)
-	}
-	if !allowed {
-		p.warn(fix, "%s, at %s, is not on the allowlist", w.What, proxy.JoinHostPort(host, port))
+	if _, refusal := p.plan.Policy.Network.Judge(host, port); refusal != nil {
+		p.warn(refusal.Problem.Fix, "%s, at %s, is not on the allowlist", w.What, proxy.JoinHostPort(host, port))
 	}
 }

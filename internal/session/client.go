@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/sandbox"
 	"github.com/agentrun/agentrun/procwatch"
 )
 
@@ -71,6 +72,10 @@ const (
 	// state folder, so the monitor opens the file and sends the descriptor, on a byte
 	// that goes ahead of the answer.
 	VerbLog = "log"
+	// VerbWhy asks what the sandbox makes of the path or host in the body.
+	VerbWhy = "why"
+	// VerbAllowHost adds the host in the body to the allowlist, for a process outside every session.
+	VerbAllowHost = "allow-host"
 
 	// maxReply bounds an answer, of which the process table is the largest.
 	maxReply = 1 << 30
@@ -158,3 +163,18 @@ type ApprovedChecks struct {
 
 // Checks returns the session's checks.
 func (c Client) Checks() (ApprovedChecks, error) { return ask[ApprovedChecks](c, VerbChecks) }
+
+// Why returns what the session's sandbox makes of a path or a host.
+func (c Client) Why(target string) (access sandbox.Access, err error) {
+	reply, err := c.call(VerbWhy, []byte(target), RequestWait)
+	if err == nil {
+		err = json.Unmarshal(reply, &access)
+	}
+	return access, err
+}
+
+// AllowHost adds a host to the session's allowlist.
+func (c Client) AllowHost(host string) error {
+	_, err := c.call(VerbAllowHost, []byte(host), RequestWait)
+	return err
+}

@@ -4,10 +4,12 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
 	"github.com/agentrun/agentrun/internal/config/mode"
+	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/session/hookclient"
 	"github.com/agentrun/agentrun/internal/state"
@@ -73,4 +75,24 @@ func beyondNamespace() (e Enclosure) {
 		}
 	}
 	return e
+}
+
+// IsSandboxed reports whether the innermost session confines the caller.
+func (e Enclosure) IsSandboxed() bool {
+	checks, _ := e.Client.Checks()
+	return checks.Sandboxed
+}
+
+// IsInside reports whether the process with this pid is in any session.
+func IsInside(pid int) bool {
+	return slices.ContainsFunc(proc.Ancestors(pid), func(st proc.Stat) bool { return st.Name == "agentrun" && isMonitor(st, proc.Argv(st.PID)) })
+}
+
+// ResumeWarning is for a conversation that ran in a sandbox and goes on without one.
+func ResumeWarning(agentName string) diag.Problem {
+	return diag.Problem{
+		Level:   diag.Warning,
+		Message: "this conversation ran in the sandbox, and now goes on without it: instructions that were planted in it can reach all of your files",
+		Fix:     "to go on in the sandbox: " + diag.Retry(agentName, "--sandbox") + " ...",
+	}
 }

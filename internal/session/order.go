@@ -58,6 +58,12 @@ type Order struct {
 
 	// Sandbox is the sandbox's policy as JSON, and Temp its temporary folder.
 	Sandbox, Temp Text
+	// Briefing is what the model is told of the sandbox.
+	Briefing Text
+	// InOuterSandbox says that an enclosing session's sandbox closes the state folder.
+	InOuterSandbox bool
+	// WarnOfResuming asks for a warning if the conversation turns out to have run in a sandbox.
+	WarnOfResuming bool
 
 	Checks        []Check
 	ChecksRefused bool

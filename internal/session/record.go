@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/state"
@@ -69,3 +70,24 @@ func Live(dir state.Dir) []Record {
 	space := proc.PIDSpace()
 	return slices.DeleteFunc(readRecords(dir), func(r Record) bool { return r.PIDSpace != space || !r.Monitor.Alive() })
 }
+
+// Pick returns the one of records, which come oldest first, whose id starts with prefix.
+// With no prefix, it is the workspace's latest. kind says what the records are of.
+func Pick(records []Record, prefix, workspace, kind string) (Record, error) {
+	fitting := slices.DeleteFunc(slices.Clone(records), func(r Record) bool {
+		return !strings.HasPrefix(r.Session, prefix) || prefix == "" && r.Workspace != workspace
+	})
+	const list = "`agentrun ps` lists the live ones"
+	switch {
+	case len(fitting) == 0 && prefix == "":
+		return Record{}, diag.Errorf("give a session's id; "+list, "this workspace has no %s", kind)
+	case len(fitting) == 0:
+		return Record{}, diag.Errorf(list, "no %s has an id that starts with %q", kind, prefix)
+	case len(fitting) > 1 && prefix != "":
+		return Record{}, diag.Errorf("give more of the id", "%q is the start of both %s and %s", prefix, fitting[0].Session, fitting[1].Session)
+	}
+	return fitting[len(fitting)-1], nil
+}
+
+// Client returns the client of the session's monitor.
+func (r Record) Client() Client { return Client(SocketIn(r.Folder)) }

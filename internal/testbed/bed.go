@@ -41,29 +41,41 @@ type Bed struct {
 // for None can do without Main's namespaces.
 func New(t testing.TB, agent Agent, script func(model.Request) model.Reply) *Bed {
 	t.Helper()
-	b := newEmpty(t, agent)
+	b := newEmpty(t, agent, "")
 	b.setUp(script)
 	return b
 }
 
-// NewAsUser is New for a bed whose programs never run as root.
+// outsideTmp is where a bed goes whose home must lie outside /tmp, as a real one does.
+// A sandbox with a private /tmp treats the two differently.
+const outsideTmp = "/var/tmp"
+
+// NewOutsideTmp is New for such a bed.
+func NewOutsideTmp(t testing.TB, agent Agent, script func(model.Request) model.Reply) *Bed {
+	t.Helper()
+	b := newEmpty(t, agent, outsideTmp)
+	b.setUp(script)
+	return b
+}
+
+// NewAsUser is New for a bed whose programs never run as root. It lies outside /tmp.
 func NewAsUser(t testing.TB, agent Agent, script func(model.Request) model.Reply) *Bed {
 	t.Helper()
-	b := newEmpty(t, agent)
+	b := newEmpty(t, agent, outsideTmp)
 	b.becomeUser()
 	b.setUp(script)
 	return b
 }
 
-// newEmpty makes a bed's folders and environment.
-func newEmpty(t testing.TB, agent Agent) *Bed {
+// newEmpty makes a bed's folders and environment, below parent or else in the temporary folder.
+func newEmpty(t testing.TB, agent Agent, parent string) *Bed {
 	t.Helper()
 	if agent != None {
 		Isolated(t)
 	}
 	b := &Bed{Agent: agent, t: t}
 	// t.TempDir's names are too long for the sockets that go below.
-	root, err := os.MkdirTemp("", "bed")
+	root, err := os.MkdirTemp(parent, "bed")
 	b.check(err)
 	b.Root, err = filepath.EvalSymlinks(root)
 	b.check(err)

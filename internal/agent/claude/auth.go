@@ -61,10 +61,9 @@ func (s *setup) commandVariables(hooks []agent.OtherHook) []string {
 		if !s.usersOwn(f) {
 			continue
 		}
-		for key := range strings.FieldsSeq("apiKeyHelper awsAuthRefresh awsCredentialExport gcpAuthRefresh otelHeadersHelper") {
-			names = append(names, s.Site.CommandVariables(configfile.Field[string](f.doc, key))...)
+		for _, command := range helperCommands(f.doc) {
+			names = append(names, s.Site.CommandVariables(command)...)
 		}
-		names = append(names, s.Site.CommandVariables(configfile.Field[string](configfile.Field[configfile.Object](f.doc, "statusLine"), "command"))...)
 	}
 	return names
 }
@@ -72,20 +71,11 @@ func (s *setup) commandVariables(hooks []agent.OtherHook) []string {
 // proxyVariables are those by which claude finds a proxy.
 const proxyVariables = "HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy"
 
-// readConnection finds what claude needs to reach its model, besides the hosts.
+// readConnection finds the proxy that claude's settings choose.
 func (s *setup) readConnection() {
 	for name := range strings.FieldsSeq(proxyVariables) {
 		if value := s.ownVariable(noEnvironment, name); value != "" {
 			s.Found.Proxy = append(s.Found.Proxy, name+"="+value)
-		}
-	}
-	for name := range strings.FieldsSeq("CLAUDE_CODE_CLIENT_CERT CLAUDE_CODE_CLIENT_KEY ANTHROPIC_IDENTITY_TOKEN_FILE") {
-		switch path, source := s.variable(s.Site.Getenv, name); {
-		case path == "":
-		case source == "":
-			s.Found.Reads = append(s.Found.Reads, disk.Absolute(s.Site.Dir, path))
-		default: // a file that the agent can write opens nothing
-			s.Found.Credentials = append(s.Found.Credentials, disk.Absolute(s.Site.Dir, path))
 		}
 	}
 }

@@ -40,6 +40,7 @@ func (s *setup) Compose(w agent.Additions) agent.Command {
 	}
 	s.composeServers(d, settings)
 	s.composeProxy(d, settings)
+	s.composeSandbox(d, settings)
 	if w.Rehearsal != nil {
 		s.composeRehearsal(d, settings)
 	}

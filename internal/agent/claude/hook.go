@@ -37,7 +37,7 @@ func (s *setup) composeHook(d *agent.Draft, settings *settingsArgument) {
 	}
 	sessionMark := filepath.Base(d.Dir)
 	if !d.Unpinned {
-		settings.set("hooks", appendHooks(settings.doc.Child("hooks"), hookGroups(h, h.Argv, "")))
+		settings.set("hooks", appendHooks(settings.doc.Child("hooks"), hookGroups(d, h.Argv, "")))
 		settings.setIn("env", pinnedVariable, sessionMark)
 		d.SetsForTools = append(d.SetsForTools, pinnedVariable)
 	}
@@ -63,7 +63,7 @@ func (s *setup) composeHook(d *agent.Draft, settings *settingsArgument) {
 	if mayBeDropped && ban == "" {
 		unless := `[ "$` + pinnedVariable + `" = ` + sessionMark + ` ] && exec cat >/dev/null; `
 		plugin := configfile.Object{}
-		plugin.Set("hooks", appendHooks(configfile.Object{}, hookGroups(h, h.FallbackArgv, unless)))
+		plugin.Set("hooks", appendHooks(configfile.Object{}, hookGroups(d, h.FallbackArgv, unless)))
 		d.AddFile("plugin/.claude-plugin/plugin.json", []byte(`{"name":"`+pluginName+`"}`))
 		d.AddFile("plugin/hooks/hooks.json", configfile.Encode(plugin))
 		d.Prepend(cmdline.Option("--plugin-dir", filepath.Join(d.Dir, "plugin")))
@@ -77,7 +77,8 @@ func (s *setup) composeHook(d *agent.Draft, settings *settingsArgument) {
 
 // hookGroups returns our group for each event. Every handler is in exec form,
 // which CLAUDE_CODE_SHELL_PREFIX does not wrap. prelude is shell text to run first.
-func hookGroups(h *agent.Hook, argv []string, prelude string) map[string]agent.HookGroup {
+func hookGroups(d *agent.Draft, argv []string, prelude string) map[string]agent.HookGroup {
+	h := d.Hook
 	group := func(matcher, script string) agent.HookGroup {
 		handler := agent.HookHandler{Type: "command", Command: argv[0], Args: argv[1:], Timeout: h.Timeout.Seconds()}
 		if script == "" && prelude != "" {
@@ -100,6 +101,9 @@ func hookGroups(h *agent.Hook, argv []string, prelude string) map[string]agent.H
 	before.Hooks[0].OnFailure = "block"
 	groups[agent.PreToolUse], groups[agent.Stop] = before, group("", "")
 	groups[agent.PostToolUse], groups[agent.PostToolUseFailure] = group(shells, ""), group(shells, "")
+	if d.Confined { // the sandbox can make any tool fail, and then explains
+		groups[agent.PostToolUseFailure] = group("", "")
+	}
 	return groups
 }
 

@@ -181,9 +181,6 @@ func (s *setup) readFlagServers(starts bool) {
 				s.Report(unreadableFlagFile(from.Source, i, err))
 				continue
 			}
-			if !move {
-				s.Found.Reads = append(s.Found.Reads, from.Source)
-			}
 		}
 		doc, bad := configfile.ParseObject(text)
 		if move && doc != nil && len(doc) == 0 {

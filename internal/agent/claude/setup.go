@@ -11,7 +11,6 @@ import (
 	"github.com/agentrun/agentrun/internal/agent/cmdline"
 	"github.com/agentrun/agentrun/internal/agent/configfile"
 	"github.com/agentrun/agentrun/internal/diag"
-	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/environ/startup"
 )
 
@@ -60,16 +59,14 @@ func (Agent) Read(site agent.Site) agent.Setup {
 	s.Found.EndHooks = true // skills and subagents bring hooks too, in files that are not read here
 	s.Found.Transcripts = filepath.Join(s.dir, "projects", strings.Map(dashUnlessAlphanumeric, site.Dir))
 	s.Found.StateDirs, s.Found.StateFiles = []string{s.dir}, []string{s.statePath}
-	for _, flag := range strings.Fields("--system-prompt-file --append-system-prompt-file --plugin-dir --add-dir") {
-		for _, path := range s.line.Values(flag) {
-			s.Found.Reads = append(s.Found.Reads, disk.Absolute(site.Dir, path))
-		}
+	if site.Getenv("CLAUDE_CONFIG_DIR") == "" && filepath.Dir(s.statePath) != s.dir {
+		s.Found.Mirror = agent.Mirror{Variable: "CLAUDE_CONFIG_DIR", File: s.statePath}
 	}
-	for _, dir := range disk.Upwards(site.Dir) {
-		for name := range strings.FieldsSeq("CLAUDE.md CLAUDE.local.md .claude/CLAUDE.md .claude/rules") {
-			s.Found.Instructions = append(s.Found.Instructions, filepath.Join(dir, name))
-		}
+	s.Found.Settings = []string{s.statePath}
+	for _, f := range s.inForce() {
+		s.Found.Settings = append(s.Found.Settings, f.path)
 	}
+	s.Found.Resumes = s.line.Has("--resume", "--continue", "--from-pr")
 	for _, flag := range []string{"--bg", "--background", "--tmux"} {
 		if s.line.Has(flag) {
 			s.Report(diag.Problem{

@@ -57,6 +57,7 @@ func (s *setup) Compose(w agent.Additions) agent.Command {
 	s.composeServers(d)
 	s.composeProxy(d)
 	s.composeSandbox(d)
+	composeConfined(d)
 	if w.Hook != nil {
 		s.composeHook(d)
 	}
@@ -151,7 +152,7 @@ func (s *setup) composeSandbox(d *draft) {
 			keys, _ := override(w.Value())
 			return w.Flag == "--config" && !agent.InList("features default_permissions permissions", keys[0])
 		}), cmdline.Line{cmdline.Option("--"), cmdline.Operand("true")}).Render()
-		d.OwnSandbox = &agent.OwnSandbox{Try: try, Off: "-s " + off}
+		d.OwnSandbox = &agent.OwnSandbox{Try: try}
 		return
 	}
 	// Each of these would beat our setting.
@@ -161,14 +162,25 @@ func (s *setup) composeSandbox(d *draft) {
 	d.Line = d.Line.WithoutFlags("--sandbox", "--full-auto", automatic)
 	d.take("default_permissions")
 	d.add(setting("sandbox_mode", off))
-	p := diag.Problem{Check: diag.CheckSandbox, Level: diag.Warning, Message: "codex's own sandbox cannot start inside agentrun's, so it is switched off; agentrun's is in force",
-		Fix: "pass -s danger-full-access to codex to say so yourself"}
+	lost := ""
 	if mode == "read-only" {
-		p.Message += ", and that lets commands write the workspace although you chose read-only"
+		lost = ", and that lets commands write the workspace although you chose read-only"
 	} else if s.config.Permissions != "" {
-		p.Message += ", and the rules of your permissions profile are not"
+		lost = ", and the rules of your permissions profile are not"
 	}
-	d.Report(p)
+	d.ReportOwnSandboxOff(Name, lost)
+}
+
+// composeConfined adapts codex to agentrun's sandbox.
+func composeConfined(d *draft) {
+	if !d.Confined {
+		return
+	}
+	// In a login shell the system's profile resets PATH, and the user's, which would mend it, is closed.
+	d.add(setting("allow_login_shell", false))
+	// These would tell the model that there is no sandbox.
+	d.add(setting("include_permissions_instructions", false))
+	d.Report(diag.Problem{Check: diag.CheckSandbox, Level: diag.Note, Message: "codex's commands run in no login shell, and its own instructions on permissions are left out"})
 }
 
 func (s *setup) moveLongArguments(d *draft) {

@@ -70,13 +70,12 @@ func (Agent) Read(site agent.Site) agent.Setup {
 	s.Found.Shells = []string{cmp.Or(startup.UsersShell(), site.Getenv("SHELL"))}
 	s.Found.ShellUse = startup.LoginAndRC
 	s.Found.StateDirs = []string{s.home}
-	for _, path := range slices.Concat(s.line.Values("--image"), s.line.Values("--output-schema"), s.line.Values("--add-dir")) {
-		s.Found.Reads = append(s.Found.Reads, disk.Absolute(site.Dir, path))
+	for _, l := range s.layers {
+		if l.read {
+			s.Found.Settings = append(s.Found.Settings, l.path)
+		}
 	}
-	for _, path := range slices.Concat(s.line.Values("--cd"), s.line.Values("--add-dir"), s.line.Values("--output-last-message")) {
-		s.Found.Writes = append(s.Found.Writes, disk.Absolute(site.Dir, path))
-	}
-	s.Found.Instructions = []string{filepath.Join(agent.HomeOf(site.Getenv), ".agents", "skills")}
+	s.Found.Resumes = slices.Contains(s.command, "resume") || slices.Contains(s.command, "fork")
 	if s.line.Has("--remote") {
 		s.Report(diag.Problem{
 			Check: diag.CheckSession, Level: diag.Error, Fix: "leave it out, and start that server with `agentrun codex app-server`",

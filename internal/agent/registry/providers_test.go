@@ -76,12 +76,19 @@ func TestARehearsalSwitchesEveryProviderOff(t *testing.T) {
 	wantAll(t, "the environment", command.SetEnv, "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD=0 CLAUDE_CODE_USE_GATEWAY=0 CLAUDE_CODE_USE_BEDROCK=0")
 }
 
-func TestCredentialFilesOpenOnlyFromTheEnvironment(t *testing.T) {
+func TestCredentialFilesAreKnownByTheirSource(t *testing.T) {
 	settings := map[string]string{".claude/settings.json": `{"env": {"CLAUDE_CODE_CLIENT_KEY": "/keys/planted"}}`}
 	setup, _ := readIn(t, claude.Agent{}, settings, []string{"CLAUDE_CODE_CLIENT_CERT=/keys/cert", "ANTHROPIC_IDENTITY_TOKEN_FILE=/keys/token"})
-	facts := setup.Facts()
-	if !slices.Equal(facts.Reads, []string{"/keys/cert", "/keys/token"}) || !slices.Equal(facts.Credentials, []string{"/keys/planted"}) {
-		t.Errorf("opens %q, and asks for %q", facts.Reads, facts.Credentials)
+	var given, named []string
+	for _, u := range setup.Uses() {
+		if u.Given {
+			given = append(given, u.Path)
+		} else if strings.HasPrefix(u.Path, "/keys/") && len(u.Sources) == 1 {
+			named = append(named, u.Path)
+		}
+	}
+	if !slices.Equal(given, []string{"/keys/cert", "/keys/token"}) || !slices.Equal(named, []string{"/keys/planted"}) {
+		t.Errorf("given %q, and named in a file %q", given, named)
 	}
 }
 

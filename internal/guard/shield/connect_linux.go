@@ -10,6 +10,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/internal/proc"
 )
 
 // connectWait bounds a connection that we make in a socket of our own.
@@ -27,30 +29,80 @@ func (s *Shield) connect(n *notice) answer {
 	local := unix.Iovec{Base: &raw[0]}
 	local.SetLen(size)
 	got, err := unix.ProcessVMReadv(int(n.thread), []unix.Iovec{local}, []unix.RemoteIovec{{Base: uintptr(n.args[1]), Len: size}}, 0)
-	if err != nil {
-		return proceed()
+	if err == unix.EPERM {
+		return s.unreadable(n)
 	}
-	to, ok := parseSockaddr(raw[:got])
+	to, ok := parseSockaddr(raw[:max(got, 0)])
 	if !ok {
 		return proceed()
 	}
-	from, ok := readTask(int(n.thread))
+	judge := func() syscall.Errno {
+		return s.policy.Connect(int(n.thread), netip.AddrPortFrom(to.Addr().Unmap(), to.Port()))
+	}
 	fd := n.arg(0)
-	if !ok || !from.isTCP(fd, to.Addr().Is6()) || !s.waiting(n) {
+	// The sender's own socket keeps its options, its bound address and its place in an epoll set.
+	own, err := proc.BorrowDescriptor(int(n.thread), fd)
+	if err != nil {
+		return s.connectInItsPlace(n, to, judge)
+	}
+	defer func() { _ = unix.Close(own) }()
+	if !isTCP(own, to.Addr().Is6()) || !s.waiting(n) {
 		return proceed()
 	}
-	if errno := s.policy.Connect(from.pid(), netip.AddrPortFrom(to.Addr().Unmap(), to.Port())); errno != 0 {
+	if errno := judge(); errno != 0 {
 		return result(errno)
 	}
-	// The sender's own socket keeps its options, its bound address and its place in an epoll set.
-	if own, err := borrow(from.pid(), fd); err == nil {
-		defer func() { _ = unix.Close(own) }()
-		if !s.waiting(n) {
-			return proceed()
-		}
-		return result(errnoOf(unix.Connect(own, sockaddr(to))))
+	return result(errnoOf(unix.Connect(own, sockaddr(to))))
+}
+
+// connectInItsPlace is connect where the sender's socket cannot be borrowed, as under Docker's seccomp profile.
+func (s *Shield) connectInItsPlace(n *notice, to netip.AddrPort, judge func() syscall.Errno) answer {
+	from, fd := task{thread: int(n.thread)}, n.arg(0)
+	protocol, err := from.protocol(fd)
+	if err == unix.EACCES {
+		return s.unreadable(n)
+	}
+	if protocol != "TCP" && protocol != "TCPv6" || (protocol == "TCPv6") != to.Addr().Is6() || !s.waiting(n) {
+		return proceed()
+	}
+	if errno := judge(); errno != 0 {
+		return result(errno)
 	}
 	return result(s.replace(n, from, fd, to))
+}
+
+func (s *Shield) unreadable(n *notice) answer {
+	if s.policy.Unreadable != nil && s.waiting(n) {
+		s.policy.Unreadable(int(n.thread))
+	}
+	return proceed()
+}
+
+// muteSocket answers a request for a UDP socket with one that is shut for sending, which
+// cannot be undone. Programs need one to list the network's interfaces.
+func (s *Shield) muteSocket(n *notice) answer {
+	family, kind, protocol := n.arg(0), n.arg(1), n.arg(2)
+	if protocol != 0 && protocol != unix.IPPROTO_UDP {
+		return result(unix.EACCES)
+	}
+	sock, err := unix.Socket(family, kind|unix.SOCK_CLOEXEC, protocol)
+	if err != nil {
+		return result(errnoOf(err))
+	}
+	defer func() { _ = unix.Close(sock) }()
+	// The kernel shuts a socket with no peer too, although it says ENOTCONN.
+	if err := unix.Shutdown(sock, unix.SHUT_WR); err != nil && err != unix.ENOTCONN {
+		return result(unix.EACCES)
+	}
+	add := addFD{id: n.id, from: uint32(sock), newFlags: uint32(kind & unix.SOCK_CLOEXEC)}
+	number, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(s.listener), unix.SECCOMP_IOCTL_NOTIF_ADDFD, uintptr(unsafe.Pointer(&add)))
+	if errno == unix.EINTR {
+		return s.muteSocket(n)
+	}
+	if errno != 0 {
+		return result(errno)
+	}
+	return answer{value: int64(number)}
 }
 
 func parseSockaddr(raw []byte) (netip.AddrPort, bool) {
@@ -74,24 +126,17 @@ func sockaddr(to netip.AddrPort) unix.Sockaddr {
 	return &unix.SockaddrInet6{Port: int(to.Port()), Addr: to.Addr().As16()}
 }
 
-func (t task) isTCP(fd int, v6 bool) bool {
-	want := "TCP"
-	if v6 {
-		want = "TCPv6"
-	}
-	var name [32]byte
-	_, err := unix.Getxattr(procPath(t.thread, "fd/"+strconv.Itoa(fd)), "system.sockprotoname", name[:])
-	return err == nil && unix.ByteSliceToString(name[:]) == want
+func isTCP(sock int, v6 bool) bool {
+	protocol, _ := unix.GetsockoptInt(sock, unix.SOL_SOCKET, unix.SO_PROTOCOL)
+	family, _ := unix.GetsockoptInt(sock, unix.SOL_SOCKET, unix.SO_DOMAIN)
+	return protocol == unix.IPPROTO_TCP && (family == unix.AF_INET6 && v6 || family == unix.AF_INET && !v6)
 }
 
-// borrow copies another process's descriptor. Docker's seccomp profile forbids it.
-func borrow(pid, fd int) (int, error) {
-	handle, err := unix.PidfdOpen(pid, 0)
-	if err != nil {
-		return -1, err
-	}
-	defer func() { _ = unix.Close(handle) }()
-	return unix.PidfdGetfd(handle, fd, 0)
+// protocol returns the kernel's name for the protocol of one of the task's sockets.
+func (t task) protocol(fd int) (string, error) {
+	var name [32]byte
+	_, err := unix.Getxattr(procPath(t.thread, "fd/"+strconv.Itoa(fd)), "system.sockprotoname", name[:])
+	return unix.ByteSliceToString(name[:]), err
 }
 
 // addFD is struct seccomp_notif_addfd.

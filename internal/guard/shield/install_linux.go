@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"slices"
 	"strconv"
-	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -88,7 +86,7 @@ func Install(p Policy) (*Shield, error) {
 	if unix.Gettid() == os.Getpid() {
 		return nil, errors.New("the shield cannot be installed on the main thread, which would keep the filter for ever")
 	}
-	fd, err := listen(filter(p.Protected != nil, p.Connect != nil), p.NoNewPrivs)
+	fd, err := listen(filter(p), p.NoNewPrivs)
 	if err == unix.EBUSY {
 		return nil, ErrNested
 	} else if err != nil {
@@ -96,7 +94,7 @@ func Install(p Policy) (*Shield, error) {
 	}
 	// Saves a trip through the scheduler, from Linux 6.6.
 	_ = unix.IoctlSetInt(fd, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
-	s := &Shield{policy: p, listener: fd, unused: make(chan struct{})}
+	s := &Shield{policy: p, listener: fd, unused: make(chan struct{}), judges: make(chan struct{}, 2)}
 	go s.serve()
 	return s, nil
 }
@@ -127,33 +125,4 @@ func listen(code bpf.Code, noNewPrivs bool) (int, error) {
 		return listen(code, true)
 	}
 	return fd, err
-}
-
-func filter(signals, connects bool) bpf.Code {
-	match := func(action bpf.Code, sigs ...syscall.Signal) (code bpf.Code) {
-		for _, sig := range sigs {
-			code = append(code, bpf.If(uint32(sig), action)...)
-		}
-		return code
-	}
-	toProcess := slices.Concat(match(bpf.Allow(), 0, unix.SIGURG, unix.SIGCHLD, unix.SIGWINCH, unix.SIGCONT), bpf.Notify())
-	// Runtimes signal their own threads all the time and must never wait for us,
-	// but not with these three.
-	toThread := slices.Concat(match(bpf.Notify(), unix.SIGKILL, unix.SIGTERM, unix.SIGSTOP), bpf.Allow())
-
-	calls := bpf.LoadCall()
-	if signals {
-		calls = slices.Concat(calls,
-			bpf.If(unix.SYS_KILL, bpf.LoadArg(1), toProcess),
-			bpf.If(unix.SYS_RT_SIGQUEUEINFO, bpf.LoadArg(1), toProcess),
-			bpf.If(unix.SYS_RT_TGSIGQUEUEINFO, bpf.LoadArg(2), toProcess),
-			bpf.If(unix.SYS_PIDFD_SEND_SIGNAL, bpf.LoadArg(1), toProcess),
-			bpf.If(unix.SYS_TKILL, bpf.LoadArg(1), toThread),
-			bpf.If(unix.SYS_TGKILL, bpf.LoadArg(2), toThread))
-	}
-	if connects {
-		calls = slices.Concat(calls, bpf.If(unix.SYS_CONNECT, bpf.Notify()))
-	}
-	native, _ := bpf.Arch()
-	return slices.Concat(bpf.LoadArch(), bpf.If(native, calls), bpf.Allow())
 }

@@ -21,6 +21,8 @@ type sending struct {
 	group               int // with oneGroup
 	targets             []int
 	signal              syscall.Signal
+	// unknown says that the targets could not be learnt.
+	unknown bool
 }
 
 // world is all that the rule may ask about processes.

@@ -2,7 +2,7 @@ package shield
 
 import (
 	"os"
-	"sync"
+	"slices"
 	"syscall"
 	"unsafe"
 
@@ -28,7 +28,7 @@ func (n *notice) arg(i int) int { return int(int32(n.args[i])) }
 // answer is struct seccomp_notif_resp. Its zero value makes the call return 0.
 type answer struct {
 	id    uint64
-	_     int64
+	value int64
 	errno int32
 	flags uint32
 }
@@ -53,43 +53,85 @@ func (s *Shield) waiting(n *notice) bool {
 }
 
 func (s *Shield) serve() {
-	var answering sync.WaitGroup
-	// Each answer that reads /proc can hold a thread, of which there may be no more to have.
-	judges := make(chan struct{}, 2)
+	s.idle.Add(1)
+	s.servers.Go(s.answerCalls)
+	s.servers.Wait()
+	_ = unix.Close(s.listener)
+}
+
+// answerCalls is one server. It answers on the thread that received the call, which saves
+// a trip through the scheduler, and sees to it that another receives meanwhile.
+func (s *Shield) answerCalls() {
+	const mostIdle = 2
 	for {
+		n, ok := s.receive()
+		if !ok {
+			return
+		}
+		if s.idle.Add(-1) == 0 {
+			s.idle.Add(1)
+			s.servers.Go(s.answerCalls)
+		}
+		a := s.answer(n)
+		a.id = n.id
+		// This fails only when the sender has stopped waiting.
+		_ = s.ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&a))
+		if s.idle.Add(1) > mostIdle {
+			s.idle.Add(-1)
+			return
+		}
+	}
+}
+
+// receive waits for the next call. ok is false once nothing has the filter any more.
+func (s *Shield) receive() (n *notice, ok bool) {
+	s.receiving.Lock()
+	defer s.receiving.Unlock()
+	for {
+		select {
+		case <-s.unused:
+			return nil, false
+		default:
+		}
 		ready := []unix.PollFd{{Fd: int32(s.listener), Events: unix.POLLIN}}
 		if _, err := unix.Poll(ready, -1); err != nil {
 			continue
 		}
 		if ready[0].Revents&(unix.POLLHUP|unix.POLLNVAL) != 0 {
-			break
+			close(s.unused)
+			return nil, false
 		}
-		n := new(notice)
+		n = new(notice)
 		// POLLERR means only that a signal interrupted the kernel's wait for a lock.
-		if ready[0].Revents&unix.POLLIN == 0 || s.ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(n)) != 0 {
-			continue
+		if ready[0].Revents&unix.POLLIN != 0 && s.ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(n)) == 0 {
+			return n, true
 		}
-		answering.Go(func() {
-			var a answer
-			if n.call == unix.SYS_CONNECT {
-				a = s.connect(n)
-			} else {
-				judges <- struct{}{}
-				a = s.signal(n)
-				<-judges
-			}
-			a.id = n.id
-			// This fails only when the sender has stopped waiting.
-			_ = s.ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&a))
-		})
 	}
-	close(s.unused)
-	answering.Wait()
-	_ = unix.Close(s.listener)
+}
+
+func (s *Shield) answer(n *notice) answer {
+	switch n.call {
+	case unix.SYS_CONNECT:
+		return s.connect(n)
+	case unix.SYS_SOCKET:
+		return s.muteSocket(n)
+	}
+	s.judges <- struct{}{}
+	defer func() { <-s.judges }()
+	return s.signal(n)
 }
 
 func (s *Shield) signal(n *notice) answer {
 	sent := resolve(n)
+	if s.policy.Confine && leaves(sent) {
+		return result(unix.EPERM)
+	}
+	if s.policy.Protected == nil || slices.Contains([]syscall.Signal{unix.SIGCHLD, unix.SIGWINCH, unix.SIGCONT}, sent.signal) {
+		return proceed()
+	}
+	if s.policy.Confine && len(sent.targets) == 0 && n.call != unix.SYS_FCNTL {
+		return result(unix.ESRCH) // by the time the kernel looked, the pid could be a stranger's
+	}
 	w := world{monitor: os.Getpid(), ancestors: ancestors, protected: s.policy.Protected, agent: s.policy.Agent}
 	hit := w.forbidden(sent)
 	if len(hit) == 0 {
@@ -99,6 +141,15 @@ func (s *Shield) signal(n *notice) answer {
 		return proceed()
 	}
 	return result(unix.EPERM)
+}
+
+// leaves reports whether a signal could reach a process that does not descend from this one.
+func leaves(sent sending) bool {
+	return sent.unknown || slices.ContainsFunc(sent.targets, func(target int) bool {
+		line := ancestors(target)
+		_, exists := proc.Read(target)
+		return exists && !slices.Contains(line, os.Getpid())
+	})
 }
 
 func ancestors(pid int) []int {

@@ -39,6 +39,8 @@ package shield
 import (
 	"errors"
 	"net/netip"
+	"sync"
+	"sync/atomic"
 	"syscall"
 )
 
@@ -58,7 +60,8 @@ type Support struct {
 
 // Policy is what the shield asks its owner. The functions are called from many
 // goroutines at once, and each call holds up only its own sender. All pids are
-// process ids, not thread ids, in the owner's pid namespace.
+// process ids, not thread ids, in the owner's pid namespace. Only Connect and
+// Unreadable get the id of the sender's thread, which saves a read on each call.
 type Policy struct {
 	// Protected reports whether a process must be shielded. When it is nil no
 	// signal is looked at, and the filter serves Connect alone.
@@ -72,7 +75,14 @@ type Policy struct {
 	// Connect, when set, decides each connect to an IP address. On 0 the shield
 	// makes the connection for the sender; anything else is the sender's error.
 	// It is a boundary only for a sender whom Landlock denies every TCP port.
+	// With it, a sender that asks for a UDP socket gets one that cannot send.
 	Connect func(sender int, to netip.AddrPort) syscall.Errno
+	// Unreadable, if set, is told of a sender whose connect could not be judged, because
+	// the kernel hides its memory or its descriptors. Landlock then refuses the call.
+	Unreadable func(sender int)
+	// Confine refuses every signal to a process that does not descend from the owner, and
+	// every one whose target cannot be learnt. It stands in for Landlock's own scope.
+	Confine bool
 	// NoNewPrivs sets no_new_privs even where the kernel would do without.
 	NoNewPrivs bool
 }
@@ -89,6 +99,12 @@ type Shield struct {
 	policy   Policy
 	listener int
 	unused   chan struct{}
+
+	receiving sync.Mutex   // held by the server that waits for the next call
+	idle      atomic.Int32 // how many servers are answering none
+	servers   sync.WaitGroup
+	// judges bounds the answers that read /proc. Each can hold a thread, of which there may be no more to have.
+	judges chan struct{}
 }
 
 // Unused is closed once nothing has the filter any more: the thread that

@@ -20,18 +20,24 @@ const pidfdSignalGroup = 4
 func resolve(n *notice) sending {
 	from, ok := readTask(int(n.thread))
 	if !ok {
-		return sending{}
+		return sending{unknown: true}
 	}
 	s := sending{sender: from.pid(), senderGroup: from.groups[0], signal: syscall.Signal(n.arg(1))}
 	switch n.call {
 	case unix.SYS_KILL:
 		s.aim(from, n.arg(0), proc.All)
+	case unix.SYS_FCNTL: // F_SETOWN
+		s.signal = unix.SIGIO
+		if n.arg(2) != 0 {
+			s.aim(from, n.arg(2), proc.All)
+		}
 	case unix.SYS_RT_SIGQUEUEINFO, unix.SYS_TKILL:
 		s.targets = from.process(n.arg(0))
 	case unix.SYS_RT_TGSIGQUEUEINFO, unix.SYS_TGKILL:
 		s.targets, s.signal = from.process(n.arg(1)), syscall.Signal(n.arg(2))
 	case unix.SYS_PIDFD_SEND_SIGNAL:
 		s.targets = from.behind(n.arg(0))
+		s.unknown = len(s.targets) == 0 && len(field(from.fdinfo(n.arg(0)), "Pid", 10)) == 0
 		if len(s.targets) > 0 && n.arg(3)&pidfdSignalGroup != 0 {
 			s.aimAtGroup(s.targets[0], proc.All())
 		}

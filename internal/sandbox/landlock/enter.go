@@ -1,5 +1,5 @@
 // Package landlock is the step between the monitor's fork and the confined program:
-// agentrun starts itself, applies Landlock and a seccomp filter, and executes the program.
+// agentrun starts itself, makes its mounts, applies Landlock and a seccomp filter, and executes the program.
 package landlock
 
 import (
@@ -14,6 +14,7 @@ import (
 
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/proc/execve"
+	"github.com/agentrun/agentrun/internal/sandbox/mounts"
 )
 
 const (
@@ -32,8 +33,11 @@ type Confinement struct {
 	CloseTCP bool
 	Ports    []uint16 // left open by closeTCP
 	Filter   bool
-	Path     string
-	Argv     []string
+	// MuteUDP lets a UDP socket be asked for, since the broker then gives one that cannot send.
+	MuteUDP bool
+	Mounts  mounts.Layout
+	Path    string
+	Argv    []string
 }
 
 // Args returns the arguments that follow [Command].
@@ -51,6 +55,10 @@ func (s Confinement) Args() []string {
 	if s.Filter {
 		args = append(args, "filter")
 	}
+	if s.MuteUDP {
+		args = append(args, "mute-udp")
+	}
+	args = append(args, s.Mounts.Args()...)
 	return append(append(args, "--", s.Path), s.Argv...)
 }
 
@@ -62,8 +70,8 @@ func parseArgs(args []string) (s Confinement, err error) {
 	s.Path, s.Argv = args[end+1], args[end+2:]
 	for _, arg := range args[:end] {
 		switch key, value, _ := strings.Cut(arg, "="); Access(key) {
-		case Read, Socket, Device, Write, Create:
-			s.Rules = append(s.Rules, Rule{Access(key), value})
+		case Read, Socket, Device, Write, Create, CreateFile:
+			s.Rules = append(s.Rules, Rule{Access: Access(key), Path: value})
 		case "landlock":
 			var abi uint64
 			abi, err = strconv.ParseUint(value, 10, 8)
@@ -76,8 +84,10 @@ func parseArgs(args []string) (s Confinement, err error) {
 			s.CloseTCP = true
 		case "filter":
 			s.Filter = true
+		case "mute-udp":
+			s.MuteUDP = true
 		default:
-			err = errors.New("unknown argument")
+			err = s.Mounts.TakeArg(key, value)
 		}
 		if err != nil {
 			return s, fmt.Errorf("%q: %w", arg, err)

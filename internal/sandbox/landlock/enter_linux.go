@@ -1,10 +1,12 @@
 package landlock
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/signal"
 	"runtime"
+	"strings"
 	"syscall"
 	"unsafe"
 
@@ -13,6 +15,7 @@ import (
 
 	"github.com/agentrun/agentrun/internal/guard/shield"
 	"github.com/agentrun/agentrun/internal/guard/shield/bpf"
+	"github.com/agentrun/agentrun/internal/sandbox/mounts"
 )
 
 // Pdeathsig belongs to the main thread and is lost by an exec from any other.
@@ -39,7 +42,7 @@ func dieOfSignals() {
 	_, _, _ = syscall.AllThreadsSyscall(syscall.SYS_GETPID, 0, 0, 0)
 }
 
-// Probe asks the kernel what it can enforce. It forks nothing.
+// Probe asks the kernel what it can enforce.
 func Probe() Kernel {
 	var k Kernel
 	switch abi, err := ll.LandlockGetABIVersion(); err {
@@ -54,16 +57,40 @@ func Probe() Kernel {
 	// Only a kernel that has filters goes so far as to read the missing one.
 	k.Seccomp = native != 0 && unix.Prctl(unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, 0, 0, 0) == unix.EFAULT
 	support := shield.Probe()
-	k.WhyNoBroker = support.Why
+	k.WhyNoShield = support.Why
 	if support.Nested {
-		k.WhyNoBroker = shield.ErrNested.Error()
+		k.WhyNoShield = shield.ErrNested.Error()
 	}
+	k.Namespace, k.WhyNoNamespace = mounts.Probe()
+	k.WhyNoBroker = cmp.Or(k.WhyNoShield, whyMemoryIsClosed(k.Namespace))
 	return k
+}
+
+// whyMemoryIsClosed says why Yama keeps the broker from reading the address of a connect; "" if it does not.
+func whyMemoryIsClosed(n mounts.Namespace) string {
+	text, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope")
+	scope := strings.TrimSpace(string(text))
+	// At 2 it takes a capability, which root has, and so has the owner of a user namespace.
+	if scope == "3" || scope == "2" && n == mounts.None {
+		return "kernel.yama.ptrace_scope is " + scope + ", so agentrun cannot read where a program connects to"
+	}
+	return ""
 }
 
 // confine acts on the calling thread alone, which exec makes the whole process.
 func (s Confinement) confine() error {
 	runtime.LockOSThread()
+	var kept []mounts.Kept
+	for _, r := range s.Rules {
+		r.makeIfMissing()
+		kept = append(kept, mounts.Kept{Path: r.Path, Writable: r.Access.Writes()})
+	}
+	if err := s.Mounts.Apply(kept); err != nil {
+		return err
+	}
+	for _, dir := range s.Mounts.Private {
+		s.Rules = append(s.Rules, Rule{Access: Write, Path: dir})
+	}
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("no_new_privs: %w", err)
 	}
@@ -73,7 +100,7 @@ func (s Confinement) confine() error {
 		}
 	}
 	if s.Filter {
-		if _, err := bpf.Install(socketFilter(), 0); err != nil {
+		if _, err := bpf.Install(socketFilter(s.MuteUDP), 0); err != nil {
 			return fmt.Errorf("socket filter: %w", err)
 		}
 	}
@@ -102,7 +129,7 @@ func (a Access) rights() uint64 {
 		return readRights | ll.AccessFSResolveUnix
 	case Device:
 		return readRights | ll.AccessFSWriteFile | ll.AccessFSTruncate | ll.AccessFSIoctlDev
-	case Write, Create:
+	case Write, Create, CreateFile:
 		// With a device node of its own, root would reach the whole disk.
 		return ^uint64(ll.AccessFSMakeChar | ll.AccessFSMakeBlock)
 	}
@@ -138,14 +165,25 @@ func (s Confinement) restrict() error {
 	return ll.LandlockRestrictSelf(ruleset, 0)
 }
 
+// makeIfMissing makes what could not be made from inside. If that fails, the path stays closed.
+func (r Rule) makeIfMissing() {
+	if r.Access == Create {
+		_ = os.MkdirAll(r.Path, 0o700)
+	}
+	if r.Access != CreateFile {
+		return
+	}
+	how := &unix.OpenHow{Flags: unix.O_CREAT | unix.O_EXCL | unix.O_CLOEXEC, Mode: 0o666, Resolve: unix.RESOLVE_NO_SYMLINKS}
+	if fd, err := unix.Openat2(unix.AT_FDCWD, r.Path, how); err == nil {
+		_ = unix.Close(fd)
+	}
+}
+
 func addRule(ruleset int, r Rule, handled uint64) error {
 	// The planned path had no link in it. One that is there now, when a hook
 	// starts, may be the agent's, and must not lead the rule elsewhere.
 	how := &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
 	fd, err := unix.Openat2(unix.AT_FDCWD, r.Path, how)
-	if err == unix.ENOENT && r.Access == Create && os.MkdirAll(r.Path, 0o700) == nil {
-		fd, err = unix.Openat2(unix.AT_FDCWD, r.Path, how)
-	}
 	switch err {
 	case nil:
 	case unix.ENOENT, unix.ENOTDIR, unix.ELOOP, unix.EACCES:

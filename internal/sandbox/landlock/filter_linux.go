@@ -19,8 +19,8 @@ const (
 )
 
 // socketFilter closes the ways round Landlock's rule, which governs only the
-// connect of plain TCP.
-func socketFilter() bpf.Code {
+// connect of plain TCP. With muteUDP, the shield answers a request for a UDP socket.
+func socketFilter(muteUDP bool) bpf.Code {
 	native, compat := bpf.Arch()
 	old := socketCalls{socket: 359, sendto: 369, sendmsg: 370, sendmmsg: 345}
 	if compat == unix.AUDIT_ARCH_ARM {
@@ -28,16 +28,20 @@ func socketFilter() bpf.Code {
 	}
 	own := socketCalls{unix.SYS_SOCKET, unix.SYS_SENDTO, unix.SYS_SENDMSG, unix.SYS_SENDMMSG}
 	return slices.Concat(bpf.LoadArch(),
-		bpf.If(native, bpf.LoadCall(), bpf.IfAny(x32Bit, bpf.Fail(unix.ENOSYS)), own.rules()),
-		bpf.If(compat, bpf.LoadCall(), bpf.If(socketcall, bpf.Fail(unix.EACCES)), old.rules()),
+		bpf.If(native, bpf.LoadCall(), bpf.IfAny(x32Bit, bpf.Fail(unix.ENOSYS)), own.rules(muteUDP)),
+		bpf.If(compat, bpf.LoadCall(), bpf.If(socketcall, bpf.Fail(unix.EACCES)), old.rules(false)),
 		bpf.Fail(unix.ENOSYS))
 }
 
-func (c socketCalls) rules() bpf.Code {
+func (c socketCalls) rules(muteUDP bool) bpf.Code {
 	deny := bpf.Fail(unix.EACCES)
 	// Go and others fall back from MPTCP to TCP on this answer.
 	noProtocol := bpf.Fail(unix.EPROTONOSUPPORT)
-	plainTCP := slices.Concat(bpf.LoadArg(1), bpf.Mask(sockTypeMask),
+	udp := deny
+	if muteUDP {
+		udp = bpf.Allow()
+	}
+	plainTCP := slices.Concat(bpf.LoadArg(1), bpf.Mask(sockTypeMask), bpf.If(unix.SOCK_DGRAM, udp),
 		bpf.If(unix.SOCK_STREAM, bpf.LoadArg(2), bpf.If(0, bpf.Allow()), bpf.If(unix.IPPROTO_TCP, bpf.Allow()), noProtocol),
 		deny)
 	noFastOpen := slices.Concat(bpf.IfAny(unix.MSG_FASTOPEN, bpf.Fail(unix.EOPNOTSUPP)), bpf.Allow())

@@ -1,5 +1,7 @@
 package landlock
 
+import "github.com/agentrun/agentrun/internal/sandbox/mounts"
+
 // The Landlock ABI versions that brought what we rely on.
 const (
 	ABITruncate = 3
@@ -11,10 +13,13 @@ const (
 
 // Kernel is what this machine can enforce.
 type Kernel struct {
-	Landlock    int    // the ABI version; 0 when there is none
-	WhyNot      string // why Landlock is 0
-	Seccomp     bool   // a socket filter can be installed
-	WhyNoBroker string // empty when connect calls can be brokered
+	Landlock       int    // the ABI version; 0 when there is none
+	WhyNot         string // why Landlock is 0
+	Seccomp        bool   // a socket filter can be installed
+	WhyNoBroker    string // empty when connect calls can be brokered
+	WhyNoShield    string // empty when signals can be judged one by one
+	Namespace      mounts.Namespace
+	WhyNoNamespace string
 }
 
 // Access is what a rule grants.
@@ -27,13 +32,17 @@ const (
 	Device Access = "device" // write and control existing devices
 	Write  Access = "write"
 	Create Access = "create" // Write, to a directory that is made when missing
+	// CreateFile is Write, to a file that is made when missing.
+	CreateFile Access = "create-file"
 )
 
 // Writes reports whether the access lets files be changed.
-func (a Access) Writes() bool { return a == Write || a == Create }
+func (a Access) Writes() bool { return a == Write || a == Create || a == CreateFile }
 
 // Rule grants access to a file, or to all below a directory. The path is free of symbolic links.
 type Rule struct {
 	Access Access `json:"access"`
 	Path   string `json:"path"`
+	// Why says what the path is, for `agentrun why`.
+	Why string `json:"why,omitempty"`
 }

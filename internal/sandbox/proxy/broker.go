@@ -3,13 +3,14 @@ package proxy
 import (
 	"fmt"
 	"net/netip"
-	"os"
 	"syscall"
+
+	"github.com/agentrun/agentrun/internal/proc"
 )
 
 // Connect returns the broker, for [shield.Policy]; nil when none is needed.
 func (p *Proxy) Connect() func(sender int, to netip.AddrPort) syscall.Errno {
-	if !p.network.Broker {
+	if !p.network.Load().Broker {
 		return nil
 	}
 	return func(sender int, to netip.AddrPort) syscall.Errno {
@@ -19,32 +20,33 @@ func (p *Proxy) Connect() func(sender int, to netip.AddrPort) syscall.Errno {
 		}
 		refusal := newRefusal(to.String(), "a direct connection goes round the proxy", "make the program use HTTPS_PROXY, and allow the host with --allow-host")
 		if to.Addr().IsLoopback() {
-			errno := p.reachLocal(to)
+			errno := p.reachLocal(to, sender)
 			if errno != syscall.EACCES {
 				return errno
 			}
 			refusal = LocalRefusal(to.Addr().String(), to)
 		}
-		refusal.Sender = sender
+		refusal.Sender = proc.ProcessOf(sender)
 		p.refuse(refusal)
 		return syscall.EACCES
 	}
 }
 
-// reachLocal decides a connection to this machine.
-func (p *Proxy) reachLocal(to netip.AddrPort) syscall.Errno {
-	if p.network.AllowsLocal(to) {
+// Unreadable is for [shield.Policy]: it reports a sender whose connections cannot be judged.
+func (p *Proxy) Unreadable(sender int) {
+	st, _ := proc.Read(proc.ProcessOf(sender))
+	refusal := newRefusal("the connections of "+st.Name, "it has made itself non-dumpable, so the kernel does not let agentrun see where it connects to",
+		"start the session with --net=open, or where user namespaces are allowed")
+	refusal.Sender = st.PID
+	p.refuse(refusal)
+}
+
+// reachLocal decides a connection to this machine. sender is as in [ownListeners.reach].
+func (p *Proxy) reachLocal(to netip.AddrPort, sender int) syscall.Errno {
+	if p.network.Load().AllowsLocal(to) {
 		return 0
 	}
-	sockets, err := listeningOn(to)
-	switch {
-	case err == nil && len(sockets) == 0:
-		// What a tool that waits for its server to come up expects to hear.
-		return syscall.ECONNREFUSED
-	case err == nil && heldBelow(os.Getpid(), sockets):
-		return 0
-	}
-	return syscall.EACCES
+	return p.listeners.reach(to, sender)
 }
 
 // LocalRefusal refuses a service on this machine that host leads to.

@@ -43,7 +43,8 @@ func TestNoProxy(t *testing.T) {
 
 // Nothing is dialled here.
 func TestNameDoesNotLeadToThisMachine(t *testing.T) {
-	b := &Proxy{network: &Network{}, hosts: []Pattern{{Name: "*"}}}
+	b := &Proxy{}
+	b.network.Store(&Network{Hosts: []string{"*"}})
 	for to, want := range map[string]bool{"169.254.0.1:80": false, "[fe80::1]:80": false, "192.0.2.1:80": true} {
 		if err := b.vet("a.test", netip.MustParseAddrPort(to)); (err == nil) != want {
 			t.Errorf("%s: %v", to, err)

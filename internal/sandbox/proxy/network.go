@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"fmt"
 	"net/netip"
 	"net/url"
 	"slices"
@@ -22,6 +23,49 @@ func (n *Network) Allow(text string, pat Pattern) {
 			n.Local = append(n.Local, netip.AddrPortFrom(addr, pat.Port))
 		}
 	}
+}
+
+// AllowHost adds a host as a user writes it.
+func (n *Network) AllowHost(text string) *diag.Problem {
+	pat, err := ParsePattern(text)
+	if err != nil {
+		return &diag.Problem{Message: fmt.Sprintf("%q: %v", text, err), Fix: "write it as example.com, '*.example.com' or example.com:8443"}
+	}
+	if local := LocalAddrs(pat.Name); len(local) > 0 && IsLocalhost(local[0]) && pat.Port == 0 {
+		return &diag.Problem{Message: text + " would open every local service", Fix: "allow each one with --allow-port PORT, or as localhost:PORT"}
+	}
+	n.Allow(text, pat)
+	return nil
+}
+
+// match returns the first allowed host, as it was written, whose pattern fits; "" if none does.
+func (n *Network) match(fits func(Pattern) bool) string {
+	for _, text := range n.Hosts {
+		if pat, err := ParsePattern(text); err == nil && fits(pat) {
+			return text
+		}
+	}
+	return ""
+}
+
+// Judge says by which entry a host, as HostPort spells it, is allowed, or else why it is
+// refused. It leaves aside the servers that a session starts itself.
+func (n *Network) Judge(host string, port uint16) (entry string, refusal *Refusal) {
+	if local := LocalAddrs(host); len(local) > 0 {
+		to := netip.AddrPortFrom(local[0], port)
+		if n.AllowsLocal(to) {
+			return to.String(), nil
+		}
+		entry = n.match(func(allowed Pattern) bool { return allowed.names(host, port) })
+		refusal = new(LocalRefusal(host, to))
+	} else {
+		entry = n.match(func(allowed Pattern) bool { return allowed.Matches(host, port) })
+		refusal = new(newRefusal(JoinHostPort(host, port), "the host is not on the allowlist", "allow it with --allow-host "+host))
+	}
+	if entry != "" {
+		return entry, nil
+	}
+	return "", refusal
 }
 
 // Network is an allowlist.

@@ -19,8 +19,11 @@ import (
 	"net/url"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/agentrun/agentrun/internal/diag"
 )
 
 const (
@@ -38,12 +41,13 @@ type Proxy struct {
 	// Address is where it listens, on loopback.
 	Address netip.AddrPort
 
-	network  *Network
-	hosts    []Pattern
-	upstream func(*url.URL) (*url.URL, error)
-	server   *http.Server
-	lookup   Lookup
-	onRefuse func(Refusal)
+	// network is replaced as a whole when a host is added.
+	network   atomic.Pointer[Network]
+	listeners ownListeners
+	upstream  func(*url.URL) (*url.URL, error)
+	server    *http.Server
+	lookup    Lookup
+	onRefuse  func(Refusal)
 
 	mu       sync.Mutex
 	reported map[string]bool
@@ -55,18 +59,26 @@ const maxReported = 4096
 // Open starts the proxy. onRefuse hears of each refused target once, however often
 // a client retries, from any goroutine; it may be nil.
 func Open(network *Network, onRefuse func(Refusal), lookup Lookup) (*Proxy, error) {
-	p := &Proxy{network: network, upstream: network.upstreams(), lookup: lookup, onRefuse: onRefuse, reported: map[string]bool{}}
-	for _, text := range network.Hosts {
-		pattern, err := ParsePattern(text)
-		if err != nil {
-			return nil, fmt.Errorf("allowed host %q: %w", text, err)
-		}
-		p.hosts = append(p.hosts, pattern)
-	}
+	p := &Proxy{upstream: network.upstreams(), lookup: lookup, onRefuse: onRefuse, reported: map[string]bool{}}
+	p.network.Store(network)
 	if err := p.startProxy(); err != nil {
 		return nil, fmt.Errorf("starting the allowlist's proxy on loopback: %w", err)
 	}
 	return p, nil
+}
+
+// Network returns the allowlist as it now stands. The caller must not change it.
+func (p *Proxy) Network() *Network { return p.network.Load() }
+
+// AllowHost adds a host, as a user writes it, to the allowlist.
+func (p *Proxy) AllowHost(text string) *diag.Problem {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	wider := *p.network.Load()
+	wider.Hosts, wider.Local = slices.Clone(wider.Hosts), slices.Clone(wider.Local)
+	problem := wider.AllowHost(text)
+	p.network.Store(&wider)
+	return problem
 }
 
 // Close stops the proxy from taking requests.
@@ -134,8 +146,8 @@ func (p *Proxy) admit(r *http.Request, host string, port uint16) (chain bool, er
 	if len(LocalAddrs(host)) > 0 {
 		return false, nil // dial judges it
 	}
-	if !slices.ContainsFunc(p.hosts, func(allowed Pattern) bool { return allowed.Matches(host, port) }) {
-		return false, newRefusal(JoinHostPort(host, port), "the host is not on the allowlist", "allow it with --allow-host "+host)
+	if _, refusal := p.network.Load().Judge(host, port); refusal != nil {
+		return false, *refusal
 	}
 	if p.upstreamFor(r) == nil {
 		return false, nil
@@ -178,14 +190,12 @@ func isThisMachine(addr netip.Addr) bool {
 // vet decides one address of an admitted host.
 func (p *Proxy) vet(host string, to netip.AddrPort) error {
 	// Whoever names an address, or a host with its port, has chosen that very service.
-	named := slices.ContainsFunc(p.hosts, func(allowed Pattern) bool {
-		return allowed.Name == host && (allowed.Port == to.Port() || (allowed.Port == 0 && isAddr(host)))
-	})
+	named := p.network.Load().match(func(allowed Pattern) bool { return allowed.names(host, to.Port()) }) != ""
 	if named || !isThisMachine(to.Addr()) {
 		return nil
 	}
 	if to.Addr().IsLoopback() {
-		if errno := p.reachLocal(to); errno == 0 {
+		if errno := p.reachLocal(to, 0); errno == 0 {
 			return nil
 		} else if errno != syscall.EACCES {
 			return errno

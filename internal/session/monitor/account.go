@@ -26,12 +26,15 @@ type account struct {
 	stateDir state.Dir
 	journal  *journal.Writer // nil if there is no state folder
 
+	// isClosed says that an enclosing sandbox closes the folder, which is as it should be.
+	isClosed bool
+
 	mu      sync.Mutex
 	outcome session.Outcome
 }
 
 func newAccount(order *session.Order) *account {
-	a := &account{stateDir: state.Dir(order.State)}
+	a := &account{stateDir: state.Dir(order.State), isClosed: order.InOuterSandbox}
 	if a.stateDir != "" {
 		a.journal = journal.Open(a.stateDir, order.ID, string(order.Workspace))
 	}
@@ -60,6 +63,9 @@ func (a *account) Note(format string, args ...any) {
 
 // noteUnwritable says that the state folder cannot be written.
 func (a *account) noteUnwritable(err error) {
+	if a.isClosed {
+		return
+	}
 	// The bare errno is the same for each file, so the note comes once.
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		err = errno

@@ -13,7 +13,6 @@ import (
 	"github.com/agentrun/agentrun/internal/guard/shield"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/proc/execve"
-	"github.com/agentrun/agentrun/internal/sandbox"
 	"github.com/agentrun/agentrun/internal/sandbox/landlock"
 	"github.com/agentrun/agentrun/internal/session"
 )
@@ -38,17 +37,17 @@ type execError struct {
 func (e execError) Error() string { return fmt.Sprintf("cannot start %s: %v", e.binary, e.errno) }
 
 // spawn starts the program, inside box unless that is nil, and under the shield if the order asks for it.
-func spawn(order *session.Order, env []string, box *sandbox.Box, policy shield.Policy) (*child, error) {
+func spawn(order *session.Order, env []string, box *confinement, policy shield.Policy) (*child, error) {
 	c := &child{statuses: make(chan syscall.WaitStatus, 1), pty: order.PTY, hasUser: order.UserTerminal != 0}
 	binary, argv := string(order.Binary), session.Strings[string](order.Argv)
 	if order.Shield == mode.ShieldOff {
 		policy = shield.Policy{}
 	}
+	sys := &syscall.SysProcAttr{Setpgid: true, Foreground: true, Ctty: c.pty}
 	if box != nil {
-		argv, env = box.Wrap(binary, argv, env)
+		argv, env = box.Wrap(binary, argv, env, sys)
 		binary = landlock.Self
-		policy.Connect = box.Connect()
-		policy.NoNewPrivs = true
+		box.Shield(&policy)
 	}
 	started := make(chan error)
 	go onSpareThread(func() {
@@ -56,7 +55,7 @@ func spawn(order *session.Order, env []string, box *sandbox.Box, policy shield.P
 			started <- err
 			return
 		}
-		release, err := c.fork(binary, argv, env, string(order.Dir))
+		release, err := c.fork(binary, argv, &syscall.ProcAttr{Dir: string(order.Dir), Env: env, Files: []uintptr{0, 1, 2}, Sys: sys})
 		started <- err
 		if err == nil {
 			c.wait()
@@ -87,13 +86,15 @@ func onSpareThread(f func()) {
 
 // installShield puts the shield on the calling thread, for the process that it forks next.
 func (c *child) installShield(wanted mode.Shield, policy shield.Policy) (err error) {
-	if wanted == mode.ShieldOff && policy.Connect == nil {
+	if wanted == mode.ShieldOff && policy.Connect == nil && !policy.Confine {
 		return nil
 	}
 	c.shield, err = shield.Install(policy)
 	switch {
 	case err != nil && policy.Connect != nil:
 		return fmt.Errorf("cannot enforce the allowlist: %w", err)
+	case err != nil && policy.Confine:
+		return fmt.Errorf("cannot keep signals inside the sandbox: %w", err)
 	case err != nil && wanted == mode.ShieldOn && !errors.Is(err, shield.ErrNested):
 		return fmt.Errorf("--shield=on, but the shield cannot be had: %w", err)
 	}
@@ -101,11 +102,7 @@ func (c *child) installShield(wanted mode.Shield, policy shield.Policy) (err err
 }
 
 // fork starts the process as the pty's foreground group. release is as in [proc.Claim].
-func (c *child) fork(binary string, argv, env []string, dir string) (release func(), err error) {
-	attr := &syscall.ProcAttr{
-		Dir: dir, Env: env, Files: []uintptr{0, 1, 2},
-		Sys: &syscall.SysProcAttr{Setpgid: true, Foreground: true, Ctty: c.pty},
-	}
+func (c *child) fork(binary string, argv []string, attr *syscall.ProcAttr) (release func(), err error) {
 	proc.OnParentDeath(attr.Sys, syscall.SIGTERM)
 	c.id, release, err = proc.Claim(func() (int, error) {
 		pid, err := syscall.ForkExec(binary, argv, attr)

@@ -29,7 +29,6 @@ import (
 	"github.com/agentrun/agentrun/internal/guard"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/proc/title"
-	"github.com/agentrun/agentrun/internal/sandbox"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/state"
 	"github.com/agentrun/agentrun/internal/state/journal"
@@ -94,7 +93,7 @@ type monitor struct {
 	rescan chan struct{}
 
 	// These are set while the session is preparing.
-	box      *sandbox.Box // nil outside a sandbox
+	box      *confinement // nil outside a sandbox
 	guard    *guard.Guard
 	listener net.Listener
 	child    *child
@@ -117,6 +116,8 @@ func (m *monitor) run(signals <-chan os.Signal) {
 		m.account.fail(err)
 		m.life.moveTo(over)
 		m.close()
+		m.box.conclude(m.account, m.order.ID)
+		m.box.release()
 		m.folders.removeTemp()
 		m.record.remove()
 		m.parent.link.Send(m.account.snapshot())
@@ -145,16 +146,21 @@ func (m *monitor) run(signals <-chan os.Signal) {
 	}
 	tidying.Wait()
 	m.record.remove()
+	m.box.conclude(m.account, m.order.ID)
 
 	outcome := m.account.snapshot()
 	outcome.Contaminated = m.guard.Contaminated()
 	outcome.Evidence = m.guard.Evidence()
 	outcome.Lingers = spared.usedElsewhere || m.child.shield != nil && proc.HasChildren()
+	if !outcome.Lingers {
+		m.box.release()
+	}
 	m.parent.link.Send(outcome)
 	m.parent.awaitTerminal()
 	if outcome.Lingers {
 		m.life.moveTo(lingering)
 		teardown.linger(spared)
+		m.box.release()
 	}
 	if spared.endHookWork {
 		m.folders.removeTemp()
@@ -204,7 +210,7 @@ func (m *monitor) start() (err error) {
 
 	server := &server{
 		order: order, agent: m.agent, guard: m.guard, table: m.table, calls: m.calls, account: m.account,
-		checksEnv: m.confinedEnv(), sandboxed: m.box != nil, rescan: m.rescan,
+		checksEnv: m.confinedEnv(), box: m.box, rescan: m.rescan,
 	}
 	go server.serve(m.listener)
 	return nil

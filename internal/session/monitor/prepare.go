@@ -1,15 +1,12 @@
 package monitor
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
 
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/disk"
-	"github.com/agentrun/agentrun/internal/sandbox"
-	"github.com/agentrun/agentrun/internal/sandbox/proxy"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/state"
 )
@@ -38,22 +35,6 @@ func (f *folders) create(order *session.Order) error {
 func (f *folders) removePrivate() { disk.RemoveAll(f.private) }
 
 func (f *folders) removeTemp() { disk.RemoveAll(f.temp) }
-
-// openSandbox puts the order's policy to work; it returns nil if there is none.
-func openSandbox(order *session.Order, account *account) (*sandbox.Box, error) {
-	if order.Sandbox == "" {
-		return nil, nil
-	}
-	var policy sandbox.Policy
-	if err := json.Unmarshal([]byte(order.Sandbox), &policy); err != nil {
-		return nil, fmt.Errorf("cannot set up the sandbox: %w", err)
-	}
-	box, err := sandbox.Open(policy, func(r proxy.Refusal) { account.Log(sandbox.RefusalEvent(r)) })
-	if err != nil {
-		return nil, fmt.Errorf("cannot set up the sandbox: %w", err)
-	}
-	return box, nil
-}
 
 // writeFiles writes the agent's private files. env has the address of the sandbox's
 // proxy, which planning could not know.

@@ -39,6 +39,7 @@ func (s *server) answerHook(payload []byte, byFallback bool) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.addSandboxsWords(call, &reply)
 	return s.agent.Answer(call.Event, reply), nil
 }
 
@@ -112,7 +113,7 @@ func (s *server) encloses(socket *net.UnixConn) ([]byte, error) {
 func (s *server) approvedChecks() session.ApprovedChecks {
 	return session.ApprovedChecks{
 		Approved: s.order.Checks, Refused: s.order.ChecksRefused, Env: session.Strings[session.Text](s.checksEnv),
-		Workspace: s.order.Workspace, State: s.order.State, Sandboxed: s.sandboxed,
+		Workspace: s.order.Workspace, State: s.order.State, Sandboxed: s.box != nil && s.box.Policy().ConfinesFiles() || s.order.InOuterSandbox,
 	}
 }
 

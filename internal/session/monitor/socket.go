@@ -14,6 +14,7 @@ import (
 
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/guard"
+	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/session/hookclient"
 )
@@ -28,9 +29,9 @@ type server struct {
 	calls   *hookCalls
 	account *account
 	rescan  chan<- struct{}
-	// checksEnv is the environment for the project's checks, and sandboxed says that they run confined.
+	box     *confinement // nil outside a sandbox
+	// checksEnv is the environment for the project's checks.
 	checksEnv []string
-	sandboxed bool
 }
 
 func listen(path string) (net.Listener, error) {
@@ -74,13 +75,14 @@ func (s *server) handle(conn io.Reader) (reply []byte, err error) {
 			err = fmt.Errorf("internal error: %v", p)
 		}
 	}()
+	socket, _ := conn.(*net.UnixConn)
+	from := sender{socket: socket, accepted: proc.Now()}
 	in := bufio.NewReader(io.LimitReader(conn, hookclient.MaxPayload+64))
 	line, _ := in.ReadString('\n')
 	body, err := io.ReadAll(in)
 	if err != nil {
 		return nil, err
 	}
-	socket, _ := conn.(*net.UnixConn)
 	verb := strings.TrimSpace(line)
 	switch verb {
 	case hookclient.Verb, hookclient.FallbackVerb:
@@ -98,6 +100,10 @@ func (s *server) handle(conn io.Reader) (reply []byte, err error) {
 		return s.encloses(socket)
 	case session.VerbChecks:
 		return json.Marshal(s.approvedChecks())
+	case session.VerbWhy:
+		return s.why(string(body))
+	case session.VerbAllowHost:
+		return s.allowHost(from, string(body))
 	case session.VerbLog:
 		return s.sendLog(socket, string(body))
 	}

@@ -34,6 +34,8 @@ const (
 	KindContaminated = "contaminated"
 	KindCleared      = "cleared"
 	KindNetRefused   = "net_refused"
+	KindFileRefused  = "file_refused"
+	KindAllowed      = "allowed"
 	KindMemory       = "memory"
 	KindStop         = "stop"
 	KindLeftover     = "leftover"
@@ -73,6 +75,7 @@ type Event struct {
 	Signal    string    `json:"signal,omitempty"`
 	Ticket    string    `json:"ticket,omitempty"`
 	Detail    string    `json:"detail,omitempty"`
+	Path      string    `json:"path,omitempty"`
 	PID       int       `json:"pid,omitempty"`
 	Targets   []int     `json:"targets,omitempty"`
 	Code      *int      `json:"code,omitempty"`
@@ -145,7 +148,7 @@ func stored(s string, limit int) string {
 }
 
 func (e *Event) clean() {
-	for _, s := range []*string{&e.Workspace, &e.Command, &e.Detail} {
+	for _, s := range []*string{&e.Workspace, &e.Command, &e.Detail, &e.Path} {
 		*s = stored(*s, maxText)
 	}
 	for _, s := range []*string{&e.Session, &e.Kind, &e.Agent, &e.Tool, &e.Verdict, &e.Class, &e.Server, &e.Signal, &e.Ticket} {

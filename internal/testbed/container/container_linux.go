@@ -5,6 +5,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -14,7 +15,7 @@ import (
 
 	"github.com/creack/pty"
 	"github.com/moby/profiles/seccomp"
-	"github.com/opencontainers/runtime-spec/specs-go"
+	specs "github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/agentrun/agentrun/internal/testbed"
 )
@@ -107,6 +108,7 @@ func (c *Container) mounts(spec Spec) []specs.Mount {
 	mounts := []specs.Mount{
 		{Destination: "/proc", Type: "proc", Source: "proc"},
 		{Destination: "/dev", Type: "tmpfs", Source: "tmpfs", Options: []string{"nosuid", "mode=755"}},
+		{Destination: "/dev/shm", Type: "tmpfs", Source: "shm", Options: []string{"nosuid", "nodev", "mode=1777"}},
 		{Destination: "/dev/pts", Type: "devpts", Source: "devpts", Options: []string{"newinstance", "ptmxmode=0666", "mode=0620"}},
 	}
 	if !spec.NoTmp {
@@ -139,14 +141,20 @@ func (c *Container) check(err error) {
 }
 
 func (c *Container) runc(args ...string) testbed.Result {
-	return c.bed.Run(append(c.Argv[:3:3], args...)...)
+	return c.bed.Start(c.asRoot(append(c.Argv[:3:3], args...))).Wait()
+}
+
+func (c *Container) asRoot(argv []string) *exec.Cmd {
+	cmd := c.bed.Command(argv...)
+	cmd.SysProcAttr.Credential = nil
+	return cmd
 }
 
 // Start runs the container with nothing on standard input. With a TTY, all its
 // output is in Stdout.
 func (c *Container) Start() *testbed.Process {
 	c.t.Helper()
-	cmd := c.bed.Command(c.Argv...)
+	cmd := c.asRoot(c.Argv)
 	if c.tty {
 		// runc wants a terminal of its own to take the size and modes from.
 		master, slave, err := pty.Open()

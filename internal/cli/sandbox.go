@@ -1,0 +1,196 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/agentrun/agentrun/internal/agent/registry"
+	"github.com/agentrun/agentrun/internal/ci"
+	"github.com/agentrun/agentrun/internal/cli/options"
+	"github.com/agentrun/agentrun/internal/cli/words"
+	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/internal/disk"
+	"github.com/agentrun/agentrun/internal/gitrepo"
+	"github.com/agentrun/agentrun/internal/plan"
+	"github.com/agentrun/agentrun/internal/sandbox"
+	"github.com/agentrun/agentrun/internal/session"
+	"github.com/agentrun/agentrun/internal/state"
+	"github.com/agentrun/agentrun/internal/state/redact"
+)
+
+func isInSandbox() bool {
+	outer, inside := session.Enclosing()
+	return inside && outer.IsSandboxed()
+}
+
+func whyCommand(o *options.Options) *cli.Command {
+	return &cli.Command{
+		Name: "why", Before: inWorkspace, Usage: "say what the sandbox makes of a path or a host, and by which rule", ArgsUsage: "PATH|HOST", Flags: o.Flags(false),
+		Description: "Exits 0 if it can be read or reached, and 1 if it is closed. Inside a session, it answers for that session.\n\n" +
+			"Examples:\n  agentrun --sandbox why ~/.ssh\n  agentrun --sandbox --net=allowlist why github.com",
+		Action: withOptions(o, explainAccess),
+	}
+}
+
+// subjectOf returns an absolute path, or a host as it was given. A name with no dot is taken for a file's.
+func subjectOf(operand string) (string, error) {
+	if rest, inHome := strings.CutPrefix(operand+"/", "~/"); inHome {
+		return filepath.Join(os.Getenv("HOME"), rest), nil
+	}
+	looksLikeHost := !strings.HasPrefix(operand, ".") && !strings.Contains(operand, "/") && (strings.ContainsAny(operand, ".:") || operand == "localhost")
+	if strings.Contains(operand, "://") || looksLikeHost && !disk.Exists(operand) {
+		return operand, nil
+	}
+	return filepath.Abs(operand)
+}
+
+// answer is the access under some agents' sandboxes.
+type answer struct {
+	sandbox.Access
+	agents []string
+}
+
+func explainAccess(c *cli.Context, o *options.Options) error {
+	if err := operands(c, 1); err != nil {
+		return err
+	}
+	subject, err := subjectOf(c.Args().First())
+	if err != nil {
+		return err
+	}
+	answers, err := answersOn(o, subject)
+	if err != nil {
+		return err
+	}
+	code := 1
+	for _, a := range answers {
+		line := subject + ": " + describeAccess(a.Access, filepath.IsAbs(subject))
+		if len(answers) > 1 {
+			line = "for " + strings.Join(a.agents, " and ") + ", " + line
+		}
+		fmt.Println(redact.Printable(line))
+		if a.Readable {
+			code = 0
+		}
+	}
+	return diag.Exit(code)
+}
+
+// answersOn asks the enclosing session, or else plans a launch of each installed agent, since they open different things.
+func answersOn(o *options.Options, subject string) (answers []answer, err error) {
+	if outer, inside := session.Enclosing(); inside && !o.Given("sandbox") {
+		access, err := outer.Client.Why(subject)
+		return []answer{{Access: access}}, err
+	}
+	plans, err := plansForWhy(o)
+	for _, p := range plans {
+		access := sandbox.Access{Readable: true, Writable: true, Why: "the sandbox is off; to ask about it, put --sandbox first"}
+		if p.Sandbox != nil {
+			access, err = p.Sandbox.Policy.Explain(subject)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%q is neither a path nor a host: %w", subject, err)
+		}
+		at := slices.IndexFunc(answers, func(a answer) bool { return a.Access == access })
+		if at < 0 {
+			at, answers = len(answers), append(answers, answer{Access: access})
+		}
+		answers[at].agents = append(answers[at].agents, p.Program.AgentName())
+	}
+	return answers, err
+}
+
+// plansForWhy plans a launch of each installed agent or, with none, of a shell.
+func plansForWhy(o *options.Options) (plans []*plan.Plan, err error) {
+	request, _, err := o.Request(ci.Shell, nil)
+	if err != nil {
+		return nil, err
+	}
+	// The context is over, so that no agent is started just to be asked something.
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	for _, a := range registry.All() {
+		launch := request
+		launch.Program = a.Name()
+		p, err := plan.Make(ctx, launch)
+		if err == nil && p.Program.Missing == nil {
+			plans = append(plans, p)
+		}
+	}
+	if len(plans) > 0 {
+		return plans, nil
+	}
+	p, err := plan.ForChecks(request)
+	if err != nil {
+		return nil, err
+	}
+	return []*plan.Plan{p}, nil
+}
+
+func describeAccess(a sandbox.Access, isPath bool) string {
+	switch {
+	case !a.Readable:
+		return "closed (" + a.Why + "); to open it, " + a.ToRead
+	case !isPath:
+		return "reachable (" + a.Why + ")"
+	case a.Writable:
+		return "readable and writable (" + a.Why + ")"
+	}
+	return "readable, not writable (" + a.Why + "); to write it, " + a.ToWrite
+}
+
+func allowCommand() *cli.Command {
+	return &cli.Command{
+		Name: "allow", Usage: "let a live session reach one more host; only from outside any session", ArgsUsage: "--host NAME [SESSION]",
+		Flags:       []cli.Flag{&cli.StringFlag{Name: "host", Usage: "add `NAME`, *.NAME or NAME:PORT to the session's allowlist"}},
+		Description: "SESSION is an id, or the start of one; by default, this workspace's latest.\n\nExample:\n  agentrun allow --host pypi.org",
+		Action:      allow,
+	}
+}
+
+// sessionOperand returns a command's one optional operand, and applies the options after it.
+func sessionOperand(c *cli.Context) (prefix string, err error) {
+	for rest := c.Args().Slice(); len(rest) > 0 && err == nil; {
+		var w words.Word
+		w, rest = words.Next(c.Command.Flags, rest)
+		switch {
+		case w.Flag != nil:
+			err = w.Apply(c)
+		case w.Kind == words.Operand && prefix == "":
+			prefix = w.Text
+		default:
+			err = options.Misuse(c, "unexpected argument %q", w.Text)
+		}
+	}
+	return prefix, err
+}
+
+func allow(c *cli.Context) error {
+	prefix, err := sessionOperand(c)
+	if err != nil {
+		return err
+	}
+	if err := outsideOnly(c); err != nil {
+		return err
+	}
+	host := c.String("host")
+	if host == "" {
+		return options.Misuse(c, "say what to allow")
+	}
+	dir, _ := state.Locate(os.Getenv)
+	record, err := session.Pick(session.Live(dir), prefix, gitrepo.Root("."), "live session")
+	if err != nil {
+		return err
+	}
+	if err := record.Client().AllowHost(host); err != nil {
+		return err
+	}
+	fmt.Println("session", record.Session, "can now reach", redact.Printable(host))
+	return nil
+}

@@ -1,0 +1,135 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/agent/registry"
+	"github.com/agentrun/agentrun/internal/config/mode"
+	"github.com/agentrun/agentrun/internal/disk"
+	"github.com/agentrun/agentrun/internal/environ"
+	"github.com/agentrun/agentrun/internal/sandbox"
+	"github.com/agentrun/agentrun/internal/state/exposure"
+)
+
+// vetted is an agent's configuration, less what a sandboxed agent could have planted in it
+// to have a variable passed or a host allowed. Package sandbox does the same for paths.
+type vetted struct {
+	agent agent.Agent
+	site  agent.Site
+	setup agent.Setup
+	facts agent.Facts
+	// modelURL takes the place of the agent's endpoints; "" for none.
+	modelURL string
+	// origins is nil outside a sandbox, where all is taken as it is.
+	origins *sandbox.Origins
+	// unconfigured is what the environment alone makes of the agent.
+	unconfigured func() agent.Setup
+
+	doubtedVariables, doubtedProxies []string
+}
+
+func originsFor(request *Request, place Place) *sandbox.Origins {
+	if request.Sandbox == mode.SandboxOff {
+		return nil
+	}
+	return sandbox.NewOrigins(exposure.Read(place.State), sandbox.Disk())
+}
+
+// vet takes the doubtful variables and proxies out of a reading.
+func vet(v vetted, origins *sandbox.Origins) vetted {
+	if origins == nil || v.setup == nil {
+		return v
+	}
+	v.origins = origins
+	v.unconfigured = sync.OnceValue(func() agent.Setup {
+		const nowhere = "/nonexistent"
+		return v.agent.Read(agent.Site{Dir: nowhere, MCP: mode.MCPNone, Getenv: func(name string) string {
+			if name == "HOME" || name == v.agent.Variables(nil, nil).ConfigDir {
+				return nowhere
+			}
+			return v.site.Getenv(name)
+		}})
+	})
+	v.facts.Needs, v.doubtedVariables = v.sort("variable", v.facts.Needs, func() []string { return v.unconfigured().Facts().Needs })
+	var doubted []string
+	v.facts.Proxy, doubted = v.sort("proxy", v.facts.Proxy, func() (exported []string) {
+		for _, name := range environ.Names(v.facts.Proxy) {
+			exported = append(exported, name+"="+v.site.Getenv(name))
+		}
+		return exported
+	})
+	v.doubtedProxies = environ.Names(doubted)
+	return v
+}
+
+// sort tells the user's own values from the doubtful. given returns those that need no file to say so.
+func (v vetted) sort(kind string, values []string, given func() []string) (own, doubted []string) {
+	for _, value := range values {
+		inArgs := slices.ContainsFunc(v.site.Args, func(arg string) bool { return isSetting(arg) && strings.Contains(arg, value) })
+		if v.origins == nil || v.origins.IsOwnSetting(kind+" "+value, v.facts.Settings...) || inArgs || slices.Contains(given(), value) {
+			own = append(own, value)
+		} else {
+			doubted = append(doubted, value)
+		}
+	}
+	return own, doubted
+}
+
+// endpoints returns the URLs that the agent must reach, in env.
+func (v vetted) endpoints(env []string) (own, doubted []string) {
+	if v.modelURL != "" {
+		return []string{v.modelURL}, nil
+	}
+	return v.sort("endpoint", v.setup.Endpoints(env), func() []string { return v.unconfigured().Endpoints(env) })
+}
+
+// uses returns the paths that the agent and its MCP servers need, in env.
+func (v vetted) uses(env []string) []agent.Use {
+	uses := v.setup.Uses()
+	for _, server := range v.facts.Servers {
+		uses = append(uses, v.site.ServerUses(server, env)...)
+	}
+	return uses
+}
+
+// vouchForTheUsual notes what a plain launch would need, when this one starts no servers. Once
+// this session has been able to write the agent's folder, that could no longer be told.
+func (v vetted) vouchForTheUsual(env []string) {
+	if v.origins == nil || v.facts.NoTools || v.site.MCP == mode.MCPInherit || v.origins.WasWritable(disk.Physical(v.facts.StateDirs[0])) {
+		return
+	}
+	v.site.Args, v.site.MCP = nil, mode.MCPInherit
+	v.setup = v.agent.Read(v.site)
+	v.facts = v.setup.Facts()
+	for _, u := range vet(v, v.origins).uses(env) {
+		v.origins.IsOwnUse(u)
+	}
+}
+
+// guests reads the other agents whose folders the user lets the session write, so that it can hand work to them.
+func guests(request *Request, host vetted, env []string) (found []vetted) {
+	if host.origins == nil || len(request.AllowWrite) == 0 || host.facts.NoTools {
+		return nil
+	}
+	for _, a := range registry.All() {
+		if a == host.agent {
+			continue
+		}
+		site := agent.Site{Dir: host.site.Dir, Getenv: environ.Getter(env), MCP: mode.MCPInherit}
+		setup := a.Read(site)
+		dir := disk.Physical(setup.Facts().StateDirs[0])
+		if slices.ContainsFunc(request.AllowWrite, func(path string) bool { return disk.Physical(site.Path(site.Dir, path)) == dir }) {
+			found = append(found, vet(vetted{agent: a, site: site, setup: setup, facts: setup.Facts()}, host.origins))
+		}
+	}
+	return found
+}
+
+// isSetting tells an argument that holds settings, as JSON or as KEY=VALUE, from a prompt.
+func isSetting(arg string) bool {
+	key, _, assigns := strings.Cut(arg, "=")
+	return strings.HasPrefix(arg, "{") || assigns && !strings.Contains(key, " ")
+}

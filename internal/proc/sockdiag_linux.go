@@ -1,0 +1,177 @@
+package proc
+
+import (
+	"cmp"
+	"encoding/binary"
+	"net/netip"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// diagMessage encodes a request to the kernel's sock_diag.
+func diagMessage(request any, flags uint16) []byte {
+	header := unix.NlMsghdr{Len: uint32(unix.SizeofNlMsghdr + binary.Size(request)), Type: unix.SOCK_DIAG_BY_FAMILY, Flags: unix.NLM_F_REQUEST | flags}
+	data, _ := binary.Append(nil, binary.NativeEndian, header)
+	data, _ = binary.Append(data, binary.NativeEndian, request)
+	return data
+}
+
+// askSockDiag sends a message, and passes the description of each socket in the answer to take.
+func askSockDiag(message []byte, take func(data []byte)) error {
+	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC, unix.NETLINK_SOCK_DIAG)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = unix.Close(fd) }()
+	if _, err := unix.Write(fd, message); err != nil {
+		return err
+	}
+	var buf [8192]byte
+	for {
+		n, err := unix.Read(fd, buf[:])
+		if err == unix.EINTR {
+			continue
+		}
+		messages, _ := syscall.ParseNetlinkMessage(buf[:max(n, 0)])
+		if len(messages) == 0 {
+			return cmp.Or(err, error(unix.EPROTO))
+		}
+		for _, m := range messages {
+			if m.Header.Type != unix.SOCK_DIAG_BY_FAMILY {
+				return statusOf(m.Data) // the end of the list, or an error
+			}
+			take(m.Data)
+			if m.Header.Flags&unix.NLM_F_MULTI == 0 {
+				return nil
+			}
+		}
+	}
+}
+
+func statusOf(data []byte) error {
+	if len(data) < 4 || binary.NativeEndian.Uint32(data) == 0 {
+		return nil
+	}
+	return syscall.Errno(-int32(binary.NativeEndian.Uint32(data)))
+}
+
+// inetSocketID is struct inet_diag_sockid. Its ports and addresses are big-endian.
+type inetSocketID struct {
+	LocalPort, RemotePort [2]byte
+	Local, Remote         [16]byte
+	Interface             uint32
+	Cookie                uint64
+}
+
+// inetRequest is struct inet_diag_req_v2.
+type inetRequest struct {
+	Family, Protocol uint8
+	_                [2]byte
+	States           uint32
+	ID               inetSocketID
+}
+
+// inetSocket is struct inet_diag_msg.
+type inetSocket struct {
+	Family, State uint8
+	_             [2]byte
+	ID            inetSocketID
+	_             [4]uint32
+	Inode         uint32
+}
+
+const stateListening = 10
+
+func askForListeners(r inetRequest, flags uint16) (listeners []TCPSocket, err error) {
+	const anyCookie = ^uint64(0)
+	r.Protocol, r.States, r.ID.Cookie = unix.IPPROTO_TCP, 1<<stateListening, anyCookie
+	err = askSockDiag(diagMessage(r, flags), func(data []byte) {
+		var s inetSocket
+		if _, err := binary.Decode(data, binary.NativeEndian, &s); err != nil || s.State != stateListening {
+			return
+		}
+		addr := netip.AddrFrom16(s.ID.Local).Unmap()
+		if s.Family == unix.AF_INET {
+			addr = netip.AddrFrom4([4]byte(s.ID.Local[:]))
+		}
+		local := netip.AddrPortFrom(addr, binary.BigEndian.Uint16(s.ID.LocalPort[:]))
+		listeners = append(listeners, TCPSocket{Inode: uint64(s.Inode), Cookie: s.ID.Cookie, Local: local, Listens: true})
+	})
+	return listeners, err
+}
+
+// ListenerFor returns the socket to which the kernel would hand a connection to an address.
+// It takes the same time however many sockets there are. ok is also false where the kernel cannot be asked.
+func ListenerFor(to netip.AddrPort) (listener TCPSocket, ok bool) {
+	r := inetRequest{Family: unix.AF_INET6}
+	if to.Addr().Is4() {
+		r.Family = unix.AF_INET
+	}
+	copy(r.ID.Local[:], to.Addr().AsSlice())
+	binary.BigEndian.PutUint16(r.ID.LocalPort[:], to.Port())
+	found, _ := askForListeners(r, 0)
+	if len(found) == 0 {
+		return listener, false
+	}
+	return found[0], true
+}
+
+// TCPListeners returns only the sockets that listen, which is quicker.
+func TCPListeners() ([]TCPSocket, error) {
+	v4, err4 := askForListeners(inetRequest{Family: unix.AF_INET}, unix.NLM_F_DUMP)
+	v6, err6 := askForListeners(inetRequest{Family: unix.AF_INET6}, unix.NLM_F_DUMP)
+	if err4 != nil || err6 != nil { // a kernel without the module
+		return readTCP(true)
+	}
+	return append(v4, v6...), nil
+}
+
+// BorrowDescriptor copies a descriptor of another thread's. Docker's seccomp profile forbids it.
+func BorrowDescriptor(thread, fd int) (int, error) {
+	const ofThread = unix.O_EXCL // PIDFD_THREAD
+	handle, err := unix.PidfdOpen(thread, ofThread)
+	if err == unix.EINVAL { // before Linux 6.9
+		handle, err = unix.PidfdOpen(ProcessOf(thread), 0)
+	}
+	if err != nil {
+		return -1, err
+	}
+	defer func() { _ = unix.Close(handle) }()
+	return unix.PidfdGetfd(handle, fd, 0)
+}
+
+// ProcessOf returns the pid of a thread's process; 0 if it has gone.
+func ProcessOf(thread int) int {
+	_, rest, _ := strings.Cut(string(readProc(thread, "status", nil)), "\nTgid:\t")
+	number, _, _ := strings.Cut(rest, "\n")
+	pid, _ := strconv.Atoi(number)
+	return pid
+}
+
+// HeldSockets is [Sockets], also for a process that is not dumpable. /proc does not list
+// the descriptors of such a one, but the owner of its user namespace can borrow them.
+func HeldSockets(pid int) []uint64 {
+	const mostTried = 1024
+	if unix.Access("/proc/"+strconv.Itoa(pid)+"/fd", unix.R_OK) == nil {
+		return Sockets(pid)
+	}
+	var inodes []uint64
+	for fd := range mostTried {
+		own, err := BorrowDescriptor(pid, fd)
+		if err == unix.EBADF {
+			continue
+		}
+		if err != nil {
+			break
+		}
+		var st unix.Stat_t
+		if unix.Fstat(own, &st) == nil && st.Mode&unix.S_IFMT == unix.S_IFSOCK {
+			inodes = append(inodes, st.Ino)
+		}
+		_ = unix.Close(own)
+	}
+	return inodes
+}

@@ -1,0 +1,113 @@
+package sandbox
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/agentrun/agentrun/internal/disk"
+	"github.com/agentrun/agentrun/internal/sandbox/landlock"
+)
+
+func TestSettingsLoseOnlyTheirTokens(t *testing.T) {
+	p := planner{req: Request{Env: []string{"GIVEN=x"}}}
+	for text, want := range map[string]string{
+		"@corp:registry=https://r.test/\r\n//r.test/:_authToken=SECRET\r\n//r.test/:_password = SECRET\nignore-scripts=true": "@corp:registry=https://r.test/\r\nignore-scripts=true",
+		"_auth=SECRET\n# _authToken=SECRET\nkey=SECRET\nalways-auth=true\n":                                                  "always-auth=true\n",
+		"//a/:_authToken=${GIVEN}\n//b/:_authToken=${WITHHELD}\n":                                                            "//a/:_authToken=${GIVEN}\n",
+		"[global]\nindex-url = https://me:SE/CRET@i.test/simple\nextra = https://SECRET@j.test\n":                            "[global]\nindex-url = https://i.test/simple\nextra = https://j.test\n",
+		"github.com:\n    oauth_token: SECRET\n    git_protocol: ssh\n":                                                      "github.com:\n    git_protocol: ssh\n",
+		"npmAuthIdent: SECRET\nenableScripts: false\n\"//r/:_authToken\" \"SECRET\"\n":                                       "enableScripts: false\n",
+		"<server><id>a</id><password>\nSECRET</password></server>\n":                                                         "<server><id>a</id><password></password></server>\n",
+		"corp = { token = \"SECRET\", url = \"https://r.test\" }\n":                                                          "corp = { token = \"\", url = \"https://r.test\" }\n",
+		"BUNDLE_GEMS__CORP__COM: \"me:SECRET\"\nBUNDLE_PATH: vendor\n":                                                       "BUNDLE_PATH: vendor\n",
+	} {
+		if got := p.withoutTokens(text); got != want {
+			t.Errorf("%q: got %q, want %q", text, got, want)
+		}
+	}
+}
+
+func TestOnlyAnInstalledToolGetsACache(t *testing.T) {
+	req := request()
+	req.Env = []string{"PATH=/usr/bin"}
+	files := newTree("/usr/bin/npm", "/usr/bin/yarn -> ../lib/corepack/yarn.js", "/usr/lib/corepack/yarn.js")
+	var made []string
+	for _, r := range Decide(req, able, files).Policy.Rules {
+		if r.Access == landlock.Create {
+			made = append(made, r.Path)
+		}
+	}
+	if !slices.Equal(made, []string{"/home/u/.npm"}) {
+		t.Errorf("made: %q", made)
+	}
+}
+
+func TestMergeJSON(t *testing.T) {
+	for _, c := range [][4]string{ // base, outer, inner, merged
+		{`{"a":1}`, `{"a":1,"b":2}`, `{"a":1,"c":3}`, `{"a":1,"b":2,"c":3}`},
+		{`{"a":1,"b":1}`, `{"b":2}`, `{"a":1,"b":3}`, `{"b":3}`},
+		{`{"p":{"x":{}}}`, `{"p":{"x":{},"y":1}}`, `{"p":{"z":1}}`, `{"p":{"y":1,"z":1}}`},
+		{``, `{"a":{"x":1}}`, `{"a":{"y":1}}`, `{"a":{"x":1,"y":1}}`},
+	} {
+		if got := strings.TrimSpace(string(mergeJSON([]byte(c[0]), []byte(c[1]), []byte(c[2])))); got != c[3] {
+			t.Errorf("%q: got %s", c, got)
+		}
+	}
+}
+
+func TestAMirrorFollowsNoLinkOfTheAgents(t *testing.T) {
+	dir := t.TempDir()
+	m, secret := Mirror{Outer: dir + "/file", Inner: dir + "/agent/file"}, dir+"/secret"
+	if err := errors.Join(os.WriteFile(m.Outer, []byte(`{"a":1}`), 0o600), os.WriteFile(secret, []byte(`{"token":1}`), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	stop, err := m.Start()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := errors.Join(os.Remove(m.Inner), os.Symlink(secret, m.Inner), stop()); err != nil {
+		t.Fatal(err)
+	}
+	left, _ := os.ReadDir(filepath.Dir(m.Inner))
+	if string(readUnlinked(m.Outer)) != `{"a":1}` || string(readUnlinked(secret)) != `{"token":1}` || len(left) > 0 {
+		t.Errorf("the outer has %s, the secret %s, and %v is left", readUnlinked(m.Outer), readUnlinked(secret), left)
+	}
+}
+
+func TestWhichErrorsAreTheSandboxs(t *testing.T) {
+	home := disk.Physical(t.TempDir())
+	for _, name := range []string{"work/script", "docs/page", "my diary"} {
+		path := filepath.Join(home, name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, nil, 0o600)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	w := Witness{Home: home, Policy: Policy{Landlock: 1, Rules: []landlock.Rule{{Access: landlock.Write, Path: home + "/work"}, {Access: landlock.Read, Path: home + "/docs"}, {Access: landlock.Read, Path: "/usr"}}}}
+	for line, want := range map[string]string{
+		"cat: 'HOME/my diary': Permission denied":                         "HOME/my diary read",
+		"bash: line 1: HOME/my diary: Permission denied":                  "HOME/my diary read",
+		"PermissionError: [Errno 13] Permission denied: 'HOME/new'":       "HOME/new written",
+		"Error: EACCES: permission denied, open '../docs/page'":           "HOME/docs/page written",
+		"sh: 1: cannot create HOME/new: Read-only file system":            "HOME/new written",
+		"java.io.FileNotFoundException: HOME/new (Permission denied)":     "HOME/new written",
+		"2026/01/02 open HOME/new: permission denied":                     "HOME/new written",
+		"cp: cannot create regular file ‘HOME/docs/x’: Permission denied": "HOME/docs/x written",
+		"/usr/bin/bash: line 1: ./script: Permission denied":              " ",
+		"/usr/bin/bash: line 1: script: Permission denied":                " ",
+		"git@forge.test: Permission denied (publickey).":                  " ",
+		"cat: HOME/none: No such file or directory":                       " ",
+		"HOME/my diary is mentioned":                                      " ",
+	} {
+		path, verb, _ := w.deniedIn(strings.ReplaceAll(line, "HOME", home), "", home+"/work")
+		if got := strings.ReplaceAll(path, home, "HOME") + " " + verb; got != want {
+			t.Errorf("%s: got %q, want %q", line, got, want)
+		}
+	}
+	if path, _, _ := w.deniedIn("bash: ../docs/page: Permission denied", "cd . && ../docs/page -x", home+"/work"); path != "" {
+		t.Error("a file that is no program is blamed on the sandbox")
+	}
+}

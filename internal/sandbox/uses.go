@@ -1,0 +1,132 @@
+package sandbox
+
+import (
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/sandbox/landlock"
+)
+
+// Bounds on the search for links in one of the agent's folders, such as its skills.
+const (
+	deepestLink  = 3
+	mostSearched = 4096
+)
+
+// grantGivenUses opens the paths on the agent's command line, as the user's own choice.
+func (p *planner) grantGivenUses() {
+	for _, u := range p.req.Agent.Uses {
+		at := p.resolve(u.Path)
+		switch {
+		case !u.Given || holds("/dev", u.Path) || holds("/proc", at.path): // a pipe, or a stream
+		case u.How != agent.Writes && at.exists:
+			p.grantNamed(landlock.Read, u.What, u.Path, "")
+		case u.How == agent.Writes && at.exists:
+			p.grantNamed(landlock.Write, u.What, u.Path, fewerFolders)
+		case u.How == agent.Writes:
+			p.grantNamed(landlock.CreateFile, u.What, u.Path, fewerFolders)
+		}
+	}
+}
+
+// grantUses opens what the agent's configuration loads, runs or names, if that is the user's own.
+func (p *planner) grantUses() {
+	uses := slices.DeleteFunc(slices.Clone(p.req.Agent.Uses), func(u agent.Use) bool { return u.Given || !filepath.IsAbs(u.Path) })
+	for _, u := range uses {
+		if u.How == agent.LoadsTree {
+			budget := mostSearched
+			uses = append(uses, p.linksBelow(u, deepestLink, &budget)...)
+		}
+	}
+	p.req.Agent.Uses = uses
+	for _, u := range uses {
+		p.why = u.What
+		at := p.resolve(u.Path)
+		if !at.exists && u.How != agent.Logs || !p.origins.IsOwnUse(u) {
+			continue
+		}
+		switch u.How {
+		case agent.Runs:
+			p.grantProgram(u.Path, true)
+		case agent.Writes:
+			p.offer(landlock.Write, u.Path)
+		case agent.Logs:
+			if isLog(at) {
+				p.offer(landlock.CreateFile, u.Path)
+			}
+		default:
+			p.offer(landlock.Read, u.Path)
+		}
+	}
+}
+
+// isLog reports whether a file seems to be one that nothing runs or obeys. Every tool
+// of the session will be able to write it.
+func isLog(at place) bool {
+	name := strings.ToLower(filepath.Base(at.path))
+	isNamedSo := strings.HasSuffix(name, "log") || strings.HasSuffix(name, ".jsonl") || filepath.Ext(name) == ".txt" && strings.Contains(at.path, "log")
+	return isNamedSo && (!at.exists || at.isFile() && at.mode&0o111 == 0)
+}
+
+// linksBelow returns a use of each link in the folder of a use, as a dotfile manager makes them.
+func (p *planner) linksBelow(u agent.Use, depth int, budget *int) (uses []agent.Use) {
+	at := p.resolve(u.Path)
+	if !at.isDir() || depth == 0 || p.doubtedLink(at) != "" {
+		return nil
+	}
+	entries, _ := p.ReadDir(at.path)
+	for _, entry := range entries {
+		*budget--
+		if *budget < 0 || entry.Type().IsRegular() || entry.Name() == "node_modules" || strings.HasPrefix(entry.Name(), ".") {
+			continue
+		}
+		inner := u.At(filepath.Join(u.Path, entry.Name()), agent.Loads)
+		if entry.Type()&fs.ModeSymlink != 0 {
+			uses = append(uses, inner)
+		}
+		uses = append(uses, p.linksBelow(inner, depth-1, budget)...)
+	}
+	return uses
+}
+
+// refuseClosedUses comes when all that will be open is known. An agent passes over a rule
+// or a hook that it cannot read without a word, and would then do what that forbids.
+func (p *planner) refuseClosedUses() {
+	var refused []string
+	for _, u := range p.req.Agent.Uses {
+		at := p.resolve(u.Path)
+		access := p.plan.Policy.AccessTo(at.path)
+		verb, fix, isOpen := "read", access.ToRead, access.Readable
+		if u.How == agent.Writes || u.How == agent.Logs {
+			// A path that the user has frozen is meant to be so.
+			verb, fix, isOpen = "written", access.ToWrite, access.Writable || heldBy(p.plan.Policy.Mounts.Frozen, at.path) != ""
+		}
+		switch {
+		case isOpen || slices.Contains(refused, at.path):
+		case u.How == agent.Logs && p.resolve(filepath.Dir(at.path)).isDir() && !slices.Contains(p.plan.Policy.Mounts.Private, filepath.Dir(u.Path)):
+			p.warn("if the agent and its tools may write it too, "+fix, "%s, %s, cannot be written in the sandbox", u.What, u.Path)
+		case !at.exists || u.How == agent.Logs:
+		case u.Untrusted:
+			p.warn("if the agent and its tools may use it, "+fix, "%s, %s, cannot be %s in the sandbox", u.What, u.Path, verb)
+		default:
+			refused = append(refused, at.path)
+			p.problem("if that is what you want, "+fix, "%s, %s, could not be %s in the sandbox: %s", u.What, u.Path, verb, p.whyNotOpened(u, at, access))
+		}
+	}
+}
+
+func (p *planner) whyNotOpened(u agent.Use, at place, access Access) string {
+	link := p.doubtedLink(at)
+	switch {
+	case heldBy(p.plan.Policy.Mounts.Hidden, at.path) != "":
+		return access.Why
+	case link != "":
+		return "it leads to " + at.path + " through " + link + ", a link that a sandboxed agent or a project could have made"
+	case !p.origins.IsOwnUse(u):
+		return "it is new in " + strings.Join(u.Sources, " or ") + ", where a sandboxed agent could have put it"
+	}
+	return "that would open secrets, or all of your home"
+}
