@@ -46,6 +46,7 @@ func TestBenchSession(t *testing.T) {
 	var board scoreboard
 	t.Run("launch", board.launch)
 	t.Run("sandbox", board.sandbox)
+	t.Run("connect", board.connect)
 	t.Run("hook", board.hook)
 	t.Run("turn", board.turn)
 	t.Run("pty", board.pty)

@@ -1,9 +1,9 @@
 package sandbox
 
 import (
+	"bytes"
 	"encoding/json"
 	"io/fs"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -178,7 +178,9 @@ func TestPlanTravels(t *testing.T) {
 	plan := Decide(req, able, newTree("/home/u/.agent/settings -> ../dotfiles/s", "/home/u/dotfiles/s"))
 	text, _ := json.Marshal(plan.Policy)
 	var back Policy
-	if err := json.Unmarshal(text, &back); err != nil || !reflect.DeepEqual(back, plan.Policy) {
+	err := json.Unmarshal(text, &back)
+	again, _ := json.Marshal(back)
+	if err != nil || !bytes.Equal(again, text) || !slices.Equal(back.Rules, plan.Policy.Rules) {
 		t.Errorf("%v: %s", err, text)
 	}
 	if n := back.Network; !slices.Equal(n.Hosts, []string{"api.example.com:443", "localhost:8"}) || len(n.Local) != 2 {
