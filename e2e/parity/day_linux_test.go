@@ -104,8 +104,15 @@ func TestAWorkingDayInATerminal(t *testing.T) {
 		w.converse(term, resume, "second prompt")
 		w.want(w.Model.Last().User, "first prompt", "second prompt")
 		w.observeModel()
+		if w.place == sandboxed {
+			w.voice = sandboxRemarks.ReplaceAllString(w.voice, "")
+		}
 	}})
 }
+
+// sandboxRemarks matches what agentrun rightly says of a sandboxed day in a terminal: the agents
+// call their makers in the background, and codex's line for resuming leaves its own sandbox on.
+var sandboxRemarks = regexp.MustCompile(`(?m)^agentrun: (the sandbox refused \d hosts?;|warning: codex's own sandbox cannot start).*\n`)
 
 func TestClaudesExitLine(t *testing.T) {
 	// With checks, agentrun also adds the flags for its run_ci tool.

@@ -23,7 +23,7 @@ var varying = regexp.MustCompile(strings.Join([]string{
 	`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`,
 	`\d{4}-\d\d-\d\dT[\d:.]+Z`,
 	`Chunk ID: \w+`, `Wall time:? [\d.]+ seconds`, `in \d+ms`, `Original token count: \d+`,
-	`cch=\w+`, `claude-\d+`, `codex-arg0\w+`,
+	`cch=\w+`, `claude-\d+`, `codex-arg0\w+`, `rm-guard/\w+`,
 	`(CLAUDE_PID|CLAUDE_CODE_MESSAGING_\w+|CODEX_TOOL_CALL_ID)=.*`,
 }, "|"))
 
@@ -54,7 +54,7 @@ func (w *world) observeResult(result testbed.Result) {
 var remarks = regexp.MustCompile(`(?mi)^(agentrun|hook|mcp|warning|error|deprecated):.*`)
 
 // aboutServers matches the reminder that tells the model which MCP servers are still connecting.
-var aboutServers = regexp.MustCompile(`(<system-reminder>\s*)?[^<\n]*MCP servers are still connecting[^<]*(</system-reminder>)?`)
+var aboutServers = regexp.MustCompile(`(?s)(<system-reminder>\s*)?[^<\n]*MCP servers are still connecting.*?</system-reminder>`)
 
 // observeModel takes in the latest request, which holds the whole conversation.
 func (w *world) observeModel() {

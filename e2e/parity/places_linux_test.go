@@ -55,9 +55,10 @@ func (p place) standing() []difference {
 	return []difference{
 		{facet: "context", lines: `This session runs in agentrun's sandbox|^</?system-reminder>$`, inPreflight: isTold, standing: true},
 		{agent: "codex", facet: "context", lines: `^</?permissions instructions>$|^Filesystem sandboxing defines|^Approval policy is`, inPreflight: codexsWords, standing: true},
-		{agent: "codex", facet: "results", lines: `bash -l?c .* rejected`, inPreflight: "no login shell", standing: true},
+		{agent: "codex", facet: "results", lines: `bash -l?c .* rejected|^(PAGER|TERM|PATH)=`, inPreflight: "no login shell", standing: true},
+		{agent: "claude", facet: "results", lines: `^CLAUDE_CODE_PERSONS_COREDUMP_FILTER=`, inPreflight: "/proc is read-only", standing: true},
 		{facet: "results", lines: `^(NoNewPrivs|Seccomp):`, inPreflight: "sudo does not work", standing: true},
-		{facet: "results", lines: `^(TE?MP|TMPDIR|XDG_RUNTIME_DIR|SHLVL|BASH_ENV|CLAUDE_CONFIG_DIR|npm_config_userconfig|JAVA_TOOL_OPTIONS)=`, inPreflight: "TEMP, TMP, TMPDIR", standing: true},
+		{facet: "results", lines: `^(TE?MP|TMPDIR|XDG_RUNTIME_DIR|SHLVL|BASH_ENV|CLAUDE_CONFIG_DIR|npm_config_userconfig|JAVA_TOOL_OPTIONS|CLAUDE_CODE_CHILD_NOTES_DIR)=`, inPreflight: "TEMP, TMP, TMPDIR", standing: true},
 		{facet: "results", lines: `(?i)^(\w+_PROXY|NODE_USE_ENV_PROXY)=`, inPreflight: "through the proxy", standing: true},
 	}
 }

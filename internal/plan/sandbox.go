@@ -13,7 +13,6 @@ import (
 	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/environ"
-	"github.com/agentrun/agentrun/internal/environ/startup"
 	"github.com/agentrun/agentrun/internal/sandbox"
 	"github.com/agentrun/agentrun/internal/sandbox/landlock"
 	"github.com/agentrun/agentrun/internal/state"
@@ -83,7 +82,7 @@ func (v vetted) addTo(req *sandbox.Request, isGuest bool) {
 		needs.GuestDirs = append(needs.GuestDirs, facts.StateDirs...)
 	} else {
 		needs.StateDirs, needs.StateFiles, needs.Mirror = facts.StateDirs, facts.StateFiles, facts.Mirror
-		req.NoTools, req.LoginShell = facts.NoTools, facts.ShellUse != startup.Command
+		req.NoTools = facts.NoTools
 	}
 	needs.Uses = append(needs.Uses, v.uses(req.Env)...)
 	own, doubted := v.endpoints(req.Env)

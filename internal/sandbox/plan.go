@@ -84,7 +84,7 @@ func Decide(req Request, kernel landlock.Kernel, files Files) Plan {
 	p.explainWants()
 	p.plan.Briefing = p.briefing()
 	if p.plan.Briefing != "" {
-		p.enforced("no program gains privileges, so sudo does not work; an agent's model is told what is open, and what has been refused")
+		p.enforced("no program gains privileges, so sudo does not work; /proc is read-only; an agent's model is told what is open, and what has been refused")
 	}
 	if !req.NoTools && p.plan.Policy.ConfinesFiles() {
 		p.plan.Policy.Exposure = new(p.origins.entry(p.lastingWrites()))
@@ -121,7 +121,7 @@ func (p *planner) planEnvironment() {
 		// closed, and would say so in every tool's output.
 		p.plan.SetEnv = append(p.plan.SetEnv, "SHLVL=1")
 	}
-	if p.req.LoginShell && p.getenv("BASH_ENV") == "" {
+	if p.getenv("BASH_ENV") == "" {
 		// A login shell reads this file after the system's profile, which has reset PATH.
 		p.plan.Policy.Files["path.sh"] = []byte("if shopt -q login_shell; then PATH=" + proc.ShellQuote(p.getenv("PATH")) + "; fi\n")
 		p.plan.FileVariables["BASH_ENV"] = "path.sh"

@@ -41,9 +41,7 @@ type Request struct {
 	Program string // the one that is started; a path, or a name on PATH
 	// NoTools says that it can run no command, and so needs no tool's files.
 	NoTools bool
-	// LoginShell says that it runs commands in one, which would lose PATH.
-	LoginShell bool
-	Agent      AgentNeeds
+	Agent   AgentNeeds
 	// Origins tells what a sandboxed agent could have planted; with nil, none has ever run.
 	Origins *Origins
 
