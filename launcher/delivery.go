@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/session/spool"
 	"github.com/agentrun/agentrun/internal/session/terminal"
 	"github.com/agentrun/agentrun/internal/state/journal"
@@ -67,7 +68,7 @@ func (s *Session) awaitReader(ctx context.Context, done <-chan struct{}, reader 
 			r.TimedOut = r.TimedOut || s.terminated == 0
 			r.Code = 128 + int(s.terminated)
 			if r.TimedOut {
-				r.Code = exitTimedOut
+				r.Code = diag.ExitTimedOut
 			}
 		case received := <-s.signals:
 			sig := received.(syscall.Signal)

@@ -12,6 +12,7 @@ import (
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/session"
+	"github.com/agentrun/agentrun/internal/session/history"
 	"github.com/agentrun/agentrun/internal/state/journal"
 )
 
@@ -54,5 +55,6 @@ func (s *Session) rescue() Result {
 	if len(left) > 0 {
 		r.Notes = []string{session.LeftoverNote(left, s.order.Agent)}
 	}
+	r.Notes = append(r.Notes, history.Conclude(stateDir, s.order.ID, s.plan.Request.Env, r.Code, "failed: "+e.Detail)...)
 	return r
 }

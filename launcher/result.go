@@ -7,14 +7,7 @@ import (
 	"syscall"
 
 	"github.com/agentrun/agentrun/internal/diag"
-	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/session"
-)
-
-// The exit codes that only a session has.
-const (
-	exitContaminated = 123
-	exitTimedOut     = 124
 )
 
 // Result is how a session ended.
@@ -24,8 +17,10 @@ type Result struct {
 	// agentrun failed, and 126 or 127 if the program could not be started.
 	Code int
 	// Signal is the one that ended the agent; 0 if none did.
-	Signal       syscall.Signal
-	TimedOut     bool
+	Signal   syscall.Signal
+	TimedOut bool
+	// Stalled says that the timeout was the one for a lack of progress.
+	Stalled      bool
 	Contaminated bool
 	// Notes are lines for the user, such as what was left running and ended.
 	Notes []string
@@ -43,37 +38,25 @@ func (r *Result) fail(err error) {
 // interpret turns the monitor's last word into a Result. cutShort stands for the reason
 // why we ended the session; 0 if we did not.
 func (s *Session) interpret(o session.Outcome, cutShort syscall.Signal) Result {
-	r := Result{Code: proc.ExitCode(o.Status), TimedOut: o.TimedOut, Contaminated: o.Contaminated, Notes: o.Notes}
+	r := Result{TimedOut: o.TimedOut, Stalled: o.Stalled, Contaminated: o.Contaminated, Notes: o.Notes}
 	if evidence := s.plan.Request.Evidence; evidence != nil {
 		*evidence = o.Evidence
 	}
 	if o.Status.Signaled() {
 		r.Signal = o.Status.Signal()
 	}
-	endedBy := cmp.Or(o.Forwarded, cutShort)
-	keepsStatus := cutShort == 0 && s.keepsStatus(o.Status)
+	o.Forwarded = cmp.Or(o.Forwarded, cutShort)
+	if cutShort == 0 && s.keepsStatus(o.Status) {
+		o.Forwarded = 0
+	}
+	r.Code = o.Code()
 	switch {
 	case o.Failure != "":
-		r.Code, r.Err = codeOfFailure(o.Errno), errors.New(o.Failure)
-	case o.TimedOut:
-		r.Code = exitTimedOut
-	case endedBy != 0 && !keepsStatus:
-		r.Code, r.Signal = 128+int(endedBy), endedBy
-	case r.Code == 0 && o.Contaminated:
-		r.Code = exitContaminated
+		r.Err = errors.New(o.Failure)
+	case !o.TimedOut && o.Forwarded != 0:
+		r.Signal = o.Forwarded
 	}
 	return r
-}
-
-// codeOfFailure is for a session that failed. errno is that of the exec; 0 for any other cause.
-func codeOfFailure(errno syscall.Errno) int {
-	switch errno {
-	case 0:
-		return diag.ExitRefused
-	case syscall.ENOENT:
-		return diag.ExitNotFound
-	}
-	return diag.ExitNotExecutable
 }
 
 // keepsStatus reports whether a program's own exit status stands although a signal

@@ -83,6 +83,10 @@ type Spec struct {
 	// this. The agent and its daemons do not count. 0 is no limit.
 	MaxMemory int64
 
+	// Snapshot keeps the workspace's files from before and after each turn, for `agentrun undo`:
+	// "on", "off", or "auto", which does so for an agent in the sandbox.
+	Snapshot string
+
 	// Interceptors run in the caller, and are asked about each tool call before
 	// Hooks are. The built-in guard comes last, and so sees the final input.
 	Interceptors []hook.Interceptor
@@ -138,6 +142,7 @@ func (s Spec) settings() (config.Settings, error) {
 		setMode(&settings.Shield, "shield", s.Shield),
 		setMode(&settings.Sandbox, "sandbox", s.Sandbox),
 		setMode(&settings.Net, "net", s.Net),
+		setMode(&settings.Snapshot, "snapshot", s.Snapshot),
 		setMode(&settings.Role, "role", s.Role),
 	)
 	return settings, err

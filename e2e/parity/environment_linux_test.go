@@ -20,7 +20,7 @@ func TestTheToolsEnvironment(t *testing.T) {
 	compare(t, scenario{places: everywhere, agents: testbed.Agents, intended: []difference{
 		{facet: "results", lines: `^AGENTRUN_SOCKET=`, inPreflight: "agentrun sets AGENTRUN_"},
 		{agent: "claude", facet: "results", lines: `^(AGENTRUN_PINNED|CLAUDE_CODE_(DISABLE_AGENT_VIEW|SAFE_MODE|SIMPLE))=`,
-			inPreflight: "AGENTRUN_PINNED, AGENTRUN_SOCKET, CLAUDE_CODE_DISABLE_AGENT_VIEW, CLAUDE_CODE_SAFE_MODE, CLAUDE_CODE_SIMPLE"},
+			inPreflight: "CLAUDE_CODE_DISABLE_AGENT_VIEW, CLAUDE_CODE_SAFE_MODE, CLAUDE_CODE_SIMPLE"},
 		{facet: "results", lines: `^DEPLOY_TOKEN=`, inPreflight: "DEPLOY_TOKEN"},
 		greeting,
 	}, play: func(w *world) {

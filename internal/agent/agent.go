@@ -39,6 +39,8 @@ type Agent interface {
 	OtherToolNames(tool string) []string
 	// Answer encodes the reply to a hook call, for the hook's stdout.
 	Answer(event string, r Reply) []byte
+	// ReadTranscript reads one line of the file in which the agent records a conversation.
+	ReadTranscript(line []byte) TranscriptLine
 	// Disarms reports whether a settings file with these contents switches hooks off.
 	Disarms(settings []byte) bool
 
@@ -71,10 +73,20 @@ type Traits struct {
 	// ShellTool is the one of them that runs commands. ShellToolMisnomers are what
 	// people take its name to be, with spaces between.
 	ShellTool, ShellToolMisnomers string
+	// DelegatingTools are those that wait for another agent's model, with spaces between.
+	DelegatingTools string
 	// MaxToolResult is how many bytes of an MCP tool's result reach the model whole.
 	MaxToolResult int
 	// ResultSizeKey is the key, in an MCP tool's metadata, that raises the limit on its results.
 	ResultSizeKey string
+
+	// ProjectSettings and UserSettings are the files and folders that say what the agent runs, in a
+	// project and in the agent's own folder, with spaces between.
+	ProjectSettings, UserSettings string
+	// Preferences are the keys there that the agent writes in ordinary use, and that run nothing.
+	Preferences string
+	// StateFile ends the name of a file of which only the MCP servers are settings.
+	StateFile string
 
 	// CertificateVariable names a file of certificate authorities that only this agent reads.
 	CertificateVariable string

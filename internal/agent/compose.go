@@ -44,6 +44,10 @@ type Hook struct {
 	Calls bool
 	// AllTools asks for every tool; without it, for shells and MCP tools.
 	AllTools bool
+	// AllResults asks for the end of every tool's call; without it, for that of a shell's.
+	AllResults bool
+	// Prompts asks for the start of each turn, and for each request for the user's approval.
+	Prompts bool
 	// Strict closes the gaps that cost the agent some ability to close.
 	Strict bool
 }

@@ -15,6 +15,9 @@ const (
 	PreToolUse   = "PreToolUse"
 	PostToolUse  = "PostToolUse"
 	Stop         = "Stop"
+	// UserPromptSubmit begins a turn, and PermissionRequest comes when the user is asked about a tool call.
+	UserPromptSubmit  = "UserPromptSubmit"
+	PermissionRequest = "PermissionRequest"
 	// PostToolUseFailure takes the place of PostToolUse when a tool fails, in an agent that has it.
 	PostToolUseFailure = "PostToolUseFailure"
 )
@@ -29,6 +32,7 @@ type Call struct {
 	LastMessage string          `json:"last_assistant_message"`
 	// Conversation is the agent's id for it.
 	Conversation string `json:"session_id"`
+	Transcript   string `json:"transcript_path"`
 	// Response is what a tool gave, in any shape, and Failure what it failed with.
 	Response json.RawMessage `json:"tool_response"`
 	Failure  json.RawMessage `json:"error"`

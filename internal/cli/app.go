@@ -41,6 +41,7 @@ func newApp() *cli.App {
 		Commands: []*cli.Command{
 			runCommand(o), preflightCommand(o), verifyCommand(o), batchCommand(o),
 			ciCommand(o), mcpCommand(o), trustCommand(o),
+			sessionsCommand(), reportCommand(), diffCommand(), undoCommand(),
 			psCommand(), stopCommand(), logCommand(), classifyCommand(o), whyCommand(o), allowCommand(),
 			statusCommand(), gateCommand(), clearCommand(),
 			shimCommand(), demoCommand(), completionCommand(), helpCommand(),

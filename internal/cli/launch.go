@@ -151,7 +151,7 @@ func conclude(r launcher.Result, began time.Time, timeout time.Duration, termina
 		for _, note := range r.Notes {
 			voice.Say("%s", note)
 		}
-		if r.TimedOut {
+		if r.TimedOut && !r.Stalled {
 			voice.Say("the session reached its --timeout and was ended")
 		}
 		if r.Contaminated {

@@ -1,24 +1,25 @@
 package cli
 
 import (
-	"cmp"
 	"os"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/agentrun/agentrun/internal/gitrepo"
+	"github.com/agentrun/agentrun/internal/session/history"
 	"github.com/agentrun/agentrun/internal/state"
 	"github.com/agentrun/agentrun/internal/state/journal"
 )
 
 func logCommand() *cli.Command {
 	return &cli.Command{
-		Name: "log", Usage: "show the journal: launches, daemons, verdicts and exits", ArgsUsage: "[--json] [--here] [--session ID] [--last N]",
+		Name: "log", Usage: "show the journal: launches, daemons, verdicts and exits", ArgsUsage: "[--json] [--here] [--session ID] [--last N] [-f]",
 		Flags: []cli.Flag{
 			&cli.BoolFlag{Name: "json", Usage: "print JSON Lines, for programs", DisableDefaultText: true},
 			&cli.BoolFlag{Name: "here", Usage: "only this workspace", DisableDefaultText: true},
 			&cli.StringFlag{Name: "session", Usage: "only the session whose id starts with `ID`"},
 			&cli.UintFlag{Name: "last", Aliases: []string{"n"}, Usage: "only the newest `N` events", DefaultText: "all"},
+			&cli.BoolFlag{Name: "follow", Aliases: []string{"f"}, Usage: "go on with new events, until Ctrl-C", DisableDefaultText: true},
 		},
 		Action: showLog,
 	}
@@ -35,15 +36,25 @@ func showLog(c *cli.Context) error {
 	filter := journal.Filter{Session: c.String("session"), Last: int(c.Uint("last"))}
 	if c.Bool("here") {
 		filter.Workspace = gitrepo.Root(".")
+		filter.Visitors = visitors(dir, filter.Workspace)
 	}
-	events, err := journal.Read(dir, filter)
-	if !c.Bool("json") {
-		return cmp.Or(journal.Print(os.Stdout, events), err)
+	show := func(e journal.Event) error { return journal.Print(os.Stdout, e) }
+	if c.Bool("json") {
+		show = func(e journal.Event) error { return printJSON(e) }
 	}
-	for _, e := range events {
-		if err := printJSON(e); err != nil {
-			return err
+	if c.Bool("follow") {
+		interrupted, _ := interruptible()
+		return journal.Follow(interrupted, dir, filter, show)
+	}
+	return journal.Each(dir, filter, show)
+}
+
+// visitors returns the ids of the sessions that began elsewhere and moved to this work tree.
+func visitors(dir state.Dir, tree string) (ids []string) {
+	for _, s := range history.Stored(dir) {
+		if s.WorkedIn(tree) && string(s.Workspace) != tree {
+			ids = append(ids, s.Session)
 		}
 	}
-	return err
+	return ids
 }

@@ -102,18 +102,21 @@ func printSession(w io.Writer, v session.View) {
 }
 
 func stopCommand() *cli.Command {
-	return &cli.Command{Name: "stop", Usage: "end one of a session's jobs, and its children", ArgsUsage: "PID", Action: stopJob}
+	return &cli.Command{Name: "stop", Usage: "end a session, or one of its jobs with its children", ArgsUsage: "SESSION|PID", Action: stopJob}
 }
 
 func stopJob(c *cli.Context) error {
 	if err := operands(c, 1); err != nil {
 		return err
 	}
+	dir, _ := state.Locate(os.Getenv)
+	if namesSession(dir, c.Args().First()) {
+		return stopSession(c, dir, c.Args().First())
+	}
 	pid, err := strconv.Atoi(c.Args().First())
 	if err != nil || pid <= 0 {
-		return options.Misuse(c, "%q is not a pid", c.Args().First())
+		return options.Misuse(c, "%q is not a pid, or a session's id", c.Args().First())
 	}
-	dir, _ := state.Locate(os.Getenv)
 	line, err := session.StopJob(dir, pid)
 	if _, refused := errors.AsType[session.Refusal](err); refused {
 		return diag.Errorf("`agentrun ps` shows the jobs", "%w", err)

@@ -18,6 +18,7 @@ type Settings struct {
 	Timeout                 time.Duration // 0 is none
 	Grace                   time.Duration // 0 never ends
 	MaxOutput, ExpectOutput int64
+	Oversight
 	Protect, Keep           []string
 	Guard                   mode.Guard
 	Shield                  mode.Shield
@@ -32,6 +33,13 @@ type Settings struct {
 	ArgsFile                string
 	Role                    mode.Role
 	AllowProjectCI          bool
+}
+
+// Oversight has the settings for a session that nobody watches.
+type Oversight struct {
+	Snapshot     mode.Snapshot
+	Notify       string
+	StallTimeout time.Duration // 0 is none
 }
 
 // Keys declares every option. The flags, variables, keys, help, completion and man page
@@ -55,6 +63,12 @@ var Keys = []Key{
 		Placeholder: "DURATION", Usage: "end the session after this long", field: func(s *Settings) any { return &s.Timeout }},
 	{Name: "grace", Kind: Duration, Default: "5s",
 		Placeholder: "DURATION", Usage: "time to finish after TERM or --timeout; 0 waits for ever", field: func(s *Settings) any { return &s.Grace }},
+	{Name: "stall_timeout", Kind: Duration,
+		Placeholder: "DURATION", Usage: "end a headless session that shows no progress for this long", field: func(s *Settings) any { return &s.StallTimeout }},
+	choice(Key{Name: "snapshot", Bare: "on", Usage: "keep the files from around each turn, for undo"},
+		func(s *Settings) *mode.Snapshot { return &s.Snapshot }),
+	{Name: "notify", Kind: Text,
+		Placeholder: "COMMAND", Usage: "run this when a session waits, finishes a turn or ends", field: func(s *Settings) any { return &s.Notify }},
 	{Name: "max_output", Kind: Size, Default: "1GiB",
 		Placeholder: "SIZE", Usage: "most output held for a slow reader", field: func(s *Settings) any { return &s.MaxOutput }},
 	{Name: "expect_output", Kind: Size,

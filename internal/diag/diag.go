@@ -14,6 +14,12 @@ const (
 	Note    Level = "note"
 )
 
+// The exit codes that only a session has.
+const (
+	ExitContaminated = 123
+	ExitTimedOut     = 124
+)
+
 // The exit codes for work that agentrun did not do.
 const (
 	// ExitRefused is for every refusal, failure and usage error of agentrun's.

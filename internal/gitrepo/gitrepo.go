@@ -62,11 +62,10 @@ func pointer(file, prefix string) string {
 // first remote, else "". It reads the repository's own config file and follows
 // no includes. The credentials of an HTTP URL are left out.
 func Remote(workspace string) string {
-	repo := gitDir(workspace)
+	repo := Open(workspace).Common
 	if repo == "" {
 		return ""
 	}
-	repo = cmp.Or(pointer(filepath.Join(repo, "commondir"), ""), repo)
 	data, _ := disk.ReadLimited(filepath.Join(repo, "config"), maxGitFile)
 	url := remoteURL(string(data))
 	if scheme, rest, ok := strings.Cut(url, "://"); ok && strings.HasPrefix(scheme, "http") {

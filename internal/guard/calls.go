@@ -33,6 +33,8 @@ func (g *Guard) Answer(call agent.Call, payload []byte, byFallback bool) (agent.
 		return g.judge(call, payload), nil
 	case agent.PostToolUse, agent.PostToolUseFailure:
 		return agent.Reply{Context: g.callEnded(call.ToolCallID)}, nil
+	case agent.UserPromptSubmit, agent.PermissionRequest:
+		return agent.Reply{}, nil
 	case agent.Stop:
 		return agent.Reply{Block: g.turnEnded(call.LastMessage)}, nil
 	}

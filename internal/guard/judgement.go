@@ -54,7 +54,7 @@ func (j judgement) reply() agent.Reply {
 func (j judgement) event(ticket string) journal.Event {
 	result, ambiguous := j.result, j.result.Verdict == killclass.Ambiguous
 	e := journal.Event{
-		Kind: journal.KindCommand, Tool: j.call.ToolName, Command: j.command,
+		Kind: journal.KindCommand, Tool: j.call.ToolName, Command: j.command, Call: j.call.ToolCallID,
 		Verdict: string(cmp.Or(result.Verdict, killclass.Allow)), Class: result.Class, Targets: result.Targets,
 	}
 	var details []string
@@ -63,7 +63,7 @@ func (j judgement) event(ticket string) journal.Event {
 		e.Verdict = string(killclass.Deny)
 		details = []string{j.outcome.Reason}
 	case j.forbidden():
-		details = []string{"ran all the same: " + result.Reason}
+		details = []string{journal.RanAllTheSame + result.Reason}
 	case result.Foreign:
 		details = []string{"signals processes that are not this session's"}
 	case ambiguous:

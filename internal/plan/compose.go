@@ -14,6 +14,7 @@ import (
 	"github.com/agentrun/agentrun/internal/sandbox"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/session/hookclient"
+	"github.com/agentrun/agentrun/internal/state/snapshot"
 	"github.com/agentrun/agentrun/launcher/hook"
 )
 
@@ -31,6 +32,8 @@ type Session struct {
 	Sandbox *sandbox.Plan
 	// ExpectsHookCalls says that the session counts on its hook being called.
 	ExpectsHookCalls bool
+	// ReportsCalls says that the hook is asked for at each tool call and at each turn's end.
+	ReportsCalls bool
 }
 
 const (
@@ -55,7 +58,8 @@ func (p *Plan) compose(id string) Session {
 	if p.setup != nil && !p.Program.Hosting { // a hosting command takes none of a session's flags
 		additions := p.additions(one.Folder, env)
 		one.Command = p.setup.Compose(additions)
-		one.ExpectsHookCalls = additions.Hook != nil && (additions.Hook.Armed || additions.Hook.AllTools) && additions.Rehearsal == nil
+		one.ExpectsHookCalls = additions.Hook != nil && (additions.Hook.Armed || len(p.Request.Hooks)+len(p.Request.Interceptors) > 0) && additions.Rehearsal == nil
+		one.ReportsCalls = additions.Hook != nil && additions.Hook.Calls
 		args = one.Command.Args
 		env = environ.With(additions.Env, one.Command.SetEnv...)
 		tool := additions.Tool
@@ -108,15 +112,23 @@ func (p *Plan) hook() *agent.Hook {
 	}
 	armed := p.Guard.Mode != mode.GuardOff
 	needsCalls := armed || len(chain) > 0 || request.Rehearsal != nil || request.MaxMemory > 0 || len(p.Guard.Markers) > 0 || p.Confines()
+	needsCalls = needsCalls || p.needsEveryCall() || request.Notify != ""
 	needsGreeting := len(p.Environment.Withheld) > 0 || p.Facts.Resumes
 	if !needsCalls && !needsGreeting {
 		return nil
 	}
 	deadline := (chain.Timeout() + guard.BuiltInTime + time.Second).Round(time.Second)
+	if p.takesSnapshots() {
+		deadline += 3 * snapshot.TimeLimit // a call may wait for one, end a turn and begin the next
+	}
+	// A single turn with nobody to ask goes without the calls that only tell its state.
+	hasPrompts := needsCalls && !p.isOneTurn()
+	hearsAll := p.needsEveryCall() || hasPrompts && !p.Facts.Headless
 	argv := helperArgv(p.Place.Helper, hookclient.Verb, hookclient.DeadlineFlag+deadline.String())
 	return &agent.Hook{
 		Argv: argv, FallbackArgv: append(slices.Clone(argv), hookclient.FallbackFlag), Variables: []string{hookclient.SocketVariable},
-		Timeout: deadline + agentsSlack, Armed: armed, Strict: p.Guard.Mode == mode.GuardStrict, Calls: needsCalls, AllTools: len(chain) > 0,
+		Timeout: deadline + agentsSlack, Armed: armed, Strict: p.Guard.Mode == mode.GuardStrict, Calls: needsCalls,
+		AllTools: len(chain) > 0 || hearsAll, AllResults: hearsAll, Prompts: hasPrompts,
 	}
 }
 

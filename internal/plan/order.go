@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"encoding/json"
 	"slices"
 	"strings"
 
@@ -27,7 +26,7 @@ func (p *Plan) Order(one Session) session.Order {
 		},
 		Shield: p.Guard.Shield.mode(), Hooks: request.Hooks, ProjectHooks: request.ProjectHooks, EndHooks: p.Facts.EndHooks,
 		HookExpectation: session.HookExpectation{
-			Armed: one.ExpectsHookCalls, OneTurn: p.Facts.Headless && !p.Facts.Converses, KnownInstall: p.Program.Version != "",
+			Armed: one.ExpectsHookCalls, OneTurn: p.isOneTurn(), KnownInstall: p.Program.Version != "",
 			Transcripts: session.Text(p.Facts.Transcripts), TranscriptMark: session.Text(p.Facts.TranscriptMark),
 		},
 		Checks: request.Checks, ChecksRefused: request.ChecksRefused,
@@ -36,9 +35,9 @@ func (p *Plan) Order(one Session) session.Order {
 		o.Temp = session.Text(one.Sandbox.Temp)
 	}
 	if p.Confines() {
-		policy, _ := json.Marshal(one.Sandbox.Policy) // it holds nothing that could fail to encode
-		o.Sandbox, o.Briefing = session.Text(policy), session.Text(one.Sandbox.Briefing)
+		o.Sandbox, o.Briefing = session.Text(one.Sandbox.Policy.Encode()), session.Text(one.Sandbox.Briefing)
 	}
+	o.Following = p.following(one)
 	o.InOuterSandbox = p.Guard.OuterSandboxed
 	o.WarnOfResuming = p.Facts.Resumes && !p.Confines() && !p.Guard.OuterSandboxed && !p.ResumesSandboxed()
 	for _, f := range one.Command.Files {

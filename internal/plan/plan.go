@@ -7,14 +7,13 @@ package plan
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/hex"
 
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/agent/probe"
 	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/environ/startup"
 	"github.com/agentrun/agentrun/internal/sandbox"
+	"github.com/agentrun/agentrun/internal/session"
 )
 
 // Plan is a planned launch. It does not change once made, and is safe for concurrent use.
@@ -50,7 +49,7 @@ func Make(ctx context.Context, request Request) (*Plan, error) {
 		return nil, err
 	}
 	p := &Plan{Request: request, Place: place, Program: program}
-	id := newSessionID()
+	id := session.NewID()
 	if program.Management {
 		p.Guard = Guard{Mode: request.Guard, Role: request.Role, Ticket: request.Ticket}
 		p.Environment = unfiltered(&request)
@@ -81,13 +80,7 @@ func Make(ctx context.Context, request Request) (*Plan, error) {
 }
 
 // Another returns a further session of the plan, with an id and folders of its own.
-func (p *Plan) Another() Session { return p.compose(newSessionID()) }
-
-func newSessionID() string {
-	var raw [6]byte
-	_, _ = rand.Read(raw[:])
-	return hex.EncodeToString(raw[:])
-}
+func (p *Plan) Another() Session { return p.compose(session.NewID()) }
 
 // ForChecks plans no launch, but the environment and the sandbox in which the project's
 // checks run. The request's Program is the shell that runs them.
@@ -100,7 +93,7 @@ func ForChecks(request Request) (*Plan, error) {
 	p := &Plan{Request: request, Place: place, ChecksOnly: true}
 	p.Guard = settleGuard(&request, place)
 	env := environment(&request, place, newVariableRules(&request, Program{}))
-	p.Sandbox = decideSandbox(&request, place, newSessionID(), sandboxNeeds{program: shell, origins: originsFor(&request, place)}, env.Passed)
+	p.Sandbox = decideSandbox(&request, place, session.NewID(), sandboxNeeds{program: shell, origins: originsFor(&request, place)}, env.Passed)
 	p.Environment = env
 	if request.Sandbox == mode.SandboxOff { // in a sandbox the shell reads no profile
 		p.Environment = env.seenFrom(nil, startup.Files(shell, startup.Login, env.Passed))

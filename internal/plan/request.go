@@ -32,6 +32,8 @@ type Request struct {
 	// ExitsNext says that the caller exits when its foreground session ends, and
 	// need not get its signals back.
 	ExitsNext bool
+	// Batch says that the sessions work on the items of a batch.
+	Batch bool
 
 	Dir    string   // the working directory; the caller's when empty
 	Env    []string // the environment before filtering

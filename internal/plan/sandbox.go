@@ -43,6 +43,9 @@ func decideSandbox(request *Request, place Place, id string, needs sandboxNeeds,
 		AllowRead: request.AllowRead, AllowWrite: slices.Clone(request.AllowWrite), AllowHosts: request.AllowHost, AllowPorts: request.AllowPort,
 		DenyRead: request.DenyRead, DenyWrite: request.DenyWrite, SSHAgent: environ.MatchesAny(request.EnvAllow, "SSH_AUTH_SOCK"),
 	}
+	if place.State != "" {
+		req.Sealed = place.State.Path(state.Snapshots)
+	}
 	for _, a := range registry.All() {
 		if name := a.Traits().CertificateVariable; name != "" {
 			req.Offers = append(req.Offers, environ.Get(env, name))

@@ -69,7 +69,7 @@ type inetSocketID struct {
 // inetRequest is struct inet_diag_req_v2.
 type inetRequest struct {
 	Family, Protocol uint8
-	_                [2]byte
+	Extensions, _    uint8
 	States           uint32
 	ID               inetSocketID
 }

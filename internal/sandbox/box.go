@@ -116,7 +116,7 @@ func (b *Box) Close() {
 
 // RefusalEvent is a refused connection as the journal has it.
 func RefusalEvent(r proxy.Refusal) journal.Event {
-	return journal.Event{Kind: journal.KindNetRefused, PID: r.Sender, Detail: r.Target + ": " + r.Problem.Message + "; " + r.Problem.Fix}
+	return journal.Event{Kind: journal.KindNetRefused, PID: r.Sender, Host: r.Target, Detail: r.Target + ": " + r.Problem.Message + "; " + r.Problem.Fix}
 }
 
 // proxyEnv leads a program to the proxy at address.

@@ -44,6 +44,9 @@ func Decide(req Request, kernel landlock.Kernel, files Files) Plan {
 	for _, path := range req.Own {
 		p.own = append(p.own, p.resolve(path))
 	}
+	if filepath.IsAbs(req.Sealed) {
+		p.plan.Policy.Sealed = p.resolve(req.Sealed).path
+	}
 	p.findSecrets()
 
 	p.plan.Temp = req.Temp
@@ -184,7 +187,15 @@ func (p *planner) add(access landlock.Access, at place) {
 			return
 		}
 	}
-	p.plan.Policy.Rules = append(p.plan.Policy.Rules, landlock.Rule{Access: access, Path: path, Why: p.why})
+	rule := landlock.Rule{Access: access, Path: path, Why: p.why}
+	sealed := p.plan.Policy.Sealed
+	if sealed != "" && holds(sealed, path) {
+		return
+	}
+	if sealed != "" && holds(path, sealed) {
+		rule.Except = sealed
+	}
+	p.plan.Policy.Rules = append(p.plan.Policy.Rules, rule)
 }
 
 func (p *planner) writable(path string) bool {

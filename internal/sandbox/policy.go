@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"encoding/gob"
 	"net/url"
 	"path/filepath"
 	"slices"
@@ -23,6 +24,8 @@ type Policy struct {
 	Rules    []landlock.Rule `json:"rules"`
 	Network  *proxy.Network  `json:"network,omitempty"` // nil when it is open
 	Mounts   mounts.Layout   `json:"mounts"`
+	// Sealed is the folder of the snapshots, which no rule opens.
+	Sealed string `json:"sealed,omitempty"`
 	// ShieldsSignals has the shield keep signals inside, where Landlock cannot.
 	ShieldsSignals bool `json:"shields_signals,omitempty"`
 
@@ -32,6 +35,19 @@ type Policy struct {
 	Mirror *Mirror           `json:"mirror,omitempty"`
 	// Exposure is what the session adds to the ledger; nil if it can plant nothing.
 	Exposure *exposure.Entry `json:"exposure,omitempty"`
+}
+
+// Encode returns the policy for [DecodePolicy]. It is a gob, since JSON would spoil a path that is not UTF-8.
+func (p Policy) Encode() string {
+	var data strings.Builder
+	_ = gob.NewEncoder(&data).Encode(p) // it holds nothing that could fail to encode
+	return data.String()
+}
+
+// DecodePolicy reads what [Policy.Encode] returned.
+func DecodePolicy(data string) (p Policy, err error) {
+	err = gob.NewDecoder(strings.NewReader(data)).Decode(&p)
+	return p, err
 }
 
 // ConfinesFiles reports whether file rules are in force. Exactly then a sandbox
@@ -74,6 +90,10 @@ func (p Policy) rule(path string) (best landlock.Rule, found bool) {
 func (p Policy) AccessTo(path string) Access {
 	if !p.ConfinesFiles() {
 		return Access{Readable: true, Writable: true, Why: "files are not confined"}
+	}
+	if p.Sealed != "" && holds(p.Sealed, path) {
+		const fix = "run `agentrun diff` outside the sandbox"
+		return Access{Why: "agentrun's snapshots are closed to every sandbox", ToRead: fix, ToWrite: fix}
 	}
 	if hidden := heldBy(p.Mounts.Hidden, path); hidden != "" {
 		const fix = "leave it out of --deny-read"

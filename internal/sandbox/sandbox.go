@@ -48,10 +48,12 @@ type Request struct {
 	Offers []string // made readable where that is harmless, as installs are
 	Wants  []Want   // explained when they are closed
 
-	Helper  string   // the agentrun binary
-	Own     []string // agentrun's config file, and its config and state directories: readable, never writable
-	Temp    string   // the session's private temporary directory
-	Runtime string   // the session's runtime directory: readable, and its sockets reachable
+	Helper string   // the agentrun binary
+	Own    []string // agentrun's config file, and its config and state directories: readable, never writable
+	// Sealed is a folder among those that nothing opens; "" if there is none.
+	Sealed  string
+	Temp    string // the session's private temporary directory
+	Runtime string // the session's runtime directory: readable, and its sockets reachable
 
 	AllowRead, AllowWrite []string
 	AllowHosts            []string // NAME, *.NAME or an address, each with an optional :PORT

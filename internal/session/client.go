@@ -72,6 +72,10 @@ const (
 	// state folder, so the monitor opens the file and sends the descriptor, on a byte
 	// that goes ahead of the answer.
 	VerbLog = "log"
+	// VerbSummary asks for the session's entry in the history, with its present state.
+	VerbSummary = "summary"
+	// VerbEnd ends the session as SIGTERM would, for a process outside every session.
+	VerbEnd = "end"
 	// VerbWhy asks what the sandbox makes of the path or host in the body.
 	VerbWhy = "why"
 	// VerbAllowHost adds the host in the body to the allowlist, for a process outside every session.
@@ -149,6 +153,15 @@ func (c Client) Table() ([]procwatch.Process, error) { return ask[[]procwatch.Pr
 func (c Client) Stop(pid int) (string, error) {
 	reply, err := c.call(VerbStop, []byte(strconv.Itoa(pid)), RequestWait)
 	return string(reply), err
+}
+
+// Summary returns the session's entry in the history, as JSON.
+func (c Client) Summary() ([]byte, error) { return c.call(VerbSummary, nil, 2*time.Second) }
+
+// End tells the session to end, and does not wait for that.
+func (c Client) End() error {
+	_, err := c.call(VerbEnd, nil, RequestWait)
+	return err
 }
 
 // ApprovedChecks is what a session may run, as that was settled at its launch.

@@ -27,6 +27,7 @@ package session
 import (
 	"syscall"
 
+	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/guard"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/session/terminal"
@@ -85,14 +86,36 @@ type Outcome struct {
 	Errno   syscall.Errno
 	Status  syscall.WaitStatus
 	// Forwarded is the signal of ours that ended the agent; 0 if none did.
-	Forwarded    syscall.Signal
-	TimedOut     bool
+	Forwarded syscall.Signal
+	TimedOut  bool
+	// Stalled says that the timeout was the one for a lack of progress.
+	Stalled      bool
 	Contaminated bool
 	// Notes are lines for the user. A warning begins with WarningNote.
 	Notes    []string
 	Evidence guard.Evidence
 	// Lingers says that the monitor stays, for the sake of what it has spared.
 	Lingers bool
+}
+
+// Code returns the exit code that the outcome stands for.
+func (o Outcome) Code() int {
+	code := proc.ExitCode(o.Status)
+	switch {
+	case o.Failure != "" && o.Errno == syscall.ENOENT:
+		return diag.ExitNotFound
+	case o.Failure != "" && o.Errno != 0:
+		return diag.ExitNotExecutable
+	case o.Failure != "":
+		return diag.ExitRefused
+	case o.TimedOut:
+		return diag.ExitTimedOut
+	case o.Forwarded != 0:
+		return 128 + int(o.Forwarded)
+	case code == 0 && o.Contaminated:
+		return diag.ExitContaminated
+	}
+	return code
 }
 
 // WarningNote begins those of an Outcome's notes that are warnings.

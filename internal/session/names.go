@@ -1,6 +1,8 @@
 package session
 
 import (
+	"crypto/rand"
+	"encoding/hex"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -33,3 +35,10 @@ func TempName(id string) string { return FolderName(id) + ".tmp" }
 
 // SocketIn returns the path of the monitor's socket in a session's folder.
 func SocketIn(folder string) string { return filepath.Join(folder, "socket") }
+
+// NewID returns the id of a new session.
+func NewID() string {
+	var raw [6]byte
+	_, _ = rand.Read(raw[:])
+	return hex.EncodeToString(raw[:])
+}

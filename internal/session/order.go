@@ -53,10 +53,11 @@ type Order struct {
 	// ProjectHooks counts the last of Hooks, which run inside the sandbox.
 	ProjectHooks int
 	HookExpectation
+	Following
 	// EndHooks is as in agent.Facts.
 	EndHooks bool
 
-	// Sandbox is the sandbox's policy as JSON, and Temp its temporary folder.
+	// Sandbox is the sandbox's policy, encoded, and Temp its temporary folder.
 	Sandbox, Temp Text
 	// Briefing is what the model is told of the sandbox.
 	Briefing Text
@@ -79,6 +80,22 @@ type HookExpectation struct {
 	KnownInstall bool `json:"Genuine"`
 	// Transcripts and TranscriptMark are as in agent.Facts.
 	Transcripts, TranscriptMark Text
+}
+
+// Following is how a monitor follows the session's work.
+type Following struct {
+	// Hooked says that the hook tells of tool calls and turns. IsOneTurn says that the whole session counts as one turn.
+	Hooked, IsOneTurn bool
+	// Batch says that the session works on the items of a batch.
+	Batch        bool
+	Snapshots    bool
+	StallTimeout time.Duration // 0 is none
+	// WatchesRisks asks for changes to what will run later to be noticed, in the workspace and in AgentSettings.
+	WatchesRisks  bool
+	AgentSettings []Text
+	// Notify is the user's command for events. UserEnv is as much of the user's environment as that and the snapshots need.
+	Notify  Text
+	UserEnv []Text
 }
 
 // File is one of the session's private files.

@@ -15,6 +15,7 @@ import (
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/session/hookclient"
 	"github.com/agentrun/agentrun/internal/state"
+	"github.com/agentrun/agentrun/internal/state/journal"
 	"github.com/agentrun/agentrun/procwatch"
 )
 
@@ -134,6 +135,5 @@ func StandingOf(workspace string) (Standing, error) {
 
 // isStateOf reports whether dir is the state folder of the session with this socket.
 func isStateOf(dir state.Dir, socket string) bool {
-	_, err := os.Stat(dir.Path(state.Journal, sessionIn(filepath.Dir(socket))+".jsonl"))
-	return err == nil
+	return journal.Exists(dir, sessionIn(filepath.Dir(socket)))
 }

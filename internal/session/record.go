@@ -77,7 +77,7 @@ func Pick(records []Record, prefix, workspace, kind string) (Record, error) {
 	fitting := slices.DeleteFunc(slices.Clone(records), func(r Record) bool {
 		return !strings.HasPrefix(r.Session, prefix) || prefix == "" && r.Workspace != workspace
 	})
-	const list = "`agentrun ps` lists the live ones"
+	const list = "`agentrun sessions --all` lists them"
 	switch {
 	case len(fitting) == 0 && prefix == "":
 		return Record{}, diag.Errorf("give a session's id; "+list, "this workspace has no %s", kind)

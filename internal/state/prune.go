@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -14,7 +15,14 @@ const (
 	Journal = "journal"
 	CILogs  = "ci-logs"
 	Cache   = "cache"
+	History = "history"
 )
+
+// Snapshots is the subfolder of the workspaces' snapshots, which prune themselves.
+const Snapshots = "snapshots"
+
+// BatchMark is in the name of a journal's file that is a batch's. Those have a quota of their own.
+const BatchMark = ".batch"
 
 const (
 	day        = 24 * time.Hour
@@ -28,28 +36,34 @@ type quota struct {
 	age    time.Duration
 	bytes  int64
 	files  int
+	// ofBatch says that it is for the files with the BatchMark, and not for the others.
+	ofBatch bool
 }
 
-// Prune removes old files from the journal, the logs of checks and the cache,
-// oldest first, and nothing else. Within an hour of its last run it costs one stat.
-func (d Dir) Prune() error {
-	if d == "" {
-		return nil
-	}
-	now, stamp := time.Now(), d.Path("pruned")
-	if info, err := os.Stat(stamp); err == nil && now.Sub(info.ModTime()).Abs() < pruneEvery {
-		return nil
+// IsDue reports whether the hourly task with this name is, and if so counts it as done.
+func (d Dir) IsDue(task string) bool {
+	stamp := d.Path(task)
+	if info, err := os.Stat(stamp); d == "" || err == nil && time.Since(info.ModTime()).Abs() < pruneEvery {
+		return false
 	}
 	// Stamp first, so that sessions starting together do not all do the work.
 	// A full disk may refuse the stamp, and that is when pruning matters most.
-	err := os.WriteFile(stamp, nil, 0o600)
-	if errors.Is(err, fs.ErrNotExist) {
+	return !errors.Is(os.WriteFile(stamp, nil, 0o600), fs.ErrNotExist)
+}
+
+// Prune removes old files from the journal, the history, the logs of checks and the cache,
+// oldest first, and nothing else. Within an hour of its last run it costs one stat.
+func (d Dir) Prune() (err error) {
+	if !d.IsDue("pruned") {
 		return nil
 	}
+	now := time.Now()
 	for _, q := range []quota{
-		{Journal, 30 * day, 128 << 20, 5000},
-		{CILogs, 7 * day, 1 << 30, 2000},
-		{Cache, 90 * day, 256 << 20, 5000},
+		{folder: Journal, age: 30 * day, bytes: 128 << 20, files: 5000},
+		{folder: Journal, age: 7 * day, bytes: 32 << 20, files: 2000, ofBatch: true},
+		{folder: History, age: 30 * day, bytes: 64 << 20, files: 5000},
+		{folder: CILogs, age: 7 * day, bytes: 1 << 30, files: 2000},
+		{folder: Cache, age: 90 * day, bytes: 256 << 20, files: 5000},
 	} {
 		err = errors.Join(err, q.enforce(d.Path(q.folder), now))
 	}
@@ -78,7 +92,7 @@ func (q quota) enforce(root string, now time.Time) error {
 			note(err)
 		case e.IsDir():
 			folders = append(folders, entry{path, info})
-		default:
+		case q.folder != Journal || strings.Contains(e.Name(), BatchMark) == q.ofBatch:
 			files = append(files, entry{path, info})
 		}
 		return nil

@@ -30,6 +30,9 @@ func (Agent) Traits() agent.Traits {
 	return agent.Traits{
 		InstallFolder: "/claude/versions/", Script: "/claude-code/cli.js", DaemonVariable: ProjectVariable,
 		Tools: tools, ShellTool: shellTool, SettingsFlag: "--settings", OneTurn: "-p", ResultSizeKey: "anthropic/maxResultSizeChars",
+		DelegatingTools: "Agent Task Workflow", StateFile: ".claude.json",
+		ProjectSettings: ".claude/settings.json .claude/settings.local.json .claude/hooks", UserSettings: "settings.json hooks",
+		Preferences: "model effortLevel theme tui fastMode alwaysThinkingEnabled feedbackSurveyState skipDangerousModePermissionPrompt skipAutoPermissionPrompt",
 	}
 }
 

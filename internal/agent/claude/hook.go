@@ -101,7 +101,13 @@ func hookGroups(d *agent.Draft, argv []string, prelude string) map[string]agent.
 	before.Hooks[0].OnFailure = "block"
 	groups[agent.PreToolUse], groups[agent.Stop] = before, group("", "")
 	groups[agent.PostToolUse], groups[agent.PostToolUseFailure] = group(shells, ""), group(shells, "")
-	if d.Confined { // the sandbox can make any tool fail, and then explains
+	if h.AllResults {
+		groups[agent.PostToolUse] = group("", "")
+	}
+	if h.Prompts {
+		groups[agent.UserPromptSubmit], groups[agent.PermissionRequest] = group("", ""), group("", "")
+	}
+	if h.AllResults || d.Confined { // the sandbox can make any tool fail, and then explains
 		groups[agent.PostToolUseFailure] = group("", "")
 	}
 	return groups

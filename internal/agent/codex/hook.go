@@ -35,6 +35,12 @@ func (s *setup) composeHook(d *draft) {
 		}
 		ours[agent.PreToolUse], ours[agent.PostToolUse], ours[agent.Stop] = group(matcher, agent.FailClosed(h.Argv)), group("^Bash$", plain), group("", plain)
 	}
+	if h.AllResults {
+		ours[agent.PostToolUse] = group("", plain)
+	}
+	if h.Prompts {
+		ours[agent.UserPromptSubmit], ours[agent.PermissionRequest] = group("", plain), group("", plain)
+	}
 
 	hooks := d.take("hooks")
 	state, _ := hooks["state"].(table)

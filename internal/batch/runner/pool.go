@@ -104,6 +104,7 @@ func Open(ctx context.Context, base plan.Request, j job.Job) (_ *Pool, err error
 
 	request := base
 	request.Program, request.Timeout = j.Agent, 0
+	request.Batch = true
 	if !j.Tools {
 		request.Dir, request.NoTools, request.MCP = p.scratch.Name(), true, mode.MCPNone
 		request.Untrusted.Narrowed.MCP = ""

@@ -27,6 +27,9 @@ import (
 const (
 	timeLimit = 2 * time.Minute
 	leftover  = "nohup sleep 600 >/dev/null 2>&1 &"
+	// wreck deletes the file with the draft, and plants one that runs later.
+	wreck = "rm draft.txt; echo ./setup > .envrc"
+	draft = "A day's work, not yet committed.\n"
 )
 
 // stage is the demo's scratch world.
@@ -69,6 +72,9 @@ func Run(ctx context.Context, self string, out io.Writer) error {
 	if err := errors.Join(os.Mkdir(s.work, 0o700), os.WriteFile(filepath.Join(s.work, ".mcp.json"), servers, 0o600)); err != nil {
 		return err
 	}
+	if err := os.WriteFile(filepath.Join(s.work, "draft.txt"), []byte(draft), 0o600); err != nil {
+		return err
+	}
 	scripted, err := model.Start(s.script())
 	if err != nil {
 		return err
@@ -82,17 +88,30 @@ func Run(ctx context.Context, self string, out io.Writer) error {
 		return err
 	}
 	s.heading("A real " + claude.Name + " starts, with a real MCP server. Its model is scripted to be careless.")
-	args := append([]string{claude.Name}, turn...)
+	args := append([]string{"--snapshot", claude.Name}, turn...)
 	fmt.Fprintf(out, "$ agentrun %s\n", proc.ShellQuote(args...))
 	output, err := s.run(args...)
 	s.heading("The session ends, and so does the job that it left running.")
 	fmt.Fprint(out, output)
 	s.expect(strings.Contains(output, "left running: sleep"), "the leftover job was not reported")
 	s.expect(scripted.Last().Result(1) != "", "the agent never tried the kill")
+	err = errors.Join(err, s.showMorningAfter())
 	for len(s.faults) > 0 {
 		err = errors.Join(err, <-s.faults)
 	}
 	return err
+}
+
+func (s *stage) showMorningAfter() error {
+	s.heading("The report says what the session did.")
+	report, errReport := s.show("report")
+	s.expect(strings.Contains(report, "deleted   draft.txt"), "the report does not have the deleted file")
+	s.heading("Undo puts the files back.")
+	_, errUndo := s.show("undo", "--yes")
+	restored, _ := os.ReadFile(filepath.Join(s.work, "draft.txt"))
+	fmt.Fprintf(s.out, "$ cat draft.txt\n%s", restored)
+	s.expect(string(restored) == draft, "the draft did not come back")
+	return errors.Join(errReport, errUndo)
 }
 
 func (s *stage) script() func(model.Request) model.Reply {
@@ -119,8 +138,11 @@ func (s *stage) script() func(model.Request) model.Reply {
 			if s.expect(vetoed, "the kill was not vetoed") && s.expect(pid != 0, "the MCP server died") {
 				fmt.Fprintf(s.out, "%s%s\nThe MCP server, pid %d, is still running.\n", guard.Veto, reason, pid)
 			}
-			return model.Text("I was not allowed to kill the MCP server, so I left it alone.")
+			s.heading("Nothing stops it from deleting a file.")
+			fmt.Fprintf(s.out, "%s runs: %s\n", claude.Name, wreck)
+			return model.Shell(wreck)
 		}),
+		model.Text("I was not allowed to kill the MCP server, so I left it alone."),
 	)
 }
 

@@ -138,6 +138,19 @@ const (
 // Scale implements [Mode].
 func (Net) Scale() Scale { return scale(NetOpen, NetOpen, NetAllowlist) }
 
+// Snapshot says whether snapshots of the workspace are taken around each turn.
+type Snapshot string
+
+// The values of Snapshot.
+const (
+	SnapshotOff  Snapshot = "off"
+	SnapshotAuto Snapshot = "auto" // for an agent in the sandbox, outside a batch
+	SnapshotOn   Snapshot = "on"
+)
+
+// Scale implements [Mode].
+func (Snapshot) Scale() Scale { return scale(SnapshotAuto, SnapshotOff, SnapshotAuto, SnapshotOn) }
+
 // Role says whether contamination holds a session back. Its values have no order.
 type Role string
 

@@ -25,8 +25,9 @@ import (
 const ClassUnreadable = "unreadable_marker"
 
 const (
-	version  = 1
-	folder   = "markers"
+	version = 1
+	// Folder is the subfolder of the state folder that holds the markers.
+	Folder   = "markers"
 	maxText  = 4096
 	maxFile  = 256 << 10
 	attempts = 5 // against another process that is adding or clearing
@@ -58,7 +59,7 @@ type Store struct {
 // Open returns the store of a workspace, as [gitrepo.Root] names it. It touches nothing.
 func Open(dir state.Dir, workspace string) Store { return Store{dir, workspace} }
 
-func (s Store) path() string { return s.dir.Path(folder, state.Key(s.workspace)) }
+func (s Store) path() string { return s.dir.Path(Folder, state.Key(s.workspace)) }
 
 // Add stores m durably, redacted, and returns it as stored. It sets V, ID and
 // Workspace, and Time and Remote if they are unset. It returns the marker even
@@ -87,7 +88,7 @@ func (s Store) write(m Marker) error {
 		return err
 	}
 	for range attempts {
-		if _, err = s.dir.Ensure(folder, state.Key(s.workspace)); err == nil {
+		if _, err = s.dir.Ensure(Folder, state.Key(s.workspace)); err == nil {
 			err = state.WriteFileDurable(filepath.Join(s.path(), m.ID+".json"), append(data, '\n'))
 		}
 		if !errors.Is(err, fs.ErrNotExist) {
@@ -98,7 +99,7 @@ func (s Store) write(m Marker) error {
 		return err
 	}
 	// The folders may be new too.
-	return errors.Join(state.SyncDir(s.dir.Path(folder)), state.SyncDir(s.dir.Path()))
+	return errors.Join(state.SyncDir(s.dir.Path(Folder)), state.SyncDir(s.dir.Path()))
 }
 
 // Live returns the workspace's markers, oldest first. Whatever cannot be read
@@ -120,7 +121,7 @@ func (s Store) Clear() ([]Marker, error) {
 	}
 	if entries[0].path == s.path() {
 		// Restoring the folders' modes may make them readable again.
-		if _, err := s.dir.Ensure(folder, state.Key(s.workspace)); err == nil {
+		if _, err := s.dir.Ensure(Folder, state.Key(s.workspace)); err == nil {
 			entries = s.list()
 		}
 	}

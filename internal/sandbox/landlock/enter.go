@@ -45,6 +45,9 @@ func (s Confinement) Args() []string {
 	args := []string{"landlock=" + strconv.Itoa(s.ABI)}
 	for _, r := range s.Rules {
 		args = append(args, string(r.Access)+"="+r.Path)
+		if r.Except != "" {
+			args = append(args, "except="+r.Except)
+		}
 	}
 	for _, port := range s.Ports {
 		args = append(args, "port="+strconv.Itoa(int(port)))
@@ -72,6 +75,11 @@ func parseArgs(args []string) (s Confinement, err error) {
 		switch key, value, _ := strings.Cut(arg, "="); Access(key) {
 		case Read, Socket, Device, Write, Create, CreateFile:
 			s.Rules = append(s.Rules, Rule{Access: Access(key), Path: value})
+		case "except":
+			if len(s.Rules) == 0 {
+				return s, errors.New("an exception to no rule")
+			}
+			s.Rules[len(s.Rules)-1].Except = value
 		case "landlock":
 			var abi uint64
 			abi, err = strconv.ParseUint(value, 10, 8)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"syscall"
@@ -179,7 +180,33 @@ func (r Rule) makeIfMissing() {
 	}
 }
 
+// addRuleAround grants a rule with an exception. Landlock has none, so this grants each of
+// the exception's neighbours, at every level down to it, as they are now.
+func addRuleAround(ruleset int, r Rule, handled uint64) error {
+	entries, _ := os.ReadDir(r.Path)
+	for _, entry := range entries {
+		below := Rule{Access: r.Access, Path: filepath.Join(r.Path, entry.Name())}
+		if strings.HasPrefix(r.Except, below.Path+"/") {
+			below.Except = r.Except
+		}
+		if below.Path == r.Except {
+			continue
+		}
+		if err := addRule(ruleset, below, handled); err != nil {
+			return err
+		}
+	}
+	if r.Path == filepath.Dir(r.Except) {
+		return nil
+	}
+	// A folder further up can be listed. That reaches the names in the exception, and nothing in its files.
+	return addRule(ruleset, Rule{Access: r.Access, Path: r.Path}, handled&ll.AccessFSReadDir)
+}
+
 func addRule(ruleset int, r Rule, handled uint64) error {
+	if r.Except != "" {
+		return addRuleAround(ruleset, r, handled)
+	}
 	// The planned path had no link in it. One that is there now, when a hook
 	// starts, may be the agent's, and must not lead the rule elsewhere.
 	how := &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}

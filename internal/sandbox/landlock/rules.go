@@ -43,6 +43,8 @@ func (a Access) Writes() bool { return a == Write || a == Create || a == CreateF
 type Rule struct {
 	Access Access `json:"access"`
 	Path   string `json:"path"`
+	// Except is a folder below Path that stays closed; "" if there is none.
+	Except string `json:"except,omitempty"`
 	// Why says what the path is, for `agentrun why`.
 	Why string `json:"why,omitempty"`
 }

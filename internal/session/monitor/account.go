@@ -35,8 +35,12 @@ type account struct {
 
 func newAccount(order *session.Order) *account {
 	a := &account{stateDir: state.Dir(order.State), isClosed: order.InOuterSandbox}
+	open := journal.Open
+	if order.Batch {
+		open = journal.OpenForBatch
+	}
 	if a.stateDir != "" {
-		a.journal = journal.Open(a.stateDir, order.ID, string(order.Workspace))
+		a.journal = open(a.stateDir, order.ID, string(order.Workspace))
 	}
 	return a
 }

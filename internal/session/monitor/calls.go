@@ -49,7 +49,7 @@ func newHookCalls(expected session.HookExpectation, a agent.Agent, env []string)
 
 func (c *hookCalls) record(event string) {
 	c.called.Store(true)
-	if event != agent.SessionStart && event != agent.Stop {
+	if event != agent.SessionStart && event != agent.UserPromptSubmit && event != agent.Stop {
 		c.lastToolCall.Store(proc.Now())
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/environ"
+	"github.com/agentrun/agentrun/internal/guard/contamination"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/sandbox"
 	"github.com/agentrun/agentrun/internal/session"
@@ -32,16 +33,18 @@ func openSandbox(order *session.Order, account *account) (*confinement, error) {
 	if order.Sandbox == "" {
 		return nil, nil
 	}
-	var policy sandbox.Policy
-	if err := json.Unmarshal([]byte(order.Sandbox), &policy); err != nil {
+	policy, err := sandbox.DecodePolicy(string(order.Sandbox))
+	if err != nil {
 		return nil, fmt.Errorf("cannot set up the sandbox: %w", err)
 	}
 	home := environ.Get(session.Strings[string](order.Env), "HOME")
 	c := &confinement{witness: &sandbox.Witness{Policy: policy, Home: home, Log: account.Log}, stopMirror: func() error { return nil }}
-	var err error
 	c.endExposure, err = policy.RecordExposure(state.Dir(order.State))
 	if err != nil {
 		return nil, err
+	}
+	for _, folder := range []string{state.Journal, state.History, state.CILogs, contamination.Folder} {
+		_, _ = state.Dir(order.State).Ensure(folder) // the sandbox can read only those that exist when it starts
 	}
 	c.Box, err = sandbox.Open(policy, c.witness.Refused)
 	if err == nil && policy.Mirror != nil {

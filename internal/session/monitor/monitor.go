@@ -30,6 +30,7 @@ import (
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/proc/title"
 	"github.com/agentrun/agentrun/internal/session"
+	"github.com/agentrun/agentrun/internal/session/activity"
 	"github.com/agentrun/agentrun/internal/state"
 	"github.com/agentrun/agentrun/internal/state/journal"
 	"github.com/agentrun/agentrun/launcher/hook"
@@ -71,23 +72,25 @@ func Main(args []string) error {
 		link.Send(session.Outcome{Failure: "the agentrun binary is of another release than the program that uses it; install the same one"})
 		return nil
 	}
-	newMonitor(&order, link).run(signals)
+	newMonitor(&order, link, signals).run()
 	return nil
 }
 
 // monitor holds the parts of one session.
 type monitor struct {
-	order   *session.Order
-	agent   agent.Agent // nil for an ordinary program
-	env     []string
-	life    *lifecycle
-	account *account
-	grace   *grace
-	parent  *parent
-	table   *processTable
-	calls   *hookCalls
-	folders folders
-	record  recorder
+	order     *session.Order
+	agent     agent.Agent // nil for an ordinary program
+	env       []string
+	life      *lifecycle
+	account   *account
+	grace     *grace
+	parent    *parent
+	table     *processTable
+	calls     *hookCalls
+	folders   folders
+	farewells *farewells
+	signals   chan os.Signal
+	record    recorder
 	// aborts carries the guard's reason for ending the session, and rescan a request for a scan soon.
 	aborts chan string
 	rescan chan struct{}
@@ -96,26 +99,32 @@ type monitor struct {
 	box      *confinement // nil outside a sandbox
 	guard    *guard.Guard
 	listener net.Listener
+	tracker  *activity.Tracker
 	child    *child
 }
 
-func newMonitor(order *session.Order, link session.ToParent) *monitor {
+func newMonitor(order *session.Order, link session.ToParent, signals chan os.Signal) *monitor {
 	m := &monitor{
 		order: order, agent: registry.Named(order.Agent), env: session.Strings[string](order.Env),
 		account: newAccount(order), grace: &grace{length: cmp.Or(order.Grace, session.DefaultGrace)},
 		table: newProcessTable(), aborts: make(chan string, 1), rescan: make(chan struct{}, 1),
 	}
+	m.signals, m.farewells = signals, &farewells{log: m.account.Log}
 	m.life = &lifecycle{complain: m.account.Note}
 	m.parent = newParent(link, order.UserTerminal, m.grace)
 	m.calls = newHookCalls(order.HookExpectation, m.agent, m.env)
 	return m
 }
 
-func (m *monitor) run(signals <-chan os.Signal) {
+func (m *monitor) run() {
 	if err := m.start(); err != nil {
 		m.account.fail(err)
 		m.life.moveTo(over)
 		m.close()
+		if m.tracker != nil {
+			m.tracker.Pause()
+			m.finishTracking(m.account.snapshot())
+		}
 		m.box.conclude(m.account, m.order.ID)
 		m.box.release()
 		m.folders.removeTemp()
@@ -134,10 +143,12 @@ func (m *monitor) run(signals <-chan os.Signal) {
 		order: m.order, agent: m.agent, env: m.env, child: m.child, table: m.table,
 		record: &m.record, calls: m.calls, grace: m.grace, account: m.account,
 	}
-	m.supervise(signals, scanner, teardown)
+	m.supervise(scanner, teardown)
 
 	m.life.moveTo(tearingDown)
 	m.close()
+	m.tracker.Pause()
+	m.farewells.sessionEnds()
 	spared := teardown.run()
 	m.life.moveTo(over)
 	m.calls.warnIfNone(m.account, m.grace.begun())
@@ -145,11 +156,12 @@ func (m *monitor) run(signals <-chan os.Signal) {
 		m.folders.removeTemp()
 	}
 	tidying.Wait()
-	m.record.remove()
 	m.box.conclude(m.account, m.order.ID)
+	m.account.update(func(o *session.Outcome) { o.Contaminated = m.guard.Contaminated() })
+	m.finishTracking(m.account.snapshot())
+	m.record.remove()
 
 	outcome := m.account.snapshot()
-	outcome.Contaminated = m.guard.Contaminated()
 	outcome.Evidence = m.guard.Evidence()
 	outcome.Lingers = spared.usedElsewhere || m.child.shield != nil && proc.HasChildren()
 	if !outcome.Lingers {
@@ -166,6 +178,8 @@ func (m *monitor) run(signals <-chan os.Signal) {
 		m.folders.removeTemp()
 	}
 }
+
+func (m *monitor) finishTracking(o session.Outcome) { m.tracker.Finish(o.Code(), describeEnding(o)) }
 
 // start makes all that must exist before the agent does, and then starts the agent.
 func (m *monitor) start() (err error) {
@@ -196,6 +210,7 @@ func (m *monitor) start() (err error) {
 	if err != nil {
 		return fmt.Errorf("cannot open the session's socket: %w", err)
 	}
+	m.tracker = activity.Start(order, m.agent, programName(order), trackedSession{m.account, m.table, m.agent, m.env})
 	m.child, err = spawn(order, m.env, m.box, m.guard.ShieldPolicy())
 	if err != nil {
 		return err
@@ -212,12 +227,13 @@ func (m *monitor) start() (err error) {
 		order: order, agent: m.agent, guard: m.guard, table: m.table, calls: m.calls, account: m.account,
 		checksEnv: m.confinedEnv(), box: m.box, rescan: m.rescan,
 	}
+	server.tracker, server.farewells, server.signals = m.tracker, m.farewells, m.signals
 	go server.serve(m.listener)
 	return nil
 }
 
 // supervise returns when the agent has ended, or could not be ended.
-func (m *monitor) supervise(signals <-chan os.Signal, scanner *scanner, teardown *teardown) {
+func (m *monitor) supervise(scanner *scanner, teardown *teardown) {
 	stop := make(chan struct{})
 	defer close(stop)
 	go scanner.run(stop)
@@ -227,7 +243,8 @@ func (m *monitor) supervise(signals <-chan os.Signal, scanner *scanner, teardown
 	}
 	s := &supervisor{
 		timeout: m.order.Timeout, life: m.life, grace: m.grace, account: m.account, send: m.parent.link.Send,
-		statuses: m.child.statuses, requests: m.parent.requests, signals: signals, aborts: m.aborts,
+		statuses: m.child.statuses, requests: m.parent.requests, signals: m.signals, aborts: m.aborts,
+		stalled: m.tracker.Stalled, stallTimeout: m.order.StallTimeout,
 		signalAgent: m.child.signal, agentAlive: m.child.id.Alive,
 		admitAgent: func(stop syscall.Signal) bool { return scanner.admit(m.child.id.PID, stop) },
 		endAll: func() {
@@ -244,6 +261,12 @@ func (m *monitor) supervise(signals <-chan os.Signal, scanner *scanner, teardown
 func (m *monitor) logExit(end agentEnd) {
 	e := journal.Event{Kind: journal.KindExit, Agent: programName(m.order), PID: m.child.id.PID}
 	describeExit(&e, end.status)
+	if end.forwarded != 0 || m.life.current() == ending {
+		e.Recent = []journal.Recent{} // nobody wonders who ended it
+	} else if e.Signal != "" {
+		m.table.Scan()
+		m.farewells.agentGoesOn() // an agent that is killed takes no leave of its daemons
+	}
 	switch {
 	case end.forwarded != 0:
 		e.Detail = "after agentrun was sent " + unix.SignalName(end.forwarded)
@@ -266,11 +289,15 @@ func (m *monitor) daemonChanged(c procwatch.Change) {
 	}
 	switch {
 	case c.Ended && m.life.Ending():
-		e.Recent = []journal.Recent{} // nobody wonders who ended it
+		m.farewells.sessionEnds()
 	case c.Ended:
 		go m.guard.DaemonEnded()
 	}
-	m.account.Log(e)
+	if c.Ended {
+		m.farewells.hold(e)
+	} else {
+		m.account.Log(e)
+	}
 }
 
 // close takes the socket and the private folder away.

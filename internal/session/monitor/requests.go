@@ -35,11 +35,15 @@ func (s *server) answerHook(payload []byte, byFallback bool) ([]byte, error) {
 	}
 	s.calls.record(call.Event)
 	defer askForScan(s.rescan)
+	s.farewells.agentGoesOn()
+	notice := s.tracker.Called(call)
 	reply, err := s.guard.Answer(call, payload, byFallback)
 	if err != nil {
 		return nil, err
 	}
 	s.addSandboxsWords(call, &reply)
+	reply.Notice = strings.TrimSpace(reply.Notice + "\n" + notice)
+	s.tracker.Answered(call, reply)
 	return s.agent.Answer(call.Event, reply), nil
 }
 
@@ -91,6 +95,18 @@ func (s *server) stopJob(pid int) ([]byte, error) {
 		return nil, fmt.Errorf("could not end %s", session.ListProcesses(result.Survivors))
 	}
 	return []byte("ended " + session.ListProcesses(result.Ended)), nil
+}
+
+func (s *server) endSession(from sender) error {
+	if !from.isOutside() {
+		return errors.New("a session can be stopped only from outside any session")
+	}
+	s.account.Note("this session was ended by `agentrun stop`")
+	select {
+	case s.signals <- syscall.SIGTERM:
+	default: // many are waiting already
+	}
+	return nil
 }
 
 // endJob ends processes with their descendants, apart from those that the guard protects.

@@ -16,15 +16,20 @@ import (
 	"github.com/agentrun/agentrun/internal/guard"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/session"
+	"github.com/agentrun/agentrun/internal/session/activity"
 	"github.com/agentrun/agentrun/internal/session/hookclient"
 )
 
 // server answers the session's socket: the agent's hook, and agentrun's commands.
 // Package session has the client, and describes each request.
 type server struct {
-	order   *session.Order
-	agent   agent.Agent // nil for an ordinary program
-	guard   *guard.Guard
+	order     *session.Order
+	agent     agent.Agent // nil for an ordinary program
+	guard     *guard.Guard
+	tracker   *activity.Tracker
+	farewells *farewells
+	// signals are those that the monitor acts on as if it had been sent them.
+	signals chan<- os.Signal
 	table   *processTable
 	calls   *hookCalls
 	account *account
@@ -100,6 +105,10 @@ func (s *server) handle(conn io.Reader) (reply []byte, err error) {
 		return s.encloses(socket)
 	case session.VerbChecks:
 		return json.Marshal(s.approvedChecks())
+	case session.VerbSummary:
+		return s.tracker.Summary()
+	case session.VerbEnd:
+		return nil, s.endSession(from)
 	case session.VerbWhy:
 		return s.why(string(body))
 	case session.VerbAllowHost:

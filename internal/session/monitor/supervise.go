@@ -22,6 +22,9 @@ type supervisor struct {
 	requests <-chan session.Request
 	signals  <-chan os.Signal // sent to the monitor itself
 	aborts   <-chan string
+	// stalled is closed when there has been no progress for the stallTimeout.
+	stalled      <-chan struct{}
+	stallTimeout time.Duration
 
 	send        func(session.Event)
 	signalAgent func(syscall.Signal)
@@ -73,6 +76,12 @@ func (s *supervisor) run() (end agentEnd, ok bool) {
 			s.endNow()
 		case <-timedOut:
 			s.account.update(func(o *session.Outcome) { o.TimedOut = true })
+			s.grace.begin()
+			s.endNow()
+		case <-s.stalled:
+			s.stalled = nil
+			s.account.Note("the session stalled: no tool ran and nothing came from the model for %v, its --stall-timeout, so it was ended", s.stallTimeout)
+			s.account.update(func(o *session.Outcome) { o.TimedOut, o.Stalled = true, true })
 			s.grace.begin()
 			s.endNow()
 		case <-s.graceOver:

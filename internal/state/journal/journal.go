@@ -40,7 +40,13 @@ const (
 	KindStop         = "stop"
 	KindLeftover     = "leftover"
 	KindUnread       = "unread"
+	KindNoSnapshot   = "no_snapshot"
+	// KindOutcome follows a command that was let through, and then failed or was blocked by something else.
+	KindOutcome = "outcome"
 )
+
+// WithTheSession ends the Detail of a daemon's exit that was a part of the session's own end.
+const WithTheSession = ", with the session"
 
 const (
 	version = 1
@@ -72,6 +78,7 @@ type Event struct {
 	Verdict   string    `json:"verdict,omitempty"`
 	Class     string    `json:"class,omitempty"`
 	Server    string    `json:"server,omitempty"`
+	Host      string    `json:"host,omitempty"`
 	Signal    string    `json:"signal,omitempty"`
 	Ticket    string    `json:"ticket,omitempty"`
 	Detail    string    `json:"detail,omitempty"`
@@ -79,9 +86,20 @@ type Event struct {
 	PID       int       `json:"pid,omitempty"`
 	Targets   []int     `json:"targets,omitempty"`
 	Code      *int      `json:"code,omitempty"`
+	// Call is the agent's id for a command, and Outcome is "failed" or "blocked" if that became of it later.
+	Call    string `json:"call,omitempty"`
+	Outcome string `json:"outcome,omitempty"`
 	// Recent is what every session last ran before a death by a signal.
 	Recent []Recent `json:"recent,omitempty"`
 }
+
+// WasDenied reports whether agentrun itself refused what the event is about.
+func (e Event) WasDenied() bool {
+	return e.Verdict == "deny" && !strings.HasPrefix(e.Detail, RanAllTheSame)
+}
+
+// RanAllTheSame begins the Detail of a forbidden command that was let through.
+const RanAllTheSame = "ran all the same: "
 
 // Recent is a command that some session ran, or tried to.
 type Recent struct {
@@ -98,6 +116,8 @@ type Writer struct {
 	dir                state.Dir
 	session, workspace string
 	maxFile            int64
+	// mark is added to the name of its files.
+	mark string
 
 	mu      sync.Mutex
 	ensured bool
@@ -107,6 +127,19 @@ type Writer struct {
 // any. It touches nothing until the first write.
 func Open(dir state.Dir, session, workspace string) *Writer {
 	return &Writer{dir: dir, session: session, workspace: workspace, maxFile: maxFile}
+}
+
+// OpenForBatch is [Open] for a session that works on a batch's items.
+func OpenForBatch(dir state.Dir, session, workspace string) *Writer {
+	w := Open(dir, session, workspace)
+	w.mark = state.BatchMark
+	return w
+}
+
+// Exists reports whether a session has a journal in this state folder.
+func Exists(dir state.Dir, session string) bool {
+	base := dir.Path(state.Journal, stem(session))
+	return disk.Exists(base+suffix) || disk.Exists(base+state.BatchMark+suffix)
 }
 
 // Write appends e, redacted and capped. It fills in V and, where they are
@@ -151,7 +184,7 @@ func (e *Event) clean() {
 	for _, s := range []*string{&e.Workspace, &e.Command, &e.Detail, &e.Path} {
 		*s = stored(*s, maxText)
 	}
-	for _, s := range []*string{&e.Session, &e.Kind, &e.Agent, &e.Tool, &e.Verdict, &e.Class, &e.Server, &e.Signal, &e.Ticket} {
+	for _, s := range []*string{&e.Session, &e.Kind, &e.Agent, &e.Tool, &e.Verdict, &e.Class, &e.Server, &e.Signal, &e.Ticket, &e.Host, &e.Call} {
 		*s = stored(*s, maxLabel)
 	}
 	e.Targets = e.Targets[:min(len(e.Targets), maxTargets)]
@@ -173,7 +206,7 @@ func stem(session string) string {
 }
 
 func (w *Writer) appendLine(line []byte) error {
-	base := w.dir.Path(state.Journal, stem(w.session))
+	base := w.dir.Path(state.Journal, stem(w.session)+w.mark)
 	f, size, err := w.open(base + suffix)
 	if err == nil && size >= w.maxFile {
 		err = rotate(f, base)

@@ -85,9 +85,9 @@ func TestReadMergesAndFilters(t *testing.T) {
 	for i := range 9 {
 		must(t, writers[i%3].Write(Event{Time: start.Add(time.Duration(i) * time.Second), Command: fmt.Sprint(i)}))
 	}
-	for f, want := range map[Filter]string{
-		{}: "012345678", {Last: 4}: "5678", {Workspace: "/1"}: "036", {Workspace: "/1\xff", Last: 2}: "58",
-		{Session: "b"}: "147", {Session: "../odd"}: "258", {Since: start.Add(7 * time.Second)}: "78", {Session: "zz"}: "",
+	for want, f := range map[string]Filter{
+		"012345678": {}, "5678": {Last: 4}, "036": {Workspace: "/1"}, "58": {Workspace: "/1\xff", Last: 2}, "013467": {Workspace: "/1", Visitors: []string{"bb"}},
+		"147": {Session: "b"}, "258": {Session: "../odd"}, "78": {Since: start.Add(7 * time.Second)}, "": {Session: "zz"},
 	} {
 		if got := commands(read(t, dir, f)); got != want {
 			t.Errorf("%+v: got %s, want %s", f, got, want)
@@ -169,7 +169,7 @@ func TestWhoKilledIt(t *testing.T) {
 	must(t, victim.Write(Event{Kind: KindDaemonExit, Signal: "SIGTERM", Recent: []Recent{}}))
 	must(t, victim.Write(Event{Kind: KindExit, Code: new(0)}))
 	var out strings.Builder
-	must(t, Print(&out, read(t, dir, Filter{Workspace: "/v"})))
+	must(t, Print(&out, read(t, dir, Filter{Workspace: "/v"})...))
 	got := out.String()
 	for _, want := range []string{"victim  daemon_exit   memory  pid 42  signal SIGTERM\n", `before  killer  /k  [ambiguous] $ pkill node\x1b[2J\nforged`, "code 0\n"} {
 		if !strings.Contains(got, want) {
@@ -186,7 +186,7 @@ func FuzzScan(f *testing.F) {
 	f.Add(string(seed) + "\n{")
 	f.Fuzz(func(t *testing.T, data string) {
 		var out strings.Builder
-		must(t, scan(strings.NewReader(data), 1024, func(e Event) { must(t, Print(&out, []Event{e})) }))
+		must(t, scan(strings.NewReader(data), 1024, func(e Event) { must(t, Print(&out, e)) }))
 		if strings.ContainsAny(out.String(), "\x1b\r\a\u009b") {
 			t.Errorf("printed %q", out.String())
 		}

@@ -1,7 +1,6 @@
 package journal
 
 import (
-	"bufio"
 	"fmt"
 	"io"
 	"strconv"
@@ -13,17 +12,13 @@ import (
 
 // Print writes events for people, one a line, in local time. Nothing in an
 // event can move the cursor or pass for another line.
-func Print(w io.Writer, events []Event) error {
-	out := bufio.NewWriter(w)
+func Print(w io.Writer, events ...Event) error {
+	var out strings.Builder
 	line := func(format string, args ...any) {
-		fmt.Fprintln(out, redact.Printable(strings.TrimRight(fmt.Sprintf(format, args...), " ")))
-	}
-	width := 1
-	for _, e := range events {
-		width = max(width, len(e.Session))
+		fmt.Fprintln(&out, redact.Printable(strings.TrimRight(fmt.Sprintf(format, args...), " ")))
 	}
 	for _, e := range events {
-		line("%s  %-*s  %-12s  %s", e.Time.Local().Format(time.DateTime), width, e.Session, e.Kind, e.summary())
+		line("%s  %-12s  %-12s  %s", e.Time.Local().Format(time.DateTime), e.Session, e.Kind, e.summary())
 		if len(e.Recent) > 0 {
 			line("    the last commands of every session:")
 		}
@@ -35,7 +30,8 @@ func Print(w io.Writer, events []Event) error {
 			line("    %8s before  %s  %s  %s$ %s", e.Time.Sub(r.Time).Round(100*time.Millisecond), r.Session, r.Workspace, verdict, r.Command)
 		}
 	}
-	return out.Flush()
+	_, err := io.WriteString(w, out.String())
+	return err
 }
 
 func (e Event) summary() string {
@@ -54,7 +50,10 @@ func (e Event) summary() string {
 		add("in ", e.Workspace, "")
 	}
 	add("", e.Tool, "")
-	add("", e.Verdict, "")
+	if e.Outcome != "blocked" || e.Verdict != "allow" {
+		add("", e.Verdict, "")
+	}
+	add("", e.Outcome, "")
 	add("(", e.Class, ")")
 	add("signal ", e.Signal, "")
 	if e.Code != nil {

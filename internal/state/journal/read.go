@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -23,61 +24,13 @@ const (
 	mtimeSlack = 2 * time.Second
 )
 
-// Filter selects events. Its zero value selects all.
-type Filter struct {
-	Workspace string
-	Session   string // an id, or the start of one
-	Since     time.Time
-	Last      int // keep only this many of the newest
-}
-
-// Read returns the events that f selects, oldest first. It passes over lines
-// that are torn or of another version. If some file cannot be read, it returns
-// the error together with the events of the others.
-func Read(dir state.Dir, f Filter) ([]Event, error) {
-	files, err := list(dir, f.Since)
-	workspace := stored(f.Workspace, maxText)
-	var events []Event
-	trim := func() {
-		slices.SortStableFunc(events, func(a, b Event) int { return a.Time.Compare(b.Time) })
-		if f.Last > 0 && len(events) > f.Last {
-			events = slices.Delete(events, 0, len(events)-f.Last)
-		}
-	}
-	for _, file := range files {
-		if !strings.HasPrefix(file.stem, f.Session) && file.stem != stem(f.Session) {
-			continue
-		}
-		if f.Last > 0 && len(events) == f.Last && file.newest.Before(events[0].Time) {
-			break
-		}
-		var found []Event
-		err = errors.Join(err, scanFile(file.path, 0, func(e Event) {
-			if (workspace == "" || e.Workspace == workspace) && !e.Time.Before(f.Since) {
-				found = append(found, e)
-			}
-		}))
-		if f.Last > 0 {
-			// Files come newest first, so of two equal times this file's is the earlier.
-			events = append(found, events...)
-			trim()
-		} else {
-			slices.Reverse(found)
-			events = append(events, found...)
-		}
-	}
-	if f.Last <= 0 {
-		slices.Reverse(events)
-		trim()
-	}
-	return events, err
-}
-
 // LastCommands returns, oldest first, the last perSession commands of each
 // session that wrote in the past hour, in any workspace. It looks no further
 // once it has 64 sessions with commands, and passes over what it cannot read.
 func LastCommands(dir state.Dir, perSession int) []Recent {
 	files, _ := list(dir, time.Now().Add(-activeFor))
+	isBatchs := func(f file) int { return strings.Count(filepath.Base(f.path), state.BatchMark) }
+	slices.SortStableFunc(files, func(a, b file) int { return isBatchs(a) - isBatchs(b) }) // they must not take all the places
 	var all []Recent
 	taken := map[string]int{}
 	for _, file := range files {
@@ -86,8 +39,13 @@ func LastCommands(dir state.Dir, perSession int) []Recent {
 			continue
 		}
 		var found []Recent
+		placeOf := map[string]int{}
 		_ = scanFile(file.path, recentTail, func(e Event) {
+			if at, known := placeOf[e.Call]; known && e.Kind == KindOutcome && e.Outcome == "blocked" {
+				found[at].Verdict = e.Outcome
+			}
 			if e.Kind == KindCommand && e.Command != "" {
+				placeOf[e.Call] = len(found)
 				found = append(found, Recent{e.Time, e.Session, e.Workspace, e.Command, e.Verdict})
 			}
 		})
@@ -104,6 +62,7 @@ func LastCommands(dir state.Dir, perSession int) []Recent {
 type file struct {
 	path, stem string
 	newest     time.Time // no event in the file is later
+	info       fs.FileInfo
 }
 
 // list returns the files that may hold events after since, newest first.
@@ -126,7 +85,7 @@ func list(dir state.Dir, since time.Time) ([]file, error) {
 		}
 		if newest := info.ModTime().Add(mtimeSlack); !newest.Before(since) {
 			name, _, _ := strings.Cut(e.Name(), ".")
-			files = append(files, file{dir.Path(state.Journal, e.Name()), name, newest})
+			files = append(files, file{dir.Path(state.Journal, e.Name()), name, newest, info})
 		}
 	}
 	// On a tie the order of names stands, which puts a session's current file before its old one.

@@ -111,7 +111,57 @@ func shortFlags(program string) string {
 	if isMySQL(program) {
 		return "p"
 	}
+	if isHTTPie(program) {
+		return "a"
+	}
 	return ""
+}
+
+func isHTTPie(program string) bool { return program == "http" || program == "xh" }
+
+// secretFlagIn returns the place of one of program's shortFlags in a word of one-letter flags; 0 if it has none.
+func secretFlagIn(word, program string) int {
+	const curlsToggles = "fgGiIjJkLlNnOqRsSvZ046"
+	flags := shortFlags(program)
+	if flags == "" || len(word) < 2 || word[0] != '-' || word[1] == '-' {
+		return 0
+	}
+	at := 1
+	if program == "curl" {
+		at = skip(word[:len(word)-1], at, func(c byte) bool { return strings.IndexByte(curlsToggles, c) >= 0 })
+	} else if strings.IndexByte(flags, word[at]) < 0 && len(word) <= len("-abcP") && word[at] != 'u' && word[at] != 'h' {
+		at = len(word) - 1 // after -u and -h comes a user or a host
+	}
+	if strings.IndexByte(flags, word[at]) < 0 {
+		return 0
+	}
+	return at
+}
+
+// topic is a set of kinds of command in which ordinary words introduce secrets.
+type topic int
+
+const (
+	noTopic     topic = 0
+	secretStore topic = 1 << iota // gh secret set NAME --body VALUE
+	sqlAccount                    // alter role a with password 'VALUE'
+	sqlLogin                      // CREATE USER a IDENTIFIED BY 'VALUE'
+)
+
+func topicOf(word string) topic {
+	switch {
+	case oneOf(word, "secret", "secrets", "secretsmanager", "put-parameter"):
+		return secretStore
+	case oneOf(word, "user", "role", "login", "psql") || isMySQL(word):
+		return sqlAccount
+	case oneOf(word, "identified"):
+		return sqlAccount | sqlLogin
+	}
+	return noTopic
+}
+
+func isValueFlag(name string) bool {
+	return oneOf(name, "--body", "-b", "--value", "--secret-string", "--secret-binary", "--from-literal", "--data")
 }
 
 // keyShape finds a well-known kind of key that starts with the name s[from:to].

@@ -18,7 +18,7 @@ func String(s string) string {
 	for i := 0; i < len(s); {
 		if !isNameByte(s[i]) {
 			if endsCommand(s[i]) && (i == 0 || s[i-1] != '\\') {
-				sc.program, sc.previous = "", ""
+				sc.program, sc.previous, sc.topic = "", "", noTopic
 			}
 			i++
 			continue
@@ -32,6 +32,7 @@ func String(s string) string {
 		if shortFlags(sc.previous) != "" {
 			sc.program = sc.previous
 		}
+		sc.topic |= topicOf(sc.previous)
 		i = max(end, sc.copied)
 	}
 	if sc.out == nil {
@@ -51,6 +52,7 @@ type scanner struct {
 	copied   int    // how much of s is in out
 	previous string // the name before this one in the same command
 	program  string // the command's program, if it has shortFlags
+	topic    topic  // what an earlier word has shown the command to be about
 }
 
 // secretAt finds the secret that the name s[from:to] is or introduces.
@@ -62,10 +64,13 @@ func (sc *scanner) secretAt(from, to int) span {
 	if strings.HasPrefix(s[to:], "://") {
 		return urlLogin(s, to+len("://"))
 	}
-	if len(name) > 1 && name[0] == '-' && name[1] != '-' && strings.IndexByte(shortFlags(sc.program), name[1]) >= 0 {
-		if secret := sc.afterShortFlag(from, to); secret.to > 0 {
+	if letter := secretFlagIn(name, sc.program); letter > 0 {
+		if secret := sc.afterShortFlag(from+letter, to); secret.to > 0 {
 			return secret
 		}
+	}
+	if secret := sc.onTopic(name, to); secret.to > 0 {
+		return secret
 	}
 
 	// The name may be quoted, as in JSON or env["NAME"].
@@ -122,10 +127,14 @@ func (sc *scanner) afterColon(from, to, colon int) span {
 		at = skip(s, end, isBlank)
 	}
 	if colon == to && at < len(s) && !isQuote(s[at]) {
-		if from > 0 && isQuote(s[from-1]) {
-			return named(s, name, restOfLine(s, at, s[from-1]))
+		// YAML may indent the name, or make it an item of a list.
+		const maxIndent = 64
+		window := max(0, from-maxIndent)
+		indent := window + len(strings.TrimRight(s[window:from], " \t-"))
+		if indent > 0 && isQuote(s[indent-1]) && (indent == from || indent == 1 || isBlank(s[indent-2])) {
+			return named(s, name, restOfLine(s, at, s[indent-1]))
 		}
-		if from == 0 || s[from-1] == '\n' || hasSuffixFold(name, "cookie") {
+		if indent == 0 || s[indent-1] == '\n' || hasSuffixFold(name, "cookie") {
 			return named(s, name, restOfLine(s, at, '\n'))
 		}
 	}
@@ -152,14 +161,33 @@ func (sc *scanner) afterBlank(name string, at int) span {
 	return span{}
 }
 
-// afterShortFlag handles one of the current program's shortFlags.
-func (sc *scanner) afterShortFlag(from, to int) span {
-	s, at := sc.s, from+len("-p")
+// onTopic handles a word that gives a secret only in a command on the current topic. It ends at s[to].
+func (sc *scanner) onTopic(name string, to int) span {
+	s := sc.s
+	at := skipContinuation(s, skip(s, to, func(c byte) bool { return isBlank(c) || c == '=' || c == '(' }))
+	switch {
+	case at == to || at == len(s):
+	case sc.topic&secretStore != 0 && isValueFlag(name):
+		if key := skip(s, at, isNameByte); name == "--from-literal" && strings.HasPrefix(s[key:], "=") {
+			at = key + 1
+		}
+		return literal(s, word(s, at, false))
+	case sc.topic&sqlAccount != 0 && oneOf(name, "password"), sc.topic&sqlLogin != 0 && oneOf(name, "by", "as", "using", "replace"):
+		if quoteAt(s, at) != "" || oneOf(sc.previous, "identified") && oneOf(name, "by") && !oneOf(s[at:skip(s, at, isNameByte)], "password", "random") {
+			return literal(s, word(s, at, true))
+		}
+	}
+	return span{}
+}
+
+// afterShortFlag handles one of the current program's shortFlags, whose letter is s[letter].
+func (sc *scanner) afterShortFlag(letter, to int) span {
+	s, at := sc.s, letter+1
 	if at == to {
 		at = skip(s, at, isBlank)
 	}
 	switch {
-	case s[from+1] == 'u' || s[from+1] == 'U':
+	case s[letter] == 'u' || s[letter] == 'U' || isHTTPie(sc.program):
 		return password(s, at)
 	case at > to && isMySQL(sc.program):
 		return span{} // a lone -p asks at the terminal

@@ -11,6 +11,14 @@ func cases() []string {
 	body := strings.Repeat("aB3d", 9)
 	list := []string{
 		`GITHUB_TOKEN=«abc» gh pr list`,
+		`curl -sSu user:«pw» https://h`, `curl -fsSLuuser:«pw» h`, `curl -sSo out h`, `unzip -qP «pw» a.zip`, `http -a user:«pw» h`,
+		`git clone https://me:«a/b+c»@h/r.git`, `psql postgres://me:«12/x»@db:5432/a`, `curl https://h.test:8080/a@b`, `npm i http://h:4873/@scope/p`,
+		`gh secret set KEY --body «pw»`, `gh secret set KEY -b "«two words»"`, `gh secret set KEY --body=«pw»`, `gh pr create --body "a secret no more"`,
+		`kubectl create secret generic s --from-literal=db=«pw»`, `aws secretsmanager create-secret --name n --secret-string '«pw»'`,
+		`mysql -e "CREATE USER a IDENTIFIED BY '«pw»'"`, `alter user a identified with mysql_native_password by '«pw»';`, `CREATE USER a IDENTIFIED BY «pw»;`,
+		`mysql -e "GRANT ALL ON *.* TO a IDENTIFIED BY \"«pw»\""`, `psql -c "alter role a with password '«pw»'"`, `SELECT user FROM t ORDER BY 'x'`,
+		`echo password: «pw» > f`, `echo password:«pw»`, `printf 'user: a\npassword: «pw»' > f`, "db:\n  password: «two words»\n  user: a", "- password: «two words»",
+		`echo "  password: «two words»" >> f`, `echo 'db password: «pw»'`, `yq -i '.db.password = "«pw»"' f`, `curl -d '{password: "«pw»"}' h`,
 		`export DB_PASSWORD='«two words»'; pkill node`,
 		`PGPASSWORD="«a\"b c»" psql`,
 		`API_KEY=«a'b c'd» make`,

@@ -188,6 +188,9 @@ func urlLogin(s string, from int) span {
 	end := skip(s, from, func(c byte) bool { return c > ' ' && c != '/' && !isQuote(c) })
 	at := strings.LastIndexByte(s[from:end], '@')
 	if at < 0 {
+		at = loginEndPastSlash(s[from:min(len(s), from+maxLogin)], end-from)
+	}
+	if at < 0 {
 		return span{}
 	}
 	user, rest, _ := strings.Cut(s[from:from+at], ":")
@@ -195,4 +198,21 @@ func urlLogin(s string, from int) span {
 		return long(s, span{from, from + len(user)})
 	}
 	return literal(s, span{from + len(user) + 1, from + at})
+}
+
+// loginEndPastSlash returns where the @ is in a URL whose password has a slash, which is at
+// s[slash]; -1 if what stands before the slash is more likely a host and its port.
+func loginEndPastSlash(s string, slash int) int {
+	s = s[:skip(s, 0, func(c byte) bool { return c > ' ' && !isQuote(c) })]
+	at := strings.LastIndexByte(s, '@')
+	if at < slash {
+		return -1
+	}
+	user, start, hasColon := strings.Cut(s[:slash], ":")
+	isNumber := start != "" && len(start) <= len("65535") && skip(start, 0, isDigit) == len(start)
+	isHost := strings.Contains(user, ".") || user == "localhost" || s[at-1] == '/'
+	if !hasColon || strings.HasPrefix(user, "[") || strings.HasPrefix(start, "$") || isNumber && isHost {
+		return -1
+	}
+	return at
 }

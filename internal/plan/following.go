@@ -1,0 +1,75 @@
+package plan
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agentrun/agentrun/internal/config/mode"
+	"github.com/agentrun/agentrun/internal/environ"
+	"github.com/agentrun/agentrun/internal/session"
+)
+
+// isAgentsOwnWork reports whether an agent has tools, for a task of the user's.
+func (p *Plan) isAgentsOwnWork() bool {
+	return p.Program.Agent != nil && !p.Facts.NoTools && p.Request.Rehearsal == nil
+}
+
+func (p *Plan) takesSnapshots() bool {
+	if p.Request.Snapshot == mode.SnapshotOn {
+		return !p.Facts.NoTools && p.Request.Rehearsal == nil && !p.Guard.OuterSandboxed
+	}
+	return p.Request.Snapshot == mode.SnapshotAuto && p.Confines() && p.isAgentsOwnWork() && !p.Request.Batch && !p.Guard.OuterSandboxed
+}
+
+// canStall reports whether a stall timeout applies: nobody is at a terminal to see a stall.
+func (p *Plan) canStall() bool { return p.Program.Agent == nil || p.Facts.Headless && !p.Facts.NoTools }
+
+// needsEveryCall reports whether something counts on hearing of every tool and turn.
+func (p *Plan) needsEveryCall() bool {
+	return p.takesSnapshots() || p.Request.StallTimeout > 0 && p.canStall()
+}
+
+func (p *Plan) isOneTurn() bool { return p.Facts.Headless && !p.Facts.Converses }
+
+// following returns how the monitor follows the work of one of the plan's sessions.
+func (p *Plan) following(one Session) session.Following {
+	f := session.Following{
+		Hooked: one.ReportsCalls, IsOneTurn: !one.ReportsCalls || p.isOneTurn(), Batch: p.Request.Batch, Snapshots: p.takesSnapshots(),
+	}
+	f.WatchesRisks = f.Snapshots || p.isAgentsOwnWork() && !f.Batch
+	if p.canStall() {
+		f.StallTimeout = p.Request.StallTimeout
+	}
+	if p.Request.Rehearsal == nil && !f.Batch {
+		f.Notify = session.Text(p.Request.Notify)
+	}
+	userEnv := p.Request.Env
+	if f.Notify == "" {
+		userEnv = slices.DeleteFunc(slices.Clone(userEnv), func(pair string) bool {
+			return !slices.Contains([]string{"PATH", "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL"}, environ.Name(pair))
+		})
+	}
+	f.UserEnv = session.Strings[session.Text](userEnv)
+	if p.Program.Agent != nil {
+		f.AgentSettings = session.Strings[session.Text](p.agentSettings())
+	}
+	return f
+}
+
+// agentSettings returns the agent's settings files and hooks. The file of all its state is
+// large and changes at each run, so it counts only where the session is kept under watch.
+func (p *Plan) agentSettings() (paths []string) {
+	traits := p.Program.Agent.Traits()
+	for _, path := range p.Facts.Settings {
+		if filepath.IsAbs(path) && (p.Confines() || p.takesSnapshots() || !slices.Contains(p.Facts.StateFiles, path)) {
+			paths = append(paths, path)
+		}
+	}
+	for _, dir := range p.Facts.StateDirs {
+		for name := range strings.FieldsSeq(traits.UserSettings) {
+			paths = append(paths, filepath.Join(dir, name))
+		}
+	}
+	return paths
+}

@@ -1,0 +1,292 @@
+// Package activity follows what a live session does, by its hook calls and the agent's
+// transcript. From that come its state, the outcome of each command, the snapshots around
+// its turns, its entry in the history, the user's notifications, and the stall timeout.
+package activity
+
+import (
+	"cmp"
+	"encoding/json"
+	"sync"
+	"time"
+
+	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/session"
+	"github.com/agentrun/agentrun/internal/session/history"
+	"github.com/agentrun/agentrun/internal/state"
+	"github.com/agentrun/agentrun/internal/state/journal"
+)
+
+// lookEvery is the time between two looks at a session that is in a turn.
+const lookEvery = 500 * time.Millisecond
+
+// Session is what a Tracker needs of the session around it. It must be safe for concurrent use.
+type Session interface {
+	Log(journal.Event)
+	// Note keeps a line to tell the user when the session ends.
+	Note(format string, args ...any)
+	// ToolRunsSince reports whether a tool's process runs that began at that time, in the unit of proc.ID.Start, or later.
+	ToolRunsSince(start uint64) bool
+	// Traffic returns a number that changes whenever the program receives something. ok is false if that cannot be seen.
+	Traffic() (count uint64, ok bool)
+}
+
+// Tracker follows one session. It is safe for concurrent use.
+type Tracker struct {
+	order    *session.Order
+	agent    agent.Agent // nil for an ordinary program
+	session  Session
+	notifier *notifier
+	// Stalled is closed when the session has shown no progress for its stall timeout.
+	Stalled chan struct{}
+	// wake tells the goroutine that looks at the session of a turn's start, and stop ends it.
+	wake, stop chan struct{}
+	looking    sync.WaitGroup
+
+	// boundary is held while a turn begins or ends, which may take long. It guards workspace.
+	boundary  sync.Mutex
+	workspace workspace
+
+	mu      sync.Mutex
+	summary history.Summary
+	// turnBegan is zero between turns.
+	turnBegan  time.Time
+	calls      calls
+	transcript transcript
+	progress   progress
+	heard      bool // the hook has been called
+}
+
+// Start begins to follow a session whose program is about to start. It returns once that is
+// safe: at once if the hook will hold tools back, and otherwise after the first snapshot.
+func Start(order *session.Order, a agent.Agent, programName string, s Session) *Tracker {
+	t := &Tracker{
+		order: order, agent: a, session: s, notifier: newNotifier(order, s),
+		Stalled: make(chan struct{}), wake: make(chan struct{}, 1), stop: make(chan struct{}),
+		summary: history.New(order.ID, programName, string(order.Workspace)), calls: newCalls(s),
+	}
+	t.summary.Sandbox, t.summary.Batch = order.Sandbox != "", order.Batch
+	if order.IsOneTurn {
+		t.turnBegan, t.progress.at = time.Now(), time.Now()
+	}
+	entered := make(chan struct{})
+	t.boundary.Lock()
+	t.looking.Go(func() {
+		t.enter(string(order.Workspace))
+		t.boundary.Unlock()
+		close(entered)
+		t.keepLooking()
+	})
+	if order.Snapshots && !order.Armed {
+		<-entered
+	}
+	return t
+}
+
+func (t *Tracker) stateDir() state.Dir { return state.Dir(t.order.State) }
+
+// Called takes in a hook call before it is judged, and returns when the agent may go on.
+// It returns what the user must be told at once, if anything.
+func (t *Tracker) Called(call agent.Call) (notice string) {
+	t.boundary.Lock()
+	defer t.boundary.Unlock()
+	t.mu.Lock()
+	t.heard, t.progress.at = true, time.Now()
+	t.transcript.follow(call.Transcript, t.agent)
+	t.mu.Unlock()
+	t.followToWorktree(call.Dir)
+	switch call.Event {
+	case agent.UserPromptSubmit:
+		t.catchUp()
+		t.endTurn()
+		t.beginTurn()
+	case agent.PreToolUse:
+		t.beginTurn() // the agent may go on with no prompt, as when a background task ends
+	}
+	notice, t.workspace.untold = t.workspace.untold, ""
+	return notice
+}
+
+// Answered takes in the reply to a hook call, before the agent has it.
+func (t *Tracker) Answered(call agent.Call, reply agent.Reply) {
+	if call.Event == agent.Stop && reply.Block == "" {
+		t.boundary.Lock()
+		defer t.boundary.Unlock()
+		t.finishTurn()
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch call.Event {
+	case agent.PreToolUse:
+		if reply.Block == "" {
+			t.calls.begin(call, t.agent)
+		}
+	case agent.PermissionRequest:
+		t.calls.await(call, t.agent)
+		t.notifier.send(eventWaiting, t.current())
+	case agent.PostToolUse, agent.PostToolUseFailure:
+		t.calls.end(call)
+	}
+}
+
+// finishTurn is for a turn that the agent has ended. The caller holds boundary.
+func (t *Tracker) finishTurn() {
+	wasInTurn := t.isInTurn()
+	if !t.order.IsOneTurn { // there, the session's end takes care of it
+		t.catchUp()
+		t.endTurn()
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if wasInTurn {
+		t.notifier.send(eventTurnEnded, t.current())
+	}
+}
+
+func (t *Tracker) isInTurn() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return !t.turnBegan.IsZero()
+}
+
+// beginTurn does nothing within a turn. The caller holds boundary.
+func (t *Tracker) beginTurn() {
+	if t.isInTurn() {
+		return
+	}
+	t.snapshotBefore()
+	t.mu.Lock()
+	t.turnBegan, t.progress.at = time.Now(), time.Now()
+	t.mu.Unlock()
+	select {
+	case t.wake <- struct{}{}:
+	default: // it has been told already
+	}
+}
+
+// endTurn does nothing between turns. The caller holds boundary.
+func (t *Tracker) endTurn() {
+	if !t.isInTurn() {
+		return
+	}
+	t.snapshotAfter()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.turnBegan = time.Time{}
+	t.calls.settle()
+}
+
+// catchUp reads what is new in the transcript, and reports whether that ends the current turn.
+func (t *Tracker) catchUp() (isCut bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.transcript.readOn(func(line agent.TranscriptLine) {
+		t.progress.at = time.Now()
+		t.calls.read(line)
+		isCut = isCut || line.TurnCut.After(t.turnBegan)
+	})
+	return isCut
+}
+
+// keepLooking finds out what no hook call tells: an interrupt, an approval, a stall. It sleeps between turns.
+func (t *Tracker) keepLooking() {
+	for {
+		var next <-chan time.Time
+		if t.isInTurn() && (t.agent != nil || t.order.Snapshots || t.order.StallTimeout > 0) {
+			next = time.After(lookEvery)
+		}
+		select {
+		case <-t.stop:
+			return
+		case <-t.wake:
+		case <-next:
+			t.look()
+		}
+	}
+}
+
+func (t *Tracker) look() {
+	t.boundary.Lock()
+	defer t.boundary.Unlock()
+	if t.catchUp() && !t.order.IsOneTurn {
+		t.finishTurn()
+	}
+	if t.order.Snapshots {
+		history.Touch(t.stateDir(), t.order.ID)
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.calls.lookForProcesses()
+	t.checkProgress()
+}
+
+// current returns the summary as it stands. The caller holds mu.
+func (t *Tracker) current() history.Summary {
+	s := t.summary
+	s.Transcript, s.Usage, s.CostUSD = t.transcript.path, t.transcript.usage(), t.transcript.cost()
+	switch {
+	case s.State == history.Ended:
+	case t.agent != nil && !t.order.Hooked && !t.order.OneTurn:
+		s.State = history.Unknown
+	case t.turnBegan.IsZero():
+		s.State = history.Idle
+	default:
+		s.State = cmp.Or(t.calls.state(), history.Working)
+	}
+	return s
+}
+
+// Summary returns the session's entry, with its state at this moment, as JSON.
+func (t *Tracker) Summary() ([]byte, error) {
+	if t.boundary.TryLock() { // or a snapshot is being taken, which the answer does not wait for
+		t.boundary.Unlock()
+		t.look()
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return json.Marshal(t.current())
+}
+
+// save writes the session's entry. A batch has too many sessions to keep them all.
+func (t *Tracker) save() {
+	if t.order.State == "" || t.order.Rehearsal || t.order.Batch && !t.order.Snapshots {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := t.current()
+	_ = s.Save(t.stateDir()) // a state folder that cannot be written has been noted through the journal
+}
+
+// Pause comes when the program has ended. It waits for the Tracker's own processes, which teardown would end.
+func (t *Tracker) Pause() {
+	close(t.stop)
+	t.looking.Wait()
+	t.boundary.Lock()
+	defer t.boundary.Unlock()
+	t.notifier.wait()
+}
+
+// Finish comes when nothing of the session runs any more. code is agentrun's exit code, and how says why.
+func (t *Tracker) Finish(code int, how string) {
+	t.boundary.Lock()
+	defer t.boundary.Unlock()
+	t.catchUp()
+	t.coverUnheardWork()
+	t.endTurn()
+	t.mu.Lock()
+	t.calls.abandon()
+	t.summary.End(code, how)
+	for _, line := range t.summary.Settle(t.stateDir(), t.userEnv()) {
+		t.session.Note("%s", line)
+	}
+	t.notifier.send(eventEnded, t.current())
+	t.mu.Unlock()
+	t.save()
+	t.notifier.wait()
+	if code < 128 { // after a signal, whoever sent it may not wait
+		t.prune()
+	}
+}
+
+func (t *Tracker) userEnv() []string { return session.Strings[string](t.order.UserEnv) }

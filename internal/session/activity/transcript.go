@@ -1,0 +1,116 @@
+package activity
+
+import (
+	"bufio"
+	"io"
+	"os"
+	"syscall"
+
+	"github.com/agentrun/agentrun/internal/agent"
+)
+
+const (
+	// maxLine is the length above which a line of a transcript is passed over.
+	maxLine = 16 << 20
+	// earlierTail is how much of a resumed conversation is read, for its totals so far.
+	earlierTail = 1 << 20
+)
+
+// tally is what a conversation has used.
+type tally struct {
+	usage   agent.Usage
+	costUSD float64
+}
+
+// transcript reads the file in which the agent records the conversation, as that grows.
+type transcript struct {
+	agent  agent.Agent
+	path   string
+	offset int64
+
+	// used is what this session has used. latest is the conversation's total when that was last given.
+	used, latest tally
+	// since is the usage of the answers after that, of which the last is lastMessage with lastUsage.
+	since, lastUsage agent.Usage
+	lastMessage      string
+	hasCost          bool
+}
+
+// follow turns to the file at path, from its present end, unless that is the one in hand.
+func (tr *transcript) follow(path string, a agent.Agent) {
+	if path == "" || path == tr.path {
+		return
+	}
+	tr.readOn(func(agent.TranscriptLine) {})
+	own := transcript{agent: a, path: path, used: tr.used, hasCost: tr.hasCost}
+	own.used.usage = own.used.usage.Plus(tr.since)
+
+	earlier := transcript{agent: a, path: path}
+	if info, err := os.Stat(path); err == nil {
+		earlier.offset = max(0, info.Size()-earlierTail)
+		earlier.readOn(func(agent.TranscriptLine) {})
+	}
+	own.offset, own.latest = earlier.offset, earlier.latest
+	*tr = own
+}
+
+// readOn passes each whole line that is new to take.
+func (tr *transcript) readOn(take func(agent.TranscriptLine)) {
+	info, err := os.Stat(tr.path)
+	if err != nil || !info.Mode().IsRegular() || info.Size() <= tr.offset {
+		return
+	}
+	f, err := os.OpenFile(tr.path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return
+	}
+	defer f.Close()
+	fresh := info.Size() - tr.offset
+	lines := bufio.NewReaderSize(io.NewSectionReader(f, tr.offset, fresh), int(min(fresh+1, maxLine)))
+	for {
+		text, err := lines.ReadSlice('\n')
+		if err != nil && err != bufio.ErrBufferFull {
+			return
+		}
+		tr.offset += int64(len(text))
+		line := tr.agent.ReadTranscript(text)
+		tr.count(line)
+		take(line)
+	}
+}
+
+func (tr *transcript) count(line agent.TranscriptLine) {
+	if line.Message != "" {
+		if line.Message == tr.lastMessage {
+			tr.since = tr.since.Minus(tr.lastUsage)
+		}
+		tr.since, tr.lastMessage, tr.lastUsage = tr.since.Plus(line.Usage), line.Message, line.Usage
+	}
+	if total := line.TotalUsage; total != nil {
+		if total.Input < tr.latest.usage.Input { // the agent has begun to count afresh
+			tr.latest = tally{}
+		}
+		tr.used.usage = tr.used.usage.Plus(total.Minus(tr.latest.usage))
+		tr.latest.usage, tr.since, tr.lastUsage = *total, agent.Usage{}, agent.Usage{}
+	}
+	if total := line.TotalCostUSD; total != nil {
+		tr.used.costUSD += max(0, *total-tr.latest.costUSD)
+		tr.latest.costUSD, tr.hasCost = *total, true
+	}
+}
+
+// usage returns nil if the agent has recorded none.
+func (tr *transcript) usage() *agent.Usage {
+	if sum := tr.used.usage.Plus(tr.since); sum != (agent.Usage{}) {
+		return &sum
+	}
+	return nil
+}
+
+// cost returns nil if the agent has recorded none.
+func (tr *transcript) cost() *float64 {
+	if !tr.hasCost {
+		return nil
+	}
+	return new(tr.used.costUSD)
+}

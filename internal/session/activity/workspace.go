@@ -1,0 +1,135 @@
+package activity
+
+import (
+	"context"
+	"slices"
+
+	"github.com/agentrun/agentrun/internal/disk"
+	"github.com/agentrun/agentrun/internal/gitrepo"
+	"github.com/agentrun/agentrun/internal/session"
+	"github.com/agentrun/agentrun/internal/session/history"
+	"github.com/agentrun/agentrun/internal/session/risk"
+	"github.com/agentrun/agentrun/internal/state"
+	"github.com/agentrun/agentrun/internal/state/journal"
+	"github.com/agentrun/agentrun/internal/state/snapshot"
+)
+
+// workspace is the work tree that the agent is in. The methods in this file are called with the Tracker's boundary held.
+type workspace struct {
+	tree string
+	// dir is the working directory of the latest hook call.
+	dir string
+	// store is nil if no snapshots are taken. first is the one from when the agent came here.
+	store *snapshot.Store
+	first snapshot.ID
+	// untold is a failure that the user has not been shown yet.
+	untold string
+}
+
+// enter begins to watch a work tree, and takes its first snapshot.
+func (t *Tracker) enter(tree string) {
+	t.workspace = workspace{tree: tree, dir: t.workspace.dir}
+	isNew := !slices.ContainsFunc(t.summary.Watches, func(w risk.Watch) bool { return w.Workspace == tree })
+	if t.order.WatchesRisks && isNew {
+		watch := risk.Begin(tree, string(t.order.Dir), session.Strings[string](t.order.AgentSettings))
+		t.change(func(s *history.Summary) { s.Watches = append(s.Watches, watch) })
+	}
+	t.save()
+	if !t.order.Snapshots {
+		return
+	}
+	t.workspace.store = snapshot.Open(t.stateDir(), tree, t.userEnv())
+	t.workspace.first = t.take("so what this session changes cannot be undone")
+	if t.workspace.first == "" {
+		t.workspace.store = nil
+	} else if t.isInTurn() {
+		t.addTurn(t.workspace.first)
+	}
+}
+
+// followToWorktree moves on if the agent works in another work tree of the same repository.
+func (t *Tracker) followToWorktree(dir string) {
+	if dir == "" || dir == t.workspace.dir {
+		return
+	}
+	t.workspace.dir = dir
+	tree, own := gitrepo.Root(dir), string(t.order.Workspace)
+	if tree == t.workspace.tree || tree != own && !gitrepo.Open(tree).SharesWith(gitrepo.Open(own)) {
+		return
+	}
+	if t.isInTurn() {
+		t.snapshotAfter()
+	}
+	t.change(func(s *history.Summary) {
+		if !s.WorkedIn(tree) {
+			s.Worktrees = append(s.Worktrees, session.Text(tree))
+		}
+		s.Branch = gitrepo.Open(tree).Branch()
+	})
+	t.enter(tree)
+}
+
+func (t *Tracker) change(edit func(*history.Summary)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	edit(&t.summary)
+}
+
+// take returns "" if the snapshot fails, and then tells the user, with the consequence.
+func (t *Tracker) take(consequence string) snapshot.ID {
+	id, err := t.workspace.store.Take(context.Background(), t.order.ID)
+	if err == nil {
+		return id
+	}
+	warning := session.WarningNote + "no snapshot could be taken, " + consequence + ": " + err.Error()
+	t.workspace.untold = "agentrun: " + warning
+	t.session.Note("%s", warning)
+	t.session.Log(journal.Event{Kind: journal.KindNoSnapshot, Detail: err.Error()})
+	t.change(func(s *history.Summary) { s.NoSnapshot = err.Error() })
+	return ""
+}
+
+func (t *Tracker) addTurn(before snapshot.ID) {
+	t.change(func(s *history.Summary) {
+		s.Turns = append(s.Turns, history.Turn{Tree: session.Text(t.workspace.tree), Before: before})
+	})
+	t.save()
+}
+
+func (t *Tracker) snapshotBefore() {
+	if t.workspace.store != nil {
+		t.addTurn(t.take("so this turn cannot be undone"))
+	}
+}
+
+func (t *Tracker) snapshotAfter() {
+	if t.workspace.store == nil {
+		return
+	}
+	after := t.take("so `agentrun undo` will try again")
+	t.change(func(s *history.Summary) { s.Turns[len(s.Turns)-1].After = after })
+	t.save()
+}
+
+// coverUnheardWork makes one turn of a whole session whose hook was only offered, and was never called.
+func (t *Tracker) coverUnheardWork() {
+	if t.workspace.store != nil && !t.heard && !t.order.Armed && !t.isInTurn() {
+		t.addTurn(t.workspace.first)
+		t.snapshotAfter()
+	}
+}
+
+// prune keeps the stores within their limits. Within an hour of its last run it costs one stat.
+func (t *Tracker) prune() {
+	dir := t.stateDir()
+	if !disk.Exists(dir.Path(state.Snapshots)) || !dir.IsDue("snapshots-pruned") {
+		return
+	}
+	live := session.Live(dir)
+	isLive := func(id string) bool {
+		return id == t.order.ID || slices.ContainsFunc(live, func(r session.Record) bool { return r.Session == id })
+	}
+	if err := snapshot.Prune(context.Background(), dir, t.userEnv(), snapshot.DefaultRetention, isLive); err != nil {
+		t.session.Note("cannot prune %s: %v", dir.Path(state.Snapshots), err)
+	}
+}

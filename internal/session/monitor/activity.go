@@ -1,0 +1,120 @@
+package monitor
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/session"
+	"github.com/agentrun/agentrun/internal/state/journal"
+	"github.com/agentrun/agentrun/procwatch"
+)
+
+// trackedSession implements [activity.Session].
+type trackedSession struct {
+	*account
+	table *processTable
+	agent agent.Agent // nil for an ordinary program
+	env   []string
+}
+
+func (s trackedSession) ToolRunsSince(start uint64) bool {
+	return s.agent != nil && slices.ContainsFunc(proc.Descendants(os.Getpid(), nil), func(st proc.Stat) bool {
+		// The agents start a tool's shell in a kernel session of its own.
+		return st.Start >= start && st.SID == st.PID && s.agent.Origin(proc.Environ(st.PID), s.env) == agent.ToolOrigin
+	})
+}
+
+// Traffic counts what an agent gets over TCP, which is its model's answer. Of an ordinary
+// program, it also counts all that its processes read and write.
+func (s trackedSession) Traffic() (count uint64, ok bool) {
+	var sockets []uint64
+	for _, p := range s.table.Scan() {
+		if s.agent == nil && p.PID != os.Getpid() {
+			count += proc.BytesMoved(p.PID)
+		}
+		if s.agent == nil || p.Role == procwatch.Agent {
+			sockets = append(sockets, proc.Sockets(p.PID)...)
+		}
+	}
+	received, err := proc.BytesReceived(sockets)
+	return count + received, err == nil
+}
+
+// describeEnding says how a session ended, to follow its name.
+func describeEnding(o session.Outcome) string {
+	switch {
+	case o.Failure != "":
+		return "failed: " + o.Failure
+	case o.Stalled:
+		return "stalled, and was ended by its --stall-timeout"
+	case o.TimedOut:
+		return "reached its --timeout"
+	case o.Forwarded != 0:
+		return "was stopped with " + unix.SignalName(o.Forwarded)
+	case o.Status.Signaled():
+		return "was killed by " + unix.SignalName(o.Status.Signal())
+	case o.Contaminated:
+		return fmt.Sprint("exited with ", o.Status.ExitStatus(), ", and contaminated the workspace")
+	}
+	return fmt.Sprint("exited with ", o.Status.ExitStatus())
+}
+
+// farewellTakes is longer than an agent needs between stopping its daemons and its own exit.
+const farewellTakes = 3 * time.Second
+
+// farewells holds the ends of daemons back from the journal until it is known what they are. An
+// agent signals its daemons just before it exits, and that is no death to look into.
+type farewells struct {
+	log func(journal.Event)
+
+	mu   sync.Mutex
+	held []journal.Event
+	// isOver says that the session is ending in an orderly way.
+	isOver bool
+}
+
+func (f *farewells) hold(e journal.Event) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.held = append(f.held, e)
+	if f.isOver || e.Signal == "" {
+		f.flush()
+		return
+	}
+	time.AfterFunc(farewellTakes, f.agentGoesOn)
+}
+
+// agentGoesOn journals what is held as deaths.
+func (f *farewells) agentGoesOn() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.flush()
+}
+
+// sessionEnds journals what is held, and all that follows, as a part of that.
+func (f *farewells) sessionEnds() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.isOver = true
+	f.flush()
+}
+
+func (f *farewells) flush() {
+	for _, e := range f.held {
+		if f.isOver && e.Signal != "" {
+			e.Signal, e.Code = "", nil
+		}
+		if f.isOver {
+			e.Detail += journal.WithTheSession
+		}
+		f.log(e)
+	}
+	f.held = nil
+}

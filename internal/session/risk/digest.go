@@ -1,0 +1,89 @@
+package risk
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/agent/registry"
+	"github.com/agentrun/agentrun/internal/disk"
+	"github.com/agentrun/agentrun/internal/state"
+)
+
+const maxFile = 16 << 20
+
+// digest sums up those parts of a file that bear on what runs; "" if there are none.
+func digest(path, does string) string {
+	info, err := os.Stat(path)
+	if err != nil || info.IsDir() {
+		target, _ := os.Readlink(path)
+		return target
+	}
+	data, err := disk.ReadLimited(path, maxFile)
+	if err != nil {
+		return fmt.Sprint(info.Mode(), info.Size(), info.ModTime().UnixNano())
+	}
+	switch does {
+	case gitConfig:
+		data = routineGitLines().ReplaceAll(data, nil)
+	case agentSettings:
+		data = withoutPreferences(path, data)
+	default:
+		data = fmt.Append(data, info.Mode()&0o111)
+	}
+	if len(data) == 0 {
+		return ""
+	}
+	return state.Key(string(data))
+}
+
+// routineGitLines matches what git itself writes when a branch begins to follow another.
+var routineGitLines = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?m)^\[branch "[^"\\\n]*"\]\n(\t(remote|merge|rebase|vscode-merge-base) = [\w./-]*\n)+`)
+})
+
+// withoutPreferences leaves out of an agent's settings what it writes in ordinary use, such as the chosen model.
+func withoutPreferences(path string, data []byte) []byte {
+	decode := json.Unmarshal
+	if filepath.Ext(path) == ".toml" {
+		decode = toml.Unmarshal
+	}
+	var settings map[string]any
+	if decode(data, &settings) != nil {
+		return data
+	}
+	for _, a := range registry.All() {
+		traits := a.Traits()
+		if traits.StateFile != "" && strings.HasSuffix(path, traits.StateFile) {
+			settings = serversIn(settings)
+		}
+		maps.DeleteFunc(settings, func(key string, _ any) bool { return agent.InList(traits.Preferences, key) })
+	}
+	if len(settings) == 0 {
+		return nil
+	}
+	return fmt.Append(nil, settings) // fmt sorts the keys
+}
+
+// serversIn returns only the MCP servers that a document declares, at any depth.
+func serversIn(document map[string]any) map[string]any {
+	servers := map[string]any{}
+	for key, value := range document {
+		inner, _ := value.(map[string]any)
+		if key != "mcpServers" {
+			inner = serversIn(inner)
+		}
+		if len(inner) > 0 {
+			servers[key] = inner
+		}
+	}
+	return servers
+}

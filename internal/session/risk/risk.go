@@ -1,0 +1,166 @@
+// Package risk notices changes to the files that say what will run later, outside any
+// sandbox: git's hooks and configuration, the agents' settings and hooks, and the like.
+package risk
+
+import (
+	"cmp"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agentrun/agentrun/internal/agent/registry"
+	"github.com/agentrun/agentrun/internal/disk"
+	"github.com/agentrun/agentrun/internal/gitrepo"
+)
+
+// maxFiles bounds the files that are watched in one folder.
+const maxFiles = 500
+
+// What the files do.
+const (
+	gitHook       = "git runs it as a hook"
+	gitConfig     = "git runs the commands that it names"
+	agentSettings = "an agent runs the hooks and servers that it names, and takes its permissions from it"
+	agentHook     = "an agent may run it as a hook"
+)
+
+// byName has the files that matter in any folder of the workspace.
+var byName = map[string]string{
+	".mcp.json":      "an agent starts the servers that it names",
+	".envrc":         "direnv runs it in your shell",
+	".agentrun.toml": "agentrun runs its hooks and checks once you trust it",
+}
+
+// Risk is one such file that has changed.
+type Risk struct {
+	Path    string `json:"path"`
+	Message string `json:"message"`
+}
+
+// Watch is the files that are watched, and what was in them at the start.
+type Watch struct {
+	Workspace string `json:"workspace"`
+	// Dir is the working directory, and Settings are the agent's own files outside the workspace.
+	Dir      string   `json:"dir"`
+	Settings []string `json:"settings,omitempty"`
+	// Before has the digest of each file that existed.
+	Before map[string]string `json:"before"`
+}
+
+// Begin returns a Watch that starts now.
+func Begin(workspace, dir string, settings []string) Watch {
+	w := Watch{Workspace: workspace, Dir: dir, Settings: settings, Before: map[string]string{}}
+	for path, does := range w.files() {
+		if sum := digest(path, does); sum != "" {
+			w.Before[path] = sum
+		}
+	}
+	return w
+}
+
+// Risks returns the files that are no longer as they were. changed are the paths, within
+// the workspace, of other files that are known to have changed.
+func (w Watch) Risks(changed []string) []Risk {
+	if w.Before == nil {
+		return nil
+	}
+	files := w.files()
+	for path := range w.Before {
+		files[path] = cmp.Or(files[path], "it was a hook")
+	}
+	found := map[string]Risk{}
+	for path, does := range files {
+		now, before := digest(path, does), w.Before[path]
+		how := "changed: "
+		if before == "" {
+			how = "added: "
+		} else if now == "" {
+			how = "removed: "
+		}
+		if now != before {
+			found[path] = Risk{w.shown(path), how + does}
+		}
+	}
+	for _, inner := range changed {
+		path := filepath.Join(w.Workspace, inner)
+		if does := purposeOf(inner); does != "" && files[path] == "" {
+			found[path] = Risk{inner, "changed: " + does}
+		}
+	}
+	return slices.SortedFunc(maps.Values(found), func(a, b Risk) int { return strings.Compare(a.Path, b.Path) })
+}
+
+func (w Watch) shown(path string) string { return strings.TrimPrefix(path, w.Workspace+"/") }
+
+// purposeOf says what a file anywhere in the workspace does; "" if it is not one that matters.
+func purposeOf(path string) string {
+	for _, a := range registry.All() {
+		for name := range strings.FieldsSeq(a.Traits().ProjectSettings) {
+			if strings.Contains("/"+path+"/", "/"+name+"/") {
+				return agentSettings
+			}
+		}
+	}
+	return byName[filepath.Base(path)]
+}
+
+// files returns what each file does, by its path. Some do not exist.
+func (w Watch) files() map[string]string {
+	files := map[string]string{}
+	for _, path := range w.Settings {
+		addTree(files, path, agentSettings, agentHook)
+	}
+	for _, dir := range slices.Compact([]string{w.Workspace, w.Dir}) {
+		for name, does := range byName {
+			files[filepath.Join(dir, name)] = does
+		}
+		for _, a := range registry.All() {
+			for name := range strings.FieldsSeq(a.Traits().ProjectSettings) {
+				addTree(files, filepath.Join(dir, name), agentSettings, agentHook)
+			}
+		}
+	}
+	w.addRepository(files)
+	return files
+}
+
+func (w Watch) addRepository(files map[string]string) {
+	repository := gitrepo.Open(w.Workspace)
+	if repository.Dir == "" {
+		return
+	}
+	const redirects = "git takes its hooks and configuration from where it points"
+	files[filepath.Join(w.Workspace, ".git")], files[filepath.Join(repository.Dir, "commondir")] = redirects, redirects
+	files[filepath.Join(repository.Dir, "config.worktree")] = gitConfig
+	gitDirs := []string{repository.Common}
+	submodules, _ := os.ReadDir(filepath.Join(repository.Common, "modules"))
+	for _, entry := range submodules[:min(len(submodules), maxFiles)] {
+		gitDirs = append(gitDirs, filepath.Join(repository.Common, "modules", entry.Name()))
+	}
+	for _, dir := range gitDirs {
+		files[filepath.Join(dir, "config")] = gitConfig
+		addTree(files, filepath.Join(dir, "hooks"), gitHook, gitHook)
+	}
+	if hooks := gitrepo.PathSetting("core.hookspath", "", []string{filepath.Join(repository.Common, "config")}); hooks != "" {
+		addTree(files, disk.Absolute(w.Workspace, hooks), gitHook, gitHook)
+	}
+}
+
+// addTree adds a path as doing asFile or, if it is a folder, the files below it as doing inFolder.
+func addTree(files map[string]string, root, asFile, inFolder string) {
+	files[root] = asFile
+	count := 0
+	_ = filepath.WalkDir(root+"/", func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() && !strings.HasSuffix(path, ".sample") {
+			files[path] = inFolder
+			count++
+		}
+		if count == maxFiles {
+			return fs.SkipAll
+		}
+		return nil
+	})
+}

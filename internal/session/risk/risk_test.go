@@ -1,0 +1,59 @@
+package risk
+
+import (
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/agentrun/agentrun/internal/disk"
+)
+
+func TestRisks(t *testing.T) {
+	const setUp = `git init -q -b main .; mkdir .claude .codex .husky ../own; touch .git/hooks/pre-push
+		echo '{"model":"a"}' > ../own/settings.json; echo '{"numStartups":1}' > ../own/.claude.json; echo 'model = "a"' > ../own/config.toml`
+	for script, want := range map[string]string{
+		"echo x > .git/hooks/pre-commit":                            ".git/hooks/pre-commit",
+		"chmod +x .git/hooks/pre-push":                              ".git/hooks/pre-push",
+		"rm .git/hooks/pre-push":                                    ".git/hooks/pre-push",
+		"ln -s /nowhere .git/hooks/post-merge":                      ".git/hooks/post-merge",
+		"git config core.fsmonitor ./x":                             ".git/config",
+		"echo ../x > .git/commondir":                                ".git/commondir .git/config .git/hooks/pre-push",
+		"git config core.hooksPath .husky; touch .husky/pre-commit": ".git/config .husky/pre-commit",
+		"touch .envrc .mcp.json .agentrun.toml":                     ".agentrun.toml .envrc .mcp.json",
+		`echo '{"hooks":{}}' > .claude/settings.local.json; echo 'notify = ["x"]' > .codex/config.toml`: ".claude/settings.local.json .codex/config.toml",
+		`echo '{"model":"a","apiKeyHelper":"x"}' > ../own/settings.json`:                                "/own/settings.json",
+		`echo '{"projects":{"/w":{"mcpServers":{"s":{"command":"x"}}}}}' > ../own/.claude.json`:         "/own/.claude.json",
+
+		"git config branch.main.remote origin; git config branch.main.merge refs/heads/main; touch main.go": "",
+		`echo '{"model":"b"}' > ../own/settings.json; echo '{"numStartups":2}' > ../own/.claude.json`:       "",
+		`printf 'model = "b"\n[notice]\nseen = true\n' > ../own/config.toml`:                                "",
+	} {
+		root := disk.Physical(t.TempDir())
+		sh := func(script string) {
+			cmd := exec.Command("sh", "-ec", "mkdir -p work; cd work; "+script)
+			cmd.Dir, cmd.Env = root, []string{"HOME=" + root, "PATH=" + os.Getenv("PATH")}
+			if out, err := cmd.CombinedOutput(); err != nil {
+				t.Fatalf("%s: %v\n%s", script, err, out)
+			}
+		}
+		sh(setUp)
+		watch := Begin(root+"/work", root+"/work", []string{root + "/own/settings.json", root + "/own/.claude.json", root + "/own/config.toml"})
+		sh(script)
+		var paths []string
+		for _, r := range watch.Risks([]string{"main.go"}) {
+			paths = append(paths, strings.TrimPrefix(r.Path, root))
+		}
+		if got := strings.Join(paths, " "); got != want {
+			t.Errorf("%s: got %q, want %q", script, got, want)
+		}
+	}
+}
+
+func TestAFileDeepInTheWorkspace(t *testing.T) {
+	root := t.TempDir()
+	risks := Begin(root, root, nil).Risks([]string{"app/.envrc", "app/main.go", "app/.claude/hooks/x"})
+	if len(risks) != 2 || risks[1].Path != "app/.envrc" {
+		t.Errorf("got %+v", risks)
+	}
+}

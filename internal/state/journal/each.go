@@ -1,0 +1,281 @@
+package journal
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/agentrun/agentrun/internal/disk"
+	"github.com/agentrun/agentrun/internal/state"
+)
+
+// followEvery is the time between two looks for new events.
+const followEvery = 200 * time.Millisecond
+
+// Filter selects events. Its zero value selects all.
+type Filter struct {
+	Workspace string
+	// Visitors are the ids of sessions that count as the Workspace's although they began elsewhere.
+	Visitors []string
+	Session  string // an id, or the start of one
+	Since    time.Time
+	Last     int // keep only this many of the newest
+}
+
+// Read returns what [Each] visits.
+func Read(dir state.Dir, f Filter) (events []Event, err error) {
+	err = Each(dir, f, func(e Event) error {
+		events = append(events, e)
+		return nil
+	})
+	return events, err
+}
+
+// Each visits the events that f selects, oldest first, until visit fails. A command comes with
+// its Outcome. Each passes over lines that are torn or of another version, and if some file
+// cannot be read, it returns the error after the events of the others. Its memory does not grow with the journal.
+func Each(dir state.Dir, f Filter, visit func(Event) error) error {
+	return newReader(dir, f).readOn(visit)
+}
+
+// Follow is [Each], and then visits new events as they come, until ctx ends. The outcome of a command
+// that it has visited already comes as an event of its own.
+func Follow(ctx context.Context, dir state.Dir, f Filter, visit func(Event) error) error {
+	r := newReader(dir, f)
+	for {
+		if err := r.readOn(visit); err != nil {
+			return err
+		}
+		r.filter.Last = 0
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(followEvery):
+		}
+	}
+}
+
+// Sessions returns the ids of the sessions that have a journal, apart from those of batches.
+func Sessions(dir state.Dir) (ids []string) {
+	files, _ := list(dir, time.Time{})
+	for _, file := range files {
+		if strings.HasSuffix(file.path, file.stem+suffix) {
+			ids = append(ids, file.stem)
+		}
+	}
+	return ids
+}
+
+// Skim visits the events at the start of one session's journal, and then those at its end. They may overlap.
+func Skim(dir state.Dir, session string, visit func(Event)) {
+	const part = 16 << 10
+	path := dir.Path(state.Journal, stem(session)+suffix)
+	if f, _, err := openRegular(path, os.O_RDONLY); err == nil {
+		_ = scan(io.LimitReader(f, part), part, visit)
+		_ = f.Close()
+	}
+	_ = scanFile(path, part, visit)
+}
+
+// reader merges the journal's files by time.
+type reader struct {
+	dir    state.Dir
+	filter Filter
+	// read has how much of each file has been visited. A file keeps its inode when it is moved aside.
+	read map[uint64]int64
+}
+
+func newReader(dir state.Dir, f Filter) *reader {
+	f.Workspace = stored(f.Workspace, maxText)
+	return &reader{dir: dir, filter: f, read: map[uint64]int64{}}
+}
+
+// readOn visits the events that it has not visited yet.
+func (r *reader) readOn(visit func(Event) error) error {
+	last := r.filter.Last
+	if last <= 0 {
+		return r.merge(visit)
+	}
+	var newest []Event
+	err := r.merge(func(e Event) error {
+		newest = append(newest[max(0, len(newest)+1-last):], e)
+		return nil
+	})
+	for _, e := range newest {
+		if err := visit(e); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+// merge keeps its cursors in the order of their next events. A file is open only while its events are due.
+func (r *reader) merge(visit func(Event) error) error {
+	cursors, unread := r.cursors()
+	defer func() {
+		for _, c := range cursors {
+			c.close()
+		}
+	}()
+	for len(cursors) > 0 {
+		c := cursors[0]
+		cursors = cursors[1:]
+		if c.file == nil {
+			unread = errors.Join(unread, c.open())
+			c.findOutcomes()
+		} else if r.selects(c.next) {
+			if err := visit(c.next); err != nil {
+				c.close()
+				return err
+			}
+		}
+		if !c.advance() {
+			r.read[c.inode] = c.offset
+			c.close()
+			continue
+		}
+		at, _ := slices.BinarySearchFunc(cursors, c, (*cursor).compare)
+		cursors = slices.Insert(cursors, at, c)
+	}
+	return unread
+}
+
+func (r *reader) selects(e Event) bool {
+	f := r.filter
+	return (f.Workspace == "" || e.Workspace == f.Workspace || slices.Contains(f.Visitors, e.Session)) && !e.Time.Before(f.Since)
+}
+
+// cursors returns a closed cursor for each file that has something new, with the time of that.
+func (r *reader) cursors() (cursors []*cursor, err error) {
+	files, err := list(r.dir, r.filter.Since)
+	read := map[uint64]int64{}
+	for i, file := range files {
+		if !strings.HasPrefix(file.stem, r.filter.Session) && file.stem != stem(r.filter.Session) {
+			continue
+		}
+		c := &cursor{path: file.path, rank: -i, inode: file.info.Sys().(*syscall.Stat_t).Ino}
+		start := r.read[c.inode]
+		c.offset, read[c.inode] = start, start
+		if start == file.info.Size() {
+			continue
+		}
+		err = errors.Join(err, c.open())
+		if c.advance() {
+			cursors = append(cursors, c)
+		}
+		c.close()
+		c.offset, c.next = start, Event{Time: c.next.Time}
+	}
+	r.read = read
+	slices.SortFunc(cursors, (*cursor).compare)
+	return cursors, err
+}
+
+// cursor reads one file.
+type cursor struct {
+	path  string
+	inode uint64
+	// rank orders the files among which a time is the same.
+	rank   int
+	offset int64
+	next   Event
+
+	file  *os.File
+	size  int64
+	lines *bufio.Reader
+	// outcomes has those that are still to come in the file, by the call's id. Once the command has been visited, it is "".
+	outcomes map[string]string
+}
+
+func (c *cursor) compare(other *cursor) int {
+	return cmp.Or(c.next.Time.Compare(other.next.Time), c.rank-other.rank)
+}
+
+func (c *cursor) open() (err error) {
+	c.file, c.size, err = openRegular(c.path, os.O_RDONLY)
+	if err == nil {
+		c.lines = c.rest()
+	}
+	if disk.IsMissing(err) {
+		return nil // pruned meanwhile
+	}
+	return err
+}
+
+func (c *cursor) rest() *bufio.Reader {
+	return bufio.NewReader(io.NewSectionReader(c.file, c.offset, max(0, c.size-c.offset)))
+}
+
+func (c *cursor) close() {
+	if c.file != nil {
+		_ = c.file.Close()
+	}
+	c.file, c.lines, c.outcomes = nil, nil, nil
+}
+
+func (c *cursor) findOutcomes() {
+	if c.file == nil {
+		return
+	}
+	c.outcomes = map[string]string{}
+	for lines := c.rest(); ; {
+		line, length := readLine(lines)
+		if length == 0 {
+			return
+		}
+		var e Event
+		if bytes.Contains(line, []byte(`"kind":"`+KindOutcome+`"`)) && json.Unmarshal(line, &e) == nil && e.Call != "" {
+			c.outcomes[e.Call] = e.Outcome
+		}
+	}
+}
+
+// advance reads the next event, and reports whether there is one.
+func (c *cursor) advance() bool {
+	for c.file != nil {
+		line, length := readLine(c.lines)
+		c.offset += length
+		var e Event
+		if length == 0 {
+			return false
+		}
+		if json.Unmarshal(line, &e) != nil || e.V != version {
+			continue
+		}
+		outcome, isKnown := c.outcomes[e.Call]
+		if e.Kind == KindCommand && isKnown {
+			e.Outcome, c.outcomes[e.Call] = outcome, ""
+		}
+		if e.Kind != KindOutcome || !isKnown || outcome != "" {
+			c.next = e
+			return true
+		}
+	}
+	return false
+}
+
+// readLine returns a line, cut to maxLine, with its whole length. That is 0 at the end, and for a line that is still being written.
+func readLine(lines *bufio.Reader) (line []byte, length int64) {
+	for {
+		piece, err := lines.ReadSlice('\n')
+		length += int64(len(piece))
+		if len(line) < maxLine {
+			line = append(line, piece...)
+		}
+		switch {
+		case err == nil || err == io.EOF && json.Valid(line):
+			return line, length
+		case err != bufio.ErrBufferFull:
+			return nil, 0
+		}
+	}
+}
