@@ -69,7 +69,7 @@ func TestRetriesAndLimits(t *testing.T) {
 		}
 		wantIn(t, r.Stderr, "rate limit: pausing")
 		if !slices.ContainsFunc(o.Model.Requests(), func(r model.Request) bool {
-			return strings.Contains(r.User, "DOC-0-END") && strings.Contains(r.User, "/properties/n: minimum")
+			return strings.Contains(r.User, "DOC-0-END") && strings.Contains(r.User, "/n: must be at least 0")
 		}) {
 			t.Error("no retry carried the validation error")
 		}

@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -33,10 +34,9 @@ func (b *Batch) Run(ctx context.Context, interrupt <-chan struct{}, try Attempt,
 		FailedBefore: b.FailedBefore,
 		Record: func(row results.Row) error {
 			// A slow disk must not hold up the agents.
-			if err := b.file.Post(row); err != nil {
+			if err := b.record(row, b.file.Post, meter.Add); err != nil {
 				return err
 			}
-			meter.Add(row)
 			if b.Out == Stdout {
 				return b.file.Print(os.Stdout, false)
 			}
@@ -47,16 +47,13 @@ func (b *Batch) Run(ctx context.Context, interrupt <-chan struct{}, try Attempt,
 			meter.Say(fmt.Sprintf("rate limit: pausing for %s, then running %d at once (%s)", limit.Wait.Round(time.Second), jobs, limit.Message))
 		},
 	})
-	if err := b.Finish(); err != nil && stop == nil {
-		return &diag.Problem{Message: err.Error(), Fix: "every row is safe; check the folder and the room on its disk"}
-	}
-	return stop
+	return cmp.Or(stop, b.Finish())
 }
 
 // ExitCode returns the exit status of a run.
 func ExitCode(totals progress.Totals, stopped bool) int {
 	switch {
-	case stopped:
+	case stopped, totals.Left() > 0:
 		return ExitStopped
 	case totals.Failures() > 0:
 		return ExitFailed

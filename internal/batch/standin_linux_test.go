@@ -238,12 +238,12 @@ func TestOnlyWhatChangedIsDoneAgain(t *testing.T) {
 	if err := os.Rename(o.Path(name(2)), o.Path("in/moved")); err != nil {
 		t.Fatal(err)
 	}
-	wantIn(t, o.run(0, o.argv()).Stderr, "4 of 4 ok (3 from earlier runs)", "also has 1 rows")
+	wantIn(t, o.run(0, o.argv()).Stderr, "4 of 4 ok (4 from earlier runs)")
 	for _, change := range [][]string{{"--prompt", "Another."}, {"--model", "m"}, {"--schema", o.Write("other.json", `{"type":"object"}`)}} {
-		o.run(0, o.argv())
+		wantIn(t, o.run(0, o.argv()).Stderr, "4 from earlier runs")
 		wantIn(t, o.run(0, o.argv(change...)).Stderr, "4 of 4 ok\n")
 	}
-	if n := len(o.rows()); n != 5 {
+	if n := len(o.rows()); n != 4 {
 		t.Errorf("%d rows, want one an id", n)
 	}
 }

@@ -28,10 +28,11 @@ With --out, the same command resumes, and retries what failed.
 
 Examples:
   agentrun batch --prompt-file extract.txt --schema invoice.json --out results.jsonl -j 8 invoices/
+  agentrun batch --prompt-file extract.txt --schema invoice.json --out results.jsonl --sample 20 invoices/
   agentrun batch --agent {other} --records reviews.csv --prompt 'Translate: {{.body}}' --out english.jsonl`),
 		Action: func(c *cli.Context) error {
 			title.Set("batch")
-			return batchcli.Open(c, func(b *batch.Batch) error { return runBatch(o, b) })
+			return batchcli.Open(c, batchcli.Here, func(b *batch.Batch) error { return runBatch(o, b) })
 		},
 	}
 }
@@ -67,7 +68,7 @@ func runBatch(o *options.Options, b *batch.Batch) error {
 		voice.Say("%s", note)
 	}
 	if left := b.Count - b.Done; left > 0 {
-		voice.Say("%d of %d items to do with %s, paid by %s", left, b.Count, pool.Launch.Plan.Agent,
+		voice.Say("%d of %d items to do with %s, %s, paid by %s", left, b.Count, pool.Launch.Plan.Agent, batchcli.ModelInBanner(pool.Model),
 			cmp.Or(pool.Launch.Plan.Credential, "a credential that agentrun cannot see"))
 	}
 
@@ -79,7 +80,7 @@ func runBatch(o *options.Options, b *batch.Batch) error {
 			bar = io.Discard // the rows may end up on the same screen
 		}
 	}
-	meter := progress.Start(bar, func(line string) { voice.Say("%s", line) }, b.Count, b.Done)
+	meter := progress.Start(bar, func(line string) { voice.Say("%s", line) }, b.Count, b.Done, pool.Model)
 	pool.Warn = meter.Say
 	stop := b.Run(ctx, interrupt, pool.Try, meter)
 	return batchcli.Conclude(b, meter.Stop(), stop)

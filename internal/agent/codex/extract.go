@@ -71,6 +71,18 @@ func (extractor) Plan(s extract.Setup) extract.Plan {
 	home := cmp.Or(environ.Get(s.Env, "CODEX_HOME"), filepath.Join(environ.Get(s.Env, "HOME"), ".codex"))
 	line := cmdline.Parse(s.Args, grammar)
 	provider := customProvider(home, line)
+	p.Model = modelOf(s.Model, home, line)
+	// The service caches whatever requests begin with, so what all prompts share comes first.
+	system, preface := s.System, form.Preface
+	if s.Tools || flagLayer(line)["model_instructions_file"] != nil {
+		system, preface = "", extract.Paragraphs(s.System, form.Preface)
+	}
+	frame := func(prompt string) string {
+		if preface != "" {
+			prompt = preface + "\n\n" + prompt
+		}
+		return prompt + form.Suffix
+	}
 	args, portable := forServer(line)
 	cold := func(why string) {
 		if p.Warm {
@@ -86,10 +98,12 @@ func (extractor) Plan(s extract.Setup) extract.Plan {
 
 	if p.Warm {
 		p.Args = []string{"app-server"}
-		p.Attach = func(c extract.Conn) extract.Session { return &appServer{Wire: extract.NewWire(c), form: form} }
+		p.Attach = func(c extract.Conn) extract.Session {
+			return &appServer{Wire: extract.NewWire(c), schema: form.Native, frame: frame}
+		}
 	} else {
 		p.Args = []string{"exec", "--json"}
-		p.Attach = func(c extract.Conn) extract.Session { return &execRun{Wire: extract.NewWire(c), suffix: form.Suffix} }
+		p.Attach = func(c extract.Conn) extract.Session { return &execRun{Wire: extract.NewWire(c), frame: frame} }
 		for _, flag := range []string{"--skip-git-repo-check", "--ephemeral"} {
 			if !line.Has(flag) { // codex refuses a flag that comes twice
 				p.Args = append(p.Args, flag)
@@ -109,7 +123,7 @@ func (extractor) Plan(s extract.Setup) extract.Plan {
 			set(setting)
 		}
 		path := filepath.Join(s.Dir, "instructions.md")
-		p.Files[path] = []byte(extract.Instructions)
+		p.Files[path] = []byte(extract.Paragraphs(extract.Instructions, system))
 		set("model_instructions_file=" + extract.Quote(path))
 		if off := skillsOff(home, environ.Get(s.Env, "HOME")); off != "" {
 			set(off)
@@ -188,19 +202,28 @@ func forServer(line cmdline.Line) (respelled []string, ok bool) {
 	return respelled, true
 }
 
-// customProvider returns the model provider in use if the user has defined it.
-// codex refuses any setting, retries included, for one that is built in.
-func customProvider(home string, line cmdline.Line) string {
+// choices is what a batch needs to know of the user's configuration.
+type choices struct {
+	Model     string              `toml:"model"`
+	Provider  string              `toml:"model_provider"`
+	Providers map[string]struct{} `toml:"model_providers"`
+}
+
+// userChoices returns nothing if the arguments set the configuration aside.
+func userChoices(home string, line cmdline.Line) (config choices) {
 	if line.Has("--ignore-user-config", "--oss", "--profile") {
-		return ""
-	}
-	var config struct {
-		Provider  string              `toml:"model_provider"`
-		Providers map[string]struct{} `toml:"model_providers"`
+		return choices{}
 	}
 	// Preflight reports a file that is broken.
 	data, _ := configfile.Read(filepath.Join(home, "config.toml"), configfile.MaxSize)
 	_ = toml.Unmarshal(data, &config)
+	return config
+}
+
+// customProvider returns the model provider in use if the user has defined it.
+// codex refuses any setting, retries included, for one that is built in.
+func customProvider(home string, line cmdline.Line) string {
+	config := userChoices(home, line)
 	if chosen, ok := flagLayer(line)["model_provider"].(string); ok {
 		config.Provider = chosen
 	}
@@ -226,6 +249,11 @@ func failureOf(message, info string) *extract.Failure {
 		f.Wait, _ = time.ParseDuration(strings.TrimRight(word, `.,"}`))
 	}
 	switch all := info + " " + message; {
+	// The first two come as usageLimitExceeded, but no wait ends them.
+	case extract.Mentions(all, "out of credits", "spend cap", "SpendLimitExceeded"):
+		f.Class = extract.Auth
+	case extract.Mentions(all, "modelNotFound", "model_not_found"):
+		f.Class = extract.ModelNotFound
 	case status != 0:
 		f.Class = extract.ClassOfStatus(status, message)
 	case extract.Mentions(all, "quota exceeded", "unauthorized", "missing environment variable", "sign in again"),
@@ -251,5 +279,6 @@ func failureOf(message, info string) *extract.Failure {
 // a built-in provider no setting does. Its retries after faults of the
 // connection are left alone, since they lead to its fallback from WebSocket.
 func retryIsUseless(f *extract.Failure) bool {
-	return f.Class == extract.Auth && !extract.Mentions(f.Message, "403") || f.Class == extract.Refused || extract.Mentions(f.Message, "incomplete response")
+	return f.Class == extract.Auth && !extract.Mentions(f.Message, "403") || f.Class == extract.Refused || f.Class == extract.ModelNotFound ||
+		extract.Mentions(f.Message, "incomplete response")
 }

@@ -28,16 +28,17 @@ func withoutCache(u extract.Usage) extract.Usage {
 // execRun is one run of codex exec.
 type execRun struct {
 	extract.Wire
-	suffix string
+	frame func(prompt string) string // adds what goes with every prompt
 }
 
 func (*execRun) Reset() error { return nil }
 
 func (s *execRun) Ask(prompt string) (reply extract.Reply, err error) {
-	if f := overlong(prompt + s.suffix); f != nil {
+	prompt = s.frame(prompt)
+	if f := overlong(prompt); f != nil {
 		return extract.Reply{Failure: f, Busy: true}, nil
 	}
-	if _, err := io.WriteString(s.In, prompt+s.suffix); err != nil {
+	if _, err := io.WriteString(s.In, prompt); err != nil {
 		return reply, err
 	}
 	s.In.Close()
@@ -85,7 +86,9 @@ func (s *execRun) Ask(prompt string) (reply extract.Reply, err error) {
 // appServer is codex app-server, which gives each prompt a thread.
 type appServer struct {
 	extract.Wire
-	form   extract.SchemaForm
+	schema json.RawMessage
+	frame  func(prompt string) string // adds what goes with every prompt
+	model  string                     // of the thread
 	calls  int
 	thread string
 }
@@ -111,6 +114,7 @@ type serverMessage struct {
 	Error  *serverError    `json:"error"`
 	Result struct {
 		Thread struct{ ID string } `json:"thread"`
+		Model  string              `json:"model"`
 	} `json:"result"`
 	Params struct {
 		Thread    string                      `json:"threadId"`
@@ -198,7 +202,7 @@ func (s *appServer) Reset() (err error) {
 	if id := m.Result.Thread.ID; id == "" || id == s.thread {
 		return extract.ErrNotIsolated
 	}
-	s.thread = m.Result.Thread.ID
+	s.thread, s.model = m.Result.Thread.ID, m.Result.Model
 	return nil
 }
 
@@ -206,11 +210,12 @@ func (s *appServer) Ask(prompt string) (reply extract.Reply, err error) {
 	if s.Once {
 		defer s.In.Close() // at which the server exits
 	}
-	prompt += s.form.Suffix
+	prompt = s.frame(prompt)
+	reply.Model = s.model
 	if f := overlong(prompt); f != nil {
 		return extract.Reply{Failure: f}, nil
 	}
-	if err := s.request("turn/start", turnParams{s.thread, []turnInput{{"text", prompt}}, s.form.Native}); err != nil {
+	if err := s.request("turn/start", turnParams{s.thread, []turnInput{{"text", prompt}}, s.schema}); err != nil {
 		return reply, err
 	}
 	var until time.Time

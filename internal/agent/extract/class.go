@@ -16,6 +16,7 @@ const (
 	Timeout       Class = "timeout"
 	RateLimited   Class = "rate_limited"
 	Auth          Class = "auth"
+	ModelNotFound Class = "model_not_found"
 	Server        Class = "server"
 	Crashed       Class = "crashed"
 )
@@ -23,6 +24,10 @@ const (
 // ClassOfStatus classifies an HTTP status and the error text that came with it.
 func ClassOfStatus(status int, message string) Class {
 	switch {
+	case status < 500 && Mentions(message, "model_not_found"), status == 404 && Mentions(message, "model"):
+		return ModelNotFound
+	case status < 500 && Mentions(message, "insufficient_quota", "out of credits", "spend cap", "spend_limit_exceeded"):
+		return Auth // waiting brings no credit
 	case status == 429, status < 500 && Mentions(message, "usage limit"): // a limit on spending comes as a 400
 		return RateLimited
 	case status == 401 || status == 402 || status == 403:
@@ -42,7 +47,7 @@ func ClassOfStatus(status int, message string) Class {
 func Mentions(message string, phrases ...string) bool {
 	message = strings.ToLower(message)
 	for _, phrase := range phrases {
-		if strings.Contains(message, phrase) {
+		if strings.Contains(message, strings.ToLower(phrase)) {
 			return true
 		}
 	}

@@ -11,7 +11,9 @@ import (
 // than the user's schema, against which the caller validates.
 type SchemaForm struct {
 	Native json.RawMessage // for the agent's own option; nil if it cannot take this schema
-	Suffix string          // the schema in words, for the end of each prompt, in that case
+	// In that case the schema is put in words: a short one as the Suffix of each prompt,
+	// and a long one as a Preface to them all, where the service can cache it.
+	Suffix, Preface string
 
 	root    object
 	defs    object
@@ -22,6 +24,9 @@ type SchemaForm struct {
 
 // maxNative keeps a schema below the size limit on one argument.
 const maxNative = 100 << 10
+
+// maxSuffix is the most bytes of a schema that follow each prompt.
+const maxSuffix = 16 << 10
 
 // Adapt reduces a schema of any draft to the keywords that the agents and their
 // services all take, and moves the others into descriptions. strict asks for
@@ -45,10 +50,15 @@ func Adapt(schema json.RawMessage, strict bool) SchemaForm {
 		top.set("$defs", f.each(f.defs, 1).raw())
 	}
 	f.Native = top.raw()
-	if f.unfit || len(f.Native) > maxNative {
-		return SchemaForm{Suffix: "\n\nReply with only a JSON value that is valid under this JSON Schema:\n" + compact.String()}
+	if !f.unfit && len(f.Native) <= maxNative && !rejected(top, strict) {
+		return f
 	}
-	return f
+	const request = "Reply with only a JSON value that is valid under "
+	words := request + "this JSON Schema:\n" + compact.String()
+	if compact.Len() > maxSuffix {
+		return SchemaForm{Preface: words, Suffix: "\n\n" + request + "the JSON Schema above."}
+	}
+	return SchemaForm{Suffix: "\n\n" + words}
 }
 
 // types returns the types that a node allows, or that its keywords imply.

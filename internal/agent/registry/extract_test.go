@@ -27,6 +27,22 @@ const (
 	codexOpened = `{"id":1,"result":{}}` + "\n" + `{"id":2,"result":{"thread":{"id":"T"}}}` + "\n"
 )
 
+func codexFails(message, info string) string {
+	return codexOpened + `{"method":"turn/completed","params":{"threadId":"T","turn":{"status":"failed","error":{"message":"` + message + `","codexErrorInfo":"` + info + `"}}}}`
+}
+
+func claudeFails(name string) string {
+	return `{"type":"assistant","error":"` + name + `"}` + "\n" + `{"type":"result","subtype":"success","is_error":true,"result":"no"}`
+}
+
+func TestOverageIsNoLimit(t *testing.T) {
+	reply, err := replay("claude", false, `{"type":"rate_limit_event","rate_limit_info":{"status":"rejected","resetsAt":9999999999,"isUsingOverage":true}}
+{"type":"result","subtype":"success","is_error":true,"result":"API Error: 429 slow down"}`)
+	if err != nil || !reply.Failure.Until.IsZero() {
+		t.Errorf("got %+v, %v", reply.Failure, err)
+	}
+}
+
 // These are the events that the scripted model cannot draw from the pinned agents.
 func TestVerdicts(t *testing.T) {
 	for _, c := range []struct {
@@ -48,6 +64,18 @@ func TestVerdicts(t *testing.T) {
 		{"codex", codexOpened + `{"method":"item/completed","params":{"threadId":"other","item":{"type":"agentMessage","text":"a"}}}` + "\n" +
 			`{"method":"turn/completed","params":{"threadId":"T","turn":{"status":"completed"}}}`, "", ""},
 		{"codex", codexOpened + `{"method":"turn/completed","params":{"threadId":"T","turn":{"status":"interrupted"}}}`, "", extract.Server},
+		{"codex", codexFails("Your workspace is out of credits.", "usageLimitExceeded"), "", extract.Auth},
+		{"codex", codexFails("You hit your spend cap.", "usageLimitExceeded"), "", extract.Auth},
+		{"codex", codexFails("Try later.", "usageLimitExceeded"), "", extract.RateLimited},
+		{"codex", codexFails("no", "apiKeySpendLimitExceeded"), "", extract.Auth},
+		{"codex", codexFails("no", "projectSpendLimitExceeded"), "", extract.Auth},
+		{"codex", codexFails("no", "organizationSpendLimitExceeded"), "", extract.Auth},
+		{"codex", codexFails("no", "modelNotFound"), "", extract.ModelNotFound},
+		{"claude", claudeFails("cloud_credential_error"), "", extract.Auth},
+		{"claude", claudeFails("wif_credential_error"), "", extract.Auth},
+		{"claude", claudeFails("model_not_found"), "", extract.ModelNotFound},
+		{"claude", `{"type":"assistant","message":{"content":[{"type":"tool_use","id":"t","name":"StructuredOutput","input":{"n":340434161094042560}}]}}
+{"type":"result","subtype":"success"}`, `{"n":340434161094042560}`, extract.Truncated},
 	} {
 		reply, err := replay(c.agent, false, c.events)
 		var class extract.Class

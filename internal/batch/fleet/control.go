@@ -119,9 +119,13 @@ func (c control) dispatch(ctx context.Context, order dispatch) (dispatched, erro
 			}
 		}
 		it := item{V: 1, Round: order.Round, Page: order.Page, Slot: s}
+		reuse := enums.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE_FAILED_ONLY
+		if s.Redo {
+			reuse = enums.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE
+		}
 		_, err := c.temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
 			ID: c.Queue.itemID(s.Key), TaskQueue: string(c.Queue), Memo: map[string]any{memoKey: it.owner()},
-			WorkflowIDReusePolicy: enums.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE_FAILED_ONLY, WorkflowExecutionErrorWhenAlreadyStarted: true,
+			WorkflowIDReusePolicy: reuse, WorkflowExecutionErrorWhenAlreadyStarted: true,
 		}, itemType, it)
 		if taken(err) {
 			return false, nil

@@ -5,7 +5,8 @@
 //   - A page holds some of a batch's items, from when the submitter sends them
 //     until the batch ends. It is storage, and runs no code.
 //   - An item runs the attempts at one prompt. Its id is the item's key, so the
-//     server itself refuses to start one that is running or has succeeded.
+//     server itself refuses to start one that is running or, unless it is to be
+//     redone, has succeeded.
 //   - A batch starts its items a window at a time, adds up what they report and
 //     decides when to stop. Its memo is its [Progress], which can therefore be
 //     read when no worker is up.
@@ -110,6 +111,8 @@ type slot struct {
 	Key    string `json:"key"`
 	// Repeat says that it failed in an earlier run, so that another failure is no sign of an outage.
 	Repeat bool `json:"repeat,omitempty"`
+	// Redo says that it runs again even if the server has an answer, which it then replaces.
+	Redo bool `json:"redo,omitempty"`
 }
 
 type entry struct {
@@ -203,4 +206,11 @@ func (s *Stop) Problem() *diag.Problem {
 		return nil
 	}
 	return &diag.Problem{Message: s.Reason, Fix: s.Fix}
+}
+
+func stopOf(p *diag.Problem) *Stop {
+	if p == nil {
+		return nil
+	}
+	return &Stop{Reason: p.Message, Fix: p.Fix}
 }

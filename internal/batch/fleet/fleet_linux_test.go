@@ -34,6 +34,7 @@ func TestFleet(t *testing.T) {
 		{"nothing is paid for twice", paidOnce}, {"detached", detached}, {"half sent", halfSent}, {"cancel", cancelled}, {"policy", policy},
 		{"large", large}, {"usage limit", usageLimit}, {"rate", rate}, {"stops", stops}, {"signals", signals}, {"connection", connection},
 		{"client certificate", clientCertificate}, {"sandbox", sandboxed}, {"credentials", credentials}, {"cut character", cutCharacter}, {"notes", notes},
+		{"working loop", workingLoop}, {"rejections", rejections},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()

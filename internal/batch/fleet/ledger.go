@@ -28,6 +28,8 @@ type ledger struct {
 	Dropped   bool `json:"dropped,omitempty"`   // one has ended without its final row
 	Withdrawn bool `json:"withdrawn,omitempty"`
 	Failures  int  `json:"failures,omitempty"` // items in a row, towards an outage
+	// Rejections is nil in a batch that began under a version which did not count them, so that it replays as it ran.
+	Rejections *queue.Rejections `json:"rejections,omitempty"`
 }
 
 func (l *ledger) halt(stop *Stop) {
@@ -93,6 +95,14 @@ func (l *ledger) settle(r report, now time.Time) {
 		l.Dropped = true
 		l.halt(&Stop{Reason: fmt.Sprintf("the credential of worker %s was refused (auth): %s", r.Worker, failure.Message),
 			Fix: "on that worker, log in again or check the API key and its balance; or stop it"})
+	case failure.Class == extract.ModelNotFound:
+		l.Dropped = true
+		l.halt(stopOf(queue.UnknownModel(failure.Message)))
+	case failure.Class == extract.BadInput && l.Rejections != nil:
+		p.Pause = nil
+		if !repeat {
+			l.halt(stopOf(l.Rejections.Add(failure.Message)))
+		}
 	case failure.Class == extract.Server, failure.Class == extract.Crashed, failure.Class == extract.Timeout:
 		p.Pause = nil
 		if r.Done && !repeat {
@@ -104,6 +114,9 @@ func (l *ledger) settle(r report, now time.Time) {
 		}
 	default:
 		p.Pause, l.Failures = nil, 0
+		if l.Rejections != nil && queue.EndsRejections(failure.Class) {
+			l.Rejections = &queue.Rejections{}
+		}
 	}
 	switch {
 	case r.Cut:

@@ -17,6 +17,7 @@ import (
 	"github.com/agentrun/agentrun/internal/batch"
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/progress"
+	"github.com/agentrun/agentrun/internal/batch/queue"
 	"github.com/agentrun/agentrun/internal/batch/results"
 )
 
@@ -63,13 +64,13 @@ func (c *Client) Submit(ctx context.Context, b *batch.Batch, shared *Shared) (*S
 	s := &Submission{Name: batchName(b), client: c, batch: b, shared: shared, job: b.Job}
 	s.job.Agent = filepath.Base(s.job.Agent)
 	if data, err := encode(s.job); err != nil || len(data) > maxJob {
-		return nil, fmt.Errorf("the schema and the agent's arguments have more than %d KiB together", maxJob>>10)
+		return nil, fmt.Errorf("the schema, the instructions and the agent's arguments have more than %d KiB together", maxJob>>10)
 	}
 	s.round = round{Queue: c.Queue, Batch: s.Name, Nonce: rand.Text()[:12]}
 	host, _ := os.Hostname()
 	out, _ := filepath.Abs(b.Out)
 	s.limits = limits{Window: b.Jobs, MaxWait: b.MaxWait, MaxCost: b.MaxCost, MaxTokens: b.MaxTokens}
-	l := ledger{V: 1, Round: s.round, Limits: s.limits,
+	l := ledger{V: 1, Round: s.round, Limits: s.limits, Rejections: &queue.Rejections{},
 		Progress: Progress{V: 1, Nonce: s.round.Nonce, Out: host + ":" + out, Started: time.Now().UTC(), Items: b.Count, Earlier: b.Done}}
 
 	ctx, cancel := context.WithTimeout(ctx, 4*callTimeout)
@@ -108,8 +109,8 @@ func (s *Submission) Follow(ctx context.Context, meter *progress.Meter) *Stop {
 	} else {
 		end.Stop = nil
 	}
-	if err := s.batch.Finish(); err != nil {
-		return &Stop{Reason: err.Error(), Fix: "every row is safe; check the folder and the room on its disk"}
+	if problem := s.batch.Finish(); problem != nil {
+		return stopOf(problem)
 	}
 	if err != nil {
 		if ctx.Err() != nil {
@@ -213,12 +214,14 @@ func sleep(ctx context.Context, d time.Duration) error {
 
 // record keeps a row. paid says whether what it cost belongs to this run.
 func (s *Submission) record(row results.Row, paid bool) error {
-	if err := s.batch.Record(row); err != nil {
+	err := s.batch.Record(row, func(row results.Row) {
+		if !paid {
+			row.Attempts, row.Usage, row.CostUSD = 0, results.Usage{}, nil
+		}
+		s.meter.Add(row)
+	})
+	if err != nil {
 		return fmt.Errorf("cannot write a row: %w", err)
 	}
-	if !paid {
-		row.Usage, row.CostUSD = results.Usage{}, nil
-	}
-	s.meter.Add(row)
 	return nil
 }

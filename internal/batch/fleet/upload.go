@@ -41,7 +41,7 @@ func (s *Submission) upload(ctx context.Context) error {
 		} else if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		e := entry{slot: slot{Number: task.Number, Key: task.Key, Repeat: s.batch.FailedBefore(task)}, Prompt: task.Prompt}
+		e := entry{slot: slot{Number: task.Number, Key: task.Key, Repeat: s.batch.FailedBefore(task), Redo: task.Redo}, Prompt: task.Prompt}
 		send, length := sending() && task.Number >= have.Until, 0
 		if task.Fault == nil {
 			length, task.Fault = s.fit(&e, task, send)

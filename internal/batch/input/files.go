@@ -118,25 +118,25 @@ func (f *finder) add(path string, info fs.FileInfo) error {
 
 func (s *Source) fileItems(yield func(Item, error) bool) {
 	for _, path := range s.paths {
-		text, err := readDocument(path)
-		item, err := s.document(path, text, err)
+		text, basis, err := s.readDocument(path)
+		item, err := s.document(path, text, basis, err)
 		if !yield(item, err) || err != nil {
 			return
 		}
 	}
 }
 
-func readDocument(path string) (string, error) {
+func (s *Source) readDocument(path string) (string, Basis, error) {
 	// Without O_NONBLOCK, opening a FIFO would wait for a writer.
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
-		return "", unusable("%v", cause(err))
+		return "", Evident, unusable("%v", cause(err))
 	}
 	defer file.Close()
 	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		return "", unusable("not a regular file")
+		return "", Evident, unusable("not a regular file")
 	}
-	return ReadText(file)
+	return s.config.Encoding.ReadText(file)
 }
 
 // cause strips the operation and path from a file error.

@@ -3,6 +3,7 @@
 package input
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -30,6 +31,11 @@ type Config struct {
 	Paths   []string // files, folders and globs, or "-"
 	Records string   // a file of records, or "-"
 	IDField string
+	// NoHeader says that a table's first row is a record. Its columns are column1, column2 and so on.
+	NoHeader bool
+	Encoding Encoding
+	// Copy names the fields that go into Item.Copied.
+	Copy []string
 	// Skip holds files that a folder or glob must not yield: the batch's own.
 	Skip  []string
 	Stdin io.Reader
@@ -38,16 +44,19 @@ type Config struct {
 // Item is one unit of work.
 type Item struct {
 	ID     string
-	Where  string // its place in the input, for messages
-	Prompt string // empty when there is a Fault
-	Fault  error  // wraps ErrTooLong or ErrUnusable
+	Where  string          // its place in the input, for messages
+	Prompt string          // empty when there is a Fault
+	Fault  error           // wraps ErrTooLong or ErrUnusable
+	Basis  Basis           // of its encoding
+	Copied json.RawMessage // an object, if Config.Copy names any fields
 }
 
 // Source yields the same items each time that it is read.
 type Source struct {
-	// Notes say what was left out or assumed.
-	Notes []string
+	// Notes say what was left out or assumed, and Warnings what is likely to be a mistake.
+	Notes, Warnings []string
 
+	config  Config
 	prompt  *Template
 	paths   []string
 	records *records
@@ -56,20 +65,22 @@ type Source struct {
 // Open finds the items. Standard input and pipes are read to their end, into a
 // temporary file that has no name.
 func Open(c Config, prompt *Template) (*Source, error) {
-	s := &Source{prompt: prompt}
+	s := &Source{config: c, prompt: prompt}
 	stdin := len(c.Paths) == 1 && c.Paths[0] == "-"
 	var err error
 	switch {
 	case c.Records != "" && len(c.Paths) > 0:
 		err = fmt.Errorf("both --records and %q were given; use one kind of input", c.Paths[0])
 	case c.Records != "":
-		err = s.openRecords(c.Records, c, false)
+		err = s.openRecords(c.Records, false)
 	case stdin:
-		err = s.openRecords("-", c, c.IDField == "")
+		err = s.openRecords("-", c.IDField == "" && !c.NoHeader)
 	case len(c.Paths) == 0:
 		err = errors.New("no input; name files, folders or globs, or give --records FILE")
 	case c.IDField != "":
 		err = errors.New("--id-field needs --records; the id of a file is its path")
+	case c.NoHeader:
+		err = errors.New("--no-header needs --records; without that, each file is one item")
 	default:
 		err = s.findFiles(c.Paths, c.Skip)
 	}
@@ -77,7 +88,18 @@ func Open(c Config, prompt *Template) (*Source, error) {
 		s.Close()
 		return nil, err
 	}
+	if !prompt.sendsContent(c.IDField) && (s.records == nil || s.records.hasMoreThanIDs()) {
+		s.Warnings = append(s.Warnings, "the prompt uses only the id, so the model never gets the document; add {{.text}}, or a field of the record")
+	}
 	return s, nil
+}
+
+// Name returns the name of the record file, or "" if the items are files.
+func (s *Source) Name() string {
+	if s.records == nil {
+		return ""
+	}
+	return s.records.name
 }
 
 // Close releases the record file.
@@ -97,12 +119,19 @@ func (s *Source) Items() iter.Seq2[Item, error] {
 }
 
 // document makes the item for a text that was read with the result err.
-func (s *Source) document(id, text string, err error) (Item, error) {
-	item := Item{ID: id, Where: id, Fault: err}
-	if err != nil {
+func (s *Source) document(id, text string, basis Basis, err error) (Item, error) {
+	fields := object{"id": id, "text": text}
+	item := Item{ID: id, Where: id, Fault: err, Basis: basis}
+	for _, name := range s.config.Copy {
+		if fields.find(name) == nil {
+			return item, missing(id, "--copy-fields", name, fields)
+		}
+	}
+	item.Copied = fields.copied(s.config.Copy)
+	if item.Fault != nil {
 		return item, nil
 	}
-	return s.prompt.fill(item, object{"id": id, "text": text}, text)
+	return s.prompt.fill(item, fields, text)
 }
 
 type fault struct {

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/japanese"
 	"golang.org/x/text/encoding/unicode"
 )
 
@@ -125,8 +126,8 @@ func TestErrorsNameTheCause(t *testing.T) {
 		{"p", "", `[]`, "has no records"},
 		{"{{.a}}", "", "a,b\n1,2\n1,2,3\n", "line 3 has 3 cells"},
 		{"{{.a}}", "", "a,b\n1,\"2\n3,4\n", "line 2: extraneous or missing \""},
-		{"p", "", "a,a\n1,2\n", `two columns are named "a"`},
-		{"p", "", "a,b\n" + encoded(charmap.Windows1251, "привет,1\n"), "save it as UTF-8"},
+		{"{{.a}}", "", "a,a\n1,2\n", `two columns are named "a"`},
+		{"p", "", "a,b\n" + encoded(japanese.ShiftJIS, "請求書,1\n"), "--encoding"},
 		{"p", "", "PK\x03\x04", "save it as text or CSV"},
 		{"{{text}}", "", "a\n1", "write a field as {{.name}}"},
 	} {
@@ -162,11 +163,12 @@ func TestFiles(t *testing.T) {
 }
 
 func FuzzRecords(f *testing.F) {
-	for _, seed := range []string{"a,b\n1,\"2\"\n", "t\n\nsep=;\na;b\n1;2", "a\tb\n\"\t2", `[{"a":[null]},"x"]`, "{}\n{", "\xff\xfea\x00\n\x00b\x00", "a\n\xe9"} {
+	for _, seed := range []string{"a,b\n1,\"2\"\n", "t\n\nsep=;\na;b\n1;2", "a\tb\n\"\t2", `[{"a":[null]},"x"]`, "{}\n{", "\xff\xfea\x00\n\x00b\x00", "a\n\xe9",
+		`{"data":[{"a":NaN},"x"],"n":-Infinity}`, "a,a\n5\" x,2\n,\na,a"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, data string) {
-		got, err := read("p", Config{Records: "-", Stdin: strings.NewReader(data)})
+		got, err := read("p", Config{Records: "-", NoHeader: len(data)%3 == 0, Stdin: strings.NewReader(data)})
 		if err == nil && len(got) == 0 {
 			t.Error("neither an item nor an error")
 		}

@@ -1,10 +1,8 @@
 package input
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"iter"
@@ -19,12 +17,15 @@ import (
 // records is an open file of records. Only the bytes that it had when it was
 // opened are read, so that a file that grows yields the same items each time.
 type records struct {
-	name    string
-	file    *os.File
-	size    int64
-	idField string
-	table   *table // nil for JSON
-	prose   bool   // not records at all, but one document
+	name     string
+	file     *os.File
+	size     int64
+	idField  string
+	decoding decoding
+	pin      *pin     // nil for a copy of a pipe
+	table    *table   // nil for JSON
+	envelope []string // the path of the records in a file that is one JSON object
+	prose    bool     // not records at all, but one document
 }
 
 // record is one record and the line on which it starts.
@@ -36,7 +37,8 @@ type record struct {
 // sampleSize is how much of a file's start decides its format.
 const sampleSize = 1 << 20
 
-func (s *Source) openRecords(path string, c Config, mayBeProse bool) error {
+func (s *Source) openRecords(path string, mayBeProse bool) error {
+	c := s.config
 	r := &records{name: path, idField: c.IDField}
 	if path == "-" {
 		r.name = "standard input"
@@ -47,11 +49,12 @@ func (s *Source) openRecords(path string, c Config, mayBeProse bool) error {
 		return fmt.Errorf("%s: %w", r.name, cause(err))
 	}
 	s.records = r
-	text, err := r.text()
+	r.pin = pinFile(path, r.file, r.size)
+	r.decoding, err = c.Encoding.choose(io.NewSectionReader(r.file, 0, r.size))
 	if err != nil {
 		return fmt.Errorf("%s: %w", r.name, err)
 	}
-	sample, err := io.ReadAll(io.LimitReader(text, sampleSize))
+	sample, err := io.ReadAll(io.LimitReader(r.text(), sampleSize))
 	if err != nil {
 		return fmt.Errorf("%s: %w", r.name, err)
 	}
@@ -59,37 +62,48 @@ func (s *Source) openRecords(path string, c Config, mayBeProse bool) error {
 	if len(start) == 0 {
 		return fmt.Errorf("%s is empty", r.name)
 	}
-	ext := strings.ToLower(filepath.Ext(path))
-	switch ext {
-	case ".json", ".jsonl", ".ndjson":
-		return nil
-	case ".csv", ".tsv", ".tab":
-	default:
-		if start[0] == '{' || start[0] == '[' {
-			return nil
-		}
-	}
-	if first, _, _ := bytes.Cut(start, []byte("\n")); bytes.IndexByte(first, 0) >= 0 {
-		return fmt.Errorf("%s: binary data; records must be JSON Lines, a JSON array, CSV or TSV", r.name)
-	}
 	wanted := slices.DeleteFunc(slices.Clone(s.prompt.fields), func(name string) bool { return name == "id" })
 	if c.IDField != "" {
 		wanted = append(wanted, c.IDField)
 	}
-	r.table, err = sniffTable(sample, wanted, ext == ".tsv" || ext == ".tab")
+	ext := strings.ToLower(filepath.Ext(path))
+	oneALine := ext == ".jsonl" || ext == ".ndjson"
+	tabs := ext == ".tsv" || ext == ".tab"
+	if oneALine || ext == ".json" || !tabs && ext != ".csv" && (start[0] == '{' || start[0] == '[') {
+		s.note(r.settleEnvelope(wanted, oneALine))
+		return nil
+	}
+	if first, _, _ := bytes.Cut(start, []byte("\n")); bytes.IndexByte(first, 0) >= 0 {
+		return fmt.Errorf("%s: binary data; records must be JSON Lines, a JSON array, CSV or TSV", r.name)
+	}
+	if c.NoHeader {
+		r.table = sniffBareTable(sample, wanted, tabs)
+	} else {
+		r.table, err = sniffTable(sample, wanted, tabs)
+	}
 	if mayBeProse && !slices.ContainsFunc(wanted, func(name string) bool { return name != "text" }) && (err != nil || !r.table.evident) {
 		r.prose = true
 		s.Notes = append(s.Notes, "standard input is not JSON or a table, so it is one item; --records - reads it as records")
 		return nil
 	}
+	if err == nil {
+		err = r.table.renameRepeats(slices.Concat(s.prompt.fields, wanted, c.Copy))
+	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", r.name, err)
 	}
-	if r.table.titles > 0 {
-		s.Notes = append(s.Notes, fmt.Sprintf("%s: the header is on line %d; what is above it is left out", r.name, r.table.headerLine))
-	}
 	r.table.settleQuotes(r)
+	for _, doubt := range r.table.doubts() {
+		s.note(doubt)
+	}
 	return nil
+}
+
+// note adds a note on the record file, unless text is empty.
+func (s *Source) note(text string) {
+	if text != "" {
+		s.Notes = append(s.Notes, s.records.name+": "+text)
+	}
 }
 
 // seekable opens path, or copies it if it can be read only once.
@@ -119,17 +133,21 @@ func seekable(path string, stdin io.Reader) (*os.File, int64, error) {
 	return spool, size, nil
 }
 
-func (r *records) text() (io.Reader, error) {
-	return decode(io.NewSectionReader(r.file, 0, r.size))
+func (r *records) text() io.Reader {
+	return r.decoding.text(io.NewSectionReader(r.file, 0, r.size))
 }
 
 func (r *records) all() iter.Seq2[record, error] {
 	return func(yield func(record, error) bool) {
-		text, err := r.text()
-		if err == nil && r.table != nil {
-			err = r.table.read(text, func(rec record) bool { return yield(rec, nil) })
-		} else if err == nil {
-			err = readJSON(text, func(rec record) bool { return yield(rec, nil) })
+		each := func(rec record) bool { return yield(rec, nil) }
+		var err error
+		switch {
+		case r.table != nil:
+			err = r.table.read(r.text(), each)
+		case r.envelope != nil:
+			err = readEnvelope(r.text(), r.envelope, each)
+		default:
+			_, err = readJSON(r.text(), each)
 		}
 		if err != nil {
 			yield(record{}, fmt.Errorf("%s: %w", r.name, err))
@@ -137,16 +155,34 @@ func (r *records) all() iter.Seq2[record, error] {
 	}
 }
 
+// hasMoreThanIDs reports whether the first record has a field besides its id.
+func (r *records) hasMoreThanIDs() bool {
+	for rec := range r.all() {
+		return r.prose || len(r.content(rec.fields)) > 0
+	}
+	return r.prose
+}
+
+// content returns a record without its id.
+func (r *records) content(fields object) object {
+	rest := maps.Clone(fields)
+	delete(rest, "id")
+	delete(rest, r.idField)
+	return rest
+}
+
 func (s *Source) recordItems(yield func(Item, error) bool) {
 	r := s.records
 	if r.prose {
-		text, err := ReadText(io.NewSectionReader(r.file, 0, r.size))
-		yield(s.document("-", text, err))
+		text, basis, err := s.config.Encoding.ReadText(io.NewSectionReader(r.file, 0, r.size))
+		yield(s.document("-", text, basis, err))
 		return
 	}
 	usesText := slices.Contains(s.prompt.fields, "text")
 	var withText bool
-	var noText error // set once {{.text}} has stood for a whole record
+	var noText error                        // set once {{.text}} has stood for a whole record
+	uncopied := slices.Clone(s.config.Copy) // the fields to copy that no record has had
+	var first object
 	number := 0
 	for rec, err := range r.all() {
 		number++
@@ -166,6 +202,11 @@ func (s *Source) recordItems(yield func(Item, error) bool) {
 			}
 		}
 		if err == nil {
+			if first == nil {
+				first = maps.Clone(rec.fields)
+			}
+			uncopied = slices.DeleteFunc(uncopied, func(name string) bool { return rec.fields.find(name) != nil })
+			item.Copied = rec.fields.copied(s.config.Copy)
 			item, err = s.fillRecord(item, rec.fields, usesText)
 		}
 		if !yield(item, err) || err != nil {
@@ -174,11 +215,13 @@ func (s *Source) recordItems(yield func(Item, error) bool) {
 	}
 	if number == 0 {
 		yield(Item{}, fmt.Errorf("%s has no records", r.name))
+	} else if len(uncopied) > 0 {
+		yield(Item{}, missing(r.name, "--copy-fields", uncopied[0], first))
 	}
 }
 
 func (r *records) identify(rec record, number int) (Item, error) {
-	item := Item{ID: strconv.Itoa(number), Where: fmt.Sprintf("%s:%d (record %d)", r.name, rec.line, number)}
+	item := Item{ID: strconv.Itoa(number), Where: fmt.Sprintf("%s:%d (record %d)", r.name, rec.line, number), Basis: r.decoding.basis}
 	if r.idField == "" {
 		return item, nil
 	}
@@ -200,15 +243,24 @@ func (r *records) identify(rec record, number int) (Item, error) {
 
 func (s *Source) fillRecord(item Item, fields object, usesText bool) (Item, error) {
 	var whole string
+	var used list
 	text, hasText := fields["text"]
-	if s.prompt.appends || usesText && !hasText {
-		rest := maps.Clone(fields)
-		delete(rest, "id")
-		delete(rest, s.records.idField)
+	sendsWhole := s.prompt.appends || usesText && !hasText
+	if sendsWhole || s.prompt.whole {
+		rest := s.records.content(fields)
 		if hasText && len(rest) <= 1 {
 			whole = fmt.Sprint(text)
 		} else {
 			whole = fields.String()
+		}
+		if len(rest) == 0 { // a list of names, say, that are their own ids
+			rest = maps.Clone(fields)
+		}
+		used = append(used, rest)
+	}
+	for _, path := range s.prompt.paths {
+		if path[0] != "id" {
+			used = append(used, fields.at(path))
 		}
 	}
 	if usesText && !hasText {
@@ -217,7 +269,11 @@ func (s *Source) fillRecord(item Item, fields object, usesText bool) (Item, erro
 	if _, ok := fields["id"]; !ok && slices.Contains(s.prompt.fields, "id") {
 		fields["id"] = item.ID
 	}
-	return s.prompt.fill(item, fields, whole)
+	item, err := s.prompt.fill(item, fields, whole)
+	if err == nil && len(used) > 0 && empty(used) {
+		item.Prompt, item.Fault = "", unusable("empty in every field that the prompt uses")
+	}
+	return item, err
 }
 
 var errRecordSize = fmt.Errorf("a record is larger than %d MiB; look for a quote that is never closed", MaxRecord>>20)
@@ -237,62 +293,4 @@ func (m *meter) Read(p []byte) (int, error) {
 	m.used += n
 	m.lines += bytes.Count(p[:n], []byte("\n"))
 	return n, err
-}
-
-// readJSON reads one array of records, or any number of records in a row.
-func readJSON(text io.Reader, yield func(record) bool) error {
-	m := &meter{from: text}
-	ahead := bufio.NewReader(m)
-	head, _ := ahead.Peek(4096)
-	decoder := json.NewDecoder(ahead)
-	decoder.UseNumber()
-	// line is the line of the first byte that the decoder has not used.
-	line := func() int {
-		held, _ := io.ReadAll(decoder.Buffered())
-		unread, _ := ahead.Peek(ahead.Buffered())
-		held = bytes.TrimLeft(append(held, unread...), " \t\n,")
-		return 1 + m.lines - bytes.Count(held, []byte("\n"))
-	}
-	bad := func(at int, err error) error {
-		if err == io.EOF || errors.Is(err, io.ErrUnexpectedEOF) {
-			err = errors.New("the file ends too early")
-		}
-		return fmt.Errorf("line %d: not valid JSON: %w; fix or remove the record", at, err)
-	}
-	array := bytes.HasPrefix(bytes.TrimSpace(head), []byte("["))
-	if array {
-		_, _ = decoder.Token() // the bracket just seen
-	}
-	for decoder.More() {
-		at := line()
-		var value any
-		if err := decoder.Decode(&value); err != nil {
-			return bad(at, err)
-		}
-		m.used = 0
-		rec := record{line: at}
-		switch v := printable(value).(type) {
-		case object:
-			rec.fields = v
-		case string:
-			rec.fields = object{"text": v}
-		default:
-			return fmt.Errorf("line %d: a record must be a JSON object or string, not %.40s", at, compact(v))
-		}
-		if !yield(rec) {
-			return nil
-		}
-	}
-	if array {
-		if _, err := decoder.Token(); err != nil {
-			return bad(line(), err)
-		}
-	}
-	at := line()
-	if _, err := decoder.Token(); err == nil {
-		return bad(at, errors.New("more follows the end of the array"))
-	} else if err != io.EOF {
-		return bad(at, err)
-	}
-	return nil
 }

@@ -2,7 +2,6 @@ package input
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -14,11 +13,74 @@ import (
 // table is the layout of a CSV or TSV file.
 type table struct {
 	comma      rune
-	unquoted   bool // TSV in which a quote is an ordinary character
+	quoting    quoting
 	header     []string
-	headerLine int
-	titles     int  // rows above the header
-	evident    bool // it could hardly be prose
+	saved      []string // the header as the file has it
+	headerLine int      // 0 if the file has none
+	sepLine    bool     // a file with no header starts with a line that names its separator
+	titles     int      // rows above the header
+	evident    bool     // it could hardly be prose
+	named      bool     // the header has a field that the batch uses
+	renamed    []string // the new names of columns whose names came twice
+
+	blank, repeats skipped // in the last reading
+}
+
+// quoting is what a quote means in a table.
+type quoting int
+
+const (
+	strictQuotes quoting = iota
+	bareQuotes           // a cell without quotes round it may have one inside, as in 5" disk
+	noQuotes             // a quote is an ordinary character
+)
+
+// noComma is the separator of a list with one column.
+const noComma = '\x1f'
+
+// skipped is rows that are no records.
+type skipped struct {
+	count int
+	lines []int // of the first few
+}
+
+func (s *skipped) add(line int) {
+	s.count++
+	if s.count <= 10 {
+		s.lines = append(s.lines, line)
+	}
+}
+
+func (s skipped) String() string {
+	text := strings.ReplaceAll(strings.Trim(fmt.Sprint(s.lines), "[]"), " ", ", line ")
+	if s.count > len(s.lines) {
+		text += fmt.Sprintf(" and %d more", s.count-len(s.lines))
+	}
+	return "line " + text
+}
+
+// doubts says what was assumed and left out. It follows a reading.
+func (t *table) doubts() (notes []string) {
+	switch {
+	case t.headerLine == 0 && len(t.header) > 1:
+		notes = append(notes, fmt.Sprintf("the rows are taken to have %d columns, column1 to column%[1]d, separated by %q", len(t.header), t.comma))
+	case t.headerLine > 0 && !t.named:
+		notes = append(notes, fmt.Sprintf("line %d is taken for the header, with the columns %.300s; if it is a record, give --no-header",
+			t.headerLine, fmt.Sprintf("%q", t.header)))
+	}
+	if t.titles > 0 {
+		notes = append(notes, fmt.Sprintf("the header is on line %d; what is above it is left out", t.headerLine))
+	}
+	if len(t.renamed) > 0 {
+		notes = append(notes, fmt.Sprintf("columns share a name, so the later ones are called %.300s", fmt.Sprintf("%q", t.renamed)))
+	}
+	if t.repeats.count > 0 {
+		notes = append(notes, fmt.Sprintf("left out as the header again: %s", t.repeats))
+	}
+	if t.blank.count > 0 {
+		notes = append(notes, fmt.Sprintf("left out for having no values: %s", t.blank))
+	}
+	return notes
 }
 
 type row struct {
@@ -48,123 +110,21 @@ func (r row) names() []string {
 	return names
 }
 
-// sniffTable finds the separator and the header in the start of a file. The
-// fields that the batch uses are the best evidence; the rows' shape is the next.
-func sniffTable(sample []byte, wanted []string, tabs bool) (*table, error) {
-	commas := []rune{',', ';', '\t', '|'}
-	if tabs {
-		commas = []rune{'\t', ',', ';', '|'}
-	}
-	// Excel's own way to name the separator is a first line such as "sep=;".
-	if len(sample) > 5 && bytes.HasPrefix(sample, []byte("sep=")) && sample[5] == '\n' && slices.Contains(commas, rune(sample[4])) {
-		commas, sample = []rune{rune(sample[4])}, sample[5:]
-	}
-	var best *table
-	bestScore := -1.0
-	for _, comma := range commas {
-		if t, score := layout(sampleRows(sample, comma), comma, wanted); t != nil && score > bestScore {
-			best, bestScore = t, score
-		}
-	}
-	if best == nil {
-		return nil, errors.New("no header row; the first row must name the columns")
-	}
-	for i, name := range best.header {
-		if name != "" && slices.Index(best.header, name) < i {
-			return nil, fmt.Errorf("line %d: two columns are named %q; the first row must give each its own name", best.headerLine, name)
-		}
-	}
-	return best, nil
-}
-
-func sampleRows(sample []byte, comma rune) (rows []row) {
-	reader := csv.NewReader(bytes.NewReader(sample))
-	reader.Comma, reader.FieldsPerRecord, reader.LazyQuotes, reader.TrimLeadingSpace = comma, -1, true, comma != '\t'
-	for len(rows) < 100 {
-		cells, err := reader.Read()
-		if err != nil {
-			break
-		}
-		line, _ := reader.FieldPos(0)
-		if r := (row{cells, line}); r.filled() > 0 {
-			rows = append(rows, r)
-		}
-	}
-	return rows
-}
-
-// respell gives a column the wanted name from which it differs only in case.
-func respell(names, wanted []string) []string {
-	for _, name := range wanted {
-		if i := slices.IndexFunc(names, func(n string) bool { return strings.EqualFold(n, name) }); i >= 0 &&
-			!slices.Contains(names, name) && !slices.Contains(wanted, names[i]) {
-			names[i] = name
-		}
-	}
-	return names
-}
-
-// maxTitles is the most rows that can stand above a header.
-const maxTitles = 20
-
-// layout picks the header among rows, and scores how well they form a table.
-func layout(rows []row, comma rune, wanted []string) (*table, float64) {
-	if len(rows) == 0 {
-		return nil, 0
-	}
-	top := rows[:min(len(rows), maxTitles+1)]
-	at, named := 0, 0
-	for i, r := range top {
-		names := respell(r.names(), wanted)
-		n := len(slices.DeleteFunc(slices.Clone(wanted), func(name string) bool { return !slices.Contains(names, name) }))
-		if n > named {
-			at, named = i, n
-		}
-	}
-	if named == 0 {
-		// A title is narrower than the table, or padded with empty cells.
-		count := map[int]int{}
-		width, fullest := 0, 0
-		for _, r := range rows {
-			count[len(r.cells)]++
-			if count[len(r.cells)] >= count[width] {
-				width = len(r.cells)
-			}
-		}
-		for _, r := range rows {
-			if len(r.cells) == width {
-				fullest = max(fullest, r.filled())
-			}
-		}
-		at = max(0, slices.IndexFunc(top, func(r row) bool { return len(r.cells) >= width && r.filled()*2 > fullest }))
-		// A row of several names is a header, even if the rows below it are wider.
-		if first := slices.IndexFunc(top, func(r row) bool { return r.filled() > 2 && r.filled()*2 > fullest }); first >= 0 {
-			at = min(at, first)
-		}
-	}
-	t := &table{comma: comma, header: respell(rows[at].names(), wanted), headerLine: rows[at].line, titles: at}
-	fitting := 0
-	for _, r := range rows[at:] {
-		if len(r.cells) == len(t.header) {
-			fitting++
-		}
-	}
-	score := float64(fitting) / float64(len(rows))
-	if len(t.header) == 1 {
-		score /= 4
-	}
-	t.evident = named > 0 || len(t.header) > 1 && len(rows) > 1 && fitting == len(rows)
-	return t, float64(named) + score
-}
-
-// settleQuotes tells the TSV of spreadsheets, which is quoted like CSV, from
-// that of databases and scripts, which is not.
+// settleQuotes reads the table, in the strictest way that it can be read. The TSV of
+// spreadsheets is quoted like CSV, and that of databases and scripts is not.
 func (t *table) settleQuotes(r *records) {
-	if t.comma != '\t' {
+	readAll := func() error { return t.read(r.text(), func(record) bool { return true }) }
+	err := readAll()
+	switch {
+	case !errors.Is(err, csv.ErrQuote) && !errors.Is(err, csv.ErrBareQuote):
 		return
+	case t.comma == '\t' || t.comma == noComma:
+		t.quoting = noQuotes
+	case errors.Is(err, csv.ErrBareQuote):
+		t.quoting = bareQuotes
 	}
-	for _, err := range r.all() {
-		t.unquoted = errors.Is(err, csv.ErrQuote) || errors.Is(err, csv.ErrBareQuote)
+	if errors.Is(readAll(), csv.ErrQuote) {
+		t.quoting = strictQuotes // whose error names the line
 	}
 }
 
@@ -176,18 +136,19 @@ func (t *table) rows(text io.Reader) func() (row, error) {
 	for ; line < t.headerLine-1; line++ {
 		_, _ = lines.ReadString('\n') // an error comes again with the next read
 	}
-	if t.unquoted {
+	if t.quoting == noQuotes {
 		return func() (row, error) {
 			text, err := lines.ReadString('\n')
 			if err == io.EOF && text != "" {
 				err = nil
 			}
 			line++
-			return row{strings.Split(strings.TrimSuffix(text, "\n"), "\t"), line}, err
+			return row{strings.Split(strings.TrimSuffix(text, "\n"), string(t.comma)), line}, err
 		}
 	}
 	reader := csv.NewReader(lines)
 	reader.Comma, reader.FieldsPerRecord, reader.TrimLeadingSpace = t.comma, -1, t.comma != '\t'
+	reader.LazyQuotes = t.quoting == bareQuotes
 	return func() (row, error) {
 		cells, err := reader.Read()
 		if p, ok := errors.AsType[*csv.ParseError](err); ok {
@@ -196,6 +157,10 @@ func (t *table) rows(text io.Reader) func() (row, error) {
 			return row{}, err
 		}
 		at, _ := reader.FieldPos(0)
+		// Among stray quotes, a cell of several lines may be records behind a quote that was never closed.
+		if reader.LazyQuotes && slices.ContainsFunc(cells, func(cell string) bool { return strings.Contains(cell, "\n") }) {
+			return row{}, csv.ErrQuote
+		}
 		return row{cells, line + at}, nil
 	}
 }
@@ -203,6 +168,7 @@ func (t *table) rows(text io.Reader) func() (row, error) {
 func (t *table) read(text io.Reader, yield func(record) bool) error {
 	m := &meter{from: text}
 	next := t.rows(m)
+	t.blank, t.repeats = skipped{}, skipped{}
 	for {
 		r, err := next()
 		if err == io.EOF {
@@ -212,8 +178,7 @@ func (t *table) read(text io.Reader, yield func(record) bool) error {
 		}
 		m.used = 0
 		cells := r.names()
-		// The header comes again where files were joined.
-		if r.filled() == 0 || r.line == t.headerLine || slices.EqualFunc(cells, t.header, strings.EqualFold) {
+		if t.skips(r) {
 			continue
 		}
 		fields := make(object, len(t.header))
@@ -222,8 +187,8 @@ func (t *table) read(text io.Reader, yield func(record) bool) error {
 			case i < len(t.header) && t.header[i] != "":
 				fields[t.header[i]] = cell
 			case cell == "":
-			case i < len(t.header):
-				fields[fmt.Sprintf("column%d", i+1)] = cell
+			case i < len(t.header) || t.headerLine == 0:
+				fields[columnName(i)] = cell
 			default:
 				return fmt.Errorf("line %d has %d cells, but the header on line %d has %d; put quotes round a cell that holds %q",
 					r.line, len(cells), t.headerLine, len(t.header), t.comma)
@@ -233,4 +198,19 @@ func (t *table) read(text io.Reader, yield func(record) bool) error {
 			return nil
 		}
 	}
+}
+
+// skips reports whether a row is no record, and keeps count of those that could be taken for one.
+func (t *table) skips(r row) bool {
+	switch {
+	case r.line == t.headerLine, r.line == 1 && t.sepLine:
+	case r.filled() == 0:
+		t.blank.add(r.line)
+	// The header comes again where files were joined. In one column, the same word is as likely a value.
+	case t.headerLine > 0 && len(t.saved) > 1 && slices.EqualFunc(r.names(), t.saved, strings.EqualFold):
+		t.repeats.add(r.line)
+	default:
+		return false
+	}
+	return true
 }

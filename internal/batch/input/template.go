@@ -2,7 +2,6 @@ package input
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -19,7 +18,9 @@ type Template struct {
 	parsed *template.Template
 	// appends is set when no placeholder uses the item.
 	appends bool
-	fields  []string // the top-level fields that it names
+	fields  []string   // the top-level fields that it names
+	paths   [][]string // the same, each with the steps below it
+	whole   bool       // it uses the item as a whole
 }
 
 // ParseTemplate parses a prompt; name says where it came from.
@@ -69,23 +70,66 @@ func (t *Template) survey(node parse.Node, top bool) {
 		t.survey(n.Node, top)
 	case *parse.PipeNode:
 		for _, command := range n.Cmds {
-			if a := command.Args; top && len(a) > 2 && a[0].String() == "index" && a[1].Type() == parse.NodeDot {
+			args := command.Args
+			if a := args; top && len(a) > 2 && a[0].String() == "index" && a[1].Type() == parse.NodeDot {
 				if name, ok := a[2].(*parse.StringNode); ok {
-					t.fields = append(t.fields, name.Text)
+					t.use([]string{name.Text})
+					args = a[3:]
 				}
 			}
-			for _, arg := range command.Args {
+			for _, arg := range args {
 				t.survey(arg, top)
 			}
 		}
 	case *parse.FieldNode:
 		t.appends = false
 		if top {
-			t.fields = append(t.fields, n.Ident[0])
+			t.use(n.Ident)
 		}
-	case *parse.DotNode, *parse.VariableNode:
+	case *parse.DotNode:
 		t.appends = false
+		t.whole = t.whole || top
+	case *parse.VariableNode:
+		t.appends = false
+		if n.Ident[0] == "$" && len(n.Ident) > 1 {
+			t.use(n.Ident[1:])
+		} else if n.Ident[0] == "$" {
+			t.whole = true
+		}
 	}
+}
+
+func (t *Template) use(path []string) {
+	t.appends = false
+	t.fields = append(t.fields, path[0])
+	t.paths = append(t.paths, path)
+}
+
+// sendsContent reports whether the prompt has more of an item than its id.
+func (t *Template) sendsContent(idField string) bool {
+	return t.appends || t.whole || slices.ContainsFunc(t.fields, func(name string) bool { return name != "id" && name != idField })
+}
+
+// Literals returns the text with which every prompt begins, and the number of
+// bytes of the template's other text, which follows something of the item.
+func (t *Template) Literals() (lead string, later int) {
+	if t.parsed.Tree == nil {
+		return "", 0
+	}
+	for i, node := range t.parsed.Root.Nodes {
+		text, ok := node.(*parse.TextNode)
+		switch {
+		case !ok:
+		case i == 0:
+			lead = string(text.Text)
+		default:
+			later += len(text.Text)
+		}
+	}
+	if t.appends && len(t.parsed.Root.Nodes) == 1 {
+		lead = strings.TrimRight(lead, "\n") + "\n\n"
+	}
+	return lead, later
 }
 
 // fill renders the item's prompt; whole is what a prompt with no placeholder gets.
@@ -142,42 +186,4 @@ func index(value any, keys ...any) (any, error) {
 		}
 	}
 	return value, nil
-}
-
-// The values of a record. A template prints the first two as JSON, and null as nothing.
-type (
-	object map[string]any
-	list   []any
-	null   string
-)
-
-func (o object) String() string           { return compact(o) }
-func (l list) String() string             { return compact(l) }
-func (null) MarshalJSON() ([]byte, error) { return []byte("null"), nil }
-
-func compact(value any) string {
-	var out strings.Builder
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // decoded JSON always encodes
-	return strings.TrimSuffix(out.String(), "\n")
-}
-
-// printable gives decoded JSON the types above.
-func printable(value any) any {
-	switch v := value.(type) {
-	case nil:
-		return null("")
-	case map[string]any:
-		for key, child := range v {
-			v[key] = printable(child)
-		}
-		return object(v)
-	case []any:
-		for i, child := range v {
-			v[i] = printable(child)
-		}
-		return list(v)
-	}
-	return value
 }

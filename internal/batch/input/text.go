@@ -1,131 +1,158 @@
 package input
 
 import (
-	"bufio"
 	"bytes"
+	"errors"
+	"fmt"
 	"io"
 	"strings"
-	"unicode/utf8"
 
+	"github.com/wlynxg/chardet/consts"
+	"github.com/wlynxg/chardet/probe"
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/htmlindex"
+	"golang.org/x/text/encoding/japanese"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/encoding/unicode/utf32"
 	"golang.org/x/text/transform"
 )
 
+// Encoding is what the user has named for text that is not Unicode. The zero Encoding is no name.
+type Encoding struct {
+	name  string
+	named encoding.Encoding
+}
+
+// ParseEncoding takes the names that browsers know, and their usual respellings.
+func ParseEncoding(name string) (Encoding, error) {
+	plain := strings.NewReplacer("-", "", "_", "", " ", "").Replace(strings.ToLower(name))
+	others := map[string]encoding.Encoding{
+		"cp437": charmap.CodePage437, "ibm437": charmap.CodePage437, "cp850": charmap.CodePage850, "ibm850": charmap.CodePage850,
+		"cp852": charmap.CodePage852, "ibm852": charmap.CodePage852, "macroman": charmap.Macintosh,
+	}
+	aliases := map[string]string{"cp932": "shift_jis", "cp936": "gbk", "cp949": "euc-kr", "cp950": "big5", "cp874": "windows-874",
+		"utf16": "utf-16", "utf16le": "utf-16le", "utf16be": "utf-16be", "utf8sig": "utf-8", "latin9": "l9", "shiftjis": "shift_jis"}
+	if named := others[plain]; named != nil {
+		return Encoding{name, named}, nil
+	}
+	for _, label := range []string{name, strings.ReplaceAll(name, "_", "-"), plain, aliases[plain]} {
+		if named, err := htmlindex.Get(label); err == nil && named != encoding.Replacement {
+			return Encoding{name, named}, nil
+		}
+	}
+	return Encoding{}, fmt.Errorf("--encoding %.100s: no such encoding; use a name such as windows-1250, iso-8859-2, shift_jis, gbk or utf-16le", name)
+}
+
+// Basis is why a text was read as it was.
+type Basis int
+
+// The grounds for an encoding.
+const (
+	Evident   Basis = iota // the text is Unicode, or in the encoding that was named
+	Guessed                // it is not Unicode and no encoding was named, so it was read as Windows-1252
+	Overruled              // it is UTF-8 beyond ASCII, although another encoding was named
+)
+
+// decoding is how one file becomes text.
+type decoding struct {
+	encoding encoding.Encoding
+	basis    Basis
+	// failure is the fault of bytes that mean nothing in the encoding; nil if they pass as U+FFFD.
+	failure error
+}
+
+// choose settles the encoding of a file. A byte-order mark, or being valid UTF-8,
+// counts for more than the name, so that a folder may mix old files and new.
+func (e Encoding) choose(file *io.SectionReader) (decoding, error) {
+	head := make([]byte, 512)
+	n, _ := file.ReadAt(head, 0) // an error comes again with the next read
+	head = head[:n]
+	has := func(prefix string) bool { return bytes.HasPrefix(head, []byte(prefix)) }
+	switch {
+	case has("%PDF-"):
+		return decoding{}, unusable("a PDF, not text; convert it first, for example with pdftotext")
+	case has("PK\x03\x04"), has("\xd0\xcf\x11\xe0"):
+		return decoding{}, unusable("a binary Office file or archive, not text; save it as text or CSV")
+	case has("\x1f\x8b"), has("\x89PNG"), has("\xff\xd8\xff"), has("GIF89a"):
+		return decoding{}, unusable("binary data (an image or a compressed file), not text; convert it to text first")
+	case has("\xff\xfe\x00\x00"), has("\x00\x00\xfe\xff"):
+		return decoding{encoding: utf32.UTF32(utf32.LittleEndian, utf32.UseBOM)}, nil
+	case has("\xff\xfe"), has("\xfe\xff"):
+		return decoding{encoding: unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)}, nil
+	}
+	if wide := unmarkedUTF16(head); wide != nil {
+		return decoding{encoding: wide}, nil
+	}
+	var seen content
+	_, err := io.Copy(&seen, transform.NewReader(io.NewSectionReader(file, 0, file.Size()), encoding.UTF8Validator))
+	isUTF8 := err == nil
+	switch {
+	case !isUTF8 && !errors.Is(err, encoding.ErrInvalidUTF8):
+		return decoding{}, unusable("%v", cause(err))
+	case !isUTF8 && e.named == nil:
+		return decoding{charmap.Windows1252, Guessed,
+			unusable("binary, or text that is not UTF-8, UTF-16 or Windows-1252; name its code page with --encoding, or save it as UTF-8")}, nil
+	case isUTF8 && (e.named == nil || e.named == unicode.UTF8):
+		return decoding{encoding: encoding.Nop}, nil
+	case isUTF8 && seen.beyondASCII && !seen.zeros:
+		return decoding{encoding: encoding.Nop, basis: Overruled}, nil
+	case isUTF8 && !seen.zeros && e.named != japanese.ISO2022JP: // which uses only ASCII's bytes
+		return decoding{encoding: encoding.Nop}, nil
+	}
+	return decoding{encoding: e.named, failure: unusable("binary, or text that is not %s; check --encoding", e.name)}, nil
+}
+
+// unmarkedUTF16 returns the encoding of UTF-16 that has no byte-order mark, or nil.
+func unmarkedUTF16(head []byte) encoding.Encoding {
+	detector := probe.NewUTF1632Probe()
+	detector.MinCharsForDetection, detector.ExpectedRatio = 1, 0.5
+	detector.Feed(head)
+	switch detector.CharSetName() {
+	case consts.UTF16Le:
+		return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
+	case consts.UTF16Be:
+		return unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
+	}
+	return nil
+}
+
+// content notes what kinds of byte were written to it.
+type content struct{ zeros, beyondASCII bool }
+
+func (c *content) Write(p []byte) (int, error) {
+	c.zeros = c.zeros || bytes.IndexByte(p, 0) >= 0
+	c.beyondASCII = c.beyondASCII || bytes.ContainsFunc(p, func(r rune) bool { return r > '\x7f' })
+	return len(p), nil
+}
+
+// text returns r as UTF-8 with LF line ends.
+func (d decoding) text(r io.Reader) io.Reader {
+	return transform.NewReader(d.encoding.NewDecoder().Reader(r), &lineCleaner{undecodable: d.failure})
+}
+
 // ReadText reads a text of up to MaxItem bytes as people save it, and returns
 // UTF-8 with LF line ends and no space at the end. Its errors are an item's faults.
-func ReadText(r io.Reader) (string, error) {
-	decoded, err := decode(r)
+func (e Encoding) ReadText(r io.Reader) (string, Basis, error) {
+	const most = 8*MaxItem + 4 // a line end in UTF-32 has eight bytes
+	saved, err := io.ReadAll(io.LimitReader(r, most+1))
 	if err != nil {
-		return "", err
+		return "", Evident, unusable("%v", cause(err))
 	}
-	data, err := io.ReadAll(io.LimitReader(decoded, MaxItem+1))
+	d, err := e.choose(io.NewSectionReader(bytes.NewReader(saved), 0, int64(len(saved))))
+	if err != nil {
+		return "", Evident, err
+	}
+	data, err := io.ReadAll(io.LimitReader(d.text(bytes.NewReader(saved)), MaxItem+1))
 	switch {
 	case bytes.IndexByte(data, 0) >= 0:
-		return "", unusable("binary data, not text; convert it to text first")
+		return "", Evident, unusable("binary data, not text; convert it to text first")
 	case err != nil:
-		return "", unusable("%v", err)
-	case len(data) > MaxItem:
-		return "", tooLong("the text")
+		return "", Evident, unusable("%v", err)
+	case len(data) > MaxItem || len(saved) > most:
+		return "", Evident, tooLong("the text")
 	case len(bytes.TrimSpace(data)) == 0:
-		return "", unusable("empty")
+		return "", Evident, unusable("empty")
 	}
-	return strings.TrimRight(string(data), " \t\n"), nil
-}
-
-// decode returns r as UTF-8 with LF line ends and no byte-order mark.
-func decode(r io.Reader) (io.Reader, error) {
-	b := bufio.NewReader(r)
-	head, _ := b.Peek(512) // a read error comes again with the first Read
-	has := func(prefix string) bool { return bytes.HasPrefix(head, []byte(prefix)) }
-	r = b
-	switch even, odd := zeros(head); {
-	case has("%PDF-"):
-		return nil, unusable("a PDF, not text; convert it first, for example with pdftotext")
-	case has("PK\x03\x04"), has("\xd0\xcf\x11\xe0"):
-		return nil, unusable("a binary Office file or archive, not text; save it as text or CSV")
-	case has("\x1f\x8b"), has("\x89PNG"), has("\xff\xd8\xff"), has("GIF89a"):
-		return nil, unusable("binary data (an image or a compressed file), not text; convert it to text first")
-	case has("\xff\xfe\x00\x00"), has("\x00\x00\xfe\xff"):
-		r = utf32.UTF32(utf32.LittleEndian, utf32.UseBOM).NewDecoder().Reader(b)
-	case has("\xff\xfe"), has("\xfe\xff"), odd*4 > len(head) && even*10 < odd:
-		r = unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder().Reader(b)
-	case even*4 > len(head) && odd*10 < even:
-		r = unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewDecoder().Reader(b)
-	}
-	return transform.NewReader(r, &cleaner{}), nil
-}
-
-// zeros counts the zero bytes at even and at odd offsets. Latin text in UTF-16
-// has many on one side only.
-func zeros(data []byte) (even, odd int) {
-	for i, c := range data {
-		if c == 0 && i%2 == 0 {
-			even++
-		} else if c == 0 {
-			odd++
-		}
-	}
-	return even, odd
-}
-
-// cleaner reads each byte that is not UTF-8 as Windows-1252, which also suits
-// a file that was put together from both, and turns CRLF and CR into LF. It
-// drops a byte-order mark or DOS end mark that starts a line, as cat leaves them.
-type cleaner struct {
-	transform.NopResetter
-	afterCR, midLine bool
-	legacy           int // bytes in a row that were not UTF-8
-}
-
-// maxLegacyRun is more accented letters in a row than western words have.
-// Cyrillic, Greek and Asian code pages pass it at once.
-const maxLegacyRun = 4
-
-func (c *cleaner) Transform(dst, src []byte, atEOF bool) (nDst, nSrc int, err error) {
-	for nSrc < len(src) {
-		// Printable ASCII, which is most of any text, needs no look at each character.
-		plain := src[nSrc:min(len(src), nSrc+len(dst)-nDst)]
-		n := 0
-		for n < len(plain) && plain[n]-' ' < utf8.RuneSelf-' ' {
-			n++
-		}
-		if n > 0 {
-			nSrc, nDst = nSrc+n, nDst+copy(dst[nDst:], plain[:n])
-			c.legacy, c.afterCR, c.midLine = 0, false, true
-			continue
-		}
-		if len(dst)-nDst < utf8.UTFMax {
-			return nDst, nSrc, transform.ErrShortDst
-		}
-		r, size, legacy := rune(src[nSrc]), 1, 0
-		if r >= utf8.RuneSelf {
-			if !atEOF && !utf8.FullRune(src[nSrc:]) {
-				return nDst, nSrc, transform.ErrShortSrc
-			}
-			r, size = utf8.DecodeRune(src[nSrc:])
-			if size == 1 {
-				r, legacy = charmap.Windows1252.DecodeByte(src[nSrc]), c.legacy
-				if src[nSrc] >= 0xc0 {
-					legacy++
-				}
-				if r == utf8.RuneError || legacy > maxLegacyRun {
-					return nDst, nSrc, unusable("binary, or text that is not UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
-				}
-			}
-		}
-		nSrc += size
-		skip := r == '\n' && c.afterCR || !c.midLine && (r == '\ufeff' || r == '\x1a')
-		c.legacy, c.afterCR = legacy, r == '\r'
-		if skip {
-			continue
-		}
-		if r == '\r' {
-			r = '\n'
-		}
-		c.midLine = r != '\n'
-		nDst += utf8.EncodeRune(dst[nDst:], r)
-	}
-	return nDst, nSrc, nil
+	return strings.TrimRight(string(data), " \t\n"), d.basis, nil
 }

@@ -17,14 +17,19 @@ import (
 
 // Job is what all the items of a batch share.
 type Job struct {
-	Agent       string          `json:"agent"` // "claude", "codex" or the path of either
-	Model       string          `json:"model,omitempty"`
-	Args        []string        `json:"args,omitempty"`
-	Schema      json.RawMessage `json:"schema,omitempty"`
-	Tools       bool            `json:"tools,omitempty"`
-	Fresh       bool            `json:"fresh,omitempty"`
-	Retries     int             `json:"retries"`
-	ItemTimeout time.Duration   `json:"item_timeout"` // for one attempt; 0 is none
+	Agent  string          `json:"agent"` // "claude", "codex" or the path of either
+	Model  string          `json:"model,omitempty"`
+	Args   []string        `json:"args,omitempty"`
+	Schema json.RawMessage `json:"schema,omitempty"`
+	System string          `json:"system,omitempty"` // instructions for all items
+	// Shared is the text with which every prompt begins.
+	Shared string `json:"shared,omitempty"`
+	// ArgFiles is a digest of what is in the files that Args name; "" if they name none.
+	ArgFiles    string        `json:"arg_files,omitempty"`
+	Tools       bool          `json:"tools,omitempty"`
+	Fresh       bool          `json:"fresh,omitempty"`
+	Retries     int           `json:"retries"`
+	ItemTimeout time.Duration `json:"item_timeout"` // for one attempt; 0 is none
 }
 
 // Keys returns the function that gives an item its identity: a digest of its
@@ -38,6 +43,13 @@ func (j Job) Keys() func(prompt string) string {
 	shared := sha256.New()
 	for _, part := range append([]string{filepath.Base(j.Agent), j.Model, schema.String(), fmt.Sprint(j.Tools)}, j.Args...) {
 		fmt.Fprintf(shared, "%d:%s", len(part), part)
+	}
+	// A job that has neither of these keeps the key that it had before there were any.
+	if j.System != "" {
+		fmt.Fprintf(shared, "system %d:%s", len(j.System), j.System)
+	}
+	if j.ArgFiles != "" {
+		fmt.Fprintf(shared, "files %s", j.ArgFiles)
 	}
 	prefix := shared.Sum(nil)
 	return func(prompt string) string {
@@ -55,6 +67,8 @@ type Task struct {
 	Prompt string `json:"prompt,omitempty"`
 	// Number is its place in the whole input, from 0.
 	Number int `json:"number"`
+	// Redo says that an answer which is stored elsewhere will not do.
+	Redo bool `json:"redo,omitempty"`
 	// Fault is set for an item that cannot be sent. [Task.Fail] gives its row.
 	Fault *results.Error `json:"fault,omitempty"`
 	// Tally is zero at first, and then that of the last Outcome.

@@ -28,6 +28,7 @@ const (
 type Totals struct {
 	Items   int // in all
 	Earlier int // answered before this run
+	Asked   int // put to the model in this run
 	OK      int
 	Failed  map[extract.Class]int
 	Usage   results.Usage
@@ -108,13 +109,14 @@ type Meter struct {
 	mu     sync.Mutex
 	totals Totals
 	resume time.Time
+	models map[string]bool          // that the user has been told of
 	bar    *progressbar.ProgressBar // nil unless on a terminal
 }
 
 // Start begins to show progress. The bar goes to w if that is a terminal; all
-// whole lines go to say.
-func Start(w io.Writer, say func(line string), items, earlier int) *Meter {
-	m := &Meter{say: say, start: time.Now(), stop: make(chan struct{}), done: make(chan struct{}),
+// whole lines go to say. model is the one that the user has been told of, if any.
+func Start(w io.Writer, say func(line string), items, earlier int, model string) *Meter {
+	m := &Meter{say: say, start: time.Now(), stop: make(chan struct{}), done: make(chan struct{}), models: map[string]bool{"": true, model: true},
 		totals: Totals{Items: items, Earlier: earlier, Failed: map[extract.Class]int{}}}
 	every := lineEvery
 	if file, ok := w.(*os.File); ok && items > earlier && os.Getenv("TERM") != "dumb" {
@@ -160,11 +162,19 @@ func (m *Meter) show() {
 	m.bar.Describe(status)
 }
 
-// Add counts a row, and tells of the first failure of each class.
+// Add counts a row, and tells of each new model and of the first failure of each class.
 func (m *Meter) Add(row results.Row) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	t := &m.totals
+	if !m.models[row.Model] && row.Error == nil {
+		m.models[row.Model] = true
+		m.clear()
+		m.say("the model that answers is " + row.Model)
+	}
+	if row.Attempts > 0 {
+		t.Asked++
+	}
 	if row.Error != nil {
 		t.Failed[row.Error.Class]++
 		if t.Failed[row.Error.Class] == 1 {

@@ -69,11 +69,12 @@ type queue struct {
 	grace   <-chan time.Time
 	dropped bool // a task has been left without its final row
 
-	pace     Pace
-	resume   time.Time
-	epoch    int       // counts pauses, so that attempts which began before one do not cause another
-	since    time.Time // the first of the pauses with no answer between them
-	failures int       // items in a row, towards an outage
+	pace       Pace
+	resume     time.Time
+	epoch      int       // counts pauses, so that attempts which began before one do not cause another
+	since      time.Time // the first of the pauses with no answer between them
+	failures   int       // items in a row, towards an outage
+	rejections Rejections
 
 	cost   float64
 	tokens int64
@@ -213,7 +214,20 @@ func (q *queue) answered(a attempt) {
 	if a.outcome.Row.Error != nil {
 		failure = *a.outcome.Row.Error
 	}
+	if EndsRejections(failure.Class) {
+		q.rejections = Rejections{}
+	}
 	switch failure.Class {
+	case extract.ModelNotFound:
+		q.dropped = true
+		q.halt(UnknownModel(failure.Message), true)
+	case extract.BadInput:
+		if a.repeat {
+			break
+		}
+		if stop := q.rejections.Add(failure.Message); stop != nil {
+			q.halt(stop, false)
+		}
 	case extract.Auth:
 		q.dropped = true
 		q.halt(&diag.Problem{Message: "the credential was refused (auth): " + failure.Message, Fix: "log in again, or check the API key and its balance"}, true)

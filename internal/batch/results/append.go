@@ -29,6 +29,10 @@ func (f *File) write(row Row) error {
 	if f.broken != nil {
 		return f.broken
 	}
+	if f.readOnly {
+		f.note(row.ID, row.Key, row.Status == OK, span{})
+		return nil
+	}
 	if _, err := f.file.WriteAt(line, f.size); err != nil {
 		if f.file.Truncate(f.size) != nil {
 			f.broken = err

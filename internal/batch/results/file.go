@@ -8,10 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
-	"syscall"
 )
 
 // MaxRow is the most bytes in one line of a results file.
@@ -25,20 +25,27 @@ var ErrBusy = errors.New("another batch is writing to it; wait for that one, or 
 
 // File is a results file, locked against other runs. While a batch runs it is
 // a log, in which an id's last row counts; Finish leaves one row an id. In
-// memory it keeps about 100 bytes a row, whatever the row's size. Its methods
-// but Place and Recall are safe for concurrent use.
+// memory it keeps about 100 bytes a row, whatever the row's size. Append, Post,
+// Print, Done and Failed are safe for concurrent use.
 type File struct {
-	path string
+	// Displaced is how many answers Finish has moved to the file at [KeptPath].
+	Displaced int
 
-	mu      sync.Mutex
-	file    *os.File
-	size    int64
-	entries []entry
-	byID    map[digest]int32
-	answers map[digest]span // the ok rows that were there at the start, by key
-	order   []int32         // the entries that were placed, in input order
-	broken  error           // a failed write that could not be undone, or a failed flush
-	printed int             // the start of order that Print has passed
+	path       string
+	readOnly   bool // writes are only noted
+	dropsMoved bool
+
+	mu        sync.Mutex
+	file      *os.File
+	size      int64
+	entries   []entry
+	byID      map[digest]int32
+	answers   map[digest]stored // by key
+	kept      *os.File          // nil if there are no kept answers
+	keptCount int
+	order     []int32 // the entries that were placed, in input order
+	broken    error   // a failed write that could not be undone, or a failed flush
+	printed   int     // the start of order that Print has passed
 
 	dirty, flushing bool
 	flusher         sync.WaitGroup
@@ -55,22 +62,40 @@ func digestOf(s string) digest {
 type span struct{ offset, length int64 }
 
 type entry struct {
-	span       // zero while the item has no row
-	key        digest
+	span              // zero while the item has no row
+	key        digest // of the row
+	wanted     digest // the key of the item, once it is placed
 	ok, placed bool
+}
+
+// current reports whether e has a row for its item as that is now.
+func (e *entry) current() bool { return e.placed && e.length > 0 && e.key == e.wanted }
+
+func (e *entry) drop() { e.span, e.key, e.ok = span{}, digest{}, false }
+
+func newFile(path string, file *os.File) *File {
+	return &File{path: path, file: file, byID: map[digest]int32{}, answers: map[digest]stored{}}
 }
 
 // Open locks the file at path, which it creates if need be, and reads its
 // rows. It drops a torn last line, and refuses a file that holds anything else.
 func Open(path string) (*File, error) {
+	_, err := os.Stat(path)
+	isNew := errors.Is(err, fs.ErrNotExist)
 	file, err := lock(path)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, cause(err))
 	}
-	f := &File{file: file, byID: map[digest]int32{}, answers: map[digest]span{}}
+	f := newFile(path, file)
 	f.path, err = filepath.EvalSymlinks(path)
 	if err == nil {
 		err = f.load()
+	}
+	if err == nil && isNew { // whoever removes the results means to start over
+		err = removeKept(f.path)
+	}
+	if err == nil {
+		err = f.loadKept()
 	}
 	if err != nil {
 		file.Close()
@@ -80,47 +105,55 @@ func Open(path string) (*File, error) {
 	return f, nil
 }
 
-func lock(path string) (*os.File, error) {
-	for {
-		if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-			return nil, errors.New("not a regular file; a batch resumes from its output, so --out must name one")
-		}
-		file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o666)
-		if err != nil {
-			return nil, err
-		}
-		if err := flock(file); err != nil {
-			file.Close()
-			return nil, err
-		}
-		// The last holder may have renamed a new file over the one just locked.
-		held, err := file.Stat()
-		if named, statErr := os.Stat(path); err == nil && statErr == nil && os.SameFile(held, named) {
-			return file, nil
-		}
-		file.Close()
-		if err != nil {
-			return nil, err
-		}
+// Inspect is Open for telling what a run would find. It takes no lock and changes
+// nothing, and the file need not exist. The result is not for Finish.
+func Inspect(path string) (*File, error) {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
 	}
+	f, err := inspect(path)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, cause(err))
+	}
+	if f.file == nil {
+		return f, nil
+	}
+	if err := f.loadKept(); err != nil {
+		f.Close()
+		return nil, err
+	}
+	return f, nil
 }
 
-func flock(file *os.File) error {
-	err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-	if err == syscall.EWOULDBLOCK {
-		return ErrBusy
-	} else if err != nil {
-		return fmt.Errorf("cannot be locked against other runs (%w); put --out on a file system that has locks", err)
+func inspect(path string) (*File, error) {
+	f := newFile(path, nil)
+	f.readOnly = true
+	info, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return f, nil
+	} else if err == nil && !info.Mode().IsRegular() {
+		return nil, errIrregular
 	}
-	return nil
+	f.file, err = os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := f.load(); err != nil {
+		f.file.Close()
+		return nil, err
+	}
+	return f, nil
 }
+
+var errIrregular = errors.New("not a regular file; a batch resumes from its output, so --out must name one")
 
 // head is what the index needs of a row.
 type head struct {
-	V      int     `json:"v"`
-	ID     *string `json:"id"`
-	Status string  `json:"status"`
-	Key    string  `json:"key"`
+	V        int     `json:"v"`
+	ID       *string `json:"id"`
+	Status   string  `json:"status"`
+	Key      string  `json:"key"`
+	Attempts int     `json:"attempts"`
 }
 
 func (f *File) load() error {
@@ -146,7 +179,7 @@ func (f *File) load() error {
 		var h head
 		switch {
 		case json.Unmarshal(text, &h) == nil && h.V == 1 && h.ID != nil && h.Key != "" && (h.Status == OK || h.Status == Failed):
-			if !whole {
+			if !whole && !f.readOnly {
 				if _, err := f.file.WriteAt([]byte("\n"), at.offset+at.length); err != nil {
 					return err
 				}
@@ -154,11 +187,13 @@ func (f *File) load() error {
 			}
 			f.note(*h.ID, h.Key, h.Status == OK, at)
 			if h.Status == OK {
-				f.answers[digestOf(h.Key)] = at
+				f.noteAnswer(h, at)
 			}
 		case whole && len(bytes.TrimSpace(text)) == 0:
 		case h.V > 1 && h.Key != "":
 			return fmt.Errorf("line %d was written by a later agentrun; use that one, or another --out", number)
+		case !whole && f.torn(text) && f.readOnly:
+			return nil
 		case !whole && f.torn(text):
 			return f.file.Truncate(f.size)
 		case len(f.entries) == 0:
@@ -169,6 +204,14 @@ func (f *File) load() error {
 		f.size = at.offset + at.length
 	}
 	return lines.Err()
+}
+
+// noteAnswer prefers the row that was paid for to its twins.
+func (f *File) noteAnswer(h head, at span) {
+	key := digestOf(h.Key)
+	if _, known := f.answers[key]; !known || h.Attempts > 0 {
+		f.answers[key] = stored{span: at}
+	}
 }
 
 // torn reports whether an unfinished last line is one that a crash left.
@@ -207,14 +250,16 @@ func (f *File) note(id, key string, ok bool, at span) {
 // Place gives an item the next place in the order that Finish writes. Rows whose
 // ids are never placed are kept, after the others.
 func (f *File) Place(id, key string) {
-	// An answer that is in use has not moved. Twins get one each, as they would in one run.
-	if f.Done(id, key) {
-		delete(f.answers, digestOf(key))
-	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if i, e := f.entry(id); !e.placed {
-		e.placed, f.order = true, append(f.order, i)
+	i, e := f.entry(id)
+	if !e.placed {
+		f.order = append(f.order, i)
+	}
+	e.placed, e.wanted = true, digestOf(key)
+	if a, ok := f.answers[e.key]; ok && e.current() && a.span == e.span && !a.kept {
+		a.claimed = true
+		f.answers[e.key] = a
 	}
 }
 
@@ -235,36 +280,46 @@ func (f *File) has(id, key string, ok bool) bool {
 func (f *File) RowsNotInInput() int {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return len(f.entries) - len(f.order)
+	left := 0
+	for _, e := range f.entries {
+		if !e.placed && e.length > 0 {
+			left++
+		}
+	}
+	return left
 }
 
-// Recall is Done, except that it also takes an earlier run's answer with this
-// key from another id, as when a file was renamed or records have moved. It
-// comes after every Place and before Finish.
-func (f *File) Recall(id, key string) (bool, error) {
-	if f.Done(id, key) {
-		return true, nil
+// Row returns the row that id has, under any key. found is false if it has none.
+func (f *File) Row(id string) (row Row, found bool, err error) {
+	i, known := f.byID[digestOf(id)]
+	if !known || f.entries[i].length == 0 {
+		return Row{}, false, nil
 	}
-	at, ok := f.answers[digestOf(key)]
-	if !ok {
-		return false, nil
-	}
-	row, err := f.read(at)
-	if err != nil {
-		return false, err
-	}
-	row.ID = id
-	delete(f.answers, digestOf(key))
-	// No sync: until Finish, which syncs, the row that was copied is still there.
-	return true, f.write(row)
+	row, err = f.read(f.entries[i].span)
+	return row, err == nil, err
 }
 
-func (f *File) read(at span) (row Row, err error) {
-	line := make([]byte, at.length)
-	if _, err := f.file.ReadAt(line, at.offset); err != nil {
+// SetInput gives the row of an item, if it has one with this key, these copied fields.
+func (f *File) SetInput(id, key string, input json.RawMessage) error {
+	row, found, err := f.Row(id)
+	if !found || row.Key != key || bytes.Equal(row.Input, PrintableJSON(input)) {
+		return err
+	}
+	row.Input = input
+	return f.write(row)
+}
+
+func (f *File) read(at span) (Row, error) {
+	return readRow(io.NewSectionReader(f.file, at.offset, at.length))
+}
+
+func readRow(from *io.SectionReader) (row Row, err error) {
+	line := make([]byte, from.Size())
+	if _, err := io.ReadFull(from, line); err != nil {
 		return row, err
 	}
-	return row, json.Unmarshal(line, &row)
+	err = json.Unmarshal(line, &row)
+	return row, err
 }
 
 // rows returns the entries that have a row, in their final order.
@@ -283,8 +338,8 @@ func (f *File) rows() []*entry {
 	return rows
 }
 
-// Finish leaves one row an id, in the order of Place, by an atomic rename. No
-// Append may be under way. If it fails, the file still holds every row.
+// Finish leaves one row an id, in the order of Place, by an atomic rename, and keeps
+// the answers that this displaces. No Append may be under way. If it fails, the file still holds every row.
 func (f *File) Finish() error {
 	f.flusher.Wait()
 	f.mu.Lock()
@@ -292,7 +347,13 @@ func (f *File) Finish() error {
 	if f.broken != nil {
 		return f.broken
 	}
+	if f.dropsMoved {
+		f.dropMoved()
+	}
 	rows := f.rows()
+	if err := f.keepDisplaced(rows); err != nil {
+		return err
+	}
 	var size int64
 	tidy := true
 	for _, e := range rows {
@@ -302,7 +363,7 @@ func (f *File) Finish() error {
 	if tidy && size == f.size {
 		return f.file.Sync()
 	}
-	file, err := replace(f.path, func(w io.Writer) error {
+	file, err := replace(f.path, f.path, func(w io.Writer) error {
 		buffer := make([]byte, 64<<10)
 		for _, e := range rows {
 			// Hiding ReadFrom makes the copy use buffer, not a new one for each row.
@@ -329,59 +390,6 @@ func (f *File) Finish() error {
 // Close releases the lock.
 func (f *File) Close() error {
 	f.flusher.Wait()
+	f.kept.Close() // harmless on nil
 	return f.file.Close()
-}
-
-// replace writes a new file and renames it to path. It returns the file, which
-// was locked before it got that name.
-func replace(path string, fill func(io.Writer) error) (_ *os.File, err error) {
-	// A fixed name, so that the next run clears what a killed one left.
-	temp := filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".agentrun-tmp")
-	file, err := lock(temp)
-	if err != nil {
-		return nil, err
-	}
-	defer func() {
-		if err != nil {
-			os.Remove(temp)
-			file.Close()
-		}
-	}()
-	if old, err := os.Stat(path); err == nil {
-		_ = file.Chmod(old.Mode().Perm()) // some file systems have no modes
-	}
-	if err := file.Truncate(0); err != nil {
-		return nil, err
-	}
-	buffered := bufio.NewWriterSize(file, 64<<10)
-	if err := fill(buffered); err != nil {
-		return nil, err
-	}
-	if err := buffered.Flush(); err != nil {
-		return nil, err
-	}
-	if err := file.Sync(); err != nil {
-		return nil, err
-	}
-	if err := os.Rename(temp, path); err != nil {
-		return nil, err
-	}
-	syncDir(path)
-	return file, nil
-}
-
-// syncDir makes the name of a file durable, where the file system can.
-func syncDir(path string) {
-	if dir, err := os.Open(filepath.Dir(path)); err == nil {
-		_ = dir.Sync()
-		dir.Close()
-	}
-}
-
-// cause strips the operation and path from a file error.
-func cause(err error) error {
-	if p, ok := err.(*os.PathError); ok { //nolint:errorlint // a wrapped one has context worth keeping
-		return p.Err
-	}
-	return err
 }

@@ -129,8 +129,10 @@ func TestTable(t *testing.T) {
 	dir := t.TempDir()
 	f := open(t, filepath.Join(dir, "out"), answer("=id", `{"z":"=1+1","id":-5,"@h":[1,2]}`), failure("b"),
 		answer("c", `{"z":" +x","new":"a;=b \"q\""}`), answer("d", `{"z":"\t=x","id":"-5","new":"a-b"}`))
+	place(f, "=id", "b", "c", "d")
 	table := filepath.Join(dir, "t.csv")
-	check(t, errors.Join(f.WriteCSV(table), f.WriteCSV(table)))
+	writeTables(t, f, "", table, "")
+	writeTables(t, f, "", table, "")
 	want := "id,status,z,output.id,'@h,new,error_class,error_message,attempts,cost_usd\n" +
 		"'=id,ok,'=1+1,-5,\"[1,2]\",,,,1,\n" + "b,failed,,,,,server,down,0,\n" +
 		"c,ok,' +x,,,\"a;'=b \"\"q\"\"\",,,1,\n" + "d,ok,\"'\t'=x\",'-5,,a-b,,,1,\n"

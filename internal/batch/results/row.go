@@ -24,8 +24,10 @@ type Row struct {
 	Error    *Error          `json:"error"`
 	Attempts int             `json:"attempts"`
 	Usage    Usage           `json:"usage"`
-	CostUSD  *float64        `json:"cost_usd"`      // nil when the agent reports none
-	Raw      string          `json:"raw,omitempty"` // the last reply of a failed item
+	CostUSD  *float64        `json:"cost_usd"`        // nil when the agent reports none
+	Raw      string          `json:"raw,omitempty"`   // the last reply of a failed item
+	Model    string          `json:"model,omitempty"` // that was asked, where that is known
+	Input    json.RawMessage `json:"input,omitempty"` // an object of the item's copied fields
 	// Key stands for all that decides the answer: content, prompt, schema and model.
 	Key string `json:"key"`
 }
@@ -60,6 +62,16 @@ func (r Row) Cost() float64 {
 	return *r.CostUSD
 }
 
+// Twin returns the row for an identical item with this id, on which nothing was spent.
+func (r Row) Twin(id string) Row {
+	r.ID, r.Input = id, nil
+	r.Attempts, r.Usage = 0, Usage{}
+	if r.CostUSD != nil {
+		r.CostUSD = new(0.0)
+	}
+	return r
+}
+
 // Text returns a plain answer as the Output of a row.
 func Text(answer string) json.RawMessage {
 	line, _ := encode(answer) // a string always encodes
@@ -72,5 +84,5 @@ func encode(value any) ([]byte, error) {
 	encoder := json.NewEncoder(&line)
 	encoder.SetEscapeHTML(false)
 	err := encoder.Encode(value)
-	return line.Bytes(), err
+	return PrintableJSON(line.Bytes()), err
 }

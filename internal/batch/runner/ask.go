@@ -25,6 +25,10 @@ func (p *Pool) ask(ctx context.Context, prompt string) (extract.Reply, error) {
 		}
 	}
 	defer p.open() // also if the first process never wrote, or never started
+	// An agent may read those files again for each conversation.
+	if err := p.checkArgFiles(); err != nil {
+		return extract.Reply{}, err
+	}
 	for {
 		w, err := p.take()
 		if err != nil {

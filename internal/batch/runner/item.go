@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -20,10 +21,17 @@ func (p *Pool) Try(ctx context.Context, task job.Task) (job.Outcome, error) {
 		return job.Outcome{Row: task.Fail(*task.Fault)}, nil
 	}
 	reply, err := p.ask(ctx, task.Prompt+task.Tally.Feedback)
+	if err == nil && reply.Failure != nil && reply.Failure.Stale {
+		// Some versions renew a token only as they start, so idle processes have the old one too.
+		p.retireIdle()
+		reply, err = p.ask(ctx, task.Prompt+task.Tally.Feedback)
+	}
 	if err != nil {
 		return job.Outcome{}, err
 	}
-	return p.judge(task, reply, time.Now()), nil
+	outcome := p.judge(task, reply, time.Now())
+	outcome.Row.Model = cmp.Or(reply.Model, p.plan.Model)
+	return outcome, nil
 }
 
 // judge decides what a reply means for its task.
@@ -43,7 +51,9 @@ func (p *Pool) judge(task job.Task, reply extract.Reply, now time.Time) job.Outc
 		row.Status, row.Output = results.OK, output
 		return job.Outcome{Row: row, Tally: *tally}
 	}
-	failure.Message = clip(failure.Message)
+	if failure.Class != extract.InvalidOutput { // whose list of faults has its own bound
+		failure.Message = clip(failure.Message)
+	}
 	o := job.Outcome{Row: task.Fail(*failure)}
 	o.Row.Raw = reply.Text
 	again := tally.Attempts <= p.job.Retries
@@ -57,7 +67,7 @@ func (p *Pool) judge(task job.Task, reply extract.Reply, now time.Time) job.Outc
 		}
 	case extract.InvalidOutput:
 		o.Retry = again
-		tally.Feedback = fmt.Sprintf("\n\nAn earlier answer to this task was invalid.\nThe answer: %s\nThe validation error: %s\nGive a whole, corrected answer.",
+		tally.Feedback = fmt.Sprintf("\n\nAn earlier answer to this task was invalid.\nThe answer: %s\nThe validation errors, each with its place in the answer:\n%s\nGive a whole, corrected answer.",
 			clip(reply.Text), failure.Message)
 	case extract.Empty, extract.Truncated, extract.Timeout, extract.Server, extract.Crashed:
 		o.Retry, o.Delay = again, job.RetryBackoff(tally.Attempts)

@@ -38,12 +38,14 @@ type Pool struct {
 	// report. If that has errors, so does every attempt.
 	Launch *launcher.Launch
 	Priced bool     // rows carry a cost
+	Model  string   // "" if the agent picks one
 	Notes  []string // for the user
 	// Warn, if set before the first attempt, is told when the pool gives up warm
 	// processes, and once of each warning that a session ends with.
 	Warn func(message string)
 
 	job     job.Job
+	driver  extract.Driver
 	plan    extract.Plan
 	schema  *schema.Schema // nil for plain text
 	scratch *os.File
@@ -83,8 +85,11 @@ func Open(ctx context.Context, base plan.Request, j job.Job) (_ *Pool, err error
 	if err != nil {
 		return nil, err
 	}
-	p := &Pool{job: j, Priced: driver.Priced(), ready: make(chan struct{})}
+	p := &Pool{job: j, driver: driver, Priced: driver.Priced(), ready: make(chan struct{})}
 	p.open = sync.OnceFunc(func() { close(p.ready) })
+	if err := p.checkArgFiles(); err != nil {
+		return nil, err
+	}
 	if len(j.Schema) > 0 {
 		p.schema, err = schema.Compile(j.Schema)
 		if err != nil {
@@ -105,13 +110,15 @@ func Open(ctx context.Context, base plan.Request, j job.Job) (_ *Pool, err error
 	request := base
 	request.Program, request.Timeout = j.Agent, 0
 	request.Batch = true
+	args := j.Args
 	if !j.Tools {
+		args = driver.MapPaths(args, func(path string, _ extract.PathUse) string { return absolute(path) })
 		request.Dir, request.NoTools, request.MCP = p.scratch.Name(), true, mode.MCPNone
 		request.Untrusted.Narrowed.MCP = ""
 	}
 	var askErr error
 	p.plan = driver.Plan(extract.Setup{
-		Model: j.Model, Args: j.Args, Schema: j.Schema, Tools: j.Tools, Fresh: j.Fresh,
+		Model: j.Model, Args: args, Schema: j.Schema, System: j.System, Shared: j.Shared, Tools: j.Tools, Fresh: j.Fresh,
 		Dir: p.scratch.Name(), Env: slices.Concat(request.Env, request.SetEnv), NoKeys: request.Auth == mode.AuthLogin,
 		Ask: func(args ...string) (out string) {
 			out, askErr = plan.Ask(ctx, request, args...)
@@ -132,12 +139,20 @@ func Open(ctx context.Context, base plan.Request, j job.Job) (_ *Pool, err error
 	if askErr != nil && p.Launch.Report.Err() == nil {
 		return nil, fmt.Errorf("cannot learn what %s can switch off: %w", j.Agent, askErr)
 	}
-	p.warm, p.Notes = p.plan.Warm, p.plan.Notes
+	p.warm, p.Model, p.Notes = p.plan.Warm, p.plan.Model, p.plan.Notes
 	return p, nil
 }
 
 // Close ends all processes, and returns when they are gone. No attempt may be under way.
 func (p *Pool) Close() {
+	p.retireIdle()
+	p.workers.Wait()
+	p.cancel()
+	os.RemoveAll(p.scratch.Name())
+	p.scratch.Close()
+}
+
+func (p *Pool) retireIdle() {
 	p.mu.Lock()
 	idle := p.idle
 	p.idle = nil
@@ -145,10 +160,6 @@ func (p *Pool) Close() {
 	for _, w := range idle {
 		w.kill()
 	}
-	p.workers.Wait()
-	p.cancel()
-	os.RemoveAll(p.scratch.Name())
-	p.scratch.Close()
 }
 
 // take returns an idle worker, or starts one.

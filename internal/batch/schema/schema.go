@@ -1,9 +1,9 @@
 // Package schema validates answers against a JSON Schema of draft 4, 6, 7,
 // 2019-09 or 2020-12.
 //
-// Patterns are Go's, so they have no look-around or back-references, and a
-// $ref must point into the schema itself. The formats date, time, date-time,
-// email and uuid are checked; others are not.
+// Numbers are compared exactly, every fault is named by its place in the answer,
+// and patterns may look around. A $ref must point into the schema itself. The
+// formats date, time, date-time, email and uuid are checked; others are not.
 package schema
 
 import (
@@ -12,11 +12,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/big"
-	"net/url"
-	"strings"
-
-	"github.com/google/jsonschema-go/jsonschema"
 )
 
 // MaxSize is the most bytes in a schema.
@@ -24,9 +19,9 @@ const MaxSize = 1 << 20
 
 // Schema is a compiled schema. It is safe for concurrent use.
 type Schema struct {
-	source   []byte
-	resolved *jsonschema.Resolved
-	steps    []json.Number // the values of multipleOf
+	root     node
+	patterns map[string]matcher
+	links    *links
 }
 
 // Compile checks and compiles a schema.
@@ -40,39 +35,53 @@ func Compile(source []byte) (*Schema, error) {
 		}
 		return nil, err
 	}
-	s := &Schema{source: source}
-	var err error
-	s.resolved, s.steps, err = compile(source, nil)
-	return s, err
-}
-
-// compile translates source and resolves it. numbers are those of the answer
-// at hand, if any: see [translator.multipleOf].
-func compile(source []byte, numbers []json.Number) (*jsonschema.Resolved, []json.Number, error) {
 	value, _ := parse(source)
 	root, ok := value.(node)
 	if !ok {
-		return nil, nil, errors.New(`a schema must be a JSON object, such as {"type": "object", "properties": {...}}`)
+		return nil, errors.New(`a schema must be a JSON object, such as {"type": "object", "properties": {...}}`)
 	}
-	t := translator{root: root, numbers: numbers}
+	t := translator{root: root, patterns: map[string]matcher{}}
 	if err := t.translate(); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	translated, err := json.Marshal(root)
+	links, err := link(root)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	var parsed jsonschema.Schema
-	if err := json.Unmarshal(translated, &parsed); err != nil {
-		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-			return nil, nil, fmt.Errorf("%q cannot be a JSON %s", wrong.Field[strings.LastIndex(wrong.Field, ".")+1:], wrong.Value)
+	return &Schema{root: root, patterns: t.patterns, links: links}, nil
+}
+
+// Bare returns the schema inside the wrappers that the model services' own
+// libraries put round one, such as {"name": ..., "schema": ...}. It returns any
+// other text as it is.
+func Bare(source []byte) []byte {
+	var fields map[string]json.RawMessage
+	if json.Unmarshal(source, &fields) != nil {
+		return source
+	}
+	for key, value := range fields {
+		namesWrapper := key == "type" && (string(value) == `"json_schema"` || string(value) == `"function"`)
+		if constrains(key) && !namesWrapper {
+			return source
 		}
-		return nil, nil, err
 	}
-	resolved, err := parsed.Resolve(&jsonschema.ResolveOptions{Loader: func(u *url.URL) (*jsonschema.Schema, error) {
-		return nil, errors.New("a $ref must point into the schema itself; copy its target under $defs")
-	}})
-	return resolved, t.steps, err
+	for _, key := range []string{"schema", "json_schema", "response_format", "format", "function", "parameters", "input_schema"} {
+		if bytes.HasPrefix(fields[key], []byte("{")) {
+			return Bare(fields[key])
+		}
+	}
+	return source
+}
+
+// Lacks reports whether the schema lists an answer's fields, and name is not among them.
+func (s *Schema) Lacks(name string) bool {
+	properties, listed := s.root["properties"].(node)
+	for _, key := range []string{"$ref", "allOf", "anyOf", "oneOf", "if", "patternProperties"} {
+		if s.root[key] != nil {
+			return false
+		}
+	}
+	return listed && properties[name] == nil
 }
 
 func parse(data []byte) (value any, err error) {
@@ -87,99 +96,25 @@ func parse(data []byte) (value any, err error) {
 	return value, nil
 }
 
-// Validate returns nil if answer is valid, or an error short enough to show to a model.
+// Validate returns nil if answer is valid. Its error has a line for each fault,
+// such as "/lines/3/qty: must be above 0", and is short enough to show to a model.
 func (s *Schema) Validate(answer json.RawMessage) error {
 	value, err := parse(answer)
 	if err != nil {
 		return fmt.Errorf("not valid JSON: %w", err)
 	}
-	var odd []json.Number
-	value = native(value, func(n json.Number) {
-		for _, step := range s.steps {
-			if !multiple(n, step) {
-				odd = append(odd, n)
-				return
-			}
-		}
-	})
-	resolved := s.resolved
-	if len(odd) > 0 {
-		if resolved, _, err = compile(s.source, odd); err != nil {
-			return err
-		}
+	v := validation{Schema: s}
+	found := v.check(s.root, value, "")
+	if v.abandoned != nil {
+		return errors.New(v.abandoned.String())
 	}
-	if err := resolved.Validate(value); err != nil {
-		return errors.New(shorten(err.Error()))
-	}
-	return nil
-}
-
-// native replaces each json.Number, which the validator takes for a string.
-func native(value any, visit func(json.Number)) any {
-	switch v := value.(type) {
-	case json.Number:
-		visit(v)
-		f, _ := v.Float64()
-		return max(-1e308, min(f, 1e308))
-	case node:
-		for key, child := range v {
-			v[key] = native(child, visit)
-		}
-	case []any:
-		for i, child := range v {
-			v[i] = native(child, visit)
-		}
-	}
-	return value
-}
-
-func multiple(n, step json.Number) bool {
-	// The exact value of a number such as 1e999999 is slow to work out.
-	if i := strings.IndexAny(string(n), "eE"); len(n) > 400 || i >= 0 && len(n)-i > 5 {
-		return false
-	}
-	a, okA := new(big.Rat).SetString(string(n))
-	b, okB := new(big.Rat).SetString(string(step))
-	return okA && okB && a.Quo(a, b).IsInt()
-}
-
-// shorten keeps the innermost place in the validator's message, and cuts the
-// middle out of a long one, where the value is.
-func shorten(message string) string {
-	place := ""
-	for {
-		rest, ok := strings.CutPrefix(message, "validating ")
-		here, rest, found := strings.Cut(rest, ": ")
-		if !ok || !found {
-			break
-		}
-		// The place of one of our own additions is the schema that it was added to.
-		if _, step, ok := strings.Cut(here, "/"+stepPrefix); ok {
-			return fmt.Sprintf("%s: the number is not a multiple of %s", trimAdded(place), step)
-		}
-		if _, format, ok := strings.Cut(here, "/"+formatPrefix); ok {
-			value, _, _ := strings.Cut(strings.TrimPrefix(rest, "pattern: "), " does not match")
-			return fmt.Sprintf("%s: %.100s is not in the format %q", trimAdded(place), value, format)
-		}
-		place, message = here, rest
-	}
-	if len(message) > 800 {
-		message = strings.ToValidUTF8(message[:400]+" ... "+message[len(message)-400:], "")
-	}
-	return place + ": " + message
-}
-
-func trimAdded(place string) string {
-	if i := strings.LastIndex(place, "/allOf/"); i > 0 {
-		return place[:i]
-	}
-	return "root"
+	return report(found.faults)
 }
 
 // Unwrap returns the JSON value in a reply: all of it, or the content of its
 // one fenced block.
 func Unwrap(reply string) (json.RawMessage, error) {
-	whole := bytes.TrimSpace([]byte(strings.TrimPrefix(reply, "\ufeff")))
+	whole := bytes.TrimSpace([]byte(reply))
 	if json.Valid(whole) {
 		return whole, nil
 	}

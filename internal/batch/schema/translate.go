@@ -4,8 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,20 +14,12 @@ import (
 // node is a schema as decoded JSON; its shape varies with the draft.
 type node = map[string]any
 
-// The names under $defs of what the translation adds.
-const (
-	stepPrefix   = "agentrun-multiple-of-"
-	formatPrefix = "agentrun-format-"
-)
-
 // translator rewrites a schema of any draft as draft 2020-12, in place.
 type translator struct {
-	root    node
-	numbers []json.Number
+	root node
 	// loneRefs is set for the drafts in which $ref hides the keywords beside it.
 	loneRefs bool
-	steps    []json.Number
-	added    node
+	patterns map[string]matcher
 	checks   int // keywords seen that constrain a value
 }
 
@@ -44,23 +36,28 @@ func (t *translator) translate() error {
 		t.root["$id"] = id
 	}
 	if id, ok := t.root["$id"].(string); ok {
-		// The validator wants an absolute id, by which references may name the root.
+		// References are resolved against an absolute id.
 		if u, err := url.Parse(id); err != nil || !u.IsAbs() {
 			t.root["$id"] = "https://schema.invalid/" + strings.TrimLeft(strings.TrimSuffix(id, "#"), "/#")
 		}
 	} else {
 		t.root["$id"] = "https://schema.invalid/root"
 	}
-	keys := len(t.root)
-	t.added = node{}
+	// A generator's schema for any value at all has a $schema or a title, and no more.
+	anyValue := draft != "" || len(t.root) == 1 || len(t.root) == 2 && t.root["title"] != nil
 	if err := t.schema(t.root, "#"); err != nil {
 		return err
 	}
-	if t.checks == 0 && keys > 1 {
+	if t.checks == 0 && !anyValue {
 		return errors.New(`it has no keyword that checks anything, such as "type" or "properties"; an example of the answer is not a schema`)
 	}
-	merge(t.root, "$defs", t.added)
-	return t.loops()
+	return nil
+}
+
+// constrains reports whether a keyword shows its object to be a schema.
+func constrains(key string) bool {
+	return slices.Contains([]string{"type", "properties", "required", "items", "prefixItems", "enum", "const", "$ref", "allOf", "anyOf", "oneOf",
+		"not", "if", "pattern", "patternProperties", "additionalProperties", "minimum", "maximum", "minLength", "maxLength", "minItems", "minProperties"}, key)
 }
 
 func merge(n node, key string, more node) {
@@ -84,7 +81,7 @@ func children(n node, visit func(path string, child node, inPlace bool) error) e
 		case "properties", "patternProperties", "$defs", "dependentSchemas":
 			named, _ := value.(node)
 			for name, child := range named {
-				found[key+"/"+name] = child
+				found[key+"/"+escape(name)] = child
 			}
 		case "allOf", "anyOf", "oneOf", "prefixItems":
 			listed, _ := value.([]any)
@@ -135,23 +132,18 @@ func (t *translator) schema(n node, path string) error {
 	if err := checkTypes(n); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	if err := patterns(n); err != nil {
+	if err := checkKeywords(n); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	for _, key := range []string{"type", "properties", "required", "items", "prefixItems", "enum", "const", "$ref", "allOf", "anyOf", "oneOf",
-		"not", "if", "pattern", "patternProperties", "additionalProperties", "minimum", "maximum", "minLength", "maxLength", "minItems", "minProperties"} {
-		if _, ok := n[key]; ok {
+	if err := t.compilePatterns(n); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	for key := range n {
+		if constrains(key) {
 			t.checks++
 		}
 	}
-	err := children(n, func(at string, child node, _ bool) error { return t.schema(child, path+"/"+at) })
-	if err != nil {
-		return err
-	}
-	if format, _ := n["format"].(string); formatPattern(format) != "" {
-		t.also(n, formatPrefix+format, node{"pattern": formatPattern(format)})
-	}
-	return t.multipleOf(n, path)
+	return children(n, func(at string, child node, _ bool) error { return t.schema(child, path+"/"+at) })
 }
 
 // renameDefinitions follows the move of "definitions" to "$defs", and leaves a
@@ -227,139 +219,83 @@ func checkTypes(n node) error {
 	return nil
 }
 
-// patterns respells the \uXXXX of JavaScript, and refuses what Go cannot match.
-func patterns(n node) error {
-	pattern, ok := n["pattern"].(string)
-	if !ok {
-		return nil
-	}
-	pattern = regexp.MustCompile(`\\u[0-9a-fA-F]{4}|\\.`).ReplaceAllStringFunc(pattern, func(escape string) string {
-		if len(escape) == 6 && escape[1] == 'u' {
-			return `\x{` + escape[2:] + `}`
+// checkKeywords refuses a keyword whose value is of the wrong type, which would check nothing.
+func checkKeywords(n node) error {
+	for key, value := range n {
+		var allowed string
+		switch key {
+		case "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength",
+			"minItems", "maxItems", "minProperties", "maxProperties", "minContains", "maxContains":
+			allowed = "number"
+		case "required", "enum", "allOf", "anyOf", "oneOf", "prefixItems":
+			allowed = "array"
+		case "properties", "patternProperties", "$defs", "dependentSchemas", "dependentRequired":
+			allowed = "object"
+		case "pattern", "format", "$ref", "$dynamicRef", "$id", "$anchor", "$dynamicAnchor":
+			allowed = "string"
+		case "uniqueItems":
+			allowed = "boolean"
+		case "items", "additionalProperties", "unevaluatedProperties", "unevaluatedItems", "contains", "propertyNames", "not", "if", "then", "else":
+			allowed = "object boolean"
 		}
-		return escape
-	})
-	if _, err := regexp.Compile(pattern); err != nil {
-		return fmt.Errorf("pattern: %w; look-around and back-references are not supported", err)
-	}
-	n["pattern"] = pattern
-	return nil
-}
-
-// also makes n require a further schema, under a name that shows in errors.
-func (t *translator) also(n node, name string, extra node) {
-	t.added[name] = extra
-	all, _ := n["allOf"].([]any)
-	n["allOf"] = append(all, node{"$ref": strings.TrimSuffix(t.root["$id"].(string), "#") + "#/$defs/" + name})
-}
-
-// multipleOf replaces that keyword, which the validator works out in binary
-// floating point, where 19.99 is no multiple of 0.01. In its place goes a ban on
-// those numbers of the answer at hand that exact arithmetic finds wanting.
-func (t *translator) multipleOf(n node, path string) error {
-	step, ok := n["multipleOf"].(json.Number)
-	if !ok {
-		return nil
-	}
-	if f, err := step.Float64(); err != nil || f <= 0 {
-		return fmt.Errorf("%s: multipleOf must be greater than 0", path)
-	}
-	delete(n, "multipleOf")
-	if !slices.Contains(t.steps, step) {
-		t.steps = append(t.steps, step)
-	}
-	var banned []any
-	for _, number := range t.numbers {
-		if !multiple(number, step) {
-			banned = append(banned, native(number, func(json.Number) {}))
+		if allowed == "" || value == nil {
+			continue
 		}
-	}
-	if len(banned) > 0 {
-		t.also(n, stepPrefix+string(step), node{"not": node{"enum": banned}})
-	}
-	return nil
-}
-
-func formatPattern(format string) string {
-	const (
-		leapYear = `(\d\d(0[48]|[2468][048]|[13579][26])|([02468][048]|[13579][26])00)`
-		date     = `(\d{4}-((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|` + leapYear + `-02-29)`
-		clock    = `([01]\d|2[0-3]):[0-5]\d:([0-5]\d|60)(\.\d+)?([Zz]|[+-]([01]\d|2[0-3]):[0-5]\d)?`
-	)
-	switch format {
-	case "date":
-		return "^" + date + "$"
-	case "time":
-		return "^" + clock + "$"
-	case "date-time":
-		return "^" + date + "[Tt ]" + clock + "$"
-	case "email":
-		return `^[^@\s]+@[^@\s]+$`
-	case "uuid":
-		return `^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$`
-	}
-	return ""
-}
-
-// loops refuses references that come back to their start without going down
-// into the value: validation would never end.
-func (t *translator) loops() error {
-	nodes, byName := map[string]node{}, map[string]string{}
-	var index func(path string, n node, base string)
-	bases := map[string]string{}
-	index = func(path string, n node, base string) {
-		if id, ok := n["$id"].(string); ok {
-			base, byName[strings.TrimSuffix(id[strings.LastIndex(id, "/")+1:], "#")] = path, path
+		if !strings.Contains(allowed, typeOf(value)) {
+			return fmt.Errorf("%q cannot be a JSON %s", key, typeOf(value))
 		}
-		for _, key := range []string{"$anchor", "$dynamicAnchor"} {
-			if anchor, ok := n[key].(string); ok {
-				byName["#"+anchor] = path
-			}
-		}
-		nodes[path], bases[path] = n, base
-		_ = children(n, func(at string, child node, _ bool) error { index(path+"/"+at, child, base); return nil })
-	}
-	index("#", t.root, "#")
-	target := func(from, ref string) string {
-		document, fragment, _ := strings.Cut(ref, "#")
-		fragment, _ = url.PathUnescape(fragment)
-		if fragment != "" && fragment[0] != '/' {
-			return byName["#"+fragment]
-		}
-		base := bases[from]
-		if document != "" {
-			base = byName[document[strings.LastIndex(document, "/")+1:]]
-		}
-		return base + strings.NewReplacer("~1", "/", "~0", "~").Replace(fragment)
-	}
-	open, done := map[string]bool{}, map[string]bool{}
-	var follow func(path string) error
-	follow = func(path string) error {
-		if done[path] {
-			return nil
-		} else if open[path] {
-			return fmt.Errorf("%s: its $ref leads back to itself", path)
-		}
-		open[path] = true
-		defer func() { done[path] = true }()
-		for _, key := range []string{"$ref", "$dynamicRef"} {
-			if ref, ok := nodes[path][key].(string); ok {
-				if err := follow(target(path, ref)); err != nil {
-					return err
-				}
-			}
-		}
-		return children(nodes[path], func(at string, _ node, inPlace bool) error {
-			if !inPlace {
-				return nil
-			}
-			return follow(path + "/" + at)
-		})
-	}
-	for path := range nodes {
-		if err := follow(path); err != nil {
+		if err := checkMembers(key, value); err != nil {
 			return err
 		}
+	}
+	if step, ok := n["multipleOf"].(json.Number); ok && compare(step, "0") <= 0 {
+		return errors.New("multipleOf must be greater than 0")
+	}
+	return nil
+}
+
+// checkMembers is checkKeywords for what a keyword lists.
+func checkMembers(key string, value any) error {
+	members, _ := value.([]any)
+	allowed := "object boolean"
+	switch key {
+	case "required":
+		allowed = "string"
+	case "allOf", "anyOf", "oneOf", "prefixItems":
+	case "properties", "patternProperties", "$defs", "dependentSchemas":
+		members = slices.Collect(maps.Values(value.(node)))
+	case "dependentRequired":
+		members = slices.Collect(maps.Values(value.(node)))
+		allowed = "array"
+	default:
+		return nil
+	}
+	for _, member := range members {
+		if member != nil && !strings.Contains(allowed, typeOf(member)) {
+			return fmt.Errorf("%q cannot hold a JSON %s", key, typeOf(member))
+		}
+	}
+	return nil
+}
+
+func (t *translator) compilePatterns(n node) error {
+	byName, _ := n["patternProperties"].(node)
+	patterns := slices.Collect(maps.Keys(byName))
+	if pattern, ok := n["pattern"].(string); ok {
+		patterns = append(patterns, pattern)
+	}
+	if format, _ := n["format"].(string); formatPattern(format) != "" {
+		patterns = append(patterns, formatPattern(format))
+	}
+	for _, pattern := range patterns {
+		if t.patterns[pattern] != nil {
+			continue
+		}
+		match, err := compilePattern(pattern)
+		if err != nil {
+			return fmt.Errorf("pattern: %w", err)
+		}
+		t.patterns[pattern] = match
 	}
 	return nil
 }

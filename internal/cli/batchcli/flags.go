@@ -34,13 +34,24 @@ func Flags() []cli.Flag {
 		&cli.StringFlag{Name: "model", Usage: "the `MODEL`, by the agent's name for it"},
 		&cli.StringFlag{Name: "prompt", Usage: "a Go `TEMPLATE` over {{.text}}, {{.id}} and a record's fields; with no placeholder, the item is appended"},
 		&cli.StringFlag{Name: "prompt-file", TakesFile: true, Usage: "read the prompt from `FILE`"},
+		&cli.StringFlag{Name: "system-file", TakesFile: true, Usage: "send the instructions and examples in `FILE` ahead of every item, where they are cached"},
 		&cli.StringFlag{Name: "schema", TakesFile: true, Usage: "the JSON Schema `FILE` that every answer must follow"},
 		&cli.StringFlag{Name: "records", TakesFile: true, Usage: "take an item from each record of `FILE`: JSON Lines, a JSON array, CSV or TSV"},
 		&cli.StringFlag{Name: "id-field", Usage: "the `FIELD` that is a record's id, in place of its number"},
+		&cli.BoolFlag{Name: "no-header", DisableDefaultText: true, Usage: "take a table's first row for a record; its columns are column1, column2 and so on"},
+		&cli.StringFlag{Name: "encoding", Usage: "read text that is not Unicode as `NAME`, such as windows-1250 or shift_jis"},
+		&cli.StringSliceFlag{Name: "copy-fields", Usage: "copy the input's `FIELDS`, such as a,b, to each row and to the table"},
 		&cli.StringFlag{Name: "out", Aliases: []string{"o"}, TakesFile: true, Usage: "write the rows to `FILE`, and resume from it"},
 		&cli.StringFlag{Name: "csv", TakesFile: true, Usage: "also write a table to `FILE`"},
+		&cli.StringFlag{Name: "xlsx", TakesFile: true, Usage: "also write the table to the workbook `FILE`, with numbers as numbers and text as text"},
+		&cli.StringFlag{Name: "explode", Usage: "give the table a row for each element of the answer's array `FIELD`"},
+		&cli.BoolFlag{Name: "prune", DisableDefaultText: true, Usage: "remove the rows of items that have left the input"},
+		&cli.IntFlag{Name: "limit", DefaultText: "all", Usage: "try the first `N` items, and project the cost of all"},
+		&cli.IntFlag{Name: "sample", DefaultText: "all", Usage: "try `N` items from all over the input, the same each time, and project the cost of all"},
+		&cli.StringSliceFlag{Name: "only", KeepSpace: true, Usage: "do only the items that match `ID`, which may be a glob; repeatable"},
+		&cli.StringSliceFlag{Name: "redo", KeepSpace: true, Usage: "ask again for the items that match `ID`, even if they are done; repeatable"},
 		&cli.StringFlag{Name: "shard", Usage: "do only part `I/N` of the items; count from 0 or from 1"},
-		&cli.BoolFlag{Name: "dry-run", DisableDefaultText: true, Usage: "check the input, show the count and the first prompt, and stop"},
+		&cli.BoolFlag{Name: "dry-run", DisableDefaultText: true, Usage: "check the input, show what is done and to do and the first prompt, and stop"},
 		&cli.IntFlag{Name: "jobs", Aliases: []string{"j"}, Value: 4, Usage: "run `N` items at once"},
 		&cli.IntFlag{Name: "retries", Value: 3, Usage: "try a failed item up to `N` more times"},
 		&cli.DurationFlag{Name: "item-timeout", Value: 10 * time.Minute, DefaultText: "10m", Usage: "end an attempt after `TIME`; 0 for never"},
@@ -79,14 +90,24 @@ func Options(c *cli.Context) (batch.Options, error) {
 			Agent: c.String("agent"), Model: c.String("model"), Args: args, Tools: c.Bool("tools"), Fresh: c.Bool("fresh"),
 			Retries: c.Int("retries"), ItemTimeout: c.Duration("item-timeout"),
 		},
-		Input:  input.Config{Paths: paths, Records: c.String("records"), IDField: c.String("id-field"), Stdin: os.Stdin},
-		Prompt: c.String("prompt"), PromptFile: c.String("prompt-file"), SchemaFile: c.String("schema"),
-		Out: c.String("out"), CSV: c.String("csv"), DryRun: c.Bool("dry-run"),
+		Input: input.Config{
+			Paths: paths, Records: c.String("records"), IDField: c.String("id-field"), Stdin: os.Stdin,
+			NoHeader: c.Bool("no-header"), Copy: fieldNames(c.StringSlice("copy-fields")),
+		},
+		Pick:   batch.Pick{Only: c.StringSlice("only"), Redo: c.StringSlice("redo"), Limit: c.Int("limit"), Sample: c.Int("sample")},
+		Prompt: c.String("prompt"), PromptFile: c.String("prompt-file"), SchemaFile: c.String("schema"), SystemFile: c.String("system-file"),
+		Out: c.String("out"), CSV: c.String("csv"), XLSX: c.String("xlsx"), Explode: c.String("explode"), Prune: c.Bool("prune"), DryRun: c.Bool("dry-run"),
 		Jobs: c.Int("jobs"), MaxWait: c.Duration("max-wait"), MaxCost: c.Float64("max-cost"), MaxTokens: c.Int64("max-tokens"),
 	}
-	for _, name := range []string{"schema", "records", "id-field", "csv", "shard"} {
+	for _, name := range []string{"schema", "records", "id-field", "csv", "shard", "system-file", "encoding", "xlsx", "explode"} {
 		if c.IsSet(name) && c.String(name) == "" { // as from a shell variable that is not set
 			return o, fmt.Errorf("--%s is empty", name)
+		}
+	}
+	if c.IsSet("encoding") {
+		o.Input.Encoding, err = input.ParseEncoding(c.String("encoding"))
+		if err != nil {
+			return o, err
 		}
 	}
 	switch {
@@ -94,8 +115,20 @@ func Options(c *cli.Context) (batch.Options, error) {
 		err = errors.New("give the prompt with either --prompt or --prompt-file")
 	case o.Out == "" && !o.DryRun || o.Out == batch.Stdout && !slices.ContainsFunc(c.Command.Flags, takesStdout):
 		err = errors.New("name a file for the rows, such as --out results.jsonl; the batch resumes from it")
-	case o.CSV == batch.Stdout:
-		err = errors.New("name a file for --csv; only the rows can go to standard output")
+	case c.IsSet("copy-fields") && len(o.Input.Copy) == 0:
+		err = errors.New("--copy-fields is empty")
+	case c.IsSet("limit") && c.IsSet("sample"):
+		err = errors.New("give either --limit or --sample")
+	case c.IsSet("limit") && o.Pick.Limit < 1, c.IsSet("sample") && o.Pick.Sample < 1:
+		err = errors.New("--limit and --sample must be at least 1; leave them out for all items")
+	case o.Explode != "" && o.CSV == "" && o.XLSX == "":
+		err = errors.New("--explode shapes the table, so it needs --csv or --xlsx")
+	case o.Explode != "" && o.SchemaFile == "":
+		err = errors.New("--explode needs --schema; without that, an answer is plain text")
+	case o.Prune && (o.Out == "" || o.Out == batch.Stdout):
+		err = errors.New("--prune needs --out, the file to remove rows from")
+	case o.CSV == batch.Stdout || o.XLSX == batch.Stdout:
+		err = errors.New("name a file for --csv or --xlsx; only the rows can go to standard output")
 	case c.IsSet("jobs") && (o.Jobs < 1 || o.Jobs > MaxJobs):
 		err = fmt.Errorf("-j must be from 1 to %d", MaxJobs)
 	case o.Job.Retries < 0 || o.Job.ItemTimeout < 0 || o.MaxWait < 0:
@@ -103,9 +136,20 @@ func Options(c *cli.Context) (batch.Options, error) {
 	case c.IsSet("max-cost") && (o.MaxCost <= 0 || math.IsNaN(o.MaxCost)), c.IsSet("max-tokens") && o.MaxTokens <= 0:
 		err = errors.New("--max-cost and --max-tokens must be greater than 0; leave them out for no limit")
 	case c.IsSet("shard"):
-		o.Shard, err = parseShard(c.String("shard"))
+		o.Pick.Shard, err = parseShard(c.String("shard"))
 	}
 	return o, err
+}
+
+// fieldNames splits lists such as "a, b", and returns each name once.
+func fieldNames(lists []string) (names []string) {
+	for name := range strings.SplitSeq(strings.Join(lists, ","), ",") {
+		name = strings.TrimSpace(name)
+		if name != "" && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 // rest sets the flags that follow an input, and returns the inputs and the agent's arguments.

@@ -28,7 +28,7 @@ func TestOptions(t *testing.T) {
 		var got string
 		app := cli.App{Writer: io.Discard, Commands: []*cli.Command{{Name: "batch", Flags: Flags(), Action: func(c *cli.Context) error {
 			o, err := Options(c)
-			got = fmt.Sprint(o.Input.Paths, o.Job.Args, o.Jobs, o.Job.Fresh, o.Shard)
+			got = fmt.Sprint(o.Input.Paths, o.Job.Args, o.Jobs, o.Job.Fresh, o.Pick.Shard)
 			return err
 		}}}}
 		if err := app.Run(strings.Fields("agentrun batch " + line)); err != nil {

@@ -19,40 +19,67 @@ import (
 	"github.com/agentrun/agentrun/internal/proc"
 )
 
+// Venue is where the agents of a batch run.
+type Venue int
+
+// The venues.
+const (
+	Here Venue = iota
+	OnFleet
+)
+
 // Open checks the batch that the command line asks for, and passes it to run,
 // unless this is a dry run.
-func Open(c *cli.Context, run func(*batch.Batch) error) error {
+func Open(c *cli.Context, venue Venue, run func(*batch.Batch) error) error {
 	asked, err := Options(c)
 	if err != nil {
 		return diag.Errorf("see `"+c.Command.HelpName+" --help`", "%w", err)
 	}
+	asked.Remote = venue == OnFleet
 	b, err := batch.Open(asked)
 	if err != nil {
 		return err
 	}
 	defer b.Close()
-	for _, note := range b.Notes {
-		voice.Say("%s", note)
-	}
+	tell(b)
 	if b.DryRun {
+		defer tell(b)
 		return b.Preview(os.Stdout)
 	}
 	return run(b)
 }
 
-// Resume is the batch's Resume, and tells of the rows that it keeps aside.
+// tell passes on what the batch has had to say since the last time.
+func tell(b *batch.Batch) {
+	for _, note := range b.Notes {
+		voice.Say("%s", note)
+	}
+	for _, warning := range b.Warnings {
+		voice.Warn("%s", warning)
+	}
+	b.Notes, b.Warnings = nil, nil
+}
+
+// ModelInBanner names a model, which is "" where the agent picks one.
+func ModelInBanner(model string) string {
+	if model == "" {
+		return "its default model"
+	}
+	return "model " + model
+}
+
+// Resume is the batch's Resume, and tells what it has found.
 func Resume(b *batch.Batch) error {
 	if err := b.Resume(); err != nil {
 		return err
 	}
-	if b.RowsNotInInput > 0 {
-		voice.Say("%s also has %d rows of items that are not in this input; they are kept, at its end", b.Out, b.RowsNotInInput)
-	}
+	tell(b)
 	return nil
 }
 
 // Conclude prints the account of a run, and returns its exit status.
 func Conclude(b *batch.Batch, totals progress.Totals, stop *diag.Problem) error {
+	tell(b)
 	if stop != nil {
 		voice.Warn("stopped early: %s", stop.Message)
 		if stop.Fix != "" {
@@ -61,6 +88,11 @@ func Conclude(b *batch.Batch, totals progress.Totals, stop *diag.Problem) error 
 	}
 	for _, line := range totals.Summary() {
 		voice.Say("%s", line)
+	}
+	if b.Pick.Trial() {
+		if projection, ok := b.Project(totals); ok {
+			voice.Say("%s", projection)
+		}
 	}
 	code := batch.ExitCode(totals, stop != nil)
 	again := cmp.Or(Again(os.Args), "run the same command")

@@ -10,6 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/agentrun/agentrun/internal/batch/fleet"
+	"github.com/agentrun/agentrun/internal/batch/results"
 	"github.com/agentrun/agentrun/internal/cli/options"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/state/redact"
@@ -31,7 +32,7 @@ func statusCommand() *cli.Command {
 				return err
 			}
 			if c.Bool("json") {
-				return json.NewEncoder(os.Stdout).Encode(s)
+				return printJSON(s)
 			}
 			return printStatus(s)
 		},
@@ -47,6 +48,15 @@ func dialForNames(c *cli.Context) (*fleet.Client, error) {
 		}
 	}
 	return dial(c.Context, c, nil)
+}
+
+func printJSON(s fleet.Status) error {
+	line, err := json.Marshal(s)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Printf("%s\n", results.PrintableJSON(line))
+	return err
 }
 
 func printStatus(s fleet.Status) error {

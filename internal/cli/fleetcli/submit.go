@@ -36,7 +36,7 @@ Example:
   agentrun-fleet submit --prompt-file extract.txt --schema invoice.json --out results.jsonl invoices/`,
 		Action: func(c *cli.Context) error {
 			title.Set("fleet", "submit")
-			return batchcli.Open(c, func(b *batch.Batch) error { return submit(c, o, b) })
+			return batchcli.Open(c, batchcli.OnFleet, func(b *batch.Batch) error { return submit(c, o, b) })
 		},
 	}
 }
@@ -94,12 +94,13 @@ func submit(c *cli.Context, o *options.Options, b *batch.Batch) error {
 		if rate, _, _ := client.Rate(ctx); rate > 0 {
 			pace = ", at no more than " + rate.String()
 		}
-		voice.Say("%s batch %s: %d of %d items to do with %s, paid by the credentials of the workers of %s%s", how, s.Name, left, b.Count, b.Job.Agent, client.Queue, pace)
+		voice.Say("%s batch %s: %d of %d items to do with %s, %s, paid by the credentials of the workers of %s%s",
+			how, s.Name, left, b.Count, b.Job.Agent, batchcli.ModelInBanner(b.Job.Model), client.Queue, pace)
 		if workers, err := client.Workers(ctx); err == nil && len(workers) == 0 {
 			voice.Warn("the queue %s has no worker; items wait for one: agentrun-fleet worker", client.Queue)
 		}
 	}
-	meter := progress.Start(os.Stderr, say, b.Count, b.Done)
+	meter := progress.Start(os.Stderr, say, b.Count, b.Done, b.Job.Model)
 	stop := s.Follow(ctx, meter)
 	return batchcli.Conclude(b, meter.Stop(), stop.Problem())
 }

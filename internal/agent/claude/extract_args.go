@@ -1,0 +1,62 @@
+package claude
+
+import (
+	"strings"
+
+	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/agent/cmdline"
+	"github.com/agentrun/agentrun/internal/agent/configfile"
+	"github.com/agentrun/agentrun/internal/agent/extract"
+)
+
+func (extractor) MapPaths(args []string, change func(string, extract.PathUse) string) []string {
+	const (
+		read   = "--system-prompt-file --append-system-prompt-file --append-subagent-system-prompt-file --settings --mcp-config --agents --plugin-dir"
+		places = "--add-dir --debug-file"
+	)
+	line := cmdline.Parse(args, grammar)
+	for i, w := range line {
+		use := extract.Content
+		if agent.InList(places, w.Flag) {
+			use = extract.Place
+		} else if !agent.InList(read, w.Flag) {
+			continue
+		}
+		var values []string
+		for _, value := range w.Values {
+			if value != "" && !strings.HasPrefix(strings.TrimSpace(value), "{") { // some take JSON in place of a file
+				value = change(value, use)
+			}
+			values = append(values, value)
+		}
+		line[i] = w.WithValues(values...)
+	}
+	changed, _ := line.Render()
+	return changed
+}
+
+// minCached is the fewest bytes of a prompt's start that are worth moving to where they are cached.
+const minCached = 200
+
+// cachedLead returns the part of the prompts' shared start that goes into the system
+// prompt: up to its last paragraph or line, if that is short and so introduces the item.
+func cachedLead(shared string) string {
+	for _, gap := range []string{"\n\n", "\n"} {
+		if at := strings.LastIndex(shared, gap); at >= minCached && len(shared)-at < minCached {
+			return shared[:at+len(gap)]
+		}
+	}
+	if len(shared) < minCached {
+		return ""
+	}
+	return shared
+}
+
+// appendedText returns what the user's own arguments add to the system prompt.
+func appendedText(line cmdline.Line) string {
+	if path := line.Last("--append-system-prompt-file"); path != "" {
+		text, _ := configfile.Read(path, extract.MaxArgumentFile) // the batch has read it for the key
+		return string(text)
+	}
+	return line.Last("--append-system-prompt")
+}

@@ -1,0 +1,49 @@
+package fleet_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/agentrun/agentrun/internal/batch/queue"
+	"github.com/agentrun/agentrun/internal/testbed"
+	"github.com/agentrun/agentrun/internal/verify/model"
+)
+
+func workingLoop(t *testing.T, s *server) {
+	o := newOffice(t, s, testbed.Claude, plain(3)...)
+	o.Write("system.txt", "House rules.")
+	o.Write("extra.txt", "Be exact.")
+	const exact = `{"n":340434161094042557,"tag":"again"}`
+	o.meddle(func(c call, req model.Request, reply *model.Reply) {
+		if !strings.Contains(req.System, "Be exact.\n\nHouse rules.") {
+			t.Errorf("the system prompt is %s", req.System)
+		}
+		if c.n == 1 && len(o.calls) > 3 {
+			*reply = model.Structured(exact)
+		}
+	})
+	const argument = "--append-system-prompt-file=extra.txt"
+	o.worker("a", "-j1", "--allow-arg="+argument)
+	submit := func(flags ...string) *testbed.Process {
+		return o.submit(append(flags, "--system-file", "system.txt", "--model", "some-model", "--copy-fields", "id", "--", argument)...)
+	}
+	o.ends(submit("--limit", "1"), 0, "model some-model", "projected for all 3 items, going by 1: 45 tokens")
+	o.ends(submit(), 0, "1 from earlier runs")
+	o.allRight(3)
+	o.ends(submit("--redo", "*1.txt"), 0, "2 from earlier runs")
+	if row := o.rows()[1]; len(o.all()) != 4 || string(row.Output) != exact || row.Model != "some-model" || string(row.Input) != `{"id":"`+name(1)+`"}` {
+		t.Errorf("%d requests, and the rows\n%s", len(o.all()), o.text("out.jsonl"))
+	}
+}
+
+func rejections(t *testing.T, s *server) {
+	o := newOffice(t, s, testbed.Codex, plain(3*queue.MaxRejections)...)
+	o.meddle(func(_ call, _ model.Request, reply *model.Reply) {
+		*reply = model.APIError(400, "invalid_request_error", "no good")
+	})
+	o.worker("a", "-j1")
+	o.ends(o.submit("-j2"), 75, "in a row in the same way", "no good")
+	if len(o.all()) > queue.MaxRejections+2 {
+		t.Errorf("%d requests", len(o.all()))
+	}
+}

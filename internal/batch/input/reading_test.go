@@ -1,0 +1,87 @@
+package input
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/japanese"
+	"golang.org/x/text/encoding/unicode"
+)
+
+func TestEncodings(t *testing.T) {
+	late := strings.Repeat("plain ", 1000) + "Zoë"
+	for _, c := range []struct {
+		name, saved, want string
+		basis             Basis
+	}{
+		{"", late, late, Evident},
+		{"", encoded(charmap.Windows1252, late), late, Guessed},
+		{"", encoded(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), "Łódź, 1200 zł\r\n"), "Łódź, 1200 zł", Evident},
+		{"cp1250", encoded(charmap.Windows1250, "Łódź"), "Łódź", Evident},
+		{"windows-1250", "Łódź", "Łódź", Overruled},
+		{"windows-1250", encoded(unicode.UTF16(unicode.BigEndian, unicode.UseBOM), "Łódź"), "Łódź", Evident},
+		{"Shift-JIS", encoded(japanese.ShiftJIS, "請求書"), "請求書", Evident},
+		{"iso-2022-jp", encoded(japanese.ISO2022JP, "請求書"), "請求書", Evident},
+		{"utf-16le", encoded(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), "привет\n"), "привет", Evident},
+		{"utf-16le", "A prompt.", "A prompt.", Evident},
+		{"utf-8", "caf\xe9", "binary, or text that is not utf-8; check --encoding", Evident},
+	} {
+		e, err := ParseEncoding(c.name)
+		if (err != nil) != (c.name == "") {
+			t.Fatalf("%q: %v", c.name, err)
+		}
+		got, basis, err := e.ReadText(strings.NewReader(c.saved))
+		if err != nil {
+			got = err.Error()
+		}
+		if got != c.want || basis != c.basis {
+			t.Errorf("%.40q as %q: got %.80q on basis %d", c.saved, c.name, got, basis)
+		}
+	}
+}
+
+func TestNoRowIsDroppedInSilence(t *testing.T) {
+	const empty = "!empty in every field that the prompt uses"
+	for _, c := range []struct {
+		file, text, prompt string
+		noHeader           bool
+		want, says         string
+	}{
+		{"r.csv", "name\nAda\nName\nBob\n", "{{.name}}", false, "1=Ada 2=Name 3=Bob", ""},
+		{"r.csv", "a,b\n1,2\nA,B\n,\n3,4\n", "{{.a}}", false, "1=1 2=3", "header again: line 3|no values: line 4"},
+		{"r.csv", "x,1\ny,2\n", "{{.text}}", false, `1={"1":"2","x":"y"}`, `line 1 is taken for the header, with the columns ["x" "1"]|--no-header`},
+		{"r.csv", "x;1\ny;2\n", "{{.column2}}", true, "1=1 2=2", "2 columns"},
+		{"r.csv", "sep=;\nx,y;1\n", "{{.column1}}", true, "1=x,y", "2 columns"},
+		{"r.txt", "late, again\n5\" disk\nfine\n", "{{.text}}", true, `1=late, again 2=5" disk 3=fine`, ""},
+		{"r.csv", "text,c,c\na,b,c\n", "{{.text}}{{.c_2}}", false, "1=ac", `called ["c_2"]`},
+		{"r.csv", "text,size\na,5\" disk\nb,\"x, y\"\n", "{{.text}}", false, "1=a 2=b", ""},
+		{"r.json", `{"data":[{"text":"a"},{"text":"b"}],"count":2}`, "{{.text}}", false, "1=a 2=b", `the 2 in "data"`},
+		{"r.json", `{"page":{"reviews":[{"body":"a"}],"tags":["t"]},"n":1}`, "{{.body}}", false, "1=a", `"page.reviews"`},
+		{"r.json", `{"no":7,"items":[{"no":1}]}`, "{{.no}}", false, "1=7", ""},
+		{"r.json", `{"no":7,"lines":["a"]}`, "{{.}}", false, `1={"lines":["a"],"no":7}`, "taken for one record"},
+		{"r.jsonl", `{"text":"NaN \" NaN","x":NaN,"y":[-Infinity,-1]}` + "\n" + `{"text":NaN}`, "{{.text}}", false, `1=NaN " NaN 2` + empty, ""},
+		{"r.csv", "id,text,other\n1,,x\n2,b,\n", "{{.id}}:{{.text}}", false, "1" + empty + " 2=2:b", ""},
+		{"r.csv", "id,a,b\n1, ,\n", "p", false, "1" + empty, "taken for the header"},
+		{"r.jsonl", `{"m":{"body":"","to":"x"}}`, "Read {{.m.body}}", false, "1" + empty, ""},
+		{"r.jsonl", `{"id":7,"text":"a"}`, "Read {{.id}}", false, "1=Read 7", "never gets the document"},
+	} {
+		config := Config{Records: write(t, filepath.Join(t.TempDir(), c.file), c.text), NoHeader: c.noHeader}
+		got, err := read(c.prompt, config)
+		if err != nil || strings.Join(got, " ") != c.want {
+			t.Errorf("%q over %q: got %q, %v", c.prompt, c.text, got, err)
+			continue
+		}
+		prompt, _ := ParseTemplate("prompt", c.prompt)
+		s, _ := Open(config, prompt)
+		s.Close()
+		said := strings.Join(slices.Concat(s.Notes, s.Warnings), "\n")
+		for part := range strings.SplitSeq(c.says, "|") {
+			if !strings.Contains(said, part) || c.says == "" && said != "" {
+				t.Errorf("%q over %q: said %q, want %q", c.prompt, c.text, said, part)
+			}
+		}
+	}
+}

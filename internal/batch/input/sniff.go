@@ -1,0 +1,181 @@
+package input
+
+import (
+	"bytes"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+)
+
+// sniffTable finds the separator and the header in the start of a file. The
+// fields that the batch uses are the best evidence; the rows' shape is the next.
+func sniffTable(sample []byte, wanted []string, tabs bool) (*table, error) {
+	commas, sample := separators(sample, tabs)
+	var best *table
+	bestScore := -1.0
+	for _, comma := range commas {
+		if t, score := layout(sampleRows(sample, comma), comma, wanted); t != nil && score > bestScore {
+			best, bestScore = t, score
+		}
+	}
+	if best == nil {
+		return nil, errors.New("no header row; the first row must name the columns")
+	}
+	return best, nil
+}
+
+// separators returns those that a file may have, the likeliest first, and the
+// sample without the line that names one.
+func separators(sample []byte, tabs bool) ([]rune, []byte) {
+	commas := []rune{',', ';', '\t', '|'}
+	if tabs {
+		commas = []rune{'\t', ',', ';', '|'}
+	}
+	// Excel's own way to name the separator is a first line such as "sep=;".
+	if len(sample) > 5 && bytes.HasPrefix(sample, []byte("sep=")) && sample[5] == '\n' && slices.Contains(commas, rune(sample[4])) {
+		return []rune{rune(sample[4])}, sample[5:]
+	}
+	return commas, sample
+}
+
+// sniffBareTable finds the separator of a file with no header: one that gives all
+// rows the same width, or that gives a column which the batch uses. Without one,
+// the file is a list, whose lines are the field "text".
+func sniffBareTable(whole []byte, wanted []string, tabs bool) *table {
+	commas, sample := separators(whole, tabs)
+	t := &table{comma: noComma, header: []string{"text"}, sepLine: len(sample) < len(whole)}
+	if slices.Contains(wanted, columnName(0)) {
+		t.header = []string{columnName(0)}
+	}
+	bestScore := 0
+	for _, comma := range commas {
+		narrowest, widest := math.MaxInt, 0
+		for _, r := range sampleRows(sample, comma) {
+			narrowest, widest = min(narrowest, len(r.cells)), max(widest, len(r.cells))
+		}
+		header := make([]string, widest)
+		score := 0
+		for i := range header {
+			header[i] = columnName(i)
+			if i > 0 && slices.Contains(wanted, header[i]) {
+				score += 2
+			}
+		}
+		if narrowest == widest {
+			score++
+		}
+		if widest > 1 && score > bestScore {
+			t.comma, t.header, bestScore = comma, header, score
+		}
+	}
+	return t
+}
+
+func columnName(index int) string { return fmt.Sprintf("column%d", index+1) }
+
+// renameRepeats numbers the columns that have the name of an earlier one, unless the batch uses that name.
+func (t *table) renameRepeats(used []string) error {
+	t.saved = slices.Clone(t.header)
+	taken, count := map[string]bool{}, map[string]int{}
+	for _, name := range t.header {
+		taken[name] = true
+	}
+	for i, name := range t.saved {
+		count[name]++
+		if name == "" || count[name] == 1 {
+			continue
+		}
+		if slices.ContainsFunc(used, func(u string) bool { return strings.EqualFold(u, name) }) {
+			return fmt.Errorf("line %d: two columns are named %q, which the batch uses; give each its own name", t.headerLine, name)
+		}
+		for n := count[name]; taken[t.header[i]]; n++ {
+			t.header[i] = fmt.Sprintf("%s_%d", name, n)
+		}
+		taken[t.header[i]] = true
+		t.renamed = append(t.renamed, t.header[i])
+	}
+	return nil
+}
+
+func sampleRows(sample []byte, comma rune) (rows []row) {
+	reader := csv.NewReader(bytes.NewReader(sample))
+	reader.Comma, reader.FieldsPerRecord, reader.LazyQuotes, reader.TrimLeadingSpace = comma, -1, true, comma != '\t'
+	for len(rows) < 100 {
+		cells, err := reader.Read()
+		if err != nil {
+			break
+		}
+		line, _ := reader.FieldPos(0)
+		if r := (row{cells, line}); r.filled() > 0 {
+			rows = append(rows, r)
+		}
+	}
+	return rows
+}
+
+// respell gives a column the wanted name from which it differs only in case.
+func respell(names, wanted []string) []string {
+	for _, name := range wanted {
+		if i := slices.IndexFunc(names, func(n string) bool { return strings.EqualFold(n, name) }); i >= 0 &&
+			!slices.Contains(names, name) && !slices.Contains(wanted, names[i]) {
+			names[i] = name
+		}
+	}
+	return names
+}
+
+// maxTitles is the most rows that can stand above a header.
+const maxTitles = 20
+
+// layout picks the header among rows, and scores how well they form a table.
+func layout(rows []row, comma rune, wanted []string) (*table, float64) {
+	if len(rows) == 0 {
+		return nil, 0
+	}
+	top := rows[:min(len(rows), maxTitles+1)]
+	at, named := 0, 0
+	for i, r := range top {
+		names := respell(r.names(), wanted)
+		n := len(slices.DeleteFunc(slices.Clone(wanted), func(name string) bool { return !slices.Contains(names, name) }))
+		if n > named {
+			at, named = i, n
+		}
+	}
+	if named == 0 {
+		// A title is narrower than the table, or padded with empty cells.
+		count := map[int]int{}
+		width, fullest := 0, 0
+		for _, r := range rows {
+			count[len(r.cells)]++
+			if count[len(r.cells)] >= count[width] {
+				width = len(r.cells)
+			}
+		}
+		for _, r := range rows {
+			if len(r.cells) == width {
+				fullest = max(fullest, r.filled())
+			}
+		}
+		at = max(0, slices.IndexFunc(top, func(r row) bool { return len(r.cells) >= width && r.filled()*2 > fullest }))
+		// A row of several names is a header, even if the rows below it are wider.
+		if first := slices.IndexFunc(top, func(r row) bool { return r.filled() > 2 && r.filled()*2 > fullest }); first >= 0 {
+			at = min(at, first)
+		}
+	}
+	t := &table{comma: comma, header: respell(rows[at].names(), wanted), headerLine: rows[at].line, titles: at, named: named > 0}
+	fitting := 0
+	for _, r := range rows[at:] {
+		if len(r.cells) == len(t.header) {
+			fitting++
+		}
+	}
+	score := float64(fitting) / float64(len(rows))
+	if len(t.header) == 1 {
+		score /= 4
+	}
+	t.evident = named > 0 || len(t.header) > 1 && len(rows) > 1 && fitting == len(rows)
+	return t, float64(named) + score
+}

@@ -1,0 +1,97 @@
+package input
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// The values of a record. A template prints the first two as JSON, and null as nothing.
+type (
+	object map[string]any
+	list   []any
+	null   string
+)
+
+func (o object) String() string           { return compact(o) }
+func (l list) String() string             { return compact(l) }
+func (null) MarshalJSON() ([]byte, error) { return []byte("null"), nil }
+
+func compact(value any) string {
+	var out strings.Builder
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(value) // decoded JSON always encodes
+	return strings.TrimSuffix(out.String(), "\n")
+}
+
+// printable gives decoded JSON the types above.
+func printable(value any) any {
+	switch v := value.(type) {
+	case nil:
+		return null("")
+	case map[string]any:
+		for key, child := range v {
+			v[key] = printable(child)
+		}
+		return object(v)
+	case []any:
+		for i, child := range v {
+			v[i] = printable(child)
+		}
+		return list(v)
+	}
+	return value
+}
+
+// at returns the value at a path of names, or nil.
+func (o object) at(path []string) any {
+	var value any = o
+	for _, name := range path {
+		inner, _ := value.(object)
+		value = inner[name]
+	}
+	return value
+}
+
+// find returns a field by its name, by that in another case, or by a path with dots; or else nil.
+func (o object) find(name string) any {
+	if value, ok := o[name]; ok {
+		return value
+	}
+	for _, key := range slices.Sorted(maps.Keys(o)) {
+		if strings.EqualFold(key, name) {
+			return o[key]
+		}
+	}
+	return o.at(strings.Split(name, "."))
+}
+
+// copied returns a JSON object of these fields in this order, with null for those that o lacks.
+func (o object) copied(names []string) json.RawMessage {
+	if len(names) == 0 {
+		return nil
+	}
+	members := make([]string, len(names))
+	for i, name := range names {
+		members[i] = compact(name) + ":" + compact(o.find(name))
+	}
+	return json.RawMessage("{" + strings.Join(members, ",") + "}")
+}
+
+// empty reports whether a value has nothing but white space and nulls in it.
+func empty(value any) bool {
+	filled := func(member any) bool { return !empty(member) }
+	switch v := value.(type) {
+	case nil, null:
+		return true
+	case string:
+		return strings.TrimSpace(v) == ""
+	case list:
+		return !slices.ContainsFunc(v, filled)
+	case object:
+		return !slices.ContainsFunc(slices.Collect(maps.Values(v)), filled)
+	}
+	return false
+}

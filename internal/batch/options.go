@@ -1,0 +1,161 @@
+package batch
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/agentrun/agentrun/internal/batch/input"
+	"github.com/agentrun/agentrun/internal/batch/job"
+	"github.com/agentrun/agentrun/internal/batch/results"
+	"github.com/agentrun/agentrun/internal/batch/runner"
+	"github.com/agentrun/agentrun/internal/batch/schema"
+)
+
+// Options is what was asked for.
+type Options struct {
+	Job   job.Job // Open fills in what comes from files
+	Input input.Config
+	Pick  Pick
+
+	Prompt, PromptFile     string
+	SchemaFile, SystemFile string
+	Out                    string // may be [Stdout]
+	CSV, XLSX, Explode     string
+	Prune                  bool // remove the rows of items that have left the input
+	DryRun                 bool
+	// Remote says that the agent runs on other machines, which may have files that this one lacks.
+	Remote bool
+
+	Jobs      int
+	MaxWait   time.Duration
+	MaxCost   float64 // 0 is no limit
+	MaxTokens int64   // 0 is no limit
+}
+
+// Stdout is the Out that prints the rows in input order, and keeps nothing to resume from.
+const Stdout = "-"
+
+// resumable reports whether the rows go to a file.
+func (o Options) resumable() bool { return o.Out != "" && o.Out != Stdout }
+
+func (o Options) checkOutputs() error {
+	outputs := [][2]string{{"--csv", o.CSV}, {"--xlsx", o.XLSX}, {"--out", o.Out}}
+	for i, output := range outputs {
+		flag, path := output[0], output[1]
+		if path == "" || path == Stdout {
+			continue
+		}
+		for _, other := range outputs[i+1:] {
+			if sameFile(path, other[1]) {
+				return fmt.Errorf("%s and %s name the same file; give each its own", flag, other[0])
+			}
+		}
+		if sameFile(path, o.Input.Records) {
+			return fmt.Errorf("%s is both input and output; choose another name for the output", path)
+		}
+	}
+	if o.CSV != "" {
+		if err := results.CheckCSV(o.CSV); err != nil {
+			return err
+		}
+	}
+	if o.XLSX != "" {
+		return results.CheckXLSX(o.XLSX)
+	}
+	return nil
+}
+
+func sameFile(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	absA, _ := filepath.Abs(a)
+	absB, _ := filepath.Abs(b)
+	return absA == absB || errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}
+
+// readJob completes b.Job from the files that the options name, and returns the prompt.
+func (b *Batch) readJob() (*input.Template, error) {
+	prompt, err := b.readPrompt()
+	if err != nil {
+		return nil, err
+	}
+	// maxShared keeps the job within what a fleet carries.
+	const maxShared, manyBytes = 256 << 10, 2000
+	lead, later := prompt.Literals()
+	b.Job.Shared = strings.ToValidUTF8(lead[:min(len(lead), maxShared)], "")
+	if later > manyBytes {
+		b.Notes = append(b.Notes, "much of the prompt follows a placeholder, where the service cannot cache it; put instructions first, or in --system-file")
+	}
+	if b.SystemFile != "" {
+		b.Job.System, err = b.readText(b.SystemFile)
+		if err != nil {
+			return nil, fmt.Errorf("--system-file %s: %w", b.SystemFile, err)
+		}
+	}
+	if b.SchemaFile != "" {
+		if err := b.readSchema(); err != nil {
+			return nil, fmt.Errorf("--schema %s: %w", b.SchemaFile, err)
+		}
+	}
+	return prompt, b.readArgFiles()
+}
+
+func (b *Batch) readPrompt() (*input.Template, error) {
+	if b.PromptFile == "" {
+		return input.ParseTemplate("--prompt", b.Prompt)
+	}
+	text, err := b.readText(b.PromptFile)
+	if err != nil {
+		return nil, fmt.Errorf("--prompt-file %s: %w", b.PromptFile, err)
+	}
+	return input.ParseTemplate(b.PromptFile, text)
+}
+
+func (b *Batch) readSchema() error {
+	text, err := b.readText(b.SchemaFile)
+	if err != nil {
+		return err
+	}
+	b.Job.Schema = schema.Bare([]byte(text))
+	compiled, err := schema.Compile(b.Job.Schema)
+	if err != nil {
+		return err
+	}
+	top, _, _ := strings.Cut(b.Explode, ".")
+	if top != "" && compiled.Lacks(top) && compiled.Lacks(b.Explode) {
+		return fmt.Errorf("it has no field %q, which --explode names", top)
+	}
+	return nil
+}
+
+func (b *Batch) readArgFiles() error {
+	driver, err := runner.DriverFor(b.Job)
+	if err != nil {
+		return nil // a dry run needs no agent, and any other run reports this itself
+	}
+	paths, digest, err := runner.ArgFiles(driver, b.Job.Args)
+	b.Job.ArgFiles = digest
+	b.Input.Skip = append(b.Input.Skip, paths...)
+	if err != nil && b.Remote {
+		b.Warnings = append(b.Warnings, fmt.Sprintf("%v; the workers' copy is not part of the key, so an edit to it will go unseen. --system-file has no such gap", err))
+		return nil
+	}
+	return err
+}
+
+func (b *Batch) readText(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", errors.Unwrap(err)
+	}
+	defer file.Close()
+	text, basis, err := b.Input.Encoding.ReadText(file)
+	if basis == input.Guessed {
+		b.guessed.add(path)
+	}
+	return text, err
+}

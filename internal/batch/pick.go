@@ -1,0 +1,110 @@
+package batch
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+// Pick says which of the items a run is about. The zero Pick is all of them.
+type Pick struct {
+	Shard Shard
+	// Only and Redo are ids or globs. An item that is to be redone counts as one of Only.
+	Only, Redo []string
+	// Limit or Sample, if not 0, make the run a trial of so many items.
+	Limit, Sample int
+}
+
+// Trial reports whether the run is a trial.
+func (p Pick) Trial() bool { return p.Limit > 0 || p.Sample > 0 }
+
+// Shard is one of Count parts of the items. The zero Shard is all of them.
+type Shard struct{ Index, Count int }
+
+// Has reports whether the item belongs to the shard, which depends on its id alone.
+func (s Shard) Has(id string) bool {
+	return s.Count <= 1 || hashOf(id)%uint64(s.Count) == uint64(s.Index%s.Count)
+}
+
+func hashOf(text string) uint64 {
+	sum := sha256.Sum256([]byte(text))
+	return binary.BigEndian.Uint64(sum[:])
+}
+
+// apply marks the items that are picked, and those to be redone.
+func (p Pick) apply(items []item) error {
+	only, err := matching("--only", p.Only, items)
+	if err != nil {
+		return err
+	}
+	redo, err := matching("--redo", p.Redo, items)
+	if err != nil {
+		return err
+	}
+	var picked []int
+	for i, it := range items {
+		if p.Shard.Has(it.id) && (len(p.Only) == 0 || only[i] || redo[i]) {
+			picked = append(picked, i)
+		}
+	}
+	if p.Sample > 0 {
+		// By id, so that a sample outlasts a change of prompt, and a larger one includes it.
+		ranks := make([]uint64, len(items))
+		for _, i := range picked {
+			ranks[i] = hashOf("sample " + items[i].id)
+		}
+		slices.SortFunc(picked, func(a, b int) int { return cmp.Compare(ranks[a], ranks[b]) })
+	}
+	if p.Trial() {
+		picked = picked[:min(len(picked), max(p.Limit, p.Sample))]
+	}
+	for _, i := range picked {
+		items[i].picked, items[i].redo = true, redo[i]
+	}
+	return nil
+}
+
+// matching returns the numbers of the items that patterns name. A pattern that is an item's id is no glob.
+func matching(flag string, patterns []string, items []item) (map[int]bool, error) {
+	if len(patterns) == 0 {
+		return nil, nil
+	}
+	numbers := map[string]int{}
+	for i, it := range items {
+		numbers[it.id] = i
+	}
+	matched := map[int]bool{}
+	for _, pattern := range patterns {
+		if _, isID := numbers[pattern]; !isID && strings.HasPrefix(pattern, "./") {
+			pattern = filepath.Clean(pattern) // as the ids of files are
+		}
+		if i, isID := numbers[pattern]; isID {
+			matched[i] = true
+			continue
+		}
+		found := false
+		for i, it := range items {
+			if globMatches(pattern, it.id) {
+				matched[i], found = true, true
+			}
+		}
+		if !found {
+			return nil, fmt.Errorf("%s %s: no item has such an id; the first is %q", flag, pattern, items[0].id)
+		}
+	}
+	return matched, nil
+}
+
+// globMatches also lets * cross a slash, since an id need not be a path.
+func globMatches(pattern, id string) bool {
+	flat := func(text string) string { return strings.ReplaceAll(text, "/", "\x00") }
+	asPath, _ := doublestar.Match(pattern, id) // a malformed glob matches nothing
+	asText, _ := doublestar.Match(flat(pattern), flat(id))
+	return asPath || asText
+}

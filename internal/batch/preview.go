@@ -1,0 +1,163 @@
+package batch
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/rivo/uniseg"
+
+	"github.com/agentrun/agentrun/internal/state/redact"
+)
+
+// Preview writes what --dry-run shows: the count, what the output has of it, and the first prompt.
+func (b *Batch) Preview(w io.Writer) error {
+	lines := []string{fmt.Sprintf("%d items", b.Count)}
+	if b.Count == 1 {
+		lines[0] = "1 item"
+	}
+	if b.Count < len(b.items) {
+		b.Notes = append(b.Notes, fmt.Sprintf("the whole input has %d items", len(b.items)))
+	}
+	if b.resumable() {
+		if err := b.Resume(); err != nil {
+			return err
+		}
+		standing, err := b.standing()
+		if err != nil {
+			return err
+		}
+		lines = append(lines, standing...)
+	}
+	prompt, err := b.firstPrompt()
+	if err != nil {
+		return err
+	}
+	_, err = io.WriteString(w, strings.Join(append(lines, prompt...), "\n")+"\n")
+	return err
+}
+
+// reasons counts items by why they are in some state.
+type reasons map[string]*tally
+
+func (r reasons) add(reason, id string) {
+	if r[reason] == nil {
+		r[reason] = new(tally)
+	}
+	r[reason].add(id)
+}
+
+func (r reasons) total() (n int) {
+	for _, t := range r {
+		n += t.count
+	}
+	return n
+}
+
+// lines returns the commonest reasons.
+func (r reasons) lines(state string) (lines []string) {
+	const most = 5
+	order := slices.SortedFunc(maps.Keys(r), func(a, b string) int { return cmp.Or(r[b].count-r[a].count, strings.Compare(a, b)) })
+	for _, reason := range order[:min(len(order), most)] {
+		lines = append(lines, redact.Printable(fmt.Sprintf("  %s, %d: %.160s (first: %.80s)", state, r[reason].count, reason, r[reason].first)))
+	}
+	if len(order) > most {
+		lines = append(lines, fmt.Sprintf("  %s: %d other reasons", state, len(order)-most))
+	}
+	return lines
+}
+
+// standing says how many of the picked items are done, to do and unusable, and why.
+func (b *Batch) standing() ([]string, error) {
+	toDo, unusable := reasons{}, reasons{}
+	for i, it := range b.items {
+		done := b.file.Done(it.id, it.key)
+		if !it.picked || done && !it.redo {
+			continue
+		}
+		row, hasRow, err := b.file.Row(it.id)
+		switch {
+		case err != nil:
+			return nil, err
+		case b.faults[i] != nil:
+			unusable.add(b.faults[i].Message, it.id)
+		case !it.ask:
+			toDo.add("identical to another item, and not asked again", it.id)
+		case done:
+			toDo.add("named by --redo", it.id)
+		case !hasRow:
+			toDo.add("new", it.id)
+		case row.Key == it.key && row.Error != nil:
+			toDo.add("failed before as "+string(row.Error.Class), it.id)
+		default:
+			toDo.add("changed in its text, or in the prompt, schema, model or arguments", it.id)
+		}
+	}
+	counts := fmt.Sprintf("%d done, %d to do, %d unusable", b.Done, toDo.total(), unusable.total())
+	return slices.Concat([]string{counts}, toDo.lines("to do"), unusable.lines("unusable")), nil
+}
+
+// firstPrompt shows the first item that would be asked, or else the first that could be.
+func (b *Batch) firstPrompt() ([]string, error) {
+	first := -1
+	for i, it := range b.items {
+		if it.picked && b.faults[i] == nil && (first < 0 || it.ask && !b.items[first].ask) {
+			first = i
+		}
+	}
+	if first < 0 {
+		return nil, nil
+	}
+	number := 0
+	for read, err := range b.source.Items() {
+		if err != nil {
+			return nil, err
+		}
+		if number == first {
+			return append([]string{fmt.Sprintf("first prompt (id %.200q):", read.ID)}, screenful(read.Prompt)...), nil
+		}
+		number++
+	}
+	return nil, errInputChanged
+}
+
+// screenful returns the lines of text, safe for a terminal. If they would fill more than a
+// screen, it leaves out the middle: the instructions are at one end, and the item at the other.
+func screenful(text string) []string {
+	const columns, headRows, tailRows = 80, 11, 6
+	// rows has the text as a terminal wraps it. Those that end a line have its "\n".
+	var rows []string
+	const enough = 16 << 10
+	shown := text
+	if len(text) > 2*enough {
+		shown = strings.ToValidUTF8(text[:enough]+"\n"+text[len(text)-enough:], "")
+	}
+	for line := range strings.SplitSeq(shown, "\n") {
+		cells := strings.Split(line, "\t")
+		for i, cell := range cells {
+			cells[i] = redact.Printable(cell)
+		}
+		row, width := "", 0
+		for _, r := range strings.Join(cells, "\t") {
+			step := max(1, uniseg.StringWidth(string(r)))
+			if r == '\t' {
+				step = 8 - width%8
+			}
+			if width+step > columns {
+				rows = append(rows, row)
+				row, width = "", 0
+			}
+			row += string(r)
+			width += step
+		}
+		rows = append(rows, row+"\n")
+	}
+	join := func(rows []string) string { return strings.TrimSuffix(strings.Join(rows, ""), "\n") }
+	if len(rows) <= headRows+1+tailRows {
+		return []string{join(rows)}
+	}
+	return []string{join(rows[:headRows]), fmt.Sprintf("[... the middle of %d bytes is not shown ...]", len(text)), join(rows[len(rows)-tailRows:])}
+}

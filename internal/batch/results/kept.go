@@ -1,0 +1,181 @@
+package results
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"slices"
+)
+
+// KeptPath returns the file, beside the results at path, that has the answers
+// which are no longer among its rows. A run takes one back when its item returns.
+func KeptPath(path string) string { return path + ".kept" }
+
+// stored is an ok row that was on disk when the run began.
+type stored struct {
+	span
+	kept    bool // it is in the file of kept answers
+	claimed bool // an item has it, and so accounts for its cost
+	rekeyed bool // an item has it under another key, and the old key must not find it again
+}
+
+// loadKept adds the kept answers to those of the results, which count for more.
+func (f *File) loadKept() error {
+	path := KeptPath(f.path)
+	kept, err := inspect(path)
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, cause(err))
+	}
+	f.kept = kept.file
+	for key, a := range kept.answers {
+		if _, newer := f.answers[key]; !newer {
+			a.kept = true
+			f.answers[key] = a
+		}
+	}
+	f.keptCount = len(kept.answers)
+	return nil
+}
+
+func (f *File) source(a stored) *io.SectionReader {
+	if a.kept {
+		return io.NewSectionReader(f.kept, a.offset, a.length)
+	}
+	return io.NewSectionReader(f.file, a.offset, a.length)
+}
+
+// Recall is Done, except that it also takes an earlier answer with this key: from
+// another id, as when a file was renamed or records have moved, or from those that
+// were kept. It comes after every Place and before Finish.
+func (f *File) Recall(id, key string) (bool, error) { return f.Adopt(id, key, key) }
+
+// Adopt is Recall for an answer that was stored under the key former.
+func (f *File) Adopt(id, key, former string) (bool, error) {
+	if f.Done(id, key) {
+		return true, nil
+	}
+	a, ok := f.answers[digestOf(former)]
+	if !ok {
+		return false, nil
+	}
+	row, err := readRow(f.source(a))
+	if err != nil {
+		return false, err
+	}
+	if a.claimed {
+		row = row.Twin(id)
+	} else if row.ID != id {
+		row.ID, row.Input = id, nil
+	}
+	row.Key = key
+	a.claimed, a.rekeyed = true, key != former
+	f.answers[digestOf(former)] = a
+	// No sync: until Finish, which syncs, the row that was copied is still there.
+	return true, f.write(row)
+}
+
+// DropMoved removes, now and in Finish, each row that no item has any more if an
+// item has a row with its key: that is the same document under another id.
+func (f *File) DropMoved() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.dropsMoved = true
+	f.dropMoved()
+}
+
+func (f *File) dropMoved() {
+	answered := map[digest]bool{} // by the keys of the rows that no item has
+	for _, e := range f.entries {
+		if e.length > 0 && !e.current() {
+			answered[e.key] = false
+		}
+	}
+	held := map[digest]bool{}
+	for _, e := range f.entries {
+		if _, wanted := answered[e.key]; wanted && e.current() {
+			held[e.key] = true
+			answered[e.key] = answered[e.key] || e.ok
+		}
+	}
+	for i, e := range f.entries {
+		if !e.current() && (answered[e.key] || held[e.key] && !e.ok) {
+			f.entries[i].drop()
+		}
+	}
+}
+
+// DropLeft removes the rows, of ids that were not placed, for which drop is true.
+// It returns their number. Finish keeps their answers.
+func (f *File) DropLeft(drop func(id string) bool) (dropped int, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for i, e := range f.entries {
+		if e.placed || e.length == 0 {
+			continue
+		}
+		row, err := f.read(e.span)
+		if err != nil {
+			return dropped, err
+		}
+		if drop(row.ID) {
+			f.entries[i].drop()
+			dropped++
+		}
+	}
+	return dropped, nil
+}
+
+// keepDisplaced leaves in the file of kept answers those that are not among rows.
+func (f *File) keepDisplaced(rows []*entry) error {
+	if f.answers == nil {
+		return nil // an earlier Finish has done it
+	}
+	displaced := maps.Clone(f.answers)
+	maps.DeleteFunc(displaced, func(_ digest, a stored) bool { return a.rekeyed })
+	for _, e := range rows {
+		if e.ok {
+			delete(displaced, e.key)
+		}
+	}
+	answers := slices.SortedFunc(maps.Values(displaced), func(a, b stored) int { return cmp.Compare(a.offset, b.offset) })
+	f.Displaced = len(slices.DeleteFunc(slices.Clone(answers), func(a stored) bool { return a.kept }))
+	if f.Displaced == 0 && len(answers) == f.keptCount {
+		return nil
+	}
+	// The answers that were taken back must be on disk before they leave that file.
+	if err := f.file.Sync(); err != nil {
+		return err
+	}
+	if len(answers) == 0 {
+		return removeKept(f.path)
+	}
+	file, err := replace(KeptPath(f.path), f.path, func(w io.Writer) error {
+		for _, a := range answers {
+			if _, err := io.Copy(w, f.source(a)); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("%s: %w", KeptPath(f.path), cause(err))
+	}
+	return file.Close()
+}
+
+// removeKept removes the kept answers of the results at path, but no other file of that name.
+func removeKept(path string) error {
+	kept, err := inspect(KeptPath(path))
+	if err != nil {
+		return fmt.Errorf("%s: %w", KeptPath(path), cause(err))
+	}
+	kept.file.Close()
+	if err := os.Remove(KeptPath(path)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}

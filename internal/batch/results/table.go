@@ -1,0 +1,254 @@
+package results
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"iter"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// The fixed columns of the table, which stand round those of the input and the output.
+const (
+	firstColumns = "id,status"
+	lastColumns  = "error_class,error_message,attempts,cost_usd"
+	// noteColumn is there only if a row is not that of an item as it is now.
+	noteColumn = "row_note"
+)
+
+// maxColumns is the most fields that get a column each. Output with more goes
+// into one column, as JSON.
+const maxColumns = 1000
+
+// WholeOutput is the name by which an output that is itself an array is exploded.
+const WholeOutput = "."
+
+// Table is the rows as lines of cells. No Append may be under way while it is in use.
+type Table struct {
+	// Warnings say what the table could not show as it was asked to.
+	Warnings []string
+
+	file    *File
+	rows    []*entry
+	explode string
+	inputs  columns
+	outputs columns // none if the output has one column
+	noted   bool
+}
+
+// columns is names in the order in which they first appear.
+type columns struct {
+	names  []string
+	filled map[string]bool // false for one that has had only nulls
+}
+
+func (c *columns) add(fields []field) {
+	if c.filled == nil {
+		c.filled = map[string]bool{}
+	}
+	for _, f := range fields {
+		filled, known := c.filled[f.name]
+		if !known {
+			c.names = append(c.names, f.name)
+		}
+		c.filled[f.name] = filled || string(f.value) != "null"
+	}
+}
+
+// dropEmptyParents removes a column such as "tax" that has only nulls, if there is one such as "tax.rate".
+func (c *columns) dropEmptyParents() {
+	all := slices.Clone(c.names)
+	c.names = slices.DeleteFunc(c.names, func(name string) bool {
+		return !c.filled[name] && slices.ContainsFunc(all, func(other string) bool { return strings.HasPrefix(other, name+".") })
+	})
+}
+
+// cells returns the value of each column among fields.
+func (c columns) cells(fields []field) (cells []json.RawMessage) {
+	values := map[string]json.RawMessage{}
+	for _, f := range fields {
+		values[f.name] = f.value
+	}
+	for _, name := range c.names {
+		cells = append(cells, values[name])
+	}
+	return cells
+}
+
+// Table finds the columns. explode names an array in the output whose elements get a line each, or is "".
+func (f *File) Table(explode string) (*Table, error) {
+	t := &Table{file: f, rows: f.rows(), explode: explode}
+	oneColumn, answered, exploded := false, false, false
+	for _, e := range t.rows {
+		t.noted = t.noted || e.note() != ""
+		row, err := f.read(e.span)
+		if err != nil {
+			return nil, err
+		}
+		t.inputs.add(fieldsOf(row.Input))
+		if !e.ok || oneColumn {
+			continue
+		}
+		lines, found := spread(row.Output, explode)
+		answered, exploded = true, exploded || found
+		for _, fields := range lines {
+			t.outputs.add(fields)
+		}
+		oneColumn = lines == nil || len(t.outputs.names) > maxColumns
+	}
+	if oneColumn {
+		t.outputs, t.explode, exploded = columns{}, "", false
+	}
+	if exploded {
+		t.outputs.dropEmptyParents()
+	} else if answered && explode != "" {
+		t.Warnings = append(t.Warnings, fmt.Sprintf("--explode %s: no answer has an array of that name to spread, so the table has one row an item", explode))
+	}
+	return t, nil
+}
+
+// note says how a row differs from that of an item as it is now.
+func (e *entry) note() string {
+	switch {
+	case !e.placed:
+		return "not in input"
+	case !e.current():
+		return "outdated"
+	}
+	return ""
+}
+
+func (t *Table) header() []json.RawMessage {
+	fixed := strings.Split(firstColumns+","+lastColumns, ",")
+	if t.noted {
+		fixed = append(fixed, noteColumn)
+	}
+	outputs := slices.Clone(t.outputs.names)
+	if outputs == nil {
+		outputs = []string{"output"}
+	}
+	inputs := slices.Clone(t.inputs.names)
+	for i, name := range inputs {
+		if slices.Contains(fixed, name) || slices.Contains(outputs, name) {
+			inputs[i] = "input." + name
+		}
+	}
+	for i, name := range outputs {
+		if slices.Contains(fixed, name) {
+			outputs[i] = "output." + name
+		}
+	}
+	if t.noted {
+		outputs = append(outputs, noteColumn)
+	}
+	var cells []json.RawMessage
+	for _, name := range slices.Concat(strings.Split(firstColumns, ","), inputs, outputs, strings.Split(lastColumns, ",")) {
+		cells = append(cells, Text(strings.ReplaceAll(name, "\n", " ")))
+	}
+	return cells
+}
+
+// lines yields the header and then each line, as JSON values. A nil cell is empty.
+func (t *Table) lines() iter.Seq2[[]json.RawMessage, error] {
+	return func(yield func([]json.RawMessage, error) bool) {
+		if !yield(t.header(), nil) {
+			return
+		}
+		for _, e := range t.rows {
+			row, err := t.file.read(e.span)
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for _, line := range t.linesOf(row, e.note()) {
+				if !yield(line, nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (t *Table) linesOf(row Row, note string) (lines [][]json.RawMessage) {
+	before := append([]json.RawMessage{Text(row.ID), Text(row.Status)}, t.inputs.cells(fieldsOf(row.Input))...)
+	var after []json.RawMessage
+	if t.noted {
+		after = append(after, Text(note))
+	}
+	var failure Error
+	if row.Error != nil {
+		failure = *row.Error
+	}
+	after = append(after, Text(string(failure.Class)), Text(failure.Message))
+	spent := []json.RawMessage{json.RawMessage(strconv.Itoa(row.Attempts)), nil}
+	if row.CostUSD != nil {
+		spent[1] = json.RawMessage(strconv.FormatFloat(*row.CostUSD, 'f', -1, 64))
+	}
+	if t.outputs.names == nil {
+		return append(lines, slices.Concat(before, []json.RawMessage{row.Output}, after, spent))
+	}
+	spreadOut, _ := spread(row.Output, t.explode)
+	if spreadOut == nil {
+		spreadOut = [][]field{nil} // a failed row has no output
+	}
+	for _, fields := range spreadOut {
+		lines = append(lines, slices.Concat(before, t.outputs.cells(fields), after, spent))
+		spent = make([]json.RawMessage, len(spent)) // so that the columns add up to what was spent
+	}
+	return lines
+}
+
+// cellText returns a cell as text that is safe to show, and whether it is that of a string, an array or an object.
+func cellText(cell json.RawMessage) (text string, isText bool) {
+	switch {
+	case len(cell) == 0 || json.Unmarshal(cell, &text) == nil:
+		return spellControls(text), true
+	case bytes.ContainsAny(cell[:1], "{["):
+		return spellControls(string(cell)), true
+	}
+	return string(cell), false
+}
+
+// checkTable returns an error unless path is new, empty, or a file that ours knows for a table of a batch.
+func checkTable(path, flag string, ours func(file *os.File, size int64) bool) error {
+	info, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		if _, err := os.Stat(filepath.Dir(path)); err != nil {
+			return fmt.Errorf("%s: %w", path, cause(err))
+		}
+		return nil
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, cause(err))
+	}
+	if info.Mode().IsRegular() {
+		file, err := os.Open(path)
+		if err != nil {
+			return fmt.Errorf("%s: %w", path, cause(err))
+		}
+		defer file.Close()
+		if info.Size() == 0 || ours(file, info.Size()) {
+			return nil
+		}
+	}
+	return fmt.Errorf("%s exists and is not the table of a batch, so it is left as it is; choose another %s", path, flag)
+}
+
+// writeTable replaces the file at path, or the one that it links to.
+func writeTable(path string, fill func(io.Writer) error) error {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	file, err := replace(path, path, fill)
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, cause(err))
+	}
+	return file.Close()
+}

@@ -1,0 +1,116 @@
+package results
+
+import (
+	"archive/zip"
+	"encoding/json"
+	"encoding/xml"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func place(f *File, ids ...string) {
+	for _, id := range ids {
+		f.Place(id, "key of "+id)
+	}
+}
+
+func writeTables(t *testing.T, f *File, explode, csv, xlsx string) {
+	t.Helper()
+	table, err := f.Table(explode)
+	check(t, err)
+	if csv != "" {
+		check(t, table.WriteCSV(csv))
+	}
+	if xlsx != "" {
+		check(t, table.WriteXLSX(xlsx))
+	}
+}
+
+func TestExplodedTable(t *testing.T) {
+	dir := t.TempDir()
+	first := answer("a", `{"no":"\u001b[2J\u009b","to":{"city":"Łódź"},"lines":[{"qty":1,"tax":null},{"qty":2.50,"tax":{"rate":7},"tags":["x"]}]}`)
+	first.Input = json.RawMessage(`{"no":"01234","shop":"s"}`)
+	f := open(t, filepath.Join(dir, "out"), first, answer("b", `{"lines":[]}`), failure("c"), answer("gone", `{"no":"g"}`))
+	place(f, "a", "c")
+	f.Place("b", "a new key")
+	path := filepath.Join(dir, "t.csv")
+	writeTables(t, f, "lines", path, "")
+	const want = `id,status,input.no,shop,no,to.city,lines.qty,lines.tax.rate,lines.tags,row_note,error_class,error_message,attempts,cost_usd
+a,ok,01234,s,\u001b[2J\u009b,Łódź,1,,,,,,1,
+a,ok,01234,s,\u001b[2J\u009b,Łódź,2.50,7,"[""x""]",,,,,
+c,failed,,,,,,,,,server,down,0,
+b,ok,,,,,,,,outdated,,,1,
+gone,ok,,,g,,,,,not in input,,,1,
+`
+	if got, _ := os.ReadFile(path); string(got) != want {
+		t.Errorf("got\n%s\nwant\n%s", got, want)
+	}
+}
+
+func TestWorkbookKeepsValues(t *testing.T) {
+	dir := t.TempDir()
+	f := open(t, filepath.Join(dir, "out"),
+		answer("a", `{"zip":"01234","sum":-12.50,"ref":340434161094042557,"name":"Müller & <Co>","f":"=1+1","paid":true,"code":"_x0041_","huge":1e400}`))
+	place(f, "a")
+	path := filepath.Join(dir, "t.xlsx")
+	writeTables(t, f, "", "", path)
+	writeTables(t, f, "", "", path)
+
+	archive, err := zip.OpenReader(path)
+	check(t, err)
+	defer archive.Close()
+	part, err := archive.Open("xl/worksheets/sheet1.xml")
+	check(t, err)
+	var sheet struct {
+		Rows []struct {
+			Cells []struct {
+				Type   string `xml:"t,attr"`
+				Number string `xml:"v"`
+				Text   string `xml:"is>t"`
+			} `xml:"c"`
+		} `xml:"sheetData>row"`
+	}
+	check(t, xml.NewDecoder(part).Decode(&sheet))
+	var got []string
+	for _, c := range sheet.Rows[1].Cells {
+		got = append(got, strings.TrimPrefix(c.Type, "inlineStr")+c.Number+"|"+c.Text)
+	}
+	want := []string{"|a", "|ok", "|01234", "-12.50|", "|340434161094042557", "|Müller & <Co>", "|=1+1", "b1|", "|_x005F_x0041_", "|1e400", "1|"}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+	check(t, os.WriteFile(path, []byte("PK, the user's own workbook of figures"), 0o600))
+	if CheckXLSX(path) == nil {
+		t.Error("another workbook would be replaced")
+	}
+}
+
+func FuzzTable(f *testing.F) {
+	f.Add(`{"a":{"b":[1,{"c":"\u001b"}]},"a.b":null}`, "a.b")
+	f.Add(`[[],{},"=x"]`, ".")
+	f.Fuzz(func(t *testing.T, output, explode string) {
+		if !json.Valid([]byte(output)) {
+			return
+		}
+		file := open(t, filepath.Join(t.TempDir(), "out"))
+		check(t, file.write(answer("a", output)))
+		table, err := file.Table(explode)
+		if err != nil {
+			return // nested deeper than JSON is read
+		}
+		for line, err := range table.lines() {
+			check(t, err)
+			if len(line) != len(table.header()) {
+				t.Errorf("%d cells under %d columns", len(line), len(table.header()))
+			}
+			for _, cell := range line {
+				if text, _ := cellText(cell); strings.ContainsFunc(strings.ReplaceAll(text, "\r\n", ""), steers) {
+					t.Errorf("a cell has %q", text)
+				}
+			}
+		}
+	})
+}

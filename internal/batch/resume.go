@@ -1,0 +1,138 @@
+package batch
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/agentrun/agentrun/internal/batch/results"
+)
+
+// Resume locks the output, gives each item any answer that it has had, and sets Done.
+// In a dry run it only reads.
+func (b *Batch) Resume() error {
+	if err := b.openOutput(); err != nil {
+		return err
+	}
+	for _, it := range b.items {
+		if it.picked || b.Out != Stdout {
+			b.file.Place(it.id, it.key)
+		}
+	}
+	if err := b.recall(); err != nil {
+		return err
+	}
+	b.assign()
+	return b.settleLeft()
+}
+
+func (b *Batch) openOutput() (err error) {
+	switch {
+	case b.DryRun:
+		b.file, err = results.Inspect(b.Out)
+	case b.Out != Stdout:
+		b.file, err = results.Open(b.Out)
+	default: // rows wait for their turn in a file that has no name
+		spool, spoolErr := os.CreateTemp("", "agentrun-rows-")
+		if spoolErr != nil {
+			return fmt.Errorf("no temporary file for the rows (set TMPDIR, or give --out): %w", spoolErr)
+		}
+		spool.Close()
+		defer os.Remove(spool.Name())
+		b.file, err = results.Open(spool.Name())
+	}
+	return err
+}
+
+// recall finds the earlier answers of the shard's items, picked or not, and brings their copied fields up to date.
+func (b *Batch) recall() error {
+	adopted := 0
+	for i, it := range b.items {
+		if !b.Pick.Shard.Has(it.id) {
+			continue
+		}
+		done, err := b.file.Recall(it.id, it.key)
+		if err == nil && !done && b.formerKeys != nil {
+			done, err = b.file.Adopt(it.id, it.key, b.formerKeys[i])
+			if done {
+				adopted++
+			}
+		}
+		if err != nil {
+			return err
+		}
+		fields, err := b.copies.get(it.id)
+		if err == nil && fields != nil && !b.DryRun {
+			err = b.file.SetInput(it.id, it.key, fields)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	b.formerKeys = nil
+	if adopted > 0 {
+		b.Warnings = append(b.Warnings, fmt.Sprintf("%d answers are from when the files that the agent's arguments name were not part of the key, "+
+			"and count as done; if those files have been edited since, add --redo '*'", adopted))
+	}
+	return nil
+}
+
+// assign decides which items are asked. Of identical ones, that is the first.
+func (b *Batch) assign() {
+	b.twins = map[string][]string{}
+	askedAs := map[string]string{} // ids by key
+	for i, it := range b.items {
+		first, isTwin := askedAs[it.key]
+		switch {
+		case !it.picked:
+		case b.faults[i] != nil:
+			b.items[i].ask = true
+		case !it.redo && b.file.Done(it.id, it.key):
+			b.Done++
+		case isTwin:
+			b.twins[first] = append(b.twins[first], it.id)
+		default:
+			b.items[i].ask = true
+			askedAs[it.key] = it.id
+		}
+	}
+}
+
+// settleLeft deals with the rows of ids that are not in the input.
+func (b *Batch) settleLeft() error {
+	// Under --id-field, equal records with other ids are other things.
+	if b.Input.IDField == "" {
+		b.file.DropMoved()
+	}
+	if b.source.Name() == "" && b.file.RowsNotInInput() > 0 {
+		files := map[string]bool{}
+		for _, it := range b.items {
+			files[physical(it.id)] = true
+		}
+		if _, err := b.file.DropLeft(func(id string) bool { return files[physical(id)] }); err != nil {
+			return err
+		}
+	}
+	left := b.file.RowsNotInInput()
+	switch {
+	case left == 0:
+	case !b.Prune:
+		b.Notes = append(b.Notes, fmt.Sprintf("%s also has %d rows of items that are not in this input; they are kept, at its end, unless you give --prune", b.Out, left))
+	case b.DryRun:
+		b.Notes = append(b.Notes, fmt.Sprintf("--prune would remove %d rows of items that are not in this input", left))
+	default:
+		b.Notes = append(b.Notes, fmt.Sprintf("--prune removes %d rows of items that are not in this input", left))
+		_, err := b.file.DropLeft(func(string) bool { return true })
+		return err
+	}
+	return nil
+}
+
+// physical returns the one name that a file has, however the way to its folder is spelled.
+func physical(path string) string {
+	path, _ = filepath.Abs(path)
+	if dir, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
+		return filepath.Join(dir, filepath.Base(path))
+	}
+	return path
+}
