@@ -77,7 +77,7 @@ func TestSchemasThatTheServiceWouldRejectGoInThePrompt(t *testing.T) {
 
 func TestRecordsReachTheModelAsTheyWereMeant(t *testing.T) {
 	testbed.Each(t, testbed.Newest, func(t *testing.T, agent testbed.Agent) {
-		o := newScriptedOffice(t, agent, func(req model.Request) model.Reply { return model.Text(strings.TrimSpace(req.Prompt)) })
+		o := newScriptedOffice(t, agent, func(req model.Request) model.Reply { return model.Text(strings.TrimPrefix(req.Prompt, "Task:\n")) })
 		const polish = "id;text\r\n1;\xa3\xf3d\x9f\r\n2;\r\n"
 		for _, c := range []struct {
 			file, text, flags string

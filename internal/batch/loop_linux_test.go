@@ -198,7 +198,7 @@ func cached(t *testing.T, req model.Request) string {
 
 func TestInstructionsComeBeforeACacheBreakpoint(t *testing.T) {
 	testbed.Each(t, testbed.Agents, func(t *testing.T, agent testbed.Agent) {
-		o := newOffice(t, agent, "", "is longer than the other")
+		o := newOffice(t, agent, "")
 		o.Write(name(1), "DOC-1-END, which is longer than the other")
 		task := strings.Repeat("Find the number with care. ", 20)
 		o.Write("system.txt", "House rules, and examples.")
@@ -213,5 +213,21 @@ func TestInstructionsComeBeforeACacheBreakpoint(t *testing.T) {
 		wantIn(t, first, "House rules, and examples.", task)
 		o.Write("system.txt", "Other rules.")
 		wantIn(t, o.run(0, append(argv, "--dry-run")).Stdout, "0 done, 2 to do")
+	})
+}
+
+func TestInstructionsInAFullSessionUnderALogin(t *testing.T) {
+	testbed.Each(t, testbed.Newest, func(t *testing.T, agent testbed.Agent) {
+		o := newOffice(t, agent, "")
+		if agent.Name == "claude" {
+			o.Unsetenv("ANTHROPIC_API_KEY")
+			o.Setenv("CLAUDE_CODE_OAUTH_TOKEN", "made-up-token")
+		}
+		argv := o.argv("--tools", "--system-file", o.Write("system.txt", "House rules."))
+		o.run(0, slices.Insert(argv, 1, "--sandbox=best-effort"))
+		wantIn(t, cached(t, o.Model.Last()), "House rules.")
+		if agent.Name == "claude" {
+			wantIn(t, o.Model.Last().System, "x-anthropic-billing-header")
+		}
 	})
 }

@@ -74,6 +74,7 @@ func (extractor) Plan(s extract.Setup) extract.Plan {
 		p.Files = map[string][]byte{path: []byte(extract.Paragraphs(appendedText(line), shared))}
 		p.Args = append(p.Args, "--append-system-prompt-file", path)
 		own, _ = line.WithoutFlags("--append-system-prompt", "--append-system-prompt-file").Render()
+		p.SetEnv = append(p.SetEnv, steadyPrefix(s)...)
 	}
 	if strings.HasPrefix(s.Model, "-") {
 		p.Args = append(p.Args, "--model="+s.Model)

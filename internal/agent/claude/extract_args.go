@@ -7,6 +7,7 @@ import (
 	"github.com/agentrun/agentrun/internal/agent/cmdline"
 	"github.com/agentrun/agentrun/internal/agent/configfile"
 	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/environ"
 )
 
 func (extractor) MapPaths(args []string, change func(string, extract.PathUse) string) []string {
@@ -50,6 +51,18 @@ func cachedLead(shared string) string {
 		return ""
 	}
 	return shared
+}
+
+// steadyPrefix returns the variable that leaves out the first block of claude's system
+// prompt, which has a digest of the item and so would make each request begin
+// differently. A login needs that block, by which its use is counted, and keeps it.
+func steadyPrefix(s extract.Setup) []string {
+	const name = "CLAUDE_CODE_ATTRIBUTION_HEADER"
+	keyPays := !s.NoKeys && environ.Get(s.Env, "ANTHROPIC_API_KEY") != "" && environ.Get(s.Env, "ANTHROPIC_AUTH_TOKEN") == ""
+	if !keyPays || environ.Get(s.Env, name) != "" {
+		return nil
+	}
+	return []string{name + "=0"}
 }
 
 // appendedText returns what the user's own arguments add to the system prompt.

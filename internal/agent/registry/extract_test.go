@@ -88,6 +88,21 @@ func TestVerdicts(t *testing.T) {
 	}
 }
 
+func TestPathsInArguments(t *testing.T) {
+	for line, want := range map[string]string{
+		`claude --settings s --system-prompt p --add-dir d e --agents={}`: `--settings read:s --system-prompt p --add-dir place:d place:e --agents={}`,
+		`codex -cmodel_instructions_file=f -c model=m --image=a,b`:        `--config=model_instructions_file="read:f" -c model=m --image=read:a,read:b`,
+	} {
+		words := strings.Fields(line)
+		got := Named(words[0]).Extractor().MapPaths(words[1:], func(path string, use extract.PathUse) string {
+			return map[extract.PathUse]string{extract.Content: "read:", extract.Place: "place:"}[use] + path
+		})
+		if strings.Join(got, " ") != want {
+			t.Errorf("%s: got %s", line, got)
+		}
+	}
+}
+
 func TestCheck(t *testing.T) {
 	// Each line says whether it passes without tools, and with them.
 	for line, want := range map[string][2]bool{
