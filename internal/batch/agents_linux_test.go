@@ -333,7 +333,7 @@ func TestWorkedExample(t *testing.T) {
 		t.Fatal(err)
 	}
 	r := b.Run("sh", "-ec", blocks[0][1])
-	if r.Code != 0 || !strings.HasSuffix(r.Stdout, blocks[1][1]) || !strings.HasPrefix(r.Stdout, "3 items\n") || b.Model.Count() != 3 {
+	if r.Code != 0 || !strings.HasSuffix(r.Stdout, blocks[1][1]) || !strings.HasPrefix(r.Stdout, "3 items\n") || b.Model.Count() != 2+2+1+1 {
 		t.Errorf("%d requests, %s", b.Model.Count(), r)
 	}
 }

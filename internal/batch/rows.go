@@ -121,6 +121,9 @@ func (b *Batch) writeOut() error {
 	if b.file.Displaced > 0 {
 		b.Notes = append(b.Notes, fmt.Sprintf("%d earlier answers are kept in %s, and will be reused if their items come back", b.file.Displaced, results.KeptPath(b.Out)))
 	}
+	if outdated := b.file.Outdated(); outdated > 0 {
+		b.Warnings = append(b.Warnings, fmt.Sprintf("%d rows of %s are still from an earlier prompt or text, until a run does their items", outdated, b.Out))
+	}
 	if b.CSV == "" && b.XLSX == "" {
 		return nil
 	}

@@ -43,6 +43,18 @@ func TestEncodings(t *testing.T) {
 	}
 }
 
+func TestNamesOfEncodings(t *testing.T) {
+	for pair := range strings.FieldsSeq(aliases + " windows-1251 CP437 KOI8-R ISO_8859-15 euc-jp gb18030 UTF-16BE x-mac-cyrillic") {
+		name, _, _ := strings.Cut(pair, "=")
+		if _, err := ParseEncoding(name); err != nil {
+			t.Error(err)
+		}
+	}
+	if _, err := ParseEncoding("klingon"); err == nil {
+		t.Error("an unknown name passed")
+	}
+}
+
 func TestNoRowIsDroppedInSilence(t *testing.T) {
 	const empty = "!empty in every field that the prompt uses"
 	for _, c := range []struct {

@@ -3,7 +3,6 @@ package input
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"strings"
 
@@ -11,38 +10,11 @@ import (
 	"github.com/wlynxg/chardet/probe"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
-	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/encoding/japanese"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/encoding/unicode/utf32"
 	"golang.org/x/text/transform"
 )
-
-// Encoding is what the user has named for text that is not Unicode. The zero Encoding is no name.
-type Encoding struct {
-	name  string
-	named encoding.Encoding
-}
-
-// ParseEncoding takes the names that browsers know, and their usual respellings.
-func ParseEncoding(name string) (Encoding, error) {
-	plain := strings.NewReplacer("-", "", "_", "", " ", "").Replace(strings.ToLower(name))
-	others := map[string]encoding.Encoding{
-		"cp437": charmap.CodePage437, "ibm437": charmap.CodePage437, "cp850": charmap.CodePage850, "ibm850": charmap.CodePage850,
-		"cp852": charmap.CodePage852, "ibm852": charmap.CodePage852, "macroman": charmap.Macintosh,
-	}
-	aliases := map[string]string{"cp932": "shift_jis", "cp936": "gbk", "cp949": "euc-kr", "cp950": "big5", "cp874": "windows-874",
-		"utf16": "utf-16", "utf16le": "utf-16le", "utf16be": "utf-16be", "utf8sig": "utf-8", "latin9": "l9", "shiftjis": "shift_jis"}
-	if named := others[plain]; named != nil {
-		return Encoding{name, named}, nil
-	}
-	for _, label := range []string{name, strings.ReplaceAll(name, "_", "-"), plain, aliases[plain]} {
-		if named, err := htmlindex.Get(label); err == nil && named != encoding.Replacement {
-			return Encoding{name, named}, nil
-		}
-	}
-	return Encoding{}, fmt.Errorf("--encoding %.100s: no such encoding; use a name such as windows-1250, iso-8859-2, shift_jis, gbk or utf-16le", name)
-}
 
 // Basis is why a text was read as it was.
 type Basis int

@@ -289,6 +289,16 @@ func (f *File) RowsNotInInput() int {
 	return left
 }
 
+// Outdated returns the number of items whose rows are from another prompt or text.
+func (f *File) Outdated() (n int) {
+	for _, e := range f.entries {
+		if e.placed && e.length > 0 && !e.current() {
+			n++
+		}
+	}
+	return n
+}
+
 // Row returns the row that id has, under any key. found is false if it has none.
 func (f *File) Row(id string) (row Row, found bool, err error) {
 	i, known := f.byID[digestOf(id)]
