@@ -31,10 +31,10 @@ func (r Request) schemaFault() string {
 		}
 	})
 	if r.Protocol == Messages {
-		const pattern = `^[a-zA-Z0-9_.-]{1,64}$`
+		plain := regexp.MustCompile(`^[a-zA-Z0-9_.-]{1,64}$`)
 		for _, key := range keys {
-			if matched, _ := regexp.MatchString(pattern, key); !matched {
-				return "tools.0.custom.input_schema.properties: Property keys should match pattern '" + pattern + "'"
+			if !plain.MatchString(key) {
+				return "tools.0.custom.input_schema.properties: Property keys should match pattern '" + plain.String() + "'"
 			}
 		}
 		return ""
