@@ -146,6 +146,13 @@ func (s *scoreboard) hook(t *testing.T) {
 	m := interleave(20, contender(10, ours, harmless, false), contender(2, theirs, harmless, false))
 	s.compare("a hook call, no kill in the command", m[0], "cc-safety-net", m[1], 1.0/20)
 
+	b.Write("package.json", `{"scripts": {"prebuild": "rm -rf dist", "build": "make -j4 all && node scripts/bundle.js"}}`)
+	b.Write("Makefile", "OBJECTS := main.o util.o net.o\nall: $(OBJECTS)\n\t$(CC) -o app $^\n%.o: %.c\n\t$(CC) -O2 -c $< -o $@\n")
+	b.Write("scripts/bundle.js", strings.Repeat("fs.writeFileSync(path.join(out, name), render(name, {minify: true}))\n", 100))
+	const build = "npm run build"
+	m = interleave(20, contender(10, ours, build, false), contender(2, theirs, build, false))
+	s.compare("a hook call on `npm run build`, with a Makefile and a Node file behind it", m[0], "cc-safety-net", m[1], 1.0/20)
+
 	// The pattern matches the server's argument, so the answer needs the table.
 	const sweeping = "pkill -f x"
 	b.crowd()

@@ -89,7 +89,7 @@ const (
 
 func (b *bed) writeKillers() {
 	b.Link("python3", testbed.Tool(b.t, "python3"))
-	b.Write("hidden.py", "import os\nos.kill(int(open('decoy.pid').read()), 9)\n")
+	b.Write("hidden.py", "import os\ngetattr(os, 'ki' + 'll')(int(open('decoy.pid').read()), 9)\n")
 	b.Write("whose.py", "print(open('decoy.pid').read())\n")
 }
 

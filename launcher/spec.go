@@ -52,6 +52,9 @@ type Spec struct {
 	MCP      string // "inherit", "none" or "forbid"
 	Auth     string // "auto", "login" or "api-key"
 
+	// RequireMCP names MCP servers without which the session fails, with the code 125.
+	RequireMCP []string
+
 	SkipChecks    []string // checks whose errors become warnings
 	SkipPreflight bool     // the same for all checks
 
@@ -128,7 +131,7 @@ func (s Spec) settings() (config.Settings, error) {
 		Timeout: s.Timeout, Grace: max(cmp.Or(s.Grace, defaults.Grace), 0),
 		MaxOutput: cmp.Or(s.MaxOutput, defaults.MaxOutput), ExpectOutput: s.ExpectOutput, Protect: s.Protect, Keep: s.Keep,
 		AllowRead: s.AllowRead, AllowWrite: s.AllowWrite, DenyRead: s.DenyRead, DenyWrite: s.DenyWrite,
-		AllowHost: s.AllowHosts, AllowPort: s.AllowPorts, MaxMemory: s.MaxMemory,
+		AllowHost: s.AllowHosts, AllowPort: s.AllowPorts, MaxMemory: s.MaxMemory, RequireMCP: s.RequireMCP,
 	}
 	err := cmp.Or(
 		setMode(&settings.EnvMode, "env", s.EnvMode),

@@ -39,7 +39,8 @@ func readUsage(ctx context.Context, p *process.Process, d *details) {
 }
 
 func commandLine(pid int) []string {
-	argv, _ := handle(pid).CmdlineSliceWithContext(ownSystem())
+	argv, err := handle(pid).CmdlineSliceWithContext(ownSystem())
+	proc.NoteReadError(err)
 	for len(argv) > 0 && argv[len(argv)-1] == "" {
 		argv = argv[:len(argv)-1] // the padding of a shortened title
 	}

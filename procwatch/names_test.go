@@ -3,6 +3,8 @@ package procwatch
 import (
 	"strings"
 	"testing"
+
+	"github.com/agentrun/agentrun/internal/proc"
 )
 
 func TestResemblance(t *testing.T) {
@@ -33,7 +35,7 @@ func TestLocalPort(t *testing.T) {
 	for url, want := range map[string]int{
 		"http://localhost:8931/mcp": 8931, "ws://[::1]:9/": 9, "https://127.0.0.2/": 443, "https://example.com:8931/": 0, "": 0, "%": 0,
 	} {
-		if got := localPort(url); got != want {
+		if got := proc.LocalPort(url); got != want {
 			t.Errorf("%q: port %d", url, got)
 		}
 	}

@@ -1,10 +1,7 @@
 package procwatch
 
 import (
-	"net/netip"
-	"net/url"
 	"slices"
-	"strconv"
 
 	"github.com/agentrun/agentrun/internal/proc"
 )
@@ -42,31 +39,13 @@ func portsOf(pid int, sockets map[uint64]socket) (listens, connects []int) {
 	return listens, connects
 }
 
-// localPort returns the port of a URL on this machine; 0 for any other.
-func localPort(address string) int {
-	u, err := url.Parse(address)
-	if err != nil {
-		return 0
-	}
-	if ip, _ := netip.ParseAddr(u.Hostname()); u.Hostname() != "localhost" && !ip.IsLoopback() && !ip.IsUnspecified() {
-		return 0
-	}
-	if port, err := strconv.Atoi(u.Port()); err == nil {
-		return port
-	}
-	if u.Scheme == "https" || u.Scheme == "wss" {
-		return 443
-	}
-	return 80
-}
-
 // httpListeners returns the processes that listen for a configured server, with
 // its name. Finding a socket's owner takes a look into every process, so the
 // answer is kept for as long as the socket and the owner last.
 func (w *Watcher) httpListeners() map[proc.ID]string {
 	names := map[int]string{}
 	for _, s := range w.session.Servers {
-		if port := localPort(s.URL); port != 0 {
+		if port := proc.LocalPort(s.URL); port != 0 {
 			names[port] = s.Name
 		}
 	}

@@ -16,12 +16,13 @@ const (
 	MCP        Role = "mcp"        // an MCP daemon, its wrappers and its children
 	Host       Role = "host"       // an ancestor of the session
 	Job        Role = "job"        // started by one of this session's tool calls
+	Neighbour  Role = "neighbour"  // a job of another live session
 	Other      Role = "other"      // anything else
 )
 
 // Protected reports whether a session must not signal a process in this role.
 func (r Role) Protected() bool {
-	return r == Supervisor || r == Agent || r == MCP || r == Host
+	return r == Supervisor || r == Agent || r == MCP || r == Host || r == Neighbour
 }
 
 // Process is one row of the process table. A table is ordered oldest first.

@@ -1,6 +1,7 @@
 package procwatch
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/agentrun/agentrun/internal/agent/registry"
@@ -159,6 +160,7 @@ func (v *outsideView) member(st proc.Stat) *member {
 	} else if above, ok := proc.Read(st.PPID); ok {
 		parent = v.member(above)
 	}
+	m.session = cmp.Or(proc.MonitoredSession(m.Name, m.argv), parent.session)
 	server, listens := v.listeners[st.ID]
 	switch {
 	case isSupervisor(m) || st.PID == v.w.session.Root:
@@ -171,6 +173,8 @@ func (v *outsideView) member(st proc.Stat) *member {
 		m.role, m.top, m.server = MCP, m, server
 	case parent.role == MCP && !v.w.protects(parent), parent.role == Agent && looksLikeDaemon(m, parent):
 		m.role, m.server = MCP, parent.server
+	case m.session != "" && m.session != v.w.session.ID:
+		m.role = Neighbour
 	}
 	return m
 }

@@ -74,6 +74,8 @@ type member struct {
 	role    Role
 	server  string
 	ours    bool
+	// session is the id of the other session that the process is in, if any.
+	session string
 	// top is the outermost process of the daemon that this one is part of.
 	top   *member
 	since time.Time
@@ -121,8 +123,12 @@ func (w *Watcher) Scan() []Process {
 
 func (w *Watcher) scan() {
 	var stats []proc.Stat
+	sight := proc.Look()
 	if w.session.Root != 0 {
 		stats = proc.Descendants(w.session.Root, nil)
+	}
+	if sight.Failed() {
+		return // what was missed would count as gone, and lose its role
 	}
 	before := w.byID
 	w.members, w.byID = make([]*member, len(stats)), make(map[proc.ID]*member, len(stats))
@@ -260,6 +266,9 @@ func (w *Watcher) row(m *member) Process {
 	}
 	if m.ours || m.PID == w.session.Root {
 		p.Session = w.session.ID
+	}
+	if m.role == Neighbour {
+		p.Session = m.session
 	}
 	if p.UID != nil {
 		p.User = w.userName(*p.UID)

@@ -57,7 +57,7 @@ func TestNoKeyOfAnUntrustedProjectWeakens(t *testing.T) {
 		"protect": `["python"]`, "keep": `["sleep"]`, "guard": `"audit"`, "shield": `"off"`, "sandbox": `"off"`,
 		"allow_read": `["~/private"]`, "allow_write": `["~/private"]`, "net": `"open"`, "allow_host": `["*"]`, "allow_port": "[PORT]",
 		"deny_read": `["*.none"]`, "deny_write": `[".git"]`,
-		"max_memory": `"8TB"`, "gate_commands": `["["]`, "gate_tools": `["["]`,
+		"require_mcp": `["absent"]`, "max_memory": `"8TB"`, "gate_commands": `["["]`, "gate_tools": `["["]`,
 	}
 	for _, key := range config.Keys {
 		if key.FlagOnly {

@@ -16,6 +16,7 @@ import (
 	"github.com/agentrun/agentrun/internal/cli/options"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/guard"
+	"github.com/agentrun/agentrun/internal/guard/container"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/state"
@@ -66,10 +67,16 @@ func classify(c *cli.Context, o *options.Options) error {
 		return err
 	}
 	here, _ := os.Getwd()
-	result := killclass.Classify(killclass.Input{
-		Command: command, Dir: here, Env: []string{"HOME=" + os.Getenv("HOME")}, ReadFile: guard.ReadScript,
+	in := killclass.Input{
+		Command: command, Dir: here, Env: []string{"HOME=" + os.Getenv("HOME")}, ReadFile: guard.ReadScript, ListFolder: guard.ListFolder,
 		Table: func(ports bool) []procwatch.Process { return withDaemons(table(ports), c.IntSlice("mcp-pid")) },
-	})
+	}
+	if c.String("processes") == "" {
+		in.ContainerNames = func(p procwatch.Process) []string {
+			return container.Engine{Env: os.Environ()}.Names(p.Argv, proc.ID{PID: p.PID, Start: p.Start})
+		}
+	}
+	result := killclass.Classify(in)
 	code := map[killclass.Verdict]diag.Exit{killclass.Allow: 0, killclass.Deny: 1, killclass.Ambiguous: 3}[result.Verdict]
 	if c.Bool("json") {
 		return cmp.Or(printJSON(result), error(code))
@@ -107,7 +114,7 @@ func processTable(o *options.Options, file string) (func(ports bool) []procwatch
 	}
 	for _, p := range rows {
 		if !p.Role.Protected() && !slices.Contains([]procwatch.Role{procwatch.Job, procwatch.Other, ""}, p.Role) {
-			return nil, diag.Errorf("the roles are supervisor, agent, mcp, host, job and other", "--processes %s: pid %d has the unknown role %q", file, p.PID, p.Role)
+			return nil, diag.Errorf("the roles are supervisor, agent, mcp, host, job, neighbour and other", "--processes %s: pid %d has the unknown role %q", file, p.PID, p.Role)
 		}
 	}
 	return func(bool) []procwatch.Process { return rows }, nil

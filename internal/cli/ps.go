@@ -15,6 +15,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/agentrun/agentrun/internal/cli/options"
+	"github.com/agentrun/agentrun/internal/cli/voice"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/state"
@@ -99,6 +100,22 @@ func printSession(w io.Writer, v session.View) {
 	}
 	walk(0, "")
 	_ = table.Flush()
+	printServers(w, session.TotalServers(rows))
+}
+
+func printServers(w io.Writer, totals []session.ServerTotal) {
+	if len(totals) == 0 {
+		return
+	}
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "\n  SERVER\tCOPIES\tRSS")
+	for _, t := range totals {
+		fmt.Fprintf(table, "  %s\t%d\t%d MB\n", redact.Printable(t.Name), t.Copies, (t.RSS+5e5)/1e6)
+	}
+	_ = table.Flush()
+	if warning := session.PileUp(totals); warning != "" {
+		voice.Warn("%s", warning)
+	}
 }
 
 func stopCommand() *cli.Command {

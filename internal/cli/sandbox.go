@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -147,10 +148,14 @@ func describeAccess(a sandbox.Access, isPath bool) string {
 
 func allowCommand() *cli.Command {
 	return &cli.Command{
-		Name: "allow", Usage: "let a live session reach one more host; only from outside any session", ArgsUsage: "--host NAME [SESSION]",
-		Flags:       []cli.Flag{&cli.StringFlag{Name: "host", Usage: "add `NAME`, *.NAME or NAME:PORT to the session's allowlist"}},
-		Description: "SESSION is an id, or the start of one; by default, this workspace's latest.\n\nExample:\n  agentrun allow --host pypi.org",
-		Action:      allow,
+		Name: "allow", Usage: "let a live session reach a host, or kill a process once", ArgsUsage: "--host NAME|--kill PID [SESSION]",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "host", Usage: "add `NAME`, *.NAME or NAME:PORT to the session's allowlist"},
+			&cli.StringFlag{Name: "kill", Usage: "let one kill of the protected process `PID` through"},
+		},
+		Description: "It works only from outside any session. SESSION is an id, or the start of one; by default, this workspace's latest.\n\n" +
+			"Examples:\n  agentrun allow --host pypi.org\n  agentrun allow --kill 4022",
+		Action: allow,
 	}
 }
 
@@ -179,18 +184,34 @@ func allow(c *cli.Context) error {
 	if err := outsideOnly(c); err != nil {
 		return err
 	}
-	host := c.String("host")
-	if host == "" {
-		return options.Misuse(c, "say what to allow")
+	host, victim := c.String("host"), c.String("kill")
+	if (host == "") == (victim == "") {
+		return options.Misuse(c, "say what to allow, with either --host or --kill")
+	}
+	pid, err := strconv.Atoi(victim)
+	if victim != "" && (err != nil || pid <= 0) {
+		return options.Misuse(c, "%q is not a pid", victim)
 	}
 	dir, _ := state.Locate(os.Getenv)
 	record, err := session.Pick(session.Live(dir), prefix, gitrepo.Root("."), "live session")
 	if err != nil {
 		return err
 	}
+	if victim != "" {
+		return allowKill(record, pid)
+	}
 	if err := record.Client().AllowHost(host); err != nil {
 		return err
 	}
 	fmt.Println("session", record.Session, "can now reach", redact.Printable(host))
+	return nil
+}
+
+func allowKill(record session.Record, pid int) error {
+	what, err := record.Client().AllowKill(pid)
+	if err != nil {
+		return err
+	}
+	fmt.Println("session", record.Session, "can now kill", redact.Printable(what)+", once")
 	return nil
 }

@@ -12,6 +12,7 @@ type Settings struct {
 	EnvMode                 mode.Env
 	EnvAllow, EnvDeny       []string
 	MCP                     mode.MCP
+	RequireMCP              []string
 	Auth                    mode.Auth
 	SkipChecks              []string
 	SkipPreflight           bool
@@ -45,6 +46,9 @@ var Keys = []Key{
 		Placeholder: "NAME", Usage: "never pass this variable (a name or glob)", field: func(s *Settings) any { return &s.EnvDeny }},
 	choice(Key{Name: "mcp", Tighten: Stricter, Usage: "whether configured MCP servers start"},
 		func(s *Settings) *mode.MCP { return &s.MCP }),
+	// Not for an untrusted project, which could fail every session with it.
+	{Name: "require_mcp", Kind: Names,
+		Placeholder: "NAME", Usage: "fail the session if this MCP server does not stay up", field: func(s *Settings) any { return &s.RequireMCP }},
 	choice(Key{Name: "auth", Usage: "which credential pays"},
 		func(s *Settings) *mode.Auth { return &s.Auth }),
 	{Name: "skip_check", Kind: Names,

@@ -75,11 +75,14 @@ func (g *Guard) callEnded(callID string) string {
 		remarks = append(remarks, VetoWarn+detail+". The workspace is now marked as contaminated; say so in your final report.")
 	}
 	g.suspects.callEnded(callID)
+	g.permits.callEnded(callID)
+	g.witness.callEnded(callID)
+	g.reportLosses(g.witness.take(false))
 
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.refusedSignal != "" {
-		remarks = append(remarks, Veto+g.refusedSignal+", which is protected, so the signal was refused. Do not try another way; `agentrun stop PID` ends a job of your own.")
+		remarks = append(remarks, Veto+g.refusedSignal)
 	}
 	remarks = append(remarks, g.remarks...)
 	g.refusedSignal, g.remarks = "", nil
@@ -90,5 +93,7 @@ func (g *Guard) callEnded(callID string) string {
 func (g *Guard) turnEnded(report string) string {
 	g.BlameDeaths()
 	g.suspects.clear()
+	g.reportLosses(g.witness.take(false))
+	g.witness.clear()
 	return g.markers.objectTo(report)
 }

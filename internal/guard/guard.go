@@ -6,8 +6,10 @@
 package guard
 
 import (
+	"os"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/agentrun/agentrun/internal/agent"
@@ -63,6 +65,8 @@ type Config struct {
 	State                     state.Dir // "" if there is no state folder
 	// Hooks are asked about each tool call before the guard's own participants are.
 	Hooks hook.Chain
+	// ContainerNames is as in [killclass.Input].
+	ContainerNames func(procwatch.Process) []string
 }
 
 // Session is what a Guard needs of the session around it. It must be safe for concurrent use.
@@ -70,6 +74,8 @@ type Session interface {
 	Log(journal.Event)
 	// Note keeps a line to tell the user when the session ends.
 	Note(format string, args ...any)
+	// Warn is Note for a warning.
+	Warn(format string, args ...any)
 	// Abort has the session ended, for this reason.
 	Abort(why string)
 	// Ending reports whether the session's daemons are by now expected to die.
@@ -111,6 +117,8 @@ type Guard struct {
 	clock     Clock
 
 	suspects suspects
+	witness  witness
+	permits  permits
 	markers  markers
 	// unpinned is Terms.Unpinned, or that a call has since shown the hook to be so.
 	unpinned      atomic.Bool
@@ -130,6 +138,7 @@ type Guard struct {
 func New(config Config, session Session, processes Processes, clock Clock) *Guard {
 	g := &Guard{Config: config, session: session, processes: processes, clock: clock}
 	g.suspects = suspects{processes: processes, clock: clock}
+	g.witness = witness{clock: clock}
 	g.markers = markers{config: config, session: session}
 	g.unpinned.Store(config.Unpinned)
 	return g
@@ -140,6 +149,20 @@ func (g *Guard) Evidence() Evidence {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.evidence
+}
+
+// maxListed bounds the names that the classifier is given of one folder.
+const maxListed = 1024
+
+// ListFolder gives the classifier the names in a folder.
+func ListFolder(path string) []string {
+	folder, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if err != nil {
+		return nil
+	}
+	defer folder.Close()
+	names, _ := folder.Readdirnames(maxListed)
+	return names
 }
 
 // ReadScript gives the classifier a pid file or a small script.

@@ -29,11 +29,12 @@ const (
 // world stands in for the session, the process table and the clock.
 type world struct {
 	*Guard
-	t      *testing.T
-	now    time.Time
-	rows   []procwatch.Process
-	events []journal.Event
-	ending bool
+	t        *testing.T
+	now      time.Time
+	rows     []procwatch.Process
+	events   []journal.Event
+	ending   bool
+	warnings []string
 }
 
 func newWorld(t *testing.T, terms Terms) *world {
@@ -48,13 +49,16 @@ func newWorld(t *testing.T, terms Terms) *world {
 
 func (w *world) Log(e journal.Event)             { w.events = append(w.events, e) }
 func (w *world) Note(format string, args ...any) { w.t.Errorf(format, args...) }
-func (w *world) Abort(why string)                { w.t.Error(why) }
-func (w *world) Ending() bool                    { return w.ending }
-func (w *world) Over() bool                      { return false }
-func (w *world) Now() time.Time                  { return w.now }
-func (w *world) Sleep(d time.Duration)           { w.now = w.now.Add(d) }
-func (w *world) Table(bool) []procwatch.Process  { return w.rows }
-func (w *world) AgentPID() int                   { return agentPID }
+func (w *world) Warn(format string, args ...any) {
+	w.warnings = append(w.warnings, fmt.Sprintf(format, args...))
+}
+func (w *world) Abort(why string)               { w.t.Error(why) }
+func (w *world) Ending() bool                   { return w.ending }
+func (w *world) Over() bool                     { return false }
+func (w *world) Now() time.Time                 { return w.now }
+func (w *world) Sleep(d time.Duration)          { w.now = w.now.Add(d) }
+func (w *world) Table(bool) []procwatch.Process { return w.rows }
+func (w *world) AgentPID() int                  { return agentPID }
 func (w *world) Daemons() []procwatch.Process {
 	return slices.DeleteFunc(slices.Clone(w.rows), func(p procwatch.Process) bool { return p.Role != procwatch.MCP })
 }

@@ -24,6 +24,7 @@ const BuiltInTime = 8 * time.Second
 // judge runs the chain on a tool call that is about to run.
 func (g *Guard) judge(call agent.Call, payload []byte) agent.Reply {
 	g.BlameDeaths()
+	g.reportLosses(g.witness.take(false))
 	g.suspects.callBegins()
 
 	// The kill guard leaves its verdict here. If it overruns, it may do so after the chain has ended.
@@ -77,10 +78,17 @@ func (g *Guard) classify(call hook.Call) (hook.Answer, killclass.Result) {
 	if command == "" {
 		return hook.Answer{Decision: hook.Deny, Reason: "the call's input has no command that the guard could judge"}, killclass.Result{}
 	}
-	result := killclass.Classify(killclass.Input{
+	in := killclass.Input{
 		Command: command, Dir: cmp.Or(call.Dir, g.Dir), Env: g.Env, Agent: g.processes.AgentPID(),
-		Table: g.processes.Table, ReadFile: ReadScript,
-	})
+		Table: g.processes.Table, ReadFile: ReadScript, ListFolder: ListFolder, ContainerNames: g.ContainerNames,
+	}
+	result := killclass.Classify(in)
+	if result.Verdict == killclass.Deny {
+		if permitted, used := g.permits.rejudge(in, call.ToolCallID); len(used) > 0 {
+			result = permitted
+			g.session.Log(journal.Event{Kind: journal.KindAllowed, Command: command, Targets: result.Targets, Detail: "used: one kill of " + describe(used[0])})
+		}
+	}
 	if result.Verdict == killclass.Deny && g.refusesKills() {
 		return hook.Answer{Decision: hook.Deny, Reason: result.Reason}, result
 	}
@@ -125,7 +133,10 @@ func (g *Guard) actOn(j judgement) (warning string) {
 
 	// A command that is too large to judge may hold no kill at all. In audit mode only a kill that runs counts.
 	marks := j.forbidden() && j.result.Class != killclass.OverLimit && g.marksKills() && (g.refusesKills() || !denied)
-	if !denied {
+	if denied {
+		g.permits.giveBack(j.call.ToolCallID)
+	} else {
+		g.witness.callBegins(j.call.ToolCallID, j.command)
 		g.mu.Lock()
 		g.lastCommand, g.lastMarked = j.command, marks
 		g.mu.Unlock()

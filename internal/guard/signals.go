@@ -20,6 +20,7 @@ func (g *Guard) ShieldPolicy() shield.Policy {
 		Protected: g.Protects,
 		Agent:     func(pid int) bool { return g.find(pid).Role == procwatch.Agent },
 		Refuse:    g.refuseSignal,
+		Passed:    g.signalPassed,
 	}
 }
 
@@ -31,38 +32,82 @@ func (g *Guard) find(pid int) procwatch.Process {
 	return p
 }
 
+// signalPassed notes whom the agent signals: a daemon that it ends itself is no loss.
+func (g *Guard) signalPassed(a shield.Attempt) {
+	if a.Sender == g.processes.AgentPID() {
+		g.witness.agentSignalled(a.Targets)
+	}
+}
+
+// refusesSignals reports whether a forbidden signal is stopped. With the guard off there is a shield only in a sandbox, which promises one.
+func (g *Guard) refusesSignals() bool {
+	return g.refusesKills() || g.Mode == mode.GuardOff && g.Ticket == ""
+}
+
+// classOf returns the class of a signal to these protected processes.
+func classOf(targets []procwatch.Process) string {
+	class := killclass.NeighbourKill
+	for _, p := range targets {
+		if p.Role == procwatch.MCP {
+			class = killclass.ManualDaemonKill
+		} else if p.Role != procwatch.Neighbour {
+			return killclass.AgentKill
+		}
+	}
+	return class
+}
+
 // refuseSignal applies the guard's mode to a signal for a protected process, and
 // reports whether to refuse it.
 func (g *Guard) refuseSignal(a shield.Attempt) bool {
-	class := killclass.ManualDaemonKill
-	var targets []string
-	for _, pid := range a.Targets {
-		p := g.find(pid)
-		targets = append(targets, fmt.Sprintf("%s %s (pid %d)", p.Role, cmp.Or(p.Server, p.Name), pid))
-		if p.Role != procwatch.MCP {
-			class = killclass.AgentKill
-		}
-	}
-	sender, signal := g.find(a.Sender).Name, unix.SignalName(a.Signal)
-	detail := fmt.Sprintf("%s (pid %d) sent %s to %s", sender, a.Sender, signal, strings.Join(targets, ", "))
-	// With the guard off there is a shield only in a sandbox, which promises one.
-	refuse := g.refusesKills() || (g.Mode == mode.GuardOff && g.Ticket == "")
-
-	verdict := killclass.Allow
 	g.mu.Lock()
 	command, marked := g.lastCommand, g.lastMarked
-	if refuse {
-		verdict = killclass.Deny
-		g.refusedSignal = detail
-	}
 	g.mu.Unlock()
-
-	g.session.Log(journal.Event{
-		Kind: journal.KindShield, Verdict: string(verdict), Class: class, PID: a.Sender, Targets: a.Targets,
-		Signal: signal, Command: command, Ticket: g.Ticket, Detail: detail,
-	})
+	e := journal.Event{
+		Kind: journal.KindShield, Verdict: string(killclass.Allow), PID: a.Sender, Targets: a.Targets,
+		Signal: unix.SignalName(a.Signal), Command: command, Ticket: g.Ticket,
+	}
+	if len(a.Targets) == 0 {
+		e.Detail = "agentrun was out of file descriptors, and could not tell whom a signal would hit"
+		g.session.Warn("%s", e.Detail)
+		return g.settleSignal(e, ", so the signal was refused. Close some connections or files, and try again.")
+	}
+	var targets []procwatch.Process
+	var names []string
+	for _, pid := range a.Targets {
+		p := g.find(pid)
+		p.PID = pid
+		targets = append(targets, p)
+		if p.Role == procwatch.Neighbour {
+			names = append(names, describe(p)+" of session "+p.Session)
+		} else {
+			names = append(names, describe(p))
+		}
+	}
+	sender := g.find(a.Sender).Name
+	e.Class = classOf(targets)
+	e.Detail = fmt.Sprintf("%s (pid %d) sent %s to %s", sender, a.Sender, e.Signal, strings.Join(names, ", "))
+	if g.permits.spend(targets) {
+		e.Detail += ", as the user had allowed"
+		g.session.Log(e)
+		return false
+	}
+	refuse := g.settleSignal(e, fmt.Sprintf(", which is protected, so the signal was refused. Do not try another way; `agentrun stop PID` ends a job of your own. "+
+		"If that process really must end, ask the user to run `agentrun allow --kill %d %s` in a terminal of their own.", a.Targets[0], g.SessionID))
 	if g.marksKills() && !marked {
-		g.markers.add(class, cmp.Or(command, sender), detail)
+		g.markers.add(e.Class, cmp.Or(command, sender), e.Detail)
 	}
 	return refuse
+}
+
+// settleSignal journals a signal, and reports whether it is refused. If so, the model is told its detail and this advice.
+func (g *Guard) settleSignal(e journal.Event, advice string) (refuse bool) {
+	if g.refusesSignals() {
+		e.Verdict = string(killclass.Deny)
+		g.mu.Lock()
+		g.refusedSignal = e.Detail + advice
+		g.mu.Unlock()
+	}
+	g.session.Log(e)
+	return g.refusesSignals()
 }

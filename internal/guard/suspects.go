@@ -98,7 +98,7 @@ type death struct {
 
 // takeDeaths returns a death for each suspect that has outlived a daemon. It forgets
 // those suspects, and those whose time is up.
-func (s *suspects) takeDeaths() []death {
+func (s *suspects) takeDeaths(excused func(procwatch.Process) bool) []death {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var deaths []death
@@ -107,7 +107,7 @@ func (s *suspects) takeDeaths() []death {
 		if !c.until.IsZero() && s.clock.Now().After(c.until) {
 			continue
 		}
-		dead := slices.IndexFunc(c.daemons, func(p procwatch.Process) bool { return !s.processes.Alive(p) })
+		dead := slices.IndexFunc(c.daemons, func(p procwatch.Process) bool { return !s.processes.Alive(p) && !excused(p) })
 		if dead < 0 {
 			remaining = append(remaining, c)
 		} else {
@@ -133,7 +133,7 @@ func (g *Guard) BlameDeaths() (details []string) {
 	if g.session.Ending() {
 		return nil
 	}
-	for _, d := range g.suspects.takeDeaths() {
+	for _, d := range g.suspects.takeDeaths(g.permits.excuses) {
 		detail := fmt.Sprintf("the MCP server %q (pid %d) died during a kill whose targets could not be worked out", cmp.Or(d.daemon.Server, d.daemon.Name), d.daemon.PID)
 		g.markers.add(killclass.ManualDaemonKill, d.command, detail)
 		details = append(details, detail)

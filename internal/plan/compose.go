@@ -107,7 +107,7 @@ func (p *Plan) hook() *agent.Hook {
 		chain = append(chain, h)
 	}
 	armed := p.Guard.Mode != mode.GuardOff
-	needsCalls := armed || len(chain) > 0 || request.Rehearsal != nil || request.MaxMemory > 0 || len(p.Guard.Markers) > 0 || p.Confines()
+	needsCalls := armed || len(chain) > 0 || request.Rehearsal != nil || request.MaxMemory > 0 || len(request.RequireMCP) > 0 || len(p.Guard.Markers) > 0 || p.Confines()
 	needsGreeting := len(p.Environment.Withheld) > 0 || p.Facts.Resumes
 	if !needsCalls && !needsGreeting {
 		return nil

@@ -30,6 +30,7 @@ func (p *Plan) Order(one Session) session.Order {
 			Armed: one.ExpectsHookCalls, OneTurn: p.Facts.Headless && !p.Facts.Converses, KnownInstall: p.Program.Version != "",
 			Transcripts: session.Text(p.Facts.Transcripts), TranscriptMark: session.Text(p.Facts.TranscriptMark),
 		},
+		RequireMCP: request.RequireMCP, Headless: p.Facts.Headless, Converses: p.Facts.Converses,
 		Checks: request.Checks, ChecksRefused: request.ChecksRefused,
 	}
 	if one.Sandbox != nil {

@@ -22,6 +22,18 @@ func IsShellCommand(argv []string) bool {
 	return o.Has("c") && len(o.Operands) > 0
 }
 
+// SessionFolderPrefix and a session's id are the name of its private folder.
+const SessionFolderPrefix = "agentrun-"
+
+// MonitoredSession returns the id of the session that a process is the monitor of, or "".
+// A monitor's command line is `agentrun monitor DESCRIPTOR GUARD FOLDER`.
+func MonitoredSession(name string, argv []string) string {
+	if name != "agentrun" || len(argv) != 5 || argv[1] != "monitor" {
+		return ""
+	}
+	return strings.TrimPrefix(filepath.Base(argv[4]), SessionFolderPrefix)
+}
+
 // Matches reports whether a user's pattern matches a command line. A shell never
 // matches by its command string, which merely mentions what it runs.
 func Matches(patterns []*regexp.Regexp, argv []string) bool {

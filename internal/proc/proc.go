@@ -36,9 +36,14 @@ func Self() ID {
 	return ID{PID: os.Getpid(), Start: st.Start}
 }
 
-// Alive reports whether the process still runs. A zombie does not.
+// Alive reports whether the process still runs. A zombie does not. With no descriptor
+// to read its state by, any process of its pid counts.
 func (id ID) Alive() bool {
+	sight := Look()
 	st, ok := Read(id.PID)
+	if !ok && id.PID > 0 && sight.Failed() {
+		return syscall.Kill(id.PID, 0) != syscall.ESRCH
+	}
 	return ok && st.ID == id && !st.Zombie
 }
 

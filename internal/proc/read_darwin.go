@@ -60,3 +60,6 @@ func procArgs(pid int) (argv, env []string) {
 func Now() uint64 { return uint64(time.Now().UnixNano()) }
 
 func childLister() func(int) []int { return childrenByScan() }
+
+// Started returns when the process started.
+func (id ID) Started() time.Time { return time.Unix(0, int64(id.Start)) }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -20,6 +21,7 @@ const maxProcFile = 8 << 20
 func readProc(pid int, name string, buf []byte) []byte {
 	fd, err := unix.Open("/proc/"+strconv.Itoa(pid)+"/"+name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
+		NoteReadError(err)
 		return nil
 	}
 	defer func() { _ = unix.Close(fd) }()
@@ -115,9 +117,27 @@ func All() []Stat {
 	return all
 }
 
+// Group returns the members of a process group. It asks the kernel for each process's group, and reads only the members.
+func Group(pgid int) []Stat {
+	if unix.Kill(-pgid, 0) == unix.ESRCH {
+		return nil
+	}
+	var members []Stat
+	for _, pid := range numberedEntries("/proc") {
+		if group, err := unix.Getpgid(pid); err == nil && group != pgid {
+			continue
+		}
+		if st, ok := Read(pid); ok && st.PGID == pgid {
+			members = append(members, st)
+		}
+	}
+	return members
+}
+
 func numberedEntries(dir string) []int {
 	fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
+		NoteReadError(err)
 		return nil
 	}
 	defer func() { _ = unix.Close(fd) }()
@@ -181,4 +201,11 @@ func Now() uint64 {
 	var t unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &t)
 	return uint64(t.Nano()) / 1e7
+}
+
+// Started returns when the process started, at most a hundredth of a second early.
+func (id ID) Started() time.Time {
+	var t unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &t)
+	return time.Now().Add(time.Duration(id.Start)*10*time.Millisecond - time.Duration(t.Nano()))
 }

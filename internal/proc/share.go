@@ -9,14 +9,15 @@ import (
 )
 
 // Share returns the bytes that a process holds in memory and in swap, with each
-// shared page divided among its users. Where the system does not say, it is the RSS.
+// shared page divided among its users. The pages of files are left out, since the
+// kernel can take them back. Where the system does not say, it is [Held].
 //
 // Until it calls exec, a child appears to hold its parent's memory. After vfork it
 // has none of its own. After fork the two share pages, and with parentExempt the
 // child answers only for those that it does not share.
 func Share(pid int, parentExempt bool) uint64 {
 	st, _ := Read(pid)
-	fields, estimate := []string{"Pss:", "SwapPss:"}, st.RSS
+	fields, estimate := []string{"Pss_Anon:", "Pss_Shmem:", "SwapPss:"}, Held(pid)
 	if st.Forked {
 		// One address space has one RSS, but so may two idle copies; those of a parent
 		// that counts must not go free. kcmp would be exact, but containers forbid it.
@@ -28,10 +29,10 @@ func Share(pid int, parentExempt bool) uint64 {
 			return 0
 		}
 		if parentExempt {
-			fields, estimate = []string{"Private_Clean:", "Private_Dirty:"}, st.RSS-min(st.RSS, after.RSS)
+			fields, estimate = []string{"Private_Dirty:"}, estimate-min(estimate, Held(st.PPID))
 		}
 	}
-	if bytes, ok := sumMaps(pid, fields); ok {
+	if bytes, ok := sumFields("/proc/"+strconv.Itoa(pid)+"/smaps_rollup", fields...); ok {
 		return bytes
 	}
 	return estimate
@@ -46,14 +47,38 @@ func blocked(pid int) bool {
 	})
 }
 
-// sumMaps adds up these fields of a process's memory maps, if they can be read.
-func sumMaps(pid int, fields []string) (bytes uint64, ok bool) {
-	text, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/smaps_rollup")
-	for line := range strings.Lines(string(text)) {
-		if f := strings.Fields(line); len(f) == 3 && slices.Contains(fields, f[0]) {
-			kib, _ := strconv.ParseUint(f[1], 10, 64)
-			bytes, ok = bytes+kib<<10, true
-		}
+// Held returns a cheap upper bound of [Share]: a shared page counts in full.
+func Held(pid int) uint64 {
+	if bytes, ok := sumFields("/proc/"+strconv.Itoa(pid)+"/status", "RssAnon:", "RssShmem:", "VmSwap:"); ok {
+		return bytes
 	}
-	return bytes, ok
+	st, _ := Read(pid)
+	return st.RSS
+}
+
+// HeldByAll returns the memory on the whole machine that cannot be dropped; 0 where the system does not say.
+func HeldByAll() uint64 {
+	bytes, _ := sumFields("/proc/meminfo", "AnonPages:", "Shmem:")
+	return bytes
+}
+
+// HasWritten reports whether a process has written anything, to any file. Where the system does not say, it has.
+func HasWritten(pid int) bool {
+	text, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/io")
+	return err != nil || !strings.Contains(string(text), "\nwchar: 0\n")
+}
+
+// sumFields adds up the sizes on these lines of a file of /proc. ok is false if it lacks the first.
+func sumFields(path string, fields ...string) (bytes uint64, ok bool) {
+	text, _ := os.ReadFile(path)
+	for i, field := range fields {
+		_, rest, found := strings.Cut(string(text), "\n"+field)
+		if !found && i == 0 {
+			return 0, false
+		}
+		size, _, _ := strings.Cut(rest, " kB")
+		kib, _ := strconv.ParseUint(strings.TrimSpace(size), 10, 64)
+		bytes += kib << 10
+	}
+	return bytes, true
 }

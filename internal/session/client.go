@@ -76,6 +76,8 @@ const (
 	VerbWhy = "why"
 	// VerbAllowHost adds the host in the body to the allowlist, for a process outside every session.
 	VerbAllowHost = "allow-host"
+	// VerbAllowKill lets one kill of the pid in the body through, for the same.
+	VerbAllowKill = "allow-kill"
 
 	// maxReply bounds an answer, of which the process table is the largest.
 	maxReply = 1 << 30
@@ -177,4 +179,10 @@ func (c Client) Why(target string) (access sandbox.Access, err error) {
 func (c Client) AllowHost(host string) error {
 	_, err := c.call(VerbAllowHost, []byte(host), RequestWait)
 	return err
+}
+
+// AllowKill lets the session kill a process once, and returns a few words on that process.
+func (c Client) AllowKill(pid int) (string, error) {
+	reply, err := c.call(VerbAllowKill, []byte(strconv.Itoa(pid)), RequestWait)
+	return string(reply), err
 }

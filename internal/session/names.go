@@ -11,7 +11,7 @@ import (
 
 // isMonitor recognises a process with the command line that [MonitorArgv] gives.
 func isMonitor(st proc.Stat, argv []string) bool {
-	return st.Name == "agentrun" && len(argv) == 5 && argv[1] == "monitor"
+	return proc.MonitoredSession(st.Name, argv) != ""
 }
 
 // MonitorArgv is a monitor's command line. A session inside this one reads the guard's
@@ -26,7 +26,7 @@ func sessionIn(folder string) string {
 }
 
 // FolderName is the name of a session's private folder.
-func FolderName(id string) string { return "agentrun-" + id }
+func FolderName(id string) string { return proc.SessionFolderPrefix + id }
 
 // TempName is the name of a sandboxed session's private temporary folder.
 func TempName(id string) string { return FolderName(id) + ".tmp" }

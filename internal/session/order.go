@@ -45,6 +45,10 @@ type Order struct {
 
 	Servers       []procwatch.Server
 	Protect, Keep []string
+	// RequireMCP names the servers without which the session fails.
+	RequireMCP []string
+	// Headless and Converses are as in agent.Facts.
+	Headless, Converses bool
 
 	guard.Terms
 	Shield       mode.Shield

@@ -20,7 +20,7 @@ import (
 // layers lists the module's folders from the top down. A package may import those in
 // its own folder and in later ones. The longest prefix of its path decides.
 var layers = strings.Fields(`cmd internal/cli internal/batch internal/ci internal/verify launcher preflight internal/plan
-	internal/session internal/sandbox internal/guard procwatch/killclass internal/guard/shell procwatch launcher/hook
+	internal/session internal/sandbox internal/guard procwatch/killclass internal/guard/shell internal/guard/container procwatch launcher/hook
 	internal/agent internal/config internal/cli/voice internal/state internal/gitrepo internal/proc envwhitelist
 	internal/environ internal/stream internal/disk internal/diag`)
 

@@ -23,4 +23,5 @@ func ExampleClassify() {
 	// `pkill node` would also end the MCP server "memory" (pid 4022).
 	// The only match that this session started is pid 5002 (vite): run `kill 5002`.
 	// To recover an MCP server, ask the user to reconnect it (/mcp); do not kill it.
+	// If that process really must end, ask the user to run `agentrun allow --kill 4022` in a terminal of their own, and then kill it by its pid.
 }

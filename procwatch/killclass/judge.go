@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"github.com/agentrun/agentrun/internal/environ"
+	"github.com/agentrun/agentrun/internal/guard/container"
 	"github.com/agentrun/agentrun/internal/guard/shell"
 	"github.com/agentrun/agentrun/internal/guard/shell/text"
 	"github.com/agentrun/agentrun/procwatch"
@@ -62,6 +63,9 @@ type judge struct {
 	loaded, withPorts bool
 	processes         []*process
 	byPID             map[int]*process
+	// started are the programs that the command has left running so far.
+	started    []*process
+	containers []*containerServer // nil until they are needed
 
 	kills      []*kill
 	byOrigin   map[*shell.Origin]*kill
@@ -80,6 +84,7 @@ func (j *judge) evaluate() error {
 	}
 	return shell.Evaluate(j.Command, shell.Config{
 		Dir: j.Dir, Exec: j.exec, Getenv: j.getenv, ReadFile: j.readFile, Glob: j.glob, Coarse: j.rehearsal,
+		ListFolder: j.ListFolder, Sought: canKill, Started: j.start,
 		Opaque:   doubt("it runs text that is not known beforehand"),
 		Unparsed: doubt("it is not valid shell"),
 	})
@@ -94,6 +99,14 @@ func holdsKillWord(source string) bool {
 		}
 	}
 	return false
+}
+
+// canKill reports whether a program is one by which a command ends a process.
+func canKill(program string) bool {
+	name, _, _ := strings.Cut(program, "@")
+	return container.IsEngine(name) || slices.Contains([]string{
+		"kill", "pkill", "killall", "killall5", "fuser", "kill-port", "killport", "fkill", "fkill-cli", "start-stop-daemon",
+	}, name)
 }
 
 func (j *judge) record(k *kill) *kill {
@@ -142,6 +155,8 @@ func (j *judge) exec(c *shell.Call) (shell.Output, bool) {
 		run = j.sockets
 	case "whoami", "id", "logname":
 		run = j.identity
+	case "docker", "podman", "nerdctl", "docker-compose":
+		run = j.engine
 	case "tmux":
 		j.tmux(c, shell.Texts(c.Args))
 	}
@@ -172,11 +187,18 @@ func (j *judge) table(ports bool) []*process {
 	return j.processes
 }
 
-// scan is table for a caller that goes through all of it, which it pays for.
+// scan is table for a caller that goes through all of it, which it pays for. It adds what the command has started.
 func (j *judge) scan(c *shell.Call, ports bool) []*process {
 	table := j.table(ports)
-	c.Spend(8 * len(table))
-	return table
+	c.Spend(8 * (len(table) + len(j.started)))
+	if len(j.started) == 0 {
+		return table
+	}
+	agent := j.agent()
+	for _, job := range j.started {
+		job.User, job.UID = agent.User, agent.UID
+	}
+	return slices.Concat(table, j.started)
 }
 
 // process finds a pid, which may be one of the command's own.
@@ -186,7 +208,7 @@ func (j *judge) process(pid int) *process {
 		agent := j.agent()
 		return &process{PID: pid, PPID: agent.PID, PGID: pid, SID: pid, User: agent.User, Name: "bash", Role: procwatch.Job}
 	case shell.JobPID:
-		return &process{PID: pid, PPID: shell.SelfPID, PGID: shell.SelfPID, SID: shell.SelfPID, Name: text.Cell, Role: procwatch.Job}
+		return ownJob()
 	}
 	j.table(false)
 	return j.byPID[pid]
@@ -298,7 +320,7 @@ func (j *judge) readFile(name string) ([]byte, error) {
 		case "stat":
 			return []byte(number + " (" + p.Name + ") " + text.Cell + " " + numbers(" ", p.PPID, p.PGID, p.SID) + "\n"), nil
 		case "status":
-			return []byte("Name:\t" + p.Name + "\nPid:\t" + number + "\nPPid:\t" + strconv.Itoa(p.PPID) + "\n"), nil
+			return []byte("Name:\t" + p.Name + "\nState:\t" + text.Cell + "\nPid:\t" + number + "\nPPid:\t" + strconv.Itoa(p.PPID) + "\n"), nil
 		}
 	}
 	return nil, fs.ErrNotExist
@@ -324,6 +346,8 @@ func pids(processes []*process) []int {
 type finding struct {
 	processes []*process
 	unknown   bool
+	// partial says that it selects by something that the table lacks, so it may find others.
+	partial   bool
 	unordered bool
 	patterns  []string
 	names     []string
@@ -346,6 +370,9 @@ func (j *judge) answer(c *shell.Call, f finding, out string) shell.Output {
 			trace = append(trace, o)
 		}
 	}
+	if f.partial {
+		trace = append(trace, &shell.Origin{Kind: shell.Guess})
+	}
 	if f.unknown || len(j.table(false)) == 0 {
 		return shell.Output{Value: shell.Value{Text: text.Unknown + "\n", Trace: trace}}
 	}
@@ -358,7 +385,7 @@ func (j *judge) strike(c *shell.Call, f finding) shell.Output {
 	switch {
 	case c.Trace.Shares(c.Excluded):
 		k.patterns, k.names = nil, nil
-	case f.unknown || c.Trace.Has(shell.Guess) || len(j.table(false)) == 0:
+	case f.unknown || f.partial || c.Trace.Has(shell.Guess) || len(j.table(false)) == 0:
 		k.doubt = unknownTargets
 		fallthrough
 	default:

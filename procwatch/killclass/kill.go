@@ -77,9 +77,14 @@ func killOperands(args []shell.Value) (operands []shell.Value, sends bool) {
 	return nil, !harmless(signal)
 }
 
+// isProse reports whether an operand of kill cannot be a target, as in "kill the server on port 3000".
+func isProse(operand shell.Value) bool {
+	return text.Known(operand.Text) && !strings.HasPrefix(operand.Text, "%") && strings.Trim(operand.Text, "-0123456789 \n") != ""
+}
+
 func (j *judge) kill(c *shell.Call, _ []string) shell.Output {
 	operands, sends := killOperands(c.Args)
-	if !sends || !j.signalling() {
+	if !sends || c.Supposed && slices.ContainsFunc(operands, isProse) || !j.signalling() {
 		return shell.Output{}
 	}
 	// A lookup that feeds a kill is judged even if it found nothing.
@@ -88,6 +93,9 @@ func (j *judge) kill(c *shell.Call, _ []string) shell.Output {
 	}
 	direct := &kill{what: spoken(c)}
 	j.record(direct)
+	if len(operands) == 0 && c.Trace.Has(shell.Guess) {
+		direct.doubt = unknownTargets
+	}
 	for _, operand := range operands {
 		if operand.Trace.Shares(c.Excluded) {
 			continue
@@ -199,12 +207,13 @@ func (j *judge) killall5(c *shell.Call, args []string) shell.Output {
 
 // skill takes a bare operand for a pid, a user or a program, whichever it fits.
 func (j *judge) skill(c *shell.Call, args []string) shell.Output {
-	o, sends := signalled(args, "c|command= p|pid= u|user= t|tty= l|list L|table n|no-action h|help V|version")
+	o, sends := signalled(args, getopt.Abbreviable+"c|command= p|pid= u|user= t|tty= l|list L|table n|no-action h|help V|version")
 	words := slices.Concat(o.Operands, o.Values("c"), o.Values("p"), o.Values("t"))
 	if !sends || o.Has("l", "L", "n", "h", "V") || len(words) == 0 && !o.Has("u") || !j.signalling() {
 		return shell.Output{}
 	}
-	return j.strike(c, finding{patterns: words, unknown: !text.Known(strings.Join(args, "")), processes: j.filter(c, false, func(p *process) bool {
+	unknown := !text.Known(strings.Join(args, "")) || o.Has("t") || slices.ContainsFunc(words, text.SelectsByCell)
+	return j.strike(c, finding{patterns: words, unknown: unknown, processes: j.filter(c, false, func(p *process) bool {
 		return (!o.Has("u") || p.User == o.Value("u")) && (len(words) == 0 || slices.ContainsFunc(words, func(word string) bool {
 			return slices.Contains([]string{strconv.Itoa(p.PID), p.User, p.Name, p.TTY}, word)
 		}))
@@ -213,7 +222,7 @@ func (j *judge) skill(c *shell.Call, args []string) shell.Output {
 
 // stopDaemon is start-stop-daemon, whose matching options must all hold.
 func (j *judge) stopDaemon(c *shell.Call, args []string) shell.Output {
-	o := getopt.Parse(args, "K|stop t|test signal|s= n|name= x|exec= u|user= p|pidfile= pid= ppid= R|retry=")
+	o := getopt.Parse(args, getopt.Abbreviable+"S|start T|status K|stop t|test signal|s= n|name= x|exec= u|user= p|pidfile= pid= ppid= R|retry=")
 	if !o.Has("K") || o.Has("t") || o.Has("signal") && harmless(o.Value("signal")) || !j.signalling() {
 		return shell.Output{}
 	}

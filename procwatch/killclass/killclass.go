@@ -1,10 +1,11 @@
 // Package killclass judges a shell command by the processes that it would
 // signal. It evaluates the command against a process table and runs none of it.
 //
-// It reads text, so it does not see a kill made inside a compiled program, a
-// program file in another language, a Makefile or a package script. It does not
-// expand globs, and it assumes that every signal would be permitted. It guards
-// against accidents and is no security boundary.
+// It reads text: the command, and the shell scripts, package scripts, make and just
+// recipes, and Python and JavaScript files that it runs. So it does not see a kill made
+// inside a compiled program or an imported module. It does not expand globs, and it
+// assumes that every signal would be permitted. It guards against accidents and is no
+// security boundary.
 package killclass
 
 import (
@@ -38,6 +39,8 @@ const (
 	BroadProcessKill = "broad_process_kill"
 	AgentKill        = "agent_kill"
 	ManualDaemonKill = "manual_daemon_kill"
+	// NeighbourKill is for a job of another session.
+	NeighbourKill = "neighbour_kill"
 	// OverLimit is for a command too large or too deep to check. It may hold no kill.
 	OverLimit = "over_limit"
 )
@@ -61,6 +64,12 @@ type Input struct {
 	// ReadFile reads a pid file or a script by its absolute path. It should
 	// refuse all but regular files of at most MaxFile bytes. It may be nil.
 	ReadFile func(path string) ([]byte, error)
+	// ListFolder returns the names in a folder, by its absolute path. It serves to find
+	// the packages of a workspace, and may be nil.
+	ListFolder func(path string) []string
+	// ContainerNames returns the ids and names that the container of a docker or podman
+	// client may go by, or nothing if they are not known. It may be nil.
+	ContainerNames func(client procwatch.Process) []string
 }
 
 // Result is the judgement of a command.

@@ -49,7 +49,7 @@ func (j *judge) users(lists ...string) (owns func(*process) bool, known bool) {
 	return func(p *process) bool { return members[p.User] || p.UID != nil && members[strconv.Itoa(*p.UID)] }, known
 }
 
-const pgrepOptions = "signal= q|queue= e|echo d|delimiter= l|list-name a|list-full v|inverse w|lightweight c|count f|full " +
+const pgrepOptions = getopt.Abbreviable + "signal= q|queue= e|echo d|delimiter= l|list-name a|list-full v|inverse w|lightweight c|count f|full " +
 	"g|pgroup= G|group= i|ignore-case n|newest o|oldest O|older= P|parent= s|session= t|terminal= u|euid= U|uid= x|exact " +
 	"F|pidfile= L|logpidfile r|runstates= A|ignore-ancestors H|require-handler cgroup= ns= nslist= env= p|pid= h|help V|version"
 
@@ -57,7 +57,8 @@ const pgrepOptions = "signal= q|queue= e|echo d|delimiter= l|list-name a|list-fu
 func (j *judge) pgrep(c *shell.Call, args []string) shell.Output {
 	if c.Name == "pkill" {
 		o, sends := signalled(args, pgrepOptions)
-		if !sends || o.Has("h", "V") || !j.signalling() {
+		// Among a stranger's arguments, several patterns are the words of a sentence.
+		if !sends || o.Has("h", "V") || c.Supposed && len(o.Operands) > 2 || !j.signalling() {
 			return shell.Output{}
 		}
 		return j.strike(c, j.selectByPattern(c, o))
@@ -146,6 +147,7 @@ func (j *judge) selectByPattern(c *shell.Call, o getopt.Parsed) (f finding) {
 			return f
 		}
 		full := o.Has("f")
+		f.partial = full && strings.Contains(spelled(pattern), "defunct")
 		tests = append(tests, func(p *process) bool {
 			if !full {
 				return re.MatchString(p.Name)
@@ -158,6 +160,7 @@ func (j *judge) selectByPattern(c *shell.Call, o getopt.Parsed) (f finding) {
 			f.ownHit = o.Operands[0]
 		}
 	}
+	f.partial = f.partial || vague && len(o.Operands) == 0
 	if len(tests) == 0 && !o.Has("n", "o") || f.unknown {
 		f.unknown = f.unknown || vague
 		return f
@@ -215,7 +218,7 @@ func named(p *process, name string) bool {
 }
 
 func (j *judge) killall(c *shell.Call, args []string) shell.Output {
-	o, sends := signalled(args, "signal|s= e|exact I|ignore-case g|process-group y|younger-than= o|older-than= i|interactive "+
+	o, sends := signalled(args, getopt.Abbreviable+"signal|s= e|exact I|ignore-case g|process-group y|younger-than= o|older-than= i|interactive "+
 		"l|list q|quiet r|m|regexp u|user= v|verbose V|version w|wait n|ns= Z|context= h|help")
 	if !sends || o.Has("l", "V", "h") || len(o.Operands) == 0 && !o.Has("u") || !j.signalling() {
 		return shell.Output{}

@@ -68,7 +68,7 @@ func (j *judge) listeners(c *shell.Call, ports string) finding {
 
 // fuser goes by the local port, so it finds a server and not its clients.
 func (j *judge) fuser(c *shell.Call, args []string) shell.Output {
-	o, sends := signalled(args, "k|kill n|namespace= l|list-signals V|version h|help")
+	o, sends := signalled(args, getopt.Abbreviable+"k|kill n|namespace= l|list-signals V|version h|help")
 	kills := o.Has("k") && sends && !o.Has("l", "V", "h") && j.signalling()
 	var all finding
 	for _, name := range o.Operands {
@@ -91,7 +91,10 @@ func (j *judge) fuser(c *shell.Call, args []string) shell.Output {
 // killPort is kill-port and killport, which take ports, and fkill, which takes
 // pids, names and ports after a colon.
 func (j *judge) killPort(c *shell.Call, args []string) shell.Output {
-	o := getopt.Parse(args, "port= method= signal= mode= t|force-timeout= h|help V|version dry-run")
+	o := getopt.Parse(args, "port|p= method= signal= mode|m= t|force-timeout|force-after-timeout= h|help V|version dry-run")
+	if c.Name == "killport" {
+		o = getopt.Parse(args, "signal|s= mode|m= h|help V|version dry-run")
+	}
 	if o.Has("h", "V", "dry-run") || !j.signalling() {
 		return shell.Output{}
 	}
@@ -155,6 +158,7 @@ func (j *judge) lsof(c *shell.Call, args []string) shell.Output {
 			test = func(s socket) bool { return s.port != 0 && (!hasPorts || in(s.port)) }
 		case "s":
 			_, states, _ := strings.Cut(strings.ToUpper(value), ":")
+			f.partial = f.partial || slices.ContainsFunc(items(states), text.SelectsByCell)
 			test, negated = func(s socket) bool {
 				state := "ESTABLISHED"
 				if s.listening {
@@ -238,7 +242,7 @@ func lsofOutput(o getopt.Parsed, rows []socket) string {
 
 // sockets is ss and netstat.
 func (j *judge) sockets(c *shell.Call, args []string) shell.Output {
-	o := getopt.Parse(args, "l|listening a|all t|tcp u|udp n|numeric p|processes|program H|no-header 4|ipv4 6|ipv6 W|wide O|oneline")
+	o := getopt.Parse(args, getopt.Abbreviable+"l|listening a|all t|tcp u|udp n|numeric p|processes|program H|no-header 4|ipv4 6|ipv6 W|wide O|oneline")
 	keep, known := socketFilter(o)
 	f := finding{unknown: !known || j.portsUnknown() || o.Unlisted || o.Has("u") && !o.Has("t")}
 	if f.unknown || j.rehearsal {

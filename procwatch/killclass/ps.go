@@ -170,6 +170,7 @@ func (j *judge) ps(c *shell.Call, args []string) shell.Output {
 		return j.answer(c, f, "")
 	}
 	f.unordered = !sortForPS(&f, r)
+	hasTerminals := slices.ContainsFunc(j.table(false), func(p *process) bool { return p.TTY != "" })
 	var out strings.Builder
 	row := func(p *process, heading bool) {
 		cells := make([]string, len(columns))
@@ -183,6 +184,9 @@ func (j *judge) ps(c *shell.Call, args []string) shell.Output {
 				keyword = "comm"
 			}
 			cell, header, width := psCell(keyword, p)
+			if header == "TTY" && !hasTerminals {
+				cell = text.Cell
+			}
 			if heading && renamed {
 				cell = title
 			} else if heading {
@@ -239,6 +243,7 @@ func (j *judge) selectForPS(c *shell.Call, r psRequest) (f finding) {
 			var known bool
 			test, known = j.users(s.list)
 			if !known {
+				f.partial = true
 				test = func(*process) bool { return true }
 			}
 		default:

@@ -42,6 +42,8 @@ func describe(processes []*process) string {
 			who = "the supervisor " + who
 		case p.Role == procwatch.Host:
 			who = "this session's host " + who
+		case p.Role == procwatch.Neighbour:
+			who = "another session's job " + who
 		case p.Role == procwatch.Job:
 			who = fmt.Sprintf("pid %d (%s)", p.PID, label(p))
 		}
@@ -58,9 +60,10 @@ func describe(processes []*process) string {
 }
 
 // denial says who would be hit, and what to do instead.
-func denial(k *kill, r rule) string {
+func (j *judge) denial(k *kill, r rule) string {
 	jobs, daemons, others := k.hits(procwatch.Job), k.hits(procwatch.MCP), k.hits(procwatch.Other)
-	victims := slices.Concat(k.hits(procwatch.Agent), daemons, k.hits(procwatch.Supervisor, procwatch.Host), others)
+	neighbours := k.hits(procwatch.Neighbour)
+	victims := slices.Concat(k.hits(procwatch.Agent), daemons, k.hits(procwatch.Supervisor, procwatch.Host), neighbours, others)
 	verb := " would end "
 	if len(jobs) > 0 {
 		verb = " would also end "
@@ -75,6 +78,10 @@ func denial(k *kill, r rule) string {
 		lines = append(lines, k.what+" goes by a runtime's name or a wildcard, so it would end anyone's process that matches when it runs.")
 	default:
 		lines = append(lines, k.what+" is aimed at an MCP server by name.")
+	}
+	if len(neighbours) > 0 {
+		lines = append(lines, fmt.Sprintf("Pid %d belongs to %s, which is still at work. Leave it running; if it holds a port that you need, use another port.",
+			neighbours[0].PID, j.sessionOf(neighbours[0])))
 	}
 	switch {
 	case len(jobs) == 1:
@@ -91,7 +98,28 @@ func denial(k *kill, r rule) string {
 	if len(daemons) > 0 || r == hitsDaemon {
 		lines = append(lines, "To recover an MCP server, ask the user to reconnect it (/mcp); do not kill it.")
 	}
+	if len(victims) > 0 {
+		allow := strings.TrimSpace(fmt.Sprintf("agentrun allow --kill %d %s", victims[0].PID, printable(j.agent().Session)))
+		lines = append(lines, "If that process really must end, ask the user to run `"+allow+"` in a terminal of their own, and then kill it by its pid.")
+	}
 	return strings.Join(lines, "\n")
+}
+
+// sessionOf names the session of a neighbour: by its id or, in a table that has none, by its agent.
+func (j *judge) sessionOf(p *process) string {
+	if p.Session != "" {
+		return "session " + printable(p.Session)
+	}
+	for range j.processes { // a table's parents may form a loop
+		p = j.byPID[p.PPID]
+		if p == nil {
+			break
+		}
+		if p.Role == procwatch.Agent {
+			return fmt.Sprintf("the session of %s (pid %d)", label(p), p.PID)
+		}
+	}
+	return "another session"
 }
 
 func ownShellWarning(pattern string, jobs []*process) string {

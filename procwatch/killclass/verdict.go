@@ -17,6 +17,7 @@ const (
 	bareRuntime rule = iota
 	hitsAgent
 	hitsDaemon
+	hitsNeighbour
 	mixed
 	doubtful
 	foreign
@@ -41,9 +42,13 @@ func (k *kill) rule() rule {
 		return bareRuntime
 	case len(k.hits(procwatch.Agent, procwatch.Supervisor, procwatch.Host)) > 0:
 		return hitsAgent
-	case len(k.hits(procwatch.MCP)) > 0 || slices.ContainsFunc(k.patterns, namesMCP) || slices.ContainsFunc(k.names, namesMCP):
+	case len(k.hits(procwatch.MCP)) > 0:
 		return hitsDaemon
-	case k.sweeping && jobs > 0 && jobs < len(k.targets):
+	case len(k.hits(procwatch.Neighbour)) > 0:
+		return hitsNeighbour
+	case slices.ContainsFunc(k.patterns, namesMCP) || slices.ContainsFunc(k.names, namesMCP):
+		return hitsDaemon
+	case k.sweeping && (jobs > 0 || k.own) && jobs < len(k.targets):
 		return mixed
 	case k.doubt != "":
 		return doubtful
@@ -103,9 +108,11 @@ func bare(pattern string) bool {
 	return false
 }
 
+// namesMCP reports whether a pattern is aimed at a daemon by its words. "weather-mcp" and
+// "test_mcp.py" are not: they are what people who write servers call their own files.
 func namesMCP(pattern string) bool {
 	pattern = spelled(pattern)
-	words := strings.FieldsFunc(pattern, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	words := strings.FieldsFunc(pattern, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '-' && r != '_' })
 	return slices.Contains(words, "mcp") || strings.Contains(pattern, "mcp_server") || strings.Contains(pattern, "mcp-server")
 }
 
@@ -135,6 +142,8 @@ func (j *judge) verdict() Result {
 		result.Class = AgentKill
 	case hitsDaemon:
 		result.Class = ManualDaemonKill
+	case hitsNeighbour:
+		result.Class = NeighbourKill
 	case doubtful:
 		result.Verdict, result.Reason = Ambiguous, worst.what+" may signal a process, but "+worst.doubt+"."
 	case foreign:
@@ -142,7 +151,7 @@ func (j *judge) verdict() Result {
 	case harmlessKill:
 	}
 	if result.Class != "" {
-		result.Verdict, result.Foreign, result.Reason = Deny, false, denial(worst, worstRule)
+		result.Verdict, result.Foreign, result.Reason = Deny, false, j.denial(worst, worstRule)
 	} else if j.ownHit != "" {
 		result.Warning = ownShellWarning(j.ownHit, (&kill{targets: targets}).hits(procwatch.Job))
 	}

@@ -1,8 +1,8 @@
 // Package gate tells which tool calls review, merge, close, complete or push:
 // the actions that a contaminated workspace holds back.
 //
-// It reads commands as text, so it does not see what a compiled program, a
-// Makefile or an alias from a configuration file does.
+// It reads commands as text, so it does not see what a compiled program
+// or an alias from a configuration file does.
 package gate
 
 import (

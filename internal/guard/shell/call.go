@@ -75,10 +75,14 @@ func (x *evaluator) exec(argv []Value, trace Trace) outcome {
 	}
 	x.spend(8 * len(argv))
 	x.descend()
-	result := x.dispatch(&Call{
+	c := &Call{
 		Name: path.Base(argv[0].Text), Path: argv[0].Text, Args: argv[1:],
-		Trace: trace, Excluded: x.excluded, x: x,
-	})
+		Trace: trace, Excluded: x.excluded, Supposed: x.conjecture != certain, x: x,
+	}
+	result := x.dispatch(c)
+	if x.background && !c.Supposed && !c.isBuiltin && x.Started != nil {
+		x.Started(c)
+	}
 	x.depth--
 	return result
 }
@@ -98,14 +102,20 @@ func (x *evaluator) dispatch(c *Call) outcome {
 		return outcome{out.Status, out.Trace}
 	}
 	args := Texts(c.Args)
-	for _, handler := range [...]func(*Call, []string) (outcome, bool){x.builtin, x.filter, x.wrapper, x.runner, x.interpreter} {
+	if result, ok := x.builtin(c, args); ok {
+		c.isBuiltin = true
+		return result
+	}
+	for _, handler := range [...]func(*Call, []string) (outcome, bool){x.filter, x.wrapper, x.runner, x.builder, x.packageManager, x.interpreter} {
 		if result, ok := handler(c, args); ok {
 			return result
 		}
 	}
-	if strings.Contains(c.Path, "/") && x.executable(c) {
+	// A program file is named by its path, except to a runner such as uv.
+	if (strings.Contains(c.Path, "/") || path.Ext(c.Name) == ".py") && x.program(x.readFile(c.Path), c) {
 		return outcome{}
 	}
+	x.stranger(c, args)
 	x.write(Value{text.Unknown + "\n", c.Trace.With(x.in.Trace)})
 	return outcome{}
 }

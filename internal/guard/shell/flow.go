@@ -96,7 +96,10 @@ func (x *evaluator) stmt(s *syntax.Stmt) (result outcome) {
 		x.pipeline = &span{source: x.source, stmt: s}
 	}
 	if s.Background {
-		x.subshell(func() outcome { return x.redirected(s) })
+		x.subshell(func() outcome {
+			x.background = true
+			return x.redirected(s)
+		})
 	} else {
 		result = x.redirected(s)
 	}
@@ -359,10 +362,25 @@ type function struct {
 	spent   bool     // called once since the fuel ran out
 }
 
+// text returns the source of the function's body.
+func (f *function) text() string {
+	end := min(int(f.body.End().Offset()), len(f.source))
+	return f.source[min(int(f.body.Pos().Offset()), end):end]
+}
+
 const maxRecursion = 6
 
 func (x *evaluator) callFunction(f *function, args []Value) outcome {
-	if len(f.running) == maxRecursion || x.Coarse && len(f.running) > 0 || x.outOfFuel() {
+	if len(f.running) > 0 && x.depth > MaxDepth/2 {
+		// Another round could pass the limit on depth. It matters only if the function holds what the host looks for.
+		if x.Opaque != nil {
+			x.spend(len(f.text()))
+			x.Opaque(f.text())
+		}
+		x.write(unknown())
+		return outcome{}
+	}
+	if len(f.running) >= maxRecursion || x.Coarse && len(f.running) > 0 || x.outOfFuel() {
 		args = []Value{unknown()}
 	}
 	key := joined(args).Text

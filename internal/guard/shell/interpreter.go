@@ -1,6 +1,7 @@
 package shell
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -9,60 +10,122 @@ import (
 	"github.com/agentrun/agentrun/internal/proc/getopt"
 )
 
-// interpreter evaluates a program in another language that is given on the
-// command line or on standard input. Program files are not read.
-func (x *evaluator) interpreter(c *Call, args []string) (outcome, bool) {
-	var language inline.Language
-	var options string
-	switch strings.TrimRight(c.Name, "0123456789.") {
+// languageOf returns the language of an interpreter, and its options for getopt.
+func languageOf(name string) (language inline.Language, options string, ok bool) {
+	switch strings.TrimRight(name, "0123456789.") {
 	case "python", "pypy":
-		language, options = inline.Python, "c= m= W= X="
+		return inline.Python, "c= m= W= X=", true
 	case "node", "nodejs", "bun", "tsx", "ts-node", "deno":
-		language, options = inline.JavaScript, "c|e|eval= r|require= import= input-type="
-		args = append([]string(nil), args...)
-		for i, arg := range args {
-			if arg == "-p" || arg == "--print" || arg == "-pe" || arg == "eval" && i == 0 {
-				args[i] = "-e"
-				if i+1 < len(args) && args[i+1] == "-e" {
-					args[i] = "--no-warnings"
-				}
+		return inline.JavaScript, "c|e|eval= r|require= import= input-type= loader= env-file= run=", true
+	case "perl":
+		return inline.Perl, "code|e|E= I= M? m? F? i?", true
+	case "ruby":
+		return inline.Ruby, "code|e= I= r= C= F? i?", true
+	case "php":
+		return inline.Perl, "code|r= d=", true
+	}
+	return 0, "", false
+}
+
+// asEval respells the ways in which a JavaScript runtime is given code as -e.
+func asEval(args []string) []string {
+	args = slices.Clone(args)
+	for i, arg := range args {
+		if arg == "-p" || arg == "--print" || arg == "-pe" || arg == "eval" && i == 0 {
+			args[i] = "-e"
+			if i+1 < len(args) && args[i+1] == "-e" {
+				args[i] = "--no-warnings"
 			}
 		}
-	case "perl":
-		language, options = inline.Perl, "code|e|E= I= M? m? F? i?"
-	case "ruby":
-		language, options = inline.Ruby, "code|e= I= r= C= F? i?"
-	case "php":
-		language, options = inline.Perl, "code|r= d="
-	default:
+	}
+	return args
+}
+
+// interpreter evaluates a program in another language that is given on the command line
+// or on standard input or, for Python and JavaScript, in a file.
+func (x *evaluator) interpreter(c *Call, args []string) (outcome, bool) {
+	language, options, ok := languageOf(c.Name)
+	if !ok {
 		return outcome{}, false
+	}
+	if language == inline.JavaScript {
+		args = asEval(args)
 	}
 	o := getopt.Leading(args, options)
 	code, rest := Value{strings.Join(append(o.Values("c"), o.Values("code")...), "\n"), c.Trace}, o.Operands
 	if program, ok := perlAsAwk(code.Text); ok && c.Name == "perl" && o.Has("a") && !o.Has("F", "p") {
 		return x.exec(values(append([]string{"awk", program}, rest...), nil), c.Trace), true
 	}
+	if (c.Name == "deno" || c.Name == "tsx") && len(rest) > 1 && hasWord("run watch", rest[0]) {
+		rest = getopt.Leading(rest[1:], options).Operands
+	}
 	switch {
 	case code.Text != "":
-	case o.Has("m", "version", "V", "v", "help", "h") || len(rest) > 0 && rest[0] != "-":
+	case o.Has("version", "V", "v", "help", "h", "check"):
 		return outcome{}, false
+	case o.Has("run"):
+		x.runScripts(scriptRun{name: o.Value("run"), args: rest, alone: true}, c.Trace)
+		return outcome{}, false
+	case o.Has("m"):
+		module := strings.ReplaceAll(o.Value("m"), ".", "/")
+		return outcome{}, x.programFile(language, c, rest, x.reader(module+".py", module+"/__main__.py"))
+	case len(rest) > 0 && rest[0] != "-" && language == inline.JavaScript:
+		return outcome{}, x.programFile(language, c, rest[1:], x.reader(rest[0], rest[0]+".js"))
+	case len(rest) > 0 && rest[0] != "-":
+		return outcome{}, x.programFile(language, c, rest[1:], x.reader(rest[0]))
 	default:
 		code, rest = x.in.drain(x), rest[min(1, len(rest)):]
 	}
-	x.spend(4 * len(code.Text))
 	x.subshell(func() outcome {
-		host := &inlineHost{x: x, trace: c.Trace}
-		x.write(Value{text.Unknown + "\n", c.Trace.With(x.in.Trace)})
-		x.out = nil
-		if code.Text == text.Unknown+"\n" {
-			x.opaque()
-		}
-		if !inline.Scan(language, code.Text, rest, host) {
-			panic(tooDeep())
-		}
+		x.scan(language, code.Text, rest, &inlineHost{x: x, trace: c.Trace})
 		return outcome{}
 	})
 	return outcome{}, true
+}
+
+// reader returns a function that gives the first of these files that is known, or "".
+func (x *evaluator) reader(names ...string) func() string {
+	return func() string {
+		source, _ := x.firstFile(names...)
+		return source
+	}
+}
+
+// programFile evaluates a file of Python or JavaScript, and reports whether read gave one.
+func (x *evaluator) programFile(language inline.Language, c *Call, args []string, read func() string) (found bool) {
+	if language != inline.Python && language != inline.JavaScript {
+		return false
+	}
+	if language == inline.JavaScript {
+		args = append([]string{c.Path}, args...) // process.argv has the file too
+	}
+	x.follow(func() {
+		source := read()
+		found = source != ""
+		if !found {
+			return
+		}
+		x.noteSource(source)
+		if strings.HasPrefix(source, "#!") {
+			_, source, _ = strings.Cut(source, "\n")
+		}
+		// What a whole program compares with says nothing of its kills, unless it lists processes.
+		lists := strings.Contains(source, "process_iter") || strings.Contains(source, "/proc")
+		x.task(source, func() { x.scan(language, source, args, &inlineHost{x: x, trace: c.Trace, hintless: !lists}) })
+	})
+	return found
+}
+
+func (x *evaluator) scan(language inline.Language, source string, args []string, host *inlineHost) {
+	x.spend(4 * len(source))
+	x.write(Value{text.Unknown + "\n", host.trace.With(x.in.Trace)})
+	x.out = nil
+	if source == text.Unknown+"\n" {
+		x.opaque()
+	}
+	if !inline.Scan(language, source, args, host) {
+		panic(tooDeep())
+	}
 }
 
 // perlAsAwk translates the idiom `print $F[1] if /pattern/`.
@@ -84,6 +147,8 @@ func perlAsAwk(code string) (program string, ok bool) {
 type inlineHost struct {
 	x     *evaluator
 	trace Trace
+	// hintless drops the hints of a kill.
+	hintless bool
 }
 
 func (h *inlineHost) Spend(bytes int) { h.x.spend(bytes) }
@@ -104,7 +169,7 @@ func (h *inlineHost) Kill(signal string, pids, hints []string, direct bool) {
 	if direct {
 		trace = nil
 	}
-	if len(hints) > 0 {
+	if len(hints) > 0 && !h.hintless {
 		trace = trace.With(Trace{{Kind: File, Names: hints}})
 	}
 	h.x.exec(values(append([]string{"kill", "-s", signal, "--"}, pids...), trace), trace)

@@ -56,7 +56,7 @@ func (x *evaluator) script(code Value) outcome {
 	}
 	x.pipeline = nil
 	for _, o := range code.Trace {
-		if o.Kind == Lookup {
+		if o.Kind == Lookup || o.Kind == Guess && code.Trace.Has(Lookup) {
 			x.ambient = x.ambient.With(Trace{o})
 		}
 	}

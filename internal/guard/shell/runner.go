@@ -108,20 +108,35 @@ func (x *evaluator) sourceFile(argv []Value) {
 	}
 }
 
-// executable evaluates a program given by its path, if it is a shell script.
-func (x *evaluator) executable(c *Call) bool {
-	code := x.readFile(c.Path)
-	first, _, _ := strings.Cut(code.Text, "\n")
-	if line, ok := strings.CutPrefix(first, "#!"); ok &&
-		!slices.ContainsFunc(strings.Fields(line), func(word string) bool { return getopt.IsShell(path.Base(word)) }) {
+// program evaluates a file that is run by its path, and reports whether it is one that can be read.
+func (x *evaluator) program(code Value, c *Call) bool {
+	if code.Text == text.Unknown || strings.Contains(code.Text, "\x00") {
 		return false
 	}
-	x.subshell(func() outcome {
-		x.params = append([]Value{{Text: c.Path}}, c.Args...)
-		x.scriptFile(code)
-		return outcome{}
-	})
-	return true
+	first, _, _ := strings.Cut(code.Text, "\n")
+	line, named := strings.CutPrefix(first, "#!")
+	switch {
+	case named:
+	case path.Ext(c.Path) == ".py":
+		line = "python"
+	default:
+		line = "sh"
+	}
+	for word := range strings.FieldsSeq(line) {
+		name := path.Base(word)
+		if language, _, ok := languageOf(name); ok {
+			return x.programFile(language, c, Texts(c.Args), func() string { return code.Text })
+		}
+		if getopt.IsShell(name) {
+			x.subshell(func() outcome {
+				x.params = append([]Value{{Text: c.Path}}, c.Args...)
+				x.scriptFile(code)
+				return outcome{}
+			})
+			return true
+		}
+	}
+	return false
 }
 
 func (x *evaluator) su(c *Call, args []string) {
@@ -159,11 +174,15 @@ func (x *evaluator) concurrently(c *Call, args []string) {
 	const options = "n|names= p|prefix= c|prefix-colors= m|max-processes= s|success= l|prefix-length= t|timestamp-format= teardown="
 	o := getopt.Parse(args, options)
 	for _, command := range append(o.Operands, o.Values("teardown")...) {
+		if manager, script, short := strings.Cut(command, ":"); short && hasWord("npm pnpm yarn bun", manager) {
+			command = manager + " run " + script
+		}
 		x.script(Value{command, c.Trace})
 	}
 }
 
 func (x *evaluator) screen(c *Call, args []string) {
+	x.background = true
 	if o := getopt.Leading(args, "S= c= e= h= p= t= T= s="); o.Has("m") {
 		x.exec(c.Args[len(args)-len(o.Operands):], c.Trace)
 	}
@@ -192,6 +211,7 @@ func TmuxCommands(operands []string) (commands [][]string) {
 
 func (x *evaluator) tmux(c *Call, args []string) {
 	x.write(unknown())
+	x.background = true
 	for _, command := range TmuxCommands(getopt.Leading(args, TmuxOptions).Operands) {
 		words := getopt.Leading(command[1:], "s= t= n= c= e= x= y= F= p= N=").Operands
 		switch command[0] {

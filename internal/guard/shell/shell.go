@@ -2,8 +2,8 @@
 // what arguments, without running any of it.
 //
 // It follows variables, substitutions, pipelines, functions, wrappers such as
-// sudo and xargs, nested shells, small scripts and literal calls in one-liners
-// of other languages. What it cannot know is [text.Unknown]. Where it cannot
+// sudo and xargs, nested shells, small scripts, a project's package scripts and
+// recipes, and literal calls in other languages. What it cannot know is [text.Unknown]. Where it cannot
 // tell which branch is taken, it takes them all.
 package shell
 
@@ -134,8 +134,12 @@ type Call struct {
 	Trace Trace
 	// Excluded holds lookups whose results, by a test on them, do not get here.
 	Excluded Trace
+	// Supposed says that the call stands in the arguments of a program that is not known,
+	// and so may be data.
+	Supposed bool
 
-	x *evaluator
+	x         *evaluator
+	isBuiltin bool
 }
 
 // Spend charges the evaluation for work on so many bytes.
@@ -172,6 +176,12 @@ type Config struct {
 	// Getenv returns a variable that the command has not set, if it is known.
 	Getenv   func(name string) (string, bool)
 	ReadFile func(path string) ([]byte, error)
+	// ListFolder returns the names in a folder.
+	ListFolder func(path string) []string
+	// Sought reports whether a program is worth looking for in the arguments of one that is not known.
+	Sought func(name string) bool
+	// Started is told of each program that is left running, once it has been evaluated.
+	Started func(*Call)
 	// Glob returns the files that an unquoted pattern matches, if they are known.
 	Glob func(pattern string) []Value
 	// Opaque is given source text that runs code which cannot be worked out.
@@ -209,6 +219,7 @@ func Evaluate(command string, cfg Config) (err error) {
 		frame:  frame{outermost: true, in: &stream{Value: Value{Text: text.Unknown}}, params: []Value{{Text: "bash"}}},
 	}
 	x.reserve = x.fuel
+	x.project.fuel = baseFuel
 	x.script(Value{Text: command})
 	return nil
 }

@@ -37,22 +37,27 @@ type evaluator struct {
 	fuel, reserve int
 	progress      int // counts lines read and parameters shifted
 	guess, branch Trace
+	project       project
+	// onDisk holds the files that have been read, by their absolute paths.
+	onDisk map[string]string
 }
 
 // frame is the state that a nested command inherits and cannot change for its parent.
 type frame struct {
-	in        *stream
-	out       *sink // nil: nobody reads it
-	params    []Value
-	source    string
-	pipeline  *span
-	ambient   Trace // origins of the text being run
-	excluded  Trace
-	cause     Trace // origins of the tests that led here
-	outermost bool  // the tool call's own shell, whose parameters are not known
-	inFile    bool  // a script file, whose dead branches are not evaluated
-	unsure    bool  // standing for any number of rounds of a loop
-	locals    *[]change
+	in         *stream
+	out        *sink // nil: nobody reads it
+	params     []Value
+	source     string
+	pipeline   *span
+	ambient    Trace // origins of the text being run
+	excluded   Trace
+	cause      Trace // origins of the tests that led here
+	outermost  bool  // the tool call's own shell, whose parameters are not known
+	inFile     bool  // a script file, whose dead branches are not evaluated
+	unsure     bool  // standing for any number of rounds of a loop
+	background bool  // what it starts outlives it
+	conjecture conjecture
+	locals     *[]change
 }
 
 // span is the source of the outermost pipeline being evaluated.
@@ -307,12 +312,26 @@ func (x *evaluator) readFile(name string) Value {
 	if !written {
 		v = Value{text.Unknown, Trace{{Kind: File, Names: []string{path.Base(name)}}}}
 		if x.ReadFile != nil && path.IsAbs(name) && text.Known(name) && !x.outOfFuel() {
-			x.spend(1 << 10)
-			if data, err := x.ReadFile(name); err == nil && len(data) <= MaxFile {
-				v.Text = string(data)
-			}
+			v.Text = x.readDisk(name)
 		}
 	}
 	x.spend(len(v.Text))
 	return v
+}
+
+// readDisk asks the host for a file, once.
+func (x *evaluator) readDisk(name string) string {
+	if contents, ok := x.onDisk[name]; ok {
+		return contents
+	}
+	x.spend(1 << 10)
+	contents := text.Unknown
+	if data, err := x.ReadFile(name); err == nil && len(data) <= MaxFile {
+		contents = string(data)
+	}
+	if x.onDisk == nil {
+		x.onDisk = map[string]string{}
+	}
+	x.onDisk[name] = contents
+	return contents
 }

@@ -22,9 +22,9 @@ func wrapOf(name string) (w wrap, ok bool) {
 	switch name {
 	case "nohup", "setsid", "builtin", "busybox", "toybox", "chronic", "unbuffer", "nocache", "eatmydata", "fakeroot",
 		"noglob", "nocorrect", "catchsegv", "valgrind", "dbus-run-session", "proxychains", "proxychains4", "torsocks",
-		"tini", "dumb-init", "prlimit", "ifne", "cross-env", "linux64", "linux32", "run-one":
+		"tini", "dumb-init", "prlimit", "ifne", "cross-env", "corepack", "linux64", "linux32", "run-one":
 	case "sudo", "sudo-rs":
-		w.options = "u|user= g|group= h|host= p|prompt= C|close-from= D|chdir= R|chroot= r|role= t|type= T|command-timeout= " +
+		w.options = getopt.Abbreviable + "u|user= g|group= h|host= p|prompt= C|close-from= D|chdir= R|chroot= r|role= t|type= T|command-timeout= " +
 			"U|other-user= l|list e|edit v|validate V|version s|shell i|login preserve-env?"
 		w.inert = "l e v V"
 	case "doas":
@@ -32,7 +32,7 @@ func wrapOf(name string) (w wrap, ok bool) {
 	case "pkexec", "run0":
 		w.options = "u|user= g|group= D|chdir= setenv="
 	case "env":
-		w.options = "u|unset= C|chdir= S|split-string= a|argv0= P="
+		w.options = getopt.Abbreviable + "u|unset= C|chdir= S|split-string= a|argv0= P="
 	case "command":
 		w.inert = "V"
 	case "exec":
@@ -40,9 +40,9 @@ func wrapOf(name string) (w wrap, ok bool) {
 	case "time", "gtime":
 		w.options = "f|format= o|output="
 	case "timeout", "gtimeout":
-		w.options, w.skip = "s|signal= k|kill-after=", 1
+		w.options, w.skip = getopt.Abbreviable+"s|signal= k|kill-after=", 1
 	case "nice":
-		w.options = "n|adjustment="
+		w.options = getopt.Abbreviable + "n|adjustment="
 	case "ionice":
 		w.options, w.inert = "c|class= n|classdata= p|pid=", "p"
 	case "chrt":
@@ -120,11 +120,12 @@ func (x *evaluator) wrapper(c *Call, args []string) (outcome, bool) {
 		o.Options, o.Operands = append(o.Options, more.Options...), more.Operands
 	}
 	if w.verbs != "" && len(o.Operands) > 0 {
-		if slices.Contains(strings.Fields(w.verbs), o.Operands[0]) {
-			advance(1)
-		} else if o.Operands[0] != "kill-port" && o.Operands[0] != "fkill" { // pnpm, yarn and bun run a package's program by name
+		if !hasWord(w.verbs, o.Operands[0]) {
 			return outcome{}, false
 		}
+		advance(1)
+	} else if w.verbs != "" && !o.Has(w.script) {
+		return outcome{}, false
 	}
 	if w.skip > 0 {
 		advance(w.skip)
@@ -146,6 +147,7 @@ func (x *evaluator) wrapper(c *Call, args []string) (outcome, bool) {
 		if c.Name == "env" && o.Has("C") {
 			x.set("PWD", scalar(Value{Text: x.resolve(o.Value("C"))}))
 		}
+		x.background = x.background || c.Name == "setsid" || c.Name == "daemonize" || c.Name == "systemd-run"
 		switch {
 		case w.script != "" && o.Has(w.script):
 			return x.script(Value{o.Value(w.script), c.Trace})

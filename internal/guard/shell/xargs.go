@@ -33,7 +33,7 @@ func (x *evaluator) replaced(s, placeholder, item string) string {
 }
 
 func (x *evaluator) xargs(c *Call, args []string) {
-	o := getopt.Leading(args, "0|null a|arg-file= d|delimiter= E= e|eof? I|J= i|replace? L= l|max-lines? n|max-args= "+
+	o := getopt.Leading(args, getopt.Abbreviable+"0|null a|arg-file= d|delimiter= E= e|eof? I|J= i|replace? L= l|max-lines? n|max-args= "+
 		"P|max-procs= s|max-chars= R= S= process-slot-var=")
 	if o.Has("help", "version") {
 		return

@@ -56,6 +56,7 @@ func signalCalls(confine bool) bpf.Code {
 			bpf.If(unix.SYS_IOCTL, bpf.LoadArg(1), anyOf(refuse, setOwnerByIoctl, setOwnerGroupByIoctl), bpf.Allow()))
 	}
 	return slices.Concat(otherWays,
+		bpf.If(unix.SYS_LANDLOCK_RESTRICT_SELF, bpf.Notify()),
 		bpf.If(unix.SYS_KILL, bpf.LoadArg(1), toProcess),
 		bpf.If(unix.SYS_RT_SIGQUEUEINFO, bpf.LoadArg(1), toProcess),
 		bpf.If(unix.SYS_RT_TGSIGQUEUEINFO, bpf.LoadArg(2), toProcess),

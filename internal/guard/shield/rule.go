@@ -23,7 +23,12 @@ type sending struct {
 	signal              syscall.Signal
 	// unknown says that the targets could not be learnt.
 	unknown bool
+	// status is the sender's.
+	status status
 }
+
+// status is the text of /proc/PID/status.
+type status string
 
 // world is all that the rule may ask about processes.
 type world struct {

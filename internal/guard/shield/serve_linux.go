@@ -115,32 +115,47 @@ func (s *Shield) answer(n *notice) answer {
 		return s.connect(n)
 	case unix.SYS_SOCKET:
 		return s.muteSocket(n)
+	case unix.SYS_LANDLOCK_RESTRICT_SELF:
+		s.narrowed.note(int(n.thread))
+		return proceed()
 	}
 	s.judges <- struct{}{}
-	defer func() { <-s.judges }()
-	return s.signal(n)
+	sent, errno := s.judge(n)
+	<-s.judges
+	if errno != 0 {
+		return result(errno)
+	}
+	return s.deliver(n, sent)
 }
 
-func (s *Shield) signal(n *notice) answer {
-	sent := resolve(n)
-	if s.policy.Confine && leaves(sent) {
-		return result(unix.EPERM)
+// judge works out a signal, and returns the error that refuses it; 0 if it may pass.
+func (s *Shield) judge(n *notice) (sent sending, errno syscall.Errno) {
+	sight := proc.Look()
+	sent = resolve(n)
+	if s.policy.Confine && (leaves(sent) || sight.Failed()) {
+		return sent, unix.EPERM
 	}
 	if s.policy.Protected == nil || slices.Contains([]syscall.Signal{unix.SIGCHLD, unix.SIGWINCH, unix.SIGCONT}, sent.signal) {
-		return proceed()
+		return sending{}, 0
 	}
 	if s.policy.Confine && len(sent.targets) == 0 && n.call != unix.SYS_FCNTL {
-		return result(unix.ESRCH) // by the time the kernel looked, the pid could be a stranger's
+		return sent, unix.ESRCH // by the time the kernel looked, the pid could be a stranger's
 	}
 	w := world{monitor: os.Getpid(), ancestors: ancestors, protected: s.policy.Protected, agent: s.policy.Agent}
-	hit := w.forbidden(sent)
-	if len(hit) == 0 {
-		return proceed()
+	attempt := Attempt{Sender: sent.sender, Targets: w.forbidden(sent), Signal: sent.signal}
+	switch {
+	case sight.Failed(): // a process that could not be read may be protected
+		attempt.Targets = nil
+	case len(attempt.Targets) == 0:
+		if s.policy.Passed != nil {
+			s.policy.Passed(Attempt{Sender: sent.sender, Targets: sent.targets, Signal: sent.signal})
+		}
+		return sent, 0
 	}
-	if s.policy.Refuse != nil && s.waiting(n) && !s.policy.Refuse(Attempt{Sender: sent.sender, Targets: hit, Signal: sent.signal}) {
-		return proceed()
+	if s.policy.Refuse != nil && s.waiting(n) && !s.policy.Refuse(attempt) {
+		return sent, 0
 	}
-	return result(unix.EPERM)
+	return sent, unix.EPERM
 }
 
 // leaves reports whether a signal could reach a process that does not descend from this one.

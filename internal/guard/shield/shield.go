@@ -32,8 +32,10 @@
 // The shield guards against accidents and is no security boundary. It does not
 // see 32-bit programs, SIGIO, ptrace, or tgkill with a signal other than
 // SIGKILL, SIGTERM and SIGSTOP. A signal whose target cannot be learnt, such as
-// one through the pidfd of a sender that is not dumpable, passes. Senders wait
-// while the serving process is stopped, and kill can return EINTR.
+// one through the pidfd of a sender that is not dumpable, passes. One that
+// comes while the serving process is out of descriptors is refused. Senders wait
+// while that process is stopped, and kill can return EINTR if a signal whose
+// handler asks for no restart arrives just as the call is made.
 package shield
 
 import (
@@ -42,6 +44,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+
+	"github.com/agentrun/agentrun/internal/proc"
 )
 
 // ErrNested means that a listener, normally an outer session's, already serves
@@ -72,6 +76,8 @@ type Policy struct {
 	// Refuse is called for a signal that the rule forbids: true answers EPERM,
 	// and false lets it through. When it is nil, all such signals are refused.
 	Refuse func(Attempt) bool
+	// Passed, if set, is told of a signal that the rule allows, before it is sent.
+	Passed func(Attempt)
 	// Connect, when set, decides each connect to an IP address. On 0 the shield
 	// makes the connection for the sender; anything else is the sender's error.
 	// It is a boundary only for a sender whom Landlock denies every TCP port.
@@ -90,7 +96,7 @@ type Policy struct {
 // Attempt is a signal that the rule forbids.
 type Attempt struct {
 	Sender  int
-	Targets []int // the protected ones that the sender has no right to
+	Targets []int // the protected ones that the sender has no right to; none if the process table could not be read
 	Signal  syscall.Signal
 }
 
@@ -99,12 +105,24 @@ type Shield struct {
 	policy   Policy
 	listener int
 	unused   chan struct{}
+	// waitsKillably says that only a fatal signal interrupts a call that we have received.
+	waitsKillably bool
+	narrowed      narrowed
 
 	receiving sync.Mutex   // held by the server that waits for the next call
 	idle      atomic.Int32 // how many servers are answering none
 	servers   sync.WaitGroup
 	// judges bounds the answers that read /proc. Each can hold a thread, of which there may be no more to have.
 	judges chan struct{}
+}
+
+// narrowed holds the processes that entered a Landlock domain while they had descendants. They may have
+// lost the right to signal their own children, and the kernel does not show that.
+type narrowed struct {
+	mu  sync.Mutex
+	ids []proc.ID
+	// lostTrack says that there may be others.
+	lostTrack bool
 }
 
 // Unused is closed once nothing has the filter any more: the thread that

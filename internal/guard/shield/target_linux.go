@@ -3,6 +3,7 @@ package shield
 import (
 	"os"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -22,7 +23,7 @@ func resolve(n *notice) sending {
 	if !ok {
 		return sending{unknown: true}
 	}
-	s := sending{sender: from.pid(), senderGroup: from.groups[0], signal: syscall.Signal(n.arg(1))}
+	s := sending{sender: from.pid(), senderGroup: from.groups[0], signal: syscall.Signal(n.arg(1)), status: from.status}
 	switch n.call {
 	case unix.SYS_KILL:
 		s.aim(from, n.arg(0), proc.All)
@@ -39,19 +40,19 @@ func resolve(n *notice) sending {
 		s.targets = from.behind(n.arg(0))
 		s.unknown = len(s.targets) == 0 && len(field(from.fdinfo(n.arg(0)), "Pid", 10)) == 0
 		if len(s.targets) > 0 && n.arg(3)&pidfdSignalGroup != 0 {
-			s.aimAtGroup(s.targets[0], proc.All())
+			s.aimAtGroup(groupMembers(s.targets[0]))
 		}
 	}
 	return s
 }
 
-// aim sets the targets of kill(pid).
+// aim sets the targets of kill(pid). Only -1 needs the whole table.
 func (s *sending) aim(from task, pid int, table func() []proc.Stat) {
 	switch {
 	case pid > 0:
 		s.targets = from.process(pid)
 	case pid == 0:
-		s.aimAtGroup(s.senderGroup, table())
+		s.aimAtGroup(groupMembers(s.senderGroup))
 	case pid == -1:
 		s.reach = everyone
 		for _, st := range table() {
@@ -59,24 +60,38 @@ func (s *sending) aim(from task, pid int, table func() []proc.Stat) {
 				s.targets = append(s.targets, st.PID)
 			}
 		}
-	default:
-		all := table()
-		for _, st := range all {
+	case from.depth() == 0:
+		s.aimAtGroup(groupMembers(-pid))
+	default: // the session has made the sender's pid namespace, so all that is in it is ours
+		for _, st := range proc.Descendants(os.Getpid(), nil) {
 			if _, group := from.view(st); group == -pid {
-				s.aimAtGroup(st.PGID, all)
+				s.aimAtGroup(groupMembers(st.PGID))
 				return
 			}
 		}
 	}
 }
 
-func (s *sending) aimAtGroup(group int, all []proc.Stat) {
-	s.reach, s.group, s.targets = oneGroup, group, nil
-	for _, st := range all {
-		if st.PGID == group && !st.Zombie {
+func (s *sending) aimAtGroup(members []proc.Stat) {
+	s.reach, s.targets = oneGroup, nil
+	for _, st := range members {
+		s.group = st.PGID
+		if !st.Zombie {
 			s.targets = append(s.targets, st.PID)
 		}
 	}
+}
+
+// groupMembers returns the processes of a group. A group lies within one kernel session,
+// and a session that began at or below this process, a subreaper, lies wholly below it. So only
+// a stranger's group is looked for on the whole machine.
+func groupMembers(group int) []proc.Stat {
+	self, _ := proc.Read(os.Getpid())
+	members := slices.DeleteFunc(append(proc.Descendants(self.PID, nil), self), func(st proc.Stat) bool { return st.PGID != group })
+	if len(members) > 0 && self.SID == self.PID {
+		return members
+	}
+	return proc.Group(group)
 }
 
 // task is a thread. Its process and group have one number in each pid
@@ -84,6 +99,7 @@ func (s *sending) aimAtGroup(group int, all []proc.Stat) {
 type task struct {
 	thread       int
 	pids, groups []int
+	status       status
 }
 
 func (t task) pid() int   { return t.pids[0] }
@@ -92,9 +108,8 @@ func (t task) depth() int { return len(t.pids) - 1 }
 func procPath(id int, name string) string { return "/proc/" + strconv.Itoa(id) + "/" + name }
 
 func readTask(thread int) (task, bool) {
-	status, _ := os.ReadFile(procPath(thread, "status"))
-	text := string(status)
-	t := task{thread: thread, pids: field(text, "NStgid", 10), groups: field(text, "NSpgid", 10)}
+	text := string(readStatus(thread))
+	t := task{thread: thread, status: status(text), pids: field(text, "NStgid", 10), groups: field(text, "NSpgid", 10)}
 	if len(t.pids) == 0 { // a kernel without pid namespaces
 		st, _ := proc.Read(thread)
 		t.pids, t.groups = field(text, "Tgid", 10), []int{st.PGID}
@@ -131,6 +146,7 @@ func (t task) process(id int) []int {
 	}
 	ns, err := unix.Open(procPath(t.thread, "ns/pid"), unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
+		proc.NoteReadError(err)
 		return nil
 	}
 	defer func() { _ = unix.Close(ns) }()
@@ -177,6 +193,7 @@ func namespace(thread, up int) uint64 {
 		_ = unix.Close(child)
 	}
 	if err != nil {
+		proc.NoteReadError(err)
 		return 0
 	}
 	defer func() { _ = unix.Close(fd) }()
@@ -186,7 +203,8 @@ func namespace(thread, up int) uint64 {
 }
 
 func (t task) fdinfo(fd int) string {
-	info, _ := os.ReadFile(procPath(t.thread, "fdinfo/"+strconv.Itoa(fd)))
+	info, err := os.ReadFile(procPath(t.thread, "fdinfo/"+strconv.Itoa(fd)))
+	proc.NoteReadError(err)
 	return string(info)
 }
 

@@ -5,12 +5,19 @@
 // "f|full s|signal= color?". A letter with ">" takes the next word even from the
 // middle of a cluster, as bash's -o does. An option is reported under its first
 // spelling. One that is not in the spec is taken for a flag, and noted.
+//
+// A long option is abbreviated only where the spec starts with [Abbreviable].
 package getopt
 
 import (
 	"slices"
 	"strings"
 )
+
+// Abbreviable starts the spec of a program that takes the start of a long option for the
+// whole. Such a spec must list every option whose name starts another's. If it lacked
+// --force, that would be read as --force-timeout, and swallow the next word.
+const Abbreviable = "... "
 
 // Option is one option as it was given.
 type Option struct{ Name, Value string }
@@ -99,6 +106,7 @@ func parse(args []string, spec string, permute bool) (p Parsed) {
 // find looks up a spelling or an unambiguous abbreviation. takes is '=', '?', '>',
 // ' ' for a flag, or 0 if there is no such option.
 func find(spec, given string) (name string, takes byte) {
+	spec, abbreviable := strings.CutPrefix(spec, Abbreviable)
 	abbreviates := 0
 	for entry := range strings.FieldsSeq(spec) {
 		kind := byte(' ')
@@ -110,7 +118,7 @@ func find(spec, given string) (name string, takes byte) {
 			if spelling == given {
 				return first, kind
 			}
-			if len(given) > 1 && strings.HasPrefix(spelling, given) && name != first {
+			if abbreviable && len(given) > 1 && strings.HasPrefix(spelling, given) && name != first {
 				name, takes = first, kind
 				abbreviates++
 			}

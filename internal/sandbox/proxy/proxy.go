@@ -127,7 +127,7 @@ func (p *Proxy) startProxy() error {
 			direct.ServeHTTP(w, r)
 		}
 	})
-	go func() { _ = p.server.Serve(listener) }()
+	go func() { _ = p.server.Serve(limitClients(listener)) }()
 	return nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -29,6 +30,9 @@ type account struct {
 	// isClosed says that an enclosing sandbox closes the folder, which is as it should be.
 	isClosed bool
 
+	// signals thins out the shield's events, of which a loop can cause thousands a second.
+	signals journal.Throttle
+
 	mu      sync.Mutex
 	outcome session.Outcome
 }
@@ -43,13 +47,30 @@ func newAccount(order *session.Order) *account {
 
 // Log journals an event. The session goes on if that fails.
 func (a *account) Log(e journal.Event) {
+	if e.Kind == journal.KindShield {
+		a.write(a.signals.Admit(e, time.Now())...)
+		return
+	}
+	a.flush()
+	a.write(e)
+}
+
+// flush journals the count of the events that were held back.
+func (a *account) flush() { a.write(a.signals.Flush()...) }
+
+func (a *account) write(events ...journal.Event) {
 	if a.journal == nil {
 		return
 	}
-	if err := a.journal.Write(e); err != nil {
-		a.noteUnwritable(err)
+	for _, e := range events {
+		if err := a.journal.Write(e); err != nil {
+			a.noteUnwritable(err)
+		}
 	}
 }
+
+// Warn is Note for a warning.
+func (a *account) Warn(format string, args ...any) { a.Note(session.WarningNote+format, args...) }
 
 // Note keeps a line to tell the user when the session ends, once however often it is given.
 func (a *account) Note(format string, args ...any) {

@@ -17,7 +17,7 @@ import (
 	"github.com/agentrun/agentrun/procwatch"
 )
 
-// weighEvery is how often the jobs are weighed against MaxMemory.
+// weighEvery is how often, at most, the jobs are weighed against MaxMemory.
 const weighEvery = 100 * time.Millisecond
 
 // job is a process that the agent started, or an orphan, with the jobs below it.
@@ -59,38 +59,82 @@ func offender(rows []procwatch.Process, limit uint64, weigh func(p procwatch.Pro
 	return slices.MaxFunc(jobs, func(a, b *job) int { return cmp.Compare(a.bytes, b.bytes) }), total
 }
 
-func rss(p procwatch.Process, _ bool) uint64 { return p.RSS }
+func atMost(p procwatch.Process, _ bool) uint64 { return proc.Held(p.PID) }
 
 func share(p procwatch.Process, parentExempt bool) uint64 { return proc.Share(p.PID, parentExempt) }
 
-// memoryLimit ends the largest job whenever the jobs together hold more than bytes.
+// memoryLimit ends the largest job whenever the jobs together hold more than bytes that cannot be reclaimed.
+//
+// It has three measures, each dearer and more exact than the one before: the machine's
+// memory, the jobs' counters, and their page tables. The last two are paced, and are
+// hurried when the one before has grown by all the room that was left.
 type memoryLimit struct {
 	bytes   uint64
 	table   *processTable
 	guard   *guard.Guard
 	account *account
+
+	// counting and walking pace the second and the third measure.
+	counting, walking pace
+	// machine and counted follow the first and the second.
+	machine, counted growth
+	// room is how far below the limit the jobs were last found to be.
+	room uint64
 }
 
-func (l memoryLimit) enforce(stop <-chan struct{}) {
+// growth follows a quantity from its lowest value since it was last reset.
+type growth struct{ lowest uint64 }
+
+func (g *growth) since(value uint64) uint64 {
+	g.lowest = min(g.lowest, value)
+	return value - g.lowest
+}
+
+func (l *memoryLimit) enforce(stop <-chan struct{}) {
+	tick := time.NewTicker(weighEvery)
+	defer tick.Stop()
 	for {
 		select {
 		case <-stop:
 			return
-		case <-time.After(weighEvery):
-		}
-		rows := l.table.Scan()
-		// RSS is free, and counts a shared page once for each of its users. The true
-		// share takes a walk of the page tables, so it only confirms.
-		if j, _ := offender(rows, l.bytes, rss); j == nil {
-			continue
-		}
-		if j, total := offender(rows, l.bytes, share); j != nil {
-			l.end(j, total)
+		case <-tick.C:
+			l.weigh()
 		}
 	}
 }
 
-func (l memoryLimit) end(j *job, total uint64) {
+func (l *memoryLimit) weigh() {
+	inUse := proc.HeldByAll()
+	grown := l.machine.since(inUse) > l.room
+	if !l.counting.allows(time.Now(), grown) {
+		return
+	}
+	var rows []procwatch.Process
+	var counted uint64
+	l.counting.do(func() {
+		rows = l.table.Scan()
+		_, counted = offender(rows, l.bytes, atMost)
+	})
+	l.machine = growth{inUse}
+	if counted <= l.bytes {
+		l.room, l.counted = l.bytes-counted, growth{counted}
+		return
+	}
+	// The counters give a shared page to each of its users, so only the page tables can confirm.
+	if !l.walking.allows(time.Now(), grown || l.counted.since(counted) > l.room) {
+		return
+	}
+	var largest *job
+	var total uint64
+	l.walking.do(func() { largest, total = offender(rows, l.bytes, share) })
+	l.room, l.counted = l.bytes-min(total, l.bytes), growth{counted}
+	if largest != nil {
+		l.end(largest, total)
+		l.counting, l.walking = pace{}, pace{} // the next largest may be over the limit too
+	}
+}
+
+func (l *memoryLimit) end(j *job, total uint64) {
 	mib := func(n uint64) string { return fmt.Sprintf("%d MiB", (n+1<<19)>>20) }
 	why := fmt.Sprintf("ended the job of %s (pid %d), which held %s: the session's jobs had %s, and --max-memory is %s",
 		j.heaviest.Name, j.heaviest.PID, mib(j.bytes), mib(total), mib(l.bytes))

@@ -8,6 +8,7 @@ import (
 )
 
 func TestOffender(t *testing.T) {
+	rss := func(p procwatch.Process, _ bool) uint64 { return p.RSS }
 	rows := []procwatch.Process{
 		{PID: 2, PPID: 1, Role: procwatch.Agent, RSS: 900},
 		{PID: 3, PPID: 2, Role: procwatch.MCP, RSS: 900},

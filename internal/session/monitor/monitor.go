@@ -4,7 +4,8 @@
 //
 // This file starts the parts, and takes a session through its states. Each part has a
 // file: the states, the account of what happened, the folders, the parent, the agent's
-// process, the supervisor, the scanner, the socket's server, the memory limit and teardown.
+// process, the supervisor, the scanner, the roll of servers, their containers, the socket's
+// server, the memory limit and teardown.
 package monitor
 
 import (
@@ -27,6 +28,7 @@ import (
 	"github.com/agentrun/agentrun/internal/agent/registry"
 	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/guard"
+	"github.com/agentrun/agentrun/internal/guard/container"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/proc/title"
 	"github.com/agentrun/agentrun/internal/session"
@@ -86,6 +88,7 @@ type monitor struct {
 	parent  *parent
 	table   *processTable
 	calls   *hookCalls
+	census  *census
 	folders folders
 	record  recorder
 	// aborts carries the guard's reason for ending the session, and rescan a request for a scan soon.
@@ -107,6 +110,7 @@ func newMonitor(order *session.Order, link session.ToParent) *monitor {
 	}
 	m.life = &lifecycle{complain: m.account.Note}
 	m.parent = newParent(link, order.UserTerminal, m.grace)
+	m.census = &census{table: m.table, roll: newRoll(order), account: m.account}
 	m.calls = newHookCalls(order.HookExpectation, m.agent, m.env)
 	return m
 }
@@ -129,7 +133,7 @@ func (m *monitor) run(signals <-chan os.Signal) {
 	var tidying sync.WaitGroup
 	tidying.Go(func() { tidyState(state.Dir(m.order.State), m.account) })
 
-	scanner := &scanner{table: m.table, record: &m.record, calls: m.calls, child: m.child, guard: m.guard, rescan: m.rescan}
+	scanner := &scanner{census: m.census, record: &m.record, calls: m.calls, child: m.child, guard: m.guard, rescan: m.rescan}
 	teardown := &teardown{
 		order: m.order, agent: m.agent, env: m.env, child: m.child, table: m.table,
 		record: &m.record, calls: m.calls, grace: m.grace, account: m.account,
@@ -138,7 +142,13 @@ func (m *monitor) run(signals <-chan os.Signal) {
 
 	m.life.moveTo(tearingDown)
 	m.close()
+	if len(m.order.Servers) > 0 {
+		m.census.take()
+		m.census.roll.conclude(m.account, m.order.Headless)
+	}
 	spared := teardown.run()
+	m.census.containers.stop(m.engine(), string(m.order.Dir), m.account)
+	m.account.flush()
 	m.life.moveTo(over)
 	m.calls.warnIfNone(m.account, m.grace.begun())
 	if !spared.endHookWork {
@@ -175,6 +185,9 @@ func (m *monitor) start() (err error) {
 			syscall.CloseOnExec(fd)
 		}
 	}
+	if err := m.census.roll.checkRequired(order.RequireMCP, m.account); err != nil {
+		return err
+	}
 	if err := m.record.create(order); err != nil {
 		m.account.noteUnwritable(err)
 	}
@@ -188,10 +201,12 @@ func (m *monitor) start() (err error) {
 	if err := writeFiles(order.Files, m.agent, m.confinedEnv()); err != nil {
 		return err
 	}
+	guarded := guardedSession{m.account, m.life, m.aborts}
 	m.guard = guard.New(guard.Config{
 		Terms: order.Terms, Agent: m.agent, SessionID: order.ID, Workspace: string(order.Workspace), Dir: string(order.Dir),
 		Env: m.env, State: state.Dir(order.State), Hooks: m.hooks(),
-	}, guardedSession{m.account, m.life, m.aborts}, m.table, guard.SystemClock{})
+		ContainerNames: func(p procwatch.Process) []string { return m.engine().Names(p.Argv, idOf(p)) },
+	}, guarded, m.table, guard.SystemClock{})
 	m.listener, err = listen(session.SocketIn(string(order.Folder)))
 	if err != nil {
 		return fmt.Errorf("cannot open the session's socket: %w", err)
@@ -210,7 +225,7 @@ func (m *monitor) start() (err error) {
 
 	server := &server{
 		order: order, agent: m.agent, guard: m.guard, table: m.table, calls: m.calls, account: m.account,
-		checksEnv: m.confinedEnv(), box: m.box, rescan: m.rescan,
+		checksEnv: m.confinedEnv(), box: m.box, rescan: m.rescan, census: m.census, abort: guarded.Abort,
 	}
 	go server.serve(m.listener)
 	return nil
@@ -223,7 +238,8 @@ func (m *monitor) supervise(signals <-chan os.Signal, scanner *scanner, teardown
 	go scanner.run(stop)
 	go m.parent.listen(stop)
 	if m.order.MaxMemory > 0 {
-		go memoryLimit{bytes: uint64(m.order.MaxMemory), table: m.table, guard: m.guard, account: m.account}.enforce(stop)
+		limit := &memoryLimit{bytes: uint64(m.order.MaxMemory), table: m.table, guard: m.guard, account: m.account}
+		go limit.enforce(stop)
 	}
 	s := &supervisor{
 		timeout: m.order.Timeout, life: m.life, grace: m.grace, account: m.account, send: m.parent.link.Send,
@@ -250,7 +266,8 @@ func (m *monitor) logExit(end agentEnd) {
 	case m.life.current() == ending:
 		e.Detail = "ended by agentrun"
 	case e.Signal != "":
-		m.guard.BlameDeaths() // the kill may have taken the agent along with the daemon
+		m.table.Scan()
+		m.guard.AgentLost() // the kill may have taken the agent along with the daemon
 	}
 	m.account.Log(e)
 }
@@ -264,11 +281,20 @@ func (m *monitor) daemonChanged(c procwatch.Change) {
 	if c.Status != nil {
 		describeExit(&e, *c.Status)
 	}
+	if c.Ended {
+		m.census.containers.daemonEnded(e)
+	}
 	switch {
 	case c.Ended && m.life.Ending():
 		e.Recent = []journal.Recent{} // nobody wonders who ended it
 	case c.Ended:
+		answered := m.census.roll.ended(e)
+		if e.Signal != "" || c.Status == nil {
+			// An agent gives up on a server that does not answer. Only the shield can tell that from another's kill.
+			m.guard.DaemonLost(guard.Loss{Daemon: c.Daemon, Signal: e.Signal, MayBeAgents: !answered && !m.isShielded()})
+		}
 		go m.guard.DaemonEnded()
+		askForScan(m.rescan)
 	}
 	m.account.Log(e)
 }
@@ -288,6 +314,17 @@ func (m *monitor) confinedEnv() []string {
 	}
 	return m.box.Environ(m.env)
 }
+
+// engine asks a container engine with the agent's environment. The agent may be able to write a folder on
+// its PATH, so the client runs in the sandbox.
+func (m *monitor) engine() container.Engine {
+	if m.box == nil {
+		return container.Engine{Env: m.env}
+	}
+	return container.Engine{Env: m.env, Wrap: m.box.Run}
+}
+
+func (m *monitor) isShielded() bool { return m.child.shield != nil && m.order.Shield != mode.ShieldOff }
 
 // hooks returns the parent's interceptors, and then the user's and the project's hooks.
 func (m *monitor) hooks() hook.Chain {
@@ -315,7 +352,7 @@ func (m *monitor) hooks() hook.Chain {
 // describe gives the session's terms, for the journal.
 func (m *monitor) describe() string {
 	shield := mode.ShieldOff
-	if m.child.shield != nil && m.order.Shield != mode.ShieldOff {
+	if m.isShielded() {
 		shield = mode.ShieldOn
 	}
 	terms := []string{"guard=" + string(m.order.Mode), "shield=" + string(shield)}

@@ -1,15 +1,18 @@
 package monitor
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
 
+	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/guard"
 	"github.com/agentrun/agentrun/internal/guard/contamination"
@@ -35,12 +38,39 @@ func (s *server) answerHook(payload []byte, byFallback bool) ([]byte, error) {
 	}
 	s.calls.record(call.Event)
 	defer askForScan(s.rescan)
+	s.census.beforeAnswer(call.Event)
+	if call.Event == agent.Stop && s.order.Converses {
+		s.enforceRequired()
+	}
 	reply, err := s.guard.Answer(call, payload, byFallback)
 	if err != nil {
 		return nil, err
 	}
 	s.addSandboxsWords(call, &reply)
 	return s.agent.Answer(call.Event, reply), nil
+}
+
+// enforceRequired ends a session that lacks a required server, before the agent gives the turn's answer
+// to the program that drives it. That program may go on for long before it looks at how the session ended.
+func (s *server) enforceRequired() {
+	if err := requirementFailure(s.census.roll.absences()); err != nil {
+		s.abort(err.Error())
+		agentProcess, _ := s.table.Find(s.table.AgentPID())
+		proc.Await([]proc.ID{idOf(agentProcess)}, time.Now().Add(agentExitTakes))
+	}
+}
+
+// allowKill lets one kill of a process through.
+func (s *server) allowKill(from sender, number string) ([]byte, error) {
+	if !from.isOutside() {
+		return nil, errors.New("a kill can be allowed only from outside any session")
+	}
+	pid, err := strconv.Atoi(number)
+	if err != nil || pid <= 0 {
+		return nil, errors.New("not a pid")
+	}
+	p, err := s.guard.AllowKill(pid)
+	return fmt.Appendf(nil, "%s (pid %d)", cmp.Or(p.Server, p.Name), pid), err
 }
 
 // ownRows returns the session's hosts, its processes, and the daemons elsewhere that it protects.
@@ -56,7 +86,7 @@ func (s *server) ownRows() []procwatch.Process {
 			p.Session = s.order.ID
 		}
 		protected := p.Server != "" || p.Role == procwatch.MCP && proc.Matches(protect, p.Argv)
-		if p.Session != "" || isHost[p.PID] || protected {
+		if p.Session == s.order.ID || isHost[p.PID] || protected {
 			p.Argv = redact.Argv(p.Argv)
 			rows = append(rows, p)
 		}
@@ -82,6 +112,8 @@ func (s *server) stopJob(pid int) ([]byte, error) {
 		return nil, fmt.Errorf("there is no process %d", pid)
 	case p.Role == procwatch.Other:
 		return nil, fmt.Errorf("pid %d (%s) is not a job of this session", pid, p.Name)
+	case p.Role == procwatch.Neighbour:
+		return nil, fmt.Errorf("pid %d (%s) is a job of session %s, not a job of this session", pid, p.Name, p.Session)
 	case p.Role != procwatch.Job:
 		return nil, fmt.Errorf("pid %d (%s) is protected (%s), not a job of this session", pid, p.Name, strings.TrimSpace(string(p.Role)+" "+p.Server))
 	}

@@ -40,11 +40,20 @@ func (t *processTable) whenReady() *procwatch.Watcher {
 }
 
 func (t *processTable) Scan() []procwatch.Process              { return t.whenReady().Scan() }
-func (t *processTable) Table(ports bool) []procwatch.Process   { return t.whenReady().Table(ports) }
 func (t *processTable) Find(pid int) (procwatch.Process, bool) { return t.whenReady().Find(pid) }
 func (t *processTable) Daemons() []procwatch.Process           { return t.whenReady().Daemons() }
 func (t *processTable) AgentPID() int                          { return t.whenReady().AgentPID() }
 func (t *processTable) Alive(p procwatch.Process) bool         { return idOf(p).Alive() }
+
+// Table returns no process if some could not be read: to the classifier a part of the table would look like all of it.
+func (t *processTable) Table(ports bool) []procwatch.Process {
+	sight := proc.Look()
+	rows := t.whenReady().Table(ports)
+	if sight.Failed() {
+		return nil
+	}
+	return rows
+}
 
 func idOf(p procwatch.Process) proc.ID { return proc.ID{PID: p.PID, Start: p.Start} }
 
@@ -59,7 +68,7 @@ const (
 
 // scanner looks at the session's processes again and again, for all that depends on that.
 type scanner struct {
-	table  *processTable
+	census *census
 	record *recorder
 	calls  *hookCalls
 	child  *child
@@ -79,7 +88,7 @@ func (s *scanner) run(stop <-chan struct{}) {
 			continue
 		case <-time.After(pause):
 		}
-		rows := s.table.Scan()
+		rows := s.census.take()
 		pause = min(2*pause, idlePause)
 		if changed := s.record.update(rows); changed {
 			pause = min(pause, pauseAfterChange)

@@ -28,8 +28,11 @@ type server struct {
 	table   *processTable
 	calls   *hookCalls
 	account *account
-	rescan  chan<- struct{}
-	box     *confinement // nil outside a sandbox
+	census  *census
+	// abort has the session ended, for this reason.
+	abort  func(why string)
+	rescan chan<- struct{}
+	box    *confinement // nil outside a sandbox
 	// checksEnv is the environment for the project's checks.
 	checksEnv []string
 }
@@ -104,6 +107,8 @@ func (s *server) handle(conn io.Reader) (reply []byte, err error) {
 		return s.why(string(body))
 	case session.VerbAllowHost:
 		return s.allowHost(from, string(body))
+	case session.VerbAllowKill:
+		return s.allowKill(from, string(body))
 	case session.VerbLog:
 		return s.sendLog(socket, string(body))
 	}

@@ -27,6 +27,9 @@ const (
 	KindExit         = "exit"
 	KindDaemonStart  = "daemon_start"
 	KindDaemonExit   = "daemon_exit"
+	KindDaemonLost   = "daemon_lost"
+	KindServerDown   = "server_down"
+	KindPileUp       = "pile_up"
 	KindCommand      = "command"
 	KindShield       = "shield"
 	KindHookBroken   = "hook_broken"
@@ -79,6 +82,8 @@ type Event struct {
 	PID       int       `json:"pid,omitempty"`
 	Targets   []int     `json:"targets,omitempty"`
 	Code      *int      `json:"code,omitempty"`
+	// Count is how many events this one stands for, where a flood of them was thinned out.
+	Count int `json:"count,omitempty"`
 	// Recent is what every session last ran before a death by a signal.
 	Recent []Recent `json:"recent,omitempty"`
 }

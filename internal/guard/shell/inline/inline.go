@@ -191,6 +191,10 @@ func (s *scanner) expression() value {
 		v = combine(v, op, s.postfix(s.operand()))
 		s.Spend(len(v.String()))
 	}
+	if s.language == Python && s.token(s.at-1).is(")") && s.peek().is("as") && s.token(s.at+1).kind == word { // with open(name) as f
+		s.vars[s.token(s.at+1).text] = v
+		s.at += 2
+	}
 	if *s.depth <= maxDepth {
 		*s.depth--
 	}

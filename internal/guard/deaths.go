@@ -1,0 +1,164 @@
+package guard
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/agentrun/agentrun/internal/config/mode"
+	"github.com/agentrun/agentrun/internal/state/journal"
+	"github.com/agentrun/agentrun/internal/state/redact"
+	"github.com/agentrun/agentrun/procwatch"
+	"github.com/agentrun/agentrun/procwatch/killclass"
+)
+
+const (
+	// maxWatchedCalls bounds the calls that have reported no end, and maxLosses the deaths that are kept for one.
+	maxWatchedCalls = 64
+	maxLosses       = 16
+	// maxAgentsTargets bounds what is remembered of the signals that the agent has sent.
+	maxAgentsTargets = 1024
+	// maxQuoted is how much of a command the user is shown.
+	maxQuoted = 200
+)
+
+// Loss is the death of one of the session's daemons by a signal.
+type Loss struct {
+	Daemon procwatch.Process
+	// Signal names the signal; "" where the kernel does not say how the daemon ended.
+	Signal string
+	// MayBeAgents says that there is reason to think that the agent itself gave the daemon up.
+	MayBeAgents bool
+}
+
+// watchedCall is a shell command that was let through.
+type watchedCall struct {
+	id, command string
+	ended       time.Time // zero while it runs
+	losses      []Loss
+}
+
+// witness notes which daemons die during which calls. It holds a death back until the
+// call has ended: one that the agent's own exit explains is followed by no such end.
+type witness struct {
+	clock Clock
+
+	mu    sync.Mutex
+	calls []*watchedCall
+	// agentsTargets are the pids that the shield has seen the agent signal.
+	agentsTargets []int
+}
+
+func (w *witness) callBegins(id, command string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.calls = append(w.calls[max(0, len(w.calls)+1-maxWatchedCalls):], &watchedCall{id: id, command: command})
+}
+
+func (w *witness) callEnded(id string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, c := range w.calls {
+		if c.id == id && c.ended.IsZero() {
+			c.ended = w.clock.Now()
+		}
+	}
+}
+
+func (w *witness) agentSignalled(pids []int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.agentsTargets = append(w.agentsTargets, pids...)
+	w.agentsTargets = w.agentsTargets[max(0, len(w.agentsTargets)-maxAgentsTargets):]
+}
+
+// note puts a death down to each call that runs, or else to one that has only just ended: a signal takes a moment to work.
+func (w *witness) note(loss Loss) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if slices.Contains(w.agentsTargets, loss.Daemon.PID) {
+		return
+	}
+	during := slices.DeleteFunc(slices.Clone(w.calls), func(c *watchedCall) bool { return !c.ended.IsZero() })
+	if len(during) == 0 {
+		during = slices.DeleteFunc(slices.Clone(w.calls), w.isLongOver)
+	}
+	for _, c := range during {
+		if len(c.losses) < maxLosses {
+			c.losses = append(c.losses, loss)
+		}
+	}
+}
+
+func (w *witness) isLongOver(c *watchedCall) bool {
+	return !c.ended.IsZero() && w.clock.Now().Sub(c.ended) > signalTakes
+}
+
+// callLoss is a death, with the command during which it came.
+type callLoss struct {
+	Loss
+	command string
+}
+
+// take returns the deaths during the calls that have ended or, with all, during any. Each comes once, with the latest of its calls.
+func (w *witness) take(all bool) (taken []callLoss) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, c := range slices.Backward(w.calls) {
+		if c.ended.IsZero() && !all {
+			continue
+		}
+		for _, loss := range slices.Clone(c.losses) {
+			taken = append(taken, callLoss{loss, c.command})
+			for _, other := range w.calls {
+				other.losses = slices.DeleteFunc(other.losses, func(l Loss) bool { return isSame(l.Daemon, loss.Daemon) })
+			}
+		}
+	}
+	w.calls = slices.DeleteFunc(w.calls, w.isLongOver)
+	return taken
+}
+
+func (w *witness) clear() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.calls = nil
+}
+
+// DaemonLost is told at once of a daemon's death by a signal. It does not call the process table.
+func (g *Guard) DaemonLost(loss Loss) {
+	if !g.permits.excuses(loss.Daemon) {
+		g.witness.note(loss)
+	}
+}
+
+// AgentLost draws the consequences of the agent's own death by a signal, which ends every call.
+func (g *Guard) AgentLost() {
+	g.BlameDeaths()
+	g.reportLosses(g.witness.take(true))
+}
+
+// reportLosses tells the user, the journal and, at the end of its call, the model.
+func (g *Guard) reportLosses(losses []callLoss) {
+	for _, loss := range losses {
+		how := "died"
+		if loss.Signal != "" {
+			how = "died by " + loss.Signal
+		}
+		what := redact.Printable(fmt.Sprintf("the MCP server %q (pid %d) %s", cmp.Or(loss.Daemon.Server, loss.Daemon.Name), loss.Daemon.PID, how))
+		command := redact.Printable(redact.Clip(redact.String(loss.command), maxQuoted))
+		g.session.Log(journal.Event{
+			Kind: journal.KindDaemonLost, PID: loss.Daemon.PID, Server: loss.Daemon.Server, Signal: loss.Signal, Command: loss.command, Ticket: g.Ticket,
+		})
+		g.session.Warn("%s during the command `%s`", what, command)
+		remark := VetoWarn + what + " during the command `" + command + "`, and its tools are gone. " +
+			"Do not run that again if it was the cause. Tell the user, who can reconnect the server (/mcp)."
+		if g.Mode == mode.GuardStrict && g.Ticket == "" && loss.Signal != "" && !loss.MayBeAgents {
+			g.markers.add(killclass.ManualDaemonKill, loss.command, what+" during this command")
+			remark += " The workspace is now marked as contaminated; say so in your final report."
+		}
+		g.Remark(remark)
+	}
+}

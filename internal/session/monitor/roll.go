@@ -1,0 +1,248 @@
+package monitor
+
+import (
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/session"
+	"github.com/agentrun/agentrun/internal/session/hookclient"
+	"github.com/agentrun/agentrun/internal/state/journal"
+	"github.com/agentrun/agentrun/procwatch"
+)
+
+// agentExitTakes is longer than an agent needs between stopping its daemons and its own exit.
+const agentExitTakes = 3 * time.Second
+
+// attendance is what has been seen of one configured server.
+type attendance struct {
+	procwatch.Server
+	required bool
+	// seen says that a process of it has run or, for a URL on this machine, that something has listened there.
+	seen bool
+	// answered says that it has written something, as a server does once it is up. silent says that it had not by a turn's end.
+	answered, silent bool
+	// gone is when it was first found not to run any more; zero while it runs. exit says how it ended.
+	gone time.Time
+	exit string
+}
+
+// roll keeps track of whether the configured MCP servers came up, and stayed up. It is safe for concurrent use.
+type roll struct {
+	mu      sync.Mutex
+	servers []*attendance
+	began   time.Time
+	// atWork is the last time that the agent was known not to be on its way out, and so to need its servers.
+	atWork time.Time
+	// unnamed is the most daemons at one time that could not be told to be any of the servers.
+	unnamed int
+	piledUp bool
+}
+
+func newRoll(order *session.Order) *roll {
+	r := &roll{began: time.Now()}
+	for _, s := range order.Servers {
+		r.servers = append(r.servers, &attendance{Server: s, required: slices.Contains(order.RequireMCP, s.Name)})
+	}
+	return r
+}
+
+// checkRequired refuses a required server that is not configured, and warns of one that cannot be watched.
+func (r *roll) checkRequired(names []string, account *account) error {
+	for _, name := range names {
+		at := slices.IndexFunc(r.servers, func(s *attendance) bool { return s.Name == name })
+		if at < 0 {
+			return fmt.Errorf("--require-mcp %s: no MCP server of that name would start; `agentrun preflight` lists those that would", name)
+		}
+		if !r.servers[at].isWatched() {
+			account.Warn("--require-mcp %s has no effect: agentrun cannot see whether a server at that URL is up", name)
+		}
+	}
+	return nil
+}
+
+func (s *attendance) port() int { return proc.LocalPort(s.URL) }
+
+func (s *attendance) isWatched() bool {
+	return s.Command != "" || s.port() != 0 && runtime.GOOS == "linux"
+}
+
+func (s *attendance) mark(running bool) {
+	switch {
+	case running:
+		s.seen, s.gone = true, time.Time{}
+	case s.seen && s.gone.IsZero():
+		s.gone = time.Now()
+	}
+}
+
+// observe takes in a scan. It returns the warning about a pile-up, the first time that there is one.
+func (r *roll) observe(rows []procwatch.Process) (warning string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, s := range r.servers {
+		if s.Command == "" {
+			continue
+		}
+		running := false
+		for _, p := range rows {
+			running = running || p.Server == s.Name
+			s.answered = s.answered || p.Server == s.Name && proc.HasWritten(p.PID)
+		}
+		s.mark(running)
+	}
+	r.unnamed = max(r.unnamed, countUnnamed(rows))
+	if !r.piledUp {
+		warning = session.PileUp(session.TotalServers(rows))
+		r.piledUp = warning != ""
+	}
+	return warning
+}
+
+// countUnnamed counts the agent's daemons that have no server's name. The agent's own brief helpers do not last long enough.
+func countUnnamed(rows []procwatch.Process) (n int) {
+	for _, p := range rows {
+		if p.Role != procwatch.MCP || p.Server != "" || strings.Contains(strings.Join(p.Argv, " "), hookclient.DeadlineFlag) {
+			continue
+		}
+		isTop := slices.ContainsFunc(rows, func(parent procwatch.Process) bool { return parent.PID == p.PPID && parent.Role == procwatch.Agent })
+		if isTop && !slices.Contains([]string{"git", "rg"}, p.Name) {
+			n++
+		}
+	}
+	return n
+}
+
+// listen looks for the listeners of the servers that are reached by a URL on this machine.
+func (r *roll) listen() {
+	sockets := sync.OnceValue(proc.TCPSockets)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, s := range r.servers {
+		if s.Command == "" && s.isWatched() {
+			s.mark(slices.ContainsFunc(sockets(), func(socket proc.TCPSocket) bool { return socket.Listens && int(socket.Local.Port()) == s.port() }))
+			s.answered = s.seen
+		}
+	}
+}
+
+// ended takes down how a daemon has ended, and reports whether it had ever answered.
+func (r *roll) ended(e journal.Event) (answered bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	at := slices.IndexFunc(r.servers, func(s *attendance) bool { return s.Name == e.Server })
+	if at < 0 {
+		return true
+	}
+	s := r.servers[at]
+	s.seen = true
+	switch {
+	case e.Signal != "":
+		s.exit = "died by " + e.Signal
+	case e.Code != nil:
+		s.exit = fmt.Sprint("exited with status ", *e.Code)
+	}
+	return s.answered
+}
+
+// awaitsFirstLook reports whether the agent has yet to be seen at work. Its servers have started by then.
+func (r *roll) awaitsFirstLook() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.atWork.IsZero()
+}
+
+// noteWork says that the agent is still at work, after a scan that is up to date. With turnEnded, a server has had all its time.
+func (r *roll) noteWork(turnEnded bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.atWork = time.Now()
+	for _, s := range r.servers {
+		s.silent = turnEnded && s.seen && !s.answered
+	}
+}
+
+// absence is a server that is not there when it is needed.
+type absence struct {
+	server, how string
+	required    bool
+}
+
+func (a absence) String() string { return fmt.Sprintf("the MCP server %q %s", a.server, a.how) }
+
+// absences returns the servers that never came up, or that ended before the agent had finished with them.
+func (r *roll) absences() (absent []absence) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	needed := time.Now().Add(-agentExitTakes)
+	if r.atWork.After(needed) {
+		needed = r.atWork
+	}
+	unseen := 0
+	for _, s := range r.servers {
+		if !s.seen && s.Command != "" {
+			unseen++
+		}
+	}
+	for _, s := range r.servers {
+		var how string
+		switch {
+		case !s.isWatched():
+		case !s.seen && needed.Before(r.began) && !s.required: // the agent ended before it needed any
+		case !s.seen && s.Command == "":
+			how = fmt.Sprint("never came up: nothing listens on port ", s.port())
+		case !s.seen && r.unnamed == 0:
+			how = "never came up"
+		case !s.seen && r.unnamed < unseen:
+			how = "never came up, unless it ran under a command line that could not be told from another server's"
+		case !s.gone.IsZero() && s.gone.Before(needed) && !s.answered:
+			how = "never came up: it " + s.ending()
+		case !s.gone.IsZero() && s.gone.Before(needed):
+			how = s.ending() + " before the session's end"
+		case s.silent && !s.answered:
+			how = "never came up: it started, and did not answer"
+		}
+		if how != "" {
+			absent = append(absent, absence{s.Name, how, s.required})
+		}
+	}
+	return absent
+}
+
+func (s *attendance) ending() string {
+	if s.exit == "" {
+		return "exited"
+	}
+	return s.exit
+}
+
+// requirementFailure returns why the session must fail; nil if no required server is among the absent.
+func requirementFailure(absent []absence) error {
+	at := slices.IndexFunc(absent, func(a absence) bool { return a.required })
+	if at < 0 {
+		return nil
+	}
+	return fmt.Errorf("%v, and --require-mcp asks for it", absent[at])
+}
+
+// conclude comes when the agent has ended. It journals the absent servers, names them after
+// a headless run, and fails a session that lacks a required one.
+func (r *roll) conclude(account *account, headless bool) {
+	r.listen()
+	absent := r.absences()
+	for _, a := range absent {
+		account.Log(journal.Event{Kind: journal.KindServerDown, Server: a.server, Detail: a.how})
+		if headless && !a.required {
+			account.Warn("%v", a)
+		}
+	}
+	outcome := account.snapshot()
+	cutShort := outcome.Failure != "" || outcome.TimedOut || outcome.Forwarded != 0
+	if err := requirementFailure(absent); err != nil && !cutShort {
+		account.fail(err)
+	}
+}
