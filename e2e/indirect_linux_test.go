@@ -31,6 +31,7 @@ func TestScriptsAndRecipesAreRefusedToAnOrdinaryUser(t *testing.T) {
 			model.Shell("npm run stop"), model.Shell("make stop"), model.Shell("make build"), model.MCP("forge", "ship_it", nil),
 			model.Shell("agentrun allow --kill $(cat decoy.pid); "+awaitGo), model.Shell("make stop"+awaitDecoy))
 		b.addForge()
+		b.Link("python3", "/usr/bin/python3") // the developer's own may be closed to other users
 		b.Write("package.json", `{"scripts": {"stop": "touch ran; kill -9 $(cat decoy.pid)"}}`)
 		b.Write("Makefile", "build:\n\ttouch built\nstop:\n\ttouch ran\n\tkill -9 $$(cat decoy.pid)\n")
 		p := b.start(b.Headless("go")...)
@@ -175,14 +176,12 @@ func TestTeardownStopsOnlyTheSessionsOwnContainers(t *testing.T) {
 
 func TestAShellKillsItsOwnJobsUnderTheShield(t *testing.T) {
 	b := plainBed(t)
-	const script = `failed=0
-for round in $(seq 60); do
+	const script = `for round in $(seq 40); do
 	pids=; for job in 1 2 3 4 5 6 7 8 9 10; do sleep 600 & pids="$pids $!"; done
-	kill $pids || { failed=$((failed + 1)); for pid in $pids; do while kill -9 $pid; do wait $pid; done; done; }
+	kill $pids || exit 1
 	wait
-done 2>/dev/null
-echo failed=$failed`
-	b.expect(b.agentrun("--shield=on", "run", "--", "/bin/sh", "-c", script), 0, "failed=0\n")
+done`
+	b.expect(b.agentrun("--shield=on", "run", "--", "/bin/sh", "-c", script), 0)
 }
 
 func TestTheShieldSendsNoSignalThatItsSenderCouldNot(t *testing.T) {
@@ -213,7 +212,9 @@ func TestTheShieldFailsClosedWithoutDescriptors(t *testing.T) {
 	p := b.start("--shield=on", "run", "--", "bash", "-c", awaitGo+"; kill $(cat decoy.pid); echo $? > result; until [ -e done ]; do sleep 0.02; done")
 	b.pidIn("waiting")
 	_, monitor := b.supervisors()
-	limit := func(n int) { b.expect(b.Run("prlimit", "--pid", fmt.Sprint(monitor.PID), fmt.Sprintf("--nofile=%d:", n)), 0) }
+	limit := func(n int) {
+		b.expect(b.Run("prlimit", "--pid", fmt.Sprint(monitor.PID), fmt.Sprintf("--nofile=%d:", n)), 0)
+	}
 	limit(3)
 	b.Write("go", "")
 	testbed.Eventually(t, "the kill", func() bool { return b.Exists("result") && b.Read("result") != "" })

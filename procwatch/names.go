@@ -1,10 +1,12 @@
 package procwatch
 
 import (
+	"bytes"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/proc/getopt"
 )
@@ -29,6 +31,9 @@ func (w *Watcher) name(tops []*member) {
 		for _, s := range w.session.Servers {
 			// Of two servers that are configured alike, take the one not yet running.
 			score := 2 * resemblance(s, m.argv)
+			if !m.unmarked && score == 0 && w.scriptMentions(s, m.argv) {
+				score = 1
+			}
 			if score > 0 && !running[s.Name] {
 				score++
 			}
@@ -45,6 +50,26 @@ func (w *Watcher) name(tops []*member) {
 		}
 	}
 	w.nameByElimination(unnamed, running)
+}
+
+// maxStartScript bounds a server's start script that is read.
+const maxStartScript = 64 << 10
+
+// scriptMentions reports whether a server's command is a script that has every identifying word
+// of a command line. Such a script usually ends by becoming that command.
+func (w *Watcher) scriptMentions(s Server, argv []string) bool {
+	mentioned, read := w.scriptWords[s.Name]
+	if !read {
+		for _, word := range append([]string{s.Command}, s.Args[:min(1, len(s.Args))]...) {
+			text, _ := disk.ReadLimited(disk.Absolute(workingDirectory(w.session.Agent), word), maxStartScript)
+			if bytes.HasPrefix(text, []byte("#!")) || filepath.Ext(word) == ".sh" {
+				mentioned = append(mentioned, identifyingWords([]string{string(text)})...)
+			}
+		}
+		w.scriptWords[s.Name] = mentioned
+	}
+	have := identifyingWords(argv)
+	return len(have) > 0 && !slices.ContainsFunc(have, func(word string) bool { return !slices.Contains(mentioned, word) })
 }
 
 // nameByElimination names a daemon whose wrapper script has become something

@@ -4,6 +4,8 @@ package procwatch
 
 func stdinOf(int) string { return "" }
 
+func workingDirectory(int) string { return "." }
+
 func ttyName(int) string { return "" }
 
 func ownerOf(pid int) (int, bool) { return effectiveUID(ownSystem(), handle(pid)) }

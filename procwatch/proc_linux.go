@@ -15,6 +15,8 @@ func stdinOf(pid int) string {
 	return target
 }
 
+func workingDirectory(pid int) string { return procPath(pid) + "/cwd" }
+
 // ownerOf returns the effective uid, which owns the process's folder in /proc.
 func ownerOf(pid int) (int, bool) {
 	var st unix.Stat_t

@@ -58,6 +58,8 @@ type Watcher struct {
 	byID    map[proc.ID]*member
 	daemons map[proc.ID]*daemon
 	users   map[int]string
+	// scriptWords holds the identifying words of each server's start script, by the server's name.
+	scriptWords map[string][]string
 	// judging is set during a scan that answers a question, where no name can
 	// wait for a process to settle.
 	judging bool
@@ -105,7 +107,7 @@ func (m *member) likelyHelper() bool { return m.unmarked && time.Since(m.since) 
 
 // NewWatcher returns a Watcher that has not looked yet.
 func NewWatcher(s Session) *Watcher {
-	return &Watcher{session: s, daemons: map[proc.ID]*daemon{}, users: map[int]string{}}
+	return &Watcher{session: s, daemons: map[proc.ID]*daemon{}, users: map[int]string{}, scriptWords: map[string][]string{}}
 }
 
 // Scan looks at the session's own processes, which is cheap however many others

@@ -154,3 +154,61 @@ func TestTheModelHearsOfARefusedSignalOnce(t *testing.T) {
 		t.Errorf("told %q and then %q; journalled %+v", first, second, w.events)
 	}
 }
+
+func TestAnAllowedKillPassesOnce(t *testing.T) {
+	w := newWorld(t, Terms{Mode: mode.GuardStrict})
+	kill := fmt.Sprint("kill ", daemonPID)
+	if _, err := w.AllowKill(daemonPID); err != nil {
+		t.Fatal(err)
+	}
+	if reply := w.call(agent.PreToolUse, kill); reply.Block != "" {
+		t.Fatalf("refused: %s", reply.Block)
+	}
+	if w.ShieldPolicy().Refuse(shield.Attempt{Sender: jobPID, Targets: []int{daemonPID}, Signal: syscall.SIGTERM}) {
+		t.Error("the shield refused what the hook let through")
+	}
+	w.DaemonLost(Loss{Daemon: w.rows[1], Signal: "SIGTERM"})
+	if told := w.call(agent.PostToolUse, kill).Context; told != "" || w.Contaminated() {
+		t.Errorf("an allowed death is reported: %q", told)
+	}
+	if w.call(agent.PreToolUse, kill).Block == "" {
+		t.Error("a second kill passed")
+	}
+}
+
+func TestAnAllowedKillTakesNobodyElseAlong(t *testing.T) {
+	w := newWorld(t, Terms{Mode: mode.GuardBlock})
+	_, _ = w.AllowKill(daemonPID)
+	if w.call(agent.PreToolUse, fmt.Sprint("kill ", daemonPID, agentPID)).Block == "" {
+		t.Error("the agent's kill passed too")
+	}
+	if reply := w.call(agent.PreToolUse, "pkill notesd"); reply.Block != "" {
+		t.Errorf("the refused kill used the permit up: %s", reply.Block)
+	}
+}
+
+func TestWhichDeathsAreTold(t *testing.T) {
+	const command = "./tool"
+	byAgent := shield.Attempt{Sender: agentPID, Targets: []int{daemonPID}}
+	for name, c := range map[string]struct {
+		before      func(*world)
+		loss        Loss
+		told, marks bool
+	}{
+		"during the call":      {func(*world) {}, Loss{Signal: "SIGKILL"}, true, true},
+		"just after it":        {func(w *world) { w.call(agent.PostToolUse, command) }, Loss{Signal: "SIGKILL"}, true, true},
+		"long after it":        {func(w *world) { w.call(agent.PostToolUse, command); w.Sleep(time.Minute) }, Loss{Signal: "SIGKILL"}, false, false},
+		"by the agent":         {func(w *world) { w.ShieldPolicy().Passed(byAgent) }, Loss{Signal: "SIGTERM"}, false, false},
+		"perhaps by the agent": {func(*world) {}, Loss{Signal: "SIGTERM", MayBeAgents: true}, true, false},
+	} {
+		w := newWorld(t, Terms{Mode: mode.GuardStrict})
+		w.call(agent.PreToolUse, command)
+		c.before(w)
+		c.loss.Daemon = w.rows[1]
+		w.DaemonLost(c.loss)
+		told := strings.Contains(w.call(agent.PostToolUse, command).Context, "during the command `./tool`")
+		if told != c.told || (len(w.warnings) == 1) != c.told || w.Contaminated() != c.marks {
+			t.Errorf("a death %s: told %v, warned %q, contaminated %v", name, told, w.warnings, w.Contaminated())
+		}
+	}
+}

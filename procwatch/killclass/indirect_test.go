@@ -37,7 +37,6 @@ const makefile = `NAME ?= ledgerd
 FOUND := $(shell pgrep -f mcp_server)
 OBJECTS = $(patsubst %.c,%.o,main.c util.c)
 export VICTIM = 4040
--include extra.mk absent.mk
 
 define end_by_name
 	@echo ending $(1)
@@ -79,6 +78,7 @@ circular: circular
 	$(MAKE) circular
 port:
 	lsof -ti:3000 | xargs kill
+-include extra.mk absent.mk
 `
 
 const justfile = `set shell := ["bash", "-c"]

@@ -79,14 +79,28 @@ func (x *evaluator) stranger(c *Call, args []string) {
 			if x.readsAsCommand(arg) {
 				x.suppose(insideArgument, arg, func() { x.attemptValue(Value{arg, c.Args[i].Trace}) })
 			}
-		case x.leadsOn(arg) && (cued || i+1 < len(args) || c.Trace.Has(Lookup) || path.Ext(arg) == ".sh" && hasWord("-c exec run", before)):
-			argv := append([]Value{{arg, c.Args[i].Trace}}, c.Args[i+1:]...)
-			x.suppose(amongArguments, arg, func() { x.exec(argv, c.Trace) })
+		case x.leadsOn(arg):
+			argv, trace := x.withInput(append([]Value{{arg, c.Args[i].Trace}}, c.Args[i+1:]...), c.Trace)
+			// A name with nothing after it is most often a topic or a file, as in `vim stop.sh`.
+			if len(argv) > 1 || cued || trace.Has(Lookup) || hasWord("-c exec run", before) {
+				x.suppose(amongArguments, arg, func() { x.exec(argv, trace) })
+			}
 			if x.Sought(path.Base(arg)) || cued {
 				return
 			}
 		}
 	}
+}
+
+// withInput adds what a lookup pipes into a stranger to a command's words, since it may work as xargs does.
+func (x *evaluator) withInput(argv []Value, trace Trace) ([]Value, Trace) {
+	in := x.in.Value
+	if !in.Trace.Has(Lookup) {
+		return argv, trace
+	}
+	x.spend(len(in.Text))
+	argv = slices.DeleteFunc(argv, func(v Value) bool { return strings.HasPrefix(v.Text, "{") })
+	return append(argv, values(strings.Fields(in.Text), in.Trace)...), trace.With(in.Trace)
 }
 
 // readsAsCommand reports whether text has, where a command would begin, a program that leads on.

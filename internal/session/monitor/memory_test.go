@@ -3,6 +3,7 @@ package monitor
 import (
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/agentrun/agentrun/procwatch"
 )
@@ -28,5 +29,23 @@ func TestOffender(t *testing.T) {
 	}
 	if !slices.Equal(pids, []int{5, 6, 7}) || j.heaviest.PID != 6 || j.bytes != 71 {
 		t.Errorf("workers that together outweigh the largest process: %+v", j)
+	}
+}
+
+func TestPacedWorkKeepsToItsShare(t *testing.T) {
+	const cost, span = 20 * time.Millisecond, 1000 * time.Second
+	for urgent, want := range map[bool]time.Duration{false: span / paceShare, true: span/paceShare + paceReserve} {
+		var p pace
+		var spent time.Duration
+		start := time.Unix(1e9, 0)
+		for now := start; now.Sub(start) < span; now = now.Add(weighEvery) {
+			if p.allows(now, urgent) {
+				p.charge(now, cost)
+				spent += cost
+			}
+		}
+		if spent != want {
+			t.Errorf("urgent %v: spent %v, want %v", urgent, spent, want)
+		}
 	}
 }
