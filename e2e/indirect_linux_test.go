@@ -106,7 +106,7 @@ func TestAServerThatNeverCameUpIsNamed(t *testing.T) {
 		r := s.expect(s.turn("--guard=strict", "--require-mcp", "forge"), 0, `warning: the MCP server "broken" never came up`)
 		lacks(t, r.Stderr, `"forge"`)
 		if down := s.events(journal.KindServerDown); len(down) != 1 || down[0].Server != "broken" {
-			t.Errorf("journalled %+v", down)
+			t.Fatal(s.agentrun("log").Stdout)
 		}
 		s.cue()
 		s.expect(s.turn("--require-mcp", "broken"), 125, `"broken" never came up`, "--require-mcp asks for it")

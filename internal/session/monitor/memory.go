@@ -80,6 +80,24 @@ type memoryLimit struct {
 	machine, counted growth
 	// room is how far below the limit the jobs were last found to be.
 	room uint64
+	// walked is what the jobs had used when their page tables were last read. Jobs that sleep need no second reading.
+	walked []jobUse
+}
+
+// jobUse changes when a process may have come to hold more.
+type jobUse struct {
+	pid        int
+	rss        uint64
+	cpuSeconds float64
+}
+
+func useOf(rows []procwatch.Process) (use []jobUse) {
+	for _, p := range rows {
+		if p.Role == procwatch.Job {
+			use = append(use, jobUse{p.PID, p.RSS, p.CPUSeconds})
+		}
+	}
+	return use
 }
 
 // growth follows a quantity from its lowest value since it was last reset.
@@ -121,9 +139,11 @@ func (l *memoryLimit) weigh() {
 		return
 	}
 	// The counters give a shared page to each of its users, so only the page tables can confirm.
-	if !l.walking.allows(time.Now(), grown || l.counted.since(counted) > l.room) {
+	use := useOf(rows)
+	if slices.Equal(use, l.walked) || !l.walking.allows(time.Now(), grown || l.counted.since(counted) > l.room) {
 		return
 	}
+	l.walked = use
 	var largest *job
 	var total uint64
 	l.walking.do(func() { largest, total = offender(rows, l.bytes, share) })

@@ -7,9 +7,9 @@ import (
 
 const (
 	// paceShare is the part of a core, as one in so many, that paced work may take in the long run.
-	paceShare = 200
+	paceShare = 250
 	// paceReserve is the processor time that it may take beyond that, when it is urgent.
-	paceReserve = 100 * time.Millisecond
+	paceReserve = 40 * time.Millisecond
 )
 
 // pace keeps work that is done again and again to a small part of a core.

@@ -38,9 +38,11 @@ type roll struct {
 	began   time.Time
 	// atWork is the last time that the agent was known not to be on its way out, and so to need its servers.
 	atWork time.Time
-	// unnamed is the most daemons at one time that could not be told to be any of the servers.
-	unnamed int
-	piledUp bool
+	// nameless are the daemons of the latest scan that could not be told to be any of the servers.
+	// unnamed is the most of them that have lasted, or were there at a turn's end.
+	nameless []proc.ID
+	unnamed  int
+	piledUp  bool
 }
 
 func newRoll(order *session.Order) *roll {
@@ -95,7 +97,9 @@ func (r *roll) observe(rows []procwatch.Process) (warning string) {
 		}
 		s.mark(running)
 	}
-	r.unnamed = max(r.unnamed, countUnnamed(rows))
+	r.nameless = namelessDaemons(rows)
+	lasting := slices.DeleteFunc(slices.Clone(r.nameless), func(id proc.ID) bool { return time.Since(id.Started()) < agentExitTakes })
+	r.unnamed = max(r.unnamed, len(lasting))
 	if !r.piledUp {
 		warning = session.PileUp(session.TotalServers(rows))
 		r.piledUp = warning != ""
@@ -103,18 +107,18 @@ func (r *roll) observe(rows []procwatch.Process) (warning string) {
 	return warning
 }
 
-// countUnnamed counts the agent's daemons that have no server's name. The agent's own brief helpers do not last long enough.
-func countUnnamed(rows []procwatch.Process) (n int) {
+// namelessDaemons returns the agent's daemons that have no server's name, less our hook and the agent's own helpers.
+func namelessDaemons(rows []procwatch.Process) (ids []proc.ID) {
 	for _, p := range rows {
 		if p.Role != procwatch.MCP || p.Server != "" || strings.Contains(strings.Join(p.Argv, " "), hookclient.DeadlineFlag) {
 			continue
 		}
 		isTop := slices.ContainsFunc(rows, func(parent procwatch.Process) bool { return parent.PID == p.PPID && parent.Role == procwatch.Agent })
 		if isTop && !slices.Contains([]string{"git", "rg"}, p.Name) {
-			n++
+			ids = append(ids, idOf(p))
 		}
 	}
-	return n
+	return ids
 }
 
 // listen looks for the listeners of the servers that are reached by a URL on this machine.
@@ -161,6 +165,9 @@ func (r *roll) noteWork(turnEnded bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.atWork = time.Now()
+	if turnEnded {
+		r.unnamed = max(r.unnamed, len(r.nameless))
+	}
 	for _, s := range r.servers {
 		s.silent = turnEnded && s.seen && !s.answered
 	}
