@@ -29,8 +29,18 @@ type Loss struct {
 	Daemon procwatch.Process
 	// Signal names the signal; "" where the kernel does not say how the daemon ended.
 	Signal string
-	// MayBeAgents says that there is reason to think that the agent itself gave the daemon up.
-	MayBeAgents bool
+	// Unshielded says that no shield would have seen the agent send the signal, and
+	// Unanswered that the daemon had never come up.
+	Unshielded, Unanswered bool
+}
+
+// mayBeAgents reports whether there is reason to think that the agent itself ended a daemon. It gives
+// up on a server that does not answer, and ends a thread's copy of a server along with the thread.
+func (g *Guard) mayBeAgents(loss Loss) bool {
+	isOtherCopy := func(p procwatch.Process) bool {
+		return p.Server != "" && p.Server == loss.Daemon.Server && p.PPID == loss.Daemon.PPID && p.PID != loss.Daemon.PID
+	}
+	return loss.Unshielded && (loss.Unanswered || slices.ContainsFunc(g.processes.Daemons(), isOtherCopy))
 }
 
 // watchedCall is a shell command that was let through.
@@ -155,7 +165,7 @@ func (g *Guard) reportLosses(losses []callLoss) {
 		g.session.Warn("%s during the command `%s`", what, command)
 		remark := VetoWarn + what + " during the command `" + command + "`, and its tools are gone. " +
 			"Do not run that again if it was the cause. Tell the user, who can reconnect the server (/mcp)."
-		if g.Mode == mode.GuardStrict && g.Ticket == "" && loss.Signal != "" && !loss.MayBeAgents {
+		if g.Mode == mode.GuardStrict && g.Ticket == "" && loss.Signal != "" && !g.mayBeAgents(loss.Loss) {
 			g.markers.add(killclass.ManualDaemonKill, loss.command, what+" during this command")
 			remark += " The workspace is now marked as contaminated; say so in your final report."
 		}

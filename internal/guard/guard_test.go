@@ -199,7 +199,10 @@ func TestWhichDeathsAreTold(t *testing.T) {
 		"just after it":        {func(w *world) { w.call(agent.PostToolUse, command) }, Loss{Signal: "SIGKILL"}, true, true},
 		"long after it":        {func(w *world) { w.call(agent.PostToolUse, command); w.Sleep(time.Minute) }, Loss{Signal: "SIGKILL"}, false, false},
 		"by the agent":         {func(w *world) { w.ShieldPolicy().Passed(byAgent) }, Loss{Signal: "SIGTERM"}, false, false},
-		"perhaps by the agent": {func(*world) {}, Loss{Signal: "SIGTERM", MayBeAgents: true}, true, false},
+		"perhaps by the agent": {func(*world) {}, Loss{Signal: "SIGTERM", Unshielded: true, Unanswered: true}, true, false},
+		"of one of two copies": {func(w *world) {
+			w.rows = append(w.rows, procwatch.Process{PID: 200, PPID: agentPID, Role: procwatch.MCP, Server: "notes"})
+		}, Loss{Signal: "SIGTERM", Unshielded: true}, true, false},
 	} {
 		w := newWorld(t, Terms{Mode: mode.GuardStrict})
 		w.call(agent.PreToolUse, command)

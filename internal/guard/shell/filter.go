@@ -22,7 +22,8 @@ func (x *evaluator) filter(c *Call, args []string) (outcome, bool) {
 	if x.out == nil && !runs && !x.in.Trace.With(c.Trace).Has(Lookup) {
 		return outcome{}, true
 	}
-	trace, lines, hasCells := x.in.Trace, 0, false
+	trace, lines := x.in.Trace, 0
+	var hasCells, onlyCells bool
 	read := func(files []string) string {
 		if len(files) == 0 {
 			files = []string{"-"}
@@ -34,6 +35,7 @@ func (x *evaluator) filter(c *Call, args []string) (outcome, bool) {
 		for _, name := range files {
 			v := x.readFile(name)
 			b.WriteString(v.Text)
+			onlyCells = onlyCells || text.HasOnlyCells(v.Text)
 			hasCells = hasCells || strings.Contains(v.Text, text.Cell)
 			trace, lines = trace.With(v.Trace), lines+max(1, strings.Count(v.Text, "\n"))
 		}
@@ -52,7 +54,7 @@ func (x *evaluator) filter(c *Call, args []string) (outcome, bool) {
 	if lines > 1 && byPosition(c.Name, args) && slices.ContainsFunc(trace, func(o *Origin) bool { return o.Unordered }) {
 		r.Known, r.Commands = false, nil
 	}
-	if (hasCells || trace.Has(Lookup)) && slices.ContainsFunc(r.Patterns, text.SelectsByCell) {
+	if onlyCells && len(r.Patterns) > 0 || (hasCells || trace.Has(Lookup)) && slices.ContainsFunc(r.Patterns, text.SelectsByCell) {
 		trace = trace.With(x.marker(Guess)) // the real listing may have more lines that match
 	}
 	trace = narrowed(trace, r.Patterns, r.Unordered).With(c.Trace)

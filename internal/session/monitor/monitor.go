@@ -290,8 +290,7 @@ func (m *monitor) daemonChanged(c procwatch.Change) {
 	case c.Ended:
 		answered := m.census.roll.ended(e)
 		if e.Signal != "" || c.Status == nil {
-			// An agent gives up on a server that does not answer. Only the shield can tell that from another's kill.
-			m.guard.DaemonLost(guard.Loss{Daemon: c.Daemon, Signal: e.Signal, MayBeAgents: !answered && !m.isShielded()})
+			m.guard.DaemonLost(guard.Loss{Daemon: c.Daemon, Signal: e.Signal, Unshielded: !m.isShielded(), Unanswered: !answered})
 		}
 		go m.guard.DaemonEnded()
 		askForScan(m.rescan)

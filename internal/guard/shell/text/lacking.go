@@ -10,6 +10,7 @@ import (
 // or sockets shows, and that the process table lacks: a state, a terminal, a time or a share.
 // That is so if one of its alternatives has such a word, and no word of another kind.
 func SelectsByCell(pattern string) bool {
+	pattern = oneCase(pattern)
 	pattern = strings.NewReplacer(`\b`, " ", `\s`, " ", `\d`, "0", `\<`, " ", `\>`, " ", "[0-9]", "0", "[[:space:]]", " ", ".*", " ",
 		`\`, "", "[", "", "]", "").Replace(pattern)
 	for alternative := range strings.SplitSeq(pattern, "|") {
@@ -24,6 +25,28 @@ func SelectsByCell(pattern string) bool {
 	return false
 }
 
+// oneCase turns each "[zZ]" into "Z".
+func oneCase(pattern string) string {
+	var b strings.Builder
+	for i := 0; i < len(pattern); i++ {
+		rest := pattern[i:]
+		if len(rest) >= 4 && rest[0] == '[' && rest[3] == ']' && strings.EqualFold(rest[1:2], rest[2:3]) {
+			b.WriteString(strings.ToUpper(rest[1:2]))
+			i += 3
+			continue
+		}
+		b.WriteByte(rest[0])
+	}
+	return b.String()
+}
+
+// HasOnlyCells reports whether a listing has cells, and no words beside them. Any pattern for it then selects by a cell.
+func HasOnlyCells(listing string) bool {
+	listing = strings.TrimSpace(listing)
+	last := listing[strings.LastIndexByte(listing, '\n')+1:]
+	return strings.Contains(last, Cell) && !strings.ContainsFunc(last, unicode.IsLetter)
+}
+
 // namesCell reports whether a word can only be meant for such a column.
 func namesCell(word string) bool {
 	word = strings.TrimRight(strings.TrimPrefix(strings.ToLower(word), "/dev/"), "0123456789/:.")
@@ -34,7 +57,7 @@ func namesCell(word string) bool {
 // fitsCell reports whether a word looks like a state such as "Ss", a time, a day such as "Dec25", or a share such as "0.0".
 func fitsCell(word string) bool {
 	const digits = "0123456789"
-	if flags := strings.TrimLeft(word, "DRSTZXI"); flags != word && strings.Trim(flags, "NLsl") == "" && len(word) <= 4 {
+	if flags := strings.TrimLeft(word, "DRSTZzXI"); flags != word && strings.Trim(flags, "NLsl") == "" && len(word) <= 4 {
 		return true
 	}
 	if month := strings.TrimRight(word, digits); len(month) == 3 && strings.Contains("Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec", month) {
