@@ -104,6 +104,7 @@ func TestEveryKey(t *testing.T) {
 				SkipChecks: []string{"auth"}, SkipPreflight: true, Timeout: 90 * time.Second, Grace: time.Minute, MaxOutput: 5e6, ExpectOutput: 1024,
 				Protect: []string{`a{1,2}\.py`}, Keep: []string{"café"}, Guard: "off", Shield: "on", Sandbox: "on",
 				AllowRead: []string{s.home + "/a,b"}, AllowWrite: []string{dir + "/out"}, Net: "allowlist", AllowHost: []string{"*.example.test"},
+				RequireMCP: []string{"memory"}, DenyRead: []string{"*.pem"}, DenyWrite: []string{".git"},
 				AllowPort: []int{5432, 6379}, MaxMemory: 512 << 20, GateCommands: []string{"make release"}, GateTools: []string{"*deploy*"},
 			},
 			Hooks:    []Hook{{"no-prod", []string{"./scripts/no-prod", ""}, []string{"Bash"}, 2 * time.Second, "allow", "claude", true, dir}},
@@ -120,8 +121,8 @@ func TestUntrustedProjectOnlyTightens(t *testing.T) {
 	want.Protect, want.Shield, want.Net = []string{`a{1,2}\.py`}, "on", "allowlist"
 	want.GateCommands, want.GateTools = []string{"make release"}, []string{"*deploy*"}
 	want.Checks = []Check{{"test", "go vet ./...\ngo test ./...", "*.go,go.mod", 10 * time.Minute, true}}
-	want.Ignored = strings.Fields(`trusted env env_allow auth skip_check skip_preflight timeout grace max_output expect_output keep guard
-		sandbox allow_read allow_write allow_host allow_port max_memory hook`)
+	want.Ignored = strings.Fields(`trusted env env_allow require_mcp auth skip_check skip_preflight timeout grace max_output expect_output keep guard
+		sandbox allow_read allow_write allow_host allow_port max_memory hook deny_read deny_write`)
 	want.UserFile, want.ProjectFile, want.projectHash = c.UserFile, c.ProjectFile, c.projectHash
 	equal(t, *c, want)
 

@@ -70,7 +70,8 @@ func (x *evaluator) stranger(c *Call, args []string) {
 		if hasWord("install uninstall add remove search help", before) && !slices.Contains(args[i:], "--") {
 			return // what follows are the names of packages or topics
 		}
-		if needsCue && !cued || introducesData(before) && !(before == "-m" && strings.HasPrefix(c.Name, "python")) {
+		namesModule := before == "-m" && strings.HasPrefix(c.Name, "python")
+		if needsCue && !cued || introducesData(before) && !namesModule {
 			continue
 		}
 		x.spend(len(arg))
