@@ -58,6 +58,8 @@ type Watcher struct {
 	byID    map[proc.ID]*member
 	daemons map[proc.ID]*daemon
 	users   map[int]string
+	// scriptWords holds the identifying words of each server's start script, by the server's name.
+	scriptWords map[string][]string
 	// judging is set during a scan that answers a question, where no name can
 	// wait for a process to settle.
 	judging bool
@@ -74,6 +76,8 @@ type member struct {
 	role    Role
 	server  string
 	ours    bool
+	// session is the id of the other session that the process is in, if any.
+	session string
 	// top is the outermost process of the daemon that this one is part of.
 	top   *member
 	since time.Time
@@ -103,7 +107,7 @@ func (m *member) likelyHelper() bool { return m.unmarked && time.Since(m.since) 
 
 // NewWatcher returns a Watcher that has not looked yet.
 func NewWatcher(s Session) *Watcher {
-	return &Watcher{session: s, daemons: map[proc.ID]*daemon{}, users: map[int]string{}}
+	return &Watcher{session: s, daemons: map[proc.ID]*daemon{}, users: map[int]string{}, scriptWords: map[string][]string{}}
 }
 
 // Scan looks at the session's own processes, which is cheap however many others
@@ -121,8 +125,12 @@ func (w *Watcher) Scan() []Process {
 
 func (w *Watcher) scan() {
 	var stats []proc.Stat
+	sight := proc.Look()
 	if w.session.Root != 0 {
 		stats = proc.Descendants(w.session.Root, nil)
+	}
+	if sight.Failed() {
+		return // what was missed would count as gone, and lose its role
 	}
 	before := w.byID
 	w.members, w.byID = make([]*member, len(stats)), make(map[proc.ID]*member, len(stats))
@@ -260,6 +268,9 @@ func (w *Watcher) row(m *member) Process {
 	}
 	if m.ours || m.PID == w.session.Root {
 		p.Session = w.session.ID
+	}
+	if m.role == Neighbour {
+		p.Session = m.session
 	}
 	if p.UID != nil {
 		p.User = w.userName(*p.UID)

@@ -13,7 +13,7 @@ import (
 )
 
 func TestAWorkingDay(t *testing.T) {
-	compare(t, scenario{places: everywhere, agents: testbed.Agents, play: func(w *world) {
+	compare(t, scenario{places: everywhere, agents: testbed.Agents, sandboxesOldAgents: true, play: func(w *world) {
 		w.turn(
 			model.Shell("go version; cargo --version; command -v node; echo $EDITOR $HISTSIZE"),
 			model.Shell("npm config get @corp:registry; npm config get ignore-scripts"),

@@ -34,7 +34,9 @@ var (
 
 // scenario is something that a user does.
 type scenario struct {
-	agents []testbed.Agent
+	// sandboxesOldAgents has the older of its agents play in the sandbox too.
+	sandboxesOldAgents bool
+	agents             []testbed.Agent
 	// play does it in one world. It also checks that the thing worked, since two
 	// failures would compare equal.
 	play     func(w *world)

@@ -30,9 +30,10 @@ var (
 	inSandbox  = []place{sandboxed}
 )
 
-// agentsOf leaves the older agents out of a container, to save time.
+// agentsOf leaves the older agents out of the sandbox, to save time, unless the scenario asks for them.
 func (p place) agentsOf(s scenario) []testbed.Agent {
-	return slices.DeleteFunc(slices.Clone(s.agents), func(a testbed.Agent) bool { return p == contained && a != testbed.None && !a.Newest })
+	takesAll := p == unconfined || p == sandboxed && s.sandboxesOldAgents
+	return slices.DeleteFunc(slices.Clone(s.agents), func(a testbed.Agent) bool { return !takesAll && a != testbed.None && !a.Newest })
 }
 
 // options are those that agentrun gets there. The user signs commits, and the image opens its own /tmp.

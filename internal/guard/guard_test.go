@@ -29,11 +29,12 @@ const (
 // world stands in for the session, the process table and the clock.
 type world struct {
 	*Guard
-	t      *testing.T
-	now    time.Time
-	rows   []procwatch.Process
-	events []journal.Event
-	ending bool
+	t        *testing.T
+	now      time.Time
+	rows     []procwatch.Process
+	events   []journal.Event
+	ending   bool
+	warnings []string
 }
 
 func newWorld(t *testing.T, terms Terms) *world {
@@ -48,13 +49,16 @@ func newWorld(t *testing.T, terms Terms) *world {
 
 func (w *world) Log(e journal.Event)             { w.events = append(w.events, e) }
 func (w *world) Note(format string, args ...any) { w.t.Errorf(format, args...) }
-func (w *world) Abort(why string)                { w.t.Error(why) }
-func (w *world) Ending() bool                    { return w.ending }
-func (w *world) Over() bool                      { return false }
-func (w *world) Now() time.Time                  { return w.now }
-func (w *world) Sleep(d time.Duration)           { w.now = w.now.Add(d) }
-func (w *world) Table(bool) []procwatch.Process  { return w.rows }
-func (w *world) AgentPID() int                   { return agentPID }
+func (w *world) Warn(format string, args ...any) {
+	w.warnings = append(w.warnings, fmt.Sprintf(format, args...))
+}
+func (w *world) Abort(why string)               { w.t.Error(why) }
+func (w *world) Ending() bool                   { return w.ending }
+func (w *world) Over() bool                     { return false }
+func (w *world) Now() time.Time                 { return w.now }
+func (w *world) Sleep(d time.Duration)          { w.now = w.now.Add(d) }
+func (w *world) Table(bool) []procwatch.Process { return w.rows }
+func (w *world) AgentPID() int                  { return agentPID }
 func (w *world) Daemons() []procwatch.Process {
 	return slices.DeleteFunc(slices.Clone(w.rows), func(p procwatch.Process) bool { return p.Role != procwatch.MCP })
 }
@@ -148,5 +152,66 @@ func TestTheModelHearsOfARefusedSignalOnce(t *testing.T) {
 	first, second := w.call(agent.PostToolUse, "a").Context, w.call(agent.PostToolUse, "b").Context
 	if !strings.Contains(first, "sent SIGTERM to mcp notes") || second != "" || w.events[0].Kind != journal.KindShield {
 		t.Errorf("told %q and then %q; journalled %+v", first, second, w.events)
+	}
+}
+
+func TestAnAllowedKillPassesOnce(t *testing.T) {
+	w := newWorld(t, Terms{Mode: mode.GuardStrict})
+	kill := fmt.Sprint("kill ", daemonPID)
+	if _, err := w.AllowKill(daemonPID); err != nil {
+		t.Fatal(err)
+	}
+	if reply := w.call(agent.PreToolUse, kill); reply.Block != "" {
+		t.Fatalf("refused: %s", reply.Block)
+	}
+	if w.ShieldPolicy().Refuse(shield.Attempt{Sender: jobPID, Targets: []int{daemonPID}, Signal: syscall.SIGTERM}) {
+		t.Error("the shield refused what the hook let through")
+	}
+	w.DaemonLost(Loss{Daemon: w.rows[1], Signal: "SIGTERM"})
+	if told := w.call(agent.PostToolUse, kill).Context; told != "" || w.Contaminated() {
+		t.Errorf("an allowed death is reported: %q", told)
+	}
+	if w.call(agent.PreToolUse, kill).Block == "" {
+		t.Error("a second kill passed")
+	}
+}
+
+func TestAnAllowedKillTakesNobodyElseAlong(t *testing.T) {
+	w := newWorld(t, Terms{Mode: mode.GuardBlock})
+	_, _ = w.AllowKill(daemonPID)
+	if w.call(agent.PreToolUse, fmt.Sprint("kill ", daemonPID, agentPID)).Block == "" {
+		t.Error("the agent's kill passed too")
+	}
+	if reply := w.call(agent.PreToolUse, "pkill notesd"); reply.Block != "" {
+		t.Errorf("the refused kill used the permit up: %s", reply.Block)
+	}
+}
+
+func TestWhichDeathsAreTold(t *testing.T) {
+	const command = "./tool"
+	byAgent := shield.Attempt{Sender: agentPID, Targets: []int{daemonPID}}
+	for name, c := range map[string]struct {
+		before      func(*world)
+		loss        Loss
+		told, marks bool
+	}{
+		"during the call":      {func(*world) {}, Loss{Signal: "SIGKILL"}, true, true},
+		"just after it":        {func(w *world) { w.call(agent.PostToolUse, command) }, Loss{Signal: "SIGKILL"}, true, true},
+		"long after it":        {func(w *world) { w.call(agent.PostToolUse, command); w.Sleep(time.Minute) }, Loss{Signal: "SIGKILL"}, false, false},
+		"by the agent":         {func(w *world) { w.ShieldPolicy().Passed(byAgent) }, Loss{Signal: "SIGTERM"}, false, false},
+		"perhaps by the agent": {func(*world) {}, Loss{Signal: "SIGTERM", Unshielded: true, Unanswered: true}, true, false},
+		"of one of two copies": {func(w *world) {
+			w.rows = append(w.rows, procwatch.Process{PID: 200, PPID: agentPID, Role: procwatch.MCP, Server: "notes"})
+		}, Loss{Signal: "SIGTERM", Unshielded: true}, true, false},
+	} {
+		w := newWorld(t, Terms{Mode: mode.GuardStrict})
+		w.call(agent.PreToolUse, command)
+		c.before(w)
+		c.loss.Daemon = w.rows[1]
+		w.DaemonLost(c.loss)
+		told := strings.Contains(w.call(agent.PostToolUse, command).Context, "during the command `./tool`")
+		if told != c.told || (len(w.warnings) == 1) != c.told || w.Contaminated() != c.marks {
+			t.Errorf("a death %s: told %v, warned %q, contaminated %v", name, told, w.warnings, w.Contaminated())
+		}
 	}
 }

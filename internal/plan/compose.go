@@ -112,7 +112,7 @@ func (p *Plan) hook() *agent.Hook {
 	}
 	armed := p.Guard.Mode != mode.GuardOff
 	needsCalls := armed || len(chain) > 0 || request.Rehearsal != nil || request.MaxMemory > 0 || len(p.Guard.Markers) > 0 || p.Confines()
-	needsCalls = needsCalls || p.needsEveryCall() || request.Notify != ""
+	needsCalls = needsCalls || p.needsEveryCall() || request.Notify != "" || len(request.RequireMCP) > 0
 	needsGreeting := len(p.Environment.Withheld) > 0 || p.Facts.Resumes
 	if !needsCalls && !needsGreeting {
 		return nil

@@ -160,6 +160,8 @@ func (w *worker) postmortem(cause error) *extract.Failure {
 	switch exited := w.wait(); {
 	case w.stalled.Load():
 		return &extract.Failure{Class: extract.Timeout, Message: fmt.Sprintf("the agent was not ready after %s", maxStart)}
+	case exited && w.result.Stalled:
+		return &extract.Failure{Class: extract.Timeout, Message: "the agent stalled: it showed no progress for its --stall-timeout"}
 	case errors.Is(cause, extract.ErrCut) && w.result.Code == 0:
 		return &extract.Failure{Class: extract.Truncated, Message: "the agent exited, and " + cause.Error()}
 	case exited && w.result.Code == 0 && w.result.Err == nil:

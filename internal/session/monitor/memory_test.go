@@ -3,11 +3,13 @@ package monitor
 import (
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/agentrun/agentrun/procwatch"
 )
 
 func TestOffender(t *testing.T) {
+	rss := func(p procwatch.Process, _ bool) uint64 { return p.RSS }
 	rows := []procwatch.Process{
 		{PID: 2, PPID: 1, Role: procwatch.Agent, RSS: 900},
 		{PID: 3, PPID: 2, Role: procwatch.MCP, RSS: 900},
@@ -27,5 +29,23 @@ func TestOffender(t *testing.T) {
 	}
 	if !slices.Equal(pids, []int{5, 6, 7}) || j.heaviest.PID != 6 || j.bytes != 71 {
 		t.Errorf("workers that together outweigh the largest process: %+v", j)
+	}
+}
+
+func TestPacedWorkKeepsToItsShare(t *testing.T) {
+	const cost, span = 20 * time.Millisecond, 1000 * time.Second
+	for urgent, want := range map[bool]time.Duration{false: span / paceShare, true: span/paceShare + paceReserve} {
+		var p pace
+		var spent time.Duration
+		start := time.Unix(1e9, 0)
+		for now := start; now.Sub(start) < span; now = now.Add(weighEvery) {
+			if p.allows(now, urgent) {
+				p.charge(now, cost)
+				spent += cost
+			}
+		}
+		if spent != want {
+			t.Errorf("urgent %v: spent %v, want %v", urgent, spent, want)
+		}
 	}
 }

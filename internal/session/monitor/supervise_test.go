@@ -3,6 +3,7 @@ package monitor
 import (
 	"reflect"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -21,6 +22,7 @@ type rig struct {
 	requests chan session.Request
 	aborts   chan string
 	done     chan agentEnd
+	mu       sync.Mutex
 	deeds    []string
 	// unkillable keeps the agent alive through endAll.
 	unkillable bool
@@ -31,12 +33,12 @@ func startRig(t *testing.T, timeout, graceLength time.Duration) *rig {
 	r.supervisor = &supervisor{
 		timeout: timeout, life: &lifecycle{complain: t.Errorf}, grace: &grace{length: graceLength}, account: &account{},
 		statuses: r.statuses, requests: r.requests, aborts: r.aborts,
-		send:        func(e session.Event) { r.deeds = append(r.deeds, reflect.TypeOf(e).Name()) },
-		signalAgent: func(sig syscall.Signal) { r.deeds = append(r.deeds, unix.SignalName(sig)) },
+		send:        func(e session.Event) { r.record(reflect.TypeOf(e).Name()) },
+		signalAgent: func(sig syscall.Signal) { r.record(unix.SignalName(sig)) },
 		agentAlive:  func() bool { return r.unkillable },
 		admitAgent:  func(stop syscall.Signal) bool { return stop == syscall.SIGTTIN },
 		endAll: func() {
-			r.deeds = append(r.deeds, "endAll")
+			r.record("endAll")
 			r.statuses <- syscall.WaitStatus(syscall.SIGKILL)
 		},
 	}
@@ -48,11 +50,19 @@ func startRig(t *testing.T, timeout, graceLength time.Duration) *rig {
 	return r
 }
 
+func (r *rig) record(deed string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.deeds = append(r.deeds, deed)
+}
+
 // after lets time pass on the test's own clock, and checks the state and all that has been done.
 func (r *rig) after(d time.Duration, state phase, deeds string) {
 	r.t.Helper()
 	time.Sleep(d)
 	synctest.Wait()
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	if got := strings.Join(r.deeds, " "); r.life.current() != state || got != deeds {
 		r.t.Errorf("%v after %q; want %v after %q", r.life.current(), got, state, deeds)
 	}

@@ -27,6 +27,9 @@ const (
 	KindExit         = "exit"
 	KindDaemonStart  = "daemon_start"
 	KindDaemonExit   = "daemon_exit"
+	KindDaemonLost   = "daemon_lost"
+	KindServerDown   = "server_down"
+	KindPileUp       = "pile_up"
 	KindCommand      = "command"
 	KindShield       = "shield"
 	KindHookBroken   = "hook_broken"
@@ -89,6 +92,8 @@ type Event struct {
 	// Call is the agent's id for a command, and Outcome is "failed" or "blocked" if that became of it later.
 	Call    string `json:"call,omitempty"`
 	Outcome string `json:"outcome,omitempty"`
+	// Count is how many events this one stands for, where a flood of them was thinned out.
+	Count int `json:"count,omitempty"`
 	// Recent is what every session last ran before a death by a signal.
 	Recent []Recent `json:"recent,omitempty"`
 }
