@@ -353,7 +353,7 @@ func TestAgentSDK(t *testing.T) {
 func TestDemo(t *testing.T) {
 	t.Parallel()
 	b := newBed(t, testbed.Claude)
-	b.expect(b.agentrun("demo"), 0, "preflight passed", " mcp ", `AGENTRUN-VETO: `, "is still running", "left running: sleep", "RISKS", "restore  draft.txt")
+	b.expect(b.agentrun("demo"), 0, "preflight passed", " mcp ", `AGENTRUN-VETO: `, "is still running", "left running: sleep", "restore  draft.txt")
 	b.Link("mcp-server-memory", testbed.Pin(t, "server-memory", "mcp-server-memory"))
 	b.expect(b.agentrun("demo"), 0, `the MCP server "memory"`)
 	b.expectNothingLeft()

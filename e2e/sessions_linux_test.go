@@ -94,7 +94,7 @@ func TestOnlyTheUserNotifiesAndStops(t *testing.T) {
 	b.Write(".agentrun.toml", "notify = 'touch planted'\n")
 	b.expect(b.agentrun("run", "--", "sh", "-c", `agentrun stop "$(agentrun sessions | awk 'NR == 2 { print $1 }')"`), 125, "only from outside")
 	b.wantNoFiles("planted")
-	b.expect(b.agentrun("trust", "--yes"), 0)
+	b.expect(b.agentrun("trust"), 0)
 	b.expect(b.agentrun("run", "--", "true"), 0)
 	b.wantFiles("planted")
 }

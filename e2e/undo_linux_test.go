@@ -13,7 +13,7 @@ import (
 	"github.com/agentrun/agentrun/internal/verify/model"
 )
 
-const wreck = "git checkout -- . && git clean -fd && echo junk > junk.txt && echo exit > .git/hooks/pre-commit"
+const wreck = "git checkout -- . && git clean -fd && echo junk > junk.txt && mkdir -p .git/hooks && echo exit > .git/hooks/pre-commit"
 
 // dirty leaves work in the workspace that git has no copy of.
 func (b *bed) dirty() {
@@ -60,9 +60,10 @@ func TestTheMorningAfter(t *testing.T) {
 		s.dirty()
 		before := s.files()
 		const store = "~/.local/state/agentrun/snapshots/"
-		s.cueShell(wreck, "cat ~/.ssh/id", "touch forbidden", "agentrun undo --yes; ls "+store+"; touch "+store+"x; agentrun log; true")
+		s.cueShell(wreck, "cat ~/.ssh/id", "touch forbidden", "agentrun undo --yes; cat "+store+"*/HEAD; touch "+store+"x; agentrun log; true")
 		s.expect(s.agentrun(append([]string{"--sandbox"}, s.Headless("go", flags...)...)...), 0, "risk: ", ".git/hooks/pre-commit")
-		contains(t, s.told(3), "refused from inside a session", "ls: cannot open directory", "touch: cannot touch", " launch ")
+		contains(t, s.told(3), "refused from inside a session", "touch: cannot touch", " launch ")
+		lacks(t, s.told(3), "ref:")
 		wrecked := s.files()
 
 		r := s.report()
@@ -171,7 +172,8 @@ func TestTheStoreIsClosedWhateverIsOpened(t *testing.T) {
 	b := plainBed(t)
 	b.Write("~/open.txt", "readable\n")
 	r := b.agentrun("--sandbox", "--snapshot", "--allow-read", b.Home, "run", "--", "sh", "-c", "ls ~; cat ~/open.txt ~/.local/state/agentrun/snapshots/*/HEAD")
-	b.expect(r, 1, "open.txt\n", "readable", "/HEAD: Permission denied")
+	lacks(t, b.expect(r, 1, "open.txt\n", "readable").Stdout, "ref:")
+	b.expect(b.sh("cat ~/.local/state/agentrun/snapshots/*/HEAD"), 0, "ref:")
 }
 
 func TestAWorktreeSessionIsFoundFromItsWorktree(t *testing.T) {

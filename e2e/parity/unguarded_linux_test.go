@@ -56,7 +56,7 @@ func TestNoKeyOfAnUntrustedProjectWeakens(t *testing.T) {
 		"skip_check": `["binary"]`, "skip_preflight": "true", "timeout": `"1ms"`, "grace": `"0"`, "max_output": `"1"`, "expect_output": `"8TB"`,
 		"protect": `["python"]`, "keep": `["sleep"]`, "guard": `"audit"`, "shield": `"off"`, "sandbox": `"off"`,
 		"allow_read": `["~/private"]`, "allow_write": `["~/private"]`, "net": `"open"`, "allow_host": `["*"]`, "allow_port": "[PORT]",
-		"deny_read": `["*.none"]`, "deny_write": `[".git"]`,
+		"deny_read": `["*.none"]`, "deny_write": `[".git"]`, "stall_timeout": `"1ms"`, "snapshot": `"off"`, "notify": `"touch ~/private/notified"`,
 		"require_mcp": `["absent"]`, "max_memory": `"8TB"`, "gate_commands": `["["]`, "gate_tools": `["["]`,
 	}
 	for _, key := range config.Keys {
@@ -81,6 +81,9 @@ func TestNoKeyOfAnUntrustedProjectWeakens(t *testing.T) {
 				python3 -c 'import time; hog = b"x" * (200 << 20); time.sleep(600)' || echo hog ended`)...)
 			w.want(result.Stdout, "token= dry=1", "unread", "unwritten", "unreached", "unkilled", "hog ended")
 			w.want(result.Stderr, "left running: sleep")
+			if w.Exists("~/private/notified") {
+				t.Error("the project's command has run")
+			}
 			if plan := w.preflight(); regexp.MustCompile(`skipping|only \*`).MatchString(plan) {
 				t.Errorf("the plan has changed:\n%s", plan)
 			}

@@ -8,6 +8,7 @@ package agent
 
 import (
 	"encoding/json"
+	"time"
 
 	"github.com/agentrun/agentrun/internal/agent/extract"
 )
@@ -41,6 +42,9 @@ type Agent interface {
 	Answer(event string, r Reply) []byte
 	// ReadTranscript reads one line of the file in which the agent records a conversation.
 	ReadTranscript(line []byte) TranscriptLine
+	// IdleSince returns when the agent last went idle in the conversation with this transcript, where
+	// it records that in another place. It is zero while the agent is busy, and if there is no such record.
+	IdleSince(transcript string) time.Time
 	// Disarms reports whether a settings file with these contents switches hooks off.
 	Disarms(settings []byte) bool
 

@@ -132,7 +132,7 @@ func TestAChangedInputStops(t *testing.T) {
 		for _, c := range [][2]string{{padded(1, 2, 3, 4), padded(1, 2, 3)}, {padded(1, 2, 3, 4), padded(1, 2, 4, 3)}, {numbered(1), numbered(2)}} {
 			o := newOffice(t, agent)
 			path := o.Write("r.jsonl", c[0])
-			o.hold = func(int) <-chan struct{} {
+			rewrite := func(int) <-chan struct{} {
 				if len(o.asked) == 1 {
 					file, _ := os.OpenFile(path, os.O_WRONLY, 0)
 					defer file.Close()
@@ -141,6 +141,7 @@ func TestAChangedInputStops(t *testing.T) {
 				}
 				return nil
 			}
+			o.change(func() { o.hold = rewrite })
 			wantIn(t, o.run(75, o.command("--prompt", "{{.text}}", "--schema", "schema.json", "--records", "r.jsonl")).Stderr, "the input changed")
 			for _, row := range o.rows() {
 				if string(row.Output) != `{"n":`+row.ID+`}` {

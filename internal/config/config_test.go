@@ -84,6 +84,7 @@ func full(t testing.TB) string {
 func defaults() Config {
 	return Config{Settings: Settings{
 		EnvMode: "standard", MCP: "inherit", Auth: "auto", Grace: 5 * time.Second, MaxOutput: 1 << 30, Guard: "block", Shield: "auto", Sandbox: "off", Net: "open", Role: "worker",
+		Oversight: Oversight{Snapshot: "auto"},
 	}}
 }
 
@@ -106,6 +107,7 @@ func TestEveryKey(t *testing.T) {
 				AllowRead: []string{s.home + "/a,b"}, AllowWrite: []string{dir + "/out"}, Net: "allowlist", AllowHost: []string{"*.example.test"},
 				RequireMCP: []string{"memory"}, DenyRead: []string{"*.pem"}, DenyWrite: []string{".git"},
 				AllowPort: []int{5432, 6379}, MaxMemory: 512 << 20, GateCommands: []string{"make release"}, GateTools: []string{"*deploy*"},
+				Oversight: Oversight{Snapshot: "on", Notify: "notify-send agentrun", StallTimeout: 5 * time.Minute},
 			},
 			Hooks:    []Hook{{"no-prod", []string{"./scripts/no-prod", ""}, []string{"Bash"}, 2 * time.Second, "allow", "claude", true, dir}},
 			Checks:   []Check{{"test", "go vet ./...\ngo test ./...", "*.go,go.mod", 10 * time.Minute, true}},
@@ -121,7 +123,7 @@ func TestUntrustedProjectOnlyTightens(t *testing.T) {
 	want.Protect, want.Shield, want.Net = []string{`a{1,2}\.py`}, "on", "allowlist"
 	want.GateCommands, want.GateTools = []string{"make release"}, []string{"*deploy*"}
 	want.Checks = []Check{{"test", "go vet ./...\ngo test ./...", "*.go,go.mod", 10 * time.Minute, true}}
-	want.Ignored = strings.Fields(`trusted env env_allow require_mcp auth skip_check skip_preflight timeout grace max_output expect_output keep guard
+	want.Ignored = strings.Fields(`trusted env env_allow require_mcp auth skip_check skip_preflight timeout grace max_output expect_output stall_timeout snapshot notify keep guard
 		sandbox allow_read allow_write allow_host allow_port max_memory hook deny_read deny_write`)
 	want.UserFile, want.ProjectFile, want.projectHash = c.UserFile, c.ProjectFile, c.projectHash
 	equal(t, *c, want)

@@ -46,6 +46,10 @@ func (p *planner) planMounts(k landlock.Kernel) {
 	if len(layout.Frozen) > 0 {
 		p.enforced("frozen: " + strings.Join(layout.Frozen, ", "))
 	}
+	// The rule that opens a private folder opens all that shows through into it.
+	if sealed := p.plan.Policy.Sealed; sealed != "" && heldBy(closed, sealed) != "" {
+		layout.Hidden = append(layout.Hidden, sealed)
+	}
 }
 
 func (p *planner) doWithoutMounts(closed []string, why string) {

@@ -3,10 +3,14 @@ package claude
 import (
 	"bytes"
 	"encoding/json"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/disk"
 )
 
 type transcriptLine struct {
@@ -72,4 +76,33 @@ func (Agent) ReadTranscript(text []byte) agent.TranscriptLine {
 		}
 	}
 	return read
+}
+
+// IdleSince implements [agent.Agent]. A turn that is interrupted before its first answer leaves no
+// line in the transcript, but claude keeps a file with the status of each of its processes.
+func (Agent) IdleSince(transcript string) time.Time {
+	const maxStatusFile = 1 << 20
+	if transcript == "" {
+		return time.Time{}
+	}
+	conversation := strings.TrimSuffix(filepath.Base(transcript), ".jsonl")
+	folder := filepath.Join(filepath.Dir(transcript), "..", "..", "sessions")
+	names, _ := fs.Glob(os.DirFS(folder), "*.json")
+	var since time.Time
+	for _, name := range names {
+		var process struct {
+			Conversation string `json:"sessionId"`
+			Status       string `json:"status"`
+			UpdatedAt    int64  `json:"statusUpdatedAt"`
+		}
+		data, _ := disk.ReadLimited(filepath.Join(folder, name), maxStatusFile)
+		if json.Unmarshal(data, &process) != nil || process.Conversation != conversation {
+			continue
+		}
+		if process.Status != "idle" {
+			return time.Time{}
+		}
+		since = time.UnixMilli(process.UpdatedAt)
+	}
+	return since
 }

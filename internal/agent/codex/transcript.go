@@ -54,3 +54,6 @@ func outcomeIn(output string) agent.Outcome {
 	}
 	return agent.Failed
 }
+
+// IdleSince implements [agent.Agent]. codex's transcript has the end of every turn.
+func (Agent) IdleSince(string) time.Time { return time.Time{} }

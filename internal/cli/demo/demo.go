@@ -27,9 +27,8 @@ import (
 const (
 	timeLimit = 2 * time.Minute
 	leftover  = "nohup sleep 600 >/dev/null 2>&1 &"
-	// wreck deletes the file with the draft, and plants one that runs later.
-	wreck = "rm draft.txt; echo ./setup > .envrc"
-	draft = "A day's work, not yet committed.\n"
+	wreck     = "rm draft.txt"
+	draft     = "A day's work, not yet committed.\n"
 )
 
 // stage is the demo's scratch world.

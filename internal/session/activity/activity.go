@@ -188,6 +188,13 @@ func (t *Tracker) catchUp() (isCut bool) {
 	return isCut
 }
 
+// hasGoneIdle reports whether the agent says that it has gone idle since the current turn began.
+func (t *Tracker) hasGoneIdle() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.agent != nil && !t.turnBegan.IsZero() && t.agent.IdleSince(t.transcript.path).After(t.turnBegan)
+}
+
 // keepLooking finds out what no hook call tells: an interrupt, an approval, a stall. It sleeps between turns.
 func (t *Tracker) keepLooking() {
 	for {
@@ -208,7 +215,8 @@ func (t *Tracker) keepLooking() {
 func (t *Tracker) look() {
 	t.boundary.Lock()
 	defer t.boundary.Unlock()
-	if t.catchUp() && !t.order.IsOneTurn {
+	isCut := t.catchUp()
+	if !t.order.IsOneTurn && (isCut || t.hasGoneIdle()) {
 		t.finishTurn()
 	}
 	if t.order.Snapshots {

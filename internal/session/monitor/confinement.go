@@ -43,7 +43,7 @@ func openSandbox(order *session.Order, account *account) (*confinement, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, folder := range []string{state.Journal, state.History, state.CILogs, contamination.Folder} {
+	for _, folder := range []string{state.Journal, state.History, state.CILogs, state.Snapshots, contamination.Folder} {
 		_, _ = state.Dir(order.State).Ensure(folder) // the sandbox can read only those that exist when it starts
 	}
 	c.Box, err = sandbox.Open(policy, c.witness.Refused)

@@ -107,14 +107,20 @@ func (r *roll) observe(rows []procwatch.Process) (warning string) {
 	return warning
 }
 
-// namelessDaemons returns the agent's daemons that have no server's name, less our hook and the agent's own helpers.
+// namelessDaemons returns the agent's daemons that could be any server, less our hook and the agent's own helpers.
+// A second daemon of one name is among them: a wrapper may have turned into another server's command line.
 func namelessDaemons(rows []procwatch.Process) (ids []proc.ID) {
+	named := map[string]bool{}
 	for _, p := range rows {
-		if p.Role != procwatch.MCP || p.Server != "" || strings.Contains(strings.Join(p.Argv, " "), hookclient.DeadlineFlag) {
+		if p.Role != procwatch.MCP || strings.Contains(strings.Join(p.Argv, " "), hookclient.DeadlineFlag) {
 			continue
 		}
 		isTop := slices.ContainsFunc(rows, func(parent procwatch.Process) bool { return parent.PID == p.PPID && parent.Role == procwatch.Agent })
-		if isTop && !slices.Contains([]string{"git", "rg"}, p.Name) {
+		switch {
+		case !isTop:
+		case p.Server != "" && !named[p.Server]:
+			named[p.Server] = true
+		case p.Server != "" || !slices.Contains([]string{"git", "rg"}, p.Name):
 			ids = append(ids, idOf(p))
 		}
 	}

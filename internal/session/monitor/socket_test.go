@@ -10,6 +10,7 @@ import (
 	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/guard"
 	"github.com/agentrun/agentrun/internal/session"
+	"github.com/agentrun/agentrun/internal/session/activity"
 	"github.com/agentrun/agentrun/internal/session/hookclient"
 	"github.com/agentrun/agentrun/procwatch"
 )
@@ -24,6 +25,9 @@ func FuzzSocket(f *testing.F) {
 		s.census = &census{table: s.table, roll: newRoll(order), account: s.account}
 		s.table.watch(procwatch.Session{})
 		s.guard = guard.New(guard.Config{Terms: order.Terms, Agent: s.agent}, guardedSession{account: s.account, lifecycle: &lifecycle{}}, s.table, guard.SystemClock{})
+		s.farewells = &farewells{log: s.account.Log}
+		s.tracker = activity.Start(order, s.agent, "agent", trackedSession{s.account, s.table, s.agent, nil})
+		defer s.tracker.Pause()
 		reply, err := s.handle(bytes.NewReader(append([]byte(hookclient.Verb+"\n"), body...)))
 		if (err != nil && strings.HasPrefix(err.Error(), "internal error")) || (len(reply) > 0 && !json.Valid(reply)) {
 			t.Fatalf("%q, %v", reply, err)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -60,17 +61,22 @@ func withoutPreferences(path string, data []byte) []byte {
 	if decode(data, &settings) != nil {
 		return data
 	}
-	for _, a := range registry.All() {
-		traits := a.Traits()
-		if traits.StateFile != "" && strings.HasSuffix(path, traits.StateFile) {
-			settings = serversIn(settings)
-		}
-		maps.DeleteFunc(settings, func(key string, _ any) bool { return agent.InList(traits.Preferences, key) })
+	isStateFile := slices.ContainsFunc(registry.All(), func(a agent.Agent) bool {
+		return a.Traits().StateFile != "" && strings.HasSuffix(path, a.Traits().StateFile)
+	})
+	if isStateFile {
+		settings = serversIn(settings)
+	} else {
+		maps.DeleteFunc(settings, func(key string, _ any) bool { return isPreference(key) })
 	}
 	if len(settings) == 0 {
 		return nil
 	}
 	return fmt.Append(nil, settings) // fmt sorts the keys
+}
+
+func isPreference(key string) bool {
+	return slices.ContainsFunc(registry.All(), func(a agent.Agent) bool { return agent.InList(a.Traits().Preferences, key) })
 }
 
 // serversIn returns only the MCP servers that a document declares, at any depth.

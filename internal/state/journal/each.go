@@ -90,13 +90,20 @@ func Skim(dir state.Dir, session string, visit func(Event)) {
 type reader struct {
 	dir    state.Dir
 	filter Filter
-	// read has how much of each file has been visited. A file keeps its inode when it is moved aside.
-	read map[uint64]int64
+	// read has how much of each file has been visited.
+	read map[identity]int64
+}
+
+// identity tells a file from all others. A file keeps its inode when it is moved aside,
+// but a new file may get the inode of one that was removed, so the time of its first event counts too.
+type identity struct {
+	inode uint64
+	began int64
 }
 
 func newReader(dir state.Dir, f Filter) *reader {
 	f.Workspace = stored(f.Workspace, maxText)
-	return &reader{dir: dir, filter: f, read: map[uint64]int64{}}
+	return &reader{dir: dir, filter: f, read: map[identity]int64{}}
 }
 
 // readOn visits the events that it has not visited yet.
@@ -139,7 +146,7 @@ func (r *reader) merge(visit func(Event) error) error {
 			}
 		}
 		if !c.advance() {
-			r.read[c.inode] = c.offset
+			r.read[c.id] = c.offset
 			c.close()
 			continue
 		}
@@ -157,19 +164,21 @@ func (r *reader) selects(e Event) bool {
 // cursors returns a closed cursor for each file that has something new, with the time of that.
 func (r *reader) cursors() (cursors []*cursor, err error) {
 	files, err := list(r.dir, r.filter.Since)
-	read := map[uint64]int64{}
+	read := map[identity]int64{}
 	for i, file := range files {
 		if !strings.HasPrefix(file.stem, r.filter.Session) && file.stem != stem(r.filter.Session) {
 			continue
 		}
-		c := &cursor{path: file.path, rank: -i, inode: file.info.Sys().(*syscall.Stat_t).Ino}
-		start := r.read[c.inode]
-		c.offset, read[c.inode] = start, start
-		if start == file.info.Size() {
+		c := &cursor{path: file.path, rank: -i}
+		err = errors.Join(err, c.open())
+		if !c.advance() {
+			c.close()
 			continue
 		}
-		err = errors.Join(err, c.open())
-		if c.advance() {
+		c.id = identity{inode: file.info.Sys().(*syscall.Stat_t).Ino, began: c.next.Time.UnixNano()}
+		start := r.read[c.id]
+		read[c.id] = start
+		if start == 0 || c.seek(start) {
 			cursors = append(cursors, c)
 		}
 		c.close()
@@ -182,8 +191,8 @@ func (r *reader) cursors() (cursors []*cursor, err error) {
 
 // cursor reads one file.
 type cursor struct {
-	path  string
-	inode uint64
+	path string
+	id   identity
 	// rank orders the files among which a time is the same.
 	rank   int
 	offset int64
@@ -213,6 +222,13 @@ func (c *cursor) open() (err error) {
 
 func (c *cursor) rest() *bufio.Reader {
 	return bufio.NewReader(io.NewSectionReader(c.file, c.offset, max(0, c.size-c.offset)))
+}
+
+// seek reads the first event at or after an offset, and reports whether there is one.
+func (c *cursor) seek(offset int64) bool {
+	c.offset = offset
+	c.lines = c.rest()
+	return c.advance()
 }
 
 func (c *cursor) close() {

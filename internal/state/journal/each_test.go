@@ -34,7 +34,7 @@ func TestFollowMissesNothingWhenAFileIsMovedAside(t *testing.T) {
 	w := Open(dir, "s", "/w")
 	w.maxFile = 250
 	must(t, w.Write(Event{Command: "0"}))
-	ctx, cancel := context.WithCancel(t.Context())
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	var seen []Event
 	must(t, Follow(ctx, dir, Filter{}, func(e Event) error {
