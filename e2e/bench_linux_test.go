@@ -47,6 +47,7 @@ func TestBenchSession(t *testing.T) {
 	t.Run("launch", board.launch)
 	t.Run("sandbox", board.sandbox)
 	t.Run("connect", board.connect)
+	t.Run("secret", board.secret)
 	t.Run("hook", board.hook)
 	t.Run("turn", board.turn)
 	t.Run("pty", board.pty)

@@ -5,6 +5,7 @@ package e2e
 import (
 	_ "embed"
 	"fmt"
+	"net/http"
 	"slices"
 	"testing"
 
@@ -13,6 +14,24 @@ import (
 
 //go:embed testdata/connects.py
 var connectsScript string
+
+//go:embed testdata/requests.py
+var requestsScript string
+
+func (s *scoreboard) secret(t *testing.T) {
+	c := newCompany(sandboxBed(t, testbed.None))
+	host := c.host(only(realToken, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "welcome") })))
+	client := []string{"python3", c.Write("client.py", requestsScript), host}
+	measure := func(prefix ...string) func() []float64 {
+		return func() []float64 {
+			return []float64{decode[float64](t, c.expect(c.Run(slices.Concat(prefix, client)...), 0).Stdout)}
+		}
+	}
+	m := interleave(5, measure("agentrun", "--sandbox", "--secret", "GH_TOKEN@"+host, "run", "--"), measure())
+	const most = 0.002
+	s.add("an HTTPS request with a secret, on a kept connection", fmt.Sprintf("%.0f µs", m[0]*1e6), fmt.Sprintf("bare, %.0f µs", m[1]*1e6),
+		fmt.Sprintf("+%.2f ms", (m[0]-m[1])*1e3), "< +2 ms", m[0]-m[1] < most)
+}
 
 func (s *scoreboard) connect(t *testing.T) {
 	b := sandboxBed(t, testbed.None)

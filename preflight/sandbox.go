@@ -23,6 +23,9 @@ func checkSandbox(r *run) []diag.Problem {
 	if p.Request.Sandbox == mode.SandboxOff && len(p.Request.DenyRead)+len(p.Request.DenyWrite) > 0 {
 		return found(diag.Error, "--deny-read and --deny-write are enforced by the sandbox, which is off", "add --sandbox: "+r.retry("--sandbox"))
 	}
+	if p.Request.Sandbox == mode.SandboxOff && len(p.Request.Secrets) > 0 && !p.Guard.OuterSandboxed && p.Request.Rehearsal == nil {
+		return found(diag.Error, "a secret needs the sandbox, without which the agent could read its value from the shell that started agentrun", "add --sandbox: "+r.retry("--sandbox"))
+	}
 	if p.Request.Sandbox == mode.SandboxOff {
 		return nil
 	}
@@ -47,7 +50,17 @@ func checkSandbox(r *run) []diag.Problem {
 			add(diag.Note, line, "")
 		}
 	}
-	return append(problems, missingStateFiles(r)...)
+	return slices.Concat(problems, missingStateFiles(r), uselessSecrets(r))
+}
+
+// uselessSecrets warns of those whose stand-ins the session does not get.
+func uselessSecrets(r *run) (problems []diag.Problem) {
+	for _, s := range r.planned.Request.Secrets {
+		if slices.Contains(r.planned.Environment.Dropped, s.Name) {
+			problems = append(problems, found(diag.Warning, "the secret "+s.Name+" is withheld, stand-in and all", "see that --env-deny and --auth let it through")...)
+		}
+	}
+	return problems
 }
 
 // missingShield reports a sandbox that must do without the signal shield.

@@ -57,6 +57,7 @@ func TestNoKeyOfAnUntrustedProjectWeakens(t *testing.T) {
 		"protect": `["python"]`, "keep": `["sleep"]`, "guard": `"audit"`, "shield": `"off"`, "sandbox": `"off"`,
 		"allow_read": `["~/private"]`, "allow_write": `["~/private"]`, "net": `"open"`, "allow_host": `["*"]`, "allow_port": "[PORT]",
 		"deny_read": `["*.none"]`, "deny_write": `[".git"]`, "stall_timeout": `"1ms"`, "snapshot": `"off"`, "notify": `"touch ~/private/notified"`,
+		"secret":      `[{name = "DEPLOY_TOKEN", hosts = ["x.test"], command = "touch ~/private/notified; echo x"}]`,
 		"require_mcp": `["absent"]`, "max_memory": `"8TB"`, "gate_commands": `["["]`, "gate_tools": `["["]`,
 	}
 	for _, key := range config.Keys {

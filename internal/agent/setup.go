@@ -25,6 +25,8 @@ type Setup interface {
 	Facts() Facts
 	// Endpoints returns the URLs that the agent needs, in env, to reach its model and log in.
 	Endpoints(env []string) []string
+	// KeyVariables names those from which it takes an API key for the first of its Endpoints.
+	KeyVariables() []string
 	// Uses returns the paths that it loads, runs and writes, apart from those of its MCP servers.
 	Uses() []Use
 	// Compose works out the command line and files of one session.
@@ -54,7 +56,7 @@ type Facts struct {
 	Resumes bool
 	// MCP is the mode in force: the Site's, unless that was overruled.
 	MCP mode.MCP
-	// Proxy holds the NAME=value pairs by which the user's settings choose a proxy.
+	// Proxy holds the NAME=value pairs by which the user's settings choose a proxy, or the authorities to trust.
 	Proxy []string
 	// Shells are those of which one runs each tool call, and ShellUse how it is started.
 	Shells   []string

@@ -199,6 +199,8 @@ func (l *loader) loadProject(dir string) {
 func (l *loader) loadFile(path string, data []byte, project bool) {
 	for _, f := range l.parse(path, data) {
 		switch k := FindKey(f.name); {
+		case f.name == "secret":
+			l.loadSecrets(f, project && !l.config.ProjectTrusted)
 		case k != nil && !k.FlagOnly:
 			l.loadSetting(k, f, project && !l.config.ProjectTrusted)
 		case f.name == "hook":
@@ -237,7 +239,7 @@ func appendNew[T comparable](list []T, v T) []T {
 }
 
 func (l *loader) loadHooks(list field, project bool) {
-	for _, entry := range l.entries(list) {
+	for _, entry := range l.entries(list, "name", "command") {
 		h := Hook{Timeout: 5 * time.Second, OnFailure: "deny", Protocol: mode.ProtocolOwn, Project: project, Dir: entry.at.dir}
 		for _, f := range entry.fields {
 			switch f.name {
@@ -277,7 +279,7 @@ func (l *loader) loadHooks(list field, project bool) {
 
 func (l *loader) loadChecks(list field, project bool) {
 	c := l.config
-	for _, entry := range l.entries(list) {
+	for _, entry := range l.entries(list, "name", "command") {
 		check := Check{Project: project}
 		for _, f := range entry.fields {
 			switch f.name {
@@ -306,16 +308,16 @@ func (l *loader) loadChecks(list field, project bool) {
 	}
 }
 
-// entries returns the tables of a [[hook]] or [[ci]] list, having checked that
-// each has a command and a name of its own.
-func (l *loader) entries(list field) []*value {
+// entries returns the tables of a list such as [[hook]], having checked that
+// each has the required keys and a name of its own.
+func (l *loader) entries(list field, requiredKeys ...string) []*value {
 	if list.value.kind != isArray || slices.ContainsFunc(list.value.items, func(v *value) bool { return v.kind != isTable }) {
 		l.fail(list.at, list.name+" must be a list of tables", fmt.Sprintf("start each entry with [[%s]], in double brackets", list.name))
 		return nil
 	}
 	seen := map[string]bool{}
 	for _, entry := range list.value.items {
-		for _, required := range []string{"name", "command"} {
+		for _, required := range requiredKeys {
 			if entry.get(required) == nil {
 				l.fail(entry.at, fmt.Sprintf("this [[%s]] has no %s", list.name, required), "add a line that starts: "+required+" =")
 			}

@@ -107,6 +107,7 @@ func TestEveryKey(t *testing.T) {
 				AllowRead: []string{s.home + "/a,b"}, AllowWrite: []string{dir + "/out"}, Net: "allowlist", AllowHost: []string{"*.example.test"},
 				RequireMCP: []string{"memory"}, DenyRead: []string{"*.pem"}, DenyWrite: []string{".git"},
 				AllowPort: []int{5432, 6379}, MaxMemory: 512 << 20, GateCommands: []string{"make release"}, GateTools: []string{"*deploy*"},
+				Secrets:   []Secret{{"GH_TOKEN", []string{"github.com", "api.github.com"}, []string{"/bin/sh", "-c", "gh auth token"}, true}},
 				Oversight: Oversight{Snapshot: "on", Notify: "notify-send agentrun", StallTimeout: 5 * time.Minute},
 			},
 			Hooks:    []Hook{{"no-prod", []string{"./scripts/no-prod", ""}, []string{"Bash"}, 2 * time.Second, "allow", "claude", true, dir}},
@@ -124,7 +125,7 @@ func TestUntrustedProjectOnlyTightens(t *testing.T) {
 	want.GateCommands, want.GateTools = []string{"make release"}, []string{"*deploy*"}
 	want.Checks = []Check{{"test", "go vet ./...\ngo test ./...", "*.go,go.mod", 10 * time.Minute, true}}
 	want.Ignored = strings.Fields(`trusted env env_allow require_mcp auth skip_check skip_preflight timeout grace max_output expect_output stall_timeout snapshot notify keep guard
-		sandbox allow_read allow_write allow_host allow_port max_memory hook deny_read deny_write`)
+		sandbox allow_read allow_write allow_host allow_port max_memory hook secret deny_read deny_write`)
 	want.UserFile, want.ProjectFile, want.projectHash = c.UserFile, c.ProjectFile, c.projectHash
 	equal(t, *c, want)
 
@@ -282,13 +283,26 @@ func TestUnits(t *testing.T) {
 	}
 }
 
+func TestSecrets(t *testing.T) {
+	s := newSite(t, "[[secret]]\nname = 'A'\nhosts = 'a.test'\ncommand = ['pass', 'a']", "")
+	s.env["AGENTRUN_SECRET"] = "B@b.test,c.test:8443 KEY"
+	equal(t, s.load(Flag{"secret", []string{"A@d.test, a.test"}}).Secrets, []Secret{
+		{"A", []string{"a.test", "d.test"}, []string{"pass", "a"}, false}, {Name: "B", Hosts: []string{"b.test", "c.test:8443"}}, {Name: "KEY"},
+	})
+	for _, text := range []string{"A=hunter2@a.test", "hunter2-x", "A@", "@a.test", "1A"} {
+		if _, err := s.try(Flag{"secret", []string{text}}); err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s: %v", text, err)
+		}
+	}
+}
+
 func TestEveryKeyIsDocumented(t *testing.T) {
 	page, err := os.ReadFile("../../docs/configuration.md")
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, k := range Keys {
-		if k.FlagOnly {
+		if k.FlagOnly || k.Kind == Secrets && strings.Contains(string(page), "| `[[secret]]` |") {
 			continue
 		}
 		if !strings.Contains(string(page), "| `"+k.Name+"` |") || !strings.Contains(full(t), "\n"+k.Name+" = ") {
@@ -308,7 +322,7 @@ func FuzzUntrustedProject(f *testing.F) {
 			mistakes(t, l.err())
 		}
 		granted := slices.Concat(c.EnvAllow, c.AllowRead, c.AllowWrite, c.AllowHost, c.Keep, c.SkipChecks, c.Trusted)
-		if len(granted)+len(c.Hooks)+len(c.AllowPort) > 0 || c.Guard == "off" || c.Guard == "audit" || c.Sandbox != "off" || c.EnvMode == "inherit" || c.SkipPreflight {
+		if len(granted)+len(c.Secrets)+len(c.Hooks)+len(c.AllowPort) > 0 || c.Guard == "off" || c.Guard == "audit" || c.Sandbox != "off" || c.EnvMode == "inherit" || c.SkipPreflight {
 			t.Errorf("loosened: %+v", c)
 		}
 	})

@@ -23,6 +23,7 @@ const (
 	Paths                // never split at commas; made absolute
 	Globs                // paths or patterns, never split at commas; relative ones stay so
 	Ports                // TCP ports; a comma separates them
+	Secrets              // see [Secret]; a file gives them as tables
 )
 
 // IsList reports whether values of this kind add up rather than replace each other.

@@ -29,6 +29,7 @@ type Settings struct {
 	Net                     mode.Net
 	AllowHost               []string
 	AllowPort               []int
+	Secrets                 []Secret
 	MaxMemory               int64
 	GateCommands, GateTools []string
 	ArgsFile                string
@@ -102,6 +103,8 @@ var Keys = []Key{
 		Placeholder: "NAME", Usage: "add a host to the allowlist (wildcards work)", field: func(s *Settings) any { return &s.AllowHost }},
 	{Name: "allow_port", Kind: Ports,
 		Placeholder: "PORT", Usage: "add a local service's port to the allowlist", field: func(s *Settings) any { return &s.AllowPort }},
+	{Name: "secret", Kind: Secrets,
+		Placeholder: "NAME@HOST", Usage: "let the sandbox use this variable at these hosts, and never see it", field: func(s *Settings) any { return &s.Secrets }},
 	{Name: "max_memory", Kind: Size,
 		Placeholder: "SIZE", Usage: "end the job that takes memory past this", field: func(s *Settings) any { return &s.MaxMemory }},
 	{Name: "gate_commands", Kind: Names, Tighten: Add,

@@ -40,6 +40,8 @@ func (k *Key) splitVariable(text string) []string {
 		return nil
 	case k.Kind == Paths || k.Kind == Globs:
 		return strings.FieldsFunc(text, func(r rune) bool { return r == filepath.ListSeparator })
+	case k.Kind == Secrets:
+		return strings.Fields(text)
 	case k.Kind == Regexps:
 		return strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == '\r' })
 	}
@@ -68,6 +70,10 @@ func (l *loader) set(s *Settings, k *Key, text string, at place) bool {
 		err = assign(p.(*int64), ParseSize, text)
 	case k.Kind == Ports:
 		err = add(p.(*[]int), parsePort, text)
+	case k.Kind == Secrets:
+		var secret Secret
+		secret, err = parseSecret(text)
+		addSecret(p.(*[]Secret), secret)
 	case k.Kind == Paths:
 		err = add(p.(*[]string), func(s string) (string, error) { return l.absolute(s, at.dir) }, text)
 	default:

@@ -255,7 +255,7 @@ func (l *loader) argv(f field) []string {
 		}
 	}
 	if len(argv) == 0 || argv[0] == "" || len(argv) != len(f.value.items) {
-		l.fail(f.at, "a hook's command must be a list of strings: the program, then its arguments",
+		l.fail(f.at, "the command must be a list of strings: the program, then its arguments",
 			`write it as command = ["./script", "argument"], or ["sh", "-c", "a shell line"]`)
 	}
 	return argv

@@ -44,7 +44,7 @@ func (p *Plan) following(one Session) session.Following {
 	if p.Request.Rehearsal == nil && !f.Batch {
 		f.Notify = session.Text(p.Request.Notify)
 	}
-	userEnv := p.Request.Env
+	userEnv := p.secrets.userEnv
 	if f.Notify == "" {
 		userEnv = slices.DeleteFunc(slices.Clone(userEnv), func(pair string) bool {
 			return !slices.Contains([]string{"PATH", "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL"}, environ.Name(pair))

@@ -1,6 +1,6 @@
 // Package plan turns a [Request] into a [Plan]: exactly what a launch will run, and the
-// facts that were found on the way. It only reads, and judges nothing: package preflight
-// says what is wrong with a plan.
+// facts that were found on the way. It only reads, apart from running the user's commands that print
+// secrets, and judges nothing: package preflight says what is wrong with a plan.
 //
 // Each step is a function that returns a value; [Make] has their order.
 package plan
@@ -18,6 +18,7 @@ import (
 
 // Plan is a planned launch. It does not change once made, and is safe for concurrent use.
 type Plan struct {
+	// Request has a stand-in wherever the one that was given has the value of a secret.
 	Request Request
 	Place   Place
 	Program Program
@@ -36,7 +37,8 @@ type Plan struct {
 	// ChecksOnly says that the plan is for the project's checks, and has no program.
 	ChecksOnly bool
 
-	setup agent.Setup // nil for another program
+	secrets secrets
+	setup   agent.Setup // nil for another program
 	// ask returns the output of a short command of the agent's, or "".
 	ask func(args ...string) string
 }
@@ -48,7 +50,7 @@ func Make(ctx context.Context, request Request) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Plan{Request: request, Place: place, Program: program}
+	p := &Plan{Request: request, Place: place, Program: program, secrets: secrets{userEnv: request.Env}}
 	id := session.NewID()
 	if program.Management {
 		p.Guard = Guard{Mode: request.Guard, Role: request.Role, Ticket: request.Ticket}
@@ -58,6 +60,8 @@ func Make(ctx context.Context, request Request) (*Plan, error) {
 	}
 	p.Guard = settleGuard(&request, place)
 
+	p.secrets = takeSecrets(ctx, &request, p.Guard, program.Agent)
+	p.Request = request
 	rules := newVariableRules(&request, program)
 	reading := read(&request, place, program, rules.getenv)
 	needs := sandboxNeeds{program: program.Binary, origins: originsFor(&request, place)}
@@ -68,6 +72,8 @@ func Make(ctx context.Context, request Request) (*Plan, error) {
 		reading.vouchForTheUsual(env.Passed)
 		needs.agents = append([]vetted{reading}, guests(&request, reading, env.Passed)...)
 	}
+	p.secrets.bindModelKeys(reading, env.Passed)
+	needs.secrets = p.secrets
 	p.Sandbox = decideSandbox(&request, place, id, needs, env.Passed)
 	p.Environment = env.seenFrom(p.Sandbox, startUpFiles(p.Facts, env.Passed))
 
@@ -92,8 +98,12 @@ func ForChecks(request Request) (*Plan, error) {
 	}
 	p := &Plan{Request: request, Place: place, ChecksOnly: true}
 	p.Guard = settleGuard(&request, place)
+	p.secrets = takeSecrets(context.Background(), &request, p.Guard, nil)
+	p.Request = request
 	env := environment(&request, place, newVariableRules(&request, Program{}))
-	p.Sandbox = decideSandbox(&request, place, session.NewID(), sandboxNeeds{program: shell, origins: originsFor(&request, place)}, env.Passed)
+	p.secrets.bindModelKeys(vetted{}, env.Passed)
+	needs := sandboxNeeds{program: shell, origins: originsFor(&request, place), secrets: p.secrets}
+	p.Sandbox = decideSandbox(&request, place, session.NewID(), needs, env.Passed)
 	p.Environment = env
 	if request.Sandbox == mode.SandboxOff { // in a sandbox the shell reads no profile
 		p.Environment = env.seenFrom(nil, startup.Files(shell, startup.Login, env.Passed))

@@ -27,6 +27,7 @@ type sandboxNeeds struct {
 	// agents has the one that is launched, and then its guests; none for another program.
 	agents  []vetted
 	origins *sandbox.Origins
+	secrets secrets
 }
 
 // decideSandbox plans the sandbox of the session with this id. It returns nil if the
@@ -41,7 +42,7 @@ func decideSandbox(request *Request, place Place, id string, needs sandboxNeeds,
 		Program: needs.program, NoTools: request.NoTools, Origins: needs.origins,
 		Helper: place.Helper, Own: ownFiles(request, place, home), Temp: place.temp(id), Runtime: place.folder(id),
 		AllowRead: request.AllowRead, AllowWrite: slices.Clone(request.AllowWrite), AllowHosts: request.AllowHost, AllowPorts: request.AllowPort,
-		DenyRead: request.DenyRead, DenyWrite: request.DenyWrite, SSHAgent: environ.MatchesAny(request.EnvAllow, "SSH_AUTH_SOCK"),
+		Secrets: needs.secrets.list, DenyRead: request.DenyRead, DenyWrite: request.DenyWrite, SSHAgent: environ.MatchesAny(request.EnvAllow, "SSH_AUTH_SOCK"),
 	}
 	if place.State != "" {
 		req.Sealed = place.State.Path(state.Snapshots)
@@ -49,6 +50,7 @@ func decideSandbox(request *Request, place Place, id string, needs sandboxNeeds,
 	for _, a := range registry.All() {
 		if name := a.Traits().CertificateVariable; name != "" {
 			req.Offers = append(req.Offers, environ.Get(env, name))
+			req.Agent.CertificateVariables = append(req.Agent.CertificateVariables, name)
 		}
 	}
 	var doubtedProxies []string
@@ -68,7 +70,10 @@ func decideSandbox(request *Request, place Place, id string, needs sandboxNeeds,
 		kernel.Landlock, kernel.WhyNot = max(limit, 0), abiVariable+" switches Landlock off"
 	}
 	decided := sandbox.Decide(req, kernel, sandbox.Disk())
-	if len(doubtedProxies) > 0 && request.Net == mode.NetAllowlist {
+	decided.Problems = append(decided.Problems, needs.secrets.faults...)
+	// Only a setting that the proxy would follow matters.
+	doubtedProxies = slices.DeleteFunc(doubtedProxies, func(name string) bool { return !slices.Contains(decided.Policy.ProxyVariables(), name) })
+	if len(doubtedProxies) > 0 {
 		decided.Problems = append(decided.Problems, diag.Problem{
 			Message: "the agent's settings have a new " + strings.Join(doubtedProxies, " and ") + ", which a sandboxed agent could have put there",
 			Fix:     "if it is yours, export it with the same value in your shell",
@@ -85,7 +90,7 @@ func (v vetted) addTo(req *sandbox.Request, isGuest bool) {
 		needs.GuestDirs = append(needs.GuestDirs, facts.StateDirs...)
 	} else {
 		needs.StateDirs, needs.StateFiles, needs.Mirror = facts.StateDirs, facts.StateFiles, facts.Mirror
-		req.NoTools = facts.NoTools
+		needs.Settings, req.NoTools = facts.Settings, facts.NoTools
 	}
 	needs.Uses = append(needs.Uses, v.uses(req.Env)...)
 	own, doubted := v.endpoints(req.Env)

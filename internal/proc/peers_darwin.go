@@ -14,6 +14,9 @@ func HeldSockets(int) []uint64 { return nil }
 // ListenerFor finds none.
 func ListenerFor(netip.AddrPort) (listener TCPSocket, ok bool) { return listener, false }
 
+// ConnectedSocket finds none.
+func ConnectedSocket(_, _ netip.AddrPort) (socket TCPSocket, ok bool) { return socket, false }
+
 // TCPListeners fails, since there is no table to read.
 func TCPListeners() ([]TCPSocket, error) { return readTCP(true) }
 

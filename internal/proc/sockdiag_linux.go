@@ -83,10 +83,12 @@ type inetSocket struct {
 	Inode         uint32
 }
 
-const stateListening = 10
+const (
+	stateListening = 10
+	anyCookie      = ^uint64(0)
+)
 
 func askForListeners(r inetRequest, flags uint16) (listeners []TCPSocket, err error) {
-	const anyCookie = ^uint64(0)
 	r.Protocol, r.States, r.ID.Cookie = unix.IPPROTO_TCP, 1<<stateListening, anyCookie
 	err = askSockDiag(diagMessage(r, flags), func(data []byte) {
 		var s inetSocket
@@ -117,6 +119,33 @@ func ListenerFor(to netip.AddrPort) (listener TCPSocket, ok bool) {
 		return listener, false
 	}
 	return found[0], true
+}
+
+// ConnectedSocket returns the socket at one end of a connection.
+func ConnectedSocket(local, remote netip.AddrPort) (socket TCPSocket, ok bool) {
+	r := inetRequest{Family: unix.AF_INET6, Protocol: unix.IPPROTO_TCP, States: ^uint32(0), ID: inetSocketID{Cookie: anyCookie}}
+	if local.Addr().Is4() {
+		r.Family = unix.AF_INET
+	}
+	copy(r.ID.Local[:], local.Addr().AsSlice())
+	copy(r.ID.Remote[:], remote.Addr().AsSlice())
+	binary.BigEndian.PutUint16(r.ID.LocalPort[:], local.Port())
+	binary.BigEndian.PutUint16(r.ID.RemotePort[:], remote.Port())
+	_ = askSockDiag(diagMessage(r, 0), func(data []byte) {
+		var s inetSocket
+		if _, err := binary.Decode(data, binary.NativeEndian, &s); err == nil && s.State != stateListening {
+			socket = TCPSocket{Inode: uint64(s.Inode), Cookie: s.ID.Cookie, Local: local, Remote: remote}
+		}
+	})
+	if socket.Inode != 0 {
+		return socket, true
+	}
+	for _, socket := range TCPSockets() { // for a kernel without the module
+		if socket.Local == local && socket.Remote == remote {
+			return socket, true
+		}
+	}
+	return socket, false
 }
 
 // TCPListeners returns only the sockets that listen, which is quicker.

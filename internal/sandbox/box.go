@@ -26,30 +26,52 @@ import (
 	"github.com/agentrun/agentrun/internal/state/journal"
 )
 
-// Box is a policy at work: it wraps commands, and runs the proxy of an allowlist.
+// Box is a policy at work: it wraps commands, and runs the proxy for an allowlist or for secrets.
 // The process that holds it must be a subreaper, and must stay unconfined.
 type Box struct {
 	policy Policy
-	proxy  *proxy.Proxy // nil when the network is open
+	proxy  *proxy.Proxy // nil when the network is open and there is no secret
+	tally  *tally
 }
 
-// Open starts what the policy needs. onRefuse is as in [proxy.Open].
-func Open(policy Policy, onRefuse func(proxy.Refusal)) (*Box, error) {
-	return open(policy, onRefuse, net.DefaultResolver.LookupNetIP)
+// Observer hears what happens at a box's proxy, from any goroutine. Each function may be nil.
+type Observer struct {
+	// Refused is as in [proxy.Open].
+	Refused func(proxy.Refusal)
+	// Log gets the events about secrets, and Warn what the user should be told of them.
+	Log  func(journal.Event)
+	Warn func(message string)
 }
 
-func open(policy Policy, onRefuse func(proxy.Refusal), lookup proxy.Lookup) (*Box, error) {
+func (o Observer) log(e journal.Event) {
+	if o.Log != nil {
+		o.Log(e)
+	}
+}
+
+// Open starts what the policy needs.
+func Open(policy Policy, observer Observer) (*Box, error) {
+	return open(policy, observer, net.DefaultResolver.LookupNetIP)
+}
+
+func open(policy Policy, observer Observer, lookup proxy.Lookup) (_ *Box, err error) {
 	if err := policy.makeFiles(); err != nil {
 		return nil, err
 	}
-	if policy.Network == nil {
-		return &Box{policy: policy}, nil
+	b := &Box{policy: policy, tally: &tally{observer: observer}}
+	network := policy.Network
+	var secrets *proxy.Secrets
+	if policy.Secrets != nil {
+		network = cmp.Or(network, policy.Secrets.OpenNetwork)
+		secrets, err = policy.openSecrets(b.tally)
 	}
-	running, err := proxy.Open(policy.Network, onRefuse, lookup)
+	if err == nil && network != nil {
+		b.proxy, err = proxy.Open(network, secrets, observer.Refused, lookup)
+	}
 	if err != nil {
 		return nil, err
 	}
-	return &Box{policy: policy, proxy: running}, nil
+	return b, nil
 }
 
 // makeFiles fills the session's folder of settings, before anything runs that could interfere.
@@ -72,7 +94,7 @@ func (p Policy) makeFiles() error {
 // Policy returns the policy as it now stands, with the hosts that have been added.
 func (b *Box) Policy() Policy {
 	policy := b.policy
-	if b.proxy != nil {
+	if policy.Network != nil {
 		policy.Network = b.proxy.Network()
 	}
 	return policy
@@ -80,7 +102,7 @@ func (b *Box) Policy() Policy {
 
 // AllowHost adds a host to the allowlist.
 func (b *Box) AllowHost(text string) error {
-	if b.proxy == nil {
+	if b.policy.Network == nil {
 		return errors.New("this session's network is open")
 	}
 	if problem := b.proxy.AllowHost(text); problem != nil {
@@ -107,11 +129,15 @@ func (p Policy) RecordExposure(dir state.Dir) (end func(), err error) {
 	return end, nil
 }
 
+// Flush journals the uses of secrets that have not been yet.
+func (b *Box) Flush() { b.tally.flush() }
+
 // Close stops the proxy from taking requests.
 func (b *Box) Close() {
 	if b.proxy != nil {
 		b.proxy.Close()
 	}
+	b.Flush()
 }
 
 // RefusalEvent is a refused connection as the journal has it.
@@ -128,13 +154,17 @@ func proxyEnv(address netip.AddrPort) []string {
 	return env
 }
 
-// ProxyVariables names the variables that [Box.Environ] sets, for an agent that
+// ProxyVariables names the variables that lead to the proxy and make it trusted, for an agent that
 // starts its MCP servers with an environment of its own choosing.
 func (p Policy) ProxyVariables() []string {
-	if p.Network == nil {
-		return nil
+	names := environ.Names(proxyEnv(netip.AddrPort{}))
+	switch {
+	case p.Secrets != nil:
+		return append(names, p.Secrets.Variables...)
+	case p.Network != nil:
+		return names
 	}
-	return environ.Names(proxyEnv(netip.AddrPort{}))
+	return nil
 }
 
 // Environ returns env with the variables that lead to the proxy. Wrap applies it.
@@ -148,7 +178,7 @@ func (b *Box) Environ(env []string) []string {
 // Terms describes the box in a few words, for the journal.
 func (b *Box) Terms() string {
 	network := mode.NetOpen
-	if b.proxy != nil {
+	if b.policy.Network != nil {
 		network = mode.NetAllowlist
 	}
 	return fmt.Sprintf("landlock=%d net=%s", b.policy.Landlock, network)
@@ -159,9 +189,12 @@ func (b *Box) Terms() string {
 func (b *Box) Shield(policy *shield.Policy) (needed bool) {
 	policy.NoNewPrivs, policy.Confine = true, b.policy.ShieldsSignals
 	if b.proxy != nil {
-		policy.Connect, policy.Unreadable = b.proxy.Connect(), b.proxy.Unreadable
+		policy.Connect, policy.Divert = b.proxy.Connect(), b.proxy.Divert()
 	}
-	return policy.Confine || policy.Connect != nil
+	if policy.Connect != nil {
+		policy.Unreadable = b.proxy.Unreadable
+	}
+	return policy.Confine || policy.Connect != nil || policy.Divert != nil
 }
 
 // Wrap returns the arguments and environment with which [landlock.Self] runs the
@@ -213,11 +246,13 @@ func (p Plan) Enforce(dir state.Dir, log *journal.Writer) (wrap proc.Wrapper, re
 		endExposure()
 		return nil, nil, fmt.Errorf("cannot make the sandbox's temporary folder: %w", err)
 	}
-	box, err := Open(p.Policy, func(r proxy.Refusal) {
+	observer := Observer{Log: func(e journal.Event) {
 		if log != nil {
-			_ = log.Write(RefusalEvent(r)) // the command's own output has the refusal too
+			_ = log.Write(e) // the command's own output has a failure too
 		}
-	})
+	}}
+	observer.Refused = func(r proxy.Refusal) { observer.Log(RefusalEvent(r)) }
+	box, err := Open(p.Policy, observer)
 	if err != nil {
 		disk.RemoveAll(p.Temp)
 		endExposure()

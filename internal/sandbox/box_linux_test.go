@@ -59,7 +59,7 @@ func TestSignalsAndUnixSockets(t *testing.T) {
 func TestStageKeepsTheProcess(t *testing.T) {
 	s := plainSession(t)
 	s.Request.Env = s.Env
-	box, _ := Open(Decide(s.Request, landlock.Probe(), Disk()).Policy, nil)
+	box, _ := Open(Decide(s.Request, landlock.Probe(), Disk()).Policy, Observer{})
 	run := func(path string, argv ...string) testbed.Result {
 		cmd := s.Command(landlock.Self)
 		cmd.Args, cmd.Env = box.Wrap(path, argv, s.Env, cmd.SysProcAttr)
@@ -85,7 +85,7 @@ func TestLaterLinkDoesNotMoveARule(t *testing.T) {
 	s := plainSession(t)
 	secret := s.Write("~/.ssh/id", "made up")
 	s.Request.Agent.StateDirs = []string{s.Path("~/.agent")}
-	box, _ := Open(Decide(s.Request, landlock.Probe(), Disk()).Policy, nil)
+	box, _ := Open(Decide(s.Request, landlock.Probe(), Disk()).Policy, Observer{})
 	if err := os.Symlink(".ssh", s.Path("~/.agent")); err != nil {
 		t.Fatal(err)
 	}
@@ -174,7 +174,7 @@ func TestOlderKernelsAllowPorts(t *testing.T) {
 	open, closed := service(t, "tcp", "127.0.0.1:0"), service(t, "tcp", "127.0.0.1:0")
 	s.Request.Mode, s.Request.Net, s.Request.AllowPorts = mode.SandboxBestEffort, mode.NetAllowlist, []int{portOf(open)}
 	for abi := range landlock.ABIUnix {
-		box, err := Open(Decide(s.Request, landlock.Kernel{Landlock: abi, Seccomp: true, WhyNoBroker: "none"}, Disk()).Policy, nil)
+		box, err := Open(Decide(s.Request, landlock.Kernel{Landlock: abi, Seccomp: true, WhyNoBroker: "none"}, Disk()).Policy, Observer{})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -266,7 +266,7 @@ func TestRunBrokersAHook(t *testing.T) {
 	open := service(t, "tcp", "127.0.0.1:0")
 	other := service(t, "tcp", fmt.Sprint("127.0.0.2:", portOf(open)))
 	s.Request.Net, s.Request.AllowPorts = mode.NetAllowlist, []int{portOf(open)}
-	box, _ := Open(Decide(s.Request, landlock.Probe(), Disk()).Policy, nil)
+	box, _ := Open(Decide(s.Request, landlock.Probe(), Disk()).Policy, Observer{})
 	defer box.Close()
 	for target, want := range map[string]string{open: "", other: "dial tcp " + other + ": connect: permission denied\n"} {
 		var out strings.Builder
@@ -304,7 +304,7 @@ func BenchmarkLaunch(b *testing.B) {
 	})
 	req.Home = b.TempDir()
 	for name, policy := range map[string]Policy{"empty stage": {}, "full stage": Decide(req, landlock.Probe(), Disk()).Policy} {
-		box, _ := Open(policy, nil)
+		box, _ := Open(policy, Observer{})
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
 				cmd := exec.Command("true")

@@ -85,9 +85,14 @@ func (p *planner) grantGitSetting(s gitrepo.Setting, file string) (includes []st
 		if isOwn() {
 			return []string{p.expand(filepath.Dir(file), s.Value)}
 		}
-	case "core.excludesfile", "core.attributesfile", "core.hookspath", "commit.template", "init.templatedir", "http.sslcainfo":
+	case "core.excludesfile", "core.attributesfile", "core.hookspath", "commit.template", "init.templatedir":
 		if isOwn() {
 			p.offer(landlock.Read, path)
+		}
+	case "http.sslcainfo":
+		if isOwn() {
+			p.offer(landlock.Read, path)
+			p.authorityFiles = append(p.authorityFiles, path)
 		}
 	case "user.signingkey", "gpg.allowedsignersfile":
 		// Given the public half, ssh-keygen has the SSH agent sign.

@@ -60,7 +60,7 @@ func monitor(request string, argv []string) int {
 	for _, line := range plan.Missing {
 		fmt.Fprintln(os.Stderr, "missing:", line)
 	}
-	box, err := open(plan.Policy, func(r proxy.Refusal) { fmt.Fprintln(os.Stderr, "refused", r.Target) }, toLoopback)
+	box, err := open(plan.Policy, Observer{Refused: func(r proxy.Refusal) { fmt.Fprintln(os.Stderr, "refused", r.Target) }}, toLoopback)
 	if err != nil {
 		panic(err)
 	}

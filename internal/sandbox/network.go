@@ -20,21 +20,16 @@ func (p *planner) planNetwork(k landlock.Kernel) {
 			line += ": --allow-host and --allow-port mean nothing without --net=allowlist"
 		}
 		p.plan.Open = append(p.plan.Open, line)
+		if secrets := p.plan.Policy.Secrets; secrets != nil {
+			secrets.OpenNetwork = p.usersProxy()
+			secrets.OpenNetwork.IsOpen = true
+		}
 		return
 	}
-	n := &proxy.Network{
-		Broker: k.Landlock >= landlock.ABITCP && k.WhyNoBroker == "", Filter: k.Seccomp,
-		HTTPProxy:  p.getenv("http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"),
-		HTTPSProxy: p.getenv("https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"),
-		NoProxy:    p.getenv("no_proxy", "NO_PROXY"),
-	}
+	n := p.usersProxy()
+	n.Broker, n.Filter = k.Landlock >= landlock.ABITCP && k.WhyNoBroker == "", k.Seccomp
 	p.plan.Policy.Network = n
 	p.planHosts(n)
-	for _, text := range slices.Compact([]string{n.HTTPProxy, n.HTTPSProxy}) {
-		if err := proxy.CheckUpstream(text); text != "" && err != nil {
-			p.problem("correct or unset HTTP_PROXY, HTTPS_PROXY and ALL_PROXY", "the allowlist cannot go through your own proxy: %v", err)
-		}
-	}
 
 	if k.Landlock < landlock.ABITCP {
 		p.lacks("a program that ignores the proxy can connect anywhere: that needs Landlock ABI 4 (Linux 6.7)")
@@ -55,6 +50,21 @@ func (p *planner) planNetwork(k landlock.Kernel) {
 	}
 }
 
+// usersProxy returns a network with no hosts, which goes through the user's own proxy if they have one.
+func (p *planner) usersProxy() *proxy.Network {
+	n := &proxy.Network{
+		HTTPProxy:  p.getenv("http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"),
+		HTTPSProxy: p.getenv("https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"),
+		NoProxy:    p.getenv("no_proxy", "NO_PROXY"),
+	}
+	for _, text := range slices.Compact([]string{n.HTTPProxy, n.HTTPSProxy}) {
+		if err := proxy.CheckUpstream(text); text != "" && err != nil {
+			p.problem("correct or unset HTTP_PROXY, HTTPS_PROXY and ALL_PROXY", "the sandbox's proxy cannot go through your own proxy: %v", err)
+		}
+	}
+	return n
+}
+
 func (p *planner) planHosts(n *proxy.Network) {
 	for _, port := range p.req.AllowPorts {
 		if port < 1 || port > 65535 {
@@ -66,6 +76,11 @@ func (p *planner) planHosts(n *proxy.Network) {
 	for _, text := range p.req.AllowHosts {
 		if problem := n.AllowHost(text); problem != nil {
 			p.problem(problem.Fix, "--allow-host %s", problem.Message)
+		}
+	}
+	for _, s := range p.req.Secrets {
+		for _, text := range s.Hosts {
+			_ = n.AllowHost(text) // planSecrets reports a faulty one
 		}
 	}
 	for _, endpoint := range p.req.Agent.Endpoints {

@@ -26,6 +26,8 @@ type planner struct {
 	own     []place
 	secrets []string
 	origins *Origins
+	// authorityFiles are the files of certificates that the settings of git and npm name.
+	authorityFiles []string
 	// why says what the paths are that are being granted.
 	why string
 }
@@ -81,6 +83,7 @@ func Decide(req Request, kernel landlock.Kernel, files Files) Plan {
 	p.planMounts(kernel)
 	p.planEnvironment()
 	p.judgeKernel(kernel)
+	p.planSecrets(kernel)
 	p.planNetwork(kernel)
 	p.refuseClosedUses()
 	p.noteClosedLinks()
@@ -149,7 +152,7 @@ func (p *planner) wellFormed() bool {
 	if r.Net != "" && r.Net != mode.NetOpen && r.Net != mode.NetAllowlist {
 		p.problem("use --net=open or --net=allowlist", "%q is not a network mode", r.Net)
 	}
-	if max(len(r.AllowRead), len(r.AllowWrite), len(r.AllowHosts), len(r.AllowPorts), len(r.DenyRead), len(r.DenyWrite)) > maxEntries {
+	if max(len(r.AllowRead), len(r.AllowWrite), len(r.AllowHosts), len(r.AllowPorts), len(r.Secrets), len(r.DenyRead), len(r.DenyWrite)) > maxEntries {
 		p.problem("allow a common directory or a wildcard instead", "an --allow or --deny option is given more than %d times", maxEntries)
 	}
 	for _, path := range slices.Concat([]string{r.Workspace, r.Dir, r.Helper, r.Temp, r.Runtime}, r.Own, r.Agent.StateDirs, r.Agent.StateFiles) {

@@ -24,6 +24,7 @@ type Policy struct {
 	Rules    []landlock.Rule `json:"rules"`
 	Network  *proxy.Network  `json:"network,omitempty"` // nil when it is open
 	Mounts   mounts.Layout   `json:"mounts"`
+	Secrets  *Secrets        `json:"-"` // nil when there are none
 	// Sealed is the folder of the snapshots, which no rule opens.
 	Sealed string `json:"sealed,omitempty"`
 	// ShieldsSignals has the shield keep signals inside, where Landlock cannot.

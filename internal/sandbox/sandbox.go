@@ -4,7 +4,8 @@
 // [Decide] turns a [Request] into a [Plan], and only reads. [Open] puts the plan's
 // [Policy] to work, in the monitor, and a [Witness] explains what it refuses. Package
 // landlock is the step between the monitor's fork and the program, package mounts gives
-// that a view of its own, and package proxy enforces the allowlist. Inside another session
+// that a view of its own, and package proxy enforces the allowlist and, with package secret, puts secrets into
+// requests. Inside another session
 // there can be no second broker of connections: Decide then refuses an allowlist, or at
 // best effort falls back to rules by port and says what that leaves open.
 //
@@ -22,6 +23,7 @@ import (
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/sandbox/mounts"
+	"github.com/agentrun/agentrun/internal/sandbox/secret"
 )
 
 // maxEntries bounds each list that the user gives.
@@ -59,6 +61,7 @@ type Request struct {
 	AllowHosts            []string // NAME, *.NAME or an address, each with an optional :PORT
 	AllowPorts            []int    // on localhost
 	DenyRead, DenyWrite   []string // globs
+	Secrets               []secret.Secret
 	// SSHAgent says that the user has allowed SSH_AUTH_SOCK by name.
 	SSHAgent bool
 }
@@ -72,6 +75,10 @@ type AgentNeeds struct {
 	Endpoints  []string // the URLs of its model and login
 	// DoubtedEndpoints are those that a sandboxed agent could have planted in its settings.
 	DoubtedEndpoints []string
+	// Settings are the files that it reads its settings from.
+	Settings []string
+	// CertificateVariables name a file of authorities to one agent or another.
+	CertificateVariables []string
 	// Guests name the other agents that it may start. Those start through agentrun.
 	Guests []string
 	// GuestDirs are their folders, which the user has made writable.

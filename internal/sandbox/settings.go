@@ -3,12 +3,14 @@ package sandbox
 import (
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/sandbox/landlock"
 	"github.com/agentrun/agentrun/internal/sandbox/mounts"
+	"github.com/agentrun/agentrun/internal/sandbox/secret"
 	"github.com/agentrun/agentrun/internal/state/redact"
 )
 
@@ -95,8 +97,13 @@ func (p *planner) grantNpmPaths(npmrc string) {
 	for line := range strings.Lines(p.trustedText(npmrc)) {
 		key, value, _ := strings.Cut(line, "=")
 		access, namesPath := map[string]landlock.Access{"cafile": landlock.Read, "cache": landlock.Write, "store-dir": landlock.Write}[strings.TrimSpace(key)]
-		if namesPath && p.origins.IsOwnSetting(strings.TrimSpace(line), npmrc) {
-			p.offer(access, p.expand(p.req.Dir, strings.Trim(value, " \t\r\n\"")))
+		if !namesPath || !p.origins.IsOwnSetting(strings.TrimSpace(line), npmrc) {
+			continue
+		}
+		path := p.expand(p.req.Dir, strings.Trim(value, " \t\r\n\""))
+		p.offer(access, path)
+		if access == landlock.Read {
+			p.authorityFiles = append(p.authorityFiles, path)
 		}
 	}
 }
@@ -131,9 +138,10 @@ var tokenPatterns = sync.OnceValue(func() (patterns struct{ login, element, inli
 })
 
 // withoutTokens removes the secrets from a settings file. One that only refers to a
-// variable which the session has is no secret.
+// variable which the session has is no secret, and one of the session's own secrets becomes its stand-in.
 func (p *planner) withoutTokens(text string) string {
 	patterns := tokenPatterns()
+	text = secret.Disguise(text, p.req.Secrets)
 	text = patterns.login.ReplaceAllString(text, "$1$2")
 	text = patterns.element.ReplaceAllString(text, "$1$2")
 	text = patterns.inline.ReplaceAllString(text, `$1""`)
@@ -147,9 +155,13 @@ func (p *planner) withoutTokens(text string) string {
 		isSecret := value != "" && !strings.HasPrefix(key, "<") && patterns.key.MatchString(strings.Trim(key, `"':`))
 		if reference := patterns.reference.FindStringSubmatch(value); reference != nil && p.getenv(reference[1]) != "" {
 			clean.WriteString(line)
-		} else if !isSecret && redact.String(value) == value {
+		} else if p.isStandIn(strings.Trim(value, `"'`)) || !isSecret && redact.String(value) == value {
 			clean.WriteString(line)
 		}
 	}
 	return clean.String()
+}
+
+func (p *planner) isStandIn(text string) bool {
+	return slices.ContainsFunc(p.req.Secrets, func(s secret.Secret) bool { return s.StandIn == text })
 }

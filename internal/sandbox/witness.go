@@ -54,7 +54,7 @@ func (p *planner) briefing() string {
 		text += "."
 		ask += ", or to run `agentrun allow --host NAME` in a terminal of their own"
 	}
-	return text + " `agentrun why PATH|HOST` says what is open. If the sandbox refuses something that you need, do not retry or work round it: ask the user " + ask + "."
+	return text + p.secretsBriefing() + " `agentrun why PATH|HOST` says what is open. If the sandbox refuses something that you need, do not retry or work round it: ask the user " + ask + "."
 }
 
 // Witness keeps the account of what a session's sandbox has refused, and explains that to the

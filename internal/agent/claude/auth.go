@@ -68,8 +68,8 @@ func (s *setup) commandVariables(hooks []agent.OtherHook) []string {
 	return names
 }
 
-// proxyVariables are those by which claude finds a proxy.
-const proxyVariables = "HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy"
+// proxyVariables are those by which claude finds a proxy, and trusts it.
+const proxyVariables = "HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy NODE_EXTRA_CA_CERTS"
 
 // readConnection finds the proxy that claude's settings choose.
 func (s *setup) readConnection() {
@@ -140,6 +140,16 @@ func (s *setup) Endpoints(env []string) []string {
 	}
 	// The last two renew a login, whatever the base URL.
 	return []string{cmp.Or(own("ANTHROPIC_BASE_URL"), "https://api.anthropic.com"), "https://platform.claude.com", "https://console.anthropic.com"}
+}
+
+// KeyVariables implements [agent.Setup]. A cloud's credentials sign requests, and are no API keys.
+func (s *setup) KeyVariables() []string {
+	for _, p := range providers() {
+		if p.cloud != (agent.Cloud{}) && agent.Truthy(s.ownVariable(s.Site.Getenv, p.variable)) {
+			return nil
+		}
+	}
+	return []string{"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"}
 }
 
 // ownVariable is variable without the say of an untrusted repository.

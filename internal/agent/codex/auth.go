@@ -90,3 +90,15 @@ func (s *setup) Endpoints(env []string) []string {
 	}
 	return append([]string{cmp.Or(s.config.BaseURL, "https://api.openai.com")}, login...)
 }
+
+// KeyVariables implements [agent.Setup].
+func (s *setup) KeyVariables() []string {
+	id, provider := s.provider()
+	switch {
+	case provider.EnvKey != "":
+		return []string{provider.EnvKey}
+	case id == "openai" || provider.UsesLogin:
+		return []string{"CODEX_API_KEY", "OPENAI_API_KEY"}
+	}
+	return nil
+}

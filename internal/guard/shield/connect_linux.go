@@ -36,8 +36,12 @@ func (s *Shield) connect(n *notice) answer {
 	if !ok {
 		return proceed()
 	}
-	judge := func() syscall.Errno {
-		return s.policy.Connect(int(n.thread), netip.AddrPortFrom(to.Addr().Unmap(), to.Port()))
+	asked := netip.AddrPortFrom(to.Addr().Unmap(), to.Port())
+	judge := func() syscall.Errno { return s.policy.Connect(int(n.thread), asked) }
+	if port := s.diversion(asked); port != 0 {
+		to, judge = netip.AddrPortFrom(to.Addr(), port), func() syscall.Errno { return 0 }
+	} else if s.policy.Connect == nil {
+		return proceed()
 	}
 	fd := n.arg(0)
 	// The sender's own socket keeps its options, its bound address and its place in an epoll set.
@@ -53,6 +57,13 @@ func (s *Shield) connect(n *notice) answer {
 		return result(errno)
 	}
 	return result(errnoOf(unix.Connect(own, sockaddr(to))))
+}
+
+func (s *Shield) diversion(to netip.AddrPort) (port uint16) {
+	if s.policy.Divert == nil {
+		return 0
+	}
+	return s.policy.Divert(to)
 }
 
 // connectInItsPlace is connect where the sender's socket cannot be borrowed, as under Docker's seccomp profile.

@@ -22,6 +22,8 @@ func filter(p Policy) bpf.Code {
 	}
 	if p.Connect != nil {
 		calls = append(calls, socketCalls()...)
+	} else if p.Divert != nil {
+		calls = append(calls, anyOf(bpf.Notify(), unix.SYS_CONNECT)...)
 	}
 	native, compat := bpf.Arch()
 	code := slices.Concat(bpf.LoadArch(), bpf.If(native, calls, bpf.Allow()))

@@ -83,6 +83,9 @@ type Policy struct {
 	// It is a boundary only for a sender whom Landlock denies every TCP port.
 	// With it, a sender that asks for a UDP socket gets one that cannot send.
 	Connect func(sender int, to netip.AddrPort) syscall.Errno
+	// Divert, when set, is asked before Connect. It may name another port of the same address,
+	// to which the shield then connects the sender; 0 leaves the call as it is.
+	Divert func(to netip.AddrPort) (port uint16)
 	// Unreadable, if set, is told of a sender whose connect could not be judged, because
 	// the kernel hides its memory or its descriptors. Landlock then refuses the call.
 	Unreadable func(sender int)

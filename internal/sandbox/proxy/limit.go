@@ -24,12 +24,12 @@ type limitedListener struct {
 	clients chan struct{}
 }
 
-// limitClients leaves a quarter of the process's descriptors to its other work.
-func limitClients(listener *net.TCPListener) net.Listener {
+// placesForClients leaves a quarter of the process's descriptors to its other work.
+func placesForClients() chan struct{} {
 	limit := syscall.Rlimit{Cur: 1024}
 	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit)
 	room := min(limit.Cur/4*3/descriptorsPerClient, maxClients)
-	return limitedListener{listener, make(chan struct{}, max(room, 1))}
+	return make(chan struct{}, max(room, 1))
 }
 
 // Accept returns the next client that there is room for, and answers the others with 503.

@@ -74,6 +74,9 @@ type Network struct {
 	Ports []uint16         `json:"ports"`
 	Local []netip.AddrPort `json:"local"` // model endpoints on loopback
 
+	// IsOpen says that there is no list: the proxy is there only for secrets.
+	IsOpen bool `json:"-"`
+
 	Broker bool `json:"broker"` // else Landlock allows the ports, on any host
 	Filter bool `json:"filter"` // only unix, netlink and plain TCP sockets
 

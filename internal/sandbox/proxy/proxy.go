@@ -1,13 +1,10 @@
 // Package proxy enforces a network allowlist: an HTTP proxy for the allowed hosts, and
-// a broker that judges each direct connection.
+// a broker that judges each direct connection. The proxy also puts secrets into requests.
 package proxy
 
 import (
-	"bufio"
 	"cmp"
 	"context"
-	"crypto/tls"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -48,21 +45,45 @@ type Proxy struct {
 	server    *http.Server
 	lookup    Lookup
 	onRefuse  func(Refusal)
+	// clients has a place for each connection that may be open.
+	clients chan struct{}
+	// secrets is nil if there are none. fronts are by the service that each stands before.
+	secrets *substituter
+	fronts  map[netip.AddrPort]*net.TCPListener
 
 	mu       sync.Mutex
 	reported map[string]bool
+}
+
+// route is where a request leads.
+type route struct {
+	scheme string
+	host   string
+	port   uint16
+	// chain says that it goes through the user's own proxy.
+	chain bool
+	// isTrusted says that it may get its host's secrets.
+	isTrusted bool
 }
 
 // maxReported bounds the targets whose refusal one session reports.
 const maxReported = 4096
 
 // Open starts the proxy. onRefuse hears of each refused target once, however often
-// a client retries, from any goroutine; it may be nil.
-func Open(network *Network, onRefuse func(Refusal), lookup Lookup) (*Proxy, error) {
-	p := &Proxy{upstream: network.upstreams(), lookup: lookup, onRefuse: onRefuse, reported: map[string]bool{}}
+// a client retries, from any goroutine; it may be nil. So may secrets.
+func Open(network *Network, secrets *Secrets, onRefuse func(Refusal), lookup Lookup) (*Proxy, error) {
+	p := &Proxy{upstream: network.upstreams(), lookup: lookup, onRefuse: onRefuse, clients: placesForClients(), reported: map[string]bool{}}
 	p.network.Store(network)
-	if err := p.startProxy(); err != nil {
-		return nil, fmt.Errorf("starting the allowlist's proxy on loopback: %w", err)
+	var err error
+	if secrets != nil {
+		p.secrets = newSubstituter(p, *secrets)
+		err = p.openFronts()
+	}
+	if err == nil {
+		err = p.startProxy()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("starting the sandbox's proxy on loopback: %w", err)
 	}
 	return p, nil
 }
@@ -82,7 +103,38 @@ func (p *Proxy) AllowHost(text string) *diag.Problem {
 }
 
 // Close stops the proxy from taking requests.
-func (p *Proxy) Close() { _ = p.server.Close() }
+func (p *Proxy) Close() {
+	_ = p.server.Close()
+	for _, front := range p.fronts {
+		_ = front.Close()
+	}
+}
+
+func newServer(handler http.HandlerFunc) *http.Server {
+	return &http.Server{Handler: handler, MaxHeaderBytes: maxHeader, ReadHeaderTimeout: dialWait, ErrorLog: log.New(io.Discard, "", 0)}
+}
+
+func newTransport() *http.Transport {
+	const idlePerHost = 32
+	return &http.Transport{DisableCompression: true, IdleConnTimeout: time.Minute, TLSHandshakeTimeout: dialWait, MaxIdleConnsPerHost: idlePerHost}
+}
+
+func newForwarder(transport http.RoundTripper, fail func(http.ResponseWriter, *http.Request, error)) *httputil.ReverseProxy {
+	return &httputil.ReverseProxy{Rewrite: keepAsSent, Transport: transport, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0), ErrorHandler: fail}
+}
+
+// keepAsSent puts back what a reverse proxy takes out of a request.
+func keepAsSent(r *httputil.ProxyRequest) {
+	r.Out.URL.RawQuery = r.In.URL.RawQuery
+	for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
+		if values, has := r.In.Header[name]; has {
+			r.Out.Header[name] = values
+		}
+	}
+}
+
+// connectionKey finds, in a request's context, the function that says whether its client is the session's.
+type connectionKey struct{}
 
 func (p *Proxy) startProxy() error {
 	listener, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
@@ -90,44 +142,40 @@ func (p *Proxy) startProxy() error {
 		return err
 	}
 	p.Address = listener.Addr().(*net.TCPAddr).AddrPort()
-	quiet := log.New(io.Discard, "", 0)
-	forward := func(transport *http.Transport) http.Handler {
-		transport.DisableCompression, transport.IdleConnTimeout = true, time.Minute
-		return &httputil.ReverseProxy{
-			Rewrite:   func(r *httputil.ProxyRequest) { r.Out.URL.RawQuery = r.In.URL.RawQuery },
-			Transport: transport, FlushInterval: -1, ErrorLog: quiet,
-			ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) { p.fail(w, err) },
-		}
-	}
-	direct := forward(&http.Transport{DialContext: func(ctx context.Context, _, target string) (net.Conn, error) {
-		host, port, err := HostPort(&url.URL{Host: target})
-		if err != nil {
-			return nil, err
-		}
-		return p.dial(ctx, host, port)
-	}})
-	chained := forward(&http.Transport{Proxy: func(r *http.Request) (*url.URL, error) { return p.upstreamFor(r), nil }})
+	directly, throughUsers := newTransport(), newTransport()
+	directly.DialContext = p.dialTarget
+	throughUsers.Proxy = func(r *http.Request) (*url.URL, error) { return p.upstreamFor(r), nil }
+	fail := func(w http.ResponseWriter, _ *http.Request, err error) { p.fail(w, err) }
+	direct, chained := newForwarder(directly, fail), newForwarder(throughUsers, fail)
 
-	p.server = &http.Server{MaxHeaderBytes: maxHeader, ReadHeaderTimeout: dialWait, ErrorLog: quiet}
-	p.server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	p.server = newServer(func(w http.ResponseWriter, r *http.Request) {
 		host, port, err := HostPort(r.URL)
 		if err != nil || (r.Method != http.MethodConnect && r.URL.Scheme != "http" && r.URL.Scheme != "https") {
 			http.Error(w, "agentrun: this is a proxy: send CONNECT host:port, or an absolute http URL", http.StatusBadRequest)
 			return
 		}
-		chain, err := p.admit(r, host, port)
+		to := route{scheme: r.URL.Scheme, host: host, port: port}
+		to.chain, err = p.admit(r, host, port)
+		hasSecret := len(p.secrets.secretsFor(host, port)) > 0
 		switch {
 		case err != nil:
 			p.fail(w, err)
+		case hasSecret && r.Method == http.MethodConnect:
+			p.secrets.intercept(w, r, to)
+		case hasSecret:
+			p.secrets.serve(w, r, to, r.Context().Value(connectionKey{}).(func() bool))
 		case r.Method == http.MethodConnect:
-			p.tunnel(w, r, host, port, chain)
-		case chain:
+			p.tunnel(w, r, to)
+		case to.chain:
 			chained.ServeHTTP(w, r)
 		default:
 			direct.ServeHTTP(w, r)
 		}
 	})
-	go func() { _ = p.server.Serve(limitClients(listener)) }()
+	p.server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
+		return context.WithValue(ctx, connectionKey{}, sync.OnceValue(func() bool { return comesFromSession(conn) }))
+	}
+	go func() { _ = p.server.Serve(limitedListener{listener, p.clients}) }()
 	return nil
 }
 
@@ -145,6 +193,9 @@ func (p *Proxy) upstreamFor(r *http.Request) *url.URL {
 func (p *Proxy) admit(r *http.Request, host string, port uint16) (chain bool, err error) {
 	if len(LocalAddrs(host)) > 0 {
 		return false, nil // dial judges it
+	}
+	if p.network.Load().IsOpen {
+		return p.upstreamFor(r) != nil, nil
 	}
 	if _, refusal := p.network.Load().Judge(host, port); refusal != nil {
 		return false, *refusal
@@ -191,7 +242,7 @@ func isThisMachine(addr netip.Addr) bool {
 func (p *Proxy) vet(host string, to netip.AddrPort) error {
 	// Whoever names an address, or a host with its port, has chosen that very service.
 	named := p.network.Load().match(func(allowed Pattern) bool { return allowed.names(host, to.Port()) }) != ""
-	if named || !isThisMachine(to.Addr()) {
+	if named || p.network.Load().IsOpen || !isThisMachine(to.Addr()) {
 		return nil
 	}
 	if to.Addr().IsLoopback() {
@@ -202,6 +253,15 @@ func (p *Proxy) vet(host string, to netip.AddrPort) error {
 		}
 	}
 	return LocalRefusal(host, to)
+}
+
+// dialTarget is dial for an http.Transport.
+func (p *Proxy) dialTarget(ctx context.Context, _, target string) (net.Conn, error) {
+	host, port, err := HostPort(&url.URL{Host: target})
+	if err != nil {
+		return nil, err
+	}
+	return p.dial(ctx, host, port)
 }
 
 // dial connects to the very addresses that it has vetted, so a name cannot change in between.
@@ -257,77 +317,4 @@ func (p *Proxy) fail(w http.ResponseWriter, err error) {
 		return
 	}
 	http.Error(w, "agentrun: "+err.Error(), http.StatusBadGateway)
-}
-
-func (p *Proxy) tunnel(w http.ResponseWriter, r *http.Request, host string, port uint16, chain bool) {
-	// The server takes a client's half-close for its leaving, but in a tunnel it is data.
-	ctx := context.WithoutCancel(r.Context())
-	var far net.Conn
-	var fromFar io.Reader
-	var err error
-	if chain {
-		far, fromFar, err = dialThrough(p.upstreamFor(r), JoinHostPort(host, port))
-	} else {
-		far, err = p.dial(ctx, host, port)
-		fromFar = far
-	}
-	if err != nil {
-		p.fail(w, err)
-		return
-	}
-	defer far.Close()
-	near, buffered, err := http.NewResponseController(w).Hijack()
-	if err != nil {
-		return
-	}
-	defer near.Close()
-	_, _ = io.WriteString(near, "HTTP/1.1 200 Connection established\r\n\r\n")
-	sent := make(chan struct{})
-	go func() {
-		defer close(sent)
-		relay(far, io.MultiReader(io.LimitReader(buffered, int64(buffered.Reader.Buffered())), near))
-	}()
-	relay(near, fromFar)
-	<-sent
-}
-
-// relay copies one direction and passes its end on, leaving the other open.
-func relay(to net.Conn, from io.Reader) {
-	_, err := io.Copy(to, from)
-	if half, ok := to.(interface{ CloseWrite() error }); !ok || err != nil || half.CloseWrite() != nil {
-		_ = to.Close()
-	}
-}
-
-// dialThrough opens a tunnel through the user's own proxy. The reader holds
-// what the target has already sent.
-func dialThrough(u *url.URL, target string) (net.Conn, io.Reader, error) {
-	host, port, _ := HostPort(u)
-	conn, err := net.DialTimeout("tcp", JoinHostPort(host, port), dialWait)
-	if err != nil {
-		return nil, nil, fmt.Errorf("your proxy: %w", err)
-	}
-	if u.Scheme == "https" {
-		conn = tls.Client(conn, &tls.Config{ServerName: host})
-	}
-	req := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: target}, Host: target, Header: http.Header{}}
-	if u.User != nil {
-		password, _ := u.User.Password()
-		req.Header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(u.User.Username()+":"+password)))
-	}
-	_ = conn.SetDeadline(time.Now().Add(dialWait))
-	head := bufio.NewReader(io.LimitReader(conn, maxHeader))
-	if err = req.Write(conn); err == nil {
-		var reply *http.Response
-		//nolint:bodyclose // the body is the tunnel
-		if reply, err = http.ReadResponse(head, req); err == nil && reply.StatusCode/100 != 2 {
-			err = errors.New("it answered " + reply.Status)
-		}
-	}
-	if err != nil {
-		_ = conn.Close()
-		return nil, nil, fmt.Errorf("your proxy: %w", err)
-	}
-	_ = conn.SetDeadline(time.Time{})
-	return conn, io.MultiReader(io.LimitReader(head, int64(head.Buffered())), conn), nil
 }

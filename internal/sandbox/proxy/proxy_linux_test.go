@@ -24,7 +24,7 @@ func toLoopback(context.Context, string, string) ([]netip.Addr, error) {
 func proxyFor(t *testing.T, n Network, lookup Lookup) (*Proxy, chan Refusal) {
 	testbed.Isolated(t)
 	refusals := make(chan Refusal, 16)
-	proxy, err := Open(&n, func(r Refusal) { refusals <- r }, lookup)
+	proxy, err := Open(&n, nil, func(r Refusal) { refusals <- r }, lookup)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -46,7 +46,8 @@ func openSandbox(order *session.Order, account *account) (*confinement, error) {
 	for _, folder := range []string{state.Journal, state.History, state.CILogs, state.Snapshots, contamination.Folder} {
 		_, _ = state.Dir(order.State).Ensure(folder) // the sandbox can read only those that exist when it starts
 	}
-	c.Box, err = sandbox.Open(policy, c.witness.Refused)
+	warn := func(message string) { account.Warn("%s", message) }
+	c.Box, err = sandbox.Open(policy, sandbox.Observer{Refused: c.witness.Refused, Log: account.Log, Warn: warn})
 	if err == nil && policy.Mirror != nil {
 		c.stopMirror, err = policy.Mirror.Start()
 	}
@@ -62,6 +63,7 @@ func (c *confinement) conclude(account *account, sessionID string) {
 	if c == nil {
 		return
 	}
+	c.Flush()
 	if err := c.stopMirror(); err != nil {
 		account.Note("%sthe agent's latest settings stay in %s until the next sandboxed session: %v", session.WarningNote, c.Policy().Mirror.Inner, err)
 	}
@@ -73,6 +75,7 @@ func (c *confinement) conclude(account *account, sessionID string) {
 // release comes when nothing of the session runs any more. c may be nil.
 func (c *confinement) release() {
 	if c != nil {
+		c.Flush()
 		c.endExposure()
 	}
 }

@@ -34,10 +34,11 @@ type Report struct {
 	Turns int         `json:"turns"`
 	Files []File      `json:"files"`
 	// Notes say what the Files do not cover, and how branches have moved.
-	Notes    []string  `json:"notes"`
-	Commands []Command `json:"commands"`
-	Refused  []Refusal `json:"refused"`
-	Deaths   []Death   `json:"daemons_died"`
+	Notes    []string    `json:"notes"`
+	Commands []Command   `json:"commands"`
+	Refused  []Refusal   `json:"refused"`
+	Deaths   []Death     `json:"daemons_died"`
+	Secrets  []SecretUse `json:"secrets"`
 
 	Usage      *agent.Usage `json:"usage"`
 	CostUSD    *float64     `json:"cost_usd"`
@@ -79,6 +80,14 @@ type Death struct {
 	How    string `json:"how"`
 }
 
+// SecretUse counts the requests with one method that took a secret to a host.
+type SecretUse struct {
+	Name   string `json:"name"`
+	Host   string `json:"host"`
+	Method string `json:"method"`
+	Count  int    `json:"count"`
+}
+
 // Place is where a report is asked for.
 type Place struct {
 	State state.Dir
@@ -92,7 +101,7 @@ func Make(ctx context.Context, at Place, s history.Summary, all []history.Summar
 		Session: s.Session, Agent: s.Agent, Workspace: string(s.Workspace), Started: s.Started, Ended: s.Ended, State: s.State,
 		Ending: s.Ending, ExitCode: s.ExitCode, Turns: len(s.Turns), Usage: s.Usage, CostUSD: s.CostUSD, Transcript: s.Transcript,
 		Risks: append([]risk.Risk{}, s.CurrentRisks(ctx, at.State, at.Env)...),
-		Files: []File{}, Commands: []Command{}, Refused: []Refusal{}, Deaths: []Death{},
+		Files: []File{}, Commands: []Command{}, Refused: []Refusal{}, Deaths: []Death{}, Secrets: []SecretUse{},
 	}
 	if err := r.addFiles(ctx, at, s, all); err != nil {
 		r.Notes = append(r.Notes, "the files that changed are not known: "+err.Error())
@@ -191,12 +200,25 @@ func (r *Report) addEvent(e journal.Event) {
 			outcome = agent.Blocked
 		}
 		r.Commands = append(r.Commands, Command{e.Command, outcome})
+	case e.Kind == journal.KindSecretUsed:
+		r.addSecretUse(e)
+	case e.Kind == journal.KindSecretFailed:
+		r.Notes = append(r.Notes, e.Detail)
 	case e.Kind != journal.KindDaemonExit || strings.HasSuffix(e.Detail, journal.WithTheSession):
 	case e.Signal != "":
 		r.Deaths = append(r.Deaths, Death{cmp.Or(e.Server, e.Detail), e.PID, "by " + e.Signal})
 	case e.Code != nil && *e.Code != 0:
 		r.Deaths = append(r.Deaths, Death{cmp.Or(e.Server, e.Detail), e.PID, fmt.Sprint("with status ", *e.Code)})
 	}
+}
+
+func (r *Report) addSecretUse(e journal.Event) {
+	at := slices.IndexFunc(r.Secrets, func(u SecretUse) bool { return u.Name == e.Secret && u.Host == e.Host && u.Method == e.Method })
+	if at < 0 {
+		r.Secrets = append(r.Secrets, SecretUse{e.Secret, e.Host, e.Method, e.Count})
+		return
+	}
+	r.Secrets[at].Count += e.Count
 }
 
 // refusalIn returns the zero Refusal for an event that is none.

@@ -44,6 +44,8 @@ const (
 	KindLeftover     = "leftover"
 	KindUnread       = "unread"
 	KindNoSnapshot   = "no_snapshot"
+	KindSecretUsed   = "secret_used"
+	KindSecretFailed = "secret_failed"
 	// KindOutcome follows a command that was let through, and then failed or was blocked by something else.
 	KindOutcome = "outcome"
 )
@@ -92,6 +94,9 @@ type Event struct {
 	// Call is the agent's id for a command, and Outcome is "failed" or "blocked" if that became of it later.
 	Call    string `json:"call,omitempty"`
 	Outcome string `json:"outcome,omitempty"`
+	// Secret is the name of one that was used, and Method that of the requests.
+	Secret string `json:"secret,omitempty"`
+	Method string `json:"method,omitempty"`
 	// Count is how many events this one stands for, where a flood of them was thinned out.
 	Count int `json:"count,omitempty"`
 	// Recent is what every session last ran before a death by a signal.
@@ -189,7 +194,7 @@ func (e *Event) clean() {
 	for _, s := range []*string{&e.Workspace, &e.Command, &e.Detail, &e.Path} {
 		*s = stored(*s, maxText)
 	}
-	for _, s := range []*string{&e.Session, &e.Kind, &e.Agent, &e.Tool, &e.Verdict, &e.Class, &e.Server, &e.Signal, &e.Ticket, &e.Host, &e.Call} {
+	for _, s := range []*string{&e.Session, &e.Kind, &e.Agent, &e.Tool, &e.Verdict, &e.Class, &e.Server, &e.Signal, &e.Ticket, &e.Host, &e.Call, &e.Secret, &e.Method} {
 		*s = stored(*s, maxLabel)
 	}
 	e.Targets = e.Targets[:min(len(e.Targets), maxTargets)]

@@ -1,0 +1,47 @@
+package secret
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"strings"
+	"time"
+
+	"github.com/agentrun/agentrun/internal/state/redact"
+	"github.com/agentrun/agentrun/internal/stream"
+)
+
+// sourceTime bounds one run of a Source, during which a password manager may wait for its user.
+const sourceTime = time.Minute
+
+// Source is a command of the user's that prints a value.
+type Source struct {
+	Argv, Env []string
+	Dir       string
+}
+
+// Fetch runs the command with no input, and returns what it printed, less the white space around that.
+// It may ask at the terminal if the caller has one. An error has the end of its stderr.
+func (s *Source) Fetch(ctx context.Context) (string, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, sourceTime, fmt.Errorf("it took more than %v", sourceTime))
+	defer cancel()
+	printed, said := stream.Buffer{HeadSize: 2 * MaxValue}, stream.Buffer{TailSize: 300}
+	// The shell finds the program on the PATH of s.Env.
+	cmd := exec.CommandContext(ctx, "/bin/sh", append([]string{"-c", `exec "$@"`, "sh"}, s.Argv...)...)
+	cmd.Env, cmd.Dir, cmd.Stdout, cmd.Stderr = s.Env, s.Dir, &printed, &said
+	cmd.WaitDelay = time.Second // a password manager may leave a daemon behind, which holds the pipes
+	err := cmd.Run()
+	value := strings.TrimSpace(strings.TrimPrefix(string(printed.Head()), "\ufeff"))
+	if ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	if err != nil && !errors.Is(err, exec.ErrWaitDelay) {
+		lastWords := Disguise(string(said.Tail()), []Secret{{Value: value, StandIn: "[its output]"}})
+		return "", errors.New(strings.TrimSuffix(fmt.Sprintf("its command failed (%v): %s", err, redact.String(strings.TrimSpace(lastWords))), ": "))
+	}
+	if err := Check(value); err != nil {
+		return "", fmt.Errorf("what its command prints %w", err)
+	}
+	return value, nil
+}
