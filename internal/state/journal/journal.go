@@ -194,7 +194,7 @@ func (e *Event) clean() {
 	for _, s := range []*string{&e.Workspace, &e.Command, &e.Detail, &e.Path} {
 		*s = stored(*s, maxText)
 	}
-	for _, s := range []*string{&e.Session, &e.Kind, &e.Agent, &e.Tool, &e.Verdict, &e.Class, &e.Server, &e.Signal, &e.Ticket, &e.Host, &e.Call, &e.Secret, &e.Method} {
+	for _, s := range []*string{&e.Session, &e.Kind, &e.Agent, &e.Tool, &e.Verdict, &e.Class, &e.Server, &e.Signal, &e.Ticket, &e.Host, &e.Call, &e.Outcome, &e.Secret, &e.Method} {
 		*s = stored(*s, maxLabel)
 	}
 	e.Targets = e.Targets[:min(len(e.Targets), maxTargets)]

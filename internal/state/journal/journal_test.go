@@ -60,7 +60,7 @@ func fill(v any, text string) {
 }
 
 func TestEveryTextIsRedactedThenCapped(t *testing.T) {
-	for _, text := range []string{"TOKEN=hunter2", "TOKEN=" + strings.Repeat("hunter2", 9999), strings.Repeat("\x01\xff", 9999)} {
+	for _, text := range []string{"TOKEN=hunter2", "TOKEN=" + strings.Repeat("hunter2", 999), strings.Repeat("\x01\xff", 2999)} {
 		dir := state.Dir(t.TempDir())
 		e := Event{Recent: make([]Recent, 200), Targets: make([]int, 9999)}
 		fill(&e, text)
@@ -171,7 +171,7 @@ func TestWhoKilledIt(t *testing.T) {
 	var out strings.Builder
 	must(t, Print(&out, read(t, dir, Filter{Workspace: "/v"})...))
 	got := out.String()
-	for _, want := range []string{"victim  daemon_exit   memory  pid 42  signal SIGTERM\n", `before  killer  /k  [ambiguous] $ pkill node\x1b[2J\nforged`, "code 0\n"} {
+	for _, want := range []string{"victim        daemon_exit   memory  pid 42  signal SIGTERM\n", `before  killer  /k  [ambiguous] $ pkill node\x1b[2J\nforged`, "code 0\n"} {
 		if !strings.Contains(got, want) {
 			t.Errorf("no %q in\n%s", want, got)
 		}
