@@ -47,9 +47,12 @@ func TestBenchSession(t *testing.T) {
 	t.Run("launch", board.launch)
 	t.Run("sandbox", board.sandbox)
 	t.Run("connect", board.connect)
+	t.Run("go", board.goTest)
+	t.Run("npm", board.npmCI)
 	t.Run("secret", board.secret)
 	t.Run("hook", board.hook)
 	t.Run("turn", board.turn)
+	t.Run("fifty", board.longTurn)
 	t.Run("pty", board.pty)
 	t.Run("idle", board.idle)
 	fmt.Printf("\n| Work | agentrun | Peer | Ratio | Target |\n|---|---|---|---|---|\n%s\n\n", strings.Join(board, "\n"))
@@ -166,24 +169,39 @@ func (s *scoreboard) hook(t *testing.T) {
 }
 
 func (s *scoreboard) turn(t *testing.T) {
-	for _, c := range []struct {
-		agent  testbed.Agent
-		target float64
-	}{{testbed.Claude, 1.15}, {testbed.Codex, 1}} {
-		b := newBed(t, c.agent, model.Shell("echo ran >>calls"))
-		contender := func(argv ...string) func() []float64 {
-			return func() []float64 {
-				b.Write("calls", "")
-				took, out := b.timed(b.Command(argv...))
-				if !strings.Contains(out, model.Done) || b.Read("calls") != "ran\n" {
-					t.Fatalf("%s did not make the call and finish: %s", argv[0], out)
-				}
-				return took
-			}
-		}
-		m := interleave(15, contender(append([]string{"agentrun"}, b.Headless("go")...)...), contender(b.Headless("go")...))
-		s.compare("a headless "+c.agent.Name+" turn with one tool call", m[0], "bare "+c.agent.Name, m[1], c.target)
+	s.turnWith(t, testbed.Claude, 1, 41, 1.08)
+	s.turnWith(t, testbed.Codex, 1, 41, 1)
+}
+
+func (s *scoreboard) longTurn(t *testing.T) {
+	for _, a := range testbed.Newest {
+		s.turnWith(t, a, 50, 5, 1.15)
 	}
+}
+
+// turnWith compares headless turns with this many tool calls.
+func (s *scoreboard) turnWith(t *testing.T, a testbed.Agent, calls, rounds int, target float64) {
+	var steps []model.Step
+	for i := range calls {
+		steps = append(steps, model.Shell(fmt.Sprintf("echo %d >>calls", i)))
+	}
+	b := newBed(t, a, steps...)
+	contender := func(argv ...string) func() []float64 {
+		return func() []float64 {
+			b.Write("calls", "")
+			took, out := b.timed(b.Command(argv...))
+			if !strings.Contains(out, model.Done) || strings.Count(b.Read("calls"), "\n") != calls {
+				t.Fatalf("%s did not make the calls and finish: %s", argv[0], out)
+			}
+			return took
+		}
+	}
+	m := interleave(rounds, contender(append([]string{"agentrun"}, b.Headless("go")...)...), contender(b.Headless("go")...))
+	work := "one tool call"
+	if calls > 1 {
+		work = fmt.Sprint(calls, " tool calls")
+	}
+	s.compare("a headless "+a.Name+" turn with "+work, m[0], "bare "+a.Name, m[1], target)
 }
 
 func (s *scoreboard) pty(t *testing.T) {

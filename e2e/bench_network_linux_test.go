@@ -4,9 +4,13 @@ package e2e
 
 import (
 	_ "embed"
+	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
+	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/agentrun/agentrun/internal/testbed"
@@ -50,4 +54,57 @@ func (s *scoreboard) connect(t *testing.T) {
 		s.add(work, fmt.Sprintf("%.0f µs", ours*1e6), fmt.Sprintf("bare, %.0f µs", bare*1e6), fmt.Sprintf("%.1f×", ours/bare), "≤ 10×", ours/bare <= most)
 	}
 	s.add("false successes in 20,000 such connects, with a signal every 5 ms", fmt.Sprint(measure(confined, "signals")()[0]), fmt.Sprint("bare, ", measure(nil, "signals")()[0]), "", "", true)
+}
+
+//go:embed testdata/http_test.go.txt
+var httpHeavyTest string
+
+// confinedAndBare compares a command under the allowlist with the same command bare. Its output must have proof.
+func (s *scoreboard) confinedAndBare(b *bed, work, proof string, options []string, argv ...string) {
+	contender := func(prefix ...string) func() []float64 {
+		return func() []float64 {
+			took, out := b.timed(b.Command(slices.Concat(prefix, argv)...))
+			contains(b.t, out, proof)
+			return took
+		}
+	}
+	m := interleave(9, contender(slices.Concat([]string{"agentrun", "--sandbox", "--net=allowlist"}, options, []string{"run", "--"})...), contender())
+	s.compare(work+", under the allowlist", m[0], "bare", m[1], 1.1)
+}
+
+func (s *scoreboard) goTest(t *testing.T) {
+	b := sandboxBed(t, testbed.None)
+	b.Setenv("PATH", b.Getenv("PATH")+":"+filepath.Dir(testbed.Tool(t, "go")))
+	b.Setenv("CGO_ENABLED", "0")
+	b.Write("go.mod", "module heavy\n\ngo 1.22\n")
+	b.Write("http_test.go", httpHeavyTest)
+	b.expect(b.Run("go", "vet", "."), 0)
+	s.confinedAndBare(b, "`go test` with 100 servers and 2,000 connections", "ok ", nil, "go", "test", "-count=1", ".")
+}
+
+func (s *scoreboard) npmCI(t *testing.T) {
+	const packages = 200
+	b := sandboxBed(t, testbed.None)
+	b.Link("node", testbed.Tool(t, "node"))
+	b.Link("npm", testbed.Tool(t, "npm"))
+	registry := httptest.NewServer(http.FileServer(http.Dir(b.Path("~/registry"))))
+	defer registry.Close()
+	dependencies := map[string]string{}
+	locked := map[string]any{"": map[string]any{"dependencies": dependencies}}
+	for i := range packages {
+		name := fmt.Sprint("made-up-", i)
+		b.Write("~/registry/package/package.json", `{"name":"`+name+`","version":"1.0.0"}`)
+		b.Write("~/registry/package/index.js", strings.Repeat("exports.name = '"+name+"'\n", 200))
+		b.expect(b.Run("tar", "-C", b.Path("~/registry"), "-czf", b.Path("~/registry/"+name+".tgz"), "package"), 0)
+		dependencies[name] = "1.0.0"
+		locked["node_modules/"+name] = map[string]string{"version": "1.0.0", "resolved": registry.URL + "/" + name + ".tgz"}
+	}
+	for name, content := range map[string]any{"package.json": locked[""], "package-lock.json": map[string]any{"lockfileVersion": 3, "packages": locked}} {
+		text, err := json.Marshal(content)
+		b.must(err)
+		b.Write(name, string(text))
+	}
+	b.Write(".npmrc", "registry="+registry.URL+"\ncache=cache\naudit=false\nfund=false\nupdate-notifier=false\n")
+	s.confinedAndBare(b, fmt.Sprint("`npm ci` of ", packages, " packages from a loopback registry"), fmt.Sprint("added ", packages, " packages"),
+		[]string{"--allow-host", registry.Listener.Addr().String()}, "sh", "-c", "rm -rf cache node_modules && npm ci")
 }
