@@ -18,6 +18,8 @@ type Launch struct {
 	plan *plan.Plan
 	// started says that the plan's first session has been used.
 	started *atomic.Bool
+	// early is the first session's monitor, if that was started during planning.
+	early *monitorProcess
 }
 
 // Prepare plans the launch and runs preflight. It starts no session and writes
@@ -28,10 +30,12 @@ func Prepare(ctx context.Context, spec Spec) (*Launch, error) {
 	if err != nil {
 		return nil, err
 	}
-	planned, err := plan.Make(ctx, request)
+	outline, err := plan.Begin(request)
 	if err != nil {
 		return nil, err
 	}
+	early := startEarly(outline)
+	planned := outline.Complete(ctx)
 	var skip []string
 	for _, name := range preflight.Names() {
 		if request.Skips(diag.Check(name)) && !planned.Program.Management {
@@ -39,7 +43,12 @@ func Prepare(ctx context.Context, spec Spec) (*Launch, error) {
 		}
 	}
 	public := publicPlan(planned)
-	return &Launch{Plan: public, Report: preflight.Check(ctx, public, skip...), plan: planned, started: new(atomic.Bool)}, nil
+	report := preflight.Check(ctx, public, skip...)
+	if early != nil && report.Err() != nil {
+		early.dismiss()
+		early = nil
+	}
+	return &Launch{Plan: public, Report: report, plan: planned, started: new(atomic.Bool), early: early}, nil
 }
 
 // publicPlan describes the first session of a plan.
@@ -58,12 +67,13 @@ func publicPlan(p *plan.Plan) *preflight.Plan {
 	return public
 }
 
-// nextOrder returns the order for a new session. The first is the Plan to the letter.
-func (l *Launch) nextOrder() session.Order {
+// next returns the order for a new session, and its monitor if that runs already.
+// The first session is the Plan to the letter.
+func (l *Launch) next() (session.Order, *monitorProcess) {
 	if l.started.Swap(true) {
-		return l.plan.Order(l.plan.Another())
+		return l.plan.Order(l.plan.Another()), nil
 	}
-	return l.plan.Order(l.plan.First)
+	return l.plan.Order(l.plan.First), l.early
 }
 
 // Ask returns the output of a short management command of the spec's agent,

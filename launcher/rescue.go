@@ -22,12 +22,12 @@ func (s *Session) rescue() Result {
 	stateDir := s.plan.Place.State
 	record, ok := session.ReadRecord(stateDir, s.order.ID)
 	if !ok {
-		record = session.Record{Session: s.order.ID, Monitor: s.monitor, Folder: string(s.order.Folder), Temp: string(s.order.Temp), Keep: s.order.Keep}
+		record = session.Record{Session: s.order.ID, Monitor: s.monitor.ID, Folder: string(s.order.Folder), Temp: string(s.order.Temp), Keep: s.order.Keep}
 	}
 	if len(record.Processes) == 0 {
 		record.Processes = []proc.ID{s.agent}
 	}
-	proc.Await([]proc.ID{s.monitor}, time.Now().Add(proc.Grace)) // its orphans move when it is all gone
+	proc.Await([]proc.ID{s.monitor.ID}, time.Now().Add(proc.Grace)) // its orphans move when it is all gone
 	self, _ := proc.Read(os.Getpid())
 	ending := record.Sweep(stateDir, func() []proc.ID {
 		var found []proc.ID
@@ -40,7 +40,7 @@ func (s *Session) rescue() Result {
 		}
 		return found
 	})
-	status := s.reapMonitor()
+	status := s.monitor.reap()
 	how := fmt.Sprint("exited with ", status.ExitStatus())
 	e := journal.Event{Kind: journal.KindExit, PID: s.monitor.PID}
 	if status.Signaled() {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"os"
 	"os/signal"
 	"syscall"
 	"time"
@@ -21,9 +20,7 @@ import (
 type Session struct {
 	plan    *plan.Plan
 	order   session.Order
-	monitor proc.ID
-	release func() // lets the reaper have the monitor's pid
-	control *os.File
+	monitor *monitorProcess
 	link    session.ToMonitor
 	relay   *terminal.Relay
 	output  *output // nil when stdout is the agent's directly
@@ -77,13 +74,13 @@ func (s *Session) run(ctx context.Context) {
 	terminalTookAll := s.awaitReader(ctx, shown, "the terminal", s.relay.Discard)
 	s.relay.Close()
 	s.link.Send(session.TerminalChanged{}) // there is nothing left to undo
-	_ = s.control.Close()
+	_ = s.monitor.control.Close()
 	switch {
 	case outcome == nil: // rescue has reaped the monitor
 	case outcome.Lingers:
-		go s.reapMonitor()
+		go s.monitor.reap()
 	default:
-		s.reapMonitor()
+		s.monitor.reap()
 	}
 	if s.output != nil {
 		s.finishOutput(ctx, course.outputErr, terminalTookAll)
@@ -197,15 +194,6 @@ func (s *Session) end() {
 
 // wakeMonitor is for a request that must be heard even if somebody has stopped the monitor.
 func (s *Session) wakeMonitor() { _ = s.monitor.Signal(syscall.SIGCONT) }
-
-func (s *Session) reapMonitor() (status syscall.WaitStatus) {
-	defer s.release()
-	for {
-		if _, err := syscall.Wait4(s.monitor.PID, &status, 0, nil); err != syscall.EINTR {
-			return status
-		}
-	}
-}
 
 // log journals what happens after the monitor has ended.
 func (s *Session) log(e journal.Event) {

@@ -3,10 +3,7 @@ package launcher
 import (
 	"context"
 	"fmt"
-	"os"
 	"runtime"
-	"slices"
-	"syscall"
 	"time"
 
 	"github.com/agentrun/agentrun/internal/diag"
@@ -42,25 +39,35 @@ func (l *Launch) Start(ctx context.Context, stdio Stdio) (*Session, error) {
 		close(s.done)
 		return s, nil
 	}
-	s := &Session{plan: l.plan, order: l.nextOrder(), done: make(chan struct{}), hungUp: make(chan struct{}, 1), began: time.Now()}
+	s := &Session{plan: l.plan, done: make(chan struct{}), hungUp: make(chan struct{}, 1), began: time.Now()}
+	s.order, s.monitor = l.next()
 	if l.plan.Request.Foreground {
 		_ = proc.Adopt() // without it, a dead monitor's orphans are found by its record
 	}
-	if err := s.spawnMonitor(stdio); err != nil {
+	if err := s.instructMonitor(stdio); err != nil {
 		return nil, err
 	}
 	go s.run(ctx)
 	return s, nil
 }
 
-func (s *Session) spawnMonitor(stdio Stdio) (err error) {
-	request, helper := &s.plan.Request, s.plan.Place.Helper
-	ours, theirs, err := socketPair()
-	if err != nil {
-		return fmt.Errorf("cannot start the session's monitor: %w", err)
+// instructMonitor opens the session's terminal and streams, and gives them and the order to
+// the monitor. It starts the monitor, unless that was done during planning.
+func (s *Session) instructMonitor(stdio Stdio) (err error) {
+	request := &s.plan.Request
+	isEarly := s.monitor != nil
+	if !isEarly {
+		s.monitor, err = newMonitorProcess(s.plan.Place.Helper)
 	}
-	defer theirs.Close()
-	s.control, s.link = ours, session.NewToMonitor(ours)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if err != nil {
+			s.monitor.dismiss()
+		}
+	}()
+	s.link = session.NewToMonitor(s.monitor.control)
 	s.relay, err = terminal.Open(terminal.Options{
 		In: stdio.In, Out: stdio.Out, Err: stdio.Err, Attach: request.Foreground, Headless: s.plan.Facts.Headless,
 		OnUndo: func(u terminal.Undo) { s.link.Send(session.TerminalChanged{Undo: u}) },
@@ -69,14 +76,12 @@ func (s *Session) spawnMonitor(stdio Stdio) (err error) {
 		},
 	})
 	if err != nil {
-		_ = ours.Close()
 		return err
 	}
 	streams, err := s.wire(stdio)
 	defer func() {
 		streams.closeTheirs()
 		if err != nil {
-			_ = ours.Close()
 			s.relay.Close()
 		}
 		if err != nil && s.output != nil {
@@ -86,39 +91,15 @@ func (s *Session) spawnMonitor(stdio Stdio) (err error) {
 	if err != nil {
 		return err
 	}
-
-	// Our descriptors go between those that the agent inherits, as from 3<file or <(...).
-	var inherited []int
-	if request.Foreground {
-		inherited = proc.InheritedDescriptors()
+	files := session.Descriptors{Streams: streams.files, PTY: s.relay.Slave, UserTerminal: s.relay.User}
+	if isEarly {
+		err = s.link.SendDescriptors(files)
+	} else {
+		err = s.monitor.startWith(files, &s.order, request.Foreground)
 	}
-	var files []uintptr
-	pass := func(f *os.File) int {
-		for slices.Contains(inherited, len(files)) {
-			files = append(files, uintptr(len(files)))
-		}
-		files = append(files, uintptr(terminal.Descriptor(f)))
-		return len(files) - 1
-	}
-	for _, f := range streams.files {
-		pass(f)
-	}
-	control := pass(theirs)
-	s.order.PTY = pass(s.relay.Slave)
-	if s.relay.User != nil {
-		s.order.UserTerminal = pass(s.relay.User)
-	}
-	attr := &syscall.ProcAttr{
-		Env: []string{"GOMAXPROCS=2", "PATH=/usr/bin:/bin"}, Files: files,
-		Sys: &syscall.SysProcAttr{Setsid: true, Setctty: true, Ctty: s.order.PTY},
-	}
-	proc.OnParentDeath(attr.Sys, syscall.SIGCONT) // a stopped monitor could not clean up
-	s.monitor, s.release, err = proc.Claim(func() (int, error) {
-		return syscall.ForkExec(helper, session.MonitorArgv(control, s.order.Mode, string(s.order.Folder)), attr)
-	})
 	runtime.KeepAlive(stdio)
 	if err != nil {
-		return fmt.Errorf("cannot start the session's monitor, %s: %w", helper, err)
+		return fmt.Errorf("cannot start the session's monitor, %s: %w", s.plan.Place.Helper, err)
 	}
 	// This takes a while, and so does the monitor's start. Until it has its
 	// order, a signal that ends us leaves nothing behind.
@@ -133,17 +114,3 @@ func (s *Session) spawnMonitor(stdio Stdio) (err error) {
 // spareThreads covers the relay's and the spool's blocking calls, for when a job
 // has used up the user's limit on processes.
 const spareThreads = 5
-
-func socketPair() (ours, theirs *os.File, err error) {
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
-	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
-	if err != nil {
-		return nil, nil, err
-	}
-	for _, fd := range fds {
-		syscall.CloseOnExec(fd)
-	}
-	_ = syscall.SetNonblock(fds[0], true)
-	return os.NewFile(uintptr(fds[0]), "control"), os.NewFile(uintptr(fds[1]), "control"), nil
-}

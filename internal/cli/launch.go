@@ -90,12 +90,8 @@ func requestFor(o *options.Options, t target, ask bool) (plan.Request, error) {
 	return request, err
 }
 
-// prepare plans and checks the launch that [requestFor] describes.
-func prepare(o *options.Options, t target, ask bool) (*launcher.Launch, error) {
-	request, err := requestFor(o, t, ask)
-	if err != nil {
-		return nil, err
-	}
+// prepare plans and checks a launch.
+func prepare(request plan.Request) (*launcher.Launch, error) {
 	return launcher.Prepare(context.Background(), launcher.Spec{Detail: plan.Seal(request)})
 }
 
@@ -109,7 +105,12 @@ func launch(o *options.Options, t target) error {
 	} else {
 		title.Set(filepath.Base(t.program))
 	}
-	l, err := prepare(o, t, true)
+	request, err := requestFor(o, t, true)
+	if err != nil {
+		return err
+	}
+	request.StartsNext = true
+	l, err := prepare(request)
 	if err != nil {
 		return err
 	}

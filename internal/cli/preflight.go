@@ -17,6 +17,7 @@ import (
 	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/state/redact"
+	"github.com/agentrun/agentrun/launcher"
 	"github.com/agentrun/agentrun/preflight"
 )
 
@@ -64,7 +65,11 @@ func showPreflight(c *cli.Context, o *options.Options) error {
 	}
 	out := preflightJSON{Servers: []preflight.Server{}, Argv: []string{}}
 	out.Env.Kept, out.Env.Dropped = []string{}, []string{}
-	l, err := prepare(o, t, false)
+	var l *launcher.Launch
+	request, err := requestFor(o, t, false)
+	if err == nil {
+		l, err = prepare(request)
+	}
 	out.Findings = configFindings(err)
 	if err == nil {
 		out.fill(l.Plan, l.Report)

@@ -2,7 +2,7 @@
 // facts that were found on the way. It only reads, apart from running the user's commands that print
 // secrets, and judges nothing: package preflight says what is wrong with a plan.
 //
-// Each step is a function that returns a value; [Make] has their order.
+// Each step is a function that returns a value; [Begin] and [Outline.Complete] have their order.
 package plan
 
 import (
@@ -43,22 +43,53 @@ type Plan struct {
 	ask func(args ...string) string
 }
 
+// Outline is what the first steps of planning settle. It is enough to start the first session's monitor.
+type Outline struct {
+	Request Request
+	Place   Place
+	Program Program
+	Guard   Guard
+	// ID is the first session's.
+	ID string
+}
+
+// Folder returns the first session's private folder; "" if there is no place for one.
+func (o Outline) Folder() string { return o.Place.folder(o.ID) }
+
 // Make plans a launch. The error is for a request that makes no sense. ctx bounds the
 // questions that may be put to the agent.
 func Make(ctx context.Context, request Request) (*Plan, error) {
-	place, program, err := Locate(request)
+	outline, err := Begin(request)
 	if err != nil {
 		return nil, err
 	}
-	p := &Plan{Request: request, Place: place, Program: program, secrets: secrets{userEnv: request.Env}}
-	id := session.NewID()
+	return outline.Complete(ctx), nil
+}
+
+// Begin is the first part of [Make].
+func Begin(request Request) (Outline, error) {
+	place, program, err := Locate(request)
+	if err != nil {
+		return Outline{}, err
+	}
+	o := Outline{Request: request, Place: place, Program: program, ID: session.NewID()}
 	if program.Management {
-		p.Guard = Guard{Mode: request.Guard, Role: request.Role, Ticket: request.Ticket}
+		o.Guard = Guard{Mode: request.Guard, Role: request.Role, Ticket: request.Ticket}
+	} else {
+		o.Guard = settleGuard(&request, place)
+	}
+	return o, nil
+}
+
+// Complete is the rest of [Make].
+func (o Outline) Complete(ctx context.Context) *Plan {
+	request, place, program, id := o.Request, o.Place, o.Program, o.ID
+	p := &Plan{Request: request, Place: place, Program: program, Guard: o.Guard, secrets: secrets{userEnv: request.Env}}
+	if program.Management {
 		p.Environment = unfiltered(&request)
 		p.First = p.compose(id)
-		return p, nil
+		return p
 	}
-	p.Guard = settleGuard(&request, place)
 
 	p.secrets = takeSecrets(ctx, &request, p.Guard, program.Agent)
 	p.Request = request
@@ -82,7 +113,7 @@ func Make(ctx context.Context, request Request) (*Plan, error) {
 		p.ask = asker(ctx, p.Prober, p.isDoomed())
 	}
 	p.First = p.compose(id)
-	return p, nil
+	return p
 }
 
 // Another returns a further session of the plan, with an id and folders of its own.

@@ -32,6 +32,9 @@ type Request struct {
 	// ExitsNext says that the caller exits when its foreground session ends, and
 	// need not get its signals back.
 	ExitsNext bool
+	// StartsNext says that the caller starts the first session as soon as preflight has passed,
+	// and that Helper is its own binary. The monitor can then start while planning goes on.
+	StartsNext bool
 	// Batch says that the sessions work on the items of a batch.
 	Batch bool
 

@@ -2,7 +2,7 @@ package session
 
 import (
 	"encoding/json"
-	"io"
+	"os"
 	"sync"
 	"syscall"
 
@@ -39,15 +39,16 @@ func (m Outcome) eventFrame() frame  { return frame{Outcome: &m} }
 
 // link is one end of the control socket. Any goroutine may send, and one receives.
 type link struct {
-	mu  sync.Mutex
-	out *json.Encoder
-	in  *json.Decoder
+	conn *os.File
+	mu   sync.Mutex
+	out  *json.Encoder
+	in   *json.Decoder
 }
 
-func newLink(conn io.ReadWriter) *link {
+func newLink(conn *os.File) *link {
 	out := json.NewEncoder(conn)
 	out.SetEscapeHTML(false)
-	return &link{out: out, in: json.NewDecoder(conn)}
+	return &link{conn: conn, out: out, in: json.NewDecoder(conn)}
 }
 
 // send ignores a failure. That means that the other side has died, which the receiver is about to learn.
@@ -61,7 +62,7 @@ func (l *link) send(message any) {
 type ToMonitor struct{ *link }
 
 // NewToMonitor returns the parent's end over conn.
-func NewToMonitor(conn io.ReadWriter) ToMonitor { return ToMonitor{newLink(conn)} }
+func NewToMonitor(conn *os.File) ToMonitor { return ToMonitor{newLink(conn)} }
 
 // SendOrder sends the first message.
 func (l ToMonitor) SendOrder(order Order) { l.send(order) }
@@ -95,7 +96,7 @@ func (l ToMonitor) Receive() (Event, error) {
 type ToParent struct{ *link }
 
 // NewToParent returns the monitor's end over conn.
-func NewToParent(conn io.ReadWriter) ToParent { return ToParent{newLink(conn)} }
+func NewToParent(conn *os.File) ToParent { return ToParent{newLink(conn)} }
 
 // ReceiveOrder reads the first message.
 func (l ToParent) ReceiveOrder() (Order, error) {

@@ -6,6 +6,7 @@
 // library. It starts the monitor with one end of a socket pair, and they exchange:
 //
 //	parent                                monitor
+//	  │── Descriptors ─────────────────────▶│  unless it was started with them
 //	  │── Order ───────────────────────────▶│  makes the session's folder, starts the agent
 //	  │◀───────────────────────── Started ──│
 //	  │                                     │

@@ -39,7 +39,8 @@ type Order struct {
 	Timeout   time.Duration
 	Grace     time.Duration // DefaultGrace when 0
 	MaxMemory int64
-	// PTY and UserTerminal are descriptors of the monitor's. The second is 0 if there is none.
+	// PTY and UserTerminal are descriptors of the monitor's. The second is 0 if there is none,
+	// and both are if the monitor is sent its [Descriptors].
 	PTY          int
 	UserTerminal int `json:"User"`
 

@@ -66,12 +66,23 @@ func Main(args []string) error {
 	proc.ReserveThreads(spareThreads)
 
 	link := session.NewToParent(os.NewFile(uintptr(control), "control"))
-	order, err := link.ReceiveOrder()
+	descriptors, err := link.ReceiveDescriptors()
 	if err != nil {
 		return nil // the parent has died, and nothing has been made yet
 	}
+	order, err := link.ReceiveOrder()
+	if err != nil {
+		return nil // likewise
+	}
 	if order.Protocol != session.Protocol {
 		link.Send(session.Outcome{Failure: "the agentrun binary is of another release than the program that uses it; install the same one"})
+		return nil
+	}
+	if order.PTY == 0 {
+		err = install(descriptors, &order)
+	}
+	if err != nil {
+		link.Send(session.Outcome{Failure: "cannot give the monitor its terminal and streams: " + err.Error()})
 		return nil
 	}
 	newMonitor(&order, link, signals).run()

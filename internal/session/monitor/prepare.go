@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"syscall"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/disk"
@@ -64,4 +67,25 @@ func tidyState(dir state.Dir, account *account) {
 		account.Note("ended %s that an earlier session, killed outright, left running: %s", session.CountProcesses(ended), session.ListProcesses(ended))
 	}
 	_ = dir.Prune()
+}
+
+// install puts the descriptors that the parent has sent where those of a monitor that
+// is started with them would be, and writes their numbers into the order.
+func install(descriptors []int, order *session.Order) error {
+	const streams = 3
+	if len(descriptors) <= streams {
+		return syscall.EMFILE // the kernel drops those that there is no room for
+	}
+	for number, fd := range descriptors[:streams] {
+		if err := unix.Dup2(fd, number); err != nil {
+			return err
+		}
+		_ = unix.Close(fd)
+	}
+	terminals := descriptors[streams:]
+	order.PTY = terminals[0]
+	if len(terminals) > 1 {
+		order.UserTerminal = terminals[1]
+	}
+	return unix.IoctlSetInt(order.PTY, unix.TIOCSCTTY, 0)
 }
