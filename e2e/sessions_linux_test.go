@@ -52,7 +52,10 @@ func TestTheStatesOfASessionInATerminal(t *testing.T) {
 		close(answer)
 		s.awaitState("waiting")
 		term.WaitFor("1. Yes")
-		term.Keys("Enter")
+		testbed.Eventually(t, "the approved command", func() bool {
+			term.Keys("Enter") // claude ignores a key that comes just after its dialog
+			return s.Exists("first")
+		})
 		s.awaitState("tool")
 		s.Write("~/go-on", "")
 		s.awaitState("idle")
