@@ -56,3 +56,18 @@ func TestAHookOnEditsSeesAPatch(t *testing.T) {
 		t.Error("a patch is an edit, and nothing else")
 	}
 }
+
+func FuzzDoubt(f *testing.F) {
+	for _, seed := range []string{"Bash|Edit", "bash, Write", "mcp__.*", "(", "*"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, pattern string) {
+		doubt, fix := Doubt(pattern)
+		if (doubt == "") != (fix == "") {
+			t.Errorf("%q has the doubt %q and the fix %q", pattern, doubt, fix)
+		}
+		if Wants([]string{pattern}, "Bash") && !Wants([]string{"Read", pattern}, "Bash") {
+			t.Errorf("another pattern beside %q takes its match away", pattern)
+		}
+	})
+}

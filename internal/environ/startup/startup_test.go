@@ -58,3 +58,21 @@ func TestExports(t *testing.T) {
 		}
 	}
 }
+
+func FuzzExports(f *testing.F) {
+	f.Add("A=1\nexport A\ncase $- in *i*) ;; *) return;; esac\nexport B=2\n")
+	f.Add("f() { f; export \"$1=x\"; }\nf A\nfor n in A B; do export $n=1; done\n")
+	f.Add("set -a\nB=${A:-$((1/0))}\nif [[ -o interactive ]]; then\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		path := filepath.Join(t.TempDir(), "profile")
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		for _, e := range Exports([]string{path}, []string{"HOME=" + filepath.Dir(path)}, []string{"A", "B"}) {
+			isOffTheFile := e.Path == path && (e.Line < 1 || e.Line > 1+strings.Count(text, "\n"))
+			if e.Name != "A" && e.Name != "B" || isOffTheFile {
+				t.Errorf("got %+v", e)
+			}
+		}
+	})
+}
