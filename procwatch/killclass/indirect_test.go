@@ -31,7 +31,8 @@ func TestIndirectCorpus(t *testing.T) {
 const packageFile = `{"workspaces": ["packages/*"], "config": {"port": 8931}, "scripts": {
 	"stop": "pkill ledgerd", "prestart": "npm stop", "start": "vite", "build": "tsc", "postbuild": "kill 4040", "end": "kill",
 	"port": "kill-port $npm_package_config_port", "all": "run-s via:*", "both": "npm-run-all -p forever stop",
-	"loop": "npm run loop; kill 4040", "forever": "npm run forever", "via:make": "make stop", "via:node": "node stop.js"}}`
+	"loop": "npm run loop; kill 4040", "forever": "npm run forever", "via:make": "make stop", "via:node": "node stop.js",
+	"via:self": "$npm_execpath run stop", "preversion": "kill 4040", "prepack": "kill 4040"}}`
 
 const makefile = `NAME ?= ledgerd
 FOUND := $(shell pgrep -f mcp_server)
@@ -85,6 +86,8 @@ const justfile = `set shell := ["bash", "-c"]
 name := "absent"
 found := ` + "`pgrep ledgerd`" + `
 alias s := stop
+import 'extra.just'
+mod? api 'packages/api'
 
 # never kill here
 build:
@@ -122,6 +125,18 @@ func project(t testing.TB, changed map[string]string) killclass.Input {
 		"child.py":                  "import subprocess\np = subprocess.Popen(['node', 'mcp-server.js'])\np.kill()\n",
 		"deep.py":                   strings.Repeat("(", 5000),
 		"stop.js":                   "#!/usr/bin/env node\nconst { execSync } = require('child_process')\nexecSync('pkill ledgerd')\n",
+		"extra.just":                "imported:\n    kill 4040\n",
+		"packages/api/mod.just":     "down:\n    make\n",
+		"stop.sh":                   "kill 4040\n",
+		"tool/__main__.py":          "import os\nos.kill(4040, 15)\n",
+		"tool/index.js":             "process.kill(4040)\n",
+		"typed.ts":                  "const pid: number = 4040\nprocess.kill(pid)\n",
+		"zx.mjs":                    "await $`pkill ledgerd`\n",
+		"execa.mjs":                 "await execa('pkill', ['ledgerd'])\n",
+		"fkill.mjs":                 "await fkill('ledgerd', {force: true})\n",
+		"port.js":                   "const killPort = require('kill-port')\nkillPort(8931)\n",
+		"node_modules/.bin/nodemon": "#!/usr/bin/env node\nrequire('../nodemon')\n",
+		".venv/bin/watchfiles":      "#!/usr/bin/python3\nfrom watchfiles.cli import cli\ncli()\n",
 		"end.js":                    "process.kill(Number(process.argv[2]))\n",
 	}, changed} {
 		for name, contents := range set {

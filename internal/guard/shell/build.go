@@ -89,7 +89,7 @@ func (x *evaluator) just(args []string) {
 	if o.Has("d") {
 		x.chdir(o.Value("d"))
 	}
-	recipe.Just{Source: source, Words: append(overrides, words...)}.Follow(&recipeHost{x: x})
+	recipe.Just{Source: source, Words: append(overrides, words...), Alone: o.Has("no-deps")}.Follow(&recipeHost{x: x})
 }
 
 // recipeHost turns what a build does into shell commands.
@@ -116,6 +116,14 @@ func (h *recipeHost) Output(script string) string {
 }
 
 func (h *recipeHost) ReadFile(name string) (string, bool) { return h.x.projectFile(name) }
+
+func (h *recipeHost) Within(dir string, body func()) {
+	h.x.subshell(func() outcome {
+		h.x.chdir(dir)
+		body()
+		return outcome{}
+	})
+}
 
 func (h *recipeHost) Getenv(name string) string {
 	if text.Digits(name) { // not the shell's parameters

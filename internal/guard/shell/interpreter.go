@@ -66,13 +66,16 @@ func (x *evaluator) interpreter(c *Call, args []string) (outcome, bool) {
 	case o.Has("run"):
 		x.runScripts(scriptRun{name: o.Value("run"), args: rest, alone: true}, c.Trace)
 		return outcome{}, false
+	case hasWord("pdb cProfile profile", o.Value("m")): // these run the file that they are given
+		operands := getopt.Leading(args, options+" o= s=").Operands
+		return x.exec(values(append([]string{c.Name}, operands...), c.Trace), c.Trace), len(operands) > 0
 	case o.Has("m"):
 		module := strings.ReplaceAll(o.Value("m"), ".", "/")
-		return outcome{}, x.programFile(language, c, rest, x.reader(module+".py", module+"/__main__.py"))
+		return outcome{}, x.programFile(language, c, module, rest, x.reader(module+".py", module+"/__main__.py"))
 	case len(rest) > 0 && rest[0] != "-" && language == inline.JavaScript:
-		return outcome{}, x.programFile(language, c, rest[1:], x.reader(rest[0], rest[0]+".js"))
+		return outcome{}, x.programFile(language, c, rest[0], rest[1:], x.reader(rest[0], rest[0]+".js", rest[0]+"/index.js"))
 	case len(rest) > 0 && rest[0] != "-":
-		return outcome{}, x.programFile(language, c, rest[1:], x.reader(rest[0]))
+		return outcome{}, x.programFile(language, c, rest[0], rest[1:], x.reader(rest[0], rest[0]+"/__main__.py"))
 	default:
 		code, rest = x.in.drain(x), rest[min(1, len(rest)):]
 	}
@@ -92,7 +95,7 @@ func (x *evaluator) reader(names ...string) func() string {
 }
 
 // programFile evaluates a file of Python or JavaScript, and reports whether read gave one.
-func (x *evaluator) programFile(language inline.Language, c *Call, args []string, read func() string) (found bool) {
+func (x *evaluator) programFile(language inline.Language, c *Call, name string, args []string, read func() string) (found bool) {
 	if language != inline.Python && language != inline.JavaScript {
 		return false
 	}
@@ -113,6 +116,11 @@ func (x *evaluator) programFile(language inline.Language, c *Call, args []string
 		lists := strings.Contains(source, "process_iter") || strings.Contains(source, "/proc")
 		x.task(source, func() { x.scan(language, source, args, &inlineHost{x: x, trace: c.Trace, hintless: !lists}) })
 	})
+	if found {
+		// The modules that it imports are not read, and may run its arguments. An installed program's file does little but import.
+		isInstalled := strings.Contains("/"+name, "/bin/") || strings.Contains(name, "node_modules/")
+		x.searchArguments(c, Texts(c.Args), !isInstalled)
+	}
 	return found
 }
 

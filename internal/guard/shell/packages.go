@@ -27,11 +27,11 @@ func parseManifest(source string) (m manifest) {
 
 // scriptRun is what a package manager's command line asks for.
 type scriptRun struct {
-	// name is a script's, or "install".
+	// name is a script's.
 	name string
 	args []string
-	// installs says that name stands for the scripts of an installation.
-	installs bool
+	// events are the scripts that one of the manager's own commands runs, if they are defined.
+	events []string
 	// alone leaves out the pre and post scripts.
 	alone bool
 	// orProgram runs a package's program of that name if there is no such script.
@@ -54,8 +54,23 @@ func managerOptions(manager string) string {
 // Each manager's own commands, which no script of the same name replaces.
 const (
 	installVerbs = "install i ci clean-install"
-	managerVerbs = "add remove rm uninstall update up upgrade link unlink list ls outdated why audit publish pack init create config cache info view"
+	managerVerbs = "add remove rm uninstall update up upgrade link unlink list ls outdated why audit init create config cache info view"
 )
+
+// eventsOf returns the scripts that a command of a package manager's own runs, each with its pre and post scripts.
+func eventsOf(verb string) []string {
+	switch {
+	case hasWord(installVerbs, verb):
+		return []string{"install", "prepublish", "prepare"}
+	case verb == "pack":
+		return []string{"pack", "prepare"}
+	case verb == "publish":
+		return []string{"prepublishOnly", "pack", "prepare", "publish"}
+	case verb == "version":
+		return []string{"version"}
+	}
+	return nil
+}
 
 func hasWord(list, word string) bool { return slices.Contains(strings.Fields(list), word) }
 
@@ -89,10 +104,17 @@ func parseScriptRun(manager string, args []string) (run scriptRun, ok bool) {
 		run.orProgram = manager == "yarn" || manager == "bun"
 	case startsWith(installVerbs):
 		next()
-		run.installs = len(o.Operands) == 0
+		if len(o.Operands) == 0 {
+			run.events = eventsOf("install")
+		}
+		o.Operands = nil
+	case startsWith("pack publish"), startsWith("version") && len(o.Operands) > 1:
+		run.events = eventsOf(o.Operands[0])
 		o.Operands = nil
 	case len(o.Operands) == 0:
-		run.installs = manager == "yarn"
+		if manager == "yarn" {
+			run.events = eventsOf("install")
+		}
 	case startsWith("t tst"):
 		o.Operands = append([]string{"test"}, o.Operands[1:]...)
 	case manager == "npm" && !startsWith("start stop restart test"), manager == "bun" && startsWith("test build"), startsWith(managerVerbs):
@@ -112,7 +134,7 @@ func parseScriptRun(manager string, args []string) (run scriptRun, ok bool) {
 		run.name = o.Operands[0]
 		run.args = slices.DeleteFunc(slices.Clone(o.Operands[1:]), func(arg string) bool { return arg == "--" })
 	}
-	return run, !o.Has("h", "g") && (run.name != "" || run.installs)
+	return run, !o.Has("h", "g") && (run.name != "" || run.events != nil)
 }
 
 func respell(args []string, from, to string) []string {
@@ -125,9 +147,10 @@ func respell(args []string, from, to string) []string {
 
 // packageManager evaluates the programs that run a package's scripts.
 func (x *evaluator) packageManager(c *Call, args []string) (outcome, bool) {
-	switch c.Name {
+	program, _, _ := strings.Cut(c.Name, "@") // as in npx pnpm@9
+	switch program {
 	case "npm", "pnpm", "yarn", "yarnpkg", "bun":
-		manager := strings.TrimSuffix(c.Name, "pkg")
+		manager := strings.TrimSuffix(program, "pkg")
 		run, ok := parseScriptRun(manager, args)
 		if manager == "bun" && (!ok || hasWord("-e --eval -p --print", args[0])) {
 			return outcome{}, false // it is an interpreter too
@@ -140,6 +163,19 @@ func (x *evaluator) packageManager(c *Call, args []string) (outcome, bool) {
 			name, _, _ := strings.Cut(task, " ")
 			x.runScripts(scriptRun{name: name}, c.Trace)
 		}
+	case "turbo", "lerna":
+		o := getopt.Parse(args, "F|filter|scope= concurrency=")
+		workspaces := o.Values("F")
+		if len(workspaces) == 0 {
+			workspaces = []string{"*"}
+		}
+		for _, name := range o.Operands {
+			found := x.runScripts(scriptRun{name: name, workspaces: workspaces}, c.Trace)
+			if !found && !o.Has("F") { // a repository of one package
+				x.runScripts(scriptRun{name: name}, c.Trace)
+			}
+		}
+		return outcome{}, false // they run other commands too
 	default:
 		return outcome{}, false
 	}
@@ -190,22 +226,20 @@ func (x *evaluator) runScripts(run scriptRun, trace Trace) (found bool) {
 func (x *evaluator) runInPackage(m manifest, run scriptRun, trace Trace) (found bool) {
 	names := []string{run.name}
 	switch _, defined := m.Scripts[run.name]; {
-	case run.installs && run.alone:
+	case run.events != nil && run.alone:
 		return true
-	case run.installs:
-		names = []string{"install", "prepublish", "prepare"}
+	case run.events != nil:
+		names = run.events
 	case defined:
 		found = true
 	case run.name == "restart":
 		names = []string{"restart", "stop", "start"}
-	case strings.Contains(run.name, "*"): // as npm-run-all and concurrently take it
-		names = slices.DeleteFunc(slices.Sorted(maps.Keys(m.Scripts)), func(name string) bool {
-			matches, _ := path.Match(run.name, name)
-			return !matches
-		})
+	case strings.Contains(run.name, "*") || strings.HasPrefix(run.name, "/"):
+		names = scriptsMatching(m, run.name)
 	default:
 		return false
 	}
+	x.set("npm_execpath", scalar(Value{Text: "npm"}))
 	x.set("npm_package_name", scalar(Value{Text: m.Name}))
 	for key, value := range m.Config {
 		x.set("npm_package_config_"+key, scalar(Value{Text: fmt.Sprint(value)}))
@@ -226,6 +260,22 @@ func (x *evaluator) runInPackage(m manifest, run scriptRun, trace Trace) (found 
 		}
 	}
 	return found
+}
+
+// scriptsMatching returns the scripts that a glob selects, as npm-run-all and concurrently take one, or pnpm's /EXPRESSION/.
+func scriptsMatching(m manifest, pattern string) []string {
+	matches := func(name string) bool {
+		matched, _ := path.Match(pattern, name)
+		return matched
+	}
+	if strings.HasPrefix(pattern, "/") {
+		expression, err := text.Regexp(strings.Trim(pattern, "/"), text.Perl, false)
+		if err != nil {
+			return nil
+		}
+		matches = expression.MatchString
+	}
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(m.Scripts)), func(name string) bool { return !matches(name) })
 }
 
 // maxWorkspaces bounds the packages of one repository that are read.

@@ -125,7 +125,7 @@ func (x *evaluator) program(code Value, c *Call) bool {
 	for word := range strings.FieldsSeq(line) {
 		name := path.Base(word)
 		if language, _, ok := languageOf(name); ok {
-			return x.programFile(language, c, Texts(c.Args), func() string { return code.Text })
+			return x.programFile(language, c, c.Path, Texts(c.Args), func() string { return code.Text })
 		}
 		if getopt.IsShell(name) {
 			x.subshell(func() outcome {

@@ -27,8 +27,8 @@ const (
 // it reads, records or sends them, or runs them somewhere else.
 func takesData(name string) bool {
 	const (
-		readers   = "man info help tldr whatis apropos whereis hash complete ls stat file less more bat diff cmp ln cp mv tar ag ack fd fdfind jq yq strings ldd readlink"
-		recorders = "git hg svn jj gh glab tea logger notify-send say mail curl wget http sqlite3 psql mysql redis-cli history agentrun"
+		readers   = "man info help tldr whatis apropos whereis hash complete ls stat file less more bat diff cmp ln cp mv tar ag ack fd fdfind jq yq strings ldd readlink sd"
+		recorders = "git hg svn jj gh glab tea logger notify-send say cowsay figlet mail curl wget http sqlite3 psql mysql redis-cli history agentrun"
 		elsewhere = "docker podman nerdctl docker-compose kubectl oc lxc incus vagrant multipass adb gcloud aws az fly flyctl heroku ansible"
 	)
 	return strings.Contains(name, "grep") || registry.Named(name) != nil || hasWord(readers+" "+recorders+" "+elsewhere, name)
@@ -36,7 +36,8 @@ func takesData(name string) bool {
 
 // introducesData reports whether the argument after this word is text for people, or something to look for.
 func introducesData(word string) bool {
-	const options = "m k message msg title subject body description summary comment note reason text prompt query search grep pattern regex regexp match filter label"
+	const options = "m k t g message msg title subject body description summary comment note reason text prompt query search grep pattern regex regexp match filter label " +
+		"testNamePattern test-name-pattern"
 	return strings.HasPrefix(word, "-") && hasWord(options, strings.TrimLeft(word, "-"))
 }
 
@@ -53,11 +54,16 @@ func (x *evaluator) leadsOn(program string) bool {
 // So the arguments from a program's name onwards are evaluated as a command, and so is
 // a single argument that reads as one.
 func (x *evaluator) stranger(c *Call, args []string) {
-	if x.Sought == nil || len(args) == 0 {
+	// These need a word that says that a command follows. So does a sentence, whose first word is no program.
+	x.searchArguments(c, args, takesData(c.Name) || x.conjecture == insideArgument)
+}
+
+// searchArguments evaluates the commands among a program's arguments. With needsCue, one counts only after a word such as --exec.
+func (x *evaluator) searchArguments(c *Call, args []string, needsCue bool) {
+	if x.Sought == nil {
 		return
 	}
-	// These need a word that says that a command follows. So does a sentence, whose first word is no program.
-	needsCue := takesData(c.Name) || x.conjecture == insideArgument
+	listsPackages := false
 	for i, arg := range args {
 		before := ""
 		if i > 0 {
@@ -66,24 +72,27 @@ func (x *evaluator) stranger(c *Call, args []string) {
 		if option, value, attached := strings.Cut(arg, "="); attached && strings.HasPrefix(option, "-") {
 			before, arg = option, value
 		}
-		cued := before == "--exec" || before == "-x" || before == "foreach" || before == "--" && !takesData(c.Name)
-		if hasWord("install uninstall add remove search help", before) && !slices.Contains(args[i:], "--") {
-			return // what follows are the names of packages or topics
+		if hasWord("search help", before) && !slices.Contains(args[i:], "--") {
+			return // what follows are topics
 		}
-		namesModule := before == "-m" && strings.HasPrefix(c.Name, "python")
-		if needsCue && !cued || introducesData(before) && !namesModule {
+		listsPackages = before != "--" && (listsPackages || hasWord("install uninstall add remove", before))
+		cued := isCue(c.Name, args[:i], before)
+		isText := strings.ContainsAny(arg, " \t\n;")
+		// A letter may be a flag that takes no value, so it introduces only quoted text.
+		isData := introducesData(before) && (isText || len(before) > len("-m"))
+		if needsCue && !cued || isData {
 			continue
 		}
 		x.spend(len(arg))
 		switch {
-		case strings.ContainsAny(arg, " \t\n;"):
-			if x.readsAsCommand(arg) {
-				x.suppose(insideArgument, arg, func() { x.attemptValue(Value{arg, c.Args[i].Trace}) })
-			}
-		case x.leadsOn(arg):
+		case isText:
+			x.supposeText(Value{arg, c.Args[i].Trace})
+		case listsPackages && !hasWord("kill pkill", arg): // no package has one of those names
+		case x.leadsOn(arg) || path.Ext(arg) == ".py":
 			argv, trace := x.withInput(append([]Value{{arg, c.Args[i].Trace}}, c.Args[i+1:]...), c.Trace)
-			// A name with nothing after it is most often a topic or a file, as in `vim stop.sh`.
-			if len(argv) > 1 || cued || trace.Has(Lookup) || hasWord("-c exec run", before) {
+			// A script is most often a file to work on, as in `shellcheck stop.sh start.sh`, and a name with nothing after it a topic.
+			isScript := hasWord(".sh .py", path.Ext(arg))
+			if len(argv) > 1 && !isScript || cued || trace.Has(Lookup) || hasWord("-c exec run", before) {
 				x.suppose(amongArguments, arg, func() { x.exec(argv, trace) })
 			}
 			if x.Sought(path.Base(arg)) || cued {
@@ -91,6 +100,46 @@ func (x *evaluator) stranger(c *Call, args []string) {
 			}
 		}
 	}
+}
+
+// isCue reports whether word says that a command follows. earlier are the program's arguments up to that command.
+func isCue(program string, earlier []string, word string) bool {
+	switch word {
+	case "--exec", "--exec-batch", "-x", "-X", "foreach":
+		return true
+	case "--", "exec":
+		return !takesData(program)
+	case "run":
+		return slices.Contains(earlier[:min(len(earlier), 4)], "bisect")
+	}
+	return false
+}
+
+// supposeText evaluates an argument that reads as a command, as it stands or without what introduces it.
+func (x *evaluator) supposeText(arg Value) {
+	for _, reading := range readingsOf(arg.Text) {
+		if x.readsAsCommand(reading) {
+			x.suppose(insideArgument, reading, func() { x.attemptValue(Value{reading, arg.Trace}) })
+		}
+	}
+}
+
+// readingsOf returns an argument, and the command that it would hold as a setting
+// (`on_exit=pkill x`), as an option with its value (`-cpkill x`) or as a shell escape (`!pkill x`).
+func readingsOf(arg string) []string {
+	readings := []string{arg}
+	if name, value, isSetting := strings.Cut(arg, "="); isSetting && !strings.ContainsAny(name, " \t\n") {
+		readings = append(readings, value)
+	}
+	if len(arg) > len("-c") && arg[0] == '-' && !introducesData(arg[:2]) {
+		readings = append(readings, arg[2:])
+	}
+	for _, escape := range []string{"!", ":!", "shell ", "spawn "} {
+		if command, escapes := strings.CutPrefix(arg, escape); escapes {
+			readings = append(readings, command)
+		}
+	}
+	return readings
 }
 
 // withInput adds what a lookup pipes into a stranger to a command's words, since it may work as xargs does.
@@ -106,12 +155,13 @@ func (x *evaluator) withInput(argv []Value, trace Trace) ([]Value, Trace) {
 
 // readsAsCommand reports whether text has, where a command would begin, a program that leads on.
 func (x *evaluator) readsAsCommand(s string) bool {
-	for piece := range strings.FieldsFuncSeq(s, func(r rune) bool { return strings.ContainsRune(";&|\n", r) }) {
+	for piece := range strings.FieldsFuncSeq(s, func(r rune) bool { return strings.ContainsRune(";&|(`\n", r) }) {
 		words := strings.Fields(piece)
 		for len(words) > 0 && (syntax.IsKeyword(words[0]) || strings.Contains(words[0], "=")) {
 			words = words[1:]
 		}
-		if len(words) > 0 && (x.leadsOn(strings.TrimLeft(words[0], "(")) || slices.Contains(words, "--") || slices.Contains(words, "--exec")) {
+		hasCue := slices.ContainsFunc(words, func(word string) bool { return hasWord("-- --exec exec", word) })
+		if hasCue || len(words) > 0 && x.leadsOn(strings.Trim(words[0], `"'`)) {
 			return true
 		}
 	}

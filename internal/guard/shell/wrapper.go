@@ -147,7 +147,8 @@ func (x *evaluator) wrapper(c *Call, args []string) (outcome, bool) {
 		if c.Name == "env" && o.Has("C") {
 			x.set("PWD", scalar(Value{Text: x.resolve(o.Value("C"))}))
 		}
-		x.background = x.background || c.Name == "setsid" || c.Name == "daemonize" || c.Name == "systemd-run"
+		// timeout ends only the program that it has started, whose children may stay.
+		x.background = x.background || hasWord("setsid daemonize systemd-run timeout gtimeout", c.Name)
 		switch {
 		case w.script != "" && o.Has(w.script):
 			return x.script(Value{o.Value(w.script), c.Trace})

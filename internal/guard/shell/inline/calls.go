@@ -76,14 +76,24 @@ func (s *scanner) arguments(bare bool) (args []value, called bool) {
 // member evaluates a name or a call, on a receiver unless that is "".
 func (s *scanner) member(self value, receiver, name string) value {
 	switch name {
+	case "treeKill":
+		s.kill(self, receiver, "kill")
+		return value{}
 	case "kill", "killpg", "posix_kill", "terminate", "send_signal", "suspend":
 		s.kill(self, receiver, name)
 		return value{}
 	case "system", "popen", "Popen", "run", "call", "check_call", "check_output", "getoutput", "getstatusoutput",
 		"exec", "execSync", "execFile", "execFileSync", "spawn", "spawnSync", "execvp", "execv", "execlp", "execl",
-		"shell_exec", "passthru", "capture2", "capture3", "create_subprocess_shell", "create_subprocess_exec", "eval":
+		"shell_exec", "passthru", "capture2", "capture3", "create_subprocess_shell", "create_subprocess_exec", "eval",
+		"execa", "execaSync", "execaCommand", "execaCommandSync":
 		if args, _ := s.arguments(true); len(args) > 0 {
 			return s.run(receiver, name, args)
+		}
+		return value{}
+	case "fkill", "killPort": // the functions of packages whose programs do the same
+		if args, _ := s.arguments(false); len(args) > 0 {
+			program := strings.Replace(name, "Port", "-port", 1)
+			s.Run(append([]string{program}, args[0].strings()...), false)
 		}
 		return value{}
 	case "forEach", "each", "map":

@@ -233,7 +233,10 @@ func (s *scanner) operand() value {
 		return value{}
 	case t.is("await") || t.is("new"):
 		return s.expression()
-	case s.language == Python && s.peek().is(":") && s.token(s.at+1).is("int") && s.token(s.at+2).is("="):
+	case t.is("$") && s.language == JavaScript && s.peek().kind == template: // a command, to zx, execa and bun
+		s.at++
+		return one(s.Run([]string{s.interpolate(s.token(s.at - 1).text)}, true))
+	case s.peek().is(":") && slices.ContainsFunc([]string{"int", "str", "number", "string"}, s.token(s.at+1).is) && s.token(s.at+2).is("="):
 		s.at += 2
 		fallthrough
 	case s.peek().is("="):

@@ -2,6 +2,7 @@ package recipe
 
 import (
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -14,6 +15,8 @@ type Just struct {
 	Source string
 	// Words are its assignments of the form NAME=value, and then its recipes with their arguments.
 	Words []string
+	// Alone leaves out the recipes' dependencies.
+	Alone bool
 }
 
 // justRecipe is a recipe, with the tokens of its head.
@@ -34,22 +37,27 @@ type justfile struct {
 	// recipes can hold several of one name, each for another system.
 	recipes map[string][]*justRecipe
 	first   string
+	// modules holds the files in which each submodule may be.
+	modules map[string][]string
+	alone   bool
 	ran     map[string]bool
 	depth   int
 }
 
 // Follow tells host of the commands that the run would give to a shell.
-func (run Just) Follow(host Host) {
+func (run Just) Follow(host Host) { run.follow(host, 0) }
+
+func (run Just) follow(host Host, depth int) {
 	j := &justfile{
 		Host: host, variables: map[string][]string{}, overrides: map[string]string{}, aliases: map[string]string{},
-		recipes: map[string][]*justRecipe{}, ran: map[string]bool{},
+		recipes: map[string][]*justRecipe{}, ran: map[string]bool{}, modules: map[string][]string{}, alone: run.Alone, depth: depth,
 	}
 	words := run.Words
 	for ; len(words) > 0 && strings.Contains(words[0], "="); words = words[1:] {
 		name, value, _ := strings.Cut(words[0], "=")
 		j.overrides[name] = value
 	}
-	j.read(run.Source)
+	j.read(run.Source, true)
 	if len(words) == 0 {
 		words = []string{j.first}
 	}
@@ -59,7 +67,8 @@ func (run Just) Follow(host Host) {
 	}
 }
 
-func (j *justfile) read(source string) {
+// read takes in a file. The default recipe is never one of an imported file.
+func (j *justfile) read(source string, isMain bool) {
 	j.Spend(2 * len(source))
 	var recipe *justRecipe
 	isDefault := false
@@ -79,7 +88,7 @@ func (j *justfile) read(source string) {
 		case colon > 0:
 			recipe = &justRecipe{parameters: tokens[1:colon], dependencies: tokens[colon+1:]}
 			j.recipes[tokens[0]] = append(j.recipes[tokens[0]], recipe)
-			if j.first == "" || isDefault {
+			if isMain && j.first == "" || isDefault {
 				j.first = tokens[0]
 			}
 			isDefault = false
@@ -103,11 +112,32 @@ func (j *justfile) readStatement(tokens []string) {
 		j.aliases[tokens[1]] = last
 	case tokens[0] == "set" && slices.Contains(tokens, "export"):
 		j.exportAll = last != "false"
+	case tokens[0] == "mod" && len(tokens) > 1:
+		j.readModule(slices.DeleteFunc(tokens[1:], func(token string) bool { return token == "?" }))
 	case tokens[0] == "import" && j.depth < maxDepth/8:
 		if source, ok := j.ReadFile(unquote(last)); ok {
 			j.depth++
-			j.read(source)
+			j.read(source, false)
 			j.depth--
+		}
+	}
+}
+
+// readModule takes in the words after "mod": a name, and perhaps a path.
+func (j *justfile) readModule(words []string) {
+	if len(words) == 0 {
+		return
+	}
+	place := unquote(words[len(words)-1])
+	j.modules[words[0]] = []string{place + ".just", place + "/mod.just", place + "/justfile", place}
+}
+
+// runInModule follows words in the first of a submodule's files that is known.
+func (j *justfile) runInModule(files, words []string) {
+	for _, file := range files {
+		if source, ok := j.ReadFile(file); ok {
+			j.Within(path.Dir(file), func() { Just{Source: source, Words: words, Alone: j.alone}.follow(j.Host, j.depth) })
+			return
 		}
 	}
 }
@@ -122,6 +152,11 @@ func (j *justfile) run(name string, args []string) (taken int) {
 	if j.depth > maxDepth {
 		return 0
 	}
+	module, inner, _ := strings.Cut(name, "::")
+	if files, ok := j.modules[module]; ok {
+		j.runInModule(files, append(strings.Fields(inner), args...))
+		return len(args)
+	}
 	scopes := make([]map[string]string, len(j.recipes[name]))
 	for i, recipe := range j.recipes[name] {
 		scopes[i], taken = j.bind(recipe.parameters, args)
@@ -133,7 +168,9 @@ func (j *justfile) run(name string, args []string) (taken int) {
 	}
 	j.ran[key] = true
 	for i, recipe := range j.recipes[name] {
-		j.runDependencies(recipe.dependencies, scopes[i])
+		if !j.alone {
+			j.runDependencies(recipe.dependencies, scopes[i])
+		}
 		j.runBody(recipe.body, scopes[i])
 	}
 	return taken

@@ -22,6 +22,8 @@ type Host interface {
 	Output(script string) string
 	// ReadFile returns a file's contents, if they are known.
 	ReadFile(name string) (string, bool)
+	// Within calls body with another folder as the present one.
+	Within(dir string, body func())
 	// Getenv returns a variable of the environment, or text.Unknown.
 	Getenv(name string) string
 	Setenv(name, value string)
