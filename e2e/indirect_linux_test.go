@@ -114,6 +114,19 @@ func TestAServerThatNeverCameUpIsNamed(t *testing.T) {
 	})
 }
 
+func TestAServerThatLogsAndThenHangsNeverCameUp(t *testing.T) {
+	eachScene(t, testbed.Newest, func(t *testing.T, s *scene) {
+		s.Setenv("MCP_TIMEOUT", "1000")
+		const awaitGreeting = "until read -t 0; do sleep 0.02; done; " // this reads nothing
+		s.addOptionalServer("stuck", awaitGreeting+"echo starting >&2; touch "+s.Path("logged")+"; exec sleep 600")
+		s.cueShell("true")
+		if s.Agent.Name == "codex" { // which does not wait for the server
+			s.cueShell("until [ -e logged ]; do sleep 0.02; done")
+		}
+		s.expect(s.turn("--require-mcp", "stuck"), 125, `"stuck" never came up`)
+	})
+}
+
 func TestARequiredServerFailsABatchItem(t *testing.T) {
 	eachScene(t, testbed.Newest, func(t *testing.T, s *scene) {
 		s.addOptionalServer("broken", "exit 3")
@@ -172,6 +185,19 @@ func TestTeardownStopsOnlyTheSessionsOwnContainers(t *testing.T) {
 	b.expect(p.Wait(), 0, `was left running: it may be that of the MCP server "wiki"`)
 	b.wantNoFiles("~/" + named + ".container")
 	b.wantFiles("~/abc.container", "~/"+unnamed+".container")
+}
+
+func TestAContainerIsKnownByItsIDFile(t *testing.T) {
+	b := plainBed(t)
+	b.Script(b.Bin+"/docker", `[ $1 = run ] && [ $3 = --cidfile ] && printf %064x $$ > $4`+"\n"+standInEngine)
+	p := b.start(b.standInAgent(`"wiki": {"command": "docker", "args": ["run", "-i", "--cidfile", "wiki.id", "example/wiki"]}`,
+		"daemon docker run -i --cidfile wiki.id example/wiki; echo $! > client; "+awaitGo)...)
+	container := fmt.Sprintf("~/%064x.container", b.pidIn("client").PID)
+	testbed.Eventually(t, "the container", func() bool { return b.Exists(container) && b.Read(container) != "" })
+	b.expect(b.agentrun("classify", "--", "docker kill $(cat wiki.id)"), 1, "manual_daemon_kill")
+	b.Write("go", "")
+	lacks(t, b.expect(p.Wait(), 0).Stderr, "left running")
+	b.wantNoFiles(container)
 }
 
 func TestAShellKillsItsOwnJobsUnderTheShield(t *testing.T) {

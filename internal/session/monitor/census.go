@@ -55,10 +55,11 @@ func (c *census) beforeAnswer(event string) {
 	if event == agent.SessionStart || len(c.roll.servers) == 0 {
 		return
 	}
-	if turnEnded || c.roll.awaitsFirstLook() || c.hasLost() {
+	needsFullLook := turnEnded || c.roll.awaitsFirstLook()
+	if needsFullLook || c.hasLost() {
 		c.take()
 	}
-	if turnEnded {
+	if needsFullLook {
 		c.roll.listen()
 	}
 	c.roll.noteWork(turnEnded)

@@ -155,7 +155,7 @@ func (m *monitor) run() {
 	m.farewells.sessionEnds()
 	if len(m.order.Servers) > 0 {
 		m.census.take()
-		m.census.roll.conclude(m.account, m.order.Headless)
+		m.census.roll.conclude(m.account)
 	}
 	spared := teardown.run()
 	m.census.containers.stop(m.engine(), string(m.order.Dir), m.account)

@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"bytes"
 	"fmt"
 	"runtime"
 	"slices"
@@ -24,7 +25,7 @@ type attendance struct {
 	required bool
 	// seen says that a process of it has run or, for a URL on this machine, that something has listened there.
 	seen bool
-	// answered says that it has written something, as a server does once it is up. silent says that it had not by a turn's end.
+	// answered says that it has seemed to be up. silent says that it had not by a turn's end.
 	answered, silent bool
 	// gone is when it was first found not to run any more; zero while it runs. exit says how it ended.
 	gone time.Time
@@ -38,6 +39,9 @@ type roll struct {
 	began   time.Time
 	// atWork is the last time that the agent was known not to be on its way out, and so to need its servers.
 	atWork time.Time
+	// turnEnded says that atWork was the end of a turn.
+	turnEnded bool
+	headless  bool
 	// nameless are the daemons of the latest scan that could not be told to be any of the servers.
 	// unnamed is the most of them that have lasted, or were there at a turn's end.
 	nameless []proc.ID
@@ -46,7 +50,7 @@ type roll struct {
 }
 
 func newRoll(order *session.Order) *roll {
-	r := &roll{began: time.Now()}
+	r := &roll{began: time.Now(), headless: order.Headless}
 	for _, s := range order.Servers {
 		r.servers = append(r.servers, &attendance{Server: s, required: slices.Contains(order.RequireMCP, s.Name)})
 	}
@@ -90,12 +94,13 @@ func (r *roll) observe(rows []procwatch.Process) (warning string) {
 		if s.Command == "" {
 			continue
 		}
-		running := false
-		for _, p := range rows {
-			running = running || p.Server == s.Name
-			s.answered = s.answered || p.Server == s.Name && proc.HasWritten(p.PID)
+		processes := slices.DeleteFunc(slices.Clone(rows), func(p procwatch.Process) bool { return p.Server != s.Name })
+		s.mark(len(processes) > 0)
+		// Until the agent is at work, a server may seem to be up only because it has not been greeted yet.
+		isSettled := s.answered && !r.atWork.IsZero()
+		if len(processes) > 0 && !isSettled {
+			s.answered = seemsUp(processes)
 		}
-		s.mark(running)
 	}
 	r.nameless = namelessDaemons(rows)
 	lasting := slices.DeleteFunc(slices.Clone(r.nameless), func(id proc.ID) bool { return time.Since(id.Started()) < agentExitTakes })
@@ -105,6 +110,25 @@ func (r *roll) observe(rows []procwatch.Process) (warning string) {
 		r.piledUp = warning != ""
 	}
 	return warning
+}
+
+// seemsUp reports whether a copy of a server has taken the agent's greeting, and has written something.
+// Writing alone says little: a server that hangs or crashes as it starts most often logs a line first.
+// In processes, each must come after its parent.
+func seemsUp(processes []procwatch.Process) bool {
+	greetingIsUnread := map[int]bool{}
+	for _, p := range processes {
+		greetingIsUnread[p.PID] = greetingIsUnread[p.PPID] || isGreeting(proc.UnreadInput(p.PID))
+		if !greetingIsUnread[p.PID] && proc.HasWritten(p.PID) {
+			return true
+		}
+	}
+	return false
+}
+
+// isGreeting reports whether input holds the request with which an MCP client opens.
+func isGreeting(input []byte) bool {
+	return bytes.Contains(input, []byte(`"initialize"`)) || bytes.Contains(input, []byte(`"server/discover"`))
 }
 
 // namelessDaemons returns the agent's daemons that could be any server, less our hook and the agent's own helpers.
@@ -170,7 +194,7 @@ func (r *roll) awaitsFirstLook() bool {
 func (r *roll) noteWork(turnEnded bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.atWork = time.Now()
+	r.atWork, r.turnEnded = time.Now(), turnEnded
 	if turnEnded {
 		r.unnamed = max(r.unnamed, len(r.nameless))
 	}
@@ -192,7 +216,8 @@ func (r *roll) absences() (absent []absence) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	needed := time.Now().Add(-agentExitTakes)
-	if r.atWork.After(needed) {
+	// After its answer a headless agent only shuts down, which a server that hangs can draw out.
+	if r.atWork.After(needed) || r.headless && r.turnEnded {
 		needed = r.atWork
 	}
 	unseen := 0
@@ -244,12 +269,12 @@ func requirementFailure(absent []absence) error {
 
 // conclude comes when the agent has ended. It journals the absent servers, names them after
 // a headless run, and fails a session that lacks a required one.
-func (r *roll) conclude(account *account, headless bool) {
+func (r *roll) conclude(account *account) {
 	r.listen()
 	absent := r.absences()
 	for _, a := range absent {
 		account.Log(journal.Event{Kind: journal.KindServerDown, Server: a.server, Detail: a.how})
-		if headless && !a.required {
+		if r.headless && !a.required {
 			account.Warn("%v", a)
 		}
 	}
