@@ -98,7 +98,7 @@ func isMySQL(program string) bool {
 func shortFlags(program string) string {
 	switch program {
 	case "curl":
-		return "uUb"
+		return "uUbE"
 	case "sshpass", "login", "mongo", "mongosh", "mongodump", "mongorestore":
 		return "p"
 	case "redis-cli":
@@ -121,7 +121,7 @@ func isHTTPie(program string) bool { return program == "http" || program == "xh"
 
 // secretFlagIn returns the place of one of program's shortFlags in a word of one-letter flags; 0 if it has none.
 func secretFlagIn(word, program string) int {
-	const curlsToggles = "fgGiIjJkLlNnOqRsSvZ046"
+	const curlsToggles = "aBfgGiIjJkLlNnOpqRsSvZ012346"
 	flags := shortFlags(program)
 	if flags == "" || len(word) < 2 || word[0] != '-' || word[1] == '-' {
 		return 0
@@ -142,16 +142,19 @@ func secretFlagIn(word, program string) int {
 type topic int
 
 const (
-	noTopic     topic = 0
-	secretStore topic = 1 << iota // gh secret set NAME --body VALUE
-	sqlAccount                    // alter role a with password 'VALUE'
-	sqlLogin                      // CREATE USER a IDENTIFIED BY 'VALUE'
+	noTopic      topic = 0
+	secretStore  topic = 1 << iota // gh secret set NAME --body VALUE
+	sqlAccount                     // alter role a with password 'VALUE'
+	barePassword                   // machine h login a password VALUE
+	sqlLogin                       // CREATE USER a IDENTIFIED BY 'VALUE'
 )
 
 func topicOf(word string) topic {
 	switch {
 	case oneOf(word, "secret", "secrets", "secretsmanager", "put-parameter"):
 		return secretStore
+	case word == "machine", word == "mysqladmin":
+		return barePassword
 	case oneOf(word, "user", "role", "login", "psql") || isMySQL(word):
 		return sqlAccount
 	case oneOf(word, "identified"):

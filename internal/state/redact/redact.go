@@ -17,10 +17,7 @@ func String(s string) string {
 	sc := scanner{s: s}
 	for i := 0; i < len(s); {
 		if !isNameByte(s[i]) {
-			if endsCommand(s[i]) && (i == 0 || s[i-1] != '\\') {
-				sc.program, sc.previous, sc.topic = "", "", noTopic
-			}
-			i++
+			i = sc.pastPunctuation(i)
 			continue
 		}
 		end := skip(s, i, isNameByte)
@@ -29,10 +26,7 @@ func String(s string) string {
 			sc.copied = secret.to
 		}
 		sc.previous = s[i:end]
-		if shortFlags(sc.previous) != "" {
-			sc.program = sc.previous
-		}
-		sc.topic |= topicOf(sc.previous)
+		sc.noteWord(sc.previous)
 		i = max(end, sc.copied)
 	}
 	if sc.out == nil {
@@ -51,8 +45,23 @@ type scanner struct {
 	out      []byte
 	copied   int    // how much of s is in out
 	previous string // the name before this one in the same command
-	program  string // the command's program, if it has shortFlags
-	topic    topic  // what an earlier word has shown the command to be about
+	command
+}
+
+// pastPunctuation takes in s[i], which is part of no name, and returns where to go on.
+func (sc *scanner) pastPunctuation(i int) int {
+	s := sc.s
+	switch {
+	case strings.HasPrefix(s[i:], escapedNewline):
+		return i + len(escapedNewline)
+	case i > 0 && s[i-1] == '\\':
+	case isQuote(s[i]):
+		sc.noteQuote(s, i, sc.previous)
+	case endsCommand(s[i]):
+		sc.previous = ""
+		sc.noteSeparator(s[i])
+	}
+	return i + 1
 }
 
 // secretAt finds the secret that the name s[from:to] is or introduces.
@@ -64,13 +73,14 @@ func (sc *scanner) secretAt(from, to int) span {
 	if strings.HasPrefix(s[to:], "://") {
 		return urlLogin(s, to+len("://"))
 	}
-	if letter := secretFlagIn(name, sc.program); letter > 0 {
-		if secret := sc.afterShortFlag(from+letter, to); secret.to > 0 {
-			return secret
-		}
-	}
-	if secret := sc.onTopic(name, to); secret.to > 0 {
+	if secret := sc.inShortFlags(from, to); secret.to > 0 {
 		return secret
+	}
+	if secret := sc.onTopic(from, to); secret.to > 0 {
+		return secret
+	}
+	if from > 0 && s[from-1] == '<' && strings.HasPrefix(s[to:], ">") && endsSecret(name) {
+		return named(s, name, elementText(s, to+1))
 	}
 
 	// The name may be quoted, as in JSON or env["NAME"].
@@ -99,6 +109,9 @@ func (sc *scanner) afterEquals(from, to, equals int) span {
 	}
 	if secrecyOf(name) == public || strings.HasPrefix(s[at:], "=") {
 		return span{}
+	}
+	if strings.HasPrefix(s[at:], ">") { // a hash of Ruby, Perl or PHP
+		return named(s, name, word(s, skip(s, at+1, isBlank), true))
 	}
 	if isBlank(s[equals-1]) {
 		return named(s, name, word(s, skip(s, at, isBlank), true))
@@ -134,7 +147,13 @@ func (sc *scanner) afterColon(from, to, colon int) span {
 		if indent > 0 && isQuote(s[indent-1]) && (indent == from || indent == 1 || isBlank(s[indent-2])) {
 			return named(s, name, restOfLine(s, at, s[indent-1]))
 		}
-		if indent == 0 || s[indent-1] == '\n' || hasSuffixFold(name, "cookie") {
+		if strings.HasSuffix(s[:indent], escapedNewline) {
+			return named(s, name, restOfEscapedLine(s, at))
+		}
+		if indent == 0 || s[indent-1] == '\n' {
+			return named(s, name, yamlValue(s, at, from-indent))
+		}
+		if hasSuffixFold(name, "cookie") {
 			return named(s, name, restOfLine(s, at, '\n'))
 		}
 	}
@@ -161,38 +180,78 @@ func (sc *scanner) afterBlank(name string, at int) span {
 	return span{}
 }
 
-// onTopic handles a word that gives a secret only in a command on the current topic. It ends at s[to].
-func (sc *scanner) onTopic(name string, to int) span {
-	s := sc.s
-	at := skipContinuation(s, skip(s, to, func(c byte) bool { return isBlank(c) || c == '=' || c == '(' }))
+// onTopic handles a word, s[from:to], that gives a secret only in a command on the current topic.
+func (sc *scanner) onTopic(from, to int) span {
+	s, name := sc.s, sc.s[from:to]
 	switch {
-	case at == to || at == len(s):
 	case sc.topic&secretStore != 0 && isValueFlag(name):
-		if key := skip(s, at, isNameByte); name == "--from-literal" && strings.HasPrefix(s[key:], "=") {
-			at = key + 1
-		}
-		return literal(s, word(s, at, false))
+		return flagValue(s, name, to)
+	case sc.topic&secretStore != 0 && strings.HasPrefix(name, "-b"):
+		return literal(s, word(s, from+len("-b"), false))
+	case sc.topic&secretStore != 0 && strings.HasPrefix(s[skip(s, to, isBlank):], "<<<"):
+		return literal(s, word(s, skip(s, to, func(c byte) bool { return isBlank(c) || c == '<' }), false))
+	case sc.topic&barePassword != 0 && name == "password" && skip(s, to, isBlank) > to:
+		return literal(s, word(s, skip(s, to, isBlank), false))
 	case sc.topic&sqlAccount != 0 && oneOf(name, "password"), sc.topic&sqlLogin != 0 && oneOf(name, "by", "as", "using", "replace"):
-		if quoteAt(s, at) != "" || oneOf(sc.previous, "identified") && oneOf(name, "by") && !oneOf(s[at:skip(s, at, isNameByte)], "password", "random") {
-			return literal(s, word(s, at, true))
+		return sc.sqlPassword(name, to)
+	}
+	return span{}
+}
+
+// flagValue returns the value of a secret store's flag, which ends at s[to].
+func flagValue(s, flag string, to int) span {
+	at := skipContinuation(s, skip(s, to, func(c byte) bool { return isBlank(c) || c == '=' }))
+	if key := skip(s, at, isNameByte); flag == "--from-literal" && strings.HasPrefix(s[key:], "=") {
+		at = key + 1
+	}
+	return literal(s, word(s, at, false))
+}
+
+// sqlPassword returns the password that follows a keyword, which ends at s[to].
+func (sc *scanner) sqlPassword(keyword string, to int) span {
+	s := sc.s
+	at := skipContinuation(s, skip(s, to, func(c byte) bool { return isBlank(c) || strings.IndexByte("=(\r\n", c) >= 0 }))
+	mayBeUnquoted := oneOf(sc.previous, "identified") && oneOf(keyword, "by")
+	switch {
+	case at == to && (!mayBeUnquoted || closesOuter(s, at)):
+	case quoteAt(s, at) != "":
+		return literal(s, sqlString(s, at))
+	case mayBeUnquoted && !oneOf(s[at:skip(s, at, isNameByte)], "password", "random"):
+		return literal(s, word(s, at, true))
+	}
+	return span{}
+}
+
+// inShortFlags handles a word, s[from:to], that may hold one of the shortFlags of the command's programs.
+func (sc *scanner) inShortFlags(from, to int) span {
+	if sc.s[from] != '-' {
+		return span{}
+	}
+	for _, program := range sc.programs {
+		letter := secretFlagIn(sc.s[from:to], program)
+		if letter == 0 {
+			continue
+		}
+		if secret := sc.afterShortFlag(program, from+letter, to); secret.to > 0 {
+			return secret
 		}
 	}
 	return span{}
 }
 
-// afterShortFlag handles one of the current program's shortFlags, whose letter is s[letter].
-func (sc *scanner) afterShortFlag(letter, to int) span {
+// afterShortFlag handles one of a program's shortFlags, whose letter is s[letter].
+func (sc *scanner) afterShortFlag(program string, letter, to int) span {
 	s, at := sc.s, letter+1
 	if at == to {
-		at = skip(s, at, isBlank)
+		at = skipContinuation(s, skip(s, at, isBlank))
 	}
 	switch {
-	case s[letter] == 'u' || s[letter] == 'U' || isHTTPie(sc.program):
+	case strings.IndexByte("uUE", s[letter]) >= 0 || isHTTPie(program):
 		return password(s, at)
-	case at > to && isMySQL(sc.program):
+	case at > to && isMySQL(program):
 		return span{} // a lone -p asks at the terminal
-	case sc.program == "sshpass":
-		sc.program = "" // the next -p is ssh's port
+	case program == "sshpass":
+		sc.forget(program) // the next -p is ssh's port
 	}
 	return literal(s, word(s, at, false))
 }

@@ -19,6 +19,17 @@ func cases() []string {
 		`mysql -e "GRANT ALL ON *.* TO a IDENTIFIED BY \"«pw»\""`, `psql -c "alter role a with password '«pw»'"`, `SELECT user FROM t ORDER BY 'x'`,
 		`echo password: «pw» > f`, `echo password:«pw»`, `printf 'user: a\npassword: «pw»' > f`, "db:\n  password: «two words»\n  user: a", "- password: «two words»",
 		`echo "  password: «two words»" >> f`, `echo 'db password: «pw»'`, `yq -i '.db.password = "«pw»"' f`, `curl -d '{password: "«pw»"}' h`,
+		`curl "https://h?a=1&b=2" -u a:«pw»`, `curl -H 'Accept: a;b' -sSu a:«pw» h`, `sh -c "curl -d 'a|b' -u a:«pw» h"`, `mysql -e 'a; b' -p«pw»`,
+		`sh -c "docker login"; docker run -p 80:80 x`, "# login isn't needed\ndocker run -p 80:80 x", `curl -d 'a;b' h; sort -u a:b`,
+		`curl http://h/login -sSu a:«pw»`, `curl -o a.zip h/zip -u a:«pw»`, `docker exec mongo curl -u a:«pw» h`,
+		"curl -u \\\n a:«pw» h", `curl -1Bu a:«pw» h`, `curl -E cert.pem:«pw» h`,
+		`git clone https://me@corp.test:«a/b»@h/r`, `pip install git+ssh://git@h.test:org/r.git@main`, `curl https://me@h.test:8080/a@b`,
+		`gh secret set KEY -b«pw»`, `gh secret set KEY -b"«pw»"`, `gh secret set KEY <<< «pw»`,
+		"CREATE USER a IDENTIFIED\n  BY '«pw»'", "CREATE USER a IDENTIFIED BY\n  '«pw»'", "alter role a\n  with password '«pw»'", `IDENTIFIED BY'«pw»'`,
+		`mysql -e 'CREATE USER a IDENTIFIED BY '\''«pw»'\'''`, `psql -c 'alter role a password '"'"'«pw»'"'"''`, `CREATE USER a IDENTIFIED BY '«it''s»';`,
+		`grep "user password" f`, `grep -i 'identified by' f`,
+		`printf 'a: b\npass: «two words»\nc: d\n' > f`, "password:\n  «pw»\nuser: a", "db:\n  password: «|-\n    one\n    two»\n  user: a", "auth:\n  user: a",
+		`{password => '«pw»'}`, `<password>«pw»</password>`, `tool <password> <user>`, `echo "machine h login a password «pw»" > .netrc`, `mysqladmin password «pw»`,
 		`export DB_PASSWORD='«two words»'; pkill node`,
 		`PGPASSWORD="«a\"b c»" psql`,
 		`API_KEY=«a'b c'd» make`,
@@ -134,6 +145,7 @@ func TestRepetitiveInput(t *testing.T) {
 	for _, unit := range []string{
 		"a", "a-", "token=", "key=", `key="`, `"key=`, "token:", "token:$", "a://", "a://@", "--user=", "--user ", "curl -u", `\`, `token=\`,
 		"-----BEGIN ", "sk-", "a ", `a"`, "bearer ", "token_file=", "token=$(", "token=${", "cookie:$(", "mysql -p ", "aB", "--user=1:", "--key,",
+		"<token>", "\nkey:", "\n key: |", `\nkey:`, "identified by ''", "secret -b", "a://a@:", "secret <<<",
 	} {
 		in := strings.Repeat(unit, (1<<19)/len(unit))
 		if got := String(in + "\n'\"\n TOKEN=hunter2"); strings.Contains(got, "hunter2") {

@@ -7,6 +7,8 @@ const (
 	minKey = 16
 	// maxLogin bounds the search for the colon in user:password.
 	maxLogin = 256
+	// escapedNewline ends a line in a string that printf or a program is given.
+	escapedNewline = `\n`
 )
 
 func isAlnum(c byte) bool    { return isLower(c) || isUpper(c) || isDigit(c) }
@@ -119,6 +121,76 @@ func restOfLine(s string, from int, quote byte) span {
 	return span{from, i}
 }
 
+// restOfEscapedLine returns the text from s[from] to an escapedNewline or the end of the string that holds it.
+func restOfEscapedLine(s string, from int) span {
+	if isSubstitution(s[from:]) {
+		return span{}
+	}
+	i := from
+	for i < len(s) && s[i] != '\n' && !strings.HasPrefix(s[i:], escapedNewline) && !closesOuter(s, i) {
+		i++
+	}
+	return span{from, i}
+}
+
+// yamlValue returns the value that starts at s[from], or on the next line, of a key with this indent.
+func yamlValue(s string, from, indent int) span {
+	line := restOfLine(s, from, '\n')
+	if line.to < from { // a substitution
+		return span{}
+	}
+	text := strings.TrimSpace(s[line.from:line.to])
+	if text == "" {
+		next, isDeeper := nextLine(s, line.to, indent)
+		isScalar := isDeeper && next.to > next.from && s[next.from] != '-' && !strings.Contains(s[next.from:next.to], ":")
+		if !isScalar {
+			return span{}
+		}
+		return next
+	}
+	isBlock := (text[0] == '|' || text[0] == '>') && len(text) <= len("|2-")
+	for isBlock {
+		next, isDeeper := nextLine(s, line.to, indent)
+		if !isDeeper {
+			break
+		}
+		line.to = next.to
+	}
+	return line
+}
+
+// nextLine returns the text of the first line after s[end] that has any, and whether it is indented by more than indent.
+func nextLine(s string, end, indent int) (line span, isDeeper bool) {
+	start := skip(s, end, func(c byte) bool { return c == '\r' || c == '\n' })
+	line.from = skip(s, start, isBlank)
+	line.to = skip(s, line.from, func(c byte) bool { return c != '\r' && c != '\n' })
+	return line, line.from-start > indent
+}
+
+// elementText returns the text of an element of XML, which starts at s[from].
+func elementText(s string, from int) span {
+	end := skip(s, from, func(c byte) bool { return c != '<' })
+	if !strings.HasPrefix(s[end:], "</") {
+		return span{}
+	}
+	return span{from, end}
+}
+
+// sqlString returns what is within the quotes that open at s[from].
+func sqlString(s string, from int) span {
+	// These are how a shell's single-quoted string holds a single quote.
+	for _, quote := range []string{`'\''`, `'"'"'`} {
+		if strings.HasPrefix(s[from:], quote) {
+			return span{from + len(quote), closing(s, from+len(quote), quote)}
+		}
+	}
+	v := word(s, from, true)
+	for s[from] == '\'' && strings.HasPrefix(s[v.to:], "''") && !closesOuter(s, v.to+1) { // SQL doubles a quote within a string
+		v.to = closing(s, v.to+len("''"), "'")
+	}
+	return v
+}
+
 // A substitution is a command, which the journal exists to show.
 func isSubstitution(s string) bool { return strings.HasPrefix(s, "$(") || strings.HasPrefix(s, "`") }
 
@@ -187,8 +259,10 @@ func password(s string, from int) span {
 func urlLogin(s string, from int) span {
 	end := skip(s, from, func(c byte) bool { return c > ' ' && c != '/' && !isQuote(c) })
 	at := strings.LastIndexByte(s[from:end], '@')
-	if at < 0 {
-		at = loginEndPastSlash(s[from:min(len(s), from+maxLogin)], end-from)
+	// The user may be a mail address, but git@host:folder/repository@branch has no password.
+	isInUser := at < strings.IndexByte(s[from:end], ':') && !strings.HasPrefix(s[from:], "git@")
+	if at < 0 || isInUser {
+		at = max(at, loginEndPastSlash(s[from:min(len(s), from+maxLogin)], end-from))
 	}
 	if at < 0 {
 		return span{}
