@@ -145,7 +145,7 @@ func whatToUndo(ctx context.Context, s chosen, request undoRequest) (work histor
 		if !filepath.IsLocal(path) {
 			path, _ = filepath.Rel(work.Store.Workspace, filepath.Join(disk.Physical(filepath.Dir(given)), filepath.Base(given)))
 		}
-		if len(snapshot.Only(u.Changes, []string{path})) == 0 && path != "." {
+		if !snapshot.Touches(u.Changes, path) && path != "." {
 			return work, u, diag.Errorf("`agentrun diff --stat "+s.Session+"` lists what it changed", "session %s changed nothing at %s", s.Session, given)
 		}
 		paths = append(paths, path)

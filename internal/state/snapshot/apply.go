@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"strings"
 
@@ -20,17 +21,26 @@ const unfinishedName = ".agentrun-undo.tmp"
 // Apply carries out the steps of a plan, and returns those that failed. Each file is
 // replaced in one move, so at any moment it is either as it was or as it is to be.
 func (s *Store) Apply(ctx context.Context, steps []Step) (failed []Left, err error) {
+	hasFailed := map[string]bool{}
 	note := func(step Step, err error) {
-		if err != nil {
+		if err != nil && !hasFailed[step.Path] {
+			hasFailed[step.Path] = true
 			failed = append(failed, Left{step.Path, explain(err)})
 		}
 	}
-	// The steps are in the order of their paths, so a folder comes before what is in it.
-	for _, step := range steps {
-		if step.Now.Mode.IsFolder() { // it may be read-only
-			_ = s.setFolderMode(step.Path, step.Now.Mode|0o700)
-		}
+	if err := os.MkdirAll(s.Workspace, 0o777); err != nil {
+		return nil, err
 	}
+	opened := newAccess(s.Workspace)
+	defer opened.revoke()
+	for _, step := range steps {
+		dir, _ := split(step.Path)
+		if step.Now.Mode.IsFolder() {
+			dir = step.Path
+		}
+		opened.grantDownTo(dir)
+	}
+	// The steps are in the order of their paths, so a folder comes before what is in it.
 	for _, step := range slices.Backward(steps) {
 		isReplaced := step.Now.isContent() && step.Target.isContent() || step.Now.Mode.IsFolder() && step.Target.Mode.IsFolder()
 		if step.Now.Mode != 0 && !isReplaced {
@@ -40,7 +50,7 @@ func (s *Store) Apply(ctx context.Context, steps []Step) (failed []Left, err err
 	err = s.eachBlob(ctx, steps, func(step Step, content *io.LimitedReader) { note(step, s.put(step, content)) })
 	for _, step := range slices.Backward(steps) {
 		if step.Target.Mode.IsFolder() {
-			note(step, s.setFolderMode(step.Path, step.Target.Mode))
+			note(step, s.putFolder(step, opened))
 		}
 	}
 	return failed, err
@@ -51,14 +61,13 @@ func explain(err error) string {
 	case errors.Is(err, unix.ELOOP), errors.Is(err, unix.ENOTDIR):
 		return "a link or a file stands where a folder on its path should be"
 	case errors.Is(err, unix.ENOTEMPTY), errors.Is(err, unix.EISDIR):
-		return "it is a folder that holds files which are not to be deleted"
+		return whyNotEmpty
 	}
 	return disk.Cause(err)
 }
 
 func (s *Store) remove(step Step) error {
-	dirPath, name := split(step.Path)
-	dir, err := openFolder(s.Workspace, dirPath, false)
+	dir, name, err := openParent(s.Workspace, step.Path)
 	if err != nil {
 		return err
 	}
@@ -69,14 +78,19 @@ func (s *Store) remove(step Step) error {
 	return unix.Unlinkat(dir.fd(), name, 0)
 }
 
-// setFolderMode makes the folder if it is missing.
-func (s *Store) setFolderMode(path string, mode Mode) error {
-	dir, err := openFolder(s.Workspace, path, true)
+// putFolder makes a folder if it is missing, and gives it its mode. One that is open for
+// the time being gets that only when it is closed, so that those within it can be closed first.
+func (s *Store) putFolder(step Step, opened *access) error {
+	dir, err := openFolder(s.Workspace, step.Path, true)
 	if err != nil {
 		return err
 	}
 	defer dir.Close()
-	return unix.Fchmod(dir.fd(), mode.perm())
+	if _, isOpened := opened.original[step.Path]; isOpened {
+		opened.original[step.Path] = step.Target.Mode
+		return nil
+	}
+	return unix.Fchmod(dir.fd(), step.Target.Mode.perm())
 }
 
 // eachBlob passes the content of each step's target, if it has any, to use.
@@ -123,6 +137,7 @@ func (s *Store) put(step Step, content *io.LimitedReader) error {
 		err = io.ErrUnexpectedEOF
 	}
 	if err == nil {
+		dir.takeOwnerOf(name, unfinishedName)
 		err = unix.Renameat(dir.fd(), unfinishedName, dir.fd(), name)
 	}
 	if err != nil {

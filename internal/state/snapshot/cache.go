@@ -27,6 +27,14 @@ func (s stamp) isSettled(now time.Time) bool {
 	return now.Sub(time.Unix(0, s.Changed)) > tick
 }
 
+// identity is the part of a stamp that stays when a file or a folder is moved.
+type identity struct {
+	inode          uint64
+	size, modified int64
+}
+
+func (s stamp) identity() identity { return identity{s.Inode, s.Size, s.Modified} }
+
 type file struct {
 	Path  string
 	Stamp stamp

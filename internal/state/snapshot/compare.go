@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 )
 
 // Entry is what a snapshot has at one path. The zero Entry is nothing.
@@ -29,6 +30,8 @@ type Change struct {
 	Before, After Entry
 	// Interleaved says that somebody else changed it too, between two of the spans that were compared.
 	Interleaved bool
+	// MovedFrom is the ignored file or folder that was moved to this path or above it, if any was.
+	MovedFrom string
 }
 
 // Kind is what happened to a file.
@@ -71,6 +74,7 @@ func (s *Store) Changes(ctx context.Context, spans ...Span) ([]Change, error) {
 			if earlier, seen := byPath[path]; seen {
 				c.Interleaved = earlier.Interleaved || earlier.After != c.Before
 				c.Before = earlier.Before
+				c.MovedFrom = cmp.Or(c.MovedFrom, earlier.MovedFrom)
 			}
 			byPath[path] = c
 		}
@@ -94,9 +98,14 @@ func (s *Store) compare(ctx context.Context, span Span) (map[string]Change, erro
 	changes := map[string]Change{}
 	for _, side := range []*contents{before, after} {
 		for path := range side.entries {
-			if c := (Change{Path: path, Before: before.at(path), After: after.at(path)}); c.Before != c.After {
-				changes[path] = c
+			c := Change{Path: path, Before: before.at(path), After: after.at(path)}
+			if c.Before == c.After {
+				continue
 			}
+			if origin := after.originOf(path); origin != before.originOf(path) {
+				c.MovedFrom = origin
+			}
+			changes[path] = c
 		}
 	}
 	return changes, nil
@@ -160,7 +169,11 @@ func (s *Store) Print(ctx context.Context, w io.Writer, changes []Change, format
 	}
 	cmd := s.git.command(slices.Concat([]string{"diff-tree", "-r"}, strings.Fields(string(format)), []string{before, after})...)
 	cmd.Stdout = w
-	return s.git.run(ctx, cmd)
+	err = s.git.run(ctx, cmd)
+	if cmd.ProcessState != nil && cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() == syscall.SIGPIPE {
+		return nil // the reader has seen enough, as head has
+	}
+	return err
 }
 
 // treeOf makes a tree of one side of the changes.

@@ -6,8 +6,11 @@ import (
 	"encoding/gob"
 	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 
+	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/gitrepo"
 )
 
@@ -27,18 +30,23 @@ type Extras struct {
 	Unheld map[string]bool
 	// Skipped has what should have been held and could not be, with the reason.
 	Skipped map[string]string
+	// Moved has each held file or folder that was ignored in another place, with that place.
+	Moved map[string]string
 	// Repositories has the branches of the workspace, as "", and of each repository in it.
 	Repositories map[string]gitrepo.Branches
 	Remarks      []string
 }
 
 func newExtras() Extras {
-	return Extras{Modes: map[string]Mode{}, Unheld: map[string]bool{}, Skipped: map[string]string{}, Repositories: map[string]gitrepo.Branches{}}
+	return Extras{
+		Modes: map[string]Mode{}, Unheld: map[string]bool{}, Skipped: map[string]string{}, Moved: map[string]string{},
+		Repositories: map[string]gitrepo.Branches{},
+	}
 }
 
 func (e Extras) equal(other Extras) bool {
 	return maps.Equal(e.Modes, other.Modes) && maps.Equal(e.Unheld, other.Unheld) && maps.Equal(e.Skipped, other.Skipped) &&
-		maps.EqualFunc(e.Repositories, other.Repositories, maps.Equal) && slices.Equal(e.Remarks, other.Remarks)
+		maps.Equal(e.Moved, other.Moved) && maps.EqualFunc(e.Repositories, other.Repositories, maps.Equal) && slices.Equal(e.Remarks, other.Remarks)
 }
 
 // isBlindTo reports whether something may have been at path that the snapshot does not hold.
@@ -52,6 +60,35 @@ func (e Extras) isBlindTo(path string) bool {
 		}
 	}
 	return false
+}
+
+// originOf returns where path, or a folder above it, was while git ignored it; "" if it has not been moved from such a place.
+func (e Extras) originOf(path string) string {
+	for ; path != ""; path, _ = split(path) {
+		if origin := e.Moved[path]; origin != "" {
+			return origin
+		}
+	}
+	return ""
+}
+
+// IgnoredAndGone returns, in order, what the snapshot left out and is no longer in the workspace, neither
+// at the time of later nor now. What later knows to have been moved is not gone.
+func (e Extras) IgnoredAndGone(later Extras, workspace string) (paths []string) {
+	wasMoved := map[string]bool{}
+	for _, origin := range later.Moved {
+		wasMoved[origin] = true
+	}
+	for path, isWhole := range e.Unheld {
+		if !isWhole || wasMoved[path] || later.isBlindTo(path) {
+			continue
+		}
+		if _, err := os.Lstat(filepath.Join(workspace, path)); disk.IsMissing(err) {
+			paths = append(paths, path)
+		}
+	}
+	slices.Sort(paths)
+	return paths
 }
 
 // Extras reads those of a snapshot.

@@ -1,11 +1,14 @@
 package snapshot
 
 import (
+	"cmp"
 	"os"
 	"strings"
 
 	"golang.org/x/sys/unix"
 )
+
+const superuser = 0
 
 // folder is an open folder of the workspace. What is done by name in it stays in it,
 // whatever is moved or linked meanwhile.
@@ -15,20 +18,27 @@ func (f folder) fd() int { return int(f.Fd()) }
 
 // openFolder opens the folder at path below root, through no link. With create, it makes those that are missing.
 func openFolder(root, path string, create bool) (folder, error) {
-	top, err := os.OpenFile(root, os.O_RDONLY|unix.O_DIRECTORY, 0)
+	top, err := os.OpenFile(root, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
 	at := folder{top}
 	for name := range strings.SplitSeq(path, "/") {
 		if err != nil || name == "" {
 			break
 		}
 		if create {
-			_ = unix.Mkdirat(at.fd(), name, 0o777) // opening it tells whether it is there
+			at.mkdir(name)
 		}
 		above := at
 		at, err = above.enter(name)
 		_ = above.Close()
 	}
 	return at, err
+}
+
+// openParent opens the folder that holds path, and returns the name in it. The root is "." in itself.
+func openParent(root, path string) (dir folder, name string, err error) {
+	dirPath, name := split(path)
+	dir, err = openFolder(root, dirPath, false)
+	return dir, cmp.Or(name, "."), err
 }
 
 func (f folder) enter(name string) (folder, error) {
@@ -51,6 +61,28 @@ func (f folder) stamp(name string) (stamp, error) {
 	var st unix.Stat_t
 	err := unix.Fstatat(f.fd(), name, &st, unix.AT_SYMLINK_NOFOLLOW)
 	return stamp{Mode: Mode(st.Mode), Size: st.Size, Inode: st.Ino, Modified: st.Mtim.Nano(), Changed: st.Ctim.Nano()}, err
+}
+
+// mkdir makes a folder unless that is there. Opening it tells whether this has worked.
+func (f folder) mkdir(name string) {
+	if unix.Mkdirat(f.fd(), name, 0o777) == nil {
+		f.takeOwnerOf(".", name)
+	}
+}
+
+// takeOwnerOf gives a new entry the owner of the model, or of the folder if there is no such entry.
+// Snapshots hold no owners, and an undo by root must not take a user's files from them.
+func (f folder) takeOwnerOf(model, name string) {
+	var st unix.Stat_t
+	if os.Geteuid() != superuser {
+		return
+	}
+	if unix.Fstatat(f.fd(), model, &st, unix.AT_SYMLINK_NOFOLLOW) != nil && unix.Fstat(f.fd(), &st) != nil {
+		return
+	}
+	if st.Uid != superuser {
+		_ = unix.Fchownat(f.fd(), name, int(st.Uid), int(st.Gid), unix.AT_SYMLINK_NOFOLLOW) // not every file system has owners
+	}
 }
 
 // split returns the folder of a path in the workspace, which is "" for the workspace itself, and the name in it.

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -90,9 +89,6 @@ func (s *Store) listWith(ctx context.Context, root, index string, repository git
 	cmd := s.git.command("ls-files", "-z", "-t", "--stage", "--others", "--exclude-from="+s.git.path("excludes"), "--exclude-per-directory=.gitignore")
 	cmd.Env = append(cmd.Env, "GIT_WORK_TREE="+root, "GIT_INDEX_FILE="+index)
 	cmd.Dir, cmd.Stdout = root, &out
-	if _, err := os.Stat(root); err != nil {
-		return nil, err
-	}
 	err := s.git.run(ctx, cmd)
 	return out.Bytes(), err
 }

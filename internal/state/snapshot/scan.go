@@ -1,7 +1,11 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -20,6 +24,8 @@ type findings struct {
 	began time.Time
 	files []file
 	bytes int64
+	// closed has the files and folders to hold that their owner cannot read, with the permissions that this takes.
+	closed map[string]Mode
 	Extras
 }
 
@@ -30,16 +36,51 @@ type scanner struct {
 	listed map[string]bool
 	// own is the state folder's path within the workspace, if it is there.
 	own string
+	// ignored is the Store's, to which the scanner adds.
+	ignored map[identity]string
 }
 
-func (s *Store) scan(ctx context.Context, follow []string) (*findings, error) {
-	limit := repositoryQuota
-	if gitrepo.Open(s.Workspace).Dir == "" {
-		limit = folderQuota
+// scanOpening is scan, but opens what has been closed to its owner at or above a path in follow.
+// The findings have the modes from before that.
+func (s *Store) scanOpening(ctx context.Context, follow []string, limit quota, opened *access) (*findings, error) {
+	found, err := s.scan(ctx, follow, limit)
+	for err == nil && openFollowed(found.closed, follow, opened) {
+		found, err = s.scan(ctx, follow, limit)
 	}
+	if err != nil || len(opened.original) == 0 {
+		return found, err
+	}
+	for i, f := range found.files {
+		found.files[i].Stamp.Mode = cmp.Or(opened.original[f.Path], f.Stamp.Mode)
+	}
+	for path, mode := range found.Modes {
+		found.Modes[path] = cmp.Or(opened.original[path], mode)
+	}
+	return found, nil
+}
+
+// openFollowed reports whether it has opened anything.
+func openFollowed(closed map[string]Mode, follow []string, opened *access) (hasOpened bool) {
+	if len(closed) == 0 || os.Geteuid() == superuser {
+		return false
+	}
+	for _, path := range follow {
+		for ; path != ""; path, _ = split(path) {
+			if needed := closed[path]; needed != 0 && opened.grant(path, needed) {
+				hasOpened = true
+			}
+		}
+	}
+	return hasOpened
+}
+
+func (s *Store) scan(ctx context.Context, follow []string, limit quota) (*findings, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, limit.listing, limit.exceeded())
 	defer cancel()
-	sc := scanner{findings: findings{began: time.Now(), Extras: newExtras()}}
+	sc := scanner{findings: findings{began: time.Now(), closed: map[string]Mode{}, Extras: newExtras()}, ignored: s.ignored}
+	if _, err := os.Lstat(s.Workspace); errors.Is(err, fs.ErrNotExist) {
+		return &sc.findings, nil
+	}
 	var l listing
 	if err := s.list(ctx, &l, ""); err != nil {
 		return nil, err
@@ -104,19 +145,37 @@ func (sc *scanner) walk(dir folder, dirPath string) error {
 		case path == sc.own:
 			sc.Unheld[path] = true
 		case st.Mode.IsFolder() && leadsToListed:
+			sc.noteHeld(path, st, toReadFolder)
 			sc.descend(dir, path, st.Mode)
 		case st.Mode.IsFolder():
-			sc.takeUnlisted(dir, path, st.Mode)
+			sc.takeUnlisted(dir, path, st)
 		case !isListed || !st.Mode.isFile() && !st.Mode.isLink():
-			sc.Unheld[path] = true
+			sc.leaveOut(path, st)
 		case st.Size > MaxFile:
 			sc.Skipped[path] = "larger than 256 MiB"
 		default:
+			sc.noteHeld(path, st, toReadFile)
 			sc.files = append(sc.files, file{path, st})
 			sc.bytes += st.Size
 		}
 	}
 	return nil
+}
+
+// noteHeld notes whether something to hold lacks the permissions that are needed, and whether it was ignored in another place.
+func (sc *scanner) noteHeld(path string, st stamp, needed Mode) {
+	if st.Mode&needed != needed {
+		sc.closed[path] = needed
+	}
+	if origin := sc.ignored[st.identity()]; origin != "" && origin != path {
+		sc.Moved[path] = origin
+	}
+}
+
+// leaveOut is for a file, or a folder with all that is below it.
+func (sc *scanner) leaveOut(path string, st stamp) {
+	sc.Unheld[path] = true
+	sc.ignored[st.identity()] = path
 }
 
 func (sc *scanner) descend(parent folder, path string, mode Mode) {
@@ -136,28 +195,31 @@ func (sc *scanner) descend(parent folder, path string, mode Mode) {
 // takeUnlisted takes in a folder in which git lists nothing. Such a folder is held only if
 // there is no file below it. Otherwise its entries are named as left out, so that
 // a file which appears among them later is known to be new.
-func (sc *scanner) takeUnlisted(parent folder, path string, mode Mode) {
-	entries := map[string]Mode{path: mode}
+func (sc *scanner) takeUnlisted(parent folder, path string, st stamp) {
+	entries := map[string]stamp{path: st}
 	isComplete := survey(parent, path, entries)
 	if !isComplete {
-		sc.Unheld[path] = true
+		sc.leaveOut(path, st)
 		return
 	}
 	hasFiles := false
-	for _, mode := range entries {
-		hasFiles = hasFiles || !mode.IsFolder()
+	for _, st := range entries {
+		hasFiles = hasFiles || !st.Mode.IsFolder()
 	}
-	for entry, mode := range entries {
-		if hasFiles {
-			sc.Unheld[entry] = !mode.IsFolder()
-		} else {
-			sc.Modes[entry] = mode
+	for entry, st := range entries {
+		switch {
+		case !hasFiles:
+			sc.Modes[entry] = st.Mode
+		case st.Mode.IsFolder():
+			sc.Unheld[entry] = false
+		default:
+			sc.leaveOut(entry, st)
 		}
 	}
 }
 
 // survey adds all that is below a folder to entries. It returns false if that is too much, or cannot be read.
-func survey(parent folder, path string, entries map[string]Mode) bool {
+func survey(parent folder, path string, entries map[string]stamp) bool {
 	_, name := split(path)
 	dir, err := parent.enter(name)
 	if err != nil {
@@ -170,7 +232,7 @@ func survey(parent folder, path string, entries map[string]Mode) bool {
 	}
 	for _, name := range names {
 		st, err := dir.stamp(name)
-		entries[join(path, name)] = st.Mode
+		entries[join(path, name)] = st
 		if err != nil || name == ".git" || st.Mode.IsFolder() && !survey(dir, join(path, name), entries) {
 			return false
 		}

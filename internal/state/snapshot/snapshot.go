@@ -19,6 +19,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/agentrun/agentrun/internal/gitrepo"
 	"github.com/agentrun/agentrun/internal/state"
 )
 
@@ -38,6 +39,8 @@ type quota struct {
 	listing time.Duration // the time to list the files in
 }
 
+// Only a first snapshot is held to folderQuota. Otherwise a session that removed .git, or filled
+// a folder, could not be undone.
 var (
 	repositoryQuota = quota{"a repository", 500_000, 4 << 30, TimeLimit}
 	folderQuota     = quota{"a folder that is no repository", 20_000, 512 << 20, 20 * time.Second}
@@ -58,22 +61,27 @@ type Store struct {
 	git       git
 	// latest is the snapshot that this Store took last; nil before the first.
 	latest *cache
+	// ignored has the path of all that this Store has seen and left out.
+	ignored map[identity]string
 }
 
 // Open returns a workspace's store, which need not exist yet. env is the user's environment.
 func Open(dir state.Dir, workspace string, env []string) *Store {
-	return &Store{Workspace: workspace, stateDir: dir, git: newGit(dir.Path(state.Snapshots, state.Key(workspace)), workspace, env)}
+	store := dir.Path(state.Snapshots, state.Key(workspace))
+	return &Store{Workspace: workspace, stateDir: dir, git: newGit(store, workspace, env), ignored: map[identity]string{}}
 }
 
 // Take takes a snapshot, and keeps it for owner, a session's id, until that is pruned. With
 // no owner it lasts only until the next. A file that this Store has held before is held
-// again even if git has come to ignore it.
+// again even if git has come to ignore it, or its owner can no longer read it.
 func (s *Store) Take(ctx context.Context, owner string) (ID, error) {
-	var follow []string
 	if s.latest != nil {
-		follow = s.latest.paths()
+		return s.take(ctx, owner, s.latest.paths(), repositoryQuota)
 	}
-	return s.take(ctx, owner, follow)
+	if gitrepo.Open(s.Workspace).Dir == "" {
+		return s.take(ctx, owner, nil, folderQuota)
+	}
+	return s.take(ctx, owner, nil, repositoryQuota)
 }
 
 // TakeAfter is Take for a Store that did not take the earlier snapshot: it holds again all that that one does.
@@ -82,11 +90,11 @@ func (s *Store) TakeAfter(ctx context.Context, owner string, earlier ID) (ID, er
 	if err != nil {
 		return "", err
 	}
-	return s.take(ctx, owner, slices.Collect(maps.Keys(held.entries)))
+	return s.take(ctx, owner, slices.Collect(maps.Keys(held.entries)), repositoryQuota)
 }
 
 // take also holds the files at the paths in follow, ignored or not.
-func (s *Store) take(ctx context.Context, owner string, follow []string) (ID, error) {
+func (s *Store) take(ctx context.Context, owner string, follow []string, limit quota) (ID, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, TimeLimit, fmt.Errorf("it took more than %v", TimeLimit))
 	defer cancel()
 	if _, err := s.stateDir.Ensure(state.Snapshots, filepath.Base(s.git.dir)); err != nil {
@@ -100,7 +108,9 @@ func (s *Store) take(ctx context.Context, owner string, follow []string) (ID, er
 	if err := s.git.create(); err != nil {
 		return "", err
 	}
-	found, err := s.scan(ctx, follow)
+	opened := newAccess(s.Workspace)
+	defer opened.revoke()
+	found, err := s.scanOpening(ctx, follow, limit, opened)
 	if err != nil {
 		return "", err
 	}
@@ -118,6 +128,9 @@ func (s *Store) take(ctx context.Context, owner string, follow []string) (ID, er
 	s.latest = next
 	return next.Commit, err
 }
+
+// LatestExtras returns those of the snapshot that this Store took last, which the caller must not change.
+func (s *Store) LatestExtras() Extras { return s.latest.Extras }
 
 // previous returns the store's latest snapshot, which is empty if there is none.
 func (s *Store) previous() *cache {

@@ -231,11 +231,15 @@ func TestWhatUndoLeaves(t *testing.T) {
 		"a link in a folder's place since": {
 			setUp: "mkdir d ../out; echo 1 > d/f; touch d/g", first: "rm d/f", since: "rm -r d; ln -s ../out d", force: true, left: []string{"d/f"}, check: "test ! -e ../out/f",
 		},
-		"a hard link":           {setUp: "echo 1 > f", first: "echo 2 > ../other; ln -f ../other f", check: "grep 1 f; grep 2 ../other"},
-		"a rewritten history":   {setUp: "echo 1 > f; git add f; git commit -qm a", first: "rm -rf f .git; git init -q .", check: "grep 1 f"},
-		"a submodule":           {setUp: "git init -q s; echo 1 > s/f; git -C s add f; git -C s -c user.name=t -c user.email=t@example.invalid commit -qm a; git add s", first: "echo 2 > s/f", check: "grep 1 s/f"},
-		"a split index":         {setUp: "echo 1 > f; git add f; git update-index --split-index", first: "rm f", check: "grep 1 f"},
-		"an edit of equal size": {setUp: "echo 1 > f; touch -t 202001010000 f", first: "echo 2 > f; touch -t 202001010000 f", check: "grep 1 f"},
+		"an ignored file that was moved":   {setUp: "echo .env > .gitignore; echo s > .env", first: "mv .env kept", left: []string{"kept"}, check: "grep s kept"},
+		"an ignored folder that was moved": {setUp: "echo /m > .gitignore; mkdir m; touch $(seq -f m/%g 200)", first: "mv m n", second: "rm n/[1-9]?* n/[2-9]", left: []string{"n/1", "n"}, check: "test -f n/1"},
+		"a moved file, with force":         {setUp: "echo .env > .gitignore; echo s > .env", first: "mv .env kept", force: true, check: "test ! -e kept"},
+		"a copy of an ignored file":        {setUp: "echo .env > .gitignore; echo s > .env", first: "cp -p .env copy", check: "test ! -e copy; grep s .env"},
+		"a hard link":                      {setUp: "echo 1 > f", first: "echo 2 > ../other; ln -f ../other f", check: "grep 1 f; grep 2 ../other"},
+		"a rewritten history":              {setUp: "echo 1 > f; git add f; git commit -qm a", first: "rm -rf f .git; git init -q .", check: "grep 1 f"},
+		"a submodule":                      {setUp: "git init -q s; echo 1 > s/f; git -C s add f; git -C s -c user.name=t -c user.email=t@example.invalid commit -qm a; git add s", first: "echo 2 > s/f", check: "grep 1 s/f"},
+		"a split index":                    {setUp: "echo 1 > f; git add f; git update-index --split-index", first: "rm f", check: "grep 1 f"},
+		"an edit of equal size":            {setUp: "echo 1 > f; touch -t 202001010000 f", first: "echo 2 > f; touch -t 202001010000 f", check: "grep 1 f"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -282,8 +286,56 @@ func TestAFolderThatIsNoRepository(t *testing.T) {
 	w := newWorld(t, "rm -rf .git; echo 1 > f")
 	w.undo(Undoing{}, w.turn("rm f"))
 	w.sh("grep 1 f; for name in a b c; do dd if=/dev/null of=$name bs=1048576 seek=200; done")
-	if _, err := w.Take(t.Context(), "session"); err == nil || !strings.Contains(err.Error(), "20000 files and 512 MiB") {
+	_, err := Open(w.stateDir, w.Workspace, w.env()).Take(t.Context(), "next session")
+	if err == nil || !strings.Contains(err.Error(), "20000 files and 512 MiB") {
 		t.Errorf("over the limit: %v", err)
+	}
+}
+
+func TestARepositoryThatLosesItsGitKeepsItsQuota(t *testing.T) {
+	usual := folderQuota
+	t.Cleanup(func() { folderQuota = usual })
+	folderQuota.files = 1
+	w := newWorld(t, "echo 1 > f; touch g h")
+	w.undo(Undoing{}, w.turn("rm -rf .git f"))
+	w.sh("grep 1 f")
+}
+
+func TestAWorkspaceThatIsGone(t *testing.T) {
+	w := newWorld(t, "mkdir d ../elsewhere; echo 1 > d/f")
+	start := tree(t, w.Workspace)
+	span := w.turn("cd ..; rm -rf work")
+
+	must(t, os.Symlink("elsewhere", w.Workspace))
+	if _, err := w.PlanUndo(t.Context(), "undo", Undoing{}); err == nil || !strings.Contains(err.Error(), "through a link") {
+		t.Errorf("with a link in its place: %v", err)
+	}
+	must(t, os.Remove(w.Workspace))
+	w.undo(Undoing{}, span)
+	w.wantTree(w.Workspace, start)
+}
+
+func TestThePlanRemovesNoFolderInWhichSomethingStays(t *testing.T) {
+	w := newWorld(t, "echo '*.log' > .gitignore")
+	span := w.turn("mkdir -p a/b edited emptied; touch a/b/x a/b/x.log edited/x emptied/x; git init -q cloned; touch cloned/x")
+	w.sh("echo mine > edited/x")
+	var removed []string
+	for _, step := range w.plan(Undoing{}, span).Steps {
+		removed = append(removed, step.Path)
+	}
+	if want := []string{"a/b/x", "cloned/x", "emptied", "emptied/x"}; !slices.Equal(removed, want) {
+		t.Errorf("would remove %q, want %q", removed, want)
+	}
+}
+
+func TestAnUndoByRootLeavesFilesToTheirOwner(t *testing.T) {
+	if os.Geteuid() != superuser {
+		t.Skip("needs root")
+	}
+	w := newWorld(t, "mkdir -p own/d; touch own/edited own/d/deleted; chown -R 4321:4321 own")
+	w.undo(Undoing{}, w.turn("echo 2 > own/edited; rm -r own/d"))
+	if others := w.sh("test -f own/d/deleted; find own ! -user 4321"); others != "" {
+		t.Errorf("taken from their owner:\n%s", others)
 	}
 }
 

@@ -72,8 +72,7 @@ func (s *Store) importOrSkip(out *bufio.Writer, f *file, found *findings) {
 }
 
 func (s *Store) importFile(out *bufio.Writer, f file) error {
-	dirPath, name := split(f.Path)
-	dir, err := openFolder(s.Workspace, dirPath, false)
+	dir, name, err := openParent(s.Workspace, f.Path)
 	if err != nil {
 		return err
 	}

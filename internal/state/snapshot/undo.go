@@ -2,11 +2,15 @@ package snapshot
 
 import (
 	"context"
+	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/internal/disk"
 )
 
 // Undoing says which changes are to be undone.
@@ -40,15 +44,19 @@ const (
 	WhyChangedSince = "it has changed since; --force puts it back all the same"
 	whyNotHeld      = "the snapshot before does not hold what was there, which git ignored or which could not be read"
 	whyNotSaved     = "what is there now could not be saved first"
+	whyNotEmpty     = "it is a folder that holds files which are not to be deleted"
 )
 
 // PlanUndo takes a snapshot for owner, and works out the steps from there.
 func (s *Store) PlanUndo(ctx context.Context, owner string, u Undoing) (Plan, error) {
+	if actual := disk.Physical(s.Workspace); actual != s.Workspace {
+		return Plan{}, fmt.Errorf("%s now leads through a link, to %s", s.Workspace, actual)
+	}
 	var follow []string
 	for _, c := range u.Changes {
 		follow = append(follow, c.Path)
 	}
-	id, err := s.take(ctx, owner, follow)
+	id, err := s.take(ctx, owner, follow, repositoryQuota)
 	if err != nil {
 		return Plan{}, err
 	}
@@ -67,11 +75,47 @@ func (s *Store) PlanUndo(ctx context.Context, owner string, u Undoing) (Plan, er
 			plan.Left = append(plan.Left, Left{c.Path, whyNotSaved})
 		case !u.Force && (isChangedSince(c, step.Now) || s.isNewer(step, u.NotAfter)):
 			plan.Left = append(plan.Left, Left{c.Path, WhyChangedSince})
+		case !u.Force && c.MovedFrom != "" && step.Now.isContent():
+			why := "it was moved here from " + c.MovedFrom + ", which git ignores, and may be the only copy; --force undoes it all the same"
+			plan.Left = append(plan.Left, Left{c.Path, why})
 		default:
 			plan.Steps = append(plan.Steps, step)
 		}
 	}
+	plan.leaveOccupiedFolders(now)
 	return plan, nil
+}
+
+// leaveOccupiedFolders takes out the steps that would remove a folder in which something stays.
+func (p *Plan) leaveOccupiedFolders(now *contents) {
+	removed := map[string]bool{}
+	for _, step := range p.Steps {
+		removed[step.Path] = step.Target.Mode == 0
+	}
+	staying := slices.Concat(slices.Collect(maps.Keys(now.Unheld)), slices.Collect(maps.Keys(now.Skipped)))
+	for repository := range now.Repositories {
+		staying = append(staying, join(repository, ".git"))
+	}
+	for path := range now.entries {
+		if !removed[path] {
+			staying = append(staying, path)
+		}
+	}
+	occupied := map[string]bool{}
+	for _, path := range staying {
+		for dir, _ := split(path); dir != "" && !occupied[dir]; dir, _ = split(dir) {
+			occupied[dir] = true
+		}
+	}
+	var steps []Step
+	for _, step := range p.Steps {
+		if occupied[step.Path] && !step.Target.Mode.IsFolder() {
+			p.Left = append(p.Left, Left{step.Path, whyNotEmpty})
+		} else {
+			steps = append(steps, step)
+		}
+	}
+	p.Steps = steps
 }
 
 // isChangedSince reports whether anyone but the session has had a hand in what is there now.
@@ -108,6 +152,11 @@ func (p Plan) Within(shown Plan) Plan {
 		}
 	}
 	return narrowed
+}
+
+// Touches reports whether any of the changes is at or below a path.
+func Touches(changes []Change, path string) bool {
+	return slices.ContainsFunc(changes, func(c Change) bool { return isWithin(c.Path, path) })
 }
 
 // Only returns the changes at or below one of the paths, of which "." is the whole workspace.
