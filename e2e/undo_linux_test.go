@@ -121,6 +121,48 @@ func TestUndoOfAProgram(t *testing.T) {
 	contains(t, b.Git("log", "--format=%s"), "a\nstart")
 }
 
+func TestUndoOpensWhatASessionClosed(t *testing.T) {
+	b := userBed(t, testbed.None)
+	b.expect(b.sh("mkdir -p closed/inner fixed; echo 1 | tee file closed/inner/a fixed/b; chmod 555 fixed"), 0)
+	before := b.files()
+	const closeAll = "echo 2 | tee file closed/inner/a fixed/b; chmod 0 file closed/inner closed; mkdir -p cache/mod; touch cache/mod/c; chmod -R a-w cache"
+	b.expect(b.agentrun("--snapshot", "run", "--", "sh", "-c", closeAll), 0)
+	b.expect(b.agentrun("undo", "--dry-run"), 0, "restore  closed/inner/a")
+	b.expect(b.sh("stat -c %A file closed"), 0, "----------\nd---------")
+	b.expect(b.agentrun("undo", "--yes"), 0)
+	b.wantSameFiles(before)
+}
+
+func TestWhatNoSnapshotHoldsIsReported(t *testing.T) {
+	b := plainBed(t)
+	b.dirty()
+	b.expect(b.sh(`echo .envrc >> .gitignore; git init -q old; mkdir app quiet; touch b.log {old,app,quiet}/x old/.git/hooks/pre-push; echo 1 | tee {app,quiet}/.envrc`), 0)
+	const work = "rm a.log; mv b.log kept; echo 2 > app/.envrc; git -C old config core.pager ./x; " +
+		"for r in fresh planted; do git init -q $r; touch $r/x; done; mkdir -p planted/.git/hooks; echo x > planted/.git/hooks/post-merge"
+	b.expect(b.agentrun("--snapshot", "run", "--", "sh", "-c", work), 0, "risk: ")
+	r := b.report()
+	var risks []string
+	for _, found := range r.Risks {
+		risks = append(risks, found.Path)
+	}
+	if want := []string{"app/.envrc", "old/.git/config", "planted/.git/hooks/post-merge"}; !slices.Equal(risks, want) {
+		t.Errorf("the risks are %q, want %q", risks, want)
+	}
+	if !slices.Contains(r.Notes, "gone, and in no snapshot since git ignores them: a.log") {
+		t.Errorf("the notes are %q", r.Notes)
+	}
+	b.expect(b.agentrun("undo", "--yes"), 1, "left     kept: it was moved here from b.log")
+}
+
+func TestPartOfASessionsChanges(t *testing.T) {
+	b := plainBed(t)
+	b.dirty()
+	b.expect(b.agentrun("--snapshot", "run", "--", "sh", "-c", "rm -r new; seq 100000 > long"), 0)
+	b.expect(b.sh(`agentrun diff 2> ~/errors | head -n 1; test ! -s ~/errors`), 0, "diff --git")
+	b.expect(b.agentrun("undo", "--yes", "--", "new/misspelt"), 125, "changed nothing at new/misspelt")
+	b.wantNoFiles("new")
+}
+
 func TestTheLastSnapshotComesHoweverASessionEnds(t *testing.T) {
 	for _, killed := range []string{"outer", "monitor", "both"} {
 		t.Run(killed, func(t *testing.T) {

@@ -3,6 +3,7 @@ package activity
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/gitrepo"
@@ -42,7 +43,15 @@ func (t *Tracker) enter(tree string) {
 	t.workspace.first = t.take("so what this session changes cannot be undone")
 	if t.workspace.first == "" {
 		t.workspace.store = nil
-	} else if t.isInTurn() {
+		return
+	}
+	if t.order.WatchesRisks && isNew {
+		newest := len(t.summary.Watches) - 1
+		watch := t.summary.Watches[newest].BeginOn(t.workspace.store.LatestExtras())
+		t.change(func(s *history.Summary) { s.Watches[newest] = watch })
+		t.save()
+	}
+	if t.isInTurn() {
 		t.addTurn(t.workspace.first)
 	}
 }
@@ -107,7 +116,13 @@ func (t *Tracker) snapshotAfter() {
 		return
 	}
 	after := t.take("so `agentrun undo` will try again")
-	t.change(func(s *history.Summary) { s.Turns[len(s.Turns)-1].After = after })
+	t.change(func(s *history.Summary) {
+		turn := &s.Turns[len(s.Turns)-1]
+		turn.After = after
+		if after == "" {
+			turn.LastSeen = time.Now()
+		}
+	})
 	t.save()
 }
 

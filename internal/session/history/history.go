@@ -48,7 +48,7 @@ type Turn struct {
 	// Before and After are "" where no snapshot was taken.
 	Before snapshot.ID `json:"before,omitempty"`
 	After  snapshot.ID `json:"after,omitempty"`
-	// LastSeen is set if After was taken only later, because agentrun was killed. It is the session's last sign of life.
+	// LastSeen is set if After is taken only later, because agentrun was killed or the snapshot failed. It is the turn's last sign of life.
 	LastSeen time.Time `json:"last_seen,omitzero"`
 }
 
@@ -223,12 +223,19 @@ func Pick(all []Summary, prefix, tree, kind string) (Summary, error) {
 	return all[slices.IndexFunc(all, func(s Summary) bool { return s.Session == picked.Session })], nil
 }
 
+// sharedFilesWith reports whether the session has been in this tree, in one that lies within it, or in one that holds it.
+func (s *Summary) sharedFilesWith(tree string) bool {
+	holds := func(outer, inner string) bool { return strings.HasPrefix(inner+"/", outer+"/") }
+	overlaps := func(own session.Text) bool { return holds(tree, string(own)) || holds(string(own), tree) }
+	return s.Workspace != "" && overlaps(s.Workspace) || slices.ContainsFunc(s.Worktrees, overlaps)
+}
+
 // Neighbours returns the ids of those of all that worked in a tree while s did.
 func (s *Summary) Neighbours(all []Summary, tree string) (ids []string) {
 	end := func(s Summary) time.Time { return cmp.Or(s.Ended, time.Now()) }
 	for _, other := range all {
 		overlaps := other.Started.Before(end(*s)) && s.Started.Before(end(other))
-		if overlaps && other.Session != s.Session && other.Agent != UndoAgent && other.WorkedIn(tree) {
+		if overlaps && other.Session != s.Session && other.Agent != UndoAgent && other.sharedFilesWith(tree) {
 			ids = append(ids, other.Session)
 		}
 	}

@@ -21,11 +21,22 @@ type Work struct {
 	Spans []snapshot.Span
 	// LastSeen is as in [Turn].
 	LastSeen time.Time
+	// overlong are those of the Spans that reach to the start of the next turn, because the snapshot at their end failed.
+	overlong []snapshot.Span
 }
 
 // Changes returns what changed during the turns.
 func (w Work) Changes(ctx context.Context) ([]snapshot.Change, error) {
-	return w.Store.Changes(ctx, w.Spans...)
+	changes, errAll := w.Store.Changes(ctx, w.Spans...)
+	doubtful, errDoubtful := w.Store.Changes(ctx, w.overlong...)
+	mayBeUsers := map[string]bool{}
+	for _, c := range doubtful {
+		mayBeUsers[c.Path] = true
+	}
+	for i, c := range changes {
+		changes[i].Interleaved = c.Interleaved || mayBeUsers[c.Path]
+	}
+	return changes, cmp.Or(errAll, errDoubtful)
 }
 
 // Turns selects turns by their numbers, which start at 1. A zero stands for the first, or the last.
@@ -42,7 +53,8 @@ func (s *Summary) Work(ctx context.Context, dir state.Dir, env []string, here st
 	case which.First > len(s.Turns):
 		return Work{}, diag.Errorf("the first is 1", "session %s has no turn %d; its last is %d", s.Session, which.First, len(s.Turns))
 	}
-	turns := s.Turns[max(which.First, 1)-1 : cmp.Or(which.Last, len(s.Turns))]
+	skipped := max(which.First, 1) - 1
+	turns := s.Turns[skipped:cmp.Or(which.Last, len(s.Turns))]
 	if !slices.ContainsFunc(turns, func(t Turn) bool { return string(t.Tree) == here }) {
 		here = string(turns[len(turns)-1].Tree)
 	}
@@ -50,6 +62,13 @@ func (s *Summary) Work(ctx context.Context, dir state.Dir, env []string, here st
 	for i := range turns {
 		turn := &turns[i]
 		if string(turn.Tree) != here || turn.Before == "" {
+			continue
+		}
+		next := s.nextStart(skipped + i)
+		if turn.After == "" && next != "" {
+			span := snapshot.Span{Before: turn.Before, After: next}
+			work.Spans = append(work.Spans, span)
+			work.overlong = append(work.overlong, span)
 			continue
 		}
 		if err := s.endNow(ctx, dir, work.Store, turn); err != nil {
@@ -61,6 +80,16 @@ func (s *Summary) Work(ctx context.Context, dir state.Dir, env []string, here st
 	return work, nil
 }
 
+// nextStart returns the first snapshot that a turn after s.Turns[i] has of the same tree; "" if there is none.
+func (s *Summary) nextStart(i int) snapshot.ID {
+	for _, later := range s.Turns[i+1:] {
+		if later.Tree == s.Turns[i].Tree && later.Before != "" {
+			return later.Before
+		}
+	}
+	return ""
+}
+
 // endNow gives a turn its second snapshot, if it lacks one.
 func (s *Summary) endNow(ctx context.Context, dir state.Dir, store *snapshot.Store, turn *Turn) (err error) {
 	if turn.After != "" {
@@ -70,7 +99,7 @@ func (s *Summary) endNow(ctx context.Context, dir state.Dir, store *snapshot.Sto
 	if err != nil || s.State != Ended {
 		return err
 	}
-	turn.LastSeen = s.Ended
+	turn.LastSeen = cmp.Or(turn.LastSeen, s.Ended)
 	return s.Save(dir)
 }
 
@@ -78,22 +107,31 @@ func (s *Summary) endNow(ctx context.Context, dir state.Dir, store *snapshot.Sto
 func (s *Summary) CurrentRisks(ctx context.Context, dir state.Dir, env []string) []risk.Risk {
 	risks := slices.Clone(s.Risks)
 	for _, watch := range s.Watches {
-		var changed []string
-		if work, err := s.Work(ctx, dir, env, watch.Workspace, Turns{}); err == nil && work.Store.Workspace == watch.Workspace {
-			changes, _ := work.Changes(ctx) // the files that the watch itself knows are still checked
-			for _, c := range changes {
-				if c.Kind() != "" {
-					changed = append(changed, c.Path)
-				}
-			}
-		}
-		for _, r := range watch.Risks(changed) {
+		changed, last := s.seenBySnapshots(ctx, dir, env, watch.Workspace)
+		for _, r := range watch.With(last).Risks(changed) {
 			if !slices.Contains(risks, r) {
 				risks = append(risks, r)
 			}
 		}
 	}
 	return risks
+}
+
+// seenBySnapshots returns the files that the session changed in a tree, and the extras of its last snapshot
+// there. It returns nothing where the snapshots cannot be read, which leaves a watch with the files that it knows itself.
+func (s *Summary) seenBySnapshots(ctx context.Context, dir state.Dir, env []string, tree string) (changed []string, last snapshot.Extras) {
+	work, err := s.Work(ctx, dir, env, tree, Turns{})
+	if err != nil || work.Store.Workspace != tree || len(work.Spans) == 0 {
+		return nil, last
+	}
+	changes, _ := work.Changes(ctx)
+	for _, c := range changes {
+		if c.Kind() != "" {
+			changed = append(changed, c.Path)
+		}
+	}
+	last, _ = work.Store.Extras(ctx, work.Spans[len(work.Spans)-1].After)
+	return changed, last
 }
 
 // Conclude ends the entry of a session whose monitor has died, and whose processes have

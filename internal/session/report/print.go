@@ -53,8 +53,11 @@ func (r Report) Print(w io.Writer) error {
 	if len(r.Files) == 0 && r.Turns > 0 {
 		p.line("no file changed")
 	}
-	for _, note := range r.Notes {
+	for _, note := range r.Notes[:min(len(r.Notes), mostRows)] {
 		p.line("note: %s", note)
+	}
+	if len(r.Notes) > mostRows {
+		p.line("and %d more notes: agentrun %s", len(r.Notes)-mostRows, asJSON)
 	}
 	r.printCommands(p)
 	list(p, "refused:", r.Refused, asJSON, func(x Refusal) string { return fmt.Sprintf("%-4s  %s", x.Kind, redact.Clip(x.Target, longestCommand)) })

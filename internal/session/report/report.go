@@ -132,8 +132,8 @@ func (r *Report) addFiles(ctx context.Context, at Place, s history.Summary, all 
 		}
 	}
 	r.Workspace = work.Store.Workspace
-	r.Notes, err = Caveats(ctx, s, work, all)
-	r.Notes = append(r.Notes, "files that git ignores are left out of the snapshots")
+	caveats, err := Caveats(ctx, s, work, all)
+	r.Notes = append([]string{"files that git ignores are left out of the snapshots"}, caveats...)
 	return err
 }
 
@@ -149,7 +149,7 @@ func Caveats(ctx context.Context, s history.Summary, work history.Work, all []hi
 		lines = append(lines, SharedWith(others))
 	}
 	if !work.LastSeen.IsZero() {
-		lines = append(lines, "the last snapshot was taken only after the session was cut off, so it may hold later changes of yours")
+		lines = append(lines, "the last snapshot was taken only after its turn was over, so it may hold later changes of yours")
 	}
 	if s.NoSnapshot != "" {
 		lines = append(lines, "a snapshot failed, so a turn may be missing: "+s.NoSnapshot)
@@ -175,7 +175,18 @@ func Caveats(ctx context.Context, s history.Summary, work history.Work, all []hi
 			lines = append(lines, strings.TrimPrefix(folder+": ", ": ")+move)
 		}
 	}
+	if gone := before.IgnoredAndGone(after, tree); len(gone) > 0 {
+		lines = append(lines, "gone, and in no snapshot since git ignores them: "+firstFew(gone))
+	}
 	return slices.Concat(lines, describeSkipped(before, after), before.Remarks), nil
+}
+
+func firstFew(paths []string) string {
+	const most = 5
+	if len(paths) <= most {
+		return strings.Join(paths, ", ")
+	}
+	return fmt.Sprint(strings.Join(paths[:most], ", "), ", and ", len(paths)-most, " more")
 }
 
 func describeSkipped(before, after snapshot.Extras) (lines []string) {

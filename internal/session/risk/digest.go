@@ -35,6 +35,9 @@ func digest(path, does string) string {
 	switch does {
 	case gitConfig:
 		data = routineGitLines().ReplaceAll(data, nil)
+	case nestedConfig:
+		data = routineGitLines().ReplaceAll(data, nil)
+		data = freshGitLines().ReplaceAll(data, nil)
 	case agentSettings:
 		data = withoutPreferences(path, data)
 	default:
@@ -49,6 +52,13 @@ func digest(path, does string) string {
 // routineGitLines matches what git itself writes when a branch begins to follow another.
 var routineGitLines = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?m)^\[branch "[^"\\\n]*"\]\n(\t(remote|merge|rebase|vscode-merge-base) = [\w./-]*\n)+`)
+})
+
+// freshGitLines matches what `git init` and `git clone` write, and the name under which to commit.
+var freshGitLines = sync.OnceValue(func() *regexp.Regexp {
+	const section = `\[(core|user|remote "[\w.-]*")\]`
+	const keys = `repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|url|fetch|name|email`
+	return regexp.MustCompile(`(?m)^(` + section + `|\t(` + keys + `) = .*)\n`)
 })
 
 // withoutPreferences leaves out of an agent's settings what it writes in ordinary use, such as the chosen model.

@@ -14,6 +14,7 @@ import (
 	"github.com/agentrun/agentrun/internal/agent/registry"
 	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/gitrepo"
+	"github.com/agentrun/agentrun/internal/state/snapshot"
 )
 
 // maxFiles bounds the files that are watched in one folder.
@@ -23,6 +24,7 @@ const maxFiles = 500
 const (
 	gitHook       = "git runs it as a hook"
 	gitConfig     = "git runs the commands that it names"
+	nestedConfig  = "git runs the commands that it names, in that folder"
 	agentSettings = "an agent runs the hooks and servers that it names, and takes its permissions from it"
 	agentHook     = "an agent may run it as a hook"
 )
@@ -46,6 +48,9 @@ type Watch struct {
 	// Dir is the working directory, and Settings are the agent's own files outside the workspace.
 	Dir      string   `json:"dir"`
 	Settings []string `json:"settings,omitempty"`
+	// Repositories are those within the workspace, and Ignored the files there that matter and that no snapshot holds.
+	Repositories []string `json:"repositories,omitempty"`
+	Ignored      []string `json:"ignored,omitempty"`
 	// Before has the digest of each file that existed.
 	Before map[string]string `json:"before"`
 }
@@ -53,9 +58,43 @@ type Watch struct {
 // Begin returns a Watch that starts now.
 func Begin(workspace, dir string, settings []string) Watch {
 	w := Watch{Workspace: workspace, Dir: dir, Settings: settings, Before: map[string]string{}}
-	for path, does := range w.files() {
+	w.record(w.files())
+	return w
+}
+
+func (w Watch) record(files map[string]string) {
+	for path, does := range files {
 		if sum := digest(path, does); sum != "" {
 			w.Before[path] = sum
+		}
+	}
+}
+
+// BeginOn returns a Watch that also looks, from now on, at the nested repositories
+// and the ignored files that the session's first snapshot has come across.
+func (w Watch) BeginOn(first snapshot.Extras) Watch {
+	known := w.files()
+	wider := w.With(first)
+	added := wider.files()
+	maps.DeleteFunc(added, func(path, _ string) bool { return known[path] != "" })
+	wider.Before = maps.Clone(w.Before)
+	wider.record(added)
+	return wider
+}
+
+// With returns a Watch that also looks at the nested repositories and the ignored files
+// that a later snapshot has come across. What was not watched before counts as added.
+func (w Watch) With(found snapshot.Extras) Watch {
+	w.Repositories = slices.Clone(w.Repositories)
+	for folder := range found.Repositories {
+		if folder != "" && !slices.Contains(w.Repositories, folder) {
+			w.Repositories = append(w.Repositories, folder)
+		}
+	}
+	w.Ignored = slices.Clone(w.Ignored)
+	for path, isWhole := range found.Unheld {
+		if isWhole && purposeOf(path) != "" && len(w.Ignored) < maxFiles && !slices.Contains(w.Ignored, path) {
+			w.Ignored = append(w.Ignored, path)
 		}
 	}
 	return w
@@ -110,6 +149,16 @@ func purposeOf(path string) string {
 // files returns what each file does, by its path. Some do not exist.
 func (w Watch) files() map[string]string {
 	files := map[string]string{}
+	for _, path := range w.Ignored {
+		files[filepath.Join(w.Workspace, path)] = purposeOf(path)
+	}
+	for _, folder := range w.Repositories {
+		root := filepath.Join(w.Workspace, folder)
+		if repository := gitrepo.Open(root); repository.Dir != "" {
+			addGitDir(files, repository.Common, nestedConfig)
+			addHooksPath(files, root, repository)
+		}
+	}
 	for _, path := range w.Settings {
 		addTree(files, path, agentSettings, agentHook)
 	}
@@ -135,18 +184,52 @@ func (w Watch) addRepository(files map[string]string) {
 	const redirects = "git takes its hooks and configuration from where it points"
 	files[filepath.Join(w.Workspace, ".git")], files[filepath.Join(repository.Dir, "commondir")] = redirects, redirects
 	files[filepath.Join(repository.Dir, "config.worktree")] = gitConfig
-	gitDirs := []string{repository.Common}
-	submodules, _ := os.ReadDir(filepath.Join(repository.Common, "modules"))
-	for _, entry := range submodules[:min(len(submodules), maxFiles)] {
-		gitDirs = append(gitDirs, filepath.Join(repository.Common, "modules", entry.Name()))
+	addGitDir(files, repository.Common, gitConfig)
+	for _, dir := range submoduleDirs(repository.Common) {
+		addGitDir(files, dir, gitConfig)
 	}
-	for _, dir := range gitDirs {
-		files[filepath.Join(dir, "config")] = gitConfig
-		addTree(files, filepath.Join(dir, "hooks"), gitHook, gitHook)
+	addHooksPath(files, w.Workspace, repository)
+}
+
+// submoduleDirs returns the git directories of a repository's submodules, and of theirs. A submodule's name may have slashes.
+func submoduleDirs(gitDir string) (dirs []string) {
+	queue := []string{filepath.Join(gitDir, "modules")}
+	for i := 0; i < min(len(queue), maxFiles); i++ {
+		entries, _ := os.ReadDir(queue[i])
+		for _, entry := range entries {
+			path := filepath.Join(queue[i], entry.Name())
+			if disk.Exists(filepath.Join(path, "HEAD")) {
+				dirs = append(dirs, path)
+				path = filepath.Join(path, "modules")
+			}
+			queue = append(queue, path)
+		}
 	}
-	if hooks := gitrepo.PathSetting("core.hookspath", "", []string{filepath.Join(repository.Common, "config")}); hooks != "" {
-		addTree(files, disk.Absolute(w.Workspace, hooks), gitHook, gitHook)
+	return dirs
+}
+
+// addGitDir adds a git directory's hooks, its configuration as doing configDoes, and the files which that includes.
+func addGitDir(files map[string]string, dir, configDoes string) {
+	config := filepath.Join(dir, "config")
+	files[config] = configDoes
+	addTree(files, filepath.Join(dir, "hooks"), gitHook, gitHook)
+	text, _ := disk.ReadLimited(config, maxFile)
+	for _, s := range gitrepo.Settings(string(text)) {
+		if s.Key == "include.path" || s.Key == "includeif.path" {
+			files[disk.Absolute(dir, s.Value)] = gitConfig
+		}
 	}
+}
+
+// addHooksPath adds the folder that core.hooksPath names for the work tree at root.
+func addHooksPath(files map[string]string, root string, repository gitrepo.Repository) {
+	hooks := gitrepo.PathSetting("core.hookspath", "", []string{filepath.Join(repository.Common, "config")})
+	if hooks == "" {
+		return
+	}
+	// husky names .husky/_, whose scripts run those of the same names in .husky.
+	hooks = strings.TrimSuffix(disk.Absolute(root, hooks), "/_")
+	addTree(files, hooks, gitHook, gitHook)
 }
 
 // addTree adds a path as doing asFile or, if it is a folder, the files below it as doing inFolder.

@@ -11,6 +11,7 @@ import (
 
 func TestRisks(t *testing.T) {
 	const setUp = `git init -q -b main .; mkdir .claude .codex .husky ../own; touch .git/hooks/pre-push
+		git config include.path ../shared.gitconfig
 		echo '{"model":"a"}' > ../own/settings.json; echo '{"numStartups":1}' > ../own/.claude.json; echo 'model = "a"' > ../own/config.toml`
 	for script, want := range map[string]string{
 		"echo x > .git/hooks/pre-commit":                            ".git/hooks/pre-commit",
@@ -22,6 +23,9 @@ func TestRisks(t *testing.T) {
 		"git config core.hooksPath .husky; touch .husky/pre-commit": ".git/config .husky/pre-commit",
 		"touch .envrc .mcp.json .agentrun.toml":                     ".agentrun.toml .envrc .mcp.json",
 		`echo '{"hooks":{}}' > .claude/settings.local.json; echo 'notify = ["x"]' > .codex/config.toml`: ".claude/settings.local.json .codex/config.toml",
+		"mkdir -p .git/modules/libs/a/hooks; cd .git/modules/libs/a; touch HEAD hooks/pre-push":         ".git/modules/libs/a/hooks/pre-push",
+		"git config core.hooksPath .husky/_; touch .husky/pre-commit":                                   ".git/config .husky/pre-commit",
+		"git config --file shared.gitconfig core.pager ./x":                                             "shared.gitconfig",
 		`echo '{"model":"a","apiKeyHelper":"x"}' > ../own/settings.json`:                                "/own/settings.json",
 		`echo '{"projects":{"/w":{"mcpServers":{"s":{"command":"x"}}}}}' > ../own/.claude.json`:         "/own/.claude.json",
 
