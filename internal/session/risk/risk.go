@@ -108,7 +108,7 @@ func (w Watch) Risks(changed []string) []Risk {
 	}
 	files := w.files()
 	for path := range w.Before {
-		files[path] = cmp.Or(files[path], "it was a hook")
+		files[path] = cmp.Or(files[path], "it was a hook, or a setting that says what runs")
 	}
 	found := map[string]Risk{}
 	for path, does := range files {
