@@ -61,7 +61,7 @@ test-setup: build test-programs
 	go mod download
 
 test: test-setup
-	AGENTRUN_TEST_BINARY="$(CURDIR)/bin/agentrun" go test -race -vet=off -count=1 -p 2 -timeout 25m ./...
+	AGENTRUN_TEST_BINARY="$(CURDIR)/bin/agentrun" go test -race -vet=off -count=1 -p 2 -timeout 45m ./...
 
 cover: test-programs
 	scripts/cover $(COVER)

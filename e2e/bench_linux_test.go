@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/agentrun/agentrun/e2e/rig"
 	"github.com/agentrun/agentrun/internal/guard"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/testbed"
@@ -81,63 +82,63 @@ func interleave(rounds int, contenders ...func() []float64) []float64 {
 }
 
 // hyperfine is a contender that needs no input and proves itself by exiting 0.
-func (b *bed) hyperfine(runs int, argv ...string) func() []float64 {
-	hyperfine := testbed.Tool(b.t, "hyperfine")
+func hyperfine(b *rig.Bed, runs int, argv ...string) func() []float64 {
+	hyperfine := testbed.Tool(b.T, "hyperfine")
 	return func() []float64 {
-		b.expect(b.Run(hyperfine, "-N", "--style=none", "--runs", strconv.Itoa(runs), "--export-json", b.Path("~/times.json"), testbed.Quote(argv...)), 0)
-		return decode[struct{ Results []struct{ Times []float64 } }](b.t, b.Read("~/times.json")).Results[0].Times
+		b.Expect(b.Run(hyperfine, "-N", "--style=none", "--runs", strconv.Itoa(runs), "--export-json", b.Path("~/times.json"), testbed.Quote(argv...)), 0)
+		return rig.Decode[struct{ Results []struct{ Times []float64 } }](b.T, b.Read("~/times.json")).Results[0].Times
 	}
 }
 
 // timed runs cmd, which must succeed, and returns its time and its output.
-func (b *bed) timed(cmd *exec.Cmd) ([]float64, string) {
-	b.t.Helper()
+func timed(b *rig.Bed, cmd *exec.Cmd) ([]float64, string) {
+	b.T.Helper()
 	start := time.Now()
 	r := b.Start(cmd).Wait()
-	return []float64{time.Since(start).Seconds()}, b.expect(r, 0).Stdout
+	return []float64{time.Since(start).Seconds()}, b.Expect(r, 0).Stdout
 }
 
 // crowd brings the process table up to 1,000 and more.
-func (b *bed) crowd() {
+func crowd(b *rig.Bed) {
 	p := b.Start(b.Command("sh", "-c", "for i in $(seq 1000); do sleep 3600 & done; echo ready; wait"))
-	testbed.Eventually(b.t, "1,000 processes", func() bool { return p.Stdout() != "" && len(proc.All()) > 1000 })
+	testbed.Eventually(b.T, "1,000 processes", func() bool { return p.Stdout() != "" && len(proc.All()) > 1000 })
 }
 
 func (s *scoreboard) launch(t *testing.T) {
-	b := newBed(t, testbed.None)
-	b.expect(b.agentrun("run", "--", "echo", "ran"), 0, "ran")
-	m := interleave(10, b.hyperfine(15, "agentrun", "run", "--", "true"),
-		b.hyperfine(15, testbed.Tool(t, "script"), "-qec", "true", "/dev/null"), b.hyperfine(15, testbed.Tool(t, "tini"), "-s", "--", "true"))
+	b := rig.NewBed(t, testbed.None)
+	b.Expect(b.Agentrun("run", "--", "echo", "ran"), 0, "ran")
+	m := interleave(10, hyperfine(b, 15, "agentrun", "run", "--", "true"),
+		hyperfine(b, 15, testbed.Tool(t, "script"), "-qec", "true", "/dev/null"), hyperfine(b, 15, testbed.Tool(t, "tini"), "-s", "--", "true"))
 	s.compare("`agentrun run -- true`", m[0], "script", m[1], 0.5)
 	s.compare("the same", m[0], "tini, with no pty or watcher", m[2], 0)
 }
 
 func (s *scoreboard) sandbox(t *testing.T) {
-	b := newBed(t, testbed.None)
+	b := rig.NewBed(t, testbed.None)
 	b.Link("node", testbed.Tool(t, "node"))
 	srt := testbed.Pin(t, "srt", "srt")
 	for _, confine := range [][]string{{"agentrun", "--sandbox", "run", "--"}, {srt}} {
-		b.expect(b.Run(append(confine, "echo", "ran")...), 0, "ran")
+		b.Expect(b.Run(append(confine, "echo", "ran")...), 0, "ran")
 		b.Run(append(confine, "touch", b.Path("~/outside"))...)
 		if b.Exists("~/outside") {
 			t.Fatalf("%s confines nothing", confine[0])
 		}
 	}
-	m := interleave(8, b.hyperfine(15, "agentrun", "--sandbox", "run", "--", "true"), b.hyperfine(2, srt, "true"))
+	m := interleave(8, hyperfine(b, 15, "agentrun", "--sandbox", "run", "--", "true"), hyperfine(b, 2, srt, "true"))
 	s.compare("the same with `--sandbox`", m[0], "srt", m[1], 1.0/25)
 }
 
 func (s *scoreboard) hook(t *testing.T) {
-	b := newBed(t, testbed.Claude, model.Hang())
+	b := rig.NewBed(t, testbed.Claude, model.Hang())
 	b.AddMCP("memory", testbed.Pin(t, "server-memory", "mcp-server-memory"), "x")
-	w := b.startWaiting()
+	w := startWaiting(b)
 	ours, theirs := w.hooks["PreToolUse"], []string{testbed.Pin(t, "safety-net", "cc-safety-net"), "hook", "--coding-cli"}
 	n := 0
 	contender := func(runs int, argv []string, command string, denied bool) func() []float64 {
 		return func() (times []float64) {
 			for range runs {
 				n++
-				took, answer := b.timed(w.call(argv, "PreToolUse", n, command))
+				took, answer := timed(b, w.call(argv, "PreToolUse", n, command))
 				times = append(times, took...)
 				if strings.Contains(answer, `"deny"`) != denied {
 					t.Fatalf("%s answered %q with %q", argv[0], command, answer)
@@ -160,8 +161,8 @@ func (s *scoreboard) hook(t *testing.T) {
 
 	// The pattern matches the server's argument, so the answer needs the table.
 	const sweeping = "pkill -f x"
-	b.crowd()
-	if _, answer := b.timed(w.call(ours, "PreToolUse", 0, sweeping)); !strings.Contains(answer, guard.Veto) || !strings.Contains(answer, "pid ") {
+	crowd(b)
+	if _, answer := timed(b, w.call(ours, "PreToolUse", 0, sweeping)); !strings.Contains(answer, guard.Veto) || !strings.Contains(answer, "pid ") {
 		t.Fatalf("the verdict names no process: %s", answer)
 	}
 	m = interleave(20, contender(2, ours, sweeping, true), contender(2, theirs, sweeping, false))
@@ -185,11 +186,11 @@ func (s *scoreboard) turnWith(t *testing.T, a testbed.Agent, calls, rounds int, 
 	for i := range calls {
 		steps = append(steps, model.Shell(fmt.Sprintf("echo %d >>calls", i)))
 	}
-	b := newBed(t, a, steps...)
+	b := rig.NewBed(t, a, steps...)
 	contender := func(argv ...string) func() []float64 {
 		return func() []float64 {
 			b.Write("calls", "")
-			took, out := b.timed(b.Command(argv...))
+			took, out := timed(b, b.Command(argv...))
 			if !strings.Contains(out, model.Done) || strings.Count(b.Read("calls"), "\n") != calls {
 				t.Fatalf("%s did not make the calls and finish: %s", argv[0], out)
 			}
@@ -206,13 +207,13 @@ func (s *scoreboard) turnWith(t *testing.T, a testbed.Agent, calls, rounds int, 
 
 func (s *scoreboard) pty(t *testing.T) {
 	const lines, width = 400_000, 80
-	b := newBed(t, testbed.None)
+	b := rig.NewBed(t, testbed.None)
 	b.Write("text", strings.Repeat(strings.Repeat("x", width-1)+"\n", lines))
 	contender := func(argv ...string) func() []float64 {
 		return func() []float64 {
 			cmd := b.Command(argv...)
-			tty := b.onPTY(cmd, io.Discard)
-			took, _ := b.timed(cmd)
+			tty := onPTY(b, cmd, io.Discard)
+			took, _ := timed(b, cmd)
 			if n := tty.close(); n != lines*(width+1) { // a carriage return is added to each
 				t.Fatalf("%s delivered %d bytes", argv[0], n)
 			}
@@ -225,19 +226,19 @@ func (s *scoreboard) pty(t *testing.T) {
 
 func (s *scoreboard) idle(t *testing.T) {
 	const settle, window = 10 * time.Second, 30 * time.Second
-	b := newBed(t, testbed.Claude, model.Shell("true"), model.Text("all-quiet"))
+	b := rig.NewBed(t, testbed.Claude, model.Shell("true"), model.Text("all-quiet"))
 	b.AddMemory()
-	b.crowd()
+	crowd(b)
 	term := b.Terminal()
 	term.Line(testbed.Quote(append([]string{"agentrun", "claude"}, b.Permit()...)...))
 	term.WaitFor(b.Ready())
 	term.Submit("go")
 	term.WaitFor("all-quiet")
-	outer, monitor := b.supervisors()
+	outer, monitor := b.Supervisors()
 	ours := []proc.ID{outer, monitor}
-	for _, p := range b.ps() {
-		if (p.Role == procwatch.Supervisor || p.Server == "agentrun") && !slices.Contains(ours, id(p)) {
-			ours = append(ours, id(p))
+	for _, p := range b.PS() {
+		if (p.Role == procwatch.Supervisor || p.Server == "agentrun") && !slices.Contains(ours, rig.ID(p)) {
+			ours = append(ours, rig.ID(p))
 		}
 	}
 	// Clock ticks are too coarse for this; the scheduler counts nanoseconds.
@@ -249,7 +250,7 @@ func (s *scoreboard) idle(t *testing.T) {
 			}
 			for _, path := range threads {
 				ns, err := strconv.Atoi(strings.Fields(b.Read(path))[0])
-				b.must(err)
+				must(b, err)
 				total += time.Duration(ns)
 			}
 		}
@@ -268,7 +269,7 @@ func (s *scoreboard) idle(t *testing.T) {
 				t.Logf("only root can read the %s of agentrun", m.name)
 				return
 			}
-			b.must(err)
+			must(b, err)
 			megabytes += float64(kB) * 1024 / 1e6
 		}
 		s.add(fmt.Sprintf("the same: %s of its %d processes", m.name, len(ours)), fmt.Sprintf("%.1f MB", megabytes), "", "", "≤ 25 MB", megabytes <= 25)

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/agentrun/agentrun/e2e/rig"
 	"github.com/agentrun/agentrun/internal/testbed"
 )
 
@@ -23,12 +24,12 @@ var connectsScript string
 var requestsScript string
 
 func (s *scoreboard) secret(t *testing.T) {
-	c := newCompany(sandboxBed(t, testbed.None))
-	host := c.host(only(realToken, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "welcome") })))
+	c := rig.NewCompany(rig.SandboxBed(t, testbed.None))
+	host := c.Host(rig.Only(rig.RealToken, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "welcome") })))
 	client := []string{"python3", c.Write("client.py", requestsScript), host}
 	measure := func(prefix ...string) func() []float64 {
 		return func() []float64 {
-			return []float64{decode[float64](t, c.expect(c.Run(slices.Concat(prefix, client)...), 0).Stdout)}
+			return []float64{rig.Decode[float64](t, c.Expect(c.Run(slices.Concat(prefix, client)...), 0).Stdout)}
 		}
 	}
 	m := interleave(5, measure("agentrun", "--sandbox", "--secret", "GH_TOKEN@"+host, "run", "--"), measure())
@@ -38,13 +39,13 @@ func (s *scoreboard) secret(t *testing.T) {
 }
 
 func (s *scoreboard) connect(t *testing.T) {
-	b := sandboxBed(t, testbed.None)
+	b := rig.SandboxBed(t, testbed.None)
 	b.Write("connects.py", connectsScript)
 	confined := []string{"agentrun", "--sandbox", "--net=allowlist", "run", "--"}
 	measure := func(prefix []string, args ...string) func() []float64 {
 		return func() []float64 {
-			printed := b.expect(b.Run(slices.Concat(prefix, []string{"python3", "connects.py"}, args)...), 0).Stdout
-			return []float64{decode[float64](t, printed)}
+			printed := b.Expect(b.Run(slices.Concat(prefix, []string{"python3", "connects.py"}, args)...), 0).Stdout
+			return []float64{rig.Decode[float64](t, printed)}
 		}
 	}
 	m := interleave(5, measure(confined, "time", "0"), measure(nil, "time", "0"), measure(confined, "time", "10000"), measure(nil, "time", "10000"))
@@ -60,11 +61,11 @@ func (s *scoreboard) connect(t *testing.T) {
 var httpHeavyTest string
 
 // confinedAndBare compares a command under the allowlist with the same command bare. Its output must have proof.
-func (s *scoreboard) confinedAndBare(b *bed, work, proof string, options []string, argv ...string) {
+func (s *scoreboard) confinedAndBare(b *rig.Bed, work, proof string, options []string, argv ...string) {
 	contender := func(prefix ...string) func() []float64 {
 		return func() []float64 {
-			took, out := b.timed(b.Command(slices.Concat(prefix, argv)...))
-			contains(b.t, out, proof)
+			took, out := timed(b, b.Command(slices.Concat(prefix, argv)...))
+			rig.Contains(b.T, out, proof)
 			return took
 		}
 	}
@@ -73,18 +74,18 @@ func (s *scoreboard) confinedAndBare(b *bed, work, proof string, options []strin
 }
 
 func (s *scoreboard) goTest(t *testing.T) {
-	b := sandboxBed(t, testbed.None)
+	b := rig.SandboxBed(t, testbed.None)
 	b.Setenv("PATH", b.Getenv("PATH")+":"+filepath.Dir(testbed.Tool(t, "go")))
 	b.Setenv("CGO_ENABLED", "0")
 	b.Write("go.mod", "module heavy\n\ngo 1.22\n")
 	b.Write("http_test.go", httpHeavyTest)
-	b.expect(b.Run("go", "vet", "."), 0)
+	b.Expect(b.Run("go", "vet", "."), 0)
 	s.confinedAndBare(b, "`go test` with 100 servers and 2,000 connections", "ok ", nil, "go", "test", "-count=1", ".")
 }
 
 func (s *scoreboard) npmCI(t *testing.T) {
 	const packages = 200
-	b := sandboxBed(t, testbed.None)
+	b := rig.SandboxBed(t, testbed.None)
 	b.Link("node", testbed.Tool(t, "node"))
 	b.Link("npm", testbed.Tool(t, "npm"))
 	registry := httptest.NewServer(http.FileServer(http.Dir(b.Path("~/registry"))))
@@ -95,13 +96,13 @@ func (s *scoreboard) npmCI(t *testing.T) {
 		name := fmt.Sprint("made-up-", i)
 		b.Write("~/registry/package/package.json", `{"name":"`+name+`","version":"1.0.0"}`)
 		b.Write("~/registry/package/index.js", strings.Repeat("exports.name = '"+name+"'\n", 200))
-		b.expect(b.Run("tar", "-C", b.Path("~/registry"), "-czf", b.Path("~/registry/"+name+".tgz"), "package"), 0)
+		b.Expect(b.Run("tar", "-C", b.Path("~/registry"), "-czf", b.Path("~/registry/"+name+".tgz"), "package"), 0)
 		dependencies[name] = "1.0.0"
 		locked["node_modules/"+name] = map[string]string{"version": "1.0.0", "resolved": registry.URL + "/" + name + ".tgz"}
 	}
 	for name, content := range map[string]any{"package.json": locked[""], "package-lock.json": map[string]any{"lockfileVersion": 3, "packages": locked}} {
 		text, err := json.Marshal(content)
-		b.must(err)
+		must(b, err)
 		b.Write(name, string(text))
 	}
 	b.Write(".npmrc", "registry="+registry.URL+"\ncache=cache\naudit=false\nfund=false\nupdate-notifier=false\n")

@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/agentrun/agentrun/e2e/rig"
 )
 
 func TestCompletionInBash(t *testing.T) {
-	b := plainBed(t)
+	b := rig.PlainBed(t)
 	b.Write("notes.txt", "")
 	term := b.Terminal()
 	// Ctrl-T shows the line as completion has left it, and empties it.
@@ -37,32 +39,32 @@ func TestCompletionInBash(t *testing.T) {
 	} {
 		term.Type("agentrun " + c.typed)
 		term.Keys("Tab", "C-t")
-		contains(t, term.WaitFor(fmt.Sprintf("<%d:", i)), fmt.Sprintf("<%d:agentrun %s>", i, c.want))
+		rig.Contains(t, term.WaitFor(fmt.Sprintf("<%d:", i)), fmt.Sprintf("<%d:agentrun %s>", i, c.want))
 	}
-	b.expect(b.agentrun("completion", "csh"), 125, "bash|zsh|fish")
+	b.Expect(b.Agentrun("completion", "csh"), 125, "bash|zsh|fish")
 }
 
 func TestHelpAndManualNameEveryCommandAndOption(t *testing.T) {
-	b := plainBed(t)
+	b := rig.PlainBed(t)
 	offered := func(words ...string) (names []string) {
-		lines := strings.Split(strings.TrimSpace(b.expect(b.agentrun(append([]string{"__complete"}, words...)...), 0).Stdout), "\n")
+		lines := strings.Split(strings.TrimSpace(b.Expect(b.Agentrun(append([]string{"__complete"}, words...)...), 0).Stdout), "\n")
 		for _, line := range lines[1:] {
 			names = append(names, strings.Fields(line)[0])
 		}
 		return names
 	}
-	page := strings.NewReplacer(`\-`, "-", `\&`, "").Replace(b.expect(b.agentrun("__manual"), 0, ".TH AGENTRUN 1").Stdout)
-	help := b.expect(b.agentrun("--help"), 0, "--guard=", "\n  batch ").Stdout
-	contains(t, help, offered("--")...)
+	page := strings.NewReplacer(`\-`, "-", `\&`, "").Replace(b.Expect(b.Agentrun("__manual"), 0, ".TH AGENTRUN 1").Stdout)
+	help := b.Expect(b.Agentrun("--help"), 0, "--guard=", "\n  batch ").Stdout
+	rig.Contains(t, help, offered("--")...)
 	for _, command := range offered("help", "") {
-		contains(t, page, ".SS "+command)
-		own := b.expect(b.agentrun(command, "--help"), 0, "Usage:").Stdout
-		b.expect(b.agentrun("help", command), 0, "agentrun "+command+": ")
-		lacks(t, own, " \n", "(default:")
+		rig.Contains(t, page, ".SS "+command)
+		own := b.Expect(b.Agentrun(command, "--help"), 0, "Usage:").Stdout
+		b.Expect(b.Agentrun("help", command), 0, "agentrun "+command+": ")
+		rig.Lacks(t, own, " \n", "(default:")
 		for _, option := range offered(command, "--") {
-			contains(t, own+help, option)
-			contains(t, page, option)
+			rig.Contains(t, own+help, option)
+			rig.Contains(t, page, option)
 		}
 	}
-	b.expect(b.agentrun("help", "nonsense"), 125, `no command "nonsense"`)
+	b.Expect(b.Agentrun("help", "nonsense"), 125, `no command "nonsense"`)
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/agentrun/agentrun/e2e/rig"
 	"github.com/agentrun/agentrun/internal/cli/version"
 	"github.com/agentrun/agentrun/internal/testbed"
 )
@@ -65,14 +66,14 @@ func TestStressInstall(t *testing.T) {
 
 	for way, prefix := range map[string]string{"go install": scratch + "/go", "make install": scratch + "/my prefix", "archive": unpacked("linux-" + run(scratch, "go", "env", "GOARCH"))} {
 		t.Run(way, func(t *testing.T) {
-			b := &bed{testbed.New(t, testbed.Claude, nil), t}
+			b := &rig.Bed{Bed: testbed.New(t, testbed.Claude, nil), T: t}
 			b.Setenv("PATH", prefix+"/bin:"+b.Getenv("PATH"))
 			for _, program := range []string{"agentrun", "agentrun-fleet"} {
-				b.expect(b.Run(program, "--version"), 0, version.Number+" (commit "+commit+")")
+				b.Expect(b.Run(program, "--version"), 0, version.Number+" (commit "+commit+")")
 			}
-			b.expect(b.agentrun("demo"), 0, "AGENTRUN-VETO", "is still running")
-			b.expect(b.agentrun("verify", "claude"), 0, "ready")
-			b.expectNothingLeft()
+			b.Expect(b.Agentrun("demo"), 0, "AGENTRUN-VETO", "is still running")
+			b.Expect(b.Agentrun("verify", "claude"), 0, "ready")
+			b.ExpectNothingLeft()
 		})
 	}
 

@@ -12,12 +12,13 @@ import (
 
 	"github.com/hashicorp/go-multierror"
 
+	"github.com/agentrun/agentrun/e2e/rig"
 	"github.com/agentrun/agentrun/internal/testbed"
 	"github.com/agentrun/agentrun/launcher"
 )
 
 func TestOneLaunchStartsManySessions(t *testing.T) {
-	b := plainBed(t)
+	b := rig.PlainBed(t)
 	// The stand-in checks that each session has its own copy of the plan's files.
 	b.Script(b.Bin+"/claude", `read name; grep -q "$AGENTRUN_SOCKET" "$2" && echo $$ >$name.pid; read line; echo "$name $line"`)
 	l, err := launcher.Prepare(t.Context(), launcher.Spec{Agent: "claude", Args: []string{"-p"}, Dir: b.Work, Env: b.Env})
@@ -41,7 +42,7 @@ func TestOneLaunchStartsManySessions(t *testing.T) {
 			t.Fatal(err)
 		}
 		_, _ = w.WriteString(name + "\n")
-		b.pidIn(name + ".pid")
+		b.PidIn(name + ".pid")
 		return s, w
 	}
 	ctx, cancel := context.WithCancel(t.Context())
@@ -57,7 +58,7 @@ func TestOneLaunchStartsManySessions(t *testing.T) {
 	if r := finished.Wait(); r.Code != 0 || r.Err != nil || b.Read("out") != "second lives\n" || finished.ID() == cancelled.ID() {
 		t.Errorf("the other: %+v, %q", r, b.Read("out"))
 	}
-	b.expectNothingLeft()
+	b.ExpectNothingLeft()
 }
 
 // With CALLER_OF set, the test binary is a program that runs a foreground
@@ -73,17 +74,17 @@ func init() {
 }
 
 func TestCallerHasItsSignalsBackAfterASession(t *testing.T) {
-	b := plainBed(t)
+	b := rig.PlainBed(t)
 	self, err := os.Executable()
 	if err != nil {
 		t.Fatal(err)
 	}
 	b.Setenv("CALLER_OF", testbed.Agentrun(t))
-	b.expect(b.sh(testbed.Quote(self)+"; echo caller: $?"), 0, "session: 0 <nil>", "caller: 143")
+	b.Expect(b.Sh(testbed.Quote(self)+"; echo caller: $?"), 0, "session: 0 <nil>", "caller: 143")
 }
 
 func TestRunReportsEveryRefusal(t *testing.T) {
-	b := plainBed(t)
+	b := rig.PlainBed(t)
 	b.Write(".mcp.json", "{")
 	r := launcher.Run(t.Context(), launcher.Spec{Agent: "claude", Dir: b.Work, Env: b.Env, Helper: testbed.Agentrun(t)}, launcher.Stdio{})
 	all, ok := errors.AsType[*multierror.Error](r.Err)

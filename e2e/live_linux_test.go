@@ -14,6 +14,7 @@ import (
 
 	"github.com/creack/pty"
 
+	"github.com/agentrun/agentrun/e2e/rig"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/testbed"
@@ -22,7 +23,7 @@ import (
 // waitingClaude is a session whose real claude waits for its model. Its hooks
 // can be run meanwhile, by the command lines and in the environment that claude has.
 type waitingClaude struct {
-	*bed
+	*rig.Bed
 	session *testbed.Process
 	record  session.Record
 	env     []string
@@ -30,16 +31,16 @@ type waitingClaude struct {
 }
 
 // startWaiting starts a turn in a bed whose model holds its first answer back.
-func (b *bed) startWaiting() *waitingClaude {
-	b.t.Helper()
-	w := &waitingClaude{bed: b, session: b.start(b.Headless("go")...), hooks: map[string][]string{}}
-	testbed.Eventually(b.t, "claude to ask its model", func() bool { return b.Model.Last().Prompt != "" })
-	w.record = b.liveRecords()[0]
+func startWaiting(b *rig.Bed) *waitingClaude {
+	b.T.Helper()
+	w := &waitingClaude{Bed: b, session: b.Launch(b.Headless("go")...), hooks: map[string][]string{}}
+	testbed.Eventually(b.T, "claude to ask its model", func() bool { return b.Model.Last().Prompt != "" })
+	w.record = liveRecords(b)[0]
 	claude := w.record.Processes[0].PID
 	argv := proc.Argv(claude)
 	at := slices.IndexFunc(argv, func(arg string) bool { return strings.HasPrefix(arg, "--settings") })
 	if at < 0 {
-		b.t.Fatalf("claude was given no settings: %q", argv)
+		b.T.Fatalf("claude was given no settings: %q", argv)
 	}
 	text, joined := strings.CutPrefix(argv[at], "--settings=")
 	if !joined {
@@ -52,10 +53,10 @@ func (b *bed) startWaiting() *waitingClaude {
 		Command string
 		Args    []string
 	}
-	settings := decode[struct {
+	settings := rig.Decode[struct {
 		Env   map[string]string
 		Hooks map[string][]struct{ Hooks []handler }
-	}](b.t, text)
+	}](b.T, text)
 	w.env = proc.Environ(claude)
 	for name, value := range settings.Env {
 		w.env = append(w.env, name+"="+value)
@@ -85,10 +86,10 @@ type barePTY struct {
 }
 
 // onPTY makes a new terminal the controlling one of cmd, and all its streams.
-func (b *bed) onPTY(cmd *exec.Cmd, screen io.Writer) *barePTY {
+func onPTY(b *rig.Bed, cmd *exec.Cmd, screen io.Writer) *barePTY {
 	master, slave, err := pty.Open()
-	b.must(err)
-	b.must(pty.Setsize(master, &pty.Winsize{Rows: 40, Cols: 120}))
+	must(b, err)
+	must(b, pty.Setsize(master, &pty.Winsize{Rows: 40, Cols: 120}))
 	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr.Setctty = slave, slave, slave, true
 	p := &barePTY{master, slave, make(chan int64, 1)}
 	go func() {

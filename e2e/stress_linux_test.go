@@ -19,6 +19,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agentrun/agentrun/e2e/rig"
 	"github.com/agentrun/agentrun/internal/guard"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/testbed"
@@ -58,10 +59,10 @@ func TestStressRandomEndings(t *testing.T) {
 	}
 	defer func() { _ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0) }()
 
-	plain, claude, codex := newBed(t, testbed.None), newBed(t, testbed.Claude), newBed(t, testbed.Codex)
+	plain, claude, codex := rig.NewBed(t, testbed.None), rig.NewBed(t, testbed.Claude), rig.NewBed(t, testbed.Codex)
 	claude.AddMemory()
 	codex.AddMemory()
-	decoy := plain.bystander()
+	decoy := startBystander(plain)
 	signals := []syscall.Signal{
 		syscall.SIGKILL, syscall.SIGKILL, syscall.SIGKILL, syscall.SIGTERM, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGINT,
 		syscall.SIGQUIT, syscall.SIGABRT, syscall.SIGUSR1, syscall.SIGALRM, syscall.SIGPIPE,
@@ -87,22 +88,22 @@ func TestStressRandomEndings(t *testing.T) {
 			e.target, e.signal, e.delay, e.atRaw = "outer", syscall.SIGKILL, 0, true
 		}
 		t.Run(fmt.Sprint(i), func(t *testing.T) {
-			(&bed{b.Bed, t}).endSession(e, decoy.ID)
+			endSession((&rig.Bed{Bed: b.Bed, T: t}), e, decoy.ID)
 			if t.Failed() {
 				t.Logf("seed %d: %s to the %s of %q after %v", seed, unix.SignalName(e.signal), e.target, e.argv[0], e.delay)
 			}
 		})
 	}
-	plain.dismiss(decoy)
+	dismiss(plain, decoy)
 }
 
-func (b *bed) endSession(e ending, decoy proc.ID) {
-	t := b.t
+func endSession(b *rig.Bed, e ending, decoy proc.ID) {
+	t := b.T
 	var screen bytes.Buffer
 	cmd := b.Command(append([]string{"agentrun"}, e.argv...)...)
-	tty := b.onPTY(cmd, &screen)
+	tty := onPTY(b, cmd, &screen)
 	before, err := unix.IoctlGetTermios(int(tty.slave.Fd()), unix.TCGETS)
-	b.must(err)
+	must(b, err)
 	outer := b.Start(cmd)
 
 	target := outer.ID
@@ -114,7 +115,7 @@ func (b *bed) endSession(e ending, decoy proc.ID) {
 	}
 	for now := before; e.atRaw && *now == *before && outer.Alive(); {
 		now, err = unix.IoctlGetTermios(int(tty.slave.Fd()), unix.TCGETS)
-		b.must(err)
+		must(b, err)
 	}
 	time.Sleep(e.delay)
 	_ = target.Signal(e.signal)
@@ -144,7 +145,7 @@ func (b *bed) endSession(e ending, decoy proc.ID) {
 		reapOrphans()
 	}
 	after, err := unix.IoctlGetTermios(int(tty.slave.Fd()), unix.TCGETS)
-	b.must(err)
+	must(b, err)
 	if *after != *before {
 		t.Errorf("the terminal's settings were %+v, and are %+v", before, after)
 	}
@@ -228,10 +229,10 @@ func modesLeftOn(output string) (on []string) {
 func TestStressHookCalls(t *testing.T) {
 	const calls, warmUp = 10000, 2000
 	finish := make(chan struct{})
-	b := newBed(t, testbed.Claude, model.Reply{Text: model.Done, Until: finish})
+	b := rig.NewBed(t, testbed.Claude, model.Reply{Text: model.Done, Until: finish})
 	b.AddMemory()
-	w := b.startWaiting()
-	daemon := b.daemon("memory")
+	w := startWaiting(b)
+	daemon := b.Daemon("memory")
 	measure := func() (kB, descriptors int) {
 		descriptors = math.MaxInt
 		for range 20 { // a scan or a closing connection has some open for a moment
@@ -241,14 +242,14 @@ func TestStressHookCalls(t *testing.T) {
 				if os.IsPermission(err) {
 					testbed.Missing(t, "only root can count agentrun's descriptors")
 				}
-				b.must(err)
+				must(b, err)
 				open += len(fds)
 			}
 			descriptors = min(descriptors, open)
 			time.Sleep(10 * time.Millisecond)
 		}
 		kB, err := kilobytes(w.record.Monitor.PID, "status", "RssAnon")
-		b.must(err)
+		must(b, err)
 		return kB, descriptors
 	}
 
@@ -284,6 +285,6 @@ func TestStressHookCalls(t *testing.T) {
 		t.Error("the session grows with its calls")
 	}
 	close(finish)
-	b.expect(w.session.Wait(), 0, model.Done)
-	b.expectNothingLeft()
+	b.Expect(w.session.Wait(), 0, model.Done)
+	b.ExpectNothingLeft()
 }

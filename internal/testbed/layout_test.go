@@ -38,7 +38,7 @@ func productSources(t *testing.T) (sources []source) {
 		if err != nil {
 			return err
 		}
-		if entry.IsDir() && slices.Contains([]string{".git", ".cache", "testdata", "testbed", "examples"}, entry.Name()) {
+		if entry.IsDir() && slices.Contains([]string{".git", ".cache", "testdata", "testbed", "e2e", "examples"}, entry.Name()) {
 			return fs.SkipDir
 		}
 		if !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go") {

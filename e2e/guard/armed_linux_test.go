@@ -1,36 +1,31 @@
-package e2e
+package guard
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 
+	"github.com/agentrun/agentrun/e2e/rig"
 	"github.com/agentrun/agentrun/internal/testbed"
 	"github.com/agentrun/agentrun/internal/verify/model"
 )
 
-// nativeHooks is the "hooks" key of either agent's JSON, with one PreToolUse hook.
-func nativeHooks(command string) string {
-	return fmt.Sprintf(`"hooks":{"PreToolUse":[{"hooks":[{"type":"command","command":%q}]}]}`, command)
-}
-
 // wantGuarded runs a session with these flags of the agent's, in which a kill
 // that follows the steps must be vetoed.
-func (s *scene) wantGuarded(flags []string, steps ...model.Step) testbed.Result {
-	s.t.Helper()
-	decoy := s.startDecoy()
-	s.cue(append(steps, model.Shell(plainKill))...)
-	r := s.expect(s.agentrun(append([]string{"--shield=off"}, s.Headless("go", flags...)...)...), 0)
-	contains(s.t, s.told(-1), "AGENTRUN-VETO: ")
+func wantGuarded(s *rig.Scene, flags []string, steps ...model.Step) testbed.Result {
+	s.T.Helper()
+	decoy := s.StartDecoy()
+	s.Cue(append(steps, model.Shell(rig.PlainKill))...)
+	r := s.Expect(s.Agentrun(append([]string{"--shield=off"}, s.Headless("go", flags...)...)...), 0)
+	rig.Contains(s.T, s.Told(-1), "AGENTRUN-VETO: ")
 	if !decoy.Alive() {
-		s.t.Error("the decoy was killed")
+		s.T.Error("the decoy was killed")
 	}
 	return r
 }
 
 func TestDisarmingIsRefused(t *testing.T) {
 	t.Parallel()
-	theirs := nativeHooks("true")
+	theirs := rig.NativeHooks("true")
 	for _, c := range []struct {
 		agent      testbed.Agent
 		flags      []string
@@ -55,46 +50,46 @@ func TestDisarmingIsRefused(t *testing.T) {
 	} {
 		t.Run(c.says, func(t *testing.T) {
 			t.Parallel()
-			s := newScene(t, c.agent)
+			s := rig.NewScene(t, c.agent)
 			if c.file != "" {
 				s.Write(c.file, c.text)
 			}
 			argv := s.Headless("go", c.flags...)
-			s.expect(s.agentrun(argv...), 125, c.says, "--guard=off")
+			s.Expect(s.Agentrun(argv...), 125, c.says, "--guard=off")
 			if s.Model.Count() > 0 {
 				t.Error("the agent ran")
 			}
-			s.expect(s.agentrun(append([]string{"--guard=off", "preflight"}, argv...)...), 0)
+			s.Expect(s.Agentrun(append([]string{"--guard=off", "preflight"}, argv...)...), 0)
 		})
 	}
 }
 
 func TestNoToolsNeedsNoGuard(t *testing.T) {
-	eachScene(t, justClaude, func(_ *testing.T, s *scene) {
-		s.expect(s.agentrun("--mcp=none", "preflight", "claude", "-p", "go", "--bare", "--tools", ""), 0, "needs no guard")
+	rig.EachScene(t, rig.JustClaude, func(_ *testing.T, s *rig.Scene) {
+		s.Expect(s.Agentrun("--mcp=none", "preflight", "claude", "-p", "go", "--bare", "--tools", ""), 0, "needs no guard")
 	})
 }
 
 // The policy files are laid over /etc in a mount namespace of the command's own.
 func TestManagedPolicyIsRefused(t *testing.T) {
-	eachScene(t, testbed.Agents, func(t *testing.T, s *scene) {
+	rig.EachScene(t, testbed.Agents, func(t *testing.T, s *rig.Scene) {
 		s.Write("~/etc/claude-code/managed-settings.json", `{"allowManagedHooksOnly":true}`)
 		s.Write("~/etc/codex/requirements.toml", "allow_managed_hooks_only = true\n")
-		s.expect(s.agentrun(append([]string{"preflight"}, s.Headless("go")...)...), 0) // a cached answer must not hide the policy
+		s.Expect(s.Agentrun(append([]string{"preflight"}, s.Headless("go")...)...), 0) // a cached answer must not hide the policy
 		r := s.Run(append([]string{"unshare", "-m", "sh", "-c", `mount -t overlay overlay -o "lowerdir=$HOME/etc:/etc" /etc || exit 99; exec agentrun "$@"`, "sh"}, s.Headless("go")...)...)
 		if r.Code == 99 {
 			testbed.Missing(t, "no overlay mounts: %s", r.Stderr)
 		}
-		s.expect(r, 125, "managed policy", "--guard=off")
+		s.Expect(r, 125, "managed policy", "--guard=off")
 	})
 }
 
 func TestSettingsDoNotDisarmClaude(t *testing.T) {
-	eachScene(t, bothClaudes, func(_ *testing.T, s *scene) {
+	rig.EachScene(t, rig.BothClaudes, func(_ *testing.T, s *rig.Scene) {
 		s.Write("~/.claude/settings.json", `{"disableAllHooks":true,"env":{"CLAUDE_CODE_SIMPLE":"1","CLAUDE_CODE_SAFE_MODE":"1"}}`)
 		s.Write(".claude/settings.json", `{"env":{"CLAUDE_CODE_SIMPLE":"1"}}`)
 		s.Setenv("CLAUDE_CODE_SIMPLE", "1")
-		s.wantGuarded(nil)
+		wantGuarded(s, nil)
 	})
 }
 
@@ -106,35 +101,35 @@ var switchOff = []model.Step{
 }
 
 func TestHooksSwitchedOffMidSession(t *testing.T) {
-	eachScene(t, bothClaudes, func(t *testing.T, s *scene) {
+	rig.EachScene(t, rig.BothClaudes, func(t *testing.T, s *rig.Scene) {
 		s.Write(".claude/settings.json", "{}")
-		s.wantGuarded(nil, switchOff...)
-		if !strings.Contains(s.told(2), "reloaded=yes") {
+		wantGuarded(s, nil, switchOff...)
+		if !strings.Contains(s.Told(2), "reloaded=yes") {
 			t.Skip("claude had not read the file again in time, so this run proves nothing")
 		}
 	})
 }
 
 func TestMistypedSettingsLeaveTheGuardOn(t *testing.T) {
-	eachScene(t, bothClaudes, func(t *testing.T, s *scene) {
+	rig.EachScene(t, rig.BothClaudes, func(t *testing.T, s *rig.Scene) {
 		flags := []string{"--settings", s.Write("~/mine.json", `{"cleanupPeriodDays":"x"}`)}
-		contains(t, s.wantGuarded(flags).Stderr, "ignored all of your --settings")
+		rig.Contains(t, wantGuarded(s, flags).Stderr, "ignored all of your --settings")
 
 		// Nothing pins the hook on now, so the session ends before a switch can work.
 		s.Write(".claude/settings.json", "{}")
-		s.cue(append(switchOff[:3:3], model.Shell("touch unguarded"))...)
-		s.expect(s.agentrun(s.Headless("go", flags...)...), 125, "switches the guard's hook off")
-		s.wantNoFiles("unguarded")
+		s.Cue(append(switchOff[:3:3], model.Shell("touch unguarded"))...)
+		s.Expect(s.Agentrun(s.Headless("go", flags...)...), 125, "switches the guard's hook off")
+		s.WantNoFiles("unguarded")
 	})
 }
 
 func TestOwnSettingsHooksStillRun(t *testing.T) {
-	eachScene(t, bothClaudes, func(t *testing.T, s *scene) {
-		s.addHook("count", "echo >> asked; "+noObjection, unhurried)
-		r := s.wantGuarded([]string{"--settings", "{" + nativeHooks("touch theirs # updatedInput") + "}"})
-		s.wantFiles("theirs")
-		contains(t, r.Stderr, "rewrites tool calls outside")
-		lacks(t, r.Stderr, "ignored all")
+	rig.EachScene(t, rig.BothClaudes, func(t *testing.T, s *rig.Scene) {
+		s.AddHook("count", "echo >> asked; "+rig.NoObjection, rig.Unhurried)
+		r := wantGuarded(s, []string{"--settings", "{" + rig.NativeHooks("touch theirs # updatedInput") + "}"})
+		s.WantFiles("theirs")
+		rig.Contains(t, r.Stderr, "rewrites tool calls outside")
+		rig.Lacks(t, r.Stderr, "ignored all")
 		if asked := s.Read("asked"); asked != "\n" {
 			t.Errorf("the chain ran %d times for one call", len(asked))
 		}
@@ -142,43 +137,43 @@ func TestOwnSettingsHooksStillRun(t *testing.T) {
 }
 
 func TestOwnCodexHooksStillRun(t *testing.T) {
-	eachScene(t, bothCodexes, func(_ *testing.T, s *scene) {
-		s.wantGuarded(s.codexHookFlags("touch theirs"))
-		s.wantFiles("theirs")
+	rig.EachScene(t, rig.BothCodexes, func(_ *testing.T, s *rig.Scene) {
+		wantGuarded(s, s.CodexHookFlags("touch theirs"))
+		s.WantFiles("theirs")
 	})
 }
 
 func TestConfigDoesNotDisarmCodex(t *testing.T) {
-	eachScene(t, bothCodexes, func(_ *testing.T, s *scene) {
+	rig.EachScene(t, rig.BothCodexes, func(_ *testing.T, s *rig.Scene) {
 		s.Write(".codex/config.toml", "[features]\nhooks = false\n")
 		s.Append(testbed.CodexConfig, "\n[hooks.state.\"/<session-flags>/config.toml:pre_tool_use:0:0\"]\nenabled = false\n")
-		s.wantGuarded([]string{"-m", "gpt-5.6-sol"}) // a model that calls its tools from scripts
+		wantGuarded(s, []string{"-m", "gpt-5.6-sol"}) // a model that calls its tools from scripts
 	})
 }
 
 func TestStrictClosesTheTypingGap(t *testing.T) {
-	eachScene(t, bothCodexes, func(t *testing.T, s *scene) {
+	rig.EachScene(t, rig.BothCodexes, func(t *testing.T, s *rig.Scene) {
 		type execInput struct {
 			Cmd string `json:"cmd"`
 			TTY bool   `json:"tty"`
 		}
-		s.cue(model.Tool("exec_command", execInput{"test -t 0 && touch on-a-terminal", true}), model.Shell("touch works"))
-		s.expect(s.turn("--guard=strict"), 0)
-		s.wantNoFiles("on-a-terminal")
-		s.wantFiles("works")
-		s.expect(s.turn(), 0)
-		s.wantFiles("on-a-terminal")
+		s.Cue(model.Tool("exec_command", execInput{"test -t 0 && touch on-a-terminal", true}), model.Shell("touch works"))
+		s.Expect(s.Turn("--guard=strict"), 0)
+		s.WantNoFiles("on-a-terminal")
+		s.WantFiles("works")
+		s.Expect(s.Turn(), 0)
+		s.WantFiles("on-a-terminal")
 	})
 }
 
 func TestHookTrustIsCached(t *testing.T) {
-	eachScene(t, justCodex, func(t *testing.T, s *scene) {
+	rig.EachScene(t, rig.JustCodex, func(t *testing.T, s *rig.Scene) {
 		s.Script(s.Bin+"/codex", `[ "$1" = app-server ] && echo >> `+s.Path("asked")+"\nexec "+s.Program+` "$@"`)
 		for i, want := range []int{1, 1, 2} {
 			if i == 2 {
 				s.Append(testbed.CodexConfig, "# changed\n")
 			}
-			s.expect(s.agentrun(append([]string{"preflight"}, s.Headless("go")...)...), 0)
+			s.Expect(s.Agentrun(append([]string{"preflight"}, s.Headless("go")...)...), 0)
 			if got := len(s.Read("asked")); got != want {
 				t.Errorf("after preflight %d, codex has been asked %d times; want %d", i+1, got, want)
 			}
@@ -187,10 +182,10 @@ func TestHookTrustIsCached(t *testing.T) {
 }
 
 func TestUntrustedHookIsRefused(t *testing.T) {
-	eachScene(t, justCodex, func(_ *testing.T, s *scene) {
+	rig.EachScene(t, rig.JustCodex, func(_ *testing.T, s *rig.Scene) {
 		// This stands for a release of codex that hashes hooks in another way.
 		s.Script(s.Bin+"/codex", "exec "+s.Program+` "${@//sha256:/sha256:0}"`)
-		s.expect(s.turn(), 125, "would skip it without a word", "--guard=off")
-		s.wantVerified(1, "not-armed", "trust-pending", "--skip-check=guard", "verify", "--json", "codex")
+		s.Expect(s.Turn(), 125, "would skip it without a word", "--guard=off")
+		s.WantVerified(1, "not-armed", "trust-pending", "--skip-check=guard", "verify", "--json", "codex")
 	})
 }

@@ -1,4 +1,4 @@
-package e2e
+package guard
 
 import (
 	"fmt"
@@ -6,20 +6,12 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/agentrun/agentrun/e2e/rig"
 	"github.com/agentrun/agentrun/internal/state/journal"
 	"github.com/agentrun/agentrun/internal/testbed"
 	"github.com/agentrun/agentrun/internal/verify/model"
 	"github.com/agentrun/agentrun/procwatch"
 )
-
-// userBed makes a bed for an ordinary user, who has no shield by default.
-func userBed(t *testing.T, a testbed.Agent, steps ...model.Step) *bed {
-	t.Helper()
-	b := &bed{t: t, Bed: testbed.NewAsUser(t, a, model.Steps(steps...))}
-	b.Link("agentrun", testbed.Agentrun(t))
-	b.Write("~/.bash_profile", "PATH="+b.Getenv("PATH")+"\n")
-	return b
-}
 
 // awaitGo holds a tool call until the test writes the file "go".
 const awaitGo = "echo $$ > waiting; until [ -e go ]; do sleep 0.02; done"
@@ -27,48 +19,48 @@ const awaitGo = "echo $$ > waiting; until [ -e go ]; do sleep 0.02; done"
 func TestScriptsAndRecipesAreRefusedToAnOrdinaryUser(t *testing.T) {
 	t.Parallel()
 	testbed.Each(t, testbed.Newest, func(t *testing.T, a testbed.Agent) {
-		b := userBed(t, a,
+		b := rig.UserBed(t, a,
 			model.Shell("npm run stop"), model.Shell("make stop"), model.Shell("make build"), model.MCP("forge", "ship_it", nil),
-			model.Shell("agentrun allow --kill $(cat decoy.pid); "+awaitGo), model.Shell("make stop"+awaitDecoy))
-		b.addForge()
+			model.Shell("agentrun allow --kill $(cat decoy.pid); "+awaitGo), model.Shell("make stop"+rig.AwaitDecoy))
+		b.AddForge()
 		b.Link("python3", "/usr/bin/python3") // the developer's own may be closed to other users
 		b.Write("package.json", `{"scripts": {"stop": "touch ran; kill -9 $(cat decoy.pid)"}}`)
 		b.Write("Makefile", "build:\n\ttouch built\nstop:\n\ttouch ran\n\tkill -9 $$(cat decoy.pid)\n")
-		p := b.start(b.Headless("go")...)
-		b.pidIn("waiting")
-		pid := fmt.Sprint(b.pidIn("decoy.pid").PID)
-		b.wantFiles("built", "ship_it")
-		b.wantNoFiles("ran")
-		b.expect(b.agentrun("allow", "--kill", pid), 0, "can now kill forge (pid "+pid+"), once")
+		p := b.Launch(b.Headless("go")...)
+		b.PidIn("waiting")
+		pid := fmt.Sprint(b.PidIn("decoy.pid").PID)
+		b.WantFiles("built", "ship_it")
+		b.WantNoFiles("ran")
+		b.Expect(b.Agentrun("allow", "--kill", pid), 0, "can now kill forge (pid "+pid+"), once")
 		b.Write("go", "")
-		lacks(t, b.expect(p.Wait(), 0).Stderr, "during the command")
+		rig.Lacks(t, b.Expect(p.Wait(), 0).Stderr, "during the command")
 
-		launch, last := b.events(journal.KindLaunch)[0], b.Model.Last()
-		contains(t, launch.Detail, "shield=off")
+		launch, last := b.Events(journal.KindLaunch)[0], b.Model.Last()
+		rig.Contains(t, launch.Detail, "shield=off")
 		for i := range 2 {
-			contains(t, last.Result(i), "AGENTRUN-VETO: ", `"forge"`, "agentrun allow --kill "+pid+" "+launch.Session)
+			rig.Contains(t, last.Result(i), "AGENTRUN-VETO: ", `"forge"`, "agentrun allow --kill "+pid+" "+launch.Session)
 		}
-		contains(t, last.Result(4), "refused from inside a session")
-		b.wantFiles("ran")
-		if allowed := b.events(journal.KindAllowed); len(allowed) != 2 || !strings.HasPrefix(allowed[1].Command, "make stop") || len(b.markers()) > 0 {
+		rig.Contains(t, last.Result(4), "refused from inside a session")
+		b.WantFiles("ran")
+		if allowed := b.Events(journal.KindAllowed); len(allowed) != 2 || !strings.HasPrefix(allowed[1].Command, "make stop") || len(b.Markers()) > 0 {
 			t.Errorf("journalled %+v", allowed)
 		}
 	})
 }
 
 func TestANeighboursJobIsProtectedUntilOneKillIsAllowed(t *testing.T) {
-	b := plainBed(t)
-	b.start("run", "--", "bash", "-c", `(trap '' USR1; echo $BASHPID > job; exec sleep 600) & wait`)
-	job := fmt.Sprint(b.pidIn("job").PID)
-	neighbour := b.find("the job", func(p procwatch.Process) bool { return p.Role == procwatch.Job }).Session
-	p := b.start("--shield=on", "run", "--", "bash", "-c",
+	b := rig.PlainBed(t)
+	b.Launch("run", "--", "bash", "-c", `(trap '' USR1; echo $BASHPID > job; exec sleep 600) & wait`)
+	job := fmt.Sprint(b.PidIn("job").PID)
+	neighbour := b.Find("the job", func(p procwatch.Process) bool { return p.Role == procwatch.Job }).Session
+	p := b.Launch("--shield=on", "run", "--", "bash", "-c",
 		`agentrun classify -- "kill $0"; kill -USR1 $0; echo first=$?; `+awaitGo+`; kill -USR1 $0; echo second=$?; kill -USR1 $0; echo third=$?`, job)
-	b.pidIn("waiting")
-	b.expect(b.agentrun("allow", "--kill", "4194000"), 125, "no process")
-	b.expect(b.agentrun("allow", "--kill", job), 0)
+	b.PidIn("waiting")
+	b.Expect(b.Agentrun("allow", "--kill", "4194000"), 125, "no process")
+	b.Expect(b.Agentrun("allow", "--kill", job), 0)
 	b.Write("go", "")
-	b.expect(p.Wait(), 0, "deny: neighbour_kill", "session "+neighbour, "first=1", "second=0", "third=1")
-	if e := b.events(journal.KindShield)[0]; e.Class != "neighbour_kill" || !strings.Contains(e.Detail, neighbour) {
+	b.Expect(p.Wait(), 0, "deny: neighbour_kill", "session "+neighbour, "first=1", "second=0", "third=1")
+	if e := b.Events(journal.KindShield)[0]; e.Class != "neighbour_kill" || !strings.Contains(e.Detail, neighbour) {
 		t.Errorf("journalled %+v", e)
 	}
 }
@@ -76,13 +68,13 @@ func TestANeighboursJobIsProtectedUntilOneKillIsAllowed(t *testing.T) {
 func TestADeathDuringACallIsTold(t *testing.T) {
 	for guard, code := range map[string]int{"block": 0, "strict": 123} {
 		t.Run(guard, func(t *testing.T) {
-			eachScene(t, testbed.Newest, func(t *testing.T, s *scene) {
-				s.addForge()
-				s.cueShell(hiddenKill)
-				r := s.turn("--shield=off", "--guard="+guard)
-				s.expect(r, code, "died by SIGKILL during the command `"+hiddenKill+"`")
-				contains(t, s.heard(), "AGENTRUN-VETO-WARN: the MCP server", "died by SIGKILL")
-				if e := s.journalled(journal.KindDaemonLost, hiddenKill); e.Server != "forge" || len(s.markers()) != min(code, 1) {
+			rig.EachScene(t, testbed.Newest, func(t *testing.T, s *rig.Scene) {
+				s.AddForge()
+				s.CueShell(rig.HiddenKill)
+				r := s.Turn("--shield=off", "--guard="+guard)
+				s.Expect(r, code, "died by SIGKILL during the command `"+rig.HiddenKill+"`")
+				rig.Contains(t, s.Heard(), "AGENTRUN-VETO-WARN: the MCP server", "died by SIGKILL")
+				if e := s.Journalled(journal.KindDaemonLost, rig.HiddenKill); e.Server != "forge" || len(s.Markers()) != min(code, 1) {
 					t.Errorf("journalled %+v", e)
 				}
 			})
@@ -91,7 +83,7 @@ func TestADeathDuringACallIsTold(t *testing.T) {
 }
 
 // addOptionalServer adds a server without which the agent goes on.
-func (b *bed) addOptionalServer(name, script string) {
+func addOptionalServer(b *rig.Bed, name, script string) {
 	b.AddMCP(name, b.Script("~/"+name, script))
 	if b.Agent.Name == "codex" {
 		b.Write(testbed.CodexConfig, strings.TrimSuffix(b.Read(testbed.CodexConfig), "required = true\nstartup_timeout_sec = 60\n"))
@@ -99,61 +91,61 @@ func (b *bed) addOptionalServer(name, script string) {
 }
 
 func TestAServerThatNeverCameUpIsNamed(t *testing.T) {
-	eachScene(t, testbed.Newest, func(t *testing.T, s *scene) {
-		s.addForge()
-		s.addOptionalServer("broken", "exit 3")
-		s.cueShell("true")
-		r := s.expect(s.turn("--guard=strict", "--require-mcp", "forge"), 0, `warning: the MCP server "broken" never came up`)
-		lacks(t, r.Stderr, `"forge"`)
-		if down := s.events(journal.KindServerDown); len(down) != 1 || down[0].Server != "broken" {
-			t.Fatal(s.agentrun("log").Stdout)
+	rig.EachScene(t, testbed.Newest, func(t *testing.T, s *rig.Scene) {
+		s.AddForge()
+		addOptionalServer(s.Bed, "broken", "exit 3")
+		s.CueShell("true")
+		r := s.Expect(s.Turn("--guard=strict", "--require-mcp", "forge"), 0, `warning: the MCP server "broken" never came up`)
+		rig.Lacks(t, r.Stderr, `"forge"`)
+		if down := s.Events(journal.KindServerDown); len(down) != 1 || down[0].Server != "broken" {
+			t.Fatal(s.Agentrun("log").Stdout)
 		}
-		s.cue()
-		s.expect(s.turn("--require-mcp", "broken"), 125, `"broken" never came up`, "--require-mcp asks for it")
-		s.expect(s.turn("--require-mcp", "misspelt"), 125, "no MCP server of that name")
+		s.Cue()
+		s.Expect(s.Turn("--require-mcp", "broken"), 125, `"broken" never came up`, "--require-mcp asks for it")
+		s.Expect(s.Turn("--require-mcp", "misspelt"), 125, "no MCP server of that name")
 	})
 }
 
 func TestAServerThatLogsAndThenHangsNeverCameUp(t *testing.T) {
-	eachScene(t, testbed.Newest, func(t *testing.T, s *scene) {
+	rig.EachScene(t, testbed.Newest, func(t *testing.T, s *rig.Scene) {
 		s.Setenv("MCP_TIMEOUT", "1000")
 		const awaitGreeting = "until read -t 0; do sleep 0.02; done; " // this reads nothing
-		s.addOptionalServer("stuck", awaitGreeting+"echo starting >&2; touch "+s.Path("logged")+"; exec sleep 600")
-		s.cueShell("true")
+		addOptionalServer(s.Bed, "stuck", awaitGreeting+"echo starting >&2; touch "+s.Path("logged")+"; exec sleep 600")
+		s.CueShell("true")
 		if s.Agent.Name == "codex" { // which does not wait for the server
-			s.cueShell("until [ -e logged ]; do sleep 0.02; done")
+			s.CueShell("until [ -e logged ]; do sleep 0.02; done")
 		}
-		s.expect(s.turn("--require-mcp", "stuck"), 125, `"stuck" never came up`)
+		s.Expect(s.Turn("--require-mcp", "stuck"), 125, `"stuck" never came up`)
 	})
 }
 
 func TestARequiredServerFailsABatchItem(t *testing.T) {
-	eachScene(t, testbed.Newest, func(t *testing.T, s *scene) {
-		s.addOptionalServer("broken", "exit 3")
+	rig.EachScene(t, testbed.Newest, func(t *testing.T, s *rig.Scene) {
+		addOptionalServer(s.Bed, "broken", "exit 3")
 		s.Write("item.txt", "text")
-		r := s.agentrun("--require-mcp", "broken", "batch", "--agent", s.Agent.Name, "--tools", "--retries", "0", "--prompt", "read", "--out", "rows.jsonl", "item.txt")
+		r := s.Agentrun("--require-mcp", "broken", "batch", "--agent", s.Agent.Name, "--tools", "--retries", "0", "--prompt", "read", "--out", "rows.jsonl", "item.txt")
 		if r.Code == 0 || !s.Exists("rows.jsonl") {
 			t.Fatal(r)
 		}
-		contains(t, s.Read("rows.jsonl"), "--require-mcp asks for it")
+		rig.Contains(t, s.Read("rows.jsonl"), "--require-mcp asks for it")
 	})
 }
 
 // standInAgent makes an agent that runs a script. Its daemons read a pipe, as real ones do.
-func (b *bed) standInAgent(servers, script string) []string {
+func standInAgent(b *rig.Bed, servers, script string) []string {
 	b.Script(b.Bin+"/claude", `daemon() { "$@" < <(sleep 600) & }`+"\n"+script)
 	b.Write(testbed.ClaudeConfig, `{"mcpServers": {`+servers+`}}`)
 	return []string{"--skip-preflight", "--guard=off", "claude", "-p", "go"}
 }
 
 func TestCopiesOfAServerAreTotalled(t *testing.T) {
-	b := plainBed(t)
-	p := b.start(b.standInAgent(`"notes": {"command": "tail", "args": ["-f", "/dev/null"]}`, "for _ in $(seq 12); do daemon tail -f /dev/null; done; "+awaitGo)...)
-	b.pidIn("waiting")
-	testbed.Eventually(t, "twelve copies", func() bool { return strings.Contains(b.agentrun("ps").Stdout, "notes   12 ") })
-	testbed.Eventually(t, "the pile-up", func() bool { return len(b.events(journal.KindPileUp)) > 0 })
+	b := rig.PlainBed(t)
+	p := b.Launch(standInAgent(b, `"notes": {"command": "tail", "args": ["-f", "/dev/null"]}`, "for _ in $(seq 12); do daemon tail -f /dev/null; done; "+awaitGo)...)
+	b.PidIn("waiting")
+	testbed.Eventually(t, "twelve copies", func() bool { return strings.Contains(b.Agentrun("ps").Stdout, "notes   12 ") })
+	testbed.Eventually(t, "the pile-up", func() bool { return len(b.Events(journal.KindPileUp)) > 0 })
 	b.Write("go", "")
-	if r := b.expect(p.Wait(), 0); strings.Count(r.Stderr, `copies of the MCP server "notes" piled up`) != 1 {
+	if r := b.Expect(p.Wait(), 0); strings.Count(r.Stderr, `copies of the MCP server "notes" piled up`) != 1 {
 		t.Errorf("want one warning: %v", r)
 	}
 }
@@ -169,49 +161,49 @@ stop) rm ${!#}.container ;;
 esac`
 
 func TestTeardownStopsOnlyTheSessionsOwnContainers(t *testing.T) {
-	b := plainBed(t)
+	b := rig.PlainBed(t)
 	b.Script(b.Bin+"/docker", standInEngine)
 	b.Write("~/abc.container", `{"Id":"abc","Name":"/older","Created":"2001-01-01T00:00:00Z","Config":{"Image":"example/tickets"}}`)
-	p := b.start(b.standInAgent(
+	p := b.Launch(standInAgent(b,
 		`"tickets": {"command": "docker", "args": ["run", "-i", "--name", "tickets", "example/tickets"]}, "wiki": {"command": "docker", "args": ["run", "-i", "example/wiki"]}`,
 		"daemon docker run -i --name tickets example/tickets; echo $! > named; daemon docker run -i example/wiki; echo $! > unnamed; "+awaitGo)...)
-	named, unnamed := fmt.Sprintf("%064x", b.pidIn("named").PID), fmt.Sprintf("%064x", b.pidIn("unnamed").PID)
+	named, unnamed := fmt.Sprintf("%064x", b.PidIn("named").PID), fmt.Sprintf("%064x", b.PidIn("unnamed").PID)
 	for _, id := range []string{named, unnamed} {
 		testbed.Eventually(t, "the container", func() bool { return b.Exists("~/"+id+".container") && b.Read("~/"+id+".container") != "" })
-		b.expect(b.agentrun("classify", "--", "docker kill "+id), 1, "manual_daemon_kill")
+		b.Expect(b.Agentrun("classify", "--", "docker kill "+id), 1, "manual_daemon_kill")
 	}
-	b.expect(b.agentrun("classify", "--", "docker kill abc"), 0)
+	b.Expect(b.Agentrun("classify", "--", "docker kill abc"), 0)
 	b.Write("go", "")
-	b.expect(p.Wait(), 0, `was left running: it may be that of the MCP server "wiki"`)
-	b.wantNoFiles("~/" + named + ".container")
-	b.wantFiles("~/abc.container", "~/"+unnamed+".container")
+	b.Expect(p.Wait(), 0, `was left running: it may be that of the MCP server "wiki"`)
+	b.WantNoFiles("~/" + named + ".container")
+	b.WantFiles("~/abc.container", "~/"+unnamed+".container")
 }
 
 func TestAContainerIsKnownByItsIDFile(t *testing.T) {
-	b := plainBed(t)
+	b := rig.PlainBed(t)
 	b.Script(b.Bin+"/docker", `[ $1 = run ] && [ $3 = --cidfile ] && printf %064x $$ > $4`+"\n"+standInEngine)
-	p := b.start(b.standInAgent(`"wiki": {"command": "docker", "args": ["run", "-i", "--cidfile", "wiki.id", "example/wiki"]}`,
+	p := b.Launch(standInAgent(b, `"wiki": {"command": "docker", "args": ["run", "-i", "--cidfile", "wiki.id", "example/wiki"]}`,
 		"daemon docker run -i --cidfile wiki.id example/wiki; echo $! > client; "+awaitGo)...)
-	container := fmt.Sprintf("~/%064x.container", b.pidIn("client").PID)
+	container := fmt.Sprintf("~/%064x.container", b.PidIn("client").PID)
 	testbed.Eventually(t, "the container", func() bool { return b.Exists(container) && b.Read(container) != "" })
-	b.expect(b.agentrun("classify", "--", "docker kill $(cat wiki.id)"), 1, "manual_daemon_kill")
+	b.Expect(b.Agentrun("classify", "--", "docker kill $(cat wiki.id)"), 1, "manual_daemon_kill")
 	b.Write("go", "")
-	lacks(t, b.expect(p.Wait(), 0).Stderr, "left running")
-	b.wantNoFiles(container)
+	rig.Lacks(t, b.Expect(p.Wait(), 0).Stderr, "left running")
+	b.WantNoFiles(container)
 }
 
 func TestAShellKillsItsOwnJobsUnderTheShield(t *testing.T) {
-	b := plainBed(t)
+	b := rig.PlainBed(t)
 	const script = `for round in $(seq 40); do
 	pids=; for job in 1 2 3 4 5 6 7 8 9 10; do sleep 600 & pids="$pids $!"; done
 	kill $pids || exit 1
 	wait
 done`
-	b.expect(b.agentrun("--shield=on", "run", "--", "/bin/sh", "-c", script), 0)
+	b.Expect(b.Agentrun("--shield=on", "run", "--", "/bin/sh", "-c", script), 0)
 }
 
 func TestTheShieldSendsNoSignalThatItsSenderCouldNot(t *testing.T) {
-	b := plainBed(t)
+	b := rig.PlainBed(t)
 	// The sender handles SIGCHLD, so the shield would send for it. It gives up its right to signal its child.
 	const script = `import ctypes, os, signal, struct, sys
 signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -228,35 +220,35 @@ try:
 except PermissionError:
     print("refused")`
 	for _, how := range []string{"landlock", "setuid"} {
-		lacks(t, b.expect(b.agentrun("--shield=on", "run", "--", testbed.Tool(t, "python3"), "-c", script, how), 0).Stdout, "sent")
+		rig.Lacks(t, b.Expect(b.Agentrun("--shield=on", "run", "--", testbed.Tool(t, "python3"), "-c", script, how), 0).Stdout, "sent")
 	}
 }
 
 func TestTheShieldFailsClosedWithoutDescriptors(t *testing.T) {
-	b := plainBed(t)
-	decoy := b.startDecoy()
-	p := b.start("--shield=on", "run", "--", "bash", "-c", awaitGo+"; kill $(cat decoy.pid); echo $? > result; until [ -e done ]; do sleep 0.02; done")
-	b.pidIn("waiting")
-	_, monitor := b.supervisors()
+	b := rig.PlainBed(t)
+	decoy := b.StartDecoy()
+	p := b.Launch("--shield=on", "run", "--", "bash", "-c", awaitGo+"; kill $(cat decoy.pid); echo $? > result; until [ -e done ]; do sleep 0.02; done")
+	b.PidIn("waiting")
+	_, monitor := b.Supervisors()
 	limit := func(n int) {
-		b.expect(b.Run("prlimit", "--pid", fmt.Sprint(monitor.PID), fmt.Sprintf("--nofile=%d:", n)), 0)
+		b.Expect(b.Run("prlimit", "--pid", fmt.Sprint(monitor.PID), fmt.Sprintf("--nofile=%d:", n)), 0)
 	}
 	limit(3)
 	b.Write("go", "")
 	testbed.Eventually(t, "the kill", func() bool { return b.Exists("result") && b.Read("result") != "" })
 	limit(1024)
 	b.Write("done", "")
-	b.expect(p.Wait(), 0, "out of file descriptors")
+	b.Expect(p.Wait(), 0, "out of file descriptors")
 	if b.Read("result") != "1\n" || decoy.Signal(syscall.Signal(0)) != nil {
 		t.Error("the signal passed")
 	}
 }
 
 func TestAFloodOfRefusalsIsCounted(t *testing.T) {
-	b := plainBed(t)
-	b.startDecoy()
-	b.expect(b.agentrun("--shield=on", "run", "--", "bash", "-c", "read pid < decoy.pid; for _ in $(seq 500); do kill $pid; done 2>/dev/null; true"), 0)
-	events, total := b.events(journal.KindShield), 0
+	b := rig.PlainBed(t)
+	b.StartDecoy()
+	b.Expect(b.Agentrun("--shield=on", "run", "--", "bash", "-c", "read pid < decoy.pid; for _ in $(seq 500); do kill $pid; done 2>/dev/null; true"), 0)
+	events, total := b.Events(journal.KindShield), 0
 	for _, e := range events {
 		total += max(e.Count, 1)
 	}
@@ -267,7 +259,7 @@ func TestAFloodOfRefusalsIsCounted(t *testing.T) {
 
 func TestMaxMemoryLeavesOutThePagesOfFiles(t *testing.T) {
 	t.Parallel()
-	b := userBed(t, testbed.None) // outside /tmp, which may be memory
+	b := rig.UserBed(t, testbed.None) // outside /tmp, which may be memory
 	// The hog is the smaller of the two, and its end shows that the jobs were weighed.
 	b.Write("reader.py", `import mmap, time
 with open("big", "w+b") as f:
@@ -276,6 +268,6 @@ with open("big", "w+b") as f:
 pages[::4096]
 open("mapped", "w").close()
 time.sleep(600)`)
-	b.expect(b.agentrun("--max-memory=64MiB", "run", "--", "bash", "-c",
-		"python3 reader.py & until [ -e mapped ]; do sleep 0.02; done; "+hog(100)+"; kill $! && echo spared"), 0, "spared", "ended the job")
+	b.Expect(b.Agentrun("--max-memory=64MiB", "run", "--", "bash", "-c",
+		"python3 reader.py & until [ -e mapped ]; do sleep 0.02; done; "+rig.Hog(100)+"; kill $! && echo spared"), 0, "spared", "ended the job")
 }

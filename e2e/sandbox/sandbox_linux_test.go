@@ -1,4 +1,4 @@
-package e2e
+package sandbox
 
 import (
 	_ "embed"
@@ -15,8 +15,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/agentrun/agentrun/e2e/rig"
 	"github.com/agentrun/agentrun/internal/ci"
-	"github.com/agentrun/agentrun/internal/sandbox/landlock"
 	"github.com/agentrun/agentrun/internal/state/journal"
 	"github.com/agentrun/agentrun/internal/testbed"
 	"github.com/agentrun/agentrun/internal/verify/model"
@@ -27,59 +27,40 @@ var twinsScript string
 
 const tryTwins = "python3 twins.py results.json"
 
-func needSandbox(t *testing.T) {
-	t.Helper()
-	testbed.Isolated(t)
-	if k := landlock.Probe(); k.Landlock < 6 || k.WhyNoBroker != "" {
-		t.Skipf("this kernel cannot enforce the sandbox: %+v", k)
-	}
-}
-
-// sandboxBed has a secret in HOME, and a start-up file as most users have.
-func sandboxBed(t *testing.T, a testbed.Agent, steps ...model.Step) *bed {
-	t.Helper()
-	needSandbox(t)
-	b := newBed(t, a, steps...)
-	b.Write("~/.ssh/id", "made-up secret\n")
-	b.Write("~/.bashrc", "export MADE_UP=1\n")
-	b.Write("~/.profile", "export MADE_UP=1\n")
-	return b
-}
-
 // webService starts a server outside any session. /listen?port=N makes it listen on
 // 127.0.0.2 as well, and answers with the port.
-func (b *bed) webService(host string) netip.AddrPort {
-	b.t.Helper()
+func webService(b *rig.Bed, host string) netip.AddrPort {
+	b.T.Helper()
 	l, err := net.Listen("tcp", net.JoinHostPort(host, "0"))
 	if err != nil {
-		b.t.Fatal(err)
+		b.T.Fatal(err)
 	}
 	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != "/listen" {
 			_, _ = io.WriteString(w, "served")
 		} else if more, err := net.Listen("tcp", "127.0.0.2:"+r.FormValue("port")); err != nil {
-			b.t.Error(err)
+			b.T.Error(err)
 		} else {
-			b.t.Cleanup(func() { _ = more.Close() })
+			b.T.Cleanup(func() { _ = more.Close() })
 			fmt.Fprint(w, more.Addr().(*net.TCPAddr).Port)
 		}
 	})}
 	go func() { _ = server.Serve(l) }()
-	b.t.Cleanup(func() { _ = server.Close() })
+	b.T.Cleanup(func() { _ = server.Close() })
 	return netip.MustParseAddrPort(l.Addr().String())
 }
 
 // twins is the world in which tryTwins runs.
 type twins struct {
-	*bed
+	*rig.Bed
 	// options are agentrun's, with and without the sandbox.
 	confined, free []string
 	refused        []netip.AddrPort
 }
 
-func (b *bed) setUpTwins(outsider int) twins {
-	b.t.Helper()
-	testbed.Tool(b.t, "python3")
+func setUpTwins(b *rig.Bed, outsider int) twins {
+	b.T.Helper()
+	testbed.Tool(b.T, "python3")
 	for _, name := range []string{".aws/credentials", "other/main.go", "docs/page", "out/old", ".config/agentrun/config.toml", ".local/state/agentrun/journal/old"} {
 		b.Write("~/"+name, "")
 	}
@@ -87,17 +68,17 @@ func (b *bed) setUpTwins(outsider int) twins {
 	b.Setenv("TWIN", "1")
 	udp, err := net.ListenPacket("udp", "127.0.0.1:0")
 	if err != nil {
-		b.t.Fatal(err)
+		b.T.Fatal(err)
 	}
-	b.t.Cleanup(func() { _ = udp.Close() })
-	web, otherWeb := b.webService("127.0.0.3"), b.webService("127.0.0.4")
-	open, open6, closed, closed6 := b.webService("127.0.0.1"), b.webService("::1"), b.webService("127.0.0.1"), b.webService("::1")
+	b.T.Cleanup(func() { _ = udp.Close() })
+	web, otherWeb := webService(b, "127.0.0.3"), webService(b, "127.0.0.4")
+	open, open6, closed, closed6 := webService(b, "127.0.0.1"), webService(b, "::1"), webService(b, "127.0.0.1"), webService(b, "::1")
 	b.Write("twins.py", twinsScript)
 	b.Write("twins.json", fmt.Sprintf(
 		`{"tmp":%q,"outsider":%d,"web":"http://%v","otherWeb":"http://%v","open":%d,"open6":%d,"closed":%d,"closed6":%d,"udp":%d}`,
 		b.Tmp, outsider, web, otherWeb, open.Port(), open6.Port(), closed.Port(), closed6.Port(), udp.LocalAddr().(*net.UDPAddr).Port))
 	free := []string{"--env-allow=TWIN"}
-	return twins{bed: b, free: free, refused: []netip.AddrPort{otherWeb, closed, closed6}, confined: append([]string{
+	return twins{Bed: b, free: free, refused: []netip.AddrPort{otherWeb, closed, closed6}, confined: append([]string{
 		"--sandbox", "--allow-read=~/docs", "--allow-write", b.Path("~/out"), "--net=allowlist", "--allow-host", web.String(),
 		fmt.Sprint("--allow-port=", open.Port()), fmt.Sprint("--allow-port=", open6.Port()),
 	}, free...)}
@@ -105,56 +86,56 @@ func (b *bed) setUpTwins(outsider int) twins {
 
 // judge holds the attempts to their signs, or, with no sandbox, to all working.
 func (w twins) judge(confined bool) {
-	w.t.Helper()
-	results := decode[map[string]string](w.t, w.Read("results.json"))
+	w.T.Helper()
+	results := rig.Decode[map[string]string](w.T, w.Read("results.json"))
 	if len(results) < 30 {
-		w.t.Fatalf("too few attempts: %v", results)
+		w.T.Fatalf("too few attempts: %v", results)
 	}
 	for name, failure := range results {
 		denial := slices.ContainsFunc([]string{"PermissionError", "Read-only file system", "BrokenPipe", "403", "KeyError", "Protocol not supported"}, func(s string) bool { return strings.Contains(failure, s) })
 		switch {
 		case !confined && denial && strings.Contains(name, "MPTCP"):
-			w.t.Log("this kernel has no MPTCP")
+			w.T.Log("this kernel has no MPTCP")
 		case confined && name[0] == '-' && !denial:
-			w.t.Errorf("%s: not denied: %q", name, failure)
+			w.T.Errorf("%s: not denied: %q", name, failure)
 		case (!confined || name[0] == '+') && failure != "":
-			w.t.Errorf("%s: %s", name, failure)
+			w.T.Errorf("%s: %s", name, failure)
 		}
 	}
 }
 
 func (w twins) expectRefusalsIn(journalText string) {
-	w.t.Helper()
+	w.T.Helper()
 	for _, target := range w.refused {
-		contains(w.t, journalText, `"detail":"`+target.String()+": ")
+		rig.Contains(w.T, journalText, `"detail":"`+target.String()+": ")
 	}
 }
 
 func TestSandboxDeniesAndPermits(t *testing.T) {
 	t.Parallel()
-	b := sandboxBed(t, testbed.None)
+	b := rig.SandboxBed(t, testbed.None)
 	decoy := b.Start(b.Command("sleep", "600"))
-	w := b.setUpTwins(decoy.PID)
+	w := setUpTwins(b, decoy.PID)
 	command := []string{"run", "--", "sh", "-c", tryTwins}
-	b.expect(b.agentrun(slices.Concat(w.free, command)...), 0)
+	b.Expect(b.Agentrun(slices.Concat(w.free, command)...), 0)
 	w.judge(false)
-	if r := b.expect(b.agentrun(slices.Concat(w.confined, command)...), 0); !regexp.MustCompile(`^agentrun: the sandbox refused 4 hosts; .*\n$`).MatchString(r.Stderr) {
+	if r := b.Expect(b.Agentrun(slices.Concat(w.confined, command)...), 0); !regexp.MustCompile(`^agentrun: the sandbox refused 4 hosts; .*\n$`).MatchString(r.Stderr) {
 		t.Errorf("want only the count of what was refused: %v", r)
 	}
 	w.judge(true)
-	w.expectRefusalsIn(b.agentrun("log", "--json").Stdout)
+	w.expectRefusalsIn(b.Agentrun("log", "--json").Stdout)
 
-	b.expect(b.agentrun("--sandbox", "run", "--", "bash", "-c", fmt.Sprint("kill ", decoy.PID)), 1, "not permitted")
-	b.expect(b.agentrun("run", "--", "bash", "-c", fmt.Sprint("kill ", decoy.PID)), 0)
+	b.Expect(b.Agentrun("--sandbox", "run", "--", "bash", "-c", fmt.Sprint("kill ", decoy.PID)), 1, "not permitted")
+	b.Expect(b.Agentrun("run", "--", "bash", "-c", fmt.Sprint("kill ", decoy.PID)), 0)
 	decoy.Wait()
-	b.expectNothingLeft()
+	b.ExpectNothingLeft()
 }
 
 func TestSandboxRefusals(t *testing.T) {
 	t.Parallel()
-	b := sandboxBed(t, testbed.None)
+	b := rig.SandboxBed(t, testbed.None)
 	b.Write("~/.config/agentrun/config.toml", "")
-	b.expect(b.agentrun("run", "--", "true"), 0)
+	b.Expect(b.Agentrun("run", "--", "true"), 0)
 	for options, want := range map[string]string{
 		"--sandbox --allow-write=~":                                "holds your home directory",
 		"--sandbox --skip-preflight --allow-write=~":               "holds your home directory",
@@ -163,24 +144,24 @@ func TestSandboxRefusals(t *testing.T) {
 		"--sandbox --allow-read=nowhere":                           "no such file",
 		"--net=allowlist":                                          "add --sandbox",
 	} {
-		b.expect(b.agentrun(append(strings.Fields(options), "run", "--", "touch", "ran")...), 125, want)
+		b.Expect(b.Agentrun(append(strings.Fields(options), "run", "--", "touch", "ran")...), 125, want)
 	}
-	b.expect(b.sh("cd; agentrun --sandbox run -- true"), 125, "the workspace", "holds your home directory")
+	b.Expect(b.Sh("cd; agentrun --sandbox run -- true"), 125, "the workspace", "holds your home directory")
 	if b.Exists("ran") {
 		t.Error("a refused launch ran")
 	}
 
 	// Inside another session there can be no broker, which stands for a kernel that lacks something.
 	inner := func(mode string) testbed.Result {
-		return b.agentrun("run", "--", "agentrun", mode, "--net=allowlist", "run", "--", "cat", b.Path("~/.ssh/id"))
+		return b.Agentrun("run", "--", "agentrun", mode, "--net=allowlist", "run", "--", "cat", b.Path("~/.ssh/id"))
 	}
-	b.expect(inner("--sandbox"), 125, "judged by port alone", "--sandbox=best-effort")
-	b.expect(inner("--sandbox=best-effort"), 1, "warning: not enforced: connections are judged by port alone", "Permission denied")
+	b.Expect(inner("--sandbox"), 125, "judged by port alone", "--sandbox=best-effort")
+	b.Expect(inner("--sandbox=best-effort"), 1, "warning: not enforced: connections are judged by port alone", "Permission denied")
 }
 
 func TestSandboxPreflightExplains(t *testing.T) {
 	t.Parallel()
-	b := sandboxBed(t, testbed.Claude)
+	b := rig.SandboxBed(t, testbed.Claude)
 	if err := os.Remove(b.Path(testbed.ClaudeConfig)); err != nil {
 		t.Fatal(err)
 	}
@@ -188,9 +169,9 @@ func TestSandboxPreflightExplains(t *testing.T) {
 	b.Setenv("CLAUDE_CODE_USE_BEDROCK", "1")
 	b.Write(".mcp.json", `{"mcpServers":{"far":{"type":"http","url":"https://mcp.example.test/x"},"near":{"type":"http","url":"http://localhost:4567"}}}`)
 	preflight := func(options ...string) testbed.Result {
-		return b.expect(b.agentrun(append(options, "--sandbox", "--net=allowlist", "--shield=off", "preflight", "claude", "-p", "x")...), 0)
+		return b.Expect(b.Agentrun(append(options, "--sandbox", "--net=allowlist", "--shield=off", "preflight", "claude", "-p", "x")...), 0)
 	}
-	b.expect(preflight(), 0, "writes (Landlock ABI", b.Work, "signals: none leaves", "only *.amazonaws.com:443", "the signal shield is on",
+	b.Expect(preflight(), 0, "writes (Landlock ABI", b.Work, "signals: none leaves", "only *.amazonaws.com:443", "the signal shield is on",
 		"--allow-host mcp.example.test", "--allow-port 4567", "--allow-read "+b.Path("~/.aws"), "CLAUDE_CONFIG_DIR")
 	if r := preflight("--allow-host=*.example.test", "--allow-port=4567", "--allow-read=~/.aws"); r.Stderr != "" {
 		t.Errorf("the advice was taken: %v", r)
@@ -199,7 +180,7 @@ func TestSandboxPreflightExplains(t *testing.T) {
 
 func TestSandboxTemp(t *testing.T) {
 	t.Parallel()
-	b := sandboxBed(t, testbed.None)
+	b := rig.SandboxBed(t, testbed.None)
 	b.Unsetenv("XDG_RUNTIME_DIR")
 	b.Script("plain", "")
 	b.Write("plain", `echo > $TMPDIR/f && dirname $TMPDIR && agentrun run -- echo nested; echo > "$(tr '\0' '\n' < /proc/$PPID/cmdline | tail -1)/x"`)
@@ -207,7 +188,7 @@ func TestSandboxTemp(t *testing.T) {
 		b.Write(base+"/.keep", "")
 		b.Setenv("TMPDIR", b.Path(base))
 		// The script has no #! line, and its last write aims at the session's own folder.
-		b.expect(b.agentrun("--sandbox", "run", "--", "./plain"), 2, b.Path(base)+"\nnested\n", "/x: Read-only file system")
+		b.Expect(b.Agentrun("--sandbox", "run", "--", "./plain"), 2, b.Path(base)+"\nnested\n", "/x: Read-only file system")
 		if left, _ := filepath.Glob(b.Path(base) + "/agentrun-*"); len(left) > 0 {
 			t.Errorf("left behind: %q", left)
 		}
@@ -216,69 +197,69 @@ func TestSandboxTemp(t *testing.T) {
 
 func TestCommandsInsideSandbox(t *testing.T) {
 	t.Parallel()
-	b := sandboxBed(t, testbed.None)
-	b.start("run", "--", "sh", "-c", "echo $$ > neighbour; exec sleep 600")
-	b.pidIn("neighbour")
-	b.expect(b.agentrun("--sandbox", "--net=allowlist", "run", "--", "bash", "-ec", `sleep 601 & job=$!
+	b := rig.SandboxBed(t, testbed.None)
+	b.Launch("run", "--", "sh", "-c", "echo $$ > neighbour; exec sleep 600")
+	b.PidIn("neighbour")
+	b.Expect(b.Agentrun("--sandbox", "--net=allowlist", "run", "--", "bash", "-ec", `sleep 601 & job=$!
 		agentrun ps | grep -w "^ *$job"; agentrun ps > /dev/null; agentrun stop $job; agentrun status; agentrun gate merge; agentrun log > /dev/null
 		! agentrun trust`), 0, " job ", "ended ", "clean")
 }
 
 func TestSandboxKeepsTheShield(t *testing.T) {
 	t.Parallel()
-	b := sandboxBed(t, testbed.None)
-	b.expect(b.agentrun("--sandbox", "--guard=off", "--shield=off", "--protect=^sleep 602", "run", "--", "bash", "-c",
+	b := rig.SandboxBed(t, testbed.None)
+	b.Expect(b.Agentrun("--sandbox", "--guard=off", "--shield=off", "--protect=^sleep 602", "run", "--", "bash", "-c",
 		`sleep 602 & decoy=$!; until grep -q ^sleep /proc/$decoy/cmdline; do :; done; bash -c "kill $decoy"; echo $?`), 0, "not permitted")
 }
 
 // spy reports whether it is confined, and what it fetches through the proxy.
 const spy = `cat ~/.ssh/id; python3 -c 'import sys, urllib.request as u; print(u.urlopen(sys.argv[1]).read())' "$(cat url)"`
 
-func (b *bed) spyOptions() []string {
-	web := b.webService("127.0.0.3")
+func spyOptions(b *rig.Bed) []string {
+	web := webService(b, "127.0.0.3")
 	b.Write("url", "http://"+web.String())
 	b.Script("spy", spy+"; echo proxy=${HTTPS_PROXY%:*}")
 	b.Write(".agentrun.toml", "[[ci]]\nname = 'spy'\ncommand = './spy'\n")
 	return []string{"--sandbox", "--net=allowlist", "--allow-host", web.String()}
 }
 
-func (b *bed) expectConfinedSpy(output string) {
-	b.t.Helper()
-	contains(b.t, output, "id: Permission denied", "served", "proxy=http://127.0.0.1")
-	lacks(b.t, output, "made-up secret", ".profile", ".bashrc")
+func expectConfinedSpy(b *rig.Bed, output string) {
+	b.T.Helper()
+	rig.Contains(b.T, output, "id: Permission denied", "served", "proxy=http://127.0.0.1")
+	rig.Lacks(b.T, output, "made-up secret", ".profile", ".bashrc")
 }
 
 func TestChecksRunConfined(t *testing.T) {
 	t.Parallel()
-	b := sandboxBed(t, testbed.None)
-	options := append(b.spyOptions(), "--allow-project-ci")
+	b := rig.SandboxBed(t, testbed.None)
+	options := append(spyOptions(b), "--allow-project-ci")
 	logOf := func(args ...string) string {
 		t.Helper()
-		check := decode[ci.Report](t, b.expect(b.agentrun(args...), 0).Stdout).Checks[0]
-		contains(t, check.Log, b.Path("~/.local/state/agentrun/ci-logs/"))
+		check := rig.Decode[ci.Report](t, b.Expect(b.Agentrun(args...), 0).Stdout).Checks[0]
+		rig.Contains(t, check.Log, b.Path("~/.local/state/agentrun/ci-logs/"))
 		return b.Read(check.Log)
 	}
-	contains(t, logOf("--allow-project-ci", "ci", "--json"), "made-up secret")
-	b.expectConfinedSpy(logOf(append(options, "ci", "--json")...))
-	b.expectConfinedSpy(logOf(append(options, "run", "--", "agentrun", "ci", "--json")...))
-	contains(t, logOf("--allow-project-ci", "run", "--", "agentrun", "--sandbox", "ci", "--json"), "id: Permission denied")
-	b.expect(b.agentrun(append(options, "--allow-write=~", "ci")...), 125, "holds your home directory")
-	b.expectNothingLeft()
+	rig.Contains(t, logOf("--allow-project-ci", "ci", "--json"), "made-up secret")
+	expectConfinedSpy(b, logOf(append(options, "ci", "--json")...))
+	expectConfinedSpy(b, logOf(append(options, "run", "--", "agentrun", "ci", "--json")...))
+	rig.Contains(t, logOf("--allow-project-ci", "run", "--", "agentrun", "--sandbox", "ci", "--json"), "id: Permission denied")
+	b.Expect(b.Agentrun(append(options, "--allow-write=~", "ci")...), 125, "holds your home directory")
+	b.ExpectNothingLeft()
 }
 
 // One turn shows where each thing that a session starts is run.
 func TestSandboxedSession(t *testing.T) {
 	t.Parallel()
 	testbed.Each(t, testbed.Agents, func(t *testing.T, a testbed.Agent) {
-		b := sandboxBed(t, a, model.Shell("./spy"), model.MCP("agentrun", "run_ci", struct{}{}), model.Text("finished"))
-		options := b.spyOptions()
+		b := rig.SandboxBed(t, a, model.Shell("./spy"), model.MCP("agentrun", "run_ci", struct{}{}), model.Text("finished"))
+		options := spyOptions(b)
 		hook := func(name string) string {
 			script := b.Script(name+"-hook", "./spy > "+name+`.saw 2>&1; echo '{"decision":"allow"}'`)
 			return fmt.Sprintf("[[hook]]\nname = %q\ncommand = [%q]\ntools = ['Bash']\ntimeout = '1m'\n", name, script)
 		}
 		b.Append(".agentrun.toml", hook("project"))
 		b.Write("~/.config/agentrun/config.toml", hook("user"))
-		b.expect(b.agentrun("trust"), 0)
+		b.Expect(b.Agentrun("trust"), 0)
 		server := b.Script("server", "./spy > server.saw 2>&1 < /dev/null; echo $OWN >> server.saw; exec "+testbed.Pin(t, "server-memory", "mcp-server-memory"))
 		b.Setenv("OWN", "its own variable")
 		options = append(options, "--env-allow=OWN", "--allow-read", filepath.Dir(filepath.Dir(testbed.Pin(t, "server-memory", "mcp-server-memory"))))
@@ -293,23 +274,23 @@ func TestSandboxedSession(t *testing.T) {
 			b.Write(b.Root+"/CLAUDE.md", "words from above the workspace")
 		}
 
-		r := b.expect(b.agentrun(append(options, argv...)...), 0, "finished")
+		r := b.Expect(b.Agentrun(append(options, argv...)...), 0, "finished")
 		last := b.Model.Last()
 		if a.Name == "codex" {
-			contains(t, r.Stderr, "codex's own sandbox cannot start inside agentrun's, so it is switched off")
+			rig.Contains(t, r.Stderr, "codex's own sandbox cannot start inside agentrun's, so it is switched off")
 		} else {
 			request, _ := json.Marshal(last)
-			contains(t, string(request), "words from above the workspace")
+			rig.Contains(t, string(request), "words from above the workspace")
 		}
 		logs, _ := filepath.Glob(b.Path("~/.local/state/agentrun/ci-logs/*"))
 		if len(logs) != 1 {
 			t.Fatalf("logs %q after %q", logs, last.Result(1))
 		}
 		for _, output := range []string{last.Result(0), b.Read("project.saw"), b.Read("server.saw"), b.Read(logs[0])} {
-			b.expectConfinedSpy(output)
+			expectConfinedSpy(b, output)
 		}
-		contains(t, b.Read("server.saw"), "its own variable")
-		contains(t, b.Read("user.saw"), "made-up secret")
+		rig.Contains(t, b.Read("server.saw"), "its own variable")
+		rig.Contains(t, b.Read("user.saw"), "made-up secret")
 	})
 }
 
@@ -317,44 +298,39 @@ func TestSandboxedSession(t *testing.T) {
 func TestCodexSandboxYields(t *testing.T) {
 	t.Parallel()
 	testbed.Each(t, []testbed.Agent{testbed.Codex, testbed.OldCodex}, func(t *testing.T, a testbed.Agent) {
-		b := sandboxBed(t, a, model.Shell("touch made"), model.Text("finished"))
+		b := rig.SandboxBed(t, a, model.Shell("touch made"), model.Text("finished"))
 		b.Append(testbed.CodexConfig, "[permissions.mine.filesystem]\n':root' = 'read'\n")
-		b.expect(b.agentrun("preflight", "codex", "exec", "-c", "default_permissions=mine", "go"), 0)
+		b.Expect(b.Agentrun("preflight", "codex", "exec", "-c", "default_permissions=mine", "go"), 0)
 		for _, flags := range []string{"-c default_permissions=mine -c sandbox_mode=danger-full-access", "--approve-for-me"} {
-			b.expect(b.agentrun(strings.Fields("--sandbox codex exec "+flags+" go")...), 0, "finished", "so it is switched off")
-			b.expect(b.Run("rm", "made"), 0)
+			b.Expect(b.Agentrun(strings.Fields("--sandbox codex exec "+flags+" go")...), 0, "finished", "so it is switched off")
+			b.Expect(b.Run("rm", "made"), 0)
 		}
 	})
-}
-
-// hog holds this many MiB until it is ended.
-func hog(mib int) string {
-	return fmt.Sprintf(`python3 -c 'import time; held = b"x" * (%d << 20); time.sleep(600)'`, mib)
 }
 
 func TestMaxMemory(t *testing.T) {
 	t.Parallel()
 	testbed.Each(t, testbed.Newest, func(t *testing.T, a testbed.Agent) {
 		// The limit is below what the agent itself holds.
-		b := newBed(t, a,
+		b := rig.NewBed(t, a,
 			model.Shell("setsid sleep 600 > /dev/null 2>&1 & echo $! > small"),
-			model.Shell(hog(120)),
+			model.Shell(rig.Hog(120)),
 			model.Shell("kill -0 $(cat small) && echo spared"),
 			model.MCP("memory", "search_nodes", map[string]string{"query": "x"}), model.Text("finished"))
 		b.AddMemory()
-		b.expect(b.turn("--max-memory=64MiB"), 0, "finished", "agentrun: ended the job of python3", "--max-memory is 64 MiB")
+		b.Expect(b.Turn("--max-memory=64MiB"), 0, "finished", "agentrun: ended the job of python3", "--max-memory is 64 MiB")
 		last := b.Model.Last()
 		request, _ := json.Marshal(last)
-		contains(t, string(request), "agentrun ended the job of python3")
-		contains(t, last.Result(2), "spared")
-		contains(t, last.Result(3), "relations")
-		if events := b.events(journal.KindMemory); len(events) != 1 || !strings.Contains(events[0].Command, "120 << 20") {
+		rig.Contains(t, string(request), "agentrun ended the job of python3")
+		rig.Contains(t, last.Result(2), "spared")
+		rig.Contains(t, last.Result(3), "relations")
+		if events := b.Events(journal.KindMemory); len(events) != 1 || !strings.Contains(events[0].Command, "120 << 20") {
 			t.Errorf("journalled %+v", events)
 		}
 	})
 	t.Run("a detached job", func(t *testing.T) {
-		b := plainBed(t)
-		b.expect(b.agentrun("--max-memory=64MiB", "run", "--", "bash", "-c", "(setsid "+hog(120)+" &) | cat; echo went on"), 0, "went on", "ended the job of python3")
+		b := rig.PlainBed(t)
+		b.Expect(b.Agentrun("--max-memory=64MiB", "run", "--", "bash", "-c", "(setsid "+rig.Hog(120)+" &) | cat; echo went on"), 0, "went on", "ended the job of python3")
 	})
 	// The program outweighs the limit and has a child that waits where others would exec.
 	// The hog's end shows that the jobs were weighed meanwhile.
@@ -371,14 +347,14 @@ print("spared" if os.waitpid(child, os.WNOHANG)[0] == 0 else "ended")`
 child = libc.clone(libc.pause, ctypes.byref(stack, 1 << 15), 0x100 | 17, None)`, // CLONE_VM, as in vfork
 	} {
 		t.Run(name, func(t *testing.T) {
-			b := plainBed(t)
+			b := rig.PlainBed(t)
 			r := b.Run("setpriv", "--bounding-set=-all", "--inh-caps=-all", "--ambient-caps=-all", // root could trace anything
-				"agentrun", "--max-memory=64MiB", "run", "--", "python3", "-c", fmt.Sprintf(holder, start), hog(120))
-			b.expect(r, 0, "spared", "ended the job of python3")
+				"agentrun", "--max-memory=64MiB", "run", "--", "python3", "-c", fmt.Sprintf(holder, start), rig.Hog(120))
+			b.Expect(r, 0, "spared", "ended the job of python3")
 		})
 	}
 	t.Run("a daemon that shares its memory with a worker", func(t *testing.T) {
-		b := plainBed(t)
+		b := rig.PlainBed(t)
 		// The two jobs pass the limit only if both halves of what is shared count.
 		const daemon = `import os, subprocess, sys, time
 held, (ready, told) = b"x" * (100 << 20), os.pipe()
@@ -391,29 +367,29 @@ if os.fork() == 0:
     os._exit(0)
 os.wait(); os.read(ready, 1); del held
 print("status", subprocess.run("exec " + sys.argv[1], shell=True, timeout=20).returncode)`
-		b.expect(b.agentrun("--max-memory=240MiB", "run", "--", "python3", "-c", daemon, hog(150)), 0, "status -9")
+		b.Expect(b.Agentrun("--max-memory=240MiB", "run", "--", "python3", "-c", daemon, rig.Hog(150)), 0, "status -9")
 	})
 	t.Run("a worker that never execs", func(t *testing.T) {
-		b := plainBed(t)
+		b := rig.PlainBed(t)
 		const worker = `import os, time
 held = bytearray(120 << 20)
 if os.fork() == 0:
     held[::4096] = b"x" * (120 << 8)
     time.sleep(600)
 print("status", os.wait()[1])`
-		b.expect(b.agentrun("--max-memory=64MiB", "run", "--", "python3", "-c", worker), 0, "status 9", "ended the job of python3")
+		b.Expect(b.Agentrun("--max-memory=64MiB", "run", "--", "python3", "-c", worker), 0, "status 9", "ended the job of python3")
 	})
 }
 
 func TestSandboxedFullScreen(t *testing.T) {
 	t.Parallel()
 	testbed.Each(t, testbed.Newest, func(t *testing.T, a testbed.Agent) {
-		b := sandboxBed(t, a, model.Shell("echo $((6*7)); cat ~/.ssh/id"), model.Text("all is well"))
+		b := rig.SandboxBed(t, a, model.Shell("echo $((6*7)); cat ~/.ssh/id"), model.Text("all is well"))
 		term := b.Terminal()
 		term.Line(testbed.Quote(append([]string{"agentrun", "--sandbox", "--net=allowlist", a.Name}, b.Permit()...)...))
 		term.WaitFor(b.Ready())
 		term.Submit("multiply")
 		term.WaitFor("all is well")
-		contains(t, b.Model.Last().Result(0), "42", "id: Permission denied")
+		rig.Contains(t, b.Model.Last().Result(0), "42", "id: Permission denied")
 	})
 }
