@@ -43,8 +43,8 @@ func (o option) spellings() []string {
 }
 
 var (
-	commandSection = regexp.MustCompile(`(?m)^Commands:\n(?:  .*\n)+`)
-	commandLine    = regexp.MustCompile(`(?m)^  (\S+)`)
+	// commandLine matches the first column of "  ps  show the live sessions". In an example, one space follows the first word.
+	commandLine = regexp.MustCompile(`(?m)^  ([a-z][\w-]*)  `)
 	// optionLine matches the first column of "  --out FILE, -o FILE  write the rows".
 	optionLine = regexp.MustCompile(`(?m)^  (-.*?)  `)
 	// optionSyntax matches "--json", "-o FILE", "--net=open|allowlist" and "--sandbox[=off|on]".
@@ -52,7 +52,7 @@ var (
 )
 
 func commandsIn(help string) (names []string) {
-	for _, match := range commandLine.FindAllStringSubmatch(commandSection.FindString(help), -1) {
+	for _, match := range commandLine.FindAllStringSubmatch(help, -1) {
 		names = append(names, match[1])
 	}
 	return names

@@ -4,11 +4,13 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/agentrun/agentrun/internal/agent/registry"
 	"github.com/agentrun/agentrun/internal/cli/options"
+	"github.com/agentrun/agentrun/internal/config"
 	"github.com/agentrun/agentrun/internal/guard/contamination"
 	"github.com/agentrun/agentrun/internal/session"
 )
@@ -49,6 +51,38 @@ func TestABrokenConfigurationStopsOnlyASession(t *testing.T) {
 	}
 	if _, err := requestFor(&options.Options{}, target{program: name, args: []string{"fix it"}}, false); err == nil {
 		t.Error("a session is not refused")
+	}
+}
+
+func TestEachCommandAndOptionHasOneTopic(t *testing.T) {
+	app := newApp()
+	var offered, listed []string
+	for _, c := range app.VisibleCommands() {
+		offered = append(offered, c.Name)
+	}
+	for _, f := range app.VisibleFlags() {
+		offered = append(offered, "--"+f.Names()[0])
+	}
+	for _, topic := range topics {
+		listed = append(listed, strings.Fields(topic.commands)...)
+		for name := range strings.FieldsSeq(topic.options) {
+			listed = append(listed, "--"+name)
+		}
+	}
+	slices.Sort(offered)
+	slices.Sort(listed)
+	if !slices.Equal(offered, listed) {
+		t.Errorf("agentrun has\n%s\nand the topics list\n%s", offered, listed)
+	}
+}
+
+func TestTheHelpNamesTheOptionsThatAreOnlyFlags(t *testing.T) {
+	_, exceptions, _ := strings.Cut(optionsElsewhere, "\n")
+	named := strings.Fields(strings.ReplaceAll(exceptions, ",", ""))
+	for _, key := range config.Keys {
+		if slices.Contains(named, "--"+key.Flag()) != key.FlagOnly {
+			t.Errorf("--%s is only a flag: %t; the help says: %s", key.Flag(), key.FlagOnly, exceptions)
+		}
 	}
 }
 

@@ -16,11 +16,13 @@ const (
 	synopsis = `  agentrun [OPTIONS] {a|b}|PATH [ARGS]
   agentrun [OPTIONS] COMMAND [ARGS]`
 	optionsOrder     = "agentrun's options come before the agent's name; all that follows it is the agent's."
-	optionsElsewhere = `The options above --args-file are also keys of .agentrun.toml (env_allow) and variables (AGENTRUN_ENV_ALLOW).`
-	examples         = `  agentrun {agent}
+	optionsElsewhere = `An option such as --env-allow is also a key of .agentrun.toml (env_allow) and a variable (AGENTRUN_ENV_ALLOW).
+--args-file, --role and --allow-project-ci work only on the command line.`
+	examples = `  agentrun {agent}
   agentrun --env-allow GH_TOKEN {other -1} "fix the failing test"
-  agentrun --timeout 10m --mcp=none {agent -1} "summarise README.md"
-  agentrun preflight {agent}
+  agentrun --sandbox --net=allowlist --timeout 2h {agent -1} "update the changelog"
+  agentrun report
+  agentrun batch --prompt-file extract.txt --schema invoice.json --out results.jsonl invoices/
   agentrun run -- ./start-services.sh`
 )
 
@@ -28,12 +30,8 @@ const help = `agentrun runs the {a and b} coding agents under supervision.
 
 Usage:
 ` + synopsis + "\n\n" + optionsOrder + `
-
-Commands:{{range .VisibleCommands}}
-  {{.Name}}	{{.Usage}}{{end}}
-
-Options:{{flagLines .VisibleFlags}}
-
+For a command's own options: agentrun help COMMAND
+{{topicLines .}}
 ` + optionsElsewhere + "\n\nExamples:\n" + examples + "\n"
 
 const commandHelp = `{{.HelpName}}: {{.Usage}}
@@ -49,7 +47,8 @@ It also takes the options that agentrun --help lists.
 {{end}}`
 
 func printHelp(out io.Writer, template string, data any) {
-	cli.HelpPrinterCustom(out, options.NameAgents(template), data, map[string]any{"flagLines": flagLines, "takesGlobals": takesGlobals})
+	functions := map[string]any{"topicLines": topicLines, "flagLines": flagLines, "takesGlobals": takesGlobals}
+	cli.HelpPrinterCustom(out, options.NameAgents(template), data, functions)
 }
 
 func helpCommand() *cli.Command {

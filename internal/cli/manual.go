@@ -24,7 +24,7 @@ func manualCommand() *cli.Command {
 
 const manualIntro = `Type agentrun {agent} in place of {agent}, and agentrun {other} in place of {other}. The agent behaves as it always did.
 But it starts only if it can work, and sees only the environment that it needs.
-It cannot kill the MCP servers, agents and terminals that it and its neighbours depend on.
+A command that would kill an MCP server, an agent, a terminal or another session's job is refused.
 When it ends, in whatever way, nothing of it is left behind and the terminal is restored.
 
 ` + optionsOrder
@@ -37,13 +37,17 @@ func manual(app *cli.App) string {
 	page.WriteString(".nf\n" + escapeRoff(strings.ReplaceAll(options.NameAgents(synopsis), "  ", "")) + "\n.fi\n")
 	page.section("DESCRIPTION", options.NameAgents(manualIntro))
 	page.section("OPTIONS", optionsElsewhere)
-	page.flags(app.VisibleFlags())
+	for _, t := range topics {
+		if flags := t.flagsOf(app); len(flags) > 0 {
+			page.subsection(t.title)
+			page.flags(flags)
+		}
+	}
 	page.section("COMMANDS", "")
-	for _, c := range app.VisibleCommands() {
-		page.WriteString(".SS " + escapeRoff(strings.TrimSpace(c.Name+" "+c.ArgsUsage)) + "\n")
-		page.text(strings.ToUpper(c.Usage[:1]) + c.Usage[1:] + ".")
-		page.flags(slices.DeleteFunc(c.VisibleFlags(), func(f cli.Flag) bool { return f == cli.HelpFlag }))
-		page.text(c.Description)
+	for _, t := range topics {
+		for _, c := range t.commandsOf(app) {
+			page.command(c)
+		}
 	}
 	page.section("EXIT STATUS", "A session exits with the agent's code, or 128+n after signal n. These codes are agentrun's own:")
 	page.item("123", "the agent exited 0, but the session contaminated the workspace")
@@ -56,7 +60,7 @@ func manual(app *cli.App) string {
 	page.item("$XDG_CONFIG_HOME/agentrun/config.toml", "the user's configuration; under ~/.config by default")
 	page.item("$XDG_STATE_HOME/agentrun", "the journal, live sessions, trust and markers; under ~/.local/state by default")
 	page.section("EXAMPLES", options.NameAgents(examples))
-	page.section("SEE ALSO", "The full manual is README.md and the pages under docs/, in share/doc/agentrun of an installation.")
+	page.section("SEE ALSO", "The full manual is README.md and the pages under docs/, in share/doc/agentrun of an installation. Begin with docs/tutorial.md.")
 	return page.String()
 }
 
@@ -66,6 +70,17 @@ type roff struct{ strings.Builder }
 func (r *roff) section(name, text string) {
 	r.WriteString(".SH " + name + "\n")
 	r.text(text)
+}
+
+func (r *roff) subsection(title string) {
+	r.WriteString(".SS " + escapeRoff(title) + "\n")
+}
+
+func (r *roff) command(c *cli.Command) {
+	r.subsection(strings.TrimSpace(c.Name + " " + c.ArgsUsage))
+	r.text(strings.ToUpper(c.Usage[:1]) + c.Usage[1:] + ".")
+	r.flags(slices.DeleteFunc(c.VisibleFlags(), func(f cli.Flag) bool { return f == cli.HelpFlag }))
+	r.text(c.Description)
 }
 
 // text writes paragraphs. Indented lines are commands, and are kept as they are.
