@@ -11,7 +11,6 @@ import (
 )
 
 // TestTutorial types the tutorial's commands into a terminal, as an ordinary user.
-// Each must succeed, and print what the page shows.
 func TestTutorial(t *testing.T) {
 	steps := stepsIn(readPage(t, "docs/tutorial.md"))
 	if len(steps) == 0 {
@@ -19,15 +18,34 @@ func TestTutorial(t *testing.T) {
 	}
 	testbed.Tool(t, "curl")
 	b := testbed.NewAsUser(t, testbed.Claude, obedientModel)
+	r := newReader(t, b)
+	r.follow(steps)
+}
+
+// reader types the manual's commands into a terminal.
+type reader struct {
+	t    *testing.T
+	home string
+	term *testbed.Terminal
+}
+
+func newReader(t *testing.T, b *testbed.Bed) reader {
+	t.Helper()
 	b.Link("agentrun", testbed.Agentrun(t))
 	term := b.Terminal()
 	term.Line("PS1='" + statusPrompt + "'")
 	term.WaitFor("[exit 0] " + testbed.Prompt)
+	return reader{t: t, home: b.Home, term: term}
+}
+
+// follow runs the steps in turn. Each must succeed, and print what the page shows.
+func (r reader) follow(steps []step) {
+	r.t.Helper()
 	for _, s := range steps {
-		output, status := enter(term, s.command)
-		output = strings.ReplaceAll(output, b.Home, "/home/me")
+		output, status := enter(r.term, s.command)
+		output = strings.ReplaceAll(output, r.home, "/home/me")
 		if status != "0" || !s.shows(output) {
-			t.Fatalf("$ %s\nexited with %s, and printed:\n%s\nThe tutorial shows:\n%s", s.command, status, output, strings.Join(s.output, "\n"))
+			r.t.Fatalf("$ %s\nexited with %s, and printed:\n%s\nThe page shows:\n%s", s.command, status, output, strings.Join(s.output, "\n"))
 		}
 	}
 }
