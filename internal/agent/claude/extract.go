@@ -23,6 +23,8 @@ type extractor struct{}
 
 func (extractor) Priced() bool { return true }
 
+func (extractor) TakesPDF() bool { return true }
+
 func (extractor) Check(args []string, tools bool) error {
 	// An empty list of tools brings none.
 	line := cmdline.Parse(args, grammar).Without(func(_ int, w cmdline.Word) bool {
@@ -117,6 +119,7 @@ type event struct {
 	TaskID    string      `json:"task_id"`
 	Version   string      `json:"claude_code_version"`
 	Error     string      `json:"error"`
+	APIError  string      `json:"api_error"`
 	Synthetic bool        `json:"isSynthetic"`
 	Model     string      `json:"model"`
 	Stream    streamEvent `json:"event"`
@@ -158,15 +161,15 @@ type event struct {
 	} `json:"modelUsage"`
 }
 
-func (s *conversation) say(text string) error {
+func (s *conversation) say(text string, attached ...extract.Attachment) error {
 	type message struct {
 		Role    string `json:"role"`
-		Content string `json:"content"`
+		Content any    `json:"content"`
 	}
 	return s.Send(struct {
 		Type    string  `json:"type"`
 		Message message `json:"message"`
-	}{"user", message{"user", text}})
+	}{"user", message{"user", userContent(text, attached)}})
 }
 
 func (s *conversation) Reset() error {
@@ -202,7 +205,7 @@ func (e *event) total() (u extract.Usage) {
 	return u
 }
 
-func (s *conversation) Ask(prompt string) (extract.Reply, error) {
+func (s *conversation) Ask(prompt string, attached ...extract.Attachment) (extract.Reply, error) {
 	if rest := strings.TrimPrefix(prompt, s.lead); strings.TrimSpace(rest) != "" {
 		prompt = rest
 	}
@@ -211,7 +214,7 @@ func (s *conversation) Ask(prompt string) (extract.Reply, error) {
 		prompt = "Task:\n" + prompt
 	}
 	s.used = true
-	if err := s.say(prompt + s.suffix); err != nil {
+	if err := s.say(prompt+s.suffix, attached...); err != nil {
 		return extract.Reply{}, err
 	}
 	if s.Once {
@@ -230,6 +233,9 @@ func (s *conversation) Ask(prompt string) (extract.Reply, error) {
 		}
 		streams = streams || e.Version != ""
 		switch {
+		case len(attached) > 0 && e.Parent == "" && e.dropsAttachment():
+			// claude is about to ask again without it, and that answer would be worthless.
+			return extract.Reply{Failure: e.attachmentFailure(), Model: turn.model, Streams: streams, Busy: true}, nil
 		case e.Type == "result":
 			reply := turn.judge(&e)
 			reply.Streams = streams

@@ -25,6 +25,8 @@ type extractor struct{}
 
 func (extractor) Priced() bool { return false }
 
+func (extractor) TakesPDF() bool { return false }
+
 const (
 	// leanFeatures bring tools, hooks or a delay at start-up.
 	leanFeatures = `shell_tool unified_exec view_image multi_agent goals plugins apps hooks shell_snapshot image_generation
@@ -149,7 +151,20 @@ func (extractor) Plan(s extract.Setup) extract.Plan {
 		set("model=" + extract.Quote(s.Model))
 	}
 	p.Args = append(p.Args, args...)
+	if !p.Warm {
+		p.PictureArgs = func(paths []string) []string { return withImages(p.Args, paths) }
+	}
 	return p
+}
+
+// withImages adds pictures to the arguments of exec. They go first, before another
+// flag, since --image would also take the operands that follow it.
+func withImages(execArgs, paths []string) []string {
+	args := []string{execArgs[0]}
+	for _, path := range paths {
+		args = append(args, "--image", path)
+	}
+	return append(args, execArgs[1:]...)
 }
 
 // skillsOff returns a setting that disables each of the user's skills. With no

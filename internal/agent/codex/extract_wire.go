@@ -2,6 +2,7 @@ package codex
 
 import (
 	"cmp"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"io"
@@ -16,7 +17,7 @@ func overlong(prompt string) *extract.Failure {
 	if utf8.RuneCountInString(prompt) <= maxPrompt {
 		return nil
 	}
-	return &extract.Failure{Class: extract.TooLong, Message: "codex takes at most 1,048,576 characters; split the item"}
+	return &extract.Failure{Class: extract.TooLong, Message: "codex takes at most 1,048,576 characters"}
 }
 
 // withoutCache takes the cache counts out of codex's input count.
@@ -33,7 +34,8 @@ type execRun struct {
 
 func (*execRun) Reset() error { return nil }
 
-func (s *execRun) Ask(prompt string) (reply extract.Reply, err error) {
+// Ask sends no pictures, since the process has had them in its arguments.
+func (s *execRun) Ask(prompt string, _ ...extract.Attachment) (reply extract.Reply, err error) {
 	prompt = s.frame(prompt)
 	if f := overlong(prompt); f != nil {
 		return extract.Reply{Failure: f, Busy: true}, nil
@@ -145,7 +147,8 @@ type (
 	}
 	turnInput struct {
 		Type string `json:"type"`
-		Text string `json:"text"`
+		Text string `json:"text,omitempty"`
+		URL  string `json:"url,omitempty"`
 	}
 	turnParams struct {
 		Thread string          `json:"threadId"`
@@ -153,6 +156,13 @@ type (
 		Schema json.RawMessage `json:"outputSchema,omitempty"`
 	}
 )
+
+func turnInputs(prompt string, pictures []extract.Attachment) (inputs []turnInput) {
+	for _, picture := range pictures {
+		inputs = append(inputs, turnInput{Type: "image", URL: "data:" + picture.MediaType + ";base64," + base64.StdEncoding.EncodeToString(picture.Data)})
+	}
+	return append(inputs, turnInput{Type: "text", Text: prompt})
+}
 
 func (s *appServer) request(method string, params any) error {
 	s.calls++
@@ -206,7 +216,7 @@ func (s *appServer) Reset() (err error) {
 	return nil
 }
 
-func (s *appServer) Ask(prompt string) (reply extract.Reply, err error) {
+func (s *appServer) Ask(prompt string, pictures ...extract.Attachment) (reply extract.Reply, err error) {
 	if s.Once {
 		defer s.In.Close() // at which the server exits
 	}
@@ -215,7 +225,7 @@ func (s *appServer) Ask(prompt string) (reply extract.Reply, err error) {
 	if f := overlong(prompt); f != nil {
 		return extract.Reply{Failure: f}, nil
 	}
-	if err := s.request("turn/start", turnParams{s.thread, []turnInput{{"text", prompt}}, s.schema}); err != nil {
+	if err := s.request("turn/start", turnParams{s.thread, turnInputs(prompt, pictures), s.schema}); err != nil {
 		return reply, err
 	}
 	var until time.Time

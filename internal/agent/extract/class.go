@@ -8,6 +8,7 @@ type Class string
 // The classes of failure.
 const (
 	InvalidOutput Class = "invalid_output"
+	Unsupported   Class = "unsupported"
 	Empty         Class = "empty"
 	Truncated     Class = "truncated"
 	Refused       Class = "refused"

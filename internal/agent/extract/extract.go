@@ -19,6 +19,8 @@ import (
 type Driver interface {
 	// Priced reports whether replies carry a cost.
 	Priced() bool
+	// TakesPDF reports whether a PDF can be attached to a prompt. Every agent takes pictures.
+	TakesPDF() bool
 	// Check refuses arguments of the user's that would break the protocol, join
 	// items into one conversation, or bring in tools that nothing guards.
 	Check(args []string, tools bool) error
@@ -69,6 +71,9 @@ type Plan struct {
 	// Nudge says that a warm process still answers if its input ends after the prompt.
 	Nudge bool
 	Notes []string // for the user
+	// PictureArgs is set if pictures reach the agent only as files that its arguments name.
+	// It returns what takes the place of Args in the one process that is to get these.
+	PictureArgs func(paths []string) []string
 	// Attach starts the conversation with a new process.
 	Attach func(Conn) Session
 	// Restore turns an answer to the schema that the agent was given into one
@@ -93,9 +98,19 @@ type Session interface {
 	// Reset readies a warm process for a prompt, with nothing left of earlier
 	// ones. It spends nothing. After an error the process is of no more use.
 	Reset() error
-	// Ask sends one prompt. An error means that the process gave no verdict.
-	Ask(prompt string) (Reply, error)
+	// Ask sends one prompt. An error means that the process gave no verdict. If the
+	// model answers without something that was attached, the reply is a failure.
+	Ask(prompt string, attached ...Attachment) (Reply, error)
 }
+
+// Attachment is a PDF, or a PNG, JPEG or WebP picture that is known to decode. A fleet's pages store it.
+type Attachment struct {
+	MediaType string `json:"media_type"`
+	Data      []byte `json:"data"`
+}
+
+// PDF is the MediaType of one.
+const PDF = "application/pdf"
 
 // ErrNotIsolated means that the agent would show one prompt to the next.
 var ErrNotIsolated = errors.New("the agent did not start a new conversation")

@@ -1,0 +1,146 @@
+package parse
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/inbucket/html2text"
+	"github.com/jhillyerd/enmime/v2"
+
+	"github.com/agentrun/agentrun/internal/batch/document"
+)
+
+// mail reads a message: the header fields that a mail program shows, and then its texts and attachments in their order.
+func (r *reading) mail(data []byte) error {
+	r.depth++
+	defer func() { r.depth-- }()
+	if r.depth > maxDepth {
+		return document.TooLarge("it has messages within messages, more than %d deep", maxDepth)
+	}
+	parser := enmime.NewParser(enmime.DisableCharacterDetection(true), enmime.MaxMIMEParts(document.MaxPages))
+	root, err := parser.ReadParts(bytes.NewReader(document.WithoutMark(data)))
+	if err != nil {
+		return damagedMail(err)
+	}
+	var header []string
+	for name := range strings.FieldsSeq("From To Cc Reply-To Date Subject Message-ID") {
+		for _, value := range root.Header.Values(name) {
+			header = append(header, name+": "+enmime.DecodeRFC2047(value))
+		}
+	}
+	if err := r.addText(strings.Join(header, "\n")); err != nil {
+		return err
+	}
+	return r.mailPart(root, nil)
+}
+
+func damagedMail(err error) error {
+	return fmt.Errorf("the message is corrupt or cut short (%.200w); save it anew", err)
+}
+
+// mailbox reads one that is attached to a message.
+func (r *reading) mailbox(data []byte) error {
+	content, err := document.Unpack(bytes.NewReader(data))
+	if err != nil {
+		return err
+	}
+	for message, err := range content.Messages() {
+		if err == nil {
+			err = r.mail(message)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// mailPart reads a part and those within it. It leaves out the bodies in repeats, which say what another does.
+func (r *reading) mailPart(part *enmime.Part, repeats []*enmime.Part) error {
+	for _, fault := range part.Errors {
+		if fault.Severe || fault.Name == enmime.ErrorContentEncoding {
+			return damagedMail(fault)
+		}
+		if fault.Name == enmime.ErrorMissingBoundary {
+			r.note("the message lacks its end, and may have been cut short")
+		}
+	}
+	switch kind := part.ContentType; {
+	case kind == "multipart/encrypted", strings.HasSuffix(kind, "pkcs7-mime"):
+		return errors.New("the message is encrypted, or sealed with its signature; save a decrypted copy")
+	case strings.HasSuffix(kind, "pkcs7-signature"), kind == "application/pgp-signature", slices.Contains(repeats, part):
+		return nil
+	case kind == "multipart/alternative":
+		repeats = append(repeats, lesserAlternative(part)...)
+	case isBody(part):
+		return r.addText(bodyText(part))
+	case !strings.HasPrefix(kind, "multipart/"):
+		return r.attachment(part)
+	}
+	for child := part.FirstChild; child != nil; child = child.NextSibling {
+		if err := r.mailPart(child, repeats); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func isBody(part *enmime.Part) bool {
+	return slices.Contains([]string{"", "text/plain", "text/html"}, part.ContentType) && part.Disposition != "attachment" && part.FileName == ""
+}
+
+func bodyText(part *enmime.Part) string {
+	text := string(part.Content)
+	if part.ContentType != "text/html" {
+		return text
+	}
+	plain, err := html2text.FromString(strings.NewReplacer("</td>", " </td>", "</th>", " </th>", "</tr>", "</tr><br>").Replace(text), html2text.Options{OmitLinks: true, TextOnly: true})
+	if err != nil {
+		return text
+	}
+	return plain
+}
+
+// lesserAlternative returns the bodies to leave out of a message that comes both as text and as HTML.
+// That is the HTML, unless the text is only a stub that tells the reader to look at it.
+func lesserAlternative(alternatives *enmime.Part) []*enmime.Part {
+	var plain, html []*enmime.Part
+	plainSize, htmlSize := 0, 0
+	for _, body := range alternatives.DepthMatchAll(isBody) {
+		if size := len(strings.TrimSpace(bodyText(body))); body.ContentType == "text/html" {
+			html, htmlSize = append(html, body), htmlSize+size
+		} else {
+			plain, plainSize = append(plain, body), plainSize+size
+		}
+	}
+	if 3*plainSize < 2*htmlSize {
+		return plain
+	}
+	return html
+}
+
+func (r *reading) attachment(part *enmime.Part) error {
+	name := cmp.Or(part.FileName, part.ContentType)
+	if err := r.addText("Attachment: " + name); err != nil {
+		return err
+	}
+	var err error
+	switch {
+	case len(part.Content) == 0:
+		r.note("left out the attachment %.100q, which is empty", name)
+	case part.ContentType == "message/rfc822":
+		err = r.mail(part.Content)
+	case part.ContentID != "" && part.Disposition != "attachment" && document.FormatOf(part.Content) == document.Image:
+		err = r.image(part.Content, embedded)
+	default:
+		err = r.attached(name, part.Content)
+	}
+	if err != nil {
+		return fmt.Errorf("the attachment %.100q: %w", name, err)
+	}
+	return nil
+}

@@ -1,0 +1,119 @@
+package parse
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/klippa-app/go-pdfium"
+	"github.com/klippa-app/go-pdfium/enums"
+	pdferrors "github.com/klippa-app/go-pdfium/errors"
+	"github.com/klippa-app/go-pdfium/references"
+	"github.com/klippa-app/go-pdfium/requests"
+
+	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/document"
+)
+
+// pdfFile is a PDF that PDFium has open.
+type pdfFile struct {
+	pdfium.Pdfium
+	ref   references.FPDF_DOCUMENT
+	data  []byte
+	pages int
+}
+
+func (r *reading) pdf(data []byte) error {
+	file, err := openPDF(r.engine, data[document.PDFStart(data):])
+	if err != nil {
+		return err
+	}
+	if err := r.countPages(file.pages); err != nil {
+		return err
+	}
+	for number := 1; number <= file.pages; number++ {
+		part, err := file.readPage(number)
+		if err != nil {
+			return damagedPage(number, err)
+		}
+		if err := r.add(part, view{pdf: file}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func damagedPage(number int, err error) error {
+	return fmt.Errorf("page %d of the PDF is corrupt, or needs more than %d MiB of memory (%.80q); save it anew", number, engineMemory>>20, err)
+}
+
+func openPDF(engine *pdfEngine, data []byte) (*pdfFile, error) {
+	// PDFium would mend a file that lacks its end, and show what is missing as empty pages.
+	if bytes.LastIndex(data, []byte("%%EOF")) <= bytes.LastIndex(data, []byte("endobj")) {
+		return nil, errors.New("the PDF is corrupt or cut short, since it lacks its end; get it again")
+	}
+	instance, err := engine.instance()
+	if err != nil {
+		return nil, err
+	}
+	opened, err := instance.OpenDocument(&requests.OpenDocument{File: &data})
+	if errors.Is(err, pdferrors.ErrPassword) || errors.Is(err, pdferrors.ErrSecurity) {
+		return nil, errors.New("the PDF is encrypted; save a copy that needs no password")
+	} else if err != nil {
+		return nil, fmt.Errorf("the PDF is corrupt (%.80q); get it again, or save it anew", err)
+	}
+	count, err := instance.FPDF_GetPageCount(&requests.FPDF_GetPageCount{Document: opened.Document})
+	if err != nil || count.PageCount == 0 {
+		return nil, errors.New("the PDF is corrupt or empty, since it has no pages")
+	}
+	return &pdfFile{Pdfium: instance, ref: opened.Document, data: data, pages: count.PageCount}, nil
+}
+
+// excerpt returns a PDF of the pages from first to last. For all of them it is the file itself,
+// unless that is encrypted with an empty password, which viewers accept and services do not.
+func (f *pdfFile) excerpt(first, last int) ([]byte, error) {
+	security, err := f.FPDF_GetSecurityHandlerRevision(&requests.FPDF_GetSecurityHandlerRevision{Document: f.ref})
+	if err != nil {
+		return nil, err
+	}
+	if first == 1 && last == f.pages && security.SecurityHandlerRevision < 0 {
+		return f.data, nil
+	}
+	created, err := f.FPDF_CreateNewDocument(&requests.FPDF_CreateNewDocument{})
+	if err != nil {
+		return nil, err
+	}
+	defer f.FPDF_CloseDocument(&requests.FPDF_CloseDocument{Document: created.Document}) //nolint:errcheck // it only frees memory
+	pages := fmt.Sprintf("%d-%d", first, last)
+	if _, err := f.FPDF_ImportPages(&requests.FPDF_ImportPages{Source: f.ref, Destination: created.Document, PageRange: &pages}); err != nil {
+		return nil, fmt.Errorf("pages %s of the PDF are corrupt (%.80q); save it anew", pages, err)
+	}
+	var out bytes.Buffer
+	_, err = f.FPDF_SaveAsCopy(&requests.FPDF_SaveAsCopy{Document: created.Document, FileWriter: &out})
+	return out.Bytes(), err
+}
+
+// draw returns a picture of a page, or the tiles of a long one.
+func (f *pdfFile) draw(number int, form document.Form) ([]extract.Attachment, error) {
+	const (
+		shortSide = 1240       // pixels, which for A4 is 150 dpi
+		mostScale = 300.0 / 72 // pixels a point
+	)
+	page := requests.Page{ByIndex: &requests.PageByIndex{Document: f.ref, Index: number - 1}}
+	size, err := f.GetPageSize(&requests.GetPageSize{Page: page})
+	if err != nil {
+		return nil, damagedPage(number, err)
+	}
+	scale := min(mostScale, shortSide/min(size.Width, size.Height))
+	width, height := int(math.Ceil(size.Width*scale)), int(math.Ceil(size.Height*scale))
+	if err := checkPixels(width, height); err != nil {
+		return nil, fmt.Errorf("page %d: %w", number, err)
+	}
+	drawn, err := f.RenderPageInPixels(&requests.RenderPageInPixels{Page: page, Width: width, Height: height, RenderFlags: enums.FPDF_RENDER_FLAG_ANNOT})
+	if err != nil {
+		return nil, damagedPage(number, err)
+	}
+	defer drawn.Cleanup()
+	return tiles(drawn.Result.RenderedImage, photo, form)
+}

@@ -1,0 +1,156 @@
+package parse
+
+import (
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/klippa-app/go-pdfium/enums"
+	"github.com/klippa-app/go-pdfium/references"
+	"github.com/klippa-app/go-pdfium/requests"
+
+	"github.com/agentrun/agentrun/internal/batch/document"
+)
+
+const (
+	// stampSize is the most characters in what scanners and fax machines print on a page that is otherwise a picture.
+	stampSize = 300
+	// scanShare is how much of such a page its pictures cover at least.
+	scanShare = 0.25
+)
+
+// readPage returns a page's text, and whether the page has to be seen.
+func (f *pdfFile) readPage(number int) (document.Part, error) {
+	part := document.Part{Kind: document.PDFPage, Page: number}
+	ref, err := f.loadFlat(number)
+	if err != nil {
+		return part, err
+	}
+	defer f.closePage(ref)
+	page := requests.Page{ByReference: &ref}
+	part.Text, err = f.textOf(page)
+	if err != nil || utf8.RuneCountInString(part.Text) > stampSize {
+		return part, err
+	}
+	part.Sight, err = f.sightOf(page, part.Text != "")
+	return part, err
+}
+
+// loadFlat loads a page whose annotations have become part of its content.
+// The values that were filled into a form are annotations, and not in a page's text.
+func (f *pdfFile) loadFlat(number int) (references.FPDF_PAGE, error) {
+	request := &requests.FPDF_LoadPage{Document: f.ref, Index: number - 1}
+	loaded, err := f.FPDF_LoadPage(request)
+	if err != nil {
+		return "", err
+	}
+	page := requests.Page{ByReference: &loaded.Page}
+	annotations, err := f.FPDFPage_GetAnnotCount(&requests.FPDFPage_GetAnnotCount{Page: page})
+	if err != nil || annotations.Count == 0 {
+		return loaded.Page, err
+	}
+	_, err = f.FPDFPage_Flatten(&requests.FPDFPage_Flatten{Page: page, Usage: requests.FPDFPage_FlattenUsageNormalDisplay})
+	f.closePage(loaded.Page)
+	if err != nil {
+		return "", err
+	}
+	loaded, err = f.FPDF_LoadPage(request)
+	if err != nil {
+		return "", err
+	}
+	return loaded.Page, nil
+}
+
+func (f *pdfFile) closePage(ref references.FPDF_PAGE) {
+	_, _ = f.FPDF_ClosePage(&requests.FPDF_ClosePage{Page: ref}) // it only frees memory
+}
+
+// textOf returns "" for a page whose fonts do not say which characters they draw.
+func (f *pdfFile) textOf(page requests.Page) (string, error) {
+	loaded, err := f.FPDFText_LoadPage(&requests.FPDFText_LoadPage{Page: page})
+	if err != nil {
+		return "", err
+	}
+	defer f.FPDFText_ClosePage(&requests.FPDFText_ClosePage{TextPage: loaded.TextPage}) //nolint:errcheck // it only frees memory
+	characters, err := f.FPDFText_CountChars(&requests.FPDFText_CountChars{TextPage: loaded.TextPage})
+	if err != nil || characters.Count <= 0 {
+		return "", err
+	}
+	got, err := f.FPDFText_GetText(&requests.FPDFText_GetText{TextPage: loaded.TextPage, Count: characters.Count})
+	if err != nil {
+		return "", err
+	}
+	// PDFium puts U+FFFE in place of a hyphen and the line end after it.
+	text := strings.ReplaceAll(got.Text, "\ufffe", "-\n")
+	if isGarbled(text) {
+		return "", nil
+	}
+	return cleanText(text), nil
+}
+
+func isGarbled(text string) bool {
+	meaningless := 0
+	for _, c := range text {
+		if c == utf8.RuneError || !unicode.IsGraphic(c) && !unicode.IsSpace(c) {
+			meaningless++
+		}
+	}
+	return meaningless > utf8.RuneCountInString(text)/4
+}
+
+// sightOf judges a page that has little text or none.
+func (f *pdfFile) sightOf(page requests.Page, hasText bool) (document.Sight, error) {
+	objects, err := f.FPDFPage_CountObjects(&requests.FPDFPage_CountObjects{Page: page})
+	switch {
+	case err != nil:
+		return 0, err
+	case objects.Count == 0:
+		return document.SlightSight, nil
+	case !hasText:
+		return document.FullSight, nil
+	}
+	size, err := f.GetPageSize(&requests.GetPageSize{Page: page})
+	if err != nil {
+		return 0, err
+	}
+	covered := 0.0
+	for i := range objects.Count {
+		object, err := f.FPDFPage_GetObject(&requests.FPDFPage_GetObject{Page: page, Index: i})
+		if err != nil {
+			return 0, err
+		}
+		covered += f.pictureArea(object.PageObject)
+	}
+	if covered >= scanShare*size.Width*size.Height {
+		return document.FullSight, nil
+	}
+	return document.NoSight, nil
+}
+
+// pictureArea returns the square points that an object's pictures cover. One that PDFium cannot describe has none.
+func (f *pdfFile) pictureArea(object references.FPDF_PAGEOBJECT) (area float64) {
+	kind, err := f.FPDFPageObj_GetType(&requests.FPDFPageObj_GetType{PageObject: object})
+	if err != nil || kind.Type != enums.FPDF_PAGEOBJ_IMAGE && kind.Type != enums.FPDF_PAGEOBJ_FORM {
+		return 0
+	}
+	// A picture is a square of one point, which the matrix stretches, as it does a group's members.
+	placed, err := f.FPDFPageObj_GetMatrix(&requests.FPDFPageObj_GetMatrix{PageObject: object})
+	if err != nil {
+		return 0
+	}
+	m := placed.Matrix
+	stretch := float64(max(m.A*m.D-m.B*m.C, m.B*m.C-m.A*m.D))
+	if kind.Type == enums.FPDF_PAGEOBJ_IMAGE {
+		return stretch
+	}
+	members, err := f.FPDFFormObj_CountObjects(&requests.FPDFFormObj_CountObjects{PageObject: object})
+	if err != nil {
+		return 0
+	}
+	for i := range members.Count {
+		if member, err := f.FPDFFormObj_GetObject(&requests.FPDFFormObj_GetObject{PageObject: object, Index: uint64(i)}); err == nil {
+			area += stretch * f.pictureArea(member.PageObject)
+		}
+	}
+	return area
+}

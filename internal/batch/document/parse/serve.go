@@ -1,0 +1,83 @@
+// Package parse is the program agentrun-read: it turns PDFs, pictures, Office files and
+// mail into the parts of a document, and draws those that have to be seen. Its
+// libraries are slow to load, so no other program may import it.
+package parse
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/agentrun/agentrun/internal/batch/document"
+)
+
+// LimitMemory makes this process end, and not swell, if a file needs more than [document.MaxMemory].
+func LimitMemory() {
+	debug.SetMemoryLimit(document.MaxMemory / 2)
+	// This fails only if the limit is lower already.
+	_ = syscall.Setrlimit(syscall.RLIMIT_DATA, &syscall.Rlimit{Cur: document.MaxMemory, Max: document.MaxMemory})
+}
+
+// Serve answers a [document.Parser] until its input ends.
+func Serve(in io.Reader, out io.Writer) error {
+	requests := bufio.NewReader(in)
+	var s server
+	for {
+		line, err := requests.ReadBytes('\n')
+		if err == io.EOF {
+			return nil
+		}
+		var request document.Request
+		if err := errors.Join(err, json.Unmarshal(line, &request)); err != nil {
+			return err
+		}
+		if request.Size < 0 || request.Size > document.MaxFile {
+			return fmt.Errorf("a request names a file of %d bytes", request.Size)
+		}
+		data := make([]byte, request.Size)
+		if _, err := io.ReadFull(requests, data); err != nil {
+			return err
+		}
+		response, err := s.answer(request, data)
+		if err != nil {
+			response = document.Response{Error: err.Error(), TooLarge: errors.Is(err, document.ErrTooLarge)}
+		}
+		if err := json.NewEncoder(out).Encode(response); err != nil {
+			return err
+		}
+	}
+}
+
+type server struct {
+	engine pdfEngine
+	open   *reading // of the last file
+}
+
+func (s *server) answer(request document.Request, data []byte) (response document.Response, err error) {
+	defer func() {
+		if failure := recover(); failure != nil {
+			err = fmt.Errorf("the file is corrupt: its parser failed with %.200v", failure)
+		}
+	}()
+	switch request.Verb {
+	case document.VerbOpen:
+		s.engine.forget()
+		s.open = &reading{engine: &s.engine}
+		err = s.open.file(data)
+		response.Document = s.open.Document
+	case document.VerbShow:
+		if s.open == nil {
+			return response, errors.New("the parser had to be ended at an earlier part of this file")
+		}
+		response.Exhibits, err = s.open.show(request.Parts, request.Form)
+	case document.VerbTable:
+		response.Document, err = firstSheet(data)
+	default:
+		err = fmt.Errorf("unknown request %q", request.Verb)
+	}
+	return response, err
+}

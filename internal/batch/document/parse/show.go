@@ -1,0 +1,54 @@
+package parse
+
+import (
+	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/document"
+)
+
+// show returns the exhibits of the parts with these indexes, which must fit into one request.
+func (r *reading) show(indexes []int, form document.Form) (exhibits []document.Exhibit, err error) {
+	size := 0
+	for len(indexes) > 0 {
+		run := r.shownTogether(indexes, form)
+		indexes = indexes[len(run):]
+		first, last := run[0], run[len(run)-1]
+		files, err := r.filesOf(first, last, form)
+		if err != nil {
+			return nil, err
+		}
+		for _, file := range files {
+			exhibits = append(exhibits, document.Exhibit{Attachment: file, First: first, Last: last})
+			size += len(file.Data)
+		}
+		if len(exhibits) > document.MaxPictures {
+			return nil, document.TooLarge("it makes more than the %d pictures that one request takes", document.MaxPictures)
+		}
+		if size > document.MaxAttached {
+			return nil, document.TooLarge("its pages and pictures have more than the %d MiB that one request takes", document.MaxAttached>>20)
+		}
+	}
+	return exhibits, nil
+}
+
+// shownTogether returns the first index and, if that goes as a PDF, the pages of the same file that follow it.
+func (r *reading) shownTogether(indexes []int, form document.Form) []int {
+	pdf, n := r.views[indexes[0]].pdf, 1
+	for form == document.AsPDF && pdf != nil && n < len(indexes) && r.views[indexes[n]].pdf == pdf {
+		n++
+	}
+	return indexes[:n]
+}
+
+func (r *reading) filesOf(first, last int, form document.Form) ([]extract.Attachment, error) {
+	part, v := r.Parts[first], r.views[first]
+	switch {
+	case v.picture != nil:
+		return v.picture.show(form)
+	case v.pdf != nil && form == document.AsPDF:
+		data, err := v.pdf.excerpt(part.Page, r.Parts[last].Page)
+		return []extract.Attachment{{MediaType: extract.PDF, Data: data}}, err
+	case v.pdf != nil && part.Sight != document.NoSight:
+		return v.pdf.draw(part.Page, form)
+	}
+	return nil, nil
+}

@@ -1,0 +1,176 @@
+package document
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/stream"
+)
+
+// MaxTime is how long the parser may take to open a file, or to show some of it.
+const MaxTime = time.Minute
+
+// Parser is the program agentrun-read, kept warm. It starts at its first use, and again
+// after a file has brought it down. It is not safe for concurrent use.
+type Parser struct {
+	// Path is the program's. Check finds it, if it is "".
+	Path string
+	// Patience is [MaxTime], if it is 0.
+	Patience time.Duration
+
+	running *parserProcess
+}
+
+type parserProcess struct {
+	in        *os.File
+	responses *json.Decoder
+	kill      context.CancelCauseFunc
+	done      chan struct{} // closed once ending and stderr are set
+	ending    error
+	stderr    stream.Buffer
+}
+
+// Check returns an error unless the program is beside this one, or on PATH.
+func (p *Parser) Check() error {
+	if p.Path != "" {
+		return nil
+	}
+	self, _ := os.Executable()
+	self, _ = filepath.EvalSymlinks(self)
+	for _, name := range []string{filepath.Join(filepath.Dir(self), Program), Program} {
+		if path, err := exec.LookPath(name); err == nil {
+			p.Path = path
+			return nil
+		}
+	}
+	return fmt.Errorf("reading this format needs %s, which is neither beside agentrun nor on PATH; install the two together", Program)
+}
+
+// Open parses a file of a known format.
+func (p *Parser) Open(ctx context.Context, data []byte) (Document, error) {
+	response, err := p.call(ctx, Request{Verb: VerbOpen, Size: len(data)}, data)
+	return response.Document, err
+}
+
+// Show returns what shows these parts of the file that was opened last.
+func (p *Parser) Show(ctx context.Context, parts []int, form Form) ([]Exhibit, error) {
+	response, err := p.call(ctx, Request{Verb: VerbShow, Parts: parts, Form: form}, nil)
+	return response.Exhibits, err
+}
+
+// Table returns the first sheet of a workbook as CSV, and notes on what that leaves out.
+func (p *Parser) Table(ctx context.Context, data []byte) (csv string, notes []string, err error) {
+	response, err := p.call(ctx, Request{Verb: VerbTable, Size: len(data)}, data)
+	for _, part := range response.Document.Parts {
+		csv += part.Text
+	}
+	return csv, response.Document.Notes, err
+}
+
+// Close ends the program.
+func (p *Parser) Close() {
+	if p.running != nil {
+		p.running.kill(nil)
+		<-p.running.done
+		p.running = nil
+	}
+}
+
+func (p *Parser) call(ctx context.Context, request Request, file []byte) (Response, error) {
+	if p.running == nil {
+		if err := p.start(); err != nil {
+			return Response{}, err
+		}
+	}
+	process, patience := p.running, p.Patience
+	if patience == 0 {
+		patience = MaxTime
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, patience,
+		fmt.Errorf("reading it took more than %s, so it is corrupt or too complex; save it anew, or split it", patience))
+	defer cancel()
+	disarm := context.AfterFunc(ctx, func() { process.kill(context.Cause(ctx)) })
+	response, err := process.exchange(request, file)
+	if killed := !disarm(); killed || err != nil {
+		p.Close()
+	}
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return Response{}, context.Cause(ctx)
+	case err != nil:
+		return Response{}, process.postmortem()
+	case response.TooLarge:
+		return Response{}, TooLarge("%s", response.Error)
+	case response.Error != "":
+		return Response{}, errors.New(response.Error)
+	}
+	return response, nil
+}
+
+func (p *Parser) start() error {
+	if err := p.Check(); err != nil {
+		return err
+	}
+	theirIn, in, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	out, theirOut := io.Pipe()
+	ctx, kill := context.WithCancelCause(context.Background())
+	process := &parserProcess{in: in, responses: json.NewDecoder(out), kill: kill, done: make(chan struct{})}
+	process.stderr.HeadSize = 1000
+	cmd := exec.Command(p.Path, ServeArgument)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = theirIn, theirOut, &process.stderr
+	cmd.Env = parserEnvironment()
+	context.AfterFunc(ctx, func() { out.Close() })
+	go func() {
+		defer close(process.done)
+		process.ending = runChild(ctx, cmd)
+		theirIn.Close()
+		in.Close()
+		theirOut.Close()
+	}()
+	p.running = process
+	return nil
+}
+
+// parserEnvironment leaves out the user's keys, since the parser works on strangers' files.
+func parserEnvironment() []string {
+	env := []string{}
+	for name := range strings.FieldsSeq("HOME XDG_CACHE_HOME TMPDIR GOMAXPROCS") {
+		if value, isSet := os.LookupEnv(name); isSet {
+			env = append(env, name+"="+value)
+		}
+	}
+	return env
+}
+
+func (p *parserProcess) exchange(request Request, file []byte) (response Response, err error) {
+	if err := json.NewEncoder(p.in).Encode(request); err != nil {
+		return response, err
+	}
+	if _, err := p.in.Write(file); err != nil {
+		return response, err
+	}
+	err = p.responses.Decode(&response)
+	return response, err
+}
+
+// postmortem explains a process that has ended without an answer.
+func (p *parserProcess) postmortem() error {
+	said := string(p.stderr.Head())
+	if extract.Mentions(said, "out of memory", "cannot allocate memory") {
+		return TooLarge("reading it needs more than %d GiB of memory; save it anew, or split it", MaxMemory>>30)
+	}
+	firstLine, _, _ := strings.Cut(strings.ToValidUTF8(said, ""), "\n")
+	return fmt.Errorf("%s ended while it read the file (%s)", Program, strings.TrimSuffix(fmt.Sprintf("%v: %s", p.ending, firstLine), ": "))
+}

@@ -1,0 +1,61 @@
+package document
+
+import "github.com/agentrun/agentrun/internal/agent/extract"
+
+// A batch and its parser take turns on the parser's standard input and output:
+//
+//	batch                                      parser
+//	a Request, as a line of JSON         ->
+//	then the Request.Size bytes of a file ->
+//	                                     <-    a Response, as a line of JSON
+//
+// The parser keeps the last file that it has opened, and exits when its input ends.
+
+const (
+	// Program is the parser's file name.
+	Program = "agentrun-read"
+	// ServeArgument starts the exchange. Its number changes whenever the messages do.
+	ServeArgument = "serve-1"
+)
+
+// Verb is what a request asks for.
+type Verb string
+
+// The verbs.
+const (
+	VerbOpen  Verb = "open"  // the file's Document
+	VerbShow  Verb = "show"  // the Exhibits of some parts of the open file
+	VerbTable Verb = "table" // a workbook's first sheet, as a Document whose one part is CSV
+)
+
+// Form is the way in which parts are shown.
+type Form int
+
+// The forms.
+const (
+	AsPictures   Form = iota // pictures, also of the PDF pages that need sight
+	AsPDF                    // PDF pages as a PDF, and pictures as pictures
+	AsThumbnails             // AsPictures, but small, for people
+)
+
+// Request is a message to the parser.
+type Request struct {
+	Verb  Verb
+	Size  int   `json:",omitempty"`
+	Parts []int `json:",omitempty"` // indexes, in rising order
+	Form  Form  `json:",omitempty"`
+}
+
+// Response is the parser's answer.
+type Response struct {
+	Document Document  `json:",omitzero"`
+	Exhibits []Exhibit `json:",omitempty"`
+	Error    string    `json:",omitempty"`
+	TooLarge bool      `json:",omitempty"` // the Error is for a limit on size
+}
+
+// Exhibit is a file that shows the parts from First to Last. A long picture has several.
+type Exhibit struct {
+	extract.Attachment
+	First, Last int
+}
