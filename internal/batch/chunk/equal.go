@@ -1,0 +1,63 @@
+package chunk
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/agentrun/agentrun/internal/batch/evidence"
+)
+
+// canonical is the same for values that say the same: however numbers are spelled,
+// keys are ordered, or white space runs in strings, and with null the same as absent.
+func canonical(value *evidence.Value) string {
+	var parts []string
+	switch value.Kind {
+	case evidence.Number:
+		return canonicalNumber(value.Text)
+	case evidence.String:
+		return strconv.Quote(strings.Join(strings.Fields(value.Text), " "))
+	case evidence.Array:
+		for _, item := range value.Items {
+			parts = append(parts, canonical(item))
+		}
+		return "[" + strings.Join(parts, ",") + "]"
+	case evidence.Object:
+		for i, item := range value.Items {
+			if !isNull(item) {
+				parts = append(parts, strconv.Quote(value.Keys[i])+":"+canonical(item))
+			}
+		}
+		slices.Sort(parts)
+		return "{" + strings.Join(parts, ",") + "}"
+	}
+	return value.Text
+}
+
+// canonicalNumber is the same for 10.50, 10.5 and 1.05e1, and loses no digit.
+func canonicalNumber(number string) string {
+	unsigned, negative := strings.CutPrefix(strings.ToLower(number), "-")
+	mantissa, power, _ := strings.Cut(unsigned, "e")
+	whole, fraction, _ := strings.Cut(mantissa, ".")
+	digits := strings.TrimLeft(whole+fraction, "0")
+	if digits == "" {
+		return "0"
+	}
+	exponent, _ := strconv.ParseInt(power, 10, 48) // 0 if there is none
+	exponent += int64(len(digits) - len(fraction))
+	canonical := fmt.Sprintf(".%se%d", strings.TrimRight(digits, "0"), exponent)
+	if negative {
+		return "-" + canonical
+	}
+	return canonical
+}
+
+// silent reports whether a value says nothing: it is absent, null or a blank string,
+// or an array or an object of only such values.
+func silent(value *evidence.Value) bool {
+	if value == nil {
+		return true
+	}
+	return !value.Stated() && !slices.ContainsFunc(value.Items, func(item *evidence.Value) bool { return !silent(item) })
+}

@@ -1,0 +1,206 @@
+package chunk
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/agentrun/agentrun/internal/batch/evidence"
+)
+
+// Part is the answer for one chunk.
+type Part struct {
+	Chunk    Chunk
+	Output   json.RawMessage
+	Evidence evidence.Set // nil if none was asked for
+}
+
+// Joined is the answer for a whole document.
+type Joined struct {
+	root  *evidence.Value
+	parts []Part
+	// entries has the evidence by value and not by pointer, so it moves with the value.
+	entries map[*evidence.Value]evidence.Entry
+	// lastPart has the index of the last part that gave each value.
+	lastPart map[*evidence.Value]int
+	// rivals has, for a value of the answer, the different ones that later parts gave in its place.
+	rivals map[*evidence.Value][]*evidence.Value
+}
+
+// Join joins the answers for all the chunks of a document, in their order. userSchema is
+// the schema that was given to [PartialSchema]. With none, the answers are joined by
+// their own types, so that differing plain texts are one conflict.
+//
+// Objects are joined key by key, and a null or a blank string gives way to a value.
+// Arrays are put end to end, without the elements that two chunks both read in their
+// overlap. Numbers keep their spelling and keys their order. Single values that differ
+// are [Joined.Conflicts], which must be settled before the answer is used.
+func Join(userSchema json.RawMessage, parts []Part) (*Joined, error) {
+	if len(parts) == 0 {
+		return nil, errors.New("there are no answers to join")
+	}
+	var whole shape
+	if len(userSchema) > 0 {
+		root, err := parseSchema(userSchema)
+		if err != nil {
+			return nil, err
+		}
+		whole = shapeOf(evidence.ResolveRefs(root), root)
+	}
+	j := &Joined{
+		root:     &evidence.Value{},
+		parts:    parts,
+		entries:  map[*evidence.Value]evidence.Entry{},
+		lastPart: map[*evidence.Value]int{},
+		rivals:   map[*evidence.Value][]*evidence.Value{},
+	}
+	for i, part := range parts {
+		output, err := evidence.Parse(part.Output)
+		if err != nil {
+			return nil, fmt.Errorf("the answer for chunk %d is not valid JSON: %w", i+1, err)
+		}
+		for pointer, value := range output.All() {
+			j.lastPart[value] = i
+			if entry, ok := part.Evidence[pointer]; ok {
+				j.entries[value] = entry
+			}
+		}
+		m := merger{Joined: j, part: i, overlap: newOverlap(part.Chunk, j.entries)}
+		j.root = m.merge(j.root, output, whole)
+	}
+	j.root = complete(j.root, whole, 0)
+	return j, nil
+}
+
+// Output returns the joined answer. Each conflict that is still open has its first value.
+func (j *Joined) Output() json.RawMessage { return j.root.JSON() }
+
+// Evidence returns the evidence of each value by its pointer in [Joined.Output], or nil if there is none.
+func (j *Joined) Evidence() evidence.Set {
+	if len(j.entries) == 0 {
+		return nil
+	}
+	set := evidence.Set{}
+	for pointer, value := range j.root.All() {
+		if entry, ok := j.entries[value]; ok {
+			set[pointer] = entry
+		}
+	}
+	return set
+}
+
+// merger adds one part's answer to the joined answer.
+type merger struct {
+	*Joined
+	part    int
+	overlap *overlap // of that part's chunk with the one before
+}
+
+// merge returns the value for a place at which earlier parts gave old and this one gives next.
+func (m merger) merge(old, next *evidence.Value, at shape) *evidence.Value {
+	switch {
+	case isNull(old) || silent(old) && !silent(next):
+		return next
+	case silent(next):
+	case old.Kind == evidence.Object && next.Kind == evidence.Object:
+		m.mergeObjects(old, next, at)
+	case old.Kind == evidence.Array && next.Kind == evidence.Array && at.isTuple():
+		m.mergeByPosition(old, next, at)
+	case old.Kind == evidence.Array && next.Kind == evidence.Array:
+		m.mergeLists(old, next, at)
+	default:
+		m.mergeSingle(old, next)
+	}
+	return old
+}
+
+// mergeObjects puts a new key before the known key that follows it in next, or else last.
+func (m merger) mergeObjects(old, next *evidence.Value, at shape) {
+	place := len(old.Keys)
+	for i, key := range slices.Backward(next.Keys) {
+		if known := slices.Index(old.Keys, key); known >= 0 {
+			old.Items[known] = m.merge(old.Items[known], next.Items[i], at.property(key))
+			place = known
+			continue
+		}
+		old.Keys = slices.Insert(old.Keys, place, key)
+		old.Items = slices.Insert(old.Items, place, next.Items[i])
+	}
+}
+
+func (m merger) mergeByPosition(old, next *evidence.Value, at shape) {
+	for i, item := range next.Items {
+		if i < len(old.Items) {
+			old.Items[i] = m.merge(old.Items[i], item, at.element(i))
+		} else {
+			old.Items = append(old.Items, item)
+		}
+	}
+}
+
+func (m merger) mergeLists(old, next *evidence.Value, at shape) {
+	// Only the chunk just before this one can have read the overlap.
+	var recent []*evidence.Value
+	for _, item := range old.Items {
+		if m.lastPart[item] == m.part-1 {
+			recent = append(recent, item)
+		}
+	}
+	repeated := map[*evidence.Value]bool{}
+	for _, twin := range m.overlap.repeats(recent, next.Items) {
+		m.mergeRepeat(twin, at.element(0))
+		repeated[twin.next] = true
+	}
+	for _, item := range next.Items {
+		if !repeated[item] {
+			old.Items = append(old.Items, item)
+		}
+	}
+}
+
+// mergeRepeat adds to an element what the second reading of it has that the first lacks.
+func (m merger) mergeRepeat(twin pair, at shape) {
+	m.lastPart[twin.old] = m.part
+	switch {
+	case canonical(twin.old) == canonical(twin.next):
+	case twin.old.Kind == evidence.Array:
+		m.mergeByPosition(twin.old, twin.next, at)
+	default:
+		// A list that both read in full is not to be put end to end with itself.
+		for _, key := range slices.Clone(twin.next.Keys) {
+			if known := twin.old.Get(key); known != nil && canonical(known) == canonical(twin.next.Get(key)) {
+				twin.next.Set(key, &evidence.Value{})
+			}
+		}
+		m.mergeObjects(twin.old, twin.next, at)
+	}
+}
+
+func (m merger) mergeSingle(old, next *evidence.Value) {
+	same := m.candidateLike(old, next)
+	if same == nil {
+		m.rivals[old] = append(m.rivals[old], next)
+		return
+	}
+	// A quote that was found is better than one that could not be checked.
+	if entry := m.entries[next]; entry.Start != nil && m.entries[same].Start == nil {
+		m.entries[same] = entry
+	}
+}
+
+// candidates returns all the values that parts gave in the place of one of the answer.
+func (j *Joined) candidates(value *evidence.Value) []*evidence.Value {
+	return append([]*evidence.Value{value}, j.rivals[value]...)
+}
+
+// candidateLike returns the candidate for the place of value that says the same as other, or nil.
+func (j *Joined) candidateLike(value, other *evidence.Value) *evidence.Value {
+	wanted := canonical(other)
+	for _, candidate := range j.candidates(value) {
+		if canonical(candidate) == wanted {
+			return candidate
+		}
+	}
+	return nil
+}

@@ -1,0 +1,235 @@
+package chunk
+
+import (
+	"math"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/agentrun/agentrun/internal/batch/evidence"
+)
+
+// overlap tells the elements of a list that two chunks read from the text that they
+// share from those that the document itself has twice.
+//
+// Equal values are not enough for that: of a run of identical lines, only as many are
+// repeats as the overlap has. So an element is looked for in the text by a witness,
+// the longest of its values and quotes that the chunk has literally. Where it has
+// none, as in a scan, equal elements at the end of one list and the start of the next
+// are taken for repeats.
+type overlap struct {
+	exists bool
+	// unread is set if the overlap may have more in it than its text.
+	unread bool
+	// shared is the overlap's text and whole that of the later chunk, both simplified.
+	shared, whole string
+	entries       map[*evidence.Value]evidence.Entry
+	rooms         map[string]int // the results of room so far
+}
+
+// pair is one element, or one value in it, as two chunks gave it.
+type pair struct{ old, next *evidence.Value }
+
+// unknownRoom is the room for an element of which the text says nothing.
+const unknownRoom = math.MaxInt
+
+func newOverlap(later Chunk, entries map[*evidence.Value]evidence.Entry) *overlap {
+	return &overlap{
+		exists:  later.Overlaps,
+		unread:  later.Unread,
+		shared:  simplify(later.Text[:min(later.Shared, len(later.Text))]),
+		whole:   simplify(later.Text),
+		entries: entries,
+		rooms:   map[string]int{},
+	}
+}
+
+// repeats returns the elements of next that are elements of old, read again.
+func (o *overlap) repeats(old, next []*evidence.Value) []pair {
+	if !o.exists {
+		return nil
+	}
+	common := commonValues(next)
+	for count := min(len(old), len(next)); count > 0; count-- {
+		if pairs := o.pairAll(old[len(old)-count:], next[:count], common); pairs != nil {
+			return pairs
+		}
+	}
+	return o.pairSome(old, next, common)
+}
+
+// pairAll pairs two lists of the same length one to one, or returns nil.
+func (o *overlap) pairAll(old, next []*evidence.Value, common map[string]bool) []pair {
+	var pairs []pair
+	used := map[string]int{}
+	for i := range next {
+		twin := pair{old[i], next[i]}
+		room := o.roomFor(twin, common)
+		if room == 0 {
+			return nil
+		}
+		spelling := canonical(twin.next)
+		if used[spelling] >= room {
+			return nil
+		}
+		used[spelling]++
+		pairs = append(pairs, twin)
+	}
+	return pairs
+}
+
+// pairSome is for lists that disagree about the overlap: one has missed or misread an
+// element, or has them in another order. It pairs only what the text shows to be there.
+func (o *overlap) pairSome(old, next []*evidence.Value, common map[string]bool) []pair {
+	lastFirst := slices.Clone(old)
+	slices.Reverse(lastFirst)
+	unpaired := o.within(lastFirst, common)
+	var pairs []pair
+	used := map[string]int{}
+	for _, item := range o.within(next, common) {
+		spelling := canonical(item)
+		i := slices.IndexFunc(unpaired, func(earlier *evidence.Value) bool {
+			room := o.roomFor(pair{earlier, item}, common)
+			return room != unknownRoom && used[spelling] < room
+		})
+		if i >= 0 {
+			used[spelling]++
+			pairs = append(pairs, pair{unpaired[i], item})
+			unpaired = slices.Delete(unpaired, i, i+1)
+		}
+	}
+	return pairs
+}
+
+// within returns the first elements of a list for as long as they may be in the overlap,
+// and one more, which may reach into it.
+func (o *overlap) within(items []*evidence.Value, common map[string]bool) []*evidence.Value {
+	for i, item := range items {
+		if o.roomFor(pair{item, item}, common) == 0 {
+			return items[:i+1]
+		}
+	}
+	return items
+}
+
+// roomFor returns how many times the overlap has an element. It is 0 if the two
+// readings cannot be of the same one. The values in common are no witnesses.
+func (o *overlap) roomFor(twin pair, common map[string]bool) int {
+	agreed, compatible := o.agreement(twin, true)
+	if !compatible || len(agreed) == 0 {
+		return 0
+	}
+	var witnesses []string
+	for _, values := range agreed {
+		if common[canonical(values.next)] {
+			continue
+		}
+		witnesses = append(witnesses, values.next.Text)
+		// A quote that only one chunk gave may reach beyond the overlap.
+		if quote := o.entries[values.next].Quote; quote == o.entries[values.old].Quote {
+			witnesses = append(witnesses, quote)
+		}
+	}
+	slices.SortStableFunc(witnesses, func(a, b string) int { return len(b) - len(a) })
+	for _, witness := range witnesses {
+		if room := o.room(witness); room != unknownRoom {
+			return room
+		}
+	}
+	return unknownRoom
+}
+
+// agreement returns the single values that both readings have, and whether they differ in
+// none. Either may lack values, since the edge of a chunk can cut through an element.
+// An array that is itself the element is a row of a table, and is compared by position.
+func (o *overlap) agreement(twin pair, isElement bool) (agreed []pair, compatible bool) {
+	old, next := twin.old, twin.next
+	var inner []pair
+	switch {
+	case silent(old) || silent(next):
+		return nil, true
+	case old.Kind != next.Kind:
+		return nil, false
+	case old.Kind == evidence.Object:
+		for i, key := range old.Keys {
+			inner = append(inner, pair{old.Items[i], next.Get(key)})
+		}
+	case old.Kind == evidence.Array && (isElement || canonical(old) == canonical(next)):
+		for i := range min(len(old.Items), len(next.Items)) {
+			inner = append(inner, pair{old.Items[i], next.Items[i]})
+		}
+	case old.Kind == evidence.Array:
+		// A list inside the element goes on in the later chunk, if the two overlap.
+		inner = o.repeats(old.Items, next.Items)
+	default:
+		return []pair{twin}, canonical(old) == canonical(next)
+	}
+	for _, values := range inner {
+		more, compatible := o.agreement(values, false)
+		if !compatible {
+			return nil, false
+		}
+		agreed = append(agreed, more...)
+	}
+	return agreed, true
+}
+
+// room returns how many times the overlap has a witness, or unknownRoom if the text cannot tell.
+func (o *overlap) room(witness string) int {
+	if room, known := o.rooms[witness]; known {
+		return room
+	}
+	room := unknownRoom
+	if words := simplify(witness); words != "" {
+		room = strings.Count(o.shared, words)
+		if room == 0 && (o.unread || !strings.Contains(o.whole, words)) {
+			room = unknownRoom
+		}
+	}
+	o.rooms[witness] = room
+	return room
+}
+
+// simplify returns the words of a text in lower case, each between its own two spaces, so
+// that a search matches only whole words. In a script with no spaces each character is a word.
+func simplify(text string) string {
+	var words strings.Builder
+	inWord := false
+	for _, r := range strings.ToLower(text) + " " {
+		joins := unicode.In(r, unicode.Digit, unicode.Latin, unicode.Greek, unicode.Cyrillic)
+		if joins != inWord {
+			words.WriteByte(' ')
+		}
+		inWord = joins
+		if joins {
+			words.WriteRune(r)
+		} else if unicode.IsLetter(r) {
+			words.WriteString(" " + string(r) + " ")
+		}
+	}
+	return words.String()
+}
+
+// commonValues returns the single values that every element of a list has, unless the
+// elements are all equal. Such a value, a currency for one, may come from a heading
+// anywhere in the chunk, and says nothing about where an element is.
+func commonValues(items []*evidence.Value) map[string]bool {
+	items = distinct(items)
+	counts := map[string]int{}
+	for _, item := range items {
+		seen := map[string]bool{}
+		for _, value := range item.All() {
+			if value.Stated() {
+				seen[canonical(value)] = true
+			}
+		}
+		for spelling := range seen {
+			counts[spelling]++
+		}
+	}
+	common := map[string]bool{}
+	for spelling, count := range counts {
+		common[spelling] = count > 1 && count == len(items)
+	}
+	return common
+}
