@@ -1,0 +1,109 @@
+// Package review writes a batch's rows as one HTML page, on which a person can compare
+// each value with its source. The page needs no server, and cannot reach the network.
+//
+// Nothing from a row is ever markup: rows are embedded as JSON with "<" escaped, and
+// the page's script shows them as text nodes.
+package review
+
+import (
+	"bufio"
+	"crypto/sha256"
+	_ "embed" // for the page's three files
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"html"
+	"io"
+	"iter"
+	"strings"
+
+	"github.com/agentrun/agentrun/internal/batch/evidence"
+)
+
+var (
+	//go:embed page.html
+	markup string
+	//go:embed page.css
+	style string
+	//go:embed page.js
+	script string
+)
+
+// The limits on the source text that the page keeps, in characters. Of a longer text
+// it keeps the passages round the quotes and the start, and says how much is left out.
+const (
+	// MaxSource is the most that is kept for one row.
+	MaxSource = 50_000
+	// Once MaxAllSources have been kept, each further row keeps at most MaxLateSource,
+	// so that a browser can still open the page.
+	MaxAllSources = 30_000_000
+	MaxLateSource = 3_000
+)
+
+// Row is one item of a batch.
+type Row struct {
+	ID       string
+	Status   string
+	Error    string          // why it failed, or ""
+	Output   json.RawMessage // nil if there is none
+	Evidence evidence.Set
+	Source   evidence.Source // of the whole document
+}
+
+// Write writes the page. It holds one row in memory at a time, and stops at the first error.
+func Write(w io.Writer, title string, rows iter.Seq2[Row, error]) error {
+	fill := strings.NewReplacer("{{title}}", html.EscapeString(title), "{{policy}}", policy(), "{{style}}", style, "{{script}}", script)
+	head, tail, _ := strings.Cut(markup, "{{rows}}")
+	out := bufio.NewWriter(w) // which keeps its first error for Flush
+	_, _ = fill.WriteString(out, head)
+	kept := 0
+	for row, err := range rows {
+		if err != nil {
+			return err
+		}
+		limit := MaxSource
+		if kept >= MaxAllSources {
+			limit = MaxLateSource
+		}
+		shown := detailOf(row, limit)
+		kept += shown.Source.Kept
+		if err := writeData(out, "summary", summaryOf(row, shown.Values)); err != nil {
+			return err
+		}
+		if err := writeData(out, "detail", shown); err != nil {
+			return err
+		}
+	}
+	_, _ = fill.WriteString(out, tail)
+	return out.Flush()
+}
+
+// IsPage reports whether a file begins as those of [Write] do, and so may be replaced by one.
+func IsPage(file io.Reader) bool {
+	signature, _, _ := strings.Cut(markup, "{{")
+	start := make([]byte, len(signature))
+	_, err := io.ReadFull(file, start)
+	return err == nil && string(start) == signature
+}
+
+// policy is a Content-Security-Policy that allows the page's own style and script, and nothing else.
+func policy() string {
+	return fmt.Sprintf("default-src 'none'; style-src %s; script-src %s; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'",
+		hashSource(style), hashSource(script))
+}
+
+func hashSource(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
+}
+
+// writeData writes a block that the browser neither runs nor shows. json.Marshal
+// escapes "<", so no text can end the block or open a comment in it.
+func writeData(out io.Writer, class string, value any) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(out, "<script type=\"application/json\" class=\"%s\">%s</script>\n", class, data)
+	return err
+}
