@@ -3,6 +3,7 @@ module github.com/agentrun/agentrun
 go 1.26.0
 
 require (
+	codeberg.org/go-pdf/fpdf v0.12.0
 	github.com/bmatcuk/doublestar/v4 v4.10.7
 	github.com/creack/pty v1.1.24
 	github.com/disintegration/imaging v1.6.2

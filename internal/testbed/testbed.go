@@ -10,11 +10,9 @@ package testbed
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"sync"
 	"testing"
 	"time"
 )
@@ -106,42 +104,6 @@ func Tool(t testing.TB, name string) string {
 		Missing(t, "%s is not on PATH", name)
 	}
 	return path
-}
-
-var build struct {
-	once sync.Once
-	path string
-	err  error
-}
-
-// Agentrun returns the path of the agentrun binary: $AGENTRUN_TEST_BINARY, or
-// one that is built on first use. There is no network then, so the modules must
-// have been downloaded.
-func Agentrun(t testing.TB) string {
-	t.Helper()
-	Long(t)
-	if path := os.Getenv("AGENTRUN_TEST_BINARY"); path != "" {
-		if !filepath.IsAbs(path) {
-			path = filepath.Join(Root(), path)
-		}
-		return path
-	}
-	build.once.Do(func() {
-		buildDir, build.err = os.MkdirTemp("", "agentrun-build")
-		if build.err != nil {
-			return
-		}
-		build.path = filepath.Join(buildDir, "agentrun")
-		cmd := exec.Command("go", "build", "-buildvcs=false", "-tags", "urfave_cli_no_docs", "-o", build.path, "./cmd/agentrun")
-		cmd.Dir, cmd.Env = Root(), append(os.Environ(), "CGO_ENABLED=0")
-		if out, err := output(cmd); err != nil {
-			build.err = fmt.Errorf("%w\n%s", err, out)
-		}
-	})
-	if build.err != nil {
-		t.Fatalf("build agentrun: %v", build.err)
-	}
-	return build.path
 }
 
 // Eventually waits until ok is true, and fails the test if it never is. what
