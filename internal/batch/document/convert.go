@@ -37,7 +37,10 @@ func ParseConverter(command string, timeout time.Duration) (*Converter, error) {
 		}
 		words = append(words, word)
 	}
-	argv, err := expand.Fields(&expand.Config{Env: expand.ListEnviron(os.Environ()...)}, words...)
+	argv, err := expand.Fields(&expand.Config{
+		Env:       expand.ListEnviron(os.Environ()...),
+		ProcSubst: func(*syntax.ProcSubst) (string, error) { return "", errors.New("<(...) needs a shell") },
+	}, words...)
 	if err != nil {
 		return nil, fmt.Errorf("--convert: %w; %s", err, howToPipe)
 	}

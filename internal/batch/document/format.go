@@ -3,6 +3,7 @@ package document
 import (
 	"bufio"
 	"bytes"
+	"maps"
 	"mime"
 	"net/http"
 	"net/textproto"
@@ -77,8 +78,15 @@ func PDFStart(data []byte) int {
 
 // mailHeader returns the header of the message with which data starts, or nil if it starts with none.
 func mailHeader(data []byte) textproto.MIMEHeader {
-	// The fields before a malformed line are evidence enough.
-	header, _ := textproto.NewReader(bufio.NewReader(bytes.NewReader(data))).ReadMIMEHeader()
+	fields := textproto.NewReader(bufio.NewReader(bytes.NewReader(data)))
+	header, err := fields.ReadMIMEHeader()
+	// Mail programs read on after a malformed line, and the fields that name an encoding may follow it.
+	const mostMalformed = 5
+	for malformed := 0; err != nil && len(header) > 0 && malformed < mostMalformed; malformed++ {
+		var more textproto.MIMEHeader
+		more, err = fields.ReadMIMEHeader()
+		maps.Copy(header, more)
+	}
 	known := 0
 	for name := range strings.FieldsSeq("From To Date Subject Message-Id Received Return-Path Delivered-To Mime-Version") {
 		if header[name] != nil {

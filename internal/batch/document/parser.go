@@ -1,6 +1,7 @@
 package document
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -76,31 +77,41 @@ func (p *Parser) Table(ctx context.Context, data []byte) (csv string, notes []st
 	return csv, response.Document.Notes, err
 }
 
-// Close ends the program.
+// Close ends the program. It exits by itself when its input ends, and is killed if it does not.
 func (p *Parser) Close() {
-	if p.running != nil {
-		p.running.kill(nil)
-		<-p.running.done
-		p.running = nil
+	const grace = time.Second
+	if p.running == nil {
+		return
 	}
+	p.running.in.Close()
+	select {
+	case <-p.running.done:
+	case <-time.After(grace):
+	}
+	p.running.kill(nil)
+	<-p.running.done
+	p.running = nil
 }
 
 func (p *Parser) call(ctx context.Context, request Request, file []byte) (Response, error) {
+	// A file is not to blame for what ended the program before it came.
+	if p.running != nil && p.running.hasEnded() {
+		p.Close()
+	}
 	if p.running == nil {
 		if err := p.start(); err != nil {
 			return Response{}, err
 		}
 	}
-	process, patience := p.running, p.Patience
-	if patience == 0 {
-		patience = MaxTime
-	}
+	process := p.running
+	patience := cmp.Or(p.Patience, MaxTime)
 	ctx, cancel := context.WithTimeoutCause(ctx, patience,
 		fmt.Errorf("reading it took more than %s, so it is corrupt or too complex; save it anew, or split it", patience))
 	defer cancel()
 	disarm := context.AfterFunc(ctx, func() { process.kill(context.Cause(ctx)) })
 	response, err := process.exchange(request, file)
-	if killed := !disarm(); killed || err != nil {
+	killed := !disarm()
+	if killed || err != nil {
 		p.Close()
 	}
 	switch {
@@ -152,6 +163,15 @@ func parserEnvironment() []string {
 		}
 	}
 	return env
+}
+
+func (p *parserProcess) hasEnded() bool {
+	select {
+	case <-p.done:
+		return true
+	default:
+		return false
+	}
 }
 
 func (p *parserProcess) exchange(request Request, file []byte) (response Response, err error) {

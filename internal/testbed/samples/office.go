@@ -7,6 +7,8 @@ import (
 	"github.com/xuri/excelize/v2"
 )
 
+const schemas = "http://schemas.openxmlformats.org/"
+
 // Docx returns a Word file with a paragraph for each line of text, and then a table if there are rows.
 func Docx(text string, table ...[]string) []byte {
 	var body strings.Builder
@@ -34,7 +36,6 @@ func WordParagraph(text string) string {
 
 // WordMembers returns those of a .docx whose body is this XML, for [Zip].
 func WordMembers(body string) map[string]string {
-	const schemas = "http://schemas.openxmlformats.org/"
 	return map[string]string{
 		"[Content_Types].xml": `<Types xmlns="` + schemas + `package/2006/content-types">` +
 			`<Default Extension="rels" ContentType="application/vnd.openxmlformats-package.relationships+xml"/>` +
@@ -55,6 +56,11 @@ func Workbook(rows ...[]any) *excelize.File {
 		check(book.SetSheetRow("Sheet1", must(excelize.CoordinatesToCellName(1, i+1)), &row))
 	}
 	return book
+}
+
+// SheetXML returns the member of a workbook for a sheet whose rows are this XML.
+func SheetXML(rows string) string {
+	return `<worksheet xmlns="` + schemas + `spreadsheetml/2006/main"><sheetData>` + rows + "</sheetData></worksheet>"
 }
 
 // Save closes a workbook, and returns its file.

@@ -54,10 +54,10 @@ func PNG(pixels image.Image) []byte {
 	return out.Bytes()
 }
 
-// HugePNG returns a small file whose header claims this size.
+// HugePNG returns a small file whose header claims this size, with four bytes for each pixel.
 func HugePNG(width, height uint32) []byte {
 	// The first chunk has its name at 12, the width at 16, the height at 20 and its checksum at 29.
-	data := PNG(Picture(1, 1, ""))
+	data := PNG(image.NewNRGBA(image.Rect(0, 0, 1, 1)))
 	binary.BigEndian.PutUint32(data[16:], width)
 	binary.BigEndian.PutUint32(data[20:], height)
 	binary.BigEndian.PutUint32(data[29:], crc32.ChecksumIEEE(data[12:29]))
@@ -90,7 +90,8 @@ func SidewaysJPEG(upright *image.Gray) []byte {
 
 // GIF encodes a picture in black and white, or an animation of several.
 func GIF(frames ...image.Image) []byte {
-	animation := gif.GIF{Delay: make([]int, len(frames))}
+	const hundredthsOfASecond = 50
+	animation := gif.GIF{Delay: slices.Repeat([]int{hundredthsOfASecond}, len(frames))}
 	for _, frame := range frames {
 		twoTone := image.NewPaletted(frame.Bounds(), color.Palette{color.White, color.Black})
 		draw.Draw(twoTone, twoTone.Rect, frame, twoTone.Rect.Min, draw.Src)

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
-	"github.com/inbucket/html2text"
 	"github.com/jhillyerd/enmime/v2"
 
 	"github.com/agentrun/agentrun/internal/batch/document"
@@ -74,10 +74,12 @@ func (r *reading) mailPart(part *enmime.Part, repeats []*enmime.Part) error {
 		return errors.New("the message is encrypted, or sealed with its signature; save a decrypted copy")
 	case strings.HasSuffix(kind, "pkcs7-signature"), kind == "application/pgp-signature", slices.Contains(repeats, part):
 		return nil
+	case strings.HasPrefix(kind, "multipart/") && part.FirstChild == nil:
+		return damagedMail(errors.New("it has none of the parts that its header promises"))
 	case kind == "multipart/alternative":
-		repeats = append(repeats, lesserAlternative(part)...)
+		repeats = append(repeats, repeatedBodies(part)...)
 	case isBody(part):
-		return r.addText(bodyText(part))
+		return r.body(part)
 	case !strings.HasPrefix(kind, "multipart/"):
 		return r.attachment(part)
 	}
@@ -89,38 +91,14 @@ func (r *reading) mailPart(part *enmime.Part, repeats []*enmime.Part) error {
 	return nil
 }
 
-func isBody(part *enmime.Part) bool {
-	return slices.Contains([]string{"", "text/plain", "text/html"}, part.ContentType) && part.Disposition != "attachment" && part.FileName == ""
-}
-
-func bodyText(part *enmime.Part) string {
-	text := string(part.Content)
-	if part.ContentType != "text/html" {
-		return text
+func (r *reading) body(part *enmime.Part) error {
+	if !utf8.Valid(part.Content) {
+		r.note("some characters of the message are not in the character set that it names, %.40q, and were replaced", part.Charset)
 	}
-	plain, err := html2text.FromString(strings.NewReplacer("</td>", " </td>", "</th>", " </th>", "</tr>", "</tr><br>").Replace(text), html2text.Options{OmitLinks: true, TextOnly: true})
-	if err != nil {
-		return text
+	if part.ContentType == "text/html" && bytes.Contains(part.Content, []byte(`src="data:`)) {
+		r.note("left out the pictures that are written into the message's HTML")
 	}
-	return plain
-}
-
-// lesserAlternative returns the bodies to leave out of a message that comes both as text and as HTML.
-// That is the HTML, unless the text is only a stub that tells the reader to look at it.
-func lesserAlternative(alternatives *enmime.Part) []*enmime.Part {
-	var plain, html []*enmime.Part
-	plainSize, htmlSize := 0, 0
-	for _, body := range alternatives.DepthMatchAll(isBody) {
-		if size := len(strings.TrimSpace(bodyText(body))); body.ContentType == "text/html" {
-			html, htmlSize = append(html, body), htmlSize+size
-		} else {
-			plain, plainSize = append(plain, body), plainSize+size
-		}
-	}
-	if 3*plainSize < 2*htmlSize {
-		return plain
-	}
-	return html
+	return r.addText(bodyText(part))
 }
 
 func (r *reading) attachment(part *enmime.Part) error {

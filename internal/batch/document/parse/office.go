@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"slices"
+	"strings"
 
 	"github.com/agentrun/agentrun/internal/batch/document"
 )
@@ -67,6 +69,68 @@ func readMember(member *zip.File) ([]byte, error) {
 		return nil, damagedOffice(err)
 	}
 	return data, nil
+}
+
+// officeTexts adds the text of the members that match these patterns, in the patterns' order.
+func (r *reading) officeTexts(archive *zip.Reader, patterns ...string) error {
+	var texts []string
+	// First, odd and even pages often have the same header.
+	seen := map[string]bool{"": true}
+	for _, pattern := range patterns {
+		for _, member := range members(archive, pattern) {
+			data, err := readMember(member)
+			if err != nil {
+				return err
+			}
+			text, err := wordText(data)
+			if errors.Is(err, errInsertedFile) {
+				return err
+			} else if err != nil {
+				return damagedOffice(err)
+			}
+			if !seen[text] {
+				texts = append(texts, text)
+			}
+			seen[text] = true
+		}
+	}
+	return r.addText(strings.Join(texts, "\n\n"))
+}
+
+// officePictures adds the pictures under a program's folder, "word" or "xl".
+func (r *reading) officePictures(archive *zip.Reader, folder string) error {
+	for _, member := range members(archive, folder+"/media/?*") {
+		data, err := readMember(member)
+		if err != nil {
+			return err
+		}
+		if document.FormatOf(data) != document.Image {
+			r.note("left out the drawing %.100q, which is not PNG, JPEG, WebP, GIF or TIFF", member.Name)
+		} else if err := r.image(data, embedded); err != nil {
+			return fmt.Errorf("the picture %.100q: %w", member.Name, err)
+		}
+	}
+	return nil
+}
+
+// noteUnread names what else a program's folder holds that a reader would see.
+func (r *reading) noteUnread(archive *zip.Reader, folder string) {
+	if members(archive, folder+"/charts/chart*.xml") != nil {
+		r.note("left out the charts of the Office file")
+	}
+	if members(archive, folder+"/embeddings/?*") != nil {
+		r.note("left out the files that are embedded in the Office file")
+	}
+	// Some programs save a member for comments in every file.
+	if slices.ContainsFunc(members(archive, folder+"/comments*.xml"), hasText) {
+		r.note("left out the comments of the Office file")
+	}
+}
+
+func hasText(member *zip.File) bool {
+	data, _ := readMember(member) // one that is damaged has none
+	text, _ := wordText(data)
+	return text != ""
 }
 
 // cellSeparator stands between the cells of a table's row, in text.

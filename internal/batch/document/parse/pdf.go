@@ -32,6 +32,13 @@ func (r *reading) pdf(data []byte) error {
 	if err := r.countPages(file.pages); err != nil {
 		return err
 	}
+	if file.isDynamicForm() {
+		return errors.New("the PDF is an XFA form, which only Adobe's viewer shows; print it to a new PDF from there")
+	}
+	if count := file.embeddedFiles(); count > 0 {
+		r.note("left out the files that are embedded in the PDF (%d)", count)
+	}
+	allBlank := true
 	for number := 1; number <= file.pages; number++ {
 		part, err := file.readPage(number)
 		if err != nil {
@@ -40,6 +47,11 @@ func (r *reading) pdf(data []byte) error {
 		if err := r.add(part, view{pdf: file}); err != nil {
 			return err
 		}
+		allBlank = allBlank && part.Text == "" && part.Sight == document.SlightSight
+	}
+	// PDFium takes a page whose content it cannot unpack for a blank one.
+	if allBlank {
+		return errors.New("the PDF is corrupt or empty, since all its pages are blank")
 	}
 	return nil
 }

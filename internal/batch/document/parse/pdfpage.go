@@ -22,39 +22,45 @@ const (
 // readPage returns a page's text, and whether the page has to be seen.
 func (f *pdfFile) readPage(number int) (document.Part, error) {
 	part := document.Part{Kind: document.PDFPage, Page: number}
-	ref, err := f.loadFlat(number)
+	ref, undrawn, err := f.loadFlat(number)
 	if err != nil {
 		return part, err
 	}
 	defer f.closePage(ref)
 	page := requests.Page{ByReference: &ref}
-	part.Text, err = f.textOf(page)
-	if err != nil || utf8.RuneCountInString(part.Text) > stampSize {
+	text, err := f.textOf(page)
+	if err != nil {
 		return part, err
 	}
-	part.Sight, err = f.sightOf(page, part.Text != "")
+	part.Text = cleanText(text + "\n" + strings.Join(undrawn, "\n"))
+	if utf8.RuneCountInString(text) <= stampSize {
+		part.Sight, err = f.sightOf(page, text != "")
+	}
 	return part, err
 }
 
-// loadFlat loads a page whose annotations have become part of its content.
-// The values that were filled into a form are annotations, and not in a page's text.
-func (f *pdfFile) loadFlat(number int) (references.FPDF_PAGE, error) {
-	request := &requests.FPDF_LoadPage{Document: f.ref, Index: number - 1}
-	loaded, err := f.FPDF_LoadPage(request)
+// loadFlat loads a page whose annotations have become part of its content. It also returns the texts of those that cannot.
+func (f *pdfFile) loadFlat(number int) (ref references.FPDF_PAGE, undrawn []string, err error) {
+	ref, err = f.loadPage(number)
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
-	page := requests.Page{ByReference: &loaded.Page}
-	annotations, err := f.FPDFPage_GetAnnotCount(&requests.FPDFPage_GetAnnotCount{Page: page})
-	if err != nil || annotations.Count == 0 {
-		return loaded.Page, err
+	page := requests.Page{ByReference: &ref}
+	found, err := f.annotationsOf(page)
+	if err != nil || !found.drawn {
+		return ref, found.texts, err
 	}
 	_, err = f.FPDFPage_Flatten(&requests.FPDFPage_Flatten{Page: page, Usage: requests.FPDFPage_FlattenUsageNormalDisplay})
-	f.closePage(loaded.Page)
+	f.closePage(ref)
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
-	loaded, err = f.FPDF_LoadPage(request)
+	ref, err = f.loadPage(number)
+	return ref, found.texts, err
+}
+
+func (f *pdfFile) loadPage(number int) (references.FPDF_PAGE, error) {
+	loaded, err := f.FPDF_LoadPage(&requests.FPDF_LoadPage{Document: f.ref, Index: number - 1})
 	if err != nil {
 		return "", err
 	}

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"image"
-	"io"
+	"image/gif"
 
 	"github.com/disintegration/imaging" // which registers PNG, JPEG, GIF and TIFF
 	_ "golang.org/x/image/webp"
@@ -24,11 +24,29 @@ const (
 // logoPixels is the most pixels in a logo.
 const logoPixels = 200_000
 
-// picture is a file of pixels, or a page of one, whose header has been checked.
+// encodedPicture is a file of pixels, or a page of one.
+type encodedPicture interface {
+	// config reads only the header. The format is as the package image names it.
+	config() (_ image.Config, format string, _ error)
+	// decode returns the pixels, turned upright.
+	decode() (image.Image, error)
+}
+
+// pictureFile is one of a format that has no pages.
+type pictureFile []byte
+
+func (f pictureFile) config() (image.Config, string, error) {
+	return image.DecodeConfig(bytes.NewReader(f))
+}
+
+func (f pictureFile) decode() (image.Image, error) {
+	return imaging.Decode(bytes.NewReader(f), imaging.AutoOrientation(true))
+}
+
+// picture is one whose header has been checked.
 type picture struct {
-	format string // as the package image names it
-	open   func() io.Reader
-	size   int
+	encodedPicture
+	format string
 }
 
 func (r *reading) image(data []byte, place placement) error {
@@ -39,8 +57,8 @@ func (r *reading) image(data []byte, place placement) error {
 	if err := r.countPages(len(pages)); err != nil {
 		return err
 	}
-	for i, open := range pages {
-		config, format, err := image.DecodeConfig(open())
+	for i, page := range pages {
+		config, format, err := page.config()
 		if err != nil {
 			return damagedPicture(err)
 		}
@@ -51,14 +69,25 @@ func (r *reading) image(data []byte, place placement) error {
 		if place == embedded && config.Width*config.Height <= logoPixels {
 			part.Sight = document.SlightSight
 		}
+		if format == "gif" && part.Sight == document.FullSight && hasSecondFrame(data) {
+			r.note("left out all frames of an animated GIF but the first")
+		}
 		if len(pages) > 1 {
 			part.Page = i + 1
 		}
-		if err := r.add(part, view{picture: &picture{format, open, len(data)}}); err != nil {
+		if err := r.add(part, view{picture: &picture{page, format}}); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// hasSecondFrame reports whether a GIF goes on after its first. Decoding all frames could take any amount of memory.
+func hasSecondFrame(data []byte) bool {
+	const smallestFrame = 14 // bytes
+	rest := bytes.NewReader(data)
+	_, err := gif.Decode(rest)
+	return err == nil && rest.Len() > smallestFrame
 }
 
 func damagedPicture(err error) error {
@@ -78,13 +107,13 @@ func checkPixels(width, height int) error {
 // show decodes the whole picture even where the file itself is sent. An agent
 // replaces a picture that it cannot decode by a sentence, and reports no error.
 func (p *picture) show(form document.Form) ([]extract.Attachment, error) {
-	pixels, err := imaging.Decode(p.open(), imaging.AutoOrientation(true))
+	pixels, err := p.decode()
 	if err != nil {
 		return nil, damagedPicture(err)
 	}
-	if form != document.AsThumbnails && p.suitsAgents(pixels) {
-		data, err := io.ReadAll(p.open())
-		return []extract.Attachment{{MediaType: "image/" + p.format, Data: data}}, err
+	file, isWhole := p.encodedPicture.(pictureFile)
+	if isWhole && form != document.AsThumbnails && suitsAgents(file, p.format, pixels) {
+		return []extract.Attachment{{MediaType: "image/" + p.format, Data: file}}, nil
 	}
 	if p.format == "jpeg" {
 		return tiles(pixels, photo, form)
@@ -93,25 +122,25 @@ func (p *picture) show(form document.Form) ([]extract.Attachment, error) {
 }
 
 // suitsAgents reports whether the file can be sent as it is.
-func (p *picture) suitsAgents(pixels image.Image) bool {
+func suitsAgents(file pictureFile, format string, pixels image.Image) bool {
 	const mostBytes = 3 << 20 // services take 5 MB, in base64
 	size := pixels.Bounds().Size()
-	if p.size > mostBytes || max(size.X, size.Y) > maxSide || !isOpaque(pixels) {
+	if len(file) > mostBytes || max(size.X, size.Y) > maxSide || !isOpaque(pixels) {
 		return false
 	}
-	if p.format == "jpeg" {
+	if format == "jpeg" {
 		// A photo that had to be turned upright has another type, as has one in a printer's colours.
 		_, isColour := pixels.(*image.YCbCr)
 		_, isGrey := pixels.(*image.Gray)
 		return isColour || isGrey
 	}
-	return p.format == "png" || p.format == "webp"
+	return format == "png" || format == "webp"
 }
 
-// picturePages returns a way to read each page of a file. Only a TIFF has several.
-func picturePages(data []byte) ([]func() io.Reader, error) {
+// picturePages returns the pages of a file. Only a TIFF has several.
+func picturePages(data []byte) ([]encodedPicture, error) {
 	if order := tiffByteOrder(data); order != nil {
 		return tiffPages(data, order)
 	}
-	return []func() io.Reader{func() io.Reader { return bytes.NewReader(data) }}, nil
+	return []encodedPicture{pictureFile(data)}, nil
 }

@@ -40,7 +40,7 @@ func (r *reading) file(data []byte) error {
 		return err
 	}
 	if len(r.Parts) == 0 {
-		return errors.New("empty: it has neither text nor pictures")
+		return errors.New(strings.Join(append([]string{"empty: it has neither text nor pictures"}, r.Notes...), "; "))
 	}
 	return nil
 }

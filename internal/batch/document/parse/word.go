@@ -3,52 +3,28 @@ package parse
 import (
 	"archive/zip"
 	"bytes"
+	"cmp"
 	"encoding/xml"
+	"errors"
 	"io"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/agentrun/agentrun/internal/batch/document"
 )
 
 // word reads a .docx as it would be printed with its tracked changes accepted. The pictures follow the text.
 func (r *reading) word(archive *zip.Reader) error {
-	var texts []string
-	for name := range strings.FieldsSeq("header* document* footnotes endnotes footer*") {
-		for _, member := range members(archive, "word/"+name+".xml") {
-			data, err := readMember(member)
-			if err != nil {
-				return err
-			}
-			text, err := wordText(data)
-			if err != nil {
-				return damagedOffice(err)
-			}
-			// First, odd and even pages often have the same header.
-			if text != "" && !slices.Contains(texts, text) {
-				texts = append(texts, text)
-			}
-		}
-	}
-	if err := r.addText(strings.Join(texts, "\n\n")); err != nil {
+	err := r.officeTexts(archive, "word/header*.xml", "word/document*.xml", "word/diagrams/data*.xml",
+		"word/footnotes.xml", "word/endnotes.xml", "word/footer*.xml")
+	if err != nil {
 		return err
 	}
-	for _, member := range members(archive, "word/media/*") {
-		data, err := readMember(member)
-		if err != nil {
-			return err
-		}
-		if document.FormatOf(data) != document.Image {
-			r.note("left out the drawing %.100q, which is not PNG, JPEG, WebP, GIF or TIFF", member.Name)
-		} else if err := r.image(data, embedded); err != nil {
-			return err
-		}
-	}
-	return nil
+	r.noteUnread(archive, "word")
+	return r.officePictures(archive, "word")
 }
 
-// wordText returns the text of one XML member. An empty line parts paragraphs, and a table has a line for each row.
+// wordText returns the text of one XML member of Word's, or of a drawing, whose elements have the same names.
+// An empty line parts paragraphs, and a table has a line for each row.
 func wordText(data []byte) (string, error) {
 	decoder := xml.NewDecoder(bytes.NewReader(data))
 	w := wordWriter{open: []*wordContainer{{}}}
@@ -102,7 +78,19 @@ func (w *wordWriter) start(decoder *xml.Decoder, element xml.StartElement) error
 	case "noBreakHyphen":
 		top.text.WriteString("-")
 	case "numPr":
-		top.text.WriteString("- ")
+		top.text.WriteString("• ") // a hyphen would make an amount look negative
+	case "txbxContent":
+		w.end("p") // a text box stands in the middle of a paragraph
+	case "checkBox":
+		box, err := checkBox(decoder, element)
+		top.text.WriteString(box)
+		return err
+	case "ddList":
+		choice, err := dropDown(decoder, element)
+		top.text.WriteString(choice)
+		return err
+	case "altChunk":
+		return errInsertedFile
 	case "tr", "tc":
 		w.open = append(w.open, &wordContainer{})
 	case "gridSpan":
@@ -111,6 +99,43 @@ func (w *wordWriter) start(decoder *xml.Decoder, element xml.StartElement) error
 		top.cells = make([]string, min(max(numberIn(element), 0), mostColumns))
 	}
 	return nil
+}
+
+// errInsertedFile is for what converters from HTML write: text that only Word itself merges into the document.
+var errInsertedFile = errors.New("the Word file has text in another format inside it; open it in Word, and save it anew")
+
+// setting is an element that has its value in an attribute.
+type setting struct {
+	Value string `xml:"val,attr"`
+}
+
+// checkBox returns the sign for a form's field of that kind.
+func checkBox(decoder *xml.Decoder, element xml.StartElement) (string, error) {
+	var field struct {
+		Checked *setting `xml:"checked"`
+		Default *setting `xml:"default"`
+	}
+	err := decoder.DecodeElement(&field, &element)
+	state := cmp.Or(field.Checked, field.Default)
+	if state == nil || slices.Contains([]string{"0", "false", "off"}, state.Value) {
+		return "☐", err
+	}
+	return "☒", err
+}
+
+// dropDown returns what is chosen in a form's field of that kind.
+func dropDown(decoder *xml.Decoder, element xml.StartElement) (string, error) {
+	var field struct {
+		Result  setting   `xml:"result"`
+		Default setting   `xml:"default"`
+		Entries []setting `xml:"listEntry"`
+	}
+	err := decoder.DecodeElement(&field, &element)
+	chosen, _ := strconv.Atoi(cmp.Or(field.Result.Value, field.Default.Value)) // with neither, it is the first
+	if chosen < 0 || chosen >= len(field.Entries) {
+		return "", err
+	}
+	return field.Entries[chosen].Value, err
 }
 
 func numberIn(element xml.StartElement) (n int) {

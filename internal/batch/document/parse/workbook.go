@@ -3,9 +3,7 @@ package parse
 import (
 	"archive/zip"
 	"bytes"
-	"encoding/xml"
 	"errors"
-	"io"
 	"slices"
 	"strings"
 
@@ -20,7 +18,7 @@ type sheet struct {
 	rows [][]string
 }
 
-// workbook reads each visible sheet as a table.
+// workbook reads each visible sheet as a table. The text boxes and pictures follow.
 func (r *reading) workbook(archive *zip.Reader, data []byte) error {
 	sheets, err := r.sheets(archive, data)
 	if err != nil {
@@ -37,7 +35,11 @@ func (r *reading) workbook(archive *zip.Reader, data []byte) error {
 			return err
 		}
 	}
-	return nil
+	if err := r.officeTexts(archive, "xl/drawings/drawing*.xml", "xl/diagrams/data*.xml"); err != nil {
+		return err
+	}
+	r.noteUnread(archive, "xl")
+	return r.officePictures(archive, "xl")
 }
 
 // firstSheet returns a workbook's first visible sheet that has values, as CSV. Every cell
@@ -80,7 +82,7 @@ func hasValues(cells []string) bool {
 
 // sheets returns those that are visible and have values.
 func (r *reading) sheets(archive *zip.Reader, data []byte) (sheets []sheet, err error) {
-	uncalculated, err := checkSheets(archive)
+	formulas, err := scanSheets(archive)
 	if err != nil {
 		return nil, err
 	}
@@ -102,8 +104,8 @@ func (r *reading) sheets(archive *zip.Reader, data []byte) (sheets []sheet, err 
 		if err != nil {
 			return nil, err
 		}
-		if uncalculated {
-			s.calculate(book)
+		if err := formulas.calculate(book, s); err != nil {
+			return nil, err
 		}
 		if slices.ContainsFunc(s.rows, hasValues) {
 			sheets = append(sheets, s)
@@ -137,48 +139,4 @@ func (r *reading) rowsOf(book *excelize.File, name string) (all [][]string, err 
 		}
 	}
 	return all[:filled], nil
-}
-
-// checkSheets reads the sheets' XML to its end, since the library takes a fault in it for the last row.
-// It also reports whether any formula was saved without its value, as scripts save them.
-func checkSheets(archive *zip.Reader) (uncalculated bool, err error) {
-	for _, member := range members(archive, "xl/worksheets/*.xml") {
-		data, err := readMember(member)
-		if err != nil {
-			return false, err
-		}
-		decoder := xml.NewDecoder(bytes.NewReader(data))
-		for err == nil {
-			_, err = decoder.Token()
-		}
-		if err != io.EOF {
-			return false, damagedOffice(err)
-		}
-		for end := range strings.FieldsSeq("</f></c> </f><v></v> </f><v/>") {
-			uncalculated = uncalculated || bytes.Contains(data, []byte(end))
-		}
-		uncalculated = uncalculated || bytes.Contains(data, []byte("</f><v />"))
-	}
-	return uncalculated, nil
-}
-
-// calculate fills the cells whose formulas have no value. One that the library cannot work out shows its formula.
-func (s sheet) calculate(book *excelize.File) {
-	for y, cells := range s.rows {
-		for x, cell := range cells {
-			if cell != "" {
-				continue
-			}
-			place, _ := excelize.CoordinatesToCellName(x+1, y+1) // they came from the library
-			formula, _ := book.GetCellFormula(s.name, place)
-			if formula == "" {
-				continue
-			}
-			value, err := book.CalcCellValue(s.name, place)
-			if err != nil {
-				value = "=" + formula
-			}
-			cells[x] = value
-		}
-	}
 }

@@ -1,0 +1,157 @@
+package parse_test
+
+import (
+	"archive/zip"
+	"bytes"
+	"maps"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/xuri/excelize/v2"
+
+	"github.com/agentrun/agentrun/internal/batch/document"
+	"github.com/agentrun/agentrun/internal/testbed/samples"
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// word returns a .docx with this body, and more members.
+func word(body string, more map[string]string) []byte {
+	members := samples.WordMembers(body)
+	maps.Copy(members, more)
+	return samples.Zip(members)
+}
+
+func TestWordText(t *testing.T) {
+	r := newReader(t)
+	r.expectText("a table", samples.Docx("Invoice <1>\nMüller", []string{"Item", "Note", "Price"}, []string{"Paper", "", "19.99"}),
+		"Invoice <1>\n\nMüller\n\nItem | Note | Price\nPaper |  | 19.99")
+	cell := func(text string) string { return "<w:tc>" + samples.WordParagraph(text) + "</w:tc>" }
+	for body, want := range map[string]string{
+		`<w:p><w:r><w:t>12</w:t></w:r><w:r><w:t>.50</w:t><w:tab/><w:t>EUR</w:t><w:br/><w:t>net</w:t></w:r></w:p>`:               "12.50\tEUR\nnet",
+		`<w:p><w:del><w:r><w:delText>10</w:delText></w:r></w:del><w:ins><w:r><w:t>20</w:t></w:r></w:ins></w:p>`:                 "20",
+		`<w:p><w:pPr><w:numPr/></w:pPr><w:r><w:t>5.00</w:t></w:r></w:p>`:                                                        "• 5.00",
+		`<w:p><w:r><w:instrText>DATE</w:instrText><w:t>2026</w:t></w:r></w:p>`:                                                  "2026",
+		`<w:p><w:t>1</w:t><w:txbxContent><w:p><w:t>2</w:t></w:p></w:txbxContent><Fallback><w:t>2</w:t></Fallback></w:p>`:        "1\n\n2",
+		`<w:p><w:checkBox><w:default w:val="0"/><w:checked/></w:checkBox><w:checkBox><w:default w:val="0"/></w:checkBox></w:p>`: "☒☐",
+		`<w:p><w:ddList><w:result w:val="1"/><w:listEntry w:val="EUR"/><w:listEntry w:val="USD"/></w:ddList></w:p>`:             "USD",
+		`<w:tbl><w:tr><w:tc><w:gridSpan w:val="2"/><w:t>Total</w:t></w:tc>` + cell("9") + `</w:tr></w:tbl>`:                     "Total |  | 9",
+		`<w:tbl><w:tr>` + cell("a") + `<w:tc><w:tbl><w:tr>` + cell("b") + cell("c") + `</w:tr></w:tbl></w:tc></w:tr></w:tbl>`:   "a | b | c",
+	} {
+		r.expectText(body, word(body, nil), want)
+	}
+	r.expectText("what is round the body", word(samples.WordParagraph("Body"), map[string]string{
+		"word/header1.xml": samples.WordParagraph("Head"), "word/header2.xml": samples.WordParagraph("Head"),
+		"word/diagrams/data1.xml": "<a:p><a:t>Diagram</a:t></a:p>", "word/footnotes.xml": samples.WordParagraph("Note"),
+		"word/footer1.xml": samples.WordParagraph("Foot"), "word/comments.xml": "<w:comments/>",
+	}), "Head\n\nBody\n\nDiagram\n\nNote\n\nFoot")
+}
+
+func TestOfficePicturesAreShownAndTheRestIsNamed(t *testing.T) {
+	r := newReader(t)
+	logo, scan := samples.PNG(samples.Picture(80, 40, "Logo")), samples.PNG(samples.Picture(600, 800, "Total"))
+	docx := word(samples.WordParagraph("Body"), map[string]string{
+		"word/media/image1.png": string(logo), "word/media/image2.png": string(scan), "word/media/image3.emf": "drawing",
+		"word/charts/chart1.xml": "<c/>", "word/embeddings/object1.bin": "x", "word/comments.xml": samples.WordParagraph("Wrong"),
+	})
+	r.expectNotes(docx, "charts", "embedded", "comments", "image3.emf")
+	if got := r.open(docx).Parts; len(got) != 3 || got[1].Sight != document.SlightSight || got[2].Sight != document.FullSight {
+		t.Errorf("got %+v, want text, a logo and a scan", got)
+	}
+
+	book := samples.Workbook([]any{"Expenses"})
+	check(t, book.AddPictureFromBytes("Sheet1", "A2", &excelize.Picture{Extension: ".png", File: scan, Format: &excelize.GraphicOptions{}}))
+	check(t, book.AddShape("Sheet1", &excelize.Shape{Cell: "D1", Type: "rect", Paragraph: []excelize.RichTextRun{{Text: "Paid"}}}))
+	check(t, book.AddComment("Sheet1", excelize.Comment{Cell: "A1", Text: "Wrong"}))
+	xlsx := samples.Save(book)
+	r.expectNotes(xlsx, "comments")
+	if got := textOf(r.open(xlsx)); !strings.Contains(got, "Paid") {
+		t.Errorf("the text box is not in %q", got)
+	}
+	if got := r.show(xlsx, document.AsPictures); len(got) != 1 || !bytes.Equal(got[0].Data, scan) {
+		t.Errorf("%d exhibits, want the scan", len(got))
+	}
+}
+
+func TestWorkbookIsReadAsItIsShown(t *testing.T) {
+	r := newReader(t)
+	book := samples.Workbook([]any{"01234", nil, 1234567890123, time.Date(2026, time.March, 4, 0, 0, 0, 0, time.UTC)}, nil, []any{"two\nlines", true})
+	shortDate, err := book.NewStyle(&excelize.Style{NumFmt: 14})
+	check(t, err)
+	check(t, book.SetCellStyle("Sheet1", "D1", "D1", shortDate))
+	for _, name := range []string{"Empty", "Rates"} {
+		_, err := book.NewSheet(name)
+		check(t, err)
+	}
+	check(t, book.SetCellValue("Rates", "A1", 0.19))
+	r.expectText("values", samples.Save(book), "Sheet: Sheet1\n01234 | | 1234567890123 | 2026-03-04\ntwo lines | TRUE\nSheet: Rates\n0.19")
+}
+
+func TestFormulasThatAScriptSavedAreWorkedOut(t *testing.T) {
+	r := newReader(t)
+	for _, c := range []struct{ cell, settings, want string }{
+		{"<f>A1*2</f>", "", "42"},
+		{"<f>A1*2</f><v></v>", "", "42"},
+		{"<f>A1*2</f><v>0</v>", `<calcPr fullCalcOnLoad="1"/>`, "42"},
+		{"<f>A1*2</f><v>0</v>", "", "0"},
+		{"<f>A1*2</f><v>41</v>", `<calcPr fullCalcOnLoad="1"/>`, "41"},
+		{"<f>UNHEARD(A1)</f>", "", "=UNHEARD(A1)"},
+	} {
+		members := samples.Unzip(samples.Xlsx([]any{21}))
+		members["xl/worksheets/sheet1.xml"] = samples.SheetXML(`<row r="1"><c r="A1"><v>21</v></c><c r="B1">` + c.cell + `</c></row>`)
+		members["xl/workbook.xml"] = strings.Replace(members["xl/workbook.xml"], "</workbook>", c.settings+"</workbook>", 1)
+		r.expectText(c.cell+c.settings, samples.Zip(members), "Sheet: Sheet1\n21 | "+c.want)
+	}
+}
+
+func TestRecordsAreTheFirstVisibleSheet(t *testing.T) {
+	r := newReader(t)
+	book := samples.Workbook([]any{"id", "text", "note"}, []any{"007", "say \"a;b\",\nthen"})
+	for _, name := range []string{"Hidden", "More"} {
+		_, err := book.NewSheet(name)
+		check(t, err)
+		check(t, book.SetCellValue(name, "A1", "x"))
+	}
+	check(t, book.SetSheetVisible("Hidden", false))
+	csv, notes, err := r.Table(t.Context(), samples.Save(book))
+	const want = "\"id\",\"text\",\"note\"\n\"007\",\"say \"\"a;b\"\",\nthen\",\"\""
+	if err != nil || csv != want || len(notes) != 2 || !strings.Contains(notes[0], `hidden sheet "Hidden"`) || !strings.Contains(notes[1], `"More"`) {
+		t.Errorf("got %q, notes %q: %v", csv, notes, err)
+	}
+	if _, _, err := r.Table(t.Context(), samples.Docx("x")); err == nil || !strings.Contains(err.Error(), "not a workbook") {
+		t.Errorf("a Word file: %v", err)
+	}
+}
+
+func TestBadOfficeFileFailsWithTheCause(t *testing.T) {
+	r := newReader(t)
+	docx := samples.Docx("Total")
+	r.expectBad("encrypted", samples.EncryptedXlsx(), "is encrypted")
+	r.expectBad("cut short", docx[:len(docx)-30], "corrupt or cut short")
+	r.expectBad("broken XML", word("<w:p>", nil), "corrupt or cut short")
+	r.expectBad("empty", samples.Docx(""), "neither text nor pictures")
+	r.expectBad("only a drawing", word("", map[string]string{"word/media/image1.emf": "x"}), "image1.emf")
+	r.expectBad("inserted HTML", word(samples.WordParagraph("Head")+"<w:altChunk/>", nil), "open it in Word")
+
+	members := samples.Unzip(samples.Xlsx([]any{1}, []any{2}))
+	members["xl/worksheets/sheet1.xml"], _, _ = strings.Cut(members["xl/worksheets/sheet1.xml"], `<row r="2"`)
+	r.expectBad("a sheet that lacks its end", samples.Zip(members), "corrupt or cut short")
+
+	var bomb bytes.Buffer
+	archive := zip.NewWriter(&bomb)
+	_, err := archive.CreateRaw(&zip.FileHeader{Name: "word/document.xml", Method: zip.Deflate, UncompressedSize64: document.MaxFile + 1})
+	check(t, err)
+	check(t, archive.Close())
+	r.expectTooLarge("unpacked size", bomb.Bytes(), "unpacks to more than 256 MiB")
+
+	// A workbook stores a text once, however many cells have it.
+	members = samples.Unzip(samples.Xlsx([]any{strings.Repeat("x", 30_000)}))
+	members["xl/worksheets/sheet1.xml"] = samples.SheetXML(strings.Repeat(`<row><c t="s"><v>0</v></c></row>`, 2500))
+	r.expectTooLarge("text", samples.Zip(members), "more than 64 MiB of text")
+}

@@ -1,0 +1,135 @@
+package parse_test
+
+import (
+	"bytes"
+	"fmt"
+	"image"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/document"
+	"github.com/agentrun/agentrun/internal/testbed/samples"
+)
+
+// rawPDF returns a page that reads "Name:", with more entries in the catalogue's dictionary and the
+// page's. More objects are numbered from 5. It has no table of offsets, which viewers work out anew.
+func rawPDF(catalogue, page string, more ...string) []byte {
+	objects := append([]string{
+		"<</Type/Catalog/Pages 2 0 R" + catalogue + ">>",
+		"<</Type/Pages/Kids[3 0 R]/Count 1/MediaBox[0 0 595 842]>>",
+		"<</Type/Page/Parent 2 0 R/Contents 4 0 R" + fonts + page + ">>",
+		pdfStream("", "BT /F 12 Tf 50 800 Td (Name:) Tj ET"),
+	}, more...)
+	file := []byte("%PDF-1.7\n")
+	for i, object := range objects {
+		file = fmt.Appendf(file, "%d 0 obj\n%s\nendobj\n", i+1, object)
+	}
+	return append(file, "trailer\n<</Root 1 0 R>>\n%%EOF\n"...)
+}
+
+const fonts = "/Resources<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>"
+
+func pdfStream(entries, content string) string {
+	return fmt.Sprintf("<</Length %d%s>>\nstream\n%s\nendstream", len(content), entries, content)
+}
+
+func TestPDFText(t *testing.T) {
+	r := newReader(t)
+	r.expectText("pages", samples.PDF("Müller & Söhne\nTotal: 12,50 €", "Terms"), "Müller & Söhne\nTotal: 12,50 €\nTerms")
+	r.expectText("hyphens", samples.PDF("A long hy-\nphen, No. 2026-\n001"), "A long hy-\nphen, No. 2026-\n001")
+	r.expectText("after a BOM", slices.Concat([]byte("\ufeff\r\n"), samples.PDF("Total")), "Total")
+	r.expectText("before padding", slices.Concat(samples.PDF("Total"), make([]byte, 2000)), "Total")
+
+	const field = "<</Type/Annot/Subtype/Widget/FT/Tx/T(name)/V(Example Ltd)/F 4/Rect[50 700 250 720]"
+	look := pdfStream("/Subtype/Form/BBox[0 0 200 20]"+fonts, "BT /F 12 Tf 2 5 Td (Example Ltd) Tj ET")
+	r.expectText("a form", rawPDF("", "/Annots["+field+"/AP<</N 5 0 R>>>>]", look), "Name:\nExample Ltd")
+	r.expectText("a form that a script filled", rawPDF("", "/Annots[null "+field+">>]"), "Name:\nname: Example Ltd")
+	r.expectText("a comment", rawPDF("", "/Annots[<</Subtype/Text/Contents(Paid)/Rect[0 0 9 9]>><</Subtype/Link/Contents(x)/Rect[0 0 9 9]>>]"), "Name:\nComment: Paid")
+	r.expectNotes(rawPDF("/Names<</EmbeddedFiles<</Names[(a.xml)<</F(a.xml)/EF<</F 5 0 R>>>>]>>>>", "", pdfStream("", "<a/>")), "embedded in the PDF (1)")
+}
+
+func TestPagesWithoutTextAreDrawn(t *testing.T) {
+	r := newReader(t)
+	mixed := samples.MixedPDF(samples.Page{Text: "Cover"}, samples.Page{Scan: "Total"}, samples.Page{}, samples.Page{Scan: "Total", Text: "Fax 4/4"})
+	want := []document.Part{
+		{Kind: document.PDFPage, Page: 1, Text: "Cover"},
+		{Kind: document.PDFPage, Page: 2, Sight: document.FullSight},
+		{Kind: document.PDFPage, Page: 3, Sight: document.SlightSight},
+		{Kind: document.PDFPage, Page: 4, Sight: document.FullSight, Text: "Fax 4/4"},
+	}
+	if got := r.open(mixed).Parts; !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v", got)
+	}
+	exhibits, err := r.Show(t.Context(), []int{0, 1}, document.AsPictures)
+	if err != nil || len(exhibits) != 1 || exhibits[0].First != 1 {
+		t.Fatalf("%d exhibits, want one of the scan: %v", len(exhibits), err)
+	}
+	page, _, err := image.Decode(bytes.NewReader(exhibits[0].Data))
+	if err != nil || page.Bounds().Dx() < 1240 || !hasInk(page, image.Rect(0, 0, 200, 100)) || hasInk(page, image.Rect(0, 100, 200, 200)) {
+		t.Errorf("want white paper at 150 dpi, with a word at its top: %v", err)
+	}
+}
+
+func TestPDFIsShownAsItselfOrAsAnExcerpt(t *testing.T) {
+	r := newReader(t)
+	pdf := samples.PDF("One", "Two", "Three", "Four")
+	whole := r.show(pdf, document.AsPDF)
+	if len(whole) != 1 || whole[0].MediaType != extract.PDF || !bytes.Equal(whole[0].Data, pdf) {
+		t.Errorf("%d exhibits, want the file itself", len(whole))
+	}
+	excerpt, err := r.Show(t.Context(), []int{1, 2}, document.AsPDF)
+	if err != nil || len(excerpt) != 1 {
+		t.Fatalf("%d exhibits: %v", len(excerpt), err)
+	}
+	r.expectText("the excerpt", excerpt[0].Data, "Two\nThree")
+
+	unlocked := r.show(samples.EncryptedPDF("", "Statement"), document.AsPDF)[0].Data
+	if bytes.Contains(unlocked, []byte("/Encrypt")) {
+		t.Error("a PDF that needs no password is sent encrypted")
+	}
+	r.expectText("the unlocked copy", unlocked, "Statement")
+}
+
+func TestBadPDFFailsAloneWithTheCause(t *testing.T) {
+	r := newReader(t)
+	r.expectBad("encrypted", samples.EncryptedPDF("secret", "x"), "is encrypted")
+	r.expectBad("cut short", samples.CutShort(samples.PDF("One", "Two")), "lacks its end")
+	r.expectBad("no objects", []byte("%PDF-1.7\nnothing\n%%EOF\n"), "is corrupt")
+	r.expectBad("blank", samples.PDF("", ""), "all its pages are blank")
+	r.expectBad("a missing page", bytes.Replace(rawPDF("", ""), []byte("[3 0 R]/Count 1"), []byte("[3 0 R 9 0 R]/Count 2"), 1), "page 2 of the PDF is corrupt")
+	r.expectBad("XFA", rawPDF("/NeedsRendering true/AcroForm<</XFA 5 0 R>>", "", pdfStream("", "<xdp/>")), "XFA form")
+	r.expectTooLarge("pages", samples.PDF(make([]string, document.MaxPages+1)...), "limit of 2000 pages")
+	r.expectTooLarge("pixels", bytes.Replace(rawPDF("", "/MediaBox[0 0 300 900000]"), []byte("(Name:) Tj ET"), []byte("ET 0 0 9 9 re f"), 1), "over the limit of 100 million")
+	r.expectText("the next file", samples.PDF("Total"), "Total")
+}
+
+func TestExamplesAreRead(t *testing.T) {
+	r := newReader(t)
+	example := func(name string) []byte {
+		data, err := os.ReadFile(filepath.Join("../../../../examples/batch/inbox", name))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return data
+	}
+	for name, want := range map[string]string{
+		"paper.pdf":        "Total due: 79.96 EUR",
+		"hosting.eml":      "Total due: 227.55 USD",
+		"translation.docx": "Proofreading | 2,000 | 0.02 | 40.00",
+		"catering.xlsx":    "Total due: | | | 412.50 EUR",
+	} {
+		if got := r.open(example(name)); !strings.Contains(textOf(got), want) || got.Notes != nil {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+	for name, want := range map[string]int{"plumbing.pdf": 1, "hardware.jpg": 2} {
+		if got := r.show(example(name), document.AsPictures); len(got) != want {
+			t.Errorf("%s makes %d pictures, want %d", name, len(got), want)
+		}
+	}
+}
