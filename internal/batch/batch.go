@@ -2,20 +2,19 @@
 //
 // [Open] checks the whole input, and [Batch.Resume] finds what is left to do.
 // [Batch.Run] does that on this machine. To do it elsewhere, take the tasks
-// from [Batch.Pending], give each row to [Batch.Record], and call [Batch.Finish].
+// from [Batch.Pending], give each row to [Batch.Record], do the same with those from
+// [Batch.FollowUps], and call [Batch.Finish].
 package batch
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"strings"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
 	"github.com/agentrun/agentrun/internal/batch/input"
-	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/results"
 )
 
@@ -30,13 +29,18 @@ type Batch struct {
 	Digest string
 
 	source *input.Source
-	key    func(prompt string) string
-	items  []item // all of the input's, picked or not
+	// reading ends at an interrupt, and with it the work of the parser and the converter.
+	reading     context.Context
+	stopReading context.CancelCauseFunc
+	key         func(identity string) string
+	items       []item // all of the input's, picked or not
 	// formerKeys has each item's key without the files that the agent's arguments
 	// name, as the first release stored it. It is nil if they name none.
 	formerKeys []string
 	faults     map[int]*results.Error // by item
-	copies     copies
+	copies     input.Spool            // the copied fields, by id
+	remarks    remarks
+	chunks     chunking
 	// twins has, by the id of an item that is to be asked, the ids of those identical to it.
 	twins map[string][]string
 
@@ -49,6 +53,8 @@ type Batch struct {
 // item is what a batch remembers of one between its readings of the input.
 type item struct {
 	id, key      string
+	number       int   // of its first task, among those of the whole input
+	pieces       int32 // more than 1 if it is cut into chunks
 	picked, redo bool
 	ask          bool // Resume has found that it needs a row of its own
 }
@@ -79,7 +85,10 @@ func Open(o Options) (*Batch, error) {
 		return nil, err
 	}
 	b := &Batch{Options: o, faults: map[int]*results.Error{}}
-	b.Input.Skip = []string{o.Out, results.KeptPath(o.Out), o.CSV, o.XLSX, o.PromptFile, o.SchemaFile, o.SystemFile, "/dev/stdout", "/dev/stderr"}
+	b.Input.Skip = []string{o.Out, results.KeptPath(o.Out), results.ChunksPath(o.Out), o.CSV, o.XLSX, o.HTML,
+		o.PromptFile, o.SchemaFile, o.SystemFile, "/dev/stdout", "/dev/stderr"}
+	b.Input.NeedsText = o.Job.Evidence || o.HTML != ""
+	b.reading, b.stopReading = context.WithCancelCause(context.Background())
 	prompt, err := b.readJob()
 	if err != nil {
 		return nil, err
@@ -95,6 +104,9 @@ func Open(o Options) (*Batch, error) {
 	if err == nil {
 		err = b.Pick.apply(b.items)
 	}
+	if err == nil && b.DryRun {
+		err = b.rehearse()
+	}
 	if err != nil {
 		b.Close()
 		return nil, err
@@ -103,12 +115,13 @@ func Open(o Options) (*Batch, error) {
 	return b, nil
 }
 
-// survey reads every item.
+// survey reads every item. It has a document parsed only if its chunks must be counted.
 func (b *Batch) survey() error {
 	former := b.Job
 	former.ArgFiles = ""
 	formerKey := former.Keys()
 	numbers := map[string]int{}
+	tasks := 0
 	for read, err := range b.source.Items() {
 		if err != nil {
 			return err
@@ -117,25 +130,36 @@ func (b *Batch) survey() error {
 			return fmt.Errorf("%s: duplicate id %q, which record %d has too; make the ids unique, or leave out --id-field to use record numbers",
 				read.Where, read.ID, earlier)
 		}
-		task := b.task(read)
-		if task.Fault != nil {
-			b.faults[len(b.items)] = task.Fault
+		pieces, fault := b.countPieces(read)
+		if fault != nil {
+			b.faults[len(b.items)] = b.faultOf(fault)
 		}
+		identity := b.identity(read, pieces)
 		if b.Job.ArgFiles != "" {
-			b.formerKeys = append(b.formerKeys, formerKey(read.Prompt))
+			b.formerKeys = append(b.formerKeys, formerKey(identity))
 		}
 		b.noteEncoding(read)
 		// A cell shares its memory with the whole of its line.
-		id := strings.Clone(task.ID)
+		id := strings.Clone(read.ID)
 		if read.Copied != nil {
-			if err := b.copies.put(id, read.Copied); err != nil {
+			if err := b.copies.Put(id, read.Copied); err != nil {
 				return err
 			}
 		}
-		b.items = append(b.items, item{id: id, key: task.Key})
+		b.items = append(b.items, item{id: id, key: b.key(identity), number: tasks, pieces: pieces})
+		tasks += int(pieces)
 		numbers[id] = len(b.items)
 	}
 	return nil
+}
+
+// countPieces returns into how many requests --chunk cuts an item, and why it cannot be sent, if that is known by now.
+func (b *Batch) countPieces(read input.Item) (count int32, fault error) {
+	if read.Fault != nil || read.Prompt != "" || b.Input.Chunk == 0 {
+		return 1, read.Fault
+	}
+	_, pieces, err := b.cut(read)
+	return int32(max(len(pieces), 1)), err
 }
 
 func (b *Batch) noteEncoding(read input.Item) {
@@ -154,14 +178,19 @@ func (b *Batch) noteEncoding(read input.Item) {
 func (b *Batch) sumUp() {
 	digest := sha256.New()
 	var unusable tally
+	cut, chunks := 0, 0
 	for i, it := range b.items {
 		if !it.picked {
 			continue
 		}
 		b.Count++
-		fmt.Fprintln(digest, i+1, it.key)
+		fmt.Fprintln(digest, it.number+1, it.key)
 		if it.redo {
 			fmt.Fprintln(digest, "again")
+		}
+		if it.pieces > 1 {
+			cut++
+			chunks += int(it.pieces)
 		}
 		if fault := b.faults[i]; fault != nil {
 			unusable.add(it.id + ": " + fault.Message)
@@ -175,26 +204,37 @@ func (b *Batch) sumUp() {
 	if b.overruled.count > 0 {
 		b.Notes = append(b.Notes, fmt.Sprintf("%s is valid UTF-8, and was read as that in spite of --encoding", b.overruled))
 	}
+	if cut > 0 {
+		b.Notes = append(b.Notes, fmt.Sprintf("--chunk cuts %d of the items, into %d chunks", cut, chunks))
+	}
 	if unusable.count > 0 {
 		b.Notes = append(b.Notes, fmt.Sprintf("%d of the items cannot be sent and will fail, the first being %s", unusable.count, unusable.first))
 	}
 }
 
-func (b *Batch) task(read input.Item) job.Task {
-	task := job.Task{ID: read.ID, Key: b.key(read.Prompt), Prompt: read.Prompt}
-	if errors.Is(read.Fault, input.ErrTooLong) {
-		task.Fault = &results.Error{Class: extract.TooLong, Message: read.Fault.Error()}
-	} else if read.Fault != nil {
-		task.Fault = &results.Error{Class: extract.BadInput, Message: read.Fault.Error()}
+// Tasks returns Count and Done with each chunk counted as one.
+func (b *Batch) Tasks() (all, done int) {
+	for _, it := range b.items {
+		if !it.picked {
+			continue
+		}
+		all += int(it.pieces)
+		if !it.redo && b.file.Done(it.id, it.key) {
+			done += int(it.pieces)
+		}
 	}
-	return task
+	return all, done
 }
 
 // Close releases the input and the output.
 func (b *Batch) Close() {
+	b.stopReading(nil)
 	b.source.Close()
-	b.copies.file.Close() // harmless on nil
-	if b.file != nil {
-		b.file.Close()
+	b.copies.Close()
+	b.chunks.texts.Close()
+	for _, file := range []*results.File{b.chunks.answers, b.file} {
+		if file != nil {
+			file.Close()
+		}
 	}
 }

@@ -25,7 +25,8 @@ type Options struct {
 	SchemaFile, SystemFile string
 	Out                    string // may be [Stdout]
 	CSV, XLSX, Explode     string
-	Prune                  bool // remove the rows of items that have left the input
+	HTML                   string // the page for review
+	Prune                  bool   // remove the rows of items that have left the input
 	DryRun                 bool
 	// Remote says that the agent runs on other machines, which may have files that this one lacks.
 	Remote bool
@@ -43,7 +44,7 @@ const Stdout = "-"
 func (o Options) resumable() bool { return o.Out != "" && o.Out != Stdout }
 
 func (o Options) checkOutputs() error {
-	outputs := [][2]string{{"--csv", o.CSV}, {"--xlsx", o.XLSX}, {"--out", o.Out}}
+	outputs := [][2]string{{"--csv", o.CSV}, {"--xlsx", o.XLSX}, {"--html", o.HTML}, {"--out", o.Out}}
 	for i, output := range outputs {
 		flag, path := output[0], output[1]
 		if path == "" || path == Stdout {
@@ -60,6 +61,11 @@ func (o Options) checkOutputs() error {
 	}
 	if o.CSV != "" {
 		if err := results.CheckCSV(o.CSV); err != nil {
+			return err
+		}
+	}
+	if o.HTML != "" {
+		if err := checkReview(o.HTML); err != nil {
 			return err
 		}
 	}
@@ -101,7 +107,7 @@ func (b *Batch) readJob() (*input.Template, error) {
 			return nil, fmt.Errorf("--schema %s: %w", b.SchemaFile, err)
 		}
 	}
-	return prompt, b.readArgFiles()
+	return prompt, b.consultAgent()
 }
 
 func (b *Batch) readPrompt() (*input.Template, error) {
@@ -125,6 +131,7 @@ func (b *Batch) readSchema() error {
 	if err != nil {
 		return err
 	}
+	b.chunks.schema = compiled
 	top, _, _ := strings.Cut(b.Explode, ".")
 	if top != "" && compiled.Lacks(top) && compiled.Lacks(b.Explode) {
 		return fmt.Errorf("it has no field %q, which --explode names", top)
@@ -132,11 +139,13 @@ func (b *Batch) readSchema() error {
 	return nil
 }
 
-func (b *Batch) readArgFiles() error {
+// consultAgent learns whether the agent takes PDFs, and which files its arguments name.
+func (b *Batch) consultAgent() error {
 	driver, err := runner.DriverFor(b.Job)
 	if err != nil {
 		return nil // a dry run needs no agent, and any other run reports this itself
 	}
+	b.Input.TakesPDF = driver.TakesPDF()
 	paths, digest, err := runner.ArgFiles(driver, b.Job.Args)
 	b.Job.ArgFiles = digest
 	b.Input.Skip = append(b.Input.Skip, paths...)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rivo/uniseg"
 
+	"github.com/agentrun/agentrun/internal/agent/extract"
 	"github.com/agentrun/agentrun/internal/state/redact"
 )
 
@@ -111,17 +112,30 @@ func (b *Batch) firstPrompt() ([]string, error) {
 	if first < 0 {
 		return nil, nil
 	}
-	number := 0
-	for read, err := range b.source.Items() {
+	for read, err := range b.reread(func(it item) bool { return it.id == b.items[first].id }) {
 		if err != nil {
 			return nil, err
 		}
-		if number == first {
-			return append([]string{fmt.Sprintf("first prompt (id %.200q):", read.ID)}, screenful(read.Prompt)...), nil
+		content, pieces, err := b.cut(read.Item)
+		if err != nil {
+			return nil, err
 		}
-		number++
+		prompt, attached, err := content.Request(b.reading, pieces[0])
+		lines := append([]string{fmt.Sprintf("first prompt (id %.200q):", read.ID)}, screenful(prompt)...)
+		if len(attached) > 0 {
+			lines = append(lines, attachedLine(attached))
+		}
+		return lines, err
 	}
 	return nil, errInputChanged
+}
+
+func attachedLine(attached []extract.Attachment) string {
+	size := 0
+	for _, file := range attached {
+		size += len(file.Data)
+	}
+	return fmt.Sprintf("attached to it: %d files of %d bytes in all, the first being %s", len(attached), size, attached[0].MediaType)
 }
 
 // screenful returns the lines of text, safe for a terminal. If they would fill more than a

@@ -27,21 +27,29 @@ func (b *Batch) Resume() error {
 }
 
 func (b *Batch) openOutput() (err error) {
-	switch {
-	case b.DryRun:
+	if b.DryRun {
 		b.file, err = results.Inspect(b.Out)
-	case b.Out != Stdout:
-		b.file, err = results.Open(b.Out)
-	default: // rows wait for their turn in a file that has no name
-		spool, spoolErr := os.CreateTemp("", "agentrun-rows-")
-		if spoolErr != nil {
-			return fmt.Errorf("no temporary file for the rows (set TMPDIR, or give --out): %w", spoolErr)
-		}
-		spool.Close()
-		defer os.Remove(spool.Name())
-		b.file, err = results.Open(spool.Name())
+		return err
+	}
+	b.file, err = b.openRows(b.Out)
+	if err == nil && b.Input.Chunk > 0 {
+		b.chunks.answers, err = b.openRows(results.ChunksPath(b.Out))
 	}
 	return err
+}
+
+// openRows opens the file at path or, if the rows go to standard output, one that has no name.
+func (b *Batch) openRows(path string) (*results.File, error) {
+	if b.Out != Stdout {
+		return results.Open(path)
+	}
+	spool, err := os.CreateTemp("", "agentrun-rows-")
+	if err != nil {
+		return nil, fmt.Errorf("no temporary file for the rows (set TMPDIR, or give --out): %w", err)
+	}
+	spool.Close()
+	defer os.Remove(spool.Name())
+	return results.Open(spool.Name())
 }
 
 // recall finds the earlier answers of the shard's items, picked or not, and brings their copied fields up to date.
@@ -61,7 +69,7 @@ func (b *Batch) recall() error {
 		if err != nil {
 			return err
 		}
-		fields, err := b.copies.get(it.id)
+		fields, err := b.copies.Get(it.id)
 		if err == nil && fields != nil && !b.DryRun {
 			err = b.file.SetInput(it.id, it.key, fields)
 		}

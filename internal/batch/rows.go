@@ -2,9 +2,7 @@ package batch
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"iter"
 	"os"
 
 	"github.com/agentrun/agentrun/internal/batch/input"
@@ -13,68 +11,46 @@ import (
 	"github.com/agentrun/agentrun/internal/diag"
 )
 
-var errInputChanged = errors.New("the input changed during the run")
-
-// Pending reads the input again, and yields the tasks that are to be asked, in input
-// order. Record may be called meanwhile. A record that is not what Open found is an
-// error; a file that is not is passed over, and Finish tells of it.
-func (b *Batch) Pending() iter.Seq2[job.Task, error] {
-	return func(yield func(job.Task, error) bool) {
-		end := len(b.items)
-		for end > 0 && !b.items[end-1].ask {
-			end--
-		}
-		number := -1
-		for read, err := range b.source.Items() {
-			number++
-			if number == end {
-				return
-			}
-			if err != nil {
-				yield(job.Task{}, fmt.Errorf("%w: %w", errInputChanged, err))
-				return
-			}
-			it := b.items[number]
-			if !it.ask {
-				continue
-			}
-			task := b.task(read)
-			task.Number, task.Redo = number, it.redo
-			switch {
-			case task.ID == it.id && task.Key == it.key:
-				if !yield(task, nil) {
-					return
-				}
-			case b.source.Name() == "":
-				b.changed.add(it.id)
-			default:
-				yield(job.Task{}, fmt.Errorf("%w: %s is not the record that was there", errInputChanged, read.Where))
-				return
-			}
-		}
-		if number+1 < end {
-			yield(job.Task{}, fmt.Errorf("%w: %s has %d records, and had %d", errInputChanged, b.source.Name(), number+1, len(b.items)))
-		}
+// FailedBefore reports whether the output has a failed row for the task's item.
+func (b *Batch) FailedBefore(task job.Task) bool {
+	if a := b.chunks.assemblyOf(task.ID); a != nil {
+		return b.file.Failed(a.id, a.key)
 	}
+	return b.file.Failed(task.ID, task.Key)
 }
 
-// FailedBefore reports whether the output has a failed row for the task.
-func (b *Batch) FailedBefore(task job.Task) bool { return b.file.Failed(task.ID, task.Key) }
-
 // Record returns once the row of a task, and those of the items identical to it, are
-// on disk. It passes each to count. It is safe for concurrent use.
+// on disk. It passes each to count; for a chunk, that is a row with no status. It is safe for concurrent use.
 func (b *Batch) Record(row results.Row, count func(results.Row)) error {
 	return b.record(row, b.file.Append, count)
 }
 
-func (b *Batch) record(row results.Row, write func(results.Row) error, count func(results.Row)) (err error) {
+func (b *Batch) record(row results.Row, write func(results.Row) error, count func(results.Row)) error {
+	a := b.chunks.assemblyOf(row.ID)
+	if a == nil {
+		return b.recordItem(row, write, count)
+	}
+	spent := results.Row{}.Plus(row)
+	if row.Error != nil {
+		spent.Model = "" // which did not answer
+	}
+	count(spent)
+	whole, err := b.recordPart(a, row)
+	if whole == nil {
+		return err
+	}
+	return b.recordItem(*whole, write, withoutSpending(count))
+}
+
+func (b *Batch) recordItem(row results.Row, write func(results.Row) error, count func(results.Row)) (err error) {
 	row.Model = cmp.Or(row.Model, b.Job.Model)
+	row.Notes = b.remarks.take(row.ID)
 	rows := []results.Row{row}
 	for _, id := range b.twins[row.ID] {
 		rows = append(rows, row.Twin(id))
 	}
 	for i, row := range rows {
-		row.Input, err = b.copies.get(row.ID)
+		row.Input, err = b.copies.Get(row.ID)
 		if err != nil {
 			return err
 		}
@@ -118,12 +94,23 @@ func (b *Batch) writeOut() error {
 	if err := finish(); err != nil {
 		return err
 	}
+	if err := b.tidyChunks(); err != nil {
+		return err
+	}
+	b.Warnings = append(b.Warnings, b.remarks.warnings()...)
 	if b.file.Displaced > 0 {
 		b.Notes = append(b.Notes, fmt.Sprintf("%d earlier answers are kept in %s, and will be reused if their items come back", b.file.Displaced, results.KeptPath(b.Out)))
 	}
 	if outdated := b.file.Outdated(); outdated > 0 {
 		b.Warnings = append(b.Warnings, fmt.Sprintf("%d rows of %s are still from an earlier prompt or text, until a run does their items", outdated, b.Out))
 	}
+	if err := b.writeTables(); err != nil {
+		return err
+	}
+	return b.writeReview()
+}
+
+func (b *Batch) writeTables() error {
 	if b.CSV == "" && b.XLSX == "" {
 		return nil
 	}

@@ -28,10 +28,20 @@ type Attempt func(context.Context, job.Task) (job.Outcome, error)
 // its row. Closing interrupt gives the attempts under way a moment to finish;
 // the end of ctx does not.
 func (b *Batch) Run(ctx context.Context, interrupt <-chan struct{}, try Attempt, meter *progress.Meter) *diag.Problem {
+	finished := make(chan struct{})
+	defer close(finished)
+	go func() {
+		select {
+		case <-interrupt:
+			b.Interrupt()
+		case <-finished:
+		}
+	}()
 	stop := queue.Run(ctx, b.Pending(), queue.Config{
 		Jobs: b.Jobs, MaxWait: b.MaxWait, MaxCost: b.MaxCost, MaxTokens: b.MaxTokens,
 		Try: try, Interrupt: interrupt,
 		FailedBefore: b.FailedBefore,
+		FollowUps:    func() ([]job.Task, error) { return b.FollowUps(meter.Add) },
 		Record: func(row results.Row) error {
 			// A slow disk must not hold up the agents.
 			if err := b.record(row, b.file.Post, meter.Add); err != nil {

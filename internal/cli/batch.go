@@ -29,6 +29,7 @@ With --out, the same command resumes, and retries what failed.
 Examples:
   agentrun batch --prompt-file extract.txt --schema invoice.json --out results.jsonl -j 8 invoices/
   agentrun batch --prompt-file extract.txt --schema invoice.json --out results.jsonl --sample 20 invoices/
+  agentrun batch --prompt-file extract.txt --schema invoice.json --evidence --out results.jsonl --html review.html inbox/
   agentrun batch --agent {other} --records reviews.csv --prompt 'Translate: {{.body}}' --out english.jsonl`),
 		Action: func(c *cli.Context) error {
 			title.Set("batch")

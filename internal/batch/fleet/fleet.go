@@ -34,6 +34,8 @@ const (
 	MaxInline = 1 << 20
 	// maxJob bounds a job, whose schema alone may have 1 MiB.
 	maxJob = 3 << 19
+	// maxMaterial bounds what a worker reads of a task's attachments and sources.
+	maxMaterial = 1 << 30
 	// pageItems is the most items in a page. Its bytes are bounded by MaxInline.
 	pageItems = 500
 	// hold is how long the server keeps pages, and a batch whose rows nobody collects.
@@ -122,6 +124,9 @@ type entry struct {
 	// character in two. A JSON string would mend it, and so change its key.
 	Bytes []byte `json:"bytes,omitempty"`
 	Ref   string `json:"ref,omitempty"` // in place of Prompt; see [Shared]
+
+	Material    job.Material `json:"material,omitzero"`
+	MaterialRef string       `json:"material_ref,omitempty"` // in place of Material
 }
 
 // owner is the memo of an item: who started it, and so pays for it.

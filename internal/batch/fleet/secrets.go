@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/evidence"
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/results"
 	"github.com/agentrun/agentrun/internal/state/redact"
@@ -48,7 +49,7 @@ func (s secrets) message(text string) string { return redact.String(s.values.Rep
 // mask leaves alone what merely looks like a key in the model's words: finding
 // such things may be the job.
 func (s secrets) mask(o *job.Outcome) {
-	if e := o.Row.Error; e != nil && e.Class == extract.InvalidOutput {
+	if e := o.Row.Error; e != nil && (e.Class == extract.InvalidOutput || e.Class == extract.Unsupported) {
 		e.Message = s.values.Replace(e.Message)
 	} else if e != nil {
 		e.Message = s.message(e.Message)
@@ -57,6 +58,14 @@ func (s secrets) mask(o *job.Outcome) {
 		o.Limit.Message = s.message(o.Limit.Message)
 	}
 	o.Row.Raw, o.Tally.Feedback = s.values.Replace(o.Row.Raw), s.values.Replace(o.Tally.Feedback)
+	masked := evidence.Set{}
+	for pointer, entry := range o.Row.Evidence {
+		entry.Quote = s.values.Replace(entry.Quote)
+		masked[s.values.Replace(pointer)] = entry
+	}
+	if len(masked) > 0 {
+		o.Row.Evidence = masked
+	}
 	if output := s.values.Replace(string(o.Row.Output)); output != string(o.Row.Output) {
 		o.Row.Output = json.RawMessage(output)
 		if !json.Valid(o.Row.Output) {

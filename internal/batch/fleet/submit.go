@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"iter"
 	"os"
 	"path/filepath"
 	"sync"
@@ -34,6 +35,7 @@ type Submission struct {
 	client *Client
 	batch  *batch.Batch
 	shared *Shared
+	tasks  iter.Seq2[job.Task, error]
 	job    job.Job
 	round  round
 	limits limits
@@ -61,17 +63,24 @@ func batchName(b *batch.Batch) string { return b.Digest[:16] }
 
 // Submit starts b, which has been resumed, or attaches to it and gives it these limits.
 func (c *Client) Submit(ctx context.Context, b *batch.Batch, shared *Shared) (*Submission, error) {
-	s := &Submission{Name: batchName(b), client: c, batch: b, shared: shared, job: b.Job}
+	s := &Submission{Name: batchName(b), client: c, batch: b, shared: shared, tasks: b.Pending(), job: b.Job,
+		limits: limits{Window: b.Jobs, MaxWait: b.MaxWait, MaxCost: b.MaxCost, MaxTokens: b.MaxTokens}}
+	tasks, done := b.Tasks()
+	return s, s.submit(ctx, tasks, done)
+}
+
+// submit starts the workflow for so many tasks, of which some were done earlier.
+func (s *Submission) submit(ctx context.Context, items, earlier int) error {
+	c, b := s.client, s.batch
 	s.job.Agent = filepath.Base(s.job.Agent)
 	if data, err := encode(s.job); err != nil || len(data) > maxJob {
-		return nil, fmt.Errorf("the schema, the instructions and the agent's arguments have more than %d KiB together", maxJob>>10)
+		return fmt.Errorf("the schema, the instructions and the agent's arguments have more than %d KiB together", maxJob>>10)
 	}
 	s.round = round{Queue: c.Queue, Batch: s.Name, Nonce: rand.Text()[:12]}
 	host, _ := os.Hostname()
 	out, _ := filepath.Abs(b.Out)
-	s.limits = limits{Window: b.Jobs, MaxWait: b.MaxWait, MaxCost: b.MaxCost, MaxTokens: b.MaxTokens}
 	l := ledger{V: 1, Round: s.round, Limits: s.limits, Rejections: &queue.Rejections{},
-		Progress: Progress{V: 1, Nonce: s.round.Nonce, Out: host + ":" + out, Started: time.Now().UTC(), Items: b.Count, Earlier: b.Done}}
+		Progress: Progress{V: 1, Nonce: s.round.Nonce, Out: host + ":" + out, Started: time.Now().UTC(), Items: items, Earlier: earlier}}
 
 	ctx, cancel := context.WithTimeout(ctx, 4*callTimeout)
 	defer cancel()
@@ -84,34 +93,49 @@ func (c *Client) Submit(ctx context.Context, b *batch.Batch, shared *Shared) (*S
 		_, err = c.describe(ctx, s.round.batchID(), &s.start)
 	}
 	if err != nil && (b.Done < b.Count || !absent(err)) {
-		return nil, fmt.Errorf("cannot submit to %s: %w", c.Address, err)
+		return fmt.Errorf("cannot submit to %s: %w", c.Address, err)
 	}
 	s.Attached, s.round.Nonce = s.start.Nonce != s.round.Nonce, s.start.Nonce
 	s.stopped.Store(s.start.Stop != nil || s.start.Finished)
-	return s, nil
+	return nil
 }
 
 // Follow sends the items that the server lacks, records rows until the batch
 // ends, and calls the batch's Finish. It returns nil if every item has its row.
 // The end of ctx detaches.
 func (s *Submission) Follow(ctx context.Context, meter *progress.Meter) *Stop {
+	defer context.AfterFunc(ctx, s.batch.Interrupt)()
 	s.meter = meter
-	end := s.start
-	var err error
-	if s.batch.Done < s.batch.Count {
-		group, ctx := errgroup.WithContext(ctx)
-		group.Go(func() error { return s.upload(ctx) })
-		group.Go(func() (err error) {
-			end, err = s.collect(ctx)
-			return err
-		})
-		err = group.Wait()
-	} else {
-		end.Stop = nil
+	last := s
+	end, err := s.exchange(ctx)
+	if err == nil {
+		last, end, err = s.settle(ctx, end)
 	}
 	if problem := s.batch.Finish(); problem != nil {
 		return stopOf(problem)
 	}
+	return last.conclude(ctx, end, err)
+}
+
+// exchange sends tasks and records rows until the workflow ends, and returns its last state.
+func (s *Submission) exchange(ctx context.Context) (end Progress, err error) {
+	if s.batch.Done == s.batch.Count {
+		end = s.start
+		end.Stop = nil
+		return end, nil
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return s.upload(ctx) })
+	group.Go(func() (err error) {
+		end, err = s.collect(ctx)
+		return err
+	})
+	err = group.Wait()
+	return end, err
+}
+
+// conclude releases a workflow whose rows are safe, and says why work is left.
+func (s *Submission) conclude(ctx context.Context, end Progress, err error) *Stop {
 	if err != nil {
 		if ctx.Err() != nil {
 			err = errors.New("interrupted")

@@ -35,13 +35,13 @@ func (s *Submission) upload(ctx context.Context) error {
 		return err
 	}
 	p, size := page{extent: have}, 0
-	for task, err := range s.batch.Pending() {
+	for task, err := range s.tasks {
 		if err != nil {
 			return err
 		} else if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		e := entry{slot: slot{Number: task.Number, Key: task.Key, Repeat: s.batch.FailedBefore(task), Redo: task.Redo}, Prompt: task.Prompt}
+		e := entry{slot: slot{Number: task.Number, Key: task.Key, Repeat: s.batch.FailedBefore(task), Redo: task.Redo}, Prompt: task.Prompt, Material: task.Material}
 		send, length := sending() && task.Number >= have.Until, 0
 		if task.Fault == nil {
 			length, task.Fault = s.fit(&e, task, send)
@@ -93,7 +93,7 @@ func (s *Submission) lastPage(ctx context.Context) (n int, have extent, err erro
 	return n, have, err
 }
 
-// fit puts a large prompt in the shared directory, if it is to be sent, and
+// fit puts a large prompt and its material in the shared directory, if it is to be sent, and
 // returns the size of the entry.
 func (s *Submission) fit(e *entry, task job.Task, send bool) (int, *results.Error) {
 	if !utf8.ValidString(e.Prompt) {
@@ -104,13 +104,17 @@ func (s *Submission) fit(e *entry, task job.Task, send bool) (int, *results.Erro
 		return len(data), nil
 	}
 	var err error
-	e.Prompt, e.Bytes = "", nil
+	e.Prompt, e.Bytes, e.Material = "", nil, job.Material{}
 	if send || s.shared == nil {
 		e.Ref, err = s.shared.put([]byte(task.Prompt))
 	}
+	if err == nil && send && !task.Material.IsZero() {
+		material, _ := encode(task.Material)
+		e.MaterialRef, err = s.shared.put(material)
+	}
 	if err != nil {
 		return 0, &results.Error{Class: extract.TooLong, Message: fmt.Sprintf(
-			"the prompt has %d bytes, over the %d MiB that Temporal carries, and cannot be stored: %v; give the submitter and every worker the same --shared-dir",
+			"the item has %d bytes, over the %d MiB that Temporal carries, and cannot be stored: %v; give the submitter and every worker the same --shared-dir",
 			len(data), MaxInline>>20, err)}
 	}
 	data, _ = encode(e)

@@ -1,7 +1,9 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -193,21 +195,36 @@ func (r *attempter) load(ctx context.Context, it item) (job.Job, entry, error) {
 
 func (r *attempter) task(j job.Job, it item, e entry) job.Task {
 	task := it.task()
-	task.Prompt = e.Prompt + string(e.Bytes)
-	if e.Ref != "" {
-		data, err := r.Shared.get(e.Ref, input.MaxItem)
-		if err != nil {
-			task.Fault = &results.Error{Class: extract.BadInput, Message: fmt.Sprintf(
-				"worker %s cannot read this large document: %v; give the submitter and every worker the same --shared-dir", r.client.identity, err)}
-			return task
-		}
-		task.Prompt = string(data)
+	if err := r.unpack(e, &task); err != nil {
+		task.Fault = &results.Error{Class: extract.BadInput, Message: fmt.Sprintf(
+			"worker %s cannot read this large document: %v; give the submitter and every worker the same --shared-dir", r.client.identity, err)}
+		return task
 	}
 	// Other batches will take this answer for that of the key.
-	if j.Keys()(task.Prompt) != task.Key {
+	if j.Keys()(cmp.Or(task.Identity, task.Prompt)) != task.Key {
 		task.Fault = &results.Error{Class: extract.BadInput, Message: "the prompt does not match the item's key; use one version of agentrun-fleet everywhere"}
 	}
 	return task
+}
+
+// unpack gives a task the prompt and the material of its entry.
+func (r *attempter) unpack(e entry, task *job.Task) error {
+	task.Prompt, task.Material = e.Prompt+string(e.Bytes), e.Material
+	if e.Ref != "" {
+		data, err := r.Shared.get(e.Ref, input.MaxItem)
+		if err != nil {
+			return err
+		}
+		task.Prompt = string(data)
+	}
+	if e.MaterialRef == "" {
+		return nil
+	}
+	data, err := r.Shared.get(e.MaterialRef, maxMaterial)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(data, &task.Material)
 }
 
 // pack makes an outcome fit a payload.
@@ -218,7 +235,7 @@ func (r *attempter) pack(o job.Outcome) verdict {
 	}
 	ref, err := r.Shared.put(data)
 	raw := o.Row.Raw + string(o.Row.Output)
-	o.Row.Output, o.Row.Raw = nil, ""
+	o.Row.Output, o.Row.Raw, o.Row.Evidence = nil, "", nil
 	if err != nil {
 		o.Row.Raw = redact.Clip(raw, MaxInline/16)
 	}

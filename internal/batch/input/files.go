@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"unicode/utf8"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -114,29 +113,6 @@ func (f *finder) add(path string, info fs.FileInfo) error {
 		f.paths = append(f.paths, path)
 	}
 	return nil
-}
-
-func (s *Source) fileItems(yield func(Item, error) bool) {
-	for _, path := range s.paths {
-		text, basis, err := s.readDocument(path)
-		item, err := s.document(path, text, basis, err)
-		if !yield(item, err) || err != nil {
-			return
-		}
-	}
-}
-
-func (s *Source) readDocument(path string) (string, Basis, error) {
-	// Without O_NONBLOCK, opening a FIFO would wait for a writer.
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return "", Evident, unusable("%v", cause(err))
-	}
-	defer file.Close()
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		return "", Evident, unusable("not a regular file")
-	}
-	return s.config.Encoding.ReadText(file)
 }
 
 // cause strips the operation and path from a file error.

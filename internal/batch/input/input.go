@@ -8,10 +8,13 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"unicode/utf8"
+
+	"github.com/agentrun/agentrun/internal/batch/document"
 )
 
 const (
-	// MaxItem is the most bytes in one document or rendered prompt. A larger one fails alone.
+	// MaxItem is the most bytes in a rendered prompt, and so in a text that is not cut into chunks. A larger one fails alone.
 	MaxItem = 4 << 20
 	// MaxRecord is the most bytes in one record, used or not. Past it the end
 	// of the record is in doubt, so the whole file is refused.
@@ -39,16 +42,30 @@ type Config struct {
 	// Skip holds files that a folder or glob must not yield: the batch's own.
 	Skip  []string
 	Stdin io.Reader
+
+	Converter *document.Converter // for the formats that are not built in; may be nil
+	Chunk     int                 // the most characters in a piece; 0 for whole items
+	NeedsText bool                // the text of the items is wanted apart from their prompts, for evidence or review
+	TakesPDF  bool                // the agent does
 }
 
 // Item is one unit of work.
 type Item struct {
 	ID     string
 	Where  string          // its place in the input, for messages
-	Prompt string          // empty when there is a Fault
-	Fault  error           // wraps ErrTooLong or ErrUnusable
+	Fault  error           // why it cannot be sent
 	Basis  Basis           // of its encoding
 	Copied json.RawMessage // an object, if Config.Copy names any fields
+	// Prompt is empty unless the item is a text that is sent whole. [Source.Read] leads to the prompts of the others.
+	Prompt string
+	// Identity is what the item's key is made from: its Prompt, if it has one. It is empty when there is a Fault.
+	Identity string
+
+	file        *saved // nil unless it has to be parsed or converted
+	text        string // otherwise the file's, or the longest field of the record that the prompt uses
+	otherFields string // the rest of what the prompt uses of a record
+	// render returns an item that has the Prompt, or the Fault, for this text in place of the item's own.
+	render func(text string) (Item, error)
 }
 
 // Source yields the same items each time that it is read.
@@ -56,16 +73,23 @@ type Source struct {
 	// Notes say what was left out or assumed, and Warnings what is likely to be a mistake.
 	Notes, Warnings []string
 
-	config  Config
-	prompt  *Template
-	paths   []string
-	records *records
+	config       Config
+	prompt       *Template
+	sendsContent bool
+	paths        []string
+	counts       map[string]int // how many items each path has
+	records      *records
+	piped        *records // standard input, if that is a document
+	hasDocuments bool
+
+	parser    document.Parser
+	converted Spool
 }
 
 // Open finds the items. Standard input and pipes are read to their end, into a
 // temporary file that has no name.
 func Open(c Config, prompt *Template) (*Source, error) {
-	s := &Source{config: c, prompt: prompt}
+	s := &Source{config: c, prompt: prompt, sendsContent: prompt.sendsContent(c.IDField), counts: map[string]int{}}
 	stdin := len(c.Paths) == 1 && c.Paths[0] == "-"
 	var err error
 	switch {
@@ -88,7 +112,7 @@ func Open(c Config, prompt *Template) (*Source, error) {
 		s.Close()
 		return nil, err
 	}
-	if !prompt.sendsContent(c.IDField) && (s.records == nil || s.records.hasMoreThanIDs()) {
+	if !s.sendsContent && (s.records == nil || s.records.hasMoreThanIDs()) {
 		s.Warnings = append(s.Warnings, "the prompt uses only the id, so the model never gets the document; add {{.text}}, or a field of the record")
 	}
 	return s, nil
@@ -102,11 +126,18 @@ func (s *Source) Name() string {
 	return s.records.name
 }
 
-// Close releases the record file.
+// HasDocuments reports whether any item so far has had no Prompt and no Fault.
+func (s *Source) HasDocuments() bool { return s.hasDocuments }
+
+// Close releases the files, and ends the parser.
 func (s *Source) Close() {
-	if s.records != nil {
-		s.records.file.Close()
+	for _, r := range []*records{s.records, s.piped} {
+		if r != nil {
+			r.file.Close()
+		}
 	}
+	s.parser.Close()
+	s.converted.Close()
 }
 
 // Items yields the items in order. An error concerns the whole input and is
@@ -118,20 +149,19 @@ func (s *Source) Items() iter.Seq2[Item, error] {
 	return s.fileItems
 }
 
-// document makes the item for a text that was read with the result err.
-func (s *Source) document(id, text string, basis Basis, err error) (Item, error) {
-	fields := object{"id": id, "text": text}
-	item := Item{ID: id, Where: id, Fault: err, Basis: basis}
-	for _, name := range s.config.Copy {
-		if fields.find(name) == nil {
-			return item, missing(id, "--copy-fields", name, fields)
-		}
+// withPrompt completes an item that is text. One that --chunk will cut gets no prompt.
+func (s *Source) withPrompt(item Item) (Item, error) {
+	size := s.config.Chunk
+	if size > 0 && s.sendsContent && len(item.text) > size && utf8.RuneCountInString(item.text) > size {
+		// The prompt with a part of the text has the other fields, and shows whether one is missing.
+		start, err := item.render(item.text[:size])
+		item.Identity = s.identity(item.ID, []byte(item.text), []byte(start.Prompt))
+		s.hasDocuments = true
+		return item, err
 	}
-	item.Copied = fields.copied(s.config.Copy)
-	if item.Fault != nil {
-		return item, nil
-	}
-	return s.prompt.fill(item, fields, text)
+	filled, err := item.render(item.text)
+	item.Prompt, item.Identity, item.Fault = filled.Prompt, filled.Prompt, filled.Fault
+	return item, err
 }
 
 type fault struct {
@@ -146,6 +176,9 @@ func unusable(format string, args ...any) error {
 	return fault{ErrUnusable, fmt.Sprintf(format, args...)}
 }
 
-func tooLong(what string) error {
-	return fault{ErrTooLong, fmt.Sprintf("%s is larger than %d MiB; split it", what, MaxItem>>20)}
+// splitIt ends the message of every fault that wraps ErrTooLong, so that a caller can go on to say how.
+const splitIt = "; split it"
+
+func tooLong(what string, most int) error {
+	return fault{ErrTooLong, fmt.Sprintf("%s is larger than %d MiB%s", what, most>>20, splitIt)}
 }

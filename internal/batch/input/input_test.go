@@ -150,7 +150,7 @@ func TestFiles(t *testing.T) {
 		t.Fatal(err)
 	}
 	got, err := read("{{.text}}", Config{Paths: []string{"in/x[1].md", "in/**/*.txt", "./in/"}, Skip: []string{"in/out.jsonl"}})
-	want := []string{"in/x[1].md=X", "in/a.txt=A", "in/sub/b.txt=B", "in/bin!binary data, not text; convert it to text first", "in/empty!empty",
+	want := []string{"in/x[1].md=X", "in/a.txt=A", "in/sub/b.txt=B", "in/bin!binary data, not text; convert it to text first, or give --convert", "in/empty!empty",
 		"in/fifo!not a regular file", "in/huge!the text is larger than 4 MiB; split it", "in/link!no such file or directory"}
 	if err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %q, %v", got, err)

@@ -25,7 +25,6 @@ type records struct {
 	pin      *pin     // nil for a copy of a pipe
 	table    *table   // nil for JSON
 	envelope []string // the path of the records in a file that is one JSON object
-	prose    bool     // not records at all, but one document
 }
 
 // record is one record and the line on which it starts.
@@ -50,6 +49,16 @@ func (s *Source) openRecords(path string, mayBeProse bool) error {
 	}
 	s.records = r
 	r.pin = pinFile(path, r.file, r.size)
+	kind, err := s.unpack(r)
+	switch {
+	case err != nil:
+		return fmt.Errorf("%s: %w", r.name, err)
+	case kind == foreign && mayBeProse:
+		s.records, s.piped, s.paths = nil, r, []string{"-"}
+		return nil
+	case kind == foreign:
+		return fmt.Errorf("%s is a document, and records must be JSON Lines, a JSON array, CSV, TSV or .xlsx; give it without --records", r.name)
+	}
 	r.decoding, err = c.Encoding.choose(io.NewSectionReader(r.file, 0, r.size))
 	if err != nil {
 		return fmt.Errorf("%s: %w", r.name, err)
@@ -66,7 +75,10 @@ func (s *Source) openRecords(path string, mayBeProse bool) error {
 	if c.IDField != "" {
 		wanted = append(wanted, c.IDField)
 	}
-	ext := strings.ToLower(filepath.Ext(path))
+	ext := filepath.Ext(strings.TrimSuffix(strings.ToLower(path), ".gz"))
+	if kind == workbook {
+		ext, mayBeProse = ".csv", false
+	}
 	oneALine := ext == ".jsonl" || ext == ".ndjson"
 	tabs := ext == ".tsv" || ext == ".tab"
 	if oneALine || ext == ".json" || !tabs && ext != ".csv" && (start[0] == '{' || start[0] == '[') {
@@ -82,7 +94,7 @@ func (s *Source) openRecords(path string, mayBeProse bool) error {
 		r.table, err = sniffTable(sample, wanted, tabs)
 	}
 	if mayBeProse && !slices.ContainsFunc(wanted, func(name string) bool { return name != "text" }) && (err != nil || !r.table.evident) {
-		r.prose = true
+		s.records, s.piped, s.paths = nil, r, []string{"-"}
 		s.Notes = append(s.Notes, "standard input is not JSON or a table, so it is one item; --records - reads it as records")
 		return nil
 	}
@@ -158,9 +170,9 @@ func (r *records) all() iter.Seq2[record, error] {
 // hasMoreThanIDs reports whether the first record has a field besides its id.
 func (r *records) hasMoreThanIDs() bool {
 	for rec := range r.all() {
-		return r.prose || len(r.content(rec.fields)) > 0
+		return len(r.content(rec.fields)) > 0
 	}
-	return r.prose
+	return false
 }
 
 // content returns a record without its id.
@@ -173,11 +185,6 @@ func (r *records) content(fields object) object {
 
 func (s *Source) recordItems(yield func(Item, error) bool) {
 	r := s.records
-	if r.prose {
-		text, basis, err := s.config.Encoding.ReadText(io.NewSectionReader(r.file, 0, r.size))
-		yield(s.document("-", text, basis, err))
-		return
-	}
 	usesText := slices.Contains(s.prompt.fields, "text")
 	var withText bool
 	var noText error                        // set once {{.text}} has stood for a whole record
@@ -239,41 +246,6 @@ func (r *records) identify(rec record, number int) (Item, error) {
 		return item, fmt.Errorf("%s: the id field %q is empty or longer than %d bytes", item.Where, r.idField, MaxID)
 	}
 	return item, nil
-}
-
-func (s *Source) fillRecord(item Item, fields object, usesText bool) (Item, error) {
-	var whole string
-	var used list
-	text, hasText := fields["text"]
-	sendsWhole := s.prompt.appends || usesText && !hasText
-	if sendsWhole || s.prompt.whole {
-		rest := s.records.content(fields)
-		if hasText && len(rest) <= 1 {
-			whole = fmt.Sprint(text)
-		} else {
-			whole = fields.String()
-		}
-		if len(rest) == 0 { // a list of names, say, that are their own ids
-			rest = maps.Clone(fields)
-		}
-		used = append(used, rest)
-	}
-	for _, path := range s.prompt.paths {
-		if path[0] != "id" {
-			used = append(used, fields.at(path))
-		}
-	}
-	if usesText && !hasText {
-		fields["text"] = whole
-	}
-	if _, ok := fields["id"]; !ok && slices.Contains(s.prompt.fields, "id") {
-		fields["id"] = item.ID
-	}
-	item, err := s.prompt.fill(item, fields, whole)
-	if err == nil && len(used) > 0 && empty(used) {
-		item.Prompt, item.Fault = "", unusable("empty in every field that the prompt uses")
-	}
-	return item, err
 }
 
 var errRecordSize = fmt.Errorf("a record is larger than %d MiB; look for a quote that is never closed", MaxRecord>>20)

@@ -15,6 +15,7 @@ import (
 
 // Template is a parsed prompt.
 type Template struct {
+	text   string
 	parsed *template.Template
 	// appends is set when no placeholder uses the item.
 	appends bool
@@ -33,7 +34,7 @@ func ParseTemplate(name, text string) (*Template, error) {
 		return nil, fmt.Errorf(`%s; write a field as {{.name}} or {{index . "Two words"}}, and two plain braces as {{"{{"}}`,
 			strings.TrimPrefix(err.Error(), "template: "))
 	}
-	t := &Template{parsed: parsed, appends: true}
+	t := &Template{text: text, parsed: parsed, appends: true}
 	if parsed.Tree != nil {
 		t.survey(parsed.Root, true)
 	}
@@ -134,24 +135,22 @@ func (t *Template) Literals() (lead string, later int) {
 
 // fill renders the item's prompt; whole is what a prompt with no placeholder gets.
 func (t *Template) fill(item Item, fields object, whole string) (Item, error) {
-	out := stream.Buffer{HeadSize: MaxItem, OnOverflow: func() error { return tooLong("the prompt") }}
+	out := stream.Buffer{HeadSize: MaxItem, OnOverflow: func() error { return tooLong("the prompt", MaxItem) }}
 	err := t.parsed.Execute(&out, fields)
 	prompt := out.Head()
 	if err == nil && t.appends {
 		prompt = append(bytes.TrimRight(prompt, "\n"), "\n\n"...)
 		prompt = append(prompt, whole...)
 		if len(prompt) > MaxItem {
-			err = tooLong("the prompt")
+			err = tooLong("the prompt", MaxItem)
 		}
 	}
 	switch {
 	case errors.Is(err, ErrTooLong):
 		item.Fault = err
 	case err != nil:
-		for _, name := range t.fields {
-			if _, ok := fields[name]; !ok {
-				return item, missing(item.Where, "the prompt", name, fields)
-			}
+		if err := t.checkFields(item.Where, fields); err != nil {
+			return item, err
 		}
 		return item, fmt.Errorf("%s: %s", item.Where, strings.TrimPrefix(err.Error(), "template: "))
 	case bytes.IndexByte(prompt, 0) >= 0:
@@ -162,6 +161,16 @@ func (t *Template) fill(item Item, fields object, whole string) (Item, error) {
 		item.Prompt = string(prompt)
 	}
 	return item, nil
+}
+
+// checkFields returns an error if the prompt names a field that an item lacks.
+func (t *Template) checkFields(where string, fields object) error {
+	for _, name := range t.fields {
+		if _, ok := fields[name]; !ok {
+			return missing(where, "the prompt", name, fields)
+		}
+	}
+	return nil
 }
 
 func missing(where, user, name string, fields object) error {

@@ -45,7 +45,7 @@ func (e Encoding) choose(file *io.SectionReader) (decoding, error) {
 	case has("%PDF-"):
 		return decoding{}, unusable("a PDF, not text; convert it first, for example with pdftotext")
 	case has("PK\x03\x04"), has("\xd0\xcf\x11\xe0"):
-		return decoding{}, unusable("a binary Office file or archive, not text; save it as text or CSV")
+		return decoding{}, unusable("a binary Office file or archive, not text; save it in another format")
 	case has("\x1f\x8b"), has("\x89PNG"), has("\xff\xd8\xff"), has("GIF89a"):
 		return decoding{}, unusable("binary data (an image or a compressed file), not text; convert it to text first")
 	case has("\xff\xfe\x00\x00"), has("\x00\x00\xfe\xff"):
@@ -106,25 +106,34 @@ func (d decoding) text(r io.Reader) io.Reader {
 // ReadText reads a text of up to MaxItem bytes as people save it, and returns
 // UTF-8 with LF line ends and no space at the end. Its errors are an item's faults.
 func (e Encoding) ReadText(r io.Reader) (string, Basis, error) {
-	const most = 8*MaxItem + 4 // a line end in UTF-32 has eight bytes
-	saved, err := io.ReadAll(io.LimitReader(r, most+1))
+	saved, err := io.ReadAll(io.LimitReader(r, mostSaved(MaxItem)+1))
 	if err != nil {
 		return "", Evident, unusable("%v", cause(err))
 	}
+	return e.decode(saved, MaxItem)
+}
+
+// mostSaved returns how many bytes a text of this size can have had. A line end in UTF-32 has eight.
+func mostSaved(size int) int64 { return 8*int64(size) + 4 }
+
+var errEmpty error = fault{ErrUnusable, "empty"}
+
+// decode is ReadText with another limit than MaxItem.
+func (e Encoding) decode(saved []byte, most int) (string, Basis, error) {
 	d, err := e.choose(io.NewSectionReader(bytes.NewReader(saved), 0, int64(len(saved))))
 	if err != nil {
 		return "", Evident, err
 	}
-	data, err := io.ReadAll(io.LimitReader(d.text(bytes.NewReader(saved)), MaxItem+1))
+	data, err := io.ReadAll(io.LimitReader(d.text(bytes.NewReader(saved)), int64(most)+1))
 	switch {
 	case bytes.IndexByte(data, 0) >= 0:
 		return "", Evident, unusable("binary data, not text; convert it to text first")
 	case err != nil:
 		return "", Evident, unusable("%v", err)
-	case len(data) > MaxItem || len(saved) > most:
-		return "", Evident, tooLong("the text")
+	case len(data) > most || int64(len(saved)) > mostSaved(most):
+		return "", Evident, tooLong("the text", most)
 	case len(bytes.TrimSpace(data)) == 0:
-		return "", Evident, unusable("empty")
+		return "", Evident, errEmpty
 	}
 	return strings.TrimRight(string(data), " \t\n"), d.basis, nil
 }

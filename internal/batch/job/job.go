@@ -12,6 +12,9 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/chunk"
+	"github.com/agentrun/agentrun/internal/batch/evidence"
 	"github.com/agentrun/agentrun/internal/batch/results"
 )
 
@@ -28,13 +31,14 @@ type Job struct {
 	ArgFiles    string        `json:"arg_files,omitempty"`
 	Tools       bool          `json:"tools,omitempty"`
 	Fresh       bool          `json:"fresh,omitempty"`
+	Evidence    bool          `json:"evidence,omitempty"` // each value needs a quote from the item
 	Retries     int           `json:"retries"`
 	ItemTimeout time.Duration `json:"item_timeout"` // for one attempt; 0 is none
 }
 
 // Keys returns the function that gives an item its identity: a digest of its
-// rendered prompt, which holds its content, and of all else that decides the
-// answer. Rows store it, so a change here makes every user pay again.
+// rendered prompt, which holds its content, or of its [Material.Identity], and of all
+// else that decides the answer. Rows store it, so a change here makes every user pay again.
 func (j Job) Keys() func(prompt string) string {
 	// The same schema has one spelling, however it was indented or has travelled.
 	var compact, schema bytes.Buffer
@@ -44,12 +48,15 @@ func (j Job) Keys() func(prompt string) string {
 	for _, part := range append([]string{filepath.Base(j.Agent), j.Model, schema.String(), fmt.Sprint(j.Tools)}, j.Args...) {
 		fmt.Fprintf(shared, "%d:%s", len(part), part)
 	}
-	// A job that has neither of these keeps the key that it had before there were any.
+	// A job that has none of these keeps the key that it had before there were any.
 	if j.System != "" {
 		fmt.Fprintf(shared, "system %d:%s", len(j.System), j.System)
 	}
 	if j.ArgFiles != "" {
 		fmt.Fprintf(shared, "files %s", j.ArgFiles)
+	}
+	if j.Evidence {
+		fmt.Fprint(shared, "evidence")
 	}
 	prefix := shared.Sum(nil)
 	return func(prompt string) string {
@@ -60,11 +67,12 @@ func (j Job) Keys() func(prompt string) string {
 	}
 }
 
-// Task is one item, ready to run.
+// Task is one item, or one request for an item that is cut into chunks, ready to run.
 type Task struct {
 	ID     string `json:"id"`
 	Key    string `json:"key"`
 	Prompt string `json:"prompt,omitempty"`
+	Material
 	// Number is its place in the whole input, from 0.
 	Number int `json:"number"`
 	// Redo says that an answer which is stored elsewhere will not do.
@@ -74,6 +82,22 @@ type Task struct {
 	// Tally is zero at first, and then that of the last Outcome.
 	Tally Tally `json:"tally,omitzero"`
 }
+
+// Material is what a task has besides its prompt. It is zero for a whole text without evidence.
+type Material struct {
+	// Identity is what the key is made from, if that is not the prompt.
+	Identity    string               `json:"identity,omitempty"`
+	Attachments []extract.Attachment `json:"attachments,omitempty"`
+	// Sources are the texts in which quotes are looked up.
+	Sources []evidence.Source `json:"sources,omitempty"`
+	// Partial says that the answer is not for the whole item, and so may lack values.
+	Partial bool `json:"partial,omitempty"`
+	// Settles has the chunks' answers, if the task is to decide between them. Its row then has the joined answer.
+	Settles []chunk.Part `json:"settles,omitempty"`
+}
+
+// IsZero reports whether the task has nothing besides its prompt.
+func (m Material) IsZero() bool { return m.Identity == "" && m.Sources == nil }
 
 // Tally is what an item's attempts so far have left.
 type Tally struct {

@@ -163,6 +163,7 @@ func (m *Meter) show() {
 }
 
 // Add counts a row, and tells of each new model and of the first failure of each class.
+// A row that has no status is a chunk's, of which only what it spent counts.
 func (m *Meter) Add(row results.Row) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -172,7 +173,7 @@ func (m *Meter) Add(row results.Row) {
 		m.clear()
 		m.say("the model that answers is " + row.Model)
 	}
-	if row.Attempts > 0 {
+	if row.Attempts > 0 && row.Status != "" {
 		t.Asked++
 	}
 	if row.Error != nil {
@@ -181,7 +182,7 @@ func (m *Meter) Add(row results.Row) {
 			m.clear()
 			m.say(fmt.Sprintf("first failure of class %s: %s: %.300s", row.Error.Class, row.ID, strings.Join(strings.Fields(row.Error.Message), " ")))
 		}
-	} else {
+	} else if row.Status == results.OK {
 		t.OK++
 	}
 	t.Usage = t.Usage.Plus(row.Usage)

@@ -35,6 +35,8 @@ type Config struct {
 	// Try makes one attempt. An error stops the run. Try and Record are called concurrently.
 	Try    func(context.Context, job.Task) (job.Outcome, error)
 	Record func(results.Row) error
+	// FollowUps, if set, returns the tasks that have arisen from the rows so far. They go before the fresh ones.
+	FollowUps func() ([]job.Task, error)
 	// FailedBefore reports whether an earlier run failed at the task. A rerun
 	// meets those back to back, so their failures are no sign of an outage.
 	FailedBefore func(job.Task) bool
@@ -94,6 +96,7 @@ func Run(ctx context.Context, tasks iter.Seq2[job.Task, error], c Config) *diag.
 		if err != nil { // more is still true, so the run ends as stopped
 			q.halt(&diag.Problem{Message: err.Error()}, false)
 		}
+		q.takeFollowUps()
 		var wake <-chan time.Time
 		if q.stop == nil && q.running < q.pace.Allowed() && (more || len(q.waiting) > 0) {
 			w := waiting{task: fresh}
@@ -132,6 +135,26 @@ func Run(ctx context.Context, tasks iter.Seq2[job.Task, error], c Config) *diag.
 			cancel()
 		}
 	}
+}
+
+func (q *queue) takeFollowUps() {
+	if q.FollowUps == nil {
+		return
+	}
+	tasks, err := q.FollowUps()
+	if err != nil {
+		q.dropped = true
+		q.halt(&diag.Problem{Message: "cannot write a row: " + err.Error()}, true)
+	}
+	for _, task := range tasks {
+		q.wait(waiting{task: task, due: time.Now()})
+	}
+}
+
+// wait puts a task among those that wait, in the order in which they are due.
+func (q *queue) wait(w waiting) {
+	at, _ := slices.BinarySearchFunc(q.waiting, w.due, func(w waiting, due time.Time) int { return w.due.Compare(due) })
+	q.waiting = slices.Insert(q.waiting, at, w)
 }
 
 func (q *queue) interrupted(ctx context.Context) bool {
@@ -197,8 +220,7 @@ func (q *queue) settle(a attempt) {
 		q.answered(a)
 	}
 	if !o.Final() {
-		at, _ := slices.BinarySearchFunc(q.waiting, w.due, func(w waiting, due time.Time) int { return w.due.Compare(due) })
-		q.waiting = slices.Insert(q.waiting, at, w)
+		q.wait(w)
 	}
 	switch {
 	case q.MaxCost > 0 && q.cost >= q.MaxCost:
@@ -278,7 +300,8 @@ func (q *queue) pause(limit job.Limit, epoch int) {
 // end records how the waiting tasks last failed, and says whether work is left.
 func (q *queue) end(more bool) *diag.Problem {
 	for _, w := range q.waiting {
-		if q.Record(w.last.Row) != nil {
+		tried := w.last.Row.Status != ""
+		if tried && q.Record(w.last.Row) != nil {
 			break // a rerun does these items in any case
 		}
 	}

@@ -38,7 +38,7 @@ func (r *Rejections) Add(message string) *diag.Problem {
 // EndsRejections reports whether an attempt that ends in this class, or in "" for
 // an answer, shows that the service takes the job.
 func EndsRejections(class extract.Class) bool {
-	return slices.Contains([]extract.Class{"", extract.InvalidOutput, extract.Refused, extract.Truncated, extract.Empty}, class)
+	return slices.Contains([]extract.Class{"", extract.InvalidOutput, extract.Unsupported, extract.Refused, extract.Truncated, extract.Empty}, class)
 }
 
 // UnknownModel is why a batch stops at the class [extract.ModelNotFound].

@@ -3,7 +3,6 @@ package results
 import (
 	"bufio"
 	"io"
-	"os"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -12,7 +11,7 @@ import (
 // CheckCSV returns an error unless WriteCSV may write to path: it must be new,
 // empty, or the table of an earlier run.
 func CheckCSV(path string) error {
-	return checkTable(path, "--csv", func(file *os.File, _ int64) bool {
+	return CheckReplaceable(path, "--csv", "table", func(file *io.SectionReader) bool {
 		header, _ := bufio.NewReader(io.LimitReader(file, 1<<20)).ReadString('\n')
 		return strings.HasPrefix(header, firstColumns+",") && strings.HasSuffix(header, ","+lastColumns+"\n")
 	})
@@ -23,7 +22,7 @@ func (t *Table) WriteCSV(path string) error {
 	if err := CheckCSV(path); err != nil {
 		return err
 	}
-	return writeTable(path, func(w io.Writer) error {
+	return Replace(path, func(w io.Writer) error {
 		for line, err := range t.lines() {
 			if err != nil {
 				return err

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"iter"
 	"os"
 	"path/filepath"
 	"sync"
@@ -26,7 +27,7 @@ var ErrBusy = errors.New("another batch is writing to it; wait for that one, or 
 // File is a results file, locked against other runs. While a batch runs it is
 // a log, in which an id's last row counts; Finish leaves one row an id. In
 // memory it keeps about 100 bytes a row, whatever the row's size. Append, Post,
-// Print, Done and Failed are safe for concurrent use.
+// Print, Row, Done and Failed are safe for concurrent use.
 type File struct {
 	// Displaced is how many answers Finish has moved to the file at [KeptPath].
 	Displaced int
@@ -92,7 +93,7 @@ func Open(path string) (*File, error) {
 		err = f.load()
 	}
 	if err == nil && isNew { // whoever removes the results means to start over
-		err = removeKept(f.path)
+		err = errors.Join(removeRows(KeptPath(f.path)), removeRows(ChunksPath(path)))
 	}
 	if err == nil {
 		err = f.loadKept()
@@ -301,6 +302,8 @@ func (f *File) Outdated() (n int) {
 
 // Row returns the row that id has, under any key. found is false if it has none.
 func (f *File) Row(id string) (row Row, found bool, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	i, known := f.byID[digestOf(id)]
 	if !known || f.entries[i].length == 0 {
 		return Row{}, false, nil
@@ -330,6 +333,17 @@ func readRow(from *io.SectionReader) (row Row, err error) {
 	}
 	err = json.Unmarshal(line, &row)
 	return row, err
+}
+
+// Rows yields the rows in their final order. No Append may be under way.
+func (f *File) Rows() iter.Seq2[Row, error] {
+	return func(yield func(Row, error) bool) {
+		for _, e := range f.rows() {
+			if !yield(f.read(e.span)) {
+				return
+			}
+		}
+	}
 }
 
 // rows returns the entries that have a row, in their final order.

@@ -151,7 +151,7 @@ func (f *File) keepDisplaced(rows []*entry) error {
 		return err
 	}
 	if len(answers) == 0 {
-		return removeKept(f.path)
+		return removeRows(KeptPath(f.path))
 	}
 	file, err := replace(KeptPath(f.path), f.path, func(w io.Writer) error {
 		for _, a := range answers {
@@ -167,14 +167,14 @@ func (f *File) keepDisplaced(rows []*entry) error {
 	return file.Close()
 }
 
-// removeKept removes the kept answers of the results at path, but no other file of that name.
-func removeKept(path string) error {
-	kept, err := inspect(KeptPath(path))
+// removeRows removes a file of rows, if there is one, but no other file of that name.
+func removeRows(path string) error {
+	rows, err := inspect(path)
 	if err != nil {
-		return fmt.Errorf("%s: %w", KeptPath(path), cause(err))
+		return fmt.Errorf("%s: %w", path, cause(err))
 	}
-	kept.file.Close()
-	if err := os.Remove(KeptPath(path)); !errors.Is(err, fs.ErrNotExist) {
+	rows.file.Close()
+	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil

@@ -4,9 +4,11 @@ package results
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 
 	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/evidence"
 )
 
 // The values of [Row.Status].
@@ -28,6 +30,8 @@ type Row struct {
 	Raw      string          `json:"raw,omitempty"`   // the last reply of a failed item
 	Model    string          `json:"model,omitempty"` // that was asked, where that is known
 	Input    json.RawMessage `json:"input,omitempty"` // an object of the item's copied fields
+	Evidence evidence.Set    `json:"evidence,omitempty"`
+	Notes    []string        `json:"notes,omitempty"` // what was left out of the item, or guessed
 	// Key stands for all that decides the answer: content, prompt, schema and model.
 	Key string `json:"key"`
 }
@@ -61,6 +65,20 @@ func (r Row) Cost() float64 {
 	}
 	return *r.CostUSD
 }
+
+// Plus returns r with what was spent on another row added to its own.
+func (r Row) Plus(other Row) Row {
+	r.Attempts += other.Attempts
+	r.Usage = r.Usage.Plus(other.Usage)
+	r.Model = cmp.Or(other.Model, r.Model)
+	if other.CostUSD != nil {
+		r.CostUSD = new(AddCosts(r.Cost(), other.Cost()))
+	}
+	return r
+}
+
+// AddCosts rounds the sum, which hides the binary error in decimal prices.
+func AddCosts(a, b float64) float64 { return float64(int64((a+b)*1e9+0.5)) / 1e9 }
 
 // Twin returns the row for an identical item with this id, on which nothing was spent.
 func (r Row) Twin(id string) Row {

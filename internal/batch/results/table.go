@@ -3,13 +3,8 @@ package results
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"iter"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -214,41 +209,4 @@ func cellText(cell json.RawMessage) (text string, isText bool) {
 		return spellControls(string(cell)), true
 	}
 	return string(cell), false
-}
-
-// checkTable returns an error unless path is new, empty, or a file that ours knows for a table of a batch.
-func checkTable(path, flag string, ours func(file *os.File, size int64) bool) error {
-	info, err := os.Stat(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		if _, err := os.Stat(filepath.Dir(path)); err != nil {
-			return fmt.Errorf("%s: %w", path, cause(err))
-		}
-		return nil
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", path, cause(err))
-	}
-	if info.Mode().IsRegular() {
-		file, err := os.Open(path)
-		if err != nil {
-			return fmt.Errorf("%s: %w", path, cause(err))
-		}
-		defer file.Close()
-		if info.Size() == 0 || ours(file, info.Size()) {
-			return nil
-		}
-	}
-	return fmt.Errorf("%s exists and is not the table of a batch, so it is left as it is; choose another %s", path, flag)
-}
-
-// writeTable replaces the file at path, or the one that it links to.
-func writeTable(path string, fill func(io.Writer) error) error {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
-	}
-	file, err := replace(path, path, fill)
-	if err != nil {
-		return fmt.Errorf("%s: %w", path, cause(err))
-	}
-	return file.Close()
 }

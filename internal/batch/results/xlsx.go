@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"os"
 	"strconv"
 	"strings"
 	"unicode/utf16"
@@ -47,9 +46,9 @@ const (
 // CheckXLSX returns an error unless WriteXLSX may write to path: it must be new,
 // empty, or the table of an earlier run that nobody has saved since.
 func CheckXLSX(path string) error {
-	return checkTable(path, "--xlsx", func(file *os.File, size int64) bool {
+	return CheckReplaceable(path, "--xlsx", "table", func(file *io.SectionReader) bool {
 		end := make([]byte, len(workbookMark))
-		_, err := file.ReadAt(end, size-int64(len(end)))
+		_, err := file.ReadAt(end, file.Size()-int64(len(end)))
 		return err == nil && string(end) == workbookMark
 	})
 }
@@ -60,7 +59,7 @@ func (t *Table) WriteXLSX(path string) error {
 	if err := CheckXLSX(path); err != nil {
 		return err
 	}
-	return writeTable(path, func(w io.Writer) error {
+	return Replace(path, func(w io.Writer) error {
 		archive := zip.NewWriter(w)
 		_ = archive.SetComment(workbookMark) // it is short enough
 		for _, fixed := range fixedParts() {

@@ -118,7 +118,9 @@ function showDetail(id, detail) {
   byId("answer").scrollTop = 0;
   byId("document").scrollTop = 0;
   values = detail.values ?? [];
+  byId("caveat").textContent = printable(caveats(detail).join("\n"));
   showSource(detail.source);
+  showPictures(detail.pictures ?? []);
   byId("values").replaceChildren();
   values.forEach((value, index) => byId("values").append(valueItem(value, index)));
   if (values.length > 0) chooseValue(0);
@@ -157,16 +159,24 @@ function focusValue(index) {
   currentOf(byId("values")).focus();
 }
 
-function caveats(source) {
-  const notes = [];
-  if (source.length === 0) notes.push("This item has no text to show.");
-  if (source.length > 0 && source.unread) notes.push("Some of this document, such as a scanned page, has no text and is not shown.");
-  if (source.kept < source.length) notes.push(`This page keeps ${count(source.kept)} of the text's ${count(source.length)} characters.`);
-  return notes.join(" ");
+function caveats({ source, notes = [] }) {
+  const lines = notes.map((note) => `Note: ${note}`);
+  if (source.unread) lines.push("Scans and pictures have no text, so quotes from them cannot be checked or marked.");
+  if (source.kept < source.length) lines.push(`This page keeps ${count(source.kept)} of the text's ${count(source.length)} characters.`);
+  return lines;
+}
+
+function showPictures(pictures) {
+  byId("pictures").replaceChildren();
+  for (const picture of pictures) {
+    const image = element("img", "");
+    image.alt = picture.page ? `Page ${picture.page}` : "Picture";
+    image.src = `data:image/jpeg;base64,${picture.jpeg}`;
+    byId("pictures").append(element("div", "divider", image.alt), image);
+  }
 }
 
 function showSource(source) {
-  byId("caveat").textContent = caveats(source);
   const content = document.createDocumentFragment();
   let page;
   marks = [];

@@ -48,6 +48,14 @@ type Row struct {
 	Output   json.RawMessage // nil if there is none
 	Evidence evidence.Set
 	Source   evidence.Source // of the whole document
+	Pictures []Picture       // of its scanned pages and photos
+	Notes    []string        // what was left out, of the item or of this page
+}
+
+// Picture shows a part of a document that has no text.
+type Picture struct {
+	Page int    `json:"page,omitempty"` // 0 if it is not a page
+	JPEG []byte `json:"jpeg"`
 }
 
 // Write writes the page. It holds one row in memory at a time, and stops at the first error.
@@ -86,9 +94,9 @@ func IsPage(file io.Reader) bool {
 	return err == nil && string(start) == signature
 }
 
-// policy is a Content-Security-Policy that allows the page's own style and script, and nothing else.
+// policy is a Content-Security-Policy that allows the page's own style, script and pictures, and nothing else.
 func policy() string {
-	return fmt.Sprintf("default-src 'none'; style-src %s; script-src %s; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'",
+	return fmt.Sprintf("default-src 'none'; style-src %s; script-src %s; img-src data:; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'",
 		hashSource(style), hashSource(script))
 }
 

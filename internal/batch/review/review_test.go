@@ -98,7 +98,8 @@ func FuzzTextIsNeverMarkup(f *testing.F) {
 	plain := bytes.Count(pageOf(f, "", Row{}), []byte("<"))
 	f.Fuzz(func(t *testing.T, text string) {
 		output := evidence.Value{Kind: evidence.String, Text: text}
-		page := pageOf(t, text, Row{text, text, text, output.JSON(), evidence.Set{"": {Quote: text}}, evidence.Source{Text: text}})
+		page := pageOf(t, text, Row{ID: text, Status: text, Error: text, Output: output.JSON(), Evidence: evidence.Set{"": {Quote: text}},
+			Source: evidence.Source{Text: text}, Pictures: []Picture{{JPEG: []byte(text)}}, Notes: []string{text}})
 		if got := bytes.Count(page, []byte("<")); got != plain {
 			t.Errorf("%d opening brackets, where a plain page has %d", got, plain)
 		}

@@ -20,9 +20,11 @@ type summary struct {
 
 // detail is the rest of a row, which the page parses only when the row is chosen.
 type detail struct {
-	Error  string  `json:"error,omitempty"`
-	Values []value `json:"values,omitempty"`
-	Source excerpt `json:"source"`
+	Error    string    `json:"error,omitempty"`
+	Values   []value   `json:"values,omitempty"`
+	Source   excerpt   `json:"source"`
+	Pictures []Picture `json:"pictures,omitempty"`
+	Notes    []string  `json:"notes,omitempty"`
 }
 
 // value is one single value of an output. It is text, since JavaScript would round a number.
@@ -60,7 +62,7 @@ func summaryOf(row Row, values []value) summary {
 
 // detailOf returns a row's detail with at most limit characters of its source.
 func detailOf(row Row, limit int) detail {
-	return detail{Error: row.Error, Values: valuesOf(row), Source: excerptOf(row.Source, row.Evidence, limit)}
+	return detail{Error: row.Error, Values: valuesOf(row), Source: excerptOf(row.Source, row.Evidence, limit), Pictures: row.Pictures, Notes: row.Notes}
 }
 
 func valuesOf(row Row) []value {

@@ -14,9 +14,23 @@ var (
 	errOneShot     = errors.New("the agent does not take a second item")
 )
 
+// message is what the agent is sent.
+type message struct {
+	prompt   string
+	attached []extract.Attachment
+}
+
+func (m message) size() int {
+	size := len(m.prompt)
+	for _, file := range m.attached {
+		size += len(file.Data)
+	}
+	return size
+}
+
 // ask puts a prompt to a process that holds no other. An error is not the
 // item's: the launcher refused, or ctx ended.
-func (p *Pool) ask(ctx context.Context, prompt string) (extract.Reply, error) {
+func (p *Pool) ask(ctx context.Context, m message) (extract.Reply, error) {
 	if p.plan.Staggered && p.led.Swap(true) {
 		select {
 		case <-p.ready:
@@ -29,12 +43,15 @@ func (p *Pool) ask(ctx context.Context, prompt string) (extract.Reply, error) {
 	if err := p.checkArgFiles(); err != nil {
 		return extract.Reply{}, err
 	}
+	if len(m.attached) > 0 && p.plan.PictureArgs != nil {
+		return p.askWithFiles(ctx, m)
+	}
 	for {
 		w, err := p.take()
 		if err != nil {
 			return extract.Reply{}, err
 		}
-		if reply, tried, err := p.askOn(ctx, w, prompt); tried {
+		if reply, tried, err := p.askOn(ctx, w, m); tried {
 			return reply, err
 		}
 	}
@@ -42,7 +59,7 @@ func (p *Pool) ask(ctx context.Context, prompt string) (extract.Reply, error) {
 
 // askOn is ask on one process. If a used one cannot be readied, nothing was
 // sent, and another can take the item at no cost.
-func (p *Pool) askOn(ctx context.Context, w *worker, prompt string) (reply extract.Reply, tried bool, err error) {
+func (p *Pool) askOn(ctx context.Context, w *worker, m message) (reply extract.Reply, tried bool, err error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	disarm := context.AfterFunc(ctx, w.kill)
@@ -62,8 +79,8 @@ func (p *Pool) askOn(ctx context.Context, w *worker, prompt string) (reply extra
 		err = w.reset(maxStart)
 	}
 	if err == nil {
-		reply, err = w.session.Ask(prompt)
-		w.items, w.bytes, w.clean = w.items+1, w.bytes+len(prompt)+len(reply.Text), false
+		reply, err = w.session.Ask(m.prompt, m.attached...)
+		w.items, w.bytes, w.clean = w.items+1, w.bytes+m.size()+len(reply.Text), false
 	}
 	if reply.Streams {
 		p.streams.Store(true)

@@ -3,7 +3,6 @@ package runner
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"strings"
 	"time"
@@ -11,7 +10,6 @@ import (
 	"github.com/agentrun/agentrun/internal/agent/extract"
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/results"
-	"github.com/agentrun/agentrun/internal/batch/schema"
 )
 
 // Try makes one attempt at a task. An error is not the item's: the launcher
@@ -20,11 +18,19 @@ func (p *Pool) Try(ctx context.Context, task job.Task) (job.Outcome, error) {
 	if task.Fault != nil {
 		return job.Outcome{Row: task.Fail(*task.Fault)}, nil
 	}
-	reply, err := p.ask(ctx, task.Prompt+task.Tally.Feedback)
+	if task.Partial && p.forChunks != nil {
+		other, err := p.forChunks()
+		if err != nil {
+			return job.Outcome{}, err
+		}
+		return other.Try(ctx, task)
+	}
+	m := message{task.Prompt + task.Tally.Feedback, task.Attachments}
+	reply, err := p.ask(ctx, m)
 	if err == nil && reply.Failure != nil && reply.Failure.Stale {
 		// Some versions renew a token only as they start, so idle processes have the old one too.
 		p.retireIdle()
-		reply, err = p.ask(ctx, task.Prompt+task.Tally.Feedback)
+		reply, err = p.ask(ctx, m)
 	}
 	if err != nil {
 		return job.Outcome{}, err
@@ -36,26 +42,29 @@ func (p *Pool) Try(ctx context.Context, task job.Task) (job.Outcome, error) {
 
 // judge decides what a reply means for its task.
 func (p *Pool) judge(task job.Task, reply extract.Reply, now time.Time) job.Outcome {
-	output, failure := p.check(reply)
+	found := p.check(task, reply)
+	failure := found.failure
 	tally := &task.Tally
 	tally.Usage = tally.Usage.Plus(results.Usage(reply.Usage))
 	if p.Priced {
-		// Rounding hides the binary error in a sum of decimal prices.
-		tally.CostUSD = new(float64(int64((task.Row().Cost()+reply.Cost)*1e9+0.5)) / 1e9)
+		tally.CostUSD = new(results.AddCosts(task.Row().Cost(), reply.Cost))
 	}
 	if failure == nil || failure.Class != extract.RateLimited {
 		tally.Attempts++
 	}
 	if failure == nil {
 		row := task.Row()
-		row.Status, row.Output = results.OK, output
+		row.Status, row.Output, row.Evidence = results.OK, found.output, found.evidence
 		return job.Outcome{Row: row, Tally: *tally}
 	}
-	if failure.Class != extract.InvalidOutput { // whose list of faults has its own bound
+	if failure.Class != extract.InvalidOutput && failure.Class != extract.Unsupported { // whose lists of faults have their own bounds
 		failure.Message = clip(failure.Message)
 	}
+	if failure.Class == extract.TooLong {
+		failure.Message += chunkHint(task)
+	}
 	o := job.Outcome{Row: task.Fail(*failure)}
-	o.Row.Raw = reply.Text
+	o.Row.Raw, o.Row.Evidence = reply.Text, found.evidence
 	again := tally.Attempts <= p.job.Retries
 	switch failure.Class {
 	case extract.RateLimited:
@@ -69,6 +78,10 @@ func (p *Pool) judge(task job.Task, reply extract.Reply, now time.Time) job.Outc
 		o.Retry = again
 		tally.Feedback = fmt.Sprintf("\n\nAn earlier answer to this task was invalid.\nThe answer: %s\nThe validation errors, each with its place in the answer:\n%s\nGive a whole, corrected answer.",
 			clip(reply.Text), failure.Message)
+	case extract.Unsupported:
+		o.Retry = again
+		tally.Feedback = fmt.Sprintf("\n\nAn earlier answer to this task was not supported by the document.\nThe answer: %s\nThe faults in its evidence:\n%s\nGive a whole, corrected answer.",
+			clip(reply.Text), failure.Message)
 	case extract.Empty, extract.Truncated, extract.Timeout, extract.Server, extract.Crashed:
 		o.Retry, o.Delay = again, job.RetryBackoff(tally.Attempts)
 	}
@@ -76,25 +89,25 @@ func (p *Pool) judge(task job.Task, reply extract.Reply, now time.Time) job.Outc
 	return o
 }
 
+func chunkHint(task job.Task) string {
+	switch {
+	case task.Settles != nil:
+		return "; that request had the answers for all chunks, so give a larger --chunk"
+	case task.Partial:
+		return "; give a smaller --chunk"
+	}
+	return "; split the item with --chunk SIZE"
+}
+
 // check returns the output of a whole, valid answer, or else why there is none.
-func (p *Pool) check(reply extract.Reply) (json.RawMessage, *results.Error) {
+func (p *Pool) check(task job.Task, reply extract.Reply) finding {
 	switch {
 	case reply.Failure != nil:
-		return nil, &results.Error{Class: reply.Failure.Class, Message: reply.Failure.Message}
+		return finding{failure: &results.Error{Class: reply.Failure.Class, Message: reply.Failure.Message}}
 	case strings.TrimSpace(reply.Text) == "":
-		return nil, &results.Error{Class: extract.Empty, Message: "the agent finished without an answer"}
-	case p.schema == nil:
-		return results.Text(reply.Text), nil
+		return finding{failure: &results.Error{Class: extract.Empty, Message: "the agent finished without an answer"}}
 	}
-	output, err := schema.Unwrap(reply.Text)
-	if err == nil {
-		output = p.plan.Restore(output)
-		err = p.schema.Validate(output)
-	}
-	if err != nil {
-		return nil, &results.Error{Class: extract.InvalidOutput, Message: err.Error()}
-	}
-	return output, nil
+	return p.contract.check(task, reply.Text, p.plan.Restore)
 }
 
 func clip(text string) string {

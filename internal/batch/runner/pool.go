@@ -15,7 +15,6 @@ import (
 	"github.com/agentrun/agentrun/internal/agent/extract"
 	"github.com/agentrun/agentrun/internal/agent/registry"
 	"github.com/agentrun/agentrun/internal/batch/job"
-	"github.com/agentrun/agentrun/internal/batch/schema"
 	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/plan"
 	"github.com/agentrun/agentrun/internal/session"
@@ -44,19 +43,21 @@ type Pool struct {
 	// processes, and once of each warning that a session ends with.
 	Warn func(message string)
 
-	job     job.Job
-	driver  extract.Driver
-	plan    extract.Plan
-	schema  *schema.Schema // nil for plain text
-	scratch *os.File
+	job      job.Job
+	driver   extract.Driver
+	plan     extract.Plan
+	request  plan.Request // of Launch
+	contract contract
+	scratch  *os.File
 
 	ctx     context.Context // of all processes
 	cancel  func()
 	workers sync.WaitGroup
 
-	led   atomic.Bool   // a first process has been started
-	ready chan struct{} // closed once others may follow it
-	open  func()        // closes ready, once
+	*startGate
+	// forChunks opens the pool for partial tasks, once. It is nil in that pool.
+	forChunks func() (*Pool, error)
+	chunkPool atomic.Pointer[Pool]
 
 	streams atomic.Bool // the agent answers before its input ends
 	proven  atomic.Bool // a process has started a second conversation
@@ -66,6 +67,13 @@ type Pool struct {
 	mu   sync.Mutex
 	warm bool
 	idle []*worker
+}
+
+// startGate lets one process start before all others, for an agent whose plan is Staggered.
+type startGate struct {
+	led   atomic.Bool   // a first process has been started
+	ready chan struct{} // closed once others may follow it
+	open  func()        // closes ready, once
 }
 
 // DriverFor returns the driver of a job's agent, having checked the job's arguments with it.
@@ -80,21 +88,36 @@ func DriverFor(j job.Job) (extract.Driver, error) {
 
 // Open plans the job's launch and runs preflight, once. base has the options of
 // this machine, such as the environment and the sandbox. ctx bounds only Open.
-func Open(ctx context.Context, base plan.Request, j job.Job) (_ *Pool, err error) {
+func Open(ctx context.Context, base plan.Request, j job.Job) (*Pool, error) {
+	p, err := open(ctx, base, j, wholeItems)
+	if err != nil {
+		return nil, err
+	}
+	p.startGate = &startGate{ready: make(chan struct{})}
+	p.open = sync.OnceFunc(func() { close(p.ready) })
+	p.forChunks = sync.OnceValues(func() (*Pool, error) {
+		other, err := open(p.ctx, base, j, chunks)
+		if err == nil {
+			other.startGate, other.Warn = p.startGate, p.Warn
+			p.chunkPool.Store(other)
+		}
+		return other, err
+	})
+	return p, nil
+}
+
+func open(ctx context.Context, base plan.Request, j job.Job, s scope) (_ *Pool, err error) {
 	driver, err := DriverFor(j)
 	if err != nil {
 		return nil, err
 	}
-	p := &Pool{job: j, driver: driver, Priced: driver.Priced(), ready: make(chan struct{})}
-	p.open = sync.OnceFunc(func() { close(p.ready) })
+	p := &Pool{job: j, driver: driver, Priced: driver.Priced()}
 	if err := p.checkArgFiles(); err != nil {
 		return nil, err
 	}
-	if len(j.Schema) > 0 {
-		p.schema, err = schema.Compile(j.Schema)
-		if err != nil {
-			return nil, fmt.Errorf("schema: %w", err)
-		}
+	p.contract, err = contractOf(j, s)
+	if err != nil {
+		return nil, err
 	}
 	p.scratch, err = makeScratch()
 	if err != nil {
@@ -118,7 +141,7 @@ func Open(ctx context.Context, base plan.Request, j job.Job) (_ *Pool, err error
 	}
 	var askErr error
 	p.plan = driver.Plan(extract.Setup{
-		Model: j.Model, Args: args, Schema: j.Schema, System: j.System, Shared: j.Shared, Tools: j.Tools, Fresh: j.Fresh,
+		Model: j.Model, Args: args, Schema: p.contract.asked, System: p.contract.system, Shared: j.Shared, Tools: j.Tools, Fresh: j.Fresh,
 		Dir: p.scratch.Name(), Env: slices.Concat(request.Env, request.SetEnv), NoKeys: request.Auth == mode.AuthLogin,
 		Ask: func(args ...string) (out string) {
 			out, askErr = plan.Ask(ctx, request, args...)
@@ -131,6 +154,7 @@ func Open(ctx context.Context, base plan.Request, j job.Job) (_ *Pool, err error
 		}
 	}
 	request.Args, request.SetEnv = p.plan.Args, slices.Concat(request.SetEnv, p.plan.SetEnv)
+	p.request = request
 	p.Launch, err = launcher.Prepare(ctx, launcher.Spec{Detail: plan.Seal(request)})
 	if err != nil {
 		return nil, err
@@ -145,6 +169,9 @@ func Open(ctx context.Context, base plan.Request, j job.Job) (_ *Pool, err error
 
 // Close ends all processes, and returns when they are gone. No attempt may be under way.
 func (p *Pool) Close() {
+	if other := p.chunkPool.Load(); other != nil {
+		other.Close()
+	}
 	p.retireIdle()
 	p.workers.Wait()
 	p.cancel()
@@ -176,7 +203,7 @@ func (p *Pool) take() (*worker, error) {
 		w.kill()
 	}
 	p.mu.Unlock()
-	return p.start(!warm)
+	return p.start(p.Launch, !warm)
 }
 
 // keep puts a worker back after an item, or retires it.

@@ -48,7 +48,7 @@ type worker struct {
 	stderr  stream.Buffer
 }
 
-func (p *Pool) start(once bool) (*worker, error) {
+func (p *Pool) start(launch *launcher.Launch, once bool) (*worker, error) {
 	var ours, theirs [3]*os.File
 	closeAll := func(files [3]*os.File) {
 		for _, file := range files {
@@ -67,7 +67,7 @@ func (p *Pool) start(once bool) (*worker, error) {
 	ctx, cancel := context.WithCancel(p.ctx)
 	var session *launcher.Session
 	if err == nil {
-		session, err = p.Launch.Start(ctx, launcher.Stdio{In: theirs[0], Out: theirs[1], Err: theirs[2]})
+		session, err = launch.Start(ctx, launcher.Stdio{In: theirs[0], Out: theirs[1], Err: theirs[2]})
 	}
 	if err != nil {
 		cancel()

@@ -15,6 +15,7 @@ import (
 
 	"github.com/agentrun/agentrun/internal/agent/registry"
 	"github.com/agentrun/agentrun/internal/batch"
+	"github.com/agentrun/agentrun/internal/batch/document"
 	"github.com/agentrun/agentrun/internal/batch/input"
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/cli/words"
@@ -36,14 +37,18 @@ func Flags() []cli.Flag {
 		&cli.StringFlag{Name: "prompt-file", TakesFile: true, Usage: "read the prompt from `FILE`"},
 		&cli.StringFlag{Name: "system-file", TakesFile: true, Usage: "send the instructions and examples in `FILE` ahead of every item, where they are cached"},
 		&cli.StringFlag{Name: "schema", TakesFile: true, Usage: "the JSON Schema `FILE` that every answer must follow"},
-		&cli.StringFlag{Name: "records", TakesFile: true, Usage: "take an item from each record of `FILE`: JSON Lines, a JSON array, CSV or TSV"},
+		&cli.StringFlag{Name: "records", TakesFile: true, Usage: "take an item from each record of `FILE`: JSON Lines, a JSON array, CSV, TSV or .xlsx"},
 		&cli.StringFlag{Name: "id-field", Usage: "the `FIELD` that is a record's id, in place of its number"},
 		&cli.BoolFlag{Name: "no-header", DisableDefaultText: true, Usage: "take a table's first row for a record; its columns are column1, column2 and so on"},
 		&cli.StringFlag{Name: "encoding", Usage: "read text that is not Unicode as `NAME`, such as windows-1250 or shift_jis"},
+		&cli.StringFlag{Name: "convert", Usage: "read other formats, HTML included, with `COMMAND`, which prints the text of the file at {}"},
+		&cli.StringFlag{Name: "chunk", Usage: "ask about long items in chunks of `SIZE` characters, such as 50k, and join the answers"},
+		&cli.BoolFlag{Name: "evidence", DisableDefaultText: true, Usage: "ask for a quote for each value, and check that it is in the item"},
 		&cli.StringSliceFlag{Name: "copy-fields", Usage: "copy the input's `FIELDS`, such as a,b, to each row and to the table"},
 		&cli.StringFlag{Name: "out", Aliases: []string{"o"}, TakesFile: true, Usage: "write the rows to `FILE`, and resume from it"},
 		&cli.StringFlag{Name: "csv", TakesFile: true, Usage: "also write a table to `FILE`"},
 		&cli.StringFlag{Name: "xlsx", TakesFile: true, Usage: "also write the table to the workbook `FILE`, with numbers as numbers and text as text"},
+		&cli.StringFlag{Name: "html", TakesFile: true, Usage: "also write a page to `FILE` that shows each row beside its source"},
 		&cli.StringFlag{Name: "explode", Usage: "give the table a row for each element of the answer's array `FIELD`"},
 		&cli.BoolFlag{Name: "prune", DisableDefaultText: true, Usage: "remove the rows of items that have left the input"},
 		&cli.IntFlag{Name: "limit", DefaultText: "all", Usage: "try the first `N` items, and project the cost of all"},
@@ -88,7 +93,7 @@ func Options(c *cli.Context) (batch.Options, error) {
 	o := batch.Options{
 		Job: job.Job{
 			Agent: c.String("agent"), Model: c.String("model"), Args: args, Tools: c.Bool("tools"), Fresh: c.Bool("fresh"),
-			Retries: c.Int("retries"), ItemTimeout: c.Duration("item-timeout"),
+			Evidence: c.Bool("evidence"), Retries: c.Int("retries"), ItemTimeout: c.Duration("item-timeout"),
 		},
 		Input: input.Config{
 			Paths: paths, Records: c.String("records"), IDField: c.String("id-field"), Stdin: os.Stdin,
@@ -96,19 +101,17 @@ func Options(c *cli.Context) (batch.Options, error) {
 		},
 		Pick:   batch.Pick{Only: c.StringSlice("only"), Redo: c.StringSlice("redo"), Limit: c.Int("limit"), Sample: c.Int("sample")},
 		Prompt: c.String("prompt"), PromptFile: c.String("prompt-file"), SchemaFile: c.String("schema"), SystemFile: c.String("system-file"),
-		Out: c.String("out"), CSV: c.String("csv"), XLSX: c.String("xlsx"), Explode: c.String("explode"), Prune: c.Bool("prune"), DryRun: c.Bool("dry-run"),
+		Out: c.String("out"), CSV: c.String("csv"), XLSX: c.String("xlsx"), HTML: c.String("html"),
+		Explode: c.String("explode"), Prune: c.Bool("prune"), DryRun: c.Bool("dry-run"),
 		Jobs: c.Int("jobs"), MaxWait: c.Duration("max-wait"), MaxCost: c.Float64("max-cost"), MaxTokens: c.Int64("max-tokens"),
 	}
-	for _, name := range []string{"schema", "records", "id-field", "csv", "shard", "system-file", "encoding", "xlsx", "explode"} {
+	for _, name := range []string{"schema", "records", "id-field", "csv", "shard", "system-file", "encoding", "xlsx", "explode", "convert", "chunk", "html"} {
 		if c.IsSet(name) && c.String(name) == "" { // as from a shell variable that is not set
 			return o, fmt.Errorf("--%s is empty", name)
 		}
 	}
-	if c.IsSet("encoding") {
-		o.Input.Encoding, err = input.ParseEncoding(c.String("encoding"))
-		if err != nil {
-			return o, err
-		}
+	if err := parseReading(c, &o.Input); err != nil {
+		return o, err
 	}
 	switch {
 	case (o.Prompt == "") == (o.PromptFile == ""):
@@ -127,8 +130,8 @@ func Options(c *cli.Context) (batch.Options, error) {
 		err = errors.New("--explode needs --schema; without that, an answer is plain text")
 	case o.Prune && (o.Out == "" || o.Out == batch.Stdout):
 		err = errors.New("--prune needs --out, the file to remove rows from")
-	case o.CSV == batch.Stdout || o.XLSX == batch.Stdout:
-		err = errors.New("name a file for --csv or --xlsx; only the rows can go to standard output")
+	case o.CSV == batch.Stdout || o.XLSX == batch.Stdout || o.HTML == batch.Stdout:
+		err = errors.New("name a file for --csv, --xlsx or --html; only the rows can go to standard output")
 	case c.IsSet("jobs") && (o.Jobs < 1 || o.Jobs > MaxJobs):
 		err = fmt.Errorf("-j must be from 1 to %d", MaxJobs)
 	case o.Job.Retries < 0 || o.Job.ItemTimeout < 0 || o.MaxWait < 0:
@@ -139,6 +142,39 @@ func Options(c *cli.Context) (batch.Options, error) {
 		o.Pick.Shard, err = parseShard(c.String("shard"))
 	}
 	return o, err
+}
+
+// parseReading takes the flags that say how items are read.
+func parseReading(c *cli.Context, config *input.Config) (err error) {
+	if c.IsSet("encoding") {
+		config.Encoding, err = input.ParseEncoding(c.String("encoding"))
+		if err != nil {
+			return err
+		}
+	}
+	if c.IsSet("convert") {
+		config.Converter, err = document.ParseConverter(c.String("convert"), c.Duration("item-timeout"))
+		if err != nil {
+			return err
+		}
+	}
+	if c.IsSet("chunk") {
+		config.Chunk, err = parseChunkSize(c.String("chunk"))
+	}
+	return err
+}
+
+func parseChunkSize(text string) (int, error) {
+	const least, most = 20, 1_000_000 // the most is 4 MB in any script, which a prompt has room for
+	digits, inThousands := strings.CutSuffix(strings.ToLower(text), "k")
+	size, err := strconv.ParseInt(digits, 10, 32)
+	if inThousands {
+		size *= 1000
+	}
+	if err != nil || size < least || size > most {
+		return 0, fmt.Errorf("--chunk %s: give a number of characters from %d to %dk, such as 50000 or 50k", text, least, most/1000)
+	}
+	return int(size), nil
 }
 
 // fieldNames splits lists such as "a, b", and returns each name once.

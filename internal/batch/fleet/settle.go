@@ -1,0 +1,56 @@
+package fleet
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+
+	"github.com/agentrun/agentrun/internal/batch/job"
+)
+
+// settle joins the answers of the items that were cut into chunks, once the workflow has ended
+// in the state end. The tasks that settle their conflicts were not known when its pages were
+// sent, so they are a second batch. It returns the last submission, and how that ended.
+func (s *Submission) settle(ctx context.Context, end Progress) (*Submission, Progress, error) {
+	tasks, err := s.batch.FollowUps(s.meter.Add)
+	if err != nil || len(tasks) == 0 || end.Stop != nil {
+		return s, end, err
+	}
+	left, enough := s.limits.after(end)
+	if !enough {
+		end.Stop = &Stop{Reason: "this run has reached its budget"}
+		return s, end, nil
+	}
+	next := &Submission{
+		Name:   fmt.Sprintf("%.8x", sha256.Sum256([]byte("settle "+s.Name))),
+		client: s.client, batch: s.batch, shared: s.shared, job: s.job, limits: left, meter: s.meter,
+		tasks: func(yield func(job.Task, error) bool) {
+			for _, task := range tasks {
+				if !yield(task, nil) {
+					return
+				}
+			}
+		},
+	}
+	if err := next.submit(ctx, len(tasks), 0); err != nil {
+		return s, end, err
+	}
+	// The chunks' answers are on disk.
+	s.release(ctx)
+	next.lost.Store(s.lost.Load())
+	s.meter.Say(fmt.Sprintf("batch %s settles the differing answers for the chunks of %d items", next.Name, len(tasks)))
+	end, err = next.exchange(ctx)
+	return next, end, err
+}
+
+// after returns the limits less what a workflow has spent, and whether that leaves anything.
+func (l limits) after(spent Progress) (left limits, enough bool) {
+	left = l
+	if l.MaxCost > 0 {
+		left.MaxCost -= spent.Cost
+	}
+	if l.MaxTokens > 0 {
+		left.MaxTokens -= spent.Tokens
+	}
+	return left, (l.MaxCost == 0 || left.MaxCost > 0) && (l.MaxTokens == 0 || left.MaxTokens > 0)
+}

@@ -1,0 +1,251 @@
+package input
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/agentrun/agentrun/internal/batch/document"
+)
+
+// saved is a file, or a message of a mailbox, as far as it can be read without a parser or a converter.
+type saved struct {
+	id    string
+	route route
+	text  string // on the route asText
+	basis Basis
+	data  []byte // on the others, without any gzip round it
+	fault error
+}
+
+// route is how a file becomes text.
+type route int
+
+const (
+	asText route = iota
+	byParser
+	byConverter         // which gets the file itself
+	byConverterUnpacked // which gets a copy of the data
+)
+
+func (s *Source) fileItems(yield func(Item, error) bool) {
+	for _, path := range s.paths {
+		for file := range s.steadily(path) {
+			item, err := s.fileItem(file)
+			if !yield(item, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+// steadily is savedIn, but always yields as many items as it did the first
+// time. So mail that arrives during a run does not move the items after its mailbox.
+func (s *Source) steadily(path string) iter.Seq[saved] {
+	return func(yield func(saved) bool) {
+		want, known := s.counts[path]
+		n := 0
+		for file := range s.savedIn(path) {
+			if known && n == want {
+				break
+			}
+			n++
+			if !yield(file) {
+				return
+			}
+		}
+		for ; n < want; n++ {
+			if !yield(saved{id: messageID(path, n+1), fault: unusable("no longer in its mailbox")}) {
+				return
+			}
+		}
+		s.counts[path] = n
+	}
+}
+
+func messageID(path string, number int) string { return fmt.Sprintf("%s#%d", path, number) }
+
+// savedIn yields a file, or each of its messages.
+func (s *Source) savedIn(path string) iter.Seq[saved] {
+	return func(yield func(saved) bool) {
+		file, err := s.openFile(path)
+		if err != nil {
+			yield(saved{id: path, fault: err})
+			return
+		}
+		defer file.Close()
+		content, err := document.Unpack(file)
+		switch {
+		case err != nil:
+			yield(saved{id: path, fault: err})
+		case content.Format != document.Mailbox:
+			yield(s.readSaved(path, content))
+		default:
+			number := 0
+			for message, err := range content.Messages() {
+				number++
+				if !yield(saved{id: messageID(path, number), route: byParser, data: message, fault: cause(err)}) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (s *Source) openFile(path string) (io.ReadCloser, error) {
+	if s.piped != nil {
+		return io.NopCloser(io.NewSectionReader(s.piped.file, 0, s.piped.size)), nil
+	}
+	// Without O_NONBLOCK, opening a FIFO would wait for a writer.
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, unusable("%v", cause(err))
+	}
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		file.Close()
+		return nil, unusable("not a regular file")
+	}
+	return file, nil
+}
+
+// readSaved chooses a file's route.
+func (s *Source) readSaved(path string, content document.Stream) saved {
+	file := saved{id: path}
+	data, err := content.All()
+	if err != nil {
+		file.fault = cause(err)
+		return file
+	}
+	if isParsed(content.Format, data) {
+		file.route, file.data = byParser, data
+		return file
+	}
+	file.text, file.basis, file.fault = s.decode(data)
+	switch {
+	case !s.converts(path, file.text, file.fault):
+		return file
+	case content.Packed || s.piped != nil:
+		return saved{id: path, route: byConverterUnpacked, data: data}
+	}
+	return saved{id: path, route: byConverter, data: data}
+}
+
+func isParsed(format document.Format, data []byte) bool {
+	return slices.Contains([]document.Format{document.PDF, document.Image, document.Mail}, format) || format == document.Office && document.IsOffice(data)
+}
+
+// decode reads what should be text.
+func (s *Source) decode(data []byte) (string, Basis, error) {
+	most := MaxItem
+	if s.config.Chunk > 0 {
+		most = document.MaxText
+	}
+	text, basis, err := s.config.Encoding.decode(data, most)
+	if errors.Is(err, ErrUnusable) && !errors.Is(err, errEmpty) {
+		err = unusable("%v, or give --convert", err)
+	}
+	return text, basis, err
+}
+
+// converts reports whether a file of no format that the parser knows goes to the converter,
+// given what came of reading it as text. Binary files and markup do. Other text could be prose
+// or a format such as LaTeX, which its content does not tell, so there the name decides.
+func (s *Source) converts(name, text string, fault error) bool {
+	if s.config.Converter == nil || errors.Is(fault, errEmpty) {
+		return false
+	}
+	extension := strings.ToLower(filepath.Ext(strings.TrimSuffix(name, ".gz")))
+	isPlain := extension == "" || slices.Contains(strings.Fields(".txt .text .md .log .csv .tsv .json .jsonl .eml"), extension)
+	return !isPlain || errors.Is(fault, ErrUnusable) || document.IsMarkup(text)
+}
+
+// fileItem makes a file's item. Only one that is text is read in full, and has its prompt.
+func (s *Source) fileItem(file saved) (Item, error) {
+	id := file.id
+	item := Item{ID: id, Where: id, Fault: file.fault, Basis: file.basis}
+	fields := object{"id": id, "text": file.text}
+	for _, name := range s.config.Copy {
+		if fields.find(name) == nil {
+			return item, missing(id, "--copy-fields", name, fields)
+		}
+	}
+	if item.Fault == nil && file.route == byParser {
+		item.Fault = s.parser.Check()
+	}
+	item.Copied = fields.copied(s.config.Copy)
+	if item.Fault != nil {
+		return item, nil
+	}
+	item.render = func(text string) (Item, error) {
+		return s.prompt.fill(Item{Where: id}, object{"id": id, "text": text}, text)
+	}
+	if file.route == asText {
+		item.text = file.text
+		return s.withPrompt(item)
+	}
+	if err := s.prompt.checkFields(id, fields); err != nil {
+		return item, err
+	}
+	item.file = &file
+	s.hasDocuments = true
+	if file.route == byParser {
+		item.Identity = s.identity(id, file.data)
+	} else {
+		item.Identity = s.identity(id, file.data, fmt.Appendf(nil, "%q", s.config.Converter.Argv))
+	}
+	if slices.ContainsFunc(s.config.Copy, func(name string) bool { return strings.EqualFold(name, "text") }) {
+		// A fault shows when the item is read for its request.
+		if content, err := s.Read(context.Background(), item); err == nil {
+			fields["text"] = content.Whole().Text
+			item.Copied = fields.copied(s.config.Copy)
+		}
+	}
+	return item, nil
+}
+
+// identity stands for the prompt of an item that is not sent as one text: it is a digest of what that
+// prompt is made from. No prompt has a NUL, so the two cannot be confused. Rows store keys that are made from it.
+func (s *Source) identity(id string, content ...[]byte) string {
+	sum := sha256.New()
+	if !s.prompt.whole && !slices.Contains(s.prompt.fields, "id") {
+		id = ""
+	}
+	for _, part := range append([][]byte{[]byte(s.prompt.text), []byte(id)}, content...) {
+		fmt.Fprintf(sum, "%d:", len(part))
+		sum.Write(part)
+	}
+	return fmt.Sprintf("\x00%x", sum.Sum(nil))
+}
+
+// convert returns the converter's text for data. It runs the converter once for the same data, which may be slow or cost money.
+func (s *Source) convert(ctx context.Context, name string, how route, data []byte) (string, Basis, error) {
+	digest := fmt.Sprintf("%x", sha256.Sum256(data))
+	printed, err := s.converted.Get(digest)
+	if printed == nil {
+		if how == byConverter {
+			printed, err = s.config.Converter.File(ctx, name)
+		} else {
+			printed, err = s.config.Converter.Data(ctx, name, data)
+		}
+		if err == nil {
+			err = s.converted.Put(digest, printed)
+		}
+	}
+	if err != nil {
+		return "", Evident, err
+	}
+	text, basis, err := s.config.Encoding.decode(bytes.TrimLeft(printed, "\n"), document.MaxText)
+	if err != nil {
+		err = fmt.Errorf("what --convert printed is %w", err)
+	}
+	return text, basis, err
+}

@@ -1,0 +1,117 @@
+package input
+
+import (
+	"fmt"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/agentrun/agentrun/internal/batch/chunk"
+	"github.com/agentrun/agentrun/internal/batch/document"
+	"github.com/agentrun/agentrun/internal/batch/evidence"
+)
+
+const (
+	// MaxChunks is the most chunks of one item.
+	MaxChunks = 10_000
+	// pictureSize is how many characters a scanned page or a picture counts as.
+	pictureSize = 3000
+	// However large a chunk may be, it has no more of these than a request has room for.
+	picturesInChunk, pagesInChunk = 20, 100
+)
+
+// Piece is what one request has of an item: all of it, or a chunk.
+type Piece struct {
+	chunk.Chunk
+	label string    // for the model, if it is a chunk
+	spans []stretch // nil if the item is all text
+}
+
+// stretch is a page, a picture, or some of a part that is text.
+type stretch struct {
+	part int
+	text string
+}
+
+// Pieces cuts the content for --chunk. Without that, or if it fits, there is one.
+func (c *Content) Pieces() ([]Piece, error) {
+	size := c.source.config.Chunk
+	whole := c.text()
+	hasPages := slices.ContainsFunc(c.parts, func(part document.Part) bool { return part.Kind != document.Text })
+	var pieces []Piece
+	switch {
+	case !c.source.sendsContent:
+		// The prompt has only the file's name, and the agent reads the file with its own tools.
+		return []Piece{{Chunk: chunk.Chunk{Source: whole}}}, nil
+	case size > 0 && utf8.RuneCountInString(whole.Text)/size > MaxChunks:
+		return nil, tooManyChunks()
+	case hasPages:
+		pieces = c.atPages(whole, size)
+	case size == 0:
+		pieces = []Piece{{Chunk: chunk.Chunk{Source: whole}}}
+	default:
+		for _, part := range chunk.Text(whole, size) {
+			pieces = append(pieces, Piece{Chunk: part})
+		}
+	}
+	if len(pieces) > MaxChunks {
+		return nil, tooManyChunks()
+	}
+	for i := 0; len(pieces) > 1 && i < len(pieces); i++ {
+		pieces[i].label = fmt.Sprintf("[Part %d of %d]\n", i+1, len(pieces))
+	}
+	return pieces, nil
+}
+
+func tooManyChunks() error {
+	return document.TooLarge("it makes more than %d chunks; give a larger --chunk", MaxChunks)
+}
+
+// atPages cuts between pages and pictures, and within the texts among them. A size of 0 cuts nothing.
+func (c *Content) atPages(whole evidence.Source, size int) (pieces []Piece) {
+	spans, starts := c.stretches(whole, size)
+	whole.Pages = starts
+	ranges := []chunk.Range{{First: 1, Last: len(spans)}}
+	if size > 0 {
+		sizes := make([]int, len(spans))
+		for i, span := range spans {
+			sizes[i] = c.weight(span, size)
+		}
+		ranges = chunk.Pages(sizes, size)
+	}
+	for _, r := range ranges {
+		piece := Piece{Chunk: r.Of(whole), spans: spans[r.First-1 : r.Last]}
+		piece.Unread = piece.Text == "" || slices.ContainsFunc(piece.spans, func(span stretch) bool { return c.parts[span.part].Sight == document.FullSight })
+		pieces = append(pieces, piece)
+	}
+	return pieces
+}
+
+// stretches returns the content in the units that a chunk is made of, and where each starts in whole.
+func (c *Content) stretches(whole evidence.Source, size int) (spans []stretch, starts []evidence.Page) {
+	const stretchesInChunk = 5 // the last of which the next chunk repeats
+	for i, part := range c.parts {
+		texts := []chunk.Chunk{{Source: evidence.Source{Text: part.Text}}}
+		if part.Kind == document.Text && size > 0 {
+			texts = chunk.Text(texts[0].Source, size/stretchesInChunk)
+		}
+		start := whole.Pages[i]
+		for _, text := range texts {
+			own := text.Text[text.Shared:]
+			spans, starts = append(spans, stretch{i, own}), append(starts, start)
+			start.Start += len(own)
+		}
+	}
+	return spans, starts
+}
+
+// weight returns how much of a chunk's size a stretch takes.
+func (c *Content) weight(span stretch, size int) int {
+	part, characters := c.parts[span.part], utf8.RuneCountInString(span.text)
+	switch {
+	case part.Sight == document.FullSight:
+		return max(pictureSize, size/picturesInChunk)
+	case part.Kind != document.Text:
+		return max(characters, size/pagesInChunk)
+	}
+	return characters
+}

@@ -1,0 +1,103 @@
+package input
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// fillRecord completes a record's item.
+func (s *Source) fillRecord(item Item, fields object, usesText bool) (Item, error) {
+	used := s.usedOf(fields, usesText)
+	main := s.mainField(fields, usesText)
+	item.text, _ = fields[main].(string)
+	// The function outlives the item if that is cut into chunks, so it does not hold the long text.
+	others, known := maps.Clone(fields), Item{ID: item.ID, Where: item.Where}
+	if main != "" {
+		others[main] = ""
+	}
+	item.render = func(text string) (Item, error) {
+		changed := maps.Clone(others)
+		if main != "" {
+			changed[main] = text
+		}
+		return s.renderRecord(known, changed, usesText)
+	}
+	if s.config.NeedsText || s.config.Chunk > 0 {
+		item.otherFields = printed(s.usedOf(others, usesText))
+	}
+	item, err := s.withPrompt(item)
+	if err == nil && len(used) > 0 && empty(used) {
+		item.Prompt, item.Identity, item.Fault = "", "", unusable("empty in every field that the prompt uses")
+	}
+	return item, err
+}
+
+// sendsWhole reports whether the prompt has all of a record, and not just the fields that it names.
+func (s *Source) sendsWhole(fields object, usesText bool) bool {
+	_, hasText := fields["text"]
+	return s.prompt.appends || s.prompt.whole || usesText && !hasText
+}
+
+// usedOf returns the values of a record that the prompt has.
+func (s *Source) usedOf(fields object, usesText bool) (used list) {
+	if s.sendsWhole(fields, usesText) {
+		rest := s.records.content(fields)
+		if len(rest) == 0 { // a list of names, say, that are their own ids
+			rest = fields
+		}
+		used = append(used, rest)
+	}
+	for _, path := range s.prompt.paths {
+		if path[0] != "id" {
+			used = append(used, fields.at(path))
+		}
+	}
+	return used
+}
+
+// mainField returns the name of the longest text among the fields that the prompt has, or "".
+// It is the one that --chunk cuts, and the one in which the offsets of evidence start.
+func (s *Source) mainField(fields object, usesText bool) (main string) {
+	longest := 0
+	for name, value := range fields {
+		text, _ := value.(string)
+		isUsed := s.sendsWhole(fields, usesText) || slices.Contains(s.prompt.fields, name)
+		if isUsed && name != "id" && (len(text) > longest || len(text) == longest && name < main) {
+			main, longest = name, len(text)
+		}
+	}
+	return main
+}
+
+// printed returns values as the prompt shows them, each on a line.
+func printed(values list) string {
+	var lines []string
+	for _, value := range values {
+		if !empty(value) {
+			lines = append(lines, fmt.Sprint(value))
+		}
+	}
+	return strings.Join(lines, "\n")
+}
+
+// renderRecord gives an item the prompt for these fields, to which it may add.
+func (s *Source) renderRecord(item Item, fields object, usesText bool) (Item, error) {
+	var whole string
+	text, hasText := fields["text"]
+	switch {
+	case !s.sendsWhole(fields, usesText):
+	case hasText && len(s.records.content(fields)) <= 1:
+		whole = fmt.Sprint(text)
+	default:
+		whole = fields.String()
+	}
+	if usesText && !hasText {
+		fields["text"] = whole
+	}
+	if _, ok := fields["id"]; !ok && slices.Contains(s.prompt.fields, "id") {
+		fields["id"] = item.ID
+	}
+	return s.prompt.fill(item, fields, whole)
+}

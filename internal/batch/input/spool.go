@@ -1,0 +1,56 @@
+package input
+
+import (
+	"fmt"
+	"os"
+	"sync"
+)
+
+// Spool is a map whose values, which may be whole documents, are in a file that has
+// no name. The zero Spool is empty. It is safe for concurrent use.
+type Spool struct {
+	mu     sync.Mutex
+	file   *os.File
+	size   int64
+	byName map[string]extent
+}
+
+type extent struct{ offset, length int64 }
+
+// Put stores a value.
+func (s *Spool) Put(name string, value []byte) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.file == nil {
+		file, err := os.CreateTemp("", "agentrun-spool-")
+		if err != nil {
+			return fmt.Errorf("no temporary file (set TMPDIR): %w", err)
+		}
+		os.Remove(file.Name())
+		s.file, s.byName = file, map[string]extent{}
+	}
+	if _, err := s.file.WriteAt(value, s.size); err != nil {
+		return fmt.Errorf("no room for a temporary file (set TMPDIR): %w", err)
+	}
+	s.byName[name] = extent{s.size, int64(len(value))}
+	s.size += int64(len(value))
+	return nil
+}
+
+// Get returns nil for a name that has no value.
+func (s *Spool) Get(name string) ([]byte, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	at, ok := s.byName[name]
+	if !ok {
+		return nil, nil
+	}
+	value := make([]byte, at.length)
+	_, err := s.file.ReadAt(value, at.offset)
+	return value, err
+}
+
+// Close frees the file.
+func (s *Spool) Close() {
+	s.file.Close() // harmless on nil
+}

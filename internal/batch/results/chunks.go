@@ -1,0 +1,21 @@
+package results
+
+import "os"
+
+// ChunksPath returns the file, beside the results at path, that has the answers
+// for the chunks of items which are not finished. It is a results file itself.
+func ChunksPath(path string) string { return path + ".chunks" }
+
+// Discard is Finish for a file in which nothing was placed. It removes for good the rows
+// for whose ids drop is true, and the file if that leaves none. It returns how many are left.
+func (f *File) Discard(drop func(id string) bool) (left int, err error) {
+	if _, err := f.DropLeft(drop); err != nil {
+		return 0, err
+	}
+	f.answers = nil // so that Finish keeps none of them
+	left = f.RowsNotInInput()
+	if left == 0 {
+		return 0, os.Remove(f.path)
+	}
+	return left, f.Finish()
+}

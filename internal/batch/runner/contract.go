@@ -1,0 +1,158 @@
+package runner
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/chunk"
+	"github.com/agentrun/agentrun/internal/batch/evidence"
+	"github.com/agentrun/agentrun/internal/batch/job"
+	"github.com/agentrun/agentrun/internal/batch/results"
+	"github.com/agentrun/agentrun/internal/batch/schema"
+)
+
+// scope is how much of an item the requests of a pool are about. A process is started with one schema, so each has its own pool.
+type scope int
+
+const (
+	wholeItems scope = iota
+	chunks           // and the requests that settle their conflicts
+)
+
+// contract is what the model is asked for, and how its replies are checked.
+type contract struct {
+	asked  json.RawMessage // the schema that the agent is given; nil for plain text
+	system string
+
+	user   json.RawMessage // the user's schema
+	whole  *schema.Schema  // that, compiled; nil for plain text
+	answer *schema.Schema  // for one reply's output: whole, or for chunks a looser one
+	quotes bool
+}
+
+func contractOf(j job.Job, s scope) (c contract, err error) {
+	c = contract{asked: j.Schema, system: j.System, user: j.Schema, quotes: j.Evidence}
+	if len(j.Schema) > 0 {
+		c.whole, err = schema.Compile(j.Schema)
+		c.answer = c.whole
+	}
+	if err == nil && s == chunks && c.whole != nil {
+		c.system = extract.Paragraphs(c.system, chunk.Instruction)
+		c.asked, err = chunk.PartialSchema(j.Schema)
+		if err == nil {
+			c.answer, err = schema.Compile(c.asked)
+		}
+	}
+	if err == nil && c.quotes {
+		c.system = extract.Paragraphs(c.system, evidence.Instruction)
+		c.asked, err = evidence.Schema(c.asked)
+	}
+	if err != nil {
+		return c, fmt.Errorf("schema: %w", err)
+	}
+	return c, nil
+}
+
+// finding is what a reply holds.
+type finding struct {
+	output   json.RawMessage
+	evidence evidence.Set
+	failure  *results.Error
+}
+
+func invalid(err error) finding {
+	return finding{failure: &results.Error{Class: extract.InvalidOutput, Message: err.Error()}}
+}
+
+// check judges the text of a reply. restore is the plan's Restore.
+func (c contract) check(task job.Task, text string, restore func(json.RawMessage) json.RawMessage) finding {
+	answer, err := c.parse(text, restore)
+	if err != nil {
+		return invalid(err)
+	}
+	if task.Settles != nil {
+		return c.settle(task.Settles, answer)
+	}
+	found := finding{output: answer.Output}
+	if c.quotes {
+		found.evidence, err = lookUp(answer, task.Sources)
+	}
+	if err != nil {
+		found.failure = &results.Error{Class: extract.Unsupported, Message: err.Error()}
+	}
+	return found
+}
+
+func (c contract) parse(text string, restore func(json.RawMessage) json.RawMessage) (answer evidence.Answer, err error) {
+	if len(c.asked) == 0 {
+		return evidence.Answer{Output: results.Text(text)}, nil
+	}
+	reply, err := schema.Unwrap(text)
+	if err != nil {
+		return answer, err
+	}
+	answer.Output = restore(reply)
+	if c.quotes {
+		answer, err = evidence.Split(answer.Output)
+	}
+	switch {
+	case err != nil:
+	case c.answer != nil:
+		err = c.answer.Validate(answer.Output)
+	case json.Unmarshal(answer.Output, new(string)) != nil:
+		err = errors.New(`"output" must be a string`)
+	}
+	return answer, err
+}
+
+// settle returns the item's whole answer, given the one that decides between its chunks'.
+func (c contract) settle(parts []chunk.Part, answer evidence.Answer) finding {
+	joined, err := chunk.Join(c.user, parts)
+	if err != nil {
+		return invalid(err)
+	}
+	var found evidence.Set
+	if c.quotes {
+		var sources []evidence.Source
+		for _, part := range parts {
+			sources = append(sources, part.Chunk.Source)
+		}
+		found, _ = lookUp(answer, sources) // Settle knows which values need a quote of their own
+	}
+	if err := joined.Settle(answer.Output, found); err != nil {
+		return invalid(err)
+	}
+	if c.whole != nil {
+		if err := c.whole.Validate(joined.Output()); err != nil {
+			return invalid(err)
+		}
+	}
+	return finding{output: joined.Output(), evidence: joined.Evidence()}
+}
+
+// lookUp is [evidence.Check] on several sources, of which any may have a quote.
+func lookUp(answer evidence.Answer, sources []evidence.Source) (evidence.Set, error) {
+	if len(sources) == 1 {
+		return evidence.Check(answer, sources[0])
+	}
+	best := evidence.Set{}
+	for _, source := range sources {
+		found, _ := evidence.Check(answer, source)
+		for pointer, entry := range found {
+			if old, known := best[pointer]; !known || old.Missing() || old.Start == nil && entry.Start != nil {
+				best[pointer] = entry
+			}
+		}
+	}
+	// Against a source that holds just the quotes that are not missing, Check words the faults.
+	var present evidence.Source
+	for _, entry := range best {
+		if !entry.Missing() {
+			present.Text += entry.Quote + "\n\x00\n"
+		}
+	}
+	_, err := evidence.Check(answer, present)
+	return best, err
+}

@@ -1,0 +1,42 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+
+	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/plan"
+	"github.com/agentrun/agentrun/launcher"
+)
+
+// askWithFiles is ask for an agent that takes pictures only as files in its arguments, so that the item needs a launch of its own.
+func (p *Pool) askWithFiles(ctx context.Context, m message) (extract.Reply, error) {
+	dir, err := os.MkdirTemp(p.scratch.Name(), "pictures-")
+	if err != nil {
+		return extract.Reply{}, err
+	}
+	defer os.RemoveAll(dir)
+	var paths []string
+	for i, picture := range m.attached {
+		name := filepath.Join(dir, fmt.Sprintf("%d.%s", i+1, path.Base(picture.MediaType)))
+		if err := os.WriteFile(name, picture.Data, 0o600); err != nil {
+			return extract.Reply{}, fmt.Errorf("no room for an item's pictures (set TMPDIR): %w", err)
+		}
+		paths = append(paths, name)
+	}
+	request := p.request
+	request.Args = p.plan.PictureArgs(paths)
+	launch, err := launcher.Prepare(ctx, launcher.Spec{Detail: plan.Seal(request)})
+	if err != nil {
+		return extract.Reply{}, err
+	}
+	w, err := p.start(launch, true)
+	if err != nil {
+		return extract.Reply{}, err
+	}
+	reply, _, err := p.askOn(ctx, w, m)
+	return reply, err
+}
