@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/agentrun/agentrun/internal/agent/registry"
+	"github.com/agentrun/agentrun/internal/cli/batchcli"
 	"github.com/agentrun/agentrun/internal/cli/options"
 	"github.com/agentrun/agentrun/internal/config"
 	"github.com/agentrun/agentrun/internal/guard/contamination"
@@ -73,6 +74,21 @@ func TestEachCommandAndOptionHasOneTopic(t *testing.T) {
 	slices.Sort(listed)
 	if !slices.Equal(offered, listed) {
 		t.Errorf("agentrun has\n%s\nand the topics list\n%s", offered, listed)
+	}
+}
+
+func TestEachOptionOfABatchHasOneTopic(t *testing.T) {
+	var offered, listed []string
+	for _, f := range batchcli.Flags() {
+		offered = append(offered, f.Names()[0])
+	}
+	for _, topic := range batchTopics {
+		listed = append(listed, strings.Fields(topic.options)...)
+	}
+	slices.Sort(offered)
+	slices.Sort(listed)
+	if !slices.Equal(offered, listed) {
+		t.Errorf("a batch has\n%s\nand the topics list\n%s", offered, listed)
 	}
 }
 

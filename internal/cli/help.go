@@ -38,16 +38,14 @@ const commandHelp = `{{.HelpName}}: {{.Usage}}
 
 Usage:
   {{.HelpName}}{{with .ArgsUsage}} {{.}}{{end}}
-{{if .VisibleFlags}}
-Options:{{flagLines .VisibleFlags}}
-{{end}}{{if takesGlobals .}}
+{{if .VisibleFlags}}{{optionLines .}}{{end}}{{if takesGlobals .}}
 It also takes the options that agentrun --help lists.
 {{end}}{{if .Description}}
 {{.Description}}
 {{end}}`
 
 func printHelp(out io.Writer, template string, data any) {
-	functions := map[string]any{"topicLines": topicLines, "flagLines": flagLines, "takesGlobals": takesGlobals}
+	functions := map[string]any{"topicLines": topicLines, "optionLines": optionLines, "takesGlobals": takesGlobals}
 	cli.HelpPrinterCustom(out, options.NameAgents(template), data, functions)
 }
 

@@ -38,7 +38,7 @@ func manual(app *cli.App) string {
 	page.section("DESCRIPTION", options.NameAgents(manualIntro))
 	page.section("OPTIONS", optionsElsewhere)
 	for _, t := range topics {
-		if flags := t.flagsOf(app); len(flags) > 0 {
+		if flags := t.flagsAmong(app.Flags); len(flags) > 0 {
 			page.subsection(t.title)
 			page.flags(flags)
 		}
@@ -51,7 +51,7 @@ func manual(app *cli.App) string {
 	}
 	page.section("EXIT STATUS", "A session exits with the agent's code, or 128+n after signal n. These codes are agentrun's own:")
 	page.item("123", "the agent exited 0, but the session contaminated the workspace")
-	page.item("124", "the session reached its --timeout")
+	page.item("124", "the session reached its --timeout or --stall-timeout")
 	page.item("125", "agentrun refused or failed, or was used wrongly")
 	page.item("126", "the program is not executable")
 	page.item("127", "the program was not found")

@@ -68,6 +68,15 @@ var topics = []topic{
 	},
 }
 
+// batchTopics does the same for the options of `agentrun batch`, which are too many for one table.
+var batchTopics = []topic{
+	{title: "What to ask", options: "agent model prompt prompt-file system-file schema evidence"},
+	{title: "What to read", options: "records id-field no-header encoding convert chunk"},
+	{title: "What to write", options: "out csv xlsx html copy-fields explode prune"},
+	{title: "Which items", options: "dry-run limit sample only redo shard"},
+	{title: "How to run", options: "jobs retries item-timeout max-wait max-cost max-tokens tools fresh"},
+}
+
 func (t topic) commandsOf(app *cli.App) []*cli.Command {
 	var commands []*cli.Command
 	for name := range strings.FieldsSeq(t.commands) {
@@ -76,10 +85,10 @@ func (t topic) commandsOf(app *cli.App) []*cli.Command {
 	return commands
 }
 
-func (t topic) flagsOf(app *cli.App) []cli.Flag {
+func (t topic) flagsAmong(all []cli.Flag) []cli.Flag {
 	var flags []cli.Flag
 	for name := range strings.FieldsSeq(t.options) {
-		flags = append(flags, words.Find(app.Flags, name))
+		flags = append(flags, words.Find(all, name))
 	}
 	return flags
 }
@@ -92,8 +101,20 @@ func topicLines(app *cli.App) string {
 		for _, c := range t.commandsOf(app) {
 			lines.WriteString("\n  " + c.Name + "\t" + c.Usage)
 		}
-		lines.WriteString(flagLines(t.flagsOf(app)))
+		lines.WriteString(flagLines(t.flagsAmong(app.Flags)))
 		lines.WriteString("\n")
+	}
+	return lines.String()
+}
+
+// optionLines is the part of a command's help that lists its options.
+func optionLines(c *cli.Command) string {
+	if c.Name != "batch" {
+		return "\nOptions:" + flagLines(c.VisibleFlags()) + "\n"
+	}
+	var lines strings.Builder
+	for _, t := range batchTopics {
+		lines.WriteString("\n" + t.title + ":" + flagLines(t.flagsAmong(c.Flags)) + "\n")
 	}
 	return lines.String()
 }
