@@ -9,6 +9,7 @@ require (
 	github.com/disintegration/imaging v1.6.2
 	github.com/dlclark/regexp2/v2 v2.13.3
 	github.com/hashicorp/go-multierror v1.1.1
+	github.com/hhrutter/tiff v1.0.8
 	github.com/jhillyerd/enmime/v2 v2.5.0
 	github.com/klippa-app/go-pdfium v1.21.5
 	github.com/landlock-lsm/go-landlock v0.11.2

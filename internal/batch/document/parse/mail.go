@@ -110,6 +110,8 @@ func (r *reading) attachment(part *enmime.Part) error {
 	switch {
 	case len(part.Content) == 0:
 		r.note("left out the attachment %.100q, which is empty", name)
+	case isGarbledAsText(part):
+		err = errors.New("its sender labelled it as text, and decoding it so has garbled it; save it from a mail program, and give it as a file")
 	case part.ContentType == "message/rfc822":
 		err = r.mail(part.Content)
 	case part.ContentID != "" && part.Disposition != "attachment" && document.FormatOf(part.Content) == document.Image:
@@ -121,4 +123,10 @@ func (r *reading) attachment(part *enmime.Part) error {
 		return fmt.Errorf("the attachment %.100q: %w", name, err)
 	}
 	return nil
+}
+
+// isGarbledAsText reports whether the library has converted a binary file from the character set on its label.
+func isGarbledAsText(part *enmime.Part) bool {
+	wasConverted := strings.HasPrefix(part.ContentType, "text/") && part.Charset != "" && !strings.EqualFold(part.Charset, "utf-8")
+	return wasConverted && slices.Contains([]document.Format{document.PDF, document.Office, document.Image}, document.FormatOf(part.Content))
 }

@@ -2,6 +2,7 @@ package parse_test
 
 import (
 	"bytes"
+	"encoding/base64"
 	"fmt"
 	"slices"
 	"strings"
@@ -95,6 +96,22 @@ func TestAttachmentsAreReadByTheirContent(t *testing.T) {
 	}
 	r.expectText("a forwarded message", message(multipart("mixed", "Content-Type: message/rfc822\n\n"+addresses+"\nTotal")),
 		addresses+"Attachment: message/rfc822\n"+addresses+"Total")
+}
+
+func TestAttachmentThatIsLabelledAsText(t *testing.T) {
+	r := newReader(t)
+	labelled := func(label string) []byte {
+		const rest = "\nContent-Disposition: attachment; filename=a.pdf\nContent-Transfer-Encoding: base64\n\n"
+		return message(multipart("mixed", "Content-Type: "+label+rest+base64.StdEncoding.EncodeToString(samples.PDF("Total"))))
+	}
+	for _, label := range []string{"text/html", "text/plain; charset=UTF-8"} {
+		r.expectText(label, labelled(label), addresses+"Attachment: a.pdf\nTotal")
+	}
+	r.expectBad("a code page", labelled("text/plain; charset=windows-1252"), "labelled it as text")
+	csv := "Content-Type: text/csv; charset=koi8-r; name=a.csv\n\n\xf3\xde\xc5\xd4"
+	if got := r.open(message(multipart("mixed", csv))).Parts[2].Data; string(got) != "Счет" {
+		t.Errorf("an attachment that is text became %q", got)
+	}
 }
 
 func TestWhatMailLosesIsNamed(t *testing.T) {

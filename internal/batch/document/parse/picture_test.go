@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"image"
 	"image/color"
+	"os"
 	"slices"
 	"testing"
 
@@ -49,12 +50,20 @@ func TestOtherPicturesAreConverted(t *testing.T) {
 	picture := samples.Picture(200, 100, "Total")
 	inkOnGlass := image.NewNRGBA(picture.Rect)
 	inkOnGlass.Set(15, 15, color.Black)
-	for name, data := range map[string][]byte{
+	files := map[string][]byte{
 		"GIF":           samples.GIF(picture),
 		"TIFF":          samples.TIFF(picture),
 		"sideways JPEG": samples.SidewaysJPEG(picture),
 		"transparent":   samples.PNG(inkOnGlass),
-	} {
+	}
+	// Pillow and libtiff saved these, in ways that Go's libraries cannot.
+	saved, err := os.ReadDir("testdata/pictures")
+	check(t, err)
+	for _, file := range saved {
+		files[file.Name()], err = os.ReadFile("testdata/pictures/" + file.Name())
+		check(t, err)
+	}
+	for name, data := range files {
 		got := r.pictures(data)
 		if len(got) != 1 || got[0].Bounds() != picture.Rect || !hasInk(got[0], image.Rect(0, 0, 50, 30)) || hasInk(got[0], image.Rect(50, 30, 200, 100)) {
 			t.Errorf("%s: got %v, want white paper with ink at its top left", name, sizesOf(got))

@@ -5,11 +5,10 @@ import (
 	"encoding/binary"
 	"errors"
 	"image"
-	"io"
 	"slices"
 
 	"github.com/disintegration/imaging"
-	"golang.org/x/image/tiff"
+	"github.com/hhrutter/tiff" // which, unlike x/image, reads later pages, and scanners' JPEG compression
 
 	"github.com/agentrun/agentrun/internal/batch/document"
 )
@@ -31,11 +30,18 @@ func tiffByteOrder(data []byte) binary.ByteOrder {
 	return nil
 }
 
-// tiffPage presents a page as a file of its own, since the library decodes only a file's first.
+// The tags of a directory's entries.
+const (
+	compressionTag = 259
+	photometricTag = 262
+	orientationTag = 274
+)
+
 type tiffPage struct {
-	file        []byte
-	header      []byte // stands in for the file's, and points to this page
-	orientation int
+	file      []byte
+	order     binary.ByteOrder
+	directory int64 // its offset
+	entries   []byte
 }
 
 // tiffPages stops at one page over the limit.
@@ -52,7 +58,7 @@ func tiffPages(data []byte, order binary.ByteOrder) (pages []encodedPicture, err
 		if end+4 > len(data) {
 			return nil, broken
 		}
-		pages = append(pages, tiffPage{data, slices.Concat(data[:4], pointer), tiffOrientation(data[at+2:end], order)})
+		pages = append(pages, tiffPage{file: data, order: order, directory: int64(at), entries: data[at+2 : end]})
 		pointer = data[end : end+4]
 	}
 	if len(pages) == 0 {
@@ -61,46 +67,47 @@ func tiffPages(data []byte, order binary.ByteOrder) (pages []encodedPicture, err
 	return pages, nil
 }
 
-// tiffOrientation returns 0 if no entry has that tag. An entry has its tag in 2 bytes, its type in 2, a count in 4, and its value.
-func tiffOrientation(entries []byte, order binary.ByteOrder) int {
-	const orientationTag, shortType = 274, 3
-	for entry := range slices.Chunk(entries, tiffEntrySize) {
+// value returns 0 if no entry has the tag. An entry has its tag in 2 bytes, its type in 2, a count in 4, and its value.
+func (p tiffPage) value(tag uint16) int {
+	const shortType = 3
+	for entry := range slices.Chunk(p.entries, tiffEntrySize) {
 		switch {
-		case order.Uint16(entry) != orientationTag:
-		case order.Uint16(entry[2:]) == shortType:
-			return int(order.Uint16(entry[8:]))
+		case p.order.Uint16(entry) != tag:
+		case p.order.Uint16(entry[2:]) == shortType:
+			return int(p.order.Uint16(entry[8:]))
 		default:
-			return int(order.Uint32(entry[8:]))
+			return int(p.order.Uint32(entry[8:]))
 		}
 	}
 	return 0
 }
 
-// ReadAt lets the library go straight to the page. From a stream it would copy all the pages before it.
-func (p tiffPage) ReadAt(into []byte, at int64) (int, error) {
-	n, err := bytes.NewReader(p.file).ReadAt(into, at)
-	if at >= 0 && at < tiffHeaderSize {
-		copy(into, p.header[at:])
-	}
-	return n, err
-}
-
-func (p tiffPage) open() io.Reader { return io.NewSectionReader(p, 0, int64(len(p.file))) }
-
 func (p tiffPage) config() (image.Config, string, error) {
-	config, err := tiff.DecodeConfig(p.open())
+	config, err := tiff.DecodeConfigAt(bytes.NewReader(p.file), p.directory)
 	return config, "tiff", err
 }
 
 func (p tiffPage) decode() (image.Image, error) {
-	pixels, err := tiff.Decode(p.open())
+	pixels, err := tiff.DecodeAt(bytes.NewReader(p.file), p.directory)
+	if err != nil {
+		return nil, err
+	}
+	if p.decodesAsNegative() {
+		pixels = imaging.Invert(pixels)
+	}
 	turns := map[int]func(image.Image) *image.NRGBA{
 		2: imaging.FlipH, 3: imaging.Rotate180, 4: imaging.FlipV,
 		5: imaging.Transpose, 6: imaging.Rotate270, 7: imaging.Transverse, 8: imaging.Rotate90,
 	}
-	upright := turns[p.orientation]
-	if err != nil || upright == nil {
-		return pixels, err
+	if upright := turns[p.value(orientationTag)]; upright != nil {
+		return upright(pixels), nil
 	}
-	return upright(pixels), nil
+	return pixels, nil
+}
+
+// decodesAsNegative reports whether the page has a fax's compression with black as zero, as Pillow saves it. The library takes zero for white there.
+func (p tiffPage) decodesAsNegative() bool {
+	const group3, group4, blackIsZero = 3, 4, 1
+	compression := p.value(compressionTag)
+	return (compression == group3 || compression == group4) && p.value(photometricTag) == blackIsZero
 }
