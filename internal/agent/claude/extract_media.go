@@ -34,16 +34,27 @@ func userContent(text string, attached []extract.Attachment) any {
 
 // dropsAttachment reports whether claude has taken a document or a picture out of the
 // conversation, after the service rejected it. The turn then still ends as a success.
-func (e *event) dropsAttachment() bool { return e.Type == "assistant" && e.APIError == "media_removed" }
+// Older versions say so only in the words of a message of their own.
+func (e *event) dropsAttachment() bool {
+	if e.Type != "assistant" {
+		return false
+	}
+	return e.APIError == "media_removed" || e.Message.Model == "<synthetic>" && extract.Mentions(e.words(), "was removed", "were removed")
+}
 
-func (e *event) attachmentFailure() *extract.Failure {
-	said := ""
+func (e *event) words() (said string) {
 	for _, block := range e.Message.Content {
 		said += block.Text
 	}
-	failure := &extract.Failure{Class: extract.BadInput, Message: "the service rejected the document, and claude dropped it: " + said}
+	return said
+}
+
+func (e *event) attachmentFailure() *extract.Failure {
+	const dropped = "the service rejected a PDF or picture, and claude dropped it"
+	said := e.words()
 	if extract.Mentions(said, "too large", "too long", "too many", "maximum of") {
-		failure.Class = extract.TooLong
+		return &extract.Failure{Class: extract.TooLong, Message: dropped + ": " + said}
 	}
-	return failure
+	// claude's words are the same for a damaged file and for one with more pages than the service takes.
+	return &extract.Failure{Class: extract.BadInput, Message: dropped + "; save it anew, or if it is long split it with --chunk SIZE (" + said + ")"}
 }

@@ -98,14 +98,17 @@ func (extractor) Plan(s extract.Setup) extract.Plan {
 		cold("a warm codex ignores CODEX_API_KEY")
 	}
 
+	checkSight := newSightCheck(home, line)
 	if p.Warm {
 		p.Args = []string{"app-server"}
 		p.Attach = func(c extract.Conn) extract.Session {
-			return &appServer{Wire: extract.NewWire(c), schema: form.Native, frame: frame}
+			return &appServer{Wire: extract.NewWire(c), schema: form.Native, frame: frame, checkSight: checkSight}
 		}
 	} else {
 		p.Args = []string{"exec", "--json"}
-		p.Attach = func(c extract.Conn) extract.Session { return &execRun{Wire: extract.NewWire(c), frame: frame} }
+		p.Attach = func(c extract.Conn) extract.Session {
+			return &execRun{Wire: extract.NewWire(c), frame: frame, model: p.Model, checkSight: checkSight}
+		}
 		for _, flag := range []string{"--skip-git-repo-check", "--ephemeral"} {
 			if !line.Has(flag) { // codex refuses a flag that comes twice
 				p.Args = append(p.Args, flag)
@@ -220,6 +223,7 @@ func forServer(line cmdline.Line) (respelled []string, ok bool) {
 // choices is what a batch needs to know of the user's configuration.
 type choices struct {
 	Model     string              `toml:"model"`
+	Catalog   string              `toml:"model_catalog_json"`
 	Provider  string              `toml:"model_provider"`
 	Providers map[string]struct{} `toml:"model_providers"`
 }

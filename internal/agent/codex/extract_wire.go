@@ -29,15 +29,17 @@ func withoutCache(u extract.Usage) extract.Usage {
 // execRun is one run of codex exec.
 type execRun struct {
 	extract.Wire
-	frame func(prompt string) string // adds what goes with every prompt
+	frame      func(prompt string) string // adds what goes with every prompt
+	model      string                     // "" if codex picks one
+	checkSight sightCheck
 }
 
 func (*execRun) Reset() error { return nil }
 
 // Ask sends no pictures, since the process has had them in its arguments.
-func (s *execRun) Ask(prompt string, _ ...extract.Attachment) (reply extract.Reply, err error) {
+func (s *execRun) Ask(prompt string, pictures ...extract.Attachment) (reply extract.Reply, err error) {
 	prompt = s.frame(prompt)
-	if f := overlong(prompt); f != nil {
+	if f := cmp.Or(overlong(prompt), s.checkSight(s.model, pictures)); f != nil {
 		return extract.Reply{Failure: f, Busy: true}, nil
 	}
 	if _, err := io.WriteString(s.In, prompt); err != nil {
@@ -88,11 +90,12 @@ func (s *execRun) Ask(prompt string, _ ...extract.Attachment) (reply extract.Rep
 // appServer is codex app-server, which gives each prompt a thread.
 type appServer struct {
 	extract.Wire
-	schema json.RawMessage
-	frame  func(prompt string) string // adds what goes with every prompt
-	model  string                     // of the thread
-	calls  int
-	thread string
+	schema     json.RawMessage
+	frame      func(prompt string) string // adds what goes with every prompt
+	model      string                     // of the thread
+	calls      int
+	checkSight sightCheck
+	thread     string
 }
 
 type serverError struct {
@@ -222,7 +225,7 @@ func (s *appServer) Ask(prompt string, pictures ...extract.Attachment) (reply ex
 	}
 	prompt = s.frame(prompt)
 	reply.Model = s.model
-	if f := overlong(prompt); f != nil {
+	if f := cmp.Or(overlong(prompt), s.checkSight(s.model, pictures)); f != nil {
 		return extract.Reply{Failure: f}, nil
 	}
 	if err := s.request("turn/start", turnParams{s.thread, turnInputs(prompt, pictures), s.schema}); err != nil {
