@@ -157,8 +157,20 @@ type office struct {
 }
 
 func newOffice(t testing.TB, s *server, agent testbed.Agent, faults ...string) *office {
+	o := newOfficeWith(t, s, agent, nil)
+	for n, fault := range faults {
+		o.Write(name(n), fmt.Sprintf("DOC-%d-END %s\n", n, fault))
+	}
+	return o
+}
+
+// newOfficeWith makes one that has no documents. Its model plays script, or if that is nil the office's own.
+func newOfficeWith(t testing.TB, s *server, agent testbed.Agent, script func(model.Request) model.Reply) *office {
 	o := &office{t: t, queue: "q" + freePort(t)}
-	o.Bed = testbed.New(t, agent, o.script)
+	if script == nil {
+		script = o.script
+	}
+	o.Bed = testbed.New(t, agent, script)
 	t.Cleanup(func() {
 		if t.Failed() {
 			for _, c := range o.all() {
@@ -175,9 +187,6 @@ func newOffice(t testing.TB, s *server, agent testbed.Agent, faults ...string) *
 	o.Setenv("AGENTRUN_TASK_QUEUE", o.queue)
 	o.Setenv("GORACE", "halt_on_error=1 atexit_sleep_ms=0") // for a binary built with -race
 	o.Write("schema.json", `{"type":"object","required":["n","tag"],"properties":{"n":{"type":"integer","minimum":0},"tag":{"type":"string"}}}`)
-	for n, fault := range faults {
-		o.Write(name(n), fmt.Sprintf("DOC-%d-END %s\n", n, fault))
-	}
 	return o
 }
 

@@ -1,0 +1,99 @@
+package batch_test
+
+import (
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/testbed"
+	"github.com/agentrun/agentrun/internal/testbed/samples"
+	"github.com/agentrun/agentrun/internal/verify/model"
+)
+
+func TestChunksAreResumedJoinedAndSettled(t *testing.T) {
+	testbed.Each(t, testbed.Newest, func(t *testing.T, agent testbed.Agent) {
+		var cured atomic.Bool
+		o := newArchive(t, agent, func(s sent) model.Reply {
+			if strings.HasPrefix(s.text, "[Part 2 of") && !cured.Load() {
+				return model.APIError(500, "api_error", "oops")
+			}
+			return testbed.AnswerStatement(s.Request)
+		})
+		o.Write("schema.json", testbed.StatementSchema)
+		o.file("long.txt", []byte(testbed.Statement))
+		argv := o.overFolder("--schema", "schema.json", "--evidence", "--chunk", testbed.StatementChunk, "--retries", "0")
+
+		wantIn(t, o.run(1, argv).Stderr, "0 of 1 ok, 1 failed", "out.jsonl.chunks")
+		chunks := o.Model.Count()
+		o.wantFailure("long.txt", extract.Server, fmt.Sprintf("chunk 2 of %d", chunks))
+		if read := strings.Count(fmt.Sprint(textsOf(o.sentFor("long.txt"))), "Entry "); read <= strings.Count(testbed.Statement, "Entry ") {
+			t.Errorf("the %d chunks had %d entries, so they do not overlap", chunks, read)
+		}
+
+		// Only the failed chunk is asked again, and one more request settles the two balances.
+		cured.Store(true)
+		wantIn(t, o.run(0, argv).Stderr, "1 of 1 ok", "this run: 30 tokens")
+		o.wantRows(chunks+2, "in/long.txt="+testbed.StatementAnswer)
+		wantIn(t, o.Model.Last().User, "Part 1: ", "says 10", "says 20")
+		start := strings.Index(testbed.Statement, "Balance 20")
+		o.wantEvidence("long.txt", "/balance", fmt.Sprintf(`{"quote":"Balance 20","found":true,"start":%d,"end":%d}`, start, start+len("Balance 20")))
+		if o.Exists("out.jsonl.chunks") {
+			t.Error("the answers for the chunks of a finished item are kept")
+		}
+		o.run(0, argv)
+		o.wantRows(chunks+2, "in/long.txt="+testbed.StatementAnswer)
+	})
+}
+
+func textsOf(requests []sent) (texts []string) {
+	for _, s := range requests {
+		texts = append(texts, s.text)
+	}
+	return texts
+}
+
+func TestAPDFIsCutAtItsPages(t *testing.T) {
+	pages := []string{"Page A says one", "Page B says two", "Page C says six"}
+	testbed.Each(t, testbed.Newest, func(t *testing.T, agent testbed.Agent) {
+		o := newArchive(t, agent, func(s sent) model.Reply {
+			if strings.HasPrefix(s.text, "[Part 1 of 2]") {
+				return model.Structured(`{"output":{"says":["one","two"]},"evidence":[{"pointer":"/says/0","quote":"says one"},{"pointer":"/says/1","quote":"says two"}]}`)
+			}
+			return model.Structured(`{"output":{"says":["two","six"]},"evidence":[{"pointer":"/says/0","quote":"says two"},{"pointer":"/says/1","quote":"says six"}]}`)
+		})
+		o.Write("schema.json", `{"type":"object","required":["says"],"properties":{"says":{"type":"array","minItems":3,"items":{"type":"string"}}}}`)
+		o.file("long.pdf", samples.PDF(pages...))
+		o.run(0, o.overFolder("--schema", "schema.json", "--evidence", "--chunk", "35"))
+		o.wantRows(2, `in/long.pdf={"says":["one","two","six"]}`)
+		o.wantEvidence("long.pdf", "/says/2", `{"quote":"says six","found":true,"page":3,"start":41,"end":49}`)
+
+		second := o.sentFor("long.pdf")[1]
+		if agent.Name == "claude" {
+			wantIn(t, second.shapes()+second.text, "pdf[Part 2 of 2]\n[Pages 2 to 3: ")
+		} else {
+			wantIn(t, second.text, "[Part 2 of 2]\n[Page 2]\n"+pages[1]+"\n\n[Page 3]\n"+pages[2])
+		}
+	})
+}
+
+func TestAJoinedAnswerMustFitTheSchema(t *testing.T) {
+	t.Parallel()
+	o := newArchive(t, testbed.Claude, func(sent) model.Reply { return model.Structured(`{"total":null}`) })
+	o.Write("schema.json", totalSchema)
+	o.file("long.txt", []byte("No chunk has a total.\n\nNor has this one."))
+	o.run(1, o.overFolder("--schema", "schema.json", "--chunk", "25"))
+	o.wantFailure("long.txt", extract.InvalidOutput, "the joined answer")
+}
+
+func TestTooLongNamesTheFlag(t *testing.T) {
+	testbed.Each(t, testbed.Newest, func(t *testing.T, agent testbed.Agent) {
+		o := newArchive(t, agent, func(s sent) model.Reply { return fault("long", 0, s.Request) })
+		o.file("over-the-context.txt", []byte("words"))
+		o.file("over-the-limit.txt", []byte(strings.Repeat("many words\n", 400_000)))
+		o.run(1, o.overFolder())
+		o.wantFailure("over-the-context.txt", extract.TooLong, "--chunk")
+		o.wantFailure("over-the-limit.txt", extract.TooLong, "--chunk")
+	})
+}
