@@ -26,6 +26,14 @@ func TestReadmeInPlaceOfTheAgent(t *testing.T) {
 	r.follow(readmeUse(t, "In place of the bare agent"))
 }
 
+func TestReadmeBatch(t *testing.T) {
+	b := testbed.New(t, testbed.Claude, testbed.AnswerInbox)
+	b.UseReader()
+	b.CopyBatchExample()
+	r := newReader(t, b)
+	r.follow(readmeUse(t, "A batch over documents"))
+}
+
 func TestReadmeUnattendedRun(t *testing.T) {
 	testbed.Tool(t, "curl")
 	b := testbed.NewAsUser(t, testbed.Claude, model.Steps(
