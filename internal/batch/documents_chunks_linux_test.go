@@ -47,6 +47,27 @@ func TestChunksAreResumedJoinedAndSettled(t *testing.T) {
 	})
 }
 
+func TestLongAndShortItemsTogetherWithoutASchema(t *testing.T) {
+	t.Parallel()
+	o := newArchive(t, testbed.Claude, func(s sent) model.Reply {
+		if strings.Contains(s.text, "They disagree") {
+			return model.Text("combined")
+		}
+		return model.Text(strings.Fields(s.text)[1])
+	})
+	var want []string
+	for n, text := range []string{testbed.Statement, "a short", testbed.Statement + " more", testbed.Statement} {
+		o.Append("r.jsonl", fmt.Sprintf(`{"text":%q}`+"\n", text))
+		want = append(want, fmt.Sprintf(`%d="combined"`, n+1))
+	}
+	want[1] = `2="short"`
+	r := o.run(0, []string{"agentrun", "batch", "--prompt", "ITEM<any>\n{{.text}}", "--records", "r.jsonl", "--chunk", testbed.StatementChunk, "-j", "3"})
+	o.Write("out.jsonl", r.Stdout)
+	// The first and the last item are the same, and asked once. A long one takes three chunks and a request to settle them.
+	o.wantRows(1+2*(3+1), strings.Join(want, " "))
+	wantIn(t, r.Stderr, "4 of 4 ok")
+}
+
 func textsOf(requests []sent) (texts []string) {
 	for _, s := range requests {
 		texts = append(texts, s.text)

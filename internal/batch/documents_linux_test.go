@@ -239,6 +239,14 @@ func TestRecordsFromAWorkbookAndFromGzip(t *testing.T) {
 	})
 }
 
+func TestADocumentOnStandardInput(t *testing.T) {
+	t.Parallel()
+	o := newArchive(t, testbed.Codex, answerDone)
+	o.Write("a.pdf", string(samples.PDF("piped words")))
+	o.run(0, []string{"sh", "-c", "cat a.pdf | " + testbed.Quote(o.command("--prompt", namingPrompt, "-")...)})
+	o.wantArrival(format{name: "-", want: saying("piped words")}, false)
+}
+
 func TestMistakesInTheOptionsForDocuments(t *testing.T) {
 	t.Parallel()
 	o := newArchive(t, testbed.Claude, answerDone)

@@ -57,7 +57,7 @@ func (s *Source) openRecords(path string, mayBeProse bool) error {
 		s.records, s.piped, s.paths = nil, r, []string{"-"}
 		return nil
 	case kind == foreign:
-		return fmt.Errorf("%s is a document, and records must be JSON Lines, a JSON array, CSV, TSV or .xlsx; give it without --records", r.name)
+		return fmt.Errorf("%s is not JSON Lines, a JSON array, CSV, TSV or .xlsx; save it as text or CSV, or if it is one document give it without --records", r.name)
 	}
 	r.decoding, err = c.Encoding.choose(io.NewSectionReader(r.file, 0, r.size))
 	if err != nil {
