@@ -25,6 +25,8 @@ type extractor struct{}
 
 func (extractor) Priced() bool { return false }
 
+func (extractor) TakesPDF() bool { return false }
+
 const (
 	// leanFeatures bring tools, hooks or a delay at start-up.
 	leanFeatures = `shell_tool unified_exec view_image multi_agent goals plugins apps hooks shell_snapshot image_generation
@@ -96,14 +98,17 @@ func (extractor) Plan(s extract.Setup) extract.Plan {
 		cold("a warm codex ignores CODEX_API_KEY")
 	}
 
+	checkSight := newSightCheck(home, line)
 	if p.Warm {
 		p.Args = []string{"app-server"}
 		p.Attach = func(c extract.Conn) extract.Session {
-			return &appServer{Wire: extract.NewWire(c), schema: form.Native, frame: frame}
+			return &appServer{Wire: extract.NewWire(c), schema: form.Native, frame: frame, checkSight: checkSight}
 		}
 	} else {
 		p.Args = []string{"exec", "--json"}
-		p.Attach = func(c extract.Conn) extract.Session { return &execRun{Wire: extract.NewWire(c), frame: frame} }
+		p.Attach = func(c extract.Conn) extract.Session {
+			return &execRun{Wire: extract.NewWire(c), frame: frame, model: p.Model, checkSight: checkSight}
+		}
 		for _, flag := range []string{"--skip-git-repo-check", "--ephemeral"} {
 			if !line.Has(flag) { // codex refuses a flag that comes twice
 				p.Args = append(p.Args, flag)
@@ -149,7 +154,20 @@ func (extractor) Plan(s extract.Setup) extract.Plan {
 		set("model=" + extract.Quote(s.Model))
 	}
 	p.Args = append(p.Args, args...)
+	if !p.Warm {
+		p.PictureArgs = func(paths []string) []string { return withImages(p.Args, paths) }
+	}
 	return p
+}
+
+// withImages adds pictures to the arguments of exec. They go first, before another
+// flag, since --image would also take the operands that follow it.
+func withImages(execArgs, paths []string) []string {
+	args := []string{execArgs[0]}
+	for _, path := range paths {
+		args = append(args, "--image", path)
+	}
+	return append(args, execArgs[1:]...)
 }
 
 // skillsOff returns a setting that disables each of the user's skills. With no
@@ -205,6 +223,7 @@ func forServer(line cmdline.Line) (respelled []string, ok bool) {
 // choices is what a batch needs to know of the user's configuration.
 type choices struct {
 	Model     string              `toml:"model"`
+	Catalog   string              `toml:"model_catalog_json"`
 	Provider  string              `toml:"model_provider"`
 	Providers map[string]struct{} `toml:"model_providers"`
 }

@@ -1,0 +1,132 @@
+package parse
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/jhillyerd/enmime/v2"
+
+	"github.com/agentrun/agentrun/internal/batch/document"
+)
+
+// mail reads a message: the header fields that a mail program shows, and then its texts and attachments in their order.
+func (r *reading) mail(data []byte) error {
+	r.depth++
+	defer func() { r.depth-- }()
+	if r.depth > maxDepth {
+		return document.TooLarge("it has messages within messages, more than %d deep", maxDepth)
+	}
+	parser := enmime.NewParser(enmime.DisableCharacterDetection(true), enmime.MaxMIMEParts(document.MaxPages))
+	root, err := parser.ReadParts(bytes.NewReader(document.WithoutMark(data)))
+	if err != nil {
+		return damagedMail(err)
+	}
+	var header []string
+	for name := range strings.FieldsSeq("From To Cc Reply-To Date Subject Message-ID") {
+		for _, value := range root.Header.Values(name) {
+			header = append(header, name+": "+enmime.DecodeRFC2047(value))
+		}
+	}
+	if err := r.addText(strings.Join(header, "\n")); err != nil {
+		return err
+	}
+	return r.mailPart(root, nil)
+}
+
+func damagedMail(err error) error {
+	return fmt.Errorf("the message is corrupt or cut short (%.200w); save it anew", err)
+}
+
+// mailbox reads one that is attached to a message.
+func (r *reading) mailbox(data []byte) error {
+	content, err := document.Unpack(bytes.NewReader(data))
+	if err != nil {
+		return err
+	}
+	for message, err := range content.Messages() {
+		if err == nil {
+			err = r.mail(message)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// mailPart reads a part and those within it. It leaves out the bodies in repeats, which say what another does.
+func (r *reading) mailPart(part *enmime.Part, repeats []*enmime.Part) error {
+	for _, fault := range part.Errors {
+		if fault.Severe || fault.Name == enmime.ErrorContentEncoding {
+			return damagedMail(fault)
+		}
+		if fault.Name == enmime.ErrorMissingBoundary {
+			r.note("the message lacks its end, and may have been cut short")
+		}
+	}
+	switch kind := part.ContentType; {
+	case kind == "multipart/encrypted", strings.HasSuffix(kind, "pkcs7-mime"):
+		return errors.New("the message is encrypted, or sealed with its signature; save a decrypted copy")
+	case strings.HasSuffix(kind, "pkcs7-signature"), kind == "application/pgp-signature", slices.Contains(repeats, part):
+		return nil
+	case strings.HasPrefix(kind, "multipart/") && part.FirstChild == nil:
+		return damagedMail(errors.New("it has none of the parts that its header promises"))
+	case kind == "multipart/alternative":
+		repeats = append(repeats, repeatedBodies(part)...)
+	case isBody(part):
+		return r.body(part)
+	case !strings.HasPrefix(kind, "multipart/"):
+		return r.attachment(part)
+	}
+	for child := part.FirstChild; child != nil; child = child.NextSibling {
+		if err := r.mailPart(child, repeats); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *reading) body(part *enmime.Part) error {
+	if !utf8.Valid(part.Content) {
+		r.note("some characters of the message are not in the character set that it names, %.40q, and were replaced", part.Charset)
+	}
+	if part.ContentType == "text/html" && bytes.Contains(part.Content, []byte(`src="data:`)) {
+		r.note("left out the pictures that are written into the message's HTML")
+	}
+	return r.addText(bodyText(part))
+}
+
+func (r *reading) attachment(part *enmime.Part) error {
+	name := cmp.Or(part.FileName, part.ContentType)
+	if err := r.addText("Attachment: " + name); err != nil {
+		return err
+	}
+	var err error
+	switch {
+	case len(part.Content) == 0:
+		r.note("left out the attachment %.100q, which is empty", name)
+	case isGarbledAsText(part):
+		err = errors.New("its sender labelled it as text, and decoding it so has garbled it; save it from a mail program, and give it as a file")
+	case part.ContentType == "message/rfc822":
+		err = r.mail(part.Content)
+	case part.ContentID != "" && part.Disposition != "attachment" && document.FormatOf(part.Content) == document.Image:
+		err = r.image(part.Content, embedded)
+	default:
+		err = r.attached(name, part.Content)
+	}
+	if err != nil {
+		return fmt.Errorf("the attachment %.100q: %w", name, err)
+	}
+	return nil
+}
+
+// isGarbledAsText reports whether the library has converted a binary file from the character set on its label.
+func isGarbledAsText(part *enmime.Part) bool {
+	wasConverted := strings.HasPrefix(part.ContentType, "text/") && part.Charset != "" && !strings.EqualFold(part.Charset, "utf-8")
+	return wasConverted && slices.Contains([]document.Format{document.PDF, document.Office, document.Image}, document.FormatOf(part.Content))
+}
