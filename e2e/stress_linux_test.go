@@ -88,7 +88,7 @@ func TestStressRandomEndings(t *testing.T) {
 			e.target, e.signal, e.delay, e.atRaw = "outer", syscall.SIGKILL, 0, true
 		}
 		t.Run(fmt.Sprint(i), func(t *testing.T) {
-			endSession((&rig.Bed{Bed: b.Bed, T: t}), e, decoy.ID)
+			endSession(&rig.Bed{Bed: b.Bed, T: t}, e, decoy.ID)
 			if t.Failed() {
 				t.Logf("seed %d: %s to the %s of %q after %v", seed, unix.SignalName(e.signal), e.target, e.argv[0], e.delay)
 			}

@@ -115,7 +115,8 @@ func launch(o *options.Options, t target) error {
 		return err
 	}
 	findings.Print(l.Report)
-	findings.PlaceOptions(l.Plan.Agent, l.Report)
+	ownArgs := os.Args[:max(0, len(os.Args)-len(t.args))]
+	findings.PlaceOptions(l.Plan.Agent, ownArgs, l.Report)
 	if code := l.Report.ExitCode(); code != 0 {
 		return diag.Exit(code)
 	}

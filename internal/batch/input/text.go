@@ -54,7 +54,7 @@ func (e Encoding) choose(file *io.SectionReader) (decoding, error) {
 		return decoding{encoding: unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)}, nil
 	}
 	if wide := unmarkedUTF16(head); wide != nil {
-		return decoding{encoding: wide}, nil
+		return decoding{encoding: wide, failure: unusable("binary data, or UTF-16 that is damaged; convert it to text first")}, nil
 	}
 	var seen content
 	_, err := io.Copy(&seen, transform.NewReader(io.NewSectionReader(file, 0, file.Size()), encoding.UTF8Validator))

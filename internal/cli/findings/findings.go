@@ -24,15 +24,17 @@ func Print(r preflight.Report) {
 }
 
 // PlaceOptions follows the report of a launch of the agent with this name. If a hint
-// in it names an option of ours without the whole command, it says where that goes.
-func PlaceOptions(agentName string, r preflight.Report) {
+// in it names an option of ours without the whole command, it says where that goes,
+// unless the option is among ownArgs, the words that were typed before the agent's name.
+func PlaceOptions(agentName string, ownArgs []string, r preflight.Report) {
 	for _, f := range r.Findings {
 		if agentName == "" || f.Level == preflight.Note || strings.Contains(f.Fix, "agentrun --") {
 			continue
 		}
 		for word := range strings.FieldsSeq(f.Fix) {
 			flag, _, _ := strings.Cut(strings.TrimRight(word, ",;"), "=")
-			if slices.ContainsFunc(config.Keys, func(k config.Key) bool { return "--"+k.Flag() == flag }) {
+			wasTyped := slices.ContainsFunc(ownArgs, func(arg string) bool { return arg == flag || strings.HasPrefix(arg, flag+"=") })
+			if !wasTyped && slices.ContainsFunc(config.Keys, func(k config.Key) bool { return "--"+k.Flag() == flag }) {
 				voice.Hint("%s is agentrun's option and goes before the name, so with an alias type it in full: agentrun %[1]s ... %s", flag, agentName)
 				return
 			}
