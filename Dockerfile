@@ -5,7 +5,7 @@ WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-RUN CGO_ENABLED=0 go build -trimpath -tags urfave_cli_no_docs -ldflags '-s -w' -o /out/agentrun ./cmd/agentrun
+RUN CGO_ENABLED=0 go build -trimpath -tags urfave_cli_no_docs -ldflags '-s -w' -o /out/ ./cmd/agentrun ./cmd/agentrun-read
 
 FROM node:22-bookworm-slim
 # hadolint ignore=DL3008
@@ -19,7 +19,7 @@ RUN pin() { awk -v name="$1" '$1 == name { print $2 }' /usr/local/share/agentrun
     && node "$(npm root --global)/@anthropic-ai/claude-code/install.cjs" \
     && npm cache clean --force \
     && install -d -o node -g node /workspace
-COPY --from=build /out/agentrun /usr/local/bin/agentrun
+COPY --from=build /out/ /usr/local/bin/
 
 # HOME is set for a --user with no passwd entry. CLAUDE_CONFIG_DIR keeps all of
 # claude's state in one folder, which the sandbox can let it write.

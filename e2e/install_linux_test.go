@@ -10,16 +10,20 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/agentrun/agentrun/internal/cli/version"
 	"github.com/agentrun/agentrun/internal/testbed"
+	"github.com/agentrun/agentrun/internal/testbed/samples"
+	"github.com/agentrun/agentrun/internal/verify/model"
 )
 
 // TestStressInstall installs the last commit in each of the ways that the README
 // gives, and uses each installation once its source is gone.
 func TestStressInstall(t *testing.T) {
 	testbed.Isolated(t)
+	programs := []string{"agentrun", "agentrun-fleet", "agentrun-read"}
 	scratch := t.TempDir()
 	clone := filepath.Join(scratch, "clone")
 	caches, err := exec.Command(testbed.Tool(t, "go"), "env", "GOCACHE", "GOMODCACHE").Output()
@@ -53,7 +57,7 @@ func TestStressInstall(t *testing.T) {
 		run(scratch, "tar", "-xzf", filepath.Join(dist, filepath.Base(unpacked(target))+".tar.gz"))
 		run(unpacked(target)+"/share", "ls", "man/man1/agentrun.1", "doc/agentrun/LICENSE", "doc/agentrun/README.md", "doc/agentrun/docs/performance.md",
 			"bash-completion/completions/agentrun", "zsh/site-functions/_agentrun", "fish/vendor_completions.d/agentrun.fish")
-		for _, program := range []string{"agentrun", "agentrun-fleet"} {
+		for _, program := range programs {
 			if got := staticMachine(t, filepath.Join(unpacked(target), "bin", program)); got != machine {
 				t.Errorf("%s for %s is built for %s", program, target, got)
 			}
@@ -67,18 +71,46 @@ func TestStressInstall(t *testing.T) {
 		t.Run(way, func(t *testing.T) {
 			b := &bed{testbed.New(t, testbed.Claude, nil), t}
 			b.Setenv("PATH", prefix+"/bin:"+b.Getenv("PATH"))
-			for _, program := range []string{"agentrun", "agentrun-fleet"} {
+			for _, program := range programs {
 				b.expect(b.Run(program, "--version"), 0, version.Number+" (commit "+commit+")")
 			}
 			b.expect(b.agentrun("demo"), 0, "AGENTRUN-VETO", "is still running")
 			b.expect(b.agentrun("verify", "claude"), 0, "ready")
 			b.expectNothingLeft()
+			expectToReadDocuments(t, prefix)
 		})
 	}
 
 	run(clone+"-gone", "make", "uninstall", "PREFIX=~/my prefix")
 	if left := run(scratch, "find", "my prefix", "-type", "f"); left != "" {
 		t.Errorf("make uninstall left:\n%s", left)
+	}
+}
+
+// expectToReadDocuments sends a PDF through a batch and through a fleet. The programs
+// are linked from another folder, so they must find agentrun-read beside their own files.
+func expectToReadDocuments(t *testing.T, prefix string) {
+	b := &bed{testbed.New(t, testbed.Claude, func(model.Request) model.Reply {
+		return model.Structured(`{"total":79.96}`)
+	}), t}
+	b.Link("agentrun", prefix+"/bin/agentrun")
+	b.Link("agentrun-fleet", prefix+"/bin/agentrun-fleet")
+	b.Write("invoice.pdf", string(samples.PDF("Total due: 79.96 EUR")))
+	b.Write("schema.json", `{"type":"object","properties":{"total":{"type":"number"}}}`)
+	job := []string{"--prompt=Find the total. {{.text}}", "--schema=schema.json", "invoice.pdf"}
+	const row = `"output":{"total":79.96}`
+	b.expect(b.agentrun(append([]string{"batch"}, job...)...), 0, row)
+
+	b.Setenv("PATH", b.Getenv("PATH")+":"+os.Getenv("PATH")+":"+testbed.Root()+"/.cache/temporal/bin")
+	server := b.Start(b.Command("temporal", "server", "start-dev", "--headless", "--ip=127.0.0.1"))
+	testbed.Eventually(t, "the Temporal server", func() bool { return strings.Contains(server.Stdout(), "7233") })
+	worker := b.Start(b.Command("agentrun-fleet", "worker"))
+	b.expect(b.Run(append([]string{"agentrun-fleet", "submit", "--out=rows.jsonl"}, job...)...), 0)
+	contains(t, b.Read("rows.jsonl"), row)
+	// The next installation needs the server's port.
+	for _, process := range []*testbed.Process{worker, server} {
+		_ = process.Signal(syscall.SIGKILL) // it fails only for one that has ended
+		process.Wait()
 	}
 }
 
