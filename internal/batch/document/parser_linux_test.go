@@ -144,3 +144,9 @@ func TestMissingParserNamesTheFix(t *testing.T) {
 	_, err := p.Open(t.Context(), samples.Docx("x"))
 	expectError(t, err, "needs agentrun-read, which is neither beside agentrun nor on PATH")
 }
+
+func TestParserOfAnotherReleaseNamesTheFix(t *testing.T) {
+	p := document.Parser{Path: script(t, "exec "+testbed.Reader(t)+" serve-0")}
+	_, err := p.Open(t.Context(), samples.Docx("x"))
+	expectError(t, err, "is started by a batch of its own version")
+}

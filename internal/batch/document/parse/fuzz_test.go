@@ -97,8 +97,9 @@ func FuzzTIFF(f *testing.F) {
 
 // Tiles have the whole length, and each seam lies whole in both of its tiles.
 func FuzzTiles(f *testing.F) {
-	f.Add(uint8(3), uint16(tileLength))
-	f.Add(uint8(3), uint16(2*tileLength-tileOverlap))
+	const twoTiles = 2*tileLength - tileOverlap
+	f.Add(uint8(3), uint16(twoTiles-maxSide))
+	f.Add(uint8(3), uint16(twoTiles-maxSide+1))
 	f.Fuzz(func(t *testing.T, width uint8, more uint16) {
 		whole := image.Rect(0, 0, int(width%8)+1, maxSide+int(more))
 		pieces := cutAcross(image.NewGray(whole))

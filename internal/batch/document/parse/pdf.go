@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strings"
 
 	"github.com/klippa-app/go-pdfium"
 	"github.com/klippa-app/go-pdfium/enums"
@@ -57,7 +58,8 @@ func (r *reading) pdf(data []byte) error {
 }
 
 func damagedPage(number int, err error) error {
-	return fmt.Errorf("page %d of the PDF is corrupt, or needs more than %d MiB of memory (%.80q); save it anew", number, engineMemory>>20, err)
+	cause, _, _ := strings.Cut(err.Error(), "\n") // a trace of the stack follows
+	return fmt.Errorf("page %d of the PDF is corrupt, or needs more than %d MiB of memory (%.80q); save it anew", number, engineMemory>>20, cause)
 }
 
 func openPDF(engine *pdfEngine, data []byte) (*pdfFile, error) {

@@ -2,6 +2,7 @@ package parse_test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"image"
 	"os"
@@ -93,6 +94,11 @@ func TestPDFIsShownAsItselfOrAsAnExcerpt(t *testing.T) {
 		t.Error("a PDF that needs no password is sent encrypted")
 	}
 	r.expectText("the unlocked copy", unlocked, "Statement")
+
+	r.open(slices.Concat(pdf, make([]byte, document.MaxAttached)))
+	if _, err := r.Show(t.Context(), []int{0, 1, 2, 3}, document.AsPDF); !errors.Is(err, document.ErrTooLarge) {
+		t.Errorf("a file that is too large for one request: %v", err)
+	}
 }
 
 func TestBadPDFFailsAloneWithTheCause(t *testing.T) {

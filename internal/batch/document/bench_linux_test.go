@@ -1,0 +1,178 @@
+//go:build bench
+
+package document_test
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"runtime/debug"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/internal/batch/input"
+	"github.com/agentrun/agentrun/internal/testbed"
+	"github.com/agentrun/agentrun/internal/testbed/samples"
+)
+
+const pagesInAFile, linesOnAPage = 10, 30
+
+// TestBenchDocuments takes PDFs from a folder to finished requests, on one core, for an agent that
+// gets their text. That includes starting agentrun-read, whose PDFium is compiled already.
+// Its peer is pdftotext, which is native code, run once for each file.
+func TestBenchDocuments(t *testing.T) {
+	const few, many = 200, 2000
+	pdftotext := testbed.Tool(t, "pdftotext")
+	t.Setenv("PATH", filepath.Dir(testbed.Reader(t))+":"+os.Getenv("PATH"))
+	t.Setenv("XDG_CACHE_HOME", testbed.ReaderCache())
+	paths := writeStatements(t, many)
+	prepare(t, paths[:1])
+	useOneCore(t)
+
+	var small, large peaks
+	ours := measure(t, few, func() { small = prepare(t, paths[:few]) })
+	peer := measure(t, few, func() {
+		for _, path := range paths[:few] {
+			text, err := exec.Command(pdftotext, path, "-").Output()
+			checkText(t, string(text), err)
+		}
+	})
+	tenfold := measure(t, many, func() { large = prepare(t, paths) })
+	fmt.Printf("documents, %d PDFs of %d pages, one core: %s; target 50\n", few, pagesInAFile, ours)
+	fmt.Printf("documents, pdftotext on the same: %s; agentrun has %.2fx its throughput (%.2fx by CPU time)\n", peer, ours.byClock/peer.byClock, ours.byCPU/peer.byCPU)
+	fmt.Printf("documents, %d PDFs: %s\n", many, tenfold)
+	fmt.Printf("documents, peak memory at %d and %d PDFs: agentrun-read %.0f and %.0f MiB (%.2fx), its caller %.0f and %.0f MiB (%.2fx)\n",
+		few, many, small.reader, large.reader, large.reader/small.reader, small.caller, large.caller, large.caller/small.caller)
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// writeStatements returns the paths of PDFs that all differ, with about 2,000 characters on each page.
+func writeStatements(t *testing.T, count int) (paths []string) {
+	dir := t.TempDir()
+	for file := range count {
+		var pages []string
+		for page := range pagesInAFile {
+			var text strings.Builder
+			for line := range linesOnAPage {
+				fmt.Fprintf(&text, "2026-03-02  Order %d-%d-%d  Four boxes of paper, delivered  79.96 EUR\n", file, page, line)
+			}
+			pages = append(pages, text.String())
+		}
+		path := filepath.Join(dir, fmt.Sprintf("%04d.pdf", file))
+		check(t, os.WriteFile(path, samples.PDF(pages...), 0o644))
+		paths = append(paths, path)
+	}
+	return paths
+}
+
+func checkText(t *testing.T, text string, err error) {
+	t.Helper()
+	if got := strings.Count(text, "79.96"); err != nil || got != pagesInAFile*linesOnAPage {
+		t.Fatalf("the text has %d amounts: %v", got, err)
+	}
+}
+
+// peaks are those of resident memory, in MiB.
+type peaks struct{ reader, caller float64 }
+
+// prepare makes each file's request, by the calls that a batch makes.
+func prepare(t *testing.T, paths []string) peaks {
+	debug.FreeOSMemory()
+	const resetPeak = "5"
+	check(t, os.WriteFile("/proc/self/clear_refs", []byte(resetPeak), 0))
+	template, err := input.ParseTemplate("prompt", "Extract the amounts.\n{{.text}}")
+	check(t, err)
+	source, err := input.Open(input.Config{Paths: paths}, template)
+	check(t, err)
+	defer source.Close()
+	for item, err := range source.Items() {
+		check(t, err)
+		content, err := source.Read(t.Context(), item)
+		check(t, err)
+		pieces, err := content.Pieces()
+		check(t, err)
+		prompt, _, err := content.Request(t.Context(), pieces[0])
+		checkText(t, prompt, err)
+	}
+	return peaks{reader: peakOf(t, onlyChild(t)), caller: peakOf(t, "self")}
+}
+
+func threads(t *testing.T) []os.DirEntry {
+	entries, err := os.ReadDir("/proc/self/task")
+	check(t, err)
+	return entries
+}
+
+func onlyChild(t *testing.T) string {
+	var pids []string
+	for _, thread := range threads(t) {
+		children, _ := os.ReadFile("/proc/self/task/" + thread.Name() + "/children") // a thread may have ended
+		pids = append(pids, strings.Fields(string(children))...)
+	}
+	if len(pids) != 1 {
+		t.Fatalf("the children are %v", pids)
+	}
+	return pids[0]
+}
+
+func peakOf(t *testing.T, pid string) float64 {
+	status, err := os.ReadFile("/proc/" + pid + "/status")
+	check(t, err)
+	kibibytes, err := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]), 64)
+	check(t, err)
+	return kibibytes / 1024
+}
+
+// useOneCore confines this process, and all that it starts from now on.
+func useOneCore(t *testing.T) {
+	var allowed, one unix.CPUSet
+	check(t, unix.SchedGetaffinity(0, &allowed))
+	core := 0
+	for !allowed.IsSet(core) {
+		core++
+	}
+	one.Set(core)
+	runtime.GOMAXPROCS(1)
+	for _, thread := range threads(t) {
+		id, err := strconv.Atoi(thread.Name())
+		check(t, err)
+		check(t, unix.SchedSetaffinity(id, &one))
+	}
+}
+
+// speed is in pages a second. Other work on the machine lowers only that by the clock.
+type speed struct{ byClock, byCPU float64 }
+
+func (s speed) String() string {
+	return fmt.Sprintf("%.0f pages/s (%.0f by CPU time)", s.byClock, s.byCPU)
+}
+
+func measure(t *testing.T, files int, work func()) speed {
+	start, spent := time.Now(), cpuTime(t)
+	work()
+	pages := float64(files * pagesInAFile)
+	return speed{pages / time.Since(start).Seconds(), pages / (cpuTime(t) - spent).Seconds()}
+}
+
+// cpuTime returns that of this process and of its children that have ended.
+func cpuTime(t *testing.T) (total time.Duration) {
+	for _, who := range []int{unix.RUSAGE_SELF, unix.RUSAGE_CHILDREN} {
+		var usage unix.Rusage
+		check(t, unix.Getrusage(who, &usage))
+		total += time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+	}
+	return total
+}
