@@ -108,7 +108,7 @@ func (s *Submission) fit(e *entry, task job.Task, send bool) (int, *results.Erro
 	if send || s.shared == nil {
 		e.Ref, err = s.shared.put([]byte(task.Prompt))
 	}
-	if err == nil && send && !task.Material.IsZero() {
+	if err == nil && send && task.HasMaterial() {
 		material, _ := encode(task.Material)
 		e.MaterialRef, err = s.shared.put(material)
 	}

@@ -96,8 +96,8 @@ type Material struct {
 	Settles []chunk.Part `json:"settles,omitempty"`
 }
 
-// IsZero reports whether the task has nothing besides its prompt.
-func (m Material) IsZero() bool { return m.Identity == "" && m.Sources == nil }
+// HasMaterial reports whether the task has anything besides its prompt. One with attachments, or for a chunk, has an Identity.
+func (t Task) HasMaterial() bool { return t.Identity != "" || t.Sources != nil }
 
 // Tally is what an item's attempts so far have left.
 type Tally struct {
