@@ -96,7 +96,7 @@ func isWholeCell(node *html.Node) bool {
 func (w *htmlWriter) endLine() {
 	for line := range strings.Lines(w.line.String()) {
 		line = strings.Join(strings.Fields(line), " ")
-		if strings.Trim(line, cellSeparator) != "" {
+		if strings.Trim(line, " |") != "" {
 			w.text.WriteString(line + "\n")
 		}
 	}

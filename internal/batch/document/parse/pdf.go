@@ -58,8 +58,13 @@ func (r *reading) pdf(data []byte) error {
 }
 
 func damagedPage(number int, err error) error {
-	cause, _, _ := strings.Cut(err.Error(), "\n") // a trace of the stack follows
-	return fmt.Errorf("page %d of the PDF is corrupt, or needs more than %d MiB of memory (%.80q); save it anew", number, engineMemory>>20, cause)
+	return fmt.Errorf("page %d of the PDF is corrupt, or needs more than %d MiB of memory (%.80q); save it anew", number, engineMemory>>20, causeOf(err))
+}
+
+// causeOf returns an error of PDFium's without the trace of the stack that may follow it.
+func causeOf(err error) string {
+	cause, _, _ := strings.Cut(err.Error(), "\n")
+	return cause
 }
 
 func openPDF(engine *pdfEngine, data []byte) (*pdfFile, error) {
@@ -75,7 +80,7 @@ func openPDF(engine *pdfEngine, data []byte) (*pdfFile, error) {
 	if errors.Is(err, pdferrors.ErrPassword) || errors.Is(err, pdferrors.ErrSecurity) {
 		return nil, errors.New("the PDF is encrypted; save a copy that needs no password")
 	} else if err != nil {
-		return nil, fmt.Errorf("the PDF is corrupt (%.80q); get it again, or save it anew", err)
+		return nil, fmt.Errorf("the PDF is corrupt (%.80q); get it again, or save it anew", causeOf(err))
 	}
 	count, err := instance.FPDF_GetPageCount(&requests.FPDF_GetPageCount{Document: opened.Document})
 	if err != nil || count.PageCount == 0 {
@@ -101,7 +106,7 @@ func (f *pdfFile) excerpt(first, last int) ([]byte, error) {
 	defer f.FPDF_CloseDocument(&requests.FPDF_CloseDocument{Document: created.Document}) //nolint:errcheck // it only frees memory
 	pages := fmt.Sprintf("%d-%d", first, last)
 	if _, err := f.FPDF_ImportPages(&requests.FPDF_ImportPages{Source: f.ref, Destination: created.Document, PageRange: &pages}); err != nil {
-		return nil, fmt.Errorf("pages %s of the PDF are corrupt (%.80q); save it anew", pages, err)
+		return nil, fmt.Errorf("pages %s of the PDF are corrupt (%.80q); save it anew", pages, causeOf(err))
 	}
 	var out bytes.Buffer
 	_, err = f.FPDF_SaveAsCopy(&requests.FPDF_SaveAsCopy{Document: created.Document, FileWriter: &out})
