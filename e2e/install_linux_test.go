@@ -10,17 +10,21 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/agentrun/agentrun/e2e/rig"
 	"github.com/agentrun/agentrun/internal/cli/version"
 	"github.com/agentrun/agentrun/internal/testbed"
+	"github.com/agentrun/agentrun/internal/testbed/samples"
+	"github.com/agentrun/agentrun/internal/verify/model"
 )
 
 // TestStressInstall installs the last commit in each of the ways that the README
 // gives, and uses each installation once its source is gone.
 func TestStressInstall(t *testing.T) {
 	testbed.Isolated(t)
+	programs := []string{"agentrun", "agentrun-fleet", "agentrun-read"}
 	scratch := t.TempDir()
 	clone := filepath.Join(scratch, "clone")
 	caches, err := exec.Command(testbed.Tool(t, "go"), "env", "GOCACHE", "GOMODCACHE").Output()
@@ -54,7 +58,7 @@ func TestStressInstall(t *testing.T) {
 		run(scratch, "tar", "-xzf", filepath.Join(dist, filepath.Base(unpacked(target))+".tar.gz"))
 		run(unpacked(target)+"/share", "ls", "man/man1/agentrun.1", "doc/agentrun/LICENSE", "doc/agentrun/README.md", "doc/agentrun/docs/performance.md",
 			"bash-completion/completions/agentrun", "zsh/site-functions/_agentrun", "fish/vendor_completions.d/agentrun.fish")
-		for _, program := range []string{"agentrun", "agentrun-fleet"} {
+		for _, program := range programs {
 			if got := staticMachine(t, filepath.Join(unpacked(target), "bin", program)); got != machine {
 				t.Errorf("%s for %s is built for %s", program, target, got)
 			}
@@ -68,18 +72,46 @@ func TestStressInstall(t *testing.T) {
 		t.Run(way, func(t *testing.T) {
 			b := &rig.Bed{Bed: testbed.New(t, testbed.Claude, nil), T: t}
 			b.Setenv("PATH", prefix+"/bin:"+b.Getenv("PATH"))
-			for _, program := range []string{"agentrun", "agentrun-fleet"} {
+			for _, program := range programs {
 				b.Expect(b.Run(program, "--version"), 0, version.Number+" (commit "+commit+")")
 			}
 			b.Expect(b.Agentrun("demo"), 0, "AGENTRUN-VETO", "is still running")
 			b.Expect(b.Agentrun("verify", "claude"), 0, "ready")
 			b.ExpectNothingLeft()
+			expectToReadDocuments(t, prefix)
 		})
 	}
 
 	run(clone+"-gone", "make", "uninstall", "PREFIX=~/my prefix")
 	if left := run(scratch, "find", "my prefix", "-type", "f"); left != "" {
 		t.Errorf("make uninstall left:\n%s", left)
+	}
+}
+
+// expectToReadDocuments sends a PDF through a batch and through a fleet. The programs
+// are linked from another folder, so they must find agentrun-read beside their own files.
+func expectToReadDocuments(t *testing.T, prefix string) {
+	b := &rig.Bed{Bed: testbed.New(t, testbed.Claude, func(model.Request) model.Reply {
+		return model.Structured(`{"total":79.96}`)
+	}), T: t}
+	b.Link("agentrun", prefix+"/bin/agentrun")
+	b.Link("agentrun-fleet", prefix+"/bin/agentrun-fleet")
+	b.Write("invoice.pdf", string(samples.PDF("Total due: 79.96 EUR")))
+	b.Write("schema.json", `{"type":"object","properties":{"total":{"type":"number"}}}`)
+	job := []string{"--prompt=Find the total. {{.text}}", "--schema=schema.json", "invoice.pdf"}
+	const row = `"output":{"total":79.96}`
+	b.Expect(b.Agentrun(append([]string{"batch"}, job...)...), 0, row)
+
+	b.Setenv("PATH", b.Getenv("PATH")+":"+os.Getenv("PATH")+":"+testbed.Root()+"/.cache/temporal/bin")
+	server := b.Start(b.Command("temporal", "server", "start-dev", "--headless", "--ip=127.0.0.1"))
+	testbed.Eventually(t, "the Temporal server", func() bool { return strings.Contains(server.Stdout(), "7233") })
+	worker := b.Start(b.Command("agentrun-fleet", "worker"))
+	b.Expect(b.Run(append([]string{"agentrun-fleet", "submit", "--out=rows.jsonl"}, job...)...), 0)
+	rig.Contains(t, b.Read("rows.jsonl"), row)
+	// The next installation needs the server's port.
+	for _, process := range []*testbed.Process{worker, server} {
+		_ = process.Signal(syscall.SIGKILL) // it fails only for one that has ended
+		process.Wait()
 	}
 }
 
