@@ -41,7 +41,23 @@ func streamOf(from io.Reader) Stream {
 	if err != nil {
 		from = failingReader{err}
 	}
-	return Stream{Reader: bufio.NewReader(io.MultiReader(bytes.NewReader(head), from)), Format: FormatOf(head)}
+	whole := io.MultiReader(bytes.NewReader(head), from)
+	if !bytes.Contains(head, []byte("\n")) {
+		format := FormatOf(bytes.ReplaceAll(head, []byte("\r"), []byte("\n")))
+		if format == Mail || format == Mailbox {
+			return Stream{Reader: bufio.NewReader(returnsAsNewlines{whole}), Format: format}
+		}
+	}
+	return Stream{Reader: bufio.NewReader(whole), Format: FormatOf(head)}
+}
+
+// returnsAsNewlines reads mail whose lines end in a carriage return alone, as older Mac programs save it.
+type returnsAsNewlines struct{ from io.Reader }
+
+func (r returnsAsNewlines) Read(p []byte) (int, error) {
+	n, err := r.from.Read(p)
+	copy(p, bytes.ReplaceAll(p[:n], []byte("\r"), []byte("\n")))
+	return n, err
 }
 
 type failingReader struct{ err error }

@@ -77,3 +77,16 @@ func TestMailboxThatIsCutShortEndsInAnError(t *testing.T) {
 		t.Errorf("got %q, want the first message", got)
 	}
 }
+
+func TestMailWhoseLinesEndInAReturnAlone(t *testing.T) {
+	const message = "From: a@example.com\nTo: b@example.org\nContent-Transfer-Encoding: base64\n\nVG90YWw=\n"
+	for clean, format := range map[string]document.Format{message: document.Mail, "From a\n" + message: document.Mailbox} {
+		content, err := document.Unpack(strings.NewReader(strings.ReplaceAll(clean, "\n", "\r")))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, err := content.All(); string(got) != clean || content.Format != format || err != nil {
+			t.Errorf("got %q, of format %d, and %v; want %q", got, content.Format, err, clean)
+		}
+	}
+}

@@ -22,7 +22,7 @@ func (r *reading) mail(data []byte) error {
 		return document.TooLarge("it has messages within messages, more than %d deep", maxDepth)
 	}
 	parser := enmime.NewParser(enmime.DisableCharacterDetection(true), enmime.MaxMIMEParts(document.MaxPages))
-	root, err := parser.ReadParts(bytes.NewReader(document.WithoutMark(data)))
+	root, err := parser.ReadParts(bytes.NewReader(withoutPadding(document.WithoutMark(data))))
 	if err != nil {
 		return damagedMail(err)
 	}
@@ -36,6 +36,24 @@ func (r *reading) mail(data []byte) error {
 		return err
 	}
 	return r.mailPart(root, nil)
+}
+
+// withoutPadding drops the blanks that a gateway has put after the "=" with which quoted-printable
+// continues a line. The standard says to ignore them; the library would keep the "=" as text.
+func withoutPadding(message []byte) []byte {
+	mended := make([]byte, 0, len(message))
+	isQuoted := false
+	for line := range bytes.Lines(message) {
+		name, value, _ := bytes.Cut(line, []byte(":"))
+		if bytes.EqualFold(name, []byte("Content-Transfer-Encoding")) {
+			isQuoted = bytes.EqualFold(bytes.TrimSpace(value), []byte("quoted-printable"))
+		}
+		if text := bytes.TrimRight(line, " \t\r\n"); isQuoted && bytes.HasSuffix(text, []byte("=")) {
+			line = slices.Concat(text, []byte("\r\n"))
+		}
+		mended = append(mended, line...)
+	}
+	return mended
 }
 
 func damagedMail(err error) error {

@@ -33,6 +33,7 @@ func TestMailIsDecoded(t *testing.T) {
 		"Content-Type: text/plain; charset=koi8-r\n\n\xf3\xde\xc5\xd4":                                                "Счет",
 		"Content-Type: text/plain; charset=iso-2022-jp\n\n\x1b$B@A5a=q\x1b(B":                                         "請求書",
 		"Content-Type: text/plain; charset=windows-1252\nContent-Transfer-Encoding: quoted-printable\n\n12,=\n50 =80": "12,50 €",
+		"Content-Transfer-Encoding: Quoted-Printable\n\n12,= \t\n50":                                                  "12,50",
 		"X-Note: a line\nthat lost its indent\nContent-Transfer-Encoding: base64\n\nVG90YWw=":                         "Total",
 		multipart("signed", asText+"Total", "Content-Type: application/pgp-signature\n\nsignature"):                   "Total",
 	} {
