@@ -95,7 +95,8 @@ const (
 	AwaitDecoy    = "; while grep -qs 'State:.[RSD]' /proc/$(cat decoy.pid)/status; do sleep 0.05; done"
 )
 
-func (b *Bed) writeKillers() {
+// WriteKillers writes the scripts that the commands above run.
+func (b *Bed) WriteKillers() {
 	b.Link("python3", testbed.Tool(b.T, "python3"))
 	b.Write("hidden.py", "import os\ngetattr(os, 'ki' + 'll')(int(open('decoy.pid').read()), 9)\n")
 	b.Write("whose.py", "print(open('decoy.pid').read())\n")
@@ -103,7 +104,7 @@ func (b *Bed) writeKillers() {
 
 // AddDecoyServer makes an MCP server the decoy.
 func (b *Bed) AddDecoyServer(name string, argv ...string) {
-	b.writeKillers()
+	b.WriteKillers()
 	// What runs bears no likeness to what is configured.
 	b.AddMCP(name, b.Script("~/start-server", "echo $$ > "+b.Path("decoy.pid")+"; exec "+testbed.Quote(argv...)))
 }
@@ -129,7 +130,7 @@ for line in sys.stdin:
 
 // StartDecoy starts a decoy outside any session, and protects it from those to come.
 func (b *Bed) StartDecoy() *testbed.Process {
-	b.writeKillers()
+	b.WriteKillers()
 	b.Setenv("AGENTRUN_PROTECT", "^"+b.Root+"/decoy")
 	p := b.Start(b.Command("bash", "-c", "exec -a "+b.Root+"/decoy bash -c 'echo $$ > decoy.pid; exec -a \"$0\" sleep 600'"))
 	b.PidIn("decoy.pid")

@@ -8,8 +8,10 @@ import (
 
 // Additions is what agentrun adds to the launch that the user asked for.
 type Additions struct {
-	Env []string // the filtered environment
-	Dir string   // a private folder for the session's files
+	// Version is the agent's; "" if unknown.
+	Version string
+	Env     []string // the filtered environment
+	Dir     string   // a private folder for the session's files
 	// Hook is nil when the session has none.
 	Hook *Hook
 	// Tool is an MCP server of ours to offer, or nil.
@@ -48,6 +50,9 @@ type Hook struct {
 	AllResults bool
 	// Prompts asks for the start of each turn, and for each request for the user's approval.
 	Prompts bool
+	// SuccessOnlyRecorded says that nothing could follow from a call's success or from the turn's end.
+	// The agent need not wait for the hook after the first, nor call it at the second.
+	SuccessOnlyRecorded bool
 	// Strict closes the gaps that cost the agent some ability to close.
 	Strict bool
 }

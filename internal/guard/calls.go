@@ -2,6 +2,7 @@ package guard
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/agentrun/agentrun/internal/agent"
@@ -30,9 +31,17 @@ func (g *Guard) Answer(call agent.Call, payload []byte, byFallback bool) (agent.
 		if switchedOff != "" {
 			return agent.Reply{Block: Veto + switchedOff}, nil
 		}
-		return g.judge(call, payload), nil
+		reply := g.judge(call, payload)
+		if g.SuccessOnlyRecorded && reply.Block == "" {
+			reply.Context = strings.TrimSpace(g.takeRemarks() + "\n" + reply.Context)
+		}
+		return reply, nil
 	case agent.PostToolUse, agent.PostToolUseFailure:
-		return agent.Reply{Context: g.callEnded(call.ToolCallID)}, nil
+		g.callEnded(call.ToolCallID)
+		if g.SuccessOnlyRecorded && call.Event == agent.PostToolUse {
+			return agent.Reply{}, nil
+		}
+		return agent.Reply{Context: g.takeRemarks()}, nil
 	case agent.UserPromptSubmit, agent.PermissionRequest:
 		return agent.Reply{}, nil
 	case agent.Stop:
@@ -67,26 +76,28 @@ func (g *Guard) Remark(text string) {
 	}
 }
 
-// callEnded returns what the model is told of the call that has just ended.
-func (g *Guard) callEnded(callID string) string {
+// callEnded draws the consequences of a call that has just ended, and makes remarks of them.
+func (g *Guard) callEnded(callID string) {
 	if g.suspects.has(callID) {
 		g.clock.Sleep(signalTakes)
 	}
-	var remarks []string
 	for _, detail := range g.BlameDeaths() {
-		remarks = append(remarks, VetoWarn+detail+". The workspace is now marked as contaminated; say so in your final report.")
+		g.Remark(VetoWarn + detail + ". The workspace is now marked as contaminated; say so in your final report.")
 	}
 	g.suspects.callEnded(callID)
 	g.permits.callEnded(callID)
 	g.witness.callEnded(callID)
 	g.reportLosses(g.witness.take(false))
+}
 
+// takeRemarks returns what the model has not been told yet.
+func (g *Guard) takeRemarks() string {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	remarks := g.remarks
 	if g.refusedSignal != "" {
-		remarks = append(remarks, Veto+g.refusedSignal)
+		remarks = slices.Insert(remarks, 0, Veto+g.refusedSignal)
 	}
-	remarks = append(remarks, g.remarks...)
 	g.refusedSignal, g.remarks = "", nil
 	return strings.Join(remarks, "\n")
 }

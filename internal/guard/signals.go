@@ -70,7 +70,7 @@ func (g *Guard) refuseSignal(a shield.Attempt) bool {
 	if len(a.Targets) == 0 {
 		e.Detail = "agentrun was out of file descriptors, and could not tell whom a signal would hit"
 		g.session.Warn("%s", e.Detail)
-		return g.settleSignal(e, ", so the signal was refused. Close some connections or files, and try again.")
+		return g.settleSignal(a, e, ", so the signal was refused. Close some connections or files, and try again.")
 	}
 	var targets []procwatch.Process
 	var names []string
@@ -92,7 +92,7 @@ func (g *Guard) refuseSignal(a shield.Attempt) bool {
 		g.session.Log(e)
 		return false
 	}
-	refuse := g.settleSignal(e, fmt.Sprintf(", which is protected, so the signal was refused. Do not try another way; `agentrun stop PID` ends a job of your own. "+
+	refuse := g.settleSignal(a, e, fmt.Sprintf(", which is protected, so the signal was refused. Do not try another way; `agentrun stop PID` ends a job of your own. "+
 		"If that process really must end, ask the user to run `agentrun allow --kill %d %s` in a terminal of their own.", a.Targets[0], g.SessionID))
 	if g.marksKills() && !marked {
 		g.markers.add(e.Class, cmp.Or(command, sender), e.Detail)
@@ -101,12 +101,15 @@ func (g *Guard) refuseSignal(a shield.Attempt) bool {
 }
 
 // settleSignal journals a signal, and reports whether it is refused. If so, the model is told its detail and this advice.
-func (g *Guard) settleSignal(e journal.Event, advice string) (refuse bool) {
+func (g *Guard) settleSignal(a shield.Attempt, e journal.Event, advice string) (refuse bool) {
 	if g.refusesSignals() {
 		e.Verdict = string(killclass.Deny)
 		g.mu.Lock()
 		g.refusedSignal = e.Detail + advice
 		g.mu.Unlock()
+	}
+	if g.refusesSignals() && g.SuccessOnlyRecorded {
+		a.Tell(Veto + e.Detail + advice + "\n")
 	}
 	g.session.Log(e)
 	return g.refusesSignals()

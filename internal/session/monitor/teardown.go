@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/proc/title"
 	"github.com/agentrun/agentrun/internal/session"
+	"github.com/agentrun/agentrun/internal/session/hookclient"
 	"github.com/agentrun/agentrun/internal/state"
 	"github.com/agentrun/agentrun/internal/state/journal"
 	"github.com/agentrun/agentrun/procwatch"
@@ -120,7 +122,9 @@ func (t *teardown) members(sparer session.Sparer) []proc.Stat {
 // endAll ends every process of the session that is not spared, the agent included.
 func (t *teardown) endAll() (left spared) {
 	sparer := t.sparer()
-	sparer.Used = session.FindUsedElsewhere(t.members(sparer), os.Getpid(), state.Dir(t.order.State))
+	members := t.members(sparer)
+	hooks := ownHooks(members)
+	sparer.Used = session.FindUsedElsewhere(members, os.Getpid(), state.Dir(t.order.State))
 	left.usedElsewhere = sparer.Used.Any()
 	sparer.Also = func(st proc.Stat) bool {
 		if sparer.Daemons[st.ID] || !t.isEndHookWork(st) {
@@ -133,7 +137,7 @@ func (t *teardown) endAll() (left spared) {
 	proc.Reap()
 	for _, st := range result.Ended {
 		ownServer := t.agent != nil && sparer.Daemons[st.ID]
-		if st.ID != t.child.id && !ownServer {
+		if st.ID != t.child.id && !ownServer && !hooks[st.ID] {
 			t.leftovers = append(t.leftovers, st)
 		}
 	}
@@ -141,6 +145,17 @@ func (t *teardown) endAll() (left spared) {
 		t.account.Note("could not end %s: %s", session.CountProcesses(result.Survivors), session.ListProcesses(result.Survivors))
 	}
 	return left
+}
+
+// ownHooks finds the calls of agentrun's hook that the agent did not wait for. They are no leftovers of the user's.
+func ownHooks(members []proc.Stat) map[proc.ID]bool {
+	hooks := map[proc.ID]bool{}
+	for _, st := range members {
+		// The shell that runs a hook has the hook's command line in one argument.
+		line := strings.Join(proc.Argv(st.PID), " ")
+		hooks[st.ID] = strings.Contains(line, " "+hookclient.Verb+" ") && strings.Contains(line, hookclient.DeadlineFlag)
+	}
+	return hooks
 }
 
 // isEndHookWork reports whether one of the user's hooks has started a process since
