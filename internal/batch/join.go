@@ -73,6 +73,10 @@ func (b *Batch) join(a *assembly, parts []chunk.Part) (*job.Task, results.Row) {
 	if err != nil {
 		return nil, task.Fail(results.Error{Class: extract.InvalidOutput, Message: err.Error()})
 	}
+	if joined.Guessed {
+		b.remarks.add(a.id, "a list has equal elements where two chunks overlap, so it may have too few or too many; "+
+			"ask for a field that tells them apart, or give --evidence")
+	}
 	if len(joined.Conflicts()) > 0 {
 		answers, _ := json.Marshal(parts) // Join has parsed them
 		task.Material = job.Material{Identity: fmt.Sprintf("\x00settle %x of %s", sha256.Sum256(answers), a.key), Partial: true, Settles: parts}

@@ -2,6 +2,7 @@ package batch
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 )
 
@@ -12,7 +13,7 @@ type remarks struct {
 	items tally
 }
 
-func (r *remarks) put(id string, notes []string) {
+func (r *remarks) add(id string, notes ...string) {
 	if len(notes) == 0 {
 		return
 	}
@@ -21,8 +22,15 @@ func (r *remarks) put(id string, notes []string) {
 	if r.byID == nil {
 		r.byID = map[string][]string{}
 	}
-	r.byID[id] = notes
-	r.items.add(id + ": " + notes[0])
+	earlier := r.byID[id]
+	if len(earlier) == 0 {
+		r.items.add(id + ": " + notes[0])
+	}
+	for _, note := range notes {
+		if !slices.Contains(earlier, note) {
+			r.byID[id] = append(r.byID[id], note)
+		}
+	}
 }
 
 func (r *remarks) take(id string) []string {

@@ -114,13 +114,13 @@ func (b *Batch) tasks(read reading) iter.Seq2[job.Task, error] {
 		case len(pieces) != int(it.pieces):
 			b.changed.add(it.id)
 		case len(pieces) == 1:
-			b.remarks.put(it.id, content.Notes)
+			b.remarks.add(it.id, content.Notes...)
 			if read.Prompt == "" {
 				task.Identity = read.Identity
 			}
 			yield(b.fill(task, content, pieces[0]))
 		default:
-			b.remarks.put(it.id, content.Notes)
+			b.remarks.add(it.id, content.Notes...)
 			b.chunkTasks(it, content, pieces)(yield)
 		}
 	}
@@ -182,7 +182,7 @@ func (b *Batch) rehearse() error {
 		if err != nil {
 			b.faults[read.index] = b.faultOf(err)
 		} else {
-			b.remarks.put(read.ID, content.Notes)
+			b.remarks.add(read.ID, content.Notes...)
 		}
 	}
 	b.Warnings = append(b.Warnings, b.remarks.warnings()...)

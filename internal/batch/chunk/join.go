@@ -18,6 +18,10 @@ type Part struct {
 
 // Joined is the answer for a whole document.
 type Joined struct {
+	// Guessed says that a list has a run of equal elements where two chunks overlap, and that
+	// the text does not show how many of them both chunks read.
+	Guessed bool
+
 	root  *evidence.Value
 	parts []Part
 	// entries has the evidence by value and not by pointer, so it moves with the value.
@@ -148,7 +152,9 @@ func (m merger) mergeLists(old, next *evidence.Value, at shape) {
 		}
 	}
 	repeated := map[*evidence.Value]bool{}
-	for _, twin := range m.overlap.repeats(recent, next.Items) {
+	repeats := m.overlap.repeats(recent, next.Items)
+	m.Guessed = m.Guessed || m.overlap.isGuess(repeats, next.Items)
+	for _, twin := range repeats {
 		m.mergeRepeat(twin, at.element(0))
 		repeated[twin.next] = true
 	}

@@ -113,6 +113,48 @@ func TestChunksGiveTheAnswerOfTheWhole(t *testing.T) {
 	})
 }
 
+func TestARunOfEqualElementsThatTheTextWordsDifferently(t *testing.T) {
+	const fares = 40
+	for _, perDay := range []int{1, 4, fares} {
+		var text strings.Builder
+		for i := range fares {
+			fmt.Fprintf(&text, "%02d.03.2026 ticket T%d 3,50 EUR\n\n", 1+i/perDay, 1000+i)
+		}
+		for _, quoted := range []bool{false, true} {
+			for size := 200; size <= 700; size += 100 {
+				var parts []chunk.Part
+				for _, c := range chunk.Text(evidence.Source{Text: text.String()}, size) {
+					parts = append(parts, readFares(t, c, quoted))
+				}
+				joined := join(t, "", parts...)
+				if got := strings.Count(string(joined.Output()), "date"); got != fares || joined.Guessed != (!quoted && perDay > 1) {
+					t.Errorf("%d a day, quoted: %v, size %d: %d elements, guessed: %v", perDay, quoted, size, got, joined.Guessed)
+				}
+			}
+		}
+	}
+}
+
+// readFares gives each line's date and price in other words than the line's own.
+func readFares(t *testing.T, c chunk.Chunk, quoted bool) chunk.Part {
+	answer := evidence.Answer{Quotes: map[string]string{}}
+	var elements []string
+	for line := range strings.SplitSeq(strings.TrimSpace(c.Text), "\n\n") {
+		answer.Quotes[fmt.Sprintf("/%d/date", len(elements))] = line
+		answer.Quotes[fmt.Sprintf("/%d/price", len(elements))] = "3,50"
+		elements = append(elements, `{"date":"2026-03-`+line[:2]+`","price":3.5}`)
+	}
+	answer.Output = []byte("[" + strings.Join(elements, ",") + "]")
+	found, err := evidence.Check(answer, c.Source)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if !quoted {
+		found = nil
+	}
+	return chunk.Part{Chunk: c, Output: answer.Output, Evidence: found}
+}
+
 func TestConflictsAreSettled(t *testing.T) {
 	parts := []chunk.Part{part("", `{"total":10.50,"note":"a","lines":[1]}`), part("", `{"total":99.90,"note":"b"}`), part("", `{"total":99.9}`)}
 	parts[0].Evidence = evidence.Set{"/total": {Quote: "Subtotal 10.50"}, "/note": {Quote: "a"}, "/lines/0": {Quote: "one"}}

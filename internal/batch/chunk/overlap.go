@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/agentrun/agentrun/internal/batch/evidence"
 )
@@ -16,13 +17,14 @@ import (
 // repeats as the overlap has. So an element is looked for in the text by a witness,
 // the longest of its values and quotes that the chunk has literally. Where it has
 // none, as in a scan, equal elements at the end of one list and the start of the next
-// are taken for repeats.
+// are taken for repeats, as far as the places of their quotes or their words allow.
 type overlap struct {
 	exists bool
 	// unread is set if the overlap may have more in it than its text.
 	unread bool
 	// shared is the overlap's text and whole that of the later chunk, both simplified.
 	shared, whole string
+	end           int // of the overlap, counted as [evidence.Entry.Start] is
 	entries       map[*evidence.Value]evidence.Entry
 	rooms         map[string]int // the results of room so far
 }
@@ -34,10 +36,12 @@ type pair struct{ old, next *evidence.Value }
 const unknownRoom = math.MaxInt
 
 func newOverlap(later Chunk, entries map[*evidence.Value]evidence.Entry) *overlap {
+	shared := later.Text[:min(later.Shared, len(later.Text))]
 	return &overlap{
 		exists:  later.Overlaps,
 		unread:  later.Unread,
-		shared:  simplify(later.Text[:min(later.Shared, len(later.Text))]),
+		shared:  simplify(shared),
+		end:     later.Offset + utf8.RuneCountInString(shared),
 		whole:   simplify(later.Text),
 		entries: entries,
 		rooms:   map[string]int{},
@@ -50,29 +54,40 @@ func (o *overlap) repeats(old, next []*evidence.Value) []pair {
 		return nil
 	}
 	common := commonValues(next)
+	copies := map[string]int{}
+	for _, item := range next {
+		copies[canonical(item)]++
+	}
 	for count := min(len(old), len(next)); count > 0; count-- {
-		if pairs := o.pairAll(old[len(old)-count:], next[:count], common); pairs != nil {
+		if pairs := o.pairAll(old[len(old)-count:], next[:count], common, copies); pairs != nil {
 			return pairs
 		}
 	}
 	return o.pairSome(old, next, common)
 }
 
+// claim is the use that equal elements make of one witness.
+type claim struct{ spelling, witness string }
+
 // pairAll pairs two lists of the same length one to one, or returns nil.
-func (o *overlap) pairAll(old, next []*evidence.Value, common map[string]bool) []pair {
+// copies says how many times the later chunk's whole list has each element.
+func (o *overlap) pairAll(old, next []*evidence.Value, common map[string]bool, copies map[string]int) []pair {
 	var pairs []pair
-	used := map[string]int{}
+	used := map[claim]int{}
 	for i := range next {
 		twin := pair{old[i], next[i]}
-		room := o.roomFor(twin, common)
+		room, witness := o.roomFor(twin, common)
 		if room == 0 {
 			return nil
 		}
 		spelling := canonical(twin.next)
-		if used[spelling] >= room {
+		if room == unknownRoom && !o.unread && o.startOf(twin.next, common) == nowhere {
+			room = o.estimateRoom(twin.next, copies[spelling])
+		}
+		if used[claim{spelling, witness}] >= room {
 			return nil
 		}
-		used[spelling]++
+		used[claim{spelling, witness}]++
 		pairs = append(pairs, twin)
 	}
 	return pairs
@@ -85,17 +100,17 @@ func (o *overlap) pairSome(old, next []*evidence.Value, common map[string]bool) 
 	slices.Reverse(lastFirst)
 	unpaired := o.within(lastFirst, common)
 	var pairs []pair
-	used := map[string]int{}
+	used := map[claim]int{}
 	for _, item := range o.within(next, common) {
 		spelling := canonical(item)
-		i := slices.IndexFunc(unpaired, func(earlier *evidence.Value) bool {
-			room := o.roomFor(pair{earlier, item}, common)
-			return room != unknownRoom && used[spelling] < room
-		})
-		if i >= 0 {
-			used[spelling]++
-			pairs = append(pairs, pair{unpaired[i], item})
-			unpaired = slices.Delete(unpaired, i, i+1)
+		for i, earlier := range unpaired {
+			room, witness := o.roomFor(pair{earlier, item}, common)
+			if room != unknownRoom && used[claim{spelling, witness}] < room {
+				used[claim{spelling, witness}]++
+				pairs = append(pairs, pair{earlier, item})
+				unpaired = slices.Delete(unpaired, i, i+1)
+				break
+			}
 		}
 	}
 	return pairs
@@ -105,19 +120,20 @@ func (o *overlap) pairSome(old, next []*evidence.Value, common map[string]bool) 
 // and one more, which may reach into it.
 func (o *overlap) within(items []*evidence.Value, common map[string]bool) []*evidence.Value {
 	for i, item := range items {
-		if o.roomFor(pair{item, item}, common) == 0 {
+		if room, _ := o.roomFor(pair{item, item}, common); room == 0 {
 			return items[:i+1]
 		}
 	}
 	return items
 }
 
-// roomFor returns how many times the overlap has an element. It is 0 if the two
-// readings cannot be of the same one. The values in common are no witnesses.
-func (o *overlap) roomFor(twin pair, common map[string]bool) int {
+// roomFor returns how many times the overlap has an element, and the witness of that. It is 0
+// if the two readings cannot be of the same one. The values in common are no witnesses.
+func (o *overlap) roomFor(twin pair, common map[string]bool) (room int, witness string) {
 	agreed, compatible := o.agreement(twin, true)
-	if !compatible || len(agreed) == 0 {
-		return 0
+	liesBeyond := !o.unread && o.startOf(twin.next, common) >= o.end
+	if !compatible || len(agreed) == 0 || liesBeyond {
+		return 0, ""
 	}
 	var witnesses []string
 	for _, values := range agreed {
@@ -133,10 +149,57 @@ func (o *overlap) roomFor(twin pair, common map[string]bool) int {
 	slices.SortStableFunc(witnesses, func(a, b string) int { return len(b) - len(a) })
 	for _, witness := range witnesses {
 		if room := o.room(witness); room != unknownRoom {
-			return room
+			return room, witness
 		}
 	}
-	return unknownRoom
+	return unknownRoom, ""
+}
+
+// nowhere is the start of an element none of whose quotes was found.
+const nowhere = -1
+
+// startOf returns where the first of an element's quotes is in the document.
+func (o *overlap) startOf(item *evidence.Value, common map[string]bool) int {
+	first := nowhere
+	for _, value := range item.All() {
+		start := o.entries[value].Start
+		if start != nil && !common[canonical(value)] && (first == nowhere || *start < first) {
+			first = *start
+		}
+	}
+	return first
+}
+
+// estimateRoom is for an element that the text words differently, such as 3.5 for "3,50". It goes by the
+// rarest word of the element's values that the chunk has at least once for each of its copies.
+func (o *overlap) estimateRoom(item *evidence.Value, copies int) int {
+	room, rarest := unknownRoom, math.MaxInt
+	if copies < 2 {
+		return room
+	}
+	for _, value := range item.All() {
+		for word := range strings.FieldsSeq(simplify(value.Text)) {
+			count := strings.Count(o.whole, simplify(word))
+			if copies <= count && count < rarest {
+				room, rarest = max(1, strings.Count(o.shared, simplify(word))), count
+			}
+		}
+	}
+	return room
+}
+
+// isGuess reports whether a repeat is one of a run of equal elements in next, of
+// which nothing shows how many are in the overlap.
+func (o *overlap) isGuess(repeats []pair, next []*evidence.Value) bool {
+	common := commonValues(next)
+	return slices.ContainsFunc(repeats, func(twin pair) bool {
+		following := slices.Index(next, twin.next) + 1
+		if following == len(next) || canonical(next[following]) != canonical(twin.next) {
+			return false
+		}
+		room, _ := o.roomFor(twin, common)
+		return room == unknownRoom && o.startOf(twin.next, common) == nowhere
+	})
 }
 
 // agreement returns the single values that both readings have, and whether they differ in
