@@ -123,6 +123,25 @@ func TestAnotherPathGivesNoSecondRow(t *testing.T) {
 	}
 }
 
+func TestAMovedFolderGivesNoSecondRow(t *testing.T) {
+	t.Parallel()
+	o := withStandIn(t, "", "")
+	run := func(args ...string) {
+		o.run(0, o.command(append([]string{"--prompt", "In {{.id}}: {{.text}}", "--schema", "schema.json"}, args...)...))
+	}
+	run("in")
+	o.run(0, []string{"mv", "in", "moved"})
+	run("--limit", "1", "moved")
+	if got := o.listing(); got != `moved/0000.txt={"n":0} in/0001.txt={"n":1}` {
+		t.Errorf("after a trial: %s", got)
+	}
+	o.Write("moved/0001.txt", "DOC-2-END")
+	run("moved")
+	if got := o.listing(); got != `moved/0000.txt={"n":0} moved/0001.txt={"n":2} in/0001.txt={"n":1}` {
+		t.Errorf("with another document of the same name: %s", got)
+	}
+}
+
 func TestAChangedInputStops(t *testing.T) {
 	testbed.Each(t, testbed.Newest, func(t *testing.T, agent testbed.Agent) {
 		// The padding keeps later records out of what has been read ahead.

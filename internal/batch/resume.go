@@ -113,11 +113,7 @@ func (b *Batch) settleLeft() error {
 		b.file.DropMoved()
 	}
 	if b.source.Name() == "" && b.file.RowsNotInInput() > 0 {
-		files := map[string]bool{}
-		for _, it := range b.items {
-			files[physical(it.id)] = true
-		}
-		if _, err := b.file.DropLeft(func(id string) bool { return files[physical(id)] }); err != nil {
+		if err := b.dropRenamed(); err != nil {
 			return err
 		}
 	}
@@ -130,10 +126,62 @@ func (b *Batch) settleLeft() error {
 		b.Notes = append(b.Notes, fmt.Sprintf("--prune would remove %d rows of items that are not in this input", left))
 	default:
 		b.Notes = append(b.Notes, fmt.Sprintf("--prune removes %d rows of items that are not in this input", left))
-		_, err := b.file.DropLeft(func(string) bool { return true })
+		_, err := b.file.DropLeft(func(results.Row) bool { return true })
 		return err
 	}
 	return nil
+}
+
+// dropRenamed removes the rows that files have under an earlier path, if they have or will get one under their
+// present path. A prompt that holds the id gives the two rows different keys.
+func (b *Batch) dropRenamed() error {
+	replacing := map[string]item{} // by id
+	places := map[string]bool{}
+	for _, it := range b.items {
+		if it.picked || b.file.Done(it.id, it.key) {
+			replacing[it.id] = it
+			places[physical(it.id)] = true
+		}
+	}
+	leftIDs := map[string][]string{} // by the file's own name
+	_, err := b.file.DropLeft(func(row results.Row) bool {
+		if places[physical(row.ID)] {
+			return true
+		}
+		name := filepath.Base(row.ID)
+		leftIDs[name] = append(leftIDs[name], row.ID)
+		return false
+	})
+	if err != nil || len(leftIDs) == 0 || !b.source.SendsID() {
+		return err
+	}
+	keys, err := b.keysUnder(leftIDs, replacing)
+	if err == nil {
+		_, err = b.file.DropLeft(func(row results.Row) bool { return keys[row.Key] })
+	}
+	return err
+}
+
+// keysUnder returns the keys that these items would have under the ids that end in their own file's name.
+func (b *Batch) keysUnder(ids map[string][]string, items map[string]item) (map[string]bool, error) {
+	const mostNamesakes = 100 // beyond which each file would be hashed too often
+	keys := map[string]bool{}
+	for read, err := range b.source.Items() {
+		if err != nil {
+			return nil, err
+		}
+		it, isWanted := items[read.ID]
+		namesakes := ids[filepath.Base(read.ID)]
+		if !isWanted || read.Fault != nil || len(namesakes) > mostNamesakes {
+			continue
+		}
+		for _, id := range namesakes {
+			if renamed, err := b.source.Renamed(read, id); err == nil {
+				keys[b.key(b.identity(renamed, it.pieces))] = true
+			}
+		}
+	}
+	return keys, nil
 }
 
 // physical returns the one name that a file has, however the way to its folder is spelled.

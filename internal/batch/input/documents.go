@@ -168,6 +168,19 @@ func (s *Source) converts(name, text string, fault error) bool {
 	return !isPlain || errors.Is(fault, ErrUnusable) || document.IsMarkup(text)
 }
 
+// SendsID reports whether the prompt holds an item's id.
+func (s *Source) SendsID() bool { return slices.Contains(s.prompt.fields, "id") }
+
+// Renamed returns the item that a file would be under another path.
+func (s *Source) Renamed(item Item, path string) (Item, error) {
+	file := saved{text: item.text}
+	if item.file != nil {
+		file = *item.file
+	}
+	file.id = path
+	return s.fileItem(file)
+}
+
 // fileItem makes a file's item. Only one that is text is read in full, and has its prompt.
 func (s *Source) fileItem(file saved) (Item, error) {
 	id := file.id

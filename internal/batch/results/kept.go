@@ -110,7 +110,7 @@ func (f *File) dropMoved() {
 
 // DropLeft removes the rows, of ids that were not placed, for which drop is true.
 // It returns their number. Finish keeps their answers.
-func (f *File) DropLeft(drop func(id string) bool) (dropped int, err error) {
+func (f *File) DropLeft(drop func(Row) bool) (dropped int, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for i, e := range f.entries {
@@ -121,7 +121,7 @@ func (f *File) DropLeft(drop func(id string) bool) (dropped int, err error) {
 		if err != nil {
 			return dropped, err
 		}
-		if drop(row.ID) {
+		if drop(row) {
 			f.entries[i].drop()
 			dropped++
 		}
