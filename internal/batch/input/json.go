@@ -135,17 +135,27 @@ func (r *records) settleEnvelope(wanted []string, oneALine bool) (note string) {
 		top = append(top, rec.fields)
 		return len(top) < 2
 	})
-	if err != nil || array || len(top) != 1 {
+	if err != nil || array || len(top) == 0 {
 		return ""
 	}
 	whole := top[0]
-	if len(wanted) > 0 && hasAll(whole, wanted) {
-		return ""
-	}
 	paths := arraysIn(whole, nil)
 	likely := slices.DeleteFunc(slices.Clone(paths), func(path []string) bool {
 		return len(wanted) == 0 || !hasAll(arrayAt(whole, path)[0], wanted)
 	})
+	isRecord := len(wanted) > 0 && hasAll(whole, wanted)
+	switch {
+	case len(top) == 1 && isRecord && len(likely) > 0:
+		return takenWhole("the whole file", likely[0])
+	case isRecord:
+		return ""
+	case len(top) > 1 && len(likely) > 0:
+		return takenWhole("each object of the file", likely[0])
+	case len(top) > 1 && len(whole) == 1 && len(paths) > 0:
+		return takenWhole("each object of the file", paths[0])
+	case len(top) > 1:
+		return ""
+	}
 	if len(likely) == 0 && !oneALine {
 		likely = slices.DeleteFunc(slices.Clone(paths), func(path []string) bool {
 			return len(whole) > 1 && !slices.Contains(strings.Fields("data items records results rows value entries documents hits"), strings.ToLower(path[len(path)-1]))
@@ -157,10 +167,14 @@ func (r *records) settleEnvelope(wanted []string, oneALine bool) (note string) {
 		return fmt.Sprintf("the records are taken to be the %d in %q, and the rest is left out; if the file is one record, put [ and ] round it",
 			len(arrayAt(whole, r.envelope)), strings.Join(r.envelope, "."))
 	case len(paths) > 0:
-		name := strings.Join(paths[0], ".")
-		return fmt.Sprintf("the whole file is taken for one record; if the records are those in %q, take them out first: jq .%s", name, name)
+		return takenWhole("the whole file", paths[0])
 	}
 	return ""
+}
+
+// takenWhole returns the note for an object that is read as a record, though the array at path may hold the records.
+func takenWhole(what string, path []string) string {
+	return fmt.Sprintf("%s is taken for one record; if the records are those in %q, take them out first: jq '.%[2]s[]'", what, strings.Join(path, "."))
 }
 
 func hasAll(value any, names []string) bool {

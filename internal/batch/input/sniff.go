@@ -139,9 +139,11 @@ func layout(rows []row, comma rune, wanted []string) (*table, float64) {
 	at, named := 0, 0
 	for i, r := range top {
 		names := respell(r.names(), wanted)
-		n := len(slices.DeleteFunc(slices.Clone(wanted), func(name string) bool { return !slices.Contains(names, name) }))
-		if n > named {
-			at, named = i, n
+		found := slices.DeleteFunc(slices.Clone(wanted), func(name string) bool { return !slices.Contains(names, name) })
+		// A table needs no column "text", so within one that word is a value like any other.
+		isValue := slices.Equal(found, []string{"text"}) && continuesTable(top[:i], r)
+		if len(found) > named && !isValue {
+			at, named = i, len(found)
 		}
 	}
 	if named == 0 {
@@ -178,4 +180,9 @@ func layout(rows []row, comma rune, wanted []string) (*table, float64) {
 	}
 	t.evident = named > 0 || len(t.header) > 1 && len(rows) > 1 && fitting == len(rows)
 	return t, float64(named) + score
+}
+
+// continuesTable reports whether the first of the rows above this one is as wide and as full as it, which a title is not.
+func continuesTable(above []row, r row) bool {
+	return len(above) > 0 && len(r.cells) > 1 && len(above[0].cells) == len(r.cells) && above[0].filled() >= r.filled()
 }
