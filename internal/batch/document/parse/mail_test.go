@@ -99,6 +99,16 @@ func TestAttachmentsAreReadByTheirContent(t *testing.T) {
 		addresses+"Attachment: message/rfc822\n"+addresses+"Total")
 }
 
+func TestAnAttachedIconIsNoScan(t *testing.T) {
+	r := newReader(t)
+	for height, want := range map[int]document.Sight{60: document.SlightSight, 200: document.FullSight} {
+		parts := r.open(samples.Mail("Hello", "Total", samples.Attachment{Name: "a.png", Data: samples.PNG(samples.Picture(200, height, "A"))})).Parts
+		if got := parts[len(parts)-1]; got.Sight != want {
+			t.Errorf("200 by %d: got %+v", height, got)
+		}
+	}
+}
+
 func TestAttachmentThatIsLabelledAsText(t *testing.T) {
 	r := newReader(t)
 	labelled := func(label string) []byte {

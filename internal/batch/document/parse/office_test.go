@@ -36,6 +36,10 @@ func TestWordText(t *testing.T) {
 	for body, want := range map[string]string{
 		`<w:p><w:r><w:t>12</w:t></w:r><w:r><w:t>.50</w:t><w:tab/><w:t>EUR</w:t><w:br/><w:t>net</w:t></w:r></w:p>`:               "12.50\tEUR\nnet",
 		`<w:p><w:del><w:r><w:delText>10</w:delText></w:r></w:del><w:ins><w:r><w:t>20</w:t></w:r></w:ins></w:p>`:                 "20",
+		`<w:p><w:r><w:t>100</w:t></w:r><w:r><w:rPr><w:vanish/></w:rPr><w:t>999</w:t></w:r><w:r><w:t>.50</w:t></w:r></w:p>`:      "100.50",
+		`<w:p><w:pPr><w:rPr><w:vanish/></w:rPr></w:pPr><w:r><w:rPr><w:vanish w:val="0"/></w:rPr><w:t>1</w:t></w:r></w:p>`:       "1",
+		`<w:p><w:r><w:t>10</w:t></w:r><w:r><w:rPr><w:vertAlign w:val="superscript"/></w:rPr><w:t>3</w:t></w:r></w:p>`:           "10^3",
+		`<w:p><w:r><w:sym w:font="Wingdings" w:char="F0FE"/><w:sym w:font="Other" w:char="F0FE"/></w:r></w:p>`:                  "☑\ufffd",
 		`<w:p><w:pPr><w:numPr/></w:pPr><w:r><w:t>5.00</w:t></w:r></w:p>`:                                                        "• 5.00",
 		`<w:p><w:r><w:instrText>DATE</w:instrText><w:t>2026</w:t></w:r></w:p>`:                                                  "2026",
 		`<w:p><w:t>1</w:t><w:txbxContent><w:p><w:t>2</w:t></w:p></w:txbxContent><Fallback><w:t>2</w:t></Fallback></w:p>`:        "1\n\n2",
@@ -126,6 +130,33 @@ func TestRecordsAreTheFirstVisibleSheet(t *testing.T) {
 	}
 	if _, _, err := r.Table(t.Context(), samples.Docx("x")); err == nil || !strings.Contains(err.Error(), "not a workbook") {
 		t.Errorf("a Word file: %v", err)
+	}
+}
+
+func TestRecordsKeepTheDigitsThatAFormatHides(t *testing.T) {
+	r := newReader(t)
+	for _, c := range []struct {
+		value        any
+		format, want string
+	}{
+		{340434161094042557, "General", "340434161094042557"},
+		{1234567890123456, "0", "1234567890123456"},
+		{12.5, "0", "12.5"},
+		{-1234.567, `#,##0.00 "EUR"`, "-1234.567"},
+		{12.5, "0.00", "12.50"},
+		{1234, "00000", "01234"},
+		{0.30000000000000004, "General", "0.3"},
+		{0.25, "0%", "25%"},
+		{46085, "mmm-yy", "Mar-26"},
+		{"1e5", "General", "1e5"},
+	} {
+		book := samples.Workbook([]any{c.value})
+		style, err := book.NewStyle(&excelize.Style{CustomNumFmt: &c.format})
+		check(t, err)
+		check(t, book.SetCellStyle("Sheet1", "A1", "A1", style))
+		if csv, _, err := r.Table(t.Context(), samples.Save(book)); err != nil || csv != `"`+c.want+`"` {
+			t.Errorf("%v as %s: got %s, want %s: %v", c.value, c.format, csv, c.want, err)
+		}
 	}
 }
 

@@ -23,6 +23,8 @@ type pdfFile struct {
 	ref   references.FPDF_DOCUMENT
 	data  []byte
 	pages int
+	// hasRules says that a page has been read that has only lines or boxes.
+	hasRules bool
 }
 
 func (r *reading) pdf(data []byte) error {
@@ -51,7 +53,7 @@ func (r *reading) pdf(data []byte) error {
 		allBlank = allBlank && part.Text == "" && part.Sight == document.SlightSight
 	}
 	// PDFium takes a page whose content it cannot unpack for a blank one.
-	if allBlank {
+	if allBlank && !file.hasRules {
 		return errors.New("the PDF is corrupt or empty, since all its pages are blank")
 	}
 	return nil

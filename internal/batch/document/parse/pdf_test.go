@@ -76,6 +76,20 @@ func TestPagesWithoutTextAreDrawn(t *testing.T) {
 	}
 }
 
+func TestAPageWithOnlyARuleIsNoScan(t *testing.T) {
+	r := newReader(t)
+	for drawing, want := range map[string]document.Sight{
+		"1 g 0 0 595 842 re f 50 50 m 500 50 l S":                   document.SlightSight,
+		"50 50 m " + strings.Repeat("60 70 l 70 50 l ", 20) + "S":   document.FullSight,
+		"q 500 0 0 800 0 0 cm BI /W 1 /H 1 /BPC 8 /CS /G ID x EI Q": document.FullSight,
+	} {
+		file := bytes.Replace(rawPDF("", "", pdfStream("", drawing)), []byte("/Contents 4"), []byte("/Contents 5"), 1)
+		if got := r.open(file).Parts; len(got) != 1 || got[0].Sight != want {
+			t.Errorf("%s: got %+v", drawing, got)
+		}
+	}
+}
+
 func TestPDFIsShownAsItselfOrAsAnExcerpt(t *testing.T) {
 	r := newReader(t)
 	pdf := samples.PDF("One", "Two", "Three", "Four")

@@ -17,6 +17,8 @@ const (
 	stampSize = 300
 	// scanShare is how much of such a page its pictures cover at least.
 	scanShare = 0.25
+	// ruleSegments is the most segments in the lines and boxes of an empty page. A few drawn letters have more.
+	ruleSegments = 30
 )
 
 // readPage returns a page's text, and whether the page has to be seen.
@@ -112,6 +114,9 @@ func (f *pdfFile) sightOf(page requests.Page, hasText bool) (document.Sight, err
 		return 0, err
 	case objects.Count == 0:
 		return document.SlightSight, nil
+	case !hasText && f.hasOnlyRules(page, objects.Count):
+		f.hasRules = true
+		return document.SlightSight, nil
 	case !hasText:
 		return document.FullSight, nil
 	}
@@ -131,6 +136,26 @@ func (f *pdfFile) sightOf(page requests.Page, hasText bool) (document.Sight, err
 		return document.FullSight, nil
 	}
 	return document.NoSight, nil
+}
+
+// hasOnlyRules reports whether the objects of a page are no more than a background, a frame or some lines.
+func (f *pdfFile) hasOnlyRules(page requests.Page, objects int) bool {
+	total := 0
+	for i := range objects {
+		object, err := f.FPDFPage_GetObject(&requests.FPDFPage_GetObject{Page: page, Index: i})
+		if err != nil {
+			return false
+		}
+		segments, err := f.FPDFPath_CountSegments(&requests.FPDFPath_CountSegments{PageObject: object.PageObject})
+		if err != nil || segments.Count < 0 { // it is no path
+			return false
+		}
+		total += segments.Count
+		if total > ruleSegments {
+			return false
+		}
+	}
+	return true
 }
 
 // pictureArea returns the square points that an object's pictures cover. One that PDFium cannot describe has none.

@@ -21,8 +21,8 @@ const (
 	embedded                    // among text, where a small one is a logo
 )
 
-// logoPixels is the most pixels in a logo.
-const logoPixels = 200_000
+// The most pixels in a logo among text, and in an icon that is attached to a message.
+const logoPixels, iconPixels = 200_000, 128 * 128
 
 // encodedPicture is a file of pixels, or a page of one.
 type encodedPicture interface {
@@ -66,7 +66,8 @@ func (r *reading) image(data []byte, place placement) error {
 			return err
 		}
 		part := document.Part{Kind: document.Picture, Sight: document.FullSight}
-		if place == embedded && config.Width*config.Height <= logoPixels {
+		pixels := config.Width * config.Height
+		if place == embedded && pixels <= logoPixels || r.depth > 0 && pixels <= iconPixels {
 			part.Sight = document.SlightSight
 		}
 		if format == "gif" && part.Sight == document.FullSight && hasSecondFrame(data) {

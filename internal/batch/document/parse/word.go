@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
 // word reads a .docx as it would be printed with its tracked changes accepted. The pictures follow the text.
@@ -48,6 +50,46 @@ func wordText(data []byte) (string, error) {
 // wordWriter follows the nesting of tables.
 type wordWriter struct {
 	open []*wordContainer // the body, and then each row and cell that has begun
+	run  wordRun
+}
+
+// wordRun is the formatting of the stretch of text that has begun, where that changes what it says.
+type wordRun struct {
+	Hidden   *setting `xml:"vanish"`
+	Position setting  `xml:"vertAlign"`
+}
+
+// write adds the text of a run. A raised or lowered digit is kept from joining the number before it.
+func (w *wordWriter) write(text string) {
+	if w.run.Hidden.isOn() {
+		return
+	}
+	written := &w.top().text
+	last, _ := utf8.DecodeLastRuneInString(written.String())
+	next, _ := utf8.DecodeRuneInString(text)
+	if unicode.IsDigit(last) && unicode.IsDigit(next) {
+		written.WriteString(positionSigns[w.run.Position.Value])
+	}
+	written.WriteString(text)
+}
+
+var positionSigns = map[string]string{"superscript": "^", "subscript": "_"}
+
+// formSigns are the boxes and ticks of Word's symbol fonts, by font and code.
+var formSigns = map[string]string{
+	"Wingdings F06F": "☐", "Wingdings F071": "☐", "Wingdings F072": "☐", "Wingdings F0A8": "☐", "Wingdings 2 F0A3": "☐",
+	"Wingdings F078": "☒", "Wingdings F0FD": "☒", "Wingdings 2 F053": "☒", "Wingdings 2 F054": "☒",
+	"Wingdings F0FE": "☑", "Wingdings 2 F052": "☑", "Wingdings F0FC": "✓", "Wingdings 2 F050": "✓", "Wingdings F0FB": "✗", "Wingdings 2 F04F": "✗",
+}
+
+// symbol returns the sign for a character of a symbol font, or the replacement character.
+func symbol(decoder *xml.Decoder, element xml.StartElement) (string, error) {
+	var sign struct {
+		Font string `xml:"font,attr"`
+		Code string `xml:"char,attr"`
+	}
+	err := decoder.DecodeElement(&sign, &element)
+	return cmp.Or(formSigns[sign.Font+" "+strings.ToUpper(sign.Code)], "\ufffd"), err
 }
 
 // wordContainer is the body, a table's row, or a cell.
@@ -69,7 +111,15 @@ func (w *wordWriter) start(decoder *xml.Decoder, element xml.StartElement) error
 	case "t":
 		var text string
 		err := decoder.DecodeElement(&text, &element)
-		top.text.WriteString(text)
+		w.write(text)
+		return err
+	case "r":
+		w.run = wordRun{}
+	case "rPr":
+		return decoder.DecodeElement(&w.run, &element)
+	case "sym":
+		sign, err := symbol(decoder, element)
+		w.write(sign)
 		return err
 	case "tab", "ptab":
 		top.text.WriteString("\t")
@@ -109,6 +159,10 @@ type setting struct {
 	Value string `xml:"val,attr"`
 }
 
+func (s *setting) isOn() bool {
+	return s != nil && !slices.Contains([]string{"0", "false", "off"}, s.Value)
+}
+
 // checkBox returns the sign for a form's field of that kind.
 func checkBox(decoder *xml.Decoder, element xml.StartElement) (string, error) {
 	var field struct {
@@ -116,8 +170,7 @@ func checkBox(decoder *xml.Decoder, element xml.StartElement) (string, error) {
 		Default *setting `xml:"default"`
 	}
 	err := decoder.DecodeElement(&field, &element)
-	state := cmp.Or(field.Checked, field.Default)
-	if state == nil || slices.Contains([]string{"0", "false", "off"}, state.Value) {
+	if !cmp.Or(field.Checked, field.Default).isOn() {
 		return "☐", err
 	}
 	return "☒", err

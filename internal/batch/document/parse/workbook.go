@@ -20,7 +20,7 @@ type sheet struct {
 
 // workbook reads each visible sheet as a table. The text boxes and pictures follow.
 func (r *reading) workbook(archive *zip.Reader, data []byte) error {
-	sheets, err := r.sheets(archive, data)
+	sheets, err := r.sheets(archive, data, asShown)
 	if err != nil {
 		return err
 	}
@@ -53,7 +53,7 @@ func firstSheet(data []byte) (document.Document, error) {
 	if members(archive, "xl/workbook.xml") == nil {
 		return r.Document, errors.New("an Office file that is not a workbook; records must be JSON Lines, a JSON array, CSV, TSV or .xlsx")
 	}
-	sheets, err := r.sheets(archive, data)
+	sheets, err := r.sheets(archive, data, asStored)
 	if err != nil || len(sheets) == 0 {
 		return r.Document, err
 	}
@@ -81,7 +81,7 @@ func hasValues(cells []string) bool {
 }
 
 // sheets returns those that are visible and have values.
-func (r *reading) sheets(archive *zip.Reader, data []byte) (sheets []sheet, err error) {
+func (r *reading) sheets(archive *zip.Reader, data []byte, numbers precision) (sheets []sheet, err error) {
 	formulas, err := scanSheets(archive)
 	if err != nil {
 		return nil, err
@@ -104,6 +104,13 @@ func (r *reading) sheets(archive *zip.Reader, data []byte) (sheets []sheet, err 
 		if err != nil {
 			return nil, err
 		}
+		if numbers == asStored && len(sheets) == 0 {
+			stored, err := r.rowsOf(book, name, excelize.Options{RawCellValue: true})
+			if err != nil {
+				return nil, err
+			}
+			restoreDigits(s.rows, stored)
+		}
 		if err := formulas.calculate(book, s); err != nil {
 			return nil, err
 		}
@@ -115,7 +122,7 @@ func (r *reading) sheets(archive *zip.Reader, data []byte) (sheets []sheet, err 
 }
 
 // rowsOf counts the cells as it reads, since a small file can name far cells, or one long text many times.
-func (r *reading) rowsOf(book *excelize.File, name string) (all [][]string, err error) {
+func (r *reading) rowsOf(book *excelize.File, name string, options ...excelize.Options) (all [][]string, err error) {
 	rows, err := book.Rows(name)
 	if err != nil {
 		return nil, damagedOffice(err)
@@ -123,7 +130,7 @@ func (r *reading) rowsOf(book *excelize.File, name string) (all [][]string, err 
 	defer rows.Close()
 	size, filled := r.textSize, 0
 	for rows.Next() {
-		cells, err := rows.Columns()
+		cells, err := rows.Columns(options...)
 		if err != nil {
 			return nil, damagedOffice(err)
 		}
