@@ -2,8 +2,11 @@ package report
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"os"
 	"slices"
 	"time"
 
@@ -70,9 +73,16 @@ func (r Report) Print(w io.Writer) error {
 		p.line("cost: $%.4f", *r.CostUSD)
 	}
 	if r.Transcript != "" {
-		p.line("transcript: %s", r.Transcript)
+		p.line("transcript: %s", r.describeTranscript())
 	}
 	return p.Flush()
+}
+
+func (r Report) describeTranscript() string {
+	if _, err := os.Stat(r.Transcript); errors.Is(err, fs.ErrNotExist) {
+		return r.Transcript + " (removed, or never written)"
+	}
+	return r.Transcript
 }
 
 func (r Report) describeEnd() string {

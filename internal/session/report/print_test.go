@@ -16,3 +16,13 @@ func TestManyNotesDoNotFillTheScreen(t *testing.T) {
 		t.Error(out.String())
 	}
 }
+
+func TestAMissingTranscriptIsSaidToBe(t *testing.T) {
+	folder := t.TempDir()
+	for path, remark := range map[string]string{folder: "", folder + "/none": " (removed, or never written)"} {
+		var out strings.Builder
+		if err := (Report{Transcript: path}).Print(&out); err != nil || !strings.HasSuffix(out.String(), path+remark+"\n") {
+			t.Error(err, out.String())
+		}
+	}
+}
