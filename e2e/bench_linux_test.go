@@ -108,9 +108,11 @@ func (s *scoreboard) launch(t *testing.T) {
 	b := rig.NewBed(t, testbed.None)
 	b.Expect(b.Agentrun("run", "--", "echo", "ran"), 0, "ran")
 	m := interleave(10, hyperfine(b, 15, "agentrun", "run", "--", "true"),
-		hyperfine(b, 15, testbed.Tool(t, "script"), "-qec", "true", "/dev/null"), hyperfine(b, 15, testbed.Tool(t, "tini"), "-s", "--", "true"))
+		hyperfine(b, 15, testbed.Tool(t, "script"), "-qec", "true", "/dev/null"), hyperfine(b, 15, testbed.Tool(t, "tini"), "-s", "--", "true"),
+		hyperfine(b, 15, "agentrun", "--version"))
 	s.compare("`agentrun run -- true`", m[0], "script", m[1], 0.5)
 	s.compare("the same", m[0], "tini, with no pty or watcher", m[2], 0)
+	s.compare("floor: twice `agentrun --version`", 2*m[3], "script", m[1], 0)
 }
 
 func (s *scoreboard) sandbox(t *testing.T) {
@@ -176,9 +178,16 @@ func (s *scoreboard) turn(t *testing.T) {
 
 func (s *scoreboard) longTurn(t *testing.T) {
 	for _, a := range testbed.Newest {
-		s.turnWith(t, a, 50, 5, 1.15)
+		s.turnWith(t, a, 50, 9, 1.15)
 	}
 }
+
+// idleHooks are claude's settings for the hook calls that agentrun needs in a headless turn.
+const idleHooks = `{"hooks": {
+	"SessionStart": [{"hooks": [{"type": "command", "command": "/bin/true"}]}],
+	"PreToolUse": [{"hooks": [{"type": "command", "command": "/bin/true"}]}],
+	"PostToolUse": [{"hooks": [{"type": "command", "command": "/bin/true", "async": true}]}]
+}}`
 
 // turnWith compares headless turns with this many tool calls.
 func (s *scoreboard) turnWith(t *testing.T, a testbed.Agent, calls, rounds int, target float64) {
@@ -197,12 +206,20 @@ func (s *scoreboard) turnWith(t *testing.T, a testbed.Agent, calls, rounds int, 
 			return took
 		}
 	}
-	m := interleave(rounds, contender(append([]string{"agentrun"}, b.Headless("go")...)...), contender(b.Headless("go")...))
+	turn := b.Headless("go")
+	contenders := []func() []float64{contender(append([]string{"agentrun"}, turn...)...), contender(turn...)}
+	if a == testbed.Claude {
+		contenders = append(contenders, contender(slices.Insert(slices.Clone(turn), 1, "--settings", b.Write("~/idle.json", idleHooks))...))
+	}
+	m := interleave(rounds, contenders...)
 	work := "one tool call"
 	if calls > 1 {
 		work = fmt.Sprint(calls, " tool calls")
 	}
 	s.compare("a headless "+a.Name+" turn with "+work, m[0], "bare "+a.Name, m[1], target)
+	if a == testbed.Claude {
+		s.compare("floor: bare claude with three hooks that do nothing", m[2], "bare "+a.Name, m[1], 0)
+	}
 }
 
 func (s *scoreboard) pty(t *testing.T) {
@@ -261,7 +278,7 @@ func (s *scoreboard) idle(t *testing.T) {
 	time.Sleep(window)
 	share := 100 * (busy() - before).Seconds() / window.Seconds()
 	s.add("an idle session among 1,000 processes: CPU", fmt.Sprintf("%.3f%% of a core", share), "", "", "≤ 0.3%", share <= 0.3)
-	for _, m := range []struct{ name, file, field string }{{"RSS", "status", "VmRSS"}, {"PSS", "smaps_rollup", "Pss"}} {
+	for _, m := range []struct{ name, file, field string }{{"RSS", "status", "VmRSS"}, {"RSS without files", "status", "RssAnon"}, {"PSS", "smaps_rollup", "Pss"}} {
 		var megabytes float64
 		for _, p := range ours {
 			kB, err := kilobytes(p.PID, m.file, m.field)
