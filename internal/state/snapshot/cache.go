@@ -4,7 +4,10 @@ import (
 	"bytes"
 	"encoding/gob"
 	"os"
+	"sync"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/agentrun/agentrun/internal/state"
 )
@@ -15,6 +18,19 @@ type stamp struct {
 	Size              int64
 	Inode             uint64
 	Modified, Changed int64 // in nanoseconds
+}
+
+func newStamp(st *unix.Stat_t) stamp {
+	return stamp{Mode: Mode(st.Mode), Size: st.Size, Inode: st.Ino, Modified: st.Mtim.Nano(), Changed: st.Ctim.Nano()}
+}
+
+// stampOf is for a file outside the workspace, since it follows links.
+func stampOf(path string) stamp {
+	var st unix.Stat_t
+	if unix.Stat(path, &st) != nil {
+		return stamp{}
+	}
+	return newStamp(&st)
 }
 
 // isSettled reports whether a write after the time now would show in the stamp. A file
@@ -48,7 +64,32 @@ type cache struct {
 	// Files has the zero stamp for each one that must be read again.
 	Files  []file
 	Extras Extras
+	// encodedFiles waits for Files as a gob. It is nil in a cache that was loaded.
+	encodedFiles func() ([]byte, error)
 }
+
+// savedCache is a cache as it is on disk.
+type savedCache struct {
+	Commit ID
+	Tree   string
+	Files  []byte
+	Extras Extras
+}
+
+// setFiles begins to encode the files as well, so that this need not wait for git to name the commit.
+func (c *cache) setFiles(files []file) {
+	c.Files = files
+	c.encodedFiles = sync.OnceValues(func() ([]byte, error) { return encode(files) })
+	go func() { _, _ = c.encodedFiles() }()
+}
+
+func encode(value any) ([]byte, error) {
+	var data bytes.Buffer
+	err := gob.NewEncoder(&data).Encode(value)
+	return data.Bytes(), err
+}
+
+func decode(data []byte, value any) error { return gob.NewDecoder(bytes.NewReader(data)).Decode(value) }
 
 func (c *cache) paths() []string {
 	paths := make([]string, len(c.Files))
@@ -60,18 +101,23 @@ func (c *cache) paths() []string {
 
 // loadCache returns an empty cache if the file cannot be used.
 func loadCache(path string) *cache {
-	var c cache
+	var saved savedCache
+	var files []file
 	data, _ := os.ReadFile(path)
-	if gob.NewDecoder(bytes.NewReader(data)).Decode(&c) != nil {
+	if decode(data, &saved) != nil || decode(saved.Files, &files) != nil {
 		return &cache{}
 	}
-	return &c
+	return &cache{Commit: saved.Commit, Tree: saved.Tree, Files: files, Extras: saved.Extras}
 }
 
 func (c *cache) save(path string) error {
-	var data bytes.Buffer
-	if err := gob.NewEncoder(&data).Encode(c); err != nil {
+	files, err := c.encodedFiles()
+	if err != nil {
 		return err
 	}
-	return state.WriteFile(path, data.Bytes())
+	data, err := encode(savedCache{Commit: c.Commit, Tree: c.Tree, Files: files, Extras: c.Extras})
+	if err != nil {
+		return err
+	}
+	return state.WriteFile(path, data)
 }

@@ -1,9 +1,7 @@
 package snapshot
 
 import (
-	"bytes"
 	"context"
-	"encoding/gob"
 	"fmt"
 	"maps"
 	"os"
@@ -97,5 +95,5 @@ func (s *Store) Extras(ctx context.Context, id ID) (e Extras, err error) {
 	if err != nil {
 		return e, fmt.Errorf("the snapshot is no longer in the store, which is pruned by age and size: %w", err)
 	}
-	return e, gob.NewDecoder(bytes.NewReader(data)).Decode(&e)
+	return e, decode(data, &e)
 }

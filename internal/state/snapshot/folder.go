@@ -60,7 +60,7 @@ func (f folder) open(name string, flags int) (*os.File, error) {
 func (f folder) stamp(name string) (stamp, error) {
 	var st unix.Stat_t
 	err := unix.Fstatat(f.fd(), name, &st, unix.AT_SYMLINK_NOFOLLOW)
-	return stamp{Mode: Mode(st.Mode), Size: st.Size, Inode: st.Ino, Modified: st.Mtim.Nano(), Changed: st.Ctim.Nano()}, err
+	return newStamp(&st), err
 }
 
 // mkdir makes a folder unless that is there. Opening it tells whether this has worked.

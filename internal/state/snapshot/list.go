@@ -5,7 +5,9 @@ import (
 	"cmp"
 	"context"
 	"path/filepath"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/environ"
@@ -37,34 +39,55 @@ func (s *Store) list(ctx context.Context, l *listing, folder string) error {
 		index = filepath.Join(repository.Dir, "index")
 		l.repositories = append(l.repositories, folder)
 	}
-	out, err := s.listWith(ctx, root, index, repository)
+	files, err := s.listWith(ctx, root, index, repository)
 	if err != nil && ctx.Err() == nil && repository.Dir != "" {
 		l.remarks = append(l.remarks, "the index of "+root+" could not be read, so tracked files that match an ignore rule are left out")
-		out, err = s.listWith(ctx, root, s.git.path("no-index"), repository)
+		files, err = s.listWith(ctx, root, s.git.path("no-index"), repository)
 	}
 	if err != nil {
 		return err
 	}
-	// A line is "? PATH" for an untracked file, and "H MODE ID STAGE\tPATH" for a tracked one.
-	for line := range strings.SplitSeq(strings.TrimSuffix(string(out), "\x00"), "\x00") {
-		tag, path, _ := strings.Cut(line, " ")
-		isNested := tag != "?" && strings.HasPrefix(path, submoduleMode)
-		if tag != "?" {
-			_, path, _ = strings.Cut(path, "\t")
-		}
-		path, hasSlash := strings.CutSuffix(path, "/")
-		if folder != "" {
-			path = folder + "/" + path
-		}
-		if !isHoldable(path) {
-			continue
-		}
+	l.paths = slices.Grow(l.paths, len(files))
+	for _, f := range files {
+		path := join(folder, f.path)
 		l.paths = append(l.paths, path)
-		if (isNested || hasSlash) && len(l.repositories) <= maxNested && s.isRealFolder(path) {
+		if f.mayBeRepository && len(l.repositories) <= maxNested && s.isRealFolder(path) {
 			err = cmp.Or(err, s.list(ctx, l, path))
 		}
 	}
 	return err
+}
+
+// listed is one path of git's list.
+type listed struct {
+	path            string
+	mayBeRepository bool
+}
+
+// trackedFiles is the list of an index, for as long as that has this stamp.
+type trackedFiles struct {
+	index stamp
+	files []listed
+}
+
+// parseListing reads the output of ls-files. A line is "? PATH" for an untracked file, and "H MODE ID STAGE\tPATH" for a tracked one.
+func parseListing(out string) (tracked, untracked []listed) {
+	for line := range strings.SplitSeq(out, "\x00") {
+		tag, rest, _ := strings.Cut(line, " ")
+		path := rest
+		if tag != "?" {
+			_, path, _ = strings.Cut(rest, "\t")
+		}
+		path, hasSlash := strings.CutSuffix(path, "/")
+		switch {
+		case !isHoldable(path):
+		case tag == "?":
+			untracked = append(untracked, listed{path, hasSlash})
+		default:
+			tracked = append(tracked, listed{path, hasSlash || strings.HasPrefix(rest, submoduleMode)})
+		}
+	}
+	return tracked, untracked
 }
 
 func (s *Store) isRealFolder(path string) bool {
@@ -76,7 +99,7 @@ func (s *Store) isRealFolder(path string) bool {
 }
 
 // listWith has git read the user's index and ignore rules, which are only data to it.
-func (s *Store) listWith(ctx context.Context, root, index string, repository gitrepo.Repository) ([]byte, error) {
+func (s *Store) listWith(ctx context.Context, root, index string, repository gitrepo.Repository) ([]listed, error) {
 	var rules []byte
 	for _, file := range s.excludeFiles(root, repository) {
 		text, _ := disk.ReadLimited(file, maxExcludes)
@@ -86,11 +109,30 @@ func (s *Store) listWith(ctx context.Context, root, index string, repository git
 		return nil, err
 	}
 	var out bytes.Buffer
-	cmd := s.git.command("ls-files", "-z", "-t", "--stage", "--others", "--exclude-from="+s.git.path("excludes"), "--exclude-per-directory=.gitignore")
+	cmd := s.git.command("ls-files", "-z", "-t", "--others", "--exclude-from="+s.git.path("excludes"), "--exclude-per-directory=.gitignore")
 	cmd.Env = append(cmd.Env, "GIT_WORK_TREE="+root, "GIT_INDEX_FILE="+index)
 	cmd.Dir, cmd.Stdout = root, &out
-	err := s.git.run(ctx, cmd)
-	return out.Bytes(), err
+	now := time.Now()
+	current := stampOf(index)
+	known := s.tracked[index]
+	isKnown := current != stamp{} && current == known.index
+	if !isKnown {
+		cmd.Args = append(cmd.Args, "--stage")
+	}
+	if err := s.git.run(ctx, cmd); err != nil {
+		return nil, err
+	}
+	tracked, untracked := parseListing(out.String())
+	if isKnown && stampOf(index) != current { // a file that was added meanwhile is in neither list
+		delete(s.tracked, index)
+		return s.listWith(ctx, root, index, repository)
+	}
+	if isKnown {
+		tracked = known.files
+	} else if current.isSettled(now) {
+		s.tracked[index] = trackedFiles{current, tracked}
+	}
+	return slices.Concat(untracked, tracked), nil
 }
 
 // excludeFiles returns the files of ignore rules that are outside the work tree, the weakest first.

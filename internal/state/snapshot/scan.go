@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -32,12 +31,14 @@ type findings struct {
 // scanner sorts all that is in the workspace into what is held and what is left out.
 type scanner struct {
 	findings
+	workspace string
 	// listed is true for each file to hold, and false for each folder above one.
 	listed map[string]bool
 	// own is the state folder's path within the workspace, if it is there.
 	own string
 	// ignored is the Store's, to which the scanner adds.
 	ignored map[identity]string
+	ahead   *readAhead
 }
 
 // scanOpening is scan, but opens what has been closed to its owner at or above a path in follow.
@@ -77,25 +78,23 @@ func openFollowed(closed map[string]Mode, follow []string, opened *access) (hasO
 func (s *Store) scan(ctx context.Context, follow []string, limit quota) (*findings, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, limit.listing, limit.exceeded())
 	defer cancel()
-	sc := scanner{findings: findings{began: time.Now(), closed: map[string]Mode{}, Extras: newExtras()}, ignored: s.ignored}
+	sc := scanner{findings: findings{began: time.Now(), closed: map[string]Mode{}, Extras: newExtras()}, workspace: s.Workspace, ignored: s.ignored}
 	if _, err := os.Lstat(s.Workspace); errors.Is(err, fs.ErrNotExist) {
 		return &sc.findings, nil
 	}
+	sc.ahead = s.startReadingAhead()
 	var l listing
-	if err := s.list(ctx, &l, ""); err != nil {
+	err := s.list(ctx, &l, "")
+	sc.mark(l.paths, follow)
+	sc.ahead.readers.Wait()
+	if err != nil {
 		return nil, err
 	}
 	if len(l.paths) > limit.files {
 		return nil, limit.exceeded()
 	}
-	sc.mark(l.paths, follow)
 	sc.own, _ = filepath.Rel(s.Workspace, disk.Physical(string(s.stateDir)))
-	root, err := openFolder(s.Workspace, "", false)
-	if err != nil {
-		return nil, err
-	}
-	defer root.Close()
-	if err := sc.walk(root, ""); err != nil {
+	if err := sc.walk(""); err != nil {
 		return nil, err
 	}
 	if sc.bytes > limit.bytes {
@@ -113,6 +112,9 @@ func (sc *scanner) mark(lists ...[]string) {
 	sc.files = make([]file, 0, len(lists[0]))
 	for _, paths := range lists {
 		for _, path := range paths {
+			if sc.listed[path] {
+				continue
+			}
 			sc.listed[path] = true
 			for dir, _ := split(path); dir != ""; dir, _ = split(dir) {
 				if _, known := sc.listed[dir]; known {
@@ -125,18 +127,16 @@ func (sc *scanner) mark(lists ...[]string) {
 }
 
 // walk takes in a folder in which git has listed something.
-func (sc *scanner) walk(dir folder, dirPath string) error {
-	names, err := dir.Readdirnames(0)
+func (sc *scanner) walk(dirPath string) error {
+	content, err := sc.ahead.contentOf(sc.workspace, dirPath)
 	if err != nil {
 		return err
 	}
-	slices.Sort(names)
-	for _, name := range names {
-		path := join(dirPath, name)
+	for _, inner := range content {
+		name, path, st, err := inner.name, inner.path, inner.stamp, inner.err
 		if name == unfinishedName || strings.EqualFold(name, ".git") {
 			continue
 		}
-		st, err := dir.stamp(name)
 		isListed, leadsToListed := sc.listed[path]
 		switch {
 		case disk.IsMissing(err):
@@ -146,9 +146,9 @@ func (sc *scanner) walk(dir folder, dirPath string) error {
 			sc.Unheld[path] = true
 		case st.Mode.IsFolder() && leadsToListed:
 			sc.noteHeld(path, st, toReadFolder)
-			sc.descend(dir, path, st.Mode)
+			sc.descend(path, st.Mode)
 		case st.Mode.IsFolder():
-			sc.takeUnlisted(dir, path, st)
+			sc.takeUnlisted(path, st)
 		case !isListed || !st.Mode.isFile() && !st.Mode.isLink():
 			sc.leaveOut(path, st)
 		case st.Size > MaxFile:
@@ -178,14 +178,8 @@ func (sc *scanner) leaveOut(path string, st stamp) {
 	sc.ignored[st.identity()] = path
 }
 
-func (sc *scanner) descend(parent folder, path string, mode Mode) {
-	_, name := split(path)
-	dir, err := parent.enter(name)
-	if err == nil {
-		defer dir.Close()
-		err = sc.walk(dir, path)
-	}
-	if err != nil {
+func (sc *scanner) descend(path string, mode Mode) {
+	if err := sc.walk(path); err != nil {
 		sc.Skipped[path] = disk.Cause(err)
 		return
 	}
@@ -195,7 +189,13 @@ func (sc *scanner) descend(parent folder, path string, mode Mode) {
 // takeUnlisted takes in a folder in which git lists nothing. Such a folder is held only if
 // there is no file below it. Otherwise its entries are named as left out, so that
 // a file which appears among them later is known to be new.
-func (sc *scanner) takeUnlisted(parent folder, path string, st stamp) {
+func (sc *scanner) takeUnlisted(path string, st stamp) {
+	parent, _, err := openParent(sc.workspace, path)
+	if err != nil {
+		sc.leaveOut(path, st)
+		return
+	}
+	defer parent.Close()
 	entries := map[string]stamp{path: st}
 	isComplete := survey(parent, path, entries)
 	if !isComplete {

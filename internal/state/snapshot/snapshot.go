@@ -63,12 +63,14 @@ type Store struct {
 	latest *cache
 	// ignored has the path of all that this Store has seen and left out.
 	ignored map[identity]string
+	// tracked has the files of each index that this Store has had git list, by its path.
+	tracked map[string]trackedFiles
 }
 
 // Open returns a workspace's store, which need not exist yet. env is the user's environment.
 func Open(dir state.Dir, workspace string, env []string) *Store {
 	store := dir.Path(state.Snapshots, state.Key(workspace))
-	return &Store{Workspace: workspace, stateDir: dir, git: newGit(store, workspace, env), ignored: map[identity]string{}}
+	return &Store{Workspace: workspace, stateDir: dir, git: newGit(store, workspace, env), ignored: map[identity]string{}, tracked: map[string]trackedFiles{}}
 }
 
 // Take takes a snapshot, and keeps it for owner, a session's id, until that is pruned. With

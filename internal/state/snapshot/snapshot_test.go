@@ -16,6 +16,7 @@ import (
 
 	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/state"
+	"github.com/agentrun/agentrun/internal/testbed"
 )
 
 // world is a scratch repository with its store.
@@ -122,6 +123,22 @@ func (w *world) wantTree(root string, want map[string]string) {
 	for path := range paths {
 		if got[path] != want[path] {
 			w.t.Errorf("%q is %.80s, want %.80s", path, got[path], want[path])
+		}
+	}
+}
+
+func TestAStoreFollowsTheIndexFromOneSnapshotToTheNext(t *testing.T) {
+	w := newWorld(t, "echo '*.log' > .gitignore; mkdir d; echo 1 > d/a; echo 1 > d/b.log; git add .")
+	index := filepath.Join(w.Workspace, ".git", "index")
+	testbed.Eventually(t, "the index to settle", func() bool { return stampOf(index).isSettled(time.Now()) })
+	held := func() string {
+		w.snap()
+		return strings.Join(w.latest.paths(), " ")
+	}
+	for _, step := range [][2]string{{"", ".gitignore d/a"}, {"echo 1 > d/c", ".gitignore d/a d/c"}, {"git add -f d/b.log", ".gitignore d/a d/b.log d/c"}} {
+		w.sh(step[0])
+		if got := held(); got != step[1] {
+			t.Errorf("after %q: %s", step[0], got)
 		}
 	}
 }

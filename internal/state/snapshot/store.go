@@ -2,13 +2,12 @@ package snapshot
 
 import (
 	"bufio"
-	"bytes"
 	"context"
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -19,17 +18,8 @@ var errChanging = errors.New("it changed while it was read")
 
 // store makes a snapshot of what was found. It returns previous itself if nothing has changed.
 func (s *Store) store(ctx context.Context, found *findings, previous *cache) (*cache, error) {
-	gone := make(map[string]stamp, len(previous.Files))
-	for _, f := range previous.Files {
-		gone[f.Path] = f.Stamp
-	}
-	var changed []*file
-	for i := range found.files {
-		f := &found.files[i]
-		if gone[f.Path] != f.Stamp {
-			changed = append(changed, f)
-		}
-		delete(gone, f.Path)
+	changed, gone := differences(previous.Files, found.files)
+	for _, f := range found.files {
 		if mode := f.Stamp.Mode; mode.isFile() && mode != mode.inGit() {
 			found.Modes[f.Path] = mode
 		}
@@ -37,26 +27,56 @@ func (s *Store) store(ctx context.Context, found *findings, previous *cache) (*c
 	if previous.Commit != "" && len(changed)+len(gone) == 0 && found.equal(previous.Extras) {
 		return previous, nil
 	}
+	next := &cache{Extras: found.Extras}
 	commit, tree, err := s.git.commit(ctx, func(w io.Writer) error {
 		out := bufio.NewWriterSize(w, 64<<10)
 		if previous.Tree != "" {
 			fmt.Fprintf(out, "M 040000 %s %s\n", previous.Tree, filesFolder)
 		}
-		for path := range gone {
+		for _, path := range gone {
 			fmt.Fprintf(out, "D %s\n", importPath(path))
 		}
 		for _, f := range changed {
 			s.importOrSkip(out, f, found)
 		}
-		var extras bytes.Buffer
-		if err := gob.NewEncoder(&extras).Encode(found.Extras); err != nil {
+		next.setFiles(slices.DeleteFunc(found.files, func(f file) bool { return found.Skipped[f.Path] != "" }))
+		extras, err := encode(found.Extras)
+		if err != nil {
 			return err
 		}
-		fmt.Fprintf(out, "M 100644 inline %s\ndata %d\n%s\n", extrasFile, extras.Len(), extras.Bytes())
+		fmt.Fprintf(out, "M 100644 inline %s\ndata %d\n%s\n", extrasFile, len(extras), extras)
 		return out.Flush()
 	})
-	held := slices.DeleteFunc(found.files, func(f file) bool { return found.Skipped[f.Path] != "" })
-	return &cache{Commit: commit, Tree: tree, Files: held, Extras: found.Extras}, err
+	next.Commit, next.Tree = commit, tree
+	return next, err
+}
+
+// differences returns the files that are new or have another stamp, and the paths that are no longer held.
+// Both lists are in the order of a scan.
+func differences(before, now []file) (changed []*file, gone []string) {
+	for i := range now {
+		f := &now[i]
+		for len(before) > 0 && isScannedBefore(before[0].Path, f.Path) {
+			gone = append(gone, before[0].Path)
+			before = before[1:]
+		}
+		var earlier stamp
+		if len(before) > 0 && before[0].Path == f.Path {
+			earlier = before[0].Stamp
+			before = before[1:]
+		}
+		if earlier != f.Stamp {
+			changed = append(changed, f)
+		}
+	}
+	for _, f := range before {
+		gone = append(gone, f.Path)
+	}
+	return changed, gone
+}
+
+func isScannedBefore(a, b string) bool {
+	return a != b && slices.Compare(strings.Split(a, "/"), strings.Split(b, "/")) < 0
 }
 
 // importOrSkip writes a file for git fast-import or, if it cannot be read, records why.
