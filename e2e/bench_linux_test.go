@@ -278,7 +278,7 @@ func (s *scoreboard) idle(t *testing.T) {
 	time.Sleep(window)
 	share := 100 * (busy() - before).Seconds() / window.Seconds()
 	s.add("an idle session among 1,000 processes: CPU", fmt.Sprintf("%.3f%% of a core", share), "", "", "≤ 0.3%", share <= 0.3)
-	for _, m := range []struct{ name, file, field string }{{"RSS", "status", "VmRSS"}, {"RSS without files", "status", "RssAnon"}, {"PSS", "smaps_rollup", "Pss"}} {
+	for _, m := range []struct{ name, file, field string }{{"RSS", "status", "VmRSS"}, {"anonymous RSS", "status", "RssAnon"}, {"PSS", "smaps_rollup", "Pss"}} {
 		var megabytes float64
 		for _, p := range ours {
 			kB, err := kilobytes(p.PID, m.file, m.field)
