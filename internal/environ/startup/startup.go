@@ -89,17 +89,29 @@ func (r *reader) source(path string) {
 	if name := filepath.Base(path); strings.HasPrefix(name, ".z") || strings.Contains(name, "zsh") {
 		language = syntax.LangZsh
 	}
+	stmts, isWhole := parseUpToFault(text, language)
 	var followed uint // the last line
-	for stmt, err := range syntax.NewParser(syntax.Variant(language)).StmtsSeq(bytes.NewReader(text)) {
-		if err != nil {
-			r.followLines(text, followed, language)
-			return
-		}
+	for _, stmt := range stmts {
 		if r.follow(stmt, text) {
 			return
 		}
 		followed = stmt.End().Line()
 	}
+	if !isWhole {
+		r.followLines(text, followed, language)
+	}
+}
+
+func parseUpToFault(text []byte, language syntax.LangVariant) (stmts []*syntax.Stmt, isWhole bool) {
+	isWhole = true
+	// The loop must not be left early: the parser would yield its error all the same, which is a panic.
+	for stmt, err := range syntax.NewParser(syntax.Variant(language)).StmtsSeq(bytes.NewReader(text)) {
+		isWhole = isWhole && err == nil
+		if isWhole {
+			stmts = append(stmts, stmt)
+		}
+	}
+	return stmts, isWhole
 }
 
 // followLines takes the lines after the first skip one at a time. It is for a file that

@@ -23,6 +23,8 @@ func TestExports(t *testing.T) {
 		`for f in ~/d/*.sh; do [ -r "$f" ] && . "$f"; done`:            "A a.sh:2",
 		"set -a; . ~/d/plain; set +a; A=1":                             "B plain:1",
 		"export A=1\nif (\nexport B=1":                                 "A rc:1, B rc:3",
+		"export A=1\ntrue & echo caf\xe9\nexport B=1":                  "A rc:1, B rc:3",
+		"export A=1\nreturn <<END":                                     "A rc:1",
 		"f() { export A=1; }; f":                                       "A rc:1",
 		`export "A=1"; export B="$B"`:                                  "A rc:1",
 		`export $(grep -v '^#' ~/d/plain | xargs)`:                     "B plain:1",

@@ -24,7 +24,9 @@ func Shell(name string, args []string) Parsed {
 	case "fish":
 		spec = "C|init-command= d|debug= f|features= o|debug-output= p|profile= profile-startup="
 	}
-	return Leading(dashed, spec+" c|command")
+	parsed := Leading(dashed, spec+" c|command")
+	parsed.Operands = args[len(args)-len(parsed.Operands):] // in which a + is no dash
+	return parsed
 }
 
 // IsShell reports whether name is that of a shell.
