@@ -153,6 +153,7 @@ func TestThirtyTwoSessionsInOneWorkspace(t *testing.T) {
 // returns its path and the ways to make it useless.
 func smallDisk(b *rig.Bed) (dir string, spoil map[string]func()) {
 	testbed.Isolated(b.T)
+	testbed.NeedsRoot(b.T, "mount a file system")
 	dir = filepath.Join(b.Root, "disk")
 	must(b, os.Mkdir(dir, 0o700))
 	if err := unix.Mount("tmpfs", dir, "tmpfs", 0, "size=256k"); err != nil {
@@ -244,7 +245,7 @@ func TestWorkingDirectoryDeletedUnderTheAgent(t *testing.T) {
 		}))
 		bystander = startBystander(b)
 		close(assigned)
-		b.Expect(b.Turn("--protect", "^sleep 86399$"), 0, model.Done)
+		b.Expect(b.Turn("--shield=on", "--protect", "^sleep 86399$"), 0, model.Done)
 		// codex starts its hooks in that folder, and runs the call when it cannot.
 		// That leaves the shield.
 		rig.Contains(t, b.Model.Last().Result(1), map[string]string{"claude": guard.Veto, "codex": "Operation not permitted"}[a.Name])
@@ -315,9 +316,7 @@ func TestAwkwardPaths(t *testing.T) {
 
 func TestOtherUsersAreShutOut(t *testing.T) {
 	b := rig.PlainBed(t)
-	if os.Geteuid() != 0 {
-		testbed.Missing(t, "only root can act as another user")
-	}
+	testbed.NeedsRoot(t, "act as another user")
 	// All that agentrun did not make is open, so that only its own modes count.
 	copyBinary(b, b.Bin+"s")
 	b.Write("~/.local/state/open", "")

@@ -240,7 +240,7 @@ func TestStressHookCalls(t *testing.T) {
 			for _, pid := range []int{w.session.PID, w.record.Monitor.PID} {
 				fds, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid))
 				if os.IsPermission(err) {
-					testbed.Missing(t, "only root can count agentrun's descriptors")
+					testbed.NeedsRoot(t, "count agentrun's descriptors")
 				}
 				must(b, err)
 				open += len(fds)

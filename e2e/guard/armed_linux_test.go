@@ -72,6 +72,7 @@ func TestNoToolsNeedsNoGuard(t *testing.T) {
 
 // The policy files are laid over /etc in a mount namespace of the command's own.
 func TestManagedPolicyIsRefused(t *testing.T) {
+	testbed.NeedsRoot(t, "lay files over /etc")
 	rig.EachScene(t, testbed.Agents, func(t *testing.T, s *rig.Scene) {
 		s.Write("~/etc/claude-code/managed-settings.json", `{"allowManagedHooksOnly":true}`)
 		s.Write("~/etc/codex/requirements.toml", "allow_managed_hooks_only = true\n")

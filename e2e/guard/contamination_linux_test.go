@@ -178,7 +178,7 @@ func TestCodexSandboxIsStillInside(t *testing.T) {
 func TestAncestryHoldsAcrossPIDNamespaces(t *testing.T) {
 	testbed.Isolated(t)
 	b := rig.PlainBed(t)
-	const clearing = "env -u AGENTRUN_SOCKET unshare --pid --fork --mount-proc agentrun clear --reason mine"
+	const clearing = "env -u AGENTRUN_SOCKET unshare --map-root-user --pid --fork --mount-proc agentrun clear --reason mine"
 	b.Launch("run", "--", "bash", "-c", clearing+" 2> inside; echo $$ > tried; sleep 600")
 	b.PidIn("tried")
 	rig.Contains(t, b.Read("inside"), "refused from inside a session")

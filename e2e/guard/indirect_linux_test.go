@@ -213,7 +213,7 @@ if sys.argv[1] == "landlock":
     rules = libc.syscall(444, struct.pack("QQQ", 0, 0, 2), 24, 0)
     ok = rules >= 0 and libc.prctl(38, 1, 0, 0, 0) == 0 and libc.syscall(446, rules, 0) == 0
 else:
-    ok = libc.setuid(12345) == 0
+    ok = libc.setuid(os.getuid() + 1) == 0
 try:
     os.kill(child, signal.SIGTERM)
     print("sent" if ok else "not here")

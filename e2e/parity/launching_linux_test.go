@@ -2,7 +2,6 @@ package parity
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 
@@ -72,9 +71,7 @@ func TestEndOfFileTypedAheadWithEchoOff(t *testing.T) {
 
 func TestAJobAtTheLimitOnProcesses(t *testing.T) {
 	compare(t, scenario{agents: noAgent, play: func(w *world) {
-		if os.Getuid() != 0 {
-			testbed.Missing(w.t, "only root can make a user whose processes are all the test's")
-		}
+		testbed.NeedsRoot(w.t, "make a user whose processes are all the test's")
 		// It fills the limit, and meanwhile gives the monitor signals to judge and orphans to reap.
 		job := w.Write("fill.py", `import os, signal
 for _ in range(40):

@@ -13,9 +13,11 @@ import (
 
 // observe adds text to a facet, less what differs between any two runs.
 func (w *world) observe(facet, text string) {
-	replacements := []string{w.Root, "$BED", filepath.Base(w.Root), "$BED", w.user, "$USER", w.Model.URL, "$MODEL"}
+	replacements := []string{w.Root, "$BED", filepath.Base(w.Root), "$BED", w.Model.URL, "$MODEL"}
 	text = strings.NewReplacer(replacements...).Replace(text)
-	w.facets[facet] += varying.ReplaceAllString(text, "…") + "\n"
+	text = varying.ReplaceAllString(text, "…")
+	// The user's name goes last, because a short one may be part of a word that varying looks for.
+	w.facets[facet] += strings.ReplaceAll(text, w.user, "$USER") + "\n"
 }
 
 // varying matches ids, times and durations.

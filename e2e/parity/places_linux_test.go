@@ -77,7 +77,9 @@ func (w *world) moveTo(at place) {
 	socket := filepath.Join(w.Tmp, "ssh-agent")
 	w.Setenv("SSH_AUTH_SOCK", socket)
 	w.Start(w.Command(testbed.Tool(w.t, "ssh-agent"), "-D", "-a", socket))
-	testbed.Eventually(w.t, "the SSH agent", func() bool { return w.Exists(socket) && w.Run("ssh-add").Code == 0 })
+	// Left to itself, ssh-add looks in the account's home, which need not be HOME.
+	key := w.Path("~/.ssh/id_ed25519")
+	testbed.Eventually(w.t, "the SSH agent", func() bool { return w.Exists(socket) && w.Run("ssh-add", key).Code == 0 })
 }
 
 // launch starts a command line in the world's place.

@@ -153,7 +153,7 @@ func TestSandboxRefusals(t *testing.T) {
 
 	// Inside another session there can be no broker, which stands for a kernel that lacks something.
 	inner := func(mode string) testbed.Result {
-		return b.Agentrun("run", "--", "agentrun", mode, "--net=allowlist", "run", "--", "cat", b.Path("~/.ssh/id"))
+		return b.Agentrun("--shield=on", "run", "--", "agentrun", mode, "--net=allowlist", "run", "--", "cat", b.Path("~/.ssh/id"))
 	}
 	b.Expect(inner("--sandbox"), 125, "judged by port alone", "--sandbox=best-effort")
 	b.Expect(inner("--sandbox=best-effort"), 1, "warning: not enforced: connections are judged by port alone", "Permission denied")

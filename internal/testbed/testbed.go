@@ -67,6 +67,14 @@ func Missing(t testing.TB, format string, args ...any) {
 	t.Skipf(format, args...)
 }
 
+// NeedsRoot skips a test unless root runs it. An ordinary user can install nothing that would help, so that is no failure.
+func NeedsRoot(t testing.TB, to string) {
+	t.Helper()
+	if os.Geteuid() != 0 {
+		t.Skip("only root can " + to)
+	}
+}
+
 // Root returns the folder that holds go.mod.
 func Root() string {
 	if moduleRoot != "" {

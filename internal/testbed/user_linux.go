@@ -172,9 +172,7 @@ func (b *Bed) Reachable(path string) string {
 // would a policy of an administrator's. Nothing else sees them.
 func (b *Bed) LayOverEtc(cmd *exec.Cmd, folder string) {
 	b.t.Helper()
-	if b.user == nil {
-		Missing(b.t, "only root can lay files over /etc")
-	}
+	NeedsRoot(b.t, "lay files over /etc")
 	// An overlay does not show the mounts below its layers.
 	for _, path := range accountFiles {
 		b.Write(filepath.Join(folder, filepath.Base(path)), b.Read(path))
@@ -189,9 +187,7 @@ func (b *Bed) LayOverEtc(cmd *exec.Cmd, folder string) {
 // SetLoginShell changes the shell that the account files give for the bed's user.
 func (b *Bed) SetLoginShell(shell string) {
 	b.t.Helper()
-	if b.user == nil {
-		Missing(b.t, "only root can give a user another login shell")
-	}
+	NeedsRoot(b.t, "give a user another login shell")
 	accounts.mu.Lock()
 	defer accounts.mu.Unlock()
 	// The file is a mount, and others are reading it, so it can only grow. Of two

@@ -50,10 +50,8 @@ type Container struct {
 func New(t testing.TB, bed *testbed.Bed, spec Spec) *Container {
 	t.Helper()
 	testbed.Isolated(t)
+	testbed.NeedsRoot(t, "run runc")
 	runc := testbed.Tool(t, "runc")
-	if os.Geteuid() != 0 {
-		testbed.Missing(t, "runc needs root")
-	}
 	dir, err := os.MkdirTemp("", "agentrun-test-")
 	c := &Container{t: t, bed: bed, tty: spec.TTY, dir: dir, name: filepath.Base(dir)}
 	c.check(err)
