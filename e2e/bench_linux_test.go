@@ -126,8 +126,9 @@ func (s *scoreboard) sandbox(t *testing.T) {
 			t.Fatalf("%s confines nothing", confine[0])
 		}
 	}
-	m := interleave(8, hyperfine(b, 15, "agentrun", "--sandbox", "run", "--", "true"), hyperfine(b, 2, srt, "true"))
+	m := interleave(8, hyperfine(b, 15, "agentrun", "--sandbox", "run", "--", "true"), hyperfine(b, 2, srt, "true"), hyperfine(b, 15, "agentrun", "--version"))
 	s.compare("the same with `--sandbox`", m[0], "srt", m[1], 1.0/25)
+	s.compare("floor: three times `agentrun --version`", 3*m[2], "srt", m[1], 0)
 }
 
 func (s *scoreboard) hook(t *testing.T) {
@@ -182,13 +183,6 @@ func (s *scoreboard) longTurn(t *testing.T) {
 	}
 }
 
-// idleHooks are claude's settings for the hook calls that agentrun needs in a headless turn.
-const idleHooks = `{"hooks": {
-	"SessionStart": [{"hooks": [{"type": "command", "command": "/bin/true"}]}],
-	"PreToolUse": [{"hooks": [{"type": "command", "command": "/bin/true"}]}],
-	"PostToolUse": [{"hooks": [{"type": "command", "command": "/bin/true", "async": true}]}]
-}}`
-
 // turnWith compares headless turns with this many tool calls.
 func (s *scoreboard) turnWith(t *testing.T, a testbed.Agent, calls, rounds int, target float64) {
 	var steps []model.Step
@@ -207,19 +201,13 @@ func (s *scoreboard) turnWith(t *testing.T, a testbed.Agent, calls, rounds int, 
 		}
 	}
 	turn := b.Headless("go")
-	contenders := []func() []float64{contender(append([]string{"agentrun"}, turn...)...), contender(turn...)}
-	if a == testbed.Claude {
-		contenders = append(contenders, contender(slices.Insert(slices.Clone(turn), 1, "--settings", b.Write("~/idle.json", idleHooks))...))
-	}
-	m := interleave(rounds, contenders...)
+	m := interleave(rounds, contender(append([]string{"agentrun"}, turn...)...), contender(turn...), contender(turnWithIdleHooks(b, "go")...))
 	work := "one tool call"
 	if calls > 1 {
 		work = fmt.Sprint(calls, " tool calls")
 	}
 	s.compare("a headless "+a.Name+" turn with "+work, m[0], "bare "+a.Name, m[1], target)
-	if a == testbed.Claude {
-		s.compare("floor: bare claude with three hooks that do nothing", m[2], "bare "+a.Name, m[1], 0)
-	}
+	s.compare("floor: "+a.Name+" with three hooks that do nothing", m[2], "bare "+a.Name, m[1], 0)
 }
 
 func (s *scoreboard) pty(t *testing.T) {

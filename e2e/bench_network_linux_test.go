@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -62,15 +63,17 @@ var httpHeavyTest string
 
 // confinedAndBare compares a command under the allowlist with the same command bare. Its output must have proof.
 func (s *scoreboard) confinedAndBare(b *rig.Bed, work, proof string, options []string, argv ...string) {
-	contender := func(prefix ...string) func() []float64 {
+	contender := func(run func(*rig.Bed, *exec.Cmd) ([]float64, string), prefix ...string) func() []float64 {
 		return func() []float64 {
-			took, out := timed(b, b.Command(slices.Concat(prefix, argv)...))
+			took, out := run(b, b.Command(slices.Concat(prefix, argv)...))
 			rig.Contains(b.T, out, proof)
 			return took
 		}
 	}
-	m := interleave(9, contender(slices.Concat([]string{"agentrun", "--sandbox", "--net=allowlist"}, options, []string{"run", "--"})...), contender())
+	confined := slices.Concat([]string{"agentrun", "--sandbox", "--net=allowlist"}, options, []string{"run", "--"})
+	m := interleave(9, contender(timed, confined...), contender(timed), contender(timedWithIdleListener))
 	s.compare(work+", under the allowlist", m[0], "bare", m[1], 1.1)
+	s.compare("floor: each connect stopped, and let go unread", m[2], "bare", m[1], 0)
 }
 
 func (s *scoreboard) goTest(t *testing.T) {
