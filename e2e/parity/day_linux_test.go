@@ -73,6 +73,9 @@ func (w *world) converse(term *testbed.Terminal, command, prompt string) string 
 		ready = testbed.StatusLine
 	}
 	term.WaitFor(ready)
+	if w.Agent.Name == "claude" {
+		waitForClaudesServers(term)
+	}
 	stops := func() int {
 		log, _ := os.ReadFile(w.Path(testbed.HookLog))
 		return strings.Count(string(log), "Stop")
@@ -92,10 +95,21 @@ func (w *world) converse(term *testbed.Terminal, command, prompt string) string 
 	return resume
 }
 
+// connectedServer matches the line of a lived-in home's server in claude's /mcp dialog.
+var connectedServer = regexp.MustCompile(`✔ (memory|notes) +\d+ tool`)
+
+// waitForClaudesServers watches the /mcp dialog until both servers are there.
+// A prompt that comes sooner gives the model another context.
+func waitForClaudesServers(term *testbed.Terminal) {
+	term.Submit("/mcp")
+	term.Wait("the tools of both servers", func(screen string) bool { return len(connectedServer.FindAllString(screen, -1)) == 2 })
+	term.Keys("Escape")
+	term.Wait("the dialog to close", func(screen string) bool { return !connectedServer.MatchString(screen) })
+}
+
 func TestAWorkingDayInATerminal(t *testing.T) {
 	compare(t, scenario{places: onTheHost, agents: testbed.Newest, play: func(w *world) {
 		w.cue(shell("go version; echo text > notes.txt && git add . && git commit -qm notes && git log --format='signed %G?'", "touch "+testbed.HookDenies)...)
-		w.racesServers = true
 		term := w.terminal()
 		resume := w.converse(term, w.Agent.Name+" "+w.Permit()[0], "first prompt")
 		w.want(w.toolResult(0), "go of the home", "signed G")

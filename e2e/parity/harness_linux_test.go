@@ -69,9 +69,7 @@ type world struct {
 	t          *testing.T
 	supervised bool
 	place      place
-	// racesServers says that a prompt may be sent before the MCP servers have connected.
-	racesServers bool
-	user         string
+	user       string
 	// options are agentrun's; the bare side ignores them.
 	options []string
 	script  atomic.Pointer[func(model.Request) model.Reply]

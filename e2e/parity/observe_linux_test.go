@@ -55,17 +55,10 @@ func (w *world) observeResult(result testbed.Result) {
 // remarks matches the lines of codex's transcript that are its own, or agentrun's.
 var remarks = regexp.MustCompile(`(?mi)^(agentrun|hook|mcp|warning|error|deprecated):.*`)
 
-// aboutServers matches the reminder that tells the model which MCP servers are still connecting.
-var aboutServers = regexp.MustCompile(`(?s)(<system-reminder>\s*)?[^<\n]*MCP servers are still connecting.*?</system-reminder>`)
-
 // observeModel takes in the latest request, which holds the whole conversation.
 func (w *world) observeModel() {
 	request := w.Model.Last()
-	context := request.System + "\n" + request.User
-	if w.racesServers {
-		context = aboutServers.ReplaceAllString(context, "")
-	}
-	w.observe("context", context)
+	w.observe("context", request.System+"\n"+request.User)
 	w.observe("tools", strings.Join(request.Tools, "\n"))
 	w.observe("credential", request.Credential)
 	for _, result := range request.Results {
