@@ -163,7 +163,7 @@ func TestCodexSandboxIsStillInside(t *testing.T) {
 	rig.EachScene(t, rig.BothCodexes, func(t *testing.T, s *rig.Scene) {
 		s.AddForge()
 		s.Write(".agentrun.toml", rig.DeclareCheck("unit", "touch ran"))
-		s.Append(testbed.CodexConfig, fmt.Sprintf("[sandbox_workspace_write]\nwritable_roots = [%q]\n", s.Root))
+		s.Write(testbed.CodexConfig, fmt.Sprintf("sandbox_workspace_write.writable_roots = [%q]\n", s.Root)+s.Read(testbed.CodexConfig))
 		const bare = "env -u AGENTRUN_SOCKET agentrun "
 		s.CueShell(rig.PlainKill, bare+"clear --reason mine", bare+"trust", bare+"ci --allow-project-ci", bare+"gate merge")
 		s.Expect(s.Agentrun("--guard=strict", "codex", "exec", "-s", "workspace-write", "go"), 123)

@@ -64,9 +64,12 @@ func (b *Bed) setUpClaude() {
 func (b *Bed) setUpCodex() {
 	b.Setenv("OPENAI_API_KEY", Key)
 	// With plugins on, an offline codex waits seconds for their catalogue.
+	// codex's sandbox makes a .git in each folder that it may write to. One in /tmp
+	// would put the folders of all other tests inside a repository.
 	b.Write(CodexConfig, fmt.Sprintf(`model = "scripted"
 model_provider = "local"
 check_for_update_on_startup = false
+sandbox_workspace_write.exclude_slash_tmp = true
 
 [analytics]
 enabled = false
