@@ -45,11 +45,13 @@ func turnWithIdleHooks(b *rig.Bed, prompt string) []string {
 	return argv
 }
 
-// timedWithIdleListener is timed, with each connect stopped by seccomp and let go unread.
+// timedWithIdleListener runs cmd as [timed] does, but seccomp stops each of its
+// connects, and a listener lets the call go on without reading it.
 func timedWithIdleListener(b *rig.Bed, cmd *exec.Cmd) ([]float64, string) {
 	b.T.Helper()
 	var output []byte
 	listener, failure := make(chan int), make(chan error, 1)
+	// Closing running tells the listener, which polls ended, that cmd has exited.
 	ended, running, err := os.Pipe()
 	must(b, err)
 	defer ended.Close()
@@ -67,7 +69,7 @@ func timedWithIdleListener(b *rig.Bed, cmd *exec.Cmd) ([]float64, string) {
 		failure <- err
 	}()
 	connects := 0
-	for fd := range listener {
+	if fd, installed := <-listener; installed {
 		connects = continueAll(fd, ended)
 	}
 	took := time.Since(start)

@@ -68,13 +68,11 @@ func (w *world) terminal() *testbed.Terminal {
 func (w *world) converse(term *testbed.Terminal, command, prompt string) string {
 	w.t.Helper()
 	term.Line("clear; " + command)
-	ready := w.Ready()
 	if w.Agent.Name == "claude" {
-		ready = testbed.StatusLine
-	}
-	term.WaitFor(ready)
-	if w.Agent.Name == "claude" {
+		term.WaitFor(testbed.StatusLine)
 		waitForClaudesServers(term)
+	} else {
+		term.WaitFor(w.Ready())
 	}
 	stops := func() int {
 		log, _ := os.ReadFile(w.Path(testbed.HookLog))
