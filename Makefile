@@ -86,6 +86,9 @@ record-release: test-programs
 	CI=true AGENTRUN_TEST_BINARY="$$source/bin/agentrun" \
 		go test -tags record -run '^TestRecord$$' -v -count=1 ./compat -args -release $$commit -source "$$source"
 
+# golangci-lint caches findings with absolute paths, and under -trimpath it reuses them for
+# the same source elsewhere, where it reports excluded ones too. So each place has its own cache.
+lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/$(LINTER)/findings$(CURDIR)
 lint: $(LINTER)/bin/golangci-lint
 	$< run --build-tags stress,bench,record ./...
 
