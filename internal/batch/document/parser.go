@@ -185,10 +185,14 @@ func (p *parserProcess) exchange(request Request, file []byte) (response Respons
 	return response, err
 }
 
+// outOfMemorySigns are what Go's runtime prints when it is refused memory. The last is the top of a stack
+// trace: the garbage collector of Go 1.26 does not check that it got memory for that queue, and crashes there.
+var outOfMemorySigns = []string{"out of memory", "cannot allocate memory", "runtime.(*spanQueue)."}
+
 // postmortem explains a process that has ended without an answer.
 func (p *parserProcess) postmortem() error {
 	said := string(p.stderr.Head())
-	if extract.Mentions(said, "out of memory", "cannot allocate memory") {
+	if extract.Mentions(said, outOfMemorySigns...) {
 		return TooLarge("reading it needs more than %d GiB of memory; save it anew, or split it", MaxMemory>>30)
 	}
 	firstLine, _, _ := strings.Cut(strings.ToValidUTF8(said, ""), "\n")

@@ -85,6 +85,23 @@ func TestFileThatBringsTheParserDownFailsAlone(t *testing.T) {
 		expectTooLarge(t, err, "needs more than 2 GiB of memory")
 		p.expectToRead()
 	})
+	// The real program ends in this way only when the limit happens to hit during a collection.
+	t.Run("memory refused to the garbage collector", func(t *testing.T) {
+		p := newWatchedParser(t, segmentationFaultIn("runtime.(*spanQueue).tryDrain"))
+		_, err := p.Open(t.Context(), samples.Docx("x"))
+		expectTooLarge(t, err, "needs more than 2 GiB of memory")
+	})
+	t.Run("segmentation fault elsewhere", func(t *testing.T) {
+		p := newWatchedParser(t, segmentationFaultIn("runtime.memmove"))
+		_, err := p.Open(t.Context(), samples.Docx("x"))
+		expectError(t, err, "(exit status 2: SIGSEGV: segmentation violation)")
+	})
+}
+
+// segmentationFaultIn returns shell commands that end as a Go program does when this function of its runtime faults.
+func segmentationFaultIn(function string) string {
+	report := "SIGSEGV: segmentation violation\nPC=0x43741d m=0 sigcode=1 addr=0x0\n\ngoroutine 0 [idle]:\n" + function + "(0x0)"
+	return "echo '" + report + "' >&2; exit 2"
 }
 
 func TestParserThatHangsIsEnded(t *testing.T) {
