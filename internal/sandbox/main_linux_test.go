@@ -199,6 +199,8 @@ func newSession(t *testing.T, b *testbed.Bed) *session {
 		t.Fatal(err)
 	}
 	b.Setenv("GORACE", "atexit_sleep_ms=0")
+	// Built for coverage, this binary warns on stderr unless it has a writable folder for its counters.
+	b.Setenv("GOCOVERDIR", b.Tmp+"/private")
 	b.Setenv("SELF", self)
 	b.Write("~/.local/state/agentrun/journal", "")
 	b.Write(b.Tmp+"/private/.keep", "")
