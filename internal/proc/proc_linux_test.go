@@ -42,6 +42,38 @@ func TestReusedPIDIsNotSignalled(t *testing.T) {
 	}
 }
 
+func TestAProcessThatOneListingMissesStillGetsSIGTERM(t *testing.T) {
+	// start returns once the script has printed its first line.
+	start := func(script string) *Tree {
+		cmd := exec.Command("sh", "-c", script)
+		stdout, err := cmd.StdoutPipe()
+		if err != nil {
+			t.Fatal(err)
+		}
+		tree, err := Start(cmd)
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, _ = bufio.NewReader(stdout).ReadString('\n')
+		return tree
+	}
+	// The stubborn one uses up the grace, after which only SIGKILL is sent.
+	stubborn := start(`trap "" TERM; echo; exec sleep 600`)
+	missed := start(`echo; exec sleep 600`)
+	listings := 0
+	End(func() []Stat {
+		listings++
+		if listings == 1 {
+			return Families([]ID{stubborn.root}, nil)
+		}
+		return Families([]ID{stubborn.root, missed.root}, nil)
+	}, Grace)
+	_ = stubborn.Wait(t.Context(), 0)
+	if err := missed.Wait(t.Context(), 0); err == nil || !strings.Contains(err.Error(), "terminated") {
+		t.Errorf("the missed process ended with %v", err)
+	}
+}
+
 func TestCancelEndsADetachedDescendant(t *testing.T) {
 	r, w, err := os.Pipe()
 	if err != nil {
