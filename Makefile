@@ -17,7 +17,7 @@ FUZZTIME ?= 3s
 COVER    ?= ./...
 # The commit that record-release records.
 RELEASE  ?= HEAD
-BUILD    := CGO_ENABLED=0 go build -trimpath -tags urfave_cli_no_docs \
+BUILD     = CGO_ENABLED=0 go build -trimpath -tags urfave_cli_no_docs \
             -ldflags '-s -w -X github.com/agentrun/agentrun/internal/cli/version.commit=$(COMMIT)'
 # $(call tagged,TAG,PREFIX,REGEXP) runs the tests behind a build tag, one package at a time.
 tagged    = AGENTRUN_TEST_BINARY="$(CURDIR)/bin/agentrun" go test -tags $(1) -run '^$(2)$(subst |,|^$(2),$(3))' -v -count=1 -p 1 -timeout 60m \
@@ -57,6 +57,8 @@ test-programs:
 	scripts/install-tools test
 	scripts/install-temporal
 
+# The tests expect --version to give a commit, and outside a clone there is none.
+test-setup: COMMIT := $(or $(COMMIT),test-build)
 test-setup: build test-programs
 	go mod download
 

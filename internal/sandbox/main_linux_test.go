@@ -198,15 +198,16 @@ func newSession(t *testing.T, b *testbed.Bed) *session {
 	if err != nil {
 		t.Fatal(err)
 	}
+	temp := b.Tmp + "/private"
 	b.Setenv("GORACE", "atexit_sleep_ms=0")
 	// Built for coverage, this binary warns on stderr unless it has a writable folder for its counters.
-	b.Setenv("GOCOVERDIR", b.Tmp+"/private")
+	b.Setenv("GOCOVERDIR", temp)
 	b.Setenv("SELF", self)
 	b.Write("~/.local/state/agentrun/journal", "")
-	b.Write(b.Tmp+"/private/.keep", "")
+	b.Write(temp+"/.keep", "")
 	b.Write(b.Tmp+"/runtime/settings", "")
 	return &session{Bed: b, t: t, self: self, Request: Request{
-		Mode: mode.SandboxOn, Workspace: b.Work, Home: b.Home, Helper: self, Temp: b.Tmp + "/private", Runtime: b.Tmp + "/runtime",
+		Mode: mode.SandboxOn, Workspace: b.Work, Home: b.Home, Helper: self, Temp: temp, Runtime: b.Tmp + "/runtime",
 		Own: []string{b.Path("~/.local/state/agentrun"), b.Path("~/.config/agentrun")},
 	}}
 }

@@ -71,12 +71,15 @@ func givenBinary() string {
 	return filepath.Join(Root(), path)
 }
 
+// commitStamp is the linker flag that gives a binary built here a commit for --version, as make does.
+const commitStamp = "-X github.com/agentrun/agentrun/internal/cli/version.commit=test-build"
+
 func build(program string) (string, error) {
 	if err := makeBuildDir(); err != nil {
 		return "", err
 	}
 	path := filepath.Join(buildDir, program)
-	cmd := exec.Command("go", "build", "-buildvcs=false", "-tags", "urfave_cli_no_docs", "-o", path, "./cmd/"+program)
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags", commitStamp, "-tags", "urfave_cli_no_docs", "-o", path, "./cmd/"+program)
 	cmd.Dir = Root()
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := output(cmd); err != nil {
