@@ -159,3 +159,37 @@ func (o *office) table() (lines []map[string]any) {
 	}
 	return lines
 }
+
+// checkKept runs a batch whose inputs are back as they once were. Two of their answers
+// are only in OUT.kept: one item had changed, and one had been pruned.
+func checkKept(t *testing.T, folder string) (breaks []string) {
+	o := newOffice(t, testbed.Codex)
+	firstRows := o.restore(folder, o.places())
+	if result := o.Run(o.batch()...); result.Code != 0 {
+		return []string{fmt.Sprintf("the batch does not resume: %v", result)}
+	}
+	if asked := o.askedFor(); len(asked) > 0 {
+		breaks = append(breaks, fmt.Sprintf("the model was asked again for the invoices %v", asked))
+	}
+	return append(breaks, lostValues(t, "rows", firstRows, o.Read(rowsFile))...)
+}
+
+// chunkedBatch is the command to which the recorded OUT.chunks belongs.
+var chunkedBatch = []string{
+	"agentrun", "batch", "--agent", "claude", "--model", "scripted", "--prompt", "{{.text}}", "--schema", "schema.json",
+	"--evidence", "--chunk", "60", "--retries", "0", "--out", rowsFile, "in",
+}
+
+// checkChunks resumes a batch with one long item, of whose chunks one failed.
+func checkChunks(t *testing.T, folder string) (breaks []string) {
+	b := newBed(t, testbed.Claude, testbed.AnswerStatement)
+	b.restore(folder, b.places())
+	if result := b.Run(chunkedBatch...); result.Code != 0 {
+		return []string{fmt.Sprintf("the batch does not resume: %v", result)}
+	}
+	if requests := b.Model.Count(); requests != 2 {
+		breaks = append(breaks, fmt.Sprintf("the model got %d requests; want one for the failed chunk, and one to settle the balance", requests))
+	}
+	const want = `{"status":"ok","output":{"balance":20,"entries":[1,2,3,4,5,6,7,8,9,10,11,12]},"evidence":{"/entries/0":{"quote":"Entry 1","found":true}}}`
+	return append(breaks, lostValues(t, "rows", want, b.Read(rowsFile))...)
+}

@@ -2,6 +2,7 @@ package compat
 
 import (
 	"encoding/base64"
+	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -38,9 +39,6 @@ func inPayloads(inner edit) edit {
 		})
 	}
 }
-
-// damagedRelease is the recording whose text the damages fit.
-const damagedRelease = "testdata/53b3aa2"
 
 var damages = map[string]damage{
 	"api": {"api",
@@ -97,6 +95,36 @@ var damages = map[string]damage{
 	"fleet's pages": {"stored/fleet",
 		[]edit{inPayloads(replace(`"prompt"`, `"text"`))},
 		[]string{"the batch does not finish"}},
+	"example's names": {"examples/preflight.go.txt",
+		[]edit{replace("preflight.Check(", "preflight.Gone(")},
+		[]string{"undefined: preflight.Gone"}},
+	"example's output": {"examples/preflight.go.txt",
+		[]edit{replace("// exit 127", "// exit 128")},
+		[]string{"do not give their output"}},
+	"kept answers": {"stored/kept",
+		[]edit{replace(`"key":"`, `"key":"0`)},
+		[]string{"asked again for the invoices [0 1 2]"}},
+	"chunks": {"stored/chunks",
+		[]edit{replace(`"key":"`, `"key":"0`)},
+		[]string{"want one for the failed chunk"}},
+	"turns": {"stored/past-repository",
+		[]edit{replace(`"turns":[`, `"rounds":[`)},
+		[]string{"undo fails", `"private/key" is missing`, "`agentrun diff` fails", ".turns was 2"}},
+	"snapshot's files": {"stored/past-folder",
+		[]edit{replace(`755 "run.sh"`, `700 "run.sh"`), replace("+three", "+four")},
+		[]string{"should be -rwx------", "`agentrun diff` showed"}},
+	"killed session": {"stored/past-killed",
+		[]edit{replace(`"v":1`, `"v":-1`)},
+		[]string{"undo fails"}},
+	"refusals": {"stored/past-sandbox",
+		[]edit{replace(`"net_refused"`, `"host_refused"`)},
+		[]string{".refused had 3 entries, and has 2"}},
+	"what was writable": {"stored/ledger",
+		[]edit{replace(`"writable"`, `"open"`)},
+		[]string{"linked.md was planted", "named.sh was planted"}},
+	"what was the user's own": {"stored/ledger",
+		[]edit{replace(`"vouched"`, `"known"`)},
+		[]string{"CLAUDE.md is the user's own", "own.sh is the user's own"}},
 }
 
 func TestChecksNoticeDamage(t *testing.T) {
@@ -117,7 +145,12 @@ func TestChecksNoticeDamage(t *testing.T) {
 // apply returns the path of the damaged copy.
 func (d damage) apply(t *testing.T) string {
 	damaged := filepath.Join(t.TempDir(), d.part)
-	for name, text := range readTree(t, filepath.Join(damagedRelease, d.part)) {
+	// The damages fit the first release that has the part.
+	original := filepath.Join("testdata/53b3aa2", d.part)
+	if _, err := os.Stat(original); err != nil {
+		original = filepath.Join("testdata/1d845a5", d.part)
+	}
+	for name, text := range readTree(t, original) {
 		for _, edit := range d.edits {
 			text = edit(text)
 		}

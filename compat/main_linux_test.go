@@ -37,13 +37,21 @@ var checks = map[string]check{
 	"stored/batch-*":           checkBatch,
 	"stored/fleet":             checkFleet,
 	"stored/fleet/histories-*": checkReplay,
+	"examples/*":               checkExample,
+	"stored/kept":              checkKept,
+	"stored/chunks":            checkChunks,
+	"stored/past-*":            checkPast,
+	"stored/ledger":            checkLedger,
 }
 
 func TestReleases(t *testing.T) {
 	t.Parallel()
 	for _, release := range glob(t, "testdata/*") {
 		for pattern, check := range checks {
-			for _, part := range glob(t, filepath.Join(release, pattern)) {
+			// A release has only the parts that it knew of.
+			parts, err := filepath.Glob(filepath.Join(release, pattern))
+			must(t, err)
+			for _, part := range parts {
 				t.Run(strings.TrimPrefix(part, "testdata/"), func(t *testing.T) {
 					t.Parallel()
 					for _, broken := range check(t, part) {

@@ -76,7 +76,7 @@ func optionsIn(help string) (options []option) {
 	return options
 }
 
-// recordCommands writes a command line for each command, and for each flag that it accepts.
+// recordCommands writes a command line for each command, and for each of its flags that the manual shows.
 func recordCommands(t *testing.T, folder string) {
 	p := newLineParser(t)
 	// Many commands take these without listing them.
@@ -101,12 +101,16 @@ func recordCommands(t *testing.T, folder string) {
 	writeLines(t, filepath.Join(folder, "commands.txt"), slices.Compact(lines))
 }
 
-// acceptedLines returns the command, and the command with each flag that it
-// lists or, among unlisted, accepts. The settings cover the flags' other values.
+// acceptedLines returns the command, and the command with each flag that it lists and the manual
+// names. Of unlisted, it takes those that the manual shows with this command. The settings cover the flags' other values.
 func (p *lineParser) acceptedLines(command []string, unlisted []option) []string {
 	prefix := strings.Join(command, " ")
 	lines := []string{prefix}
+	m := readManual(p.t)
 	for _, o := range optionsIn(p.help(command).Stdout) {
+		if !m.shows(o.name) {
+			continue
+		}
 		for _, spelling := range o.spellings() {
 			line := prefix + " " + spelling
 			if !p.accepts(strings.Fields(line)) {
@@ -116,7 +120,8 @@ func (p *lineParser) acceptedLines(command []string, unlisted []option) []string
 		}
 	}
 	for _, o := range unlisted {
-		if line := prefix + " " + o.spellings()[0]; p.accepts(strings.Fields(line)) {
+		line := prefix + " " + o.spellings()[0]
+		if m.shows(prefix, o.name) && p.accepts(strings.Fields(line)) {
 			lines = append(lines, line)
 		}
 	}

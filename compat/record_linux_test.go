@@ -20,7 +20,6 @@ var (
 
 // recorders each write some parts of a recording into a folder.
 var recorders = map[string]func(t *testing.T, folder string){
-	"api":                recordAPI,
 	"commands":           recordCommands,
 	"settings":           recordSettings,
 	"outputs":            recordOutputs,
@@ -29,6 +28,12 @@ var recorders = map[string]func(t *testing.T, folder string){
 	"verify":             recordVerify,
 	"session":            recordSession,
 	"batch":              recordBatches,
+	"examples":           recordExamples,
+	"kept":               recordKept,
+	"chunks":             recordChunks,
+	"turns":              recordTurns,
+	"folder":             recordFolder,
+	"sandbox":            recordSandbox,
 	"fleet":              recordFleet,
 }
 

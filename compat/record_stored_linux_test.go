@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/agentrun/agentrun/internal/testbed"
+	"github.com/agentrun/agentrun/internal/verify/model"
 )
 
 func recordOutputs(t *testing.T, folder string) {
@@ -110,7 +111,6 @@ func recordVerify(t *testing.T, folder string) {
 func recordSession(t *testing.T, folder string) {
 	b := plainBed(t)
 	k := b.keeper(folder, "session")
-	k.places["@PID-SPACE@"] = pidSpace(t)
 	script := sessionCommands["@JOB@"] + " & " + sessionCommands["@KEPT@"] + " & exec " + sessionCommands["@PROGRAM@"]
 	parent := b.start("agentrun", "--keep", "^"+sessionCommands["@KEPT@"], "run", "--", "bash", "-c", script)
 	k.places["@PARENT@"] = identity(parent.PID, parent.Start)
@@ -139,4 +139,33 @@ func recordBatches(t *testing.T, folder string) {
 		}
 		o.keeper(folder, "batch-"+agent.Name).keepWork("in", "schema.json", rowsFile, tableFile)
 	}
+}
+
+func recordKept(t *testing.T, folder string) {
+	o := newOffice(t, testbed.Codex)
+	k := o.keeper(folder, "kept")
+	o.writeInvoices("plain", "plain", "plain")
+	o.succeed(o.batch()...)
+	k.write(printedFile, o.Read(rowsFile))
+	k.keepWork("in", "schema.json")
+
+	o.writeInvoices("plain", "changed")
+	o.succeed("rm", invoiceName(2))
+	o.succeed(o.batch("--prune")...)
+	k.keepWork(rowsFile, rowsFile+".kept")
+}
+
+func recordChunks(t *testing.T, folder string) {
+	b := newBed(t, testbed.Claude, func(request model.Request) model.Reply {
+		if strings.Contains(request.User, "[Part 2 of") {
+			return model.APIError(500, "api_error", "overloaded")
+		}
+		return testbed.AnswerStatement(request)
+	})
+	b.Write("schema.json", testbed.StatementSchema)
+	b.Write("in/statement.txt", testbed.Statement)
+	if result := b.Run(chunkedBatch...); result.Code != 1 {
+		t.Fatalf("want a batch in which a chunk failed: %v", result)
+	}
+	b.keeper(folder, "chunks").keepWork("in", "schema.json", rowsFile, rowsFile+".chunks")
 }

@@ -2,11 +2,13 @@ package compat
 
 import (
 	"crypto/sha256"
+	"encoding/base64"
 	"encoding/hex"
 	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -16,7 +18,10 @@ import (
 
 // A folder under stored has the files that the release left in its state folder
 // (state/) and in the workspace (work/), and what it printed of them (printed.json).
+// Where modes and links matter, the workspace and the home are each one [listing].
 const (
+	workListing = "work.txt"
+	homeListing = "home.txt"
 	stateFolder = "~/.local/state/agentrun"
 	printedFile = "printed.json"
 )
@@ -29,6 +34,13 @@ func (b *bed) places() places {
 		"@BED@":              b.Root,
 		"@WORKSPACE-KEY@":    pathKey(b.Work),
 		"@PROJECT-FILE-KEY@": pathKey(b.Path(".agentrun.toml")),
+		"@WORKSPACE-BASE64@": base64.StdEncoding.EncodeToString([]byte(b.Work)),
+		"@PID-SPACE@":        pidSpace(b.t),
+		// claude's name for the folder of a workspace's transcripts.
+		"@TRANSCRIPTS@": regexp.MustCompile(`[^a-zA-Z0-9]`).ReplaceAllString(b.Work, "-"),
+		// The sandbox's ledger names the user's own links and settings by a hash.
+		"@OWN-LINK-KEY@":   pathKey(b.Path("~/.claude/CLAUDE.md") + " -> " + b.Path(ownLinked)),
+		"@OWN-SCRIPT-KEY@": pathKey("use 2 " + b.Path(ownScript)),
 	}
 }
 
@@ -48,7 +60,11 @@ func (p places) fill(text string) string {
 
 // restore puts a recording's files in the bed, and returns what the release printed of them.
 func (b *bed) restore(folder string, p places) (printed string) {
-	for name, text := range readTree(b.t, folder) {
+	files := readTree(b.t, folder)
+	// These come first: a link that is newer than the sandbox's ledger counts as the user's own.
+	parseListing(b.t, p.fill(files[homeListing])).create(b.t, b.Home)
+	parseListing(b.t, p.fill(files[workListing])).create(b.t, b.Work)
+	for name, text := range files {
 		area, rest, _ := strings.Cut(p.fill(name), "/")
 		switch area {
 		case "state":
@@ -57,6 +73,7 @@ func (b *bed) restore(folder string, p places) (printed string) {
 			writeFile(b.t, b.Path(rest), p.fill(text))
 		case printedFile:
 			printed = p.fill(text)
+		case homeListing, workListing, "told", "undone":
 		default:
 			b.t.Fatalf("%s has no place in a bed", name)
 		}
@@ -194,7 +211,6 @@ func checkSession(t *testing.T, folder string) (breaks []string) {
 		processes[placeholder] = b.start(strings.Fields(command)...)
 	}
 	p := b.places()
-	p["@PID-SPACE@"] = pidSpace(t)
 	for placeholder, process := range processes {
 		p[placeholder] = identity(process.PID, process.Start)
 	}
