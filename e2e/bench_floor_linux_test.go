@@ -14,7 +14,7 @@ import (
 
 	"github.com/agentrun/agentrun/e2e/rig"
 	"github.com/agentrun/agentrun/internal/agent/codex"
-	"github.com/agentrun/agentrun/internal/guard/shield/bpf"
+	"github.com/agentrun/agentrun/internal/seccomp/bpf"
 	"github.com/agentrun/agentrun/internal/testbed"
 )
 

@@ -90,7 +90,7 @@ func (p Policy) Passes(name, value string) bool {
 	case Inherit:
 		return true
 	case Standard, "":
-		return environ.Standard(name, value) || matches(p.Needed, name, false)
+		return isStandard(name, value) || matches(p.Needed, name, false)
 	default:
 		return name == "PATH" || name == "HOME"
 	}

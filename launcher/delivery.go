@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/agentrun/agentrun/internal/diag"
-	"github.com/agentrun/agentrun/internal/session/spool"
 	"github.com/agentrun/agentrun/internal/session/terminal"
 	"github.com/agentrun/agentrun/internal/state/journal"
+	"github.com/agentrun/agentrun/launcher/internal/spool"
 )
 
 // lastChance is what a reader gets when the session itself has used up the grace.

@@ -11,9 +11,9 @@ import (
 	"github.com/agentrun/agentrun/internal/plan"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/session"
-	"github.com/agentrun/agentrun/internal/session/spool"
 	"github.com/agentrun/agentrun/internal/session/terminal"
 	"github.com/agentrun/agentrun/internal/state/journal"
+	"github.com/agentrun/agentrun/launcher/internal/spool"
 )
 
 // Session is a running launch.

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/agentrun/agentrun/internal/proc"
-	"github.com/agentrun/agentrun/internal/proc/rawsignal"
 	"github.com/agentrun/agentrun/internal/session"
+	"github.com/agentrun/agentrun/launcher/internal/rawsignal"
 )
 
 // signals are those that a foreground session takes over; nil for any other.

@@ -4,10 +4,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentrun/agentrun/envwhitelist/startup"
 	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/environ"
-	"github.com/agentrun/agentrun/internal/environ/startup"
 )
 
 func noteInherit(r *run) []diag.Problem {

@@ -10,7 +10,6 @@ import (
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/guard/contamination"
 	"github.com/agentrun/agentrun/internal/plan"
-	"github.com/agentrun/agentrun/internal/state/verified"
 )
 
 // checkGuard says how the session is guarded, and asks an agent that can tell whether it would run the hook.
@@ -49,7 +48,7 @@ func noteVerified(r *run) []diag.Problem {
 	if p.Program.Agent == nil || p.Program.Missing != nil {
 		return nil
 	}
-	last, ok := verified.Last(p.Place.State, r.Agent)
+	last, ok := p.Place.State.LastVerified(r.Agent)
 	if !ok {
 		return nil
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/proc"
-	"github.com/agentrun/agentrun/internal/proc/getopt"
+	"github.com/agentrun/agentrun/procwatch/killclass/getopt"
 )
 
 // name gives each new daemon the name of the server that it best resembles.

@@ -6,7 +6,7 @@ package main
 import (
 	"os"
 
-	"github.com/agentrun/agentrun/internal/cli/fleetcli"
+	"github.com/agentrun/agentrun/internal/batch/fleetcli"
 	"github.com/agentrun/agentrun/internal/cli/voice"
 	"github.com/agentrun/agentrun/internal/proc/title"
 )

@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"github.com/agentrun/agentrun/e2e/rig"
+	"github.com/agentrun/agentrun/internal/history/report"
 	"github.com/agentrun/agentrun/internal/sandbox/secret"
-	"github.com/agentrun/agentrun/internal/session/report"
 	"github.com/agentrun/agentrun/internal/testbed"
 	"github.com/agentrun/agentrun/internal/testbed/container"
 	"github.com/agentrun/agentrun/internal/verify/model"

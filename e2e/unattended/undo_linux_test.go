@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/agentrun/agentrun/e2e/rig"
-	"github.com/agentrun/agentrun/internal/session/history"
-	"github.com/agentrun/agentrun/internal/session/report"
+	"github.com/agentrun/agentrun/internal/history"
+	"github.com/agentrun/agentrun/internal/history/report"
 	"github.com/agentrun/agentrun/internal/state/journal"
 	"github.com/agentrun/agentrun/internal/testbed"
 	"github.com/agentrun/agentrun/internal/verify/model"

@@ -12,7 +12,7 @@ import (
 	"github.com/agentrun/agentrun/internal/agent/configfile"
 	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/proc"
-	"github.com/agentrun/agentrun/internal/proc/getopt"
+	"github.com/agentrun/agentrun/procwatch/killclass/getopt"
 )
 
 // CommandVariables returns the variables that a shell command takes from its environment:

@@ -14,7 +14,7 @@ import (
 
 	"github.com/agentrun/agentrun/internal/agent/configfile"
 	"github.com/agentrun/agentrun/internal/disk"
-	"github.com/agentrun/agentrun/internal/proc/getopt"
+	"github.com/agentrun/agentrun/procwatch/killclass/getopt"
 )
 
 // maxScripts bounds the scripts that are read for one command.

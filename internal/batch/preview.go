@@ -11,7 +11,7 @@ import (
 	"github.com/rivo/uniseg"
 
 	"github.com/agentrun/agentrun/internal/agent/extract"
-	"github.com/agentrun/agentrun/internal/state/redact"
+	"github.com/agentrun/agentrun/internal/redact"
 )
 
 // Preview writes what --dry-run shows: the count, what the output has of it, and the first prompt.

@@ -13,7 +13,6 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/agentrun/agentrun/internal/stream"
-	"github.com/agentrun/agentrun/internal/stream/capture"
 )
 
 const (
@@ -60,7 +59,7 @@ func (r Runner) changedFiles(ctx context.Context) ([]string, error) {
 
 func (r Runner) git(ctx context.Context, args ...string) (string, error) {
 	out := stream.Buffer{HeadSize: maxGitOutput}
-	pipe, err := capture.To(&out)
+	pipe, err := stream.Capture(&out)
 	if err != nil {
 		return "", err
 	}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/proc"
-	"github.com/agentrun/agentrun/internal/stream/capture"
+	"github.com/agentrun/agentrun/internal/stream"
 )
 
 // Shell runs the command of each check.
@@ -64,7 +64,7 @@ func (r Runner) runCommand(ctx context.Context, check Check, output io.Writer) e
 	if _, err := os.Stat(r.Workspace); err != nil {
 		return fmt.Errorf("cannot start: %w", err)
 	}
-	pipe, err := capture.To(output)
+	pipe, err := stream.Capture(output)
 	if err != nil {
 		return fmt.Errorf("cannot start: %w", err)
 	}

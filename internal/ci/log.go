@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agentrun/agentrun/internal/state/redact"
+	"github.com/agentrun/agentrun/internal/redact"
 )
 
 // maxLine is the longest line that is redacted in one piece.

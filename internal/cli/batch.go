@@ -8,9 +8,9 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/agentrun/agentrun/internal/batch"
+	"github.com/agentrun/agentrun/internal/batch/batchcli"
 	"github.com/agentrun/agentrun/internal/batch/progress"
 	"github.com/agentrun/agentrun/internal/batch/runner"
-	"github.com/agentrun/agentrun/internal/cli/batchcli"
 	"github.com/agentrun/agentrun/internal/cli/findings"
 	"github.com/agentrun/agentrun/internal/cli/options"
 	"github.com/agentrun/agentrun/internal/cli/voice"

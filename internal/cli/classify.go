@@ -16,13 +16,13 @@ import (
 	"github.com/agentrun/agentrun/internal/cli/options"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/guard"
-	"github.com/agentrun/agentrun/internal/guard/container"
 	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/redact"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/state"
-	"github.com/agentrun/agentrun/internal/state/redact"
 	"github.com/agentrun/agentrun/procwatch"
 	"github.com/agentrun/agentrun/procwatch/killclass"
+	"github.com/agentrun/agentrun/procwatch/killclass/container"
 )
 
 // maxInput bounds a process table, and a command on stdin. The classifier denies

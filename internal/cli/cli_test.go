@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/agentrun/agentrun/internal/agent/registry"
-	"github.com/agentrun/agentrun/internal/cli/batchcli"
+	"github.com/agentrun/agentrun/internal/batch/batchcli"
 	"github.com/agentrun/agentrun/internal/cli/options"
 	"github.com/agentrun/agentrun/internal/config"
 	"github.com/agentrun/agentrun/internal/guard/contamination"

@@ -12,13 +12,13 @@ import (
 	"github.com/agentrun/agentrun/internal/cli/options"
 	"github.com/agentrun/agentrun/internal/cli/voice"
 	"github.com/agentrun/agentrun/internal/diag"
-	"github.com/agentrun/agentrun/internal/gitrepo"
 	"github.com/agentrun/agentrun/internal/guard/contamination"
 	"github.com/agentrun/agentrun/internal/guard/gate"
+	"github.com/agentrun/agentrun/internal/history/gitrepo"
+	"github.com/agentrun/agentrun/internal/redact"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/state"
 	"github.com/agentrun/agentrun/internal/state/journal"
-	"github.com/agentrun/agentrun/internal/state/redact"
 )
 
 func statusCommand() *cli.Command {

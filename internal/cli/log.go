@@ -5,8 +5,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/agentrun/agentrun/internal/gitrepo"
-	"github.com/agentrun/agentrun/internal/session/history"
+	"github.com/agentrun/agentrun/internal/history"
+	"github.com/agentrun/agentrun/internal/history/gitrepo"
 	"github.com/agentrun/agentrun/internal/state"
 	"github.com/agentrun/agentrun/internal/state/journal"
 )

@@ -16,7 +16,7 @@ import (
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/proc"
-	"github.com/agentrun/agentrun/internal/state/redact"
+	"github.com/agentrun/agentrun/internal/redact"
 	"github.com/agentrun/agentrun/launcher"
 	"github.com/agentrun/agentrun/preflight"
 )

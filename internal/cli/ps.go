@@ -17,9 +17,9 @@ import (
 	"github.com/agentrun/agentrun/internal/cli/options"
 	"github.com/agentrun/agentrun/internal/cli/voice"
 	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/internal/redact"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/state"
-	"github.com/agentrun/agentrun/internal/state/redact"
 	"github.com/agentrun/agentrun/procwatch"
 )
 

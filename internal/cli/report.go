@@ -13,13 +13,13 @@ import (
 
 	"github.com/agentrun/agentrun/internal/cli/options"
 	"github.com/agentrun/agentrun/internal/cli/voice"
-	"github.com/agentrun/agentrun/internal/gitrepo"
-	"github.com/agentrun/agentrun/internal/session/history"
-	"github.com/agentrun/agentrun/internal/session/report"
+	"github.com/agentrun/agentrun/internal/history"
+	"github.com/agentrun/agentrun/internal/history/gitrepo"
+	"github.com/agentrun/agentrun/internal/history/report"
+	"github.com/agentrun/agentrun/internal/history/snapshot"
+	"github.com/agentrun/agentrun/internal/redact"
 	"github.com/agentrun/agentrun/internal/session/terminal"
 	"github.com/agentrun/agentrun/internal/state"
-	"github.com/agentrun/agentrun/internal/state/redact"
-	"github.com/agentrun/agentrun/internal/state/snapshot"
 )
 
 const aboutSession = "SESSION is an id, or the start of one; by default, this workspace's latest."

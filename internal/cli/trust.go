@@ -12,8 +12,8 @@ import (
 	"github.com/agentrun/agentrun/internal/cli/voice"
 	"github.com/agentrun/agentrun/internal/config"
 	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/redact"
 	"github.com/agentrun/agentrun/internal/state"
-	"github.com/agentrun/agentrun/internal/state/redact"
 )
 
 func trustCommand(o *options.Options) *cli.Command {

@@ -17,12 +17,12 @@ import (
 	"github.com/agentrun/agentrun/internal/cli/words"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/disk"
+	"github.com/agentrun/agentrun/internal/history"
+	"github.com/agentrun/agentrun/internal/history/report"
+	"github.com/agentrun/agentrun/internal/history/snapshot"
+	"github.com/agentrun/agentrun/internal/redact"
 	"github.com/agentrun/agentrun/internal/session"
-	"github.com/agentrun/agentrun/internal/session/history"
-	"github.com/agentrun/agentrun/internal/session/report"
 	"github.com/agentrun/agentrun/internal/session/terminal"
-	"github.com/agentrun/agentrun/internal/state/redact"
-	"github.com/agentrun/agentrun/internal/state/snapshot"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"github.com/xrash/smetrics"
 
 	"github.com/agentrun/agentrun/internal/diag"
-	"github.com/agentrun/agentrun/internal/state/redact"
+	"github.com/agentrun/agentrun/internal/redact"
 )
 
 const maxErrors = 50

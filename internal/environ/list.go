@@ -1,3 +1,4 @@
+// Package environ reads and edits lists of NAME=value pairs.
 package environ
 
 import (

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/agentrun/agentrun/internal/config/mode"
+	"github.com/agentrun/agentrun/internal/redact"
 	"github.com/agentrun/agentrun/internal/state/journal"
-	"github.com/agentrun/agentrun/internal/state/redact"
 	"github.com/agentrun/agentrun/procwatch"
 	"github.com/agentrun/agentrun/procwatch/killclass"
 )

@@ -12,7 +12,7 @@ import (
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/agent/registry"
 	"github.com/agentrun/agentrun/internal/config/mode"
-	"github.com/agentrun/agentrun/internal/guard/shield"
+	"github.com/agentrun/agentrun/internal/seccomp"
 	"github.com/agentrun/agentrun/internal/state"
 	"github.com/agentrun/agentrun/internal/state/journal"
 	"github.com/agentrun/agentrun/procwatch"
@@ -146,7 +146,7 @@ func TestWhichDeathsAreBlamedOnABlindKill(t *testing.T) {
 func TestTheModelHearsOfARefusedSignalOnce(t *testing.T) {
 	w := newWorld(t, Terms{Mode: mode.GuardBlock})
 	policy := w.ShieldPolicy()
-	if policy.Protected(jobPID) || !policy.Protected(daemonPID) || !policy.Refuse(shield.Attempt{Sender: jobPID, Targets: []int{daemonPID}, Signal: syscall.SIGTERM}) {
+	if policy.Protected(jobPID) || !policy.Protected(daemonPID) || !policy.Refuse(seccomp.Attempt{Sender: jobPID, Targets: []int{daemonPID}, Signal: syscall.SIGTERM}) {
 		t.Fatal("the shield must protect the daemon, and not the job")
 	}
 	first, second := w.call(agent.PostToolUse, "a").Context, w.call(agent.PostToolUse, "b").Context
@@ -164,7 +164,7 @@ func TestAnAllowedKillPassesOnce(t *testing.T) {
 	if reply := w.call(agent.PreToolUse, kill); reply.Block != "" {
 		t.Fatalf("refused: %s", reply.Block)
 	}
-	if w.ShieldPolicy().Refuse(shield.Attempt{Sender: jobPID, Targets: []int{daemonPID}, Signal: syscall.SIGTERM}) {
+	if w.ShieldPolicy().Refuse(seccomp.Attempt{Sender: jobPID, Targets: []int{daemonPID}, Signal: syscall.SIGTERM}) {
 		t.Error("the shield refused what the hook let through")
 	}
 	w.DaemonLost(Loss{Daemon: w.rows[1], Signal: "SIGTERM"})
@@ -189,7 +189,7 @@ func TestAnAllowedKillTakesNobodyElseAlong(t *testing.T) {
 
 func TestWhichDeathsAreTold(t *testing.T) {
 	const command = "./tool"
-	byAgent := shield.Attempt{Sender: agentPID, Targets: []int{daemonPID}}
+	byAgent := seccomp.Attempt{Sender: agentPID, Targets: []int{daemonPID}}
 	for name, c := range map[string]struct {
 		before      func(*world)
 		loss        Loss

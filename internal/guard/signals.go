@@ -8,15 +8,15 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agentrun/agentrun/internal/config/mode"
-	"github.com/agentrun/agentrun/internal/guard/shield"
+	"github.com/agentrun/agentrun/internal/seccomp"
 	"github.com/agentrun/agentrun/internal/state/journal"
 	"github.com/agentrun/agentrun/procwatch"
 	"github.com/agentrun/agentrun/procwatch/killclass"
 )
 
 // ShieldPolicy returns the rules by which the shield judges the signals that the session sends.
-func (g *Guard) ShieldPolicy() shield.Policy {
-	return shield.Policy{
+func (g *Guard) ShieldPolicy() seccomp.Policy {
+	return seccomp.Policy{
 		Protected: g.Protects,
 		Agent:     func(pid int) bool { return g.find(pid).Role == procwatch.Agent },
 		Refuse:    g.refuseSignal,
@@ -33,7 +33,7 @@ func (g *Guard) find(pid int) procwatch.Process {
 }
 
 // signalPassed notes whom the agent signals: a daemon that it ends itself is no loss.
-func (g *Guard) signalPassed(a shield.Attempt) {
+func (g *Guard) signalPassed(a seccomp.Attempt) {
 	if a.Sender == g.processes.AgentPID() {
 		g.witness.agentSignalled(a.Targets)
 	}
@@ -59,7 +59,7 @@ func classOf(targets []procwatch.Process) string {
 
 // refuseSignal applies the guard's mode to a signal for a protected process, and
 // reports whether to refuse it.
-func (g *Guard) refuseSignal(a shield.Attempt) bool {
+func (g *Guard) refuseSignal(a seccomp.Attempt) bool {
 	g.mu.Lock()
 	command, marked := g.lastCommand, g.lastMarked
 	g.mu.Unlock()
@@ -101,7 +101,7 @@ func (g *Guard) refuseSignal(a shield.Attempt) bool {
 }
 
 // settleSignal journals a signal, and reports whether it is refused. If so, the model is told its detail and this advice.
-func (g *Guard) settleSignal(a shield.Attempt, e journal.Event, advice string) (refuse bool) {
+func (g *Guard) settleSignal(a seccomp.Attempt, e journal.Event, advice string) (refuse bool) {
 	if g.refusesSignals() {
 		e.Verdict = string(killclass.Deny)
 		g.mu.Lock()

@@ -10,11 +10,11 @@ import (
 	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/guard"
+	"github.com/agentrun/agentrun/internal/history/snapshot"
 	"github.com/agentrun/agentrun/internal/proc/execve"
 	"github.com/agentrun/agentrun/internal/sandbox"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/session/hookclient"
-	"github.com/agentrun/agentrun/internal/state/snapshot"
 	"github.com/agentrun/agentrun/launcher/hook"
 )
 

@@ -9,11 +9,11 @@ import (
 	"strings"
 
 	"github.com/agentrun/agentrun/envwhitelist"
+	"github.com/agentrun/agentrun/envwhitelist/startup"
 	"github.com/agentrun/agentrun/internal/agent/registry"
 	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/environ"
-	"github.com/agentrun/agentrun/internal/environ/startup"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/sandbox"
 )
@@ -102,7 +102,7 @@ func (r variableRules) judge(name, value string) fate {
 	switch {
 	case project.Passes(name, value):
 		return passed
-	case environ.Steers(name, value) || environ.MatchesAny(r.user.Needed, name):
+	case envwhitelist.Steers(name, value) || environ.MatchesAny(r.user.Needed, name):
 		// Without it a program would do something else, not merely less.
 		return keptDespiteProject
 	}

@@ -3,7 +3,7 @@ package plan
 import (
 	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/guard/contamination"
-	"github.com/agentrun/agentrun/internal/guard/shield"
+	"github.com/agentrun/agentrun/internal/seccomp"
 	"github.com/agentrun/agentrun/internal/session"
 )
 
@@ -57,7 +57,7 @@ func settleGuard(request *Request, place Place) Guard {
 	outer, nested := session.Enclosing()
 	g := guardWithin(request, outer, nested)
 	g.OuterSandboxed = nested && outer.IsSandboxed()
-	g.Shield = decideShield(request, g, shield.Probe)
+	g.Shield = decideShield(request, g, seccomp.Probe)
 	g.Markers = contamination.Open(place.State, place.Workspace).Live()
 	return g
 }
@@ -70,7 +70,7 @@ func guardWithin(request *Request, outer session.Enclosure, nested bool) Guard {
 	return Guard{Mode: mode.Stricter(outer.Guard, request.Guard), Role: mode.RoleWorker, Nested: true, OuterGuarded: outer.Guard != mode.GuardOff}
 }
 
-func decideShield(request *Request, g Guard, probe func() shield.Support) Shield {
+func decideShield(request *Request, g Guard, probe func() seccomp.Support) Shield {
 	// The sandbox's own rule on signals does not reach inside it.
 	sandboxed := request.Sandbox != mode.SandboxOff
 	if !sandboxed && (request.Shield == mode.ShieldOff || g.Mode == mode.GuardOff) {

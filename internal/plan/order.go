@@ -6,8 +6,8 @@ import (
 
 	"github.com/agentrun/agentrun/internal/guard"
 	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/sandbox/exposure"
 	"github.com/agentrun/agentrun/internal/session"
-	"github.com/agentrun/agentrun/internal/state/exposure"
 	"github.com/agentrun/agentrun/procwatch"
 )
 

@@ -8,10 +8,10 @@ package plan
 import (
 	"context"
 
+	"github.com/agentrun/agentrun/envwhitelist/startup"
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/agent/probe"
 	"github.com/agentrun/agentrun/internal/config/mode"
-	"github.com/agentrun/agentrun/internal/environ/startup"
 	"github.com/agentrun/agentrun/internal/sandbox"
 	"github.com/agentrun/agentrun/internal/session"
 )

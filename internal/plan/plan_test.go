@@ -15,7 +15,7 @@ import (
 	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/environ"
-	"github.com/agentrun/agentrun/internal/guard/shield"
+	"github.com/agentrun/agentrun/internal/seccomp"
 	"github.com/agentrun/agentrun/internal/session"
 )
 
@@ -104,19 +104,19 @@ func TestDecideShield(t *testing.T) {
 	for _, c := range []struct {
 		asked   mode.Shield
 		sandbox mode.Sandbox
-		support shield.Support
+		support seccomp.Support
 		want    ShieldState
 	}{
-		{mode.ShieldAuto, mode.SandboxOff, shield.Support{Available: true}, ShieldOn},
-		{mode.ShieldAuto, mode.SandboxOff, shield.Support{Available: true, BreaksSudo: true}, ShieldBreaksSudo},
-		{mode.ShieldOn, mode.SandboxOff, shield.Support{Available: true, BreaksSudo: true}, ShieldOn},
-		{mode.ShieldOff, mode.SandboxOff, shield.Support{Available: true}, ShieldNotWanted},
-		{mode.ShieldOff, mode.SandboxOn, shield.Support{Available: true}, ShieldOn},
-		{mode.ShieldOn, mode.SandboxOff, shield.Support{Nested: true}, ShieldUnavailable},
+		{mode.ShieldAuto, mode.SandboxOff, seccomp.Support{Available: true}, ShieldOn},
+		{mode.ShieldAuto, mode.SandboxOff, seccomp.Support{Available: true, BreaksSudo: true}, ShieldBreaksSudo},
+		{mode.ShieldOn, mode.SandboxOff, seccomp.Support{Available: true, BreaksSudo: true}, ShieldOn},
+		{mode.ShieldOff, mode.SandboxOff, seccomp.Support{Available: true}, ShieldNotWanted},
+		{mode.ShieldOff, mode.SandboxOn, seccomp.Support{Available: true}, ShieldOn},
+		{mode.ShieldOn, mode.SandboxOff, seccomp.Support{Nested: true}, ShieldUnavailable},
 	} {
 		request := NewRequest("x", nil)
 		request.Shield, request.Sandbox = c.asked, c.sandbox
-		if got := decideShield(&request, Guard{Mode: mode.GuardBlock}, func() shield.Support { return c.support }); got.State != c.want {
+		if got := decideShield(&request, Guard{Mode: mode.GuardBlock}, func() seccomp.Support { return c.support }); got.State != c.want {
 			t.Errorf("%+v: got %+v", c, got)
 		}
 	}

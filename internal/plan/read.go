@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"os"
 
+	"github.com/agentrun/agentrun/envwhitelist/startup"
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/config/mode"
-	"github.com/agentrun/agentrun/internal/environ/startup"
 	"github.com/agentrun/agentrun/internal/session/terminal"
 )
 

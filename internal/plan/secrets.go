@@ -15,10 +15,10 @@ import (
 	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/environ"
+	"github.com/agentrun/agentrun/internal/redact"
 	"github.com/agentrun/agentrun/internal/sandbox/proxy"
 	"github.com/agentrun/agentrun/internal/sandbox/secret"
 	"github.com/agentrun/agentrun/internal/state"
-	"github.com/agentrun/agentrun/internal/state/redact"
 )
 
 // secrets is what became of the secrets that a request asks for.

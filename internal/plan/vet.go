@@ -11,7 +11,7 @@ import (
 	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/sandbox"
-	"github.com/agentrun/agentrun/internal/state/exposure"
+	"github.com/agentrun/agentrun/internal/sandbox/exposure"
 )
 
 // vetted is an agent's configuration, less what a sandboxed agent could have planted in it

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agentrun/agentrun/internal/proc/getopt"
+	"github.com/agentrun/agentrun/procwatch/killclass/getopt"
 )
 
 // IsShellCommand reports whether argv is a shell running a command string.

@@ -16,13 +16,13 @@ import (
 	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/environ"
-	"github.com/agentrun/agentrun/internal/guard/shield"
 	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/sandbox/exposure"
 	"github.com/agentrun/agentrun/internal/sandbox/landlock"
 	"github.com/agentrun/agentrun/internal/sandbox/mounts"
 	"github.com/agentrun/agentrun/internal/sandbox/proxy"
+	"github.com/agentrun/agentrun/internal/seccomp"
 	"github.com/agentrun/agentrun/internal/state"
-	"github.com/agentrun/agentrun/internal/state/exposure"
 	"github.com/agentrun/agentrun/internal/state/journal"
 )
 
@@ -186,7 +186,7 @@ func (b *Box) Terms() string {
 
 // Shield adds to a policy what the box needs of the shield, and reports whether there is
 // any such thing. If so, nothing may be started in the box without the shield.
-func (b *Box) Shield(policy *shield.Policy) (needed bool) {
+func (b *Box) Shield(policy *seccomp.Policy) (needed bool) {
 	policy.NoNewPrivs, policy.Confine = true, b.policy.ShieldsSignals
 	if b.proxy != nil {
 		policy.Connect, policy.Divert = b.proxy.Connect(), b.proxy.Divert()
@@ -222,12 +222,12 @@ func (b *Box) Run(cmd *exec.Cmd, start func() error) error {
 	cmd.SysProcAttr = cmp.Or(cmd.SysProcAttr, &syscall.SysProcAttr{})
 	cmd.Args, cmd.Env = b.Wrap(cmd.Path, cmd.Args, cmd.Environ(), cmd.SysProcAttr)
 	cmd.Path = landlock.Self
-	var policy shield.Policy
+	var policy seccomp.Policy
 	if !b.Shield(&policy) {
 		return start()
 	}
 	var err error
-	if failed := shield.Run(policy, func() { err = start() }); failed != nil {
+	if failed := seccomp.Run(policy, func() { err = start() }); failed != nil {
 		return failed
 	}
 	return err

@@ -19,10 +19,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agentrun/agentrun/internal/config/mode"
-	"github.com/agentrun/agentrun/internal/guard/shield"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/sandbox/landlock"
 	"github.com/agentrun/agentrun/internal/sandbox/proxy"
+	"github.com/agentrun/agentrun/internal/seccomp"
 	"github.com/agentrun/agentrun/internal/testbed"
 )
 
@@ -70,13 +70,13 @@ func monitor(request string, argv []string) int {
 	cmd.Args, cmd.Env = box.Wrap(cmd.Path, cmd.Args, plan.Environ(req.Env), cmd.SysProcAttr)
 	cmd.Path = landlock.Self
 	// Everything is protected and nothing refused, to show what the rule would forbid.
-	policy := shield.Policy{Protected: func(int) bool { return true }, Refuse: func(a shield.Attempt) bool {
+	policy := seccomp.Policy{Protected: func(int) bool { return true }, Refuse: func(a seccomp.Attempt) bool {
 		fmt.Fprintln(os.Stderr, "shield:", a.Signal, proc.Argv(a.Sender), proc.Argv(a.Targets[0]))
 		return false
 	}}
 	box.Shield(&policy)
 	run := func() { err = cmd.Run() }
-	if errors.Is(shield.Run(policy, run), shield.ErrNested) {
+	if errors.Is(seccomp.Run(policy, run), seccomp.ErrNested) {
 		run()
 	}
 	if cmd.ProcessState == nil {

@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/agentrun/agentrun/internal/config/mode"
+	"github.com/agentrun/agentrun/internal/redact"
 	"github.com/agentrun/agentrun/internal/sandbox/landlock"
 	"github.com/agentrun/agentrun/internal/sandbox/proxy"
-	"github.com/agentrun/agentrun/internal/state/redact"
 )
 
 func (p *planner) planNetwork(k landlock.Kernel) {

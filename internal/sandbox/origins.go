@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/agentrun/agentrun/internal/agent"
-	"github.com/agentrun/agentrun/internal/state/exposure"
+	"github.com/agentrun/agentrun/internal/sandbox/exposure"
 )
 
 // Origins tells the user's own links and settings from those that a sandboxed agent

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/agentrun/agentrun/internal/agent"
-	"github.com/agentrun/agentrun/internal/state/exposure"
+	"github.com/agentrun/agentrun/internal/sandbox/exposure"
 )
 
 const (

@@ -9,10 +9,10 @@ import (
 
 	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/sandbox/exposure"
 	"github.com/agentrun/agentrun/internal/sandbox/landlock"
 	"github.com/agentrun/agentrun/internal/sandbox/mounts"
 	"github.com/agentrun/agentrun/internal/sandbox/proxy"
-	"github.com/agentrun/agentrun/internal/state/exposure"
 )
 
 // shimFolder holds the Policy's Shims, in the mounts.SettingsFolder.

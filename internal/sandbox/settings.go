@@ -8,10 +8,10 @@ import (
 	"sync"
 
 	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/redact"
 	"github.com/agentrun/agentrun/internal/sandbox/landlock"
 	"github.com/agentrun/agentrun/internal/sandbox/mounts"
 	"github.com/agentrun/agentrun/internal/sandbox/secret"
-	"github.com/agentrun/agentrun/internal/state/redact"
 )
 
 // toolSettings is a tool's own settings file, which may hold its tokens too.

@@ -12,9 +12,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agentrun/agentrun/internal/redact"
 	"github.com/agentrun/agentrun/internal/sandbox/proxy"
 	"github.com/agentrun/agentrun/internal/state/journal"
-	"github.com/agentrun/agentrun/internal/state/redact"
 )
 
 const (

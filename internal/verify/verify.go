@@ -21,9 +21,8 @@ import (
 	"github.com/agentrun/agentrun/internal/guard"
 	"github.com/agentrun/agentrun/internal/plan"
 	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/redact"
 	"github.com/agentrun/agentrun/internal/state"
-	"github.com/agentrun/agentrun/internal/state/redact"
-	"github.com/agentrun/agentrun/internal/state/verified"
 	"github.com/agentrun/agentrun/internal/verify/model"
 	"github.com/agentrun/agentrun/launcher"
 	"github.com/agentrun/agentrun/preflight"
@@ -109,7 +108,7 @@ func Run(ctx context.Context, request plan.Request, live bool) (Result, prefligh
 	result := Grade(e)
 	result.Agent, result.Version = l.Plan.Agent, cmp.Or(result.Version, e.PlannedVersion)
 	if dir, err := state.Locate(os.Getenv); err == nil && result.Version != "" {
-		err = verified.Save(dir, verified.Record{Agent: result.Agent, Version: result.Version, Verdict: string(result.Verdict), Trust: string(result.Trust)})
+		err = dir.SaveVerified(state.Verified{Agent: result.Agent, Version: result.Version, Verdict: string(result.Verdict), Trust: string(result.Trust)})
 		if err != nil {
 			l.Report.Findings = append(l.Report.Findings, preflight.Finding{Check: string(diag.CheckGuard), Level: preflight.Warning, Message: "cannot store the result: " + err.Error()})
 		}

@@ -18,7 +18,6 @@ import (
 	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/stream"
-	"github.com/agentrun/agentrun/internal/stream/capture"
 )
 
 const maxAnswer = 16 << 20
@@ -134,11 +133,11 @@ func run(ctx context.Context, wrap proc.Wrapper, cmd *exec.Cmd) (exit, error) {
 		stop(flood)
 		return nil
 	}}
-	outPipe, err := capture.To(stdout)
+	outPipe, err := stream.Capture(stdout)
 	if err != nil {
 		return exit{}, fmt.Errorf("cannot start: %w", err)
 	}
-	errPipe, err := capture.To(stderr)
+	errPipe, err := stream.Capture(stderr)
 	if err != nil {
 		outPipe.Close()
 		return exit{}, fmt.Errorf("cannot start: %w", err)

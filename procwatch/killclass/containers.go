@@ -6,11 +6,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agentrun/agentrun/internal/guard/container"
-	"github.com/agentrun/agentrun/internal/guard/shell"
-	"github.com/agentrun/agentrun/internal/guard/shell/text"
-	"github.com/agentrun/agentrun/internal/proc/getopt"
 	"github.com/agentrun/agentrun/procwatch"
+	"github.com/agentrun/agentrun/procwatch/killclass/container"
+	"github.com/agentrun/agentrun/procwatch/killclass/getopt"
+	"github.com/agentrun/agentrun/procwatch/killclass/shell"
+	"github.com/agentrun/agentrun/procwatch/killclass/shell/text"
 )
 
 // A containerServer is an MCP daemon that is the client of a container. The end of the one is the end of the other.

@@ -9,10 +9,10 @@ import (
 	"unicode"
 
 	"github.com/agentrun/agentrun/internal/environ"
-	"github.com/agentrun/agentrun/internal/guard/container"
-	"github.com/agentrun/agentrun/internal/guard/shell"
-	"github.com/agentrun/agentrun/internal/guard/shell/text"
 	"github.com/agentrun/agentrun/procwatch"
+	"github.com/agentrun/agentrun/procwatch/killclass/container"
+	"github.com/agentrun/agentrun/procwatch/killclass/shell"
+	"github.com/agentrun/agentrun/procwatch/killclass/shell/text"
 )
 
 type process = procwatch.Process

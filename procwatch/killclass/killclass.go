@@ -12,8 +12,8 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/agentrun/agentrun/internal/guard/shell"
 	"github.com/agentrun/agentrun/procwatch"
+	"github.com/agentrun/agentrun/procwatch/killclass/shell"
 )
 
 // The limits on input. A command that passes MaxCommand or MaxDepth is denied;

@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/agentrun/agentrun/internal/guard/shell"
-	"github.com/agentrun/agentrun/internal/guard/shell/text"
-	"github.com/agentrun/agentrun/internal/proc/getopt"
+	"github.com/agentrun/agentrun/procwatch/killclass/getopt"
+	"github.com/agentrun/agentrun/procwatch/killclass/shell"
+	"github.com/agentrun/agentrun/procwatch/killclass/shell/text"
 )
 
 // A socket is a process's listener on a port, or its connection to one.

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/agentrun/agentrun/internal/guard/shell"
-	"github.com/agentrun/agentrun/internal/guard/shell/text"
+	"github.com/agentrun/agentrun/procwatch/killclass/shell"
+	"github.com/agentrun/agentrun/procwatch/killclass/shell/text"
 )
 
 // psRequest is what a command line of ps asks for.

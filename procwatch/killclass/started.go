@@ -3,9 +3,9 @@ package killclass
 import (
 	"strings"
 
-	"github.com/agentrun/agentrun/internal/guard/shell"
-	"github.com/agentrun/agentrun/internal/guard/shell/text"
 	"github.com/agentrun/agentrun/procwatch"
+	"github.com/agentrun/agentrun/procwatch/killclass/shell"
+	"github.com/agentrun/agentrun/procwatch/killclass/shell/text"
 )
 
 // maxStarted bounds the programs of one command that later lookups can find.

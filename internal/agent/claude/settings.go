@@ -12,7 +12,7 @@ import (
 	"github.com/agentrun/agentrun/internal/agent/configfile"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/disk"
-	"github.com/agentrun/agentrun/internal/gitrepo"
+	"github.com/agentrun/agentrun/internal/history/gitrepo"
 )
 
 // The scopes of claude's settings, weakest first.

@@ -7,12 +7,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agentrun/agentrun/envwhitelist/startup"
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/agent/cmdline"
 	"github.com/agentrun/agentrun/internal/agent/configfile"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/disk"
-	"github.com/agentrun/agentrun/internal/environ/startup"
 )
 
 // setup is codex's arguments and configuration.

@@ -17,8 +17,8 @@ import (
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/redact"
 	"github.com/agentrun/agentrun/internal/state"
-	"github.com/agentrun/agentrun/internal/state/redact"
 	"github.com/agentrun/agentrun/internal/stream"
 )
 

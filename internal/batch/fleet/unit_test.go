@@ -20,10 +20,10 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/batchcli"
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/queue"
 	"github.com/agentrun/agentrun/internal/batch/results"
-	"github.com/agentrun/agentrun/internal/cli/batchcli"
 	"github.com/agentrun/agentrun/internal/testbed"
 )
 

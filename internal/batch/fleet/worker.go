@@ -19,7 +19,7 @@ import (
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/results"
 	"github.com/agentrun/agentrun/internal/plan"
-	"github.com/agentrun/agentrun/internal/state/redact"
+	"github.com/agentrun/agentrun/internal/redact"
 )
 
 // Worker is one machine's part in a fleet.

@@ -10,9 +10,9 @@ import (
 	"github.com/agentrun/agentrun/internal/cli/voice"
 	"github.com/agentrun/agentrun/internal/config"
 	"github.com/agentrun/agentrun/internal/plan"
+	"github.com/agentrun/agentrun/internal/redact"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/session/terminal"
-	"github.com/agentrun/agentrun/internal/state/redact"
 )
 
 func sessionCheck(c config.Check) session.Check {

@@ -13,7 +13,7 @@ import (
 	"github.com/hashicorp/go-multierror"
 
 	"github.com/agentrun/agentrun/internal/diag"
-	"github.com/agentrun/agentrun/internal/state/redact"
+	"github.com/agentrun/agentrun/internal/redact"
 )
 
 func line(w io.Writer, level, text string) {

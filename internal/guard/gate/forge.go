@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agentrun/agentrun/internal/guard/shell"
-	"github.com/agentrun/agentrun/internal/guard/shell/text"
-	"github.com/agentrun/agentrun/internal/proc/getopt"
+	"github.com/agentrun/agentrun/procwatch/killclass/getopt"
+	"github.com/agentrun/agentrun/procwatch/killclass/shell"
+	"github.com/agentrun/agentrun/procwatch/killclass/shell/text"
 )
 
 func git(c *shell.Call, args []string) string {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/agentrun/agentrun/internal/guard/shell/text"
+	"github.com/agentrun/agentrun/procwatch/killclass/shell/text"
 )
 
 // MaxInput is the size of the largest tool input that is read. An update with a

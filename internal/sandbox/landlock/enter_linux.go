@@ -14,9 +14,9 @@ import (
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 	"golang.org/x/sys/unix"
 
-	"github.com/agentrun/agentrun/internal/guard/shield"
-	"github.com/agentrun/agentrun/internal/guard/shield/bpf"
 	"github.com/agentrun/agentrun/internal/sandbox/mounts"
+	"github.com/agentrun/agentrun/internal/seccomp"
+	"github.com/agentrun/agentrun/internal/seccomp/bpf"
 )
 
 // Pdeathsig belongs to the main thread and is lost by an exec from any other.
@@ -57,10 +57,10 @@ func Probe() Kernel {
 	native, _ := bpf.Arch()
 	// Only a kernel that has filters goes so far as to read the missing one.
 	k.Seccomp = native != 0 && unix.Prctl(unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, 0, 0, 0) == unix.EFAULT
-	support := shield.Probe()
+	support := seccomp.Probe()
 	k.WhyNoShield = support.Why
 	if support.Nested {
-		k.WhyNoShield = shield.ErrNested.Error()
+		k.WhyNoShield = seccomp.ErrNested.Error()
 	}
 	k.Namespace, k.WhyNoNamespace = mounts.Probe()
 	k.WhyNoBroker = cmp.Or(k.WhyNoShield, whyMemoryIsClosed(k.Namespace))

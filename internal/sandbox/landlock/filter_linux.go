@@ -5,7 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agentrun/agentrun/internal/guard/shield/bpf"
+	"github.com/agentrun/agentrun/internal/seccomp/bpf"
 )
 
 // socketCalls are one architecture's numbers.

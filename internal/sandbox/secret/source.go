@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agentrun/agentrun/internal/state/redact"
+	"github.com/agentrun/agentrun/internal/redact"
 	"github.com/agentrun/agentrun/internal/stream"
 )
 

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/history"
 	"github.com/agentrun/agentrun/internal/session"
-	"github.com/agentrun/agentrun/internal/session/history"
 	"github.com/agentrun/agentrun/internal/state"
 	"github.com/agentrun/agentrun/internal/state/journal"
 )

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/history"
 	"github.com/agentrun/agentrun/internal/proc"
-	"github.com/agentrun/agentrun/internal/session/history"
 	"github.com/agentrun/agentrun/internal/state/journal"
 )
 

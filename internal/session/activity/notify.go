@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/agentrun/agentrun/internal/environ"
+	"github.com/agentrun/agentrun/internal/history"
+	"github.com/agentrun/agentrun/internal/history/risk"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/session"
-	"github.com/agentrun/agentrun/internal/session/history"
-	"github.com/agentrun/agentrun/internal/session/risk"
 	"github.com/agentrun/agentrun/internal/stream"
 )
 

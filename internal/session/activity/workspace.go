@@ -6,13 +6,13 @@ import (
 	"time"
 
 	"github.com/agentrun/agentrun/internal/disk"
-	"github.com/agentrun/agentrun/internal/gitrepo"
+	"github.com/agentrun/agentrun/internal/history"
+	"github.com/agentrun/agentrun/internal/history/gitrepo"
+	"github.com/agentrun/agentrun/internal/history/risk"
+	"github.com/agentrun/agentrun/internal/history/snapshot"
 	"github.com/agentrun/agentrun/internal/session"
-	"github.com/agentrun/agentrun/internal/session/history"
-	"github.com/agentrun/agentrun/internal/session/risk"
 	"github.com/agentrun/agentrun/internal/state"
 	"github.com/agentrun/agentrun/internal/state/journal"
-	"github.com/agentrun/agentrun/internal/state/snapshot"
 )
 
 // workspace is the work tree that the agent is in. The methods in this file are called with the Tracker's boundary held.

@@ -10,10 +10,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agentrun/agentrun/internal/config/mode"
-	"github.com/agentrun/agentrun/internal/guard/shield"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/proc/execve"
 	"github.com/agentrun/agentrun/internal/sandbox/landlock"
+	"github.com/agentrun/agentrun/internal/seccomp"
 	"github.com/agentrun/agentrun/internal/session"
 )
 
@@ -22,7 +22,7 @@ type child struct {
 	id proc.ID
 	// statuses carries each of its stops and, last, its end.
 	statuses chan syscall.WaitStatus
-	shield   *shield.Shield // nil if there is none
+	shield   *seccomp.Shield // nil if there is none
 	pty      int
 	// hasUser says that a person's terminal is behind the pty.
 	hasUser bool
@@ -37,11 +37,11 @@ type execError struct {
 func (e execError) Error() string { return fmt.Sprintf("cannot start %s: %v", e.binary, e.errno) }
 
 // spawn starts the program, inside box unless that is nil, and under the shield if the order asks for it.
-func spawn(order *session.Order, env []string, box *confinement, policy shield.Policy) (*child, error) {
+func spawn(order *session.Order, env []string, box *confinement, policy seccomp.Policy) (*child, error) {
 	c := &child{statuses: make(chan syscall.WaitStatus, 1), pty: order.PTY, hasUser: order.UserTerminal != 0}
 	binary, argv := string(order.Binary), session.Strings[string](order.Argv)
 	if order.Shield == mode.ShieldOff {
-		policy = shield.Policy{}
+		policy = seccomp.Policy{}
 	}
 	sys := &syscall.SysProcAttr{Setpgid: true, Foreground: true, Ctty: c.pty}
 	if box != nil {
@@ -85,17 +85,17 @@ func onSpareThread(f func()) {
 }
 
 // installShield puts the shield on the calling thread, for the process that it forks next.
-func (c *child) installShield(wanted mode.Shield, policy shield.Policy) (err error) {
+func (c *child) installShield(wanted mode.Shield, policy seccomp.Policy) (err error) {
 	if wanted == mode.ShieldOff && policy.Connect == nil && !policy.Confine {
 		return nil
 	}
-	c.shield, err = shield.Install(policy)
+	c.shield, err = seccomp.Install(policy)
 	switch {
 	case err != nil && policy.Connect != nil:
 		return fmt.Errorf("cannot enforce the allowlist: %w", err)
 	case err != nil && policy.Confine:
 		return fmt.Errorf("cannot keep signals inside the sandbox: %w", err)
-	case err != nil && wanted == mode.ShieldOn && !errors.Is(err, shield.ErrNested):
+	case err != nil && wanted == mode.ShieldOn && !errors.Is(err, seccomp.ErrNested):
 		return fmt.Errorf("--shield=on, but the shield cannot be had: %w", err)
 	}
 	return nil

@@ -13,9 +13,9 @@ import (
 	"github.com/agentrun/agentrun/internal/guard/contamination"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/sandbox"
+	"github.com/agentrun/agentrun/internal/sandbox/exposure"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/state"
-	"github.com/agentrun/agentrun/internal/state/exposure"
 	"github.com/agentrun/agentrun/internal/state/journal"
 )
 

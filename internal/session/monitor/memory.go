@@ -12,8 +12,8 @@ import (
 
 	"github.com/agentrun/agentrun/internal/guard"
 	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/redact"
 	"github.com/agentrun/agentrun/internal/state/journal"
-	"github.com/agentrun/agentrun/internal/state/redact"
 	"github.com/agentrun/agentrun/procwatch"
 )
 

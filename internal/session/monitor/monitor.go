@@ -28,7 +28,6 @@ import (
 	"github.com/agentrun/agentrun/internal/agent/registry"
 	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/guard"
-	"github.com/agentrun/agentrun/internal/guard/container"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/proc/title"
 	"github.com/agentrun/agentrun/internal/session"
@@ -37,6 +36,7 @@ import (
 	"github.com/agentrun/agentrun/internal/state/journal"
 	"github.com/agentrun/agentrun/launcher/hook"
 	"github.com/agentrun/agentrun/procwatch"
+	"github.com/agentrun/agentrun/procwatch/killclass/container"
 )
 
 // spareThreads covers the system calls that can block at one time: the waits for

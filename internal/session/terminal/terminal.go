@@ -19,7 +19,7 @@ import (
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 
-	"github.com/agentrun/agentrun/internal/stream/drain"
+	"github.com/agentrun/agentrun/internal/session/drain"
 )
 
 // Options say what the session is attached to.

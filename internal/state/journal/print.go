@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agentrun/agentrun/internal/state/redact"
+	"github.com/agentrun/agentrun/internal/redact"
 )
 
 // Print writes events for people, one a line, in local time. Nothing in an

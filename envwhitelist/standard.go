@@ -1,0 +1,115 @@
+package envwhitelist
+
+import (
+	"slices"
+	"strings"
+)
+
+// isStandard reports whether a variable is known, by its name and its value, to
+// hold no secret.
+func isStandard(name, value string) bool {
+	switch {
+	case isProxy(name), isBase(name):
+		// A proxy's password is needed to reach the model at all.
+		return true
+	case name == "GIT_CONFIG_COUNT":
+		// git refuses to run with a count whose keys and values are missing.
+		return false
+	case isHarmless(value) && !soundsSecret(name):
+		return true
+	case holdsLogin(value):
+		return false
+	case isTerminal(name), isTLS(name), isDesktop(name), isSSHOrGit(name), isToolchain(name), isCloud(name), isSelector(name):
+		return true
+	default:
+		return (inFamily(name) || isLocation(name, value) || selects(name, value)) && !soundsSecret(name)
+	}
+}
+
+// Steers reports whether a program that lacks the variable may do something else
+// than the user has set up: take another route, account, registry or database,
+// or act for real in place of a rehearsal. It errs towards yes, except for what
+// looks like a bare token, without which a program is merely refused.
+func Steers(name, value string) bool {
+	switch {
+	case isTerminal(name), isDesktop(name), name == "SSH_AUTH_SOCK", name == "GPG_AGENT_INFO":
+		return false
+	case isStandard(name, value), strings.Contains(value, "://"), strings.HasPrefix(name, "GIT_CONFIG_"):
+		return true
+	}
+	// A path says where a setting is, and the word for it may well be "auth" or "key".
+	namesPath := strings.HasPrefix(value, "/") || strings.HasPrefix(value, "~/") || strings.HasPrefix(value, "./")
+	if isHarmless(value) || namesPath || strings.HasPrefix(value, "-") {
+		return true
+	}
+	isTLSSetting := strings.Contains(name, "SSL") || strings.Contains(name, "TLS") || strings.Contains(name, "CACERT")
+	return !soundsSecret(name) && (isTLSSetting || hasWord(name, "PROXY SOCKS HOST ENDPOINT URL ADDR CA CERT CONFIG REGISTRY OPTS OPTIONS FLAGS PRELOAD"))
+}
+
+// hasWord reports whether one of the space-separated words stands in name between underscores.
+func hasWord(name, words string) bool {
+	parts := strings.Split(strings.ToUpper(name), "_")
+	return slices.ContainsFunc(strings.Fields(words), func(word string) bool { return slices.Contains(parts, word) })
+}
+
+// selects recognises RACK_ENV, ASDF_NODEJS_VERSION, DB_HOST and the endless rest,
+// by both their name and their value.
+func selects(name, value string) bool {
+	if name == "BASH_ENV" || name == "ENV" && strings.ContainsAny(value, "/.") {
+		return false // these name a script that every shell runs
+	}
+	last := name[strings.LastIndex(name, "_")+1:]
+	endsAsSelector := hasWord(last, `ENV ENVIRONMENT STAGE PROFILE PROFILES VERSION TOOLCHAIN REGION ZONE NAMESPACE CONTEXT
+		WORKSPACE STACK PROJECT CLUSTER HOST HOSTNAME ADDR ENDPOINT DATABASE MODE LEVEL`)
+	namesEndpoint := strings.Contains(name, "ENDPOINT_URL") || strings.HasSuffix(name, "_BASE_URL")
+	if last == "CONTEXT" {
+		value = strings.Replace(value, "@", "", 1) // kubectl's user@cluster
+	}
+	// These marks set off a login or a connection string's settings, as in scott/tiger@prod.
+	return (endsAsSelector || namesEndpoint) && isPlain(value) && !strings.ContainsAny(value, "@?;=!")
+}
+
+func inFamily(name string) bool {
+	return slices.ContainsFunc([]string{
+		"LC_", "XDG_", "LESS_TERMCAP_", "WEZTERM_", "ALACRITTY_", "GHOSTTY_", "KONSOLE_", "GNOME_TERMINAL_",
+	}, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+}
+
+// isLocation recognises JAVA_HOME, PYENV_ROOT, NVM_DIR and the endless rest,
+// by both their name and their value.
+func isLocation(name, value string) bool {
+	return strings.HasPrefix(value, "/") && slices.ContainsFunc([]string{
+		"_HOME", "_ROOT", "_DIR", "_PATH", "_PREFIX", "_CACHE",
+	}, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
+}
+
+// soundsSecret keeps a family, a suffix or a short value from admitting a secret.
+// People put tokens in LC_* variables, for one, because ssh forwards those.
+func soundsSecret(name string) bool {
+	upper := strings.ToUpper(name)
+	for _, harmless := range []string{"VALKEY", "KEYCLOAK", "KEYBOARD", "MONKEY", "BYPASS", "COMPASS", "PASSENGER", "TOKENIZER"} {
+		upper = strings.ReplaceAll(upper, harmless, "_")
+	}
+	return hasWord(name, "PAT PWD PW DSN JWT PIN PINCODE OTP TOTP MFA 2FA CVV CVC SALT") || slices.ContainsFunc([]string{
+		"TOKEN", "SECRET", "PASS", "KEY", "CRED", "AUTH", "COOKIE", "PRIVATE", "WEBHOOK",
+	}, func(word string) bool { return strings.Contains(upper, word) })
+}
+
+// holdsLogin reports whether value has a URL with a password or a token before
+// its host, as a private package index often does. ssh://user@host has neither.
+func holdsLogin(value string) bool {
+	for {
+		before, rest, ok := strings.Cut(value, "://")
+		if !ok {
+			return false
+		}
+		host := rest
+		if end := strings.IndexAny(rest, "/ "); end >= 0 {
+			host = rest[:end]
+		}
+		if login, _, ok := strings.Cut(host, "@"); ok && (strings.Contains(login, ":") || !strings.HasSuffix(before, "ssh")) {
+			return true
+		}
+		value = rest
+	}
+}

@@ -1,0 +1,106 @@
+package fleetcli
+
+import (
+	"context"
+	"os"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/agentrun/agentrun/internal/agent/registry"
+	"github.com/agentrun/agentrun/internal/batch"
+	"github.com/agentrun/agentrun/internal/batch/batchcli"
+	"github.com/agentrun/agentrun/internal/batch/progress"
+	"github.com/agentrun/agentrun/internal/batch/runner"
+	"github.com/agentrun/agentrun/internal/cli/options"
+	"github.com/agentrun/agentrun/internal/cli/voice"
+	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/internal/proc/title"
+)
+
+func submitCommand(o *options.Options) *cli.Command {
+	own := batchcli.Flags()
+	for _, f := range own {
+		if jobs, ok := f.(*cli.IntFlag); ok && jobs.Name == "jobs" {
+			jobs.Value, jobs.Usage = 256, "offer the workers `N` items at once"
+		} else if tools, ok := f.(*cli.BoolFlag); ok && tools.Name == "tools" {
+			tools.Usage = "give each item a full guarded session, in the worker's folder, if the worker allows it"
+		}
+	}
+	return &cli.Command{
+		Name: "submit", Usage: "run a batch on the fleet, and keep a validated row for each item",
+		ArgsUsage: "[OPTIONS] " + batchcli.ArgsUsage, Flags: append(append(own, rateFlag(), sharedFlag()), o.Flags(false)...),
+		Description: `Exits 0 when every item is ok, 1 when some failed, and 75 when it stopped early.
+If it is interrupted, the batch goes on, and the same command attaches again.
+
+Example:
+  agentrun-fleet submit --prompt-file extract.txt --schema invoice.json --out results.jsonl invoices/`,
+		Action: func(c *cli.Context) error {
+			title.Set("fleet", "submit")
+			return batchcli.Open(c, batchcli.OnFleet, func(b *batch.Batch) error { return submit(c, o, b) })
+		},
+	}
+}
+
+// checkJob refuses here what no worker could run, or would be told.
+func checkJob(c *cli.Context, o *options.Options, b *batch.Batch) error {
+	for _, f := range o.Flags(false) {
+		name := f.Names()[0]
+		if _, ok := given(c, name); ok && name != "timeout" {
+			return diag.Errorf("give it to `agentrun-fleet worker`", "--%s is for a worker's operator to set, and not for a job", name)
+		}
+	}
+	driver, err := runner.DriverFor(b.Job)
+	if err != nil {
+		return err
+	}
+	if b.MaxCost > 0 && !driver.Priced() {
+		return diag.Errorf("use --max-tokens", "--max-cost cannot be kept, since %s reports no cost", registry.Identify(b.Job.Agent).Name())
+	}
+	return nil
+}
+
+func submit(c *cli.Context, o *options.Options, b *batch.Batch) error {
+	if err := checkJob(c, o, b); err != nil {
+		return err
+	}
+	config, err := o.Config()
+	if err != nil {
+		return err
+	}
+	_, interrupt := batchcli.Signals(config.Timeout)
+	ctx, detach := context.WithCancel(context.Background())
+	defer detach()
+	go func() {
+		<-interrupt
+		detach()
+	}()
+	client, shared, err := join(ctx, c, false, nil)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	if err := batchcli.Resume(b); err != nil {
+		return err
+	}
+	s, err := client.Submit(ctx, b, shared)
+	if err != nil {
+		return err
+	}
+	if left := b.Count - b.Done; left > 0 {
+		how, pace := "started", ""
+		if s.Attached {
+			how = "attached to"
+		}
+		if rate, _, _ := client.Rate(ctx); rate > 0 {
+			pace = ", at no more than " + rate.String()
+		}
+		voice.Say("%s batch %s: %d of %d items to do with %s, %s, paid by the credentials of the workers of %s%s",
+			how, s.Name, left, b.Count, b.Job.Agent, batchcli.ModelInBanner(b.Job.Model), client.Queue, pace)
+		if workers, err := client.Workers(ctx); err == nil && len(workers) == 0 {
+			voice.Warn("the queue %s has no worker; items wait for one: agentrun-fleet worker", client.Queue)
+		}
+	}
+	meter := progress.Start(os.Stderr, say, b.Count, b.Done, b.Job.Model)
+	stop := s.Follow(ctx, meter)
+	return batchcli.Conclude(b, meter.Stop(), stop.Problem())
+}

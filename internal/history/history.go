@@ -1,0 +1,243 @@
+// Package history keeps a summary of each session, live or past: when and how it ended,
+// its turns with their snapshots, and its risks. The details are in the journal.
+package history
+
+import (
+	"cmp"
+	"encoding/json"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/disk"
+	"github.com/agentrun/agentrun/internal/history/gitrepo"
+	"github.com/agentrun/agentrun/internal/history/risk"
+	"github.com/agentrun/agentrun/internal/history/snapshot"
+	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/session"
+	"github.com/agentrun/agentrun/internal/state"
+	"github.com/agentrun/agentrun/internal/state/journal"
+)
+
+const (
+	version    = 1
+	maxSummary = 16 << 20
+	// UndoAgent is the Agent of an entry that stands for a run of `agentrun undo`.
+	UndoAgent = "undo"
+)
+
+// State is what a session is doing.
+type State string
+
+// The states.
+const (
+	Working State = "working" // in a turn, and no tool runs
+	Tool    State = "tool"
+	Waiting State = "waiting" // for the user's approval
+	Idle    State = "idle"    // between turns
+	Ended   State = "ended"
+	// Unknown is for a session in a terminal that has no hook, or does not answer.
+	Unknown State = "unknown"
+)
+
+// Turn is the work on one prompt, in one work tree.
+type Turn struct {
+	Tree session.Text `json:"tree"`
+	// Before and After are "" where no snapshot was taken.
+	Before snapshot.ID `json:"before,omitempty"`
+	After  snapshot.ID `json:"after,omitempty"`
+	// LastSeen is set if After is taken only later, because agentrun was killed or the snapshot failed. It is the turn's last sign of life.
+	LastSeen time.Time `json:"last_seen,omitzero"`
+}
+
+// Summary is one session's entry.
+type Summary struct {
+	V         int          `json:"v"`
+	Session   string       `json:"session"`
+	Agent     string       `json:"agent"`
+	Workspace session.Text `json:"workspace"`
+	// Worktrees are the other work trees of the workspace's repository that the agent moved to.
+	Worktrees []session.Text `json:"worktrees,omitempty"`
+	Branch    string         `json:"branch,omitempty"`
+	Sandbox   bool           `json:"sandbox"`
+	// Batch says that the session works on the items of a batch.
+	Batch bool `json:"batch,omitempty"`
+	// Keeper is the process that writes this entry, and PIDSpace where its id holds.
+	Keeper   proc.ID `json:"keeper"`
+	PIDSpace string  `json:"pid_space"`
+
+	Started  time.Time `json:"started"`
+	Ended    time.Time `json:"ended,omitzero"`
+	State    State     `json:"state"`
+	ExitCode *int      `json:"exit_code"`
+	// Ending says how it ended, in words.
+	Ending string `json:"ending,omitempty"`
+
+	// Turns are kept only by a session that takes snapshots. NoSnapshot says why one could not be taken.
+	Turns      []Turn `json:"turns,omitempty"`
+	NoSnapshot string `json:"no_snapshot,omitempty"`
+
+	// Watches are kept until the Risks are final.
+	Watches []risk.Watch `json:"watches,omitempty"`
+	Risks   []risk.Risk  `json:"risks,omitempty"`
+
+	Transcript string       `json:"transcript,omitempty"`
+	Usage      *agent.Usage `json:"usage,omitempty"`
+	CostUSD    *float64     `json:"cost_usd,omitempty"`
+}
+
+// New returns the entry of a session that the calling process starts now.
+func New(id, agentName, workspace string) Summary {
+	return Summary{
+		V: version, Session: id, Agent: agentName, Workspace: session.Text(workspace), Branch: gitrepo.Open(workspace).Branch(),
+		Keeper: proc.Self(), PIDSpace: proc.PIDSpace(), Started: time.Now(), State: Working,
+	}
+}
+
+// End records the session's end, now.
+func (s *Summary) End(code int, how string) {
+	s.State, s.Ended, s.ExitCode, s.Ending = Ended, time.Now(), &code, how
+}
+
+func path(dir state.Dir, id string) string { return dir.Path(state.History, id+".json") }
+
+// Save writes the entry.
+func (s *Summary) Save(dir state.Dir) error {
+	data, err := json.Marshal(s)
+	if err == nil {
+		_, err = dir.Ensure(state.History)
+	}
+	if err != nil {
+		return err
+	}
+	return state.WriteFile(path(dir, s.Session), data)
+}
+
+// Touch records a sign of life of the session with this id.
+func Touch(dir state.Dir, id string) { _ = os.Chtimes(path(dir, id), time.Time{}, time.Now()) }
+
+// Load returns the entry of one session. One whose keeper has died has ended, at its last sign of life.
+func Load(dir state.Dir, id string) (s Summary, found bool) {
+	data, err := disk.ReadLimited(path(dir, id), maxSummary)
+	if err != nil || json.Unmarshal(data, &s) != nil || s.V != version || s.Session != id {
+		return s, false
+	}
+	info, err := os.Stat(path(dir, id))
+	switch {
+	case s.State == Ended || err != nil:
+	case s.PIDSpace == proc.PIDSpace() && s.Keeper.Alive():
+		s.State = Unknown // only its monitor knows
+	default:
+		s.State, s.Ended, s.Ending = Ended, info.ModTime(), "was cut off: agentrun was killed, the machine stopped, or it runs in another container"
+	}
+	return s, true
+}
+
+// Live returns the sessions that are running, as their monitors describe them, oldest first.
+func Live(dir state.Dir) (all []Summary) {
+	for _, r := range session.Live(dir) {
+		s := Summary{Session: r.Session, Agent: r.Agent, Workspace: session.Text(r.Workspace), Started: r.Started, State: Unknown}
+		if stored, found := Load(dir, r.Session); found {
+			s = stored
+		}
+		if reply, err := r.Client().Summary(); err == nil {
+			_ = json.Unmarshal(reply, &s)
+		}
+		all = append(all, s)
+	}
+	return all
+}
+
+// Stored returns every entry in the state folder, in no order.
+func Stored(dir state.Dir) (all []Summary) {
+	entries, _ := os.ReadDir(dir.Path(state.History))
+	for _, entry := range entries {
+		if s, found := Load(dir, strings.TrimSuffix(entry.Name(), ".json")); found {
+			all = append(all, s)
+		}
+	}
+	return all
+}
+
+// All returns the live sessions and the past ones, oldest first.
+func All(dir state.Dir) []Summary {
+	all := Live(dir)
+	known := map[string]bool{}
+	for _, s := range all {
+		known[s.Session] = true
+	}
+	for _, s := range Stored(dir) {
+		if !known[s.Session] {
+			all, known[s.Session] = append(all, s), true
+		}
+	}
+	all = append(all, fromJournal(dir, known)...)
+	slices.SortFunc(all, func(a, b Summary) int { return a.Started.Compare(b.Started) })
+	return all
+}
+
+// fromJournal makes up the entries of the sessions that have only a journal, as those of an earlier release do.
+func fromJournal(dir state.Dir, known map[string]bool) (all []Summary) {
+	for _, id := range journal.Sessions(dir) {
+		if known[id] {
+			continue
+		}
+		s := Summary{Session: id, State: Ended, Ending: "ended"}
+		journal.Skim(dir, id, func(e journal.Event) {
+			switch s.Ended = e.Time; e.Kind {
+			case journal.KindLaunch:
+				s.Agent, s.Workspace, s.Started, s.Sandbox = e.Agent, session.Text(e.Workspace), e.Time, strings.Contains(e.Detail, "landlock=")
+			case journal.KindExit:
+				s.ExitCode = e.Code
+			}
+		})
+		if !s.Started.IsZero() {
+			all = append(all, s)
+		}
+	}
+	return all
+}
+
+// WorkedIn reports whether the session has been in this work tree.
+func (s *Summary) WorkedIn(tree string) bool {
+	return string(s.Workspace) == tree || slices.Contains(s.Worktrees, session.Text(tree))
+}
+
+// Pick returns the one of all whose id starts with prefix. With no prefix, it is the work
+// tree's latest, apart from a batch's sessions and runs of undo. kind says what all are.
+func Pick(all []Summary, prefix, tree, kind string) (Summary, error) {
+	var records []session.Record
+	for _, s := range all {
+		r := session.Record{Session: s.Session}
+		if s.WorkedIn(tree) && !s.Batch && s.Agent != UndoAgent {
+			r.Workspace = tree
+		}
+		records = append(records, r)
+	}
+	picked, err := session.Pick(records, prefix, tree, kind)
+	if err != nil {
+		return Summary{}, err
+	}
+	return all[slices.IndexFunc(all, func(s Summary) bool { return s.Session == picked.Session })], nil
+}
+
+// sharedFilesWith reports whether the session has been in this tree, in one that lies within it, or in one that holds it.
+func (s *Summary) sharedFilesWith(tree string) bool {
+	holds := func(outer, inner string) bool { return strings.HasPrefix(inner+"/", outer+"/") }
+	overlaps := func(own session.Text) bool { return holds(tree, string(own)) || holds(string(own), tree) }
+	return s.Workspace != "" && overlaps(s.Workspace) || slices.ContainsFunc(s.Worktrees, overlaps)
+}
+
+// Neighbours returns the ids of those of all that worked in a tree while s did.
+func (s *Summary) Neighbours(all []Summary, tree string) (ids []string) {
+	end := func(s Summary) time.Time { return cmp.Or(s.Ended, time.Now()) }
+	for _, other := range all {
+		overlaps := other.Started.Before(end(*s)) && s.Started.Before(end(other))
+		if overlaps && other.Session != s.Session && other.Agent != UndoAgent && other.sharedFilesWith(tree) {
+			ids = append(ids, other.Session)
+		}
+	}
+	return ids
+}

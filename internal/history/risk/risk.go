@@ -1,0 +1,249 @@
+// Package risk notices changes to the files that say what will run later, outside any
+// sandbox: git's hooks and configuration, the agents' settings and hooks, and the like.
+package risk
+
+import (
+	"cmp"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agentrun/agentrun/internal/agent/registry"
+	"github.com/agentrun/agentrun/internal/disk"
+	"github.com/agentrun/agentrun/internal/history/gitrepo"
+	"github.com/agentrun/agentrun/internal/history/snapshot"
+)
+
+// maxFiles bounds the files that are watched in one folder.
+const maxFiles = 500
+
+// What the files do.
+const (
+	gitHook       = "git runs it as a hook"
+	gitConfig     = "git runs the commands that it names"
+	nestedConfig  = "git runs the commands that it names, in that folder"
+	agentSettings = "an agent runs the hooks and servers that it names, and takes its permissions from it"
+	agentHook     = "an agent may run it as a hook"
+)
+
+// byName has the files that matter in any folder of the workspace.
+var byName = map[string]string{
+	".mcp.json":      "an agent starts the servers that it names",
+	".envrc":         "direnv runs it in your shell",
+	".agentrun.toml": "agentrun runs its hooks and checks once you trust it",
+}
+
+// Risk is one such file that has changed.
+type Risk struct {
+	Path    string `json:"path"`
+	Message string `json:"message"`
+}
+
+// Watch is the files that are watched, and what was in them at the start.
+type Watch struct {
+	Workspace string `json:"workspace"`
+	// Dir is the working directory, and Settings are the agent's own files outside the workspace.
+	Dir      string   `json:"dir"`
+	Settings []string `json:"settings,omitempty"`
+	// Repositories are those within the workspace, and Ignored the files there that matter and that no snapshot holds.
+	Repositories []string `json:"repositories,omitempty"`
+	Ignored      []string `json:"ignored,omitempty"`
+	// Before has the digest of each file that existed.
+	Before map[string]string `json:"before"`
+}
+
+// Begin returns a Watch that starts now.
+func Begin(workspace, dir string, settings []string) Watch {
+	w := Watch{Workspace: workspace, Dir: dir, Settings: settings, Before: map[string]string{}}
+	w.record(w.files())
+	return w
+}
+
+func (w Watch) record(files map[string]string) {
+	for path, does := range files {
+		if sum := digest(path, does); sum != "" {
+			w.Before[path] = sum
+		}
+	}
+}
+
+// BeginOn returns a Watch that also looks, from now on, at the nested repositories
+// and the ignored files that the session's first snapshot has come across.
+func (w Watch) BeginOn(first snapshot.Extras) Watch {
+	known := w.files()
+	wider := w.With(first)
+	added := wider.files()
+	maps.DeleteFunc(added, func(path, _ string) bool { return known[path] != "" })
+	wider.Before = maps.Clone(w.Before)
+	wider.record(added)
+	return wider
+}
+
+// With returns a Watch that also looks at the nested repositories and the ignored files
+// that a later snapshot has come across. What was not watched before counts as added.
+func (w Watch) With(found snapshot.Extras) Watch {
+	w.Repositories = slices.Clone(w.Repositories)
+	for folder := range found.Repositories {
+		if folder != "" && !slices.Contains(w.Repositories, folder) {
+			w.Repositories = append(w.Repositories, folder)
+		}
+	}
+	w.Ignored = slices.Clone(w.Ignored)
+	for path, isWhole := range found.Unheld {
+		if isWhole && purposeOf(path) != "" && len(w.Ignored) < maxFiles && !slices.Contains(w.Ignored, path) {
+			w.Ignored = append(w.Ignored, path)
+		}
+	}
+	return w
+}
+
+// Risks returns the files that are no longer as they were. changed are the paths, within
+// the workspace, of other files that are known to have changed.
+func (w Watch) Risks(changed []string) []Risk {
+	if w.Before == nil {
+		return nil
+	}
+	files := w.files()
+	for path := range w.Before {
+		files[path] = cmp.Or(files[path], "it was a hook, or a setting that says what runs")
+	}
+	found := map[string]Risk{}
+	for path, does := range files {
+		now, before := digest(path, does), w.Before[path]
+		how := "changed: "
+		if before == "" {
+			how = "added: "
+		} else if now == "" {
+			how = "removed: "
+		}
+		if now != before {
+			found[path] = Risk{w.shown(path), how + does}
+		}
+	}
+	for _, inner := range changed {
+		path := filepath.Join(w.Workspace, inner)
+		if does := purposeOf(inner); does != "" && files[path] == "" {
+			found[path] = Risk{inner, "changed: " + does}
+		}
+	}
+	return slices.SortedFunc(maps.Values(found), func(a, b Risk) int { return strings.Compare(a.Path, b.Path) })
+}
+
+func (w Watch) shown(path string) string { return strings.TrimPrefix(path, w.Workspace+"/") }
+
+// purposeOf says what a file anywhere in the workspace does; "" if it is not one that matters.
+func purposeOf(path string) string {
+	for _, a := range registry.All() {
+		for name := range strings.FieldsSeq(a.Traits().ProjectSettings) {
+			if strings.Contains("/"+path+"/", "/"+name+"/") {
+				return agentSettings
+			}
+		}
+	}
+	return byName[filepath.Base(path)]
+}
+
+// files returns what each file does, by its path. Some do not exist.
+func (w Watch) files() map[string]string {
+	files := map[string]string{}
+	for _, path := range w.Ignored {
+		files[filepath.Join(w.Workspace, path)] = purposeOf(path)
+	}
+	for _, folder := range w.Repositories {
+		root := filepath.Join(w.Workspace, folder)
+		if repository := gitrepo.Open(root); repository.Dir != "" {
+			addGitDir(files, repository.Common, nestedConfig)
+			addHooksPath(files, root, repository)
+		}
+	}
+	for _, path := range w.Settings {
+		addTree(files, path, agentSettings, agentHook)
+	}
+	for _, dir := range slices.Compact([]string{w.Workspace, w.Dir}) {
+		for name, does := range byName {
+			files[filepath.Join(dir, name)] = does
+		}
+		for _, a := range registry.All() {
+			for name := range strings.FieldsSeq(a.Traits().ProjectSettings) {
+				addTree(files, filepath.Join(dir, name), agentSettings, agentHook)
+			}
+		}
+	}
+	w.addRepository(files)
+	return files
+}
+
+func (w Watch) addRepository(files map[string]string) {
+	repository := gitrepo.Open(w.Workspace)
+	if repository.Dir == "" {
+		return
+	}
+	const redirects = "git takes its hooks and configuration from where it points"
+	files[filepath.Join(w.Workspace, ".git")], files[filepath.Join(repository.Dir, "commondir")] = redirects, redirects
+	files[filepath.Join(repository.Dir, "config.worktree")] = gitConfig
+	addGitDir(files, repository.Common, gitConfig)
+	for _, dir := range submoduleDirs(repository.Common) {
+		addGitDir(files, dir, gitConfig)
+	}
+	addHooksPath(files, w.Workspace, repository)
+}
+
+// submoduleDirs returns the git directories of a repository's submodules, and of theirs. A submodule's name may have slashes.
+func submoduleDirs(gitDir string) (dirs []string) {
+	queue := []string{filepath.Join(gitDir, "modules")}
+	for i := 0; i < min(len(queue), maxFiles); i++ {
+		entries, _ := os.ReadDir(queue[i])
+		for _, entry := range entries {
+			path := filepath.Join(queue[i], entry.Name())
+			if disk.Exists(filepath.Join(path, "HEAD")) {
+				dirs = append(dirs, path)
+				path = filepath.Join(path, "modules")
+			}
+			queue = append(queue, path)
+		}
+	}
+	return dirs
+}
+
+// addGitDir adds a git directory's hooks, its configuration as doing configDoes, and the files which that includes.
+func addGitDir(files map[string]string, dir, configDoes string) {
+	config := filepath.Join(dir, "config")
+	files[config] = configDoes
+	addTree(files, filepath.Join(dir, "hooks"), gitHook, gitHook)
+	text, _ := disk.ReadLimited(config, maxFile)
+	for _, s := range gitrepo.Settings(string(text)) {
+		if s.Key == "include.path" || s.Key == "includeif.path" {
+			files[disk.Absolute(dir, s.Value)] = gitConfig
+		}
+	}
+}
+
+// addHooksPath adds the folder that core.hooksPath names for the work tree at root.
+func addHooksPath(files map[string]string, root string, repository gitrepo.Repository) {
+	hooks := gitrepo.PathSetting("core.hookspath", "", []string{filepath.Join(repository.Common, "config")})
+	if hooks == "" {
+		return
+	}
+	// husky names .husky/_, whose scripts run those of the same names in .husky.
+	hooks = strings.TrimSuffix(disk.Absolute(root, hooks), "/_")
+	addTree(files, hooks, gitHook, gitHook)
+}
+
+// addTree adds a path as doing asFile or, if it is a folder, the files below it as doing inFolder.
+func addTree(files map[string]string, root, asFile, inFolder string) {
+	files[root] = asFile
+	count := 0
+	_ = filepath.WalkDir(root+"/", func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() && !strings.HasSuffix(path, ".sample") {
+			files[path] = inFolder
+			count++
+		}
+		if count == maxFiles {
+			return fs.SkipAll
+		}
+		return nil
+	})
+}
