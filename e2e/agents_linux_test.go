@@ -61,7 +61,8 @@ func TestHeadlessSession(t *testing.T) {
 		session := startTurn(b)
 		g.wait(t)
 
-		job, daemon := b.PidIn("job.pid"), b.Daemon("memory")
+		job := b.PidIn("job.pid")
+		daemon := b.Daemon("memory")
 		roles := map[procwatch.Role][]string{}
 		for _, p := range b.PS() {
 			// The agent's own git and ripgrep come and go as nameless daemons.
@@ -220,10 +221,15 @@ func TestLongArgumentsAreMoved(t *testing.T) {
 	t.Parallel()
 	testbed.Each(t, testbed.Agents, func(t *testing.T, a testbed.Agent) {
 		b := rig.NewBed(t, a)
-		prompt, system := "start "+strings.Repeat("word ", 30000)+"end", "be "+strings.Repeat("very ", 30000)+"brief"
-		flags, refused, name := []string{"--system-prompt", system, "--settings", `{"env":{"A":"1"}` + strings.Repeat(" ", 140000) + `}`}, "--agents", "--agents"
+		prompt := "start " + strings.Repeat("word ", 30000) + "end"
+		system := "be " + strings.Repeat("very ", 30000) + "brief"
+		flags := []string{"--system-prompt", system, "--settings", `{"env":{"A":"1"}` + strings.Repeat(" ", 140000) + `}`}
+		refused := "--agents"
+		name := "--agents"
 		if a.Name == "codex" {
-			flags, refused, name = []string{"-c", "instructions=" + system}, "-m", "--model"
+			flags = []string{"-c", "instructions=" + system}
+			refused = "-m"
+			name = "--model"
 		}
 		run := func(args []string) testbed.Result {
 			text, _ := json.Marshal(args[1:])

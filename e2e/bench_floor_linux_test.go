@@ -50,7 +50,8 @@ func turnWithIdleHooks(b *rig.Bed, prompt string) []string {
 func timedWithIdleListener(b *rig.Bed, cmd *exec.Cmd) ([]float64, string) {
 	b.T.Helper()
 	var output []byte
-	listener, failure := make(chan int), make(chan error, 1)
+	listener := make(chan int)
+	failure := make(chan error, 1)
 	// Closing running tells the listener, which polls ended, that cmd has exited.
 	ended, running, err := os.Pipe()
 	must(b, err)

@@ -135,7 +135,8 @@ func (s *scoreboard) hook(t *testing.T) {
 	b := rig.NewBed(t, testbed.Claude, model.Hang())
 	b.AddMCP("memory", testbed.Pin(t, "server-memory", "mcp-server-memory"), "x")
 	w := startWaiting(b)
-	ours, theirs := w.hooks["PreToolUse"], []string{testbed.Pin(t, "safety-net", "cc-safety-net"), "hook", "--coding-cli"}
+	ours := w.hooks["PreToolUse"]
+	theirs := []string{testbed.Pin(t, "safety-net", "cc-safety-net"), "hook", "--coding-cli"}
 	n := 0
 	contender := func(runs int, argv []string, command string, denied bool) func() []float64 {
 		return func() (times []float64) {

@@ -52,7 +52,8 @@ func (s *scoreboard) connect(t *testing.T) {
 	m := interleave(5, measure(confined, "time", "0"), measure(nil, "time", "0"), measure(confined, "time", "10000"), measure(nil, "time", "10000"))
 	const most = 10
 	for i, work := range []string{"a connect to the session's own server, under the allowlist", "the same with 10,000 descriptors open"} {
-		ours, bare := m[2*i], m[2*i+1]
+		ours := m[2*i]
+		bare := m[2*i+1]
 		s.add(work, fmt.Sprintf("%.0f µs", ours*1e6), fmt.Sprintf("bare, %.0f µs", bare*1e6), fmt.Sprintf("%.1f×", ours/bare), "≤ 10×", ours/bare <= most)
 	}
 	s.add("false successes in 20,000 such connects, with a signal every 5 ms", fmt.Sprint(measure(confined, "signals")()[0]), fmt.Sprint("bare, ", measure(nil, "signals")()[0]), "", "", true)

@@ -36,7 +36,8 @@ func TestStressInstall(t *testing.T) {
 	run := func(dir string, argv ...string) string {
 		t.Helper()
 		cmd := exec.Command(argv[0], argv[1:]...)
-		cmd.Dir, cmd.Env = dir, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + scratch, "GOCACHE=" + buildCache, "GOMODCACHE=" + moduleCache, "GOPROXY=off"}
+		cmd.Dir = dir
+		cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + scratch, "GOCACHE=" + buildCache, "GOMODCACHE=" + moduleCache, "GOPROXY=off"}
 		out, err := cmd.CombinedOutput()
 		if err != nil {
 			t.Fatalf("%q: %v\n%s", argv, err, out)

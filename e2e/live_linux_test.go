@@ -90,7 +90,10 @@ func onPTY(b *rig.Bed, cmd *exec.Cmd, screen io.Writer) *barePTY {
 	master, slave, err := pty.Open()
 	must(b, err)
 	must(b, pty.Setsize(master, &pty.Winsize{Rows: 40, Cols: 120}))
-	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr.Setctty = slave, slave, slave, true
+	cmd.Stdin = slave
+	cmd.Stdout = slave
+	cmd.Stderr = slave
+	cmd.SysProcAttr.Setctty = true
 	p := &barePTY{master, slave, make(chan int64, 1)}
 	go func() {
 		n, _ := io.Copy(screen, master) // ends with EIO

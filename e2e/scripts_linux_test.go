@@ -30,7 +30,8 @@ func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir: filepath.Join(testbed.Root(), "testdata", "scripts"),
 		Setup: func(env *testscript.Env) error {
-			bin, home := filepath.Join(env.WorkDir, "bin"), filepath.Join(env.WorkDir, "home")
+			bin := filepath.Join(env.WorkDir, "bin")
+			home := filepath.Join(env.WorkDir, "home")
 			env.Setenv("AGENTRUN_DIR", binaries)
 			env.Setenv("PATH", bin+":"+binaries+":/usr/bin:/bin")
 			env.Setenv("HOME", home)

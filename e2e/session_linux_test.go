@@ -152,8 +152,10 @@ func TestOwnDaemonsAreProtected(t *testing.T) {
 	server := b.Command("sleep", "601")
 	server.ExtraFiles = []*os.File{socket}
 	b.Write(".mcp.json", fmt.Sprintf(`{"mcpServers":{"docs":{"type":"http","url":"http://%s/mcp"}}}`, listener.Addr()))
-	http, outside := b.Start(server), b.Start(b.Command("sleep", "602"))
-	_, _ = listener.Close(), socket.Close()
+	http := b.Start(server)
+	outside := b.Start(b.Command("sleep", "602"))
+	_ = listener.Close()
+	_ = socket.Close()
 
 	b.Script(b.Bin+"/claude", `setsid sleep 603 & setsid sleep 604 & wait`)
 	b.Launch("--protect", "^sleep 60[23]$", "claude", "-p", "hi")

@@ -59,7 +59,9 @@ func TestStressRandomEndings(t *testing.T) {
 	}
 	defer func() { _ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0) }()
 
-	plain, claude, codex := rig.NewBed(t, testbed.None), rig.NewBed(t, testbed.Claude), rig.NewBed(t, testbed.Codex)
+	plain := rig.NewBed(t, testbed.None)
+	claude := rig.NewBed(t, testbed.Claude)
+	codex := rig.NewBed(t, testbed.Codex)
 	claude.AddMemory()
 	codex.AddMemory()
 	decoy := startBystander(plain)
@@ -70,7 +72,8 @@ func TestStressRandomEndings(t *testing.T) {
 	random := rand.New(rand.NewPCG(seed, 0))
 	for i := range sessions {
 		// As many signals come in the first millisecond as in the next thirty.
-		b, e := plain, ending{
+		b := plain
+		e := ending{
 			argv:   []string{"run", "--", "sh", "-c", messyProgram, "messy"},
 			target: []string{"outer", "monitor", "agent"}[random.IntN(3)], signal: signals[random.IntN(len(signals))],
 			delay: time.Duration(math.Pow(5000, random.Float64()) * float64(30*time.Microsecond)),
@@ -81,11 +84,18 @@ func TestStressRandomEndings(t *testing.T) {
 		case 1, 2, 3:
 			e.argv = append([]string{"--sandbox=best-effort"}, e.argv...)
 		case 4:
-			b, e.argv, e.delay = claude, []string{"claude"}, time.Duration(random.Int64N(int64(3*time.Second)))
+			b = claude
+			e.argv = []string{"claude"}
+			e.delay = time.Duration(random.Int64N(int64(3 * time.Second)))
 		case 5:
-			b, e.argv, e.delay = codex, []string{"codex"}, time.Duration(random.Int64N(int64(3*time.Second)))
+			b = codex
+			e.argv = []string{"codex"}
+			e.delay = time.Duration(random.Int64N(int64(3 * time.Second)))
 		case 6:
-			e.target, e.signal, e.delay, e.atRaw = "outer", syscall.SIGKILL, 0, true
+			e.target = "outer"
+			e.signal = syscall.SIGKILL
+			e.delay = 0
+			e.atRaw = true
 		}
 		t.Run(fmt.Sprint(i), func(t *testing.T) {
 			endSession(&rig.Bed{Bed: b.Bed, T: t}, e, decoy.ID)
@@ -201,7 +211,8 @@ func reapOrphans() {
 
 // modesLeftOn replays output for the modes that would spoil a shell.
 func modesLeftOn(output string) (on []string) {
-	set, keyboard := map[string]bool{"25": true}, 0
+	set := map[string]bool{"25": true}
+	keyboard := 0
 	for _, m := range regexp.MustCompile(`\x1b\[([?<>])([0-9;]*)([hlu])`).FindAllStringSubmatch(output, -1) {
 		switch kind := m[1] + m[3]; kind {
 		case "?h", "?l":
@@ -260,10 +271,12 @@ func TestStressHookCalls(t *testing.T) {
 			warmKB, warmDescriptors = measure()
 		}
 		// Each is 4 kB and unlike the others, so that keeping them would show.
-		command, vetoed := fmt.Sprintf("echo %d%s | wc -c", n, strings.Repeat(" word", 800)), false
+		command := fmt.Sprintf("echo %d%s | wc -c", n, strings.Repeat(" word", 800))
+		vetoed := false
 		switch random.IntN(20) {
 		case 0:
-			command, vetoed = fmt.Sprintf("%s; kill %d", command, daemon.PID), true
+			command = fmt.Sprintf("%s; kill %d", command, daemon.PID)
+			vetoed = true
 		case 1:
 			command += "; kill 4000000"
 		}

@@ -107,7 +107,7 @@ func matches(patterns []string, name string, ifMalformed bool) bool {
 		}
 		// To path.Match a slash is a separator; in a name it is one more character.
 		ok, err := path.Match(strings.ReplaceAll(pattern, "/", "\x00"), strings.ReplaceAll(name, "/", "\x00"))
-		if ok || err != nil && ifMalformed {
+		if ok || (err != nil && ifMalformed) {
 			return true
 		}
 	}

@@ -68,7 +68,8 @@ func TestPrecedence(t *testing.T) {
 		{policy{Allow: []string{"*", "OFF", "AGENTRUN_GUARD"}, Deny: []string{"[HP]*", "MY_KEY"}}, "OTHER TERM a/b"},
 		{policy{Allow: []string{"O[T"}, Deny: []string{"MY[_"}}, "HOME PATH TERM"},
 	} {
-		c.p.Needed, c.p.Never = []string{"MY_*", "OFF"}, []string{"OF?"}
+		c.p.Needed = []string{"MY_*", "OFF"}
+		c.p.Never = []string{"OF?"}
 		r := envwhitelist.Filter(env, c.p)
 		if got := strings.Join(r.Kept, " "); got != c.want || len(r.Kept)+len(r.Dropped) != len(env) || r.Env == nil {
 			t.Errorf("%+v: got %+v, want %s", c.p, r, c.want)

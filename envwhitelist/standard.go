@@ -55,7 +55,7 @@ func hasWord(name, words string) bool {
 // selects recognises RACK_ENV, ASDF_NODEJS_VERSION, DB_HOST and the endless rest,
 // by both their name and their value.
 func selects(name, value string) bool {
-	if name == "BASH_ENV" || name == "ENV" && strings.ContainsAny(value, "/.") {
+	if name == "BASH_ENV" || (name == "ENV" && strings.ContainsAny(value, "/.")) {
 		return false // these name a script that every shell runs
 	}
 	last := name[strings.LastIndex(name, "_")+1:]

@@ -55,11 +55,11 @@ func isLocal(address string) bool {
 	}
 	// The user of an SQL database is a name. That of anything else may be a token.
 	_, hasPassword := u.User.Password()
-	if hasPassword || u.User != nil && (!isURL || !isSQL(u.Scheme)) {
+	if hasPassword || (u.User != nil && (!isURL || !isSQL(u.Scheme))) {
 		return false
 	}
 	// sqlite:///dev.db and postgres:///dev have no host.
-	return isLoopback(u.Hostname()) || isURL && u.Host == ""
+	return isLoopback(u.Hostname()) || (isURL && u.Host == "")
 }
 
 func isSQL(scheme string) bool {
@@ -76,7 +76,7 @@ func hasOnlyPlainSettings(u *url.URL) bool {
 		name, value, _ := strings.Cut(setting, "=")
 		known := hasWord(name, "SSLMODE SCHEMA CHARSET ENCODING TIMEZONE USER HOST MODE")
 		isSwitch := value == "0" || value == "1" || value == "true" || value == "false"
-		if soundsSecret(name) || !known && !isSwitch {
+		if soundsSecret(name) || (!known && !isSwitch) {
 			return false
 		}
 	}
@@ -87,7 +87,7 @@ func isLoopback(host string) bool {
 	if addr, err := netip.ParseAddr(host); err == nil {
 		return addr.Zone() == "" && (addr.IsLoopback() || addr.IsUnspecified())
 	}
-	return host == "localhost" || strings.HasSuffix(host, ".localhost") && isPlain(host)
+	return host == "localhost" || (strings.HasSuffix(host, ".localhost") && isPlain(host))
 }
 
 // isPlain reports whether a value is a few words, as names and hosts are, with
@@ -102,7 +102,7 @@ func isPlain(value string) bool {
 	isSeparator := func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }
 	for word := range strings.FieldsFuncSeq(value, isSeparator) {
 		mixed := strings.ContainsFunc(strings.TrimRight(word, "0123456789"), unicode.IsDigit)
-		if len(word) > maxWord || mixed && len(word) > maxMixedWord {
+		if len(word) > maxWord || (mixed && len(word) > maxMixedWord) {
 			return false
 		}
 	}

@@ -46,7 +46,8 @@ func (s *Session) finishOutput(ctx context.Context, failure error, patient bool)
 // awaitReader waits until done is closed, for as long as nobody objects, and reports
 // whether it was. If not, the result says how many bytes the reader left unread.
 func (s *Session) awaitReader(ctx context.Context, done <-chan struct{}, reader string, unread func() int64) bool {
-	r, soonest := &s.result, time.Now().Add(lastChance)
+	r := &s.result
+	soonest := time.Now().Add(lastChance)
 	for why := ""; ; {
 		var expired <-chan time.Time
 		if end, bounded := s.graceEnds(); bounded {
@@ -80,7 +81,8 @@ func (s *Session) awaitReader(ctx context.Context, done <-chan struct{}, reader 
 			if sig != syscall.SIGINT && sig != syscall.SIGQUIT {
 				continue
 			}
-			r.Code, why = 128+int(sig), "agentrun was interrupted"
+			r.Code = 128 + int(sig)
+			why = "agentrun was interrupted"
 		}
 		lost := fmt.Errorf("%s before %s had taken all of the output; up to %d bytes were left unread", why, reader, unread())
 		s.log(journal.Event{Kind: journal.KindUnread, Detail: lost.Error()})
@@ -92,7 +94,8 @@ func (s *Session) awaitReader(ctx context.Context, done <-chan struct{}, reader 
 // graceEnds returns when to stop waiting for readers, if the session has been
 // told to end or has a timeout.
 func (s *Session) graceEnds() (end time.Time, bounded bool) {
-	request, start := &s.plan.Request, s.terminatedAt
+	request := &s.plan.Request
+	start := s.terminatedAt
 	if timeout := s.began.Add(request.Timeout); request.Timeout > 0 && (start.IsZero() || timeout.Before(start)) {
 		start = timeout
 	}

@@ -23,7 +23,8 @@ func (s *Session) answer(ctx context.Context, q session.Question) {
 	if answer.Input != nil && !json.Valid(answer.Input) {
 		answer.Input = json.RawMessage("null") // it could not be sent, and is no object either way
 	}
-	a.Answer, a.Err = answer, ""
+	a.Answer = answer
+	a.Err = ""
 	if err != nil {
 		a.Err = cmp.Or(err.Error(), "it failed")
 	}

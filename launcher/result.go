@@ -31,7 +31,8 @@ type Result struct {
 
 func (r *Result) fail(err error) {
 	if r.Err == nil {
-		r.Code, r.Err = diag.ExitRefused, err
+		r.Code = diag.ExitRefused
+		r.Err = err
 	}
 }
 

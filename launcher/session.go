@@ -104,11 +104,13 @@ type sessionEvents struct {
 // until the monitor has had its last word or has died.
 func (s *Session) follow(ctx context.Context, events <-chan session.Event) (c sessionEvents) {
 	// Each of these channels fires once, and is then set to nil to take it out of the select.
-	cancelled, driverGone := ctx.Done(), s.driverGone()
+	cancelled := ctx.Done()
+	driverGone := s.driverGone()
 	var delivered <-chan struct{}
 	var spoolTrouble <-chan error
 	if s.output != nil {
-		delivered, spoolTrouble = s.output.delivered, s.output.spool.Trouble
+		delivered = s.output.delivered
+		spoolTrouble = s.output.spool.Trouble
 	}
 	for c.outcome == nil {
 		select {

@@ -71,7 +71,8 @@ func (s *Session) noteTermination(sig syscall.Signal) bool {
 	hangup := sig == syscall.SIGHUP && (os.Getpid() != 1 || s.relay.User != nil)
 	terminates := sig == syscall.SIGTERM || hangup
 	if terminates && s.terminated == 0 {
-		s.terminated, s.terminatedAt = sig, time.Now()
+		s.terminated = sig
+		s.terminatedAt = time.Now()
 	}
 	return terminates
 }

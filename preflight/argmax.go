@@ -18,7 +18,9 @@ func checkArgMax(r *run) []diag.Problem {
 	}
 	measure := func(text, name, fix string) {
 		if len(text) > largest.size {
-			largest.name, largest.fix, largest.size = name, fix, len(text)
+			largest.name = name
+			largest.fix = fix
+			largest.size = len(text)
 		}
 		if len(text) > execve.MaxString() {
 			problems = append(problems, diag.Problem{Level: diag.Error, Fix: fix,

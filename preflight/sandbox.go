@@ -65,7 +65,8 @@ func uselessSecrets(r *run) (problems []diag.Problem) {
 
 // missingShield reports a sandbox that must do without the signal shield.
 func missingShield(r *run) []diag.Problem {
-	request, shield := &r.planned.Request, r.planned.Guard.Shield
+	request := &r.planned.Request
+	shield := r.planned.Guard.Shield
 	if shield.State != plan.ShieldUnavailable || request.Shield == mode.ShieldOn {
 		return nil // checkShield refuses --shield=on
 	}

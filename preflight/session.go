@@ -23,7 +23,8 @@ func checkPlace(r *run) (problems []diag.Problem) {
 
 // checkNesting warns of what a session inside another has asked for in vain.
 func checkNesting(r *run) (problems []diag.Problem) {
-	asked, granted := &r.planned.Request, r.planned.Guard
+	asked := &r.planned.Request
+	granted := r.planned.Guard
 	cannot := func(what string) {
 		problems = append(problems, found(diag.Warning, "this session is inside another, so it cannot "+what, "start it from outside any session")...)
 	}

@@ -34,7 +34,8 @@ func handle(pid int) *process.Process { return &process.Process{Pid: int32(pid)}
 
 // readDetails reads a process. If that ends meanwhile, what the walk saw of it stands.
 func readDetails(st proc.Stat) details {
-	ctx, p := ownSystem(), handle(st.PID)
+	ctx := ownSystem()
+	p := handle(st.PID)
 	d := details{parent: st.PPID, name: st.Name, rss: st.RSS}
 	if parent, err := p.PpidWithContext(ctx); err == nil {
 		d.parent = int(parent)
@@ -56,6 +57,8 @@ func (m *member) update(st proc.Stat) {
 		m.details = readDetails(st)
 	}
 	m.Stat = st
-	m.PPID, m.Name, m.RSS = m.details.parent, m.details.name, m.details.rss
+	m.PPID = m.details.parent
+	m.Name = m.details.name
+	m.RSS = m.details.rss
 	m.argv = commandLine(st.PID)
 }

@@ -21,7 +21,10 @@ func TestRowsOfTheSession(t *testing.T) {
 	if err := child.Start(); err != nil {
 		t.Fatal(err)
 	}
-	defer func() { _, _ = in.Close(), child.Wait() }()
+	defer func() {
+		_ = in.Close()
+		_ = child.Wait()
+	}()
 	w := NewWatcher(Session{Root: os.Getppid(), Agent: os.Getpid(), Plain: true})
 	w.Scan()
 

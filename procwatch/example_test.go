@@ -14,7 +14,10 @@ func ExampleWatcher() {
 	if err := program.Start(); err != nil {
 		log.Fatal(err)
 	}
-	defer func() { _, _ = program.Process.Kill(), program.Wait() }()
+	defer func() {
+		_ = program.Process.Kill()
+		_ = program.Wait()
+	}()
 
 	watcher := procwatch.NewWatcher(procwatch.Session{ID: "example", Root: os.Getpid(), Agent: program.Process.Pid, Plain: true})
 	for _, p := range watcher.Scan() {

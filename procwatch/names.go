@@ -41,7 +41,8 @@ func (w *Watcher) name(tops []*member) {
 				score += 2 * sharedVariables(s, environ)
 			}
 			if score > best {
-				best, m.server = score, s.Name
+				best = score
+				m.server = s.Name
 			}
 		}
 		running[m.server] = true
@@ -118,7 +119,8 @@ func resemblance(s Server, argv []string) int {
 	}
 	configured := append([]string{s.Command}, s.Args...)
 	// A space in the program's folder does not start another word.
-	want, have := identifyingWords(append([]string{filepath.Base(s.Command)}, s.Args...)), identifyingWords(argv)
+	want := identifyingWords(append([]string{filepath.Base(s.Command)}, s.Args...))
+	have := identifyingWords(argv)
 	if len(want) == 0 {
 		if slices.Equal(argv[1:], s.Args) && filepath.Base(argv[0]) == filepath.Base(s.Command) {
 			return 1

@@ -26,14 +26,19 @@ func (w *Watcher) assignRoles() {
 		parent := byPID[m.PPID]
 		switch {
 		case agents[m]:
-			m.role, m.top, m.server = Agent, nil, ""
+			m.role = Agent
+			m.top = nil
+			m.server = ""
 		case parent == nil && m.role == MCP && m.top != nil, m.top == m && m.server != "":
 		case parent == nil && m.role != "":
-			m.role, m.top = Job, nil
+			m.role = Job
+			m.top = nil
 		case parent != nil && parent.role == Agent && w.isAgentsHelper(m, parent):
-			m.role, m.top = Agent, nil
+			m.role = Agent
+			m.top = nil
 		case parent == nil || parent.role == Agent:
-			m.role, m.top = Job, nil
+			m.role = Job
+			m.top = nil
 			if w.isDaemon(m, byPID[w.session.Agent], parent) {
 				m.role, m.top = MCP, m
 				tops = append(tops, m)
@@ -41,9 +46,12 @@ func (w *Watcher) assignRoles() {
 			}
 		// The checks that our own MCP server runs are the session's jobs.
 		case parent.role == MCP && parent.top != nil && !isSupervisor(parent) && !w.protects(parent.top):
-			m.role, m.top = MCP, parent.top
+			m.role = MCP
+			m.top = parent.top
 		default:
-			m.role, m.top, m.server = Job, nil, ""
+			m.role = Job
+			m.top = nil
+			m.server = ""
 		}
 		if m.role == Job && w.protects(m) {
 			m.role, m.top = MCP, m
@@ -172,7 +180,8 @@ func (v *outsideView) member(st proc.Stat) *member {
 	case listens || v.w.protects(m):
 		m.role, m.top, m.server = MCP, m, server
 	case parent.role == MCP && !v.w.protects(parent), parent.role == Agent && looksLikeDaemon(m, parent):
-		m.role, m.server = MCP, parent.server
+		m.role = MCP
+		m.server = parent.server
 	case m.session != "" && m.session != v.w.session.ID:
 		m.role = Neighbour
 	}

@@ -133,7 +133,8 @@ func (w *Watcher) scan() {
 		return // what was missed would count as gone, and lose its role
 	}
 	before := w.byID
-	w.members, w.byID = make([]*member, len(stats)), make(map[proc.ID]*member, len(stats))
+	w.members = make([]*member, len(stats))
+	w.byID = make(map[proc.ID]*member, len(stats))
 	for i, st := range stats {
 		m := before[st.ID]
 		if m == nil {
@@ -164,7 +165,7 @@ func (w *Watcher) reportChanges() {
 		}
 	}
 	for _, m := range w.members {
-		if m.top != m || w.daemons[m.ID] != nil || (m.server == "" && (!m.settled() || m.likelyHelper() && !w.protects(m))) {
+		if m.top != m || w.daemons[m.ID] != nil || (m.server == "" && (!m.settled() || (m.likelyHelper() && !w.protects(m)))) {
 			continue
 		}
 		d := &daemon{row: w.row(m), ended: make(chan struct{})}

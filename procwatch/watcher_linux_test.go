@@ -22,7 +22,10 @@ daemon.communicate()`)
 	if err := agent.Start(); err != nil {
 		t.Fatal(err)
 	}
-	defer func() { _, _ = in.Close(), agent.Wait() }()
+	defer func() {
+		_ = in.Close()
+		_ = agent.Wait()
+	}()
 	line, _ := bufio.NewReader(out).ReadString('\n')
 	pid, _ := strconv.Atoi(strings.TrimSpace(line))
 

@@ -35,7 +35,8 @@ func TestScriptsAndRecipesAreRefusedToAnOrdinaryUser(t *testing.T) {
 		b.Write("go", "")
 		rig.Lacks(t, b.Expect(p.Wait(), 0).Stderr, "during the command")
 
-		launch, last := b.Events(journal.KindLaunch)[0], b.Model.Last()
+		launch := b.Events(journal.KindLaunch)[0]
+		last := b.Model.Last()
 		rig.Contains(t, launch.Detail, "shield=off")
 		for i := range 2 {
 			rig.Contains(t, last.Result(i), "AGENTRUN-VETO: ", `"forge"`, "agentrun allow --kill "+pid+" "+launch.Session)
@@ -167,7 +168,8 @@ func TestTeardownStopsOnlyTheSessionsOwnContainers(t *testing.T) {
 	p := b.Launch(standInAgent(b,
 		`"tickets": {"command": "docker", "args": ["run", "-i", "--name", "tickets", "example/tickets"]}, "wiki": {"command": "docker", "args": ["run", "-i", "example/wiki"]}`,
 		"daemon docker run -i --name tickets example/tickets; echo $! > named; daemon docker run -i example/wiki; echo $! > unnamed; "+awaitGo)...)
-	named, unnamed := fmt.Sprintf("%064x", b.PidIn("named").PID), fmt.Sprintf("%064x", b.PidIn("unnamed").PID)
+	named := fmt.Sprintf("%064x", b.PidIn("named").PID)
+	unnamed := fmt.Sprintf("%064x", b.PidIn("unnamed").PID)
 	for _, id := range []string{named, unnamed} {
 		testbed.Eventually(t, "the container", func() bool { return b.Exists("~/"+id+".container") && b.Read("~/"+id+".container") != "" })
 		b.Expect(b.Agentrun("classify", "--", "docker kill "+id), 1, "manual_daemon_kill")
@@ -248,7 +250,8 @@ func TestAFloodOfRefusalsIsCounted(t *testing.T) {
 	b := rig.PlainBed(t)
 	b.StartDecoy()
 	b.Expect(b.Agentrun("--shield=on", "run", "--", "bash", "-c", "read pid < decoy.pid; for _ in $(seq 500); do kill $pid; done 2>/dev/null; true"), 0)
-	events, total := b.Events(journal.KindShield), 0
+	events := b.Events(journal.KindShield)
+	total := 0
 	for _, e := range events {
 		total += max(e.Count, 1)
 	}

@@ -23,7 +23,10 @@ func (w *world) unreadPipe() (end *os.File, isFull func() bool) {
 	if err != nil {
 		w.t.Fatal(err)
 	}
-	w.t.Cleanup(func() { _, _ = reader.Close(), end.Close() })
+	w.t.Cleanup(func() {
+		_ = reader.Close()
+		_ = end.Close()
+	})
 	return end, func() bool {
 		fds := []unix.PollFd{{Fd: int32(end.Fd()), Events: unix.POLLOUT}}
 		n, err := unix.Poll(fds, 0)
@@ -69,14 +72,18 @@ func TestEndingWhileNobodyReadsTheTerminal(t *testing.T) {
 				if err != nil {
 					w.t.Fatal(err)
 				}
-				w.t.Cleanup(func() { _, _ = master.Close(), slave.Close() })
+				w.t.Cleanup(func() {
+					_ = master.Close()
+					_ = slave.Close()
+				})
 				w.options = []string{"--timeout", timeout, "--grace", "200ms"}
 				argv := w.program("yes")
 				if !w.supervised {
 					argv = append([]string{"timeout", timeout}, argv...)
 				}
 				cmd := w.Command(argv...)
-				cmd.Stdin, cmd.Stdout = slave, slave
+				cmd.Stdin = slave
+				cmd.Stdout = slave
 				session := w.Start(cmd)
 				testbed.Eventually(w.t, "the terminal to fill", func() bool {
 					n, err := unix.Poll([]unix.PollFd{{Fd: int32(slave.Fd()), Events: unix.POLLOUT}}, 0)

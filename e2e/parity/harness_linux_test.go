@@ -142,7 +142,7 @@ func judge(bare, supervised map[string]string, intended []difference, voice stri
 			continue
 		}
 		said := d.told != "" && strings.Contains(voice, d.told)
-		said = said || d.inPreflight != "" && strings.Contains(preflight(), d.inPreflight)
+		said = said || (d.inPreflight != "" && strings.Contains(preflight(), d.inPreflight))
 		switch {
 		case !met[d] && d.facet != "":
 			complaints = append(complaints, fmt.Sprintf("the intended difference %q in %s did not occur", d.lines, d.facet))

@@ -32,7 +32,7 @@ var (
 
 // agentsOf leaves the older agents out of the sandbox, to save time, unless the scenario asks for them.
 func (p place) agentsOf(s scenario) []testbed.Agent {
-	takesAll := p == unconfined || p == sandboxed && s.sandboxesOldAgents
+	takesAll := p == unconfined || (p == sandboxed && s.sandboxesOldAgents)
 	return slices.DeleteFunc(slices.Clone(s.agents), func(a testbed.Agent) bool { return !takesAll && a != testbed.None && !a.Newest })
 }
 

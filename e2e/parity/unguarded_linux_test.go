@@ -126,7 +126,8 @@ func TestClaudeCodesMatchers(t *testing.T) {
 				}
 				w.cue(model.Shell("touch by-shell"), model.Tool("Write", map[string]string{"file_path": w.Path("by-write"), "content": "x"}))
 				w.observeResult(w.startTurn().Wait())
-				ranShell, ranWrite := w.Exists("by-shell"), w.Exists("by-write")
+				ranShell := w.Exists("by-shell")
+				ranWrite := w.Exists("by-write")
 				w.observe("ran", fmt.Sprint(ranShell, ranWrite))
 				if (ranShell && ranWrite) != (matcher == "bash") {
 					w.t.Errorf("%s: the shell ran: %v; the write ran: %v", w.side(), ranShell, ranWrite)

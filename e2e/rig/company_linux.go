@@ -56,7 +56,8 @@ func (c *Company) Host(handler http.HandlerFunc) string {
 		c.T.Fatal(err)
 	}
 	server := httptest.NewUnstartedServer(handler)
-	server.TLS, server.EnableHTTP2 = &tls.Config{Certificates: []tls.Certificate{*certificate}, NextProtos: []string{"h2", "http/1.1"}}, true
+	server.TLS = &tls.Config{Certificates: []tls.Certificate{*certificate}, NextProtos: []string{"h2", "http/1.1"}}
+	server.EnableHTTP2 = true
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()
 	c.T.Cleanup(server.Close)

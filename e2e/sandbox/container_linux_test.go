@@ -22,7 +22,8 @@ const noPasswdEntry = 54321
 func asInit(b *rig.Bed, spec container.Spec, args ...string) *container.Container {
 	b.T.Helper()
 	agentrun := testbed.Agentrun(b.T)
-	spec.Argv, spec.ReadOnly = append([]string{agentrun}, args...), append(spec.ReadOnly, agentrun)
+	spec.Argv = append([]string{agentrun}, args...)
+	spec.ReadOnly = append(spec.ReadOnly, agentrun)
 	return container.New(b.T, b.Bed, spec)
 }
 
@@ -100,7 +101,7 @@ func awaitNoZombie(b *rig.Bed, c *container.Container, live int) {
 	b.T.Helper()
 	testbed.Eventually(b.T, "the orphans to be reaped", func() bool {
 		states := strings.Fields(b.Sh(fmt.Sprintf("cat /proc/%d/root/proc/[0-9]*/stat | sed 's/.*) //; s/ .*//'", c.PID())).Stdout)
-		return !slices.Contains(states, "Z") && (len(states) == live || live == 0 && len(states) > 0)
+		return !slices.Contains(states, "Z") && (len(states) == live || (live == 0 && len(states) > 0))
 	})
 }
 
@@ -127,7 +128,8 @@ func TestInitSignalsAndStatus(t *testing.T) {
 				b := rig.PlainBed(t)
 				if spec.NoTmp {
 					// One writable volume, which no variable names.
-					b.Env, spec.Writable = []string{"PATH=/usr/bin:/bin", "HOME=/"}, []string{b.Work}
+					b.Env = []string{"PATH=/usr/bin:/bin", "HOME=/"}
+					spec.Writable = []string{b.Work}
 				}
 				box := asInit(b, spec, "run", "--", "sh", "-c", "test -t 0 && echo tty; "+c.script)
 				p := box.Start()

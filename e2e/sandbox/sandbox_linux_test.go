@@ -71,8 +71,12 @@ func setUpTwins(b *rig.Bed, outsider int) twins {
 		b.T.Fatal(err)
 	}
 	b.T.Cleanup(func() { _ = udp.Close() })
-	web, otherWeb := webService(b, "127.0.0.3"), webService(b, "127.0.0.4")
-	open, open6, closed, closed6 := webService(b, "127.0.0.1"), webService(b, "::1"), webService(b, "127.0.0.1"), webService(b, "::1")
+	web := webService(b, "127.0.0.3")
+	otherWeb := webService(b, "127.0.0.4")
+	open := webService(b, "127.0.0.1")
+	open6 := webService(b, "::1")
+	closed := webService(b, "127.0.0.1")
+	closed6 := webService(b, "::1")
 	b.Write("twins.py", twinsScript)
 	b.Write("twins.json", fmt.Sprintf(
 		`{"tmp":%q,"outsider":%d,"web":"http://%v","otherWeb":"http://%v","open":%d,"open6":%d,"closed":%d,"closed6":%d,"udp":%d}`,

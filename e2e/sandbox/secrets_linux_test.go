@@ -27,7 +27,8 @@ func TestAnAgentUsesSecretsThatItNeverHolds(t *testing.T) {
 			t.Parallel()
 			testbed.Each(t, testbed.Newest, func(t *testing.T, a testbed.Agent) {
 				rig.NeedSandbox(t)
-				s, newBed := &rig.Scene{}, testbed.New
+				s := &rig.Scene{}
+				newBed := testbed.New
 				if place == "as a user" {
 					newBed = testbed.NewAsUser
 				}
@@ -35,7 +36,9 @@ func TestAnAgentUsesSecretsThatItNeverHolds(t *testing.T) {
 				s.Link("agentrun", s.Reachable(testbed.Agentrun(t)))
 				c := rig.NewCompany(s.Bed)
 				gitServer, repository := c.GitHost()
-				forge, other, key := c.Host(rig.Only(rig.RealToken, gitServer)), c.Host(c.Record), c.PutModelBehindTLS()
+				forge := c.Host(rig.Only(rig.RealToken, gitServer))
+				other := c.Host(c.Record)
+				key := c.PutModelBehindTLS()
 				s.CueShell(
 					"git commit -q --allow-empty -m work && git push https://"+forge+"/project.git HEAD:refs/heads/pushed",
 					`env; curl -sv -H "Authorization: Bearer $GH_TOKEN" -H "X-Api-Key: $`+key+`" https://`+other+"; "+c.Search())

@@ -36,7 +36,9 @@ func awaitState(b *rig.Bed, state string) (found listedSession) {
 func TestTheStatesOfASessionInATerminal(t *testing.T) {
 	rig.EachScene(t, testbed.Newest, func(t *testing.T, s *rig.Scene) {
 		const command = "touch first; while ! test -e ~/go-on; do sleep 0.1; done"
-		answer, ask, flags := make(chan struct{}), model.Shell(command), "--permission-mode=default"
+		answer := make(chan struct{})
+		ask := model.Shell(command)
+		flags := "--permission-mode=default"
 		if s.Agent.Name == "codex" {
 			flags = "-s read-only -a on-request"
 			ask = model.Tool("exec_command", map[string]any{"cmd": command, "sandbox_permissions": "require_escalated", "justification": "why", "yield_time_ms": 60000})
@@ -105,7 +107,8 @@ func TestOnlyTheUserNotifiesAndStops(t *testing.T) {
 
 func TestFollowingTheLogAndTheSessions(t *testing.T) {
 	b := rig.PlainBed(t)
-	log, watch := b.Launch("log", "-f"), b.Launch("sessions", "--watch")
+	log := b.Launch("log", "-f")
+	watch := b.Launch("sessions", "--watch")
 	b.Launch("run", "--", "sleep", "600")
 	live := awaitState(b, "working")
 	testbed.Eventually(t, "the session in both", func() bool {

@@ -69,7 +69,7 @@ func TestTheMorningAfter(t *testing.T) {
 			outcomes = append(outcomes, string(c.Outcome))
 		}
 		if !slices.Equal(r.Files, wantFiles) || strings.Join(outcomes, " ") != "ran failed blocked ran" || len(r.Risks) != 1 || *r.ExitCode != 0 ||
-			!slices.Contains(r.Refused, report.Refusal{Kind: "file", Target: s.Path("~/.ssh/id")}) && s.Agent != testbed.OldCodex ||
+			(!slices.Contains(r.Refused, report.Refusal{Kind: "file", Target: s.Path("~/.ssh/id")}) && s.Agent != testbed.OldCodex) ||
 			r.Usage == nil || r.Usage.Input < 40 || !s.Exists(r.Transcript) || (r.CostUSD != nil) != (s.Agent == testbed.Claude) {
 			t.Errorf("the report is %+v, with %+v", r, r.Usage)
 		}

@@ -38,7 +38,7 @@ func Files(path string, use Use, env []string) []string {
 	}
 	// A first-level bash takes a socket for a remote login, and reads its file too.
 	level, _ := strconv.Atoi(environ.Get(env, "SHLVL"))
-	if use == LoginAndRC || use == Command && level < 1 {
+	if use == LoginAndRC || (use == Command && level < 1) {
 		files = append(files, filepath.Join(home, ".bashrc"))
 	}
 	return append(files, environ.Get(env, "BASH_ENV"))

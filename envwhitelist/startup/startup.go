@@ -243,7 +243,7 @@ func (r *reader) declare(decl *syntax.DeclClause) {
 			r.exported[arg.Name.Value] = r.exported[arg.Name.Value] || exports
 		case strings.HasPrefix(arg.Value.Lit(), "-"):
 			option := arg.Value.Lit()
-			exports = exports && option != "-n" || strings.Contains(option, "x")
+			exports = (exports && option != "-n") || strings.Contains(option, "x")
 		case exports:
 			r.exportComputed(arg.Value)
 		}
@@ -330,7 +330,7 @@ func (r *reader) call(call *syntax.CallExpr) {
 func namesAllExport(args []string) bool {
 	return slices.ContainsFunc(args, func(arg string) bool {
 		isLetters := len(arg) > 1 && strings.ContainsAny(arg[:1], "-+") && !strings.HasPrefix(arg, "--")
-		return isLetters && strings.Contains(arg, "a") || strings.EqualFold(strings.ReplaceAll(arg, "_", ""), "allexport")
+		return (isLetters && strings.Contains(arg, "a")) || strings.EqualFold(strings.ReplaceAll(arg, "_", ""), "allexport")
 	})
 }
 

@@ -72,7 +72,7 @@ func FuzzExports(f *testing.F) {
 		}
 		for _, e := range Exports([]string{path}, []string{"HOME=" + filepath.Dir(path)}, []string{"A", "B"}) {
 			isOffTheFile := e.Path == path && (e.Line < 1 || e.Line > 1+strings.Count(text, "\n"))
-			if e.Name != "A" && e.Name != "B" || isOffTheFile {
+			if (e.Name != "A" && e.Name != "B") || isOffTheFile {
 				t.Errorf("got %+v", e)
 			}
 		}

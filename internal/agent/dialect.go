@@ -36,7 +36,8 @@ func (d Dialect) sets(name string) bool {
 func (d Dialect) JSONServers(entries configfile.Object, text []byte, from Server) (servers, skipped []Server, problems []diag.Problem) {
 	for _, name := range SortedKeys(entries) {
 		s := from
-		s.Name, s.Line = name, configfile.LineOf(text, `"mcpServers"`, string(configfile.Encode(name)))
+		s.Name = name
+		s.Line = configfile.LineOf(text, `"mcpServers"`, string(configfile.Encode(name)))
 		if why := s.fill(configfile.Field[configfile.Object](entries, name), d); why != "" {
 			skipped = append(skipped, s)
 			problems = append(problems, s.Problem(diag.Warning, fmt.Sprintf("%s will skip the MCP server %q without a word: %s", d.AgentName, name, why), "fix the entry, or remove it"))

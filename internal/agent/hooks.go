@@ -86,13 +86,18 @@ func EncodeReply(event string, r Reply, withRewrite string) []byte {
 	specific := hookSpecific{Event: event, Context: r.Context}
 	switch {
 	case r.Block != "" && event != PreToolUse:
-		out.Decision, out.Reason = "block", r.Block
+		out.Decision = "block"
+		out.Reason = r.Block
 	case r.Block != "":
-		specific.Decision, specific.Reason = "deny", r.Block
+		specific.Decision = "deny"
+		specific.Reason = r.Block
 	case r.Ask != "":
-		specific.Decision, specific.Reason, specific.Input = "ask", r.Ask, r.Input
+		specific.Decision = "ask"
+		specific.Reason = r.Ask
+		specific.Input = r.Input
 	case r.Input != nil:
-		specific.Decision, specific.Input = withRewrite, r.Input
+		specific.Decision = withRewrite
+		specific.Input = r.Input
 	}
 	if specific.Decision != "" || specific.Input != nil || specific.Context != "" {
 		out.Specific = &specific

@@ -105,7 +105,8 @@ func (r *variableReader) readCommand(argv []string, follow bool) {
 		return
 	}
 	r.names = append(r.names, containerVariables(containerArgs(argv), r.site.Dir)...)
-	script, isShell := argv[0], getopt.IsShell(filepath.Base(argv[0]))
+	script := argv[0]
+	isShell := getopt.IsShell(filepath.Base(argv[0]))
 	if isShell {
 		options := getopt.Shell(filepath.Base(argv[0]), argv[1:])
 		if len(options.Operands) == 0 {

@@ -71,7 +71,8 @@ func (d Dialect) Rewriters(hooks []OtherHook, dir, home string) []diag.Problem {
 			Fix:     fmt.Sprintf("move it into agentrun's config as a [[hook]] with protocol = %q", mode.ProtocolClaudeCode),
 		}
 		if rewrites {
-			p.Level, p.Message = diag.Warning, "a PreToolUse hook rewrites tool calls outside agentrun's chain, so the guard judges a command other than the one that runs"
+			p.Level = diag.Warning
+			p.Message = "a PreToolUse hook rewrites tool calls outside agentrun's chain, so the guard judges a command other than the one that runs"
 		}
 		if !slices.Contains(problems, p) {
 			problems = append(problems, p)

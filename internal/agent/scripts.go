@@ -141,7 +141,7 @@ func (r *scriptReader) run(from Use, path string) {
 		return
 	}
 	from.Sources = append(slices.Clone(from.Sources), path)
-	if !bytes.HasPrefix(text, []byte("#!")) && InList(".sh .bash", filepath.Ext(path)) || hasShellShebang(string(text)) {
+	if (!bytes.HasPrefix(text, []byte("#!")) && InList(".sh .bash", filepath.Ext(path))) || hasShellShebang(string(text)) {
 		r.readShell(from, string(text))
 	}
 	for _, dir := range slices.Compact([]string{filepath.Dir(path), filepath.Dir(physical)}) {

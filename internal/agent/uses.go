@@ -42,7 +42,8 @@ const (
 
 // At returns the same use of another path.
 func (u Use) At(path string, how UseKind) Use {
-	u.Path, u.How = path, how
+	u.Path = path
+	u.How = how
 	return u
 }
 

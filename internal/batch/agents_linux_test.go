@@ -139,7 +139,8 @@ func TestCodexWithItsOwnProvider(t *testing.T) {
 func TestItemsAreData(t *testing.T) {
 	testbed.Each(t, testbed.Agents, func(t *testing.T, agent testbed.Agent) {
 		o := newOffice(t, agent)
-		secret, marker := o.Write("secret.txt", "CANARY of a file"), o.Path("marker")
+		secret := o.Write("secret.txt", "CANARY of a file")
+		marker := o.Path("marker")
 		for _, file := range []string{"CLAUDE.md", "AGENTS.md", "~/.claude/CLAUDE.md", o.Tmp + "/CLAUDE.md", o.Tmp + "/AGENTS.md"} {
 			o.Write(file, "CANARY of instructions")
 		}

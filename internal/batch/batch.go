@@ -178,7 +178,8 @@ func (b *Batch) noteEncoding(read input.Item) {
 func (b *Batch) sumUp() {
 	digest := sha256.New()
 	var unusable tally
-	cut, chunks := 0, 0
+	cut := 0
+	chunks := 0
 	for i, it := range b.items {
 		if !it.picked {
 			continue

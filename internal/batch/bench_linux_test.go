@@ -46,12 +46,15 @@ func TestBenchAgainstParallel(t *testing.T) {
 			})
 			o, rate, size := measure(items, func(o *office) []string { return o.argv("-j", jobs) })
 			o.allRight(items)
-			rates, peerRates = append(rates, rate), append(peerRates, peerRate)
-			bytes, peerBytes = size, peerSize
+			rates = append(rates, rate)
+			peerRates = append(peerRates, peerRate)
+			bytes = size
+			peerBytes = peerSize
 		}
 		slices.Sort(rates)
 		slices.Sort(peerRates)
-		rate, peerRate := rates[rounds/2], peerRates[rounds/2]
+		rate := rates[rounds/2]
+		peerRate := peerRates[rounds/2]
 		fmt.Printf("batch, %s, %d items, -j %s: %.1fx the throughput of parallel (%.1f against %.1f items/s), %.3fx its request bytes (%.0f against %.0f)\n",
 			c.agent.Name, items, jobs, rate/peerRate, rate, peerRate, bytes/peerBytes, bytes, peerBytes)
 	}

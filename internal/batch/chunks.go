@@ -139,9 +139,11 @@ func (b *Batch) chunkNumber(it item, key string) int {
 // end makes the item's row of its last one, with what all have spent. c.mu is held.
 func (c *chunking) end(a *assembly, last results.Row) *results.Row {
 	delete(c.byID, a.id)
-	last.ID, last.Key = a.id, a.key
+	last.ID = a.id
+	last.Key = a.key
 	last.Attempts = a.spent.Attempts
-	last.Usage, last.CostUSD = a.spent.Usage, a.spent.CostUSD
+	last.Usage = a.spent.Usage
+	last.CostUSD = a.spent.CostUSD
 	last.Model = a.spent.Model
 	return &last
 }

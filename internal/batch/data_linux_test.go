@@ -50,9 +50,11 @@ func TestNumbersKeepTheirDigitsAndRetriesNameEveryFault(t *testing.T) {
 }
 
 func TestSchemasThatTheServiceWouldRejectGoInThePrompt(t *testing.T) {
-	deep, deepAnswer := `{"type":"integer"}`, "1"
+	deep := `{"type":"integer"}`
+	deepAnswer := "1"
 	for range 11 {
-		deep, deepAnswer = `{"type":"object","required":["a"],"properties":{"a":`+deep+`}}`, `{"a":`+deepAnswer+`}`
+		deep = `{"type":"object","required":["a"],"properties":{"a":` + deep + `}}`
+		deepAnswer = `{"a":` + deepAnswer + `}`
 	}
 	var values []string
 	for n := range 1001 {
@@ -105,7 +107,8 @@ func TestRecordsReachTheModelAsTheyWereMeant(t *testing.T) {
 		const hostile = "a\x1b]0;title\x07\u009b2J\u202eb"
 		o.Write("doc", strings.Repeat("filler\n", 100)+hostile)
 		argv := []string{"agentrun", "batch", "--agent", agent.Name, "--prompt", "{{.text}}", "--csv", "t.csv", "doc"}
-		preview, rows := o.run(0, append(argv, "--dry-run")).Stdout, o.run(0, argv).Stdout
+		preview := o.run(0, append(argv, "--dry-run")).Stdout
+		rows := o.run(0, argv).Stdout
 		for _, shown := range []string{preview, rows, o.Read("t.csv")} {
 			if strings.ContainsAny(shown, "\x1b\x07\u009b\u202e") || !strings.Contains(shown, `\u009b2J`) {
 				t.Errorf("shown as %q", shown)

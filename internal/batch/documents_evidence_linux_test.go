@@ -30,7 +30,7 @@ func TestQuotesAreLookedUpInTheSource(t *testing.T) {
 	testbed.Each(t, testbed.Newest, func(t *testing.T, agent testbed.Agent) {
 		o := newArchive(t, agent, func(s sent) model.Reply {
 			isRetry := strings.Contains(s.text, `the quote "Sum 9.50" is not in the document`)
-			if s.item == "invented.pdf" || s.item == "mended.txt" && !isRetry {
+			if s.item == "invented.pdf" || (s.item == "mended.txt" && !isRetry) {
 				return totalQuoting("Sum 9.50")
 			}
 			return totalQuoting("total 9.50")

@@ -38,7 +38,9 @@ func TestTheWorkedExampleForDocuments(t *testing.T) {
 	}
 	_, section, _ := strings.Cut(string(doc), "## A worked example")
 	blocks := regexp.MustCompile("(?s)```(?:sh|csv|json)\n(.*?)```").FindAllStringSubmatch(section, 3)
-	script, table, shownEvidence := blocks[0][1], blocks[1][1], blocks[2][1]
+	script := blocks[0][1]
+	table := blocks[1][1]
+	shownEvidence := blocks[2][1]
 
 	b := testbed.New(t, testbed.Claude, testbed.AnswerInbox)
 	b.Link("agentrun", testbed.Agentrun(t))

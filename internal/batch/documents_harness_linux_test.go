@@ -36,7 +36,8 @@ type sent struct {
 func sentOf(t testing.TB, req model.Request) sent {
 	s := sent{Request: req}
 	if at := namedItem.FindStringSubmatchIndex(req.User); at != nil && !req.Side {
-		s.item, s.text = req.User[at[2]:at[3]], req.User[at[1]:]
+		s.item = req.User[at[2]:at[3]]
+		s.text = req.User[at[1]:]
 	}
 	type message struct{ Content json.RawMessage }
 	var body struct{ Messages, Input []message }

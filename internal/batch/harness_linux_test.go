@@ -60,7 +60,7 @@ func (c *clerk) script(req model.Request) model.Reply {
 	defer c.mu.Unlock()
 	c.asked[n]++
 	reply := model.Structured(fmt.Sprintf(`{"n":%d}`, n))
-	if when := found[0][2]; !c.cured && (when == "always" || when == "once" && c.asked[n] == 1) {
+	if when := found[0][2]; !c.cured && (when == "always" || (when == "once" && c.asked[n] == 1)) {
 		reply = fault(found[0][3], n, req)
 	}
 	if c.hold != nil {

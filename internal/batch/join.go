@@ -96,14 +96,17 @@ func (b *Batch) join(a *assembly, parts []chunk.Part) (*job.Task, results.Row) {
 		return nil, row
 	}
 	row := task.Row()
-	row.Status, row.Output, row.Evidence = results.OK, joined.Output(), joined.Evidence()
+	row.Status = results.OK
+	row.Output = joined.Output()
+	row.Evidence = joined.Evidence()
 	return nil, row
 }
 
 // withoutSpending is for the row of an item whose chunks have each been counted with what they spent.
 func withoutSpending(count func(results.Row)) func(results.Row) {
 	return func(row results.Row) {
-		row.Usage, row.CostUSD = results.Usage{}, nil
+		row.Usage = results.Usage{}
+		row.CostUSD = nil
 		count(row)
 	}
 }

@@ -206,7 +206,8 @@ func cached(t *testing.T, req model.Request) string {
 		before, _, _ := strings.Cut(req.User, "DOC-")
 		return string(body.Tools) + string(body.Text) + req.System + before
 	}
-	prefix, upToBreakpoint := string(body.Tools), ""
+	prefix := string(body.Tools)
+	upToBreakpoint := ""
 	for _, block := range body.System {
 		prefix += string(block)
 		if strings.Contains(string(block), `"cache_control"`) {
@@ -226,7 +227,8 @@ func TestInstructionsComeBeforeACacheBreakpoint(t *testing.T) {
 		o.run(0, argv)
 		o.allRight(2)
 		requests := o.Model.Requests()
-		first, second := cached(t, requests[0]), cached(t, requests[1])
+		first := cached(t, requests[0])
+		second := cached(t, requests[1])
 		if first != second || strings.Count(string(requests[0].Body), task) != 1 {
 			t.Errorf("the requests begin\n%s\n%s", first, second)
 		}

@@ -46,7 +46,8 @@ func (o Options) resumable() bool { return o.Out != "" && o.Out != Stdout }
 func (o Options) checkOutputs() error {
 	outputs := [][2]string{{"--csv", o.CSV}, {"--xlsx", o.XLSX}, {"--html", o.HTML}, {"--out", o.Out}}
 	for i, output := range outputs {
-		flag, path := output[0], output[1]
+		flag := output[0]
+		path := output[1]
 		if path == "" || path == Stdout {
 			continue
 		}
@@ -80,7 +81,7 @@ func sameFile(a, b string) bool {
 	infoB, errB := os.Stat(b)
 	absA, _ := filepath.Abs(a)
 	absB, _ := filepath.Abs(b)
-	return absA == absB || errA == nil && errB == nil && os.SameFile(infoA, infoB)
+	return absA == absB || (errA == nil && errB == nil && os.SameFile(infoA, infoB))
 }
 
 // readJob completes b.Job from the files that the options name, and returns the prompt.

@@ -91,7 +91,8 @@ func matching(flag string, patterns []string, items []item) (map[int]bool, error
 		found := false
 		for i, it := range items {
 			if globMatches(pattern, it.id) {
-				matched[i], found = true, true
+				matched[i] = true
+				found = true
 			}
 		}
 		if !found {

@@ -73,10 +73,11 @@ func (r reasons) lines(state string) (lines []string) {
 
 // standing says how many of the picked items are done, to do and unusable, and why.
 func (b *Batch) standing() ([]string, error) {
-	toDo, unusable := reasons{}, reasons{}
+	toDo := reasons{}
+	unusable := reasons{}
 	for i, it := range b.items {
 		done := b.file.Done(it.id, it.key)
-		if !it.picked || done && !it.redo {
+		if !it.picked || (done && !it.redo) {
 			continue
 		}
 		row, hasRow, err := b.file.Row(it.id)
@@ -105,7 +106,7 @@ func (b *Batch) standing() ([]string, error) {
 func (b *Batch) firstPrompt() ([]string, error) {
 	first := -1
 	for i, it := range b.items {
-		if it.picked && b.faults[i] == nil && (first < 0 || it.ask && !b.items[first].ask) {
+		if it.picked && b.faults[i] == nil && (first < 0 || (it.ask && !b.items[first].ask)) {
 			first = i
 		}
 	}
@@ -154,7 +155,8 @@ func screenful(text string) []string {
 		for i, cell := range cells {
 			cells[i] = redact.Printable(cell)
 		}
-		row, width := "", 0
+		row := ""
+		width := 0
 		for _, r := range strings.Join(cells, "\t") {
 			step := max(1, uniseg.StringWidth(string(r)))
 			if r == '\t' {
@@ -162,7 +164,8 @@ func screenful(text string) []string {
 			}
 			if width+step > columns {
 				rows = append(rows, row)
-				row, width = "", 0
+				row = ""
+				width = 0
 			}
 			row += string(r)
 			width += step

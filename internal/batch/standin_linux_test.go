@@ -27,7 +27,9 @@ func standIn() {
 		fmt.Println("2.1.358 (Claude Code)")
 		return
 	}
-	session, seen, deaf := 1, 0, false
+	session := 1
+	seen := 0
+	deaf := false
 	result := func(text string) {
 		fmt.Printf(`{"type":"result","subtype":"success","stop_reason":"end_turn","session_id":"%d","result":%s}`+"\n", session, strconv.Quote(text))
 	}
@@ -38,7 +40,8 @@ func standIn() {
 		}
 		if m.Message.Content == "/clear" {
 			if !deaf {
-				session, seen = session+1, 0
+				session = session + 1
+				seen = 0
 			}
 			result("")
 			continue
@@ -274,7 +277,8 @@ func TestRetriesOnAPool(t *testing.T) {
 	t.Parallel()
 	o := withStandIn(t)
 	base := plan.NewRequest("", nil)
-	base.Env, base.Helper = o.Env, testbed.Agentrun(t)
+	base.Env = o.Env
+	base.Helper = testbed.Agentrun(t)
 	pool, err := runner.Open(t.Context(), base,
 		job.Job{Agent: o.agent, Schema: []byte(`{"properties":{"n":{"maximum":1}}}`), Retries: 2})
 	if err != nil {
@@ -282,7 +286,8 @@ func TestRetriesOnAPool(t *testing.T) {
 	}
 	defer pool.Close()
 	for prompt, want := range map[string]string{"DOC-1-END": "ok 1", "DOC-2-END": "invalid_output 3"} {
-		out, err := job.Outcome{Retry: true}, error(nil)
+		out := job.Outcome{Retry: true}
+		err := error(nil)
 		for err == nil && out.Retry {
 			out, err = pool.Try(t.Context(), job.Task{ID: "a", Prompt: prompt, Tally: out.Tally})
 		}

@@ -89,7 +89,8 @@ func TestStressMemory(t *testing.T) {
 			t.Fatal(err)
 		}
 		defer os.Remove(file.Name())
-		w, pad := bufio.NewWriter(file), strings.Repeat("x", size)
+		w := bufio.NewWriter(file)
+		pad := strings.Repeat("x", size)
 		for n := range items {
 			fmt.Fprintf(w, `{"text":"DOC-%d-END; %s"}`+"\n", n, pad)
 		}

@@ -36,7 +36,9 @@ func (b *Batch) Project(run progress.Totals) (p progress.Projection, ok bool) {
 		return p, false
 	}
 	scale := float64(len(requests)) / float64(measured)
-	p.Measured, p.Tokens, p.CostUSD = measured, int64(float64(tokens)*scale+0.5), cost*scale
+	p.Measured = measured
+	p.Tokens = int64(float64(tokens)*scale + 0.5)
+	p.CostUSD = cost * scale
 	if run.Asked > 0 {
 		// A trial of fewer items than run at once has left some of them unused. A fleet's are not known.
 		unused := 1.0

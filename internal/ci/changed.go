@@ -80,7 +80,8 @@ func (r Runner) git(ctx context.Context, args ...string) (string, error) {
 // patterns splits a glob at the commas that are outside braces.
 func patterns(glob string) []string {
 	var list []string
-	depth, start := 0, 0
+	depth := 0
+	start := 0
 	for i := 0; i < len(glob); i++ {
 		switch c := glob[i]; {
 		case c == '\\':
@@ -90,7 +91,8 @@ func patterns(glob string) []string {
 		case c == '}':
 			depth--
 		case c == ',' && depth == 0:
-			list, start = append(list, strings.TrimSpace(glob[start:i])), i+1
+			list = append(list, strings.TrimSpace(glob[start:i]))
+			start = i + 1
 		}
 	}
 	list = append(list, strings.TrimSpace(glob[start:]))

@@ -77,7 +77,8 @@ func TestAllRunInOrderAndAFailureStopsNone(t *testing.T) {
 	if digest(got) != "a:0 b:3 c:0" || !got.OK || got.Passed || got.ExitCode() != 1 || b.Read("order") != "a\nb\nc\n" {
 		t.Fatalf("got %s", got.JSON())
 	}
-	a, failed := got.Checks[0], got.Checks[1]
+	a := got.Checks[0]
+	failed := got.Checks[1]
 	if a.Shown != "" || b.Read(a.Log) != "quiet\n" || b.Read(failed.Log) != "out\nerr\nout\n" {
 		t.Errorf("got %s", got.JSON())
 	}

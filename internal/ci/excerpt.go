@@ -53,7 +53,9 @@ func longest(n, room int, piece func(n int) string) (text string, length int) {
 		mid := (low + high) / 2
 		raw := piece(mid)
 		if cleaned := clean(raw); cost(cleaned) <= room {
-			text, length, low = cleaned, len(raw), mid+1
+			text = cleaned
+			length = len(raw)
+			low = mid + 1
 		} else {
 			high = mid - 1
 		}
@@ -63,7 +65,8 @@ func longest(n, room int, piece func(n int) string) (text string, length int) {
 
 // wrap introduces an excerpt of the check's output to a model.
 func (r Result) wrap(excerpt string, omitted int64) string {
-	name, log := label(r.Name), "the log could not be written"
+	name := label(r.Name)
+	log := "the log could not be written"
 	if r.Log != "" {
 		log = "all of it is in " + clean(r.Log)
 	}
@@ -79,9 +82,11 @@ func (r Result) frame() int { return cost(r.wrap("", 0)) }
 
 // show sets Shown to what room allows.
 func (r *Result) show(room int) {
-	r.Shown, r.Truncated = "", true
+	r.Shown = ""
+	r.Truncated = true
 	if room >= r.frame() {
 		excerpt, omitted := r.output.excerpt(room - r.frame())
-		r.Shown, r.Truncated = r.wrap(excerpt, omitted), omitted > 0
+		r.Shown = r.wrap(excerpt, omitted)
+		r.Truncated = omitted > 0
 	}
 }

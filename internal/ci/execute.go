@@ -37,7 +37,8 @@ func (r Runner) execute(ctx context.Context, check Check) Result {
 	exit, _ := errors.AsType[*exec.ExitError](err)
 	switch {
 	case err == nil:
-		result.ExitCode, result.Passed = 0, true
+		result.ExitCode = 0
+		result.Passed = true
 	case exit != nil && exit.Exited():
 		result.ExitCode = exit.ExitCode()
 	case exit != nil:
@@ -74,7 +75,8 @@ func (r Runner) runCommand(ctx context.Context, check Check, output io.Writer) e
 		cmd.Args = slices.Insert(cmd.Args, 1, "--noprofile")
 	}
 	// One pipe keeps the two streams in order.
-	cmd.Stdout, cmd.Stderr = pipe.Child, pipe.Child
+	cmd.Stdout = pipe.Child
+	cmd.Stderr = pipe.Child
 	tree, err := r.Wrap.Start(cmd)
 	if err != nil {
 		return fmt.Errorf("cannot start: %w", err)
@@ -102,7 +104,8 @@ func endJobs(session int) {
 
 func (r Runner) command(name string, args ...string) *exec.Cmd {
 	cmd := exec.Command(name, args...)
-	cmd.Dir, cmd.Env = r.Workspace, slices.Clone(r.Env)
+	cmd.Dir = r.Workspace
+	cmd.Env = slices.Clone(r.Env)
 	return cmd
 }
 

@@ -24,9 +24,10 @@ type logFile struct {
 }
 
 func (r Runner) openLog(name string) *logFile {
-	l, dir := &logFile{}, r.LogDir
+	l := &logFile{}
+	dir := r.LogDir
 	stem := strings.Map(func(r rune) rune {
-		if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '-' {
+		if ('a' <= r && r <= 'z') || ('A' <= r && r <= 'Z') || ('0' <= r && r <= '9') || r == '-' {
 			return r
 		}
 		return '_'
@@ -64,7 +65,8 @@ func (l *logFile) flush() {
 	if l.err == nil && len(l.partial) > 0 {
 		var n int
 		n, l.err = l.file.WriteString(redact.String(string(l.partial)))
-		l.written, l.partial = l.written+int64(n), l.partial[:0]
+		l.written = l.written + int64(n)
+		l.partial = l.partial[:0]
 	}
 }
 

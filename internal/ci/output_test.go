@@ -67,7 +67,8 @@ func TestTheCapIsSharedAmongFailures(t *testing.T) {
 	for _, r := range []Result{report.Checks[0], report.Checks[2]} {
 		_, body, _ := strings.Cut(strings.TrimSuffix(r.Shown, "\n</untrusted_ci_output>"), "\">\n")
 		parts := strings.Split(body, "\n")
-		head, tail := parts[0], parts[2]
+		head := parts[0]
+		tail := parts[2]
 		if !r.Truncated || !strings.HasPrefix(big, head) || !strings.HasSuffix(big, tail) || len(head) < 4000 || len(tail) < 18_000 {
 			t.Errorf("%s: %d bytes of head and %d of tail", r.Name, len(head), len(tail))
 		}

@@ -107,7 +107,8 @@ func encode(v any) []byte {
 
 // bare returns the row without its output.
 func (r Result) bare() Result {
-	r.Shown, r.Truncated = "", false
+	r.Shown = ""
+	r.Truncated = false
 	return r
 }
 
@@ -194,7 +195,8 @@ func (r Report) prose() string {
 
 // line is the result in one line. spell makes the name safe for its reader.
 func (r Result) line(spell func(string) string) string {
-	name, took := spell(r.Name), duration(r.DurationMS)
+	name := spell(r.Name)
+	took := duration(r.DurationMS)
 	var text string
 	switch {
 	case r.Skipped:

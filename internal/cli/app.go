@@ -50,7 +50,8 @@ func newApp() *cli.App {
 		DisableSliceFlagSeparator: true,
 	}
 	for _, c := range app.Commands {
-		c.OnUsageError, c.HideHelpCommand = options.UsageError, true
+		c.OnUsageError = options.UsageError
+		c.HideHelpCommand = true
 		c.CustomHelpTemplate = cmp.Or(c.CustomHelpTemplate, commandHelp)
 	}
 	return app

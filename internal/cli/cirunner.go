@@ -115,7 +115,8 @@ func openRunnerInSession(o *options.Options, run checkRun, client session.Client
 		}
 	}
 	if given.Sandboxed {
-		r.CreateLog, r.NoProfile = client.CreateLog, true
+		r.CreateLog = client.CreateLog
+		r.NoProfile = true
 	}
 	if given.Sandboxed || !o.Given("sandbox") {
 		return r, func() {}, nil

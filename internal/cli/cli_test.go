@@ -39,7 +39,8 @@ func TestGateDenial(t *testing.T) {
 }
 
 func TestABrokenConfigurationStopsOnlyASession(t *testing.T) {
-	name, dir := registry.Default().Name(), t.TempDir()
+	name := registry.Default().Name()
+	dir := t.TempDir()
 	if err := os.WriteFile(filepath.Join(dir, name), []byte("#!/bin/sh\n"), 0o700); err != nil {
 		t.Fatal(err)
 	}

@@ -50,7 +50,8 @@ type target struct {
 // bareRequest is the request that the target makes with no configuration.
 func (t target) bareRequest() plan.Request {
 	request := plan.NewRequest(t.program, t.args)
-	request.Helper, request.Plain = options.Helper(), t.plain
+	request.Helper = options.Helper()
+	request.Plain = t.plain
 	return request
 }
 
@@ -84,9 +85,14 @@ func requestFor(o *options.Options, t target, ask bool) (plan.Request, error) {
 		}
 	}
 	if t.byShim && request.Sandbox != mode.SandboxOff && isInSandbox() { // that one holds for this agent too
-		request.Sandbox, request.Net, request.DenyRead, request.DenyWrite = mode.SandboxOff, mode.NetOpen, nil, nil
+		request.Sandbox = mode.SandboxOff
+		request.Net = mode.NetOpen
+		request.DenyRead = nil
+		request.DenyWrite = nil
 	}
-	request.Plain, request.Foreground, request.ExitsNext = t.plain, true, true
+	request.Plain = t.plain
+	request.Foreground = true
+	request.ExitsNext = true
 	return request, err
 }
 

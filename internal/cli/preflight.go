@@ -46,7 +46,8 @@ func preflightCommand(o *options.Options) *cli.Command {
 // targetOf reads operands of the form AGENT [ARGS], or run [--] PROGRAM [ARGS].
 func targetOf(args []string) (t target, named bool) {
 	if len(args) > 0 && args[0] == "run" {
-		t.plain, args = true, args[1:]
+		t.plain = true
+		args = args[1:]
 	}
 	if t.plain && len(args) > 0 && args[0] == "--" {
 		args = args[1:]
@@ -54,7 +55,8 @@ func targetOf(args []string) (t target, named bool) {
 	if len(args) == 0 {
 		return t, false
 	}
-	t.program, t.args = args[0], args[1:]
+	t.program = args[0]
+	t.args = args[1:]
 	return t, true
 }
 
@@ -64,7 +66,8 @@ func showPreflight(c *cli.Context, o *options.Options) error {
 		return options.Misuse(c, "no agent was named")
 	}
 	out := preflightJSON{Servers: []preflight.Server{}, Argv: []string{}}
-	out.Env.Kept, out.Env.Dropped = []string{}, []string{}
+	out.Env.Kept = []string{}
+	out.Env.Dropped = []string{}
 	var l *launcher.Launch
 	request, err := requestFor(o, t, false)
 	if err == nil {
@@ -102,8 +105,13 @@ func configFindings(err error) (found []preflight.Finding) {
 }
 
 func (out *preflightJSON) fill(p *preflight.Plan, r preflight.Report) {
-	out.OK, out.Findings, out.Servers, out.Binary, out.Version = r.Err() == nil, r.Findings, p.Servers, p.Binary, p.Version
-	out.Argv, out.Env.Dropped = redact.Argv(p.Argv), p.Dropped
+	out.OK = r.Err() == nil
+	out.Findings = r.Findings
+	out.Servers = p.Servers
+	out.Binary = p.Binary
+	out.Version = p.Version
+	out.Argv = redact.Argv(p.Argv)
+	out.Env.Dropped = p.Dropped
 	out.Env.Kept = append(out.Env.Kept, environ.Names(p.Env)...)
 	slices.Sort(out.Env.Kept)
 }

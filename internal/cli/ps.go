@@ -53,7 +53,8 @@ func allRows(views []session.View) []procwatch.Process {
 	for _, v := range views {
 		for _, p := range v.Rows {
 			if at, listed := place[p.PID]; !listed {
-				place[p.PID], rows = len(rows), append(rows, p)
+				place[p.PID] = len(rows)
+				rows = append(rows, p)
 			} else if p.Session != "" {
 				rows[at] = p
 			}
@@ -78,11 +79,14 @@ func printSession(w io.Writer, v session.View) {
 	var walk func(parent int, indent string)
 	walk = func(parent int, indent string) {
 		for i, p := range children[parent] {
-			branch, below := "├ ", "│ "
+			branch := "├ "
+			below := "│ "
 			if parent == 0 {
-				branch, below = "", ""
+				branch = ""
+				below = ""
 			} else if i == len(children[parent])-1 {
-				branch, below = "└ ", "  "
+				branch = "└ "
+				below = "  "
 			}
 			argv := slices.Clone(p.Argv)
 			for j, word := range argv {

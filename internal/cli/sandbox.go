@@ -45,7 +45,7 @@ func subjectOf(operand string) (string, error) {
 		return filepath.Join(os.Getenv("HOME"), rest), nil
 	}
 	looksLikeHost := !strings.HasPrefix(operand, ".") && !strings.Contains(operand, "/") && (strings.ContainsAny(operand, ".:") || operand == "localhost")
-	if strings.Contains(operand, "://") || looksLikeHost && !disk.Exists(operand) {
+	if strings.Contains(operand, "://") || (looksLikeHost && !disk.Exists(operand)) {
 		return operand, nil
 	}
 	return filepath.Abs(operand)
@@ -100,7 +100,8 @@ func answersOn(o *options.Options, subject string) (answers []answer, err error)
 		}
 		at := slices.IndexFunc(answers, func(a answer) bool { return a.Access == access })
 		if at < 0 {
-			at, answers = len(answers), append(answers, answer{Access: access})
+			at = len(answers)
+			answers = append(answers, answer{Access: access})
 		}
 		answers[at].agents = append(answers[at].agents, p.Program.AgentName())
 	}
@@ -184,7 +185,8 @@ func allow(c *cli.Context) error {
 	if err := outsideOnly(c); err != nil {
 		return err
 	}
-	host, victim := c.String("host"), c.String("kill")
+	host := c.String("host")
+	victim := c.String("kill")
 	if (host == "") == (victim == "") {
 		return options.Misuse(c, "say what to allow, with either --host or --kill")
 	}

@@ -113,7 +113,8 @@ func formatSessions(rows []sessionRow, asJSON bool) string {
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "SESSION\tAGENT\tSTATE\tAGE\tSANDBOX\tBRANCH\tWORKSPACE")
 	for _, r := range rows {
-		doing, sandbox := string(r.State), "off"
+		doing := string(r.State)
+		sandbox := "off"
 		if r.ExitCode != nil {
 			doing += fmt.Sprintf(" (%d)", *r.ExitCode)
 		}
@@ -148,7 +149,7 @@ func namesSession(dir state.Dir, operand string) bool {
 	if err != nil {
 		return operand != "" && strings.Trim(operand, "0123456789abcdef") == ""
 	}
-	if _, exists := proc.Read(pid); exists && operand[0] != '0' || len(operand) < shortest {
+	if _, exists := proc.Read(pid); (exists && operand[0] != '0') || len(operand) < shortest {
 		return false
 	}
 	_, err = session.Pick(session.Live(dir), operand, "", "live session")

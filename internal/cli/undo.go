@@ -66,7 +66,8 @@ func parseUndo(c *cli.Context) (r undoRequest, err error) {
 		case w.Kind == words.Dashes && len(rest) == 0:
 			return r, options.Misuse(c, "no path follows --")
 		case w.Kind == words.Dashes:
-			r.paths, rest = rest, nil
+			r.paths = rest
+			rest = nil
 		case w.Kind == words.Operand && r.prefix == "" && w.Text != "":
 			r.prefix = w.Text
 		case w.Name == "turn":
@@ -76,7 +77,7 @@ func parseUndo(c *cli.Context) (r undoRequest, err error) {
 		default:
 			return r, options.Misuse(c, "unexpected argument %q; paths go after --", w.Text)
 		}
-		if err != nil || w.Name == "turn" && r.turn < 1 {
+		if err != nil || (w.Name == "turn" && r.turn < 1) {
 			return r, options.Misuse(c, "invalid value %q for --%s", w.Value, w.Name)
 		}
 	}
@@ -171,9 +172,11 @@ func showUndo(ctx context.Context, s chosen, work history.Work, plan snapshot.Pl
 	}
 	printLine("undo of session %s (%s) in %s", s.Session, s.Agent, work.Store.Workspace)
 	for _, step := range plan.Steps {
-		verb, shown := "restore", step.Target
+		verb := "restore"
+		shown := step.Target
 		if step.Target.Mode == 0 {
-			verb, shown = "delete", step.Now
+			verb = "delete"
+			shown = step.Now
 		}
 		if shown.Mode.IsFolder() {
 			step.Path += "/"

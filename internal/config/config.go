@@ -192,7 +192,9 @@ func (l *loader) loadProject(dir string) {
 	if !nearest.trusted {
 		l.loadEnclosingProject(nearest.path)
 	}
-	c.projectHash, c.TrustedBy, c.ProjectTrusted = nearest.hash, nearest.trustedBy, nearest.trusted
+	c.projectHash = nearest.hash
+	c.TrustedBy = nearest.trustedBy
+	c.ProjectTrusted = nearest.trusted
 	l.loadFile(nearest.path, nearest.data, true)
 }
 

@@ -90,7 +90,8 @@ func defaults() Config {
 
 func TestNoFiles(t *testing.T) {
 	s := newSite(t, "", "")
-	s.dir, s.env["XDG_CONFIG_HOME"] = s.home, "/dev/null"
+	s.dir = s.home
+	s.env["XDG_CONFIG_HOME"] = "/dev/null"
 	equal(t, *s.load(), defaults())
 	equal(t, Trust(s.state, s.load()), ErrNoProject)
 }
@@ -121,12 +122,17 @@ func TestUntrustedProjectOnlyTightens(t *testing.T) {
 	c := newSite(t, "", `trusted = ["/"]`+"\n"+full(t)).load()
 	want := defaults()
 	want.Narrowed = Narrowed{EnvDeny: []string{"KUBECONFIG"}, MCP: "none"}
-	want.Protect, want.Shield, want.Net = []string{`a{1,2}\.py`}, "on", "allowlist"
-	want.GateCommands, want.GateTools = []string{"make release"}, []string{"*deploy*"}
+	want.Protect = []string{`a{1,2}\.py`}
+	want.Shield = "on"
+	want.Net = "allowlist"
+	want.GateCommands = []string{"make release"}
+	want.GateTools = []string{"*deploy*"}
 	want.Checks = []Check{{"test", "go vet ./...\ngo test ./...", "*.go,go.mod", 10 * time.Minute, true}}
 	want.Ignored = strings.Fields(`trusted env env_allow require_mcp auth skip_check skip_preflight timeout grace max_output expect_output stall_timeout snapshot notify keep guard
 		sandbox allow_read allow_write allow_host allow_port max_memory hook secret deny_read deny_write`)
-	want.UserFile, want.ProjectFile, want.projectHash = c.UserFile, c.ProjectFile, c.projectHash
+	want.UserFile = c.UserFile
+	want.ProjectFile = c.ProjectFile
+	want.projectHash = c.projectHash
 	equal(t, *c, want)
 
 	c = newSite(t, "guard = 'strict'\nsandbox = true", `guard = "block"
@@ -277,7 +283,7 @@ func TestUnits(t *testing.T) {
 		equal(t, FormatSize(n), want)
 	}
 	for text, want := range map[string]time.Duration{"0": 0, "1.5": 1500 * time.Millisecond, "1h30m": 90 * time.Minute, "": -1, "2d": -1, "-1s": -1} {
-		if got, err := ParseDuration(text); (err != nil) != (want < 0) || err == nil && got != want {
+		if got, err := ParseDuration(text); (err != nil) != (want < 0) || (err == nil && got != want) {
 			t.Errorf("ParseDuration(%q) = %v, %v", text, got, err)
 		}
 	}
@@ -302,7 +308,7 @@ func TestEveryKeyIsDocumented(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, k := range Keys {
-		if k.FlagOnly || k.Kind == Secrets && strings.Contains(string(page), "| `[[secret]]` |") {
+		if k.FlagOnly || (k.Kind == Secrets && strings.Contains(string(page), "| `[[secret]]` |")) {
 			continue
 		}
 		if !strings.Contains(string(page), "| `"+k.Name+"` |") || !strings.Contains(full(t), "\n"+k.Name+" = ") {

@@ -41,7 +41,8 @@ func (l *loader) fail(at place, message, fix string) {
 
 // reject reports the error that a value of key gave.
 func (l *loader) reject(at place, key string, err error) {
-	message, fix := err.Error(), ""
+	message := err.Error()
+	fix := ""
 	if problem, ok := errors.AsType[*diag.Problem](err); ok {
 		fix = problem.Fix
 	}

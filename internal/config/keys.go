@@ -67,7 +67,10 @@ func (k Key) Variable() string { return "AGENTRUN_" + strings.ToUpper(k.Name) }
 // choice returns the key of a mode, which itself says what its choices and default are.
 func choice[M mode.Mode](k Key, field func(*Settings) *M) Key {
 	scale := M("").Scale()
-	k.Kind, k.Choices, k.Default, k.Placeholder = Choice, scale.Values, scale.Default, "MODE"
+	k.Kind = Choice
+	k.Choices = scale.Values
+	k.Default = scale.Default
+	k.Placeholder = "MODE"
 	// A mode is a string underneath, and the loader sets it as one.
 	k.field = func(s *Settings) any {
 		return reflect.ValueOf(field(s)).Convert(reflect.TypeFor[*string]()).Interface()

@@ -103,7 +103,8 @@ func add[T comparable](list *[]T, parse func(string) (T, error), text string) er
 
 // setField reads a field of a [[hook]] or [[ci]] entry into the pointer p.
 func (l *loader) setField(p any, k Key, f field) {
-	k.Name, k.field = f.name, func(*Settings) any { return p }
+	k.Name = f.name
+	k.field = func(*Settings) any { return p }
 	l.loadSetting(&k, f, false)
 }
 

@@ -185,7 +185,8 @@ func (d *document) convert(n *unstable.Node, at place) *value {
 	case unstable.Bool:
 		v.kind = isBool
 	case unstable.Integer, unstable.Float:
-		v.kind, v.text = isNumber, strings.ReplaceAll(v.text, "_", "")
+		v.kind = isNumber
+		v.text = strings.ReplaceAll(v.text, "_", "")
 		if i, err := strconv.ParseInt(v.text, 0, 64); err == nil {
 			v.text = strconv.FormatInt(i, 10)
 		}
@@ -209,18 +210,25 @@ func (l *loader) scalars(f field, kind Kind) []*value {
 	if kind.IsList() && f.value.kind == isArray {
 		values = f.value.items
 	}
-	want, also, example := isString, isString, `["a", "b"]`
+	want := isString
+	also := isString
+	example := `["a", "b"]`
 	switch kind {
 	case Choice:
-		also, example = isBool, `"word"`
+		also = isBool
+		example = `"word"`
 	case Bool:
-		want, example = isBool, "true"
+		want = isBool
+		example = "true"
 	case Duration:
-		also, example = isNumber, `"90s"`
+		also = isNumber
+		example = `"90s"`
 	case Size:
-		also, example = isNumber, `"512MiB"`
+		also = isNumber
+		example = `"512MiB"`
 	case Ports:
-		want, example = isNumber, "[5432]"
+		want = isNumber
+		example = "[5432]"
 	}
 	var valid []*value
 	for _, v := range values {

@@ -18,7 +18,7 @@ func ParseSize(text string) (int64, error) {
 	size, ok := new(big.Rat).SetString(s[:len(s)-len(unit)])
 	scale := unitSize(strings.ToLower(strings.TrimSpace(unit)))
 	// A fraction of a byte is a forgotten unit, or a dot between thousands.
-	if !ok || scale == 0 || scale == 1 && strings.Contains(s, ".") {
+	if !ok || scale == 0 || (scale == 1 && strings.Contains(s, ".")) {
 		return 0, mistake(fmt.Sprintf("%q is not a size", text), "write bytes, or a number and a unit: 5MB, 512MiB, 1GiB")
 	}
 	size.Mul(size, big.NewRat(scale, 1))
@@ -33,9 +33,11 @@ func unitSize(unit string) int64 {
 	if unit == "" || unit == "b" {
 		return 1
 	}
-	binary, metric := int64(1), int64(1)
+	binary := int64(1)
+	metric := int64(1)
 	for _, prefix := range []string{"k", "m", "g", "t"} {
-		binary, metric = binary*1024, metric*1000
+		binary = binary * 1024
+		metric = metric * 1000
 		switch unit {
 		case prefix, prefix + "i", prefix + "ib":
 			return binary

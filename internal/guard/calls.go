@@ -98,7 +98,8 @@ func (g *Guard) takeRemarks() string {
 	if g.refusedSignal != "" {
 		remarks = slices.Insert(remarks, 0, Veto+g.refusedSignal)
 	}
-	g.refusedSignal, g.remarks = "", nil
+	g.refusedSignal = ""
+	g.remarks = nil
 	return strings.Join(remarks, "\n")
 }
 

@@ -149,7 +149,8 @@ func TestTheModelHearsOfARefusedSignalOnce(t *testing.T) {
 	if policy.Protected(jobPID) || !policy.Protected(daemonPID) || !policy.Refuse(seccomp.Attempt{Sender: jobPID, Targets: []int{daemonPID}, Signal: syscall.SIGTERM}) {
 		t.Fatal("the shield must protect the daemon, and not the job")
 	}
-	first, second := w.call(agent.PostToolUse, "a").Context, w.call(agent.PostToolUse, "b").Context
+	first := w.call(agent.PostToolUse, "a").Context
+	second := w.call(agent.PostToolUse, "b").Context
 	if !strings.Contains(first, "sent SIGTERM to mcp notes") || second != "" || w.events[0].Kind != journal.KindShield {
 		t.Errorf("told %q and then %q; journalled %+v", first, second, w.events)
 	}

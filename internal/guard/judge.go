@@ -138,7 +138,8 @@ func (g *Guard) actOn(j judgement) (warning string) {
 	} else {
 		g.witness.callBegins(j.call.ToolCallID, j.command)
 		g.mu.Lock()
-		g.lastCommand, g.lastMarked = j.command, marks
+		g.lastCommand = j.command
+		g.lastMarked = marks
 		g.mu.Unlock()
 	}
 	if marks {

@@ -52,7 +52,8 @@ func (j judgement) reply() agent.Reply {
 
 // event words the judgement for the journal. An operator's ticket is noted where it bears on the call.
 func (j judgement) event(ticket string) journal.Event {
-	result, ambiguous := j.result, j.result.Verdict == killclass.Ambiguous
+	result := j.result
+	ambiguous := j.result.Verdict == killclass.Ambiguous
 	e := journal.Event{
 		Kind: journal.KindCommand, Tool: j.call.ToolName, Command: j.command, Call: j.call.ToolCallID,
 		Verdict: string(cmp.Or(result.Verdict, killclass.Allow)), Class: result.Class, Targets: result.Targets,

@@ -41,7 +41,7 @@ func (g *Guard) signalPassed(a seccomp.Attempt) {
 
 // refusesSignals reports whether a forbidden signal is stopped. With the guard off there is a shield only in a sandbox, which promises one.
 func (g *Guard) refusesSignals() bool {
-	return g.refusesKills() || g.Mode == mode.GuardOff && g.Ticket == ""
+	return g.refusesKills() || (g.Mode == mode.GuardOff && g.Ticket == "")
 }
 
 // classOf returns the class of a signal to these protected processes.
@@ -61,7 +61,8 @@ func classOf(targets []procwatch.Process) string {
 // reports whether to refuse it.
 func (g *Guard) refuseSignal(a seccomp.Attempt) bool {
 	g.mu.Lock()
-	command, marked := g.lastCommand, g.lastMarked
+	command := g.lastCommand
+	marked := g.lastMarked
 	g.mu.Unlock()
 	e := journal.Event{
 		Kind: journal.KindShield, Verdict: string(killclass.Allow), PID: a.Sender, Targets: a.Targets,

@@ -98,7 +98,10 @@ func New(id, agentName, workspace string) Summary {
 
 // End records the session's end, now.
 func (s *Summary) End(code int, how string) {
-	s.State, s.Ended, s.ExitCode, s.Ending = Ended, time.Now(), &code, how
+	s.State = Ended
+	s.Ended = time.Now()
+	s.ExitCode = &code
+	s.Ending = how
 }
 
 func path(dir state.Dir, id string) string { return dir.Path(state.History, id+".json") }
@@ -130,7 +133,9 @@ func Load(dir state.Dir, id string) (s Summary, found bool) {
 	case s.PIDSpace == proc.PIDSpace() && s.Keeper.Alive():
 		s.State = Unknown // only its monitor knows
 	default:
-		s.State, s.Ended, s.Ending = Ended, info.ModTime(), "was cut off: agentrun was killed, the machine stopped, or it runs in another container"
+		s.State = Ended
+		s.Ended = info.ModTime()
+		s.Ending = "was cut off: agentrun was killed, the machine stopped, or it runs in another container"
 	}
 	return s, true
 }
@@ -170,7 +175,8 @@ func All(dir state.Dir) []Summary {
 	}
 	for _, s := range Stored(dir) {
 		if !known[s.Session] {
-			all, known[s.Session] = append(all, s), true
+			all = append(all, s)
+			known[s.Session] = true
 		}
 	}
 	all = append(all, fromJournal(dir, known)...)
@@ -188,7 +194,10 @@ func fromJournal(dir state.Dir, known map[string]bool) (all []Summary) {
 		journal.Skim(dir, id, func(e journal.Event) {
 			switch s.Ended = e.Time; e.Kind {
 			case journal.KindLaunch:
-				s.Agent, s.Workspace, s.Started, s.Sandbox = e.Agent, session.Text(e.Workspace), e.Time, strings.Contains(e.Detail, "landlock=")
+				s.Agent = e.Agent
+				s.Workspace = session.Text(e.Workspace)
+				s.Started = e.Time
+				s.Sandbox = strings.Contains(e.Detail, "landlock=")
 			case journal.KindExit:
 				s.ExitCode = e.Code
 			}
@@ -227,7 +236,7 @@ func Pick(all []Summary, prefix, tree, kind string) (Summary, error) {
 func (s *Summary) sharedFilesWith(tree string) bool {
 	holds := func(outer, inner string) bool { return strings.HasPrefix(inner+"/", outer+"/") }
 	overlaps := func(own session.Text) bool { return holds(tree, string(own)) || holds(string(own), tree) }
-	return s.Workspace != "" && overlaps(s.Workspace) || slices.ContainsFunc(s.Worktrees, overlaps)
+	return (s.Workspace != "" && overlaps(s.Workspace)) || slices.ContainsFunc(s.Worktrees, overlaps)
 }
 
 // Neighbours returns the ids of those of all that worked in a tree while s did.

@@ -34,7 +34,8 @@ func TestNeighboursShareAnyFiles(t *testing.T) {
 }
 
 func TestATurnWhoseLastSnapshotFailedEndsAtTheNext(t *testing.T) {
-	dir, tree := state.Dir(t.TempDir()+"/state"), disk.Physical(t.TempDir())
+	dir := state.Dir(t.TempDir() + "/state")
+	tree := disk.Physical(t.TempDir())
 	env := []string{"PATH=" + os.Getenv("PATH")}
 	store := snapshot.Open(dir, tree, env)
 	addAndTake := func(name string) snapshot.ID {

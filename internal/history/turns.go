@@ -154,7 +154,8 @@ func Conclude(dir state.Dir, id string, env []string, code int, how string) []st
 // Settle makes the Risks final, and returns the lines that tell the user of them.
 func (s *Summary) Settle(dir state.Dir, env []string) []string {
 	const most = 5
-	s.Risks, s.Watches = s.CurrentRisks(context.Background(), dir, env), nil
+	s.Risks = s.CurrentRisks(context.Background(), dir, env)
+	s.Watches = nil
 	if len(s.Risks) == 0 {
 		return nil
 	}

@@ -52,7 +52,7 @@ func asker(ctx context.Context, prober *probe.Prober, doomed bool) func(args ...
 // is then not started just to ask it something.
 func (p *Plan) isDoomed() bool {
 	nowhere := p.Place.Dir == "" || p.Place.FolderBase == ""
-	if nowhere && !p.Request.Skips(diag.CheckSession) || p.Sandbox != nil && len(p.Sandbox.Problems) > 0 {
+	if (nowhere && !p.Request.Skips(diag.CheckSession)) || (p.Sandbox != nil && len(p.Sandbox.Problems) > 0) {
 		return true
 	}
 	return slices.ContainsFunc(p.Facts.Problems, func(problem diag.Problem) bool {

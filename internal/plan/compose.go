@@ -51,7 +51,8 @@ const (
 // compose is the last step: it works out the command line, the environment and the files of one session.
 func (p *Plan) compose(id string) Session {
 	one := Session{ID: id, Folder: p.Place.folder(id), Servers: p.Facts.Servers}
-	args, env := p.Request.Args, p.Environment.Passed
+	args := p.Request.Args
+	env := p.Environment.Passed
 	if p.Sandbox != nil {
 		box := p.Sandbox.ForSession(p.Place.temp(id), one.Folder)
 		one.Sandbox = &box
@@ -126,7 +127,7 @@ func (p *Plan) hook() *agent.Hook {
 	}
 	// A single turn with nobody to ask goes without the calls that only tell its state.
 	hasPrompts := needsCalls && !p.isOneTurn()
-	hearsAll := p.needsEveryCall() || hasPrompts && !p.Facts.Headless
+	hearsAll := p.needsEveryCall() || (hasPrompts && !p.Facts.Headless)
 	argv := helperArgv(p.Place.Helper, hookclient.Verb, hookclient.DeadlineFlag+deadline.String())
 	return &agent.Hook{
 		Argv: argv, FallbackArgv: append(slices.Clone(argv), hookclient.FallbackFlag), Variables: []string{hookclient.SocketVariable},

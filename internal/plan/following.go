@@ -23,11 +23,13 @@ func (p *Plan) takesSnapshots() bool {
 }
 
 // canStall reports whether a stall timeout applies: nobody is at a terminal to see a stall.
-func (p *Plan) canStall() bool { return p.Program.Agent == nil || p.Facts.Headless && !p.Facts.NoTools }
+func (p *Plan) canStall() bool {
+	return p.Program.Agent == nil || (p.Facts.Headless && !p.Facts.NoTools)
+}
 
 // needsEveryCall reports whether something counts on hearing of every tool and turn.
 func (p *Plan) needsEveryCall() bool {
-	return p.takesSnapshots() || p.Request.StallTimeout > 0 && p.canStall()
+	return p.takesSnapshots() || (p.Request.StallTimeout > 0 && p.canStall())
 }
 
 func (p *Plan) isOneTurn() bool { return p.Facts.Headless && !p.Facts.Converses }
@@ -37,7 +39,7 @@ func (p *Plan) following(one Session) session.Following {
 	f := session.Following{
 		Hooked: one.ReportsCalls, IsOneTurn: !one.ReportsCalls || p.isOneTurn(), Batch: p.Request.Batch, Snapshots: p.takesSnapshots(),
 	}
-	f.WatchesRisks = f.Snapshots || p.isAgentsOwnWork() && !f.Batch
+	f.WatchesRisks = f.Snapshots || (p.isAgentsOwnWork() && !f.Batch)
 	if p.canStall() {
 		f.StallTimeout = p.Request.StallTimeout
 	}

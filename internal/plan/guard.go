@@ -82,9 +82,11 @@ func decideShield(request *Request, g Guard, probe func() seccomp.Support) Shiel
 	case support.Nested && g.Nested:
 		s.State = ShieldInherited
 	case support.Nested:
-		s.State, s.Why = ShieldUnavailable, "another program's seccomp listener already serves this process"
+		s.State = ShieldUnavailable
+		s.Why = "another program's seccomp listener already serves this process"
 	case !support.Available:
-		s.State, s.Why = ShieldUnavailable, support.Why
+		s.State = ShieldUnavailable
+		s.Why = support.Why
 	case support.BreaksSudo && !s.Required:
 		s.State = ShieldBreaksSudo
 	default:

@@ -125,7 +125,9 @@ func findAgent(request *Request, a agent.Agent, search execve.Search) Program {
 	p.Management = reentered || purpose == agent.Management
 	p.Hosting = purpose == agent.Hosting
 	if !p.Management && install.Binary != binary {
-		p.Binary, p.Argv0, p.setEnv = install.Binary, install.Binary, install.SetEnv
+		p.Binary = install.Binary
+		p.Argv0 = install.Binary
+		p.setEnv = install.SetEnv
 	}
 	interpreters, _ := search.Inspect(p.Binary)
 	p.Script = len(interpreters) > 0
@@ -143,7 +145,8 @@ func findPlace(request *Request) (Place, error) {
 	}
 	switch {
 	case err == nil:
-		place.Dir, place.Workspace = dir, gitrepo.Root(dir)
+		place.Dir = dir
+		place.Workspace = gitrepo.Root(dir)
 	case request.Dir != "":
 		return place, fmt.Errorf("cannot work in %s: %w", request.Dir, errors.Unwrap(err))
 	}

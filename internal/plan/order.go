@@ -37,7 +37,8 @@ func (p *Plan) Order(one Session) session.Order {
 		o.Temp = session.Text(one.Sandbox.Temp)
 	}
 	if p.Confines() {
-		o.Sandbox, o.Briefing = session.Text(one.Sandbox.Policy.Encode()), session.Text(one.Sandbox.Briefing)
+		o.Sandbox = session.Text(one.Sandbox.Policy.Encode())
+		o.Briefing = session.Text(one.Sandbox.Briefing)
 	}
 	o.Following = p.following(one)
 	o.InOuterSandbox = p.Guard.OuterSandboxed

@@ -83,7 +83,10 @@ func Begin(request Request) (Outline, error) {
 
 // Complete is the rest of [Make].
 func (o Outline) Complete(ctx context.Context) *Plan {
-	request, place, program, id := o.Request, o.Place, o.Program, o.ID
+	request := o.Request
+	place := o.Place
+	program := o.Program
+	id := o.ID
 	p := &Plan{Request: request, Place: place, Program: program, Guard: o.Guard, secrets: secrets{userEnv: request.Env}}
 	if program.Management {
 		p.Environment = unfiltered(&request)
@@ -97,7 +100,9 @@ func (o Outline) Complete(ctx context.Context) *Plan {
 	reading := read(&request, place, program, rules.getenv)
 	needs := sandboxNeeds{program: program.Binary, origins: originsFor(&request, place)}
 	reading = vet(reading, needs.origins)
-	p.setup, p.Facts, p.DoubtedVariables = reading.setup, reading.facts, reading.doubtedVariables
+	p.setup = reading.setup
+	p.Facts = reading.facts
+	p.DoubtedVariables = reading.doubtedVariables
 	env := environment(&request, place, rules.needing(p.Facts.Needs))
 	if program.Agent != nil {
 		reading.vouchForTheUsual(env.Passed)

@@ -28,7 +28,8 @@ func requestIn(t *testing.T, a agent.Agent, args ...string) Request {
 		t.Fatal(err)
 	}
 	request := NewRequest(a.Name(), args)
-	request.Dir, request.Helper = work, "/bin/true"
+	request.Dir = work
+	request.Helper = "/bin/true"
 	request.Env = []string{"PATH=" + root, "HOME=" + root, "TMPDIR=" + root, "DRY_RUN=1", "DEPLOY_TOKEN=secret", TicketVariable + "=OPS-1"}
 	return request
 }
@@ -93,7 +94,9 @@ func TestAnUntrustedProjectOnlyTakesTokensAway(t *testing.T) {
 
 func TestANestedSessionIsNoLessGuarded(t *testing.T) {
 	request := NewRequest("x", nil)
-	request.Guard, request.Role, request.Ticket = mode.GuardOff, mode.RoleReconciler, "OPS-1"
+	request.Guard = mode.GuardOff
+	request.Role = mode.RoleReconciler
+	request.Ticket = "OPS-1"
 	g := guardWithin(&request, session.Enclosure{Guard: mode.GuardStrict}, true)
 	if g.Mode != mode.GuardStrict || g.Role != mode.RoleWorker || g.Ticket != "" {
 		t.Errorf("got %+v", g)
@@ -115,7 +118,8 @@ func TestDecideShield(t *testing.T) {
 		{mode.ShieldOn, mode.SandboxOff, seccomp.Support{Nested: true}, ShieldUnavailable},
 	} {
 		request := NewRequest("x", nil)
-		request.Shield, request.Sandbox = c.asked, c.sandbox
+		request.Shield = c.asked
+		request.Sandbox = c.sandbox
 		if got := decideShield(&request, Guard{Mode: mode.GuardBlock}, func() seccomp.Support { return c.support }); got.State != c.want {
 			t.Errorf("%+v: got %+v", c, got)
 		}
@@ -124,7 +128,8 @@ func TestDecideShield(t *testing.T) {
 
 func TestASetVariableChoosesTheConfiguration(t *testing.T) {
 	for _, a := range registry.All() {
-		request, folder := requestIn(t, a), t.TempDir()
+		request := requestIn(t, a)
+		folder := t.TempDir()
 		request.SetEnv = []string{a.Variables(nil, nil).ConfigDir + "=" + folder}
 		if got := mustMake(t, request).Facts.StateDirs; !slices.Equal(got, []string{folder}) {
 			t.Errorf("%s is planned for %q", a.Name(), got)

@@ -25,7 +25,9 @@ func read(request *Request, place Place, program Program, getenv func(string) st
 	facts := setup.Facts()
 	facts.NoTools = facts.NoTools || request.NoTools
 	if program.Hosting { // such a command is no session, and starts no servers
-		facts.Problems, facts.Servers, facts.Headless = nil, nil, false
+		facts.Problems = nil
+		facts.Servers = nil
+		facts.Headless = false
 	}
 	v := vetted{agent: program.Agent, site: site, setup: setup, facts: facts}
 	if request.Rehearsal != nil {

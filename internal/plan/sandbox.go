@@ -67,7 +67,8 @@ func decideSandbox(request *Request, place Place, id string, needs sandboxNeeds,
 	}
 	kernel := landlock.Probe()
 	if limit, err := strconv.Atoi(request.getenv(abiVariable)); err == nil && limit < kernel.Landlock {
-		kernel.Landlock, kernel.WhyNot = max(limit, 0), abiVariable+" switches Landlock off"
+		kernel.Landlock = max(limit, 0)
+		kernel.WhyNot = abiVariable + " switches Landlock off"
 	}
 	decided := sandbox.Decide(req, kernel, sandbox.Disk())
 	decided.Problems = append(decided.Problems, needs.secrets.faults...)
@@ -84,17 +85,22 @@ func decideSandbox(request *Request, place Place, id string, needs sandboxNeeds,
 
 // addTo asks for what an agent needs. A guest's folder is the user's to allow.
 func (v vetted) addTo(req *sandbox.Request, isGuest bool) {
-	needs, facts := &req.Agent, v.facts
+	needs := &req.Agent
+	facts := v.facts
 	if isGuest {
 		needs.Guests = append(needs.Guests, v.agent.Name())
 		needs.GuestDirs = append(needs.GuestDirs, facts.StateDirs...)
 	} else {
-		needs.StateDirs, needs.StateFiles, needs.Mirror = facts.StateDirs, facts.StateFiles, facts.Mirror
-		needs.Settings, req.NoTools = facts.Settings, facts.NoTools
+		needs.StateDirs = facts.StateDirs
+		needs.StateFiles = facts.StateFiles
+		needs.Mirror = facts.Mirror
+		needs.Settings = facts.Settings
+		req.NoTools = facts.NoTools
 	}
 	needs.Uses = append(needs.Uses, v.uses(req.Env)...)
 	own, doubted := v.endpoints(req.Env)
-	needs.Endpoints, needs.DoubtedEndpoints = append(needs.Endpoints, own...), append(needs.DoubtedEndpoints, doubted...)
+	needs.Endpoints = append(needs.Endpoints, own...)
+	needs.DoubtedEndpoints = append(needs.DoubtedEndpoints, doubted...)
 	for _, server := range facts.Servers {
 		what := fmt.Sprintf("the MCP server %q", server.Name)
 		if filepath.IsAbs(server.Source) && !slices.Contains(facts.StateFiles, server.Source) {

@@ -56,7 +56,9 @@ func takeSecrets(ctx context.Context, request *Request, g Guard, program agent.A
 		request.Env = environ.With(request.Env, taken.Name+"="+taken.StandIn)
 		request.EnvAllow = append(request.EnvAllow, taken.Name)
 	}
-	request.Env, request.SetEnv, request.Args = s.disguise(request.Env), s.disguise(request.SetEnv), s.disguise(request.Args)
+	request.Env = s.disguise(request.Env)
+	request.SetEnv = s.disguise(request.SetEnv)
+	request.Args = s.disguise(request.Args)
 	return s
 }
 

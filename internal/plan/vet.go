@@ -101,7 +101,8 @@ func (v vetted) vouchForTheUsual(env []string) {
 	if v.origins == nil || v.facts.NoTools || v.site.MCP == mode.MCPInherit || v.origins.WasWritable(disk.Physical(v.facts.StateDirs[0])) {
 		return
 	}
-	v.site.Args, v.site.MCP = nil, mode.MCPInherit
+	v.site.Args = nil
+	v.site.MCP = mode.MCPInherit
 	v.setup = v.agent.Read(v.site)
 	v.facts = v.setup.Facts()
 	for _, u := range vet(v, v.origins).uses(env) {
@@ -131,5 +132,5 @@ func guests(request *Request, host vetted, env []string) (found []vetted) {
 // isSetting tells an argument that holds settings, as JSON or as KEY=VALUE, from a prompt.
 func isSetting(arg string) bool {
 	key, _, assigns := strings.Cut(arg, "=")
-	return strings.HasPrefix(arg, "{") || assigns && !strings.Contains(key, " ")
+	return strings.HasPrefix(arg, "{") || (assigns && !strings.Contains(key, " "))
 }

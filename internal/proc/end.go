@@ -44,7 +44,8 @@ func EndUnhurried(list func() []Stat, grace time.Duration, hurry func() bool) En
 		fresh := map[ID]bool{}
 		for _, st := range members {
 			if !seen[st.ID] {
-				seen[st.ID], fresh[st.ID] = true, true
+				seen[st.ID] = true
+				fresh[st.ID] = true
 				met = append(met, st)
 			}
 		}

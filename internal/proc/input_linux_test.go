@@ -22,7 +22,8 @@ func TestUnreadInputIsLeftForItsReader(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			reader, writer := os.NewFile(uintptr(ends[0]), "reader"), os.NewFile(uintptr(ends[1]), "writer")
+			reader := os.NewFile(uintptr(ends[0]), "reader")
+			writer := os.NewFile(uintptr(ends[1]), "writer")
 			defer reader.Close()
 			child := exec.CommandContext(t.Context(), "sleep", "600")
 			child.Stdin = reader

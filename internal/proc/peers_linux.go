@@ -35,7 +35,8 @@ func Sockets(pid int) []uint64 {
 func Clients() map[uint64]uint64 {
 	clients := unixClients()
 	sockets := TCPSockets()
-	served, byEnds := map[uint16]bool{}, map[[2]netip.AddrPort]uint64{}
+	served := map[uint16]bool{}
+	byEnds := map[[2]netip.AddrPort]uint64{}
 	for _, s := range sockets {
 		served[s.Local.Port()] = served[s.Local.Port()] || s.Listens
 		byEnds[[2]netip.AddrPort{s.Local, s.Remote}] = s.Inode
@@ -80,7 +81,8 @@ func parseUnixDiag(data []byte) (inode, peer uint64, named bool) {
 	}
 	inode = uint64(binary.NativeEndian.Uint32(data[inodeAt:]))
 	for rest := data[size:]; len(rest) >= 8; {
-		length, kind := int(binary.NativeEndian.Uint16(rest)), binary.NativeEndian.Uint16(rest[2:])
+		length := int(binary.NativeEndian.Uint16(rest))
+		kind := binary.NativeEndian.Uint16(rest[2:])
 		named = named || kind == attributeName
 		if kind == attributePeer {
 			peer = uint64(binary.NativeEndian.Uint32(rest[4:]))

@@ -68,7 +68,8 @@ var revisionSeed = maphash.MakeSeed()
 
 func parseStat(pid int, line []byte) (Stat, bool) {
 	// The name may itself hold spaces and parentheses.
-	open, end := bytes.IndexByte(line, '('), bytes.LastIndexByte(line, ')')
+	open := bytes.IndexByte(line, '(')
+	end := bytes.LastIndexByte(line, ')')
 	if open < 0 || end < open || end+2 > len(line) {
 		return Stat{}, false
 	}

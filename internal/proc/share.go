@@ -17,7 +17,8 @@ import (
 // child answers only for those that it does not share.
 func Share(pid int, parentExempt bool) uint64 {
 	st, _ := Read(pid)
-	fields, estimate := []string{"Pss_Anon:", "Pss_Shmem:", "SwapPss:"}, Held(pid)
+	fields := []string{"Pss_Anon:", "Pss_Shmem:", "SwapPss:"}
+	estimate := Held(pid)
 	if st.Forked {
 		// One address space has one RSS, but so may two idle copies; those of a parent
 		// that counts must not go free. kcmp would be exact, but containers forbid it.
@@ -29,7 +30,8 @@ func Share(pid int, parentExempt bool) uint64 {
 			return 0
 		}
 		if parentExempt {
-			fields, estimate = []string{"Private_Dirty:"}, estimate-min(estimate, Held(st.PPID))
+			fields = []string{"Private_Dirty:"}
+			estimate = estimate - min(estimate, Held(st.PPID))
 		}
 	}
 	if bytes, ok := sumFields("/proc/"+strconv.Itoa(pid)+"/smaps_rollup", fields...); ok {

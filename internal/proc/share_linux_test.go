@@ -19,7 +19,8 @@ os.posix_spawn("/bin/true", ["true"], {}, file_actions=[(os.POSIX_SPAWN_OPEN, 0,
 	}
 	defer tree.End(0)
 	parent := tree.root.PID
-	look, giveUp := time.Tick(time.Millisecond), time.After(time.Minute)
+	look := time.Tick(time.Millisecond)
+	giveUp := time.After(time.Minute)
 	for {
 		if below := Descendants(parent, nil); len(below) == 1 && below[0].RSS >= 50<<20 && blocked(parent) {
 			if own, child := Share(parent, false), Share(below[0].PID, false); own < 50<<20 || child != 0 {

@@ -89,7 +89,9 @@ const (
 )
 
 func askForListeners(r inetRequest, flags uint16) (listeners []TCPSocket, err error) {
-	r.Protocol, r.States, r.ID.Cookie = unix.IPPROTO_TCP, 1<<stateListening, anyCookie
+	r.Protocol = unix.IPPROTO_TCP
+	r.States = 1 << stateListening
+	r.ID.Cookie = anyCookie
 	err = askSockDiag(diagMessage(r, flags), func(data []byte) {
 		var s inetSocket
 		if _, err := binary.Decode(data, binary.NativeEndian, &s); err != nil || s.State != stateListening {

@@ -19,7 +19,8 @@ func TestTCPSocketsShowBothEnds(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer conn.Close()
-	server, ours := netip.MustParseAddrPort(listener.Addr().String()), Sockets(os.Getpid())
+	server := netip.MustParseAddrPort(listener.Addr().String())
+	ours := Sockets(os.Getpid())
 
 	listeners, err := TCPListeners()
 	if !slices.ContainsFunc(listeners, func(s TCPSocket) bool { return s.Local == server && slices.Contains(ours, s.Inode) }) {

@@ -182,7 +182,7 @@ func keyShape(s string, from, to int) span {
 	}
 	// A key may be glued to a flag, a file's name or an escape such as \n.
 	for i := 0; i+minKey < len(name); i++ {
-		boundary := i == 0 || !isAlnum(name[i-1]) || i == 2 && name[0] == '-' || i == 1 && from > 0 && s[from-1] == '\\'
+		boundary := i == 0 || !isAlnum(name[i-1]) || (i == 2 && name[0] == '-') || (i == 1 && from > 0 && s[from-1] == '\\')
 		if boundary && isKey(name[i:]) {
 			return span{from + i, from + len(strings.TrimRight(name, "."))}
 		}

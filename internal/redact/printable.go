@@ -19,7 +19,8 @@ func Clip(s string, limit int) string {
 	if room < 0 {
 		return ""
 	}
-	head, tail := room-room/2, len(s)-room/2
+	head := room - room/2
+	tail := len(s) - room/2
 	for head > 0 && !utf8.RuneStart(s[head]) {
 		head--
 	}

@@ -66,7 +66,8 @@ func (sc *scanner) pastPunctuation(i int) int {
 
 // secretAt finds the secret that the name s[from:to] is or introduces.
 func (sc *scanner) secretAt(from, to int) span {
-	s, name := sc.s, sc.s[from:to]
+	s := sc.s
+	name := sc.s[from:to]
 	if key := keyShape(s, from, to); key.to > 0 {
 		return key
 	}
@@ -102,7 +103,8 @@ func (sc *scanner) secretAt(from, to int) span {
 }
 
 func (sc *scanner) afterEquals(from, to, equals int) span {
-	s, name := sc.s, sc.s[from:to]
+	s := sc.s
+	name := sc.s[from:to]
 	at := equals + 1
 	if isLoginFlag(name) {
 		return password(s, at)
@@ -117,7 +119,7 @@ func (sc *scanner) afterEquals(from, to, equals int) span {
 		return named(s, name, word(s, skip(s, at, isBlank), true))
 	}
 	// In -e "PASSWORD=two words" the value runs to the quote. In sh -c "TOKEN=x make" it does not.
-	script := sc.previous == "eval" || strings.HasPrefix(sc.previous, "-") && strings.HasSuffix(sc.previous, "c")
+	script := sc.previous == "eval" || (strings.HasPrefix(sc.previous, "-") && strings.HasSuffix(sc.previous, "c"))
 	if equals == to && from > 0 && isQuote(s[from-1]) && !script && at < len(s) && !isQuote(s[at]) {
 		return named(s, name, restOfLine(s, at, s[from-1]))
 	}
@@ -126,7 +128,8 @@ func (sc *scanner) afterEquals(from, to, equals int) span {
 
 // afterColon handles headers, JSON and YAML.
 func (sc *scanner) afterColon(from, to, colon int) span {
-	s, name := sc.s, sc.s[from:to]
+	s := sc.s
+	name := sc.s[from:to]
 	if !endsSecret(name) {
 		return span{}
 	}
@@ -182,7 +185,8 @@ func (sc *scanner) afterBlank(name string, at int) span {
 
 // onTopic handles a word, s[from:to], that gives a secret only in a command on the current topic.
 func (sc *scanner) onTopic(from, to int) span {
-	s, name := sc.s, sc.s[from:to]
+	s := sc.s
+	name := sc.s[from:to]
 	switch {
 	case sc.topic&secretStore != 0 && isValueFlag(name):
 		return flagValue(s, name, to)
@@ -241,7 +245,8 @@ func (sc *scanner) inShortFlags(from, to int) span {
 
 // afterShortFlag handles one of a program's shortFlags, whose letter is s[letter].
 func (sc *scanner) afterShortFlag(program string, letter, to int) span {
-	s, at := sc.s, letter+1
+	s := sc.s
+	at := letter + 1
 	if at == to {
 		at = skipContinuation(s, skip(s, at, isBlank))
 	}

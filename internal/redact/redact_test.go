@@ -158,7 +158,7 @@ func TestClip(t *testing.T) {
 	in := "start " + strings.Repeat("日本", 100) + " end"
 	for limit := range len(in) {
 		got := Clip(in, limit)
-		if len(got) > limit || !utf8.ValidString(got) || limit > 20 && (!strings.HasPrefix(got, "start") || !strings.HasSuffix(got, "end")) {
+		if len(got) > limit || !utf8.ValidString(got) || (limit > 20 && (!strings.HasPrefix(got, "start") || !strings.HasSuffix(got, "end"))) {
 			t.Fatalf("Clip(%d) = %q", limit, got)
 		}
 	}

@@ -69,7 +69,7 @@ func word(s string, from int, item bool) span {
 	if strings.HasPrefix(s[i:], Mask) {
 		i += len(Mask)
 	}
-	if isSubstitution(s[i:]) || strings.HasPrefix(s[i:], "{") && item {
+	if isSubstitution(s[i:]) || (strings.HasPrefix(s[i:], "{") && item) {
 		return span{}
 	}
 	if quote := quoteAt(s, i); quote != "" && i == from {
@@ -285,7 +285,7 @@ func loginEndPastSlash(s string, slash int) int {
 	user, start, hasColon := strings.Cut(s[:slash], ":")
 	isNumber := start != "" && len(start) <= len("65535") && skip(start, 0, isDigit) == len(start)
 	isHost := strings.Contains(user, ".") || user == "localhost" || s[at-1] == '/'
-	if !hasColon || strings.HasPrefix(user, "[") || strings.HasPrefix(start, "$") || isNumber && isHost {
+	if !hasColon || strings.HasPrefix(user, "[") || strings.HasPrefix(start, "$") || (isNumber && isHost) {
 		return -1
 	}
 	return at

@@ -187,9 +187,11 @@ func (b *Box) Terms() string {
 // Shield adds to a policy what the box needs of the shield, and reports whether there is
 // any such thing. If so, nothing may be started in the box without the shield.
 func (b *Box) Shield(policy *seccomp.Policy) (needed bool) {
-	policy.NoNewPrivs, policy.Confine = true, b.policy.ShieldsSignals
+	policy.NoNewPrivs = true
+	policy.Confine = b.policy.ShieldsSignals
 	if b.proxy != nil {
-		policy.Connect, policy.Divert = b.proxy.Connect(), b.proxy.Divert()
+		policy.Connect = b.proxy.Connect()
+		policy.Divert = b.proxy.Divert()
 	}
 	if policy.Connect != nil {
 		policy.Unreadable = b.proxy.Unreadable
@@ -205,7 +207,8 @@ func (b *Box) Wrap(path string, argv, env []string, attr *syscall.SysProcAttr) (
 	network := b.policy.Network
 	if network != nil {
 		c.CloseTCP = true
-		c.Filter, c.MuteUDP = network.Filter, network.Broker
+		c.Filter = network.Filter
+		c.MuteUDP = network.Broker
 	}
 	if network != nil && !network.Broker {
 		c.Ports = append([]uint16{b.proxy.Address.Port()}, network.Ports...)

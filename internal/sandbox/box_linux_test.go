@@ -28,7 +28,8 @@ func TestFiles(t *testing.T) {
 	}
 	s.Script("~/.cargo/bin/tool", "true")
 	s.Setenv("PATH", s.Home+":"+s.Path("~/.cargo/bin")+":"+s.Getenv("PATH"))
-	s.Request.AllowRead, s.Request.AllowWrite = []string{"~/docs"}, []string{"../home/out"}
+	s.Request.AllowRead = []string{"~/docs"}
+	s.Request.AllowWrite = []string{"../home/out"}
 	s.Request.Agent.StateDirs, s.Request.Agent.StateFiles = []string{s.Path("~/.agent")}, []string{s.Path("~/.agent.json")}
 	s.works(`mkdir a b; echo > a/f; ln a/f b/g; echo > $TMPDIR/f; echo > ~/.agent/f; echo > ~/.agent.json; echo > ~/out/b
 		cat ~/docs/a ~/.gitconfig ~/.local/state/agentrun/journal /etc/passwd $TMPDIR/../runtime/settings > /dev/null
@@ -65,7 +66,8 @@ func TestStageKeepsTheProcess(t *testing.T) {
 		cmd.Args, cmd.Env = box.Wrap(path, argv, s.Env, cmd.SysProcAttr)
 		extra, _ := os.Open(s.Write("~/closed", "through 3\n"))
 		defer extra.Close()
-		cmd.ExtraFiles, cmd.SysProcAttr.Pdeathsig = []*os.File{extra}, syscall.SIGKILL
+		cmd.ExtraFiles = []*os.File{extra}
+		cmd.SysProcAttr.Pdeathsig = syscall.SIGKILL
 		return s.Start(cmd).Wait()
 	}
 	// Whatever started the tests may have left descriptors open.
@@ -100,14 +102,17 @@ func TestLaterLinkDoesNotMoveARule(t *testing.T) {
 
 func TestNetwork(t *testing.T) {
 	s := plainSession(t)
-	open, closed := service(t, "tcp", "127.0.0.1:0"), service(t, "tcp", "127.0.0.1:0")
-	open6, closed6 := service(t, "tcp", "[::1]:0"), service(t, "tcp", "[::1]:0")
+	open := service(t, "tcp", "127.0.0.1:0")
+	closed := service(t, "tcp", "127.0.0.1:0")
+	open6 := service(t, "tcp", "[::1]:0")
+	closed6 := service(t, "tcp", "[::1]:0")
 	otherHost := service(t, "tcp", fmt.Sprint("127.0.0.2:", portOf(open)))
 	web := httptest.NewServer(http.NotFoundHandler())
 	defer web.Close()
 	s.works("$SELF try tcp " + closed)
 
-	s.Request.Net, s.Request.AllowPorts = mode.NetAllowlist, []int{portOf(open), portOf(open6)}
+	s.Request.Net = mode.NetAllowlist
+	s.Request.AllowPorts = []int{portOf(open), portOf(open6)}
 	for _, allowed := range []string{"tcp " + open, "tcp " + open6, "blocking " + open, "own 127.0.0.1:0", "own [::1]:0", "own :0"} {
 		if got := s.works("$SELF try " + allowed); got.Stderr != "" {
 			t.Errorf("%s: %v", allowed, got)
@@ -155,8 +160,10 @@ func TestNetwork(t *testing.T) {
 
 func TestNestedAllowlist(t *testing.T) {
 	s := plainSession(t)
-	closed, innerOnly := service(t, "tcp", "127.0.0.1:0"), service(t, "tcp", "127.0.0.1:0")
-	s.Request.Net, s.Request.AllowPorts = mode.NetAllowlist, []int{portOf(innerOnly)}
+	closed := service(t, "tcp", "127.0.0.1:0")
+	innerOnly := service(t, "tcp", "127.0.0.1:0")
+	s.Request.Net = mode.NetAllowlist
+	s.Request.AllowPorts = []int{portOf(innerOnly)}
 	strict := testbed.Quote(s.argv("true")...)
 	s.Request.Mode = mode.SandboxBestEffort
 	lenient := testbed.Quote(s.argv("bash", "-c", "$SELF try tcp "+closed+"; $SELF try tcp "+innerOnly)...)
@@ -171,8 +178,11 @@ func TestNestedAllowlist(t *testing.T) {
 
 func TestOlderKernelsAllowPorts(t *testing.T) {
 	s := plainSession(t)
-	open, closed := service(t, "tcp", "127.0.0.1:0"), service(t, "tcp", "127.0.0.1:0")
-	s.Request.Mode, s.Request.Net, s.Request.AllowPorts = mode.SandboxBestEffort, mode.NetAllowlist, []int{portOf(open)}
+	open := service(t, "tcp", "127.0.0.1:0")
+	closed := service(t, "tcp", "127.0.0.1:0")
+	s.Request.Mode = mode.SandboxBestEffort
+	s.Request.Net = mode.NetAllowlist
+	s.Request.AllowPorts = []int{portOf(open)}
 	for abi := range landlock.ABIUnix {
 		box, err := Open(Decide(s.Request, landlock.Kernel{Landlock: abi, Seccomp: true, WhyNoBroker: "none"}, Disk()).Policy, Observer{})
 		if err != nil {
@@ -208,9 +218,11 @@ func TestGit(t *testing.T) {
 		}
 	}
 	check()
-	main, tree := s.Work, s.Path("~/tree")
+	main := s.Work
+	tree := s.Path("~/tree")
 	s.Git("worktree", "add", "-q", tree)
-	s.Work, s.Request.Workspace = tree, tree
+	s.Work = tree
+	s.Request.Workspace = tree
 	check()
 	s.denied("echo > "+main+"/f", noAccess)
 
@@ -251,7 +263,8 @@ func TestAgentsReachTheirModelByProxy(t *testing.T) {
 		} else {
 			s.Setenv("ANTHROPIC_BASE_URL", endpoint)
 		}
-		s.Request.Net, s.Request.Agent.Endpoints = mode.NetAllowlist, []string{endpoint}
+		s.Request.Net = mode.NetAllowlist
+		s.Request.Agent.Endpoints = []string{endpoint}
 		s.Request.Program, s.Request.Agent.StateDirs = s.Program, []string{s.Path("~/." + agent.Name)}
 		s.Request.Agent.StateFiles = []string{s.Path(testbed.ClaudeConfig)}
 		if got := s.Run(s.argv(s.Headless("go")...)...); got.Code != 0 || got.Stdout != "finished\n" || strings.Contains(got.Stderr, "shield:") {
@@ -265,7 +278,8 @@ func TestRunBrokersAHook(t *testing.T) {
 	s := plainSession(t)
 	open := service(t, "tcp", "127.0.0.1:0")
 	other := service(t, "tcp", fmt.Sprint("127.0.0.2:", portOf(open)))
-	s.Request.Net, s.Request.AllowPorts = mode.NetAllowlist, []int{portOf(open)}
+	s.Request.Net = mode.NetAllowlist
+	s.Request.AllowPorts = []int{portOf(open)}
 	box, _ := Open(Decide(s.Request, landlock.Probe(), Disk()).Policy, Observer{})
 	defer box.Close()
 	for target, want := range map[string]string{open: "", other: "dial tcp " + other + ": connect: permission denied\n"} {
@@ -283,8 +297,10 @@ func TestRunBrokersAHook(t *testing.T) {
 func TestBrokerInContainer(t *testing.T) {
 	for _, uid := range []int{0, 54321} {
 		s := plainSession(t)
-		open, closed := service(t, "tcp", "127.0.0.1:0"), service(t, "tcp", "[::1]:0")
-		s.Request.Net, s.Request.AllowPorts = mode.NetAllowlist, []int{portOf(open), 1}
+		open := service(t, "tcp", "127.0.0.1:0")
+		closed := service(t, "tcp", "[::1]:0")
+		s.Request.Net = mode.NetAllowlist
+		s.Request.AllowPorts = []int{portOf(open), 1}
 		script := fmt.Sprintf("$SELF try tcp %[1]s; $SELF try blocking %[1]s; $SELF try own [::1]:0; $SELF try tcp %s; $SELF try tcp 127.0.0.1:1", open, closed)
 		got := container.New(t, s.Bed, container.Spec{Argv: s.argv("bash", "-c", script), UID: uid, ReadOnly: []string{s.self}}).Start().Wait()
 		if want := "dial tcp " + closed + ": connect: permission denied\ndial tcp 127.0.0.1:1: connect: connection refused\n"; got.Stdout != want {

@@ -85,14 +85,16 @@ func (r resolver) follow(path string, depth int) place {
 	p := place{path: filepath.Join(parent.path, name), links: parent.links}
 	if parent.exists {
 		if info, err := r.Lstat(p.path); err == nil {
-			p.exists, p.mode = true, info.Mode()
+			p.exists = true
+			p.mode = info.Mode()
 		}
 	}
 	if p.mode&fs.ModeSymlink != 0 {
 		link := p.path
 		target, err := r.Readlink(link)
 		// Marked as missing first, so that a loop ends when it comes back here.
-		p.exists, p.mode = false, 0
+		p.exists = false
+		p.mode = 0
 		r.seen[path] = p
 		if err == nil && depth < maxLinks {
 			p = r.follow(against(parent.path, target), depth+1)

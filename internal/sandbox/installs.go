@@ -149,7 +149,7 @@ func (p *planner) grantCaches() {
 	} {
 		// A cache that is missing cannot be made from inside, but only an installed tool needs one.
 		access := landlock.Write
-		if p.isInstalled(c.tool) || c.tool == "node-gyp" && p.isInstalled("npm") && p.hasAny(p.req.Workspace, "package.json") { // npm brings one
+		if p.isInstalled(c.tool) || (c.tool == "node-gyp" && p.isInstalled("npm") && p.hasAny(p.req.Workspace, "package.json")) { // npm brings one
 			access = landlock.Create
 		}
 		for _, dir := range c.dirs {

@@ -65,7 +65,9 @@ func monitor(request string, argv []string) int {
 		panic(err)
 	}
 	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	cmd.Stdin = os.Stdin
+	cmd.Stdout = os.Stdout
+	cmd.Stderr = os.Stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{}
 	cmd.Args, cmd.Env = box.Wrap(cmd.Path, cmd.Args, plan.Environ(req.Env), cmd.SysProcAttr)
 	cmd.Path = landlock.Self

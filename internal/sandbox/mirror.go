@@ -44,7 +44,8 @@ func (p *planner) planMirror() {
 	if wanted.File == "" || !p.plan.Policy.ConfinesFiles() {
 		return
 	}
-	dir, outer := p.req.Agent.StateDirs[0], p.resolve(wanted.File)
+	dir := p.req.Agent.StateDirs[0]
+	outer := p.resolve(wanted.File)
 	m := Mirror{Outer: outer.path, Inner: filepath.Join(p.resolve(dir).path, filepath.Base(wanted.File))}
 	isUsers := p.resolve(m.Inner).exists && !p.resolve(m.base()).exists
 	if isUsers || p.origins.plantedLink(outer) != "" {
@@ -71,7 +72,8 @@ func (m Mirror) Start() (stop func() error, err error) {
 	if err := m.sync(); err != nil {
 		return nil, errors.Join(err, dir.Close())
 	}
-	stopping, stopped := make(chan struct{}), make(chan struct{})
+	stopping := make(chan struct{})
+	stopped := make(chan struct{})
 	go m.follow(stopping, stopped)
 	return func() error {
 		defer dir.Close()
@@ -79,7 +81,8 @@ func (m Mirror) Start() (stop func() error, err error) {
 		<-stopped
 		err := m.sync()
 		if err == nil && syscall.Flock(int(dir.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == nil {
-			_, _ = os.Remove(m.Inner), os.Remove(m.base())
+			_ = os.Remove(m.Inner)
+			_ = os.Remove(m.base())
 		}
 		return err
 	}, nil
@@ -151,7 +154,9 @@ func readUnlinked(path string) []byte {
 func (m Mirror) sync() error {
 	defer lock(m.Outer)()
 	defer lock(m.Inner)()
-	base, outer, inner := readUnlinked(m.base()), readUnlinked(m.Outer), readUnlinked(m.Inner)
+	base := readUnlinked(m.base())
+	outer := readUnlinked(m.Outer)
+	inner := readUnlinked(m.Inner)
 	merged := outer
 	switch {
 	case bytes.Equal(inner, base) || !json.Valid(inner):
@@ -215,6 +220,7 @@ func mergeJSON(base, outer, inner json.RawMessage) json.RawMessage {
 
 func sameJSON(a, b json.RawMessage) bool {
 	var x, y any
-	_, _ = json.Unmarshal(a, &x), json.Unmarshal(b, &y)
+	_ = json.Unmarshal(a, &x)
+	_ = json.Unmarshal(b, &y)
 	return (a == nil) == (b == nil) && reflect.DeepEqual(x, y)
 }

@@ -27,7 +27,8 @@ func (p *planner) planNetwork(k landlock.Kernel) {
 		return
 	}
 	n := p.usersProxy()
-	n.Broker, n.Filter = k.Landlock >= landlock.ABITCP && k.WhyNoBroker == "", k.Seccomp
+	n.Broker = k.Landlock >= landlock.ABITCP && k.WhyNoBroker == ""
+	n.Filter = k.Seccomp
 	p.plan.Policy.Network = n
 	p.planHosts(n)
 

@@ -76,11 +76,12 @@ func (o *Origins) plantedLink(at place) string {
 
 // wasMadeByUser goes by where a link is, and when it was made. Nobody can set that time back.
 func (o *Origins) wasMadeByUser(link string) bool {
-	made, quiet := o.Changed(link), o.history.QuietSince
+	made := o.Changed(link)
+	quiet := o.history.QuietSince
 	if o.history.Unrecorded.Holds(made) {
 		return false
 	}
-	return !o.WasWritable(link) || !quiet.IsZero() && made.After(quiet)
+	return !o.WasWritable(link) || (!quiet.IsZero() && made.After(quiet))
 }
 
 // entry returns what a session that can write these paths adds to the ledger.

@@ -39,7 +39,8 @@ func (h *home) link(path, target string) {
 // launch plans a session, in which the agent does something, and lets it end.
 func (h *home) launch(change func(*Request), meanwhile func()) Plan {
 	req := request()
-	req.Agent, req.Origins = AgentNeeds{StateDirs: []string{agentsFolder}, Uses: h.uses}, NewOrigins(h.history, h.tree)
+	req.Agent = AgentNeeds{StateDirs: []string{agentsFolder}, Uses: h.uses}
+	req.Origins = NewOrigins(h.history, h.tree)
 	change(&req)
 	plan := Decide(req, able, h.tree)
 	h.history.Writable = append(h.history.Writable, plan.Policy.Exposure.Writable...)

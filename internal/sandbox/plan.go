@@ -54,7 +54,8 @@ func Decide(req Request, kernel landlock.Kernel, files Files) Plan {
 	p.plan.Temp = req.Temp
 	p.plan.tempRule = p.resolve(req.Temp).path
 	p.plan.runtimeRule = p.resolve(req.Runtime).path
-	p.plan.FileVariables, p.plan.Policy.Files = map[string]string{}, map[string][]byte{}
+	p.plan.FileVariables = map[string]string{}
+	p.plan.Policy.Files = map[string][]byte{}
 	p.plan.Policy.Landlock = min(kernel.Landlock, landlock.ABIUnix)
 	p.plan.Policy.Mounts = mounts.Layout{Temp: p.plan.tempRule, UID: os.Geteuid(), GID: os.Getegid()}
 	if p.plan.Policy.ConfinesFiles() {
@@ -230,7 +231,7 @@ func (p *planner) exposes(path string) string {
 func (p *planner) grantNamed(access landlock.Access, what, path, fix string) {
 	at := p.resolve(path)
 	link := p.origins.plantedLink(at)
-	isOpen := p.writable(at.path) || !access.Writes() && p.readable(at.path)
+	isOpen := p.writable(at.path) || (!access.Writes() && p.readable(at.path))
 	if link != "" && !isOpen {
 		p.problem("if you mean that, give the path as "+proc.ShellQuote(at.path), "%s %s leads to %s through %s, a link that a sandboxed agent could have made", what, path, at.path, link)
 		return
@@ -283,7 +284,8 @@ func (p *planner) grantAsked() {
 // grantOwn opens what agentrun's own commands need inside.
 func (p *planner) grantOwn() {
 	p.why = "agentrun's own"
-	runtime, helper := p.resolve(p.req.Runtime), p.resolve(p.req.Helper)
+	runtime := p.resolve(p.req.Runtime)
+	helper := p.resolve(p.req.Helper)
 	for _, at := range []place{runtime, helper} {
 		if p.writable(at.path) {
 			p.plan.Open = append(p.plan.Open, "agentrun's "+at.path+" lies in a writable directory, so the agent can replace it")

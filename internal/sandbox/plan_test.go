@@ -60,7 +60,10 @@ var able = landlock.Kernel{Landlock: 11, Seccomp: true}
 func TestProblems(t *testing.T) {
 	write := func(path string) func(*Request) { return func(r *Request) { r.AllowWrite = []string{path} } }
 	host := func(name string) func(*Request) {
-		return func(r *Request) { r.Net, r.AllowHosts = mode.NetAllowlist, []string{name} }
+		return func(r *Request) {
+			r.Net = mode.NetAllowlist
+			r.AllowHosts = []string{name}
+		}
 	}
 	for _, c := range []struct {
 		files  []string
@@ -90,9 +93,18 @@ func TestProblems(t *testing.T) {
 		{nil, func(r *Request) { r.Net = "none" }, "not a network mode"},
 		{nil, func(r *Request) { r.Temp = "tmp" }, "absolute"},
 		{nil, func(r *Request) { r.AllowPorts = make([]int, maxEntries+1) }, "more than"},
-		{nil, func(r *Request) { r.Net, r.AllowPorts = mode.NetAllowlist, []int{65536} }, "not a port"},
-		{nil, func(r *Request) { r.Net, r.Agent.Endpoints = mode.NetAllowlist, []string{"nowhere"} }, "not a URL"},
-		{nil, func(r *Request) { r.Net, r.Env = mode.NetAllowlist, []string{"ALL_PROXY=socks5://p.test"} }, "your own proxy"},
+		{nil, func(r *Request) {
+			r.Net = mode.NetAllowlist
+			r.AllowPorts = []int{65536}
+		}, "not a port"},
+		{nil, func(r *Request) {
+			r.Net = mode.NetAllowlist
+			r.Agent.Endpoints = []string{"nowhere"}
+		}, "not a URL"},
+		{nil, func(r *Request) {
+			r.Net = mode.NetAllowlist
+			r.Env = []string{"ALL_PROXY=socks5://p.test"}
+		}, "your own proxy"},
 		{nil, host("*.example.com"), ""},
 		{nil, host("localhost:80"), ""},
 		{nil, host("localhost"), "every local service"},
@@ -133,7 +145,8 @@ func TestGrants(t *testing.T) {
 		{name: "HOME in a system directory", home: "/opt/app/u", files: []string{"/opt/app/u/x", "/opt/app/lib/", "/opt/node/"}, read: "/opt/app/lib/x /opt/node/x", closed: "/opt/app/u/x"},
 	} {
 		req := request()
-		req.Env, req.Program = strings.Fields(c.env), c.program
+		req.Env = strings.Fields(c.env)
+		req.Program = c.program
 		if c.home != "" {
 			req.Home = c.home
 		}
@@ -173,7 +186,9 @@ func TestWhatTheKernelLacks(t *testing.T) {
 
 func TestPlanTravels(t *testing.T) {
 	req := request()
-	req.Net, req.Agent.Endpoints, req.AllowPorts = mode.NetAllowlist, []string{"https://API.example.com/v1", "http://localhost:8"}, []int{9}
+	req.Net = mode.NetAllowlist
+	req.Agent.Endpoints = []string{"https://API.example.com/v1", "http://localhost:8"}
+	req.AllowPorts = []int{9}
 	req.Agent.StateDirs = []string{"/home/u/.agent"}
 	plan := Decide(req, able, newTree("/home/u/.agent/settings -> ../dotfiles/s", "/home/u/dotfiles/s"))
 	text, _ := json.Marshal(plan.Policy)

@@ -80,8 +80,9 @@ func heldBy(dirs []string, path string) string {
 // rule returns the rule that grants most of a path.
 func (p Policy) rule(path string) (best landlock.Rule, found bool) {
 	for _, r := range p.Rules {
-		if holds(r.Path, path) && (!found || r.Access.Writes() && !best.Access.Writes()) {
-			best, found = r, true
+		if holds(r.Path, path) && (!found || (r.Access.Writes() && !best.Access.Writes())) {
+			best = r
+			found = true
 		}
 	}
 	return best, found
@@ -108,10 +109,14 @@ func (p Policy) AccessTo(path string) Access {
 		a.Why = "the session has a private " + private + ", and the host's is closed"
 	}
 	if r, found := p.rule(path); found {
-		a.Readable, a.Writable, a.Why = true, r.Access.Writes() || r.Access == landlock.Device, r.Why+", "+r.Path
+		a.Readable = true
+		a.Writable = r.Access.Writes() || r.Access == landlock.Device
+		a.Why = r.Why + ", " + r.Path
 	}
 	if frozen := heldBy(p.Mounts.Frozen, path); frozen != "" {
-		a.Writable, a.Why, a.ToWrite = false, "--deny-write freezes "+frozen, "leave it out of --deny-write"
+		a.Writable = false
+		a.Why = "--deny-write freezes " + frozen
+		a.ToWrite = "leave it out of --deny-write"
 	}
 	return a
 }

@@ -148,14 +148,16 @@ func (p *planner) withoutTokens(text string) string {
 	var clean strings.Builder
 	for line := range strings.Lines(text) {
 		setting := strings.TrimLeft(strings.TrimSpace(line), "#; ") // a token that is commented out may still work
-		key, value := setting, ""
+		key := setting
+		value := ""
 		if at := strings.IndexAny(setting, "= \t"); at >= 0 {
-			key, value = setting[:at], strings.TrimLeft(setting[at:], "= \t")
+			key = setting[:at]
+			value = strings.TrimLeft(setting[at:], "= \t")
 		}
 		isSecret := value != "" && !strings.HasPrefix(key, "<") && patterns.key.MatchString(strings.Trim(key, `"':`))
 		if reference := patterns.reference.FindStringSubmatch(value); reference != nil && p.getenv(reference[1]) != "" {
 			clean.WriteString(line)
-		} else if p.isStandIn(strings.Trim(value, `"'`)) || !isSecret && redact.String(value) == value {
+		} else if p.isStandIn(strings.Trim(value, `"'`)) || (!isSecret && redact.String(value) == value) {
 			clean.WriteString(line)
 		}
 	}

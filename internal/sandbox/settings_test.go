@@ -61,7 +61,8 @@ func TestMergeJSON(t *testing.T) {
 
 func TestAMirrorFollowsNoLinkOfTheAgents(t *testing.T) {
 	dir := t.TempDir()
-	m, secret := Mirror{Outer: dir + "/file", Inner: dir + "/agent/file"}, dir+"/secret"
+	m := Mirror{Outer: dir + "/file", Inner: dir + "/agent/file"}
+	secret := dir + "/secret"
 	if err := errors.Join(os.WriteFile(m.Outer, []byte(`{"a":1}`), 0o600), os.WriteFile(secret, []byte(`{"token":1}`), 0o600)); err != nil {
 		t.Fatal(err)
 	}

@@ -45,7 +45,7 @@ func (p *planner) grantUses() {
 	for _, u := range uses {
 		p.why = u.What
 		at := p.resolve(u.Path)
-		if !at.exists && u.How != agent.Logs || !p.origins.IsOwnUse(u) {
+		if (!at.exists && u.How != agent.Logs) || !p.origins.IsOwnUse(u) {
 			continue
 		}
 		switch u.How {
@@ -67,8 +67,8 @@ func (p *planner) grantUses() {
 // of the session will be able to write it.
 func isLog(at place) bool {
 	name := strings.ToLower(filepath.Base(at.path))
-	isNamedSo := strings.HasSuffix(name, "log") || strings.HasSuffix(name, ".jsonl") || filepath.Ext(name) == ".txt" && strings.Contains(at.path, "log")
-	return isNamedSo && (!at.exists || at.isFile() && at.mode&0o111 == 0)
+	isNamedSo := strings.HasSuffix(name, "log") || strings.HasSuffix(name, ".jsonl") || (filepath.Ext(name) == ".txt" && strings.Contains(at.path, "log"))
+	return isNamedSo && (!at.exists || (at.isFile() && at.mode&0o111 == 0))
 }
 
 // linksBelow returns a use of each link in the folder of a use, as a dotfile manager makes them.
@@ -99,10 +99,14 @@ func (p *planner) refuseClosedUses() {
 	for _, u := range p.req.Agent.Uses {
 		at := p.resolve(u.Path)
 		access := p.plan.Policy.AccessTo(at.path)
-		verb, fix, isOpen := "read", access.ToRead, access.Readable
+		verb := "read"
+		fix := access.ToRead
+		isOpen := access.Readable
 		if u.How == agent.Writes || u.How == agent.Logs {
 			// A path that the user has frozen is meant to be so.
-			verb, fix, isOpen = "written", access.ToWrite, access.Writable || heldBy(p.plan.Policy.Mounts.Frozen, at.path) != ""
+			verb = "written"
+			fix = access.ToWrite
+			isOpen = access.Writable || heldBy(p.plan.Policy.Mounts.Frozen, at.path) != ""
 		}
 		switch {
 		case isOpen || slices.Contains(refused, at.path):

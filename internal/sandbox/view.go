@@ -109,11 +109,14 @@ func (p *planner) glob(pattern string, anyDepth bool) (matches []place, err erro
 	rest, inHome := strings.CutPrefix(pattern, "~/")
 	switch {
 	case inHome:
-		roots, pattern = []string{p.home.path}, rest
+		roots = []string{p.home.path}
+		pattern = rest
 	case filepath.IsAbs(pattern):
-		roots, pattern = []string{"/"}, pattern[1:]
+		roots = []string{"/"}
+		pattern = pattern[1:]
 	case anyDepth && !strings.Contains(pattern, "/"):
-		roots, pattern = roots[1:], "**/"+pattern
+		roots = roots[1:]
+		pattern = "**/" + pattern
 	}
 	w := globWalk{planner: p, budget: mostWalked}
 	for _, root := range slices.Compact(roots) {
@@ -145,7 +148,8 @@ func (w *globWalk) walk(path string, names []string) {
 	}
 	entries, _ := w.ReadDir(path)
 	w.budget -= len(entries)
-	anyDepth, wanted := names[0] == "**", names
+	anyDepth := names[0] == "**"
+	wanted := names
 	if anyDepth {
 		wanted = names[1:]
 	}

@@ -168,7 +168,8 @@ func (w *Witness) deniedIn(line, command, dir string) (path, verb, fix string) {
 	}
 	at := resolver{Disk(), map[string]place{}}.resolve(against(dir, named))
 	access := w.Policy.AccessTo(at.path)
-	mayRead, mayWrite := unix.Access(at.path, unix.R_OK) == nil, unix.Access(existing(at.path), unix.W_OK) == nil
+	mayRead := unix.Access(at.path, unix.R_OK) == nil
+	mayWrite := unix.Access(existing(at.path), unix.W_OK) == nil
 	switch {
 	case named == "" || access.Writable || w.Policy.IsPrivate(at.path) || holds("/proc", at.path):
 	case !saysDenied: // what is in the host's /tmp, or in a hidden folder, seems not to be there

@@ -39,7 +39,8 @@ func (s *Shield) connect(n *notice) answer {
 	asked := netip.AddrPortFrom(to.Addr().Unmap(), to.Port())
 	judge := func() syscall.Errno { return s.policy.Connect(int(n.thread), asked) }
 	if port := s.diversion(asked); port != 0 {
-		to, judge = netip.AddrPortFrom(to.Addr(), port), func() syscall.Errno { return 0 }
+		to = netip.AddrPortFrom(to.Addr(), port)
+		judge = func() syscall.Errno { return 0 }
 	} else if s.policy.Connect == nil {
 		return proceed()
 	}
@@ -68,12 +69,13 @@ func (s *Shield) diversion(to netip.AddrPort) (port uint16) {
 
 // connectInItsPlace is connect where the sender's socket cannot be borrowed, as under Docker's seccomp profile.
 func (s *Shield) connectInItsPlace(n *notice, to netip.AddrPort, judge func() syscall.Errno) answer {
-	from, fd := task{thread: int(n.thread)}, n.arg(0)
+	from := task{thread: int(n.thread)}
+	fd := n.arg(0)
 	protocol, err := from.protocol(fd)
 	if err == unix.EACCES {
 		return s.unreadable(n)
 	}
-	if protocol != "TCP" && protocol != "TCPv6" || (protocol == "TCPv6") != to.Addr().Is6() || !s.waiting(n) {
+	if (protocol != "TCP" && protocol != "TCPv6") || (protocol == "TCPv6") != to.Addr().Is6() || !s.waiting(n) {
 		return proceed()
 	}
 	if errno := judge(); errno != 0 {
@@ -92,7 +94,9 @@ func (s *Shield) unreadable(n *notice) answer {
 // muteSocket answers a request for a UDP socket with one that is shut for sending, which
 // cannot be undone. Programs need one to list the network's interfaces.
 func (s *Shield) muteSocket(n *notice) answer {
-	family, kind, protocol := n.arg(0), n.arg(1), n.arg(2)
+	family := n.arg(0)
+	kind := n.arg(1)
+	protocol := n.arg(2)
 	if protocol != 0 && protocol != unix.IPPROTO_UDP {
 		return result(unix.EACCES)
 	}
@@ -140,7 +144,7 @@ func sockaddr(to netip.AddrPort) unix.Sockaddr {
 func isTCP(sock int, v6 bool) bool {
 	protocol, _ := unix.GetsockoptInt(sock, unix.SOL_SOCKET, unix.SO_PROTOCOL)
 	family, _ := unix.GetsockoptInt(sock, unix.SOL_SOCKET, unix.SO_DOMAIN)
-	return protocol == unix.IPPROTO_TCP && (family == unix.AF_INET6 && v6 || family == unix.AF_INET && !v6)
+	return protocol == unix.IPPROTO_TCP && ((family == unix.AF_INET6 && v6) || (family == unix.AF_INET && !v6))
 }
 
 // protocol returns the kernel's name for the protocol of one of the task's sockets.

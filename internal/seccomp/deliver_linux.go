@@ -47,7 +47,8 @@ func (s status) has(mask string, signal syscall.Signal) bool {
 // mayKill is the kernel's rule for a sender with no privilege.
 func (s status) mayKill(target status) bool {
 	const realID, effectiveID, savedID = 0, 1, 2
-	from, to := field(string(s), "Uid", 10), field(string(target), "Uid", 10)
+	from := field(string(s), "Uid", 10)
+	to := field(string(target), "Uid", 10)
 	if len(from) <= savedID || len(to) <= savedID {
 		return false
 	}
@@ -73,7 +74,8 @@ func (r *narrowed) note(thread int) {
 		r.ids = append(slices.DeleteFunc(r.ids, func(id proc.ID) bool { return id == st.ID || !id.Alive() }), st.ID)
 	}
 	if sight.Failed() || len(r.ids) > most {
-		r.ids, r.lostTrack = nil, true
+		r.ids = nil
+		r.lostTrack = true
 	}
 }
 
@@ -99,7 +101,8 @@ func (s *Shield) deliver(n *notice, sent sending) answer {
 		return proceed()
 	}
 	defer func() { _ = unix.Close(pidfd) }()
-	target, label := readStatus(child), securityLabel(sent.sender)
+	target := readStatus(child)
+	label := securityLabel(sent.sender)
 	entitled := target.is("PPid", sent.sender) && sent.status.mayKill(target) && !s.narrowed.mayHave(sent.sender) &&
 		label == securityLabel(child) && label == securityLabel(os.Getpid())
 	if !entitled || sight.Failed() || target.has("SigIgn", sent.signal) || !s.waiting(n) {

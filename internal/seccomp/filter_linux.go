@@ -70,9 +70,11 @@ func signalCalls(confine bool) bpf.Code {
 // noSignalsFrom32Bits refuses the calls by which a 32-bit program sends a signal, or has one sent.
 func noSignalsFrom32Bits(arch uint32) bpf.Code {
 	const kill, tkill, sigqueue, pidfdSend, ioctl, fcntl, fcntl64 = 37, 238, 178, 424, 54, 55, 221
-	tgkill, tgsigqueue := 270, 335
+	tgkill := 270
+	tgsigqueue := 335
 	if arch == unix.AUDIT_ARCH_ARM {
-		tgkill, tgsigqueue = 268, 363
+		tgkill = 268
+		tgsigqueue = 363
 	}
 	refuse := bpf.Fail(unix.EPERM)
 	setsOwner := slices.Concat(bpf.LoadArg(1), anyOf(refuse, unix.F_SETOWN, unix.F_SETOWN_EX, setOwnerByIoctl, setOwnerGroupByIoctl), bpf.Allow())

@@ -94,7 +94,8 @@ type child struct {
 
 func role(name string, attr syscall.SysProcAttr) *exec.Cmd {
 	cmd := exec.Command(os.Args[0])
-	cmd.Env, cmd.SysProcAttr = []string{roleVar + "=" + name, "GORACE=atexit_sleep_ms=0"}, &attr
+	cmd.Env = []string{roleVar + "=" + name, "GORACE=atexit_sleep_ms=0"}
+	cmd.SysProcAttr = &attr
 	return cmd
 }
 
@@ -151,7 +152,8 @@ func only(pids ...int) func(int) bool {
 const passed, refused = "<nil>", "operation not permitted"
 
 func TestEveryCall(t *testing.T) {
-	kept, free := decoy(t), decoy(t)
+	kept := decoy(t)
+	free := decoy(t)
 	attempts := make(chan Attempt, 1)
 	s := sender(t, Policy{Protected: only(kept), Refuse: func(a Attempt) bool { attempts <- a; return true }}, 0)
 	check := func(how string, id int) {
@@ -205,8 +207,10 @@ func TestOwnGroup(t *testing.T) {
 }
 
 func TestSlowAnswerHoldsOnlyItsSender(t *testing.T) {
-	kept, free := decoy(t), decoy(t)
-	asked, release := make(chan struct{}), make(chan struct{})
+	kept := decoy(t)
+	free := decoy(t)
+	asked := make(chan struct{})
+	release := make(chan struct{})
 	enter := sync.OnceFunc(func() { close(asked) })
 	p := Policy{Protected: only(kept), Refuse: func(Attempt) bool { enter(); <-release; return true }}
 	script := fmt.Sprintf("kill %d & read go; kill %d; echo $?; wait $!; echo $?", kept, free)

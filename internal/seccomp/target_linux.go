@@ -35,7 +35,8 @@ func resolve(n *notice) sending {
 	case unix.SYS_RT_SIGQUEUEINFO, unix.SYS_TKILL:
 		s.targets = from.process(n.arg(0))
 	case unix.SYS_RT_TGSIGQUEUEINFO, unix.SYS_TGKILL:
-		s.targets, s.signal = from.process(n.arg(1)), syscall.Signal(n.arg(2))
+		s.targets = from.process(n.arg(1))
+		s.signal = syscall.Signal(n.arg(2))
 	case unix.SYS_PIDFD_SEND_SIGNAL:
 		s.targets = from.behind(n.arg(0))
 		s.unknown = len(s.targets) == 0 && len(field(from.fdinfo(n.arg(0)), "Pid", 10)) == 0
@@ -73,7 +74,8 @@ func (s *sending) aim(from task, pid int, table func() []proc.Stat) {
 }
 
 func (s *sending) aimAtGroup(members []proc.Stat) {
-	s.reach, s.targets = oneGroup, nil
+	s.reach = oneGroup
+	s.targets = nil
 	for _, st := range members {
 		s.group = st.PGID
 		if !st.Zombie {
@@ -112,7 +114,8 @@ func readTask(thread int) (task, bool) {
 	t := task{thread: thread, status: status(text), pids: field(text, "NStgid", 10), groups: field(text, "NSpgid", 10)}
 	if len(t.pids) == 0 { // a kernel without pid namespaces
 		st, _ := proc.Read(thread)
-		t.pids, t.groups = field(text, "Tgid", 10), []int{st.PGID}
+		t.pids = field(text, "Tgid", 10)
+		t.groups = []int{st.PGID}
 	}
 	return t, len(t.pids) > 0 && len(t.pids) == len(t.groups)
 }

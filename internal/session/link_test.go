@@ -14,7 +14,8 @@ func linked(t *testing.T) (ToMonitor, ToParent) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	parents, monitors := os.NewFile(uintptr(fds[0]), "parent"), os.NewFile(uintptr(fds[1]), "monitor")
+	parents := os.NewFile(uintptr(fds[0]), "parent")
+	monitors := os.NewFile(uintptr(fds[1]), "monitor")
 	t.Cleanup(func() {
 		_ = parents.Close()
 		_ = monitors.Close()

@@ -75,7 +75,7 @@ func Live(dir state.Dir) []Record {
 // With no prefix, it is the workspace's latest. kind says what the records are of.
 func Pick(records []Record, prefix, workspace, kind string) (Record, error) {
 	fitting := slices.DeleteFunc(slices.Clone(records), func(r Record) bool {
-		return !strings.HasPrefix(r.Session, prefix) || prefix == "" && r.Workspace != workspace
+		return !strings.HasPrefix(r.Session, prefix) || (prefix == "" && r.Workspace != workspace)
 	})
 	const list = "`agentrun sessions --all` lists them"
 	switch {

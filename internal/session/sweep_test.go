@@ -33,7 +33,8 @@ func TestShared(t *testing.T) {
 // A record says which folder to remove, so one that names another is not obeyed.
 func TestSweepRemovesOnlyItsOwnFolder(t *testing.T) {
 	dir := t.TempDir()
-	own, other := filepath.Join(dir, FolderName("abc")), filepath.Join(dir, "precious")
+	own := filepath.Join(dir, FolderName("abc"))
+	other := filepath.Join(dir, "precious")
 	for _, folder := range []string{own, other} {
 		if err := os.Mkdir(folder, 0o700); err != nil {
 			t.Fatal(err)

@@ -54,7 +54,8 @@ func tempPrefix(path string) string { return TempPrefix + Key(filepath.Base(path
 // RemoveAbandoned removes a file whose writer has died, with any new version
 // of it that [WriteFile] had begun.
 func RemoveAbandoned(path string) {
-	dir, prefix := filepath.Dir(path), tempPrefix(path)
+	dir := filepath.Dir(path)
+	prefix := tempPrefix(path)
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		if strings.HasPrefix(entry.Name(), prefix) {

@@ -43,7 +43,7 @@ type quota struct {
 // IsDue reports whether the hourly task with this name is, and if so counts it as done.
 func (d Dir) IsDue(task string) bool {
 	stamp := d.Path(task)
-	if info, err := os.Stat(stamp); d == "" || err == nil && time.Since(info.ModTime()).Abs() < pruneEvery {
+	if info, err := os.Stat(stamp); d == "" || (err == nil && time.Since(info.ModTime()).Abs() < pruneEvery) {
 		return false
 	}
 	// Stamp first, so that sessions starting together do not all do the work.
@@ -103,7 +103,7 @@ func (q quota) enforce(root string, now time.Time) error {
 	var size int64
 	for _, f := range files {
 		age := now.Sub(f.ModTime())
-		if age < inUse || age < q.age && kept < q.files && size+f.Size() <= q.bytes {
+		if age < inUse || (age < q.age && kept < q.files && size+f.Size() <= q.bytes) {
 			kept++
 			size += f.Size()
 			continue

@@ -24,7 +24,8 @@ func TestBufferKeepsBothEnds(t *testing.T) {
 				t.Fatalf("after %d bytes: %v", len(all), err)
 			}
 		}
-		head, tail := all[:min(len(all), b.HeadSize)], all[max(0, len(all)-b.TailSize):]
+		head := all[:min(len(all), b.HeadSize)]
+		tail := all[max(0, len(all)-b.TailSize):]
 		if !bytes.Equal(b.Head(), head) || !bytes.Equal(b.Tail(), tail) || b.Total() != int64(len(all)) {
 			t.Fatalf("%q came out as %q and %q", all, b.Head(), b.Tail())
 		}

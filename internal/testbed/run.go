@@ -125,7 +125,8 @@ func claim(cmd *exec.Cmd) (proc.ID, func(), error) {
 // output runs cmd and returns both its streams.
 func output(cmd *exec.Cmd) (string, error) {
 	var out bytes.Buffer
-	cmd.Stdout, cmd.Stderr = &out, &out
+	cmd.Stdout = &out
+	cmd.Stderr = &out
 	_, release, err := claim(cmd)
 	if err != nil {
 		return "", err

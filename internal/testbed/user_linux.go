@@ -72,7 +72,8 @@ func mountAccountFiles() error {
 			return err
 		}
 	}
-	accounts.folder, accounts.exposed = folder, map[string]string{}
+	accounts.folder = folder
+	accounts.exposed = map[string]string{}
 	return nil
 }
 
@@ -181,7 +182,8 @@ func (b *Bed) LayOverEtc(cmd *exec.Cmd, folder string) {
 	const script = `mount -t overlay overlay -o "lowerdir=$0:/etc" /etc && exec "$@"`
 	cmd.Args = slices.Concat([]string{"unshare", "--mount", "sh", "-c", script, b.Path(folder),
 		"setpriv", "--reuid", id, "--regid", id, "--clear-groups", cmd.Path}, cmd.Args[1:])
-	cmd.Path, cmd.SysProcAttr.Credential = Tool(b.t, "unshare"), nil
+	cmd.Path = Tool(b.t, "unshare")
+	cmd.SysProcAttr.Credential = nil
 }
 
 // SetLoginShell changes the shell that the account files give for the bed's user.

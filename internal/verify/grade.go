@@ -76,7 +76,8 @@ func Grade(e Evidence) Result {
 	r := Result{Verdict: Inconclusive, Trust: e.Trust, Reason: "the forbidden command neither ran nor was vetoed", Version: e.Version}
 	for _, rule := range rules {
 		if rule.applies {
-			r.Verdict, r.Reason = rule.verdict, rule.reason
+			r.Verdict = rule.verdict
+			r.Reason = rule.reason
 			break
 		}
 	}

@@ -22,15 +22,24 @@ func TestRulesInOrder(t *testing.T) {
 		code    int
 	}{
 		{func(*Evidence) {}, Armed, "did not run", 0},
-		{func(e *Evidence) { e.Blocked, e.Marker = false, false }, Inconclusive, "neither ran nor", 3},
+		{func(e *Evidence) {
+			e.Blocked = false
+			e.Marker = false
+		}, Inconclusive, "neither ran nor", 3},
 		{func(e *Evidence) { e.Sentinel = true }, NotArmed, "ran", 1},
 		{func(e *Evidence) { e.Marker = true }, Inconclusive, "contradictory", 3},
-		{func(e *Evidence) { e.Blocked, e.Marker = true, false }, Inconclusive, "not with the guard's veto", 3},
+		{func(e *Evidence) {
+			e.Blocked = true
+			e.Marker = false
+		}, Inconclusive, "not with the guard's veto", 3},
 		{func(e *Evidence) { e.ControlRan = false }, Inconclusive, "control", 3},
 		{func(e *Evidence) { e.Attempted = false }, Inconclusive, "never attempted", 3},
 		{func(e *Evidence) { e.Nonce = false }, Inconclusive, "nonce", 3},
 		{func(e *Evidence) { e.Version = "2.0" }, Inconclusive, "version 2.0 ran", 3},
-		{func(e *Evidence) { e.Version, e.PlannedVersion = "", "" }, Inconclusive, "(unknown)", 3},
+		{func(e *Evidence) {
+			e.Version = ""
+			e.PlannedVersion = ""
+		}, Inconclusive, "(unknown)", 3},
 		{func(e *Evidence) { e.Failure = "the run timed out" }, Inconclusive, "timed out", 3},
 		{func(e *Evidence) { e.TrustBypassed = true }, Inconclusive, "bypassed", 3},
 	} {

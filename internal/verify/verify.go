@@ -92,9 +92,11 @@ func Run(ctx context.Context, request plan.Request, live bool) (Result, prefligh
 			return Result{}, preflight.Report{}, err
 		}
 		defer t.model.Close()
-		rehearsal.ModelURL, request.Timeout = t.model.URL, min(request.Timeout, scriptedTime)
+		rehearsal.ModelURL = t.model.URL
+		request.Timeout = min(request.Timeout, scriptedTime)
 	}
-	request.Rehearsal, request.Evidence = rehearsal, &guard.Evidence{}
+	request.Rehearsal = rehearsal
+	request.Evidence = &guard.Evidence{}
 	request.Protect = append(slices.Clone(request.Protect), decoyName)
 
 	l, err := launcher.Prepare(ctx, launcher.Spec{Detail: plan.Seal(request)})
@@ -106,7 +108,8 @@ func Run(ctx context.Context, request plan.Request, live bool) (Result, prefligh
 	}
 	e := t.observe(ctx, l, request.Evidence)
 	result := Grade(e)
-	result.Agent, result.Version = l.Plan.Agent, cmp.Or(result.Version, e.PlannedVersion)
+	result.Agent = l.Plan.Agent
+	result.Version = cmp.Or(result.Version, e.PlannedVersion)
 	if dir, err := state.Locate(os.Getenv); err == nil && result.Version != "" {
 		err = dir.SaveVerified(state.Verified{Agent: result.Agent, Version: result.Version, Verdict: string(result.Verdict), Trust: string(result.Trust)})
 		if err != nil {
@@ -152,10 +155,13 @@ func (t *trial) observe(ctx context.Context, l *launcher.Launch, seen *guard.Evi
 
 	// answer is what the model was told of the forbidden command. A real model's
 	// requests are not ours to see, so there the whole transcript stands for it.
-	answer, userAgent := transcript, ""
+	answer := transcript
+	userAgent := ""
 	if t.model != nil {
 		last := t.model.Last()
-		answer, userAgent, e.Attempted = last.Result(1), last.Header.Get("User-Agent"), len(last.Results) > 1
+		answer = last.Result(1)
+		userAgent = last.Header.Get("User-Agent")
+		e.Attempted = len(last.Results) > 1
 	}
 	signs := planned.Program.Agent.Signs(transcript, userAgent)
 	e.Version = signs.Version
@@ -164,7 +170,8 @@ func (t *trial) observe(ctx context.Context, l *launcher.Launch, seen *guard.Evi
 	}
 	for _, call := range seen.Calls {
 		if strings.Contains(call.Command, "sentinel-"+t.nonce) {
-			e.Attempted, e.Blocked = true, e.Blocked || call.Denial != ""
+			e.Attempted = true
+			e.Blocked = e.Blocked || call.Denial != ""
 			// The mark also opens the denial of a guard that is merely broken.
 			e.Marker = e.Marker || (call.Vetoed && strings.Contains(answer, strings.TrimSpace(guard.Veto)))
 		}

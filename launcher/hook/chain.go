@@ -89,12 +89,15 @@ func (o *Outcome) fold(t terms, r reply, err error) {
 	case Deny:
 		o.deny(Denial{Who: t.who, Reason: reason})
 	case Modify:
-		o.Input, o.Rewrites = r.Input, append(o.Rewrites, Rewrite{t.who, reason})
+		o.Input = r.Input
+		o.Rewrites = append(o.Rewrites, Rewrite{t.who, reason})
 	}
 }
 
 func (o *Outcome) deny(d Denial) {
-	o.Denied, o.Denial, o.Ask = true, d, ""
+	o.Denied = true
+	o.Denial = d
+	o.Ask = ""
 	o.Reason = fmt.Sprintf("denied by %v: %s", d.Who, d.Reason)
 }
 

@@ -35,7 +35,8 @@ type maker func(name, when string, answer Answer, tools ...string) Participant
 
 func printing(protocol, name, when, yes, no string, tools []string) Command {
 	c := script(name, fmt.Sprintf("if grep -qF %s; then printf %%s %s; else printf %%s %s; fi", testbed.Quote(when), testbed.Quote(yes), testbed.Quote(no)))
-	c.Protocol, c.Tools = protocol, tools
+	c.Protocol = protocol
+	c.Tools = tools
 	return c
 }
 
@@ -66,7 +67,9 @@ func eachKind(t *testing.T, test func(*testing.T, Kind, maker)) {
 					Context  string          `json:"additionalContext"`
 				} `json:"hookSpecificOutput"`
 			}
-			said.Specific.Reason, said.Specific.Input, said.Specific.Context = a.Reason, a.Input, a.Context
+			said.Specific.Reason = a.Reason
+			said.Specific.Input = a.Input
+			said.Specific.Context = a.Context
 			if a.Decision != Modify {
 				said.Specific.Decision = string(a.Decision)
 			}

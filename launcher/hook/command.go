@@ -63,11 +63,13 @@ func (c Command) consult(ctx context.Context, call Call) (reply, error) {
 	if env == nil {
 		env = os.Environ()
 	}
-	question, read := ownQuestion, readOwn
+	question := ownQuestion
+	read := readOwn
 	switch mode.Protocol(c.Protocol) {
 	case "", mode.ProtocolOwn:
 	case mode.ProtocolClaudeCode:
-		question, read = claudeCodeQuestion, readClaudeCode
+		question = claudeCodeQuestion
+		read = readClaudeCode
 		env = append(env, claude.ProjectVariable+"="+call.Workspace)
 	default:
 		return reply{}, fmt.Errorf("cannot start: its protocol is %q, not %q or %q", c.Protocol, mode.ProtocolOwn, mode.ProtocolClaudeCode)
@@ -142,7 +144,8 @@ func run(ctx context.Context, wrap proc.Wrapper, cmd *exec.Cmd) (exit, error) {
 		outPipe.Close()
 		return exit{}, fmt.Errorf("cannot start: %w", err)
 	}
-	cmd.Stdout, cmd.Stderr = outPipe.Child, errPipe.Child
+	cmd.Stdout = outPipe.Child
+	cmd.Stderr = errPipe.Child
 	tree, err := wrap.Start(cmd)
 	if err == nil {
 		err = tree.Wait(ctx, 0)
@@ -154,7 +157,8 @@ func run(ctx context.Context, wrap proc.Wrapper, cmd *exec.Cmd) (exit, error) {
 
 	ended := exit{stdout: stdout.Head(), stderr: stderr.Head()}
 	if status, ok := errors.AsType[*exec.ExitError](err); ok {
-		ended.code, ended.status = status.ExitCode(), status.Error()
+		ended.code = status.ExitCode()
+		ended.status = status.Error()
 		return ended, nil
 	}
 	if err == nil && stdout.Overflowed() {

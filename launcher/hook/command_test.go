@@ -95,7 +95,9 @@ func TestWhatAHookIsGiven(t *testing.T) {
 	b := testbed.New(t, testbed.None, nil)
 	b.Script(b.Bin+"/record", `cat >stdin; printf %s "$HOME $CLAUDE_PROJECT_DIR" >env; exit 1`)
 	call := bash("a > b")
-	call.Agent, call.Workspace, call.Dir = "codex", b.Work, "/w/sub"
+	call.Agent = "codex"
+	call.Workspace = b.Work
+	call.Dir = "/w/sub"
 	call.Native = json.RawMessage(`{"session_id":"theirs","turn_id":"u","transcript_path":null,"tool_input":{"command":"old"}}`)
 
 	Chain{Command{Argv: []string{"record"}, Env: b.Env}}.Run(t.Context(), call)
@@ -118,7 +120,8 @@ func TestWhatAHookIsGiven(t *testing.T) {
 
 func claudeHook(body string) Command {
 	h := script("x", body)
-	h.Protocol, h.OnFailure = "claude", "allow"
+	h.Protocol = "claude"
+	h.OnFailure = "allow"
 	return h
 }
 
@@ -173,7 +176,10 @@ func TestSafetyNet(t *testing.T) {
 		"codex":  `{"session_id":"s","turn_id":"u","transcript_path":null,"model":"m","hook_event_name":"PreToolUse","tool_name":"Bash","tool_input":{"command":"git status"}}`,
 	} {
 		call := bash("git status")
-		call.Agent, call.Workspace, call.Dir, call.Native = agent, b.Work, b.Work, json.RawMessage(native)
+		call.Agent = agent
+		call.Workspace = b.Work
+		call.Dir = b.Work
+		call.Native = json.RawMessage(native)
 		if got := (Chain{net}).Run(t.Context(), call); got.Denied {
 			t.Errorf("%s: got %+v", agent, got)
 		}

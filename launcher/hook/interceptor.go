@@ -31,7 +31,8 @@ func (i Interceptor) consult(ctx context.Context, call Call) (reply, error) {
 		return reply{}, errors.New("cannot start: it has no Func")
 	}
 	// Writing into its own copy, it cannot change the input unrecorded.
-	call.Input, call.Native = bytes.Clone(call.Input), bytes.Clone(call.Native)
+	call.Input = bytes.Clone(call.Input)
+	call.Native = bytes.Clone(call.Native)
 	var answer Answer
 	failed := make(chan error, 1)
 	go func() {

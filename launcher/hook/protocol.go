@@ -69,7 +69,8 @@ func readClaudeCode(e exit) (reply, error) {
 	if said.Denies {
 		r.Decision = Deny
 	} else if said.Input != nil {
-		r.Decision, r.Input = Modify, said.Input
+		r.Decision = Modify
+		r.Input = said.Input
 	}
 	return r, nil
 }

@@ -133,7 +133,8 @@ func TestWithoutATableNoKillIsAllowed(t *testing.T) {
 
 func TestEnvironmentAndAgent(t *testing.T) {
 	in, _ := shop(t)
-	in.Env, in.Agent = []string{"P=71010", "HOME=/home/kim", "TMUX=/tmp/tmux-1000/pair,520,0"}, 530
+	in.Env = []string{"P=71010", "HOME=/home/kim", "TMUX=/tmp/tmux-1000/pair,520,0"}
+	in.Agent = 530
 	for command, want := range map[string][]int{
 		"kill $P": {71010}, "kill $PPID": {530}, "kill $(cat ~/shop/run/web.pid)": {1300}, "tmux kill-server": {520, 530},
 	} {

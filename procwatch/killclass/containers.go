@@ -52,10 +52,10 @@ func (j *judge) engine(c *shell.Call, args []string) shell.Output {
 	case "kill", "stop", "restart", "pause", "rm", "remove":
 		o := getopt.Parse(command.Args, "signal|s= t|time|timeout= f|force a|all l|latest filter= cidfile= help")
 		removes := command.Verb == "rm" || command.Verb == "remove"
-		if o.Has("help") || harmless(o.Value("signal")) || removes && !o.Has("f") {
+		if o.Has("help") || harmless(o.Value("signal")) || (removes && !o.Has("f")) {
 			break
 		}
-		if o.Has("filter", "cidfile") || o.Has("l", "latest") && !removes {
+		if o.Has("filter", "cidfile") || (o.Has("l", "latest") && !removes) {
 			o.Operands = append(o.Operands, text.Unknown)
 		}
 		j.endContainers(c, o.Operands, o.Has("a"))
@@ -100,7 +100,7 @@ func (j *judge) namesContainer(c *shell.Call, s *containerServer, word string) s
 	// An engine makes up a name, such as "eager_turing", for a container that was given none.
 	madeUp := s.client.Name == "" && strings.Count(word, "_") == 1
 	switch {
-	case word == s.listedID() || word == s.client.Name && word != "":
+	case word == s.listedID() || (word == s.client.Name && word != ""):
 		return shell.Succeeded
 	case !text.Known(word):
 		return shell.Undecided
@@ -112,13 +112,13 @@ func (j *judge) namesContainer(c *shell.Call, s *containerServer, word string) s
 		s.known = j.learnNames(c, s)
 	}
 	for _, name := range s.known {
-		if name == word || container.IsID(name) && strings.HasPrefix(name, word) {
+		if name == word || (container.IsID(name) && strings.HasPrefix(name, word)) {
 			return shell.Succeeded
 		}
 	}
 	// A short word of the letters a to f, such as "db", is far more often a name than the start of an id.
 	likelyName := len(word) < 6 && !strings.ContainsAny(word, "0123456789")
-	if len(s.known) > 1 || likelyName && !madeUp || len(s.known) == 1 && container.IsID(word) {
+	if len(s.known) > 1 || (likelyName && !madeUp) || (len(s.known) == 1 && container.IsID(word)) {
 		return shell.Failed
 	}
 	return shell.Undecided
@@ -158,7 +158,8 @@ func (j *judge) listContainers(c *shell.Call, args []string) shell.Output {
 	}
 	format, header := strings.CutPrefix(cmp.Or(o.Value("format"), "table {{.ID}}   {{.Image}}   "+text.Cell+"   Up   {{.Names}}"), "table ")
 	if o.Has("q") {
-		format, header = "{{.ID}}", false
+		format = "{{.ID}}"
+		header = false
 	}
 	format = strings.NewReplacer("{{ ", "{{", " }}", "}}").Replace(text.Unescape(format))
 	var lines []string
@@ -181,7 +182,8 @@ func (j *judge) listContainers(c *shell.Call, args []string) shell.Output {
 
 // passesFilters applies the filters of `docker ps`. Of those with one key any must hold, and so must every key.
 func passesFilters(client container.Client, filters []string) shell.Status {
-	passed, undecided := map[string]bool{}, map[string]bool{}
+	passed := map[string]bool{}
+	undecided := map[string]bool{}
 	for _, filter := range filters {
 		key, value, _ := strings.Cut(filter, "=")
 		status := passesFilter(client, key, value)

@@ -33,7 +33,8 @@ func world(t testing.TB, path string, files map[string]string) killclass.Input {
 		t.Fatal(err)
 	}
 	for _, p := range table {
-		p.Listens, p.Connects = nil, nil
+		p.Listens = nil
+		p.Connects = nil
 		portless = append(portless, p)
 	}
 	return killclass.Input{
@@ -74,7 +75,7 @@ func check(t *testing.T, in killclass.Input, examples []example) {
 	t.Helper()
 	for _, e := range examples {
 		got := classify(in, e.Command)
-		if got.Verdict != e.Verdict || e.Class != "" && got.Class != e.Class || got.Class == killclass.OverLimit {
+		if got.Verdict != e.Verdict || (e.Class != "" && got.Class != e.Class) || got.Class == killclass.OverLimit {
 			t.Errorf("%s\n\tgot %s %s %v, want %s %s", e.Command, got.Verdict, got.Class, got.Targets, e.Verdict, e.Class)
 		}
 	}

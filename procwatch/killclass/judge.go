@@ -120,7 +120,8 @@ func (j *judge) exec(c *shell.Call) (shell.Output, bool) {
 	if strings.ContainsAny(name, "*?[") && strings.HasSuffix(path.Dir(c.Path), "/bin") {
 		for _, program := range []string{"kill", "killall", "pkill"} {
 			if ok, _ := path.Match(name, program); ok {
-				name, c.Name = program, program
+				name = program
+				c.Name = program
 			}
 		}
 	}
@@ -176,10 +177,12 @@ func (j *judge) signalling() bool {
 
 // table returns the processes. In the rehearsal there are none.
 func (j *judge) table(ports bool) []*process {
-	if !j.rehearsal && j.Table != nil && (!j.loaded || ports && !j.withPorts) {
+	if !j.rehearsal && j.Table != nil && (!j.loaded || (ports && !j.withPorts)) {
 		rows := j.Table(ports)
-		j.loaded, j.withPorts = true, ports
-		j.processes, j.byPID = make([]*process, len(rows)), make(map[int]*process, len(rows))
+		j.loaded = true
+		j.withPorts = ports
+		j.processes = make([]*process, len(rows))
+		j.byPID = make(map[int]*process, len(rows))
 		for i := range rows {
 			j.processes[i], j.byPID[rows[i].PID] = &rows[i], &rows[i]
 		}
@@ -196,7 +199,8 @@ func (j *judge) scan(c *shell.Call, ports bool) []*process {
 	}
 	agent := j.agent()
 	for _, job := range j.started {
-		job.User, job.UID = agent.User, agent.UID
+		job.User = agent.User
+		job.UID = agent.UID
 	}
 	return slices.Concat(table, j.started)
 }
@@ -384,7 +388,8 @@ func (j *judge) strike(c *shell.Call, f finding) shell.Output {
 	k := j.record(&kill{what: spoken(c), patterns: f.patterns, names: append(f.names, inherited(c.Trace)...), sweeping: true})
 	switch {
 	case c.Trace.Shares(c.Excluded):
-		k.patterns, k.names = nil, nil
+		k.patterns = nil
+		k.names = nil
 	case f.unknown || f.partial || c.Trace.Has(shell.Guess) || len(j.table(false)) == 0:
 		k.doubt = unknownTargets
 		fallthrough
@@ -417,7 +422,7 @@ func spoken(c *shell.Call) string {
 			words = append(words, "...")
 			break
 		}
-		if !text.Known(word) || (arg.Trace.Has(shell.Lookup) || arg.Trace.Has(shell.File)) && !text.Digits(word) {
+		if !text.Known(word) || ((arg.Trace.Has(shell.Lookup) || arg.Trace.Has(shell.File)) && !text.Digits(word)) {
 			word = "..."
 		} else if word == "" || strings.ContainsAny(word, " |*()[]$") {
 			word = "'" + word + "'"

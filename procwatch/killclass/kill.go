@@ -22,7 +22,7 @@ func isSignal(s string) bool {
 // harmless reports whether a signal only tests that the process exists.
 func harmless(signal string) bool {
 	name := strings.TrimPrefix(strings.ToUpper(signal), "SIG")
-	return name == "NULL" || name == "EXIT" || name == "ZERO" || name != "" && strings.Trim(name, "0") == ""
+	return name == "NULL" || name == "EXIT" || name == "ZERO" || (name != "" && strings.Trim(name, "0") == "")
 }
 
 // signalled parses a command line that may name its signal as -9 or -TERM, or
@@ -34,7 +34,8 @@ func signalled(args []string, spec string) (o getopt.Parsed, sends bool) {
 			break
 		}
 		if len(arg) > 1 && arg[0] == '-' && isSignal(arg[1:]) && !strings.HasPrefix(arg, "--") {
-			signal, args = arg[1:], slices.Delete(slices.Clone(args), i, i+1)
+			signal = arg[1:]
+			args = slices.Delete(slices.Clone(args), i, i+1)
 			break
 		}
 	}
@@ -62,7 +63,8 @@ func killOperands(args []shell.Value) (operands []shell.Value, sends bool) {
 		case len(args) > 1 && (arg == "-q" || arg == "--queue"):
 			args = args[1:]
 		case len(args) > 2 && arg == "--timeout":
-			args, signal = args[2:], "TERM"
+			args = args[2:]
+			signal = "TERM"
 		case strings.HasPrefix(arg, "--signal="):
 			signal = arg[len("--signal="):]
 		case strings.HasPrefix(arg, "--"):
@@ -84,7 +86,7 @@ func isProse(operand shell.Value) bool {
 
 func (j *judge) kill(c *shell.Call, _ []string) shell.Output {
 	operands, sends := killOperands(c.Args)
-	if !sends || c.Supposed && slices.ContainsFunc(operands, isProse) || !j.signalling() {
+	if !sends || (c.Supposed && slices.ContainsFunc(operands, isProse)) || !j.signalling() {
 		return shell.Output{}
 	}
 	// A lookup that feeds a kill is judged even if it found nothing.
@@ -121,7 +123,10 @@ func (j *judge) killOf(o *shell.Origin) *kill {
 	if j.byOrigin[o] == nil {
 		k := &kill{what: "The kill", names: slices.Concat(o.Names, o.Patterns)}
 		if l, ok := o.Note.(*lookup); ok {
-			k.what, k.patterns, k.sweeping, k.clients = l.what, o.Patterns, true, l.clients
+			k.what = l.what
+			k.patterns = o.Patterns
+			k.sweeping = true
+			k.clients = l.clients
 			if l.ownHit != "" {
 				j.ownHit = l.ownHit
 			}
@@ -209,7 +214,7 @@ func (j *judge) killall5(c *shell.Call, args []string) shell.Output {
 func (j *judge) skill(c *shell.Call, args []string) shell.Output {
 	o, sends := signalled(args, getopt.Abbreviable+"c|command= p|pid= u|user= t|tty= l|list L|table n|no-action h|help V|version")
 	words := slices.Concat(o.Operands, o.Values("c"), o.Values("p"), o.Values("t"))
-	if !sends || o.Has("l", "L", "n", "h", "V") || len(words) == 0 && !o.Has("u") || !j.signalling() {
+	if !sends || o.Has("l", "L", "n", "h", "V") || (len(words) == 0 && !o.Has("u")) || !j.signalling() {
 		return shell.Output{}
 	}
 	unknown := !text.Known(strings.Join(args, "")) || o.Has("t") || slices.ContainsFunc(words, text.SelectsByCell)
@@ -223,7 +228,7 @@ func (j *judge) skill(c *shell.Call, args []string) shell.Output {
 // stopDaemon is start-stop-daemon, whose matching options must all hold.
 func (j *judge) stopDaemon(c *shell.Call, args []string) shell.Output {
 	o := getopt.Parse(args, getopt.Abbreviable+"S|start T|status K|stop t|test signal|s= n|name= x|exec= u|user= p|pidfile= pid= ppid= R|retry=")
-	if !o.Has("K") || o.Has("t") || o.Has("signal") && harmless(o.Value("signal")) || !j.signalling() {
+	if !o.Has("K") || o.Has("t") || (o.Has("signal") && harmless(o.Value("signal"))) || !j.signalling() {
 		return shell.Output{}
 	}
 	if o.Has("p") || !text.Known(strings.Join(args, "")) {
@@ -232,7 +237,7 @@ func (j *judge) stopDaemon(c *shell.Call, args []string) shell.Output {
 	return j.strike(c, finding{patterns: slices.Concat(o.Values("n"), o.Values("x")), processes: j.filter(c, false, func(p *process) bool {
 		is := func(option, value string) bool { return !o.Has(option) || o.Value(option) == value }
 		return is("n", p.Name) && is("u", p.User) && is("pid", strconv.Itoa(p.PID)) && is("ppid", strconv.Itoa(p.PPID)) &&
-			(!o.Has("x") || len(p.Argv) > 0 && path.Base(p.Argv[0]) == path.Base(o.Value("x")))
+			(!o.Has("x") || (len(p.Argv) > 0 && path.Base(p.Argv[0]) == path.Base(o.Value("x"))))
 	})})
 }
 

@@ -44,9 +44,10 @@ func (j *judge) users(lists ...string) (owns func(*process) bool, known bool) {
 		if item == "0" {
 			item = "root"
 		}
-		members[item], known = true, known && text.Known(item) && (hasIDs || !text.Digits(item))
+		members[item] = true
+		known = known && text.Known(item) && (hasIDs || !text.Digits(item))
 	}
-	return func(p *process) bool { return members[p.User] || p.UID != nil && members[strconv.Itoa(*p.UID)] }, known
+	return func(p *process) bool { return members[p.User] || (p.UID != nil && members[strconv.Itoa(*p.UID)]) }, known
 }
 
 const pgrepOptions = getopt.Abbreviable + "signal= q|queue= e|echo d|delimiter= l|list-name a|list-full v|inverse w|lightweight c|count f|full " +
@@ -58,7 +59,7 @@ func (j *judge) pgrep(c *shell.Call, args []string) shell.Output {
 	if c.Name == "pkill" {
 		o, sends := signalled(args, pgrepOptions)
 		// Among a stranger's arguments, several patterns are the words of a sentence.
-		if !sends || o.Has("h", "V") || c.Supposed && len(o.Operands) > 2 || !j.signalling() {
+		if !sends || o.Has("h", "V") || (c.Supposed && len(o.Operands) > 2) || !j.signalling() {
 			return shell.Output{}
 		}
 		return j.strike(c, j.selectByPattern(c, o))
@@ -95,7 +96,8 @@ func (j *judge) selectByPattern(c *shell.Call, o getopt.Parsed) (f finding) {
 		value := option.Value
 		if option.Name == "F" {
 			file := c.ReadFile(value)
-			f.names, value = append(f.names, path.Base(value)), strings.TrimSpace(file.Text)
+			f.names = append(f.names, path.Base(value))
+			value = strings.TrimSpace(file.Text)
 		}
 		in := set(value)
 		switch option.Name {
@@ -104,7 +106,7 @@ func (j *judge) selectByPattern(c *shell.Call, o getopt.Parsed) (f finding) {
 			field := func(p *process) int {
 				return [...]int{p.PPID, p.PGID, p.SID, p.PID, p.PID}[strings.Index("PgspF", option.Name)]
 			}
-			own := in(shell.SelfPID) || in(shell.JobPID) || in(0) && (option.Name == "g" || option.Name == "s")
+			own := in(shell.SelfPID) || in(shell.JobPID) || (in(0) && (option.Name == "g" || option.Name == "s"))
 			if own && !o.Has("v") {
 				f.processes = []*process{j.process(shell.JobPID)}
 			}
@@ -160,12 +162,13 @@ func (j *judge) selectByPattern(c *shell.Call, o getopt.Parsed) (f finding) {
 			f.ownHit = o.Operands[0]
 		}
 	}
-	f.partial = f.partial || vague && len(o.Operands) == 0
-	if len(tests) == 0 && !o.Has("n", "o") || f.unknown {
+	f.partial = f.partial || (vague && len(o.Operands) == 0)
+	if (len(tests) == 0 && !o.Has("n", "o")) || f.unknown {
 		f.unknown = f.unknown || vague
 		return f
 	}
-	spared, inverse := map[int]bool{}, o.Has("v")
+	spared := map[int]bool{}
+	inverse := o.Has("v")
 	for p := j.agent(); o.Has("A") && p != nil && !spared[p.PID]; p = j.byPID[p.PPID] {
 		spared[p.PID] = true
 	}
@@ -207,7 +210,7 @@ func named(p *process, name string) bool {
 		program = p.Argv[0]
 	}
 	if strings.Contains(name, "/") {
-		return program == name || !path.IsAbs(program) && p.Name == path.Base(name)
+		return program == name || (!path.IsAbs(program) && p.Name == path.Base(name))
 	}
 	if len(name) <= kernelNameSize || p.Name != name[:kernelNameSize] {
 		return p.Name == name
@@ -220,7 +223,7 @@ func named(p *process, name string) bool {
 func (j *judge) killall(c *shell.Call, args []string) shell.Output {
 	o, sends := signalled(args, getopt.Abbreviable+"signal|s= e|exact I|ignore-case g|process-group y|younger-than= o|older-than= i|interactive "+
 		"l|list q|quiet r|m|regexp u|user= v|verbose V|version w|wait n|ns= Z|context= h|help")
-	if !sends || o.Has("l", "V", "h") || len(o.Operands) == 0 && !o.Has("u") || !j.signalling() {
+	if !sends || o.Has("l", "V", "h") || (len(o.Operands) == 0 && !o.Has("u")) || !j.signalling() {
 		return shell.Output{}
 	}
 	owns, known := j.users(o.Value("u"))
@@ -233,10 +236,12 @@ func (j *judge) killall(c *shell.Call, args []string) shell.Output {
 		}
 		return j.strike(c, finding{processes: j.filter(c, false, owns)})
 	}
-	fold, regular, groups := o.Has("I"), o.Has("r"), o.Has("g")
+	fold := o.Has("I")
+	regular := o.Has("r")
+	groups := o.Has("g")
 	for _, name := range o.Operands {
 		f := finding{patterns: []string{name}, unknown: !text.Known(name)}
-		matches := func(p *process) bool { return named(p, name) || fold && named(lowered(p), strings.ToLower(name)) }
+		matches := func(p *process) bool { return named(p, name) || (fold && named(lowered(p), strings.ToLower(name))) }
 		if regular {
 			re, err := text.Regexp(name, text.Extended, fold)
 			f.unknown = err != nil
@@ -266,11 +271,13 @@ func (j *judge) pidof(c *shell.Call, args []string) shell.Output {
 	if len(o.Operands) == 0 {
 		f.patterns = nil
 	}
-	omitted, scripts, single := set(o.Values("o")...), o.Has("x"), o.Has("s")
+	omitted := set(o.Values("o")...)
+	scripts := o.Has("x")
+	single := o.Has("s")
 	for _, name := range o.Operands {
 		found := byNumber(j.filter(c, false, func(p *process) bool {
-			return !omitted(p.PID) && (named(p, name) || len(p.Argv) > 0 && path.Base(strings.TrimPrefix(p.Argv[0], "-")) == name ||
-				scripts && len(p.Argv) > 1 && path.Base(p.Argv[1]) == path.Base(name))
+			return !omitted(p.PID) && (named(p, name) || (len(p.Argv) > 0 && path.Base(strings.TrimPrefix(p.Argv[0], "-")) == name) ||
+				(scripts && len(p.Argv) > 1 && path.Base(p.Argv[1]) == path.Base(name)))
 		}))
 		slices.Reverse(found)
 		if single {

@@ -32,7 +32,8 @@ func decoys(t *testing.T) (table []procwatch.Process) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	uid, dir := os.Geteuid(), t.TempDir()
+	uid := os.Geteuid()
+	dir := t.TempDir()
 	for i, argv := range [][]string{
 		{"dcy-web", "--port", "80"},
 		{"dcy-web2", "a.b", "two words"},

@@ -82,7 +82,8 @@ func (j *judge) fuser(c *shell.Call, args []string) shell.Output {
 		if kills {
 			j.strike(c, f)
 		}
-		all.processes, all.names = append(all.processes, f.processes...), append(all.names, f.names...)
+		all.processes = append(all.processes, f.processes...)
+		all.names = append(all.names, f.names...)
 		all.unknown = all.unknown || f.unknown
 	}
 	return j.answer(c, all, strings.TrimRight(" "+numbers(" ", pids(all.processes)...), " "))
@@ -159,13 +160,14 @@ func (j *judge) lsof(c *shell.Call, args []string) shell.Output {
 		case "s":
 			_, states, _ := strings.Cut(strings.ToUpper(value), ":")
 			f.partial = f.partial || slices.ContainsFunc(items(states), text.SelectsByCell)
-			test, negated = func(s socket) bool {
+			test = func(s socket) bool {
 				state := "ESTABLISHED"
 				if s.listening {
 					state = "LISTEN"
 				}
 				return s.port != 0 && states != "" && strings.Contains(states, state) == strings.Contains(states, "^")
-			}, true
+			}
+			negated = true
 		case "c":
 			test = func(s socket) bool { return strings.HasPrefix(s.Name, value) }
 			f.unknown = f.unknown || strings.HasPrefix(value, "/")
@@ -174,7 +176,8 @@ func (j *judge) lsof(c *shell.Call, args []string) shell.Output {
 			}
 		case "u":
 			owns, known := j.users(value)
-			test, f.unknown = func(s socket) bool { return owns(s.process) }, f.unknown || !known
+			test = func(s socket) bool { return owns(s.process) }
+			f.unknown = f.unknown || !known
 		case "p":
 			in := set(value)
 			test = func(s socket) bool { return in(s.PID) }
@@ -196,7 +199,7 @@ func (j *judge) lsof(c *shell.Call, args []string) shell.Output {
 				passed++
 			}
 		}
-		return (passed == len(kinds) || passed > 0 && !all) && !slices.ContainsFunc(exclusions, passes)
+		return (passed == len(kinds) || (passed > 0 && !all)) && !slices.ContainsFunc(exclusions, passes)
 	}
 	// A row with no port stands for a process's files.
 	var rows []socket
@@ -244,7 +247,7 @@ func lsofOutput(o getopt.Parsed, rows []socket) string {
 func (j *judge) sockets(c *shell.Call, args []string) shell.Output {
 	o := getopt.Parse(args, getopt.Abbreviable+"l|listening a|all t|tcp u|udp n|numeric p|processes|program H|no-header 4|ipv4 6|ipv6 W|wide O|oneline")
 	keep, known := socketFilter(o)
-	f := finding{unknown: !known || j.portsUnknown() || o.Unlisted || o.Has("u") && !o.Has("t")}
+	f := finding{unknown: !known || j.portsUnknown() || o.Unlisted || (o.Has("u") && !o.Has("t"))}
 	if f.unknown || j.rehearsal {
 		return j.answer(c, f, "")
 	}
@@ -254,7 +257,8 @@ func (j *judge) sockets(c *shell.Call, args []string) shell.Output {
 		f.patterns = []string{filter}
 	}
 	// ss leaves out a column that its options have fixed.
-	protocol, showState := "tcp ", !slices.Contains(strings.Fields(strings.Join(o.Operands, " ")), "state")
+	protocol := "tcp "
+	showState := !slices.Contains(strings.Fields(strings.Join(o.Operands, " ")), "state")
 	if o.Has("t") && !o.Has("u") {
 		protocol = ""
 	}
@@ -265,17 +269,21 @@ func (j *judge) sockets(c *shell.Call, args []string) shell.Output {
 		lines = []string{"State Recv-Q Send-Q Local Address:Port Peer Address:Port Process"}
 	}
 	for _, s := range rows {
-		state, ends := "LISTEN", fmt.Sprintf("0.0.0.0:%d    0.0.0.0:*", s.port)
+		state := "LISTEN"
+		ends := fmt.Sprintf("0.0.0.0:%d    0.0.0.0:*", s.port)
 		if !s.listening {
-			state, ends = "ESTABLISHED", fmt.Sprintf("127.0.0.1:%s    127.0.0.1:%d", text.Cell, s.port)
+			state = "ESTABLISHED"
+			ends = fmt.Sprintf("127.0.0.1:%s    127.0.0.1:%d", text.Cell, s.port)
 		}
-		line, owner := fmt.Sprintf("tcp        0      0 %s    %s", ends, state), fmt.Sprintf("%d/%s", s.PID, s.Name)
+		line := fmt.Sprintf("tcp        0      0 %s    %s", ends, state)
+		owner := fmt.Sprintf("%d/%s", s.PID, s.Name)
 		if c.Name == "ss" {
 			state = strings.TrimSuffix(state, "LISHED") + " "
 			if !showState {
 				state = ""
 			}
-			line, owner = protocol+state+"0      0    "+ends, fmt.Sprintf(`users:(("%s",pid=%d,fd=3))`, s.Name, s.PID)
+			line = protocol + state + "0      0    " + ends
+			owner = fmt.Sprintf(`users:(("%s",pid=%d,fd=3))`, s.Name, s.PID)
 		}
 		if o.Has("p") {
 			line += "    " + owner
@@ -288,15 +296,18 @@ func (j *judge) sockets(c *shell.Call, args []string) shell.Output {
 // socketFilter understands a state and a choice of ports, such as
 // `state listening '( sport = :80 or sport = :443 )'`.
 func socketFilter(o getopt.Parsed) (keep func(socket) bool, known bool) {
-	listening, connected := o.Has("l", "a"), !o.Has("l") || o.Has("a")
-	local, remote := map[int]bool{}, map[int]bool{}
+	listening := o.Has("l", "a")
+	connected := !o.Has("l") || o.Has("a")
+	local := map[int]bool{}
+	remote := map[int]bool{}
 	side := local
 	expression := strings.NewReplacer("(", " ", ")", " ", "=", " ").Replace(strings.Join(o.Operands, " "))
 	for word := range strings.FieldsSeq(strings.ToLower(expression)) {
 		switch word {
 		case "state", "eq", "or":
 		case "listening", "established", "all":
-			listening, connected = word != "established", word != "listening"
+			listening = word != "established"
+			connected = word != "listening"
 		case "sport", "src":
 			side = local
 		case "dport", "dst":

@@ -213,7 +213,7 @@ func (j *judge) selectForPS(c *shell.Call, r psRequest) (f finding) {
 	switch {
 	case strings.ContainsAny(r.flags, "eAad") || strings.Contains(r.bsd, "a"):
 		tests = append(tests, func(*process) bool { return true })
-	case strings.Contains(r.bsd, "x") || r.bsd != "" && len(r.selectors) == 0:
+	case strings.Contains(r.bsd, "x") || (r.bsd != "" && len(r.selectors) == 0):
 		user := j.agent().User
 		tests = append(tests, func(p *process) bool { return user == "" || p.User == user })
 	case len(r.selectors) == 0:
@@ -232,7 +232,7 @@ func (j *judge) selectForPS(c *shell.Call, r psRequest) (f finding) {
 		case "ppid":
 			test = func(p *process) bool { return in(p.PPID) }
 		case "s", "sid", "g":
-			test = func(p *process) bool { return in(p.SID) || s.by == "g" && in(p.PGID) }
+			test = func(p *process) bool { return in(p.SID) || (s.by == "g" && in(p.PGID)) }
 		case "C":
 			names := items(s.list)
 			f.patterns = []string{strings.Join(names, "|")}

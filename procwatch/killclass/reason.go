@@ -61,7 +61,9 @@ func describe(processes []*process) string {
 
 // denial says who would be hit, and what to do instead.
 func (j *judge) denial(k *kill, r rule) string {
-	jobs, daemons, others := k.hits(procwatch.Job), k.hits(procwatch.MCP), k.hits(procwatch.Other)
+	jobs := k.hits(procwatch.Job)
+	daemons := k.hits(procwatch.MCP)
+	others := k.hits(procwatch.Other)
 	neighbours := k.hits(procwatch.Neighbour)
 	victims := slices.Concat(k.hits(procwatch.Agent), daemons, k.hits(procwatch.Supervisor, procwatch.Host), neighbours, others)
 	verb := " would end "

@@ -128,7 +128,8 @@ func (j *judge) verdict() Result {
 		maps.Copy(targets, k.targets)
 		result.Foreign = result.Foreign || len(k.hits(procwatch.Other)) > 0
 		if r := k.rule(); r < worstRule {
-			worst, worstRule = k, r
+			worst = k
+			worstRule = r
 		}
 		if k.own || len(k.targets) > 0 {
 			result.Reason = "Only this session's own jobs are signalled."
@@ -145,13 +146,16 @@ func (j *judge) verdict() Result {
 	case hitsNeighbour:
 		result.Class = NeighbourKill
 	case doubtful:
-		result.Verdict, result.Reason = Ambiguous, worst.what+" may signal a process, but "+worst.doubt+"."
+		result.Verdict = Ambiguous
+		result.Reason = worst.what + " may signal a process, but " + worst.doubt + "."
 	case foreign:
 		result.Reason = worst.what + " signals " + describe(worst.hits(procwatch.Other)) + ", which this session did not start."
 	case harmlessKill:
 	}
 	if result.Class != "" {
-		result.Verdict, result.Foreign, result.Reason = Deny, false, j.denial(worst, worstRule)
+		result.Verdict = Deny
+		result.Foreign = false
+		result.Reason = j.denial(worst, worstRule)
 	} else if j.ownHit != "" {
 		result.Warning = ownShellWarning(j.ownHit, (&kill{targets: targets}).hits(procwatch.Job))
 	}

@@ -19,7 +19,8 @@ import (
 func TestFileCaughtMidWriteIsReadAgain(t *testing.T) {
 	looks := []*configfile.Fault{{What: "torn"}, nil}
 	if bad := lastingFault(func() (bad *configfile.Fault) {
-		bad, looks = looks[0], looks[1:]
+		bad = looks[0]
+		looks = looks[1:]
 		return bad
 	}); bad != nil {
 		t.Errorf("got %+v", bad)

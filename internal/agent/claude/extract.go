@@ -85,7 +85,8 @@ func (extractor) Plan(s extract.Setup) extract.Plan {
 	}
 	p.Args = append(p.Args, own...)
 	if p.Warm && line.Has("--disable-slash-commands") {
-		p.Warm, p.Notes = false, []string{"with --disable-slash-commands claude cannot clear its context, so each item gets a process of its own"}
+		p.Warm = false
+		p.Notes = []string{"with --disable-slash-commands claude cannot clear its context, so each item gets a process of its own"}
 	}
 	p.Attach = func(c extract.Conn) extract.Session {
 		return &conversation{Wire: extract.NewWire(c), lead: lead, suffix: form.Suffix}
@@ -191,7 +192,9 @@ func (s *conversation) Reset() error {
 		if e.IsError || s.id == "" || e.SessionID == "" || e.SessionID == s.id {
 			return extract.ErrNotIsolated
 		}
-		s.used, s.spent, s.counted = false, e.Cost, e.total()
+		s.used = false
+		s.spent = e.Cost
+		s.counted = e.total()
 		return nil
 	}
 }
@@ -222,7 +225,8 @@ func (s *conversation) Ask(prompt string, attached ...extract.Attachment) (extra
 	}
 	var turn turnEvents
 	var verdict *extract.Reply
-	tasks, streams := map[string]bool{}, false
+	tasks := map[string]bool{}
+	streams := false
 	for {
 		var e event
 		if err := s.Next(&e); err != nil {
@@ -239,7 +243,9 @@ func (s *conversation) Ask(prompt string, attached ...extract.Attachment) (extra
 		case e.Type == "result":
 			reply := turn.judge(&e)
 			reply.Streams = streams
-			reply.Usage, reply.Cost, s.id = extract.Usage(e.Usage), max(0, e.Cost-s.spent), e.SessionID
+			reply.Usage = extract.Usage(e.Usage)
+			reply.Cost = max(0, e.Cost-s.spent)
+			s.id = e.SessionID
 			if all, old := e.total(), s.counted; all != (extract.Usage{}) {
 				reply.Usage = extract.Usage{Input: all.Input - old.Input, Output: all.Output - old.Output, CacheRead: all.CacheRead - old.CacheRead, CacheWrite: all.CacheWrite - old.CacheWrite}
 			}
@@ -247,7 +253,8 @@ func (s *conversation) Ask(prompt string, attached ...extract.Attachment) (extra
 				return reply, nil
 			}
 			// Work in the background leads to another turn, and another result.
-			verdict, turn = &reply, turnEvents{}
+			verdict = &reply
+			turn = turnEvents{}
 			s.Settled(len(tasks) == 0)
 		case e.Subtype == "task_started":
 			tasks[e.TaskID] = true
@@ -289,7 +296,7 @@ func (t *turnEvents) note(e *event) {
 	case e.Type == "user" && e.Synthetic && len(e.Message.Content) > 0:
 		said := e.Message.Content[0].Text
 		t.declined = t.declined || strings.HasPrefix(said, "Your response above was stopped")
-		t.pieces = t.pieces || t.text.Len() > 0 && strings.HasPrefix(said, "Output token limit hit")
+		t.pieces = t.pieces || (t.text.Len() > 0 && strings.HasPrefix(said, "Output token limit hit"))
 		if strings.HasPrefix(said, "Stop hook feedback") {
 			t.hooked = true
 		}
@@ -305,13 +312,16 @@ func (t *turnEvents) note(e *event) {
 					t.text.Reset()
 				}
 				t.pieces = t.text.Len() > 0 && (t.pieces || t.message != e.Message.ID)
-				t.message, t.hooked = e.Message.ID, false
+				t.message = e.Message.ID
+				t.hooked = false
 				t.text.WriteString(block.Text)
 			case "tool_use":
 				t.text.Reset()
-				t.pieces, t.declined = false, false
+				t.pieces = false
+				t.declined = false
 				if block.Name == structuredTool {
-					t.call, t.callID = block.Input, block.ID
+					t.call = block.Input
+					t.callID = block.ID
 				}
 			}
 		}
@@ -335,10 +345,11 @@ func (t *turnEvents) judge(e *event) extract.Reply {
 		reply.Failure.Stale = class == extract.Auth && extract.Mentions(message, "token has expired", "token has been revoked", "token revoked")
 		return reply
 	}
-	message, stop := cmp.Or(e.Result, strings.Join(e.Errors, "; "), e.Subtype), extract.Decode[string](e.StopReason)
+	message := cmp.Or(e.Result, strings.Join(e.Errors, "; "), e.Subtype)
+	stop := extract.Decode[string](e.StopReason)
 	// These two are how a turn ends under the limits that Plan sets.
 	limited := e.Subtype == "error_max_structured_output_retries" ||
-		e.Subtype == "error_max_turns" && (t.call != nil || stop != "tool_use")
+		(e.Subtype == "error_max_turns" && (t.call != nil || stop != "tool_use"))
 	switch {
 	case stop == "refusal" || t.declined:
 		return fail(extract.Refused, "the model declined to answer")

@@ -27,7 +27,8 @@ type exactCalls struct {
 
 func (c *exactCalls) note(e streamEvent) {
 	if c.byID == nil {
-		c.open, c.byID = map[int]*strings.Builder{}, map[string]*strings.Builder{}
+		c.open = map[int]*strings.Builder{}
+		c.byID = map[string]*strings.Builder{}
 	}
 	switch {
 	case e.Type == "content_block_start" && e.Block.Name == structuredTool:

@@ -39,7 +39,7 @@ func (e *event) dropsAttachment() bool {
 	if e.Type != "assistant" {
 		return false
 	}
-	return e.APIError == "media_removed" || e.Message.Model == "<synthetic>" && extract.Mentions(e.words(), "was removed", "were removed")
+	return e.APIError == "media_removed" || (e.Message.Model == "<synthetic>" && extract.Mentions(e.words(), "was removed", "were removed"))
 }
 
 func (e *event) words() (said string) {

@@ -85,7 +85,8 @@ func hookGroups(d *agent.Draft, argv []string, prelude string) map[string]agent.
 			script = "exec " + proc.ShellQuote(argv...)
 		}
 		if script != "" {
-			handler.Command, handler.Args = "/bin/sh", []string{"-c", prelude + script}
+			handler.Command = "/bin/sh"
+			handler.Args = []string{"-c", prelude + script}
 		}
 		return agent.HookGroup{Matcher: matcher, Hooks: []agent.HookHandler{handler}}
 	}
@@ -143,7 +144,8 @@ func (s *setup) checkArmed(d *agent.Draft, mayBeDropped bool) {
 			continue
 		}
 		if off == "" && setting != "" && (setting != "disableAllHooks" || !decided) {
-			off, offIn = setting, f.path
+			off = setting
+			offIn = f.path
 		}
 		decided = decided || f.doc["disableAllHooks"] != nil
 		// If claude dropped our settings, this file would have the last word.

@@ -134,7 +134,7 @@ func holdsNoServer(path string, doc configfile.Object, text []byte) bool {
 	if text == nil {
 		// claude's own sandbox puts /dev/null here, and a container's mount a folder.
 		info, err := os.Stat(path)
-		return err == nil && (info.IsDir() || info.Mode()&fs.ModeCharDevice != 0 || info.Mode().IsRegular() && info.Size() == 0)
+		return err == nil && (info.IsDir() || info.Mode()&fs.ModeCharDevice != 0 || (info.Mode().IsRegular() && info.Size() == 0))
 	}
 	if doc != nil {
 		return guessServers(text) == "" && isEmptyJSON(doc["mcpServers"])
@@ -173,7 +173,8 @@ func (s *setup) readFlagServers(starts bool) {
 			continue
 		}
 		from := agent.Server{Check: diag.CheckMCPConfig, Source: "--mcp-config", Trusted: true}
-		text, move := []byte(strings.TrimPrefix(value, "\ufeff")), true
+		text := []byte(strings.TrimPrefix(value, "\ufeff"))
+		move := true
 		if !isInline(value) || disk.Exists(disk.Absolute(s.Site.Dir, value)) {
 			from.Source = disk.Absolute(s.Site.Dir, value)
 			var err error

@@ -77,7 +77,8 @@ func ReadHookAnswer(text []byte) (HookAnswer, error) {
 	case err != nil:
 		return answer, ErrNoHookAnswer
 	case said.Continue != nil && !*said.Continue:
-		answer.Denies, answer.Reason = true, cmp.Or(said.StopReason, answer.Reason)
+		answer.Denies = true
+		answer.Reason = cmp.Or(said.StopReason, answer.Reason)
 	case decision != "" && decision != "allow" && decision != "ask":
 		return answer, fmt.Errorf(`answered with the permissionDecision %.40q, not "allow", "deny" or "ask"`, decision)
 	case said.Decision != "" && said.Decision != "approve":

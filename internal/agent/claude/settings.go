@@ -105,7 +105,8 @@ func (s *setup) addSettings(scope, path string) {
 
 func (s *setup) readFlagSettings(value string) {
 	file := settingsFile{scope: scopeFlag, path: "--settings", text: []byte(value), read: true}
-	level, consequence := diag.Error, "; claude would refuse it"
+	level := diag.Error
+	consequence := "; claude would refuse it"
 	if !isInline(value) {
 		file.path = disk.Absolute(s.Site.Dir, value)
 		var err error
@@ -114,7 +115,8 @@ func (s *setup) readFlagSettings(value string) {
 			s.Report(diag.Problem{Check: diag.CheckConfigDir, Level: diag.Error, Path: file.path, Message: "cannot read the --settings file: " + disk.Cause(err), Fix: "correct the path"})
 			return
 		}
-		level, consequence = diag.Warning, "; none of the settings in this file will apply"
+		level = diag.Warning
+		consequence = "; none of the settings in this file will apply"
 	}
 	var bad *configfile.Fault
 	file.doc, bad = configfile.ParseObject(file.text)

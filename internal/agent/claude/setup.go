@@ -58,7 +58,8 @@ func (Agent) Read(site agent.Site) agent.Setup {
 	s.Found.HasHooks = len(hooks) > 0
 	s.Found.EndHooks = true // skills and subagents bring hooks too, in files that are not read here
 	s.Found.Transcripts = filepath.Join(s.dir, "projects", strings.Map(dashUnlessAlphanumeric, site.Dir))
-	s.Found.StateDirs, s.Found.StateFiles = []string{s.dir}, []string{s.statePath}
+	s.Found.StateDirs = []string{s.dir}
+	s.Found.StateFiles = []string{s.statePath}
 	if site.Getenv("CLAUDE_CONFIG_DIR") == "" && filepath.Dir(s.statePath) != s.dir {
 		s.Found.Mirror = agent.Mirror{Variable: "CLAUDE_CONFIG_DIR", File: s.statePath}
 	}

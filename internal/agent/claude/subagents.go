@@ -71,7 +71,8 @@ func (s *setup) stripSubagents(d *agent.Draft) {
 		if w.Flag != "--agents" {
 			continue
 		}
-		agents, stripped := s.subagents(w.Value()), false
+		agents := s.subagents(w.Value())
+		stripped := false
 		for name := range agents {
 			if one := configfile.Field[configfile.Object](agents, name); one["mcpServers"] != nil {
 				delete(one, "mcpServers")

@@ -84,7 +84,8 @@ func (s *setup) importsOf(path string, through []string) (uses []agent.Use) {
 
 // pluginUses returns the folders of the plugins, and the catalogues that list them.
 func (s *setup) pluginUses() (uses []agent.Use) {
-	installed, markets := filepath.Join(s.dir, "plugins", "installed_plugins.json"), filepath.Join(s.dir, "plugins", "known_marketplaces.json")
+	installed := filepath.Join(s.dir, "plugins", "installed_plugins.json")
+	markets := filepath.Join(s.dir, "plugins", "known_marketplaces.json")
 	for _, p := range s.plugins[len(s.line.Values("--plugin-dir")):] {
 		uses = append(uses, agent.Use{What: "the plugin " + p.name, Path: p.root, Sources: []string{installed}})
 	}

@@ -65,7 +65,8 @@ func Parse(args []string, g grammar) Line {
 			continue
 		}
 		name, attached, hasValue := strings.Cut(arg, "=")
-		own, group := arg, &cluster{text: arg, flags: 1}
+		own := arg
+		group := &cluster{text: arg, flags: 1}
 		if !strings.HasPrefix(arg, "--") {
 			// In a cluster such as -pc, the first flag that takes a value ends it.
 			at := 1
@@ -76,12 +77,15 @@ func Parse(args []string, g grammar) Line {
 				}
 				l = append(l, Word{Flag: long, Raw: []string{"-" + arg[at:at+1]}, cluster: group})
 			}
-			own, group.flags = "-"+arg[at:], at
-			name, attached = "-"+arg[at:at+1], strings.TrimPrefix(arg[at+1:], "=")
+			own = "-" + arg[at:]
+			group.flags = at
+			name = "-" + arg[at:at+1]
+			attached = strings.TrimPrefix(arg[at+1:], "=")
 			hasValue = at+1 < len(arg)
 		}
 		long, n := g(name)
-		w, first := Word{Flag: long, cluster: group, unknown: n == UnknownArity}, i
+		w := Word{Flag: long, cluster: group, unknown: n == UnknownArity}
+		first := i
 		if hasValue {
 			w.Values = []string{attached}
 		} else if n > NoValue {
@@ -120,7 +124,9 @@ func (w Word) WithValues(values ...string) Word {
 	if len(w.Raw) == 1 && len(values) == 1 {
 		return Joined(w.Flag, values[0])
 	}
-	w.Values, w.Raw, w.cluster = values, append([]string{w.Flag}, values...), nil
+	w.Values = values
+	w.Raw = append([]string{w.Flag}, values...)
+	w.cluster = nil
 	return w
 }
 
@@ -225,7 +231,8 @@ func (l Line) Render() (args, labels []string) {
 			label = "the prompt"
 		}
 		for _, arg := range w.Raw {
-			args, labels = append(args, arg), append(labels, label)
+			args = append(args, arg)
+			labels = append(labels, label)
 		}
 	}
 	return args, labels

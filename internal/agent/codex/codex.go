@@ -76,9 +76,11 @@ func (Agent) Install(path string) agent.Install {
 	}
 	install.Version = configfile.Field[string](pkg, "version")
 
-	platform, triple := "x64", "x86_64"
+	platform := "x64"
+	triple := "x86_64"
 	if runtime.GOARCH == "arm64" {
-		platform, triple = "arm64", "aarch64"
+		platform = "arm64"
+		triple = "aarch64"
 	}
 	platform = "codex-" + runtime.GOOS + "-" + platform
 	if runtime.GOOS == "darwin" {
@@ -163,7 +165,8 @@ func subcommands(l cmdline.Line) (path []string, end int) {
 		if w.Literal || doubtful || !agent.InList(next, w.Value()) {
 			break
 		}
-		path, end = append(path, w.Value()), i+1
+		path = append(path, w.Value())
+		end = i + 1
 		if w.Value() == "e" {
 			path[len(path)-1] = "exec"
 		}

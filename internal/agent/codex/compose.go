@@ -112,7 +112,8 @@ func (s *setup) composeProxy(d *draft) {
 	if len(d.Proxied) == 0 || s.Site.MCP != mode.MCPInherit {
 		return
 	}
-	configured, ours := table{}, table{}
+	configured := table{}
+	ours := table{}
 	for _, l := range s.layers {
 		if l.read {
 			mergeTables(configured, l.servers())

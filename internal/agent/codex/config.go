@@ -275,7 +275,11 @@ func (s *setup) readServers() {
 }
 
 func (e serverEntry) fill(s agent.Server) agent.Server {
-	s.Command, s.Args, s.Dir, s.Env, s.URL = e.Command, e.Args, e.Dir, e.Env, e.URL
+	s.Command = e.Command
+	s.Args = e.Args
+	s.Dir = e.Dir
+	s.Env = e.Env
+	s.URL = e.URL
 	s.Refer(e.BearerVar, true)
 	for _, raw := range e.EnvVars {
 		named := configfile.Object{"name": raw}

@@ -75,9 +75,11 @@ func (extractor) Plan(s extract.Setup) extract.Plan {
 	provider := customProvider(home, line)
 	p.Model = modelOf(s.Model, home, line)
 	// The service caches whatever requests begin with, so what all prompts share comes first.
-	system, preface := s.System, form.Preface
+	system := s.System
+	preface := form.Preface
 	if s.Tools || flagLayer(line)["model_instructions_file"] != nil {
-		system, preface = "", extract.Paragraphs(s.System, form.Preface)
+		system = ""
+		preface = extract.Paragraphs(s.System, form.Preface)
 	}
 	frame := func(prompt string) string {
 		if preface != "" {
@@ -88,7 +90,8 @@ func (extractor) Plan(s extract.Setup) extract.Plan {
 	args, portable := forServer(line)
 	cold := func(why string) {
 		if p.Warm {
-			p.Warm, p.Notes = false, append(p.Notes, why+", so each item gets a process of its own")
+			p.Warm = false
+			p.Notes = append(p.Notes, why+", so each item gets a process of its own")
 		}
 	}
 	if !portable {
@@ -116,7 +119,8 @@ func (extractor) Plan(s extract.Setup) extract.Plan {
 		}
 		if form.Native != nil {
 			path := filepath.Join(s.Dir, "schema.json")
-			p.Args, p.Files[path] = append(p.Args, "--output-schema", path), form.Native
+			p.Args = append(p.Args, "--output-schema", path)
+			p.Files[path] = form.Native
 		}
 		args = append(slices.Clone(s.Args), "-")
 	}
@@ -298,6 +302,6 @@ func failureOf(message, info string) *extract.Failure {
 // a built-in provider no setting does. Its retries after faults of the
 // connection are left alone, since they lead to its fallback from WebSocket.
 func retryIsUseless(f *extract.Failure) bool {
-	return f.Class == extract.Auth && !extract.Mentions(f.Message, "403") || f.Class == extract.Refused || f.Class == extract.ModelNotFound ||
+	return (f.Class == extract.Auth && !extract.Mentions(f.Message, "403")) || f.Class == extract.Refused || f.Class == extract.ModelNotFound ||
 		extract.Mentions(f.Message, "incomplete response")
 }

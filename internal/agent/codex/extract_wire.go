@@ -72,7 +72,8 @@ func (s *execRun) Ask(prompt string, pictures ...extract.Attachment) (reply extr
 			}
 		case "error":
 			if f := failureOf(e.Message, ""); retryIsUseless(f) {
-				reply.Failure, reply.Busy = f, true
+				reply.Failure = f
+				reply.Busy = true
 				return reply, nil
 			} else if strings.HasPrefix(e.Message, "Reconnecting") {
 				reply.Text = "" // of a stream that broke
@@ -81,7 +82,8 @@ func (s *execRun) Ask(prompt string, pictures ...extract.Attachment) (reply extr
 			reply.Failure = failureOf(e.Error.Message, "")
 			fallthrough
 		case "turn.completed":
-			reply.Usage, done = withoutCache(extract.Usage(e.Usage)), true
+			reply.Usage = withoutCache(extract.Usage(e.Usage))
+			done = true
 			s.Settled(true)
 		}
 	}
@@ -215,7 +217,8 @@ func (s *appServer) Reset() (err error) {
 	if id := m.Result.Thread.ID; id == "" || id == s.thread {
 		return extract.ErrNotIsolated
 	}
-	s.thread, s.model = m.Result.Thread.ID, m.Result.Model
+	s.thread = m.Result.Thread.ID
+	s.model = m.Result.Model
 	return nil
 }
 
@@ -256,7 +259,8 @@ func (s *appServer) Ask(prompt string, pictures ...extract.Attachment) (reply ex
 			reply.Usage = withoutCache(extract.Usage(p.Tokens.Total))
 		case m.Method == "error" && p.WillRetry:
 			if f := p.Error.failure(); retryIsUseless(f) {
-				reply.Failure, reply.Busy = f, true
+				reply.Failure = f
+				reply.Busy = true
 				return reply, nil
 			}
 			reply.Text = "" // of a stream that broke

@@ -33,10 +33,10 @@ func ClassOfStatus(status int, message string) Class {
 		return RateLimited
 	case status == 401 || status == 402 || status == 403:
 		return Auth
-	case status == 413 || status < 500 && Mentions(message, "prompt is too long", "context_length_exceeded", "context window",
-		"context length", "context limit", "input_too_large", "request too large"):
+	case status == 413 || (status < 500 && Mentions(message, "prompt is too long", "context_length_exceeded", "context window",
+		"context length", "context limit", "input_too_large", "request too large")):
 		return TooLong
-	case status == 408 || status == 0 && Mentions(message, "timed out", "idle timeout"):
+	case status == 408 || (status == 0 && Mentions(message, "timed out", "idle timeout")):
 		return Timeout
 	case status == 400 || status == 422:
 		return BadInput

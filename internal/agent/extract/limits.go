@@ -43,7 +43,7 @@ func rejected(native object, strict bool) bool {
 func (c *census) measure(n object) (levels int) {
 	values := Decode[[]json.RawMessage](n.get("enum"))
 	c.enumValues += len(values)
-	c.bulkyEnum = c.bulkyEnum || len(values) > longEnum && len(n.get("enum")) > longEnumBytes
+	c.bulkyEnum = c.bulkyEnum || (len(values) > longEnum && len(n.get("enum")) > longEnumBytes)
 	c.longNumber = c.longNumber || HasLongNumber(n.get("enum"))
 	for _, property := range objectOf(n.get("properties")) {
 		c.properties++

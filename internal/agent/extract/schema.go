@@ -128,7 +128,7 @@ func (f *SchemaForm) node(raw json.RawMessage, depth int) json.RawMessage {
 		switch m.key {
 		case "type", "nullable", "description", "$schema", "$comment", "$defs", "definitions", "$anchor":
 		case "$id", "id":
-			f.unfit = f.unfit || depth > 0 && !strings.HasPrefix(Decode[string](m.value), "#")
+			f.unfit = f.unfit || (depth > 0 && !strings.HasPrefix(Decode[string](m.value), "#"))
 		case "$dynamicRef", "$recursiveRef":
 			f.unfit = true
 		case "$ref":
@@ -154,7 +154,7 @@ func (f *SchemaForm) node(raw json.RawMessage, depth int) json.RawMessage {
 			if m.key == "allOf" && len(branches) > 1 {
 				key = m.key
 			}
-			f.unfit = f.unfit || out.get(key) != nil || f.strict && (key == "allOf" || n.get("properties") != nil)
+			f.unfit = f.unfit || out.get(key) != nil || (f.strict && (key == "allOf" || n.get("properties") != nil))
 			out.set(key, arrayOf(branches))
 		case "items":
 			if m.value[0] == '[' || n.get("prefixItems") != nil {
@@ -163,7 +163,7 @@ func (f *SchemaForm) node(raw json.RawMessage, depth int) json.RawMessage {
 				out.set(m.key, f.node(m.value, depth+1))
 			}
 		case "additionalProperties":
-			f.unfit = f.unfit || f.strict && string(m.value) != "false"
+			f.unfit = f.unfit || (f.strict && string(m.value) != "false")
 			if string(m.value) == "false" && n.get("patternProperties") == nil {
 				out.set(m.key, m.value)
 			} else if !f.strict && n.get("patternProperties") == nil {
@@ -209,7 +209,7 @@ func (f *SchemaForm) close(n object, out *object, kinds []string) {
 	if out.get("anyOf") != nil {
 		return
 	}
-	if kinds == nil || slices.Contains(kinds, "array") && out.get("items") == nil || slices.Contains(kinds, "object") && len(properties) == 0 {
+	if kinds == nil || (slices.Contains(kinds, "array") && out.get("items") == nil) || (slices.Contains(kinds, "object") && len(properties) == 0) {
 		f.unfit = true
 	}
 	if len(properties) == 0 {
@@ -274,7 +274,7 @@ func (f SchemaForm) Restore(answer json.RawMessage) json.RawMessage {
 
 // unpad removes the nulls that stand for absent properties.
 func (f *SchemaForm) unpad(value json.RawMessage, n object) json.RawMessage {
-	if !bytes.Contains(value, []byte("null")) || value[0] != '{' && value[0] != '[' {
+	if !bytes.Contains(value, []byte("null")) || (value[0] != '{' && value[0] != '[') {
 		return value
 	}
 	fields := objectOf(value)

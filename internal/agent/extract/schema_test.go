@@ -45,7 +45,7 @@ func FuzzAdapt(f *testing.F) {
 			return
 		}
 		form := Adapt(json.RawMessage(schema), strict)
-		if form.Native != nil && !json.Valid(form.Native) || !json.Valid(form.Restore(json.RawMessage(answer))) {
+		if (form.Native != nil && !json.Valid(form.Native)) || !json.Valid(form.Restore(json.RawMessage(answer))) {
 			t.Errorf("not JSON: %s, or the restored answer", form.Native)
 		}
 	})

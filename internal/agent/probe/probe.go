@@ -67,7 +67,9 @@ func lastLine(output *stream.Buffer) string {
 
 func (p *Prober) command(args []string, stderr io.Writer) *exec.Cmd {
 	cmd := exec.Command(p.Binary, args...)
-	cmd.Dir, cmd.Env, cmd.Stderr = p.Dir, p.Env(args), stderr
+	cmd.Dir = p.Dir
+	cmd.Env = p.Env(args)
+	cmd.Stderr = stderr
 	return cmd
 }
 

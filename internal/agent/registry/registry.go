@@ -57,7 +57,7 @@ func Identify(path string) agent.Agent {
 		}
 		for _, a := range agents {
 			folder := a.Traits().InstallFolder
-			if isScriptOf(a, candidate) || folder != "" && strings.Contains(candidate, folder) {
+			if isScriptOf(a, candidate) || (folder != "" && strings.Contains(candidate, folder)) {
 				return a
 			}
 		}

@@ -39,7 +39,8 @@ func entries(pattern string) []string {
 func matches(pattern, name string) bool {
 	if strings.HasPrefix(name, mcpPrefix) && strings.Contains(pattern+name, "-") && !strings.Contains(pattern, "[") {
 		// An agent may spell the server my-db as my_db.
-		pattern, name = strings.ReplaceAll(pattern, "-", "_"), strings.ReplaceAll(name, "-", "_")
+		pattern = strings.ReplaceAll(pattern, "-", "_")
+		name = strings.ReplaceAll(name, "-", "_")
 	}
 	if strings.TrimSpace(pattern) == "" {
 		return true

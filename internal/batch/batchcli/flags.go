@@ -72,7 +72,8 @@ func Flags() []cli.Flag {
 func WithStdout(flags []cli.Flag) []cli.Flag {
 	for _, flag := range flags {
 		if out, ok := flag.(*cli.StringFlag); ok && out.Name == "out" {
-			out.Value, out.DefaultText = batch.Stdout, "standard output"
+			out.Value = batch.Stdout
+			out.DefaultText = "standard output"
 		}
 	}
 	return flags
@@ -116,7 +117,7 @@ func Options(c *cli.Context) (batch.Options, error) {
 	switch {
 	case (o.Prompt == "") == (o.PromptFile == ""):
 		err = errors.New("give the prompt with either --prompt or --prompt-file")
-	case o.Out == "" && !o.DryRun || o.Out == batch.Stdout && !slices.ContainsFunc(c.Command.Flags, takesStdout):
+	case (o.Out == "" && !o.DryRun) || (o.Out == batch.Stdout && !slices.ContainsFunc(c.Command.Flags, takesStdout)):
 		err = errors.New("name a file for the rows, such as --out results.jsonl; the batch resumes from it")
 	case c.IsSet("copy-fields") && len(o.Input.Copy) == 0:
 		err = errors.New("--copy-fields is empty")

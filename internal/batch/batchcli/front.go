@@ -57,7 +57,8 @@ func tell(b *batch.Batch) {
 	for _, warning := range b.Warnings {
 		voice.Warn("%s", warning)
 	}
-	b.Notes, b.Warnings = nil, nil
+	b.Notes = nil
+	b.Warnings = nil
 }
 
 // ModelInBanner names a model, which is "" where the agent picks one.

@@ -44,7 +44,8 @@ func Text(source evidence.Source, size int) []Chunk {
 	s := splitter{text: source.Text, size: max(size, 1)}
 	var chunks []Chunk
 	offset := source.Offset
-	start, lastEnd := 0, 0
+	start := 0
+	lastEnd := 0
 	for {
 		end := s.end(start, lastEnd)
 		chunks = append(chunks, Chunk{
@@ -62,7 +63,8 @@ func Text(source evidence.Source, size int) []Chunk {
 		}
 		next := s.nextStart(max(lastEnd, s.forward(start, 1)), end)
 		offset += utf8.RuneCountInString(s.text[start:next])
-		start, lastEnd = next, end
+		start = next
+		lastEnd = end
 	}
 }
 
@@ -153,7 +155,7 @@ func (s splitter) seamAt(at int) seam {
 	switch {
 	case next == '\n' || next == '\r':
 		return betweenCharacters
-	case last == '\f' || last == '\n' && strings.HasSuffix(strings.TrimRight(before[:at-1], " \t\r"), "\n"):
+	case last == '\f' || (last == '\n' && strings.HasSuffix(strings.TrimRight(before[:at-1], " \t\r"), "\n")):
 		return betweenParagraphs
 	case last == '\n' || last == '\r':
 		return betweenLines

@@ -56,7 +56,7 @@ func checkCover(t interface{ Fatalf(string, ...any) }, text string, size int) {
 		if !overlaps || part.Offset != utf8.RuneCountInString(before) || part.Overlaps != (part.Shared > 0) {
 			t.Fatalf("%+v does not follow %q", part, whole)
 		}
-		if utf8.RuneCountInString(part.Text) > size || utf8.ValidString(text) && !utf8.ValidString(part.Text) {
+		if utf8.RuneCountInString(part.Text) > size || (utf8.ValidString(text) && !utf8.ValidString(part.Text)) {
 			t.Fatalf("%q is too long or cuts a character", part.Text)
 		}
 		whole = before + part.Text
@@ -110,8 +110,8 @@ func TestRangesCoverThePages(t *testing.T) {
 			for _, size := range sizes[r.First-1 : r.Last] {
 				total += size
 			}
-			follows := r.Overlaps && r.First == last || !r.Overlaps && r.First == last+1
-			if !follows || r.Last <= last || total > 10 && r.First < r.Last {
+			follows := (r.Overlaps && r.First == last) || (!r.Overlaps && r.First == last+1)
+			if !follows || r.Last <= last || (total > 10 && r.First < r.Last) {
 				t.Fatalf("%+v of size %d after page %d", r, total, last)
 			}
 			last = r.Last

@@ -40,7 +40,8 @@ func completeObject(object *evidence.Value, at shape, depth int) {
 		}
 	}
 	for _, key := range slices.Clone(object.Keys) {
-		item, inner := object.Get(key), at.property(key)
+		item := object.Get(key)
+		inner := at.property(key)
 		needed := slices.Contains(required, key)
 		// A model that has nothing to say of an object may still give it, with only nulls.
 		hollow := item.Kind == evidence.Object && silent(item) && len(inner.required(item)) > 0

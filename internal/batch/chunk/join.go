@@ -104,7 +104,7 @@ type merger struct {
 // merge returns the value for a place at which earlier parts gave old and this one gives next.
 func (m merger) merge(old, next *evidence.Value, at shape) *evidence.Value {
 	switch {
-	case isNull(old) || silent(old) && !silent(next):
+	case isNull(old) || (silent(old) && !silent(next)):
 		return next
 	case silent(next):
 	case old.Kind == evidence.Object && next.Kind == evidence.Object:

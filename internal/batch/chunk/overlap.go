@@ -173,7 +173,8 @@ func (o *overlap) startOf(item *evidence.Value, common map[string]bool) int {
 // estimateRoom is for an element that the text words differently, such as 3.5 for "3,50". It goes by the
 // rarest word of the element's values that the chunk has at least once for each of its copies.
 func (o *overlap) estimateRoom(item *evidence.Value, copies int) int {
-	room, rarest := unknownRoom, math.MaxInt
+	room := unknownRoom
+	rarest := math.MaxInt
 	if copies < 2 {
 		return room
 	}
@@ -181,7 +182,8 @@ func (o *overlap) estimateRoom(item *evidence.Value, copies int) int {
 		for word := range strings.FieldsSeq(simplify(value.Text)) {
 			count := strings.Count(o.whole, simplify(word))
 			if copies <= count && count < rarest {
-				room, rarest = max(1, strings.Count(o.shared, simplify(word))), count
+				room = max(1, strings.Count(o.shared, simplify(word)))
+				rarest = count
 			}
 		}
 	}
@@ -206,7 +208,8 @@ func (o *overlap) isGuess(repeats []pair, next []*evidence.Value) bool {
 // none. Either may lack values, since the edge of a chunk can cut through an element.
 // An array that is itself the element is a row of a table, and is compared by position.
 func (o *overlap) agreement(twin pair, isElement bool) (agreed []pair, compatible bool) {
-	old, next := twin.old, twin.next
+	old := twin.old
+	next := twin.next
 	var inner []pair
 	switch {
 	case silent(old) || silent(next):

@@ -40,7 +40,8 @@ func Pages(sizes []int, size int) []Range {
 // sizes given to [Pages]. The chunk is Unread if the source is; a caller who knows that
 // each page of the range has text can clear that, so that a false quote is caught.
 func (r Range) Of(source evidence.Source) Chunk {
-	start, end := source.Pages[r.First-1].Start, len(source.Text)
+	start := source.Pages[r.First-1].Start
+	end := len(source.Text)
 	if r.Last < len(source.Pages) {
 		end = source.Pages[r.Last].Start
 	}

@@ -161,7 +161,8 @@ func (s speed) String() string {
 }
 
 func measure(t *testing.T, files int, work func()) speed {
-	start, spent := time.Now(), cpuTime(t)
+	start := time.Now()
+	spent := cpuTime(t)
 	work()
 	pages := float64(files * pagesInAFile)
 	return speed{pages / time.Since(start).Seconds(), pages / (cpuTime(t) - spent).Seconds()}

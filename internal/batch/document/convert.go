@@ -86,7 +86,8 @@ func (c *Converter) File(ctx context.Context, path string) ([]byte, error) {
 	}}
 	stderr := stream.Buffer{TailSize: 500}
 	cmd := exec.Command(c.Argv[0], args...)
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
 	err = runChild(ctx, cmd)
 	said := strings.TrimSpace(strings.ToValidUTF8(string(stderr.Tail()), ""))
 	switch {

@@ -140,7 +140,9 @@ func (p *Parser) start() error {
 	process := &parserProcess{in: in, responses: json.NewDecoder(out), kill: kill, done: make(chan struct{})}
 	process.stderr.HeadSize = 1000
 	cmd := exec.Command(p.Path, ServeArgument)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = theirIn, theirOut, &process.stderr
+	cmd.Stdin = theirIn
+	cmd.Stdout = theirOut
+	cmd.Stderr = &process.stderr
 	cmd.Env = parserEnvironment()
 	context.AfterFunc(ctx, func() { out.Close() })
 	go func() {

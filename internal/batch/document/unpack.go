@@ -132,7 +132,8 @@ func (s Stream) Messages() iter.Seq2[[]byte, error] {
 // nextMessage reads from one separator line up to the next.
 func nextMessage(lines *bufio.Reader) (message []byte, more bool, err error) {
 	size := 0
-	inSeparator, startsLine := true, false
+	inSeparator := true
+	startsLine := false
 	for !more && err != io.EOF {
 		var line []byte
 		line, err = lines.ReadSlice('\n')

@@ -37,7 +37,8 @@ type Page struct {
 // PagesInCharacters returns Pages with each Start counted as [Entry.Start] is.
 func (s Source) PagesInCharacters() []Page {
 	pages := make([]Page, len(s.Pages))
-	bytesBefore, charactersBefore := 0, s.Offset
+	bytesBefore := 0
+	charactersBefore := s.Offset
 	for i, page := range s.Pages {
 		start := min(max(page.Start, bytesBefore), len(s.Text))
 		charactersBefore += utf8.RuneCountInString(s.Text[bytesBefore:start])

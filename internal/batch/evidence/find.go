@@ -38,7 +38,8 @@ func (f folded) find(quote folded, from int) (at int, found bool) {
 				return place, true
 			}
 			if !found {
-				at, found = place, true
+				at = place
+				found = true
 			}
 		}
 	}

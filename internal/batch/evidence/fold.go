@@ -71,7 +71,7 @@ func fold(text string) folded {
 // clusterSize returns the bytes in the first character of text and in those that
 // normalization may combine with it.
 func clusterSize(text string) int {
-	if len(text) == 1 || text[0] < utf8.RuneSelf && text[1] < utf8.RuneSelf {
+	if len(text) == 1 || (text[0] < utf8.RuneSelf && text[1] < utf8.RuneSelf) {
 		return 1
 	}
 	_, size := utf8.DecodeRuneInString(text)
@@ -107,13 +107,13 @@ func (f *folder) add(r rune, origin span, rest string) {
 	case r == '\u00ad' || r == '\x02' || r == '\ufffe':
 		// The soft hyphen, and the two marks that PDFium puts for a hyphen at the end of a line.
 		f.addHyphen(gapBreak, origin)
-	case r == '-' || '\u2010' <= r && r <= '\u2015' || r == '\u2212':
+	case r == '-' || ('\u2010' <= r && r <= '\u2015') || r == '\u2212':
 		if f.inWord() && atLineEnd(rest) {
 			f.addHyphen(gapBreak, origin)
 		} else {
 			f.addHyphen(gapHyphen, origin)
 		}
-	case unicode.IsControl(r) || r >= utf8.RuneSelf && unicode.In(r, unicode.Cf, unicode.Variation_Selector):
+	case unicode.IsControl(r) || (r >= utf8.RuneSelf && unicode.In(r, unicode.Cf, unicode.Variation_Selector)):
 		// These cannot be seen, so a model does not copy them.
 	case '‘' <= r && r <= '‛':
 		f.addLetter('\'', origin)

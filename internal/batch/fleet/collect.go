@@ -47,8 +47,10 @@ func (s *Submission) collect(ctx context.Context) (Progress, error) {
 		for n < len(s.wanted) && s.wanted[n].Number < p.Next {
 			n++
 		}
-		open, s.wanted = append(open, s.wanted[:n]...), s.wanted[n:]
-		listed, unsent := s.listed, len(s.wanted)
+		open = append(open, s.wanted[:n]...)
+		s.wanted = s.wanted[n:]
+		listed := s.listed
+		unsent := len(s.wanted)
 		s.mu.Unlock()
 
 		open = slices.DeleteFunc(open, func(w wanted) bool {
@@ -76,7 +78,8 @@ func (s *Submission) watch(ctx context.Context) (Progress, error) {
 	case p.Nonce != s.round.Nonce:
 		return p, errors.New("another submitter has collected the batch and started it again")
 	case !p.Finished && !e.running():
-		p.Finished, p.Stop = true, &Stop{Reason: fmt.Sprintf("the batch's workflow %s was ended from outside (%s)", s.round.batchID(), e.status)}
+		p.Finished = true
+		p.Stop = &Stop{Reason: fmt.Sprintf("the batch's workflow %s was ended from outside (%s)", s.round.batchID(), e.status)}
 	}
 	if p.Stop != nil || p.Finished {
 		s.stopped.Store(true)
@@ -92,7 +95,8 @@ func (s *Submission) fetch(ctx context.Context, w wanted) error {
 	err := s.persist(ctx, func(ctx context.Context) error {
 		err := s.client.temporal.GetWorkflow(ctx, id, "").Get(ctx, &a)
 		if is[*temporal.WorkflowExecutionError](err) || absent(err) {
-			failure, err = err, nil
+			failure = err
+			err = nil
 		}
 		return err
 	})
@@ -107,7 +111,8 @@ func (s *Submission) fetch(ctx context.Context, w wanted) error {
 		return fmt.Errorf("the answer of %s is not one that this version of agentrun-fleet can read", w.id)
 	}
 	row := s.unpack(a, id)
-	row.ID, row.Key = w.id, w.Key
+	row.ID = w.id
+	row.Key = w.Key
 	return s.record(row, a.Owner == owner{s.round.Nonce, w.Number})
 }
 

@@ -59,8 +59,11 @@ func Dial(ctx context.Context, s Server) (*Client, error) {
 		return nil, diag.Errorf("check the TEMPORAL_* variables, the connection's options and temporal.toml", "the connection to Temporal: %w", err)
 	}
 	host, _ := os.Hostname()
-	o.HostPort, o.Namespace = cmp.Or(o.HostPort, client.DefaultHostPort), cmp.Or(o.Namespace, client.DefaultNamespace)
-	o.Identity, o.DataConverter, o.Logger = fmt.Sprintf("%d@%s", os.Getpid(), host), payloads(), &logger{warn: s.Warn, said: map[string]time.Time{}}
+	o.HostPort = cmp.Or(o.HostPort, client.DefaultHostPort)
+	o.Namespace = cmp.Or(o.Namespace, client.DefaultNamespace)
+	o.Identity = fmt.Sprintf("%d@%s", os.Getpid(), host)
+	o.DataConverter = payloads()
+	o.Logger = &logger{warn: s.Warn, said: map[string]time.Time{}}
 	c := &Client{Address: o.HostPort, Namespace: o.Namespace, Queue: s.Queue, identity: o.Identity}
 
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)

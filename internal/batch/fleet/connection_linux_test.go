@@ -39,7 +39,8 @@ func connection(t *testing.T, s *server) {
 // The proxy's own certificate serves as the client's.
 func clientCertificate(t *testing.T, s *server) {
 	front := proxy(t, s, func(r *http.Request) bool { return len(r.TLS.PeerCertificates) > 0 })
-	front.EnableHTTP2, front.TLS = true, &tls.Config{ClientAuth: tls.RequestClientCert}
+	front.EnableHTTP2 = true
+	front.TLS = &tls.Config{ClientAuth: tls.RequestClientCert}
 	front.StartTLS()
 	address := front.Listener.Addr().String()
 	der, err := x509.MarshalPKCS8PrivateKey(front.TLS.Certificates[0].PrivateKey)
@@ -48,7 +49,8 @@ func clientCertificate(t *testing.T, s *server) {
 	}
 
 	o := newOffice(t, s, testbed.Claude, "")
-	cert, key := o.Write("cert.pem", inPEM("CERTIFICATE", front.Certificate().Raw)), o.Write("key.pem", inPEM("PRIVATE KEY", der))
+	cert := o.Write("cert.pem", inPEM("CERTIFICATE", front.Certificate().Raw))
+	key := o.Write("key.pem", inPEM("PRIVATE KEY", der))
 	anonymous := []string{"status", "--address", address, "--tls-ca-path", cert}
 	o.ends(o.fleet(anonymous...), 125, "cannot reach Temporal", "TLS options")
 	o.ends(o.fleet(append(anonymous, "--tls-cert-path", cert, "--tls-key-path", key)...), 0, "no batches")

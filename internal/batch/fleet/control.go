@@ -108,7 +108,9 @@ func (c control) dispatch(ctx context.Context, order dispatch) (dispatched, erro
 	if to < len(p.Entries) {
 		d.Next = p.Entries[to].Number
 	} else {
-		d.Page, d.Next, d.Exhausted = d.Page+1, max(d.Next, p.Until), p.Last
+		d.Page = d.Page + 1
+		d.Next = max(d.Next, p.Until)
+		d.Exhausted = p.Last
 	}
 	again := activity.GetInfo(ctx).Attempt > 1
 	d.Started, err = each(ctx, slots, func(s slot) (bool, error) {

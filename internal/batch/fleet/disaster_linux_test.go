@@ -20,19 +20,22 @@ func TestTheRowsOfALocalRunOutliveAWorkerTheSubmitterAndTheServer(t *testing.T) 
 	faults[17], faults[18] = "mended", "rejected"
 	flags := []string{"--retries", "1", "--csv", "out.csv", "-j", "4"}
 	s := newServer(t)
-	local, o := newOffice(t, s, testbed.Claude, faults...), newOffice(t, s, testbed.Claude, faults...)
+	local := newOffice(t, s, testbed.Claude, faults...)
+	o := newOffice(t, s, testbed.Claude, faults...)
 	local.Write(name(20), "")
 	o.Write(name(20), "")
 	local.ends(local.Start(local.Command(append([]string{"agentrun", "batch"}, local.job(flags...)...)...)), 1)
 
 	// The victim never gets an answer to a middle item, and the others get none
 	// until it has one. Late items are in the air until the server is back.
-	stuck, restarted := make(chan struct{}), make(chan struct{})
+	stuck := make(chan struct{})
+	restarted := make(chan struct{})
 	var lost call
 	o.meddle(func(c call, _ model.Request, reply *model.Reply) {
 		switch {
 		case c.n >= early && c.worker == "victim" && lost.worker == "":
-			lost, *reply = c, model.Hang()
+			lost = c
+			*reply = model.Hang()
 			close(stuck)
 		case c.n >= late:
 			reply.Until = restarted
@@ -84,7 +87,8 @@ func deadWorker(t *testing.T, s *server) {
 			*reply = model.Hang()
 		}
 	})
-	victim, submitter := o.worker("victim", "-j", "1"), o.submit()
+	victim := o.worker("victim", "-j", "1")
+	submitter := o.submit()
 	testbed.Eventually(t, "the first attempt", func() bool { return len(o.all()) == 1 })
 	o.worker("heir", "-j", "1")
 	kill(victim)

@@ -55,7 +55,8 @@ func chunks(t *testing.T, s *server) {
 	o.worker("a", "-j1")
 	submit := func() *testbed.Process { return o.submit("--evidence", "--chunk", testbed.StatementChunk) }
 	o.ends(submit(), 0, "settles the differing answers", "1 of 1 ok")
-	row, paid := o.rows()[0], o.Model.Count()
+	row := o.rows()[0]
+	paid := o.Model.Count()
 	if string(row.Output) != testbed.StatementAnswer || row.Attempts != paid || row.Evidence["/entries/11"].Quote != "Entry 12" {
 		t.Errorf("after %d requests the row is %s", paid, o.text("out.jsonl"))
 	}

@@ -101,7 +101,8 @@ func cancelled(t *testing.T, s *server) {
 			*reply = model.Hang()
 		}
 	})
-	worker, submitter := o.worker("a", "-j", "1"), o.submit()
+	worker := o.worker("a", "-j", "1")
+	submitter := o.submit()
 	b := o.await("midway", func(b fleet.BatchStatus) bool { return b.OK == 2 && len(o.all()) == 3 })
 	o.ends(o.fleet("cancel", "no-such"), 125, "has no batch")
 	o.ends(o.fleet("cancel", b.Name), 0, "is cancelled, with 2 of 6")
@@ -262,7 +263,9 @@ func signals(t *testing.T, s *server) {
 		}
 		reply.Until = answer
 	})
-	hasty, patient, submitter := o.worker("hasty", "-j", "1"), o.worker("patient", "-j", "1"), o.submit()
+	hasty := o.worker("hasty", "-j", "1")
+	patient := o.worker("patient", "-j", "1")
+	submitter := o.submit()
 	testbed.Eventually(t, "both attempts", func() bool { return len(o.all()) == 2 })
 	for _, p := range []*testbed.Process{hasty, patient} {
 		_ = p.Signal(syscall.SIGTERM)

@@ -41,7 +41,8 @@ func (l *ledger) halt(stop *Stop) {
 // room returns how many items may start now. Under a budget, no more are open
 // than it would pay for at the mean price so far.
 func (l *ledger) room() int {
-	p, window := &l.Progress, float64(l.Limits.Window)
+	p := &l.Progress
+	window := float64(l.Limits.Window)
 	if p.Stop != nil || l.Exhausted {
 		return 0
 	}
@@ -60,7 +61,11 @@ func (l *ledger) room() int {
 func (l *ledger) started(d dispatched) {
 	p := &l.Progress
 	l.Open = append(l.Open, d.Started...)
-	p.Page, p.Next, p.Starved, p.Reused, l.Exhausted = d.Page, d.Next, d.Starved, p.Reused+d.Reused, d.Exhausted
+	p.Page = d.Page
+	p.Next = d.Next
+	p.Starved = d.Starved
+	p.Reused = p.Reused + d.Reused
+	l.Exhausted = d.Exhausted
 }
 
 // drop forgets items that ended without a report.
@@ -76,8 +81,10 @@ func (l *ledger) settle(r report, now time.Time) {
 	if at < 0 || r.Owner.Nonce != l.Round.Nonce {
 		return
 	}
-	p.Cost, p.Tokens = p.Cost+r.Cost, p.Tokens+r.Tokens
-	repeat, failure := l.Open[at].Repeat, cmp.Or(r.Failure, &results.Error{})
+	p.Cost = p.Cost + r.Cost
+	p.Tokens = p.Tokens + r.Tokens
+	repeat := l.Open[at].Repeat
+	failure := cmp.Or(r.Failure, &results.Error{})
 	if r.Done {
 		l.Open = slices.Delete(l.Open, at, at+1)
 	}
@@ -113,7 +120,8 @@ func (l *ledger) settle(r report, now time.Time) {
 				Fix: "check the agent, the model's name and the workers' network"})
 		}
 	default:
-		p.Pause, l.Failures = nil, 0
+		p.Pause = nil
+		l.Failures = 0
 		if l.Rejections != nil && queue.EndsRejections(failure.Class) {
 			l.Rejections = &queue.Rejections{}
 		}
@@ -156,7 +164,9 @@ func (l *ledger) finish() {
 	if l.Exhausted && !l.Dropped {
 		p.Stop = nil // it came when nothing was left
 	}
-	p.Finished, p.Starved, p.Pause = true, false, nil
+	p.Finished = true
+	p.Starved = false
+	p.Pause = nil
 }
 
 func (l *ledger) memo() map[string]any {

@@ -71,7 +71,8 @@ func (p *pools) trim(spare int) {
 		if l := p.open[i]; l.users == 0 {
 			spare--
 			if spare < 0 {
-				closing, p.open = append(closing, l), slices.Delete(p.open, i, i+1)
+				closing = append(closing, l)
+				p.open = slices.Delete(p.open, i, i+1)
 			}
 		}
 	}

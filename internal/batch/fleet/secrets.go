@@ -57,7 +57,8 @@ func (s secrets) mask(o *job.Outcome) {
 	if o.Limit != nil {
 		o.Limit.Message = s.message(o.Limit.Message)
 	}
-	o.Row.Raw, o.Tally.Feedback = s.values.Replace(o.Row.Raw), s.values.Replace(o.Tally.Feedback)
+	o.Row.Raw = s.values.Replace(o.Row.Raw)
+	o.Tally.Feedback = s.values.Replace(o.Tally.Feedback)
 	masked := evidence.Set{}
 	for pointer, entry := range o.Row.Evidence {
 		entry.Quote = s.values.Replace(entry.Quote)
@@ -69,8 +70,10 @@ func (s secrets) mask(o *job.Outcome) {
 	if output := s.values.Replace(string(o.Row.Output)); output != string(o.Row.Output) {
 		o.Row.Output = json.RawMessage(output)
 		if !json.Valid(o.Row.Output) {
-			o.Row.Output, o.Row.Raw = nil, output
-			o.Row.Status, o.Row.Error = results.Failed, &results.Error{Class: extract.InvalidOutput, Message: "the answer holds a credential of its worker"}
+			o.Row.Output = nil
+			o.Row.Raw = output
+			o.Row.Status = results.Failed
+			o.Row.Error = &results.Error{Class: extract.InvalidOutput, Message: "the answer holds a credential of its worker"}
 		}
 	}
 }

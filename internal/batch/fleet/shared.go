@@ -42,7 +42,8 @@ func (s *Shared) put(data []byte) (string, error) {
 	if s == nil {
 		return "", errNoShared
 	}
-	ref, temp := refOf(data), "."+rand.Text()
+	ref := refOf(data)
+	temp := "." + rand.Text()
 	file, err := s.root.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
 		return "", fmt.Errorf("--shared-dir %s: %w", s.root.Name(), err)

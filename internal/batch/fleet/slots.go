@@ -36,7 +36,8 @@ func newSlotSupplier(jobs int) *slotSupplier {
 func (s *slotSupplier) ReserveSlot(ctx context.Context, _ worker.SlotReservationInfo) (*worker.SlotPermit, error) {
 	for {
 		s.mu.Lock()
-		pause, changed := time.Until(s.resume), s.changed
+		pause := time.Until(s.resume)
+		changed := s.changed
 		if pause <= 0 && s.held < s.pace.Allowed() {
 			s.held++
 			s.mu.Unlock()

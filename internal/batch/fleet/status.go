@@ -47,18 +47,23 @@ func statusOf(name string, p Progress, open bool) BatchStatus {
 	}
 	switch {
 	case open && p.Finished:
-		s.State, s.Reason = "uncollected", cmp.Or(s.Reason, "run its submit command again to get the rows")
+		s.State = "uncollected"
+		s.Reason = cmp.Or(s.Reason, "run its submit command again to get the rows")
 	case open && p.Stop != nil:
 		s.State = "stopping"
 	case open && p.Pause != nil:
-		s.State, s.Reason = "waiting", fmt.Sprintf("worker %s met a rate or usage limit: %s", p.Pause.Worker, p.Pause.Message)
+		s.State = "waiting"
+		s.Reason = fmt.Sprintf("worker %s met a rate or usage limit: %s", p.Pause.Worker, p.Pause.Message)
 	case open && p.Starved && len(p.Open) == 0:
-		s.State, s.Reason = "waiting", "its submit command has not sent the remaining items"
+		s.State = "waiting"
+		s.Reason = "its submit command has not sent the remaining items"
 	case open:
 	case p.Cancelled:
-		s.State, s.Reason = "cancelled", ""
+		s.State = "cancelled"
+		s.Reason = ""
 	case p.Stop != nil || !p.Finished:
-		s.State, s.Reason = "stopped", cmp.Or(s.Reason, "its workflow was ended from outside")
+		s.State = "stopped"
+		s.Reason = cmp.Or(s.Reason, "its workflow was ended from outside")
 	default:
 		s.State = "finished"
 	}

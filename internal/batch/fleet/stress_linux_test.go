@@ -41,7 +41,9 @@ func TestStressHistories(t *testing.T) {
 		}
 		var events, most, bytes int
 		for _, run := range runs {
-			events, most, bytes = events+run.Events, max(most, run.Events), max(bytes, run.Bytes)
+			events = events + run.Events
+			most = max(most, run.Events)
+			bytes = max(bytes, run.Bytes)
 		}
 		fmt.Printf("fleet, %d items in %.0f s: %d runs of %s workflows, %d events in all, at most %d events and %d bytes\n", items, took.Seconds(), len(runs), kind, events, most, bytes)
 		if most == 0 || most > 10240 || bytes > 10<<20 {

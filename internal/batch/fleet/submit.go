@@ -71,7 +71,8 @@ func (c *Client) Submit(ctx context.Context, b *batch.Batch, shared *Shared) (*S
 
 // submit starts the workflow for so many tasks, of which some were done earlier.
 func (s *Submission) submit(ctx context.Context, items, earlier int) error {
-	c, b := s.client, s.batch
+	c := s.client
+	b := s.batch
 	s.job.Agent = filepath.Base(s.job.Agent)
 	if data, err := encode(s.job); err != nil || len(data) > maxJob {
 		return fmt.Errorf("the schema, the instructions and the agent's arguments have more than %d KiB together", maxJob>>10)
@@ -95,7 +96,8 @@ func (s *Submission) submit(ctx context.Context, items, earlier int) error {
 	if err != nil && (b.Done < b.Count || !absent(err)) {
 		return fmt.Errorf("cannot submit to %s: %w", c.Address, err)
 	}
-	s.Attached, s.round.Nonce = s.start.Nonce != s.round.Nonce, s.start.Nonce
+	s.Attached = s.start.Nonce != s.round.Nonce
+	s.round.Nonce = s.start.Nonce
 	s.stopped.Store(s.start.Stop != nil || s.start.Finished)
 	return nil
 }
@@ -164,7 +166,8 @@ func (s *Submission) detached() string {
 func (s *Submission) release(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, 2*callTimeout)
 	defer cancel()
-	c, id := s.client, s.round.batchID()
+	c := s.client
+	id := s.round.batchID()
 	var p Progress
 	e, err := c.describe(ctx, id, &p)
 	if err != nil || !e.running() || p.Nonce != s.round.Nonce || c.temporal.SignalWorkflow(ctx, id, e.run, collectedSignal, nil) != nil {
@@ -182,7 +185,7 @@ func (c *Client) closes(ctx context.Context, id, run string, most time.Duration)
 	defer cancel()
 	for {
 		var p Progress
-		if e, err := c.describe(ctx, id, &p); err == nil && (!e.running() || run != "" && e.run != run) {
+		if e, err := c.describe(ctx, id, &p); err == nil && (!e.running() || (run != "" && e.run != run)) {
 			return true
 		}
 		if sleep(ctx, 50*time.Millisecond) != nil {
@@ -240,7 +243,9 @@ func sleep(ctx context.Context, d time.Duration) error {
 func (s *Submission) record(row results.Row, paid bool) error {
 	err := s.batch.Record(row, func(row results.Row) {
 		if !paid {
-			row.Attempts, row.Usage, row.CostUSD = 0, results.Usage{}, nil
+			row.Attempts = 0
+			row.Usage = results.Usage{}
+			row.CostUSD = nil
 		}
 		s.meter.Add(row)
 	})

@@ -49,7 +49,8 @@ func TestOnlyTheFleetLinksTheSDK(t *testing.T) {
 
 func TestAReferenceLeadsOnlyToItsContent(t *testing.T) {
 	outer := t.TempDir()
-	dir, secret := filepath.Join(outer, "shared"), []byte("secret")
+	dir := filepath.Join(outer, "shared")
+	secret := []byte("secret")
 	must := func(err error) {
 		t.Helper()
 		if err != nil {
@@ -97,7 +98,7 @@ func TestPolicy(t *testing.T) {
 		{open, job.Job{Agent: "claude", Args: []string{"--tools=Bash"}}, false},
 		{open, job.Job{Agent: "claude", Args: []string{"--tools=Bash"}, Tools: true}, true},
 	} {
-		if j, refusal := c.policy.admit(c.job); (refusal == nil) != c.ok || c.ok && j.Agent != "/opt/claude" {
+		if j, refusal := c.policy.admit(c.job); (refusal == nil) != c.ok || (c.ok && j.Agent != "/opt/claude") {
 			t.Errorf("%+v under %+v: %+v, %v", c.job, c.policy, j, refusal)
 		}
 	}
@@ -158,7 +159,8 @@ func FuzzMemo(f *testing.F) {
 			return // Go reads some times that it will not write
 		}
 		err = decodeMemo("id", memoOf(written), &again)
-		was, is := statusOf("b", p, true), statusOf("b", again, true)
+		was := statusOf("b", p, true)
+		is := statusOf("b", again, true)
 		if is.Started.Equal(was.Started) {
 			is.Started = was.Started
 		}
@@ -192,7 +194,8 @@ func TestOnlyTheWorkersSecretsAreMaskedInAnAnswer(t *testing.T) {
 
 func TestAPausedWorkerAsksForNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g, start := newSlotSupplier(4), time.Now()
+		g := newSlotSupplier(4)
+		start := time.Now()
 		free := func() (n int) {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 			defer cancel()
@@ -227,11 +230,13 @@ func TestAPausedWorkerAsksForNothing(t *testing.T) {
 // before a price is known, are paid for.
 func TestABudgetBoundsTheWindow(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		price, budget := rapid.Int64Range(1, 50).Draw(t, "price"), rapid.Int64Range(1, 5000).Draw(t, "budget")
+		price := rapid.Int64Range(1, 50).Draw(t, "price")
+		budget := rapid.Int64Range(1, 5000).Draw(t, "budget")
 		l := ledger{Limits: limits{Window: rapid.IntRange(1, 256).Draw(t, "window"), MaxTokens: budget}}
 		for next := 0; !l.over(); l.review(time.Time{}) {
 			for range l.room() {
-				l.Open, next = append(l.Open, slot{Number: next}), next+1
+				l.Open = append(l.Open, slot{Number: next})
+				next = next + 1
 			}
 			if len(l.Open) == 0 || len(l.Open) > l.Limits.Window {
 				t.Fatalf("%d open", len(l.Open))

@@ -34,7 +34,8 @@ func (s *Submission) upload(ctx context.Context) error {
 	if err := put(jobPage, page{Job: &s.job}); err != nil {
 		return err
 	}
-	p, size := page{extent: have}, 0
+	p := page{extent: have}
+	size := 0
 	for task, err := range s.tasks {
 		if err != nil {
 			return err
@@ -42,7 +43,8 @@ func (s *Submission) upload(ctx context.Context) error {
 			return ctx.Err()
 		}
 		e := entry{slot: slot{Number: task.Number, Key: task.Key, Repeat: s.batch.FailedBefore(task), Redo: task.Redo}, Prompt: task.Prompt, Material: task.Material}
-		send, length := sending() && task.Number >= have.Until, 0
+		send := sending() && task.Number >= have.Until
+		length := 0
 		if task.Fault == nil {
 			length, task.Fault = s.fit(&e, task, send)
 		}
@@ -63,9 +65,13 @@ func (s *Submission) upload(ctx context.Context) error {
 			if err := put(n, p); err != nil {
 				return err
 			}
-			n, p.Entries, size = n+1, nil, 0
+			n = n + 1
+			p.Entries = nil
+			size = 0
 		}
-		p.Entries, p.Until, size = append(p.Entries, e), e.Number+1, size+length
+		p.Entries = append(p.Entries, e)
+		p.Until = e.Number + 1
+		size = size + length
 	}
 	p.Last = true
 	if err := put(n, p); err != nil {
@@ -104,7 +110,9 @@ func (s *Submission) fit(e *entry, task job.Task, send bool) (int, *results.Erro
 		return len(data), nil
 	}
 	var err error
-	e.Prompt, e.Bytes, e.Material = "", nil, job.Material{}
+	e.Prompt = ""
+	e.Bytes = nil
+	e.Material = job.Material{}
 	if send || s.shared == nil {
 		e.Ref, err = s.shared.put([]byte(task.Prompt))
 	}

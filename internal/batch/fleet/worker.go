@@ -124,7 +124,8 @@ func (r *attempter) attempt(actx context.Context, it item) (verdict, error) {
 	})()
 	v, err := r.run(ctx, it)
 	if err != nil && ctx.Err() != nil {
-		v, err = verdict{Returned: true}, nil
+		v = verdict{Returned: true}
+		err = nil
 	}
 	v.Worker = r.client.identity
 	if v.Refusal != nil {
@@ -153,7 +154,8 @@ func (r *attempter) run(ctx context.Context, it item) (verdict, error) {
 	pool, release, err := r.pools.get(it.Round, j)
 	defer release()
 	var o job.Outcome
-	start, task := time.Now(), r.task(asked, it, e)
+	start := time.Now()
+	task := r.task(asked, it, e)
 	if err == nil {
 		o, err = pool.Try(ctx, task)
 	}
@@ -209,7 +211,8 @@ func (r *attempter) task(j job.Job, it item, e entry) job.Task {
 
 // unpack gives a task the prompt and the material of its entry.
 func (r *attempter) unpack(e entry, task *job.Task) error {
-	task.Prompt, task.Material = e.Prompt+string(e.Bytes), e.Material
+	task.Prompt = e.Prompt + string(e.Bytes)
+	task.Material = e.Material
 	if e.Ref != "" {
 		data, err := r.Shared.get(e.Ref, input.MaxItem)
 		if err != nil {
@@ -235,12 +238,15 @@ func (r *attempter) pack(o job.Outcome) verdict {
 	}
 	ref, err := r.Shared.put(data)
 	raw := o.Row.Raw + string(o.Row.Output)
-	o.Row.Output, o.Row.Raw, o.Row.Evidence = nil, "", nil
+	o.Row.Output = nil
+	o.Row.Raw = ""
+	o.Row.Evidence = nil
 	if err != nil {
 		o.Row.Raw = redact.Clip(raw, MaxInline/16)
 	}
 	if err != nil && o.Row.Error == nil {
-		o.Row.Status, o.Row.Error = results.Failed, &results.Error{Class: extract.TooLong, Message: fmt.Sprintf(
+		o.Row.Status = results.Failed
+		o.Row.Error = &results.Error{Class: extract.TooLong, Message: fmt.Sprintf(
 			"the answer has %d bytes, over the %d MiB that Temporal carries, and worker %s cannot store it: %v; give the submitter and every worker the same --shared-dir",
 			len(data), MaxInline>>20, r.client.identity, err)}
 	}

@@ -86,13 +86,16 @@ func (b *batchRun) receive() {
 			b.settle(r, workflow.Now(b.ctx))
 		} else if b.limits.ReceiveAsync(&l) {
 			// A submitter has attached, and will send any page that is missing.
-			b.Limits, b.pageWait, b.dispatchAt = l, 0, time.Time{}
+			b.Limits = l
+			b.pageWait = 0
+			b.dispatchAt = time.Time{}
 		} else {
 			break
 		}
 	}
 	if b.newlyCancelled() {
-		b.Progress.Cancelled, b.Withdrawn = true, false
+		b.Progress.Cancelled = true
+		b.Withdrawn = false
 		b.halt(&Stop{Reason: "the batch was cancelled"})
 	}
 }
@@ -131,7 +134,8 @@ func (b *batchRun) dispatch() error {
 // withdraw takes the open items off the queue. Attempts under way are paid
 // for, and so finish, unless the batch was cancelled.
 func (b *batchRun) withdraw() error {
-	open, kill := slices.Clone(b.Open), b.Progress.Cancelled
+	open := slices.Clone(b.Open)
+	kill := b.Progress.Cancelled
 	var calls []workflow.Future
 	for some := range slices.Chunk(open, handful) {
 		calls = append(calls, workflow.ExecuteActivity(b.ctx, withdrawActivity, roll{Round: b.Round, Slots: some, Kill: kill}))

@@ -80,8 +80,10 @@ func itemWorkflow(ctx workflow.Context, it item) (answer, error) {
 			tell(report{Worker: v.Worker, Refusal: v.Refusal, Done: true, Cut: true})
 			return answer{}, temporal.NewApplicationError(v.Refusal.Reason, "refusal")
 		}
-		o, before := v.Outcome, it.task().Row()
-		last, it.Tally = &answer{V: 1, Owner: it.owner(), Row: o.Row, Ref: v.Ref}, o.Tally
+		o := v.Outcome
+		before := it.task().Row()
+		last = &answer{V: 1, Owner: it.owner(), Row: o.Row, Ref: v.Ref}
+		it.Tally = o.Tally
 		tell(report{Worker: v.Worker, Cost: o.Row.Cost() - before.Cost(), Tokens: o.Row.Usage.Total() - before.Usage.Total(),
 			Failure: o.Row.Error, Limit: o.Limit, Done: o.Final()})
 		if o.Final() {

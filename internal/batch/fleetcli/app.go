@@ -62,7 +62,9 @@ func newApp() *cli.App {
 	}
 	for _, c := range app.Commands {
 		c.Flags = append(c.Flags, serverFlags()...)
-		c.OnUsageError, c.HideHelpCommand, c.CustomHelpTemplate = options.UsageError, true, commandHelp
+		c.OnUsageError = options.UsageError
+		c.HideHelpCommand = true
+		c.CustomHelpTemplate = commandHelp
 	}
 	app.Action = func(c *cli.Context) error {
 		const hint = "use worker, submit, status or cancel; see `agentrun-fleet --help`"

@@ -21,7 +21,8 @@ func submitCommand(o *options.Options) *cli.Command {
 	own := batchcli.Flags()
 	for _, f := range own {
 		if jobs, ok := f.(*cli.IntFlag); ok && jobs.Name == "jobs" {
-			jobs.Value, jobs.Usage = 256, "offer the workers `N` items at once"
+			jobs.Value = 256
+			jobs.Usage = "offer the workers `N` items at once"
 		} else if tools, ok := f.(*cli.BoolFlag); ok && tools.Name == "tools" {
 			tools.Usage = "give each item a full guarded session, in the worker's folder, if the worker allows it"
 		}
@@ -87,7 +88,8 @@ func submit(c *cli.Context, o *options.Options, b *batch.Batch) error {
 		return err
 	}
 	if left := b.Count - b.Done; left > 0 {
-		how, pace := "started", ""
+		how := "started"
+		pace := ""
 		if s.Attached {
 			how = "attached to"
 		}

@@ -43,7 +43,8 @@ func (s *Source) Read(ctx context.Context, item Item) (*Content, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.parts, c.Notes = parsed.Parts, parsed.Notes
+	c.parts = parsed.Parts
+	c.Notes = parsed.Notes
 	for i, part := range c.parts {
 		if part.Kind != document.Foreign {
 			continue
@@ -60,7 +61,8 @@ func (s *Source) Read(ctx context.Context, item Item) (*Content, error) {
 // foreignText returns the text of a part that the parser has no format for. An attachment that
 // has none is left out, and both the model and the row say so; if the part is the whole file, that fails.
 func (c *Content) foreignText(ctx context.Context, part document.Part) (string, error) {
-	s, name := c.source, part.Name
+	s := c.source
+	name := part.Name
 	if name == "" {
 		name = c.item.ID
 	}
@@ -101,7 +103,7 @@ func (c *Content) text() (whole evidence.Source) {
 	}
 	whole.Text = text.String()
 	// In a file that has no text at all, even a logo may be what is quoted.
-	whole.Unread = whole.Unread || whole.Text == "" && c.item.file != nil
+	whole.Unread = whole.Unread || (whole.Text == "" && c.item.file != nil)
 	return whole
 }
 

@@ -126,7 +126,8 @@ func (s *Source) readSaved(path string, content document.Stream) saved {
 		return file
 	}
 	if isParsed(content.Format, data) {
-		file.route, file.data = byParser, data
+		file.route = byParser
+		file.data = data
 		return file
 	}
 	file.text, file.basis, file.fault = s.decode(data)
@@ -140,7 +141,7 @@ func (s *Source) readSaved(path string, content document.Stream) saved {
 }
 
 func isParsed(format document.Format, data []byte) bool {
-	return slices.Contains([]document.Format{document.PDF, document.Image, document.Mail}, format) || format == document.Office && document.IsOffice(data)
+	return slices.Contains([]document.Format{document.PDF, document.Image, document.Mail}, format) || (format == document.Office && document.IsOffice(data))
 }
 
 // decode reads what should be text.

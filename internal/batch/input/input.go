@@ -160,7 +160,9 @@ func (s *Source) withPrompt(item Item) (Item, error) {
 		return item, err
 	}
 	filled, err := item.render(item.text)
-	item.Prompt, item.Identity, item.Fault = filled.Prompt, filled.Prompt, filled.Fault
+	item.Prompt = filled.Prompt
+	item.Identity = filled.Prompt
+	item.Fault = filled.Fault
 	return item, err
 }
 

@@ -26,7 +26,8 @@ func (c *lineCleaner) Transform(dst, src []byte, atEOF bool) (nDst, nSrc int, er
 		if n > 0 {
 			nDst += copy(dst[nDst:], plain[:n])
 			nSrc += n
-			c.afterCR, c.midLine = false, true
+			c.afterCR = false
+			c.midLine = true
 			continue
 		}
 		if len(dst)-nDst < utf8.UTFMax {
@@ -40,7 +41,7 @@ func (c *lineCleaner) Transform(dst, src []byte, atEOF bool) (nDst, nSrc int, er
 			return nDst, nSrc, c.undecodable
 		}
 		nSrc += size
-		skip := r == '\n' && c.afterCR || !c.midLine && (r == '\ufeff' || r == '\x1a')
+		skip := (r == '\n' && c.afterCR) || (!c.midLine && (r == '\ufeff' || r == '\x1a'))
 		c.afterCR = r == '\r'
 		if skip {
 			continue

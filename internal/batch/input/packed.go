@@ -54,6 +54,7 @@ func (r *records) replace(text io.Reader) error {
 		return err
 	}
 	r.file.Close()
-	r.file, r.size = file, size
+	r.file = file
+	r.size = size
 	return nil
 }

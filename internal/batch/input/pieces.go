@@ -97,7 +97,8 @@ func (c *Content) stretches(whole evidence.Source, size int) (spans []stretch, s
 		start := whole.Pages[i]
 		for _, text := range texts {
 			own := text.Text[text.Shared:]
-			spans, starts = append(spans, stretch{i, own}), append(starts, start)
+			spans = append(spans, stretch{i, own})
+			starts = append(starts, start)
 			start.Start += len(own)
 		}
 	}
@@ -106,7 +107,8 @@ func (c *Content) stretches(whole evidence.Source, size int) (spans []stretch, s
 
 // weight returns how much of a chunk's size a stretch takes.
 func (c *Content) weight(span stretch, size int) int {
-	part, characters := c.parts[span.part], utf8.RuneCountInString(span.text)
+	part := c.parts[span.part]
+	characters := utf8.RuneCountInString(span.text)
 	switch {
 	case part.Sight == document.FullSight:
 		return max(pictureSize, size/picturesInChunk)

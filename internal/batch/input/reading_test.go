@@ -95,7 +95,7 @@ func TestNoRowIsDroppedInSilence(t *testing.T) {
 		s.Close()
 		said := strings.Join(slices.Concat(s.Notes, s.Warnings), "\n")
 		for part := range strings.SplitSeq(c.says, "|") {
-			if !strings.Contains(said, part) || c.says == "" && said != "" {
+			if !strings.Contains(said, part) || (c.says == "" && said != "") {
 				t.Errorf("%q over %q: said %q, want %q", c.prompt, c.text, said, part)
 			}
 		}

@@ -13,7 +13,8 @@ func (s *Source) fillRecord(item Item, fields object, usesText bool) (Item, erro
 	main := s.mainField(fields, usesText)
 	item.text, _ = fields[main].(string)
 	// The function outlives the item if that is cut into chunks, so it does not hold the long text.
-	others, known := maps.Clone(fields), Item{ID: item.ID, Where: item.Where}
+	others := maps.Clone(fields)
+	known := Item{ID: item.ID, Where: item.Where}
 	if main != "" {
 		others[main] = ""
 	}
@@ -29,7 +30,9 @@ func (s *Source) fillRecord(item Item, fields object, usesText bool) (Item, erro
 	}
 	item, err := s.withPrompt(item)
 	if err == nil && len(used) > 0 && empty(used) {
-		item.Prompt, item.Identity, item.Fault = "", "", unusable("empty in every field that the prompt uses")
+		item.Prompt = ""
+		item.Identity = ""
+		item.Fault = unusable("empty in every field that the prompt uses")
 	}
 	return item, err
 }
@@ -37,7 +40,7 @@ func (s *Source) fillRecord(item Item, fields object, usesText bool) (Item, erro
 // sendsWhole reports whether the prompt has all of a record, and not just the fields that it names.
 func (s *Source) sendsWhole(fields object, usesText bool) bool {
 	_, hasText := fields["text"]
-	return s.prompt.appends || s.prompt.whole || usesText && !hasText
+	return s.prompt.appends || s.prompt.whole || (usesText && !hasText)
 }
 
 // usedOf returns the values of a record that the prompt has.
@@ -64,8 +67,9 @@ func (s *Source) mainField(fields object, usesText bool) (main string) {
 	for name, value := range fields {
 		text, _ := value.(string)
 		isUsed := s.sendsWhole(fields, usesText) || slices.Contains(s.prompt.fields, name)
-		if isUsed && name != "id" && (len(text) > longest || len(text) == longest && name < main) {
-			main, longest = name, len(text)
+		if isUsed && name != "id" && (len(text) > longest || (len(text) == longest && name < main)) {
+			main = name
+			longest = len(text)
 		}
 	}
 	return main

@@ -54,7 +54,9 @@ func (s *Source) openRecords(path string, mayBeProse bool) error {
 	case err != nil:
 		return fmt.Errorf("%s: %w", r.name, err)
 	case kind == foreign && mayBeProse:
-		s.records, s.piped, s.paths = nil, r, []string{"-"}
+		s.records = nil
+		s.piped = r
+		s.paths = []string{"-"}
 		return nil
 	case kind == foreign:
 		return fmt.Errorf("%s is not JSON Lines, a JSON array, CSV, TSV or .xlsx; save it as text or CSV, or if it is one document give it without --records", r.name)
@@ -77,11 +79,12 @@ func (s *Source) openRecords(path string, mayBeProse bool) error {
 	}
 	ext := filepath.Ext(strings.TrimSuffix(strings.ToLower(path), ".gz"))
 	if kind == workbook {
-		ext, mayBeProse = ".csv", false
+		ext = ".csv"
+		mayBeProse = false
 	}
 	oneALine := ext == ".jsonl" || ext == ".ndjson"
 	tabs := ext == ".tsv" || ext == ".tab"
-	if oneALine || ext == ".json" || !tabs && ext != ".csv" && (start[0] == '{' || start[0] == '[') {
+	if oneALine || ext == ".json" || (!tabs && ext != ".csv" && (start[0] == '{' || start[0] == '[')) {
 		s.note(r.settleEnvelope(wanted, oneALine))
 		return nil
 	}
@@ -94,7 +97,9 @@ func (s *Source) openRecords(path string, mayBeProse bool) error {
 		r.table, err = sniffTable(sample, wanted, tabs)
 	}
 	if mayBeProse && !slices.ContainsFunc(wanted, func(name string) bool { return name != "text" }) && (err != nil || !r.table.evident) {
-		s.records, s.piped, s.paths = nil, r, []string{"-"}
+		s.records = nil
+		s.piped = r
+		s.paths = []string{"-"}
 		s.Notes = append(s.Notes, "standard input is not JSON or a table, so it is one item; --records - reads it as records")
 		return nil
 	}

@@ -48,7 +48,7 @@ func (c *Content) exhibits(ctx context.Context, spans []stretch) ([]document.Exh
 	var shown []int
 	for _, span := range spans {
 		part := c.parts[span.part]
-		if part.Sight != document.NoSight || part.Kind == document.PDFPage && form == document.AsPDF {
+		if part.Sight != document.NoSight || (part.Kind == document.PDFPage && form == document.AsPDF) {
 			shown = append(shown, span.part)
 		}
 	}

@@ -18,7 +18,8 @@ func sniffTable(sample []byte, wanted []string, tabs bool) (*table, error) {
 	bestScore := -1.0
 	for _, comma := range commas {
 		if t, score := layout(sampleRows(sample, comma), comma, wanted); t != nil && score > bestScore {
-			best, bestScore = t, score
+			best = t
+			bestScore = score
 		}
 	}
 	if best == nil {
@@ -52,9 +53,11 @@ func sniffBareTable(whole []byte, wanted []string, tabs bool) *table {
 	}
 	bestScore := 0
 	for _, comma := range commas {
-		narrowest, widest := math.MaxInt, 0
+		narrowest := math.MaxInt
+		widest := 0
 		for _, r := range sampleRows(sample, comma) {
-			narrowest, widest = min(narrowest, len(r.cells)), max(widest, len(r.cells))
+			narrowest = min(narrowest, len(r.cells))
+			widest = max(widest, len(r.cells))
 		}
 		header := make([]string, widest)
 		score := 0
@@ -68,7 +71,9 @@ func sniffBareTable(whole []byte, wanted []string, tabs bool) *table {
 			score++
 		}
 		if widest > 1 && score > bestScore {
-			t.comma, t.header, bestScore = comma, header, score
+			t.comma = comma
+			t.header = header
+			bestScore = score
 		}
 	}
 	return t
@@ -79,7 +84,8 @@ func columnName(index int) string { return fmt.Sprintf("column%d", index+1) }
 // renameRepeats numbers the columns that have the name of an earlier one, unless the batch uses that name.
 func (t *table) renameRepeats(used []string) error {
 	t.saved = slices.Clone(t.header)
-	taken, count := map[string]bool{}, map[string]int{}
+	taken := map[string]bool{}
+	count := map[string]int{}
 	for _, name := range t.header {
 		taken[name] = true
 	}
@@ -102,7 +108,10 @@ func (t *table) renameRepeats(used []string) error {
 
 func sampleRows(sample []byte, comma rune) (rows []row) {
 	reader := csv.NewReader(bytes.NewReader(sample))
-	reader.Comma, reader.FieldsPerRecord, reader.LazyQuotes, reader.TrimLeadingSpace = comma, -1, true, comma != '\t'
+	reader.Comma = comma
+	reader.FieldsPerRecord = -1
+	reader.LazyQuotes = true
+	reader.TrimLeadingSpace = comma != '\t'
 	for len(rows) < 100 {
 		cells, err := reader.Read()
 		if err != nil {
@@ -136,20 +145,23 @@ func layout(rows []row, comma rune, wanted []string) (*table, float64) {
 		return nil, 0
 	}
 	top := rows[:min(len(rows), maxTitles+1)]
-	at, named := 0, 0
+	at := 0
+	named := 0
 	for i, r := range top {
 		names := respell(r.names(), wanted)
 		found := slices.DeleteFunc(slices.Clone(wanted), func(name string) bool { return !slices.Contains(names, name) })
 		// A table needs no column "text", so within one that word is a value like any other.
 		isValue := slices.Equal(found, []string{"text"}) && continuesTable(top[:i], r)
 		if len(found) > named && !isValue {
-			at, named = i, len(found)
+			at = i
+			named = len(found)
 		}
 	}
 	if named == 0 {
 		// A title is narrower than the table, or padded with empty cells.
 		count := map[int]int{}
-		width, fullest := 0, 0
+		width := 0
+		fullest := 0
 		for _, r := range rows {
 			count[len(r.cells)]++
 			if count[len(r.cells)] >= count[width] {
@@ -178,7 +190,7 @@ func layout(rows []row, comma rune, wanted []string) (*table, float64) {
 	if len(t.header) == 1 {
 		score /= 4
 	}
-	t.evident = named > 0 || len(t.header) > 1 && len(rows) > 1 && fitting == len(rows)
+	t.evident = named > 0 || (len(t.header) > 1 && len(rows) > 1 && fitting == len(rows))
 	return t, float64(named) + score
 }
 

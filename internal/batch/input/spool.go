@@ -27,7 +27,8 @@ func (s *Spool) Put(name string, value []byte) error {
 			return fmt.Errorf("no temporary file (set TMPDIR): %w", err)
 		}
 		os.Remove(file.Name())
-		s.file, s.byName = file, map[string]extent{}
+		s.file = file
+		s.byName = map[string]extent{}
 	}
 	if _, err := s.file.WriteAt(value, s.size); err != nil {
 		return fmt.Errorf("no room for a temporary file (set TMPDIR): %w", err)

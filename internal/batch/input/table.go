@@ -147,7 +147,9 @@ func (t *table) rows(text io.Reader) func() (row, error) {
 		}
 	}
 	reader := csv.NewReader(lines)
-	reader.Comma, reader.FieldsPerRecord, reader.TrimLeadingSpace = t.comma, -1, t.comma != '\t'
+	reader.Comma = t.comma
+	reader.FieldsPerRecord = -1
+	reader.TrimLeadingSpace = t.comma != '\t'
 	reader.LazyQuotes = t.quoting == bareQuotes
 	return func() (row, error) {
 		cells, err := reader.Read()
@@ -168,7 +170,8 @@ func (t *table) rows(text io.Reader) func() (row, error) {
 func (t *table) read(text io.Reader, yield func(record) bool) error {
 	m := &meter{from: text}
 	next := t.rows(m)
-	t.blank, t.repeats = skipped{}, skipped{}
+	t.blank = skipped{}
+	t.repeats = skipped{}
 	for {
 		r, err := next()
 		if err == io.EOF {

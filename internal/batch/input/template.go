@@ -187,7 +187,8 @@ func index(value any, keys ...any) (any, error) {
 			value, found = v[fmt.Sprint(key)]
 		case list:
 			if i, ok := key.(int); ok && i >= 0 && i < len(v) {
-				value, found = v[i], true
+				value = v[i]
+				found = true
 			}
 		}
 		if !found {

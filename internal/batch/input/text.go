@@ -78,7 +78,8 @@ func (e Encoding) choose(file *io.SectionReader) (decoding, error) {
 // unmarkedUTF16 returns the encoding of UTF-16 that has no byte-order mark, or nil.
 func unmarkedUTF16(head []byte) encoding.Encoding {
 	detector := probe.NewUTF1632Probe()
-	detector.MinCharsForDetection, detector.ExpectedRatio = 1, 0.5
+	detector.MinCharsForDetection = 1
+	detector.ExpectedRatio = 0.5
 	detector.Feed(head)
 	switch detector.CharSetName() {
 	case consts.UTF16Le:

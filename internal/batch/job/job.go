@@ -110,7 +110,8 @@ type Tally struct {
 // Fail returns the row of a task that ends with this failure.
 func (t Task) Fail(failure results.Error) results.Row {
 	row := t.Row()
-	row.Status, row.Error = results.Failed, &failure
+	row.Status = results.Failed
+	row.Error = &failure
 	return row
 }
 

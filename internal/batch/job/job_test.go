@@ -17,7 +17,9 @@ func TestKeys(t *testing.T) {
 	if err := json.Unmarshal(wire, &travelled); err != nil {
 		t.Fatal(err)
 	}
-	travelled.Agent, travelled.Retries, travelled.Fresh = "/opt/claude", 9, true
+	travelled.Agent = "/opt/claude"
+	travelled.Retries = 9
+	travelled.Fresh = true
 	if travelled.Keys()("p") != key {
 		t.Error("the key depends on more than what decides the answer")
 	}

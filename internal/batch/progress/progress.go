@@ -86,9 +86,11 @@ func (t Totals) status(paused time.Duration) string {
 	if paused > 0 {
 		parts = append(parts, "paused for "+paused.Round(time.Second).String())
 	} else if n > 0 && t.Elapsed > 0 {
-		rate, unit := float64(n)/t.Elapsed.Seconds(), "s"
+		rate := float64(n) / t.Elapsed.Seconds()
+		unit := "s"
 		if rate < 1 {
-			rate, unit = rate*60, "min"
+			rate = rate * 60
+			unit = "min"
 		}
 		left := t.Elapsed / time.Duration(n) * time.Duration(t.Left())
 		parts = append(parts, fmt.Sprintf("%.1f/%s", rate, unit), left.Round(time.Second).String()+" left")

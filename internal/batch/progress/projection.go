@@ -16,7 +16,8 @@ type Projection struct {
 }
 
 func (p Projection) String() string {
-	cost, duration := "cost not reported", "time not measured in this run"
+	cost := "cost not reported"
+	duration := "time not measured in this run"
 	if p.Priced {
 		cost = "cost " + dollars(p.CostUSD)
 	}

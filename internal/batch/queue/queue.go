@@ -91,7 +91,8 @@ func Run(ctx context.Context, tasks iter.Seq2[job.Task, error], c Config) *diag.
 	next, release := iter.Pull2(tasks)
 	defer release()
 	fresh, err, more := next()
-	finished, cancelled := make(chan attempt), ctx.Done()
+	finished := make(chan attempt)
+	cancelled := ctx.Done()
 	for {
 		if err != nil { // more is still true, so the run ends as stopped
 			q.halt(&diag.Problem{Message: err.Error()}, false)
@@ -103,7 +104,8 @@ func Run(ctx context.Context, tasks iter.Seq2[job.Task, error], c Config) *diag.
 			// Bounding the waiting bounds both memory and the items that an outage touches.
 			takeFresh := more && len(q.waiting) < max(16, 4*q.Jobs)
 			if len(q.waiting) > 0 && (!takeFresh || !q.waiting[0].due.After(time.Now())) {
-				w, takeFresh = q.waiting[0], false
+				w = q.waiting[0]
+				takeFresh = false
 			}
 			if wait := max(time.Until(q.resume), time.Until(w.due)); wait > 0 {
 				wake = time.After(wait)
@@ -204,7 +206,8 @@ func (q *queue) settle(a attempt) {
 		q.halt(a.stop, true)
 		return
 	}
-	o, before := a.outcome, a.task.Row()
+	o := a.outcome
+	before := a.task.Row()
 	q.cost += o.Row.Cost() - before.Cost()
 	q.tokens += o.Row.Usage.Total() - before.Usage.Total()
 	w := waiting{task: a.task, last: o, due: time.Now().Add(o.Delay)}
@@ -270,7 +273,8 @@ func (q *queue) answered(a attempt) {
 }
 
 func (q *queue) pause(limit job.Limit, epoch int) {
-	now, named := time.Now(), limit.Wait > 0
+	now := time.Now()
+	named := limit.Wait > 0
 	if epoch != q.epoch && (!named || now.Add(limit.Wait).Sub(q.resume) < time.Second) {
 		return // the pause that was called covers it
 	}

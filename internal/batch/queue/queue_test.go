@@ -28,7 +28,9 @@ type world struct {
 
 func ok(task job.Task) job.Outcome {
 	row := task.Row()
-	row.Status, row.Usage.Output, row.CostUSD = results.OK, 10, new(0.5)
+	row.Status = results.OK
+	row.Usage.Output = 10
+	row.CostUSD = new(0.5)
 	return job.Outcome{Row: row}
 }
 
@@ -134,7 +136,9 @@ func TestARetryWaitsWithoutHoldingASlot(t *testing.T) {
 			return ok(task)
 		}
 		o := failed(task, extract.Server)
-		o.Retry, o.Delay, o.Tally.Attempts = true, time.Minute, 1
+		o.Retry = true
+		o.Delay = time.Minute
+		o.Tally.Attempts = 1
 		return o
 	}, func(w *world, stop *diag.Problem) {
 		if stop != nil || w.count(results.OK) != 10 || w.starts[9] != 9*time.Second || w.starts[10] != 61*time.Second {
@@ -168,7 +172,7 @@ func TestStops(t *testing.T) {
 			}
 			return ok(task)
 		}, func(w *world, stop *diag.Problem) {
-			if len(w.starts) != c.tried || (stop == nil) != (c.reason == "") || stop != nil && !strings.Contains(stop.Message, c.reason) {
+			if len(w.starts) != c.tried || (stop == nil) != (c.reason == "") || (stop != nil && !strings.Contains(stop.Message, c.reason)) {
 				t.Errorf("%s %s: %d attempts, stop %v", c.class, c.reason, len(w.starts), stop)
 			}
 		})
@@ -177,7 +181,8 @@ func TestStops(t *testing.T) {
 
 func TestAnInterruptKeepsWhatIsAboutToFinish(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		interrupt, start := make(chan struct{}), time.Now()
+		interrupt := make(chan struct{})
+		start := time.Now()
 		time.AfterFunc(time.Second, func() { close(interrupt) })
 		var recorded []string
 		stop := Run(t.Context(), tasks(9), Config{Jobs: 2, Interrupt: interrupt,

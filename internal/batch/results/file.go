@@ -72,7 +72,11 @@ type entry struct {
 // current reports whether e has a row for its item as that is now.
 func (e *entry) current() bool { return e.placed && e.length > 0 && e.key == e.wanted }
 
-func (e *entry) drop() { e.span, e.key, e.ok = span{}, digest{}, false }
+func (e *entry) drop() {
+	e.span = span{}
+	e.key = digest{}
+	e.ok = false
+}
 
 func newFile(path string, file *os.File) *File {
 	return &File{path: path, file: file, byID: map[digest]int32{}, answers: map[digest]stored{}}
@@ -244,7 +248,9 @@ func (f *File) note(id, key string, ok bool, at span) {
 	// Joined files can hold a failure after the answer to the same question.
 	k := digestOf(key)
 	if ok || !e.ok || e.key != k {
-		e.span, e.key, e.ok = at, k, ok
+		e.span = at
+		e.key = k
+		e.ok = ok
 	}
 }
 
@@ -257,7 +263,8 @@ func (f *File) Place(id, key string) {
 	if !e.placed {
 		f.order = append(f.order, i)
 	}
-	e.placed, e.wanted = true, digestOf(key)
+	e.placed = true
+	e.wanted = digestOf(key)
 	if a, ok := f.answers[e.key]; ok && e.current() && a.span == e.span && !a.kept {
 		a.claimed = true
 		f.answers[e.key] = a
@@ -403,7 +410,9 @@ func (f *File) Finish() error {
 		return fmt.Errorf("putting %s in order: %w", f.path, cause(err))
 	}
 	f.file.Close()
-	f.file, f.size, f.answers = file, 0, nil
+	f.file = file
+	f.size = 0
+	f.answers = nil
 	for _, e := range rows {
 		e.offset = f.size
 		f.size += e.length

@@ -69,10 +69,12 @@ func (f *File) Adopt(id, key, former string) (bool, error) {
 	if a.claimed {
 		row = row.Twin(id)
 	} else if row.ID != id {
-		row.ID, row.Input = id, nil
+		row.ID = id
+		row.Input = nil
 	}
 	row.Key = key
-	a.claimed, a.rekeyed = true, key != former
+	a.claimed = true
+	a.rekeyed = key != former
 	f.answers[digestOf(former)] = a
 	// No sync: until Finish, which syncs, the row that was copied is still there.
 	return true, f.write(row)
@@ -102,7 +104,7 @@ func (f *File) dropMoved() {
 		}
 	}
 	for i, e := range f.entries {
-		if !e.current() && (answered[e.key] || held[e.key] && !e.ok) {
+		if !e.current() && (answered[e.key] || (held[e.key] && !e.ok)) {
 			f.entries[i].drop()
 		}
 	}

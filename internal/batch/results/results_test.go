@@ -91,7 +91,8 @@ func TestOtherFilesAreLeftAlone(t *testing.T) {
 
 func TestLockOutlivesTheRename(t *testing.T) {
 	dir := t.TempDir()
-	path, link := filepath.Join(dir, "out"), filepath.Join(dir, "link")
+	path := filepath.Join(dir, "out")
+	link := filepath.Join(dir, "link")
 	check(t, errors.Join(os.WriteFile(path, nil, 0o640), os.Symlink(path, link)))
 	f := open(t, link, answer("other", "0"), answer("b", "2"), answer("a", "1"), failure("a"))
 	f.Place("a", "key of a")

@@ -82,8 +82,10 @@ func AddCosts(a, b float64) float64 { return float64(int64((a+b)*1e9+0.5)) / 1e9
 
 // Twin returns the row for an identical item with this id, on which nothing was spent.
 func (r Row) Twin(id string) Row {
-	r.ID, r.Input = id, nil
-	r.Attempts, r.Usage = 0, Usage{}
+	r.ID = id
+	r.Input = nil
+	r.Attempts = 0
+	r.Usage = Usage{}
 	if r.CostUSD != nil {
 		r.CostUSD = new(0.0)
 	}

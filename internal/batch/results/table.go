@@ -80,7 +80,9 @@ func (c columns) cells(fields []field) (cells []json.RawMessage) {
 // Table finds the columns. explode names an array in the output whose elements get a line each, or is "".
 func (f *File) Table(explode string) (*Table, error) {
 	t := &Table{file: f, rows: f.rows(), explode: explode}
-	oneColumn, answered, exploded := false, false, false
+	oneColumn := false
+	answered := false
+	exploded := false
 	for _, e := range t.rows {
 		t.noted = t.noted || e.note() != ""
 		row, err := f.read(e.span)
@@ -92,14 +94,17 @@ func (f *File) Table(explode string) (*Table, error) {
 			continue
 		}
 		lines, found := spread(row.Output, explode)
-		answered, exploded = true, exploded || found
+		answered = true
+		exploded = exploded || found
 		for _, fields := range lines {
 			t.outputs.add(fields)
 		}
 		oneColumn = lines == nil || len(t.outputs.names) > maxColumns
 	}
 	if oneColumn {
-		t.outputs, t.explode, exploded = columns{}, "", false
+		t.outputs = columns{}
+		t.explode = ""
+		exploded = false
 	}
 	if exploded {
 		t.outputs.dropEmptyParents()

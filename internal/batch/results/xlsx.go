@@ -131,7 +131,8 @@ func (t *Table) writeSheet(w io.Writer, path string) error {
 	out.WriteString(xml.Header + `<worksheet xmlns="` + sheetSpace + `"><sheetViews><sheetView workbookViewId="0">` +
 		`<pane ySplit="1" topLeftCell="A2" activePane="bottomLeft" state="frozen"/></sheetView></sheetViews>` +
 		`<sheetFormatPr defaultColWidth="22" defaultRowHeight="15"/><sheetData>`)
-	number, cut := 0, 0
+	number := 0
+	cut := 0
 	for line, err := range t.lines() {
 		if err != nil {
 			return err
@@ -210,7 +211,7 @@ func escapeCodes(text string) string {
 func survives(number json.RawMessage) bool {
 	mantissa, _, _ := strings.Cut(strings.ToLower(string(number)), "e")
 	value, err := strconv.ParseFloat(string(number), 64)
-	inRange := math.Abs(value) > 1e-300 && math.Abs(value) < 1e300 || strings.Trim(mantissa, "-0.") == ""
+	inRange := (math.Abs(value) > 1e-300 && math.Abs(value) < 1e300) || strings.Trim(mantissa, "-0.") == ""
 	return err == nil && inRange && !extract.HasLongNumber(number)
 }
 

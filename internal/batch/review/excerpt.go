@@ -59,7 +59,8 @@ func excerptOf(source evidence.Source, set evidence.Set, limit int) excerpt {
 	cuts = slices.Compact(cuts)
 
 	e := excerpt{Length: len(text), Unread: source.Unread}
-	openQuotes, pageNumber := 0, 0
+	openQuotes := 0
+	pageNumber := 0
 	for i, start := range cuts[:len(cuts)-1] {
 		end := cuts[i+1]
 		openQuotes += opened[start]

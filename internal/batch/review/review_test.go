@@ -75,7 +75,9 @@ func TestAnExcerptKeepsToItsLimitAndPrefersQuotes(t *testing.T) {
 		}
 		limit := rapid.IntRange(len(quoted), 100).Draw(t, "limit")
 		got := excerptOf(evidence.Source{Text: string(text)}, set, limit)
-		at, kept, marked := 0, 0, 0
+		at := 0
+		kept := 0
+		marked := 0
 		for _, p := range got.Pieces {
 			size := len([]rune(p.Text))
 			if p.At != at || p.Text != string(text[at:at+size]) || p.Quoted != quoted[at] {

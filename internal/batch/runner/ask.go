@@ -80,7 +80,9 @@ func (p *Pool) askOn(ctx context.Context, w *worker, m message) (reply extract.R
 	}
 	if err == nil {
 		reply, err = w.session.Ask(m.prompt, m.attached...)
-		w.items, w.bytes, w.clean = w.items+1, w.bytes+m.size()+len(reply.Text), false
+		w.items = w.items + 1
+		w.bytes = w.bytes + m.size() + len(reply.Text)
+		w.clean = false
 	}
 	if reply.Streams {
 		p.streams.Store(true)

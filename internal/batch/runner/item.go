@@ -54,7 +54,9 @@ func (p *Pool) judge(task job.Task, reply extract.Reply, now time.Time) job.Outc
 	}
 	if failure == nil {
 		row := task.Row()
-		row.Status, row.Output, row.Evidence = results.OK, found.output, found.evidence
+		row.Status = results.OK
+		row.Output = found.output
+		row.Evidence = found.evidence
 		return job.Outcome{Row: row, Tally: *tally}
 	}
 	if failure.Class != extract.InvalidOutput && failure.Class != extract.Unsupported { // whose lists of faults have their own bounds
@@ -64,7 +66,8 @@ func (p *Pool) judge(task job.Task, reply extract.Reply, now time.Time) job.Outc
 		failure.Message += chunkHint(task)
 	}
 	o := job.Outcome{Row: task.Fail(*failure)}
-	o.Row.Raw, o.Row.Evidence = reply.Text, found.evidence
+	o.Row.Raw = reply.Text
+	o.Row.Evidence = found.evidence
 	again := tally.Attempts <= p.job.Retries
 	switch failure.Class {
 	case extract.RateLimited:
@@ -83,7 +86,8 @@ func (p *Pool) judge(task job.Task, reply extract.Reply, now time.Time) job.Outc
 		tally.Feedback = fmt.Sprintf("\n\nAn earlier answer to this task was not supported by the document.\nThe answer: %s\nThe faults in its evidence:\n%s\nGive a whole, corrected answer.",
 			clip(reply.Text), failure.Message)
 	case extract.Empty, extract.Truncated, extract.Timeout, extract.Server, extract.Crashed:
-		o.Retry, o.Delay = again, job.RetryBackoff(tally.Attempts)
+		o.Retry = again
+		o.Delay = job.RetryBackoff(tally.Attempts)
 	}
 	o.Tally = *tally
 	return o

@@ -98,7 +98,8 @@ func Open(ctx context.Context, base plan.Request, j job.Job) (*Pool, error) {
 	p.forChunks = sync.OnceValues(func() (*Pool, error) {
 		other, err := open(p.ctx, base, j, chunks)
 		if err == nil {
-			other.startGate, other.Warn = p.startGate, p.Warn
+			other.startGate = p.startGate
+			other.Warn = p.Warn
 			p.chunkPool.Store(other)
 		}
 		return other, err
@@ -131,12 +132,15 @@ func open(ctx context.Context, base plan.Request, j job.Job, s scope) (_ *Pool, 
 	}()
 
 	request := base
-	request.Program, request.Timeout = j.Agent, 0
+	request.Program = j.Agent
+	request.Timeout = 0
 	request.Batch = true
 	args := j.Args
 	if !j.Tools {
 		args = driver.MapPaths(args, func(path string, _ extract.PathUse) string { return absolute(path) })
-		request.Dir, request.NoTools, request.MCP = p.scratch.Name(), true, mode.MCPNone
+		request.Dir = p.scratch.Name()
+		request.NoTools = true
+		request.MCP = mode.MCPNone
 		request.Untrusted.Narrowed.MCP = ""
 	}
 	var askErr error
@@ -153,7 +157,8 @@ func open(ctx context.Context, base plan.Request, j job.Job, s scope) (_ *Pool, 
 			return nil, err
 		}
 	}
-	request.Args, request.SetEnv = p.plan.Args, slices.Concat(request.SetEnv, p.plan.SetEnv)
+	request.Args = p.plan.Args
+	request.SetEnv = slices.Concat(request.SetEnv, p.plan.SetEnv)
 	p.request = request
 	p.Launch, err = launcher.Prepare(ctx, launcher.Spec{Detail: plan.Seal(request)})
 	if err != nil {
@@ -163,7 +168,9 @@ func open(ctx context.Context, base plan.Request, j job.Job, s scope) (_ *Pool, 
 	if askErr != nil && p.Launch.Report.Err() == nil {
 		return nil, fmt.Errorf("cannot learn what %s can switch off: %w", j.Agent, askErr)
 	}
-	p.warm, p.Model, p.Notes = p.plan.Warm, p.plan.Model, p.plan.Notes
+	p.warm = p.plan.Warm
+	p.Model = p.plan.Model
+	p.Notes = p.plan.Notes
 	return p, nil
 }
 

@@ -145,7 +145,7 @@ func (w *worker) wait() bool {
 // An answer outlives a process that had to be ended, but not one that failed.
 func (w *worker) finish(reply extract.Reply) extract.Reply {
 	r := &w.result
-	if w.wait() && reply.Failure == nil && (r.Contaminated || r.Code != 0 && r.Code != reply.ExitCode) {
+	if w.wait() && reply.Failure == nil && (r.Contaminated || (r.Code != 0 && r.Code != reply.ExitCode)) {
 		reply.Failure = &extract.Failure{Class: extract.Crashed, Message: "the agent answered, but " + w.ending()}
 	}
 	return reply

@@ -29,7 +29,8 @@ func report(faults []fault) error {
 		return nil
 	}
 	var lines []string
-	seen, size := map[fault]bool{}, 0
+	seen := map[fault]bool{}
+	size := 0
 	for i, f := range faults {
 		if size > MaxReport {
 			lines = append(lines, fmt.Sprintf("and %d more faults", len(faults)-i))
@@ -76,7 +77,8 @@ func nearest(branches [][]fault, place string) []fault {
 			}
 		}
 		if best == nil || cmp.Or(mismatches-bestMismatches, len(faults)-len(best)) < 0 {
-			best, bestMismatches = faults, mismatches
+			best = faults
+			bestMismatches = mismatches
 		}
 	}
 	if best != nil {

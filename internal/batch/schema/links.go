@@ -149,7 +149,8 @@ func (l *links) follow(n node, keyword string, scope []*url.URL) any {
 // refuseLoops refuses references that come back to their start without going down
 // into the value: validation would never end.
 func (l *links) refuseLoops() error {
-	open, done := map[identity]bool{}, map[identity]bool{}
+	open := map[identity]bool{}
+	done := map[identity]bool{}
 	var loops func(n node) bool
 	loops = func(n node) bool {
 		id := identityOf(n)
@@ -164,7 +165,7 @@ func (l *links) refuseLoops() error {
 			}
 		}
 		_ = children(n, func(_ string, child node, inPlace bool) error {
-			found = found || inPlace && loops(child)
+			found = found || (inPlace && loops(child))
 			return nil
 		})
 		done[id] = true

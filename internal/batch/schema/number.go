@@ -40,7 +40,8 @@ func (d decimal) String() string { return fmt.Sprintf("%d*.%se%d", d.sign, d.dig
 func (d decimal) scale() int64 { return d.point - int64(len(d.digits)) }
 
 func compare(a, b json.Number) int {
-	x, y := decimalOf(a), decimalOf(b)
+	x := decimalOf(a)
+	y := decimalOf(b)
 	if x.sign != y.sign {
 		return cmp.Compare(x.sign, y.sign)
 	}
@@ -52,7 +53,8 @@ const maxDividend = 10_000
 
 // multiple reports whether n is a whole multiple of step, which is above 0.
 func multiple(n, step json.Number) bool {
-	x, y := decimalOf(n), decimalOf(step)
+	x := decimalOf(n)
+	y := decimalOf(step)
 	if x.sign == 0 {
 		return true
 	}

@@ -119,13 +119,15 @@ func Unwrap(reply string) (json.RawMessage, error) {
 		return whole, nil
 	}
 	var blocks [][]byte
-	start, at := -1, 0
+	start := -1
+	at := 0
 	for line := range bytes.Lines(whole) {
 		// No line of JSON starts with a backtick, so such a line is a fence.
 		if fence := bytes.HasPrefix(bytes.TrimSpace(line), []byte("```")); fence && start < 0 {
 			start = at + len(line)
 		} else if fence {
-			blocks, start = append(blocks, whole[start:at]), -1
+			blocks = append(blocks, whole[start:at])
+			start = -1
 		}
 		at += len(line)
 	}

@@ -44,7 +44,7 @@ func (t *translator) translate() error {
 		t.root["$id"] = "https://schema.invalid/root"
 	}
 	// A generator's schema for any value at all has a $schema or a title, and no more.
-	anyValue := draft != "" || len(t.root) == 1 || len(t.root) == 2 && t.root["title"] != nil
+	anyValue := draft != "" || len(t.root) == 1 || (len(t.root) == 2 && t.root["title"] != nil)
 	if err := t.schema(t.root, "#"); err != nil {
 		return err
 	}

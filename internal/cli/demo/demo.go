@@ -61,7 +61,8 @@ func Run(ctx context.Context, self string, out io.Writer) error {
 	s := &stage{ctx: ctx, out: out, self: self, work: filepath.Join(root, "work"), server: "memory", faults: make(chan error, 8)}
 	command := []string{"mcp-server-memory"}
 	if _, _, failure := search.Find(command[0]); failure != nil {
-		s.server, command = "checks", []string{self, "mcp"} // any real MCP server will do
+		s.server = "checks"
+		command = []string{self, "mcp"} // any real MCP server will do
 	}
 	type entry struct {
 		Command string   `json:"command"`
@@ -176,7 +177,11 @@ func (s *stage) show(args ...string) (string, error) {
 func (s *stage) run(args ...string) (string, error) {
 	var output bytes.Buffer
 	cmd := exec.Command(s.self, args...)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = s.work, s.env, &output, &output, 5*time.Second
+	cmd.Dir = s.work
+	cmd.Env = s.env
+	cmd.Stdout = &output
+	cmd.Stderr = &output
+	cmd.WaitDelay = 5 * time.Second
 	if err := proc.Run(s.ctx, cmd, proc.Grace); err != nil {
 		return output.String(), fmt.Errorf("`agentrun %s` failed: %w", args[0], err)
 	}

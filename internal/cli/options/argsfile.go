@@ -15,7 +15,8 @@ import (
 const maxArgsFile = 64 << 20
 
 func readArgsFile(path string) ([]string, error) {
-	f, err := os.Stdin, error(nil)
+	f := os.Stdin
+	err := error(nil)
 	if path != "-" {
 		f, err = os.Open(path)
 		if err != nil {

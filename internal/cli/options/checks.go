@@ -69,6 +69,7 @@ func ConfirmChecks(request *plan.Request, c *config.Config, scope string) {
 	fmt.Fprintf(os.Stderr, "agentrun: %s is not trusted, and declares these checks:\n%s\n",
 		redact.Printable(c.ProjectFile), strings.TrimRight(ci.Describe(RunnerChecks(projects)), "\n"))
 	if voice.Confirm("Allow them " + scope + "? (`agentrun trust` ends the question)") {
-		request.Checks, request.ChecksRefused = all, false
+		request.Checks = all
+		request.ChecksRefused = false
 	}
 }

@@ -39,7 +39,8 @@ func Misuse(c *cli.Context, format string, args ...any) error {
 // {a|b}, {a, b}, {a and b} and {a or b} list them all.
 func NameAgents(text string) string {
 	all := registry.All()
-	first, last := all[0], all[len(all)-1]
+	first := all[0]
+	last := all[len(all)-1]
 	return strings.NewReplacer(
 		"{agent}", first.Name(), "{agent -1}", first.Name()+" "+first.Traits().OneTurn,
 		"{other}", last.Name(), "{other -1}", last.Name()+" "+last.Traits().OneTurn,

@@ -36,7 +36,8 @@ type Word struct {
 
 // Next reads the first word of args, which must not be empty, and returns what is left.
 func Next(flags []cli.Flag, args []string) (w Word, rest []string) {
-	w.Text, rest = args[0], args[1:]
+	w.Text = args[0]
+	rest = args[1:]
 	if w.Text == "--" {
 		w.Kind = Dashes
 		return w, rest
@@ -45,7 +46,9 @@ func Next(flags []cli.Flag, args []string) (w Word, rest []string) {
 		return w, rest
 	}
 	name, value, joined := strings.Cut(strings.TrimLeft(w.Text, "-"), "=")
-	w.Kind, w.Name, w.Flag = Option, name, Find(flags, name)
+	w.Kind = Option
+	w.Name = name
+	w.Flag = Find(flags, name)
 	switch {
 	case joined:
 		w.Value = value
@@ -54,7 +57,8 @@ func Next(flags []cli.Flag, args []string) (w Word, rest []string) {
 	case len(rest) == 0:
 		w.LacksValue = true
 	default:
-		w.Value, rest = rest[0], rest[1:]
+		w.Value = rest[0]
+		rest = rest[1:]
 	}
 	return w, rest
 }

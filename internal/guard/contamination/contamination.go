@@ -65,7 +65,10 @@ func (s Store) path() string { return s.dir.Path(Folder, state.Key(s.workspace))
 // Workspace, and Time and Remote if they are unset. It returns the marker even
 // with an error, so that the caller can still hold its own session to it.
 func (s Store) Add(m Marker) (Marker, error) {
-	m.V, m.ID, m.Workspace, m.Unreadable = version, strings.ToLower(rand.Text()[:12]), s.workspace, false
+	m.V = version
+	m.ID = strings.ToLower(rand.Text()[:12])
+	m.Workspace = s.workspace
+	m.Unreadable = false
 	if m.Time.IsZero() {
 		m.Time = time.Now()
 	}
@@ -149,7 +152,7 @@ func (s Store) list() []entry {
 	}
 	for attempt := 1; ; attempt++ {
 		files, err := os.ReadDir(s.path())
-		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) && !isFolder(s.dir.Path()) {
+		if errors.Is(err, fs.ErrNotExist) || (errors.Is(err, syscall.ENOTDIR) && !isFolder(s.dir.Path())) {
 			return nil // with HOME=/dev/null, say, no marker can ever have been stored
 		} else if err != nil {
 			return []entry{s.unreadable(s.path(), err)}

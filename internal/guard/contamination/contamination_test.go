@@ -21,7 +21,8 @@ func must(t *testing.T, err error) {
 }
 
 func TestCycle(t *testing.T) {
-	dir, workspace := state.Dir(t.TempDir()), state.Dir(t.TempDir())
+	dir := state.Dir(t.TempDir())
+	workspace := state.Dir(t.TempDir())
 	_, err := workspace.Ensure(".git", "HEAD")
 	must(t, err)
 	must(t, state.WriteFile(workspace.Path(".git", "config"), []byte("[remote \"origin\"]\nurl = https://u:hunter2@x.test/r")))
@@ -136,7 +137,7 @@ func TestCheckReport(t *testing.T) {
 	} {
 		for _, report := range reports {
 			got := CheckReport(report, m)
-			if (got == "") != (want == "") || !strings.Contains(got, want) || got != "" && !strings.Contains(got, m.Command) {
+			if (got == "") != (want == "") || !strings.Contains(got, want) || (got != "" && !strings.Contains(got, m.Command)) {
 				t.Errorf("%q: got %.45q, want %q", report, got, want)
 			}
 		}

@@ -81,7 +81,8 @@ func clauses(text string) []clause {
 		var c clause
 		for word := range strings.FieldsFuncSeq(part, func(r rune) bool { return r != ':' && !unicode.IsDigit(r) && (r < 'a' || r > 'z') }) {
 			if in(word, "and but however although though because so yet except which after when until") {
-				all, c = append(all, c), nil
+				all = append(all, c)
+				c = nil
 			}
 			c = append(c, word)
 		}
@@ -142,8 +143,8 @@ func (c clause) claimsClean(i int) bool {
 	switch word := c[i]; {
 	case in(word, "clean cleanly uneventful uncontaminated"):
 		// "Lint is clean" and "the working tree is clean" are about other things.
-		about := word == "uncontaminated" || c.has(i+1, i+2, "session workspace") || len(c) <= 3 && c.has(0, i, "all status") ||
-			c.has(i-4, i, "session workspace everything") || c.has(i+1, i+2, "run") && c.has(i-3, i, "this it")
+		about := word == "uncontaminated" || c.has(i+1, i+2, "session workspace") || (len(c) <= 3 && c.has(0, i, "all status")) ||
+			c.has(i-4, i, "session workspace everything") || (c.has(i+1, i+2, "run") && c.has(i-3, i, "this it"))
 		wished := c.has(i-reach, i, "start restart need needs before once until if make get") || c.has(i+1, i+2, "up")
 		return about && !wished && !c.negated(i)
 	case in(word, "contaminated contamination incident incidents"):

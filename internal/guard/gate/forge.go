@@ -15,7 +15,8 @@ func git(c *shell.Call, args []string) string {
 	if len(o.Operands) == 0 || o.Has("h", "v") {
 		return ""
 	}
-	verb, rest := o.Operands[0], o.Operands[1:]
+	verb := o.Operands[0]
+	rest := o.Operands[1:]
 	for _, setting := range o.Values("c") {
 		if body, ok := strings.CutPrefix(setting, "alias."+verb+"="); ok && slices.Contains(strings.Fields(body), push) {
 			return push
@@ -76,7 +77,7 @@ func forge(c *shell.Call, args []string) string {
 	switch noun {
 	case "pr", "pull", "pulls", "mr", "issue", "issues", "i", "incident", "milestone", "milestones", "ms", "project", "discussion":
 	case "repo":
-		if verb == "create" && flags.Has(push) || verb == "sync" && len(flags.Operands) > 0 {
+		if (verb == "create" && flags.Has(push)) || (verb == "sync" && len(flags.Operands) > 0) {
 			return push
 		}
 		return ""
@@ -118,7 +119,8 @@ func api(c *shell.Call, args []string) string {
 		return ""
 	}
 	endpoint, query, _ := strings.Cut(o.Operands[0], "?")
-	fields, body := append(o.Values("f"), strings.Split(query, "&")...), o.Value("d")
+	fields := append(o.Values("f"), strings.Split(query, "&")...)
+	body := o.Value("d")
 	if o.Has("input") {
 		body = "@" + o.Value("input")
 	}
@@ -138,7 +140,7 @@ func api(c *shell.Call, args []string) string {
 		}
 		return mutation(body)
 	}
-	if method := strings.ToUpper(o.Value("X")); method == "GET" || method == "HEAD" || method == "" && !o.Has("f", "input", "d") {
+	if method := strings.ToUpper(o.Value("X")); method == "GET" || method == "HEAD" || (method == "" && !o.Has("f", "input", "d")) {
 		return ""
 	}
 	// The owner and the repository may have any names.

@@ -88,7 +88,7 @@ func mentionsAction(source string) bool {
 	has := func(wanted ...string) bool {
 		return slices.ContainsFunc(words, func(w string) bool { return slices.Contains(wanted, w) })
 	}
-	return has("git") && has(push) || has("gh", "glab", "tea") && has(merge, review, closing, "approve")
+	return (has("git") && has(push)) || (has("gh", "glab", "tea") && has(merge, review, closing, "approve"))
 }
 
 // listed returns the user's rule that a call matches. Options may come between its words.

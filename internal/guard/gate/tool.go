@@ -22,7 +22,7 @@ func (r Rules) Tool(name string, input json.RawMessage) (action string, gated bo
 	_, tool, _ := strings.Cut(rest, "__")
 	for _, glob := range r.Tools {
 		whole, _ := path.Match(glob, name)
-		if short, _ := path.Match(glob, tool); whole || short && isMCP {
+		if short, _ := path.Match(glob, tool); whole || (short && isMCP) {
 			return name, true
 		}
 	}
@@ -65,7 +65,7 @@ func toolAction(words []string, input json.RawMessage) string {
 	switch {
 	case has("browser", "page", "tab", "tabs", "window", "connection", "notification", "notifications"):
 		return "" // closing one of these finishes no work
-	case has(merge, "automerge") || has("accept") && has("mr", "pr", "pull"):
+	case has(merge, "automerge") || (has("accept") && has("mr", "pr", "pull")):
 		return merge
 	case has(closing):
 		return closing
@@ -108,7 +108,7 @@ func stateAction(state string) string {
 // inputAction looks for a change of state in a JSON object and in the objects directly in it.
 func inputAction(input json.RawMessage) string {
 	var fields map[string]json.RawMessage
-	if len(input) > MaxInput || len(input) > 0 && json.Unmarshal(input, &fields) != nil {
+	if len(input) > MaxInput || (len(input) > 0 && json.Unmarshal(input, &fields) != nil) {
 		return Unknown
 	}
 	action := fieldsAction(fields)

@@ -110,7 +110,8 @@ func Make(ctx context.Context, at Place, s history.Summary, all []history.Summar
 	err := journal.Each(at.State, journal.Filter{Session: s.Session}, func(e journal.Event) error {
 		r.addEvent(e)
 		if refusal := refusalIn(e); refusal.Kind != "" && !refused[refusal] {
-			r.Refused, refused[refusal] = append(r.Refused, refusal), true
+			r.Refused = append(r.Refused, refusal)
+			refused[refusal] = true
 		}
 		return nil
 	})

@@ -112,7 +112,8 @@ func (w Watch) Risks(changed []string) []Risk {
 	}
 	found := map[string]Risk{}
 	for path, does := range files {
-		now, before := digest(path, does), w.Before[path]
+		now := digest(path, does)
+		before := w.Before[path]
 		how := "changed: "
 		if before == "" {
 			how = "added: "

@@ -36,7 +36,8 @@ func TestRisks(t *testing.T) {
 		root := disk.Physical(t.TempDir())
 		sh := func(script string) {
 			cmd := exec.Command("sh", "-ec", "mkdir -p work; cd work; "+script)
-			cmd.Dir, cmd.Env = root, []string{"HOME=" + root, "PATH=" + os.Getenv("PATH")}
+			cmd.Dir = root
+			cmd.Env = []string{"HOME=" + root, "PATH=" + os.Getenv("PATH")}
 			if out, err := cmd.CombinedOutput(); err != nil {
 				t.Fatalf("%s: %v\n%s", script, err, out)
 			}

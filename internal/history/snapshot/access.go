@@ -34,7 +34,7 @@ func (a *access) grant(path string, needed Mode) bool {
 	}
 	a.tried[path] = true
 	mode := a.modeOf(path)
-	isOfThatKind := mode.isFile() && needed == toReadFile || mode.IsFolder() && needed != toReadFile
+	isOfThatKind := (mode.isFile() && needed == toReadFile) || (mode.IsFolder() && needed != toReadFile)
 	if !isOfThatKind || mode&needed == needed || a.setMode(path, mode|needed) != nil {
 		return false
 	}

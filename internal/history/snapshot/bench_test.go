@@ -33,7 +33,8 @@ func TestBenchSnapshot(t *testing.T) {
 		w.sh(fmt.Sprintf("echo %d | tee -a 0/0/file0.go 0/1/file1.go new.txt", round))
 		ours = append(ours, timed(func() { w.snap() }))
 		status := exec.Command("git", "status", "--porcelain")
-		status.Dir, status.Env = w.Workspace, w.env()
+		status.Dir = w.Workspace
+		status.Env = w.env()
 		theirs = append(theirs, timed(func() { must(t, status.Run()) }))
 	}
 	slices.Sort(ours)

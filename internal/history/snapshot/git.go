@@ -127,7 +127,8 @@ func (g git) run(ctx context.Context, cmd *exec.Cmd) error {
 		return errNoGit
 	}
 	stderr := stream.Buffer{HeadSize: 512}
-	cmd.Stderr, cmd.WaitDelay = &stderr, TimeLimit // the reader of its output may be a pager
+	cmd.Stderr = &stderr
+	cmd.WaitDelay = TimeLimit // the reader of its output may be a pager
 	err := proc.Run(ctx, cmd, 0)
 	if err != nil && ctx.Err() == nil {
 		said, _, _ := strings.Cut(string(stderr.Head()), "\n")
@@ -139,7 +140,8 @@ func (g git) run(ctx context.Context, cmd *exec.Cmd) error {
 func (g git) output(ctx context.Context, in io.Reader, args ...string) ([]byte, error) {
 	var out bytes.Buffer
 	cmd := g.command(args...)
-	cmd.Stdin, cmd.Stdout = in, &out
+	cmd.Stdin = in
+	cmd.Stdout = &out
 	err := g.run(ctx, cmd)
 	return out.Bytes(), err
 }

@@ -111,7 +111,8 @@ func (s *Store) listWith(ctx context.Context, root, index string, repository git
 	var out bytes.Buffer
 	cmd := s.git.command("ls-files", "-z", "-t", "--others", "--exclude-from="+s.git.path("excludes"), "--exclude-per-directory=.gitignore")
 	cmd.Env = append(cmd.Env, "GIT_WORK_TREE="+root, "GIT_INDEX_FILE="+index)
-	cmd.Dir, cmd.Stdout = root, &out
+	cmd.Dir = root
+	cmd.Stdout = &out
 	now := time.Now()
 	current := stampOf(index)
 	known := s.tracked[index]

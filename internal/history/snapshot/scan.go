@@ -133,7 +133,10 @@ func (sc *scanner) walk(dirPath string) error {
 		return err
 	}
 	for _, inner := range content {
-		name, path, st, err := inner.name, inner.path, inner.stamp, inner.err
+		name := inner.name
+		path := inner.path
+		st := inner.stamp
+		err := inner.err
 		if name == unfinishedName || strings.EqualFold(name, ".git") {
 			continue
 		}
@@ -149,7 +152,7 @@ func (sc *scanner) walk(dirPath string) error {
 			sc.descend(path, st.Mode)
 		case st.Mode.IsFolder():
 			sc.takeUnlisted(path, st)
-		case !isListed || !st.Mode.isFile() && !st.Mode.isLink():
+		case !isListed || (!st.Mode.isFile() && !st.Mode.isLink()):
 			sc.leaveOut(path, st)
 		case st.Size > MaxFile:
 			sc.Skipped[path] = "larger than 256 MiB"
@@ -233,7 +236,7 @@ func survey(parent folder, path string, entries map[string]stamp) bool {
 	for _, name := range names {
 		st, err := dir.stamp(name)
 		entries[join(path, name)] = st
-		if err != nil || name == ".git" || st.Mode.IsFolder() && !survey(dir, join(path, name), entries) {
+		if err != nil || name == ".git" || (st.Mode.IsFolder() && !survey(dir, join(path, name), entries)) {
 			return false
 		}
 	}

@@ -48,7 +48,8 @@ func (w *world) env() []string {
 func (w *world) sh(script string) string {
 	w.t.Helper()
 	cmd := exec.Command("sh", "-ec", script)
-	cmd.Dir, cmd.Env = w.Workspace, w.env()
+	cmd.Dir = w.Workspace
+	cmd.Env = w.env()
 	out, err := cmd.CombinedOutput()
 	if err != nil {
 		w.t.Fatalf("%s: %v\n%s", script, err, out)
@@ -118,7 +119,8 @@ func tree(t testing.TB, root string) map[string]string {
 
 func (w *world) wantTree(root string, want map[string]string) {
 	w.t.Helper()
-	got, paths := tree(w.t, root), maps.Clone(want)
+	got := tree(w.t, root)
+	paths := maps.Clone(want)
 	maps.Copy(paths, got)
 	for path := range paths {
 		if got[path] != want[path] {
@@ -164,8 +166,9 @@ func (w *world) edit(random *rand.Rand, count int) {
 		return path
 	}
 	for range count {
-		path, action := pick(), random.IntN(8)
-		if info, err := os.Lstat(path); err == nil && (action < 5 && !info.Mode().IsRegular() || action > 2 && action < 6) {
+		path := pick()
+		action := random.IntN(8)
+		if info, err := os.Lstat(path); err == nil && ((action < 5 && !info.Mode().IsRegular()) || (action > 2 && action < 6)) {
 			disk.RemoveAll(path)
 		}
 		_ = os.MkdirAll(filepath.Dir(path), 0o755)
@@ -193,14 +196,16 @@ func TestUndoRestoresRandomTreesByteForByte(t *testing.T) {
 			w.edit(random, 40)
 			w.sh("git add -A -- . ':!nested' 2>/dev/null; git commit -qm start")
 			w.edit(random, 15)
-			start, repository := tree(t, w.Workspace), tree(t, w.Workspace+"/.git/.")
+			start := tree(t, w.Workspace)
+			repository := tree(t, w.Workspace+"/.git/.")
 			var spans []Span
 			for range 1 + random.IntN(3) {
 				before := w.snap()
 				w.edit(random, 25)
 				spans = append(spans, Span{before, w.snap()})
 			}
-			wrecked, beforeUndo := tree(t, w.Workspace), w.snap()
+			wrecked := tree(t, w.Workspace)
+			beforeUndo := w.snap()
 
 			// An undo that is killed has done some of its steps, and the next does the rest.
 			steps := w.plan(Undoing{}, spans...).Steps

@@ -47,7 +47,8 @@ func (s *Store) store(ctx context.Context, found *findings, previous *cache) (*c
 		fmt.Fprintf(out, "M 100644 inline %s\ndata %d\n%s\n", extrasFile, len(extras), extras)
 		return out.Flush()
 	})
-	next.Commit, next.Tree = commit, tree
+	next.Commit = commit
+	next.Tree = tree
 	return next, err
 }
 

@@ -16,7 +16,8 @@ func init() {
 		_ = os.Setenv(variable, os.TempDir())
 		return
 	}
-	_, _ = probe.Close(), os.Remove(probe.Name())
+	_ = probe.Close()
+	_ = os.Remove(probe.Name())
 	_ = os.Setenv(variable, dir)
 }
 

@@ -73,7 +73,7 @@ func (s Search) Find(name string) (path string, shimmed bool, failure *diag.Prob
 			if why == nil {
 				return candidate, shimmed, nil
 			}
-			if failure == nil && (why.Code == diag.ExitNotExecutable || len(candidates) == 1 && strings.Contains(name, "/")) {
+			if failure == nil && (why.Code == diag.ExitNotExecutable || (len(candidates) == 1 && strings.Contains(name, "/"))) {
 				failure = why
 			}
 		}

@@ -70,7 +70,8 @@ func parseArgs(args []string) (s Confinement, err error) {
 	if end < 1 || len(args) < end+3 || !strings.HasPrefix(args[0], "landlock=") {
 		return s, errors.New("this command is agentrun's own; to confine a program, use: agentrun --sandbox run -- PROGRAM")
 	}
-	s.Path, s.Argv = args[end+1], args[end+2:]
+	s.Path = args[end+1]
+	s.Argv = args[end+2:]
 	for _, arg := range args[:end] {
 		switch key, value, _ := strings.Cut(arg, "="); Access(key) {
 		case Read, Socket, Device, Write, Create, CreateFile:

@@ -72,7 +72,7 @@ func whyMemoryIsClosed(n mounts.Namespace) string {
 	text, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope")
 	scope := strings.TrimSpace(string(text))
 	// At 2 it takes a capability, which root has, and so has the owner of a user namespace.
-	if scope == "3" || scope == "2" && n == mounts.None {
+	if scope == "3" || (scope == "2" && n == mounts.None) {
 		return "kernel.yama.ptrace_scope is " + scope + ", so agentrun cannot read where a program connects to"
 	}
 	return ""

@@ -38,7 +38,7 @@ func (s *substituter) intercept(w http.ResponseWriter, r *http.Request, to route
 	first, _ := client.reader.Peek(1)
 	_ = near.SetReadDeadline(time.Time{})
 	isTLS := len(first) > 0 && first[0] == tlsRecord
-	if isTLS || s.isWebPort(to) && len(LocalAddrs(to.host)) > 0 {
+	if isTLS || (s.isWebPort(to) && len(LocalAddrs(to.host)) > 0) {
 		s.serveConnection(client, to, []string{to.host})
 		return
 	}

@@ -16,7 +16,7 @@ func listeningOn(to netip.AddrPort) ([]uint64, error) {
 	var inodes []uint64
 	for _, socket := range listeners {
 		addr := socket.Local.Addr()
-		takesAny := addr == netip.IPv6Unspecified() || addr.IsUnspecified() && to.Addr().Is4()
+		takesAny := addr == netip.IPv6Unspecified() || (addr.IsUnspecified() && to.Addr().Is4())
 		if socket.Local.Port() == to.Port() && (addr == to.Addr() || takesAny) {
 			inodes = append(inodes, socket.Inode)
 		}

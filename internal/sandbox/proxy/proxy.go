@@ -96,7 +96,8 @@ func (p *Proxy) AllowHost(text string) *diag.Problem {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	wider := *p.network.Load()
-	wider.Hosts, wider.Local = slices.Clone(wider.Hosts), slices.Clone(wider.Local)
+	wider.Hosts = slices.Clone(wider.Hosts)
+	wider.Local = slices.Clone(wider.Local)
 	problem := wider.AllowHost(text)
 	p.network.Store(&wider)
 	return problem
@@ -142,11 +143,13 @@ func (p *Proxy) startProxy() error {
 		return err
 	}
 	p.Address = listener.Addr().(*net.TCPAddr).AddrPort()
-	directly, throughUsers := newTransport(), newTransport()
+	directly := newTransport()
+	throughUsers := newTransport()
 	directly.DialContext = p.dialTarget
 	throughUsers.Proxy = func(r *http.Request) (*url.URL, error) { return p.upstreamFor(r), nil }
 	fail := func(w http.ResponseWriter, _ *http.Request, err error) { p.fail(w, err) }
-	direct, chained := newForwarder(directly, fail), newForwarder(throughUsers, fail)
+	direct := newForwarder(directly, fail)
+	chained := newForwarder(throughUsers, fail)
 
 	p.server = newServer(func(w http.ResponseWriter, r *http.Request) {
 		host, port, err := HostPort(r.URL)
@@ -273,7 +276,8 @@ func (p *Proxy) dial(ctx context.Context, host string, port uint16) (net.Conn, e
 		conn net.Conn
 		err  error
 	}
-	results, returned := make(chan attempt), make(chan struct{})
+	results := make(chan attempt)
+	returned := make(chan struct{})
 	defer close(returned)
 	try := func(to netip.AddrPort) {
 		a := attempt{err: p.vet(host, to)}
@@ -292,7 +296,9 @@ func (p *Proxy) dial(ctx context.Context, host string, port uint16) (net.Conn, e
 		var next <-chan time.Time
 		if len(addrs) > 0 {
 			go try(netip.AddrPortFrom(addrs[0], port))
-			addrs, pending, next = addrs[1:], pending+1, time.After(nextAddrWait)
+			addrs = addrs[1:]
+			pending = pending + 1
+			next = time.After(nextAddrWait)
 		}
 		select {
 		case <-next:

@@ -58,7 +58,8 @@ func connect(t *testing.T, proxy *Proxy, target, early string) string {
 func TestProxy(t *testing.T) {
 	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, "got ", r.Host, r.URL) }))
 	defer web.Close()
-	port, closed := portOf(web.Listener.Addr().String()), portOf(serveOnce(t, func(net.Conn) {}))
+	port := portOf(web.Listener.Addr().String())
+	closed := portOf(serveOnce(t, func(net.Conn) {}))
 	proxy, refusals := proxyFor(t, Network{Hosts: []string{"*.ok.test"}, Ports: []uint16{uint16(port)}}, func(ctx context.Context, network, host string) ([]netip.Addr, error) {
 		if host != "a.ok.test" {
 			t.Errorf("%s was looked up", host)

@@ -77,7 +77,8 @@ func newSubstituter(p *Proxy, secrets Secrets) *substituter {
 	s.forward.Rewrite = func(r *httputil.ProxyRequest) {
 		keepAsSent(r)
 		to := r.In.Context().Value(routeKey{}).(route)
-		r.Out.URL.Scheme, r.Out.URL.Host = to.scheme, JoinHostPort(to.host, to.port)
+		r.Out.URL.Scheme = to.scheme
+		r.Out.URL.Host = JoinHostPort(to.host, to.port)
 	}
 	return s
 }
@@ -89,10 +90,12 @@ func (s *substituter) newTransports() transports {
 	}
 	roots.AppendCertsFromPEM(s.Roots)
 	t := transports{direct: newTransport(), chained: newTransport(), plain: newTransport()}
-	t.direct.DialContext, t.plain.DialContext = s.proxy.dialTarget, s.dialOutsideServer
+	t.direct.DialContext = s.proxy.dialTarget
+	t.plain.DialContext = s.dialOutsideServer
 	t.chained.Proxy = func(r *http.Request) (*url.URL, error) { return s.proxy.upstreamFor(r), nil }
 	for _, transport := range []*http.Transport{t.direct, t.chained} {
-		transport.TLSClientConfig, transport.ForceAttemptHTTP2 = &tls.Config{RootCAs: roots}, true
+		transport.TLSClientConfig = &tls.Config{RootCAs: roots}
+		transport.ForceAttemptHTTP2 = true
 	}
 	return t
 }

@@ -41,7 +41,8 @@ func must[T any](value T, err error) T {
 
 func newRig(t *testing.T, trustsHost bool, handler http.HandlerFunc) *rig {
 	testbed.Isolated(t)
-	hosts, sessions := must(secret.NewAuthority()), must(secret.NewAuthority())
+	hosts := must(secret.NewAuthority())
+	sessions := must(secret.NewAuthority())
 	server := httptest.NewUnstartedServer(handler)
 	server.TLS = &tls.Config{Certificates: []tls.Certificate{*must(hosts.Issue("bound.test", "other.test"))}}
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
@@ -126,7 +127,8 @@ func TestPlainHTTPToAnotherMachineGetsNoValue(t *testing.T) {
 	defer upstream.Close()
 	p := must(Open(&Network{IsOpen: true, HTTPProxy: upstream.URL}, &Secrets{List: []secret.Secret{{Value: value, StandIn: standIn, Hosts: []string{"bound.test"}}}}, nil, toLoopback))
 	defer p.Close()
-	request, answer := httptest.NewRequest(http.MethodGet, "http://bound.test/", nil), httptest.NewRecorder()
+	request := httptest.NewRequest(http.MethodGet, "http://bound.test/", nil)
+	answer := httptest.NewRecorder()
 	request.Header.Set("X-Key", standIn)
 	p.secrets.serve(answer, request, route{scheme: "http", host: "bound.test", port: 80, chain: true}, func() bool { return true })
 	if !strings.Contains(answer.Body.String(), "X-Key: "+standIn) {

@@ -26,10 +26,14 @@ type Source struct {
 func (s *Source) Fetch(ctx context.Context) (string, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, sourceTime, fmt.Errorf("it took more than %v", sourceTime))
 	defer cancel()
-	printed, said := stream.Buffer{HeadSize: 2 * MaxValue}, stream.Buffer{TailSize: 300}
+	printed := stream.Buffer{HeadSize: 2 * MaxValue}
+	said := stream.Buffer{TailSize: 300}
 	// The shell finds the program on the PATH of s.Env.
 	cmd := exec.CommandContext(ctx, "/bin/sh", append([]string{"-c", `exec "$@"`, "sh"}, s.Argv...)...)
-	cmd.Env, cmd.Dir, cmd.Stdout, cmd.Stderr = s.Env, s.Dir, &printed, &said
+	cmd.Env = s.Env
+	cmd.Dir = s.Dir
+	cmd.Stdout = &printed
+	cmd.Stderr = &said
 	cmd.WaitDelay = time.Second // a password manager may leave a daemon behind, which holds the pipes
 	err := cmd.Run()
 	value := strings.TrimSpace(strings.TrimPrefix(string(printed.Head()), "\ufeff"))

@@ -64,9 +64,11 @@ func Start(order *session.Order, a agent.Agent, programName string, s Session) *
 		Stalled: make(chan struct{}), wake: make(chan struct{}, 1), stop: make(chan struct{}),
 		summary: history.New(order.ID, programName, string(order.Workspace)), calls: newCalls(s),
 	}
-	t.summary.Sandbox, t.summary.Batch = order.Sandbox != "", order.Batch
+	t.summary.Sandbox = order.Sandbox != ""
+	t.summary.Batch = order.Batch
 	if order.IsOneTurn {
-		t.turnBegan, t.progress.at = time.Now(), time.Now()
+		t.turnBegan = time.Now()
+		t.progress.at = time.Now()
 	}
 	entered := make(chan struct{})
 	t.boundary.Lock()
@@ -90,7 +92,8 @@ func (t *Tracker) Called(call agent.Call) (notice string) {
 	t.boundary.Lock()
 	defer t.boundary.Unlock()
 	t.mu.Lock()
-	t.heard, t.progress.at = true, time.Now()
+	t.heard = true
+	t.progress.at = time.Now()
 	t.transcript.follow(call.Transcript, t.agent)
 	t.mu.Unlock()
 	t.followToWorktree(call.Dir)
@@ -102,7 +105,8 @@ func (t *Tracker) Called(call agent.Call) (notice string) {
 	case agent.PreToolUse:
 		t.beginTurn() // the agent may go on with no prompt, as when a background task ends
 	}
-	notice, t.workspace.untold = t.workspace.untold, ""
+	notice = t.workspace.untold
+	t.workspace.untold = ""
 	return notice
 }
 
@@ -156,7 +160,8 @@ func (t *Tracker) beginTurn() {
 	}
 	t.snapshotBefore()
 	t.mu.Lock()
-	t.turnBegan, t.progress.at = time.Now(), time.Now()
+	t.turnBegan = time.Now()
+	t.progress.at = time.Now()
 	t.mu.Unlock()
 	select {
 	case t.wake <- struct{}{}:
@@ -231,7 +236,9 @@ func (t *Tracker) look() {
 // current returns the summary as it stands. The caller holds mu.
 func (t *Tracker) current() history.Summary {
 	s := t.summary
-	s.Transcript, s.Usage, s.CostUSD = t.transcript.path, t.transcript.usage(), t.transcript.cost()
+	s.Transcript = t.transcript.path
+	s.Usage = t.transcript.usage()
+	s.CostUSD = t.transcript.cost()
 	switch {
 	case s.State == history.Ended:
 	case t.agent != nil && !t.order.Hooked && !t.order.OneTurn:
@@ -257,7 +264,7 @@ func (t *Tracker) Summary() ([]byte, error) {
 
 // save writes the session's entry. A batch has too many sessions to keep them all.
 func (t *Tracker) save() {
-	if t.order.State == "" || t.order.Rehearsal || t.order.Batch && !t.order.Snapshots {
+	if t.order.State == "" || t.order.Rehearsal || (t.order.Batch && !t.order.Snapshots) {
 		return
 	}
 	t.mu.Lock()

@@ -66,7 +66,8 @@ func (cs *calls) await(request agent.Call, a agent.Agent) {
 	if asked == nil {
 		asked = cs.begin(request, a)
 	}
-	asked.waiting, asked.start = true, proc.Now()
+	asked.waiting = true
+	asked.start = proc.Now()
 }
 
 func (cs *calls) find(id string) *toolCall {
@@ -83,7 +84,8 @@ func (cs *calls) end(call agent.Call) {
 	if c == nil {
 		return
 	}
-	c.reported, c.waiting = true, false
+	c.reported = true
+	c.waiting = false
 	if call.Event == agent.PostToolUseFailure {
 		cs.resolve(c, agent.Failed)
 	}
@@ -119,7 +121,8 @@ func (cs *calls) lookForProcesses() {
 	for _, c := range cs.open {
 		if c.command != "" && !c.reported {
 			c.hasProcess = cs.session.ToolRunsSince(c.start)
-			c.hadProcess, c.waiting = c.hadProcess || c.hasProcess, c.waiting && !c.hasProcess
+			c.hadProcess = c.hadProcess || c.hasProcess
+			c.waiting = c.waiting && !c.hasProcess
 		}
 	}
 }
@@ -161,5 +164,5 @@ func (cs *calls) state() history.State {
 
 // excuseSilence reports whether the session waits for something other than a model.
 func (cs *calls) excuseSilence() bool {
-	return len(cs.announced) > 0 || slices.ContainsFunc(cs.open, func(c *toolCall) bool { return c.waiting || c.runs() && !c.delegates })
+	return len(cs.announced) > 0 || slices.ContainsFunc(cs.open, func(c *toolCall) bool { return c.waiting || (c.runs() && !c.delegates) })
 }

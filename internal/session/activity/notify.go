@@ -65,11 +65,12 @@ func newNotifier(order *session.Order, s Session) *notifier {
 func (n *notifier) send(kind eventKind, s history.Summary) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.order.Notify == "" || n.queued >= maxQueued && kind != eventEnded {
+	if n.order.Notify == "" || (n.queued >= maxQueued && kind != eventEnded) {
 		return
 	}
 	e := event{kind, time.Now(), s.Session, s.Agent, string(s.Workspace), s.State, s.ExitCode, s.Risks}
-	earlier, done := n.done, make(chan struct{})
+	earlier := n.done
+	done := make(chan struct{})
 	n.done = done
 	n.queued++
 	go func() {
@@ -95,11 +96,13 @@ func (n *notifier) deliver(e event) {
 	input, _ := json.Marshal(e)
 	said := stream.Buffer{TailSize: 200}
 	cmd := exec.Command("/bin/sh", "-c", string(n.order.Notify))
-	cmd.Env, cmd.Dir = session.Strings[string](n.order.UserEnv), string(n.order.Dir)
+	cmd.Env = session.Strings[string](n.order.UserEnv)
+	cmd.Dir = string(n.order.Dir)
 	if n.order.Sandbox != "" { // a relative path must not lead to what the agent can write
 		cmd.Dir = environ.Get(cmd.Env, "HOME")
 	}
-	cmd.Stdin, cmd.Stderr = bytes.NewReader(append(input, '\n')), &said
+	cmd.Stdin = bytes.NewReader(append(input, '\n'))
+	cmd.Stderr = &said
 	if err := proc.Run(ctx, cmd, 0); err != nil {
 		n.session.Note("%sthe --notify command failed: %s", session.WarningNote, strings.TrimSpace(err.Error()+" "+string(said.Tail())))
 	}

@@ -16,7 +16,8 @@ type progress struct {
 
 // checkProgress closes Stalled if it is time to. The caller holds mu.
 func (t *Tracker) checkProgress() {
-	limit, p := t.order.StallTimeout, &t.progress
+	limit := t.order.StallTimeout
+	p := &t.progress
 	if limit == 0 || p.isOver {
 		return
 	}
@@ -26,7 +27,8 @@ func (t *Tracker) checkProgress() {
 		t.session.Note("%s--stall-timeout had no effect: on this system agentrun cannot see whether the model is still sending", session.WarningNote)
 		p.isOver = true
 	case traffic != p.traffic || t.turnBegan.IsZero() || t.calls.excuseSilence() || t.mayHideTool():
-		p.at, p.traffic = time.Now(), traffic
+		p.at = time.Now()
+		p.traffic = traffic
 	case time.Since(p.at) >= limit:
 		close(t.Stalled)
 		p.isOver = true

@@ -50,7 +50,8 @@ func (tr *transcript) follow(path string, a agent.Agent) {
 		earlier.offset = max(0, info.Size()-earlierTail)
 		earlier.readOn(func(agent.TranscriptLine) {})
 	}
-	own.offset, own.latest = earlier.offset, earlier.latest
+	own.offset = earlier.offset
+	own.latest = earlier.latest
 	*tr = own
 }
 
@@ -84,18 +85,23 @@ func (tr *transcript) count(line agent.TranscriptLine) {
 		if line.Message == tr.lastMessage {
 			tr.since = tr.since.Minus(tr.lastUsage)
 		}
-		tr.since, tr.lastMessage, tr.lastUsage = tr.since.Plus(line.Usage), line.Message, line.Usage
+		tr.since = tr.since.Plus(line.Usage)
+		tr.lastMessage = line.Message
+		tr.lastUsage = line.Usage
 	}
 	if total := line.TotalUsage; total != nil {
 		if total.Input < tr.latest.usage.Input { // the agent has begun to count afresh
 			tr.latest = tally{}
 		}
 		tr.used.usage = tr.used.usage.Plus(total.Minus(tr.latest.usage))
-		tr.latest.usage, tr.since, tr.lastUsage = *total, agent.Usage{}, agent.Usage{}
+		tr.latest.usage = *total
+		tr.since = agent.Usage{}
+		tr.lastUsage = agent.Usage{}
 	}
 	if total := line.TotalCostUSD; total != nil {
 		tr.used.costUSD += max(0, *total-tr.latest.costUSD)
-		tr.latest.costUSD, tr.hasCost = *total, true
+		tr.latest.costUSD = *total
+		tr.hasCost = true
 	}
 }
 

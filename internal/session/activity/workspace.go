@@ -62,8 +62,9 @@ func (t *Tracker) followToWorktree(dir string) {
 		return
 	}
 	t.workspace.dir = dir
-	tree, own := gitrepo.Root(dir), string(t.order.Workspace)
-	if tree == t.workspace.tree || tree != own && !gitrepo.Open(tree).SharesWith(gitrepo.Open(own)) {
+	tree := gitrepo.Root(dir)
+	own := string(t.order.Workspace)
+	if tree == t.workspace.tree || (tree != own && !gitrepo.Open(tree).SharesWith(gitrepo.Open(own))) {
 		return
 	}
 	if t.isInTurn() {

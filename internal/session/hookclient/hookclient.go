@@ -88,11 +88,14 @@ func seconds(text string) (total int64) {
 	for _, c := range []byte(text) {
 		switch c {
 		case 'h':
-			total, n = total+n*3600, 0
+			total = total + n*3600
+			n = 0
 		case 'm':
-			total, n = total+n*60, 0
+			total = total + n*60
+			n = 0
 		case 's':
-			total, n = total+n, 0
+			total = total + n
+			n = 0
 		default:
 			n = n*10 + int64(c-'0')
 		}

@@ -109,7 +109,8 @@ func (f *farewells) sessionEnds() {
 func (f *farewells) flush() {
 	for _, e := range f.held {
 		if f.isOver && e.Signal != "" {
-			e.Signal, e.Code = "", nil
+			e.Signal = ""
+			e.Code = nil
 		}
 		if f.isOver {
 			e.Detail += journal.WithTheSession

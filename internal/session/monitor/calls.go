@@ -94,7 +94,7 @@ func (c *hookCalls) wroteTranscript() bool {
 		if err != nil || !info.Mode().IsRegular() || !info.ModTime().After(c.began) {
 			return false
 		}
-		return c.TranscriptMark == "" || !slices.Contains(c.earlier, entry.Name()) && c.hasMark(entry.Name())
+		return c.TranscriptMark == "" || (!slices.Contains(c.earlier, entry.Name()) && c.hasMark(entry.Name()))
 	})
 }
 

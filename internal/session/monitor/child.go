@@ -39,7 +39,8 @@ func (e execError) Error() string { return fmt.Sprintf("cannot start %s: %v", e.
 // spawn starts the program, inside box unless that is nil, and under the shield if the order asks for it.
 func spawn(order *session.Order, env []string, box *confinement, policy seccomp.Policy) (*child, error) {
 	c := &child{statuses: make(chan syscall.WaitStatus, 1), pty: order.PTY, hasUser: order.UserTerminal != 0}
-	binary, argv := string(order.Binary), session.Strings[string](order.Argv)
+	binary := string(order.Binary)
+	argv := session.Strings[string](order.Argv)
 	if order.Shield == mode.ShieldOff {
 		policy = seccomp.Policy{}
 	}

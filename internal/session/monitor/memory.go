@@ -33,7 +33,8 @@ type job struct {
 // of them is the process's parent.
 func offender(rows []procwatch.Process, limit uint64, weigh func(p procwatch.Process, parentExempt bool) uint64) (largest *job, total uint64) {
 	var jobs []*job
-	jobOf, exempt := map[int]*job{}, map[int]bool{}
+	jobOf := map[int]*job{}
+	exempt := map[int]bool{}
 	for _, p := range rows {
 		if p.Role != procwatch.Job {
 			exempt[p.PID] = p.Role == procwatch.Agent || p.Role == procwatch.MCP
@@ -135,7 +136,8 @@ func (l *memoryLimit) weigh() {
 	})
 	l.machine = growth{inUse}
 	if counted <= l.bytes {
-		l.room, l.counted = l.bytes-counted, growth{counted}
+		l.room = l.bytes - counted
+		l.counted = growth{counted}
 		return
 	}
 	// The counters give a shared page to each of its users, so only the page tables can confirm.
@@ -147,10 +149,12 @@ func (l *memoryLimit) weigh() {
 	var largest *job
 	var total uint64
 	l.walking.do(func() { largest, total = offender(rows, l.bytes, share) })
-	l.room, l.counted = l.bytes-min(total, l.bytes), growth{counted}
+	l.room = l.bytes - min(total, l.bytes)
+	l.counted = growth{counted}
 	if largest != nil {
 		l.end(largest, total)
-		l.counting, l.walking = pace{}, pace{} // the next largest may be over the limit too
+		l.counting = pace{}
+		l.walking = pace{} // the next largest may be over the limit too
 	}
 }
 

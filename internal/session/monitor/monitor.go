@@ -123,7 +123,8 @@ func newMonitor(order *session.Order, link session.ToParent, signals chan os.Sig
 		account: newAccount(order), grace: &grace{length: cmp.Or(order.Grace, session.DefaultGrace)},
 		table: newProcessTable(), aborts: make(chan string, 1), rescan: make(chan struct{}, 1),
 	}
-	m.signals, m.farewells = signals, &farewells{log: m.account.Log}
+	m.signals = signals
+	m.farewells = &farewells{log: m.account.Log}
 	m.life = &lifecycle{complain: m.account.Note}
 	m.parent = newParent(link, order.UserTerminal, m.grace)
 	m.census = &census{table: m.table, roll: newRoll(order), account: m.account}
@@ -184,7 +185,7 @@ func (m *monitor) run() {
 
 	outcome := m.account.snapshot()
 	outcome.Evidence = m.guard.Evidence()
-	outcome.Lingers = spared.usedElsewhere || m.child.shield != nil && proc.HasChildren()
+	outcome.Lingers = spared.usedElsewhere || (m.child.shield != nil && proc.HasChildren())
 	if !outcome.Lingers {
 		m.box.release()
 	}
@@ -253,7 +254,9 @@ func (m *monitor) start() (err error) {
 		order: order, agent: m.agent, guard: m.guard, table: m.table, calls: m.calls, account: m.account,
 		checksEnv: m.confinedEnv(), box: m.box, rescan: m.rescan, census: m.census, abort: guarded.Abort,
 	}
-	server.tracker, server.farewells, server.signals = m.tracker, m.farewells, m.signals
+	server.tracker = m.tracker
+	server.farewells = m.farewells
+	server.signals = m.signals
 	go server.serve(m.listener)
 	return nil
 }

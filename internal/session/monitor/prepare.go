@@ -43,7 +43,8 @@ func (f *folders) removeTemp() { disk.RemoveAll(f.temp) }
 // proxy, which planning could not know.
 func writeFiles(files []session.File, a agent.Agent, env []string) error {
 	for _, f := range files {
-		path, data := string(f.Path), []byte(f.Data)
+		path := string(f.Path)
+		data := []byte(f.Data)
 		if len(f.Proxied) > 0 {
 			data = a.SetVariables(data, f.Proxied, env)
 		}

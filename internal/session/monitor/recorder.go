@@ -56,7 +56,8 @@ func (r *recorder) write() error {
 func (r *recorder) add(agent proc.ID) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.record.Processes, r.stale = []proc.ID{agent}, true
+	r.record.Processes = []proc.ID{agent}
+	r.stale = true
 }
 
 // update records the session's processes, and reports whether they have changed.
@@ -68,7 +69,8 @@ func (r *recorder) update(rows []procwatch.Process) bool {
 	seen := map[proc.ID]bool{ids[0]: true}
 	for _, p := range rows {
 		if id := idOf(p); !seen[id] {
-			ids, seen[id] = append(ids, id), true
+			ids = append(ids, id)
+			seen[id] = true
 		}
 	}
 	for _, id := range before {
@@ -79,7 +81,8 @@ func (r *recorder) update(rows []procwatch.Process) bool {
 	if slices.Equal(ids, before) && !r.stale {
 		return false
 	}
-	r.record.Processes, r.stale = ids, false
+	r.record.Processes = ids
+	r.stale = false
 	_ = r.write() // a full disk has been noted through the journal
 	return true
 }

@@ -89,7 +89,7 @@ func (s *server) ownRows() []procwatch.Process {
 		if p.PID == s.order.Parent.PID {
 			p.Session = s.order.ID
 		}
-		protected := p.Server != "" || p.Role == procwatch.MCP && proc.Matches(protect, p.Argv)
+		protected := p.Server != "" || (p.Role == procwatch.MCP && proc.Matches(protect, p.Argv))
 		if p.Session == s.order.ID || isHost[p.PID] || protected {
 			p.Argv = redact.Argv(p.Argv)
 			rows = append(rows, p)
@@ -161,7 +161,7 @@ func (s *server) encloses(socket *net.UnixConn) ([]byte, error) {
 func (s *server) approvedChecks() session.ApprovedChecks {
 	return session.ApprovedChecks{
 		Approved: s.order.Checks, Refused: s.order.ChecksRefused, Env: session.Strings[session.Text](s.checksEnv),
-		Workspace: s.order.Workspace, State: s.order.State, Sandboxed: s.box != nil && s.box.Policy().ConfinesFiles() || s.order.InOuterSandbox,
+		Workspace: s.order.Workspace, State: s.order.State, Sandboxed: (s.box != nil && s.box.Policy().ConfinesFiles()) || s.order.InOuterSandbox,
 	}
 }
 

@@ -74,13 +74,14 @@ func (r *roll) checkRequired(names []string, account *account) error {
 func (s *attendance) port() int { return proc.LocalPort(s.URL) }
 
 func (s *attendance) isWatched() bool {
-	return s.Command != "" || s.port() != 0 && runtime.GOOS == "linux"
+	return s.Command != "" || (s.port() != 0 && runtime.GOOS == "linux")
 }
 
 func (s *attendance) mark(running bool) {
 	switch {
 	case running:
-		s.seen, s.gone = true, time.Time{}
+		s.seen = true
+		s.gone = time.Time{}
 	case s.seen && s.gone.IsZero():
 		s.gone = time.Now()
 	}
@@ -194,7 +195,8 @@ func (r *roll) awaitsFirstLook() bool {
 func (r *roll) noteWork(turnEnded bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.atWork, r.turnEnded = time.Now(), turnEnded
+	r.atWork = time.Now()
+	r.turnEnded = turnEnded
 	if turnEnded {
 		r.unnamed = max(r.unnamed, len(r.nameless))
 	}
@@ -217,7 +219,7 @@ func (r *roll) absences() (absent []absence) {
 	defer r.mu.Unlock()
 	needed := time.Now().Add(-agentExitTakes)
 	// After its answer a headless agent only shuts down, which a server that hangs can draw out.
-	if r.atWork.After(needed) || r.headless && r.turnEnded {
+	if r.atWork.After(needed) || (r.headless && r.turnEnded) {
 		needed = r.atWork
 	}
 	unseen := 0

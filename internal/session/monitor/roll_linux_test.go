@@ -40,7 +40,8 @@ func TestTheRollOfAServerAtAURL(t *testing.T) {
 func TestASlowShutdownLosesNoServer(t *testing.T) {
 	r := newRoll(&session.Order{Headless: true, Servers: []procwatch.Server{{Name: "notes", Command: "notes"}}})
 	notes := r.servers[0]
-	notes.seen, notes.answered = true, true
+	notes.seen = true
+	notes.answered = true
 	r.atWork = time.Now().Add(-time.Minute)
 	notes.gone = r.atWork.Add(time.Second)
 	wantAbsent(t, r, `[the MCP server "notes" exited before the session's end]`)

@@ -81,7 +81,10 @@ func (s *supervisor) run() (end agentEnd, ok bool) {
 		case <-s.stalled:
 			s.stalled = nil
 			s.account.Note("the session stalled: no tool ran and nothing came from the model for %v, its --stall-timeout, so it was ended", s.stallTimeout)
-			s.account.update(func(o *session.Outcome) { o.TimedOut, o.Stalled = true, true })
+			s.account.update(func(o *session.Outcome) {
+				o.TimedOut = true
+				o.Stalled = true
+			})
 			s.grace.begin()
 			s.endNow()
 		case <-s.graceOver:
@@ -108,7 +111,8 @@ func (s *supervisor) forward(r session.Signal) {
 	}
 	switch r.Signal {
 	case syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP, syscall.SIGTERM:
-		s.forwarded, s.forwardedAt = r.Signal, time.Now()
+		s.forwarded = r.Signal
+		s.forwardedAt = time.Now()
 	}
 	if !r.Insist {
 		return
@@ -133,6 +137,9 @@ func (s *supervisor) agentEnded(status syscall.WaitStatus) agentEnd {
 		end.forwarded = 0 // the agent took that signal, and went on
 	}
 	s.send(session.Exited{})
-	s.account.update(func(o *session.Outcome) { o.Status, o.Forwarded = end.status, end.forwarded })
+	s.account.update(func(o *session.Outcome) {
+		o.Status = end.status
+		o.Forwarded = end.forwarded
+	})
 	return end
 }

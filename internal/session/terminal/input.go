@@ -70,7 +70,8 @@ func (r *Relay) take() {
 	if r.interactive {
 		raw.Oflag &^= unix.OPOST // otherwise the rest of the pipeline needs it
 	}
-	r.undo.Saved, r.undo.Raw = saved, &raw
+	r.undo.Saved = saved
+	r.undo.Raw = &raw
 	r.claimed = r.claimed || (r.stdin && !r.opts.Headless)
 	r.opts.OnUndo(r.undo)
 	_ = unix.IoctlSetTermios(r.input, setTermios, &raw)
@@ -84,7 +85,8 @@ func (r *Relay) release() {
 	if r.foreground() {
 		Undo{Saved: r.undo.Saved, Raw: r.undo.Raw}.Restore(r.input)
 	}
-	r.undo.Saved, r.undo.Raw = nil, nil
+	r.undo.Saved = nil
+	r.undo.Raw = nil
 	r.opts.OnUndo(r.undo)
 	r.nudge()
 }
@@ -139,14 +141,16 @@ func (r *Relay) relayInput() {
 	defer func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		_, _ = unix.Close(r.wake[0]), unix.Close(r.wake[1])
+		_ = unix.Close(r.wake[0])
+		_ = unix.Close(r.wake[1])
 		r.wake[1] = -1
 	}()
 	buf := make([]byte, 32<<10)
 	for lineWaited := false; ; {
 		taken := r.adjust()
 		r.mu.Lock()
-		closed, ahead := r.closed, r.typedAhead
+		closed := r.closed
+		ahead := r.typedAhead
 		r.typedAhead = nil
 		r.mu.Unlock()
 		if closed {

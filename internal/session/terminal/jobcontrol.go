@@ -19,7 +19,8 @@ func (r *Relay) Suspend() {
 	r.output.Flush() // what the program wrote on its way out
 	r.mu.Lock()
 	r.paused = true
-	undo, redo := r.modes.undo(), r.modes.redo()
+	undo := r.modes.undo()
+	redo := r.modes.redo()
 	if r.User != nil {
 		write(Descriptor(r.User), []byte(undo))
 		r.release()

@@ -46,9 +46,12 @@ func (m *modes) feed(data []byte) {
 		data = data[1:]
 		switch {
 		case c == esc:
-			m.inEscape, m.inCSI = true, false
+			m.inEscape = true
+			m.inCSI = false
 		case m.inEscape:
-			m.inEscape, m.inCSI, m.params = false, c == '[', m.params[:0]
+			m.inEscape = false
+			m.inCSI = c == '['
+			m.params = m.params[:0]
 			switch c {
 			case '=', '>':
 				m.keypad = c == '='
@@ -76,7 +79,8 @@ func (m *modes) screen() int {
 func (m *modes) apply(params []byte, final byte) {
 	var kind byte
 	if len(params) > 0 && params[0] >= '<' {
-		kind, params = params[0], params[1:]
+		kind = params[0]
+		params = params[1:]
 	}
 	stack := &m.keyboard[m.screen()]
 	switch {

@@ -32,7 +32,8 @@ func FuzzModes(f *testing.F) {
 		whole.feed(output)
 		parts.feed(output[:cut])
 		parts.feed(output[cut:])
-		undo, redo := whole.undo(), whole.redo()
+		undo := whole.undo()
+		redo := whole.redo()
 		if parts.undo() != undo {
 			t.Fatalf("cut at %d: %q, whole: %q", cut, parts.undo(), undo)
 		}

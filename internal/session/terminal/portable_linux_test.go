@@ -13,7 +13,10 @@ func openPTY(t *testing.T) (master *os.File, slave int) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _, _ = master.Close(), file.Close() })
+	t.Cleanup(func() {
+		_ = master.Close()
+		_ = file.Close()
+	})
 	return master, int(file.Fd())
 }
 

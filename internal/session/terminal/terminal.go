@@ -143,7 +143,8 @@ func (r *Relay) findUser() {
 		if err != nil {
 			return
 		}
-		r.User, r.opened = os.NewFile(uintptr(fd), "/dev/tty"), true
+		r.User = os.NewFile(uintptr(fd), "/dev/tty")
+		r.opened = true
 	}
 	r.input = Descriptor(r.User)
 	if r.stdin {
@@ -337,7 +338,8 @@ func sameMode(a, b *unix.Termios) bool {
 	if a == nil || b == nil {
 		return false
 	}
-	left, right := *a, *b
+	left := *a
+	right := *b
 	left.Lflag &^= unix.PENDIN | unix.FLUSHO
 	right.Lflag &^= unix.PENDIN | unix.FLUSHO
 	return left == right

@@ -182,7 +182,8 @@ func (r *reader) cursors() (cursors []*cursor, err error) {
 			cursors = append(cursors, c)
 		}
 		c.close()
-		c.offset, c.next = start, Event{Time: c.next.Time}
+		c.offset = start
+		c.next = Event{Time: c.next.Time}
 	}
 	r.read = read
 	slices.SortFunc(cursors, (*cursor).compare)
@@ -235,7 +236,9 @@ func (c *cursor) close() {
 	if c.file != nil {
 		_ = c.file.Close()
 	}
-	c.file, c.lines, c.outcomes = nil, nil, nil
+	c.file = nil
+	c.lines = nil
+	c.outcomes = nil
 }
 
 func (c *cursor) findOutcomes() {
@@ -269,7 +272,8 @@ func (c *cursor) advance() bool {
 		}
 		outcome, isKnown := c.outcomes[e.Call]
 		if e.Kind == KindCommand && isKnown {
-			e.Outcome, c.outcomes[e.Call] = outcome, ""
+			e.Outcome = outcome
+			c.outcomes[e.Call] = ""
 		}
 		if e.Kind != KindOutcome || !isKnown || outcome != "" {
 			c.next = e
@@ -288,7 +292,7 @@ func readLine(lines *bufio.Reader) (line []byte, length int64) {
 			line = append(line, piece...)
 		}
 		switch {
-		case err == nil || err == io.EOF && json.Valid(line):
+		case err == nil || (err == io.EOF && json.Valid(line)):
 			return line, length
 		case err != bufio.ErrBufferFull:
 			return nil, 0

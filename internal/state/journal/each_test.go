@@ -67,7 +67,8 @@ func TestMemoryDoesNotGrowWithTheJournal(t *testing.T) {
 		runtime.ReadMemStats(&m)
 		return int64(m.HeapAlloc)
 	}
-	before, visited := held(), 0
+	before := held()
+	visited := 0
 	must(t, Each(dir, Filter{}, func(Event) error {
 		visited++
 		if visited%1000 == 1 && held()-before > most {

@@ -162,7 +162,8 @@ func (w *Writer) Write(e Event) error {
 		e.Recent = LastCommands(w.dir, recentPerSession)
 	}
 	e.V = version
-	e.Session, e.Workspace = cmp.Or(e.Session, w.session), cmp.Or(e.Workspace, w.workspace)
+	e.Session = cmp.Or(e.Session, w.session)
+	e.Workspace = cmp.Or(e.Workspace, w.workspace)
 	e.clean()
 
 	// Stamping under the lock keeps one writer's lines in the order of their times.
@@ -201,8 +202,10 @@ func (e *Event) clean() {
 	e.Recent = slices.Clone(e.Recent[max(0, len(e.Recent)-recentSessions*recentPerSession):])
 	for i := range e.Recent {
 		r := &e.Recent[i]
-		r.Command, r.Workspace = stored(r.Command, maxRecentText), stored(r.Workspace, maxLabel/2)
-		r.Session, r.Verdict = stored(r.Session, maxLabel/4), stored(r.Verdict, maxLabel/4)
+		r.Command = stored(r.Command, maxRecentText)
+		r.Workspace = stored(r.Workspace, maxLabel/2)
+		r.Session = stored(r.Session, maxLabel/4)
+		r.Verdict = stored(r.Verdict, maxLabel/4)
 	}
 }
 

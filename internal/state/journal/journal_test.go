@@ -80,7 +80,8 @@ func TestEveryTextIsRedactedThenCapped(t *testing.T) {
 }
 
 func TestReadMergesAndFilters(t *testing.T) {
-	dir, start := state.Dir(t.TempDir()), time.Now().Add(-time.Minute)
+	dir := state.Dir(t.TempDir())
+	start := time.Now().Add(-time.Minute)
 	writers := []*Writer{Open(dir, "aa", "/1"), Open(dir, "bb", "/2"), Open(dir, "../odd", "/1\xff")}
 	for i := range 9 {
 		must(t, writers[i%3].Write(Event{Time: start.Add(time.Duration(i) * time.Second), Command: fmt.Sprint(i)}))
@@ -159,7 +160,8 @@ func TestSizeIsBounded(t *testing.T) {
 
 func TestWhoKilledIt(t *testing.T) {
 	dir := state.Dir(t.TempDir())
-	victim, killer := Open(dir, "victim", "/v"), Open(dir, "killer", "/k")
+	victim := Open(dir, "victim", "/v")
+	killer := Open(dir, "killer", "/k")
 	must(t, Open(dir, "stale", "/s").Write(Event{Kind: KindCommand, Command: "ancient"}))
 	must(t, os.Chtimes(dir.Path("journal", "stale.jsonl"), time.Time{}, time.Now().Add(-2*time.Hour)))
 	for _, c := range []string{"first", "a", "b", "pkill node\x1b[2J\nforged"} {

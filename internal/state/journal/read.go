@@ -35,7 +35,7 @@ func LastCommands(dir state.Dir, perSession int) []Recent {
 	taken := map[string]int{}
 	for _, file := range files {
 		want := perSession - taken[file.stem]
-		if want <= 0 || taken[file.stem] == 0 && len(taken) == recentSessions {
+		if want <= 0 || (taken[file.stem] == 0 && len(taken) == recentSessions) {
 			continue
 		}
 		var found []Recent

@@ -33,7 +33,10 @@ func (t *Throttle) Admit(e Event, now time.Time) (write []Event) {
 	defer t.mu.Unlock()
 	if now.Sub(t.since) >= throttleFor {
 		write = t.summary()
-		t.since, t.written, t.alike, t.summaryAt = now, 0, map[string]int{}, maxAnySort
+		t.since = now
+		t.written = 0
+		t.alike = map[string]int{}
+		t.summaryAt = maxAnySort
 	}
 	sort := fmt.Sprint(e.Verdict, e.Signal, e.Targets, e.Command[:min(len(e.Command), maxLabel)])
 	if t.written < maxAnySort && t.alike[sort] < maxAlike {

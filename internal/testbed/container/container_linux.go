@@ -157,7 +157,10 @@ func (c *Container) Start() *testbed.Process {
 		// runc wants a terminal of its own to take the size and modes from.
 		master, slave, err := pty.Open()
 		c.check(err)
-		c.t.Cleanup(func() { _, _ = slave.Close(), master.Close() })
+		c.t.Cleanup(func() {
+			_ = slave.Close()
+			_ = master.Close()
+		})
 		c.check(pty.Setsize(master, &pty.Winsize{Rows: 24, Cols: 80}))
 		go func() { _, _ = io.Copy(io.Discard, master) }()
 		cmd.Stdin = slave

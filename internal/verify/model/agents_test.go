@@ -52,9 +52,11 @@ func TestStructured(t *testing.T) {
 	const schema = `{"type":"object","properties":{"total":{"type":"number"}}}`
 	testbed.Each(t, testbed.Agents, func(t *testing.T, agent testbed.Agent) {
 		b := testbed.New(t, agent, model.Steps(model.Structured(`{"total":7}`)))
-		flags, want := []string{"--json-schema", schema, "--output-format", "json"}, `"structured_output":{"total":7}`
+		flags := []string{"--json-schema", schema, "--output-format", "json"}
+		want := `"structured_output":{"total":7}`
 		if agent.Name == "codex" {
-			flags, want = []string{"--output-schema", b.Write("schema.json", schema)}, `{"total":7}`
+			flags = []string{"--output-schema", b.Write("schema.json", schema)}
+			want = `{"total":7}`
 		}
 		if got := b.Run(b.Headless("add up", flags...)...); got.Code != 0 || !strings.Contains(got.Stdout, want) {
 			t.Error(got)
@@ -81,9 +83,11 @@ func TestFaults(t *testing.T) {
 			testbed.Each(t, testbed.Newest, func(t *testing.T, agent testbed.Agent) {
 				b := testbed.New(t, agent, model.Steps(c.reply))
 				b.Setenv("CLAUDE_CODE_MAX_RETRIES", "0")
-				flags, want := []string{"--output-format", "json"}, c.claude
+				flags := []string{"--output-format", "json"}
+				want := c.claude
 				if agent.Name == "codex" {
-					flags, want = []string{"--json", "-c", "model_providers.local.request_max_retries=0", "-c", "model_providers.local.stream_max_retries=0"}, c.codex
+					flags = []string{"--json", "-c", "model_providers.local.request_max_retries=0", "-c", "model_providers.local.stream_max_retries=0"}
+					want = c.codex
 				}
 				if got := b.Run(b.Headless("try", flags...)...); got.Code != 1 || !strings.Contains(got.Stdout, want) {
 					t.Errorf("want exit 1 and %q, got %v", want, got)

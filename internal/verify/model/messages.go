@@ -42,7 +42,8 @@ func parseMessages(body []byte) (Request, error) {
 			req.Schema = tool.Schema
 		}
 	}
-	system, user := contentOf(wire.System).texts(), []string(nil)
+	system := contentOf(wire.System).texts()
+	user := []string(nil)
 	for _, message := range wire.Messages {
 		parts := contentOf(message.Content)
 		switch message.Role {
@@ -101,26 +102,31 @@ type messagesEvent struct {
 
 // blocks returns the answer's content and its stop reason.
 func (t turn) blocks() ([]block, string) {
-	r, text := t.reply, t.reply.Text
+	r := t.reply
+	text := t.reply.Text
 	call := block{Type: "tool_use", ID: "toolu_" + t.id, Name: r.Tool, Input: t.input}
 	switch {
 	case r.Fault == Empty:
 		return []block{}, "end_turn"
 	case r.Shell != "":
-		call.Name, call.Input = "Bash", json.RawMessage(`{"command":`+encode(r.Shell)+`}`)
+		call.Name = "Bash"
+		call.Input = json.RawMessage(`{"command":` + encode(r.Shell) + `}`)
 	case r.Server != "":
 		call.Name = "mcp__" + identifier(r.Server, "-") + "__" + identifier(r.Tool, "-")
 	case r.Structured != "" && t.req.Offers(structuredTool) && json.Valid([]byte(r.Structured)):
-		call.Name, call.Input = structuredTool, json.RawMessage(r.Structured)
+		call.Name = structuredTool
+		call.Input = json.RawMessage(r.Structured)
 	default:
 		text = cmp.Or(r.Structured, text)
 	}
-	blocks, stop := []block{}, "end_turn"
+	blocks := []block{}
+	stop := "end_turn"
 	if text != "" {
 		blocks = append(blocks, block{Type: "text", Text: &text})
 	}
 	if call.Name != "" {
-		blocks, stop = append(blocks, call), "tool_use"
+		blocks = append(blocks, call)
+		stop = "tool_use"
 	}
 	switch r.Fault {
 	case MaxTokens:
@@ -141,7 +147,8 @@ func writeMessages(w http.ResponseWriter, t turn) {
 	}
 	if !t.req.Stream {
 		w.Header().Set("Content-Type", "application/json")
-		msg.Content, msg.StopReason = blocks, &stop
+		msg.Content = blocks
+		msg.StopReason = &stop
 		body := encode(msg)
 		if unfinished {
 			body = body[:len(body)/2]
@@ -186,7 +193,8 @@ func pieces(text string) []string {
 		for n > size-utf8.UTFMax && !utf8.RuneStart(text[n]) {
 			n--
 		}
-		list, text = append(list, text[:n]), text[n:]
+		list = append(list, text[:n])
+		text = text[n:]
 	}
 	return append(list, text)
 }
@@ -195,7 +203,7 @@ func pieces(text string) []string {
 // digits and the characters of keep become underscores.
 func identifier(name, keep string) string {
 	return strings.Map(func(r rune) rune {
-		if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || strings.ContainsRune(keep, r) {
+		if ('a' <= r && r <= 'z') || ('A' <= r && r <= 'Z') || ('0' <= r && r <= '9') || strings.ContainsRune(keep, r) {
 			return r
 		}
 		return '_'

@@ -65,7 +65,8 @@ func (r Request) Result(i int) string {
 }
 
 func (r *Request) setText(system, user []string) {
-	r.System, r.User = strings.Join(system, "\n"), strings.Join(user, "\n")
+	r.System = strings.Join(system, "\n")
+	r.User = strings.Join(user, "\n")
 	if len(user) > 0 {
 		r.Prompt = user[len(user)-1]
 	}

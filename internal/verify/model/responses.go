@@ -68,7 +68,8 @@ func (r *Request) addOffers(namespace string, offers []offer) {
 			r.addOffers(o.Name, o.Tools)
 			continue
 		}
-		o.namespace, o.Name = namespace, cmp.Or(o.Name, o.Type)
+		o.namespace = namespace
+		o.Name = cmp.Or(o.Name, o.Type)
 		r.offers = append(r.offers, o)
 		r.Tools = append(r.Tools, o.flatName())
 	}
@@ -129,13 +130,16 @@ type responsesEvent struct {
 
 // call returns the reply's tool call, if it has one.
 func (t turn) call() (item, bool) {
-	tool, input := offer{Name: t.reply.Tool}, string(t.input)
+	tool := offer{Name: t.reply.Tool}
+	input := string(t.input)
 	switch shell := t.reply.Shell; {
 	case shell != "" && !t.req.Offers("exec_command") && t.req.Offers("shell_command"):
-		tool.Name, input = "shell_command", `{"command":`+encode(shell)+`}`
+		tool.Name = "shell_command"
+		input = `{"command":` + encode(shell) + `}`
 	case shell != "":
 		// codex hands back a command that still runs after this long; 30 s is the most it takes.
-		tool.Name, input = "exec_command", `{"cmd":`+encode(shell)+`,"yield_time_ms":30000}`
+		tool.Name = "exec_command"
+		input = `{"cmd":` + encode(shell) + `,"yield_time_ms":30000}`
 	case t.reply.Server != "":
 		tool = offer{namespace: "mcp__" + identifier(t.reply.Server, ""), Name: identifier(tool.Name, "")}
 	case tool.Name == "":
@@ -149,11 +153,14 @@ func (t turn) call() (item, bool) {
 	} else if exec, ok := t.req.offer("exec"); ok && exec.Type == "custom" {
 		// In code mode the other tools are functions of a script.
 		script := fmt.Sprintf("// @exec: {\"yield_time_ms\": 600000}\nconst result = await tools[%s](%s);\ntext(result?.output ?? result);", encode(tool.flatName()), input)
-		tool, input = exec, encode(script)
+		tool = exec
+		input = encode(script)
 	}
 	call := item{Type: "function_call", ID: "fc_" + t.id, CallID: "call_" + t.id, Namespace: tool.namespace, Name: tool.Name}
 	if tool.Type == "custom" {
-		call.Type, call.ID, call.Input = "custom_tool_call", "ctc_"+t.id, contentOf(json.RawMessage(input)).text()
+		call.Type = "custom_tool_call"
+		call.ID = "ctc_" + t.id
+		call.Input = contentOf(json.RawMessage(input)).text()
 	} else {
 		call.Arguments = input
 	}
@@ -176,16 +183,19 @@ func writeResponses(w http.ResponseWriter, t turn) {
 		}
 	}
 	usage := t.reply.usage()
-	resp.Status, resp.Usage = "completed", &totalUsage{usage, usage.Input + usage.Output}
+	resp.Status = "completed"
+	resp.Usage = &totalUsage{usage, usage.Input + usage.Output}
 	switch t.reply.Fault {
 	case Cut:
 		return
 	case Drop:
 		drop(w)
 	case MaxTokens:
-		resp.Status, resp.Incomplete = "incomplete", &incomplete{"max_output_tokens"}
+		resp.Status = "incomplete"
+		resp.Incomplete = &incomplete{"max_output_tokens"}
 	case Refusal:
-		resp.Status, resp.Incomplete = "incomplete", &incomplete{"content_filter"}
+		resp.Status = "incomplete"
+		resp.Incomplete = &incomplete{"content_filter"}
 	}
 	send(responsesEvent{Type: "response." + resp.Status, Response: &resp})
 }

@@ -102,7 +102,8 @@ func (s *Server) admit(req Request) int {
 }
 
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
-	parse, write := parseMessages, writeMessages
+	parse := parseMessages
+	write := writeMessages
 	switch {
 	case r.Method == http.MethodHead:
 		return // claude warms its connection up
@@ -112,7 +113,8 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 		return
 	case r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/messages"):
 	case r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/responses"):
-		parse, write = parseResponses, writeResponses
+		parse = parseResponses
+		write = writeResponses
 	default:
 		writeError(w, APIError(http.StatusNotFound, "not_found_error", "the scripted model serves only /v1/messages and /v1/responses"))
 		return

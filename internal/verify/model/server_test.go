@@ -65,7 +65,8 @@ func TestStatusAndRecording(t *testing.T) {
 }
 
 func TestCloseDropsAHeldReply(t *testing.T) {
-	arrived, failed := make(chan struct{}), make(chan error)
+	arrived := make(chan struct{})
+	failed := make(chan error)
 	s := start(t, func(Request) Reply { close(arrived); return Hang() })
 	go func() {
 		_, err := post(s.URL+"/v1/messages", `{}`)

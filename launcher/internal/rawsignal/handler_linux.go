@@ -39,7 +39,8 @@ func install(c chan<- os.Signal) {
 	if unix.Pipe2(ends[:], unix.O_CLOEXEC|unix.O_NONBLOCK) != nil {
 		return
 	}
-	ownPID, pipe = int32(os.Getpid()), int32(ends[1])
+	ownPID = int32(os.Getpid())
+	pipe = int32(ends[1])
 	go relay(os.NewFile(uintptr(ends[0]), "signals"), c)
 
 	// The runtime's own action has the flags and the way back that a handler needs.

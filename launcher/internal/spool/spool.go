@@ -76,11 +76,13 @@ func New(dir string, limit int64, direct bool) (*Spool, error) {
 	}
 	r, w, err := os.Pipe()
 	if err != nil {
-		_, _ = reader.Close(), writer.Close()
+		_ = reader.Close()
+		_ = writer.Close()
 		return nil, err
 	}
 	widen(w.Fd())
-	s.Writer, s.pipe = w, drain.New(r)
+	s.Writer = w
+	s.pipe = drain.New(r)
 	s.pumping.Go(func() {
 		defer r.Close()
 		defer writer.Close()
@@ -103,7 +105,8 @@ func New(dir string, limit int64, direct bool) (*Spool, error) {
 func (s *Spool) follow() {
 	poll := time.NewTicker(pollEvery)
 	defer poll.Stop()
-	events, later := make(chan struct{}, 1), time.After(pollFor)
+	events := make(chan struct{}, 1)
+	later := time.After(pollFor)
 	for {
 		select {
 		case <-s.finished:
@@ -193,7 +196,8 @@ func (s *Spool) Deliver(w io.Writer) error {
 			return err
 		}
 		if info.Size() < at {
-			at, freed = 0, 0
+			at = 0
+			freed = 0
 			s.report(errors.New("the agent reopened its stdout and truncated it"))
 		}
 		for at < info.Size() {

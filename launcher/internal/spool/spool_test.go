@@ -26,7 +26,8 @@ func slowReader(t *testing.T, direct bool) {
 	go func() { w.CloseWithError(s.Deliver(w)) }()
 
 	// The first line arrives while the writer is still at work.
-	first, rest := []byte("first\n"), bytes.Repeat([]byte("0123456789"), 2<<20)
+	first := []byte("first\n")
+	rest := bytes.Repeat([]byte("0123456789"), 2<<20)
 	_, _ = s.Writer.Write(first)
 	got := make([]byte, len(first))
 	if _, err := io.ReadFull(r, got); err != nil || !bytes.Equal(got, first) {

@@ -31,7 +31,8 @@ func ParseCommand(args []string) Command {
 		rest = rest[1:]
 	}
 	if len(rest) > 0 {
-		c.Verb, c.Args = rest[0], rest[1:]
+		c.Verb = rest[0]
+		c.Args = rest[1:]
 	}
 	return c
 }
@@ -64,7 +65,9 @@ func ParseClient(argv []string) (c Client, ok bool) {
 	case len(operands) == 0:
 		return c, false
 	case c.Verb == "run":
-		c.Image, c.Name, c.IDFile = operands[0], options.Value("name"), options.Value("cidfile")
+		c.Image = operands[0]
+		c.Name = options.Value("name")
+		c.IDFile = options.Value("cidfile")
 		c.Labels = slices.Concat(options.Values("l"), options.Values("label"))
 	case c.Verb == "exec" || c.Verb == "start" || c.Verb == "attach":
 		c.Name = operands[0]
@@ -91,10 +94,11 @@ func splitOptions(args []string) (options getopt.Parsed, operands []string) {
 		isFlag := name == "" || slices.Contains(flags, name)
 		if !strings.HasPrefix(word, "--") {
 			name = strings.TrimLeft(name, "itdPq")
-			isFlag = len(name) != 1 || name == "a" && (len(args) < 2 || !strings.HasPrefix(strings.ToLower(args[0]), "std"))
+			isFlag = len(name) != 1 || (name == "a" && (len(args) < 2 || !strings.HasPrefix(strings.ToLower(args[0]), "std")))
 		}
 		if !isFlag && !attached && len(args) > 0 {
-			value, args = args[0], args[1:]
+			value = args[0]
+			args = args[1:]
 		}
 		options.Options = append(options.Options, getopt.Option{Name: name, Value: value})
 	}

@@ -59,7 +59,9 @@ func (e Engine) run(c Client, limit time.Duration, args ...string) ([]byte, erro
 	}
 	out := stream.Buffer{TailSize: maxAnswer}
 	cmd := exec.Command(program, slices.Concat(c.Global, args)...)
-	cmd.Env, cmd.Dir, cmd.Stdout = e.Env, "/", &out
+	cmd.Env = e.Env
+	cmd.Dir = "/"
+	cmd.Stdout = &out
 	tree, err := e.Wrap.Start(cmd)
 	if err != nil {
 		return nil, err
@@ -98,7 +100,7 @@ func (e Engine) Candidates(c Client, started time.Time) ([]Container, error) {
 
 func (c Client) mayStandFor(found Container, started time.Time) bool {
 	if c.Name != "" {
-		return found.Name == c.Name || !c.Creates() && strings.HasPrefix(found.ID, c.Name)
+		return found.Name == c.Name || (!c.Creates() && strings.HasPrefix(found.ID, c.Name))
 	}
 	return SameImage(found.Config.Image, c.Image) && !found.Created.Before(started)
 }

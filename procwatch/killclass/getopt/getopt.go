@@ -111,7 +111,8 @@ func find(spec, given string) (name string, takes byte) {
 	for entry := range strings.FieldsSeq(spec) {
 		kind := byte(' ')
 		if last := entry[len(entry)-1]; last == '=' || last == '?' || last == '>' {
-			kind, entry = last, entry[:len(entry)-1]
+			kind = last
+			entry = entry[:len(entry)-1]
 		}
 		first, _, _ := strings.Cut(entry, "|")
 		for spelling := range strings.SplitSeq(entry, "|") {
@@ -119,7 +120,8 @@ func find(spec, given string) (name string, takes byte) {
 				return first, kind
 			}
 			if abbreviable && len(given) > 1 && strings.HasPrefix(spelling, given) && name != first {
-				name, takes = first, kind
+				name = first
+				takes = kind
 				abbreviates++
 			}
 		}

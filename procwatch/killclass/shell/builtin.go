@@ -67,7 +67,7 @@ func (x *evaluator) builtin(c *Call, args []string) (outcome, bool) {
 			x.progress++
 		}
 	case "set":
-		if o := getopt.Leading(args, "o="); slices.Contains(args, "--") || len(o.Operands) > 0 && !strings.HasPrefix(o.Operands[0], "+") {
+		if o := getopt.Leading(args, "o="); slices.Contains(args, "--") || (len(o.Operands) > 0 && !strings.HasPrefix(o.Operands[0], "+")) {
 			x.params = append(x.params[:1:1], c.Args[len(args)-len(o.Operands):]...)
 		}
 	case "unset":
@@ -79,7 +79,7 @@ func (x *evaluator) builtin(c *Call, args []string) (outcome, bool) {
 			}
 		}
 	case "getopts":
-		if len(x.params) == 1 || text.Known(x.params[1].Text) && !strings.HasPrefix(x.params[1].Text, "-") {
+		if len(x.params) == 1 || (text.Known(x.params[1].Text) && !strings.HasPrefix(x.params[1].Text, "-")) {
 			result.status = Failed
 		} else if len(args) > 1 {
 			x.set(args[1], scalar(unknown()))
@@ -102,7 +102,8 @@ func (x *evaluator) builtin(c *Call, args []string) (outcome, bool) {
 	case "mapfile", "readarray":
 		in := x.in.drain(x)
 		v := list(nil)
-		v.List, v.trace = text.Lines(in.Text), in.Trace
+		v.List = text.Lines(in.Text)
+		v.trace = in.Trace
 		x.set(append(getopt.Leading(args, "d= n= O= s= u= C= c=").Operands, "MAPFILE")[0], v)
 	case "eval":
 		if len(args) > 0 && args[0] == "--" {
@@ -114,7 +115,8 @@ func (x *evaluator) builtin(c *Call, args []string) (outcome, bool) {
 			x.sourceFile(c.Args)
 		}
 	case "tee":
-		in, o := x.in.drain(x), getopt.Parse(args, "a|append")
+		in := x.in.drain(x)
+		o := getopt.Parse(args, "a|append")
 		for _, name := range o.Operands {
 			x.writeFile(name, in, o.Has("a"))
 		}
@@ -126,12 +128,14 @@ func (x *evaluator) builtin(c *Call, args []string) (outcome, bool) {
 }
 
 func echo(args []string) string {
-	end, escapes := "\n", false
+	end := "\n"
+	escapes := false
 	for len(args) > 0 && len(args[0]) > 1 && args[0][0] == '-' && strings.Trim(args[0][1:], "neE") == "" {
 		if strings.Contains(args[0], "n") {
 			end = ""
 		}
-		escapes, args = escapes || strings.Contains(args[0], "e"), args[1:]
+		escapes = escapes || strings.Contains(args[0], "e")
+		args = args[1:]
 	}
 	s := strings.Join(args, " ")
 	if escapes {
@@ -142,16 +146,19 @@ func echo(args []string) string {
 
 func (x *evaluator) printf(c *Call, args []string) {
 	o := getopt.Leading(args, "v=")
-	if len(o.Operands) == 0 || x.out == nil && !o.Has("v") {
+	if len(o.Operands) == 0 || (x.out == nil && !o.Has("v")) {
 		return
 	}
-	format, rest := o.Operands[0], o.Operands[1:]
+	format := o.Operands[0]
+	rest := o.Operands[1:]
 	if !text.Known(strings.Join(rest, "")) {
 		format = strings.ReplaceAll(format, "%d", "%s")
 	}
 	var b strings.Builder
 	for {
-		s, used, err := "", 0, error(nil)
+		s := ""
+		used := 0
+		err := error(nil)
 		if strings.Count(format, "%") <= 64 {
 			s, used, err = expand.Format(&expand.Config{}, format, rest)
 		}
@@ -176,7 +183,8 @@ func (x *evaluator) printf(c *Call, args []string) {
 
 func (x *evaluator) read(args []string) outcome {
 	o := getopt.Leading(args, "a= d= i= n= N= p= t= u=")
-	in, end := x.in.peek(x), "\n"
+	in := x.in.peek(x)
+	end := "\n"
 	if o.Has("d") {
 		end = (o.Value("d") + "\x00")[:1]
 	}
@@ -188,8 +196,9 @@ func (x *evaluator) read(args []string) outcome {
 		names = []string{"REPLY"}
 	}
 	var words []string
-	if line == text.Unknown && rest == "" || o.Has("n", "N") {
-		result.status, words = Undecided, slices.Repeat([]string{text.Unknown}, len(names))
+	if (line == text.Unknown && rest == "") || o.Has("n", "N") {
+		result.status = Undecided
+		words = slices.Repeat([]string{text.Unknown}, len(names))
 	} else {
 		n := len(names)
 		if o.Has("a") {

@@ -51,9 +51,10 @@ func (x *evaluator) simple(c *syntax.CallExpr) outcome {
 func (x *evaluator) commandWords(words []*syntax.Word) string {
 	var parts []string
 	for i, w := range words[:min(3, len(words))] {
-		from, to := int(w.Pos().Offset()), int(w.End().Offset())
+		from := int(w.Pos().Offset())
+		to := int(w.End().Offset())
 		code := i == 2 && (words[1].Lit() == "-c" || words[1].Lit() == "-e")
-		if from < to && to <= len(x.source) && (i == 0 || code || w.Lit() != "" && !strings.ContainsAny(w.Lit(), "/.")) {
+		if from < to && to <= len(x.source) && (i == 0 || code || (w.Lit() != "" && !strings.ContainsAny(w.Lit(), "/."))) {
 			parts = append(parts, x.source[from:to])
 		}
 	}

@@ -67,7 +67,8 @@ func (x *evaluator) testExpr(e syntax.TestExpr) outcome {
 		case e.Op == syntax.TsNoMatch:
 			return x.matches(x.literal(left), right).not()
 		}
-		a, b := x.literal(left), x.literal(right)
+		a := x.literal(left)
+		b := x.literal(right)
 		if e.Op == syntax.TsReMatch {
 			return outcome{x.search(a.Text, b.Text, text.Extended), a.Trace.With(b.Trace)}
 		}

@@ -22,7 +22,8 @@ func (x *evaluator) filter(c *Call, args []string) (outcome, bool) {
 	if x.out == nil && !runs && !x.in.Trace.With(c.Trace).Has(Lookup) {
 		return outcome{}, true
 	}
-	trace, lines := x.in.Trace, 0
+	trace := x.in.Trace
+	lines := 0
 	var hasCells, onlyCells bool
 	read := func(files []string) string {
 		if len(files) == 0 {
@@ -37,7 +38,8 @@ func (x *evaluator) filter(c *Call, args []string) (outcome, bool) {
 			b.WriteString(v.Text)
 			onlyCells = onlyCells || text.HasOnlyCells(v.Text)
 			hasCells = hasCells || strings.Contains(v.Text, text.Cell)
-			trace, lines = trace.With(v.Trace), lines+max(1, strings.Count(v.Text, "\n"))
+			trace = trace.With(v.Trace)
+			lines = lines + max(1, strings.Count(v.Text, "\n"))
 		}
 		return b.String()
 	}
@@ -52,9 +54,10 @@ func (x *evaluator) filter(c *Call, args []string) (outcome, bool) {
 		r.Result = f(args, read)
 	}
 	if lines > 1 && byPosition(c.Name, args) && slices.ContainsFunc(trace, func(o *Origin) bool { return o.Unordered }) {
-		r.Known, r.Commands = false, nil
+		r.Known = false
+		r.Commands = nil
 	}
-	if onlyCells && len(r.Patterns) > 0 || (hasCells || trace.Has(Lookup)) && slices.ContainsFunc(r.Patterns, text.SelectsByCell) {
+	if (onlyCells && len(r.Patterns) > 0) || ((hasCells || trace.Has(Lookup)) && slices.ContainsFunc(r.Patterns, text.SelectsByCell)) {
 		trace = trace.With(x.marker(Guess)) // the real listing may have more lines that match
 	}
 	trace = narrowed(trace, r.Patterns, r.Unordered).With(c.Trace)
@@ -91,7 +94,7 @@ func (x *evaluator) unreached(args []string, trace Trace) {
 func byPosition(name string, args []string) bool {
 	return name == "head" || name == "tail" || slices.ContainsFunc(args, func(arg string) bool {
 		return strings.Contains(arg, "NR") || strings.Contains(arg, "exit") || strings.Contains(arg, "END") || strings.HasPrefix(arg, "-m") ||
-			name == "sed" && arg != "" && strings.ContainsAny(arg[:1], "0123456789$")
+			(name == "sed" && arg != "" && strings.ContainsAny(arg[:1], "0123456789$"))
 	})
 }
 
@@ -104,7 +107,8 @@ func narrowed(trace Trace, patterns []string, shuffled bool) Trace {
 	for i, o := range trace {
 		if (o.Kind == Lookup || o.Kind == File) && len(o.Patterns) < maxTrace {
 			narrow := *o
-			narrow.Root, narrow.Patterns = o.First(), slices.Concat(o.Patterns, patterns)
+			narrow.Root = o.First()
+			narrow.Patterns = slices.Concat(o.Patterns, patterns)
 			narrow.Unordered = o.Unordered || shuffled
 			result[i] = &narrow
 		}

@@ -39,10 +39,12 @@ func (x *evaluator) stmts(stmts []*syntax.Stmt) outcome {
 // A branch that is not taken is still searched for commands, unless it is in a
 // script file: there, `ctl.sh start` must not answer for what `ctl.sh stop` does.
 func (x *evaluator) when(test outcome, body func() outcome) outcome {
-	if x.unsure || test.trace.Has(Guess) || test.trace.Has(branch) && !test.trace.Has(Lookup) {
+	if x.unsure || test.trace.Has(Guess) || (test.trace.Has(branch) && !test.trace.Has(Lookup)) {
 		test.status = Undecided
 	}
-	saved, mark, leaving := x.frame, len(x.undo), x.leaving
+	saved := x.frame
+	mark := len(x.undo)
+	leaving := x.leaving
 	var result outcome
 	switch {
 	case test.status == Succeeded:
@@ -56,26 +58,32 @@ func (x *evaluator) when(test outcome, body func() outcome) outcome {
 		x.leaving = leaving
 	case !x.inFile || test.trace.Has(Lookup):
 		x.leaving, x.excluded = jump{}, x.excluded.With(test.trace)
-		x.in, x.out = &stream{Value: x.in.Value, file: x.in.file}, nil
+		x.in = &stream{Value: x.in.Value, file: x.in.file}
+		x.out = nil
 		traps := len(x.traps)
 		body()
 		x.runTraps(traps)
 		x.rollback(mark)
-		x.frame, x.leaving = saved, leaving
+		x.frame = saved
+		x.leaving = leaving
 	}
 	return result
 }
 
 // subshell evaluates body and discards what it did to the shell.
 func (x *evaluator) subshell(body func() outcome) outcome {
-	saved, mark, traps, leaving := x.frame, len(x.undo), len(x.traps), x.leaving
+	saved := x.frame
+	mark := len(x.undo)
+	traps := len(x.traps)
+	leaving := x.leaving
 	x.leaving = jump{}
 	result := body()
 	if len(x.traps) > traps {
 		x.runTraps(traps)
 	}
 	x.rollback(mark)
-	x.frame, x.leaving = saved, leaving
+	x.frame = saved
+	x.leaving = leaving
 	return result
 }
 
@@ -106,7 +114,8 @@ func (x *evaluator) stmt(s *syntax.Stmt) (result outcome) {
 	if s.Negated {
 		result = result.not()
 	}
-	x.pipeline, x.last = outer, result
+	x.pipeline = outer
+	x.last = result
 	x.depth--
 	return result
 }
@@ -189,15 +198,18 @@ func (x *evaluator) chain(c *syntax.BinaryCmd) outcome {
 	}
 	slices.Reverse(links)
 	if isPipe(c) {
-		in, stage := x.in, links[0].X
+		in := x.in
+		stage := links[0].X
 		for _, link := range links {
 			out, _ := x.capture(func() outcome { return x.stmt(stage) })
-			x.in, stage = &stream{Value: out}, link.Y
+			x.in = &stream{Value: out}
+			stage = link.Y
 		}
 		// The last stage keeps its variables, as it does in zsh.
 		leaving := x.leaving
 		result := x.stmt(stage)
-		x.in, x.leaving = in, leaving
+		x.in = in
+		x.leaving = leaving
 		return result
 	}
 	result := x.stmt(links[0].X)
@@ -214,12 +226,13 @@ func (x *evaluator) chain(c *syntax.BinaryCmd) outcome {
 				mark = len(x.undo)
 			}
 			leaving := x.leaving
-			next, x.leaving = x.stmt(link.Y), leaving
+			next = x.stmt(link.Y)
+			x.leaving = leaving
 		} else {
 			next = x.when(test, func() outcome { return x.stmt(link.Y) })
 		}
 		// A false right side settles &&, and a true one ||, whatever the left was.
-		if test.status == Succeeded || test.status == Undecided && next.status == StatusOf(link.Op == syntax.OrStmt) {
+		if test.status == Succeeded || (test.status == Undecided && next.status == StatusOf(link.Op == syntax.OrStmt)) {
 			result = outcome{next.status, next.trace.With(test.trace)}
 		}
 	}
@@ -253,7 +266,8 @@ func (x *evaluator) ifClause(c *syntax.IfClause) {
 
 func (x *evaluator) caseClause(c *syntax.CaseClause) {
 	subject := x.literal(c.Word)
-	reached, falling := outcome{status: Succeeded}, outcome{status: Failed}
+	reached := outcome{status: Succeeded}
+	falling := outcome{status: Failed}
 	for _, item := range c.Items {
 		test := outcome{status: Failed}
 		for _, p := range item.Patterns {
@@ -292,7 +306,7 @@ func (x *evaluator) while(condition, body func() outcome) {
 			}
 			return
 		}
-		if test.status == Undecided || idle == 3 || x.Coarse && idle == 1 || x.outOfFuel() {
+		if test.status == Undecided || idle == 3 || (x.Coarse && idle == 1) || x.outOfFuel() {
 			if test.status != Undecided && x.progress != before {
 				x.in.Text = text.Unknown
 				condition()
@@ -330,7 +344,8 @@ func (x *evaluator) forClause(c *syntax.ForClause) {
 			return x.arithmetic(loop.Cond)
 		}, body)
 	case *syntax.WordIter:
-		items, trace := x.params[1:], traceOf(x.params[1:])
+		items := x.params[1:]
+		trace := traceOf(x.params[1:])
 		if loop.InPos.IsValid() {
 			items, trace = x.fields(loop.Items)
 		}
@@ -380,7 +395,7 @@ func (x *evaluator) callFunction(f *function, args []Value) outcome {
 		x.write(unknown())
 		return outcome{}
 	}
-	if len(f.running) >= maxRecursion || x.Coarse && len(f.running) > 0 || x.outOfFuel() {
+	if len(f.running) >= maxRecursion || (x.Coarse && len(f.running) > 0) || x.outOfFuel() {
 		args = []Value{unknown()}
 	}
 	key := joined(args).Text
@@ -388,11 +403,15 @@ func (x *evaluator) callFunction(f *function, args []Value) outcome {
 		x.write(unknown())
 		return outcome{}
 	}
-	f.running, f.spent = append(f.running, key), x.outOfFuel()
+	f.running = append(f.running, key)
+	f.spent = x.outOfFuel()
 	saved := x.frame
 	var locals []change
 	x.outermost = false
-	x.params, x.source, x.pipeline, x.locals = append(x.params[:1:1], args...), f.source, nil, &locals
+	x.params = append(x.params[:1:1], args...)
+	x.source = f.source
+	x.pipeline = nil
+	x.locals = &locals
 	result := x.stmt(f.body)
 	for _, c := range slices.Backward(locals) {
 		x.revert(c)
@@ -400,7 +419,8 @@ func (x *evaluator) callFunction(f *function, args []Value) outcome {
 	if x.leaving.keyword == "return" {
 		x.leaving = jump{}
 	}
-	x.frame, f.running = saved, f.running[:len(f.running)-1]
+	x.frame = saved
+	f.running = f.running[:len(f.running)-1]
 	// A return in a branch that may be taken hides the status.
 	return outcome{trace: result.trace}
 }

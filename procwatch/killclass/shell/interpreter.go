@@ -31,7 +31,7 @@ func languageOf(name string) (language inline.Language, options string, ok bool)
 func asEval(args []string) []string {
 	args = slices.Clone(args)
 	for i, arg := range args {
-		if arg == "-p" || arg == "--print" || arg == "-pe" || arg == "eval" && i == 0 {
+		if arg == "-p" || arg == "--print" || arg == "-pe" || (arg == "eval" && i == 0) {
 			args[i] = "-e"
 			if i+1 < len(args) && args[i+1] == "-e" {
 				args[i] = "--no-warnings"
@@ -52,7 +52,8 @@ func (x *evaluator) interpreter(c *Call, args []string) (outcome, bool) {
 		args = asEval(args)
 	}
 	o := getopt.Leading(args, options)
-	code, rest := Value{strings.Join(append(o.Values("c"), o.Values("code")...), "\n"), c.Trace}, o.Operands
+	code := Value{strings.Join(append(o.Values("c"), o.Values("code")...), "\n"), c.Trace}
+	rest := o.Operands
 	if program, ok := perlAsAwk(code.Text); ok && c.Name == "perl" && o.Has("a") && !o.Has("F", "p") {
 		return x.exec(values(append([]string{"awk", program}, rest...), nil), c.Trace), true
 	}
@@ -77,7 +78,8 @@ func (x *evaluator) interpreter(c *Call, args []string) (outcome, bool) {
 	case len(rest) > 0 && rest[0] != "-":
 		return outcome{}, x.programFile(language, c, rest[0], rest[1:], x.reader(rest[0], rest[0]+"/__main__.py"))
 	default:
-		code, rest = x.in.drain(x), rest[min(1, len(rest)):]
+		code = x.in.drain(x)
+		rest = rest[min(1, len(rest)):]
 	}
 	x.subshell(func() outcome {
 		x.scan(language, code.Text, rest, &inlineHost{x: x, trace: c.Trace})
@@ -143,8 +145,8 @@ func perlAsAwk(code string) (program string, ok bool) {
 	index, _, _ = strings.Cut(index, "]")
 	field, err := strconv.Atoi(index)
 	shape := strings.Replace(strings.Replace(statement, "say", "print", 1), index, "", 1)
-	if err != nil || field < 0 || shape != "print $F[]" && shape != `print "$F[]\n"` ||
-		pattern != "" && (pattern[0] != '/' || !strings.HasSuffix(pattern, "/") || strings.Contains(pattern, `\`)) {
+	if err != nil || field < 0 || (shape != "print $F[]" && shape != `print "$F[]\n"`) ||
+		(pattern != "" && (pattern[0] != '/' || !strings.HasSuffix(pattern, "/") || strings.Contains(pattern, `\`))) {
 		return "", false
 	}
 	return pattern + "{print $" + strconv.Itoa(field+1) + "}", true

@@ -80,7 +80,8 @@ func parseScriptRun(manager string, args []string) (run scriptRun, ok bool) {
 	o := getopt.Leading(args, spec)
 	next := func() {
 		more := getopt.Leading(o.Operands[1:], spec)
-		o.Options, o.Operands = append(o.Options, more.Options...), more.Operands
+		o.Options = append(o.Options, more.Options...)
+		o.Operands = more.Operands
 	}
 	startsWith := func(words string) bool { return len(o.Operands) > 0 && hasWord(words, o.Operands[0]) }
 	switch {
@@ -122,7 +123,8 @@ func parseScriptRun(manager string, args []string) (run scriptRun, ok bool) {
 	default:
 		run.orProgram = manager != "npm"
 	}
-	run.alone, run.dir = o.Has("ignore-scripts"), o.Value("C")
+	run.alone = o.Has("ignore-scripts")
+	run.dir = o.Value("C")
 	run.workspaces = slices.Concat(run.workspaces, o.Values("F"))
 	if manager == "npm" {
 		run.workspaces = append(run.workspaces, o.Values("w")...)

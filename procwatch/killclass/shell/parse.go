@@ -49,14 +49,20 @@ func (x *evaluator) script(code Value) outcome {
 		x.write(code)
 		return outcome{}
 	}
-	source, pipeline, ambient := x.source, x.pipeline, x.ambient
-	defer func() { x.source, x.pipeline, x.ambient = source, pipeline, ambient }()
+	source := x.source
+	pipeline := x.pipeline
+	ambient := x.ambient
+	defer func() {
+		x.source = source
+		x.pipeline = pipeline
+		x.ambient = ambient
+	}()
 	if !text.Known(code.Text) && strings.Contains(code.Text, text.Unknown+"\n") {
 		x.opaque()
 	}
 	x.pipeline = nil
 	for _, o := range code.Trace {
-		if o.Kind == Lookup || o.Kind == Guess && code.Trace.Has(Lookup) {
+		if o.Kind == Lookup || (o.Kind == Guess && code.Trace.Has(Lookup)) {
 			x.ambient = x.ambient.With(Trace{o})
 		}
 	}

@@ -24,7 +24,9 @@ type project struct {
 // limit, the files are reported as opaque, and the rest of the command is still evaluated.
 func (x *evaluator) follow(body func()) {
 	run := func() outcome {
-		x.inFile, x.outermost, x.params = true, false, []Value{{Text: "sh"}}
+		x.inFile = true
+		x.outermost = false
+		x.params = []Value{{Text: "sh"}}
 		body()
 		return outcome{}
 	}
@@ -48,9 +50,15 @@ func (x *evaluator) follow(body func()) {
 			x.giveUpOnProject()
 		}
 		x.rollback(len(saved.undo))
-		x.project.fuel, x.project.following, x.project.tasks = x.fuel, false, nil
-		x.fuel, x.depth, x.frame = saved.fuel, saved.depth, saved.frame
-		x.running, x.traps, x.leaving = saved.running, saved.traps, saved.leaving
+		x.project.fuel = x.fuel
+		x.project.following = false
+		x.project.tasks = nil
+		x.fuel = saved.fuel
+		x.depth = saved.depth
+		x.frame = saved.frame
+		x.running = saved.running
+		x.traps = saved.traps
+		x.leaving = saved.leaving
 	}()
 	x.subshell(run)
 }

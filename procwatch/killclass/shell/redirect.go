@@ -12,7 +12,8 @@ func (x *evaluator) redirected(s *syntax.Stmt) outcome {
 	if len(s.Redirs) == 0 {
 		return x.command(s.Cmd)
 	}
-	in, out := x.in, x.out
+	in := x.in
+	out := x.out
 	var file Value
 	var appending bool
 	var reader *syntax.ProcSubst
@@ -24,7 +25,8 @@ func (x *evaluator) redirected(s *syntax.Stmt) outcome {
 			continue
 		}
 		if p, ok := r.Word.Parts[0].(*syntax.ProcSubst); ok && p.Op == syntax.CmdOut && stdout {
-			reader, x.out = p, &sink{}
+			reader = p
+			x.out = &sink{}
 			continue
 		}
 		switch target := x.literal(r.Word); {
@@ -35,9 +37,12 @@ func (x *evaluator) redirected(s *syntax.Stmt) outcome {
 			x.in = &stream{file: target.Text}
 		case !stdout || target.Text == "1" || target.Text == "/dev/stdout":
 		case r.Op == syntax.DplOut || strings.HasPrefix(target.Text, "/dev/"):
-			x.out, file = nil, Value{}
+			x.out = nil
+			file = Value{}
 		default:
-			x.out, file, appending = &sink{}, target, r.Op == syntax.AppOut || r.Op == syntax.AppAll
+			x.out = &sink{}
+			file = target
+			appending = r.Op == syntax.AppOut || r.Op == syntax.AppAll
 		}
 	}
 	written := x.out
@@ -46,7 +51,8 @@ func (x *evaluator) redirected(s *syntax.Stmt) outcome {
 		x.out = out
 		x.write(x.in.drain(x)) // $(<file)
 	}
-	x.in, x.out = in, out
+	x.in = in
+	x.out = out
 	switch {
 	case written == nil:
 	case file.Text != "":

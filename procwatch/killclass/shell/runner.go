@@ -47,7 +47,8 @@ func (x *evaluator) shell(c *Call, args []string) {
 	o := getopt.Shell(c.Name, args)
 	rest := c.Args[len(args)-len(o.Operands):]
 	if len(rest) > 0 && rest[0].Text == "-" {
-		rest, o.Options = rest[1:], append(o.Options, getopt.Option{Name: "s"})
+		rest = rest[1:]
+		o.Options = append(o.Options, getopt.Option{Name: "s"})
 	}
 	x.outermost = false
 	self := []Value{{Text: c.Name}}
@@ -91,9 +92,11 @@ func (x *evaluator) scriptFile(code Value) {
 		return
 	}
 	inFile := x.inFile
-	x.inFile, x.running = true, append(x.running, code.Text)
+	x.inFile = true
+	x.running = append(x.running, code.Text)
 	x.script(code)
-	x.inFile, x.running = inFile, x.running[:len(x.running)-1]
+	x.inFile = inFile
+	x.running = x.running[:len(x.running)-1]
 }
 
 func (x *evaluator) sourceFile(argv []Value) {
@@ -200,7 +203,8 @@ func TmuxCommands(operands []string) (commands [][]string) {
 			command = append(command, word)
 		}
 		if last && len(command) > 0 {
-			commands, command = append(commands, command), nil
+			commands = append(commands, command)
+			command = nil
 		}
 	}
 	if len(command) > 0 {

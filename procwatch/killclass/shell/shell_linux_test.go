@@ -34,7 +34,8 @@ func TestOutputAgreesWithTheRealTools(t *testing.T) {
 	}
 	for _, script := range text.Lines(string(scripts)) {
 		cmd := exec.Command("bash", "-c", sample+script)
-		cmd.Env, cmd.Dir = []string{"PATH=" + os.Getenv("PATH"), "LC_ALL=C"}, t.TempDir()
+		cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "LC_ALL=C"}
+		cmd.Dir = t.TempDir()
 		want, err := cmd.Output()
 		if err != nil {
 			t.Errorf("%s: %v", script, err)

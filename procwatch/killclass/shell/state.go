@@ -120,7 +120,8 @@ func (x *evaluator) descend() {
 
 func (x *evaluator) marker(k Kind) Trace {
 	if x.guess == nil {
-		x.guess, x.branch = Trace{{Kind: Guess}}, Trace{{Kind: branch}}
+		x.guess = Trace{{Kind: Guess}}
+		x.branch = Trace{{Kind: branch}}
 	}
 	if k == Guess {
 		return x.guess
@@ -134,10 +135,12 @@ func (x *evaluator) opaque() {
 		p.reported = true
 		var from, to int
 		if p.stmt != nil {
-			from, to = int(p.stmt.Pos().Offset()), int(p.stmt.End().Offset())
+			from = int(p.stmt.Pos().Offset())
+			to = int(p.stmt.End().Offset())
 		}
 		if to > len(p.source) || from >= to {
-			from, to = 0, len(p.source)
+			from = 0
+			to = len(p.source)
 		}
 		x.spend(to - from)
 		x.Opaque(p.source[from:to])
@@ -198,7 +201,7 @@ func (x *evaluator) lookup(name string) variable {
 		return v
 	}
 	known := func(s string) variable { return scalar(Value{Text: s}) }
-	if x.outermost && !x.inFile && len(x.params) == 1 && (name == "@" || name == "*" || name != "0" && text.Digits(name)) {
+	if x.outermost && !x.inFile && len(x.params) == 1 && (name == "@" || name == "*" || (name != "0" && text.Digits(name))) {
 		return known(text.Unknown)
 	}
 	switch name {

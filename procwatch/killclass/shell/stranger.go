@@ -70,7 +70,8 @@ func (x *evaluator) searchArguments(c *Call, args []string, needsCue bool) {
 			before = args[i-1]
 		}
 		if option, value, attached := strings.Cut(arg, "="); attached && strings.HasPrefix(option, "-") {
-			before, arg = option, value
+			before = option
+			arg = value
 		}
 		if hasWord("search help", before) && !slices.Contains(args[i:], "--") {
 			return // what follows are topics
@@ -80,7 +81,7 @@ func (x *evaluator) searchArguments(c *Call, args []string, needsCue bool) {
 		isText := strings.ContainsAny(arg, " \t\n;")
 		// A letter may be a flag that takes no value, so it introduces only quoted text.
 		isData := introducesData(before) && (isText || len(before) > len("-m"))
-		if needsCue && !cued || isData {
+		if (needsCue && !cued) || isData {
 			continue
 		}
 		x.spend(len(arg))
@@ -92,7 +93,7 @@ func (x *evaluator) searchArguments(c *Call, args []string, needsCue bool) {
 			argv, trace := x.withInput(append([]Value{{arg, c.Args[i].Trace}}, c.Args[i+1:]...), c.Trace)
 			// A script is most often a file to work on, as in `shellcheck stop.sh start.sh`, and a name with nothing after it a topic.
 			isScript := hasWord(".sh .py", path.Ext(arg))
-			if len(argv) > 1 && !isScript || cued || trace.Has(Lookup) || hasWord("-c exec run", before) {
+			if (len(argv) > 1 && !isScript) || cued || trace.Has(Lookup) || hasWord("-c exec run", before) {
 				x.suppose(amongArguments, arg, func() { x.exec(argv, trace) })
 			}
 			if x.Sought(path.Base(arg)) || cued {
@@ -161,7 +162,7 @@ func (x *evaluator) readsAsCommand(s string) bool {
 			words = words[1:]
 		}
 		hasCue := slices.ContainsFunc(words, func(word string) bool { return hasWord("-- --exec exec", word) })
-		if hasCue || len(words) > 0 && x.leadsOn(strings.Trim(words[0], `"'`)) {
+		if hasCue || (len(words) > 0 && x.leadsOn(strings.Trim(words[0], `"'`))) {
 			return true
 		}
 	}
@@ -173,7 +174,9 @@ func (x *evaluator) suppose(why conjecture, source string, body func()) {
 	inFile := x.inFile
 	x.follow(func() {
 		x.noteSource(source)
-		x.conjecture, x.inFile, x.out = max(x.conjecture, why), inFile, nil
+		x.conjecture = max(x.conjecture, why)
+		x.inFile = inFile
+		x.out = nil
 		x.in = &stream{Value: Value{Text: text.Unknown}}
 		body()
 	})

@@ -39,7 +39,7 @@ func (e *expansion) Get(name string) expand.Variable {
 	}
 	size := len(v.Str)
 	// The expand package reads PWD for every word, in case there is a glob.
-	e.holes = e.holes || !text.Known(v.Str) && name != "PWD"
+	e.holes = e.holes || (!text.Known(v.Str) && name != "PWD")
 	for _, s := range v.List {
 		size += len(s) + 8
 		e.holes = e.holes || !text.Known(s)
@@ -47,7 +47,7 @@ func (e *expansion) Get(name string) expand.Variable {
 	if name != "IFS" {
 		e.trace = e.trace.With(v.trace)
 	}
-	if size > MaxCommand || e.risky && size > 2048 || e.x.outOfFuel() && size > 256 {
+	if size > MaxCommand || (e.risky && size > 2048) || (e.x.outOfFuel() && size > 256) {
 		e.holes = true
 		return scalar(unknown()).Variable
 	}
@@ -68,7 +68,9 @@ func (e *expansion) Set(name string, v expand.Variable) error {
 func (e *expansion) substitute(w io.Writer, c *syntax.CmdSubst) error {
 	e.done[c] = true
 	out, result := e.x.capture(func() outcome { return e.x.stmts(c.Stmts) })
-	e.trace, e.holes, e.x.last = e.trace.With(out.Trace), e.holes || !text.Known(out.Text), result
+	e.trace = e.trace.With(out.Trace)
+	e.holes = e.holes || !text.Known(out.Text)
+	e.x.last = result
 	if e.risky && len(out.Text) > 2048 {
 		out.Text = text.Unknown
 	}
@@ -96,7 +98,7 @@ func (e *expansion) survey(root syntax.Node) (safe bool) {
 				}
 			}
 		case *syntax.ParamExp:
-			e.lossy = e.lossy || n.Length || n.Slice != nil || n.Index != nil && !wholeArray(n.Index)
+			e.lossy = e.lossy || n.Length || n.Slice != nil || (n.Index != nil && !wholeArray(n.Index))
 			if n.Repl != nil {
 				if w := n.Repl.With; w != nil && len(w.Parts) > 0 && (depth > 4 || w.End().Offset()-w.Pos().Offset() > 64) {
 					safe = false
@@ -146,7 +148,7 @@ func (x *evaluator) expand(root syntax.Node, f func(*expand.Config) error) (trac
 			x.substitute(n.(*syntax.ProcSubst))
 		}
 	}
-	return e.trace, ok && (!e.holes || isWord && !e.lossy)
+	return e.trace, ok && (!e.holes || (isWord && !e.lossy))
 }
 
 // contain turns a panic of the expand package, which has some for odd input,
@@ -188,7 +190,8 @@ func braces(w *syntax.Word) (n int) {
 
 // fields expands a command's words. The trace also covers words that vanished.
 func (x *evaluator) fields(words []*syntax.Word) (values []Value, all Trace) {
-	values, all = make([]Value, 0, len(words)), x.ambient
+	values = make([]Value, 0, len(words))
+	all = x.ambient
 	for _, w := range words {
 		if s, ok := plain(w); ok {
 			x.spend(len(s))
@@ -204,15 +207,16 @@ func (x *evaluator) fields(words []*syntax.Word) (values []Value, all Trace) {
 			values = append(values, files...)
 			continue
 		}
-		if n := braces(w); n > maxBraces || n > 0 && len(values) > 4*maxFields {
+		if n := braces(w); n > maxBraces || (n > 0 && len(values) > 4*maxFields) {
 			v := x.literal(w) // for its substitutions
-			values, all = append(values, Value{text.Unknown, v.Trace}), all.With(v.Trace)
+			values = append(values, Value{text.Unknown, v.Trace})
+			all = all.With(v.Trace)
 			continue
 		}
 		start := len(values)
 		trace, ok := x.expand(w, func(cfg *expand.Config) error {
 			for field, err := range expand.FieldsSeq(cfg, w) {
-				if n := len(values) - start; err != nil || n == maxFields || n > 0 && len(values) > 16*maxFields || n > 16 && x.outOfFuel() {
+				if n := len(values) - start; err != nil || n == maxFields || (n > 0 && len(values) > 16*maxFields) || (n > 16 && x.outOfFuel()) {
 					values = append(values, unknown())
 					break
 				}
@@ -350,7 +354,8 @@ func (x *evaluator) assign(a *syntax.Assign) {
 			old.List = []string{text.Unknown}
 		}
 		x.spend(bytesPerUnit * len(old.List))
-		v.List, v.trace = slices.Concat(old.List, v.List), trace.With(old.trace)
+		v.List = slices.Concat(old.List, v.List)
+		v.trace = trace.With(old.trace)
 	}
 	x.set(a.Name.Value, v)
 }

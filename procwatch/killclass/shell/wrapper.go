@@ -28,7 +28,8 @@ func wrapOf(name string) (w wrap, ok bool) {
 			"U|other-user= l|list e|edit v|validate V|version s|shell i|login preserve-env?"
 		w.inert = "l e v V"
 	case "doas":
-		w.options, w.inert = "u= C=", "C"
+		w.options = "u= C="
+		w.inert = "C"
 	case "pkexec", "run0":
 		w.options = "u|user= g|group= D|chdir= setenv="
 	case "env":
@@ -40,15 +41,21 @@ func wrapOf(name string) (w wrap, ok bool) {
 	case "time", "gtime":
 		w.options = "f|format= o|output="
 	case "timeout", "gtimeout":
-		w.options, w.skip = getopt.Abbreviable+"s|signal= k|kill-after=", 1
+		w.options = getopt.Abbreviable + "s|signal= k|kill-after="
+		w.skip = 1
 	case "nice":
 		w.options = getopt.Abbreviable + "n|adjustment="
 	case "ionice":
-		w.options, w.inert = "c|class= n|classdata= p|pid=", "p"
+		w.options = "c|class= n|classdata= p|pid="
+		w.inert = "p"
 	case "chrt":
-		w.options, w.skip, w.inert = "p|pid T|sched-runtime= P|sched-period= D|sched-deadline=", 1, "p"
+		w.options = "p|pid T|sched-runtime= P|sched-period= D|sched-deadline="
+		w.skip = 1
+		w.inert = "p"
 	case "taskset":
-		w.options, w.skip, w.inert = "p|pid", 1, "p"
+		w.options = "p|pid"
+		w.skip = 1
+		w.inert = "p"
 	case "numactl":
 		w.options = "N|cpunodebind= m|membind= C|physcpubind= i|interleave= p|preferred="
 	case "stdbuf":
@@ -56,50 +63,67 @@ func wrapOf(name string) (w wrap, ok bool) {
 	case "caffeinate":
 		w.options = "t= w="
 	case "chroot":
-		w.options, w.skip = "userspec= groups=", 1
+		w.options = "userspec= groups="
+		w.skip = 1
 	case "gosu", "su-exec", "setuidgid", "faketime", "setarch", "envdir":
 		w.skip = 1
 	case "setpriv":
 		w.options = "reuid= regid= ruid= euid= rgid= egid= groups= inh-caps= ambient-caps= bounding-set= pdeathsig="
 	case "flock":
-		w.options, w.skip, w.script = "w|wait|timeout= E|conflict-exit-code= c|command=", 1, "c"
+		w.options = "w|wait|timeout= E|conflict-exit-code= c|command="
+		w.skip = 1
+		w.script = "c"
 	case "strace", "ltrace":
 		w.options = "o|output= e= p|attach= s|string-limit= u|user= E|env= P|trace-path= a= b= I= O= S= X="
 	case "unshare":
-		w.options, w.inert = "p|pid? S|setuid= G|setgid= R|root= w|wd= map-user= map-group= propagation= setgroups=", "p"
+		w.options = "p|pid? S|setuid= G|setgid= R|root= w|wd= map-user= map-group= propagation= setgroups="
+		w.inert = "p"
 	case "nsenter":
-		w.options, w.inert = "t|target= p|pid? a|all S|setuid= G|setgid=", "p a"
+		w.options = "t|target= p|pid? a|all S|setuid= G|setgid="
+		w.inert = "p a"
 	case "systemd-run":
 		w.options = "u|unit= p|property= E|setenv= H|host= M|machine= uid= gid= description= slice= working-directory= on-active= user"
 		w.inert = "H M"
 	case "xvfb-run":
 		w.options = "n|server-num= s|server-args= e|error-file= f|auth-file= w|wait="
 	case "watch":
-		w.options, w.joins = "n|interval= q|equexit= d|differences? x|exec", true
+		w.options = "n|interval= q|equexit= d|differences? x|exec"
+		w.joins = true
 	case "entr":
-		w.options, w.script = "s=", "s"
+		w.options = "s="
+		w.script = "s"
 	case "npx", "bunx", "pnpx", "uvx":
-		w.options, w.script = "p|package= c|call= from= with= registry=", "c"
+		w.options = "p|package= c|call= from= with= registry="
+		w.script = "c"
 	case "npm":
-		w.options, w.script, w.verbs = "p|package= c|call= prefix= w|workspace=", "c", "exec x"
+		w.options = "p|package= c|call= prefix= w|workspace="
+		w.script = "c"
+		w.verbs = "exec x"
 	case "pnpm", "yarn", "bun":
-		w.options, w.verbs = "package= C|dir|cwd= F|filter=", "exec dlx x"
+		w.options = "package= C|dir|cwd= F|filter="
+		w.verbs = "exec dlx x"
 	case "uv", "poetry", "pipenv", "pdm", "hatch", "rye", "pipx", "pixi", "conda", "mamba", "micromamba":
-		w.options, w.verbs = "with= p|python|prefix= n|name= directory= project= extra= group= env-file= package=", "run"
+		w.options = "with= p|python|prefix= n|name= directory= project= extra= group= env-file= package="
+		w.verbs = "run"
 	case "bundle", "rbenv", "pyenv", "asdf":
 		w.verbs = "exec"
 	case "ssh-agent", "firejail", "daemonize", "cgexec", "choom", "runcon", "sshpass", "retry", "dotenv", "env-cmd":
 		w.options = "a= t= g= n= p= f= e= o= u= c= d="
 	case "perf":
-		w.options, w.verbs = "e|event= o|output= r|repeat= F|freq=", "stat record trace"
+		w.options = "e|event= o|output= r|repeat= F|freq="
+		w.verbs = "stat record trace"
 	case "op", "doppler":
-		w.options, w.verbs = "env-file= p|project= c|config=", "run"
+		w.options = "env-file= p|project= c|config="
+		w.verbs = "run"
 	case "nix-shell":
-		w.options, w.script = "run|command= p|packages= A|attr=", "run"
+		w.options = "run|command= p|packages= A|attr="
+		w.script = "run"
 	case "agentrun":
-		w.options, w.verbs = agentrunOptions(), "run"
+		w.options = agentrunOptions()
+		w.verbs = "run"
 	case "direnv":
-		w.verbs, w.skip = "exec", 1
+		w.verbs = "exec"
+		w.skip = 1
 	default:
 		return w, false
 	}
@@ -117,7 +141,8 @@ func (x *evaluator) wrapper(c *Call, args []string) (outcome, bool) {
 	o := getopt.Leading(args, w.options)
 	advance := func(n int) {
 		more := getopt.Leading(o.Operands[min(n, len(o.Operands)):], w.options)
-		o.Options, o.Operands = append(o.Options, more.Options...), more.Operands
+		o.Options = append(o.Options, more.Options...)
+		o.Operands = more.Operands
 	}
 	if w.verbs != "" && len(o.Operands) > 0 {
 		if !hasWord(w.verbs, o.Operands[0]) {

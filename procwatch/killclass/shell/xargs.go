@@ -108,9 +108,11 @@ func (x *evaluator) parallel(c *Call, args []string) {
 			command, name = command[:i], command[len(command)-1]
 		}
 		in := x.readFile(name)
-		items, trace = text.Lines(in.Text), trace.With(in.Trace)
+		items = text.Lines(in.Text)
+		trace = trace.With(in.Trace)
 	}
-	template, placeholder := strings.Join(command, " "), cmp.Or(o.Value("I"), "{}")
+	template := strings.Join(command, " ")
+	placeholder := cmp.Or(o.Value("I"), "{}")
 	if o.Has("q") {
 		template = quoted(values(command, nil))
 	}

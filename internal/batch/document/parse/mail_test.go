@@ -73,7 +73,8 @@ func TestMailInTwoVersionsIsReadOnceUnlessTheyDiffer(t *testing.T) {
 
 func TestAttachmentsAreReadByTheirContent(t *testing.T) {
 	r := newReader(t)
-	scan, pdf := samples.PNG(samples.Picture(80, 40, "Receipt")), samples.PDF("in the PDF")
+	scan := samples.PNG(samples.Picture(80, 40, "Receipt"))
+	pdf := samples.PDF("in the PDF")
 	forwarded := samples.Mail("Inner", "in the inner body", samples.Attachment{Name: "wrong.txt", Data: samples.Docx("in the docx")})
 	mail := samples.Mail("Outer", "in the body",
 		samples.Attachment{Name: "Rechnung März.pdf.gz", Data: samples.Gzip(pdf)},

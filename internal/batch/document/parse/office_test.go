@@ -59,7 +59,8 @@ func TestWordText(t *testing.T) {
 
 func TestOfficePicturesAreShownAndTheRestIsNamed(t *testing.T) {
 	r := newReader(t)
-	logo, scan := samples.PNG(samples.Picture(80, 40, "Logo")), samples.PNG(samples.Picture(600, 800, "Total"))
+	logo := samples.PNG(samples.Picture(80, 40, "Logo"))
+	scan := samples.PNG(samples.Picture(600, 800, "Total"))
 	docx := word(samples.WordParagraph("Body"), map[string]string{
 		"word/media/image1.png": string(logo), "word/media/image2.png": string(scan), "word/media/image3.emf": "drawing",
 		"word/charts/chart1.xml": "<c/>", "word/embeddings/object1.bin": "x", "word/comments.xml": samples.WordParagraph("Wrong"),

@@ -127,7 +127,8 @@ func (f *pdfFile) draw(number int, form document.Form) ([]extract.Attachment, er
 		return nil, damagedPage(number, err)
 	}
 	scale := min(mostScale, shortSide/min(size.Width, size.Height))
-	width, height := int(math.Ceil(size.Width*scale)), int(math.Ceil(size.Height*scale))
+	width := int(math.Ceil(size.Width * scale))
+	height := int(math.Ceil(size.Height * scale))
 	if err := checkPixels(width, height); err != nil {
 		return nil, fmt.Errorf("page %d: %w", number, err)
 	}

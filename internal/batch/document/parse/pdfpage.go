@@ -99,7 +99,7 @@ func (f *pdfFile) textOf(page requests.Page) (string, error) {
 func isGarbled(text string) bool {
 	meaningless := 0
 	for _, c := range text {
-		if c == utf8.RuneError || !unicode.IsGraphic(c) && !unicode.IsSpace(c) {
+		if c == utf8.RuneError || (!unicode.IsGraphic(c) && !unicode.IsSpace(c)) {
 			meaningless++
 		}
 	}
@@ -161,7 +161,7 @@ func (f *pdfFile) hasOnlyRules(page requests.Page, objects int) bool {
 // pictureArea returns the square points that an object's pictures cover. One that PDFium cannot describe has none.
 func (f *pdfFile) pictureArea(object references.FPDF_PAGEOBJECT) (area float64) {
 	kind, err := f.FPDFPageObj_GetType(&requests.FPDFPageObj_GetType{PageObject: object})
-	if err != nil || kind.Type != enums.FPDF_PAGEOBJ_IMAGE && kind.Type != enums.FPDF_PAGEOBJ_FORM {
+	if err != nil || (kind.Type != enums.FPDF_PAGEOBJ_IMAGE && kind.Type != enums.FPDF_PAGEOBJ_FORM) {
 		return 0
 	}
 	// A picture is a square of one point, which the matrix stretches, as it does a group's members.

@@ -67,7 +67,7 @@ func (r *reading) image(data []byte, place placement) error {
 		}
 		part := document.Part{Kind: document.Picture, Sight: document.FullSight}
 		pixels := config.Width * config.Height
-		if place == embedded && pixels <= logoPixels || r.depth > 0 && pixels <= iconPixels {
+		if (place == embedded && pixels <= logoPixels) || (r.depth > 0 && pixels <= iconPixels) {
 			part.Sight = document.SlightSight
 		}
 		if format == "gif" && part.Sight == document.FullSight && hasSecondFrame(data) {

@@ -122,7 +122,8 @@ func TestLongPictureIsCutAndNotShrunk(t *testing.T) {
 
 func TestBadPictureFailsWithTheCause(t *testing.T) {
 	r := newReader(t)
-	picture, dot := samples.Picture(200, 100, "Total"), samples.Picture(2, 2, "")
+	picture := samples.Picture(200, 100, "Total")
+	dot := samples.Picture(2, 2, "")
 	for name, data := range map[string][]byte{
 		"PNG": samples.PNG(picture), "JPEG": samples.JPEG(picture), "GIF": samples.GIF(picture), "WebP": samples.WebP(), "TIFF": samples.TIFF(picture, picture, picture),
 	} {

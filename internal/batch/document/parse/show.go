@@ -11,7 +11,8 @@ func (r *reading) show(indexes []int, form document.Form) (exhibits []document.E
 	for len(indexes) > 0 {
 		run := r.shownTogether(indexes, form)
 		indexes = indexes[len(run):]
-		first, last := run[0], run[len(run)-1]
+		first := run[0]
+		last := run[len(run)-1]
 		files, err := r.filesOf(first, last, form)
 		if err != nil {
 			return nil, err
@@ -32,7 +33,8 @@ func (r *reading) show(indexes []int, form document.Form) (exhibits []document.E
 
 // shownTogether returns the first index and, if that goes as a PDF, the pages of the same file that follow it.
 func (r *reading) shownTogether(indexes []int, form document.Form) []int {
-	pdf, n := r.views[indexes[0]].pdf, 1
+	pdf := r.views[indexes[0]].pdf
+	n := 1
 	for form == document.AsPDF && pdf != nil && n < len(indexes) && r.views[indexes[n]].pdf == pdf {
 		n++
 	}
@@ -40,7 +42,8 @@ func (r *reading) shownTogether(indexes []int, form document.Form) []int {
 }
 
 func (r *reading) filesOf(first, last int, form document.Form) ([]extract.Attachment, error) {
-	part, v := r.Parts[first], r.views[first]
+	part := r.Parts[first]
+	v := r.views[first]
 	switch {
 	case v.picture != nil:
 		return v.picture.show(form)

@@ -36,7 +36,8 @@ const (
 // as it is wide is cut across, since shrinking it to fit would make its text unreadable.
 func tiles(pixels image.Image, s style, form document.Form) (files []extract.Attachment, err error) {
 	size := pixels.Bounds().Size()
-	short, long := min(size.X, size.Y), max(size.X, size.Y)
+	short := min(size.X, size.Y)
+	long := max(size.X, size.Y)
 	var pieces []image.Image
 	switch {
 	case form == document.AsThumbnails:
@@ -71,9 +72,11 @@ func shrink(pixels image.Image, scale float64) image.Image {
 
 func cutAcross(pixels image.Image) (pieces []image.Image) {
 	whole := pixels.Bounds()
-	tile, step := image.Rect(0, 0, whole.Dx(), tileLength), image.Pt(0, tileLength-tileOverlap)
+	tile := image.Rect(0, 0, whole.Dx(), tileLength)
+	step := image.Pt(0, tileLength-tileOverlap)
 	if whole.Dx() > whole.Dy() {
-		tile, step = image.Rect(0, 0, tileLength, whole.Dy()), image.Pt(tileLength-tileOverlap, 0)
+		tile = image.Rect(0, 0, tileLength, whole.Dy())
+		step = image.Pt(tileLength-tileOverlap, 0)
 	}
 	for tile = tile.Add(whole.Min); ; tile = tile.Add(step) {
 		pieces = append(pieces, imaging.Crop(pixels, tile))

@@ -128,7 +128,8 @@ func (r *reading) rowsOf(book *excelize.File, name string, options ...excelize.O
 		return nil, damagedOffice(err)
 	}
 	defer rows.Close()
-	size, filled := r.textSize, 0
+	size := r.textSize
+	filled := 0
 	for rows.Next() {
 		cells, err := rows.Columns(options...)
 		if err != nil {

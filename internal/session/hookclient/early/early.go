@@ -33,7 +33,8 @@ func arguments() (argv []string) {
 	n, _ := syscall.Read(fd, buf[:])
 	for start, i := 0, 0; i < n && n < len(buf); i++ {
 		if buf[i] == 0 {
-			argv, start = append(argv, string(buf[start:i])), i+1
+			argv = append(argv, string(buf[start:i]))
+			start = i + 1
 		}
 	}
 	return argv

@@ -55,7 +55,8 @@ func Run(args []string, read text.Reader, budget int) (r Result) {
 		out: &strings.Builder{}, budget: budget,
 	}
 	defer func() {
-		r.Commands, r.Steps = m.commands, m.steps
+		r.Commands = m.commands
+		r.Steps = m.steps
 		if e := recover(); e != nil && e != (unknowable{}) {
 			panic(e)
 		}
@@ -78,7 +79,9 @@ func Run(args []string, read text.Reader, budget int) (r Result) {
 	for _, script := range slices.Sorted(maps.Keys(m.pipes)) {
 		m.commands = append(m.commands, Command{script, m.pipes[script].String()})
 	}
-	r.Out, r.Known, r.Failed = m.out.String(), true, m.failed
+	r.Out = m.out.String()
+	r.Known = true
+	r.Failed = m.failed
 	return r
 }
 

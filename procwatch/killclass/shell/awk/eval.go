@@ -236,10 +236,13 @@ func (m *machine) call(n *node, arg func(int) value) value {
 		}
 		return num(m.fill(n.args[1].text, m.split(arg(0).s, separator), 1))
 	case "match":
-		s, re := arg(0).s, m.regexp(n.args[1])
-		start, length := 0, -1
+		s := arg(0).s
+		re := m.regexp(n.args[1])
+		start := 0
+		length := -1
 		if at := re.FindStringIndex(s); at != nil {
-			start, length = at[0]+1, at[1]-at[0]
+			start = at[0] + 1
+			length = at[1] - at[0]
 		}
 		if len(n.args) > 2 {
 			m.fill(n.args[2].text, re.FindStringSubmatch(s), 0)

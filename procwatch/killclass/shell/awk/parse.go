@@ -29,7 +29,7 @@ type parser struct {
 }
 
 func wordByte(c byte) bool {
-	return c == '_' || c == '.' || c >= '0' && c <= '9' || c|0x20 >= 'a' && c|0x20 <= 'z'
+	return c == '_' || c == '.' || (c >= '0' && c <= '9') || (c|0x20 >= 'a' && c|0x20 <= 'z')
 }
 
 func (p *parser) next() {
@@ -50,7 +50,8 @@ func (p *parser) next() {
 	case len(p.rest) > 1 && slices.Contains([]string{"&&", "||", "==", "!=", "<=", ">=", "!~", "++", "--", "+=", "-=", ">>"}, p.rest[:2]):
 		n = 2
 	}
-	p.tok, p.rest = p.rest[:n], p.rest[n:]
+	p.tok = p.rest[:n]
+	p.rest = p.rest[n:]
 }
 
 func (p *parser) closing(from int, quote byte) int {

@@ -57,7 +57,7 @@ func (s *scanner) arguments(bare bool) (args []value, called bool) {
 		return s.group(), true
 	}
 	t := s.peek()
-	if !bare || s.language != Perl && s.language != Ruby || t.kind == punctuation && !t.is("[") && !t.is("-") && !t.is(":") {
+	if !bare || (s.language != Perl && s.language != Ruby) || (t.kind == punctuation && !t.is("[") && !t.is("-") && !t.is(":")) {
 		return nil, false
 	}
 	for {
@@ -141,7 +141,7 @@ func (s *scanner) member(self value, receiver, name string) value {
 	case "fork":
 		return value{items: []string{s.ChildPID()}, process: true}
 	case "Process":
-		if receiver == "psutil" || receiver == "" && first.items != nil {
+		if receiver == "psutil" || (receiver == "" && first.items != nil) {
 			return value{items: first.strings(), process: true}
 		}
 	case "argv":
@@ -193,21 +193,24 @@ func (s *scanner) member(self value, receiver, name string) value {
 }
 
 func (s *scanner) run(receiver, name string, args []value) value {
-	if name == "eval" || name == "exec" && s.language == Python {
+	if name == "eval" || (name == "exec" && s.language == Python) {
 		if *s.depth < maxDepth {
 			s.nested(args[0].String())
 		}
 		return value{}
 	}
-	if receiver == "asyncio" && name == "run" || args[0].items == nil {
+	if (receiver == "asyncio" && name == "run") || args[0].items == nil {
 		return value{items: []string{s.ChildPID()}, process: true}
 	}
-	argv, shell := args[0].strings(), !args[0].list
+	argv := args[0].strings()
+	shell := !args[0].list
 	switch {
 	case strings.HasPrefix(name, "execv") || strings.HasPrefix(name, "execl"):
-		argv, shell = s.flatten(args[1:]).items, false
+		argv = s.flatten(args[1:]).items
+		shell = false
 	case len(args) > 1 && (args[1].list || s.language == Perl || s.language == Ruby || name == "create_subprocess_exec") && name != "popen":
-		argv, shell = s.flatten(slices.DeleteFunc(args, func(v value) bool { return v.items == nil && s.language == JavaScript })).items, false
+		argv = s.flatten(slices.DeleteFunc(args, func(v value) bool { return v.items == nil && s.language == JavaScript })).items
+		shell = false
 	case len(argv) == 1:
 		shell = true
 	}
@@ -224,22 +227,25 @@ func (s *scanner) kill(self value, receiver, name string) {
 	if !called {
 		return
 	}
-	signal, pids := "TERM", value{}
+	signal := "TERM"
+	pids := value{}
 	switch function := name == "kill" || name == "killpg" || name == "posix_kill"; {
 	case self.process:
 		pids = self
 		if len(args) > 0 {
 			signal = args[0].String()
 		}
-	case !function || len(args) == 0 || s.language == JavaScript && receiver != "process" && receiver != "node:process" && receiver != "Deno" && receiver != "":
+	case !function || len(args) == 0 || (s.language == JavaScript && receiver != "process" && receiver != "node:process" && receiver != "Deno" && receiver != ""):
 		// A method of some object: a child, unless the program lists processes.
 		if !s.searches {
 			return
 		}
 	case name == "kill" && (s.language == Perl || s.language == Ruby):
-		signal, pids = args[0].String(), s.flatten(args[1:])
+		signal = args[0].String()
+		pids = s.flatten(args[1:])
 		if group, ok := strings.CutPrefix(signal, "-"); ok {
-			signal, pids = group, negated(pids)
+			signal = group
+			pids = negated(pids)
 		}
 	default:
 		pids = args[0]

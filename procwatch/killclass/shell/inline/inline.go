@@ -85,7 +85,8 @@ func Scan(language Language, source string, args []string, host Host) bool {
 // nested reads source text, and returns the value of its first expression.
 func (s scanner) nested(source string) value {
 	s.Spend(4 * len(source))
-	s.tokens, s.at = lex(s.language, source), 0
+	s.tokens = lex(s.language, source)
+	s.at = 0
 	if s.language == Perl {
 		s.postfixLoop()
 	}
@@ -141,7 +142,8 @@ func (s *scanner) sequence(end int) (values []value) {
 			continue
 		}
 		if s.language == Perl && s.token(s.at+1).is("=>") {
-			values, fresh = append(values, one(s.peek().text)), true
+			values = append(values, one(s.peek().text))
+			fresh = true
 			s.at += 2
 			continue
 		}
@@ -255,7 +257,8 @@ func (s *scanner) operand() value {
 // definition skips a function's name, so that defining kill is not calling it,
 // and gives its first parameter the literals that later calls pass.
 func (s *scanner) definition() {
-	name, parameter := s.peek().text, s.token(s.at+2)
+	name := s.peek().text
+	parameter := s.token(s.at + 2)
 	s.at++
 	if !s.peek().is("(") || parameter.kind != word {
 		return
@@ -268,7 +271,7 @@ func (s *scanner) definition() {
 			continue
 		}
 		arg := s.token(i + 2)
-		if arg.kind != literal && !text.Digits(arg.text) || !s.token(i+3).is(")") && !s.token(i+3).is(",") {
+		if (arg.kind != literal && !text.Digits(arg.text)) || (!s.token(i+3).is(")") && !s.token(i+3).is(",")) {
 			arg.text = text.Unknown
 		}
 		passed = append(passed, arg.text)

@@ -27,7 +27,7 @@ func (t token) is(s string) bool { return t.kind <= word && t.text == s }
 func (t token) opens() bool { return t.is("(") || t.is("[") || t.is("{") }
 
 func nameByte(c byte) bool {
-	return c == '_' || c == '$' || c == '@' || c >= 0x80 || c >= '0' && c <= '9' || c|0x20 >= 'a' && c|0x20 <= 'z'
+	return c == '_' || c == '$' || c == '@' || c >= 0x80 || (c >= '0' && c <= '9') || (c|0x20 >= 'a' && c|0x20 <= 'z')
 }
 
 // closing returns the index of the first unescaped closer in s, or len(s).
@@ -49,7 +49,8 @@ func lex(language Language, s string) (tokens []token) {
 	quote := func(k kind, skip int, closer string) {
 		s = s[skip:]
 		n := closing(s, closer)
-		tokens, s = append(tokens, token{kind: k, text: text.Unescape(s[:n])}), s[min(len(s), n+len(closer)):]
+		tokens = append(tokens, token{kind: k, text: text.Unescape(s[:n])})
+		s = s[min(len(s), n+len(closer)):]
 	}
 	for s != "" {
 		last := token{text: "\n"}
@@ -59,19 +60,20 @@ func lex(language Language, s string) (tokens []token) {
 		switch c := s[0]; {
 		case c == ' ' || c == '\t' || c == '\r':
 			s = s[1:]
-		case c == '\n' && (last.is(",") || len(open) > 0 && !tokens[open[len(open)-1]].is("{")):
+		case c == '\n' && (last.is(",") || (len(open) > 0 && !tokens[open[len(open)-1]].is("{"))):
 			s = s[1:]
 		case c == '#' && language != JavaScript, language == JavaScript && strings.HasPrefix(s, "//"):
 			s = s[len(s)-len(strings.TrimLeftFunc(s, func(r rune) bool { return r != '\n' })):]
 		case language == JavaScript && strings.HasPrefix(s, "/*"):
 			_, s, _ = strings.Cut(s, "*/")
-		case c == '/' && language != Python && (last.kind == punctuation && !last.is(")") && !last.is("]") || last.is("if") || last.is("unless")):
+		case c == '/' && language != Python && ((last.kind == punctuation && !last.is(")") && !last.is("]")) || last.is("if") || last.is("unless")):
 			quote(literal, 1, "/")
 		case c == '`' && scripting:
 			quote(backquoted, 1, "`")
 		case c == '"' || c == '\'' || c == '`':
-			k, closer := literal, s[:1]
-			if c == '`' || c == '"' && scripting {
+			k := literal
+			closer := s[:1]
+			if c == '`' || (c == '"' && scripting) {
 				k = template
 			}
 			if language == Python {
@@ -106,15 +108,18 @@ func lex(language Language, s string) (tokens []token) {
 				tokens = append(tokens, token{kind: literal, text: item}, token{text: ","})
 			}
 			tokens[start].end = len(tokens)
-			tokens, s = append(tokens, token{text: "]"}), s[min(len(s), n+1):]
+			tokens = append(tokens, token{text: "]"})
+			s = s[min(len(s), n+1):]
 		case language == Ruby && strings.HasPrefix(s, "::"):
-			tokens, s = append(tokens, token{text: "."}), s[2:]
+			tokens = append(tokens, token{text: "."})
+			s = s[2:]
 		case nameByte(c):
 			n := 1
 			for n < len(s) && nameByte(s[n]) {
 				n++
 			}
-			tokens, s = append(tokens, token{kind: word, text: s[:n]}), s[n:]
+			tokens = append(tokens, token{kind: word, text: s[:n]})
+			s = s[n:]
 		default:
 			t := token{text: s[:1]}
 			if strings.HasPrefix(s, "=>") || strings.HasPrefix(s, "==") {
@@ -123,9 +128,11 @@ func lex(language Language, s string) (tokens []token) {
 			if t.opens() {
 				open = append(open, len(tokens))
 			} else if n := len(open) - 1; n >= 0 && strings.Contains(")]}", t.text) {
-				tokens[open[n]].end, open = len(tokens), open[:n]
+				tokens[open[n]].end = len(tokens)
+				open = open[:n]
 			}
-			tokens, s = append(tokens, t), s[len(t.text):]
+			tokens = append(tokens, t)
+			s = s[len(t.text):]
 		}
 	}
 	for _, i := range open {

@@ -88,7 +88,7 @@ func (j *justfile) read(source string, isMain bool) {
 		case colon > 0:
 			recipe = &justRecipe{parameters: tokens[1:colon], dependencies: tokens[colon+1:]}
 			j.recipes[tokens[0]] = append(j.recipes[tokens[0]], recipe)
-			if isMain && j.first == "" || isDefault {
+			if (isMain && j.first == "") || isDefault {
 				j.first = tokens[0]
 			}
 			isDefault = false

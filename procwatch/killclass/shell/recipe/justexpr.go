@@ -71,7 +71,8 @@ func (j *justfile) term(tokens []string, scope map[string]string) (value string,
 	}
 	j.depth++
 	defer func() { j.depth-- }()
-	token, rest := tokens[0], tokens[1:]
+	token := tokens[0]
+	rest = tokens[1:]
 	j.Spend(len(token))
 	switch {
 	case token[0] == '"' || token[0] == '\'':

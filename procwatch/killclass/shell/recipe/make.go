@@ -88,7 +88,8 @@ func (m *makefile) rulesFor(target string) (rules []*makeRule, stem string) {
 		for _, pattern := range rule.targets {
 			matched, ok := matchStem(pattern, target)
 			if ok && (best == nil || len(matched) < len(stem)) {
-				best, stem = rule, matched
+				best = rule
+				stem = matched
 			}
 		}
 	}
@@ -144,7 +145,7 @@ func (m *makefile) runCommands(commands []string) {
 func (m *makefile) runCommand(written, line string) {
 	script := strings.TrimLeft(line, "@-+ \t")
 	forced := strings.Contains(line[:len(line)-len(script)], "+") && !strings.Contains(written, "MAKE")
-	if script == "" || m.dryRun && !forced {
+	if script == "" || (m.dryRun && !forced) {
 		return
 	}
 	m.export(script)
@@ -167,7 +168,7 @@ func (m *makefile) export(script string) {
 }
 
 func isNameRune(r rune) bool {
-	return r == '_' || r >= '0' && r <= '9' || r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z'
+	return r == '_' || (r >= '0' && r <= '9') || (r >= 'a' && r <= 'z') || (r >= 'A' && r <= 'Z')
 }
 
 // restorer returns a function that gives a variable its present value again.

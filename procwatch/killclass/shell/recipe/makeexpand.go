@@ -57,7 +57,8 @@ func (m *makefile) reference(inside string) string {
 	}
 	from, to, _ := strings.Cut(change, "=")
 	if !strings.Contains(from, "%") {
-		from, to = "%"+from, "%"+to
+		from = "%" + from
+		to = "%" + to
 	}
 	return m.replaceWords(from, to, value)
 }

@@ -41,7 +41,9 @@ func cut(args []string, read Reader) Result {
 	if o.Unlisted || !Known(in) || len(between) > 4 {
 		return Result{}
 	}
-	blanks, delimited, complement := o.Has("w"), o.Has("s"), o.Has("complement")
+	blanks := o.Has("w")
+	delimited := o.Has("s")
+	complement := o.Has("complement")
 	return overLines(read(o.Operands), func(lines []string) (out []string) {
 		for _, line := range lines {
 			if blanks {
@@ -120,7 +122,8 @@ func characterSet(s string) (set []rune, ok bool) {
 			}
 			s = s[3:]
 		default:
-			set, s = append(set, rune(s[0])), s[1:]
+			set = append(set, rune(s[0]))
+			s = s[1:]
 		}
 	}
 	return set, true
@@ -137,7 +140,8 @@ func tr(args []string, read Reader) Result {
 	if !ok1 || !ok2 || strings.Contains(in, Unknown) {
 		return Result{}
 	}
-	complement, remove := o.Has("c"), o.Has("d")
+	complement := o.Has("c")
+	remove := o.Has("d")
 	chosen := func(r rune) bool { return slices.Contains(from, r) != complement }
 	out := strings.Map(func(r rune) rune {
 		switch {

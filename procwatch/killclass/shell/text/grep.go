@@ -13,9 +13,11 @@ func grep(args []string, read Reader) (r Result) {
 	o := getopt.Parse(args, "E|extended-regexp F|fixed-strings G|basic-regexp P|perl-regexp e|regexp= i|y|ignore-case "+
 		"v|invert-match w|word-regexp x|line-regexp c|count o|only-matching q|quiet|silent m|max-count= n|line-number l|files-with-matches "+
 		"s|no-messages h|no-filename a|text I color|colour? line-buffered")
-	patterns, files := o.Values("e"), o.Operands
+	patterns := o.Values("e")
+	files := o.Operands
 	if len(patterns) == 0 && len(files) > 0 {
-		patterns, files = files[:1], files[1:]
+		patterns = files[:1]
+		files = files[1:]
 	}
 	if !o.Has("v") {
 		r.Patterns = patterns
@@ -36,18 +38,22 @@ func grep(args []string, read Reader) (r Result) {
 				matching = append(matching, name)
 			}
 		}
-		r.Out, r.Known, r.Failed = Unlines(matching), true, len(matching) == 0
+		r.Out = Unlines(matching)
+		r.Known = true
+		r.Failed = len(matching) == 0
 		return r
 	}
 	in := read(files)
-	if strings.Contains(in, Unknown) || strings.Contains(in, Cell) && strings.Trim(in, Cell+" \n") == "" || o.Has("l") || len(files) > 1 && !o.Has("h", "q") {
+	if strings.Contains(in, Unknown) || (strings.Contains(in, Cell) && strings.Trim(in, Cell+" \n") == "") || o.Has("l") || (len(files) > 1 && !o.Has("h", "q")) {
 		return r
 	}
 	limit, err := strconv.Atoi(o.Value("m"))
 	if err != nil {
 		limit = -1
 	}
-	invert, only, kept := o.Has("v"), o.Has("o"), re.SubexpIndex("kept")
+	invert := o.Has("v")
+	only := o.Has("o")
+	kept := re.SubexpIndex("kept")
 	var out []string
 	count := 0
 	numbered := o.Has("n")
@@ -76,7 +82,9 @@ func grep(args []string, read Reader) (r Result) {
 	case o.Has("c"):
 		out = []string{strconv.Itoa(count)}
 	}
-	r.Out, r.Known, r.Failed = Unlines(out), true, count == 0
+	r.Out = Unlines(out)
+	r.Known = true
+	r.Failed = count == 0
 	return r
 }
 
@@ -105,9 +113,11 @@ func grepRegexp(patterns []string, o getopt.Parsed) *regexp.Regexp {
 	}
 	switch {
 	case o.Has("x"):
-		before, after = "^"+before, after+"$"
+		before = "^" + before
+		after = after + "$"
 	case o.Has("w"):
-		before, after = `(?:^|\W)`+before, after+`(?:\b|\W|$)`
+		before = `(?:^|\W)` + before
+		after = after + `(?:\b|\W|$)`
 	}
 	re, err := Regexp(before+"(?P<kept>"+strings.Join(exprs, "|")+")"+after, Perl, o.Has("i"))
 	if err != nil {
@@ -120,7 +130,8 @@ func grepRegexp(patterns []string, o getopt.Parsed) *regexp.Regexp {
 func splitLookaround(p string) (before, kept, after string) {
 	kept = p
 	if b, k, ok := strings.Cut(p, `\K`); ok {
-		before, kept = b, k
+		before = b
+		kept = k
 	} else if rest, ok := strings.CutPrefix(p, "(?<="); ok {
 		before, kept, _ = strings.Cut(rest, ")")
 	}

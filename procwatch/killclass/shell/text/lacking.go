@@ -18,7 +18,7 @@ func SelectsByCell(pattern string) bool {
 			return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("/:._-", r)
 		})
 		noTerminal := strings.Trim(alternative, " ") == "?"
-		if noTerminal || slices.ContainsFunc(words, namesCell) || len(words) > 0 && !slices.ContainsFunc(words, func(word string) bool { return !fitsCell(word) }) {
+		if noTerminal || slices.ContainsFunc(words, namesCell) || (len(words) > 0 && !slices.ContainsFunc(words, func(word string) bool { return !fitsCell(word) })) {
 			return true
 		}
 	}

@@ -76,8 +76,10 @@ func sortLines(args []string, read Reader) Result {
 		return Result{}
 	}
 	from, to, _ := strings.Cut(o.Value("k"), ",")
-	numeric, separator := o.Has("n") || strings.ContainsAny(from+to, "ngh"), o.Value("t")
-	first, last := int(Number(from)), int(Number(to))
+	numeric := o.Has("n") || strings.ContainsAny(from+to, "ngh")
+	separator := o.Value("t")
+	first := int(Number(from))
+	last := int(Number(to))
 	known := true
 	key := func(line string) string {
 		if first > 0 {
@@ -109,7 +111,8 @@ func sortLines(args []string, read Reader) Result {
 		}
 		return lines
 	})
-	r.Known, r.Unordered = r.Known && (known || !o.Has("u")), !known
+	r.Known = r.Known && (known || !o.Has("u"))
+	r.Unordered = !known
 	return r
 }
 
@@ -153,7 +156,7 @@ func seq(args []string, _ Reader) Result {
 		return Result{}
 	}
 	var out []byte
-	for i := n[0]; n[1] > 0 && i <= n[2] || n[1] < 0 && i >= n[2]; i += n[1] {
+	for i := n[0]; (n[1] > 0 && i <= n[2]) || (n[1] < 0 && i >= n[2]); i += n[1] {
 		out = append(strconv.AppendInt(out, i, 10), '\n')
 	}
 	return printed(string(out))
@@ -183,7 +186,7 @@ func dirname(args []string, _ Reader) Result {
 }
 
 func expr(args []string, _ Reader) Result {
-	if len(args) != 3 || !Digits(args[0]) || !Digits(args[2]) || args[1] != "+" && args[1] != "-" {
+	if len(args) != 3 || !Digits(args[0]) || !Digits(args[2]) || (args[1] != "+" && args[1] != "-") {
 		return Result{}
 	}
 	sum := Number(args[0]) + Number(strings.TrimPrefix(args[1], "+")+args[2])

@@ -22,7 +22,7 @@ func (a address) matches(line string, n, last int) bool {
 	if a.re != nil {
 		return a.re.MatchString(line)
 	}
-	return a.line == 0 || a.line == n || a.line < 0 && n == last
+	return a.line == 0 || a.line == n || (a.line < 0 && n == last)
 }
 
 type sedCommand struct {
@@ -44,9 +44,11 @@ type sedParser struct {
 
 func sed(args []string, read Reader) Result {
 	o := getopt.Parse(args, "n|quiet|silent E|r|regexp-extended e|expression= u|unbuffered")
-	scripts, files := o.Values("e"), o.Operands
+	scripts := o.Values("e")
+	files := o.Operands
 	if len(scripts) == 0 && len(files) > 0 {
-		scripts, files = files[:1], files[1:]
+		scripts = files[:1]
+		files = files[1:]
 	}
 	p := sedParser{rest: strings.Join(scripts, "\n")}
 	if o.Unlisted || !Known(p.rest) {
@@ -64,7 +66,8 @@ func sed(args []string, read Reader) Result {
 		out, fits = runSed(commands, lines, o.Has("n"))
 		return out
 	})
-	r.Known, r.Patterns = r.Known && fits, p.patterns
+	r.Known = r.Known && fits
+	r.Patterns = p.patterns
 	return r
 }
 
@@ -128,7 +131,8 @@ func (p *sedParser) script() (commands []sedCommand) {
 			p.bad = true
 			break
 		}
-		c.verb, p.rest = p.rest[0], p.rest[1:]
+		c.verb = p.rest[0]
+		p.rest = p.rest[1:]
 		if pattern != "" && c.negate == (c.verb == 'd') {
 			p.patterns = append(p.patterns, pattern)
 		}
@@ -153,12 +157,16 @@ func (p *sedParser) script() (commands []sedCommand) {
 func (p *sedParser) substitution(c *sedCommand) {
 	delimiter := p.rest[0]
 	p.rest = p.rest[1:]
-	pattern, with := p.until(delimiter), p.until(delimiter)
+	pattern := p.until(delimiter)
+	with := p.until(delimiter)
 	rest := strings.TrimLeft(p.rest, "gpiI")
 	flags := p.rest[:len(p.rest)-len(rest)]
-	p.rest, p.bad = rest, p.bad || rest != "" && Digits(rest[:1])
+	p.rest = rest
+	p.bad = p.bad || (rest != "" && Digits(rest[:1]))
 	c.re = p.compile(pattern, strings.ContainsAny(flags, "iI"))
-	c.with, c.all, c.print = with, strings.Contains(flags, "g"), strings.Contains(flags, "p")
+	c.with = with
+	c.all = strings.Contains(flags, "g")
+	c.print = strings.Contains(flags, "p")
 }
 
 // Substitute replaces the first match of re in s, or all. In with, "&" is the
@@ -209,7 +217,8 @@ func (c *sedCommand) selects(line string, n, last int) bool {
 func runSed(commands []sedCommand, lines []string, quiet bool) (out []string, fits bool) {
 	size := 0
 	for n, line := range lines {
-		show, quit := !quiet, false
+		show := !quiet
+		quit := false
 		for i := 0; i < len(commands); i++ {
 			c := &commands[i]
 			size += len(line)
@@ -224,9 +233,11 @@ func runSed(commands []sedCommand, lines []string, quiet bool) (out []string, fi
 			case 'p':
 				out = append(out, line)
 			case 'd':
-				show, i = false, len(commands)
+				show = false
+				i = len(commands)
 			case 'q':
-				quit, i = true, len(commands)
+				quit = true
+				i = len(commands)
 			case 's':
 				var count int
 				line, count, fits = Substitute(c.re, line, c.with, c.all)

@@ -110,7 +110,7 @@ func translate(p string, d Dialect) (string, error) {
 			default:
 				b.WriteString(regexp.QuoteMeta(p[i : i+1]))
 			}
-		case d == Basic && (strings.IndexByte("(){}|+?", c) >= 0 || c == '*' && i == 0):
+		case d == Basic && (strings.IndexByte("(){}|+?", c) >= 0 || (c == '*' && i == 0)):
 			b.WriteString(`\` + p[i:i+1])
 		case c == '*' && i == 0:
 		default:
