@@ -26,11 +26,13 @@ const (
 	idleClaudeHooks = `{"hooks": {
 	"SessionStart": [{"hooks": [{"type": "command", "command": "/bin/true"}]}],
 	"PreToolUse": [{"hooks": [{"type": "command", "command": "/bin/true"}]}],
-	"PostToolUse": [{"hooks": [{"type": "command", "command": "/bin/true", "async": true}]}]
+	"PostToolUse": [{"hooks": [{"type": "command", "command": "/bin/true"}]}],
+	"Stop": [{"hooks": [{"type": "command", "command": "/bin/true"}]}]
 }}`
 	idleCodexHooks = `hooks={SessionStart=[{hooks=[{type="command",command="/bin/true"}]}],` +
 		`PreToolUse=[{hooks=[{type="command",command="/bin/true"}]}],` +
-		`PostToolUse=[{hooks=[{type="command",command="/bin/true",async=true}]}]}`
+		`PostToolUse=[{hooks=[{type="command",command="/bin/true"}]}],` +
+		`Stop=[{hooks=[{type="command",command="/bin/true"}]}]}`
 )
 
 // turnWithIdleHooks returns the command line of a headless turn whose hooks do nothing.

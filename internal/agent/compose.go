@@ -50,9 +50,6 @@ type Hook struct {
 	AllResults bool
 	// Prompts asks for the start of each turn, and for each request for the user's approval.
 	Prompts bool
-	// SuccessOnlyRecorded says that nothing could follow from a call's success or from the turn's end.
-	// The agent need not wait for the hook after the first, nor call it at the second.
-	SuccessOnlyRecorded bool
 	// Strict closes the gaps that cost the agent some ability to close.
 	Strict bool
 }

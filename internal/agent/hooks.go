@@ -123,8 +123,6 @@ type HookHandler struct {
 	// Seconds is Timeout in TOML, where only an integer is taken.
 	Seconds   int    `json:"-" toml:"timeout"`
 	OnFailure string `json:"onFailure,omitempty" toml:"-"`
-	// Async says that the agent goes on without waiting for the answer.
-	Async bool `json:"async,omitempty" toml:"async,omitempty"`
 }
 
 // FailClosed is a command for any shell that runs argv, and blocks the tool

@@ -31,16 +31,9 @@ func (g *Guard) Answer(call agent.Call, payload []byte, byFallback bool) (agent.
 		if switchedOff != "" {
 			return agent.Reply{Block: Veto + switchedOff}, nil
 		}
-		reply := g.judge(call, payload)
-		if g.SuccessOnlyRecorded && reply.Block == "" {
-			reply.Context = strings.TrimSpace(g.takeRemarks() + "\n" + reply.Context)
-		}
-		return reply, nil
+		return g.judge(call, payload), nil
 	case agent.PostToolUse, agent.PostToolUseFailure:
 		g.callEnded(call.ToolCallID)
-		if g.SuccessOnlyRecorded && call.Event == agent.PostToolUse {
-			return agent.Reply{}, nil
-		}
 		return agent.Reply{Context: g.takeRemarks()}, nil
 	case agent.UserPromptSubmit, agent.PermissionRequest:
 		return agent.Reply{}, nil

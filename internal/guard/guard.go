@@ -44,9 +44,6 @@ type Terms struct {
 	Unpinned bool
 	// Rehearsal says that this is a run of `agentrun verify`, which writes no marker.
 	Rehearsal bool
-	// SuccessOnlyRecorded says that the agent may not wait for the answer after a call's success. What
-	// the model must hear goes to the output of the command itself, and with the next call.
-	SuccessOnlyRecorded bool
 }
 
 // refusesKills reports whether a forbidden kill is stopped, and not only recorded.

@@ -109,9 +109,6 @@ func (g *Guard) settleSignal(a seccomp.Attempt, e journal.Event, advice string) 
 		g.refusedSignal = e.Detail + advice
 		g.mu.Unlock()
 	}
-	if g.refusesSignals() && g.SuccessOnlyRecorded {
-		a.Tell(Veto + e.Detail + advice + "\n")
-	}
 	g.session.Log(e)
 	return g.refusesSignals()
 }

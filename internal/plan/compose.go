@@ -34,8 +34,6 @@ type Session struct {
 	ExpectsHookCalls bool
 	// ReportsCalls says that the hook is asked for at each tool call and at each turn's end.
 	ReportsCalls bool
-	// SuccessOnlyRecorded is as in [agent.Hook].
-	SuccessOnlyRecorded bool
 }
 
 const (
@@ -63,7 +61,6 @@ func (p *Plan) compose(id string) Session {
 		one.Command = p.setup.Compose(additions)
 		one.ExpectsHookCalls = additions.Hook != nil && (additions.Hook.Armed || len(p.Request.Hooks)+len(p.Request.Interceptors) > 0) && additions.Rehearsal == nil
 		one.ReportsCalls = additions.Hook != nil && additions.Hook.Calls
-		one.SuccessOnlyRecorded = additions.Hook != nil && additions.Hook.SuccessOnlyRecorded
 		args = one.Command.Args
 		env = environ.With(additions.Env, one.Command.SetEnv...)
 		tool := additions.Tool
@@ -133,20 +130,7 @@ func (p *Plan) hook() *agent.Hook {
 		Argv: argv, FallbackArgv: append(slices.Clone(argv), hookclient.FallbackFlag), Variables: []string{hookclient.SocketVariable},
 		Timeout: deadline + agentsSlack, Armed: armed, Strict: p.Guard.Mode == mode.GuardStrict, Calls: needsCalls,
 		AllTools: len(chain) > 0 || hearsAll, AllResults: hearsAll, Prompts: hasPrompts,
-		SuccessOnlyRecorded: needsCalls && p.onlyRecordsSuccess(),
 	}
-}
-
-// onlyRecordsSuccess reports whether nothing can follow from a tool call's success, or from the turn's
-// end, but a line in the journal. That takes a single turn with no daemon that could die, no kill that is
-// let through and marked, no sandbox or limit to explain, and nothing that waits for the turn's end.
-func (p *Plan) onlyRecordsSuccess() bool {
-	request := &p.Request
-	hasDaemons := len(p.Facts.Servers)+len(request.Protect)+len(request.RequireMCP)+len(request.Checks) > 0
-	marksKills := p.Guard.Mode == mode.GuardAudit || p.Guard.Mode == mode.GuardStrict
-	explains := p.Confines() || request.MaxMemory > 0
-	awaitsEnd := p.needsEveryCall() || request.Notify != "" || request.Rehearsal != nil
-	return p.isOneTurn() && !hasDaemons && !marksKills && !explains && !awaitsEnd
 }
 
 // helperArgv is a command line that JSON and TOML can hold. A path that is not

@@ -23,7 +23,6 @@ func (p *Plan) Order(one Session) session.Order {
 		Terms: guard.Terms{
 			Mode: p.Guard.Mode, Role: p.Guard.Role, Ticket: p.Guard.Ticket, GateCommands: request.GateCommands, GateTools: request.GateTools,
 			Withheld: p.Environment.Withheld, Switches: one.Command.Switches, Unpinned: one.Command.Unpinned, Rehearsal: request.Rehearsal != nil,
-			SuccessOnlyRecorded: one.SuccessOnlyRecorded,
 		},
 		Shield: p.Guard.Shield.mode(), Hooks: request.Hooks, ProjectHooks: request.ProjectHooks, EndHooks: p.Facts.EndHooks,
 		HookExpectation: session.HookExpectation{

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/agent/registry"
@@ -133,39 +132,6 @@ func TestASetVariableChoosesTheConfiguration(t *testing.T) {
 		request.SetEnv = []string{a.Variables(nil, nil).ConfigDir + "=" + folder}
 		if got := mustMake(t, request).Facts.StateDirs; !slices.Equal(got, []string{folder}) {
 			t.Errorf("%s is planned for %q", a.Name(), got)
-		}
-	}
-}
-
-func TestTheAgentWaitsWhereverAnAnswerCanMatter(t *testing.T) {
-	for _, a := range registry.All() {
-		for name, change := range map[string]func(*Request){
-			"":              func(*Request) {},
-			"protect":       func(r *Request) { r.Protect = []string{"x"} },
-			"checks":        func(r *Request) { r.Checks = []session.Check{{Name: "x"}} },
-			"audit":         func(r *Request) { r.Guard = mode.GuardAudit },
-			"strict":        func(r *Request) { r.Guard = mode.GuardStrict },
-			"max-memory":    func(r *Request) { r.MaxMemory = 1 << 30 },
-			"snapshot":      func(r *Request) { r.Snapshot = mode.SnapshotOn },
-			"stall-timeout": func(r *Request) { r.StallTimeout = time.Minute },
-			"notify":        func(r *Request) { r.Notify = "true" },
-		} {
-			request := requestIn(t, a, a.Traits().OneTurn)
-			change(&request)
-			if waits := !mustMake(t, request).First.SuccessOnlyRecorded; waits != (name != "") {
-				t.Errorf("%s with %q: waits: %v", a.Name(), name, waits)
-			}
-		}
-		for name, change := range map[string]func(*agent.Facts){
-			"in a terminal":      func(f *agent.Facts) { f.Headless = false },
-			"in a conversation":  func(f *agent.Facts) { f.Converses = true },
-			"with an MCP server": func(f *agent.Facts) { f.Servers = make([]agent.Server, 1) },
-		} {
-			p := mustMake(t, requestIn(t, a, a.Traits().OneTurn))
-			change(&p.Facts)
-			if p.onlyRecordsSuccess() {
-				t.Errorf("%s does not wait %s", a.Name(), name)
-			}
 		}
 	}
 }

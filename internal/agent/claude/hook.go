@@ -111,10 +111,6 @@ func hookGroups(d *agent.Draft, argv []string, prelude string) map[string]agent.
 	if h.AllResults || d.Confined { // the sandbox can make any tool fail, and then explains
 		groups[agent.PostToolUseFailure] = group("", "")
 	}
-	if h.SuccessOnlyRecorded {
-		groups[agent.PostToolUse].Hooks[0].Async = true
-		delete(groups, agent.Stop)
-	}
 	return groups
 }
 

@@ -41,11 +41,6 @@ func (s *setup) composeHook(d *draft) {
 	if h.Prompts {
 		ours[agent.UserPromptSubmit], ours[agent.PermissionRequest] = group("", plain), group("", plain)
 	}
-	if h.SuccessOnlyRecorded {
-		// An older codex skips a hook that is marked so.
-		ours[agent.PostToolUse].Hooks[0].Async = agent.VersionAtLeast(d.Version, newVersion)
-		delete(ours, agent.Stop)
-	}
 
 	hooks := d.take("hooks")
 	state, _ := hooks["state"].(table)
@@ -97,7 +92,7 @@ func hookHash(event string, g agent.HookGroup) string {
 		Event   string    `json:"event_name"`
 		Hooks   []handler `json:"hooks"`
 		Matcher string    `json:"matcher,omitempty"`
-	}{snakeCase(event), []handler{{Async: g.Hooks[0].Async, Command: g.Hooks[0].Command, Timeout: g.Hooks[0].Seconds, Type: "command"}}, g.Matcher})
+	}{snakeCase(event), []handler{{Command: g.Hooks[0].Command, Timeout: g.Hooks[0].Seconds, Type: "command"}}, g.Matcher})
 	unescape := strings.NewReplacer(`\\`, `\\`, `\u2028`, "\u2028", `\u2029`, "\u2029")
 	return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(unescape.Replace(string(text)))))
 }

@@ -10,10 +10,9 @@ import (
 	"github.com/agentrun/agentrun/procwatch"
 )
 
-// In a single turn with no daemon, the agent does not wait for the hook after a command that has succeeded.
-func TestARefusedSignalIsToldThoughNobodyWaitsAfterACall(t *testing.T) {
+func TestARefusedSignalIsToldOnceAfterACommandThatSucceeds(t *testing.T) {
 	rig.EachScene(t, slices.Concat(rig.BothClaudes, rig.BothCodexes), func(t *testing.T, s *rig.Scene) {
-		// The decoy is another session's job, which is protected with no option that would make the agent wait.
+		// The decoy is another session's job, which is protected with no option.
 		s.WriteKillers()
 		s.Launch("run", "--", "sh", "-c", "sleep 600 & echo $! > decoy.pid; wait")
 		decoy := s.PidIn("decoy.pid")
