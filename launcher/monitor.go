@@ -6,11 +6,11 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/plan"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/session/terminal"
+	"github.com/agentrun/agentrun/launcher/mode"
 )
 
 // monitorProcess is a session's monitor, as its parent sees it.

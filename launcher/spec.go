@@ -16,9 +16,9 @@ import (
 	"time"
 
 	"github.com/agentrun/agentrun/internal/config"
-	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/plan"
 	"github.com/agentrun/agentrun/launcher/hook"
+	"github.com/agentrun/agentrun/launcher/mode"
 	"github.com/agentrun/agentrun/preflight"
 )
 

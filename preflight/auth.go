@@ -2,8 +2,8 @@ package preflight
 
 import (
 	"github.com/agentrun/agentrun/internal/agent"
-	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/launcher/mode"
 )
 
 // checkAuth says which credential will pay, and holds it against --auth.

@@ -5,9 +5,9 @@ import (
 	"strings"
 
 	"github.com/agentrun/agentrun/envwhitelist/startup"
-	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/environ"
+	"github.com/agentrun/agentrun/launcher/mode"
 )
 
 func noteInherit(r *run) []diag.Problem {

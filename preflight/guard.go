@@ -6,10 +6,10 @@ import (
 
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/agent/probe"
-	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/guard/contamination"
 	"github.com/agentrun/agentrun/internal/plan"
+	"github.com/agentrun/agentrun/launcher/mode"
 )
 
 // checkGuard says how the session is guarded, and asks an agent that can tell whether it would run the hook.

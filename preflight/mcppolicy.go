@@ -3,8 +3,8 @@ package preflight
 import (
 	"fmt"
 
-	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/launcher/mode"
 )
 
 // checkMCPPolicy enforces --mcp=forbid.

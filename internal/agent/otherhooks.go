@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/agentrun/agentrun/internal/agent/configfile"
-	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/disk"
+	"github.com/agentrun/agentrun/launcher/mode"
 )
 
 // OtherHook is a hook that the user or a project has configured in the agent.

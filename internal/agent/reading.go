@@ -3,8 +3,8 @@ package agent
 import (
 	"fmt"
 
-	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/launcher/mode"
 )
 
 // Reading collects what is found while an agent's configuration is read. Each agent's

@@ -3,8 +3,8 @@ package agent
 import (
 	"github.com/agentrun/agentrun/envwhitelist/startup"
 	"github.com/agentrun/agentrun/internal/agent/cmdline"
-	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/launcher/mode"
 )
 
 // Site is where and how an agent is about to start.

@@ -14,10 +14,10 @@ import (
 
 	"github.com/hashicorp/go-multierror"
 
-	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/state"
+	"github.com/agentrun/agentrun/launcher/mode"
 )
 
 // site is a home with a project in it. Loading starts below the project's folder.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agentrun/agentrun/internal/config/mode"
+	"github.com/agentrun/agentrun/launcher/mode"
 )
 
 // Kind is the type of a key's value.

@@ -3,7 +3,7 @@ package config
 import (
 	"time"
 
-	"github.com/agentrun/agentrun/internal/config/mode"
+	"github.com/agentrun/agentrun/launcher/mode"
 )
 
 // Settings has the value of each of agentrun's options. To add an option, add its

@@ -4,7 +4,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/agentrun/agentrun/internal/config/mode"
+	"github.com/agentrun/agentrun/launcher/mode"
 )
 
 // Narrowed is what an untrusted project asks to take away from a launch. Only

@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"github.com/agentrun/agentrun/internal/agent"
-	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/guard/contamination"
 	"github.com/agentrun/agentrun/internal/guard/gate"
 	"github.com/agentrun/agentrun/internal/state/journal"
 	"github.com/agentrun/agentrun/launcher/hook"
+	"github.com/agentrun/agentrun/launcher/mode"
 	"github.com/agentrun/agentrun/procwatch/killclass"
 )
 

@@ -11,11 +11,11 @@ import (
 	"github.com/agentrun/agentrun/envwhitelist"
 	"github.com/agentrun/agentrun/envwhitelist/startup"
 	"github.com/agentrun/agentrun/internal/agent/registry"
-	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/sandbox"
+	"github.com/agentrun/agentrun/launcher/mode"
 )
 
 // TicketVariable holds an operator's authorisation. It is read from agentrun's own

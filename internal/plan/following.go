@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/session"
+	"github.com/agentrun/agentrun/launcher/mode"
 )
 
 // isAgentsOwnWork reports whether an agent has tools, for a task of the user's.

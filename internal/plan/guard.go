@@ -1,10 +1,10 @@
 package plan
 
 import (
-	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/guard/contamination"
 	"github.com/agentrun/agentrun/internal/seccomp"
 	"github.com/agentrun/agentrun/internal/session"
+	"github.com/agentrun/agentrun/launcher/mode"
 )
 
 // Guard is how a session is guarded. Inside another session, that may not be what was asked for.

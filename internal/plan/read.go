@@ -6,8 +6,8 @@ import (
 
 	"github.com/agentrun/agentrun/envwhitelist/startup"
 	"github.com/agentrun/agentrun/internal/agent"
-	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/session/terminal"
+	"github.com/agentrun/agentrun/launcher/mode"
 )
 
 // read reads the agent's arguments and configuration. There are none for another program.

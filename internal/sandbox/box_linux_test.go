@@ -11,12 +11,12 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/sandbox/landlock"
 	"github.com/agentrun/agentrun/internal/testbed"
 	"github.com/agentrun/agentrun/internal/testbed/container"
 	"github.com/agentrun/agentrun/internal/verify/model"
+	"github.com/agentrun/agentrun/launcher/mode"
 )
 
 const noAccess = "permission denied"

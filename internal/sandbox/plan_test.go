@@ -10,8 +10,8 @@ import (
 	"testing/fstest"
 	"time"
 
-	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/sandbox/landlock"
+	"github.com/agentrun/agentrun/launcher/mode"
 )
 
 // tree is a made-up file system. "a -> b" is a link, "a/" a directory, and "a: text" a file's text.

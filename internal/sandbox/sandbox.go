@@ -19,11 +19,11 @@ import (
 	"strings"
 
 	"github.com/agentrun/agentrun/internal/agent"
-	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/sandbox/mounts"
 	"github.com/agentrun/agentrun/internal/sandbox/secret"
+	"github.com/agentrun/agentrun/launcher/mode"
 )
 
 // maxEntries bounds each list that the user gives.

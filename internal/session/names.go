@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/launcher/mode"
 )
 
 // isMonitor recognises a process with the command line that [MonitorArgv] gives.

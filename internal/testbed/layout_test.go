@@ -23,7 +23,7 @@ var layers = strings.Fields(`cmd internal/batch/fleetcli internal/cli internal/b
 	internal/session/monitor internal/session/activity internal/history internal/session internal/sandbox internal/guard internal/seccomp
 	procwatch/killclass procwatch launcher/hook internal/agent internal/config internal/cli/voice
 	internal/state internal/redact internal/history/gitrepo internal/proc procwatch/killclass/getopt
-	envwhitelist internal/environ internal/stream internal/disk internal/diag`)
+	envwhitelist launcher/mode internal/environ internal/stream internal/disk internal/diag`)
 
 // source is one file of the product, parsed.
 type source struct {
@@ -88,7 +88,7 @@ func TestImportsPointDown(t *testing.T) {
 
 func TestOnlyAnAgentsFolderSpellsItsName(t *testing.T) {
 	// Hooks have a protocol that is named after Claude Code, and the scripted model plays both agents' services.
-	exempt := []string{"internal/config/mode/mode.go", "internal/verify/model"}
+	exempt := []string{"launcher/mode/mode.go", "internal/verify/model"}
 	names := regexp.MustCompile(`(?i)` + registry.Names("|"))
 	for _, s := range productSources(t) {
 		if registry.Named(path.Base(s.folder)) != nil || slices.ContainsFunc(exempt, func(top string) bool { return within(s.path, top) }) {

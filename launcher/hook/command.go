@@ -14,10 +14,10 @@ import (
 	"time"
 
 	"github.com/agentrun/agentrun/internal/agent/claude"
-	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/stream"
+	"github.com/agentrun/agentrun/launcher/mode"
 )
 
 const maxAnswer = 16 << 20

@@ -9,8 +9,8 @@ import (
 
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/agent/cmdline"
-	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/launcher/mode"
 )
 
 const maxPrompt = 1 << 20 // characters

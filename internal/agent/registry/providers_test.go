@@ -10,9 +10,9 @@ import (
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/agent/claude"
 	"github.com/agentrun/agentrun/internal/agent/codex"
-	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/environ"
+	"github.com/agentrun/agentrun/launcher/mode"
 )
 
 // readIn reads an agent's set-up in a home that holds files, by their paths below it.

@@ -11,8 +11,8 @@ import (
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/agent/claude"
 	"github.com/agentrun/agentrun/internal/agent/codex"
-	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/environ"
+	"github.com/agentrun/agentrun/launcher/mode"
 )
 
 func TestPurpose(t *testing.T) {

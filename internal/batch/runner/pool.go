@@ -15,10 +15,10 @@ import (
 	"github.com/agentrun/agentrun/internal/agent/extract"
 	"github.com/agentrun/agentrun/internal/agent/registry"
 	"github.com/agentrun/agentrun/internal/batch/job"
-	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/plan"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/launcher"
+	"github.com/agentrun/agentrun/launcher/mode"
 )
 
 const (

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/agentrun/agentrun/internal/agent"
-	"github.com/agentrun/agentrun/internal/config/mode"
 	"github.com/agentrun/agentrun/internal/guard"
 	"github.com/agentrun/agentrun/internal/guard/contamination"
 	"github.com/agentrun/agentrun/internal/proc"
@@ -21,6 +20,7 @@ import (
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/state"
 	"github.com/agentrun/agentrun/internal/state/journal"
+	"github.com/agentrun/agentrun/launcher/mode"
 	"github.com/agentrun/agentrun/procwatch"
 )
 
