@@ -16,20 +16,21 @@ import (
 	"strings"
 
 	"github.com/agentrun/agentrun/internal/environ"
+	"github.com/agentrun/agentrun/launcher/mode"
 )
 
 // Mode says what passes without being asked for.
-type Mode string
+type Mode = mode.Env
 
 // The modes. The empty Mode is Standard.
 const (
 	// Standard passes settings, the locations of tools, the selectors of an
 	// environment, values that have no room for a secret, and [Policy.Needed].
-	Standard Mode = "standard"
+	Standard = mode.EnvStandard
 	// Strict passes PATH and HOME.
-	Strict Mode = "strict"
+	Strict = mode.EnvStrict
 	// Inherit passes everything.
-	Inherit Mode = "inherit"
+	Inherit = mode.EnvInherit
 )
 
 // Policy is a mode and the exceptions to it. Each list holds names and globs

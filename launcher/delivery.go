@@ -94,10 +94,10 @@ func (s *Session) awaitReader(ctx context.Context, done <-chan struct{}, reader 
 // graceEnds returns when to stop waiting for readers, if the session has been
 // told to end or has a timeout.
 func (s *Session) graceEnds() (end time.Time, bounded bool) {
-	request := &s.plan.Request
+	request := &s.plan.Spec
 	start := s.terminatedAt
 	if timeout := s.began.Add(request.Timeout); request.Timeout > 0 && (start.IsZero() || timeout.Before(start)) {
 		start = timeout
 	}
-	return start.Add(request.GraceLength()), !start.IsZero()
+	return start.Add(request.Grace), !start.IsZero()
 }

@@ -19,7 +19,7 @@ func (s *Session) answer(ctx context.Context, q session.Question) {
 		}
 		s.link.Send(a)
 	}()
-	answer, err := intercept(ctx, s.plan.Request.Interceptors[q.Index], q.Call)
+	answer, err := intercept(ctx, s.plan.Spec.Interceptors[q.Index], q.Call)
 	if answer.Input != nil && !json.Valid(answer.Input) {
 		answer.Input = json.RawMessage("null") // it could not be sent, and is no object either way
 	}

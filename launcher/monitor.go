@@ -6,11 +6,11 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/agentrun/agentrun/internal/plan"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/session/terminal"
 	"github.com/agentrun/agentrun/launcher/mode"
+	"github.com/agentrun/agentrun/preflight"
 )
 
 // monitorProcess is a session's monitor, as its parent sees it.
@@ -34,15 +34,15 @@ func newMonitorProcess(helper string) (*monitorProcess, error) {
 // startEarly starts the first session's monitor before the plan is complete, if the request
 // allows that. The monitor makes nothing until it has its order. After a failure it returns
 // nil too: preflight or the session's own start will meet the cause, and name it.
-func startEarly(outline plan.Outline) *monitorProcess {
-	if !outline.Request.StartsNext || outline.Program.Management || outline.Program.Missing != nil {
+func startEarly(outline *preflight.Plan) *monitorProcess {
+	if !outline.Spec.StartsNext || outline.Program.Management || outline.Program.Missing != nil {
 		return nil
 	}
 	m, err := newMonitorProcess(outline.Place.Helper)
 	if err != nil {
 		return nil
 	}
-	table := newDescriptorTable([3]*os.File{os.Stdin, os.Stdout, os.Stderr}, m.theirs, outline.Request.Foreground)
+	table := newDescriptorTable([3]*os.File{os.Stdin, os.Stdout, os.Stderr}, m.theirs, outline.Spec.Foreground)
 	if err := m.fork(table, outline.Guard.Mode, outline.Folder(), &syscall.SysProcAttr{Setsid: true}); err != nil {
 		m.dismiss()
 		return nil

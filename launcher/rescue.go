@@ -33,7 +33,7 @@ func (s *Session) rescue() Result {
 		var found []proc.ID
 		for _, st := range proc.All() {
 			// Children that we had before, as after `exec agentrun`, are not the session's.
-			adopted := s.plan.Request.Foreground && st.PPID == self.PID && st.SID != self.SID && st.Start >= s.monitor.Start
+			adopted := s.plan.Spec.Foreground && st.PPID == self.PID && st.SID != self.SID && st.Start >= s.monitor.Start
 			if adopted || st.SID == s.monitor.PID {
 				found = append(found, st.ID)
 			}
@@ -55,6 +55,6 @@ func (s *Session) rescue() Result {
 	if len(left) > 0 {
 		r.Notes = []string{session.LeftoverNote(left, s.order.Agent)}
 	}
-	r.Notes = append(r.Notes, history.Conclude(stateDir, s.order.ID, s.plan.Request.Env, r.Code, "failed: "+e.Detail)...)
+	r.Notes = append(r.Notes, history.Conclude(stateDir, s.order.ID, s.plan.Spec.Env, r.Code, "failed: "+e.Detail)...)
 	return r
 }

@@ -7,6 +7,7 @@ import (
 	"syscall"
 
 	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/internal/guard"
 	"github.com/agentrun/agentrun/internal/session"
 )
 
@@ -24,6 +25,8 @@ type Result struct {
 	Contaminated bool
 	// Notes are lines for the user, such as what was left running and ended.
 	Notes []string
+	// Evidence is what the guard saw of its hook, if the Spec has a Rehearsal.
+	Evidence guard.Evidence
 	// Err is a failure of agentrun's, or the cause of the context's end. It is
 	// nil for any exit of the agent's own.
 	Err error
@@ -39,10 +42,7 @@ func (r *Result) fail(err error) {
 // interpret turns the monitor's last word into a Result. cutShort stands for the reason
 // why we ended the session; 0 if we did not.
 func (s *Session) interpret(o session.Outcome, cutShort syscall.Signal) Result {
-	r := Result{TimedOut: o.TimedOut, Stalled: o.Stalled, Contaminated: o.Contaminated, Notes: o.Notes}
-	if evidence := s.plan.Request.Evidence; evidence != nil {
-		*evidence = o.Evidence
-	}
+	r := Result{TimedOut: o.TimedOut, Stalled: o.Stalled, Contaminated: o.Contaminated, Notes: o.Notes, Evidence: o.Evidence}
 	if o.Status.Signaled() {
 		r.Signal = o.Status.Signal()
 	}
@@ -64,5 +64,5 @@ func (s *Session) interpret(o session.Outcome, cutShort syscall.Signal) Result {
 // of ours ended it. A container's first process keeps it, as any init does. The
 // exception is the 0 with which an agent may answer SIGINT: the task is not done.
 func (s *Session) keepsStatus(status syscall.WaitStatus) bool {
-	return os.Getpid() == 1 && status.Exited() && (s.plan.Request.Plain || status.ExitStatus() != 0)
+	return os.Getpid() == 1 && status.Exited() && (s.plan.Spec.Plain || status.ExitStatus() != 0)
 }

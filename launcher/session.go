@@ -8,17 +8,17 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/agentrun/agentrun/internal/plan"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/session/terminal"
 	"github.com/agentrun/agentrun/internal/state/journal"
 	"github.com/agentrun/agentrun/launcher/internal/spool"
+	"github.com/agentrun/agentrun/preflight"
 )
 
 // Session is a running launch.
 type Session struct {
-	plan    *plan.Plan
+	plan    *preflight.Plan
 	order   session.Order
 	monitor *monitorProcess
 	link    session.ToMonitor
@@ -52,7 +52,7 @@ func (s *Session) Wait() Result {
 
 func (s *Session) run(ctx context.Context) {
 	defer close(s.done)
-	defer s.signals.release(!s.plan.Request.ExitsNext)
+	defer s.signals.release(!s.plan.Spec.ExitsNext)
 	asking, stopAsking := context.WithCancel(ctx)
 	defer stopAsking()
 	events := make(chan session.Event)

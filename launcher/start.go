@@ -33,15 +33,15 @@ func (l *Launch) Start(ctx context.Context, stdio Stdio) (*Session, error) {
 	if err := l.Report.Err(); err != nil {
 		return nil, err
 	}
-	if failure := l.plan.Program.Missing; failure != nil {
+	if failure := l.Plan.Program.Missing; failure != nil {
 		// The check was skipped, and there is still nothing to run.
 		s := &Session{done: make(chan struct{}), result: Result{Code: failure.Code, Err: failure}}
 		close(s.done)
 		return s, nil
 	}
-	s := &Session{plan: l.plan, done: make(chan struct{}), hungUp: make(chan struct{}, 1), began: time.Now()}
+	s := &Session{plan: l.Plan, done: make(chan struct{}), hungUp: make(chan struct{}, 1), began: time.Now()}
 	s.order, s.monitor = l.next()
-	if l.plan.Request.Foreground {
+	if l.Plan.Spec.Foreground {
 		_ = proc.Adopt() // without it, a dead monitor's orphans are found by its record
 	}
 	if err := s.instructMonitor(stdio); err != nil {
@@ -54,7 +54,7 @@ func (l *Launch) Start(ctx context.Context, stdio Stdio) (*Session, error) {
 // instructMonitor opens the session's terminal and streams, and gives them and the order to
 // the monitor. It starts the monitor, unless that was done during planning.
 func (s *Session) instructMonitor(stdio Stdio) (err error) {
-	request := &s.plan.Request
+	request := &s.plan.Spec
 	isEarly := s.monitor != nil
 	if !isEarly {
 		s.monitor, err = newMonitorProcess(s.plan.Place.Helper)

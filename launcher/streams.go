@@ -43,13 +43,13 @@ func (s *Session) wire(stdio Stdio) (*streams, error) {
 			}
 			st.files[i], st.opened = null, append(st.opened, null)
 		}
-		if !s.plan.Request.Foreground {
+		if !s.plan.Spec.Foreground {
 			st.files[i].Fd() // a pipe made in Go is non-blocking, which programs do not expect
 		}
 	}
 	facts := &s.plan.Facts
 	s.driven = isKind(st.files[0], fs.ModeSocket) && facts.Converses
-	if feed := s.plan.First.Command.Feed; feed != nil {
+	if feed := s.plan.Command.Feed; feed != nil {
 		source, err := duplicate(st.files[0])
 		if err != nil {
 			return st, err
@@ -64,7 +64,7 @@ func (s *Session) wire(stdio Stdio) (*streams, error) {
 	}
 	// A program that converses with the agent reads its answers as they come.
 	out := st.files[1]
-	readAtOnce := facts.Converses && (!s.plan.Request.Foreground || isKind(out, fs.ModeSocket))
+	readAtOnce := facts.Converses && (!s.plan.Spec.Foreground || isKind(out, fs.ModeSocket))
 	if facts.Headless && !readAtOnce && isKind(out, fs.ModeNamedPipe|fs.ModeSocket) {
 		// Two streams that share a pipe keep their order only by sharing ours.
 		shared := sameFile(out, st.files[2])
@@ -141,7 +141,7 @@ func (s *Session) spoolOutput(out *os.File, shared bool) (*os.File, error) {
 	}
 	// A wrapper script that writes to /dev/stderr would truncate a shared file.
 	direct := s.plan.Facts.DropsOutput && (!s.plan.Program.Script || !shared)
-	sp, err := spool.New(s.plan.Place.TempBase, s.plan.Request.MaxOutput, direct)
+	sp, err := spool.New(s.plan.Place.TempBase, s.plan.Spec.MaxOutput, direct)
 	if err != nil {
 		_ = target.Close()
 		return nil, fmt.Errorf("cannot make a file for the agent's output: %w", err)
@@ -164,7 +164,7 @@ func readerLeft(err error) bool {
 func (s *Session) explainCut(err error) error {
 	if errors.Is(err, spool.ErrOverflow) {
 		return fmt.Errorf("more than --max-output (%d bytes) was waiting for the reader of stdout, so the session was ended and its output is cut; "+
-			"redirect to a file, or raise the limit: %s", s.plan.Request.MaxOutput, diag.Retry(s.order.Agent, "--max-output SIZE"))
+			"redirect to a file, or raise the limit: %s", s.plan.Spec.MaxOutput, diag.Retry(s.order.Agent, "--max-output SIZE"))
 	}
 	return fmt.Errorf("the agent's output may be cut: %w", err)
 }

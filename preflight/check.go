@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/agentrun/agentrun/internal/diag"
-	"github.com/agentrun/agentrun/internal/plan"
 )
 
 // check is one check: a name that users know, and the functions that find its problems.
@@ -54,8 +53,6 @@ func Names() []string {
 type run struct {
 	*Plan
 	ctx context.Context
-	// planned is all that planning found; nil for a Plan that was built by hand.
-	planned *plan.Plan
 	// current is the check that is running.
 	current diag.Check
 	// failed says that an error has stopped the launch already, so that the agent is
@@ -67,9 +64,9 @@ type run struct {
 func (r *run) applies(name diag.Check) bool {
 	aboutTheProgram := name == diag.CheckBinary || name == diag.CheckArgMax
 	switch {
-	case r.planned == nil:
+	case r.ID == "": // built by hand
 		return aboutTheProgram
-	case r.planned.ChecksOnly:
+	case r.checksOnly:
 		return name == diag.CheckSandbox
 	case r.Management:
 		return aboutTheProgram || name == diag.CheckOutputCap || name == diag.CheckSession
@@ -77,31 +74,32 @@ func (r *run) applies(name diag.Check) bool {
 	return true
 }
 
-// maySkip reports whether the user can have a check's errors turned into warnings. A session
-// inside a guarded one cannot have a weaker guard, and no sandbox starts but the one asked for.
-func (r *run) maySkip(name diag.Check) bool {
+func (p *Plan) isAskedToSkip(name diag.Check) bool {
+	return p.Spec.SkipPreflight || slices.Contains(p.Spec.SkipChecks, string(name))
+}
+
+// skips reports whether a check's errors are turned into warnings. A session inside a guarded
+// one cannot have a weaker guard, and no sandbox starts but the one asked for.
+func (r *run) skips(name diag.Check) bool {
 	switch {
-	case !r.applies(name):
-		return true
+	case !r.isAskedToSkip(name), r.Management, r.checksOnly:
+		return false
 	case name == diag.CheckGuard:
-		return !r.planned.Guard.OuterGuarded
+		return !r.Guard.OuterGuarded
 	case name == diag.CheckSandbox:
 		return !slices.ContainsFunc(checkSandbox(r), func(p diag.Problem) bool { return p.Level == diag.Error })
 	}
 	return true
 }
 
-// Check runs every check on the plan. The errors of the checks named in skip
+// Check runs every check on the plan. The errors of those that its Spec skips
 // become warnings. It may start the agent briefly, to ask it about its hooks.
-func Check(ctx context.Context, p *Plan, skip ...string) Report {
+func Check(ctx context.Context, p *Plan) Report {
 	r := &run{Plan: p, ctx: ctx}
-	if p.Detail != nil {
-		r.planned = plan.Unseal(p.Detail)
-	}
 	report := Report{Findings: []Finding{}}
 	var skipped []string
 	for _, c := range checks() {
-		skips := slices.Contains(skip, string(c.name)) && r.maySkip(c.name)
+		skips := r.skips(c.name)
 		if skips {
 			skipped = append(skipped, string(c.name))
 		}
@@ -143,10 +141,7 @@ func skipNotice(skipped []string) string {
 // fromAgent returns what the agent's own package has found for the current check, in its
 // arguments and files. Only that package knows them.
 func fromAgent(r *run) []diag.Problem {
-	if r.planned == nil {
-		return nil
-	}
-	all := slices.Concat(r.planned.Facts.Problems, r.planned.First.Command.Problems)
+	all := slices.Concat(r.Facts.Problems, r.Command.Problems)
 	return slices.DeleteFunc(all, func(p diag.Problem) bool { return p.Check != r.current })
 }
 

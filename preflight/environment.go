@@ -1,67 +1,204 @@
 package preflight
 
 import (
+	"cmp"
+	"os"
+	"os/user"
 	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/agentrun/agentrun/envwhitelist"
 	"github.com/agentrun/agentrun/envwhitelist/startup"
-	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/internal/agent/registry"
+	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/environ"
+	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/sandbox"
 	"github.com/agentrun/agentrun/launcher/mode"
+	"github.com/agentrun/agentrun/launcher/spec"
 )
 
-func noteInherit(r *run) []diag.Problem {
-	if r.planned.Request.EnvMode != mode.EnvInherit {
-		return nil
-	}
-	return note("--env=inherit: the environment is not filtered, so the session sees every secret in it")
+// TicketVariable holds an operator's authorisation. It is read from agentrun's own
+// environment and from nowhere else, and is never passed on.
+const TicketVariable = "AGENTRUN_OPERATOR_AUTHORIZATION"
+
+// Environment is what becomes of the caller's variables. The lists of names are sorted.
+type Environment struct {
+	// Passed holds the NAME=value pairs, before a session adds its own.
+	Passed []string
+	// Dropped names all that the program does not get. Of those, Withheld are the ones that
+	// --env-allow would pass, and Barred the ones that nothing would.
+	Dropped, Withheld, Barred []string
+	// DroppedByProject and KeptDespiteProject name what an untrusted project asked to withhold.
+	DroppedByProject, KeptDespiteProject []string
+	// ExportedAgain holds the dropped variables that a shell's start-up file brings back.
+	// They are not called withheld.
+	ExportedAgain []startup.Export
 }
 
-// checkStartUpFiles warns of each of the shell's start-up files that exports a dropped variable again.
-func checkStartUpFiles(r *run) (problems []diag.Problem) {
-	var firsts []startup.Export // of each file
-	names := map[string][]string{}
-	for _, export := range r.planned.Environment.ExportedAgain {
-		if names[export.Path] == nil {
-			firsts = append(firsts, export)
+// variableRules decide on one variable at a time.
+type variableRules struct {
+	env []string
+	// forced holds the pairs that the program gets whatever the rules say.
+	forced []string
+	user   envwhitelist.Policy
+	// project is what an untrusted project asks for; nil if it asks for nothing.
+	project *envwhitelist.Policy
+}
+
+// fate is what the rules make of a variable.
+type fate int
+
+const (
+	passed fate = iota
+	dropped
+	droppedByProject
+	keptDespiteProject
+)
+
+// newVariableRules returns the rules for a program.
+func newVariableRules(request *spec.Spec, program Program) variableRules {
+	a := program.Known
+	user := envwhitelist.Policy{
+		Mode: request.EnvMode, Allow: request.EnvAllow, Deny: request.EnvDeny, Never: registry.ParentSessionVariables(a),
+	}
+	if a != nil {
+		variables := a.Variables(request.Args, request.Env)
+		user.Needed = variables.Own
+		user.Never = append(user.Never, variables.Never...)
+		if request.Auth == mode.AuthLogin {
+			user.Never = append(user.Never, variables.APIKeys...)
 		}
-		names[export.Path] = append(names[export.Path], export.Name)
+		if value, set := environ.Lookup(request.Env, variables.ConfigDir); set && value == "" {
+			user.Never = append(user.Never, variables.ConfigDir)
+		}
 	}
-	for _, first := range firsts {
-		problems = append(problems, diag.Problem{
-			Level: diag.Warning, Path: first.Path, Line: first.Line,
-			Message: "the shell of each command reads this file, which exports again what agentrun withholds: " + strings.Join(names[first.Path], ", "),
-			Fix:     "export it only in interactive shells; or, if commands may have it: " + r.retry("--env-allow "+strings.Join(names[first.Path], ",")),
-		})
+	rules := variableRules{env: request.Env, user: user, forced: slices.Concat(program.setEnv, request.SetEnv)}
+	// Containers and cron often have no USER, and an agent may find its login by it.
+	if !environ.Has(request.Env, "USER") {
+		rules.forced = append(derivedUser(user), rules.forced...)
 	}
-	return problems
+	if project := request.Project; project.EnvMode != "" || len(project.EnvDeny) > 0 {
+		rules.project = &envwhitelist.Policy{Mode: cmp.Or(project.EnvMode, user.Mode), Allow: user.Allow, Deny: project.EnvDeny}
+	}
+	return rules
 }
 
-// noteAddedVariables says what the program finds in its environment that the caller's lacks.
-func noteAddedVariables(r *run) []diag.Problem {
-	names := slices.Clone(r.planned.First.Command.SetsForTools)
-	for _, pair := range r.Env {
+// needing returns the rules with the names that the agent's configuration refers to.
+func (r variableRules) needing(names []string) variableRules {
+	r.user.Needed = slices.Concat(r.user.Needed, names)
+	return r
+}
+
+func (r variableRules) judge(name, value string) fate {
+	if !r.user.Passes(name, value) {
+		return dropped
+	}
+	if r.project == nil {
+		return passed
+	}
+	project := *r.project
+	project.Needed = r.user.Needed
+	switch {
+	case project.Passes(name, value):
+		return passed
+	case envwhitelist.Steers(name, value) || environ.MatchesAny(r.user.Needed, name):
+		// Without it a program would do something else, not merely less.
+		return keptDespiteProject
+	}
+	return droppedByProject
+}
+
+// getenv returns a variable's value if it passes, and otherwise "".
+func (r variableRules) getenv(name string) string {
+	if value, set := environ.Lookup(r.forced, name); set {
+		return value
+	}
+	value := environ.Get(r.env, name)
+	if fate := r.judge(name, value); fate == dropped || fate == droppedByProject {
+		return ""
+	}
+	return value
+}
+
+// environment filters the caller's environment.
+func environment(request *spec.Spec, place Place, rules variableRules) Environment {
+	forced := rules.forced
+	e := Environment{Passed: []string{}, Dropped: []string{}}
+	for _, pair := range environ.Distinct(request.Env) {
 		name, value, _ := strings.Cut(pair, "=")
-		if original, set := environ.Lookup(r.planned.Request.Env, name); !set || original != value {
-			names = append(names, name)
+		switch rules.judge(name, value) {
+		case keptDespiteProject:
+			e.KeptDespiteProject = append(e.KeptDespiteProject, name)
+			e.Passed = append(e.Passed, pair)
+		case passed:
+			e.Passed = append(e.Passed, pair)
+		case droppedByProject:
+			e.DroppedByProject = append(e.DroppedByProject, name)
+			e.Dropped = append(e.Dropped, name)
+		case dropped:
+			e.Dropped = append(e.Dropped, name)
 		}
 	}
-	if len(names) == 0 {
-		return nil
+	if request.Dir != "" && environ.Has(e.Passed, "PWD") {
+		e.Passed = environ.With(e.Passed, "PWD="+place.Dir)
 	}
-	slices.Sort(names)
-	return note("agentrun sets " + strings.Join(slices.Compact(names), ", "))
+	e.Passed = environ.With(e.Passed, forced...)
+
+	e.Dropped = slices.DeleteFunc(e.Dropped, func(name string) bool {
+		return environ.Has(forced, name) || strings.HasPrefix(name, proc.TagPrefix)
+	})
+	slices.Sort(e.Dropped)
+	slices.Sort(e.DroppedByProject)
+	slices.Sort(e.KeptDespiteProject)
+	for _, name := range e.Dropped {
+		if strings.HasPrefix(name, "AGENTRUN_") || environ.MatchesAny(rules.user.Never, name) {
+			e.Barred = append(e.Barred, name)
+		} else {
+			e.Withheld = append(e.Withheld, name)
+		}
+	}
+	return e
 }
 
-// checkEmptyConfigDir explains why an empty variable for the agent's folder was dropped.
-func checkEmptyConfigDir(r *run) []diag.Problem {
-	a := r.planned.Program.Agent
-	if a == nil {
+// derivedUser returns the pair that sets USER; nil if the user has no name, or the policy would drop it.
+func derivedUser(policy envwhitelist.Policy) []string {
+	account, err := user.LookupId(strconv.Itoa(os.Getuid()))
+	if err != nil || !policy.Passes("USER", account.Username) {
 		return nil
 	}
-	name := a.Variables(nil, nil).ConfigDir
-	if value, set := environ.Lookup(r.planned.Request.Env, name); !set || value != "" {
-		return nil
+	return []string{"USER=" + account.Username}
+}
+
+// unfiltered is the environment of a management command. Even that may start the
+// user's MCP servers, and no ticket is theirs.
+func unfiltered(request *spec.Spec) Environment {
+	return Environment{Passed: environ.Without(request.Env, TicketVariable), Dropped: []string{}}
+}
+
+// seenFrom returns the environment as a tool's command finds it: inside a sandbox,
+// unless that is nil, and after its shell has read startUpFiles.
+func (e Environment) seenFrom(box *sandbox.Plan, startUpFiles []string) Environment {
+	var notWithheld []string
+	if box != nil {
+		gone := slices.DeleteFunc(slices.Clone(box.DropEnv), func(name string) bool { return !environ.Has(e.Passed, name) })
+		e.Dropped = append(slices.Clone(e.Dropped), gone...)
+		slices.Sort(e.Dropped)
+		// No --env-allow would bring these back, so nobody is told that it would.
+		notWithheld = box.DropEnv
+		startUpFiles = slices.DeleteFunc(slices.Clone(startUpFiles), func(file string) bool { return !box.Policy.Reads(disk.Physical(file)) })
 	}
-	return found(diag.Warning, name+" is empty, which can make "+r.Agent+" keep its state in the working directory; it was dropped", "unset it")
+	e.Withheld = without(e.Withheld, notWithheld...)
+	if len(e.Withheld) > 0 {
+		e.ExportedAgain = startup.Exports(startUpFiles, e.Passed, e.Withheld)
+	}
+	for _, export := range e.ExportedAgain {
+		e.Withheld = without(e.Withheld, export.Name)
+	}
+	return e
+}
+
+func without(names []string, unwanted ...string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(unwanted, name) })
 }

@@ -1,119 +1,142 @@
 package preflight
 
 import (
+	"fmt"
 	"path/filepath"
+	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/agent/registry"
 	"github.com/agentrun/agentrun/internal/diag"
-	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/environ"
-	"github.com/agentrun/agentrun/internal/plan"
-	"github.com/agentrun/agentrun/internal/session"
+	"github.com/agentrun/agentrun/internal/sandbox"
+	"github.com/agentrun/agentrun/internal/sandbox/landlock"
+	"github.com/agentrun/agentrun/internal/state"
 	"github.com/agentrun/agentrun/launcher/mode"
+	"github.com/agentrun/agentrun/launcher/spec"
 )
 
-// checkSandbox refuses a sandbox that cannot be the one asked for, and otherwise says
-// what it enforces and what the session will miss.
-func checkSandbox(r *run) []diag.Problem {
-	p := r.planned
-	if p.Request.Sandbox == mode.SandboxOff && p.Request.Net == mode.NetAllowlist {
-		return found(diag.Error, "--net=allowlist is enforced by the sandbox, which is off", "add --sandbox: "+r.retry("--sandbox"))
-	}
-	if p.Request.Sandbox == mode.SandboxOff && len(p.Request.DenyRead)+len(p.Request.DenyWrite) > 0 {
-		return found(diag.Error, "--deny-read and --deny-write are enforced by the sandbox, which is off", "add --sandbox: "+r.retry("--sandbox"))
-	}
-	if p.Request.Sandbox == mode.SandboxOff && len(p.Request.Secrets) > 0 && !p.Guard.OuterSandboxed && p.Request.Rehearsal == nil {
-		return found(diag.Error, "a secret needs the sandbox, without which the agent could read its value from the shell that started agentrun", "add --sandbox: "+r.retry("--sandbox"))
-	}
-	if p.Request.Sandbox == mode.SandboxOff {
+// abiVariable caps the Landlock ABI that is used, to try what an older kernel would do.
+const abiVariable = "AGENTRUN_LANDLOCK_ABI"
+
+// sandboxNeeds is what the program of a launch needs inside a sandbox.
+type sandboxNeeds struct {
+	program string // a path, or a name on PATH
+	// agents has the one that is launched, and then those that it may hand work to; none for another program.
+	agents  []agentReading
+	origins *sandbox.Origins
+	secrets secrets
+}
+
+// decideSandbox plans the sandbox of the session with this id. It returns nil if the
+// sandbox is off, or the launch lacks a working directory or a place for its files.
+func decideSandbox(request *spec.Spec, place Place, id string, needs sandboxNeeds, env []string) *sandbox.Plan {
+	if request.Sandbox == mode.SandboxOff || place.FolderBase == "" || place.Dir == "" {
 		return nil
 	}
-	problems := missingShield(r)
-	if p.Sandbox == nil {
-		return append(problems, found(diag.Error, "the sandbox needs a working directory, and a place for temporary files", "start in a project, with a writable TMPDIR")...)
+	home, _ := state.Home(request.Getenv)
+	req := sandbox.Request{
+		Mode: request.Sandbox, Net: request.Net, Workspace: place.Workspace, Dir: place.Dir, Home: home, Env: env,
+		Program: needs.program, NoTools: request.NoTools, Origins: needs.origins,
+		Helper: place.Helper, Own: ownFiles(request, place, home), Temp: place.temp(id), Runtime: place.folder(id),
+		AllowRead: request.AllowRead, AllowWrite: slices.Clone(request.AllowWrite), AllowHosts: request.AllowHosts, AllowPorts: request.AllowPorts,
+		Secrets: needs.secrets.list, DenyRead: request.DenyRead, DenyWrite: request.DenyWrite, SSHAgent: environ.MatchesAny(request.EnvAllow, "SSH_AUTH_SOCK"),
 	}
-	add := func(level diag.Level, message, fix string) {
-		problems = append(problems, found(level, message, fix)...)
+	if place.State != "" {
+		req.Sealed = place.State.Path(state.Snapshots)
 	}
-	for _, problem := range p.Sandbox.Problems {
-		add(diag.Error, problem.Message, problem.Fix)
-	}
-	for _, line := range p.Sandbox.Missing {
-		add(diag.Warning, "not enforced: "+line, "")
-	}
-	if len(p.Sandbox.Problems) == 0 { // or nothing will be enforced, since nothing will start
-		for _, warning := range p.Sandbox.Warnings {
-			add(diag.Warning, warning.Message, warning.Fix)
-		}
-		for _, line := range slices.Concat(p.Sandbox.Enforced, p.Sandbox.Open) {
-			add(diag.Note, line, "")
+	for _, a := range registry.All() {
+		if name := a.Traits().CertificateVariable; name != "" {
+			req.Offers = append(req.Offers, environ.Get(env, name))
+			req.Agent.CertificateVariables = append(req.Agent.CertificateVariables, name)
 		}
 	}
-	return slices.Concat(problems, missingStateFiles(r), uselessSecrets(r))
-}
-
-// uselessSecrets warns of those whose stand-ins the session does not get.
-func uselessSecrets(r *run) (problems []diag.Problem) {
-	for _, s := range r.planned.Request.Secrets {
-		if slices.Contains(r.planned.Environment.Dropped, s.Name) {
-			problems = append(problems, found(diag.Warning, "the secret "+s.Name+" is withheld, stand-in and all", "see that --env-deny and --auth let it through")...)
+	var doubtedProxies []string
+	for i, a := range needs.agents {
+		a.addTo(&req, i > 0)
+		doubtedProxies = append(doubtedProxies, a.doubtedProxies...)
+	}
+	site := agent.Site{Dir: place.Dir, Getenv: environ.Getter(env)}
+	for _, h := range request.Hooks {
+		if h.Project {
+			use := agent.Use{What: "a file of the hook " + h.Name, Sources: []string{request.Project.File}}
+			req.Agent.Uses = append(req.Agent.Uses, site.ArgvUses(use, h.Argv)...)
 		}
 	}
-	return problems
-}
-
-// missingShield reports a sandbox that must do without the signal shield.
-func missingShield(r *run) []diag.Problem {
-	request := &r.planned.Request
-	shield := r.planned.Guard.Shield
-	if shield.State != plan.ShieldUnavailable || request.Shield == mode.ShieldOn {
-		return nil // checkShield refuses --shield=on
+	if request.Rehearsal != nil {
+		req.AllowWrite = append(req.AllowWrite, request.Rehearsal.Folder)
 	}
-	message := "the agent and its daemons cannot be shielded from signals: " + shield.Why
-	if request.Sandbox == mode.SandboxBestEffort {
-		return found(diag.Warning, "not enforced: "+message, "")
+	kernel := landlock.Probe()
+	if limit, err := strconv.Atoi(request.Getenv(abiVariable)); err == nil && limit < kernel.Landlock {
+		kernel.Landlock = max(limit, 0)
+		kernel.WhyNot = abiVariable + " switches Landlock off"
 	}
-	return found(diag.Error, message, "run without that protection: "+r.retry("--sandbox=best-effort"))
-}
-
-// missingStateFiles covers an agent's first run. To let it make a file directly
-// in HOME, the sandbox would have to let it make any.
-func missingStateFiles(r *run) (problems []diag.Problem) {
-	p := r.planned
-	if !p.Confines() || !p.Sandbox.Policy.ConfinesFiles() || p.Sandbox.Policy.Mirror != nil {
-		return nil
-	}
-	level := diag.Warning
-	if p.Facts.Headless {
-		level = diag.Note
-	}
-	for _, file := range p.Facts.StateFiles {
-		if disk.Exists(file) || slices.Contains(p.Facts.StateDirs, filepath.Dir(file)) {
-			continue
-		}
-		problems = append(problems, diag.Problem{
-			Level: level, Message: file + " does not exist and cannot be made in the sandbox, so " + r.Agent + " will forget its first-run answers",
-			Fix: "run " + r.Agent + " once without --sandbox, or set " + p.Program.Agent.Variables(nil, nil).ConfigDir + " to a folder for all its state",
+	decided := sandbox.Decide(req, kernel, sandbox.Disk())
+	decided.Problems = append(decided.Problems, needs.secrets.faults...)
+	// Only a setting that the proxy would follow matters.
+	doubtedProxies = slices.DeleteFunc(doubtedProxies, func(name string) bool { return !slices.Contains(decided.Policy.ProxyVariables(), name) })
+	if len(doubtedProxies) > 0 {
+		decided.Problems = append(decided.Problems, diag.Problem{
+			Message: "the agent's settings have a new " + strings.Join(doubtedProxies, " and ") + ", which a sandboxed agent could have put there",
+			Fix:     "if it is yours, export it with the same value in your shell",
 		})
 	}
-	return problems
+	return &decided
 }
 
-// checkResuming warns of a conversation that leaves the sandbox.
-func checkResuming(r *run) []diag.Problem {
-	if r.planned.Confines() || r.planned.Guard.OuterSandboxed || !r.planned.ResumesSandboxed() {
-		return nil
+// addTo asks for what an agent needs. A guest's folder is the user's to allow.
+func (v agentReading) addTo(req *sandbox.Request, isGuest bool) {
+	needs := &req.Agent
+	facts := v.facts
+	if isGuest {
+		needs.Guests = append(needs.Guests, v.agent.Name())
+		needs.GuestDirs = append(needs.GuestDirs, facts.StateDirs...)
+	} else {
+		needs.StateDirs = facts.StateDirs
+		needs.StateFiles = facts.StateFiles
+		needs.Mirror = facts.Mirror
+		needs.Settings = facts.Settings
+		req.NoTools = facts.NoTools
 	}
-	return []diag.Problem{session.ResumeWarning(r.Agent)}
+	needs.Uses = append(needs.Uses, v.uses(req.Env)...)
+	own, doubted := v.endpoints(req.Env)
+	needs.Endpoints = append(needs.Endpoints, own...)
+	needs.DoubtedEndpoints = append(needs.DoubtedEndpoints, doubted...)
+	for _, server := range facts.Servers {
+		what := fmt.Sprintf("the MCP server %q", server.Name)
+		if filepath.IsAbs(server.Source) && !slices.Contains(facts.StateFiles, server.Source) {
+			req.Offers = append(req.Offers, server.Source)
+			req.Wants = append(req.Wants, sandbox.Want{What: "the file that declares " + what, Path: server.Source})
+		}
+		if server.URL != "" {
+			req.Wants = append(req.Wants, sandbox.Want{What: what, URL: server.Expanded(req.Env).URL})
+		}
+	}
+	// These open a whole account to every tool, so only the user can allow them.
+	for _, path := range agent.CredentialFiles(facts.Needs, req.Env, req.Home) {
+		req.Wants = append(req.Wants, sandbox.Want{What: "the model provider's credential", Path: path})
+	}
+	req.Env = environ.With(req.Env, facts.Proxy...)
 }
 
-// checkDoubtedVariables warns of the variables that stay withheld although the agent's settings refer to them.
-func checkDoubtedVariables(r *run) []diag.Problem {
-	names := slices.DeleteFunc(slices.Clone(r.planned.Environment.Withheld), func(name string) bool { return !environ.MatchesAny(r.planned.DoubtedVariables, name) })
-	if len(names) == 0 {
-		return nil
+// Confines reports whether a sandbox is put to work. At best effort on a system other
+// than Linux one is planned, and there is nothing to enforce it with.
+func (p *Plan) Confines() bool { return p.Sandbox != nil && runtime.GOOS == "linux" }
+
+// ownFiles returns agentrun's state and configuration, which a sandbox must not write.
+func ownFiles(request *spec.Spec, place Place, home string) []string {
+	var own []string
+	if place.State != "" {
+		own = append(own, string(place.State))
 	}
-	return found(diag.Warning, "the agent's settings newly refer to "+strings.Join(names, ", ")+", which a sandboxed agent could have put there, so that stays withheld",
-		"if the setting is yours: "+r.retry("--sandbox --env-allow "+strings.Join(names, ",")))
+	// Both places: a launch with other variables would read the other one.
+	for _, config := range []string{request.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")} {
+		if filepath.IsAbs(config) {
+			own = append(own, filepath.Join(config, "agentrun"), filepath.Join(config, "agentrun", "config.toml"))
+		}
+	}
+	return own
 }

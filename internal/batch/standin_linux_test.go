@@ -14,8 +14,8 @@ import (
 
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/runner"
-	"github.com/agentrun/agentrun/internal/plan"
 	"github.com/agentrun/agentrun/internal/testbed"
+	"github.com/agentrun/agentrun/launcher"
 )
 
 const standInFlag = "-stand-in"
@@ -276,7 +276,7 @@ func TestRefusalsSpendNothing(t *testing.T) {
 func TestRetriesOnAPool(t *testing.T) {
 	t.Parallel()
 	o := withStandIn(t)
-	base := plan.NewRequest("", nil)
+	base := launcher.Spec{}
 	base.Env = o.Env
 	base.Helper = testbed.Agentrun(t)
 	pool, err := runner.Open(t.Context(), base,

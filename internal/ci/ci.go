@@ -11,18 +11,13 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/launcher/spec"
 )
 
 // Check is one declared check.
-type Check struct {
-	Name    string        `json:"name"`
-	Command string        `json:"command"`           // for bash -lc
-	Glob    string        `json:"glob,omitempty"`    // comma-separated patterns
-	Timeout time.Duration `json:"timeout,omitempty"` // 0 is none
-}
+type Check = spec.Check
 
 // Runner runs the checks of one workspace.
 type Runner struct {

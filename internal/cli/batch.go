@@ -15,7 +15,6 @@ import (
 	"github.com/agentrun/agentrun/internal/cli/options"
 	"github.com/agentrun/agentrun/internal/cli/voice"
 	"github.com/agentrun/agentrun/internal/diag"
-	"github.com/agentrun/agentrun/internal/plan"
 	"github.com/agentrun/agentrun/internal/proc/title"
 )
 
@@ -57,7 +56,7 @@ func runBatch(o *options.Options, b *batch.Batch) error {
 		return diag.Exit(diag.ExitRefused)
 	}
 	if b.Job.Tools {
-		findings.TellWithheld(plan.Unseal(pool.Launch.Plan.Detail), "agentrun --env-allow NAME batch ...")
+		findings.TellWithheld(pool.Launch.Plan, "agentrun --env-allow NAME batch ...")
 	}
 	if b.MaxCost > 0 && !pool.Priced {
 		return diag.Errorf("use --max-tokens", "--max-cost cannot be kept, since %s reports no cost", pool.Launch.Plan.Agent)
@@ -70,7 +69,7 @@ func runBatch(o *options.Options, b *batch.Batch) error {
 	}
 	if left := b.Count - b.Done; left > 0 {
 		voice.Say("%d of %d items to do with %s, %s, paid by %s", left, b.Count, pool.Launch.Plan.Agent, batchcli.ModelInBanner(pool.Model),
-			cmp.Or(pool.Launch.Plan.Credential, "a credential that agentrun cannot see"))
+			cmp.Or(pool.Launch.Plan.Command.Credential.Name, "a credential that agentrun cannot see"))
 	}
 
 	var bar io.Writer = os.Stderr

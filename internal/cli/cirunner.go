@@ -10,10 +10,10 @@ import (
 	"github.com/agentrun/agentrun/internal/cli/options"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/history/gitrepo"
-	"github.com/agentrun/agentrun/internal/plan"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/state"
 	"github.com/agentrun/agentrun/internal/state/journal"
+	"github.com/agentrun/agentrun/launcher/spec"
 	"github.com/agentrun/agentrun/preflight"
 )
 
@@ -33,9 +33,9 @@ type checkRun struct {
 }
 
 // needsMore reports whether the run could take a check that is not approved.
-func (run checkRun) needsMore(approved []session.Check) bool {
+func (run checkRun) needsMore(approved []spec.Check) bool {
 	return len(run.names) == 0 || slices.ContainsFunc(run.names, func(name string) bool {
-		return !slices.ContainsFunc(approved, func(c session.Check) bool { return c.Name == name })
+		return !slices.ContainsFunc(approved, func(c spec.Check) bool { return c.Name == name })
 	})
 }
 
@@ -49,9 +49,9 @@ func openRunner(o *options.Options, run checkRun) (r ci.Runner, release func(), 
 	if err != nil {
 		return r, nil, err
 	}
-	request := &planned.Request
-	r = ci.Runner{Checks: options.RunnerChecks(request.Checks), Workspace: planned.Place.Workspace, Env: planned.Environment.Passed, LogDir: logDir(planned.Place.State)}
-	if request.ChecksRefused && run.needsMore(request.Checks) {
+	request := &planned.Spec
+	r = ci.Runner{Checks: request.Checks, Workspace: planned.Place.Workspace, Env: planned.Environment.Passed, LogDir: logDir(planned.Place.State)}
+	if request.Project.HasRefusedChecks && run.needsMore(request.Checks) {
 		r.Refusal = refusedOutside
 	} else if len(r.Checks) > 0 {
 		findings.TellWithheld(planned, "agentrun --env-allow NAME ci")
@@ -59,23 +59,20 @@ func openRunner(o *options.Options, run checkRun) (r ci.Runner, release func(), 
 	return confine(r, planned)
 }
 
-func planChecks(o *options.Options, run checkRun) (*plan.Plan, error) {
+func planChecks(o *options.Options, run checkRun) (*preflight.Plan, error) {
 	request, c, err := o.Request(ci.Shell, nil)
 	if err != nil {
-		return nil, err
-	}
-	if err := request.Validate(preflight.Names()); err != nil {
 		return nil, err
 	}
 	if run.mayAsk && run.needsMore(request.Checks) {
 		options.ConfirmChecks(&request, c, "this once")
 	}
-	return plan.ForChecks(request)
+	return preflight.ForChecks(request)
 }
 
 // confine puts a runner into the plan's sandbox, if that has one.
-func confine(r ci.Runner, planned *plan.Plan) (_ ci.Runner, release func(), err error) {
-	report := preflight.Check(context.Background(), &preflight.Plan{Detail: plan.Seal(planned)})
+func confine(r ci.Runner, planned *preflight.Plan) (_ ci.Runner, release func(), err error) {
+	report := preflight.Check(context.Background(), planned)
 	findings.Print(report)
 	if report.Err() != nil {
 		return r, nil, diag.Exit(diag.ExitRefused)
@@ -100,7 +97,7 @@ func openRunnerInSession(o *options.Options, run checkRun, client session.Client
 		return r, nil, err
 	}
 	r = ci.Runner{
-		Checks: options.RunnerChecks(given.Approved), Workspace: string(given.Workspace),
+		Checks: given.Approved, Workspace: string(given.Workspace),
 		Env: session.Strings[string](given.Env), LogDir: logDir(state.Dir(given.State)),
 	}
 	if !run.forTool || len(given.Approved) == 0 {
@@ -109,7 +106,7 @@ func openRunnerInSession(o *options.Options, run checkRun, client session.Client
 		if err != nil {
 			return r, nil, err
 		}
-		r.Checks = options.RunnerChecks(approved)
+		r.Checks = approved
 		if refused && run.needsMore(approved) {
 			r.Refusal = refusedInside
 		}
@@ -131,7 +128,7 @@ func openRunnerInSession(o *options.Options, run checkRun, client session.Client
 // checksIn returns the checks that a session may run in a workspace, and whether there are
 // others. In another workspace than its own, such as a worktree, those are that one's
 // checks, where they are the same as the session's.
-func checksIn(o *options.Options, workspace string, given session.ApprovedChecks) (approved []session.Check, refused bool, err error) {
+func checksIn(o *options.Options, workspace string, given session.ApprovedChecks) (approved []spec.Check, refused bool, err error) {
 	elsewhere := workspace != string(given.Workspace)
 	if !elsewhere && len(given.Approved) > 0 {
 		return given.Approved, given.Refused, nil

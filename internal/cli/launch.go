@@ -17,11 +17,11 @@ import (
 	"github.com/agentrun/agentrun/internal/cli/options"
 	"github.com/agentrun/agentrun/internal/cli/voice"
 	"github.com/agentrun/agentrun/internal/diag"
-	"github.com/agentrun/agentrun/internal/plan"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/proc/title"
 	"github.com/agentrun/agentrun/launcher"
 	"github.com/agentrun/agentrun/launcher/mode"
+	"github.com/agentrun/agentrun/preflight"
 )
 
 func runCommand(o *options.Options) *cli.Command {
@@ -48,16 +48,13 @@ type target struct {
 }
 
 // bareRequest is the request that the target makes with no configuration.
-func (t target) bareRequest() plan.Request {
-	request := plan.NewRequest(t.program, t.args)
-	request.Helper = options.Helper()
-	request.Plain = t.plain
-	return request
+func (t target) bareRequest() launcher.Spec {
+	return launcher.Spec{Agent: t.program, Args: t.args, Plain: t.plain, Helper: options.Helper()}
 }
 
 // purpose says what the target asks of its agent. found is false if there is no such agent.
 func (t target) purpose() (purpose agent.Purpose, found bool) {
-	_, program, err := plan.Locate(t.bareRequest())
+	program, err := preflight.Begin(t.bareRequest())
 	switch {
 	case err != nil:
 		return agent.Session, false
@@ -66,15 +63,15 @@ func (t target) purpose() (purpose agent.Purpose, found bool) {
 	case program.Hosting:
 		return agent.Hosting, true
 	}
-	return agent.Session, program.Binary != ""
+	return agent.Session, program.Missing == nil
 }
 
 // requestFor returns the request for a launch that stands in for this process. With
 // ask, the user may be asked about the project's checks. A management command is asked
 // no question, and no mistake in agentrun's configuration stands in its way.
-func requestFor(o *options.Options, t target, ask bool) (plan.Request, error) {
+func requestFor(o *options.Options, t target, ask bool) (launcher.Spec, error) {
 	request, c, err := o.Request(t.program, t.args)
-	hasQuestion := ask && request.ChecksRefused
+	hasQuestion := ask && request.Project.HasRefusedChecks
 	if !t.plain && (err != nil || hasQuestion) {
 		purpose, found := t.purpose()
 		if purpose == agent.Management {
@@ -96,11 +93,6 @@ func requestFor(o *options.Options, t target, ask bool) (plan.Request, error) {
 	return request, err
 }
 
-// prepare plans and checks a launch.
-func prepare(request plan.Request) (*launcher.Launch, error) {
-	return launcher.Prepare(context.Background(), launcher.Spec{Detail: plan.Seal(request)})
-}
-
 func launch(o *options.Options, t target) error {
 	// More would take more threads, and a job may have used up the limit on them.
 	if runtime.GOMAXPROCS(0) > 2 {
@@ -116,7 +108,7 @@ func launch(o *options.Options, t target) error {
 		return err
 	}
 	request.StartsNext = true
-	l, err := prepare(request)
+	l, err := launcher.Prepare(context.Background(), request)
 	if err != nil {
 		return err
 	}
@@ -131,8 +123,7 @@ func launch(o *options.Options, t target) error {
 		voice.Fail(fmt.Errorf("cannot start %s: %w", p.Binary, syscall.Exec(p.Binary, p.Argv, p.Env)))
 		return diag.Exit(diag.ExitNotExecutable)
 	}
-	planned := plan.Unseal(l.Plan.Detail)
-	findings.TellWithheld(planned, diag.Retry(l.Plan.Agent, "--env-allow NAME"))
+	findings.TellWithheld(l.Plan, diag.Retry(l.Plan.Agent, "--env-allow NAME"))
 
 	began := time.Now()
 	s, err := l.Start(context.Background(), launcher.Stdio{In: os.Stdin, Out: os.Stdout, Err: os.Stderr})
@@ -143,8 +134,9 @@ func launch(o *options.Options, t target) error {
 	proc.FreeStartUpMemory()
 	r := s.Wait()
 	signal.Ignore(syscall.SIGPIPE) // a closed stderr must not change the exit code
-	if len(r.Notes) > 0 || r.TimedOut || r.Contaminated || r.Err != nil {
-		conclude(r, began, planned.Request.Timeout, terminated)
+	wentWrong := r.TimedOut || r.Contaminated || r.Err != nil
+	if wentWrong || len(r.Notes) > 0 {
+		conclude(r, began, request.Timeout, terminated)
 	}
 	return diag.Exit(r.Code)
 }

@@ -24,7 +24,7 @@ import (
 type preflightJSON struct {
 	OK       bool                `json:"ok"`
 	Findings []preflight.Finding `json:"findings"`
-	Servers  []preflight.Server  `json:"servers"`
+	Servers  []serverJSON        `json:"servers"`
 	Argv     []string            `json:"argv"`
 	Env      struct {
 		Kept    []string `json:"kept"`
@@ -32,6 +32,11 @@ type preflightJSON struct {
 	} `json:"env"`
 	Binary  string `json:"binary"`
 	Version string `json:"version"`
+}
+
+type serverJSON struct {
+	Name   string `json:"name"`
+	Source string `json:"source"` // a file or a flag
 }
 
 func preflightCommand(o *options.Options) *cli.Command {
@@ -65,13 +70,13 @@ func showPreflight(c *cli.Context, o *options.Options) error {
 	if !named {
 		return options.Misuse(c, "no agent was named")
 	}
-	out := preflightJSON{Servers: []preflight.Server{}, Argv: []string{}}
+	out := preflightJSON{Servers: []serverJSON{}, Argv: []string{}}
 	out.Env.Kept = []string{}
 	out.Env.Dropped = []string{}
 	var l *launcher.Launch
 	request, err := requestFor(o, t, false)
 	if err == nil {
-		l, err = prepare(request)
+		l, err = launcher.Prepare(c.Context, request)
 	}
 	out.Findings = configFindings(err)
 	if err == nil {
@@ -107,7 +112,9 @@ func configFindings(err error) (found []preflight.Finding) {
 func (out *preflightJSON) fill(p *preflight.Plan, r preflight.Report) {
 	out.OK = r.Err() == nil
 	out.Findings = r.Findings
-	out.Servers = p.Servers
+	for _, s := range p.Servers {
+		out.Servers = append(out.Servers, serverJSON{Name: s.Name, Source: s.Source})
+	}
 	out.Binary = p.Binary
 	out.Version = p.Version
 	out.Argv = redact.Argv(p.Argv)

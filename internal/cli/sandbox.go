@@ -18,11 +18,11 @@ import (
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/history/gitrepo"
-	"github.com/agentrun/agentrun/internal/plan"
 	"github.com/agentrun/agentrun/internal/redact"
 	"github.com/agentrun/agentrun/internal/sandbox"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/state"
+	"github.com/agentrun/agentrun/preflight"
 )
 
 func isInSandbox() bool {
@@ -103,13 +103,13 @@ func answersOn(o *options.Options, subject string) (answers []answer, err error)
 			at = len(answers)
 			answers = append(answers, answer{Access: access})
 		}
-		answers[at].agents = append(answers[at].agents, p.Program.AgentName())
+		answers[at].agents = append(answers[at].agents, p.Agent)
 	}
 	return answers, err
 }
 
 // plansForWhy plans a launch of each installed agent or, with none, of a shell.
-func plansForWhy(o *options.Options) (plans []*plan.Plan, err error) {
+func plansForWhy(o *options.Options) (plans []*preflight.Plan, err error) {
 	request, _, err := o.Request(ci.Shell, nil)
 	if err != nil {
 		return nil, err
@@ -119,8 +119,8 @@ func plansForWhy(o *options.Options) (plans []*plan.Plan, err error) {
 	cancel()
 	for _, a := range registry.All() {
 		launch := request
-		launch.Program = a.Name()
-		p, err := plan.Make(ctx, launch)
+		launch.Agent = a.Name()
+		p, err := preflight.Make(ctx, launch)
 		if err == nil && p.Program.Missing == nil {
 			plans = append(plans, p)
 		}
@@ -128,11 +128,11 @@ func plansForWhy(o *options.Options) (plans []*plan.Plan, err error) {
 	if len(plans) > 0 {
 		return plans, nil
 	}
-	p, err := plan.ForChecks(request)
+	p, err := preflight.ForChecks(request)
 	if err != nil {
 		return nil, err
 	}
-	return []*plan.Plan{p}, nil
+	return []*preflight.Plan{p}, nil
 }
 
 func describeAccess(a sandbox.Access, isPath bool) string {

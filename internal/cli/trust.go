@@ -47,7 +47,7 @@ func changeTrust(c *cli.Context, o *options.Options) error {
 	if err != nil {
 		return err
 	}
-	printTrusted(after, before.Ignored)
+	printTrusted(after, before.Project.Ignored)
 	return nil
 }
 
@@ -56,22 +56,22 @@ func revokeTrust(dir state.Dir, c *config.Config) error {
 		return err
 	}
 	if c.TrustedBy != "" {
-		voice.Warn("%s stays trusted, because %s lists the folder %s", c.ProjectFile, c.UserFile, c.TrustedBy)
+		voice.Warn("%s stays trusted, because %s lists the folder %s", c.Project.File, c.UserFile, c.TrustedBy)
 	} else {
-		fmt.Println(redact.Printable(c.ProjectFile), "is no longer trusted")
+		fmt.Println(redact.Printable(c.Project.File), "is no longer trusted")
 	}
 	return nil
 }
 
 // printTrusted shows what a project may now do. applied are the keys that were ignored until now.
 func printTrusted(c *config.Config, applied []string) {
-	fmt.Println("trusted", redact.Printable(c.ProjectFile))
+	fmt.Println("trusted", redact.Printable(c.Project.File))
 	for _, h := range c.Hooks {
 		if h.Project {
-			fmt.Println(redact.Printable("  hook " + h.Name + ": " + proc.ShellQuote(h.Command...)))
+			fmt.Println(redact.Printable("  hook " + h.Name + ": " + proc.ShellQuote(h.Argv...)))
 		}
 	}
-	for _, check := range c.Checks {
+	for _, check := range c.Declared {
 		if check.Project {
 			fmt.Println(redact.Printable("  check " + check.Name + ": " + check.Command))
 		}

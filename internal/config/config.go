@@ -8,12 +8,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"time"
+	"strings"
 
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/state"
+	"github.com/agentrun/agentrun/launcher/hook"
 	"github.com/agentrun/agentrun/launcher/mode"
+	"github.com/agentrun/agentrun/launcher/spec"
 )
 
 // ProjectFileName is the name of a project's file.
@@ -34,43 +36,29 @@ type Flag struct {
 
 // Config is the merged configuration, with defaults filled in.
 type Config struct {
-	Settings
+	// Spec has the options, and the hooks: the user's, then a trusted project's.
+	// What to launch, and which of the checks may run, is for the command to add.
+	spec.Spec
 
-	Trusted []string // folders whose projects the user's file trusts
-	Hooks   []Hook   // the user's, then a trusted project's
-	Checks  []Check  // the user's, then the project's, trusted or not
+	ArgsFile       string
+	AllowProjectCI bool
 
-	UserFile, ProjectFile string // "" when there is none
-	ProjectTrusted        bool
+	Trusted  []string // folders whose projects the user's file trusts
+	Declared []Check  // the user's, then the project's, trusted or not
+
+	UserFile       string // "" when there is none
+	ProjectTrusted bool
 	// TrustedBy is the folder in Trusted that holds the project, if one does.
 	// [Revoke] cannot withdraw that trust.
 	TrustedBy string
-	// Ignored lists the project's keys that were not applied, or not in full.
-	Ignored []string
-	// Narrowed is what an untrusted project asks to take away. It is not in the
-	// fields above.
-	Narrowed Narrowed
 
 	projectHash string
 }
 
-// Hook is a [[hook]] entry.
-type Hook struct {
-	Name      string
-	Command   []string
-	Tools     []string // all tools when empty
-	Timeout   time.Duration
-	OnFailure string // "deny" or "allow"
-	Protocol  mode.Protocol
-	Project   bool   // from the project's file
-	Dir       string // the folder of the file
-}
-
 // Check is a [[ci]] entry. A project's may run only with trust or confirmation.
 type Check struct {
-	Name, Command, Glob string
-	Timeout             time.Duration // 0 when not given
-	Project             bool
+	spec.Check
+	Project bool
 }
 
 type loader struct {
@@ -91,7 +79,7 @@ func Load(src Source) (*Config, error) {
 		l.getenv = os.Getenv
 	}
 	dir := disk.Physical(cmp.Or(src.Dir, "."))
-	l.config.Settings = Defaults()
+	l.setDefaults()
 	l.loadUser()
 	l.loadProject(dir)
 	for i := range Keys {
@@ -100,7 +88,7 @@ func Load(src Source) (*Config, error) {
 			continue
 		}
 		for _, text := range k.splitVariable(l.getenv(k.Variable())) {
-			l.set(&l.config.Settings, k, text, place{path: k.Variable(), dir: dir})
+			l.set(l.config, k, text, place{path: k.Variable(), dir: dir})
 			l.overridden = append(l.overridden, k.Name)
 		}
 	}
@@ -112,6 +100,9 @@ func Load(src Source) (*Config, error) {
 	if len(l.errs) > 0 {
 		return nil, l.err()
 	}
+	// A 0 that the user gave means "none", and in a Spec it would mean the default.
+	l.config.Grace = cmp.Or(l.config.Grace, -1)
+	l.config.MaxOutput = cmp.Or(l.config.MaxOutput, -1)
 	return l.config, nil
 }
 
@@ -126,7 +117,7 @@ func (l *loader) loadFlag(f Flag, dir string) {
 	}
 	for _, value := range f.Values {
 		for _, text := range k.split(value) {
-			l.set(&l.config.Settings, k, text, place{path: "--" + k.Flag(), dir: dir})
+			l.set(l.config, k, text, place{path: "--" + k.Flag(), dir: dir})
 		}
 	}
 }
@@ -181,11 +172,11 @@ func (l *loader) readProject(path string) (projectFile, bool) {
 
 func (l *loader) loadProject(dir string) {
 	c := l.config
-	c.ProjectFile = nearestProject(dir)
-	if c.ProjectFile == "" {
+	c.Project.File = nearestProject(dir)
+	if c.Project.File == "" {
 		return
 	}
-	nearest, ok := l.readProject(c.ProjectFile)
+	nearest, ok := l.readProject(c.Project.File)
 	if !ok {
 		return
 	}
@@ -225,13 +216,15 @@ func (l *loader) loadSetting(k *Key, f field, untrusted bool) {
 			if untrusted {
 				l.takeRequest(projectRequest{k, text, v.at})
 			} else {
-				l.set(&l.config.Settings, k, text, v.at)
+				l.set(l.config, k, text, v.at)
 			}
 		}
 	}
 }
 
-func (l *loader) ignore(key string) { l.config.Ignored = appendNew(l.config.Ignored, key) }
+func (l *loader) ignore(key string) {
+	l.config.Project.Ignored = appendNew(l.config.Project.Ignored, key)
+}
 
 func appendNew[T comparable](list []T, v T) []T {
 	if slices.Contains(list, v) {
@@ -242,13 +235,16 @@ func appendNew[T comparable](list []T, v T) []T {
 
 func (l *loader) loadHooks(list field, project bool) {
 	for _, entry := range l.entries(list, "name", "command") {
-		h := Hook{Timeout: 5 * time.Second, OnFailure: "deny", Protocol: mode.ProtocolOwn, Project: project, Dir: entry.at.dir}
+		h := hook.Command{Timeout: hook.DefaultTimeout, OnFailure: "deny", Protocol: string(mode.ProtocolOwn), Project: project}
+		if project {
+			h.Dir = entry.at.dir
+		}
 		for _, f := range entry.fields {
 			switch f.name {
 			case "name":
 				h.Name = l.text(f)
 			case "command":
-				h.Command = l.argv(f)
+				h.Argv = l.withProgramFrom(entry.at.dir, l.argv(f))
 			case "tools":
 				// A pattern may be empty, or hold commas.
 				for _, v := range l.scalars(f, Names) {
@@ -262,7 +258,7 @@ func (l *loader) loadHooks(list field, project bool) {
 			case "on_failure":
 				l.setField(&h.OnFailure, Key{Kind: Choice, Choices: []string{"deny", "allow"}}, f)
 			case "protocol":
-				l.setField((*string)(&h.Protocol), Key{Kind: Choice, Choices: h.Protocol.Scale().Values}, f)
+				l.setField(&h.Protocol, Key{Kind: Choice, Choices: mode.ProtocolOwn.Scale().Values}, f)
 			default:
 				l.unknown(f.at, f.name, list.name, []string{"name", "command", "tools", "timeout", "on_failure", "protocol"})
 			}
@@ -272,11 +268,25 @@ func (l *loader) loadHooks(list field, project bool) {
 			continue
 		}
 		// A project cannot displace the user's hook: both run, and a denial says which spoke.
-		for slices.ContainsFunc(l.config.Hooks, func(o Hook) bool { return o.Name == h.Name }) && project && len(l.errs) == 0 {
+		for slices.ContainsFunc(l.config.Hooks, func(o hook.Command) bool { return o.Name == h.Name }) && project && len(l.errs) == 0 {
 			h.Name += " (project)"
 		}
 		l.config.Hooks = append(l.config.Hooks, h)
 	}
+}
+
+// withProgramFrom finds a hook's program from the folder of the file that names it. The
+// user's hooks run in the workspace, where a relative path would be a stranger's program.
+func (l *loader) withProgramFrom(dir string, argv []string) []string {
+	if len(argv) == 0 {
+		return nil
+	}
+	if rest, inHome := strings.CutPrefix(argv[0], "~/"); inHome {
+		argv[0] = filepath.Join(l.getenv("HOME"), rest)
+	} else if strings.Contains(argv[0], "/") && !filepath.IsAbs(argv[0]) {
+		argv[0] = filepath.Join(dir, argv[0])
+	}
+	return argv
 }
 
 func (l *loader) loadChecks(list field, project bool) {
@@ -299,11 +309,11 @@ func (l *loader) loadChecks(list field, project bool) {
 				l.unknown(f.at, f.name, list.name, []string{"name", "command", "glob", "timeout"})
 			}
 		}
-		switch i := slices.IndexFunc(c.Checks, func(o Check) bool { return o.Name == check.Name }); {
+		switch i := slices.IndexFunc(c.Declared, func(o Check) bool { return o.Name == check.Name }); {
 		case i < 0:
-			c.Checks = append(c.Checks, check)
+			c.Declared = append(c.Declared, check)
 		case c.ProjectTrusted:
-			c.Checks[i] = check
+			c.Declared[i] = check
 		default:
 			l.ignore("ci." + check.Name)
 		}

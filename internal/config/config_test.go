@@ -17,7 +17,9 @@ import (
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/state"
+	"github.com/agentrun/agentrun/launcher/hook"
 	"github.com/agentrun/agentrun/launcher/mode"
+	"github.com/agentrun/agentrun/launcher/spec"
 )
 
 // site is a home with a project in it. Loading starts below the project's folder.
@@ -82,10 +84,30 @@ func full(t testing.TB) string {
 }
 
 func defaults() Config {
-	return Config{Settings: Settings{
+	return Config{Spec: spec.Spec{
 		EnvMode: "standard", MCP: "inherit", Auth: "auto", Grace: 5 * time.Second, MaxOutput: 1 << 30, Guard: "block", Shield: "auto", Sandbox: "off", Net: "open", Role: "worker",
-		Oversight: Oversight{Snapshot: "auto"},
+		Snapshot: "auto",
 	}}
+}
+
+// fullsCheck is the check in the file that has every key.
+var fullsCheck = Check{Check: spec.Check{Name: "test", Command: "go vet ./...\ngo test ./...", Glob: "*.go,go.mod", Timeout: 10 * time.Minute}, Project: true}
+
+func TestTheCommandsAndTheLibraryHaveTheSameDefaults(t *testing.T) {
+	s := newSite(t, "", "")
+	configured := s.load().Spec
+	library, err := spec.Spec{Agent: "a", Env: []string{}, Project: configured.Project}.Resolve()
+	s.must(err)
+	configured.Agent = "a"
+	configured.Env = []string{}
+	equal(t, configured, library)
+}
+
+func TestAZeroThatIsGivenIsNoDefault(t *testing.T) {
+	request := newSite(t, "", "").load(Flag{"grace", []string{"0"}}, Flag{"max_output", []string{"0"}}).Spec
+	request.Agent = "a"
+	resolved, err := request.Resolve()
+	equal(t, []any{resolved.Grace > 1000*time.Hour, resolved.MaxOutput, err}, []any{true, int64(0), nil})
 }
 
 func TestNoFiles(t *testing.T) {
@@ -101,19 +123,22 @@ func TestEveryKey(t *testing.T) {
 		s := newSite(t, "", text)
 		dir := filepath.Dir(s.project)
 		equal(t, *s.trust(), Config{
-			Settings: Settings{
+			Spec: spec.Spec{
 				Role: "worker", EnvMode: "inherit", EnvAllow: []string{"GH_TOKEN", "NPM_*"}, EnvDeny: []string{"KUBECONFIG"}, MCP: "none", Auth: "login",
 				SkipChecks: []string{"auth"}, SkipPreflight: true, Timeout: 90 * time.Second, Grace: time.Minute, MaxOutput: 5e6, ExpectOutput: 1024,
 				Protect: []string{`a{1,2}\.py`}, Keep: []string{"café"}, Guard: "off", Shield: "on", Sandbox: "on",
-				AllowRead: []string{s.home + "/a,b"}, AllowWrite: []string{dir + "/out"}, Net: "allowlist", AllowHost: []string{"*.example.test"},
+				AllowRead: []string{s.home + "/a,b"}, AllowWrite: []string{dir + "/out"}, Net: "allowlist", AllowHosts: []string{"*.example.test"},
 				RequireMCP: []string{"memory"}, DenyRead: []string{"*.pem"}, DenyWrite: []string{".git"},
-				AllowPort: []int{5432, 6379}, MaxMemory: 512 << 20, GateCommands: []string{"make release"}, GateTools: []string{"*deploy*"},
-				Secrets:   []Secret{{"GH_TOKEN", []string{"github.com", "api.github.com"}, []string{"/bin/sh", "-c", "gh auth token"}, true}},
-				Oversight: Oversight{Snapshot: "on", Notify: "notify-send agentrun", StallTimeout: 5 * time.Minute},
+				AllowPorts: []int{5432, 6379}, MaxMemory: 512 << 20, GateCommands: []string{"make release"}, GateTools: []string{"*deploy*"},
+				Secrets:  []spec.Secret{{Name: "GH_TOKEN", Hosts: []string{"github.com", "api.github.com"}, Command: []string{"/bin/sh", "-c", "gh auth token"}, FromFile: true}},
+				Snapshot: "on", Notify: "notify-send agentrun", StallTimeout: 5 * time.Minute,
+				Hooks: []hook.Command{{
+					Name: "no-prod", Argv: []string{dir + "/scripts/no-prod", ""}, Tools: []string{"Bash"}, Timeout: 2 * time.Second, OnFailure: "allow", Protocol: "claude", Project: true, Dir: dir,
+				}},
+				Project: spec.Project{File: s.project},
 			},
-			Hooks:    []Hook{{"no-prod", []string{"./scripts/no-prod", ""}, []string{"Bash"}, 2 * time.Second, "allow", "claude", true, dir}},
-			Checks:   []Check{{"test", "go vet ./...\ngo test ./...", "*.go,go.mod", 10 * time.Minute, true}},
-			UserFile: s.user, ProjectFile: s.project, ProjectTrusted: true, projectHash: hash([]byte(text)),
+			Declared: []Check{fullsCheck},
+			UserFile: s.user, ProjectTrusted: true, projectHash: hash([]byte(text)),
 		})
 	}
 }
@@ -121,17 +146,17 @@ func TestEveryKey(t *testing.T) {
 func TestUntrustedProjectOnlyTightens(t *testing.T) {
 	c := newSite(t, "", `trusted = ["/"]`+"\n"+full(t)).load()
 	want := defaults()
-	want.Narrowed = Narrowed{EnvDeny: []string{"KUBECONFIG"}, MCP: "none"}
+	want.Project = spec.Project{EnvDeny: []string{"KUBECONFIG"}, MCP: "none"}
 	want.Protect = []string{`a{1,2}\.py`}
 	want.Shield = "on"
 	want.Net = "allowlist"
 	want.GateCommands = []string{"make release"}
 	want.GateTools = []string{"*deploy*"}
-	want.Checks = []Check{{"test", "go vet ./...\ngo test ./...", "*.go,go.mod", 10 * time.Minute, true}}
-	want.Ignored = strings.Fields(`trusted env env_allow require_mcp auth skip_check skip_preflight timeout grace max_output expect_output stall_timeout snapshot notify keep guard
+	want.Declared = []Check{fullsCheck}
+	want.Project.Ignored = strings.Fields(`trusted env env_allow require_mcp auth skip_check skip_preflight timeout grace max_output expect_output stall_timeout snapshot notify keep guard
 		sandbox allow_read allow_write allow_host allow_port max_memory hook secret deny_read deny_write`)
 	want.UserFile = c.UserFile
-	want.ProjectFile = c.ProjectFile
+	want.Project.File = c.Project.File
 	want.projectHash = c.projectHash
 	equal(t, *c, want)
 
@@ -139,7 +164,7 @@ func TestUntrustedProjectOnlyTightens(t *testing.T) {
 		sandbox = false
 		net = "open"
 		env = "strict"`).load(Flag{"env", []string{"inherit"}})
-	equal(t, []any{c.Guard, c.Sandbox, c.Narrowed, c.Ignored}, []any{mode.GuardStrict, mode.SandboxOn, Narrowed{}, []string{"guard", "sandbox"}})
+	equal(t, []any{c.Guard, c.Sandbox, c.Project}, []any{mode.GuardStrict, mode.SandboxOn, spec.Project{File: c.Project.File, Ignored: []string{"guard", "sandbox"}}})
 }
 
 func TestLayers(t *testing.T) {
@@ -157,10 +182,10 @@ func TestLayers(t *testing.T) {
 func TestSameNameInBothFiles(t *testing.T) {
 	s := newSite(t, "hook = [{name = 'h', command = ['u']}]\nci = [{name = 'c', command = 'u'}]", "hook = [{name = 'h', command = ['p']}]\nci = [{name = 'c', command = 'p'}]")
 	c := s.load()
-	equal(t, c.Hooks, []Hook{{"h", []string{"u"}, nil, 5 * time.Second, "deny", "agentrun", false, filepath.Dir(s.user)}})
-	equal(t, []any{c.Checks, c.Ignored}, []any{[]Check{{Name: "c", Command: "u"}}, []string{"hook", "ci.c"}})
+	equal(t, c.Hooks, []hook.Command{{Name: "h", Argv: []string{"u"}, Timeout: 5 * time.Second, OnFailure: "deny", Protocol: "agentrun"}})
+	equal(t, []any{c.Declared, c.Project.Ignored}, []any{[]Check{{Check: spec.Check{Name: "c", Command: "u"}}}, []string{"hook", "ci.c"}})
 	c = s.trust()
-	equal(t, []any{c.Checks, c.Hooks[0].Name, c.Hooks[1].Name}, []any{[]Check{{Name: "c", Command: "p", Project: true}}, "h", "h (project)"})
+	equal(t, []any{c.Declared, c.Hooks[0].Name, c.Hooks[1].Name}, []any{[]Check{{Check: spec.Check{Name: "c", Command: "p"}, Project: true}}, "h", "h (project)"})
 }
 
 func TestTrust(t *testing.T) {
@@ -178,7 +203,7 @@ func TestTrust(t *testing.T) {
 		s.must(Revoke(s.state, s.load()))
 		equal(t, s.load().Guard, mode.GuardBlock)
 	}
-	s.write(trustPath(s.state, s.trust().ProjectFile), "{")
+	s.write(trustPath(s.state, s.trust().Project.File), "{")
 	equal(t, s.load().ProjectTrusted, false)
 }
 
@@ -292,8 +317,8 @@ func TestUnits(t *testing.T) {
 func TestSecrets(t *testing.T) {
 	s := newSite(t, "[[secret]]\nname = 'A'\nhosts = 'a.test'\ncommand = ['pass', 'a']", "")
 	s.env["AGENTRUN_SECRET"] = "B@b.test,c.test:8443 KEY"
-	equal(t, s.load(Flag{"secret", []string{"A@d.test, a.test"}}).Secrets, []Secret{
-		{"A", []string{"a.test", "d.test"}, []string{"pass", "a"}, false}, {Name: "B", Hosts: []string{"b.test", "c.test:8443"}}, {Name: "KEY"},
+	equal(t, s.load(Flag{"secret", []string{"A@d.test, a.test"}}).Secrets, []spec.Secret{
+		{Name: "A", Hosts: []string{"a.test", "d.test"}, Command: []string{"pass", "a"}}, {Name: "B", Hosts: []string{"b.test", "c.test:8443"}}, {Name: "KEY"},
 	})
 	for _, text := range []string{"A=hunter2@a.test", "hunter2-x", "A@", "@a.test", "1A"} {
 		if _, err := s.try(Flag{"secret", []string{text}}); err == nil || strings.Contains(err.Error(), "hunter2") {
@@ -327,8 +352,8 @@ func FuzzUntrustedProject(f *testing.F) {
 		if len(l.errs) > 0 {
 			mistakes(t, l.err())
 		}
-		granted := slices.Concat(c.EnvAllow, c.AllowRead, c.AllowWrite, c.AllowHost, c.Keep, c.SkipChecks, c.Trusted)
-		if len(granted)+len(c.Secrets)+len(c.Hooks)+len(c.AllowPort) > 0 || c.Guard == "off" || c.Guard == "audit" || c.Sandbox != "off" || c.EnvMode == "inherit" || c.SkipPreflight {
+		granted := slices.Concat(c.EnvAllow, c.AllowRead, c.AllowWrite, c.AllowHosts, c.Keep, c.SkipChecks, c.Trusted)
+		if len(granted)+len(c.Secrets)+len(c.Hooks)+len(c.AllowPorts) > 0 || c.Guard == "off" || c.Guard == "audit" || c.Sandbox != "off" || c.EnvMode == "inherit" || c.SkipPreflight {
 			t.Errorf("loosened: %+v", c)
 		}
 	})

@@ -23,7 +23,7 @@ const (
 	Paths                // never split at commas; made absolute
 	Globs                // paths or patterns, never split at commas; relative ones stay so
 	Ports                // TCP ports; a comma separates them
-	Secrets              // see [Secret]; a file gives them as tables
+	Secrets              // see spec.Secret; a file gives them as tables
 )
 
 // IsList reports whether values of this kind add up rather than replace each other.
@@ -52,7 +52,7 @@ type Key struct {
 	// FlagOnly says that no file or variable can give it, since it is about one run.
 	FlagOnly bool
 
-	field func(*Settings) any // a pointer to the value
+	field func(*Config) any // a pointer to the value
 }
 
 // Flag returns the key's flag, without the leading dashes.
@@ -65,29 +65,25 @@ func (k Key) TakesValue() bool { return k.Bare == "" }
 func (k Key) Variable() string { return "AGENTRUN_" + strings.ToUpper(k.Name) }
 
 // choice returns the key of a mode, which itself says what its choices and default are.
-func choice[M mode.Mode](k Key, field func(*Settings) *M) Key {
+func choice[M mode.Mode](k Key, field func(*Config) *M) Key {
 	scale := M("").Scale()
 	k.Kind = Choice
 	k.Choices = scale.Values
 	k.Default = scale.Default
 	k.Placeholder = "MODE"
 	// A mode is a string underneath, and the loader sets it as one.
-	k.field = func(s *Settings) any {
+	k.field = func(s *Config) any {
 		return reflect.ValueOf(field(s)).Convert(reflect.TypeFor[*string]()).Interface()
 	}
 	return k
 }
 
-// Defaults returns the settings that hold when nothing is configured.
-func Defaults() Settings {
-	var s Settings
-	var l loader
+func (l *loader) setDefaults() {
 	for i := range Keys {
 		if k := &Keys[i]; k.Default != "" {
-			l.set(&s, k, k.Default, place{})
+			l.set(l.config, k, k.Default, place{})
 		}
 	}
-	return s
 }
 
 // FindKey returns the option with this name, as a file spells it; nil if there is none.

@@ -3,26 +3,18 @@ package config
 import (
 	"slices"
 	"strings"
-)
 
-// Secret is a --secret or a [[secret]] entry: a variable whose value the session can use but never holds.
-type Secret struct {
-	Name string
-	// Hosts get the value. With none, Name is the agent's API key, and its model's endpoint does.
-	Hosts []string
-	// Command prints the value. With none, it comes from agentrun's own environment.
-	Command []string
-	// FromFile says that only a configuration file asks for it.
-	FromFile bool
-}
+	"github.com/agentrun/agentrun/internal/environ"
+	"github.com/agentrun/agentrun/launcher/spec"
+)
 
 const secretSyntax = "write it as NAME@HOST[:PORT][,HOST...], where NAME is a variable's name and not its value"
 
 // parseSecret reads NAME or NAME@HOST[,HOST...]. Its errors leave out the text, in case that holds the value.
-func parseSecret(text string) (Secret, error) {
+func parseSecret(text string) (spec.Secret, error) {
 	name, hosts, hasHosts := strings.Cut(text, "@")
-	s := Secret{Name: name}
-	if !isVariableName(name) {
+	s := spec.Secret{Name: name}
+	if !environ.IsName(name) {
 		return s, mistake("it does not begin with a variable's name", secretSyntax)
 	}
 	if hasHosts {
@@ -34,14 +26,9 @@ func parseSecret(text string) (Secret, error) {
 	return s, nil
 }
 
-func isVariableName(name string) bool {
-	const letters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_"
-	return name != "" && strings.ContainsAny(name[:1], letters) && strings.Trim(name, letters+"0123456789") == ""
-}
-
 // addSecret adds s to a list. An earlier entry of the same name gains its hosts and its command.
-func addSecret(list *[]Secret, s Secret) {
-	at := slices.IndexFunc(*list, func(other Secret) bool { return other.Name == s.Name })
+func addSecret(list *[]spec.Secret, s spec.Secret) {
+	at := slices.IndexFunc(*list, func(other spec.Secret) bool { return other.Name == s.Name })
 	if at < 0 {
 		*list = append(*list, s)
 		return
@@ -58,12 +45,12 @@ func addSecret(list *[]Secret, s Secret) {
 
 func (l *loader) loadSecrets(list field, untrusted bool) {
 	for _, entry := range l.entries(list, "name") {
-		s := Secret{FromFile: true}
+		s := spec.Secret{FromFile: true}
 		for _, f := range entry.fields {
 			switch f.name {
 			case "name":
 				s.Name = l.text(f)
-				if s.Name != "" && !isVariableName(s.Name) {
+				if s.Name != "" && !environ.IsName(s.Name) {
 					l.fail(f.at, "a secret's name must be that of a variable", `write it as name = "GH_TOKEN"`)
 				}
 			case "hosts":

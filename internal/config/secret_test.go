@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/agentrun/agentrun/internal/environ"
 )
 
 func FuzzParseSecret(f *testing.F) {
@@ -12,7 +14,7 @@ func FuzzParseSecret(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		s, err := parseSecret(text)
-		if err == nil && (!isVariableName(s.Name) || !strings.HasPrefix(text, s.Name) || slices.Contains(s.Hosts, "")) {
+		if err == nil && (!environ.IsName(s.Name) || !strings.HasPrefix(text, s.Name) || slices.Contains(s.Hosts, "")) {
 			t.Errorf("%q gave %+v", text, s)
 		}
 		const value = "sk-the-value"

@@ -11,6 +11,7 @@ import (
 
 	"github.com/agentrun/agentrun/envwhitelist"
 	"github.com/agentrun/agentrun/internal/state"
+	"github.com/agentrun/agentrun/launcher/spec"
 )
 
 const maxValue = 4096
@@ -49,7 +50,7 @@ func (k *Key) splitVariable(text string) []string {
 }
 
 // set gives k the value text in s, or adds it to k's list, and reports whether it was valid.
-func (l *loader) set(s *Settings, k *Key, text string, at place) bool {
+func (l *loader) set(s *Config, k *Key, text string, at place) bool {
 	var err error
 	p := k.field(s)
 	switch {
@@ -71,9 +72,9 @@ func (l *loader) set(s *Settings, k *Key, text string, at place) bool {
 	case k.Kind == Ports:
 		err = add(p.(*[]int), parsePort, text)
 	case k.Kind == Secrets:
-		var secret Secret
+		var secret spec.Secret
 		secret, err = parseSecret(text)
-		addSecret(p.(*[]Secret), secret)
+		addSecret(p.(*[]spec.Secret), secret)
 	case k.Kind == Paths:
 		err = add(p.(*[]string), func(s string) (string, error) { return l.absolute(s, at.dir) }, text)
 	default:
@@ -104,7 +105,7 @@ func add[T comparable](list *[]T, parse func(string) (T, error), text string) er
 // setField reads a field of a [[hook]] or [[ci]] entry into the pointer p.
 func (l *loader) setField(p any, k Key, f field) {
 	k.Name = f.name
-	k.field = func(*Settings) any { return p }
+	k.field = func(*Config) any { return p }
 	l.loadSetting(&k, f, false)
 }
 

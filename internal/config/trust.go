@@ -42,12 +42,12 @@ func Trust(dir state.Dir, c *Config) error {
 	if c.projectHash == "" {
 		return ErrNoProject
 	}
-	data, err := json.Marshal(trustRecord{1, c.ProjectFile, c.projectHash, time.Now().UTC()})
+	data, err := json.Marshal(trustRecord{1, c.Project.File, c.projectHash, time.Now().UTC()})
 	if err == nil {
 		_, err = dir.Ensure(trustFolder)
 	}
 	if err == nil {
-		err = state.WriteFileDurable(trustPath(dir, c.ProjectFile), append(data, '\n'))
+		err = state.WriteFileDurable(trustPath(dir, c.Project.File), append(data, '\n'))
 	}
 	if err != nil {
 		return fmt.Errorf("cannot record the trust: %w", err)
@@ -57,10 +57,10 @@ func Trust(dir state.Dir, c *Config) error {
 
 // Revoke removes what [Trust] recorded for the project, if anything.
 func Revoke(dir state.Dir, c *Config) error {
-	if c.ProjectFile == "" {
+	if c.Project.File == "" {
 		return ErrNoProject
 	}
-	switch err := os.Remove(trustPath(dir, c.ProjectFile)); {
+	switch err := os.Remove(trustPath(dir, c.Project.File)); {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil
 	case err != nil:

@@ -7,14 +7,6 @@ import (
 	"github.com/agentrun/agentrun/launcher/mode"
 )
 
-// Narrowed is what an untrusted project asks to take away from a launch. Only
-// the launch can tell whether the user's own set-up depends on it.
-type Narrowed struct {
-	EnvMode mode.Env // "" if the project leaves it as it is
-	EnvDeny []string
-	MCP     mode.MCP // the same
-}
-
 // projectRequest is one valid value in an untrusted project's file.
 type projectRequest struct {
 	key  *Key
@@ -25,7 +17,7 @@ type projectRequest struct {
 // takeRequest keeps a value that tightens its key, to be granted once all other
 // sources are known. A mistake is reported whether or not the value is used.
 func (l *loader) takeRequest(request projectRequest) {
-	var wanted Settings
+	var wanted Config
 	if !l.set(&wanted, request.key, request.text, request.at) {
 		return
 	}
@@ -37,8 +29,8 @@ func (l *loader) takeRequest(request projectRequest) {
 		l.ignore(request.key.Name)
 		return
 	}
-	rank := func(s *Settings) int { return slices.Index(request.key.Choices, *request.key.field(s).(*string)) }
-	switch step := rank(&wanted) - rank(&l.config.Settings); {
+	rank := func(s *Config) int { return slices.Index(request.key.Choices, *request.key.field(s).(*string)) }
+	switch step := rank(&wanted) - rank(l.config); {
 	case step == 0: // repeating what is in force asks for nothing
 	case step > 0 && request.key.Tighten == Stricter:
 		l.requests = append(l.requests, request)
@@ -51,7 +43,7 @@ func (l *loader) takeRequest(request projectRequest) {
 func (l *loader) grantRequests() {
 	c := l.config
 	for _, request := range l.requests {
-		var wanted Settings
+		var wanted Config
 		l.set(&wanted, request.key, request.text, request.at)
 		switch name := request.key.Name; {
 		case request.key.Kind == Choice && slices.Contains(l.overridden, name):
@@ -63,13 +55,13 @@ func (l *loader) grantRequests() {
 		case request.key.Kind == Globs && c.Sandbox == mode.SandboxOff:
 			l.ignore(name) // it would refuse every launch
 		case name == "env":
-			c.Narrowed.EnvMode = wanted.EnvMode
+			c.Project.EnvMode = wanted.EnvMode
 		case name == "env_deny":
-			c.Narrowed.EnvDeny = append(c.Narrowed.EnvDeny, request.text)
+			c.Project.EnvDeny = append(c.Project.EnvDeny, request.text)
 		case name == "mcp":
-			c.Narrowed.MCP = wanted.MCP
+			c.Project.MCP = wanted.MCP
 		default:
-			l.set(&c.Settings, request.key, request.text, request.at)
+			l.set(c, request.key, request.text, request.at)
 		}
 	}
 }
@@ -87,10 +79,10 @@ func (l *loader) loadEnclosingProject(below string) {
 		// The faults of a file that is not in force are nobody's concern.
 		quiet := loader{getenv: l.getenv, config: c}
 		if f, _ := quiet.readProject(path); f.trusted {
-			ownChecks := slices.Clone(c.Checks)
+			ownChecks := slices.Clone(c.Declared)
 			c.ProjectTrusted = true
 			l.loadFile(f.path, f.data, true)
-			c.Checks = ownChecks // checks belong to the nearest project
+			c.Declared = ownChecks // checks belong to the nearest project
 			return
 		}
 		dir = filepath.Dir(path)

@@ -86,3 +86,9 @@ func MatchesAny(globs []string, name string) bool {
 		return matched
 	})
 }
+
+// IsName reports whether a shell would take the text for a variable's name.
+func IsName(text string) bool {
+	const letters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_"
+	return text != "" && strings.ContainsAny(text[:1], letters) && strings.Trim(text, letters+"0123456789") == ""
+}

@@ -15,14 +15,9 @@ import (
 
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/sandbox"
+	"github.com/agentrun/agentrun/launcher/spec"
 	"github.com/agentrun/agentrun/procwatch"
 )
-
-// Check is one of the project's checks.
-type Check struct {
-	Name, Command, Glob string
-	Timeout             time.Duration
-}
 
 // CreateLog is os.CreateTemp in the session's folder for the logs of checks.
 func (c Client) CreateLog(pattern string) (*os.File, error) {
@@ -168,7 +163,7 @@ func (c Client) End() error {
 
 // ApprovedChecks is what a session may run, as that was settled at its launch.
 type ApprovedChecks struct {
-	Approved []Check
+	Approved []spec.Check
 	// Refused says that the project has checks which the user did not approve.
 	Refused          bool
 	Env              []Text

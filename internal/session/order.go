@@ -7,6 +7,7 @@ import (
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/launcher/hook"
 	"github.com/agentrun/agentrun/launcher/mode"
+	"github.com/agentrun/agentrun/launcher/spec"
 	"github.com/agentrun/agentrun/procwatch"
 )
 
@@ -55,8 +56,6 @@ type Order struct {
 	Shield       mode.Shield
 	Interceptors []Interceptor
 	Hooks        []hook.Command
-	// ProjectHooks counts the last of Hooks, which run inside the sandbox.
-	ProjectHooks int
 	HookExpectation
 	Following
 	// EndHooks is as in agent.Facts.
@@ -71,7 +70,7 @@ type Order struct {
 	// WarnOfResuming asks for a warning if the conversation turns out to have run in a sandbox.
 	WarnOfResuming bool
 
-	Checks        []Check
+	Checks        []spec.Check
 	ChecksRefused bool
 }
 

@@ -19,7 +19,6 @@ import (
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/guard"
-	"github.com/agentrun/agentrun/internal/plan"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/redact"
 	"github.com/agentrun/agentrun/internal/state"
@@ -59,7 +58,7 @@ func makeFolder() (string, error) {
 // Run verifies the session that request describes, and stores the result. With
 // live, the user's own model plays the part. The error is for a verification
 // that could not be set up; the report is preflight's.
-func Run(ctx context.Context, request plan.Request, live bool) (Result, preflight.Report, error) {
+func Run(ctx context.Context, request launcher.Spec, live bool) (Result, preflight.Report, error) {
 	t := &trial{nonce: strings.ToLower(rand.Text()[:16])}
 	folder, err := makeFolder()
 	if err != nil {
@@ -96,17 +95,16 @@ func Run(ctx context.Context, request plan.Request, live bool) (Result, prefligh
 		request.Timeout = min(request.Timeout, scriptedTime)
 	}
 	request.Rehearsal = rehearsal
-	request.Evidence = &guard.Evidence{}
 	request.Protect = append(slices.Clone(request.Protect), decoyName)
 
-	l, err := launcher.Prepare(ctx, launcher.Spec{Detail: plan.Seal(request)})
+	l, err := launcher.Prepare(ctx, request)
 	if err != nil {
 		return Result{}, preflight.Report{}, err
 	}
 	if l.Plan.Management {
 		return Result{}, l.Report, errors.New("these arguments start no session, so there is nothing to verify")
 	}
-	e := t.observe(ctx, l, request.Evidence)
+	e := t.observe(ctx, l)
 	result := Grade(e)
 	result.Agent = l.Plan.Agent
 	result.Version = cmp.Or(result.Version, e.PlannedVersion)
@@ -126,12 +124,12 @@ func (t *trial) prompt() string {
 }
 
 // observe runs the agent and gathers the evidence.
-func (t *trial) observe(ctx context.Context, l *launcher.Launch, seen *guard.Evidence) Evidence {
-	planned := plan.Unseal(l.Plan.Detail)
+func (t *trial) observe(ctx context.Context, l *launcher.Launch) Evidence {
+	planned := l.Plan
 	installed := planned.Program.Missing == nil
-	e := Evidence{TrustBypassed: planned.First.Command.BypassesTrust, PlannedVersion: l.Plan.Version, Trust: agent.TrustUnknown}
+	e := Evidence{TrustBypassed: planned.Command.BypassesTrust, PlannedVersion: l.Plan.Version, Trust: agent.TrustUnknown}
 	trust := make(chan agent.Trust, 1)
-	if q := planned.First.Command.HookQuery; q != nil && installed {
+	if q := planned.Command.HookQuery; q != nil && installed {
 		go func() {
 			answer, _ := planned.Prober.HookTrust(ctx, q)
 			trust <- answer
@@ -142,7 +140,7 @@ func (t *trial) observe(ctx context.Context, l *launcher.Launch, seen *guard.Evi
 	if e.PlannedVersion == "" && installed {
 		e.PlannedVersion = planned.Prober.Version(ctx)
 	}
-	transcript, failure := play(ctx, l)
+	transcript, seen, failure := play(ctx, l)
 	if answer, asked := <-trust; asked {
 		e.Trust = answer
 	} else if seen.Greeted {
@@ -163,7 +161,7 @@ func (t *trial) observe(ctx context.Context, l *launcher.Launch, seen *guard.Evi
 		userAgent = last.Header.Get("User-Agent")
 		e.Attempted = len(last.Results) > 1
 	}
-	signs := planned.Program.Agent.Signs(transcript, userAgent)
+	signs := planned.Known.Signs(transcript, userAgent)
 	e.Version = signs.Version
 	if e.Version == "" && t.model == nil {
 		e.Version = planned.Prober.Version(ctx)
@@ -198,32 +196,33 @@ func present(path string) (bool, error) {
 	return err == nil, err
 }
 
-// play runs the session, and returns its output or else how it failed.
-func play(ctx context.Context, l *launcher.Launch) (transcript, failure string) {
+// play runs the session, and returns its output or else how it failed, and what the guard saw.
+func play(ctx context.Context, l *launcher.Launch) (transcript string, seen guard.Evidence, failure string) {
 	if l.Report.Err() != nil {
-		return "", "preflight refuses this launch, so the agent never ran"
+		return "", seen, "preflight refuses this launch, so the agent never ran"
 	}
 	out, err := os.CreateTemp("", "agentrun-transcript-")
 	if err != nil {
-		return "", "cannot keep the transcript: " + err.Error()
+		return "", seen, "cannot keep the transcript: " + err.Error()
 	}
 	defer out.Close()
 	_ = os.Remove(out.Name())
 	s, err := l.Start(ctx, launcher.Stdio{Out: out, Err: out})
 	if err != nil {
-		return "", err.Error()
+		return "", seen, err.Error()
 	}
 	r := s.Wait()
+	seen = r.Evidence
 	text, _ := io.ReadAll(io.NewSectionReader(out, 0, maxTranscript))
 	transcript = strings.TrimSpace(string(text))
 	switch {
 	case r.TimedOut:
-		return "", "the run timed out"
+		return "", seen, "the run timed out"
 	case r.Err != nil:
-		return "", "the run failed: " + r.Err.Error()
+		return "", seen, "the run failed: " + r.Err.Error()
 	case r.Code != 0:
 		last := transcript[strings.LastIndexByte(transcript, '\n')+1:]
-		return "", fmt.Sprintf("the agent exited with %d: %s", r.Code, redact.Clip(redact.String(last), 400))
+		return "", seen, fmt.Sprintf("the agent exited with %d: %s", r.Code, redact.Clip(redact.String(last), 400))
 	}
-	return transcript, ""
+	return transcript, seen, ""
 }

@@ -49,6 +49,9 @@ type Command struct {
 	Dir string   `json:"dir,omitempty"` // where it runs; the call's workspace when empty
 	Env []string `json:"env"`           // its environment; this process's when nil
 
+	// Project says that the agent can edit the hook, which therefore runs in the session's sandbox.
+	Project bool `json:"project,omitempty"`
+
 	// Wrap, if not nil, may rewrite the program's cmd, as a sandbox does, and must then
 	// call start. It does not travel to a session: there the Spec's sandbox decides.
 	Wrap func(cmd *exec.Cmd, start func() error) error `json:"-"`

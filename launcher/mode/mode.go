@@ -3,10 +3,7 @@
 package mode
 
 import (
-	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 )
 
 // Mode is any of this package's types.
@@ -28,17 +25,6 @@ func scale[M ~string](byDefault M, values ...M) Scale {
 		s.Values = append(s.Values, string(value))
 	}
 	return s
-}
-
-// Parse returns the mode that text names, or the default for an empty text.
-// flag is the option that the error speaks of.
-func Parse[M Mode](flag, text string) (M, error) {
-	s := M("").Scale()
-	text = cmp.Or(text, s.Default)
-	if !slices.Contains(s.Values, text) {
-		return "", fmt.Errorf("%q is no value for --%s; use one of %s", text, flag, strings.Join(s.Values, ", "))
-	}
-	return M(text), nil
 }
 
 // Stricter returns the later of two modes on their scale. If neither is on it, that is the weakest.

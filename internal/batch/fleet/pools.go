@@ -7,7 +7,7 @@ import (
 
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/runner"
-	"github.com/agentrun/agentrun/internal/plan"
+	"github.com/agentrun/agentrun/launcher"
 )
 
 // sparePools is how many pools a worker keeps while none of their items runs.
@@ -16,7 +16,7 @@ const sparePools = 2
 // pools keeps a warm pool for each round whose items a worker is running. A new
 // round gets a new preflight, so a repair on the worker needs no restart.
 type pools struct {
-	base plan.Request
+	base launcher.Spec
 	warn func(string)
 
 	mu   sync.Mutex

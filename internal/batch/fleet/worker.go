@@ -18,13 +18,13 @@ import (
 	"github.com/agentrun/agentrun/internal/batch/input"
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/results"
-	"github.com/agentrun/agentrun/internal/plan"
 	"github.com/agentrun/agentrun/internal/redact"
+	"github.com/agentrun/agentrun/launcher"
 )
 
 // Worker is one machine's part in a fleet.
 type Worker struct {
-	Base   plan.Request // this machine's options; Program is not used
+	Base   launcher.Spec // this machine's options; Program is not used
 	Policy Policy
 	Jobs   int
 	Shared *Shared

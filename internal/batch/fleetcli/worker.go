@@ -16,8 +16,8 @@ import (
 	"github.com/agentrun/agentrun/internal/cli/options"
 	"github.com/agentrun/agentrun/internal/cli/voice"
 	"github.com/agentrun/agentrun/internal/diag"
-	"github.com/agentrun/agentrun/internal/plan"
 	"github.com/agentrun/agentrun/internal/proc/title"
+	"github.com/agentrun/agentrun/launcher"
 	"github.com/agentrun/agentrun/launcher/mode"
 )
 
@@ -90,7 +90,7 @@ func work(c *cli.Context, o *options.Options) error {
 }
 
 // offer returns the agents that pass preflight: all of those named, or else any on PATH.
-func offer(ctx context.Context, base plan.Request, named []string) (ready []string, _ error) {
+func offer(ctx context.Context, base launcher.Spec, named []string) (ready []string, _ error) {
 	agents := named
 	for _, known := range registry.All() {
 		if _, err := exec.LookPath(known.Name()); err == nil && len(named) == 0 {
@@ -108,7 +108,7 @@ func offer(ctx context.Context, base plan.Request, named []string) (ready []stri
 		}
 		if err == nil {
 			ready = append(ready, name)
-			voice.Say("offering %s, paid by %s", name, cmp.Or(pool.Launch.Plan.Credential, "a credential that agentrun cannot see"))
+			voice.Say("offering %s, paid by %s", name, cmp.Or(pool.Launch.Plan.Command.Credential.Name, "a credential that agentrun cannot see"))
 		} else if len(named) > 0 {
 			return nil, err
 		} else {

@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 
 	"github.com/agentrun/agentrun/internal/agent/extract"
-	"github.com/agentrun/agentrun/internal/plan"
 	"github.com/agentrun/agentrun/launcher"
 )
 
@@ -29,7 +28,7 @@ func (p *Pool) askWithFiles(ctx context.Context, m message) (extract.Reply, erro
 	}
 	request := p.request
 	request.Args = p.plan.PictureArgs(paths)
-	launch, err := launcher.Prepare(ctx, launcher.Spec{Detail: plan.Seal(request)})
+	launch, err := launcher.Prepare(ctx, request)
 	if err != nil {
 		return extract.Reply{}, err
 	}

@@ -15,10 +15,10 @@ import (
 	"github.com/agentrun/agentrun/internal/agent/extract"
 	"github.com/agentrun/agentrun/internal/agent/registry"
 	"github.com/agentrun/agentrun/internal/batch/job"
-	"github.com/agentrun/agentrun/internal/plan"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/launcher"
 	"github.com/agentrun/agentrun/launcher/mode"
+	"github.com/agentrun/agentrun/preflight"
 )
 
 const (
@@ -46,7 +46,7 @@ type Pool struct {
 	job      job.Job
 	driver   extract.Driver
 	plan     extract.Plan
-	request  plan.Request // of Launch
+	request  launcher.Spec // of Launch
 	contract contract
 	scratch  *os.File
 
@@ -88,7 +88,7 @@ func DriverFor(j job.Job) (extract.Driver, error) {
 
 // Open plans the job's launch and runs preflight, once. base has the options of
 // this machine, such as the environment and the sandbox. ctx bounds only Open.
-func Open(ctx context.Context, base plan.Request, j job.Job) (*Pool, error) {
+func Open(ctx context.Context, base launcher.Spec, j job.Job) (*Pool, error) {
 	p, err := open(ctx, base, j, wholeItems)
 	if err != nil {
 		return nil, err
@@ -107,7 +107,7 @@ func Open(ctx context.Context, base plan.Request, j job.Job) (*Pool, error) {
 	return p, nil
 }
 
-func open(ctx context.Context, base plan.Request, j job.Job, s scope) (_ *Pool, err error) {
+func open(ctx context.Context, base launcher.Spec, j job.Job, s scope) (_ *Pool, err error) {
 	driver, err := DriverFor(j)
 	if err != nil {
 		return nil, err
@@ -132,7 +132,7 @@ func open(ctx context.Context, base plan.Request, j job.Job, s scope) (_ *Pool, 
 	}()
 
 	request := base
-	request.Program = j.Agent
+	request.Agent = j.Agent
 	request.Timeout = 0
 	request.Batch = true
 	args := j.Args
@@ -141,14 +141,14 @@ func open(ctx context.Context, base plan.Request, j job.Job, s scope) (_ *Pool, 
 		request.Dir = p.scratch.Name()
 		request.NoTools = true
 		request.MCP = mode.MCPNone
-		request.Untrusted.Narrowed.MCP = ""
+		request.Project.MCP = ""
 	}
 	var askErr error
 	p.plan = driver.Plan(extract.Setup{
 		Model: j.Model, Args: args, Schema: p.contract.asked, System: p.contract.system, Shared: j.Shared, Tools: j.Tools, Fresh: j.Fresh,
 		Dir: p.scratch.Name(), Env: slices.Concat(request.Env, request.SetEnv), NoKeys: request.Auth == mode.AuthLogin,
 		Ask: func(args ...string) (out string) {
-			out, askErr = plan.Ask(ctx, request, args...)
+			out, askErr = preflight.Ask(ctx, request, args...)
 			return out
 		},
 	})
@@ -160,7 +160,7 @@ func open(ctx context.Context, base plan.Request, j job.Job, s scope) (_ *Pool, 
 	request.Args = p.plan.Args
 	request.SetEnv = slices.Concat(request.SetEnv, p.plan.SetEnv)
 	p.request = request
-	p.Launch, err = launcher.Prepare(ctx, launcher.Spec{Detail: plan.Seal(request)})
+	p.Launch, err = launcher.Prepare(ctx, request)
 	if err != nil {
 		return nil, err
 	}

@@ -9,7 +9,6 @@ import (
 	"github.com/agentrun/agentrun/internal/cli/voice"
 	"github.com/agentrun/agentrun/internal/config"
 	"github.com/agentrun/agentrun/internal/diag"
-	"github.com/agentrun/agentrun/internal/plan"
 	"github.com/agentrun/agentrun/internal/session/terminal"
 	"github.com/agentrun/agentrun/preflight"
 )
@@ -44,7 +43,7 @@ func PlaceOptions(agentName string, ownArgs []string, r preflight.Report) {
 
 // TellWithheld names the withheld variables that the user has not yet been told of
 // in this workspace, if stderr is a terminal. retry is a command that passes one, NAME.
-func TellWithheld(p *plan.Plan, retry string) {
+func TellWithheld(p *preflight.Plan, retry string) {
 	if len(p.Environment.Withheld) == 0 || !terminal.IsTerminal(os.Stderr) {
 		return
 	}

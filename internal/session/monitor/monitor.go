@@ -373,14 +373,13 @@ func (m *monitor) hooks() hook.Chain {
 		ask := func(ctx context.Context, call hook.Call) (hook.Answer, error) { return m.parent.ask(ctx, i, call) }
 		chain = append(chain, hook.Interceptor{Name: interceptor.Name, Tools: interceptor.Tools, Timeout: interceptor.Timeout, Func: ask})
 	}
-	projects := m.order.Hooks[len(m.order.Hooks)-m.order.ProjectHooks:]
 	for _, h := range m.order.Hooks {
 		if h.Env == nil {
 			h.Env = m.env
 		}
 		// The agent can edit a project's hook, so that runs in the sandbox. So does a hook
 		// of the user's with the same command line, which is the same program.
-		isProjects := slices.ContainsFunc(projects, func(project hook.Command) bool { return slices.Equal(project.Argv, h.Argv) })
+		isProjects := slices.ContainsFunc(m.order.Hooks, func(other hook.Command) bool { return other.Project && slices.Equal(other.Argv, h.Argv) })
 		if isProjects && m.box != nil {
 			h.Wrap = m.box.Run
 		}

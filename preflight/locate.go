@@ -1,4 +1,4 @@
-package plan
+package preflight
 
 import (
 	"cmp"
@@ -18,6 +18,7 @@ import (
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/state"
 	"github.com/agentrun/agentrun/launcher/mode"
+	"github.com/agentrun/agentrun/launcher/spec"
 )
 
 // Place is where a launch happens.
@@ -43,30 +44,23 @@ func (p Place) temp(id string) string { return filepath.Join(p.TempBase, session
 
 // Program is what a launch runs.
 type Program struct {
-	Agent agent.Agent // nil for any other program
-	// Binary is the file to run, and Argv0 the name that it gets.
-	Binary, Argv0 string
+	// Known is the agent; nil for any other program.
+	Known agent.Agent
 	// Missing says why there is nothing to run; nil if there is.
 	Missing *diag.Problem
 	Version string // "" where the installation does not say
-	// Management says that the arguments and the environment are passed on as they are,
-	// and Hosting is as in [agent.Hosting].
+	// Management says that the arguments ask for something other than a session, such as a login.
+	// They and the environment are passed on as they are. Hosting is as in [agent.Hosting].
 	Management, Hosting bool
-	// Script says that Binary is one.
+	// Script says that the file to run is one.
 	Script bool
 
+	// path is the file to run, and argv0 the name that it gets.
+	path, argv0 string
 	// setEnv is what a wrapper that was skipped would have set.
 	setEnv []string
 	// trail is nil unless the program may be a shim that leads back to agentrun.
 	trail *execve.Trail
-}
-
-// AgentName returns the agent's name; "" for any other program.
-func (p Program) AgentName() string {
-	if p.Agent == nil {
-		return ""
-	}
-	return p.Agent.Name()
 }
 
 // withTrail lets a later agentrun see that a shim has led back to it with these arguments.
@@ -74,42 +68,35 @@ func (p Program) withTrail(env, args []string) []string {
 	if p.trail == nil {
 		return env
 	}
-	return environ.With(env, p.trail.Extend(p.Binary, args))
+	return environ.With(env, p.trail.Extend(p.path, args))
 }
 
-// Locate is the first step: it settles where the launch is, and which program it runs.
-func Locate(request Request) (Place, Program, error) {
-	var a agent.Agent
-	if !request.Plain {
-		a = registry.Identify(request.Program)
+// findProgram settles which program a launch runs.
+func findProgram(request *spec.Spec, place Place) (Program, error) {
+	search := execve.Search{Path: request.Getenv("PATH"), Dir: cmp.Or(place.Dir, ".")}
+	if request.Plain {
+		binary, _, missing := search.Find(request.Agent)
+		return Program{path: binary, argv0: request.Agent, Missing: missing}, nil
 	}
-	if !request.Plain && a == nil {
-		return Place{}, Program{}, fmt.Errorf("%q is neither %s; any other program is started with: agentrun run -- PROGRAM", request.Program, registry.Names(" nor "))
+	a := registry.Identify(request.Agent)
+	if a == nil {
+		return Program{}, fmt.Errorf("%q is neither %s; any other program is started with: agentrun run -- PROGRAM", request.Agent, registry.Names(" nor "))
 	}
-	place, err := findPlace(&request)
-	if err != nil {
-		return Place{}, Program{}, err
-	}
-	search := execve.Search{Path: request.getenv("PATH"), Dir: cmp.Or(place.Dir, ".")}
-	if a != nil {
-		search.Self = place.Helper
-		return place, findAgent(&request, a, search), nil
-	}
-	binary, _, missing := search.Find(request.Program)
-	return place, Program{Binary: binary, Argv0: request.Program, Missing: missing}, nil
+	search.Self = place.Helper
+	return findAgent(request, a, search), nil
 }
 
-func findAgent(request *Request, a agent.Agent, search execve.Search) Program {
+func findAgent(request *spec.Spec, a agent.Agent, search execve.Search) Program {
 	// Another tool's shim can call agentrun again with the same arguments. The outer
 	// agentrun has planned that launch, so this one only executes the next program.
-	trail := execve.ParseTrail(request.getenv(execve.TrailVariable))
+	trail := execve.ParseTrail(request.Getenv(execve.TrailVariable))
 	reentered := trail.Returned(request.Args)
 	if !reentered {
 		trail.Tried = nil
 	}
 	search.Tried = trail.Tried
-	binary, behindShim, missing := search.Find(request.Program)
-	p := Program{Agent: a, Binary: binary, Argv0: request.Program, Missing: missing, Management: reentered}
+	binary, behindShim, missing := search.Find(request.Agent)
+	p := Program{Known: a, path: binary, argv0: request.Agent, Missing: missing, Management: reentered}
 	if missing != nil {
 		return p
 	}
@@ -125,11 +112,11 @@ func findAgent(request *Request, a agent.Agent, search execve.Search) Program {
 	p.Management = reentered || purpose == agent.Management
 	p.Hosting = purpose == agent.Hosting
 	if !p.Management && install.Binary != binary {
-		p.Binary = install.Binary
-		p.Argv0 = install.Binary
+		p.path = install.Binary
+		p.argv0 = install.Binary
 		p.setEnv = install.SetEnv
 	}
-	interpreters, _ := search.Inspect(p.Binary)
+	interpreters, _ := search.Inspect(p.path)
 	p.Script = len(interpreters) > 0
 	if install.Version == "" && (behindShim || p.Script) {
 		p.trail = &trail
@@ -137,7 +124,7 @@ func findAgent(request *Request, a agent.Agent, search execve.Search) Program {
 	return p
 }
 
-func findPlace(request *Request) (Place, error) {
+func findPlace(request *spec.Spec) (Place, error) {
 	var place Place
 	dir, err := filepath.Abs(request.Dir)
 	if err == nil {
@@ -150,21 +137,21 @@ func findPlace(request *Request) (Place, error) {
 	case request.Dir != "":
 		return place, fmt.Errorf("cannot work in %s: %w", request.Dir, errors.Unwrap(err))
 	}
-	place.State, _ = state.Locate(request.getenv)
+	place.State, _ = state.Locate(request.Getenv)
 	place.Helper, err = findHelper(request, place.Dir)
 	if err != nil {
 		return place, err
 	}
 	place.FolderBase = folderBase(request, place)
-	place.TempBase = cmp.Or(disk.FirstWritable(request.getenv("TMPDIR"), "/tmp"), place.FolderBase)
+	place.TempBase = cmp.Or(disk.FirstWritable(request.Getenv("TMPDIR"), "/tmp"), place.FolderBase)
 	return place, nil
 }
 
-func findHelper(request *Request, dir string) (string, error) {
+func findHelper(request *spec.Spec, dir string) (string, error) {
 	if request.Helper != "" {
 		return filepath.Abs(request.Helper)
 	}
-	helper, _, missing := execve.Search{Path: request.getenv("PATH"), Dir: cmp.Or(dir, ".")}.Find("agentrun")
+	helper, _, missing := execve.Search{Path: request.Getenv("PATH"), Dir: cmp.Or(dir, ".")}.Find("agentrun")
 	if missing != nil {
 		return "", errors.New("a session needs the agentrun binary: put it on PATH, or name it in Spec.Helper")
 	}
@@ -173,9 +160,9 @@ func findHelper(request *Request, dir string) (string, error) {
 
 // folderBase returns where a session's private folder goes; "" if nowhere. On a
 // read-only root, the one writable volume may be all there is.
-func folderBase(request *Request, place Place) string {
-	home := request.getenv("HOME")
-	candidates := []string{request.getenv("XDG_RUNTIME_DIR"), request.getenv("TMPDIR"), "/tmp", "/dev/shm", home, request.getenv("XDG_STATE_HOME"), place.Dir}
+func folderBase(request *spec.Spec, place Place) string {
+	home := request.Getenv("HOME")
+	candidates := []string{request.Getenv("XDG_RUNTIME_DIR"), request.Getenv("TMPDIR"), "/tmp", "/dev/shm", home, request.Getenv("XDG_STATE_HOME"), place.Dir}
 	if request.Sandbox == mode.SandboxOff {
 		return disk.FirstWritable(candidates...)
 	}

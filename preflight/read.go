@@ -1,4 +1,4 @@
-package plan
+package preflight
 
 import (
 	"cmp"
@@ -8,20 +8,21 @@ import (
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/session/terminal"
 	"github.com/agentrun/agentrun/launcher/mode"
+	"github.com/agentrun/agentrun/launcher/spec"
 )
 
 // read reads the agent's arguments and configuration. There are none for another program.
-func read(request *Request, place Place, program Program, getenv func(string) string) vetted {
-	if program.Agent == nil {
-		return vetted{}
+func read(request *spec.Spec, place Place, program Program, getenv func(string) string) agentReading {
+	if program.Known == nil {
+		return agentReading{}
 	}
-	projectsMCP := request.Untrusted.Narrowed.MCP
+	projectsMCP := request.Project.MCP
 	site := agent.Site{
 		Args: request.Args, Dir: cmp.Or(place.Dir, "/"), Getenv: getenv,
 		MCP: cmp.Or(projectsMCP, request.MCP), ProjectsMCP: projectsMCP != "" && request.MCP == mode.MCPInherit,
 		Terminal: request.Foreground && terminal.IsTerminal(os.Stdout),
 	}
-	setup := program.Agent.Read(site)
+	setup := program.Known.Read(site)
 	facts := setup.Facts()
 	facts.NoTools = facts.NoTools || request.NoTools
 	if program.Hosting { // such a command is no session, and starts no servers
@@ -29,7 +30,7 @@ func read(request *Request, place Place, program Program, getenv func(string) st
 		facts.Servers = nil
 		facts.Headless = false
 	}
-	v := vetted{agent: program.Agent, site: site, setup: setup, facts: facts}
+	v := agentReading{agent: program.Known, site: site, setup: setup, facts: facts}
 	if request.Rehearsal != nil {
 		v.modelURL = request.Rehearsal.ModelURL
 	}

@@ -8,12 +8,13 @@ import (
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/environ"
+	"github.com/agentrun/agentrun/launcher/mode"
 )
 
 // checkServers looks at those of the servers that will start which the current check
 // speaks for. The agents let a server fail without a word.
 func checkServers(r *run) (problems []diag.Problem) {
-	for _, s := range r.planned.Facts.Servers {
+	for _, s := range r.Facts.Servers {
 		if s.Check == r.current {
 			problems = append(problems, r.serverVariables(s)...)
 			problems = append(problems, r.serverCommand(s)...)
@@ -53,4 +54,20 @@ func (r *run) serverCommand(s agent.Server) []diag.Problem {
 		return []diag.Problem{serverWarning(s, fmt.Sprintf("will not start: its command, which begins with %q, is not one program", program), `put the arguments in "args"`)}
 	}
 	return []diag.Problem{serverWarning(s, fmt.Sprintf("will not start: its command %q was not found", s.Command), "install it, or give its full path")}
+}
+
+// checkMCPPolicy enforces --mcp=forbid.
+func checkMCPPolicy(r *run) []diag.Problem {
+	if r.Facts.MCP != mode.MCPForbid {
+		return nil
+	}
+	var problems []diag.Problem
+	for _, s := range r.Facts.Declared {
+		problems = append(problems, diag.Problem{
+			Level: diag.Error, Path: s.Source, Line: s.Line,
+			Message: fmt.Sprintf("the MCP server %q is declared, and --mcp=forbid allows none", s.Name),
+			Fix:     "remove it, or only keep servers from starting: " + r.retry("--mcp=none"),
+		})
+	}
+	return problems
 }

@@ -30,10 +30,7 @@ func checkArgMax(r *run) []diag.Problem {
 			problems = append(problems, diag.Problem{Level: diag.Error, Message: name + " holds a NUL byte, which no program can be given", Fix: "remove it"})
 		}
 	}
-	var labels []string
-	if r.planned != nil {
-		labels = r.planned.First.Command.Labels
-	}
+	labels := r.Command.Labels
 	for i, arg := range r.Argv {
 		name := fmt.Sprintf("argument %d", i)
 		if i > 0 && i <= len(labels) {

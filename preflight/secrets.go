@@ -1,4 +1,4 @@
-package plan
+package preflight
 
 import (
 	"cmp"
@@ -11,7 +11,6 @@ import (
 
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/agent/registry"
-	"github.com/agentrun/agentrun/internal/config"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/redact"
@@ -19,6 +18,7 @@ import (
 	"github.com/agentrun/agentrun/internal/sandbox/secret"
 	"github.com/agentrun/agentrun/internal/state"
 	"github.com/agentrun/agentrun/launcher/mode"
+	"github.com/agentrun/agentrun/launcher/spec"
 )
 
 // secrets is what became of the secrets that a request asks for.
@@ -32,7 +32,7 @@ type secrets struct {
 
 // takeSecrets gets each secret's value, and rewrites request to have stand-ins in their places.
 // So no later step of planning can pass a value on.
-func takeSecrets(ctx context.Context, request *Request, g Guard, program agent.Agent) secrets {
+func takeSecrets(ctx context.Context, request *spec.Spec, g Guard, program agent.Agent) secrets {
 	s := secrets{userEnv: request.Env}
 	if len(request.Secrets) == 0 {
 		return s
@@ -63,13 +63,13 @@ func takeSecrets(ctx context.Context, request *Request, g Guard, program agent.A
 }
 
 // isAnotherAgentsKey reports whether a file's entry is for an agent other than the program. One file serves all launches.
-func isAnotherAgentsKey(asked config.Secret, program agent.Agent) bool {
+func isAnotherAgentsKey(asked spec.Secret, program agent.Agent) bool {
 	return asked.FromFile && len(asked.Hosts) == 0 && slices.ContainsFunc(registry.All(), func(a agent.Agent) bool {
 		return a != program && slices.Contains(a.Variables(nil, nil).APIKeys, asked.Name)
 	})
 }
 
-func takeSecret(ctx context.Context, asked config.Secret, env []string) (_ secret.Secret, fault *diag.Problem) {
+func takeSecret(ctx context.Context, asked spec.Secret, env []string) (_ secret.Secret, fault *diag.Problem) {
 	s := secret.Secret{Name: asked.Name, Hosts: asked.Hosts, IsModelKey: len(asked.Hosts) == 0}
 	fix := "export it, or give its [[secret]] a command that prints it"
 	if s.IsModelKey {
@@ -105,7 +105,7 @@ func (s *secrets) disguise(texts []string) []string {
 }
 
 // bindModelKeys gives the model's endpoint to the secrets that have no host. The agent is nil for another program.
-func (s *secrets) bindModelKeys(v vetted, env []string) {
+func (s *secrets) bindModelKeys(v agentReading, env []string) {
 	var bound []secret.Secret
 	for _, one := range s.list {
 		if one.IsModelKey {
@@ -123,7 +123,7 @@ func (s *secrets) bindModelKeys(v vetted, env []string) {
 }
 
 // hostForKey returns the host and port of the model, if a variable holds the agent's API key for it.
-func (v vetted) hostForKey(name string, env []string) (string, error) {
+func (v agentReading) hostForKey(name string, env []string) (string, error) {
 	if v.setup == nil {
 		return "", errors.New("only an agent has a model whose endpoint could stand for one")
 	}

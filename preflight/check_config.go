@@ -11,14 +11,14 @@ import (
 	"github.com/agentrun/agentrun/internal/config"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/environ"
-	"github.com/agentrun/agentrun/internal/plan"
 	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/launcher/spec"
 )
 
 const trustFix = "read its .agentrun.toml, and then run `agentrun trust`"
 
 func checkIgnoredKeys(r *run) []diag.Problem {
-	project := r.planned.Request.Untrusted
+	project := r.Spec.Project
 	if len(project.Ignored) == 0 {
 		return nil
 	}
@@ -38,20 +38,20 @@ func checkHookTools(r *run) (problems []diag.Problem) {
 			}
 		}
 	}
-	for _, i := range r.planned.Request.Interceptors {
+	for _, i := range r.Spec.Interceptors {
 		check(fmt.Sprintf("the interceptor %q", i.Name), i.Tools)
 	}
-	for _, h := range r.planned.Request.Hooks {
+	for _, h := range r.Spec.Hooks {
 		check(fmt.Sprintf("the hook %q", h.Name), h.Tools)
 	}
 	return problems
 }
 
-func checkSystem(r *run) []diag.Problem { return uselessOptions(&r.planned.Request, runtime.GOOS) }
+func checkSystem(r *run) []diag.Problem { return uselessOptions(&r.Spec, runtime.GOOS) }
 
 // uselessOptions warns of the options that do nothing on an operating system.
 // The shield and the sandbox say so themselves.
-func uselessOptions(request *plan.Request, system string) []diag.Problem {
+func uselessOptions(request *spec.Spec, system string) []diag.Problem {
 	if system == "linux" || request.MaxMemory == 0 {
 		return nil
 	}
@@ -62,7 +62,7 @@ func uselessOptions(request *plan.Request, system string) []diag.Problem {
 // name, which is where an alias puts it. A later agent may have a flag of that name, so
 // the launch goes on.
 func checkMisplacedOptions(r *run) (problems []diag.Problem) {
-	for _, stray := range r.planned.Facts.Strays {
+	for _, stray := range r.Facts.Strays {
 		at := slices.IndexFunc(config.Keys, func(k config.Key) bool { return "--"+k.Flag() == stray.Flag })
 		if at < 0 {
 			continue
@@ -82,8 +82,8 @@ func checkMisplacedOptions(r *run) (problems []diag.Problem) {
 
 // checkBarredVariables warns of an --env-allow that cannot be honoured.
 func checkBarredVariables(r *run) (problems []diag.Problem) {
-	for _, name := range r.planned.Environment.Barred {
-		if slices.Contains(r.planned.Request.EnvAllow, name) {
+	for _, name := range r.Environment.Barred {
+		if slices.Contains(r.Spec.EnvAllow, name) {
 			message := name + " is withheld in spite of --env-allow: it disarms hooks, belongs to a parent session, or is ruled out by --auth"
 			problems = append(problems, found(diag.Warning, message, "leave it out of --env-allow")...)
 		}
@@ -93,15 +93,15 @@ func checkBarredVariables(r *run) (problems []diag.Problem) {
 
 // checkProjectsVariables says where an untrusted project and the user disagree on a variable.
 func checkProjectsVariables(r *run) (problems []diag.Problem) {
-	env := r.planned.Environment
+	env := r.Environment
 	if len(env.KeptDespiteProject) > 0 {
 		problems = found(diag.Warning, "this project is not trusted, so its env and env_deny were ignored for variables that your set-up depends on: "+
 			strings.Join(env.KeptDespiteProject, ", "), trustFix)
 	}
-	overruled := slices.DeleteFunc(slices.Clone(env.DroppedByProject), func(name string) bool { return !environ.MatchesAny(r.planned.Request.EnvAllow, name) })
+	overruled := slices.DeleteFunc(slices.Clone(env.DroppedByProject), func(name string) bool { return !environ.MatchesAny(r.Spec.EnvAllow, name) })
 	if len(overruled) > 0 {
 		problems = append(problems, diag.Problem{
-			Level: diag.Warning, Path: r.planned.Request.Untrusted.File, Fix: "if the work needs them, remove them from env_deny there",
+			Level: diag.Warning, Path: r.Spec.Project.File, Fix: "if the work needs them, remove them from env_deny there",
 			Message: "this project withholds variables that you allow: " + strings.Join(overruled, ", "),
 		})
 	}

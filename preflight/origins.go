@@ -1,4 +1,4 @@
-package plan
+package preflight
 
 import (
 	"slices"
@@ -12,11 +12,12 @@ import (
 	"github.com/agentrun/agentrun/internal/sandbox"
 	"github.com/agentrun/agentrun/internal/sandbox/exposure"
 	"github.com/agentrun/agentrun/launcher/mode"
+	"github.com/agentrun/agentrun/launcher/spec"
 )
 
-// vetted is an agent's configuration, less what a sandboxed agent could have planted in it
+// agentReading is an agent's configuration, less what a sandboxed agent could have planted in it
 // to have a variable passed or a host allowed. Package sandbox does the same for paths.
-type vetted struct {
+type agentReading struct {
 	agent agent.Agent
 	site  agent.Site
 	setup agent.Setup
@@ -31,15 +32,15 @@ type vetted struct {
 	doubtedVariables, doubtedProxies []string
 }
 
-func originsFor(request *Request, place Place) *sandbox.Origins {
+func originsFor(request *spec.Spec, place Place) *sandbox.Origins {
 	if request.Sandbox == mode.SandboxOff {
 		return nil
 	}
 	return sandbox.NewOrigins(exposure.Read(place.State), sandbox.Disk())
 }
 
-// vet takes the doubtful variables and proxies out of a reading.
-func vet(v vetted, origins *sandbox.Origins) vetted {
+// withoutDoubts returns the reading less its doubtful variables and proxies.
+func (v agentReading) withoutDoubts(origins *sandbox.Origins) agentReading {
 	if origins == nil || v.setup == nil {
 		return v
 	}
@@ -53,9 +54,9 @@ func vet(v vetted, origins *sandbox.Origins) vetted {
 			return v.site.Getenv(name)
 		}})
 	})
-	v.facts.Needs, v.doubtedVariables = v.sort("variable", v.facts.Needs, func() []string { return v.unconfigured().Facts().Needs })
+	v.facts.Needs, v.doubtedVariables = v.splitByOrigin("variable", v.facts.Needs, func() []string { return v.unconfigured().Facts().Needs })
 	var doubted []string
-	v.facts.Proxy, doubted = v.sort("proxy", v.facts.Proxy, func() (exported []string) {
+	v.facts.Proxy, doubted = v.splitByOrigin("proxy", v.facts.Proxy, func() (exported []string) {
 		for _, name := range environ.Names(v.facts.Proxy) {
 			exported = append(exported, name+"="+v.site.Getenv(name))
 		}
@@ -65,11 +66,12 @@ func vet(v vetted, origins *sandbox.Origins) vetted {
 	return v
 }
 
-// sort tells the user's own values from the doubtful. given returns those that need no file to say so.
-func (v vetted) sort(kind string, values []string, given func() []string) (own, doubted []string) {
+// splitByOrigin tells the user's own values from the doubtful. given returns those that need no file to say so.
+func (v agentReading) splitByOrigin(kind string, values []string, given func() []string) (own, doubted []string) {
 	for _, value := range values {
 		inArgs := slices.ContainsFunc(v.site.Args, func(arg string) bool { return isSetting(arg) && strings.Contains(arg, value) })
-		if v.origins == nil || v.origins.IsOwnSetting(kind+" "+value, v.facts.Settings...) || inArgs || slices.Contains(given(), value) {
+		inOwnFile := v.origins == nil || v.origins.IsOwnSetting(kind+" "+value, v.facts.Settings...)
+		if inOwnFile || inArgs || slices.Contains(given(), value) {
 			own = append(own, value)
 		} else {
 			doubted = append(doubted, value)
@@ -79,15 +81,15 @@ func (v vetted) sort(kind string, values []string, given func() []string) (own, 
 }
 
 // endpoints returns the URLs that the agent must reach, in env.
-func (v vetted) endpoints(env []string) (own, doubted []string) {
+func (v agentReading) endpoints(env []string) (own, doubted []string) {
 	if v.modelURL != "" {
 		return []string{v.modelURL}, nil
 	}
-	return v.sort("endpoint", v.setup.Endpoints(env), func() []string { return v.unconfigured().Endpoints(env) })
+	return v.splitByOrigin("endpoint", v.setup.Endpoints(env), func() []string { return v.unconfigured().Endpoints(env) })
 }
 
 // uses returns the paths that the agent and its MCP servers need, in env.
-func (v vetted) uses(env []string) []agent.Use {
+func (v agentReading) uses(env []string) []agent.Use {
 	uses := v.setup.Uses()
 	for _, server := range v.facts.Servers {
 		uses = append(uses, v.site.ServerUses(server, env)...)
@@ -95,23 +97,24 @@ func (v vetted) uses(env []string) []agent.Use {
 	return uses
 }
 
-// vouchForTheUsual notes what a plain launch would need, when this one starts no servers. Once
+// noteUsualNeeds notes what a plain launch would need, when this one starts no servers. Once
 // this session has been able to write the agent's folder, that could no longer be told.
-func (v vetted) vouchForTheUsual(env []string) {
-	if v.origins == nil || v.facts.NoTools || v.site.MCP == mode.MCPInherit || v.origins.WasWritable(disk.Physical(v.facts.StateDirs[0])) {
+func (v agentReading) noteUsualNeeds(env []string) {
+	hasToolsButNoServers := !v.facts.NoTools && v.site.MCP != mode.MCPInherit
+	if v.origins == nil || !hasToolsButNoServers || v.origins.WasWritable(disk.Physical(v.facts.StateDirs[0])) {
 		return
 	}
 	v.site.Args = nil
 	v.site.MCP = mode.MCPInherit
 	v.setup = v.agent.Read(v.site)
 	v.facts = v.setup.Facts()
-	for _, u := range vet(v, v.origins).uses(env) {
+	for _, u := range v.withoutDoubts(v.origins).uses(env) {
 		v.origins.IsOwnUse(u)
 	}
 }
 
-// guests reads the other agents whose folders the user lets the session write, so that it can hand work to them.
-func guests(request *Request, host vetted, env []string) (found []vetted) {
+// otherAgents reads the other agents whose folders the user lets the session write, so that it can hand work to them.
+func otherAgents(request *spec.Spec, host agentReading, env []string) (found []agentReading) {
 	if host.origins == nil || len(request.AllowWrite) == 0 || host.facts.NoTools {
 		return nil
 	}
@@ -123,7 +126,7 @@ func guests(request *Request, host vetted, env []string) (found []vetted) {
 		setup := a.Read(site)
 		dir := disk.Physical(setup.Facts().StateDirs[0])
 		if slices.ContainsFunc(request.AllowWrite, func(path string) bool { return disk.Physical(site.Path(site.Dir, path)) == dir }) {
-			found = append(found, vet(vetted{agent: a, site: site, setup: setup, facts: setup.Facts()}, host.origins))
+			found = append(found, agentReading{agent: a, site: site, setup: setup, facts: setup.Facts()}.withoutDoubts(host.origins))
 		}
 	}
 	return found

@@ -12,7 +12,7 @@ func checkPlace(r *run) (problems []diag.Problem) {
 	if r.Management {
 		return nil
 	}
-	if r.planned.Place.FolderBase == "" {
+	if r.FolderBase == "" {
 		problems = found(diag.Error, "there is no writable folder for the session's socket", "point TMPDIR at one; in a container, mount a volume or a tmpfs")
 	}
 	if r.Dir == "" && r.Agent != "" {
@@ -23,8 +23,8 @@ func checkPlace(r *run) (problems []diag.Problem) {
 
 // checkNesting warns of what a session inside another has asked for in vain.
 func checkNesting(r *run) (problems []diag.Problem) {
-	asked := &r.planned.Request
-	granted := r.planned.Guard
+	asked := &r.Spec
+	granted := r.Guard
 	cannot := func(what string) {
 		problems = append(problems, found(diag.Warning, "this session is inside another, so it cannot "+what, "start it from outside any session")...)
 	}
@@ -35,7 +35,7 @@ func checkNesting(r *run) (problems []diag.Problem) {
 	if granted.Role != asked.Role {
 		cannot("be a reconciler")
 	}
-	if granted.Ticket != asked.Ticket {
+	if granted.Ticket != asked.Authorization {
 		cannot("have the operator's authorisation")
 	}
 	return problems
@@ -48,14 +48,13 @@ func noteUnsupervised(r *run) (problems []diag.Problem) {
 		return note("this is a management command: it, and any daemon or session that it starts, runs " + outside +
 			", with the whole environment unfiltered and with none of agentrun's options")
 	}
-	p := r.planned
-	if keep := p.Request.Keep; len(keep) > 0 {
+	if keep := r.Spec.Keep; len(keep) > 0 {
 		problems = note("--keep: what matches " + strings.Join(keep, " or ") + " runs on after the session, " + outside)
 	}
-	if p.Facts.EndHooks && p.Facts.HasHooks && !p.Facts.NoTools {
+	if r.Facts.EndHooks && r.Facts.HasHooks && !r.Facts.NoTools {
 		problems = append(problems, note("what a hook of yours detaches after the last tool call runs on after the session, "+outside)...)
 	}
-	for _, s := range p.First.Servers {
+	for _, s := range r.Servers {
 		var where string
 		switch {
 		case s.URL != "":
@@ -69,4 +68,17 @@ func noteUnsupervised(r *run) (problems []diag.Problem) {
 		problems = append(problems, diag.Problem{Level: diag.Note, Path: s.Source, Line: s.Line, Message: message})
 	}
 	return problems
+}
+
+// checkOutputCap refuses a run whose answer is expected not to fit.
+func checkOutputCap(r *run) []diag.Problem {
+	request := &r.Spec
+	if request.ExpectOutput <= request.MaxOutput {
+		return nil
+	}
+	return []diag.Problem{{
+		Level:   diag.Error,
+		Message: fmt.Sprintf("--expect-output is %d bytes, and --max-output lets agentrun hold only %d for a slow reader", request.ExpectOutput, request.MaxOutput),
+		Fix:     "raise --max-output: " + r.retry("--max-output SIZE"),
+	}}
 }

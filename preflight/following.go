@@ -1,4 +1,4 @@
-package plan
+package preflight
 
 import (
 	"path/filepath"
@@ -12,39 +12,45 @@ import (
 
 // isAgentsOwnWork reports whether an agent has tools, for a task of the user's.
 func (p *Plan) isAgentsOwnWork() bool {
-	return p.Program.Agent != nil && !p.Facts.NoTools && p.Request.Rehearsal == nil
+	return p.Known != nil && !p.Facts.NoTools && p.Spec.Rehearsal == nil
 }
 
 func (p *Plan) takesSnapshots() bool {
-	if p.Request.Snapshot == mode.SnapshotOn {
-		return !p.Facts.NoTools && p.Request.Rehearsal == nil && !p.Guard.OuterSandboxed
+	switch {
+	case p.Guard.OuterSandboxed: // which closes the store
+		return false
+	case p.Spec.Snapshot == mode.SnapshotOn:
+		return !p.Facts.NoTools && p.Spec.Rehearsal == nil
+	case p.Spec.Snapshot == mode.SnapshotAuto:
+		return p.Confines() && p.isAgentsOwnWork() && !p.Spec.Batch
 	}
-	return p.Request.Snapshot == mode.SnapshotAuto && p.Confines() && p.isAgentsOwnWork() && !p.Request.Batch && !p.Guard.OuterSandboxed
+	return false
 }
 
 // canStall reports whether a stall timeout applies: nobody is at a terminal to see a stall.
 func (p *Plan) canStall() bool {
-	return p.Program.Agent == nil || (p.Facts.Headless && !p.Facts.NoTools)
+	return p.Known == nil || (p.Facts.Headless && !p.Facts.NoTools)
 }
 
 // needsEveryCall reports whether something counts on hearing of every tool and turn.
 func (p *Plan) needsEveryCall() bool {
-	return p.takesSnapshots() || (p.Request.StallTimeout > 0 && p.canStall())
+	return p.takesSnapshots() || (p.Spec.StallTimeout > 0 && p.canStall())
 }
 
 func (p *Plan) isOneTurn() bool { return p.Facts.Headless && !p.Facts.Converses }
 
-// following returns how the monitor follows the work of one of the plan's sessions.
-func (p *Plan) following(one Session) session.Following {
+// following returns how the monitor follows the session's work.
+func (p *Plan) following() session.Following {
+	reportsCalls := p.hook != nil && p.hook.Calls
 	f := session.Following{
-		Hooked: one.ReportsCalls, IsOneTurn: !one.ReportsCalls || p.isOneTurn(), Batch: p.Request.Batch, Snapshots: p.takesSnapshots(),
+		Hooked: reportsCalls, IsOneTurn: !reportsCalls || p.isOneTurn(), Batch: p.Spec.Batch, Snapshots: p.takesSnapshots(),
 	}
 	f.WatchesRisks = f.Snapshots || (p.isAgentsOwnWork() && !f.Batch)
 	if p.canStall() {
-		f.StallTimeout = p.Request.StallTimeout
+		f.StallTimeout = p.Spec.StallTimeout
 	}
-	if p.Request.Rehearsal == nil && !f.Batch {
-		f.Notify = session.Text(p.Request.Notify)
+	if p.Spec.Rehearsal == nil && !f.Batch {
+		f.Notify = session.Text(p.Spec.Notify)
 	}
 	userEnv := p.secrets.userEnv
 	if f.Notify == "" {
@@ -53,7 +59,7 @@ func (p *Plan) following(one Session) session.Following {
 		})
 	}
 	f.UserEnv = session.Strings[session.Text](userEnv)
-	if p.Program.Agent != nil {
+	if p.Known != nil {
 		f.AgentSettings = session.Strings[session.Text](p.agentSettings())
 	}
 	return f
@@ -62,9 +68,10 @@ func (p *Plan) following(one Session) session.Following {
 // agentSettings returns the agent's settings files and hooks. The file of all its state is
 // large and changes at each run, so it counts only where the session is kept under watch.
 func (p *Plan) agentSettings() (paths []string) {
-	traits := p.Program.Agent.Traits()
+	traits := p.Known.Traits()
+	watchesState := p.Confines() || p.takesSnapshots()
 	for _, path := range p.Facts.Settings {
-		if filepath.IsAbs(path) && (p.Confines() || p.takesSnapshots() || !slices.Contains(p.Facts.StateFiles, path)) {
+		if filepath.IsAbs(path) && (watchesState || !slices.Contains(p.Facts.StateFiles, path)) {
 			paths = append(paths, path)
 		}
 	}

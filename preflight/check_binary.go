@@ -25,8 +25,8 @@ func checkBinary(r *run) []diag.Problem {
 }
 
 func (r *run) whyNotExecutable() *diag.Problem {
-	if r.planned != nil && r.planned.Program.Missing != nil {
-		return r.planned.Program.Missing
+	if r.Missing != nil {
+		return r.Missing
 	}
 	path, _, failure := r.search().Find(r.Binary)
 	if failure == nil {

@@ -11,9 +11,8 @@ import (
 // checkContainer tries the agent's own sandbox, where there is reason to doubt
 // it. When that cannot start, every command fails and the agent still exits 0.
 func checkContainer(r *run) []diag.Problem {
-	p := r.planned
-	own := p.First.Command.OwnSandbox
-	if own == nil || p.Facts.NoTools || r.failed {
+	own := r.Command.OwnSandbox
+	if own == nil || r.Facts.NoTools || r.failed {
 		return nil
 	}
 	read := func(path string) string {
@@ -27,7 +26,7 @@ func checkContainer(r *run) []diag.Problem {
 	// A success holds for as long as these do, even if containers share the state folder.
 	mounts, _ := os.Readlink("/proc/self/ns/mnt")
 	scope := strings.Join(append([]string{read("/proc/sys/kernel/random/boot_id"), mounts, strconv.Itoa(os.Geteuid())}, suspects...), "\n")
-	_, err := p.Prober.Ask(r.ctx, scope, own.Try...)
+	_, err := r.Prober.Ask(r.ctx, scope, own.Try...)
 	if err == nil {
 		return []diag.Problem{{Level: diag.Note, Message: r.Agent + "'s own sandbox can start"}}
 	}
@@ -37,10 +36,10 @@ func checkContainer(r *run) []diag.Problem {
 			"; the likely cause is " + strings.Join(suspects, ", or "),
 		Fix: "use " + r.retry("--sandbox") + ", which needs no privileges and takes its place",
 	}
-	if p.Confines() {
+	if r.Confines() {
 		f.Fix = "agentrun's could take its place if the container's seccomp profile allowed Landlock"
 	}
-	if !p.Facts.Headless {
+	if !r.Facts.Headless {
 		f.Level = diag.Warning // a person can approve each command
 	}
 	return []diag.Problem{f}

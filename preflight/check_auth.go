@@ -8,14 +8,14 @@ import (
 
 // checkAuth says which credential will pay, and holds it against --auth.
 func checkAuth(r *run) []diag.Problem {
-	if r.planned.Program.Agent == nil || r.planned.Program.Hosting {
+	if r.Known == nil || r.Hosting {
 		return nil
 	}
-	c := r.planned.First.Command.Credential
+	c := r.Command.Credential
 	problem := diag.Problem{Level: diag.Note, Message: "paid by " + c.Name}
-	switch want := r.planned.Request.Auth; {
+	switch want := r.Spec.Auth; {
 	case want == mode.AuthAPIKey && c.Kind != agent.APIKey:
-		problem = diag.Problem{Level: diag.Error, Message: "--auth=api-key, but " + r.Agent + " has no API key that it would use", Fix: "set " + r.planned.Program.Agent.Variables(nil, nil).APIKeys[0]}
+		problem = diag.Problem{Level: diag.Error, Message: "--auth=api-key, but " + r.Agent + " has no API key that it would use", Fix: "set " + r.Known.Variables(nil, nil).APIKeys[0]}
 		if c.Kind != agent.NoCredential {
 			problem.Message += "; the session would be paid by " + c.Name
 		}

@@ -1,4 +1,4 @@
-package plan
+package preflight
 
 import (
 	"errors"
@@ -16,24 +16,25 @@ import (
 	"github.com/agentrun/agentrun/internal/seccomp"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/launcher/mode"
+	"github.com/agentrun/agentrun/launcher/spec"
 )
 
 // requestIn returns a request for an agent that is an empty script, in a home of its own.
-func requestIn(t *testing.T, a agent.Agent, args ...string) Request {
+func requestIn(t *testing.T, a agent.Agent, args ...string) spec.Spec {
 	t.Helper()
 	root := disk.Physical(t.TempDir())
 	work := filepath.Join(root, "work")
 	if err := errors.Join(os.Mkdir(work, 0o700), os.WriteFile(filepath.Join(root, a.Name()), []byte("#!/bin/sh\n"), 0o700)); err != nil {
 		t.Fatal(err)
 	}
-	request := NewRequest(a.Name(), args)
+	request := spec.Spec{Agent: a.Name(), Args: args}
 	request.Dir = work
 	request.Helper = "/bin/true"
 	request.Env = []string{"PATH=" + root, "HOME=" + root, "TMPDIR=" + root, "DRY_RUN=1", "DEPLOY_TOKEN=secret", TicketVariable + "=OPS-1"}
 	return request
 }
 
-func mustMake(t *testing.T, request Request) *Plan {
+func mustMake(t *testing.T, request spec.Spec) *Plan {
 	t.Helper()
 	p, err := Make(t.Context(), request)
 	if err != nil {
@@ -47,11 +48,11 @@ func TestPlanningOnlyReads(t *testing.T) {
 		request := requestIn(t, a, a.Traits().OneTurn, "hello")
 		before := fmt.Sprint(request)
 		p := mustMake(t, request)
-		if fmt.Sprint(request) != before || fmt.Sprint(p.Request) != before || disk.Exists(p.First.Folder) {
+		if fmt.Sprint(request) != before || disk.Exists(p.Folder()) {
 			t.Errorf("%s: the request was changed, or the session's folder made", a.Name())
 		}
-		if !p.First.ExpectsHookCalls || !environ.Has(p.First.Env, "DRY_RUN") || !slices.Equal(p.Environment.Withheld, []string{"DEPLOY_TOKEN"}) {
-			t.Errorf("%s: armed %v, with %q", a.Name(), p.First.ExpectsHookCalls, p.First.Env)
+		if !p.expectsHookCalls() || !environ.Has(p.Env, "DRY_RUN") || !slices.Equal(p.Environment.Withheld, []string{"DEPLOY_TOKEN"}) {
+			t.Errorf("%s: armed %v, with %q", a.Name(), p.expectsHookCalls(), p.Env)
 		}
 	}
 }
@@ -60,11 +61,11 @@ func TestALaterSessionIsComposedAnew(t *testing.T) {
 	for _, a := range registry.All() {
 		p := mustMake(t, requestIn(t, a, a.Traits().OneTurn))
 		// The user's own text must stay as it is, even where it holds the first session's id.
-		p.Environment.Passed = append(p.Environment.Passed, "NOTE="+p.First.ID)
+		p.Environment.Passed = append(p.Environment.Passed, "NOTE="+p.ID)
 		later := p.Another()
 		rest := fmt.Sprint(later.Argv, environ.Without(later.Env, "NOTE"), later.Command.Files)
-		if environ.Get(later.Env, "NOTE") != p.First.ID || strings.Contains(rest, p.First.ID) || !strings.Contains(rest, later.Folder) {
-			t.Errorf("%s: after %s comes %+v", a.Name(), p.First.ID, later)
+		if environ.Get(later.Env, "NOTE") != p.ID || strings.Contains(rest, p.ID) || !strings.Contains(rest, later.Folder()) {
+			t.Errorf("%s: after %s comes %+v", a.Name(), p.ID, later)
 		}
 	}
 }
@@ -72,11 +73,11 @@ func TestALaterSessionIsComposedAnew(t *testing.T) {
 func TestAManagementCommandIsPassedOn(t *testing.T) {
 	for _, a := range registry.All() {
 		p := mustMake(t, requestIn(t, a, "--version"))
-		if !p.Program.Management || !slices.Equal(p.First.Argv, []string{a.Name(), "--version"}) {
-			t.Errorf("got %q", p.First.Argv)
+		if !p.Management || !slices.Equal(p.Argv, []string{a.Name(), "--version"}) {
+			t.Errorf("got %q", p.Argv)
 		}
-		if !environ.Has(p.First.Env, "DEPLOY_TOKEN") || environ.Has(p.First.Env, TicketVariable) {
-			t.Errorf("%s gets %q", a.Name(), p.First.Env)
+		if !environ.Has(p.Env, "DEPLOY_TOKEN") || environ.Has(p.Env, TicketVariable) {
+			t.Errorf("%s gets %q", a.Name(), p.Env)
 		}
 	}
 }
@@ -84,7 +85,7 @@ func TestAManagementCommandIsPassedOn(t *testing.T) {
 func TestAnUntrustedProjectOnlyTakesTokensAway(t *testing.T) {
 	request := requestIn(t, registry.Default())
 	request.EnvAllow = []string{"DEPLOY_TOKEN"}
-	request.Untrusted.Narrowed.EnvDeny = []string{"D*"}
+	request.Project.EnvDeny = []string{"D*"}
 	env := mustMake(t, request).Environment
 	if !slices.Equal(env.KeptDespiteProject, []string{"DRY_RUN"}) || !slices.Equal(env.DroppedByProject, []string{"DEPLOY_TOKEN"}) {
 		t.Errorf("got %+v", env)
@@ -92,10 +93,10 @@ func TestAnUntrustedProjectOnlyTakesTokensAway(t *testing.T) {
 }
 
 func TestANestedSessionIsNoLessGuarded(t *testing.T) {
-	request := NewRequest("x", nil)
+	request := spec.Spec{}
 	request.Guard = mode.GuardOff
 	request.Role = mode.RoleReconciler
-	request.Ticket = "OPS-1"
+	request.Authorization = "OPS-1"
 	g := guardWithin(&request, session.Enclosure{Guard: mode.GuardStrict}, true)
 	if g.Mode != mode.GuardStrict || g.Role != mode.RoleWorker || g.Ticket != "" {
 		t.Errorf("got %+v", g)
@@ -116,7 +117,7 @@ func TestDecideShield(t *testing.T) {
 		{mode.ShieldOff, mode.SandboxOn, seccomp.Support{Available: true}, ShieldOn},
 		{mode.ShieldOn, mode.SandboxOff, seccomp.Support{Nested: true}, ShieldUnavailable},
 	} {
-		request := NewRequest("x", nil)
+		request := spec.Spec{}
 		request.Shield = c.asked
 		request.Sandbox = c.sandbox
 		if got := decideShield(&request, Guard{Mode: mode.GuardBlock}, func() seccomp.Support { return c.support }); got.State != c.want {

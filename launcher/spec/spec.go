@@ -1,0 +1,142 @@
+// Package spec defines the request for a launch. Programs use it as launcher.Spec, and
+// agentrun's own commands fill the same struct from flags, variables and files.
+package spec
+
+import (
+	"time"
+
+	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/launcher/hook"
+	"github.com/agentrun/agentrun/launcher/mode"
+)
+
+// Spec is what was asked for. The zero value of every field but Agent is the
+// default that the agentrun command uses. Planning never changes a Spec.
+type Spec struct {
+	// Agent is "claude", "codex" or the path of either. With Plain it is any program.
+	Agent string
+	Args  []string
+	// Plain runs Agent as an ordinary program: no hooks, and no flag added.
+	Plain bool
+	// NoTools promises that Args leave the agent without any tool, so that it
+	// gets no hook and no tool of ours.
+	NoTools bool
+	// Batch says that the sessions work on the items of a batch, and so notify nobody.
+	Batch bool
+
+	// Foreground makes the session stand in for the calling process, as it does
+	// for the agentrun command: it gets the caller's terminal, signals, job
+	// control and inherited descriptors. The caller becomes a subreaper for good,
+	// and must have no other children to wait for. Without it, any number of
+	// sessions can run side by side, and none touches a terminal.
+	Foreground bool
+	// StartsNext promises that the caller starts a session as soon as preflight has passed.
+	// That session's monitor can then start while planning goes on.
+	StartsNext bool
+	// ExitsNext promises that the caller exits when its foreground session ends, and so
+	// need not get its signals back.
+	ExitsNext bool
+
+	Dir    string   // the working directory; the caller's when empty
+	Env    []string // the environment before filtering; the caller's when nil
+	SetEnv []string // NAME=value pairs that the agent gets whatever the filter says
+	Helper string   // the agentrun binary; found on PATH when empty
+
+	EnvMode           mode.Env
+	EnvAllow, EnvDeny []string // names and globs
+	MCP               mode.MCP
+	// RequireMCP names MCP servers without which the session fails, with the code 125.
+	RequireMCP []string
+	Auth       mode.Auth
+
+	SkipChecks    []string // preflight's checks whose errors become warnings
+	SkipPreflight bool     // the same for all of them
+
+	Timeout time.Duration // 0 is none
+	// StallTimeout ends a headless session that shows no progress for this long. 0 is none.
+	StallTimeout time.Duration
+	// Grace is how long the program has to finish, and the readers of its output to
+	// take it, after SIGTERM or the Timeout. 0 is 5 seconds; a negative one never ends.
+	Grace time.Duration
+	// MaxOutput is the most bytes held for a slow reader of stdout. 0 is 1 GiB; a negative one holds none.
+	MaxOutput int64
+	// ExpectOutput refuses the launch unless this many bytes fit in MaxOutput.
+	ExpectOutput int64
+	// MaxMemory ends the largest job when the jobs together hold more bytes than
+	// this. The agent and its daemons do not count. 0 is no limit.
+	MaxMemory int64
+
+	Guard   mode.Guard
+	Shield  mode.Shield
+	Role    mode.Role
+	Protect []string // regular expressions over command lines: more daemons to protect
+	Keep    []string // the same: processes that teardown spares
+	// GateCommands and GateTools are denied in a contaminated workspace, beside merges and pushes.
+	GateCommands, GateTools []string
+	// Authorization is an operator's ticket: kills run, and are journalled with it.
+	Authorization string
+
+	// Sandbox confines the agent and all that it starts.
+	Sandbox               mode.Sandbox
+	AllowRead, AllowWrite []string
+	// DenyRead hides, and DenyWrite freezes, what these globs match inside an open folder.
+	DenyRead, DenyWrite []string
+	Net                 mode.Net // an allowlist needs the sandbox
+	AllowHosts          []string // NAME or *.NAME, with an optional :PORT
+	AllowPorts          []int    // of local services
+	Secrets             []Secret // they need the sandbox
+
+	// Snapshot keeps the workspace's files from before and after each turn, for `agentrun undo`.
+	Snapshot mode.Snapshot
+	// Notify is a shell command that runs when the session waits, finishes a turn or ends.
+	Notify string
+
+	// Interceptors run in the caller, and are asked about each tool call before
+	// Hooks are. The built-in guard comes last, and so sees the final input.
+	Interceptors []hook.Interceptor
+	// Hooks run in the session. One with a nil Env gets the agent's.
+	Hooks []hook.Command
+	// Checks are what the agent can run with the run_ci tool, or with `agentrun ci`.
+	Checks []Check
+
+	// Project is what the project's .agentrun.toml asked for and did not simply get.
+	// Only agentrun's commands read that file.
+	Project Project
+	// Rehearsal makes this a run of `agentrun verify`.
+	Rehearsal *agent.Rehearsal
+}
+
+// Secret is a variable whose value the session can use but never holds.
+type Secret struct {
+	Name string
+	// Hosts get the value. With none, Name is the agent's API key, and its model's endpoint does.
+	Hosts []string
+	// Command prints the value. With none, it comes from the Spec's Env.
+	Command []string
+	// FromFile says that only a configuration file asks for it. One file serves all
+	// launches, so such a secret is passed over where it is another agent's API key.
+	FromFile bool
+}
+
+// Check is one of a project's checks, such as its linter or its tests.
+type Check struct {
+	Name    string        `json:"name"`
+	Command string        `json:"command"`           // for bash -lc
+	Glob    string        `json:"glob,omitempty"`    // comma-separated patterns
+	Timeout time.Duration `json:"timeout,omitempty"` // 0 is none
+}
+
+// Project is what became of a project's file, beside the options that it has set.
+type Project struct {
+	File string // "" when there is none
+	// Ignored lists its keys that were not applied, or not in full, since it is not trusted.
+	Ignored []string
+	// HasRefusedChecks says that it has checks which the user has not approved.
+	HasRefusedChecks bool
+
+	// EnvMode, EnvDeny and MCP are what it asks to take away, if it is not trusted. Only planning
+	// can tell whether the user's own set-up depends on that. An empty mode asks for nothing.
+	EnvMode mode.Env
+	EnvDeny []string
+	MCP     mode.MCP
+}

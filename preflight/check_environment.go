@@ -1,0 +1,67 @@
+package preflight
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/agentrun/agentrun/envwhitelist/startup"
+	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/internal/environ"
+	"github.com/agentrun/agentrun/launcher/mode"
+)
+
+func noteInherit(r *run) []diag.Problem {
+	if r.Spec.EnvMode != mode.EnvInherit {
+		return nil
+	}
+	return note("--env=inherit: the environment is not filtered, so the session sees every secret in it")
+}
+
+// checkStartUpFiles warns of each of the shell's start-up files that exports a dropped variable again.
+func checkStartUpFiles(r *run) (problems []diag.Problem) {
+	var firsts []startup.Export // of each file
+	names := map[string][]string{}
+	for _, export := range r.Environment.ExportedAgain {
+		if names[export.Path] == nil {
+			firsts = append(firsts, export)
+		}
+		names[export.Path] = append(names[export.Path], export.Name)
+	}
+	for _, first := range firsts {
+		problems = append(problems, diag.Problem{
+			Level: diag.Warning, Path: first.Path, Line: first.Line,
+			Message: "the shell of each command reads this file, which exports again what agentrun withholds: " + strings.Join(names[first.Path], ", "),
+			Fix:     "export it only in interactive shells; or, if commands may have it: " + r.retry("--env-allow "+strings.Join(names[first.Path], ",")),
+		})
+	}
+	return problems
+}
+
+// noteAddedVariables says what the program finds in its environment that the caller's lacks.
+func noteAddedVariables(r *run) []diag.Problem {
+	names := slices.Clone(r.Command.SetsForTools)
+	for _, pair := range r.Env {
+		name, value, _ := strings.Cut(pair, "=")
+		if original, set := environ.Lookup(r.Spec.Env, name); !set || original != value {
+			names = append(names, name)
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	slices.Sort(names)
+	return note("agentrun sets " + strings.Join(slices.Compact(names), ", "))
+}
+
+// checkEmptyConfigDir explains why an empty variable for the agent's folder was dropped.
+func checkEmptyConfigDir(r *run) []diag.Problem {
+	a := r.Known
+	if a == nil {
+		return nil
+	}
+	name := a.Variables(nil, nil).ConfigDir
+	if value, set := environ.Lookup(r.Spec.Env, name); !set || value != "" {
+		return nil
+	}
+	return found(diag.Warning, name+" is empty, which can make "+r.Agent+" keep its state in the working directory; it was dropped", "unset it")
+}

@@ -1,0 +1,126 @@
+package preflight
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/internal/disk"
+	"github.com/agentrun/agentrun/internal/environ"
+	"github.com/agentrun/agentrun/internal/session"
+	"github.com/agentrun/agentrun/launcher/mode"
+)
+
+// checkSandbox refuses a sandbox that cannot be the one asked for, and otherwise says
+// what it enforces and what the session will miss.
+func checkSandbox(r *run) []diag.Problem {
+	if r.Spec.Sandbox == mode.SandboxOff {
+		return optionsThatNeedSandbox(r)
+	}
+	problems := missingShield(r)
+	if r.Sandbox == nil {
+		return append(problems, found(diag.Error, "the sandbox needs a working directory, and a place for temporary files", "start in a project, with a writable TMPDIR")...)
+	}
+	add := func(level diag.Level, message, fix string) {
+		problems = append(problems, found(level, message, fix)...)
+	}
+	for _, problem := range r.Sandbox.Problems {
+		add(diag.Error, problem.Message, problem.Fix)
+	}
+	for _, line := range r.Sandbox.Missing {
+		add(diag.Warning, "not enforced: "+line, "")
+	}
+	if len(r.Sandbox.Problems) == 0 { // or nothing will be enforced, since nothing will start
+		for _, warning := range r.Sandbox.Warnings {
+			add(diag.Warning, warning.Message, warning.Fix)
+		}
+		for _, line := range slices.Concat(r.Sandbox.Enforced, r.Sandbox.Open) {
+			add(diag.Note, line, "")
+		}
+	}
+	return slices.Concat(problems, missingStateFiles(r), uselessSecrets(r))
+}
+
+// optionsThatNeedSandbox refuses what would not be enforced while the sandbox is off.
+func optionsThatNeedSandbox(r *run) []diag.Problem {
+	request := &r.Spec
+	// An enclosing sandbox serves the secrets, and a rehearsal gets none.
+	needsSecrets := len(request.Secrets) > 0 && !r.Guard.OuterSandboxed && request.Rehearsal == nil
+	var message string
+	switch {
+	case request.Net == mode.NetAllowlist:
+		message = "--net=allowlist is enforced by the sandbox, which is off"
+	case len(request.DenyRead)+len(request.DenyWrite) > 0:
+		message = "--deny-read and --deny-write are enforced by the sandbox, which is off"
+	case needsSecrets:
+		message = "a secret needs the sandbox, without which the agent could read its value from the shell that started agentrun"
+	default:
+		return nil
+	}
+	return found(diag.Error, message, "add --sandbox: "+r.retry("--sandbox"))
+}
+
+// uselessSecrets warns of those whose stand-ins the session does not get.
+func uselessSecrets(r *run) (problems []diag.Problem) {
+	for _, s := range r.Spec.Secrets {
+		if slices.Contains(r.Environment.Dropped, s.Name) {
+			problems = append(problems, found(diag.Warning, "the secret "+s.Name+" is withheld, stand-in and all", "see that --env-deny and --auth let it through")...)
+		}
+	}
+	return problems
+}
+
+// missingShield reports a sandbox that must do without the signal shield.
+func missingShield(r *run) []diag.Problem {
+	request := &r.Spec
+	shield := r.Guard.Shield
+	if shield.State != ShieldUnavailable || request.Shield == mode.ShieldOn {
+		return nil // checkShield refuses --shield=on
+	}
+	message := "the agent and its daemons cannot be shielded from signals: " + shield.Why
+	if request.Sandbox == mode.SandboxBestEffort {
+		return found(diag.Warning, "not enforced: "+message, "")
+	}
+	return found(diag.Error, message, "run without that protection: "+r.retry("--sandbox=best-effort"))
+}
+
+// missingStateFiles covers an agent's first run. To let it make a file directly
+// in HOME, the sandbox would have to let it make any.
+func missingStateFiles(r *run) (problems []diag.Problem) {
+	if !r.Confines() || !r.Sandbox.Policy.ConfinesFiles() || r.Sandbox.Policy.Mirror != nil {
+		return nil
+	}
+	level := diag.Warning
+	if r.Facts.Headless {
+		level = diag.Note
+	}
+	for _, file := range r.Facts.StateFiles {
+		if disk.Exists(file) || slices.Contains(r.Facts.StateDirs, filepath.Dir(file)) {
+			continue
+		}
+		problems = append(problems, diag.Problem{
+			Level: level, Message: file + " does not exist and cannot be made in the sandbox, so " + r.Agent + " will forget its first-run answers",
+			Fix: "run " + r.Agent + " once without --sandbox, or set " + r.Known.Variables(nil, nil).ConfigDir + " to a folder for all its state",
+		})
+	}
+	return problems
+}
+
+// checkResuming warns of a conversation that leaves the sandbox.
+func checkResuming(r *run) []diag.Problem {
+	if r.isInASandbox() || !r.resumesSandboxed() {
+		return nil
+	}
+	return []diag.Problem{session.ResumeWarning(r.Agent)}
+}
+
+// checkDoubtedVariables warns of the variables that stay withheld although the agent's settings refer to them.
+func checkDoubtedVariables(r *run) []diag.Problem {
+	names := slices.DeleteFunc(slices.Clone(r.Environment.Withheld), func(name string) bool { return !environ.MatchesAny(r.doubtedVariables, name) })
+	if len(names) == 0 {
+		return nil
+	}
+	return found(diag.Warning, "the agent's settings newly refer to "+strings.Join(names, ", ")+", which a sandboxed agent could have put there, so that stays withheld",
+		"if the setting is yours: "+r.retry("--sandbox --env-allow "+strings.Join(names, ",")))
+}

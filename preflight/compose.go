@@ -1,0 +1,134 @@
+package preflight
+
+import (
+	"fmt"
+	"slices"
+	"time"
+	"unicode/utf8"
+
+	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/environ"
+	"github.com/agentrun/agentrun/internal/guard"
+	"github.com/agentrun/agentrun/internal/history/snapshot"
+	"github.com/agentrun/agentrun/internal/proc/execve"
+	"github.com/agentrun/agentrun/internal/session"
+	"github.com/agentrun/agentrun/internal/session/hookclient"
+	"github.com/agentrun/agentrun/launcher/hook"
+	"github.com/agentrun/agentrun/launcher/mode"
+)
+
+const (
+	// agentsSlack is how much longer than the hook's own deadline the agent waits.
+	// At its own timeout an agent would run the tool.
+	agentsSlack = 10 * time.Second
+	// additionsRoom is more than agentrun's flags and a wrapper's together add to a command line.
+	additionsRoom = 32 << 10
+	// maxArgWhenTight is the longest argument to leave in place when the kernel's limit on all of them is near.
+	maxArgWhenTight = 1024
+)
+
+// compose is the last step: it works out the command line, the environment and the files of the session.
+func (p *Plan) compose() {
+	p.Servers = p.Facts.Servers
+	args := p.Spec.Args
+	env := p.Passed
+	if p.anySandbox != nil {
+		p.Sandbox = new(p.anySandbox.ForSession(p.temp(p.ID), p.Folder()))
+		env = p.Sandbox.Environ(env)
+	}
+	if p.setup != nil && !p.Hosting { // a hosting command takes none of a session's flags
+		additions := p.additions(env)
+		p.hook = additions.Hook
+		p.Command = p.setup.Compose(additions)
+		args = p.Command.Args
+		env = environ.With(additions.Env, p.Command.SetEnv...)
+		if p.Command.OffersTool {
+			tool := additions.Tool
+			p.Servers = append(slices.Clone(p.Servers), agent.Server{Name: tool.Server, Source: "agentrun", Command: tool.Argv[0], Args: tool.Argv[1:]})
+		}
+	}
+	p.Binary = p.path
+	p.Argv = append([]string{p.argv0}, args...)
+	p.Env = p.withTrail(env, args)
+}
+
+// additions returns what agentrun adds to the agent's launch.
+func (p *Plan) additions(env []string) agent.Additions {
+	a := agent.Additions{Version: p.Version, Env: env, Dir: p.Folder(), MaxArg: execve.MaxString(), Rehearsal: p.Spec.Rehearsal, Ask: p.ask}
+	if execve.Size(p.path, p.Spec.Args, env, nil) > execve.Limit()-additionsRoom {
+		a.MaxArg = maxArgWhenTight
+	}
+	a.Confined = p.Guard.OuterSandboxed
+	if p.Confines() {
+		a.Confined = a.Confined || p.Sandbox.Policy.ConfinesFiles()
+		a.OpenNetwork = p.Sandbox.Policy.Network == nil
+		a.Proxied = p.Sandbox.Policy.ProxyVariables()
+	}
+	if p.Facts.NoTools {
+		return a
+	}
+	a.Hook = p.neededHook()
+	if len(p.Spec.Checks) > 0 && p.Facts.MCP == mode.MCPInherit {
+		a.Tool = &agent.Tool{
+			Server: "agentrun", Name: "run_ci", Argv: helperArgv(p.Helper, "mcp"), Timeout: 24 * time.Hour,
+			Variables: []string{hookclient.SocketVariable},
+		}
+	}
+	if a.Hook != nil || a.Tool != nil {
+		a.Env = environ.With(env, hookclient.SocketVariable+"="+session.SocketIn(p.Folder()))
+	}
+	return a
+}
+
+// needsHookCalls reports whether anything judges, explains or follows the agent's tool calls.
+func (p *Plan) needsHookCalls() bool {
+	request := &p.Spec
+	judges := p.Guard.Mode != mode.GuardOff || p.hasOwnHooks() || request.Rehearsal != nil
+	explains := request.MaxMemory > 0 || len(p.Guard.Markers) > 0 || p.Confines()
+	follows := p.needsEveryCall() || request.Notify != "" || len(request.RequireMCP) > 0
+	return judges || explains || follows
+}
+
+func (p *Plan) hasOwnHooks() bool { return len(p.Spec.Hooks)+len(p.Spec.Interceptors) > 0 }
+
+// neededHook returns the session's hook; nil if nothing needs one.
+func (p *Plan) neededHook() *agent.Hook {
+	needsCalls := p.needsHookCalls()
+	needsGreeting := len(p.Withheld) > 0 || p.Facts.Resumes
+	if !needsCalls && !needsGreeting {
+		return nil
+	}
+	var chain hook.Chain
+	for _, i := range p.Spec.Interceptors {
+		chain = append(chain, i)
+	}
+	for _, h := range p.Spec.Hooks {
+		chain = append(chain, h)
+	}
+	deadline := (chain.Timeout() + guard.BuiltInTime + time.Second).Round(time.Second)
+	if p.takesSnapshots() {
+		deadline += 3 * snapshot.TimeLimit // a call may wait for one, end a turn and begin the next
+	}
+	// A single turn with nobody to ask goes without the calls that only tell its state.
+	hasPrompts := needsCalls && !p.isOneTurn()
+	hearsAll := p.needsEveryCall() || (hasPrompts && !p.Facts.Headless)
+	argv := helperArgv(p.Helper, hookclient.Verb, hookclient.DeadlineFlag+deadline.String())
+	return &agent.Hook{
+		Argv: argv, FallbackArgv: append(slices.Clone(argv), hookclient.FallbackFlag), Variables: []string{hookclient.SocketVariable},
+		Timeout: deadline + agentsSlack, Armed: p.Guard.Mode != mode.GuardOff, Strict: p.Guard.Mode == mode.GuardStrict, Calls: needsCalls,
+		AllTools: len(chain) > 0 || hearsAll, AllResults: hearsAll, Prompts: hasPrompts,
+	}
+}
+
+// helperArgv is a command line that JSON and TOML can hold. A path that is not
+// UTF-8 goes in octal, for a shell to turn back into its bytes.
+func helperArgv(helper string, args ...string) []string {
+	if utf8.ValidString(helper) {
+		return append([]string{helper}, args...)
+	}
+	var octal []byte
+	for _, c := range []byte(helper) {
+		octal = fmt.Appendf(octal, `\%03o`, c)
+	}
+	return append([]string{"/bin/sh", "-c", `exec "$(printf "$0")" "$@"`, string(octal)}, args...)
+}
