@@ -44,8 +44,7 @@ type Batch struct {
 	// twins has, by the id of an item that is to be asked, the ids of those identical to it.
 	twins map[string][]string
 
-	guessed, overruled tally // the files whose encoding has that basis
-	changed            tally // the files that changed during the run
+	changed tally // the files that changed during the run
 
 	file *results.File
 }
@@ -138,7 +137,6 @@ func (b *Batch) survey() error {
 		if b.Job.ArgFiles != "" {
 			b.formerKeys = append(b.formerKeys, formerKey(identity))
 		}
-		b.noteEncoding(read)
 		// A cell shares its memory with the whole of its line.
 		id := strings.Clone(read.ID)
 		if read.Copied != nil {
@@ -160,18 +158,6 @@ func (b *Batch) countPieces(read input.Item) (count int32, fault error) {
 	}
 	_, pieces, err := b.cut(read)
 	return int32(max(len(pieces), 1)), err
-}
-
-func (b *Batch) noteEncoding(read input.Item) {
-	if b.source.Name() != "" && len(b.items) > 0 {
-		return // records share one file
-	}
-	switch name := cmp.Or(b.source.Name(), read.ID); read.Basis {
-	case input.Guessed:
-		b.guessed.add(name)
-	case input.Overruled:
-		b.overruled.add(name)
-	}
 }
 
 // sumUp counts the picked items, and says what the survey has found.
@@ -198,13 +184,6 @@ func (b *Batch) sumUp() {
 		}
 	}
 	b.Digest = hex.EncodeToString(digest.Sum(nil))
-	if b.guessed.count > 0 {
-		b.Warnings = append(b.Warnings, fmt.Sprintf("%s is not UTF-8, and was read as Windows-1252; if its letters come out wrong, "+
-			"name its code page, as in --encoding windows-1250", b.guessed))
-	}
-	if b.overruled.count > 0 {
-		b.Notes = append(b.Notes, fmt.Sprintf("%s is valid UTF-8, and was read as that in spite of --encoding", b.overruled))
-	}
 	if cut > 0 {
 		b.Notes = append(b.Notes, fmt.Sprintf("--chunk cuts %d of the items, into %d chunks", cut, chunks))
 	}

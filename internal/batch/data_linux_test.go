@@ -87,7 +87,7 @@ func TestRecordsReachTheModelAsTheyWereMeant(t *testing.T) {
 			rows, says        string
 		}{
 			{"pl.csv", polish, "--encoding=windows-1250", 1, `1="Łódź" 2!bad_input`, "empty in every field"},
-			{"pl.csv", polish, "--limit=1", 0, `1="£ódŸ"`, "warning: pl.csv is not UTF-8"},
+			{"pl.csv", polish, "--limit=1", 125, "", "pl.csv: not UTF-8; name its encoding with --encoding"},
 			{"list.csv", "Ada\nBob\n", "--no-header", 0, `1="Ada" 2="Bob"`, ""},
 			{"twin.csv", "text\nText\n", "", 0, `1="Text"`, ""},
 			{"columns.csv", "text,c,c\na,b,c\n", "", 0, `1="a"`, "c_2"},

@@ -9,6 +9,9 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/japanese"
+
 	"github.com/agentrun/agentrun/internal/agent/extract"
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/results"
@@ -221,6 +224,32 @@ func TestAConverterGetsThePathAsAnArgument(t *testing.T) {
 		o.wantFailure("broken.html", extract.BadInput, "no such markup")
 		if o.Exists("ran") {
 			t.Error("a file's name was run")
+		}
+	})
+}
+
+func TestNoEncodingIsGuessed(t *testing.T) {
+	russian := strings.TrimSpace(strings.Repeat("Счёт на оплату: итого 480 рублей. ", 20))
+	saved, _ := charmap.Windows1251.NewEncoder().String(russian)
+	japaneseText, _ := japanese.ShiftJIS.NewEncoder().String(strings.Repeat("これは請求書です。", 40))
+	const header = "From: a@example.com\nTo: b@example.org\nContent-Type: multipart/mixed; boundary=b\n\n--b\n"
+	testbed.Each(t, testbed.Newest, func(t *testing.T, agent testbed.Agent) {
+		o := newArchive(t, agent, answerDone)
+		o.file("plain.txt", []byte(saved))
+		o.file("body.eml", []byte(header+"Content-Type: text/plain\n\n"+saved+"\n--b--\n"))
+		o.file("attached.eml", []byte(header+"Content-Type: text/csv; name=a.csv\n\n"+saved+"\n--b--\n"))
+		o.file("guessable.eml", []byte(header+"Content-Type: text/csv; name=a.csv\n\n"+japaneseText+"\n--b--\n"))
+		o.file("wide.eml", []byte(header+"Content-Type: text/csv; name=a.csv\n\na\x00b\x00\n--b--\n"))
+		o.run(1, o.overFolder())
+		for _, item := range []string{"plain.txt", "body.eml", "attached.eml", "guessable.eml", "wide.eml"} {
+			o.wantFailure(item, extract.BadInput, "--encoding")
+			if len(o.sentFor(item)) > 0 {
+				t.Errorf("%s was paid for", item)
+			}
+		}
+		o.run(1, o.overFolder("--encoding", "windows-1251"))
+		for _, item := range []string{"plain.txt", "body.eml", "attached.eml"} {
+			o.wantArrival(format{name: item, want: saying(russian)}, false)
 		}
 	})
 }

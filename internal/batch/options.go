@@ -163,9 +163,5 @@ func (b *Batch) readText(path string) (string, error) {
 		return "", errors.Unwrap(err)
 	}
 	defer file.Close()
-	text, basis, err := b.Input.Encoding.ReadText(file)
-	if basis == input.Guessed {
-		b.guessed.add(path)
-	}
-	return text, err
+	return b.Input.Encoding.ReadText(file)
 }

@@ -40,7 +40,7 @@ func Flags() []cli.Flag {
 		&cli.StringFlag{Name: "records", TakesFile: true, Usage: "take an item from each record of `FILE`: JSON Lines, a JSON array, CSV, TSV or .xlsx"},
 		&cli.StringFlag{Name: "id-field", Usage: "the `FIELD` that is a record's id, in place of its number"},
 		&cli.BoolFlag{Name: "no-header", DisableDefaultText: true, Usage: "take a table's first row for a record; its columns are column1, column2 and so on"},
-		&cli.StringFlag{Name: "encoding", Usage: "read text that is not Unicode as `NAME`, such as windows-1250 or shift_jis"},
+		&cli.StringFlag{Name: "encoding", Usage: "read text that is not UTF-8 and has no byte-order mark as `NAME`, such as windows-1252 or shift_jis"},
 		&cli.StringFlag{Name: "convert", Usage: "read other formats, HTML included, with `COMMAND`, which prints the text of the file at {}"},
 		&cli.StringFlag{Name: "chunk", Usage: "ask about long items in chunks of `SIZE` characters, such as 50k, and join the answers"},
 		&cli.BoolFlag{Name: "evidence", DisableDefaultText: true, Usage: "ask for a quote for each value, and check that it is in the item"},

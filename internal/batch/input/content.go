@@ -1,6 +1,7 @@
 package input
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,7 +14,7 @@ import (
 
 // Content is an item that has been read in full. It can be used until the next one is read.
 type Content struct {
-	// Notes say what was left out or guessed.
+	// Notes say what was left out.
 	Notes []string
 
 	source *Source
@@ -34,8 +35,7 @@ func (s *Source) Read(ctx context.Context, item Item) (*Content, error) {
 	case ctx.Err() != nil:
 		return nil, context.Cause(ctx)
 	case file.route != byParser:
-		text, basis, err := s.convert(ctx, file.id, file.route, file.data)
-		c.noteBasis("what --convert printed", basis)
+		text, err := s.convert(ctx, file.id, file.route, file.data)
 		c.parts = []document.Part{{Text: text}}
 		return c, err
 	}
@@ -59,32 +59,25 @@ func (s *Source) Read(ctx context.Context, item Item) (*Content, error) {
 }
 
 // foreignText returns the text of a part that the parser has no format for. An attachment that
-// has none is left out, and both the model and the row say so; if the part is the whole file, that fails.
+// has none is left out, and both the model and the row say so. The item fails if the part is the
+// whole file, or is a text that only lacks its encoding.
 func (c *Content) foreignText(ctx context.Context, part document.Part) (string, error) {
 	s := c.source
-	name := part.Name
-	if name == "" {
-		name = c.item.ID
-	}
-	text, basis, err := s.decode(part.Data)
+	name := cmp.Or(part.Name, c.item.ID)
+	text, err := s.decode(part.Data)
 	if s.converts(name, text, err) {
-		text, basis, err = s.convert(ctx, name, byConverterUnpacked, part.Data)
+		text, err = s.convert(ctx, name, byConverterUnpacked, part.Data)
 	}
 	switch {
 	case err == nil:
-		c.noteBasis(fmt.Sprintf("%.100q", name), basis)
 		return text, nil
 	case part.Name == "", ctx.Err() != nil, errors.Is(err, ErrTooLong):
 		return "", err
+	case isUndecodedText(name, err):
+		return "", fmt.Errorf("the attachment %.100q: %w", name, err)
 	}
 	c.Notes = append(c.Notes, fmt.Sprintf("left out the attachment %.100q: %v", name, err))
 	return "[This attachment could not be read, and is left out.]", nil
-}
-
-func (c *Content) noteBasis(what string, basis Basis) {
-	if basis == Guessed {
-		c.Notes = append(c.Notes, what+" is not UTF-8, and was read as Windows-1252; see --encoding")
-	}
 }
 
 // partBreak follows the text of each part but the last.

@@ -22,7 +22,6 @@ type saved struct {
 	id    string
 	route route
 	text  string // on the route asText
-	basis Basis
 	data  []byte // on the others, without any gzip round it
 	fault error
 }
@@ -130,7 +129,7 @@ func (s *Source) readSaved(path string, content document.Stream) saved {
 		file.data = data
 		return file
 	}
-	file.text, file.basis, file.fault = s.decode(data)
+	file.text, file.fault = s.decode(data)
 	switch {
 	case !s.converts(path, file.text, file.fault):
 		return file
@@ -145,16 +144,34 @@ func isParsed(format document.Format, data []byte) bool {
 }
 
 // decode reads what should be text.
-func (s *Source) decode(data []byte) (string, Basis, error) {
+func (s *Source) decode(data []byte) (string, error) {
 	most := MaxItem
 	if s.config.Chunk > 0 {
 		most = document.MaxText
 	}
-	text, basis, err := s.config.Encoding.decode(data, most)
-	if errors.Is(err, ErrUnusable) && !errors.Is(err, errEmpty) {
-		err = unusable("%v, or give --convert", err)
+	text, err := s.config.Encoding.decode(data, most)
+	if isBinary(err) {
+		err = fmt.Errorf("%w, or give --convert", err)
 	}
-	return text, basis, err
+	return text, err
+}
+
+// isBinary reports whether this fault of reading a file as text means that it is in another format.
+func isBinary(fault error) bool {
+	return errors.Is(fault, ErrUnusable) && !errors.Is(fault, errEmpty) && !errors.Is(fault, errEncoding)
+}
+
+// isUndecodedText reports whether a file with this fault is a text that the right --encoding would make readable.
+func isUndecodedText(name string, fault error) bool {
+	return errors.Is(fault, errEncoding) || (errors.Is(fault, errBinary) && isNamedAsText(name))
+}
+
+func extensionOf(name string) string {
+	return filepath.Ext(strings.TrimSuffix(strings.ToLower(name), ".gz"))
+}
+
+func isNamedAsText(name string) bool {
+	return slices.Contains(strings.Fields(".txt .text .md .log .csv .tsv .json .jsonl .eml"), extensionOf(name))
 }
 
 // converts reports whether a file of no format that the parser knows goes to the converter,
@@ -164,9 +181,8 @@ func (s *Source) converts(name, text string, fault error) bool {
 	if s.config.Converter == nil || errors.Is(fault, errEmpty) {
 		return false
 	}
-	extension := strings.ToLower(filepath.Ext(strings.TrimSuffix(name, ".gz")))
-	isPlain := extension == "" || slices.Contains(strings.Fields(".txt .text .md .log .csv .tsv .json .jsonl .eml"), extension)
-	return !isPlain || errors.Is(fault, ErrUnusable) || document.IsMarkup(text)
+	isPlain := extensionOf(name) == "" || isNamedAsText(name)
+	return !isPlain || isBinary(fault) || document.IsMarkup(text)
 }
 
 // SendsID reports whether the prompt holds an item's id.
@@ -185,7 +201,7 @@ func (s *Source) Renamed(item Item, path string) (Item, error) {
 // fileItem makes a file's item. Only one that is text is read in full, and has its prompt.
 func (s *Source) fileItem(file saved) (Item, error) {
 	id := file.id
-	item := Item{ID: id, Where: id, Fault: file.fault, Basis: file.basis}
+	item := Item{ID: id, Where: id, Fault: file.fault}
 	fields := object{"id": id, "text": file.text}
 	for _, name := range s.config.Copy {
 		if fields.find(name) == nil {
@@ -241,7 +257,7 @@ func (s *Source) identity(id string, content ...[]byte) string {
 }
 
 // convert returns the converter's text for data. It runs the converter once for the same data, which may be slow or cost money.
-func (s *Source) convert(ctx context.Context, name string, how route, data []byte) (string, Basis, error) {
+func (s *Source) convert(ctx context.Context, name string, how route, data []byte) (string, error) {
 	digest := fmt.Sprintf("%x", sha256.Sum256(data))
 	printed, err := s.converted.Get(digest)
 	if printed == nil {
@@ -255,11 +271,11 @@ func (s *Source) convert(ctx context.Context, name string, how route, data []byt
 		}
 	}
 	if err != nil {
-		return "", Evident, err
+		return "", err
 	}
-	text, basis, err := s.config.Encoding.decode(bytes.TrimLeft(printed, "\n"), document.MaxText)
+	text, err := s.config.Encoding.decode(bytes.TrimLeft(printed, "\n"), document.MaxText)
 	if err != nil {
 		err = fmt.Errorf("what --convert printed is %w", err)
 	}
-	return text, basis, err
+	return text, err
 }

@@ -54,7 +54,6 @@ type Item struct {
 	ID     string
 	Where  string          // its place in the input, for messages
 	Fault  error           // why it cannot be sent
-	Basis  Basis           // of its encoding
 	Copied json.RawMessage // an object, if Config.Copy names any fields
 	// Prompt is empty unless the item is a text that is sent whole. [Source.Read] leads to the prompts of the others.
 	Prompt string

@@ -126,10 +126,10 @@ func nonNumber(text []byte) (word, spelling string) {
 	return "", ""
 }
 
-// settleEnvelope decides whether a file that is one JSON object is a record, or
+// findEnvelope decides whether a file that is one JSON object is a record, or
 // holds the records in an array, as the answers of web services do. It returns a
 // note if that is in doubt. The fields that the batch uses are the best evidence.
-func (r *records) settleEnvelope(wanted []string, oneALine bool) (note string) {
+func (r *records) findEnvelope(wanted []string, oneALine bool) (note string) {
 	var top []object
 	array, err := readJSON(r.text(), func(rec record) bool {
 		top = append(top, rec.fields)

@@ -9,50 +9,72 @@ import (
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/japanese"
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/encoding/unicode/utf32"
 )
 
 func TestEncodings(t *testing.T) {
-	late := strings.Repeat("plain ", 1000) + "Zoë"
-	for _, c := range []struct {
-		name, saved, want string
-		basis             Basis
-	}{
-		{"", late, late, Evident},
-		{"", encoded(charmap.Windows1252, late), late, Guessed},
-		{"", encoded(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), "Łódź, 1200 zł\r\n"), "Łódź, 1200 zł", Evident},
-		{"", encoded(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), strings.Repeat("plain ", 100)) + "\x00\xd8x\x00", "binary data, or UTF-16 that is damaged; convert it to text first", Evident},
-		{"cp1250", encoded(charmap.Windows1250, "Łódź"), "Łódź", Evident},
-		{"windows-1250", "Łódź", "Łódź", Overruled},
-		{"windows-1250", encoded(unicode.UTF16(unicode.BigEndian, unicode.UseBOM), "Łódź"), "Łódź", Evident},
-		{"Shift-JIS", encoded(japanese.ShiftJIS, "請求書"), "請求書", Evident},
-		{"iso-2022-jp", encoded(japanese.ISO2022JP, "請求書"), "請求書", Evident},
-		{"utf-16le", encoded(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), "привет\n"), "привет", Evident},
-		{"utf-16le", "A prompt.", "A prompt.", Evident},
-		{"utf-8", "caf\xe9", "binary, or text that is not utf-8; check --encoding", Evident},
+	const notUTF8 = "not UTF-8; name its encoding with --encoding, such as windows-1252 or shift_jis, or save it as UTF-8"
+	plain := strings.Repeat("plain ", 1000)
+	unmarked := unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
+	for _, c := range []struct{ name, saved, want string }{
+		{"", plain + "Zoë \ufffd", plain + "Zoë \ufffd"},
+		{"", encoded(charmap.Windows1252, plain+"Zoë"), notUTF8},
+		{"", encoded(charmap.Windows1251, "Счёт"), notUTF8},
+		{"", encoded(unmarked, "Łódź, 1200 zł\r\n"), errBinary.Error()},
+		{"", encoded(unmarked, "plain"), errBinary.Error()},
+		{"windows-1252", encoded(unmarked, "plain"), errBinary.Error()},
+		{"", encoded(utf32.UTF32(utf32.LittleEndian, utf32.UseBOM), "Łódź"), "Łódź"},
+		{"cp1250", encoded(charmap.Windows1250, "Łódź"), "Łódź"},
+		{"windows-1250", "Łódź", "Łódź"},
+		{"windows-1250", encoded(unicode.UTF16(unicode.BigEndian, unicode.UseBOM), "Łódź"), "Łódź"},
+		{"windows-1250", "\ufeffŁódź \xa3", "marked as UTF-8, but has bytes that are not, which --encoding cannot mend; save it anew as UTF-8"},
+		{"Shift-JIS", encoded(japanese.ShiftJIS, "請求書"), "請求書"},
+		{"iso-2022-jp", encoded(japanese.ISO2022JP, plain+"請求書"), plain + "請求書"},
+		{"iso-2022-jp", "請求書", "請求書"},
+		{"utf-16le", encoded(unmarked, "привет\n"), "привет"},
+		{"utf-16le", "A prompt.", "A prompt."},
+		{"shift_jis", plain + "\x81", "neither UTF-8 nor shift_jis; check --encoding"},
 	} {
 		e, err := ParseEncoding(c.name)
 		if (err != nil) != (c.name == "") {
 			t.Fatalf("%q: %v", c.name, err)
 		}
-		got, basis, err := e.ReadText(strings.NewReader(c.saved))
+		got, err := e.ReadText(strings.NewReader(c.saved))
 		if err != nil {
 			got = err.Error()
 		}
-		if got != c.want || basis != c.basis {
-			t.Errorf("%.40q as %q: got %.80q on basis %d", c.saved, c.name, got, basis)
+		if got != c.want {
+			t.Errorf("%.40q as %q: got %.120q", c.saved, c.name, got)
 		}
 	}
 }
 
 func TestNamesOfEncodings(t *testing.T) {
-	for pair := range strings.FieldsSeq(aliases + " windows-1251 CP437 KOI8-R ISO_8859-15 euc-jp gb18030 UTF-16BE x-mac-cyrillic") {
-		name, _, _ := strings.Cut(pair, "=")
+	for name := range strings.FieldsSeq("latin1 cp1252 windows-1251 CP437 cp850 KOI8-R ISO_8859-15 sjis euc-jp gbk gb18030 big5 UTF-16BE x-mac-cyrillic") {
 		if _, err := ParseEncoding(name); err != nil {
 			t.Error(err)
 		}
 	}
-	if _, err := ParseEncoding("klingon"); err == nil {
-		t.Error("an unknown name passed")
+	for _, name := range []string{"klingon", "utf-7"} {
+		if _, err := ParseEncoding(name); err == nil {
+			t.Errorf("%s passed", name)
+		}
+	}
+}
+
+func TestRecordsInAnotherEncodingAreRefused(t *testing.T) {
+	rows := "text\n" + strings.Repeat("plain\n", sampleSize/5)
+	for _, c := range []struct{ name, saved string }{
+		{"", rows + "Zo\xeb\n"},
+		{"shift_jis", rows + "\x81\n"},
+		{"", encoded(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), `{"text":"a"}`)},
+		{"cp1252", encoded(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), `{"text":"a"}`)},
+	} {
+		named, _ := ParseEncoding(c.name)
+		_, err := read("{{.text}}", Config{Paths: []string{"-"}, Stdin: strings.NewReader(c.saved), Encoding: named})
+		if err == nil || !strings.HasPrefix(err.Error(), "standard input: ") || !strings.Contains(err.Error(), "--encoding") {
+			t.Errorf("%.20q as %q: got %v", c.saved, c.name, err)
+		}
 	}
 }
 

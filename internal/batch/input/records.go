@@ -3,12 +3,12 @@ package input
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"iter"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -36,14 +36,13 @@ type record struct {
 // sampleSize is how much of a file's start decides its format.
 const sampleSize = 1 << 20
 
-func (s *Source) openRecords(path string, mayBeProse bool) error {
-	c := s.config
-	r := &records{name: path, idField: c.IDField}
+// openRecords opens a file of records. If mayBeDocument is set, one that holds none is a single item instead.
+func (s *Source) openRecords(path string, mayBeDocument bool) (err error) {
+	r := &records{name: path, idField: s.config.IDField}
 	if path == "-" {
 		r.name = "standard input"
 	}
-	var err error
-	r.file, r.size, err = seekable(path, c.Stdin)
+	r.file, r.size, err = seekable(path, s.config.Stdin)
 	if err != nil {
 		return fmt.Errorf("%s: %w", r.name, cause(err))
 	}
@@ -52,66 +51,89 @@ func (s *Source) openRecords(path string, mayBeProse bool) error {
 	kind, err := s.unpack(r)
 	switch {
 	case err != nil:
-		return fmt.Errorf("%s: %w", r.name, err)
-	case kind == foreign && mayBeProse:
-		s.records = nil
-		s.piped = r
-		s.paths = []string{"-"}
-		return nil
+	case kind == foreign && mayBeDocument:
+		s.takeAsDocument()
 	case kind == foreign:
 		return fmt.Errorf("%s is not JSON Lines, a JSON array, CSV, TSV or .xlsx; save it as text or CSV, or if it is one document give it without --records", r.name)
+	case kind == workbook:
+		err = s.findLayout(".csv", false)
+	default:
+		err = s.findLayout(extensionOf(path), mayBeDocument)
 	}
-	r.decoding, err = c.Encoding.choose(io.NewSectionReader(r.file, 0, r.size))
+	if errors.Is(err, errEmpty) {
+		return fmt.Errorf("%s is empty", r.name)
+	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", r.name, err)
+	}
+	return nil
+}
+
+// takeAsDocument makes one item of standard input, which was opened as records.
+func (s *Source) takeAsDocument() {
+	s.piped = s.records
+	s.records = nil
+	s.paths = []string{"-"}
+}
+
+// findLayout settles the encoding of the records, and whether they are JSON or a table.
+func (s *Source) findLayout(extension string, mayBeDocument bool) (err error) {
+	r := s.records
+	r.decoding, err = s.config.Encoding.choose(io.NewSectionReader(r.file, 0, r.size))
+	if err != nil {
+		return err
 	}
 	sample, err := io.ReadAll(io.LimitReader(r.text(), sampleSize))
 	if err != nil {
-		return fmt.Errorf("%s: %w", r.name, err)
+		return err
 	}
 	start := bytes.TrimSpace(sample)
 	if len(start) == 0 {
-		return fmt.Errorf("%s is empty", r.name)
+		return errEmpty
+	}
+	if firstLine, _, _ := bytes.Cut(start, []byte("\n")); bytes.ContainsRune(firstLine, 0) {
+		return errBinary
 	}
 	wanted := slices.DeleteFunc(slices.Clone(s.prompt.fields), func(name string) bool { return name == "id" })
-	if c.IDField != "" {
-		wanted = append(wanted, c.IDField)
+	if r.idField != "" {
+		wanted = append(wanted, r.idField)
 	}
-	ext := filepath.Ext(strings.TrimSuffix(strings.ToLower(path), ".gz"))
-	if kind == workbook {
-		ext = ".csv"
-		mayBeProse = false
-	}
-	oneALine := ext == ".jsonl" || ext == ".ndjson"
-	tabs := ext == ".tsv" || ext == ".tab"
-	if oneALine || ext == ".json" || (!tabs && ext != ".csv" && (start[0] == '{' || start[0] == '[')) {
-		s.note(r.settleEnvelope(wanted, oneALine))
+	oneALine := extension == ".jsonl" || extension == ".ndjson"
+	tabs := extension == ".tsv" || extension == ".tab"
+	namedAsJSON := oneALine || extension == ".json"
+	namedAsTable := tabs || extension == ".csv"
+	startsAsJSON := start[0] == '{' || start[0] == '['
+	if namedAsJSON || (startsAsJSON && !namedAsTable) {
+		s.note(r.findEnvelope(wanted, oneALine))
 		return nil
 	}
-	if first, _, _ := bytes.Cut(start, []byte("\n")); bytes.IndexByte(first, 0) >= 0 {
-		return fmt.Errorf("%s: binary data; records must be JSON Lines, a JSON array, CSV or TSV", r.name)
-	}
-	if c.NoHeader {
+	return s.findTable(sample, wanted, tabs, mayBeDocument)
+}
+
+// findTable settles the separator, the header and the quoting. wanted are the fields that the batch uses.
+func (s *Source) findTable(sample []byte, wanted []string, tabs, mayBeDocument bool) (err error) {
+	r := s.records
+	if s.config.NoHeader {
 		r.table = sniffBareTable(sample, wanted, tabs)
 	} else {
 		r.table, err = sniffTable(sample, wanted, tabs)
 	}
-	if mayBeProse && !slices.ContainsFunc(wanted, func(name string) bool { return name != "text" }) && (err != nil || !r.table.evident) {
-		s.records = nil
-		s.piped = r
-		s.paths = []string{"-"}
+	needsColumns := slices.ContainsFunc(wanted, func(name string) bool { return name != "text" })
+	isTable := err == nil && r.table.evident
+	if mayBeDocument && !needsColumns && !isTable {
+		s.takeAsDocument()
 		s.Notes = append(s.Notes, "standard input is not JSON or a table, so it is one item; --records - reads it as records")
 		return nil
 	}
-	if err == nil {
-		err = r.table.renameRepeats(slices.Concat(s.prompt.fields, wanted, c.Copy))
-	}
 	if err != nil {
-		return fmt.Errorf("%s: %w", r.name, err)
+		return err
 	}
-	r.table.settleQuotes(r)
-	for _, doubt := range r.table.doubts() {
-		s.note(doubt)
+	if err := r.table.renameRepeats(slices.Concat(s.prompt.fields, wanted, s.config.Copy)); err != nil {
+		return err
+	}
+	r.table.findQuoting(r)
+	for _, note := range r.table.notes() {
+		s.note(note)
 	}
 	return nil
 }
@@ -233,7 +255,7 @@ func (s *Source) recordItems(yield func(Item, error) bool) {
 }
 
 func (r *records) identify(rec record, number int) (Item, error) {
-	item := Item{ID: strconv.Itoa(number), Where: fmt.Sprintf("%s:%d (record %d)", r.name, rec.line, number), Basis: r.decoding.basis}
+	item := Item{ID: strconv.Itoa(number), Where: fmt.Sprintf("%s:%d (record %d)", r.name, rec.line, number)}
 	if r.idField == "" {
 		return item, nil
 	}

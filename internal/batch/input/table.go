@@ -59,8 +59,8 @@ func (s skipped) String() string {
 	return "line " + text
 }
 
-// doubts says what was assumed and left out. It follows a reading.
-func (t *table) doubts() (notes []string) {
+// notes says what was assumed and left out. It follows a reading.
+func (t *table) notes() (notes []string) {
 	switch {
 	case t.headerLine == 0 && len(t.header) > 1:
 		notes = append(notes, fmt.Sprintf("the rows are taken to have %d columns, column1 to column%[1]d, separated by %q", len(t.header), t.comma))
@@ -110,9 +110,9 @@ func (r row) names() []string {
 	return names
 }
 
-// settleQuotes reads the table, in the strictest way that it can be read. The TSV of
+// findQuoting reads the table, in the strictest way that it can be read. The TSV of
 // spreadsheets is quoted like CSV, and that of databases and scripts is not.
-func (t *table) settleQuotes(r *records) {
+func (t *table) findQuoting(r *records) {
 	readAll := func() error { return t.read(r.text(), func(record) bool { return true }) }
 	err := readAll()
 	switch {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -21,7 +22,8 @@ func (r *reading) mail(data []byte) error {
 	if r.depth > maxDepth {
 		return document.TooLarge("it has messages within messages, more than %d deep", maxDepth)
 	}
-	parser := enmime.NewParser(enmime.DisableCharacterDetection(true), enmime.MaxMIMEParts(document.MaxPages))
+	// The library has one option against guessing the character set of a part that names one, and another for a part that does not.
+	parser := enmime.NewParser(enmime.DisableCharacterDetection(true), enmime.MinCharsetDetectRunes(math.MaxInt), enmime.MaxMIMEParts(document.MaxPages))
 	root, err := parser.ReadParts(bytes.NewReader(withoutPadding(document.WithoutMark(data))))
 	if err != nil {
 		return damagedMail(err)
@@ -110,7 +112,11 @@ func (r *reading) mailPart(part *enmime.Part, repeats []*enmime.Part) error {
 }
 
 func (r *reading) body(part *enmime.Part) error {
-	if !utf8.Valid(part.Content) {
+	isUTF8 := utf8.Valid(part.Content)
+	if part.Charset == "" && (!isUTF8 || bytes.ContainsRune(part.Content, 0)) {
+		return r.addForeign("body.txt", part.Content) // the batch decodes it as it would a file, or refuses it
+	}
+	if !isUTF8 {
 		r.note("some characters of the message are not in the character set that it names, %.40q, and were replaced", part.Charset)
 	}
 	if part.ContentType == "text/html" && bytes.Contains(part.Content, []byte(`src="data:`)) {
