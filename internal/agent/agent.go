@@ -9,8 +9,6 @@ package agent
 import (
 	"encoding/json"
 	"time"
-
-	"github.com/agentrun/agentrun/internal/agent/extract"
 )
 
 // Agent is one of the coding agents.
@@ -53,8 +51,6 @@ type Agent interface {
 	Origin(env, own []string) Origin
 	// Signs reads the output of a Rehearsal, and the User-Agent of its requests.
 	Signs(transcript, userAgent string) Signs
-	// Extractor drives the agent through the items of a batch.
-	Extractor() extract.Driver
 }
 
 // Traits are the facts about an agent that no launch changes. An empty one does not apply.

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/testbed"
 	"github.com/agentrun/agentrun/internal/testbed/samples"
 	"github.com/agentrun/agentrun/internal/verify/model"
@@ -27,7 +27,7 @@ func TestChunksAreResumedJoinedAndSettled(t *testing.T) {
 
 		wantIn(t, o.run(1, argv).Stderr, "0 of 1 ok, 1 failed", "out.jsonl.chunks")
 		chunks := o.Model.Count()
-		o.wantFailure("long.txt", extract.Server, fmt.Sprintf("chunk 2 of %d", chunks))
+		o.wantFailure("long.txt", driver.Server, fmt.Sprintf("chunk 2 of %d", chunks))
 		if read := strings.Count(fmt.Sprint(textsOf(o.sentFor("long.txt"))), "Entry "); read <= strings.Count(testbed.Statement, "Entry ") {
 			t.Errorf("the %d chunks had %d entries, so they do not overlap", chunks, read)
 		}
@@ -105,7 +105,7 @@ func TestAJoinedAnswerMustFitTheSchema(t *testing.T) {
 	o.Write("schema.json", totalSchema)
 	o.file("long.txt", []byte("No chunk has a total.\n\nNor has this one."))
 	o.run(1, o.overFolder("--schema", "schema.json", "--chunk", "25"))
-	o.wantFailure("long.txt", extract.InvalidOutput, "the joined answer")
+	o.wantFailure("long.txt", driver.InvalidOutput, "the joined answer")
 }
 
 func TestTooLongNamesTheFlag(t *testing.T) {
@@ -114,7 +114,7 @@ func TestTooLongNamesTheFlag(t *testing.T) {
 		o.file("over-the-context.txt", []byte("words"))
 		o.file("over-the-limit.txt", []byte(strings.Repeat("many words\n", 400_000)))
 		o.run(1, o.overFolder())
-		o.wantFailure("over-the-context.txt", extract.TooLong, "--chunk")
-		o.wantFailure("over-the-limit.txt", extract.TooLong, "--chunk")
+		o.wantFailure("over-the-context.txt", driver.TooLong, "--chunk")
+		o.wantFailure("over-the-limit.txt", driver.TooLong, "--chunk")
 	})
 }

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/testbed"
 	"github.com/agentrun/agentrun/internal/testbed/samples"
 	"github.com/agentrun/agentrun/internal/verify/model"
@@ -46,7 +46,7 @@ func TestQuotesAreLookedUpInTheSource(t *testing.T) {
 		o.wantEvidence("mended.txt", "/total", `{"quote":"total 9.50","found":true,"start":7,"end":21}`)
 		o.wantEvidence("scan.pdf", "/total", `{"quote":"total 9.50","found":null}`)
 		o.wantEvidence("invented.pdf", "/total", `{"quote":"Sum 9.50","found":false}`)
-		o.wantFailure("invented.pdf", extract.Unsupported, "Sum 9.50")
+		o.wantFailure("invented.pdf", driver.Unsupported, "Sum 9.50")
 		if mended := o.rowOf("mended.txt"); mended.Attempts != 2 || string(mended.Output) != `{"total":9.50}` || o.rowOf("invented.pdf").Attempts != 2 {
 			t.Errorf("the rows are\n%s", o.text())
 		}
@@ -60,5 +60,5 @@ func TestQuotesMayComeFromAnyFieldOfARecord(t *testing.T) {
 	o.Write("r.jsonl", `{"note":"a long remark","sum":9.50}`+"\n"+`{"note":1,"sum":2,"unsent":"9.50"}`)
 	o.run(1, o.command("--prompt", "ITEM<{{.id}}>\n{{.note}} {{.sum}}", "--records", "r.jsonl", "--schema", "schema.json", "--evidence", "--retries", "0"))
 	o.wantEvidence("1", "/total", `{"quote":"9.50","found":true,"start":15,"end":19}`)
-	o.wantFailure("2", extract.Unsupported, "9.50")
+	o.wantFailure("2", driver.Unsupported, "9.50")
 }

@@ -14,7 +14,7 @@ import (
 
 	_ "golang.org/x/image/webp"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/results"
 	"github.com/agentrun/agentrun/internal/testbed"
 	"github.com/agentrun/agentrun/internal/verify/model"
@@ -30,7 +30,7 @@ type sent struct {
 	model.Request
 	item     string // without its folder
 	text     string // what stood for {{.text}}, and all after it
-	attached []extract.Attachment
+	attached []driver.Attachment
 }
 
 func sentOf(t testing.TB, req model.Request) sent {
@@ -46,8 +46,8 @@ func sentOf(t testing.TB, req model.Request) sent {
 	}
 	for _, m := range append(body.Messages, body.Input...) {
 		var blocks []struct {
-			Source   *extract.Attachment `json:"source"`    // in Anthropic's protocol
-			ImageURL string              `json:"image_url"` // in OpenAI's
+			Source   *driver.Attachment `json:"source"`    // in Anthropic's protocol
+			ImageURL string             `json:"image_url"` // in OpenAI's
 		}
 		_ = json.Unmarshal(m.Content, &blocks) // content that is a string has no attachment
 		for _, block := range blocks {
@@ -56,7 +56,7 @@ func sentOf(t testing.TB, req model.Request) sent {
 			}
 			if kind, encoded, isData := strings.Cut(strings.TrimPrefix(block.ImageURL, "data:"), ";base64,"); isData {
 				data, _ := base64.StdEncoding.DecodeString(encoded)
-				s.attached = append(s.attached, extract.Attachment{MediaType: kind, Data: data})
+				s.attached = append(s.attached, driver.Attachment{MediaType: kind, Data: data})
 			}
 		}
 	}
@@ -67,7 +67,7 @@ func sentOf(t testing.TB, req model.Request) sent {
 func (s sent) shapes() string {
 	var shapes []string
 	for _, file := range s.attached {
-		if file.MediaType == extract.PDF {
+		if file.MediaType == driver.PDF {
 			shapes = append(shapes, "pdf")
 			continue
 		}
@@ -133,7 +133,7 @@ func (o *office) rowOf(item string) results.Row {
 	return results.Row{}
 }
 
-func (o *office) wantFailure(item string, want extract.Class, words string) {
+func (o *office) wantFailure(item string, want driver.Class, words string) {
 	o.t.Helper()
 	if failure := o.rowOf(item).Error; failure == nil || failure.Class != want || !strings.Contains(failure.Message, words) {
 		o.t.Errorf("%s has the error %v, want %s and %q", item, failure, want, words)

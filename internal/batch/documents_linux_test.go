@@ -12,7 +12,7 @@ import (
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/japanese"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/results"
 	"github.com/agentrun/agentrun/internal/testbed"
@@ -96,7 +96,7 @@ func rejectAttachments(s sent) model.Reply {
 	switch {
 	case !strings.HasPrefix(s.item, "rejected") || len(s.attached) == 0:
 		return answerDone(s)
-	case s.attached[0].MediaType == extract.PDF:
+	case s.attached[0].MediaType == driver.PDF:
 		return model.APIError(400, "invalid_request_error", "messages.0.content.0.pdf.source.base64.data: The PDF specified was not valid.")
 	case s.Protocol == model.Responses:
 		return model.APIError(400, "invalid_request_error", "The image data you provided does not represent a valid image.")
@@ -111,14 +111,14 @@ func TestEachFormatReachesTheModel(t *testing.T) {
 	unreadable := []struct {
 		name  string
 		data  []byte
-		class extract.Class
+		class driver.Class
 		words string
 	}{
-		{"cut.pdf", samples.CutShort(samples.PDF("lost")), extract.BadInput, "cut short"},
-		{"cut.png", samples.CutShort(samples.LongReceipt()), extract.BadInput, "cut short"},
-		{"locked.pdf", samples.EncryptedPDF("secret", "hidden"), extract.BadInput, "encrypted"},
-		{"huge.png", samples.HugePNG(50_000, 50_000), extract.TooLong, "pixels"},
-		{"other.zip", archive, extract.BadInput, "--convert"},
+		{"cut.pdf", samples.CutShort(samples.PDF("lost")), driver.BadInput, "cut short"},
+		{"cut.png", samples.CutShort(samples.LongReceipt()), driver.BadInput, "cut short"},
+		{"locked.pdf", samples.EncryptedPDF("secret", "hidden"), driver.BadInput, "encrypted"},
+		{"huge.png", samples.HugePNG(50_000, 50_000), driver.TooLong, "pixels"},
+		{"other.zip", archive, driver.BadInput, "--convert"},
 	}
 	testbed.Each(t, testbed.Agents, func(t *testing.T, agent testbed.Agent) {
 		o := newArchive(t, agent, rejectAttachments)
@@ -147,8 +147,8 @@ func TestEachFormatReachesTheModel(t *testing.T) {
 				t.Errorf("%s was sent", u.name)
 			}
 		}
-		o.wantFailure("rejected.png", extract.BadInput, "")
-		o.wantFailure("rejected.pdf", extract.BadInput, "")
+		o.wantFailure("rejected.png", driver.BadInput, "")
+		o.wantFailure("rejected.pdf", driver.BadInput, "")
 	})
 }
 
@@ -178,7 +178,7 @@ func TestAModelThatTakesOnlyTextGetsNoPicture(t *testing.T) {
 		slug := regexp.MustCompile(`"slug":\s*"([^"]+)"`).FindStringSubmatch(builtIn)[1]
 		for _, flags := range [][]string{{"--model", slug}, {"--model", slug, "--fresh"}} {
 			o.run(1, o.overFolder(flags...))
-			o.wantFailure("photo.png", extract.BadInput, "takes no pictures")
+			o.wantFailure("photo.png", driver.BadInput, "takes no pictures")
 			o.wantRows(1, `in/photo.png!bad_input in/words.txt="read"`)
 		}
 	})
@@ -221,7 +221,7 @@ func TestAConverterGetsThePathAsAnArgument(t *testing.T) {
 		o.wantArrival(format{name: hostile, want: saying("bold words")}, false)
 		o.wantArrival(format{name: "plain.txt", want: saying("a <b>tag</b> stays")}, false)
 		o.wantArrival(format{name: "mail.eml", want: saying("small print")}, false)
-		o.wantFailure("broken.html", extract.BadInput, "no such markup")
+		o.wantFailure("broken.html", driver.BadInput, "no such markup")
 		if o.Exists("ran") {
 			t.Error("a file's name was run")
 		}
@@ -242,7 +242,7 @@ func TestNoEncodingIsGuessed(t *testing.T) {
 		o.file("wide.eml", []byte(header+"Content-Type: text/csv; name=a.csv\n\na\x00b\x00\n--b--\n"))
 		o.run(1, o.overFolder())
 		for _, item := range []string{"plain.txt", "body.eml", "attached.eml", "guessable.eml", "wide.eml"} {
-			o.wantFailure(item, extract.BadInput, "--encoding")
+			o.wantFailure(item, driver.BadInput, "--encoding")
 			if len(o.sentFor(item)) > 0 {
 				t.Errorf("%s was paid for", item)
 			}

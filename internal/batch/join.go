@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
 	"github.com/agentrun/agentrun/internal/batch/chunk"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/results"
 )
@@ -71,7 +71,7 @@ func (b *Batch) join(a *assembly, parts []chunk.Part) (*job.Task, results.Row) {
 	task := job.Task{ID: a.id, Number: a.number, Redo: a.redo}
 	joined, err := chunk.Join(b.Job.Schema, parts)
 	if err != nil {
-		return nil, task.Fail(results.Error{Class: extract.InvalidOutput, Message: err.Error()})
+		return nil, task.Fail(results.Error{Class: driver.InvalidOutput, Message: err.Error()})
 	}
 	if joined.Guessed {
 		b.remarks.add(a.id, "a list has equal elements where two chunks overlap, so it may have too few or too many; "+
@@ -83,7 +83,7 @@ func (b *Batch) join(a *assembly, parts []chunk.Part) (*job.Task, results.Row) {
 		task.Key = b.key(task.Identity)
 		task.Prompt, err = a.render(joined.Question())
 		if err != nil {
-			task.Fault = &results.Error{Class: extract.TooLong, Message: "the chunks' answers are too long to be settled in one request; give a larger --chunk"}
+			task.Fault = &results.Error{Class: driver.TooLong, Message: "the chunks' answers are too long to be settled in one request; give a larger --chunk"}
 		}
 		return &task, results.Row{}
 	}
@@ -91,7 +91,7 @@ func (b *Batch) join(a *assembly, parts []chunk.Part) (*job.Task, results.Row) {
 		err = b.chunks.schema.Validate(joined.Output())
 	}
 	if err != nil {
-		row := task.Fail(results.Error{Class: extract.InvalidOutput, Message: "the joined answer of the chunks is invalid: " + err.Error()})
+		row := task.Fail(results.Error{Class: driver.InvalidOutput, Message: "the joined answer of the chunks is invalid: " + err.Error()})
 		row.Raw = string(joined.Output())
 		return nil, row
 	}

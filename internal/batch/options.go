@@ -142,12 +142,12 @@ func (b *Batch) readSchema() error {
 
 // consultAgent learns whether the agent takes PDFs, and which files its arguments name.
 func (b *Batch) consultAgent() error {
-	driver, err := runner.DriverFor(b.Job)
+	agentDriver, err := runner.DriverFor(b.Job)
 	if err != nil {
 		return nil // a dry run needs no agent, and any other run reports this itself
 	}
-	b.Input.TakesPDF = driver.TakesPDF()
-	paths, digest, err := runner.ArgFiles(driver, b.Job.Args)
+	b.Input.TakesPDF = agentDriver.TakesPDF()
+	paths, digest, err := runner.ArgFiles(agentDriver, b.Job.Args)
 	b.Job.ArgFiles = digest
 	b.Input.Skip = append(b.Input.Skip, paths...)
 	if err != nil && b.Remote {

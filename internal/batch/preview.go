@@ -10,7 +10,7 @@ import (
 
 	"github.com/rivo/uniseg"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/redact"
 )
 
@@ -131,7 +131,7 @@ func (b *Batch) firstPrompt() ([]string, error) {
 	return nil, errInputChanged
 }
 
-func attachedLine(attached []extract.Attachment) string {
+func attachedLine(attached []driver.Attachment) string {
 	size := 0
 	for _, file := range attached {
 		size += len(file.Data)

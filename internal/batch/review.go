@@ -8,7 +8,7 @@ import (
 	"iter"
 	"path/filepath"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/evidence"
 	"github.com/agentrun/agentrun/internal/batch/input"
 	"github.com/agentrun/agentrun/internal/batch/results"
@@ -79,7 +79,7 @@ func reviewRow(row results.Row) review.Row {
 		return shown
 	}
 	shown.Error = fmt.Sprintf("%s: %s", row.Error.Class, row.Error.Message)
-	if row.Error.Class == extract.Unsupported {
+	if row.Error.Class == driver.Unsupported {
 		shown.Output = rejectedOutput(row.Raw)
 	}
 	return shown
@@ -104,7 +104,7 @@ func (r *reviewer) addSource(shown *review.Row, row results.Row) (why string) {
 		return "this row is from an earlier prompt or text"
 	}
 	// Reading such an item again would only repeat its fault, which may be a timeout.
-	if row.Error != nil && row.Attempts == 0 && (row.Error.Class == extract.BadInput || row.Error.Class == extract.TooLong) {
+	if row.Error != nil && row.Attempts == 0 && (row.Error.Class == driver.BadInput || row.Error.Class == driver.TooLong) {
 		return "this item could not be sent"
 	}
 	read := r.advanceTo(index)

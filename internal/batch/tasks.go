@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"iter"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
 	"github.com/agentrun/agentrun/internal/batch/document"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/input"
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/results"
@@ -153,13 +153,13 @@ func (b *Batch) fill(task job.Task, content *input.Content, piece input.Piece) (
 func (b *Batch) faultOf(err error) *results.Error {
 	switch {
 	case errors.Is(err, input.ErrTooLong) && b.Input.Chunk > 0:
-		return &results.Error{Class: extract.TooLong, Message: err.Error() + ", or give a smaller --chunk"}
+		return &results.Error{Class: driver.TooLong, Message: err.Error() + ", or give a smaller --chunk"}
 	case errors.Is(err, input.ErrTooLong):
-		return &results.Error{Class: extract.TooLong, Message: err.Error() + " with --chunk SIZE"}
+		return &results.Error{Class: driver.TooLong, Message: err.Error() + " with --chunk SIZE"}
 	case errors.Is(err, document.ErrTooLarge):
-		return &results.Error{Class: extract.TooLong, Message: err.Error()}
+		return &results.Error{Class: driver.TooLong, Message: err.Error()}
 	}
-	return &results.Error{Class: extract.BadInput, Message: err.Error()}
+	return &results.Error{Class: driver.BadInput, Message: err.Error()}
 }
 
 // rehearse makes the requests of the picked documents, which a run does only when their turn comes, to find their faults.

@@ -95,7 +95,7 @@ func TestOnlyAnAgentsFolderSpellsItsName(t *testing.T) {
 			continue
 		}
 		for node := range ast.Preorder(s.File) {
-			if text, ok := node.(*ast.BasicLit); ok && names.MatchString(text.Value) && !strings.Contains(text.Value, "/internal/agent/") {
+			if text, ok := node.(*ast.BasicLit); ok && names.MatchString(text.Value) && !strings.Contains(text.Value, "/agentrun/internal/") {
 				t.Errorf("%s spells an agent's name in %.80s", s.path, text.Value)
 			}
 		}

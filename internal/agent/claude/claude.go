@@ -94,7 +94,8 @@ const (
 	oldCommands, oldVersion = "project", "2.1.177"
 )
 
-func grammar(flag string) (string, cmdline.Arity) {
+// Grammar returns the long name of a flag, and how many values it takes.
+func Grammar(flag string) (string, cmdline.Arity) {
 	switch flag {
 	case "-p":
 		flag = "--print"
@@ -128,7 +129,7 @@ func grammar(flag string) (string, cmdline.Arity) {
 
 // Purpose implements [agent.Agent].
 func (Agent) Purpose(args []string, version string) agent.Purpose {
-	l := cmdline.Parse(args, grammar)
+	l := cmdline.Parse(args, Grammar)
 	if l.SurelyHas("--help", "--version") {
 		return agent.Management
 	}
@@ -172,7 +173,7 @@ func (Agent) Variables(args, env []string) agent.Variables {
 		APIKeys:   []string{"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_API_KEY_FILE_DESCRIPTOR"},
 	}
 	// The entry point is a parent session's, unless the SDK or an editor set it for this one.
-	fromSDK := cmdline.Parse(args, grammar).Last("--input-format") == "stream-json" ||
+	fromSDK := cmdline.Parse(args, Grammar).Last("--input-format") == "stream-json" ||
 		(environ.Get(env, "CLAUDE_AGENT_SDK_VERSION") != "" && environ.Get(env, "CLAUDECODE") == "")
 	if !fromSDK {
 		v.Never = append(v.Never, "CLAUDE_CODE_ENTRYPOINT")

@@ -30,7 +30,7 @@ func TestFileCaughtMidWriteIsReadAgain(t *testing.T) {
 func TestFlagsThatTakeAValue(t *testing.T) {
 	const flags = "--proactivity --resume-drops-turn --inherit-permission-mode --client-data-url --on-branch --watch-artifact --tree-ready-file"
 	for flag := range strings.FieldsSeq(flags) {
-		if operands := cmdline.Parse([]string{flag, "value", "prompt"}, grammar).Values(""); !slices.Equal(operands, []string{"prompt"}) {
+		if operands := cmdline.Parse([]string{flag, "value", "prompt"}, Grammar).Values(""); !slices.Equal(operands, []string{"prompt"}) {
 			t.Errorf("%s leaves the operands %q", flag, operands)
 		}
 	}

@@ -32,7 +32,7 @@ type setup struct {
 
 // Read implements [agent.Agent].
 func (Agent) Read(site agent.Site) agent.Setup {
-	s := &setup{Reading: agent.Reading{Site: site}, line: cmdline.Parse(site.Args, grammar), home: agent.HomeOf(site.Getenv)}
+	s := &setup{Reading: agent.Reading{Site: site}, line: cmdline.Parse(site.Args, Grammar), home: agent.HomeOf(site.Getenv)}
 	s.Found.Headless = s.line.Has("--print", "--sdk-url") || !site.Terminal
 	s.Found.DropsOutput = true
 	s.Found.Converses = s.line.Last("--input-format") == "stream-json"

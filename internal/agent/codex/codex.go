@@ -125,14 +125,15 @@ const (
 	oldCommands, oldVersion = "a apply cloud cloud-tasks", "0.147.0"
 )
 
-func grammar(flag string) (string, cmdline.Arity) {
+// Grammar returns the long name of a flag, and how many values it takes.
+func Grammar(flag string) (string, cmdline.Arity) {
 	const short, long = "acCihmopsV", "--ask-for-approval --config --cd --image --help --model --output-last-message --profile --sandbox --version"
 	if at := strings.Index(short, flag[1:]); len(flag) == 2 && at >= 0 {
 		flag = strings.Fields(long)[at]
 	}
 	switch {
 	case flag == "--yolo":
-		return fullAccessFlag, cmdline.NoValue
+		return FullAccessFlag, cmdline.NoValue
 	case flag == "--image":
 		return flag, cmdline.ManyValues
 	case agent.InList(oneValueFlags, flag):
@@ -143,7 +144,8 @@ func grammar(flag string) (string, cmdline.Arity) {
 	return flag, cmdline.UnknownArity
 }
 
-const fullAccessFlag = "--dangerously-bypass-approvals-and-sandbox"
+// FullAccessFlag switches off both approvals and codex's own sandbox.
+const FullAccessFlag = "--dangerously-bypass-approvals-and-sandbox"
 
 // subcommands returns the subcommands of a line, and the place just after them.
 func subcommands(l cmdline.Line) (path []string, end int) {
@@ -176,7 +178,7 @@ func subcommands(l cmdline.Line) (path []string, end int) {
 
 // Purpose implements [agent.Agent].
 func (Agent) Purpose(args []string, version string) agent.Purpose {
-	l := cmdline.Parse(args, grammar)
+	l := cmdline.Parse(args, Grammar)
 	path, _ := subcommands(l)
 	first := l.Subcommand()
 	switch {

@@ -13,7 +13,7 @@ import (
 	"github.com/agentrun/agentrun/launcher/mode"
 )
 
-const maxPrompt = 1 << 20 // characters
+const MaxPrompt = 1 << 20 // characters
 
 // draft adds the flags that go after the last subcommand.
 type draft struct {
@@ -26,9 +26,9 @@ func (d *draft) add(words ...cmdline.Word) { d.flags = append(d.flags, words...)
 // take removes the user's -c flags for a top-level key, and returns their sum.
 // A later -c replaces an earlier one, so ours must hold theirs.
 func (d *draft) take(key string) table {
-	theirs, _ := flagLayer(d.flags)[key].(table)
+	theirs, _ := FlagLayer(d.flags)[key].(table)
 	d.flags = d.flags.Without(func(_ int, w cmdline.Word) bool {
-		keys, _ := override(w.Value())
+		keys, _ := Override(w.Value())
 		return w.Flag == "--config" && keys[0] == key
 	})
 	return mergeTables(nil, theirs)
@@ -144,13 +144,13 @@ func (s *setup) composeSandbox(d *draft) {
 	case d.Confined && !d.Line.Has("--sandbox") && s.config.Permissions != "":
 		mode = strings.TrimPrefix(s.config.Permissions, ":") // it may be of a stronger layer than sandbox_mode
 	}
-	if d.Line.Has(fullAccessFlag) || mode == off || slices.Contains(d.flags.Values("--disable"), "shell_tool") {
+	if d.Line.Has(FullAccessFlag) || mode == off || slices.Contains(d.flags.Values("--disable"), "shell_tool") {
 		return
 	}
 	if !d.Confined {
 		// The user's settings may choose another way to sandbox, or define the profile.
 		try, _ := slices.Concat(cmdline.Line{cmdline.Operand("sandbox")}, d.flags.Without(func(_ int, w cmdline.Word) bool {
-			keys, _ := override(w.Value())
+			keys, _ := Override(w.Value())
 			return w.Flag == "--config" && !agent.InList("features default_permissions permissions", keys[0])
 		}), cmdline.Line{cmdline.Option("--"), cmdline.Operand("true")}).Render()
 		d.OwnSandbox = &agent.OwnSandbox{Try: try}
@@ -189,7 +189,7 @@ func (s *setup) moveLongArguments(d *draft) {
 		if w.Flag != "--config" || len(w.Raw[len(w.Raw)-1]) <= d.MaxArg {
 			continue
 		}
-		keys, value := override(w.Value())
+		keys, value := Override(w.Value())
 		if text, ok := value.(string); ok && slices.Equal(keys, []string{"instructions"}) {
 			d.flags[i] = setting("model_instructions_file", d.AddFile(fmt.Sprintf("instructions-%d.md", i), []byte(text)))
 		}
@@ -201,8 +201,8 @@ func (s *setup) moveLongArguments(d *draft) {
 		if w.Flag == "" && i >= len(s.command) && len(w.Value()) > max(d.MaxArg, 256) { // never a session's id
 			d.Feed = &agent.Feed{Text: w.Value(), Before: "\n\n<stdin>\n", After: "\n</stdin>"}
 			d.Line[i] = cmdline.Operand("-")
-			if n := utf8.RuneCountInString(w.Value()); n > maxPrompt {
-				d.Report(agent.PromptTooLong(fmt.Sprintf("the prompt has %d characters, and codex takes at most %d", n, maxPrompt)))
+			if n := utf8.RuneCountInString(w.Value()); n > MaxPrompt {
+				d.Report(agent.PromptTooLong(fmt.Sprintf("the prompt has %d characters, and codex takes at most %d", n, MaxPrompt)))
 			}
 			return
 		}
@@ -215,7 +215,7 @@ func (s *setup) composeRehearsal(d *draft) {
 		"--search", "--no-alt-screen", "--no-daemon", "--last")
 	d.Prepend(cmdline.Operand("exec"), cmdline.Operand(r.Prompt), cmdline.Option("--skip-git-repo-check"), cmdline.Option("--ephemeral"), cmdline.Option("--json"))
 	mode := cmp.Or(d.Line.Last("--sandbox"), s.config.SandboxMode)
-	if !d.Confined && !d.Line.Has(fullAccessFlag) && mode != "danger-full-access" {
+	if !d.Confined && !d.Line.Has(FullAccessFlag) && mode != "danger-full-access" {
 		// The folder must be writable and nothing else need be. Asking for
 		// workspace-write makes older codex record the project as trusted.
 		d.Line = d.Line.WithoutFlags("--sandbox", "--full-auto")

@@ -102,9 +102,9 @@ func merged(layers []configLayer) mergedConfig {
 	return config
 }
 
-// override splits a -c argument as codex does: the key at every dot, and the
+// Override splits a -c argument as codex does: the key at every dot, and the
 // value as TOML, or else as text.
-func override(arg string) (keys []string, value any) {
+func Override(arg string) (keys []string, value any) {
 	key, text, _ := strings.Cut(arg, "=")
 	var doc table
 	if toml.Unmarshal([]byte("v = "+text), &doc) == nil {
@@ -115,11 +115,11 @@ func override(arg string) (keys []string, value any) {
 	return strings.Split(strings.TrimSpace(key), "."), value
 }
 
-// flagLayer applies each -c in turn; a later one replaces what is at its key.
-func flagLayer(l cmdline.Line) table {
+// FlagLayer applies each -c in turn; a later one replaces what is at its key.
+func FlagLayer(l cmdline.Line) table {
 	doc := table{}
 	for _, arg := range l.Values("--config") {
-		keys, value := override(arg)
+		keys, value := Override(arg)
 		at := doc
 		for _, key := range keys[:len(keys)-1] {
 			inner, ok := at[key].(table)
@@ -207,7 +207,7 @@ func (s *setup) readLayers() {
 	if profile := s.line.Last("--profile"); profile != "" {
 		s.layers = append(s.layers, s.readLayer(filepath.Join(s.home, profile+".config.toml"), own))
 	}
-	flags := configLayer{path: "-c", doc: flagLayer(s.line), read: true}
+	flags := configLayer{path: "-c", doc: FlagLayer(s.line), read: true}
 
 	projects := merged(append(slices.Clone(s.layers), flags)).Projects
 	tree, repo := gitrepo.TreeAndMain(s.dir)

@@ -106,7 +106,7 @@ func (s *setup) checkArmed(d *draft) {
 		}
 	}
 	for _, arg := range s.line.Values("--config") {
-		keys, value := override(arg)
+		keys, value := Override(arg)
 		inner, isTable := value.(table)
 		list, _ := value.([]any)
 		name := "-c " + strings.Join(keys, ".")
@@ -134,7 +134,7 @@ func (s *setup) checkArmed(d *draft) {
 // flagHooks lists the hooks that the user's -c flags give.
 func (s *setup) flagHooks() []agent.OtherHook {
 	var events configfile.Object
-	_ = json.Unmarshal(configfile.Encode(flagLayer(s.line)["hooks"]), &events)
+	_ = json.Unmarshal(configfile.Encode(FlagLayer(s.line)["hooks"]), &events)
 	return s.Site.ListHooks(events, "-c")
 }
 
@@ -156,7 +156,7 @@ func (s *setup) closeTypingGap(d *draft) {
 // session that bear on hooks, or without which the configuration may not load.
 func (s *setup) hookQuery(flags cmdline.Line, key string) *agent.HookQuery {
 	args, _ := slices.Concat(cmdline.Line{cmdline.Operand("app-server")}, flags.Without(func(_ int, w cmdline.Word) bool {
-		keys, _ := override(w.Value())
+		keys, _ := Override(w.Value())
 		return !agent.InList("hooks codex_hooks features projects default_permissions permissions sandbox_mode", keys[0])
 	}), cmdline.Line{cmdline.Option("--disable", "plugins")}).Render()
 	input := `{"id":1,"method":"initialize","params":{"clientInfo":{"name":"agentrun","version":"0"}}}` + "\n" +

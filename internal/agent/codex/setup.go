@@ -31,7 +31,7 @@ type setup struct {
 
 // Read implements [agent.Agent].
 func (Agent) Read(site agent.Site) agent.Setup {
-	s := &setup{Reading: agent.Reading{Site: site}, line: cmdline.Parse(site.Args, grammar)}
+	s := &setup{Reading: agent.Reading{Site: site}, line: cmdline.Parse(site.Args, Grammar)}
 	s.command, _ = subcommands(s.line)
 	s.Found.Headless = len(s.command) > 0 && s.command[0] != "resume" && s.command[0] != "fork"
 	s.Found.Converses = s.is("app-server", "mcp-server")

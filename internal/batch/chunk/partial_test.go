@@ -3,8 +3,8 @@ package chunk_test
 import (
 	"testing"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
 	"github.com/agentrun/agentrun/internal/batch/chunk"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/evidence"
 	"github.com/agentrun/agentrun/internal/batch/schema"
 )
@@ -59,7 +59,7 @@ func TestBothServicesTakeAPartialSchemaWithEvidence(t *testing.T) {
 	partial, _ := chunk.PartialSchema([]byte(invoiceSchema))
 	wrapped, _ := evidence.Schema(partial)
 	for _, strict := range []bool{false, true} {
-		if extract.Adapt(wrapped, strict).Native == nil {
+		if driver.Adapt(wrapped, strict).Native == nil {
 			t.Errorf("strict %v: the service would not take %s", strict, wrapped)
 		}
 	}

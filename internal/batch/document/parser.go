@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/stream"
 )
 
@@ -194,7 +194,7 @@ var outOfMemorySigns = []string{"out of memory", "cannot allocate memory", "runt
 // postmortem explains a process that has ended without an answer.
 func (p *parserProcess) postmortem() error {
 	said := string(p.stderr.Head())
-	if extract.Mentions(said, outOfMemorySigns...) {
+	if driver.Mentions(said, outOfMemorySigns...) {
 		return TooLarge("reading it needs more than %d GiB of memory; save it anew, or split it", MaxMemory>>30)
 	}
 	firstLine, _, _ := strings.Cut(strings.ToValidUTF8(said, ""), "\n")

@@ -1,6 +1,6 @@
 package document
 
-import "github.com/agentrun/agentrun/internal/agent/extract"
+import "github.com/agentrun/agentrun/internal/batch/driver"
 
 // A batch and its parser take turns on the parser's standard input and output:
 //
@@ -56,6 +56,6 @@ type Response struct {
 
 // Exhibit is a file that shows the parts from First to Last. A long picture has several.
 type Exhibit struct {
-	extract.Attachment
+	driver.Attachment
 	First, Last int
 }

@@ -11,7 +11,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/results"
 )
@@ -130,6 +130,6 @@ func (s *Submission) unpack(a answer, id string) results.Row {
 	} else if a.Row.Error != nil {
 		return a.Row // only the raw reply is missing
 	}
-	return job.Task{Tally: job.Tally{Attempts: a.Row.Attempts, Usage: a.Row.Usage, CostUSD: a.Row.CostUSD}}.Fail(results.Error{Class: extract.TooLong, Message: fmt.Sprintf(
+	return job.Task{Tally: job.Tally{Attempts: a.Row.Attempts, Usage: a.Row.Usage, CostUSD: a.Row.CostUSD}}.Fail(results.Error{Class: driver.TooLong, Message: fmt.Sprintf(
 		"the answer is in the workers' shared directory and cannot be read: %v; submit again with that --shared-dir, or, to pay for a new answer, first run `temporal workflow delete -w %s`", err, id)})
 }

@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/fleet"
 	"github.com/agentrun/agentrun/internal/testbed"
 	"github.com/agentrun/agentrun/internal/verify/model"
@@ -163,7 +163,7 @@ func large(t *testing.T, s *server) {
 			t.Errorf("document %d arrived cut", c.n)
 		}
 	})
-	failed := func(n int, class extract.Class) {
+	failed := func(n int, class driver.Class) {
 		t.Helper()
 		if e := o.rows()[n].Error; e == nil || e.Class != class || !strings.Contains(e.Message, "--shared-dir") {
 			t.Errorf("item %d: %v", n, e)
@@ -174,16 +174,16 @@ func large(t *testing.T, s *server) {
 	}
 	worker := o.worker("a", "-j", "1")
 	o.ends(o.submit(), 1, "3 of 5 ok")
-	failed(0, extract.TooLong)
-	failed(3, extract.TooLong)
+	failed(0, driver.TooLong)
+	failed(3, driver.TooLong)
 	o.ends(o.submit("--shared-dir", "shared"), 1, "3 of 5 ok")
-	failed(0, extract.BadInput)
+	failed(0, driver.BadInput)
 	_ = worker.Signal(syscall.SIGTERM)
 	worker.Wait()
 
 	o.worker("b", "-j", "1", "--shared-dir", "shared")
 	o.ends(o.submit(), 1)
-	failed(3, extract.TooLong)
+	failed(3, driver.TooLong)
 	o.ends(o.submit("--shared-dir", "shared"), 0)
 	if rows := o.rows(); string(rows[0].Output) != right(0) || len(rows[3].Output) < 2<<20 || len(o.by("b")) != 2 {
 		t.Errorf("%d bytes of answer, from %v", len(rows[3].Output), o.by("b"))

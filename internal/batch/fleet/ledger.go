@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/queue"
 	"github.com/agentrun/agentrun/internal/batch/results"
 )
@@ -98,19 +98,19 @@ func (l *ledger) settle(r report, now time.Time) {
 			since = p.Pause.Since
 		}
 		p.Pause = &Pause{Worker: r.Worker, Message: r.Limit.Message, Until: now.Add(r.Limit.Wait), Since: since}
-	case failure.Class == extract.Auth:
+	case failure.Class == driver.Auth:
 		l.Dropped = true
 		l.halt(&Stop{Reason: fmt.Sprintf("the credential of worker %s was refused (auth): %s", r.Worker, failure.Message),
 			Fix: "on that worker, log in again or check the API key and its balance; or stop it"})
-	case failure.Class == extract.ModelNotFound:
+	case failure.Class == driver.ModelNotFound:
 		l.Dropped = true
 		l.halt(stopOf(queue.UnknownModel(failure.Message)))
-	case failure.Class == extract.BadInput && l.Rejections != nil:
+	case failure.Class == driver.BadInput && l.Rejections != nil:
 		p.Pause = nil
 		if !repeat {
 			l.halt(stopOf(l.Rejections.Add(failure.Message)))
 		}
-	case failure.Class == extract.Server, failure.Class == extract.Crashed, failure.Class == extract.Timeout:
+	case failure.Class == driver.Server, failure.Class == driver.Crashed, failure.Class == driver.Timeout:
 		p.Pause = nil
 		if r.Done && !repeat {
 			l.Failures++

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/evidence"
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/results"
@@ -49,7 +49,7 @@ func (s secrets) message(text string) string { return redact.String(s.values.Rep
 // mask leaves alone what merely looks like a key in the model's words: finding
 // such things may be the job.
 func (s secrets) mask(o *job.Outcome) {
-	if e := o.Row.Error; e != nil && (e.Class == extract.InvalidOutput || e.Class == extract.Unsupported) {
+	if e := o.Row.Error; e != nil && (e.Class == driver.InvalidOutput || e.Class == driver.Unsupported) {
 		e.Message = s.values.Replace(e.Message)
 	} else if e != nil {
 		e.Message = s.message(e.Message)
@@ -73,7 +73,7 @@ func (s secrets) mask(o *job.Outcome) {
 			o.Row.Output = nil
 			o.Row.Raw = output
 			o.Row.Status = results.Failed
-			o.Row.Error = &results.Error{Class: extract.InvalidOutput, Message: "the answer holds a credential of its worker"}
+			o.Row.Error = &results.Error{Class: driver.InvalidOutput, Message: "the answer holds a credential of its worker"}
 		}
 	}
 }

@@ -19,8 +19,8 @@ import (
 	"go.temporal.io/api/common/v1"
 	"pgregory.net/rapid"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
 	"github.com/agentrun/agentrun/internal/batch/batchcli"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/queue"
 	"github.com/agentrun/agentrun/internal/batch/results"
@@ -185,7 +185,7 @@ func TestOnlyTheWorkersSecretsAreMaskedInAnAnswer(t *testing.T) {
 		}
 	}
 	const key = "made-up-made-up-1"
-	o := job.Outcome{Row: results.Row{Raw: key, Error: &results.Error{Class: extract.InvalidOutput, Message: key}}, Tally: job.Tally{Feedback: key}, Limit: &job.Limit{Message: key}}
+	o := job.Outcome{Row: results.Row{Raw: key, Error: &results.Error{Class: driver.InvalidOutput, Message: key}}, Tally: job.Tally{Feedback: key}, Limit: &job.Limit{Message: key}}
 	s.mask(&o)
 	if data, _ := encode(o); bytes.Contains(data, []byte(key)) {
 		t.Errorf("%s", data)
@@ -259,7 +259,7 @@ func TestAnOutageStopsABatch(t *testing.T) {
 				t.Fatalf("stopped after %d", n)
 			}
 			l.Open = []slot{{Repeat: repeat}}
-			l.settle(report{Done: true, Failure: &results.Error{Class: extract.Server}}, time.Time{})
+			l.settle(report{Done: true, Failure: &results.Error{Class: driver.Server}}, time.Time{})
 		}
 		if (l.Progress.Stop == nil) != repeat {
 			t.Errorf("items that failed before: %v; stop: %v", repeat, l.Progress.Stop)

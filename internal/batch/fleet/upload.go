@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"unicode/utf8"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/results"
 )
@@ -121,7 +121,7 @@ func (s *Submission) fit(e *entry, task job.Task, send bool) (int, *results.Erro
 		e.MaterialRef, err = s.shared.put(material)
 	}
 	if err != nil {
-		return 0, &results.Error{Class: extract.TooLong, Message: fmt.Sprintf(
+		return 0, &results.Error{Class: driver.TooLong, Message: fmt.Sprintf(
 			"the item has %d bytes, over the %d MiB that Temporal carries, and cannot be stored: %v; give the submitter and every worker the same --shared-dir",
 			len(data), MaxInline>>20, err)}
 	}

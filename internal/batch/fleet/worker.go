@@ -14,7 +14,7 @@ import (
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/worker"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/input"
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/results"
@@ -198,13 +198,13 @@ func (r *attempter) load(ctx context.Context, it item) (job.Job, entry, error) {
 func (r *attempter) task(j job.Job, it item, e entry) job.Task {
 	task := it.task()
 	if err := r.unpack(e, &task); err != nil {
-		task.Fault = &results.Error{Class: extract.BadInput, Message: fmt.Sprintf(
+		task.Fault = &results.Error{Class: driver.BadInput, Message: fmt.Sprintf(
 			"worker %s cannot read this large document: %v; give the submitter and every worker the same --shared-dir", r.client.identity, err)}
 		return task
 	}
 	// Other batches will take this answer for that of the key.
 	if j.Keys()(cmp.Or(task.Identity, task.Prompt)) != task.Key {
-		task.Fault = &results.Error{Class: extract.BadInput, Message: "the prompt does not match the item's key; use one version of agentrun-fleet everywhere"}
+		task.Fault = &results.Error{Class: driver.BadInput, Message: "the prompt does not match the item's key; use one version of agentrun-fleet everywhere"}
 	}
 	return task
 }
@@ -246,7 +246,7 @@ func (r *attempter) pack(o job.Outcome) verdict {
 	}
 	if err != nil && o.Row.Error == nil {
 		o.Row.Status = results.Failed
-		o.Row.Error = &results.Error{Class: extract.TooLong, Message: fmt.Sprintf(
+		o.Row.Error = &results.Error{Class: driver.TooLong, Message: fmt.Sprintf(
 			"the answer has %d bytes, over the %d MiB that Temporal carries, and worker %s cannot store it: %v; give the submitter and every worker the same --shared-dir",
 			len(data), MaxInline>>20, r.client.identity, err)}
 	}

@@ -7,7 +7,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/results"
 )
@@ -71,7 +71,7 @@ func itemWorkflow(ctx workflow.Context, it item) (answer, error) {
 			if it.Losses < maxLosses {
 				continue
 			}
-			v.Outcome = job.Outcome{Tally: it.Tally, Row: it.task().Fail(results.Error{Class: extract.Crashed,
+			v.Outcome = job.Outcome{Tally: it.Tally, Row: it.task().Fail(results.Error{Class: driver.Crashed,
 				Message: fmt.Sprintf("%d workers were lost while they ran this item, the last with: %.500s", it.Losses, err)})}
 		} else if err != nil || v.Returned {
 			continue

@@ -50,11 +50,11 @@ func checkJob(c *cli.Context, o *options.Options, b *batch.Batch) error {
 			return diag.Errorf("give it to `agentrun-fleet worker`", "--%s is for a worker's operator to set, and not for a job", name)
 		}
 	}
-	driver, err := runner.DriverFor(b.Job)
+	agentDriver, err := runner.DriverFor(b.Job)
 	if err != nil {
 		return err
 	}
-	if b.MaxCost > 0 && !driver.Priced() {
+	if b.MaxCost > 0 && !agentDriver.Priced() {
 		return diag.Errorf("use --max-tokens", "--max-cost cannot be kept, since %s reports no cost", registry.Identify(b.Job.Agent).Name())
 	}
 	return nil

@@ -7,12 +7,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
 	"github.com/agentrun/agentrun/internal/batch/document"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 )
 
 // Request returns the prompt for a piece, and the files that go with it.
-func (c *Content) Request(ctx context.Context, piece Piece) (prompt string, attached []extract.Attachment, err error) {
+func (c *Content) Request(ctx context.Context, piece Piece) (prompt string, attached []driver.Attachment, err error) {
 	if c.item.Prompt != "" {
 		return c.item.Prompt, nil, nil
 	}
@@ -72,7 +72,7 @@ func (c *Content) describe(spans []stretch, exhibits []document.Exhibit) string 
 		part := c.parts[span.part]
 		shows := func(e document.Exhibit) bool { return e.First <= span.part && span.part <= e.Last }
 		first := slices.IndexFunc(exhibits, shows)
-		if first >= 0 && exhibits[first].MediaType == extract.PDF {
+		if first >= 0 && exhibits[first].MediaType == driver.PDF {
 			if e := exhibits[first]; e.First == span.part {
 				fmt.Fprintf(&text, "[Pages %d to %d: see attached file %d, a PDF]", part.Page, c.parts[e.Last].Page, first+1)
 			}
@@ -103,5 +103,5 @@ func pictureLabel(number, tiles int) string {
 // withoutEmptyRuns leaves one empty line of several, which the parts without text have left.
 func withoutEmptyRuns(text string) string {
 	paragraphs := strings.Split(text, partBreak)
-	return extract.Paragraphs(paragraphs...)
+	return driver.Paragraphs(paragraphs...)
 }

@@ -12,8 +12,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
 	"github.com/agentrun/agentrun/internal/batch/chunk"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/evidence"
 	"github.com/agentrun/agentrun/internal/batch/results"
 )
@@ -86,8 +86,8 @@ type Task struct {
 // Material is what a task has besides its prompt. It is zero for a whole text without evidence.
 type Material struct {
 	// Identity is what the key is made from, if that is not the prompt.
-	Identity    string               `json:"identity,omitempty"`
-	Attachments []extract.Attachment `json:"attachments,omitempty"`
+	Identity    string              `json:"identity,omitempty"`
+	Attachments []driver.Attachment `json:"attachments,omitempty"`
 	// Sources are the texts in which quotes are looked up.
 	Sources []evidence.Source `json:"sources,omitempty"`
 	// Partial says that the answer is not for the whole item, and so may lack values.

@@ -15,7 +15,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/results"
 )
 
@@ -30,7 +30,7 @@ type Totals struct {
 	Earlier int // answered before this run
 	Asked   int // put to the model in this run
 	OK      int
-	Failed  map[extract.Class]int
+	Failed  map[driver.Class]int
 	Usage   results.Usage
 	CostUSD *float64 // nil when the agent reports none
 	Elapsed time.Duration
@@ -119,7 +119,7 @@ type Meter struct {
 // whole lines go to say. model is the one that the user has been told of, if any.
 func Start(w io.Writer, say func(line string), items, earlier int, model string) *Meter {
 	m := &Meter{say: say, start: time.Now(), stop: make(chan struct{}), done: make(chan struct{}), models: map[string]bool{"": true, model: true},
-		totals: Totals{Items: items, Earlier: earlier, Failed: map[extract.Class]int{}}}
+		totals: Totals{Items: items, Earlier: earlier, Failed: map[driver.Class]int{}}}
 	every := lineEvery
 	if file, ok := w.(*os.File); ok && items > earlier && os.Getenv("TERM") != "dumb" {
 		// A line that wraps cannot be redrawn, so the bar takes what the text leaves.

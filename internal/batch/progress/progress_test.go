@@ -7,7 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/results"
 )
 
@@ -17,7 +17,7 @@ func TestPlainLines(t *testing.T) {
 		m := Start(io.Discard, func(line string) { lines = append(lines, line) }, 10, 4, "")
 		m.Add(results.Row{Status: results.OK, Usage: results.Usage{Input: 7, CacheRead: 1, Output: 2}, CostUSD: new(1.5)})
 		for _, id := range []string{"a", "b"} {
-			m.Add(results.Row{ID: id, Error: &results.Error{Class: extract.Server, Message: "it is\ndown"}})
+			m.Add(results.Row{ID: id, Error: &results.Error{Class: driver.Server, Message: "it is\ndown"}})
 		}
 		time.Sleep(20 * time.Second)
 		m.Pause(time.Minute)

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/results"
 	"github.com/agentrun/agentrun/internal/diag"
@@ -243,20 +243,20 @@ func (q *queue) answered(a attempt) {
 		q.rejections = Rejections{}
 	}
 	switch failure.Class {
-	case extract.ModelNotFound:
+	case driver.ModelNotFound:
 		q.dropped = true
 		q.halt(UnknownModel(failure.Message), true)
-	case extract.BadInput:
+	case driver.BadInput:
 		if a.repeat {
 			break
 		}
 		if stop := q.rejections.Add(failure.Message); stop != nil {
 			q.halt(stop, false)
 		}
-	case extract.Auth:
+	case driver.Auth:
 		q.dropped = true
 		q.halt(&diag.Problem{Message: "the credential was refused (auth): " + failure.Message, Fix: "log in again, or check the API key and its balance"}, true)
-	case extract.Server, extract.Crashed, extract.Timeout:
+	case driver.Server, driver.Crashed, driver.Timeout:
 		if a.outcome.Final() && !a.repeat {
 			q.failures++
 		}

@@ -10,7 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/results"
 	"github.com/agentrun/agentrun/internal/diag"
@@ -34,12 +34,12 @@ func ok(task job.Task) job.Outcome {
 	return job.Outcome{Row: row}
 }
 
-func failed(task job.Task, class extract.Class) job.Outcome {
+func failed(task job.Task, class driver.Class) job.Outcome {
 	return job.Outcome{Row: task.Fail(results.Error{Class: class, Message: "m"})}
 }
 
 func limited(task job.Task, wait time.Duration) job.Outcome {
-	o := failed(task, extract.RateLimited)
+	o := failed(task, driver.RateLimited)
 	o.Limit = &job.Limit{Wait: wait}
 	return o
 }
@@ -135,7 +135,7 @@ func TestARetryWaitsWithoutHoldingASlot(t *testing.T) {
 		if task.ID != "0" || task.Tally.Attempts == 1 {
 			return ok(task)
 		}
-		o := failed(task, extract.Server)
+		o := failed(task, driver.Server)
 		o.Retry = true
 		o.Delay = time.Minute
 		o.Tally.Attempts = 1
@@ -151,18 +151,18 @@ func TestStops(t *testing.T) {
 	full := func(results.Row) error { return errors.New("disk full") }
 	for _, c := range []struct {
 		config       Config
-		class        extract.Class
+		class        driver.Class
 		items, tried int
 		reason       string
 	}{
 		{Config{MaxCost: 2}, "", 99, 4, "--max-cost"},
 		{Config{MaxTokens: 25}, "", 99, 3, "--max-tokens"},
 		{Config{MaxCost: 2}, "", 4, 4, ""},
-		{Config{}, extract.Auth, 99, 1, "credential"},
-		{Config{}, extract.Auth, 1, 1, "credential"},
-		{Config{}, extract.Server, 99, Outage, "in a row"},
-		{Config{FailedBefore: func(job.Task) bool { return true }}, extract.Server, 99, 99, ""},
-		{Config{}, extract.Refused, 99, 99, ""},
+		{Config{}, driver.Auth, 99, 1, "credential"},
+		{Config{}, driver.Auth, 1, 1, "credential"},
+		{Config{}, driver.Server, 99, Outage, "in a row"},
+		{Config{FailedBefore: func(job.Task) bool { return true }}, driver.Server, 99, 99, ""},
+		{Config{}, driver.Refused, 99, 99, ""},
 		{Config{Record: full}, "", 1, 1, "disk full"},
 	} {
 		c.config.Jobs = 1

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/diag"
 )
 
@@ -37,11 +37,11 @@ func (r *Rejections) Add(message string) *diag.Problem {
 
 // EndsRejections reports whether an attempt that ends in this class, or in "" for
 // an answer, shows that the service takes the job.
-func EndsRejections(class extract.Class) bool {
-	return slices.Contains([]extract.Class{"", extract.InvalidOutput, extract.Unsupported, extract.Refused, extract.Truncated, extract.Empty}, class)
+func EndsRejections(class driver.Class) bool {
+	return slices.Contains([]driver.Class{"", driver.InvalidOutput, driver.Unsupported, driver.Refused, driver.Truncated, driver.Empty}, class)
 }
 
-// UnknownModel is why a batch stops at the class [extract.ModelNotFound].
+// UnknownModel is why a batch stops at the class [driver.ModelNotFound].
 func UnknownModel(message string) *diag.Problem {
 	return &diag.Problem{Message: "the service does not offer the model (model_not_found): " + message, Fix: "check --model, and that the account may use it"}
 }

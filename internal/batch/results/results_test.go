@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 )
 
 func answer(id, output string) Row {
@@ -17,7 +17,7 @@ func answer(id, output string) Row {
 }
 
 func failure(id string) Row {
-	return Row{ID: id, Key: "key of " + id, Status: Failed, Error: &Error{extract.Server, "down"}}
+	return Row{ID: id, Key: "key of " + id, Status: Failed, Error: &Error{driver.Server, "down"}}
 }
 
 func check(t *testing.T, err error) {

@@ -7,7 +7,7 @@ import (
 	"cmp"
 	"encoding/json"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/evidence"
 )
 
@@ -38,8 +38,8 @@ type Row struct {
 
 // Error says why an item failed.
 type Error struct {
-	Class   extract.Class `json:"class"`
-	Message string        `json:"message"`
+	Class   driver.Class `json:"class"`
+	Message string       `json:"message"`
 }
 
 // Usage counts tokens. Input does not include the two cache counts.

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"unicode/utf16"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 )
 
 // A workbook of one sheet is a few fixed parts round the cells, so it is written
@@ -212,7 +212,7 @@ func survives(number json.RawMessage) bool {
 	mantissa, _, _ := strings.Cut(strings.ToLower(string(number)), "e")
 	value, err := strconv.ParseFloat(string(number), 64)
 	inRange := (math.Abs(value) > 1e-300 && math.Abs(value) < 1e300) || strings.Trim(mantissa, "-0.") == ""
-	return err == nil && inRange && !extract.HasLongNumber(number)
+	return err == nil && inRange && !driver.HasLongNumber(number)
 }
 
 // numberStyle shows a number with the decimals that it was written with.

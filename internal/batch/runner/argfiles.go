@@ -10,15 +10,15 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/disk"
 )
 
 // ArgFiles returns the files and folders that the agent reads because its arguments
 // name them, and a digest of what is in them. That is "" if there are none.
-func ArgFiles(driver extract.Driver, args []string) (paths []string, digest string, err error) {
-	driver.MapPaths(args, func(path string, use extract.PathUse) string {
-		if use == extract.Content {
+func ArgFiles(agentDriver driver.Driver, args []string) (paths []string, digest string, err error) {
+	agentDriver.MapPaths(args, func(path string, use driver.PathUse) string {
+		if use == driver.Content {
 			paths = append(paths, path)
 		}
 		return path
@@ -27,7 +27,7 @@ func ArgFiles(driver extract.Driver, args []string) (paths []string, digest stri
 		return nil, "", nil
 	}
 	sum := sha256.New()
-	room := int64(extract.MaxArgumentFile)
+	room := int64(driver.MaxArgumentFile)
 	for _, path := range paths {
 		// The separator makes the walk follow a link to a folder.
 		root := absolute(path)

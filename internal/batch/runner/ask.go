@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 )
 
 var (
@@ -17,7 +17,7 @@ var (
 // message is what the agent is sent.
 type message struct {
 	prompt   string
-	attached []extract.Attachment
+	attached []driver.Attachment
 }
 
 func (m message) size() int {
@@ -30,18 +30,18 @@ func (m message) size() int {
 
 // ask puts a prompt to a process that holds no other. An error is not the
 // item's: the launcher refused, or ctx ended.
-func (p *Pool) ask(ctx context.Context, m message) (extract.Reply, error) {
+func (p *Pool) ask(ctx context.Context, m message) (driver.Reply, error) {
 	if p.plan.Staggered && p.led.Swap(true) {
 		select {
 		case <-p.ready:
 		case <-ctx.Done():
-			return extract.Reply{}, ctx.Err()
+			return driver.Reply{}, ctx.Err()
 		}
 	}
 	defer p.open() // also if the first process never wrote, or never started
 	// An agent may read those files again for each conversation.
 	if err := p.checkArgFiles(); err != nil {
-		return extract.Reply{}, err
+		return driver.Reply{}, err
 	}
 	if len(m.attached) > 0 && p.plan.PictureArgs != nil {
 		return p.askWithFiles(ctx, m)
@@ -49,7 +49,7 @@ func (p *Pool) ask(ctx context.Context, m message) (extract.Reply, error) {
 	for {
 		w, err := p.take()
 		if err != nil {
-			return extract.Reply{}, err
+			return driver.Reply{}, err
 		}
 		if reply, tried, err := p.askOn(ctx, w, m); tried {
 			return reply, err
@@ -59,7 +59,7 @@ func (p *Pool) ask(ctx context.Context, m message) (extract.Reply, error) {
 
 // askOn is ask on one process. If a used one cannot be readied, nothing was
 // sent, and another can take the item at no cost.
-func (p *Pool) askOn(ctx context.Context, w *worker, m message) (reply extract.Reply, tried bool, err error) {
+func (p *Pool) askOn(ctx context.Context, w *worker, m message) (reply driver.Reply, tried bool, err error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	disarm := context.AfterFunc(ctx, w.kill)
@@ -120,7 +120,7 @@ func (p *Pool) askOn(ctx context.Context, w *worker, m message) (reply extract.R
 	if context.Cause(ctx) != errItemTimeout {
 		return reply, true, ctx.Err()
 	}
-	reply.Failure = &extract.Failure{Class: extract.Timeout, Message: fmt.Sprintf("no answer within --item-timeout %s", p.job.ItemTimeout)}
+	reply.Failure = &driver.Failure{Class: driver.Timeout, Message: fmt.Sprintf("no answer within --item-timeout %s", p.job.ItemTimeout)}
 	return reply, true, nil
 }
 
@@ -130,7 +130,7 @@ func (p *Pool) reset(w *worker) error {
 	if err == nil {
 		p.proven.Store(true)
 		p.streams.Store(true)
-	} else if errors.Is(err, extract.ErrNotIsolated) {
+	} else if errors.Is(err, driver.ErrNotIsolated) {
 		p.doubt(err)
 	}
 	return err

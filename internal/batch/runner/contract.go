@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
 	"github.com/agentrun/agentrun/internal/batch/chunk"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/evidence"
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/results"
@@ -39,14 +39,14 @@ func contractOf(j job.Job, s scope) (c contract, err error) {
 		c.answer = c.whole
 	}
 	if err == nil && s == chunks && c.whole != nil {
-		c.system = extract.Paragraphs(c.system, chunk.Instruction)
+		c.system = driver.Paragraphs(c.system, chunk.Instruction)
 		c.asked, err = chunk.PartialSchema(j.Schema)
 		if err == nil {
 			c.answer, err = schema.Compile(c.asked)
 		}
 	}
 	if err == nil && c.quotes {
-		c.system = extract.Paragraphs(c.system, evidence.Instruction)
+		c.system = driver.Paragraphs(c.system, evidence.Instruction)
 		c.asked, err = evidence.Schema(c.asked)
 	}
 	if err != nil {
@@ -63,7 +63,7 @@ type finding struct {
 }
 
 func invalid(err error) finding {
-	return finding{failure: &results.Error{Class: extract.InvalidOutput, Message: err.Error()}}
+	return finding{failure: &results.Error{Class: driver.InvalidOutput, Message: err.Error()}}
 }
 
 // check judges the text of a reply. restore is the plan's Restore.
@@ -80,7 +80,7 @@ func (c contract) check(task job.Task, text string, restore func(json.RawMessage
 		found.evidence, err = lookUp(answer, task.Sources)
 	}
 	if err != nil {
-		found.failure = &results.Error{Class: extract.Unsupported, Message: err.Error()}
+		found.failure = &results.Error{Class: driver.Unsupported, Message: err.Error()}
 	}
 	return found
 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/results"
 )
@@ -41,7 +41,7 @@ func (p *Pool) Try(ctx context.Context, task job.Task) (job.Outcome, error) {
 }
 
 // judge decides what a reply means for its task.
-func (p *Pool) judge(task job.Task, reply extract.Reply, now time.Time) job.Outcome {
+func (p *Pool) judge(task job.Task, reply driver.Reply, now time.Time) job.Outcome {
 	found := p.check(task, reply)
 	failure := found.failure
 	tally := &task.Tally
@@ -49,7 +49,7 @@ func (p *Pool) judge(task job.Task, reply extract.Reply, now time.Time) job.Outc
 	if p.Priced {
 		tally.CostUSD = new(results.AddCosts(task.Row().Cost(), reply.Cost))
 	}
-	if failure == nil || failure.Class != extract.RateLimited {
+	if failure == nil || failure.Class != driver.RateLimited {
 		tally.Attempts++
 	}
 	if failure == nil {
@@ -59,10 +59,10 @@ func (p *Pool) judge(task job.Task, reply extract.Reply, now time.Time) job.Outc
 		row.Evidence = found.evidence
 		return job.Outcome{Row: row, Tally: *tally}
 	}
-	if failure.Class != extract.InvalidOutput && failure.Class != extract.Unsupported { // whose lists of faults have their own bounds
+	if failure.Class != driver.InvalidOutput && failure.Class != driver.Unsupported { // whose lists of faults have their own bounds
 		failure.Message = clip(failure.Message)
 	}
-	if failure.Class == extract.TooLong {
+	if failure.Class == driver.TooLong {
 		failure.Message += chunkHint(task)
 	}
 	o := job.Outcome{Row: task.Fail(*failure)}
@@ -70,22 +70,22 @@ func (p *Pool) judge(task job.Task, reply extract.Reply, now time.Time) job.Outc
 	o.Row.Evidence = found.evidence
 	again := tally.Attempts <= p.job.Retries
 	switch failure.Class {
-	case extract.RateLimited:
+	case driver.RateLimited:
 		o.Limit = &job.Limit{Message: failure.Message}
 		if until := reply.Failure.Until; until.After(now) {
 			o.Limit.Wait = until.Sub(now) + time.Second // the end is named to the second
 		} else if reply.Failure.Wait > 0 {
 			o.Limit.Wait = max(reply.Failure.Wait, time.Second)
 		}
-	case extract.InvalidOutput:
+	case driver.InvalidOutput:
 		o.Retry = again
 		tally.Feedback = fmt.Sprintf("\n\nAn earlier answer to this task was invalid.\nThe answer: %s\nThe validation errors, each with its place in the answer:\n%s\nGive a whole, corrected answer.",
 			clip(reply.Text), failure.Message)
-	case extract.Unsupported:
+	case driver.Unsupported:
 		o.Retry = again
 		tally.Feedback = fmt.Sprintf("\n\nAn earlier answer to this task was not supported by the document.\nThe answer: %s\nThe faults in its evidence:\n%s\nGive a whole, corrected answer.",
 			clip(reply.Text), failure.Message)
-	case extract.Empty, extract.Truncated, extract.Timeout, extract.Server, extract.Crashed:
+	case driver.Empty, driver.Truncated, driver.Timeout, driver.Server, driver.Crashed:
 		o.Retry = again
 		o.Delay = job.RetryBackoff(tally.Attempts)
 	}
@@ -104,12 +104,12 @@ func chunkHint(task job.Task) string {
 }
 
 // check returns the output of a whole, valid answer, or else why there is none.
-func (p *Pool) check(task job.Task, reply extract.Reply) finding {
+func (p *Pool) check(task job.Task, reply driver.Reply) finding {
 	switch {
 	case reply.Failure != nil:
 		return finding{failure: &results.Error{Class: reply.Failure.Class, Message: reply.Failure.Message}}
 	case strings.TrimSpace(reply.Text) == "":
-		return finding{failure: &results.Error{Class: extract.Empty, Message: "the agent finished without an answer"}}
+		return finding{failure: &results.Error{Class: driver.Empty, Message: "the agent finished without an answer"}}
 	}
 	return p.contract.check(task, reply.Text, p.plan.Restore)
 }

@@ -7,22 +7,22 @@ import (
 	"path"
 	"path/filepath"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/launcher"
 )
 
 // askWithFiles is ask for an agent that takes pictures only as files in its arguments, so that the item needs a launch of its own.
-func (p *Pool) askWithFiles(ctx context.Context, m message) (extract.Reply, error) {
+func (p *Pool) askWithFiles(ctx context.Context, m message) (driver.Reply, error) {
 	dir, err := os.MkdirTemp(p.scratch.Name(), "pictures-")
 	if err != nil {
-		return extract.Reply{}, err
+		return driver.Reply{}, err
 	}
 	defer os.RemoveAll(dir)
 	var paths []string
 	for i, picture := range m.attached {
 		name := filepath.Join(dir, fmt.Sprintf("%d.%s", i+1, path.Base(picture.MediaType)))
 		if err := os.WriteFile(name, picture.Data, 0o600); err != nil {
-			return extract.Reply{}, fmt.Errorf("no room for an item's pictures (set TMPDIR): %w", err)
+			return driver.Reply{}, fmt.Errorf("no room for an item's pictures (set TMPDIR): %w", err)
 		}
 		paths = append(paths, name)
 	}
@@ -30,11 +30,11 @@ func (p *Pool) askWithFiles(ctx context.Context, m message) (extract.Reply, erro
 	request.Args = p.plan.PictureArgs(paths)
 	launch, err := launcher.Prepare(ctx, request)
 	if err != nil {
-		return extract.Reply{}, err
+		return driver.Reply{}, err
 	}
 	w, err := p.start(launch, true)
 	if err != nil {
-		return extract.Reply{}, err
+		return driver.Reply{}, err
 	}
 	reply, _, err := p.askOn(ctx, w, m)
 	return reply, err

@@ -12,8 +12,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
 	"github.com/agentrun/agentrun/internal/agent/registry"
+	"github.com/agentrun/agentrun/internal/batch/driver"
+	"github.com/agentrun/agentrun/internal/batch/driver/claude"
+	"github.com/agentrun/agentrun/internal/batch/driver/codex"
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/launcher"
@@ -44,8 +46,8 @@ type Pool struct {
 	Warn func(message string)
 
 	job      job.Job
-	driver   extract.Driver
-	plan     extract.Plan
+	driver   driver.Driver
+	plan     driver.Plan
 	request  launcher.Spec // of Launch
 	contract contract
 	scratch  *os.File
@@ -76,14 +78,17 @@ type startGate struct {
 	open  func()        // closes ready, once
 }
 
+// drivers has the driver of each agent, by its name.
+var drivers = map[string]driver.Driver{claude.Name: claude.Driver{}, codex.Name: codex.Driver{}}
+
 // DriverFor returns the driver of a job's agent, having checked the job's arguments with it.
-func DriverFor(j job.Job) (extract.Driver, error) {
+func DriverFor(j job.Job) (driver.Driver, error) {
 	known := registry.Identify(j.Agent)
 	if known == nil {
 		return nil, fmt.Errorf("--agent %s: use %s or the path of either", j.Agent, registry.Names(", "))
 	}
-	driver := known.Extractor()
-	return driver, driver.Check(j.Args, j.Tools)
+	agentDriver := drivers[known.Name()]
+	return agentDriver, agentDriver.Check(j.Args, j.Tools)
 }
 
 // Open plans the job's launch and runs preflight, once. base has the options of
@@ -108,11 +113,11 @@ func Open(ctx context.Context, base launcher.Spec, j job.Job) (*Pool, error) {
 }
 
 func open(ctx context.Context, base launcher.Spec, j job.Job, s scope) (_ *Pool, err error) {
-	driver, err := DriverFor(j)
+	agentDriver, err := DriverFor(j)
 	if err != nil {
 		return nil, err
 	}
-	p := &Pool{job: j, driver: driver, Priced: driver.Priced()}
+	p := &Pool{job: j, driver: agentDriver, Priced: agentDriver.Priced()}
 	if err := p.checkArgFiles(); err != nil {
 		return nil, err
 	}
@@ -137,14 +142,14 @@ func open(ctx context.Context, base launcher.Spec, j job.Job, s scope) (_ *Pool,
 	request.Batch = true
 	args := j.Args
 	if !j.Tools {
-		args = driver.MapPaths(args, func(path string, _ extract.PathUse) string { return absolute(path) })
+		args = agentDriver.MapPaths(args, func(path string, _ driver.PathUse) string { return absolute(path) })
 		request.Dir = p.scratch.Name()
 		request.NoTools = true
 		request.MCP = mode.MCPNone
 		request.Project.MCP = ""
 	}
 	var askErr error
-	p.plan = driver.Plan(extract.Setup{
+	p.plan = agentDriver.Plan(driver.Setup{
 		Model: j.Model, Args: args, Schema: p.contract.asked, System: p.contract.system, Shared: j.Shared, Tools: j.Tools, Fresh: j.Fresh,
 		Dir: p.scratch.Name(), Env: slices.Concat(request.Env, request.SetEnv), NoKeys: request.Auth == mode.AuthLogin,
 		Ask: func(args ...string) (out string) {

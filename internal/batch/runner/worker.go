@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/stream"
 	"github.com/agentrun/agentrun/launcher"
 )
@@ -30,7 +30,7 @@ const (
 
 // worker is one agent process.
 type worker struct {
-	session      extract.Session
+	session      driver.Session
 	once         bool
 	clean        bool // its conversation is new
 	items, bytes int
@@ -82,7 +82,7 @@ func (p *Pool) start(launch *launcher.Launch, once bool) (*worker, error) {
 		w.spoke.Store(true)
 		p.open()
 	}}
-	w.session = p.plan.Attach(extract.Conn{In: notifyingWriter{w.in, &w.sent}, Out: out, Once: once, Settled: func(settled bool) {
+	w.session = p.plan.Attach(driver.Conn{In: notifyingWriter{w.in, &w.sent}, Out: out, Once: once, Settled: func(settled bool) {
 		lingering.Stop()
 		if settled {
 			lingering.Reset(linger)
@@ -143,31 +143,31 @@ func (w *worker) wait() bool {
 
 // finish weighs the exit status of a process that has given its one verdict.
 // An answer outlives a process that had to be ended, but not one that failed.
-func (w *worker) finish(reply extract.Reply) extract.Reply {
+func (w *worker) finish(reply driver.Reply) driver.Reply {
 	r := &w.result
 	if w.wait() && reply.Failure == nil && (r.Contaminated || (r.Code != 0 && r.Code != reply.ExitCode)) {
-		reply.Failure = &extract.Failure{Class: extract.Crashed, Message: "the agent answered, but " + w.ending()}
+		reply.Failure = &driver.Failure{Class: driver.Crashed, Message: "the agent answered, but " + w.ending()}
 	}
 	return reply
 }
 
 // postmortem explains a process that gave no verdict.
-func (w *worker) postmortem(cause error) *extract.Failure {
-	if !errors.Is(cause, io.EOF) && !errors.Is(cause, extract.ErrCut) && !errors.As(cause, new(*os.PathError)) {
+func (w *worker) postmortem(cause error) *driver.Failure {
+	if !errors.Is(cause, io.EOF) && !errors.Is(cause, driver.ErrCut) && !errors.As(cause, new(*os.PathError)) {
 		w.kill()
-		return &extract.Failure{Class: extract.Crashed, Message: "the agent was ended: " + cause.Error()}
+		return &driver.Failure{Class: driver.Crashed, Message: "the agent was ended: " + cause.Error()}
 	}
 	switch exited := w.wait(); {
 	case w.stalled.Load():
-		return &extract.Failure{Class: extract.Timeout, Message: fmt.Sprintf("the agent was not ready after %s", maxStart)}
+		return &driver.Failure{Class: driver.Timeout, Message: fmt.Sprintf("the agent was not ready after %s", maxStart)}
 	case exited && w.result.Stalled:
-		return &extract.Failure{Class: extract.Timeout, Message: "the agent stalled: it showed no progress for its --stall-timeout"}
-	case errors.Is(cause, extract.ErrCut) && w.result.Code == 0:
-		return &extract.Failure{Class: extract.Truncated, Message: "the agent exited, and " + cause.Error()}
+		return &driver.Failure{Class: driver.Timeout, Message: "the agent stalled: it showed no progress for its --stall-timeout"}
+	case errors.Is(cause, driver.ErrCut) && w.result.Code == 0:
+		return &driver.Failure{Class: driver.Truncated, Message: "the agent exited, and " + cause.Error()}
 	case exited && w.result.Code == 0 && w.result.Err == nil:
-		return &extract.Failure{Class: extract.Empty, Message: "the agent gave no answer, and " + w.ending()}
+		return &driver.Failure{Class: driver.Empty, Message: "the agent gave no answer, and " + w.ending()}
 	}
-	return &extract.Failure{Class: extract.Crashed, Message: "the agent gave no answer, and " + w.ending()}
+	return &driver.Failure{Class: driver.Crashed, Message: "the agent gave no answer, and " + w.ending()}
 }
 
 func (w *worker) ending() string {

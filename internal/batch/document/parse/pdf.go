@@ -13,8 +13,8 @@ import (
 	"github.com/klippa-app/go-pdfium/references"
 	"github.com/klippa-app/go-pdfium/requests"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
 	"github.com/agentrun/agentrun/internal/batch/document"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 )
 
 // pdfFile is a PDF that PDFium has open.
@@ -116,7 +116,7 @@ func (f *pdfFile) excerpt(first, last int) ([]byte, error) {
 }
 
 // draw returns a picture of a page, or the tiles of a long one.
-func (f *pdfFile) draw(number int, form document.Form) ([]extract.Attachment, error) {
+func (f *pdfFile) draw(number int, form document.Form) ([]driver.Attachment, error) {
 	const (
 		shortSide = 1240       // pixels, which for A4 is 150 dpi
 		mostScale = 300.0 / 72 // pixels a point

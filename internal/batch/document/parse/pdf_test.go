@@ -12,8 +12,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
 	"github.com/agentrun/agentrun/internal/batch/document"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/testbed/samples"
 )
 
@@ -94,7 +94,7 @@ func TestPDFIsShownAsItselfOrAsAnExcerpt(t *testing.T) {
 	r := newReader(t)
 	pdf := samples.PDF("One", "Two", "Three", "Four")
 	whole := r.show(pdf, document.AsPDF)
-	if len(whole) != 1 || whole[0].MediaType != extract.PDF || !bytes.Equal(whole[0].Data, pdf) {
+	if len(whole) != 1 || whole[0].MediaType != driver.PDF || !bytes.Equal(whole[0].Data, pdf) {
 		t.Errorf("%d exhibits, want the file itself", len(whole))
 	}
 	excerpt, err := r.Show(t.Context(), []int{1, 2}, document.AsPDF)

@@ -9,8 +9,8 @@ import (
 	"github.com/disintegration/imaging" // which registers PNG, JPEG, GIF and TIFF
 	_ "golang.org/x/image/webp"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
 	"github.com/agentrun/agentrun/internal/batch/document"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 )
 
 // placement is how a picture stands to the document.
@@ -107,14 +107,14 @@ func checkPixels(width, height int) error {
 
 // show decodes the whole picture even where the file itself is sent. An agent
 // replaces a picture that it cannot decode by a sentence, and reports no error.
-func (p *picture) show(form document.Form) ([]extract.Attachment, error) {
+func (p *picture) show(form document.Form) ([]driver.Attachment, error) {
 	pixels, err := p.decode()
 	if err != nil {
 		return nil, damagedPicture(err)
 	}
 	file, isWhole := p.encodedPicture.(pictureFile)
 	if isWhole && form != document.AsThumbnails && suitsAgents(file, p.format, pixels) {
-		return []extract.Attachment{{MediaType: "image/" + p.format, Data: file}}, nil
+		return []driver.Attachment{{MediaType: "image/" + p.format, Data: file}}, nil
 	}
 	if p.format == "jpeg" {
 		return tiles(pixels, photo, form)

@@ -1,8 +1,8 @@
 package parse
 
 import (
-	"github.com/agentrun/agentrun/internal/agent/extract"
 	"github.com/agentrun/agentrun/internal/batch/document"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 )
 
 // show returns the exhibits of the parts with these indexes, which must fit into one request.
@@ -41,7 +41,7 @@ func (r *reading) shownTogether(indexes []int, form document.Form) []int {
 	return indexes[:n]
 }
 
-func (r *reading) filesOf(first, last int, form document.Form) ([]extract.Attachment, error) {
+func (r *reading) filesOf(first, last int, form document.Form) ([]driver.Attachment, error) {
 	part := r.Parts[first]
 	v := r.views[first]
 	switch {
@@ -49,7 +49,7 @@ func (r *reading) filesOf(first, last int, form document.Form) ([]extract.Attach
 		return v.picture.show(form)
 	case v.pdf != nil && form == document.AsPDF:
 		data, err := v.pdf.excerpt(part.Page, r.Parts[last].Page)
-		return []extract.Attachment{{MediaType: extract.PDF, Data: data}}, err
+		return []driver.Attachment{{MediaType: driver.PDF, Data: data}}, err
 	case v.pdf != nil && part.Sight != document.NoSight:
 		return v.pdf.draw(part.Page, form)
 	}

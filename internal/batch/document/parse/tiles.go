@@ -10,8 +10,8 @@ import (
 
 	"github.com/disintegration/imaging"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
 	"github.com/agentrun/agentrun/internal/batch/document"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 )
 
 // Sizes in pixels.
@@ -34,7 +34,7 @@ const (
 
 // tiles returns a picture in sizes that the agents take. One that is more than twice as long
 // as it is wide is cut across, since shrinking it to fit would make its text unreadable.
-func tiles(pixels image.Image, s style, form document.Form) (files []extract.Attachment, err error) {
+func tiles(pixels image.Image, s style, form document.Form) (files []driver.Attachment, err error) {
 	size := pixels.Bounds().Size()
 	short := min(size.X, size.Y)
 	long := max(size.X, size.Y)
@@ -43,7 +43,7 @@ func tiles(pixels image.Image, s style, form document.Form) (files []extract.Att
 	case form == document.AsThumbnails:
 		const longestJPEG = 1<<16 - 1
 		file, err := encodeJPEG(onWhite(shrink(pixels, min(thumbnailWidth/float64(short), longestJPEG/float64(long)))), 50)
-		return []extract.Attachment{file}, err
+		return []driver.Attachment{file}, err
 	case long <= maxSide || long <= 2*short:
 		pieces = []image.Image{shrink(pixels, maxSide/float64(long))}
 	case long/max(short, tileWidth) > 2*document.MaxPictures:
@@ -103,19 +103,19 @@ func onWhite(pixels image.Image) image.Image {
 }
 
 // encode keeps a drawing exact, unless that makes it large.
-func encode(pixels image.Image, s style) (extract.Attachment, error) {
+func encode(pixels image.Image, s style) (driver.Attachment, error) {
 	const mostExact = 500 << 10
 	if s == drawing {
 		var out bytes.Buffer
 		if err := png.Encode(&out, pixels); err != nil || out.Len() <= mostExact {
-			return extract.Attachment{MediaType: "image/png", Data: out.Bytes()}, err
+			return driver.Attachment{MediaType: "image/png", Data: out.Bytes()}, err
 		}
 	}
 	return encodeJPEG(pixels, 85)
 }
 
-func encodeJPEG(pixels image.Image, quality int) (extract.Attachment, error) {
+func encodeJPEG(pixels image.Image, quality int) (driver.Attachment, error) {
 	var out bytes.Buffer
 	err := jpeg.Encode(&out, pixels, &jpeg.Options{Quality: quality})
-	return extract.Attachment{MediaType: "image/jpeg", Data: out.Bytes()}, err
+	return driver.Attachment{MediaType: "image/jpeg", Data: out.Bytes()}, err
 }

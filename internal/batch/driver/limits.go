@@ -1,4 +1,4 @@
-package extract
+package driver
 
 import (
 	"encoding/json"

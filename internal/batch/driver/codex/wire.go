@@ -10,25 +10,26 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/agent/codex"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 )
 
-func overlong(prompt string) *extract.Failure {
-	if utf8.RuneCountInString(prompt) <= maxPrompt {
+func overlong(prompt string) *driver.Failure {
+	if utf8.RuneCountInString(prompt) <= codex.MaxPrompt {
 		return nil
 	}
-	return &extract.Failure{Class: extract.TooLong, Message: "codex takes at most 1,048,576 characters"}
+	return &driver.Failure{Class: driver.TooLong, Message: "codex takes at most 1,048,576 characters"}
 }
 
 // withoutCache takes the cache counts out of codex's input count.
-func withoutCache(u extract.Usage) extract.Usage {
+func withoutCache(u driver.Usage) driver.Usage {
 	u.Input = max(0, u.Input-u.CacheRead-u.CacheWrite)
 	return u
 }
 
 // execRun is one run of codex exec.
 type execRun struct {
-	extract.Wire
+	driver.Wire
 	frame      func(prompt string) string // adds what goes with every prompt
 	model      string                     // "" if codex picks one
 	checkSight sightCheck
@@ -37,10 +38,10 @@ type execRun struct {
 func (*execRun) Reset() error { return nil }
 
 // Ask sends no pictures, since the process has had them in its arguments.
-func (s *execRun) Ask(prompt string, pictures ...extract.Attachment) (reply extract.Reply, err error) {
+func (s *execRun) Ask(prompt string, pictures ...driver.Attachment) (reply driver.Reply, err error) {
 	prompt = s.frame(prompt)
 	if f := cmp.Or(overlong(prompt), s.checkSight(s.model, pictures)); f != nil {
-		return extract.Reply{Failure: f, Busy: true}, nil
+		return driver.Reply{Failure: f, Busy: true}, nil
 	}
 	if _, err := io.WriteString(s.In, prompt); err != nil {
 		return reply, err
@@ -82,7 +83,7 @@ func (s *execRun) Ask(prompt string, pictures ...extract.Attachment) (reply extr
 			reply.Failure = failureOf(e.Error.Message, "")
 			fallthrough
 		case "turn.completed":
-			reply.Usage = withoutCache(extract.Usage(e.Usage))
+			reply.Usage = withoutCache(driver.Usage(e.Usage))
 			done = true
 			s.Settled(true)
 		}
@@ -91,7 +92,7 @@ func (s *execRun) Ask(prompt string, pictures ...extract.Attachment) (reply extr
 
 // appServer is codex app-server, which gives each prompt a thread.
 type appServer struct {
-	extract.Wire
+	driver.Wire
 	schema     json.RawMessage
 	frame      func(prompt string) string // adds what goes with every prompt
 	model      string                     // of the thread
@@ -106,7 +107,7 @@ type serverError struct {
 	Details string          `json:"additionalDetails"`
 }
 
-func (e serverError) failure() *extract.Failure {
+func (e serverError) failure() *driver.Failure {
 	return failureOf(strings.TrimSpace(e.Message+" "+e.Details), string(e.Info))
 }
 
@@ -162,7 +163,7 @@ type (
 	}
 )
 
-func turnInputs(prompt string, pictures []extract.Attachment) (inputs []turnInput) {
+func turnInputs(prompt string, pictures []driver.Attachment) (inputs []turnInput) {
 	for _, picture := range pictures {
 		inputs = append(inputs, turnInput{Type: "image", URL: "data:" + picture.MediaType + ";base64," + base64.StdEncoding.EncodeToString(picture.Data)})
 	}
@@ -215,21 +216,21 @@ func (s *appServer) Reset() (err error) {
 		return err
 	}
 	if id := m.Result.Thread.ID; id == "" || id == s.thread {
-		return extract.ErrNotIsolated
+		return driver.ErrNotIsolated
 	}
 	s.thread = m.Result.Thread.ID
 	s.model = m.Result.Model
 	return nil
 }
 
-func (s *appServer) Ask(prompt string, pictures ...extract.Attachment) (reply extract.Reply, err error) {
+func (s *appServer) Ask(prompt string, pictures ...driver.Attachment) (reply driver.Reply, err error) {
 	if s.Once {
 		defer s.In.Close() // at which the server exits
 	}
 	prompt = s.frame(prompt)
 	reply.Model = s.model
 	if f := cmp.Or(overlong(prompt), s.checkSight(s.model, pictures)); f != nil {
-		return extract.Reply{Failure: f}, nil
+		return driver.Reply{Failure: f}, nil
 	}
 	if err := s.request("turn/start", turnParams{s.thread, turnInputs(prompt, pictures), s.schema}); err != nil {
 		return reply, err
@@ -256,7 +257,7 @@ func (s *appServer) Ask(prompt string, pictures ...extract.Attachment) (reply ex
 		case m.Method == "item/completed" && p.Item.Type == "agentMessage":
 			reply.Text = p.Item.Text
 		case m.Method == "thread/tokenUsage/updated":
-			reply.Usage = withoutCache(extract.Usage(p.Tokens.Total))
+			reply.Usage = withoutCache(driver.Usage(p.Tokens.Total))
 		case m.Method == "error" && p.WillRetry:
 			if f := p.Error.failure(); retryIsUseless(f) {
 				reply.Failure = f

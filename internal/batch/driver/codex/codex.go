@@ -1,3 +1,4 @@
+// Package codex has codex answer the prompts of a batch.
 package codex
 
 import (
@@ -13,19 +14,21 @@ import (
 
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/agent/cmdline"
+	"github.com/agentrun/agentrun/internal/agent/codex"
 	"github.com/agentrun/agentrun/internal/agent/configfile"
-	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/environ"
 )
 
-// Extractor implements [agent.Agent].
-func (Agent) Extractor() extract.Driver { return extractor{} }
+// Name is the agent's command.
+const Name = codex.Name
 
-type extractor struct{}
+// Driver implements [driver.Driver].
+type Driver struct{}
 
-func (extractor) Priced() bool { return false }
+func (Driver) Priced() bool { return false }
 
-func (extractor) TakesPDF() bool { return false }
+func (Driver) TakesPDF() bool { return false }
 
 const (
 	// leanFeatures bring tools, hooks or a delay at start-up.
@@ -38,17 +41,17 @@ const (
 		agents.enabled=false`
 )
 
-func (extractor) Check(args []string, tools bool) error {
-	line := cmdline.Parse(args, grammar)
+func (Driver) Check(args []string, tools bool) error {
+	line := cmdline.Parse(args, codex.Grammar)
 	for _, w := range line {
 		if !tools && bringsTools(w) {
-			return extract.Unguarded(w.Typed() + " " + w.Value())
+			return driver.Unguarded(w.Typed() + " " + w.Value())
 		}
 		if w.Flag == "" && agent.InList("resume fork review", w.Value()) {
-			return extract.Owned(w.Value())
+			return driver.Owned(w.Value())
 		}
 	}
-	return extract.Refuse(line, tools, "--json --output-schema", fullAccessFlag+" --full-auto")
+	return driver.Refuse(line, tools, "--json --output-schema", codex.FullAccessFlag+" --full-auto")
 }
 
 // bringsTools reports whether a flag's value undoes what a batch without tools switches off.
@@ -66,20 +69,20 @@ func bringsTools(w cmdline.Word) bool {
 	return false
 }
 
-func (extractor) Plan(s extract.Setup) extract.Plan {
-	form := extract.Adapt(s.Schema, true)
+func (Driver) Plan(s driver.Setup) driver.Plan {
+	form := driver.Adapt(s.Schema, true)
 	// Processes that set up a new home's databases at the same time can fail.
-	p := extract.Plan{Restore: form.Restore, Files: map[string][]byte{}, Staggered: true, Warm: !s.Tools && !s.Fresh}
+	p := driver.Plan{Restore: form.Restore, Files: map[string][]byte{}, Staggered: true, Warm: !s.Tools && !s.Fresh}
 	home := cmp.Or(environ.Get(s.Env, "CODEX_HOME"), filepath.Join(environ.Get(s.Env, "HOME"), ".codex"))
-	line := cmdline.Parse(s.Args, grammar)
+	line := cmdline.Parse(s.Args, codex.Grammar)
 	provider := customProvider(home, line)
 	p.Model = modelOf(s.Model, home, line)
 	// The service caches whatever requests begin with, so what all prompts share comes first.
 	system := s.System
 	preface := form.Preface
-	if s.Tools || flagLayer(line)["model_instructions_file"] != nil {
+	if s.Tools || codex.FlagLayer(line)["model_instructions_file"] != nil {
 		system = ""
-		preface = extract.Paragraphs(s.System, form.Preface)
+		preface = driver.Paragraphs(s.System, form.Preface)
 	}
 	frame := func(prompt string) string {
 		if preface != "" {
@@ -104,13 +107,13 @@ func (extractor) Plan(s extract.Setup) extract.Plan {
 	checkSight := newSightCheck(home, line)
 	if p.Warm {
 		p.Args = []string{"app-server"}
-		p.Attach = func(c extract.Conn) extract.Session {
-			return &appServer{Wire: extract.NewWire(c), schema: form.Native, frame: frame, checkSight: checkSight}
+		p.Attach = func(c driver.Conn) driver.Session {
+			return &appServer{Wire: driver.NewWire(c), schema: form.Native, frame: frame, checkSight: checkSight}
 		}
 	} else {
 		p.Args = []string{"exec", "--json"}
-		p.Attach = func(c extract.Conn) extract.Session {
-			return &execRun{Wire: extract.NewWire(c), frame: frame, model: p.Model, checkSight: checkSight}
+		p.Attach = func(c driver.Conn) driver.Session {
+			return &execRun{Wire: driver.NewWire(c), frame: frame, model: p.Model, checkSight: checkSight}
 		}
 		for _, flag := range []string{"--skip-git-repo-check", "--ephemeral"} {
 			if !line.Has(flag) { // codex refuses a flag that comes twice
@@ -132,12 +135,12 @@ func (extractor) Plan(s extract.Setup) extract.Plan {
 			set(setting)
 		}
 		path := filepath.Join(s.Dir, "instructions.md")
-		p.Files[path] = []byte(extract.Paragraphs(extract.Instructions, system))
-		set("model_instructions_file=" + extract.Quote(path))
+		p.Files[path] = []byte(driver.Paragraphs(driver.Instructions, system))
+		set("model_instructions_file=" + driver.Quote(path))
 		if off := skillsOff(home, environ.Get(s.Env, "HOME")); off != "" {
 			set(off)
 		}
-		for _, name := range []string{"AGENTS.override.md", "AGENTS.md"} {
+		for _, name := range []string{"AGENTS.codex.Override.md", "AGENTS.md"} {
 			if info, err := os.Stat(filepath.Join(home, name)); err == nil && info.Size() > 0 {
 				p.Notes = append(p.Notes, "codex sends "+filepath.Join(home, name)+" with every item, and has no switch against it")
 				break
@@ -155,7 +158,7 @@ func (extractor) Plan(s extract.Setup) extract.Plan {
 		set("model_providers." + provider + ".stream_max_retries=0")
 	}
 	if s.Model != "" {
-		set("model=" + extract.Quote(s.Model))
+		set("model=" + driver.Quote(s.Model))
 	}
 	p.Args = append(p.Args, args...)
 	if !p.Warm {
@@ -192,7 +195,7 @@ func skillsOff(codexHome, home string) string {
 			path := filepath.Join(dir, child.Name())
 			switch {
 			case child.Name() == "SKILL.md":
-				entries = append(entries, "{path="+extract.Quote(path)+",enabled=false}")
+				entries = append(entries, "{path="+driver.Quote(path)+",enabled=false}")
 			case level < depth && !child.Type().IsRegular() && !strings.HasPrefix(child.Name(), "."):
 				search(path, level+1)
 			}
@@ -216,7 +219,7 @@ func forServer(line cmdline.Line) (respelled []string, ok bool) {
 		case "--enable", "--disable":
 			respelled = append(respelled, w.Flag, w.Value())
 		case "--model":
-			respelled = append(respelled, "-c", "model="+extract.Quote(w.Value()))
+			respelled = append(respelled, "-c", "model="+driver.Quote(w.Value()))
 		default:
 			return nil, false
 		}
@@ -247,7 +250,7 @@ func userChoices(home string, line cmdline.Line) (config choices) {
 // codex refuses any setting, retries included, for one that is built in.
 func customProvider(home string, line cmdline.Line) string {
 	config := userChoices(home, line)
-	if chosen, ok := flagLayer(line)["model_provider"].(string); ok {
+	if chosen, ok := codex.FlagLayer(line)["model_provider"].(string); ok {
 		config.Provider = chosen
 	}
 	if _, ok := config.Providers[config.Provider]; !ok || strings.ContainsAny(config.Provider, ". ") ||
@@ -259,41 +262,41 @@ func customProvider(home string, line cmdline.Line) string {
 
 // failureOf classifies an error of codex. info is its type, which exec and
 // older versions often leave out, so the wording counts as well.
-func failureOf(message, info string) *extract.Failure {
+func failureOf(message, info string) *driver.Failure {
 	status := 0
 	for _, lead := range []string{`"httpStatusCode":`, "unexpected status ", "last status: "} {
 		if _, rest, ok := strings.Cut(info+message, lead); ok && status == 0 && len(rest) >= 3 {
 			status, _ = strconv.Atoi(rest[:3])
 		}
 	}
-	f := &extract.Failure{Message: message}
+	f := &driver.Failure{Message: message}
 	if _, rest, ok := strings.Cut(message, "try again in "); ok {
 		word, _, _ := strings.Cut(rest, " ")
 		f.Wait, _ = time.ParseDuration(strings.TrimRight(word, `.,"}`))
 	}
 	switch all := info + " " + message; {
 	// The first two come as usageLimitExceeded, but no wait ends them.
-	case extract.Mentions(all, "out of credits", "spend cap", "SpendLimitExceeded"):
-		f.Class = extract.Auth
-	case extract.Mentions(all, "modelNotFound", "model_not_found"):
-		f.Class = extract.ModelNotFound
+	case driver.Mentions(all, "out of credits", "spend cap", "SpendLimitExceeded"):
+		f.Class = driver.Auth
+	case driver.Mentions(all, "modelNotFound", "model_not_found"):
+		f.Class = driver.ModelNotFound
 	case status != 0:
-		f.Class = extract.ClassOfStatus(status, message)
-	case extract.Mentions(all, "quota exceeded", "unauthorized", "missing environment variable", "sign in again"),
-		extract.Mentions(all, "upgrade to plus") && !extract.Mentions(all, "usage limit"): // the free plan's limit advertises too
-		f.Class = extract.Auth
-	case extract.Mentions(all, "usageLimitExceeded", "usage limit", "rateLimitExceeded", "rate limit"):
-		f.Class = extract.RateLimited
-	case extract.Mentions(all, "content_filter", "cyberPolicy", "invalid_prompt", "usage polic"):
-		f.Class = extract.Refused
-	case extract.Mentions(all, "contextWindowExceeded", "exceeds the maximum length"):
-		f.Class = extract.TooLong
-	case extract.Mentions(all, "incomplete response", "stream closed before"):
-		f.Class = extract.Truncated
-	case extract.Mentions(all, "badRequest") || strings.HasPrefix(message, "{"): // codex passes on the body of a 400
-		f.Class = extract.ClassOfStatus(400, message)
+		f.Class = driver.ClassOfStatus(status, message)
+	case driver.Mentions(all, "quota exceeded", "unauthorized", "missing environment variable", "sign in again"),
+		driver.Mentions(all, "upgrade to plus") && !driver.Mentions(all, "usage limit"): // the free plan's limit advertises too
+		f.Class = driver.Auth
+	case driver.Mentions(all, "usageLimitExceeded", "usage limit", "rateLimitExceeded", "rate limit"):
+		f.Class = driver.RateLimited
+	case driver.Mentions(all, "content_filter", "cyberPolicy", "invalid_prompt", "usage polic"):
+		f.Class = driver.Refused
+	case driver.Mentions(all, "contextWindowExceeded", "exceeds the maximum length"):
+		f.Class = driver.TooLong
+	case driver.Mentions(all, "incomplete response", "stream closed before"):
+		f.Class = driver.Truncated
+	case driver.Mentions(all, "badRequest") || strings.HasPrefix(message, "{"): // codex passes on the body of a 400
+		f.Class = driver.ClassOfStatus(400, message)
 	default:
-		f.Class = extract.ClassOfStatus(0, message)
+		f.Class = driver.ClassOfStatus(0, message)
 	}
 	return f
 }
@@ -301,7 +304,7 @@ func failureOf(message, info string) *extract.Failure {
 // retryIsUseless reports whether to stop codex from retrying by itself, which under
 // a built-in provider no setting does. Its retries after faults of the
 // connection are left alone, since they lead to its fallback from WebSocket.
-func retryIsUseless(f *extract.Failure) bool {
-	return (f.Class == extract.Auth && !extract.Mentions(f.Message, "403")) || f.Class == extract.Refused || f.Class == extract.ModelNotFound ||
-		extract.Mentions(f.Message, "incomplete response")
+func retryIsUseless(f *driver.Failure) bool {
+	return (f.Class == driver.Auth && !driver.Mentions(f.Message, "403")) || f.Class == driver.Refused || f.Class == driver.ModelNotFound ||
+		driver.Mentions(f.Message, "incomplete response")
 }

@@ -1,7 +1,7 @@
 package claude
 
 import (
-	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 )
 
 type contentBlock struct {
@@ -17,14 +17,14 @@ type blockSource struct {
 }
 
 // userContent returns the content of a user's message: a string, or else blocks with the text last.
-func userContent(text string, attached []extract.Attachment) any {
+func userContent(text string, attached []driver.Attachment) any {
 	if len(attached) == 0 {
 		return text
 	}
 	var blocks []contentBlock
 	for _, file := range attached {
 		kind := "image"
-		if file.MediaType == extract.PDF {
+		if file.MediaType == driver.PDF {
 			kind = "document"
 		}
 		blocks = append(blocks, contentBlock{Type: kind, Source: &blockSource{"base64", file.MediaType, file.Data}})
@@ -39,7 +39,7 @@ func (e *event) dropsAttachment() bool {
 	if e.Type != "assistant" {
 		return false
 	}
-	return e.APIError == "media_removed" || (e.Message.Model == "<synthetic>" && extract.Mentions(e.words(), "was removed", "were removed"))
+	return e.APIError == "media_removed" || (e.Message.Model == "<synthetic>" && driver.Mentions(e.words(), "was removed", "were removed"))
 }
 
 func (e *event) words() (said string) {
@@ -49,12 +49,12 @@ func (e *event) words() (said string) {
 	return said
 }
 
-func (e *event) attachmentFailure() *extract.Failure {
+func (e *event) attachmentFailure() *driver.Failure {
 	const dropped = "the service rejected a PDF or picture, and claude dropped it"
 	said := e.words()
-	if extract.Mentions(said, "too large", "too long", "too many", "maximum of") {
-		return &extract.Failure{Class: extract.TooLong, Message: dropped + ": " + said}
+	if driver.Mentions(said, "too large", "too long", "too many", "maximum of") {
+		return &driver.Failure{Class: driver.TooLong, Message: dropped + ": " + said}
 	}
 	// claude's words are the same for a damaged file and for one with more pages than the service takes.
-	return &extract.Failure{Class: extract.BadInput, Message: dropped + "; save it anew, or if it is long split it with --chunk SIZE (" + said + ")"}
+	return &driver.Failure{Class: driver.BadInput, Message: dropped + "; save it anew, or if it is long split it with --chunk SIZE (" + said + ")"}
 }

@@ -1,7 +1,7 @@
-// Package extract is the interface by which a batch has an agent answer one prompt
+// Package driver is the interface by which a batch has an agent answer one prompt
 // after another, and what the agents' implementations of it share: JSON Lines, the
 // reduction of a schema, and the classes of failure. It starts no process.
-package extract
+package driver
 
 import (
 	"encoding/json"

@@ -6,12 +6,13 @@ import (
 
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/agent/cmdline"
-	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/agent/codex"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 )
 
-func (extractor) MapPaths(args []string, change func(string, extract.PathUse) string) []string {
+func (Driver) MapPaths(args []string, change func(string, driver.PathUse) string) []string {
 	const read = "model_instructions_file experimental_instructions_file experimental_compact_prompt_file model_catalog_json config_file"
-	line := cmdline.Parse(args, grammar)
+	line := cmdline.Parse(args, codex.Grammar)
 	for i, w := range line {
 		values := slices.Clone(w.Values)
 		for j, value := range values {
@@ -19,16 +20,16 @@ func (extractor) MapPaths(args []string, change func(string, extract.PathUse) st
 			case "--image":
 				paths := strings.Split(value, ",")
 				for k, path := range paths {
-					paths[k] = change(path, extract.Content)
+					paths[k] = change(path, driver.Content)
 				}
 				values[j] = strings.Join(paths, ",")
 			case "--cd", "--add-dir", "--output-last-message":
-				values[j] = change(value, extract.Place)
+				values[j] = change(value, driver.Place)
 			case "--config":
-				keys, setTo := override(value)
+				keys, setTo := codex.Override(value)
 				if path, ok := setTo.(string); ok && path != "" && agent.InList(read, keys[len(keys)-1]) {
 					key, _, _ := strings.Cut(value, "=")
-					values[j] = key + "=" + extract.Quote(change(path, extract.Content))
+					values[j] = key + "=" + driver.Quote(change(path, driver.Content))
 				}
 			}
 		}
@@ -45,7 +46,7 @@ func modelOf(asked, home string, line cmdline.Line) string {
 	if name := line.Last("--model"); name != "" {
 		return name
 	}
-	if name, ok := flagLayer(line)["model"].(string); ok {
+	if name, ok := codex.FlagLayer(line)["model"].(string); ok {
 		return name
 	}
 	if asked != "" {

@@ -10,13 +10,14 @@ import (
 	"sync"
 
 	"github.com/agentrun/agentrun/internal/agent/cmdline"
+	"github.com/agentrun/agentrun/internal/agent/codex"
 	"github.com/agentrun/agentrun/internal/agent/configfile"
-	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 )
 
 // sightCheck returns a failure if pictures must not be sent to a model; "" is the one that codex picks.
 // For a model that takes only text, codex puts a sentence in place of each picture and reports no error.
-type sightCheck func(model string, pictures []extract.Attachment) *extract.Failure
+type sightCheck func(model string, pictures []driver.Attachment) *driver.Failure
 
 // catalogEntry is what a catalog says of one model.
 type catalogEntry struct {
@@ -30,7 +31,7 @@ type catalogEntry struct {
 func newSightCheck(home string, line cmdline.Line) sightCheck {
 	// It is read at the first picture, by when codex has started, and so has fetched it.
 	catalog := sync.OnceValue(func() []catalogEntry { return readCatalog(catalogPath(home, line)) })
-	return func(model string, pictures []extract.Attachment) *extract.Failure {
+	return func(model string, pictures []driver.Attachment) *driver.Failure {
 		if len(pictures) == 0 {
 			return nil
 		}
@@ -38,13 +39,13 @@ func newSightCheck(home string, line cmdline.Line) sightCheck {
 		if entry.Takes == nil || slices.Contains(entry.Takes, "image") {
 			return nil
 		}
-		return &extract.Failure{Class: extract.BadInput,
+		return &driver.Failure{Class: driver.BadInput,
 			Message: fmt.Sprintf("the model %s takes no pictures, and codex would leave them out; choose another --model", cmp.Or(model, entry.Slug))}
 	}
 }
 
 func catalogPath(home string, line cmdline.Line) string {
-	if path, isSet := flagLayer(line)["model_catalog_json"].(string); isSet {
+	if path, isSet := codex.FlagLayer(line)["model_catalog_json"].(string); isSet {
 		return path
 	}
 	path := cmp.Or(userChoices(home, line).Catalog, "models_cache.json")

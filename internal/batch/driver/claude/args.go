@@ -4,22 +4,23 @@ import (
 	"strings"
 
 	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/agent/claude"
 	"github.com/agentrun/agentrun/internal/agent/cmdline"
 	"github.com/agentrun/agentrun/internal/agent/configfile"
-	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/environ"
 )
 
-func (extractor) MapPaths(args []string, change func(string, extract.PathUse) string) []string {
+func (Driver) MapPaths(args []string, change func(string, driver.PathUse) string) []string {
 	const (
 		read   = "--system-prompt-file --append-system-prompt-file --append-subagent-system-prompt-file --settings --mcp-config --agents --plugin-dir"
 		places = "--add-dir --debug-file"
 	)
-	line := cmdline.Parse(args, grammar)
+	line := cmdline.Parse(args, claude.Grammar)
 	for i, w := range line {
-		use := extract.Content
+		use := driver.Content
 		if agent.InList(places, w.Flag) {
-			use = extract.Place
+			use = driver.Place
 		} else if !agent.InList(read, w.Flag) {
 			continue
 		}
@@ -56,7 +57,7 @@ func cachedLead(shared string) string {
 // steadyPrefix returns the variable that leaves out the first block of claude's system
 // prompt, which has a digest of the item and so would make each request begin
 // differently. A login needs that block, by which its use is counted, and keeps it.
-func steadyPrefix(s extract.Setup) []string {
+func steadyPrefix(s driver.Setup) []string {
 	const name = "CLAUDE_CODE_ATTRIBUTION_HEADER"
 	keyPays := !s.NoKeys && environ.Get(s.Env, "ANTHROPIC_API_KEY") != "" && environ.Get(s.Env, "ANTHROPIC_AUTH_TOKEN") == ""
 	if !keyPays || environ.Get(s.Env, name) != "" {
@@ -68,7 +69,7 @@ func steadyPrefix(s extract.Setup) []string {
 // appendedText returns what the user's own arguments add to the system prompt.
 func appendedText(line cmdline.Line) string {
 	if path := line.Last("--append-system-prompt-file"); path != "" {
-		text, _ := configfile.Read(path, extract.MaxArgumentFile) // the batch has read it for the key
+		text, _ := configfile.Read(path, driver.MaxArgumentFile) // the batch has read it for the key
 		return string(text)
 	}
 	return line.Last("--append-system-prompt")

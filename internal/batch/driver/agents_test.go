@@ -1,23 +1,27 @@
-package registry
+package driver_test
 
 import (
 	"io"
 	"strings"
 	"testing"
 
-	"github.com/agentrun/agentrun/internal/agent/extract"
+	"github.com/agentrun/agentrun/internal/batch/driver"
+	"github.com/agentrun/agentrun/internal/batch/driver/claude"
+	"github.com/agentrun/agentrun/internal/batch/driver/codex"
 )
+
+var drivers = map[string]driver.Driver{"claude": claude.Driver{}, "codex": codex.Driver{}}
 
 type sink struct{ io.Writer }
 
 func (sink) Close() error { return nil }
 
 // replay asks an agent whose output is events.
-func replay(name string, fresh bool, events string) (extract.Reply, error) {
-	plan := Named(name).Extractor().Plan(extract.Setup{Fresh: fresh, Env: []string{"CODEX_HOME=/nowhere"}, Ask: func(...string) string { return "" }})
-	s := plan.Attach(extract.Conn{In: sink{io.Discard}, Out: strings.NewReader(events), Once: fresh, Settled: func(bool) {}})
+func replay(name string, fresh bool, events string) (driver.Reply, error) {
+	plan := drivers[name].Plan(driver.Setup{Fresh: fresh, Env: []string{"CODEX_HOME=/nowhere"}, Ask: func(...string) string { return "" }})
+	s := plan.Attach(driver.Conn{In: sink{io.Discard}, Out: strings.NewReader(events), Once: fresh, Settled: func(bool) {}})
 	if err := s.Reset(); err != nil {
-		return extract.Reply{}, err
+		return driver.Reply{}, err
 	}
 	return s.Ask("p")
 }
@@ -48,37 +52,37 @@ func TestVerdicts(t *testing.T) {
 	for _, c := range []struct {
 		agent, events string
 		text          string
-		class         extract.Class
+		class         driver.Class
 	}{
-		{"claude", "a warning\n" + claudeSays + `{"type":"result","subtype":"success","stop_reason":"end_turn","result":""}`, "a", extract.Empty},
-		{"claude", claudeSays + `{"type":"result","subtype":"success","stop_reason":null,"result":"a"}`, "a", extract.Truncated},
-		{"claude", `{"type":"result","subtype":"success","is_error":true,"result":"API Error: Rate limit reached"}`, "", extract.RateLimited},
+		{"claude", "a warning\n" + claudeSays + `{"type":"result","subtype":"success","stop_reason":"end_turn","result":""}`, "a", driver.Empty},
+		{"claude", claudeSays + `{"type":"result","subtype":"success","stop_reason":null,"result":"a"}`, "a", driver.Truncated},
+		{"claude", `{"type":"result","subtype":"success","is_error":true,"result":"API Error: Rate limit reached"}`, "", driver.RateLimited},
 		{"claude", claudeSays + `{"type":"result","result":"a"}`, "a", ""},
-		{"claude", `{"type":"result","subtype":"success","is_error":true,"result":"API Error: 401 no"}`, "", extract.Auth},
-		{"claude", `{"type":"result","subtype":"success","is_error":true,"result":"API Error: 429 no"}`, "", extract.RateLimited},
+		{"claude", `{"type":"result","subtype":"success","is_error":true,"result":"API Error: 401 no"}`, "", driver.Auth},
+		{"claude", `{"type":"result","subtype":"success","is_error":true,"result":"API Error: 429 no"}`, "", driver.RateLimited},
 		{"claude", `{"type":"system","subtype":"task_started","task_id":"t"}
 {"type":"result","result":"started"}
 {"type":"system","subtype":"task_notification","task_id":"t"}
 {"type":"result","result":"ended"}`, "ended", ""},
-		{"claude", claudeSays + `{"type":"result","subtype":"error_during_execution"}`, "a", extract.Crashed},
+		{"claude", claudeSays + `{"type":"result","subtype":"error_during_execution"}`, "a", driver.Crashed},
 		{"codex", codexOpened + `{"method":"item/completed","params":{"threadId":"other","item":{"type":"agentMessage","text":"a"}}}` + "\n" +
 			`{"method":"turn/completed","params":{"threadId":"T","turn":{"status":"completed"}}}`, "", ""},
-		{"codex", codexOpened + `{"method":"turn/completed","params":{"threadId":"T","turn":{"status":"interrupted"}}}`, "", extract.Server},
-		{"codex", codexFails("Your workspace is out of credits.", "usageLimitExceeded"), "", extract.Auth},
-		{"codex", codexFails("You hit your spend cap.", "usageLimitExceeded"), "", extract.Auth},
-		{"codex", codexFails("Try later.", "usageLimitExceeded"), "", extract.RateLimited},
-		{"codex", codexFails("no", "apiKeySpendLimitExceeded"), "", extract.Auth},
-		{"codex", codexFails("no", "projectSpendLimitExceeded"), "", extract.Auth},
-		{"codex", codexFails("no", "organizationSpendLimitExceeded"), "", extract.Auth},
-		{"codex", codexFails("no", "modelNotFound"), "", extract.ModelNotFound},
-		{"claude", claudeFails("cloud_credential_error"), "", extract.Auth},
-		{"claude", claudeFails("wif_credential_error"), "", extract.Auth},
-		{"claude", claudeFails("model_not_found"), "", extract.ModelNotFound},
+		{"codex", codexOpened + `{"method":"turn/completed","params":{"threadId":"T","turn":{"status":"interrupted"}}}`, "", driver.Server},
+		{"codex", codexFails("Your workspace is out of credits.", "usageLimitExceeded"), "", driver.Auth},
+		{"codex", codexFails("You hit your spend cap.", "usageLimitExceeded"), "", driver.Auth},
+		{"codex", codexFails("Try later.", "usageLimitExceeded"), "", driver.RateLimited},
+		{"codex", codexFails("no", "apiKeySpendLimitExceeded"), "", driver.Auth},
+		{"codex", codexFails("no", "projectSpendLimitExceeded"), "", driver.Auth},
+		{"codex", codexFails("no", "organizationSpendLimitExceeded"), "", driver.Auth},
+		{"codex", codexFails("no", "modelNotFound"), "", driver.ModelNotFound},
+		{"claude", claudeFails("cloud_credential_error"), "", driver.Auth},
+		{"claude", claudeFails("wif_credential_error"), "", driver.Auth},
+		{"claude", claudeFails("model_not_found"), "", driver.ModelNotFound},
 		{"claude", `{"type":"assistant","message":{"content":[{"type":"tool_use","id":"t","name":"StructuredOutput","input":{"n":340434161094042560}}]}}
-{"type":"result","subtype":"success"}`, `{"n":340434161094042560}`, extract.Truncated},
+{"type":"result","subtype":"success"}`, `{"n":340434161094042560}`, driver.Truncated},
 	} {
 		reply, err := replay(c.agent, false, c.events)
-		var class extract.Class
+		var class driver.Class
 		if reply.Failure != nil {
 			class = reply.Failure.Class
 		}
@@ -94,8 +98,8 @@ func TestPathsInArguments(t *testing.T) {
 		`codex -cmodel_instructions_file=f -c model=m --image=a,b`:        `--config=model_instructions_file="read:f" -c model=m --image=read:a,read:b`,
 	} {
 		words := strings.Fields(line)
-		got := Named(words[0]).Extractor().MapPaths(words[1:], func(path string, use extract.PathUse) string {
-			return map[extract.PathUse]string{extract.Content: "read:", extract.Place: "place:"}[use] + path
+		got := drivers[words[0]].MapPaths(words[1:], func(path string, use driver.PathUse) string {
+			return map[driver.PathUse]string{driver.Content: "read:", driver.Place: "place:"}[use] + path
 		})
 		if strings.Join(got, " ") != want {
 			t.Errorf("%s: got %s", line, got)
@@ -114,7 +118,7 @@ func TestCheck(t *testing.T) {
 	} {
 		words := strings.Fields(line)
 		for i, tools := range []bool{false, true} {
-			if err := Named(words[0]).Extractor().Check(words[1:], tools); (err == nil) != want[i] {
+			if err := drivers[words[0]].Check(words[1:], tools); (err == nil) != want[i] {
 				t.Errorf("%s, tools %t: %v", line, tools, err)
 			}
 		}
