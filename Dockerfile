@@ -5,7 +5,7 @@ WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-RUN CGO_ENABLED=0 go build -trimpath -tags urfave_cli_no_docs -ldflags '-s -w' -o /out/ ./cmd/agentrun ./cmd/agentrun-read
+RUN CGO_ENABLED=0 go build -trimpath -tags urfave_cli_no_docs -ldflags '-s -w' -o /out/ ./cmd/...
 
 FROM node:22-bookworm-slim
 # hadolint ignore=DL3008

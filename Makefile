@@ -33,7 +33,7 @@ install: build
 	scripts/lay-out bin "$(INTO)"
 
 uninstall:
-	cd "$(INTO)" && rm -rf bin/agentrun bin/agentrun-fleet bin/agentrun-read share/doc/agentrun share/man/man1/agentrun.1 \
+	cd "$(INTO)" && rm -rf bin/agentrun bin/agentrun-batch bin/agentrun-fleet bin/agentrun-read share/doc/agentrun share/man/man1/agentrun.1 \
 		share/bash-completion/completions/agentrun share/zsh/site-functions/_agentrun share/fish/vendor_completions.d/agentrun.fish
 
 dist: build

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/agentrun/agentrun/internal/testbed"
@@ -96,19 +95,10 @@ func plainBed(t *testing.T) *bed {
 	return newBed(t, testbed.None, nil)
 }
 
-var fleetBuild sync.Once
-
-// addFleet puts agentrun-fleet on the PATH too. It lies beside agentrun, and is
-// built if that was.
+// addFleet puts agentrun-fleet on the PATH too.
 func (b *bed) addFleet() {
 	b.t.Helper()
-	path := testbed.Agentrun(b.t) + "-fleet"
-	fleetBuild.Do(func() {
-		if os.Getenv("AGENTRUN_TEST_BINARY") == "" {
-			runGo(b.t, testbed.Root(), "build", "-o", path, "./cmd/agentrun-fleet")
-		}
-	})
-	b.Link("agentrun-fleet", path)
+	b.Link("agentrun-fleet", testbed.Program(b.t, "agentrun-fleet"))
 }
 
 // runGo runs the go command in dir, and returns its output. The settings are those

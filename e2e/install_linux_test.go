@@ -24,7 +24,7 @@ import (
 // gives, and uses each installation once its source is gone.
 func TestStressInstall(t *testing.T) {
 	testbed.Isolated(t)
-	programs := []string{"agentrun", "agentrun-fleet", "agentrun-read"}
+	programs := []string{"agentrun", "agentrun-batch", "agentrun-fleet", "agentrun-read"}
 	scratch := t.TempDir()
 	clone := filepath.Join(scratch, "clone")
 	caches, err := exec.Command(testbed.Tool(t, "go"), "env", "GOCACHE", "GOMODCACHE").Output()

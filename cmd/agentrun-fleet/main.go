@@ -1,17 +1,15 @@
-// Command agentrun-fleet runs agentrun's batches on many machines, through
-// Temporal. It is apart from agentrun, which starts on every tool call and
-// cannot afford to load the SDK.
+// Command agentrun-fleet runs agentrun's batches on many machines. It only executes
+// agentrun-batch, and is a program in place of a link because `go install` makes no links.
 package main
 
 import (
 	"os"
+	"runtime"
 
-	"github.com/agentrun/agentrun/internal/batch/fleetcli"
+	"github.com/agentrun/agentrun/internal/cli/sibling"
 	"github.com/agentrun/agentrun/internal/cli/voice"
-	"github.com/agentrun/agentrun/internal/proc/title"
 )
 
-func main() {
-	title.Detach()
-	os.Exit(voice.Fail(fleetcli.Run(os.Args)))
-}
+func init() { runtime.LockOSThread() } // for sibling.ExecBatch
+
+func main() { os.Exit(voice.Fail(sibling.ExecBatch(sibling.Fleet))) }

@@ -5,6 +5,8 @@ package main
 import (
 	"os"
 	"path/filepath"
+	"runtime"
+	"slices"
 
 	"github.com/agentrun/agentrun/internal/agent/registry"
 	"github.com/agentrun/agentrun/internal/cli"
@@ -16,6 +18,12 @@ import (
 	_ "github.com/agentrun/agentrun/internal/session/hookclient/early"
 	"github.com/agentrun/agentrun/internal/session/monitor"
 )
+
+func init() {
+	if slices.Contains(os.Args, "batch") {
+		runtime.LockOSThread() // for sibling.ExecBatch
+	}
+}
 
 func main() {
 	title.Detach()

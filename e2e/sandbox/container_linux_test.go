@@ -23,7 +23,7 @@ func asInit(b *rig.Bed, spec container.Spec, args ...string) *container.Containe
 	b.T.Helper()
 	agentrun := testbed.Agentrun(b.T)
 	spec.Argv = append([]string{agentrun}, args...)
-	spec.ReadOnly = append(spec.ReadOnly, agentrun)
+	spec.ReadOnly = append(spec.ReadOnly, agentrun, testbed.Program(b.T, "agentrun-batch"))
 	return container.New(b.T, b.Bed, spec)
 }
 

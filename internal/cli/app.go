@@ -13,7 +13,9 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/agentrun/agentrun/internal/agent/registry"
+	"github.com/agentrun/agentrun/internal/cli/batchflags"
 	"github.com/agentrun/agentrun/internal/cli/options"
+	"github.com/agentrun/agentrun/internal/cli/sibling"
 	"github.com/agentrun/agentrun/internal/cli/version"
 	"github.com/agentrun/agentrun/internal/cli/words"
 	"github.com/agentrun/agentrun/internal/diag"
@@ -39,7 +41,7 @@ func newApp() *cli.App {
 		ExitErrHandler: func(*cli.Context, error) {},
 		Action:         withOptions(o, launchNamed),
 		Commands: []*cli.Command{
-			runCommand(o), preflightCommand(o), verifyCommand(o), batchCommand(o),
+			runCommand(o), preflightCommand(o), verifyCommand(o), batchflags.Command(o, execBatch),
 			ciCommand(o), mcpCommand(o), trustCommand(o),
 			sessionsCommand(), reportCommand(), diffCommand(), undoCommand(),
 			psCommand(), stopCommand(), logCommand(), classifyCommand(o), whyCommand(o), allowCommand(),
@@ -56,6 +58,9 @@ func newApp() *cli.App {
 	}
 	return app
 }
+
+// execBatch hands the command line, which has been found well-formed, to agentrun-batch.
+func execBatch(*cli.Context) error { return sibling.ExecBatch(sibling.Agentrun) }
 
 // withOptions makes an action of a function that needs the global options.
 func withOptions(o *options.Options, run func(*cli.Context, *options.Options) error) cli.ActionFunc {

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/agentrun/agentrun/internal/agent/registry"
-	"github.com/agentrun/agentrun/internal/batch/batchcli"
+	"github.com/agentrun/agentrun/internal/cli/batchflags"
 	"github.com/agentrun/agentrun/internal/cli/options"
 	"github.com/agentrun/agentrun/internal/config"
 	"github.com/agentrun/agentrun/internal/guard/contamination"
@@ -80,7 +80,7 @@ func TestEachCommandAndOptionHasOneTopic(t *testing.T) {
 
 func TestEachOptionOfABatchHasOneTopic(t *testing.T) {
 	var offered, listed []string
-	for _, f := range batchcli.Flags() {
+	for _, f := range batchflags.Flags() {
 		offered = append(offered, f.Names()[0])
 	}
 	for _, topic := range batchTopics {

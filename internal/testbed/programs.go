@@ -9,43 +9,31 @@ import (
 	"testing"
 )
 
-var (
-	makeBuildDir = sync.OnceValue(func() (err error) {
-		buildDir, err = os.MkdirTemp("", "agentrun-build")
-		return err
-	})
-	buildAgentrun = sync.OnceValues(func() (string, error) { return build("agentrun") })
-	buildReader   = sync.OnceValues(func() (string, error) { return build("agentrun-read") })
-)
-
-// Agentrun returns the path of the agentrun binary: $AGENTRUN_TEST_BINARY, or
-// one that is built on first use. There is no network then, so the modules must
-// have been downloaded.
+// Agentrun returns the path of the agentrun binary, which has the other programs beside it:
+// $AGENTRUN_TEST_BINARY, or one that is built on first use. There is no network then, so the
+// modules must have been downloaded.
 func Agentrun(t testing.TB) string {
 	t.Helper()
 	Long(t)
 	if path := givenBinary(); path != "" {
 		return path
 	}
-	path, err := buildAgentrun()
-	if err != nil {
+	if err := buildPrograms(); err != nil {
 		t.Fatal(err)
 	}
-	return path
+	return filepath.Join(buildDir, "agentrun")
 }
 
-// Reader returns the path of agentrun-read, which lies beside [Agentrun]'s binary, where a batch looks for it.
+// Program returns the path of another of agentrun's programs, such as agentrun-fleet.
+func Program(t testing.TB, name string) string {
+	t.Helper()
+	return filepath.Join(filepath.Dir(Agentrun(t)), name)
+}
+
+// Reader returns the path of agentrun-read.
 func Reader(t testing.TB) string {
 	t.Helper()
-	Long(t)
-	if path := givenBinary(); path != "" {
-		return filepath.Join(filepath.Dir(path), "agentrun-read")
-	}
-	path, err := buildReader()
-	if err != nil {
-		t.Fatal(err)
-	}
-	return path
+	return Program(t, "agentrun-read")
 }
 
 // ReaderCache returns a value for XDG_CACHE_HOME under which agentrun-read keeps PDFium's
@@ -74,16 +62,16 @@ func givenBinary() string {
 // commitStamp is the linker flag that gives a binary built here a commit for --version, as make does.
 const commitStamp = "-X github.com/agentrun/agentrun/internal/cli/version.commit=test-build"
 
-func build(program string) (string, error) {
-	if err := makeBuildDir(); err != nil {
-		return "", err
+var buildPrograms = sync.OnceValue(func() (err error) {
+	buildDir, err = os.MkdirTemp("", "agentrun-build")
+	if err != nil {
+		return err
 	}
-	path := filepath.Join(buildDir, program)
-	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags", commitStamp, "-tags", "urfave_cli_no_docs", "-o", path, "./cmd/"+program)
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags", commitStamp, "-tags", "urfave_cli_no_docs", "-o", buildDir, "./cmd/...")
 	cmd.Dir = Root()
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := output(cmd); err != nil {
-		return "", fmt.Errorf("build %s: %w\n%s", program, err, out)
+		return fmt.Errorf("build the programs: %w\n%s", err, out)
 	}
-	return path, nil
-}
+	return os.Chmod(buildDir, 0o755) // some tests run them as another user
+})

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/urfave/cli/v2"
+
+	"github.com/agentrun/agentrun/internal/cli/batchflags"
 )
 
 func TestOptions(t *testing.T) {
@@ -26,8 +28,8 @@ func TestOptions(t *testing.T) {
 		"--prompt p a":                               "--out results.jsonl",
 	} {
 		var got string
-		app := cli.App{Writer: io.Discard, Commands: []*cli.Command{{Name: "batch", Flags: Flags(), Action: func(c *cli.Context) error {
-			o, err := Options(c)
+		app := cli.App{Writer: io.Discard, Commands: []*cli.Command{{Name: "batch", Flags: batchflags.Flags(), Action: func(c *cli.Context) error {
+			o, err := optionsOf(c, here)
 			got = fmt.Sprint(o.Input.Paths, o.Job.Args, o.Jobs, o.Job.Fresh, o.Pick.Shard)
 			return err
 		}}}}
@@ -42,11 +44,11 @@ func TestOptions(t *testing.T) {
 
 func TestAgain(t *testing.T) {
 	for _, key := range [][]string{{"--api-key", "made-up"}, {"--api-key=made-up"}, {"-api-key", "made-up"}} {
-		if got := Again(append([]string{"agentrun-fleet", "submit"}, key...)); got != "" {
+		if got := commandToRepeat(append([]string{"agentrun-fleet", "submit"}, key...)); got != "" {
 			t.Errorf("a key is repeated in %s", got)
 		}
 	}
-	if got, want := Again([]string{"agentrun", "--out=a.jsonl", "it's $(x)", "", "*.txt"}), `agentrun --out=a.jsonl 'it'\''s $(x)' '' '*.txt'`; got != want {
+	if got, want := commandToRepeat([]string{"agentrun", "--out=a.jsonl", "it's $(x)", "", "*.txt"}), `agentrun --out=a.jsonl 'it'\''s $(x)' '' '*.txt'`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

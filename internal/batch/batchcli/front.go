@@ -1,5 +1,3 @@
-// Package batchcli is what the commands that run a batch, here or on a fleet, share:
-// their flags, and what they say and do before and after it.
 package batchcli
 
 import (
@@ -19,23 +17,22 @@ import (
 	"github.com/agentrun/agentrun/internal/proc"
 )
 
-// Venue is where the agents of a batch run.
-type Venue int
+// venue is where the agents of a batch run.
+type venue int
 
 // The venues.
 const (
-	Here Venue = iota
-	OnFleet
+	here venue = iota
+	onFleet
 )
 
-// Open checks the batch that the command line asks for, and passes it to run,
+// open checks the batch that the command line asks for, and passes it to run,
 // unless this is a dry run.
-func Open(c *cli.Context, venue Venue, run func(*batch.Batch) error) error {
-	asked, err := Options(c)
+func open(c *cli.Context, where venue, run func(*batch.Batch) error) error {
+	asked, err := optionsOf(c, where)
 	if err != nil {
 		return diag.Errorf("see `"+c.Command.HelpName+" --help`", "%w", err)
 	}
-	asked.Remote = venue == OnFleet
 	b, err := batch.Open(asked)
 	if err != nil {
 		return err
@@ -61,16 +58,16 @@ func tell(b *batch.Batch) {
 	b.Warnings = nil
 }
 
-// ModelInBanner names a model, which is "" where the agent picks one.
-func ModelInBanner(model string) string {
+// modelInBanner names a model, which is "" where the agent picks one.
+func modelInBanner(model string) string {
 	if model == "" {
 		return "its default model"
 	}
 	return "model " + model
 }
 
-// Resume is the batch's Resume, and tells what it has found.
-func Resume(b *batch.Batch) error {
+// resume is the batch's Resume, and tells what it has found.
+func resume(b *batch.Batch) error {
 	if err := b.Resume(); err != nil {
 		return err
 	}
@@ -78,8 +75,8 @@ func Resume(b *batch.Batch) error {
 	return nil
 }
 
-// Conclude prints the account of a run, and returns its exit status.
-func Conclude(b *batch.Batch, totals progress.Totals, stop *diag.Problem) error {
+// conclude prints the account of a run, and returns its exit status.
+func conclude(b *batch.Batch, totals progress.Totals, stop *diag.Problem) error {
 	tell(b)
 	if stop != nil {
 		voice.Warn("stopped early: %s", stop.Message)
@@ -96,7 +93,7 @@ func Conclude(b *batch.Batch, totals progress.Totals, stop *diag.Problem) error 
 		}
 	}
 	code := batch.ExitCode(totals, stop != nil)
-	again := cmp.Or(Again(os.Args), "run the same command")
+	again := cmp.Or(commandToRepeat(os.Args), "run the same command")
 	if b.Out == batch.Stdout && code != batch.ExitDone {
 		voice.Hint("to do only the rest, save the rows in a file and run the command again with --out FILE")
 	} else if code == batch.ExitStopped {
@@ -107,9 +104,9 @@ func Conclude(b *batch.Batch, totals progress.Totals, stop *diag.Problem) error 
 	return diag.Exit(code)
 }
 
-// Signals returns a channel that the first signal or the timeout closes,
+// watchSignals returns a channel that the first signal or the timeout closes,
 // and a context that the next signal ends.
-func Signals(timeout time.Duration) (context.Context, <-chan struct{}) {
+func watchSignals(timeout time.Duration) (context.Context, <-chan struct{}) {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
 	if !signal.Ignored(syscall.SIGHUP) { // as under nohup

@@ -26,7 +26,7 @@ func TestOnlyTheReaderLinksParsers(t *testing.T) {
 	if len(linkedParsers(document.Program)) == 0 {
 		t.Error("the pattern matches nothing that the reader links")
 	}
-	for _, program := range []string{"agentrun", "agentrun-fleet"} {
+	for _, program := range []string{"agentrun", "agentrun-batch"} {
 		if linked := linkedParsers(program); len(linked) > 0 {
 			t.Errorf("%s links %v", program, linked)
 		}

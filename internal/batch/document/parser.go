@@ -9,11 +9,11 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/agentrun/agentrun/internal/batch/driver"
+	"github.com/agentrun/agentrun/internal/cli/sibling"
 	"github.com/agentrun/agentrun/internal/stream"
 )
 
@@ -28,7 +28,8 @@ type Parser struct {
 	// Patience is [MaxTime], if it is 0.
 	Patience time.Duration
 
-	running *parserProcess
+	unusable error // why Check has found no program
+	running  *parserProcess
 }
 
 type parserProcess struct {
@@ -40,20 +41,15 @@ type parserProcess struct {
 	stderr    stream.Buffer
 }
 
-// Check returns an error unless the program is beside this one, or on PATH.
+// Check returns an error unless the program is installed, and of this build.
 func (p *Parser) Check() error {
-	if p.Path != "" {
-		return nil
+	if p.Path == "" && p.unusable == nil {
+		p.Path, p.unusable = sibling.Find("reading this format", Program)
 	}
-	self, _ := os.Executable()
-	self, _ = filepath.EvalSymlinks(self)
-	for _, name := range []string{filepath.Join(filepath.Dir(self), Program), Program} {
-		if path, err := exec.LookPath(name); err == nil {
-			p.Path = path
-			return nil
-		}
+	if p.unusable != nil {
+		return fmt.Errorf("%w; %s", p.unusable, sibling.Fix)
 	}
-	return fmt.Errorf("reading this format needs %s, which is neither beside agentrun nor on PATH; install the two together", Program)
+	return nil
 }
 
 // Open parses a file of a known format.

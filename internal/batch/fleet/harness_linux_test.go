@@ -22,27 +22,7 @@ import (
 	"github.com/agentrun/agentrun/internal/verify/model"
 )
 
-var built sync.Once
-
-// binary returns agentrun-fleet, which lies beside agentrun.
-func binary(t testing.TB) string {
-	path := testbed.Agentrun(t) + "-fleet"
-	built.Do(func() {
-		if os.Getenv("AGENTRUN_TEST_BINARY") != "" {
-			return
-		}
-		cmd := exec.Command("go", "build", "-buildvcs=false", "-tags", "urfave_cli_no_docs", "-o", path, "./cmd/agentrun-fleet")
-		cmd.Dir = testbed.Root()
-		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
-		if out, err := cmd.CombinedOutput(); err != nil {
-			t.Errorf("%v\n%s", err, out)
-		}
-	})
-	if _, err := os.Stat(path); err != nil {
-		t.Fatal(err)
-	}
-	return path
-}
+func binary(t testing.TB) string { return testbed.Program(t, "agentrun-fleet") }
 
 // server is `temporal server start-dev`, on a database file.
 type server struct {

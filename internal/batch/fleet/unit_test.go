@@ -19,7 +19,6 @@ import (
 	"go.temporal.io/api/common/v1"
 	"pgregory.net/rapid"
 
-	"github.com/agentrun/agentrun/internal/batch/batchcli"
 	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/queue"
@@ -42,7 +41,7 @@ func TestOnlyTheFleetLinksTheSDK(t *testing.T) {
 			linking = append(linking, strings.TrimPrefix(name, "github.com/agentrun/agentrun/"))
 		}
 	}
-	if got := strings.Join(linking, " "); got != "cmd/agentrun-fleet internal/batch/fleet internal/cli/fleetcli" {
+	if got := strings.Join(linking, " "); got != "cmd/agentrun-batch internal/batch/batchcli internal/batch/fleet" {
 		t.Errorf("the SDK is linked by %s", got)
 	}
 }
@@ -270,7 +269,7 @@ func TestAnOutageStopsABatch(t *testing.T) {
 // The manual's figures for a million items rest on these sizes.
 func TestTheStateOfABatchIsSmall(t *testing.T) {
 	l := ledger{Progress: Progress{Items: 1e6, Next: 1e6}}
-	for n := range batchcli.MaxJobs {
+	for n := range queue.MaxJobs {
 		l.Open = append(l.Open, slot{Number: 1e6 - n, Key: job.Job{}.Keys()(""), Repeat: true})
 	}
 	state, _ := encode(l)

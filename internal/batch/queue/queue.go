@@ -21,6 +21,8 @@ const (
 	// Grace is how long the attempts under way get to finish, since they are
 	// paid for, after an interrupt or a stop that should be quick.
 	Grace = 3 * time.Second
+	// MaxJobs is the highest value of -j.
+	MaxJobs = 1024
 	// Outage is how many items in a row may fail for no fault of their own.
 	Outage = 25
 )

@@ -20,16 +20,9 @@ func (o *Options) Config() (*config.Config, error) {
 	return config.Load(source)
 }
 
-// Helper returns the agentrun binary: this one, or, from another of our
-// programs, the one beside it. "" leaves it to PATH.
+// Helper returns the path of this program, which is the agentrun binary. agentrun-batch names another in its requests.
 func Helper() string {
 	self, _ := os.Executable()
-	if beside, ok := strings.CutSuffix(self, "-fleet"); ok {
-		if _, err := os.Stat(beside); err != nil {
-			return ""
-		}
-		return beside
-	}
 	return self
 }
 

@@ -23,6 +23,18 @@ func String() string {
 	return Number + " (commit " + cmp.Or(commit, commitIn(info)) + ")"
 }
 
+// Same reports whether two results of [String] may be those of one build. A build that
+// does not know its commit passes for any of its release.
+func Same(a, b string) bool {
+	releaseA, commitA, _ := strings.Cut(a, " (commit ")
+	releaseB, commitB, _ := strings.Cut(b, " (commit ")
+	eitherUnknown := strings.HasPrefix(commitA, unknown) || strings.HasPrefix(commitB, unknown)
+	return releaseA == releaseB && (commitA == commitB || eitherUnknown)
+}
+
+// unknown begins what stands in place of a commit that the build has not recorded.
+const unknown = "unknown: "
+
 // shortHash is how many digits of a commit's hash are shown, and how many a pseudo-version has.
 const shortHash = 12
 
@@ -48,5 +60,5 @@ func commitIn(info *debug.BuildInfo) string {
 	case strings.HasPrefix(module, "v"):
 		return module
 	}
-	return "unknown: built outside a clone, or with -buildvcs=false; see `go env GOFLAGS`"
+	return unknown + "built outside a clone, or with -buildvcs=false; see `go env GOFLAGS`"
 }

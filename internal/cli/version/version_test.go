@@ -28,3 +28,17 @@ func TestEachWayOfBuildingNamesItsCommit(t *testing.T) {
 		t.Errorf("a build with no commit does not say why: %q", got)
 	}
 }
+
+func TestWhichBuildsAreTheSame(t *testing.T) {
+	const build = "0.2.0 (commit 0123456789ab)"
+	noCommit := " (commit " + commitIn(&debug.BuildInfo{}) + ")"
+	for other, want := range map[string]bool{
+		build: true, "0.2.0" + noCommit: true,
+		"0.2.1 (commit 0123456789ab)": false, "0.2.0 (commit 0123456789ab-dirty)": false, "0.2.1" + noCommit: false,
+		"0.2.0": false, "": false,
+	} {
+		if Same(build, other) != want || Same(other, build) != want {
+			t.Errorf("%q: want %t", other, want)
+		}
+	}
+}

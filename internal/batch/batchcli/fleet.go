@@ -1,5 +1,4 @@
-// Package fleetcli holds the commands of agentrun-fleet.
-package fleetcli
+package batchcli
 
 import (
 	"context"
@@ -10,16 +9,13 @@ import (
 
 	"github.com/agentrun/agentrun/internal/batch/fleet"
 	"github.com/agentrun/agentrun/internal/cli/options"
+	"github.com/agentrun/agentrun/internal/cli/sibling"
 	"github.com/agentrun/agentrun/internal/cli/version"
 	"github.com/agentrun/agentrun/internal/cli/voice"
-	"github.com/agentrun/agentrun/internal/cli/words"
 	"github.com/agentrun/agentrun/internal/diag"
 )
 
-// Run runs the command line argv. The error is for [voice.Fail].
-func Run(argv []string) error { return words.Run(newApp(), argv) }
-
-const help = `agentrun-fleet runs a batch on many machines, through Temporal.
+const fleetHelp = `agentrun-fleet runs a batch on many machines, through Temporal.
 
 Usage:
   agentrun-fleet [OPTIONS] COMMAND [ARGS]
@@ -38,7 +34,7 @@ Examples:
   agentrun-fleet submit --prompt-file extract.txt --schema invoice.json --out results.jsonl invoices/
 `
 
-const commandHelp = `{{.HelpName}}: {{.Usage}}
+const fleetCommandHelp = `{{.HelpName}}: {{.Usage}}
 
 Usage:
   {{.HelpName}} {{.ArgsUsage}}
@@ -49,28 +45,19 @@ Options:{{range .VisibleFlags}}
 {{.Description}}
 `
 
-func newApp() *cli.App {
+func fleetApp() *cli.App {
 	o := &options.Options{}
-	app := &cli.App{
-		Name: "agentrun-fleet", HelpName: "agentrun-fleet", CustomAppHelpTemplate: help,
-		Flags:          append(append(serverFlags(), o.Flags(false)...), &cli.BoolFlag{Name: "version", Usage: "print the version", DisableDefaultText: true}),
-		OnUsageError:   options.UsageError,
-		ExitErrHandler: func(*cli.Context, error) {},
-		Commands:       []*cli.Command{workerCommand(o), submitCommand(o), statusCommand(), cancelCommand()},
-
-		DisableSliceFlagSeparator: true,
-	}
+	app := newApp(sibling.Fleet, append(serverFlags(), o.Flags(false)...), workerCommand(o), submitCommand(o), statusCommand(), cancelCommand())
+	app.CustomAppHelpTemplate = fleetHelp
 	for _, c := range app.Commands {
 		c.Flags = append(c.Flags, serverFlags()...)
-		c.OnUsageError = options.UsageError
-		c.HideHelpCommand = true
-		c.CustomHelpTemplate = commandHelp
+		c.CustomHelpTemplate = fleetCommandHelp
 	}
 	app.Action = func(c *cli.Context) error {
 		const hint = "use worker, submit, status or cancel; see `agentrun-fleet --help`"
 		switch {
 		case c.Bool("version"):
-			fmt.Println("agentrun-fleet", version.String())
+			fmt.Println(sibling.Fleet, version.String())
 			return nil
 		case c.NArg() == 0:
 			return diag.Errorf(hint, "no command was named")

@@ -1,4 +1,4 @@
-package fleetcli
+package batchcli
 
 import (
 	"context"
@@ -8,9 +8,9 @@ import (
 
 	"github.com/agentrun/agentrun/internal/agent/registry"
 	"github.com/agentrun/agentrun/internal/batch"
-	"github.com/agentrun/agentrun/internal/batch/batchcli"
 	"github.com/agentrun/agentrun/internal/batch/progress"
 	"github.com/agentrun/agentrun/internal/batch/runner"
+	"github.com/agentrun/agentrun/internal/cli/batchflags"
 	"github.com/agentrun/agentrun/internal/cli/options"
 	"github.com/agentrun/agentrun/internal/cli/voice"
 	"github.com/agentrun/agentrun/internal/diag"
@@ -18,7 +18,7 @@ import (
 )
 
 func submitCommand(o *options.Options) *cli.Command {
-	own := batchcli.Flags()
+	own := batchflags.Flags()
 	for _, f := range own {
 		if jobs, ok := f.(*cli.IntFlag); ok && jobs.Name == "jobs" {
 			jobs.Value = 256
@@ -29,7 +29,7 @@ func submitCommand(o *options.Options) *cli.Command {
 	}
 	return &cli.Command{
 		Name: "submit", Usage: "run a batch on the fleet, and keep a validated row for each item",
-		ArgsUsage: "[OPTIONS] " + batchcli.ArgsUsage, Flags: append(append(own, rateFlag(), sharedFlag()), o.Flags(false)...),
+		ArgsUsage: batchflags.ArgsUsage, Flags: append(append(own, rateFlag(), sharedFlag()), o.Flags(false)...),
 		Description: `Exits 0 when every item is ok, 1 when some failed, and 75 when it stopped early.
 If it is interrupted, the batch goes on, and the same command attaches again.
 
@@ -37,7 +37,7 @@ Example:
   agentrun-fleet submit --prompt-file extract.txt --schema invoice.json --out results.jsonl invoices/`,
 		Action: func(c *cli.Context) error {
 			title.Set("fleet", "submit")
-			return batchcli.Open(c, batchcli.OnFleet, func(b *batch.Batch) error { return submit(c, o, b) })
+			return open(c, onFleet, func(b *batch.Batch) error { return submit(c, o, b) })
 		},
 	}
 }
@@ -68,7 +68,7 @@ func submit(c *cli.Context, o *options.Options, b *batch.Batch) error {
 	if err != nil {
 		return err
 	}
-	_, interrupt := batchcli.Signals(config.Timeout)
+	_, interrupt := watchSignals(config.Timeout)
 	ctx, detach := context.WithCancel(context.Background())
 	defer detach()
 	go func() {
@@ -80,7 +80,7 @@ func submit(c *cli.Context, o *options.Options, b *batch.Batch) error {
 		return err
 	}
 	defer client.Close()
-	if err := batchcli.Resume(b); err != nil {
+	if err := resume(b); err != nil {
 		return err
 	}
 	s, err := client.Submit(ctx, b, shared)
@@ -97,12 +97,12 @@ func submit(c *cli.Context, o *options.Options, b *batch.Batch) error {
 			pace = ", at no more than " + rate.String()
 		}
 		voice.Say("%s batch %s: %d of %d items to do with %s, %s, paid by the credentials of the workers of %s%s",
-			how, s.Name, left, b.Count, b.Job.Agent, batchcli.ModelInBanner(b.Job.Model), client.Queue, pace)
+			how, s.Name, left, b.Count, b.Job.Agent, modelInBanner(b.Job.Model), client.Queue, pace)
 		if workers, err := client.Workers(ctx); err == nil && len(workers) == 0 {
 			voice.Warn("the queue %s has no worker; items wait for one: agentrun-fleet worker", client.Queue)
 		}
 	}
 	meter := progress.Start(os.Stderr, say, b.Count, b.Done, b.Job.Model)
 	stop := s.Follow(ctx, meter)
-	return batchcli.Conclude(b, meter.Stop(), stop.Problem())
+	return conclude(b, meter.Stop(), stop.Problem())
 }

@@ -1,4 +1,4 @@
-package fleetcli
+package batchcli
 
 import (
 	"cmp"
@@ -8,12 +8,13 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/agentrun/agentrun/internal/agent/registry"
-	"github.com/agentrun/agentrun/internal/batch/batchcli"
 	"github.com/agentrun/agentrun/internal/batch/fleet"
 	"github.com/agentrun/agentrun/internal/batch/job"
+	"github.com/agentrun/agentrun/internal/batch/queue"
 	"github.com/agentrun/agentrun/internal/batch/runner"
 	"github.com/agentrun/agentrun/internal/cli/findings"
 	"github.com/agentrun/agentrun/internal/cli/options"
+	"github.com/agentrun/agentrun/internal/cli/sibling"
 	"github.com/agentrun/agentrun/internal/cli/voice"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/proc/title"
@@ -49,8 +50,8 @@ func workerOf(c *cli.Context, o *options.Options) (w fleet.Worker, err error) {
 	switch {
 	case c.NArg() > 0:
 		return w, options.Misuse(c, "unexpected argument %q", c.Args().First())
-	case w.Jobs < 1 || w.Jobs > batchcli.MaxJobs:
-		return w, options.Misuse(c, "-j must be from 1 to %d", batchcli.MaxJobs)
+	case w.Jobs < 1 || w.Jobs > queue.MaxJobs:
+		return w, options.Misuse(c, "-j must be from 1 to %d", queue.MaxJobs)
 	case w.Policy.AnyArgs && !w.Policy.Tools:
 		return w, diag.Errorf("add --allow-tools, or list the words with --allow-arg", "--allow-args would let a job turn tools on")
 	}
@@ -65,7 +66,8 @@ func workerOf(c *cli.Context, o *options.Options) (w fleet.Worker, err error) {
 		return w, diag.Errorf("list the words with --allow-arg, or give --sandbox=off", "--allow-args would let a job widen the sandbox, as with --add-dir")
 	}
 	w.Base.Env = fleet.WithoutTemporal(w.Base.Env)
-	return w, nil
+	w.Base.Helper, err = sibling.Find("a worker", sibling.Agentrun)
+	return w, err
 }
 
 func work(c *cli.Context, o *options.Options) error {
@@ -74,7 +76,7 @@ func work(c *cli.Context, o *options.Options) error {
 	if err != nil {
 		return err
 	}
-	ctx, drain := batchcli.Signals(w.Base.Timeout)
+	ctx, drain := watchSignals(w.Base.Timeout)
 	// The agents come first: --rate must not change for a worker that cannot start.
 	w.Policy.Agents, err = offer(ctx, w.Base, c.StringSlice("agent"))
 	if err != nil {

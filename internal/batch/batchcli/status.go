@@ -1,4 +1,4 @@
-package fleetcli
+package batchcli
 
 import (
 	"encoding/json"
