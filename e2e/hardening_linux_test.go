@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agentrun/agentrun/e2e/rig"
+	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/guard"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/session"
@@ -189,7 +190,7 @@ func TestUnwritableStateCostsOnlyTheJournal(t *testing.T) {
 			b.Expect(b.Agentrun("status"), 0)
 			b.Write(".agentrun.toml", "guard = \"audit\"\n")
 			b.Expect(b.Agentrun("trust"), 125, dir)
-			if r := b.Run("find", dir, "-name", state.TempPrefix+"*", "-o", "-path", "*/sessions/*"); r.Stdout != "" {
+			if r := b.Run("find", dir, "-name", "*"+disk.TempMark+"*", "-o", "-path", "*/sessions/*"); r.Stdout != "" {
 				t.Errorf("left behind: %s", r.Stdout)
 			}
 			b.ExpectNothingLeft()

@@ -46,7 +46,8 @@ type Batch struct {
 
 	changed tally // the files that changed during the run
 
-	file *results.File
+	file            *results.File
+	csv, xlsx, html *results.Derived // nil unless wanted
 }
 
 // item is what a batch remembers of one between its readings of the input.
@@ -84,6 +85,9 @@ func Open(o Options) (*Batch, error) {
 		return nil, err
 	}
 	b := &Batch{Options: o, faults: map[int]*results.Error{}}
+	if err := b.openDerived(); err != nil {
+		return nil, err
+	}
 	b.Input.Skip = []string{o.Out, results.KeptPath(o.Out), results.ChunksPath(o.Out), o.CSV, o.XLSX, o.HTML,
 		o.PromptFile, o.SchemaFile, o.SystemFile, "/dev/stdout", "/dev/stderr"}
 	b.Input.NeedsText = o.Job.Evidence || o.HTML != ""
@@ -212,6 +216,9 @@ func (b *Batch) Close() {
 	b.source.Close()
 	b.copies.Close()
 	b.chunks.texts.Close()
+	b.csv.Close()
+	b.xlsx.Close()
+	b.html.Close()
 	for _, file := range []*results.File{b.chunks.answers, b.file} {
 		if file != nil {
 			file.Close()

@@ -43,7 +43,7 @@ func TestNumbersKeepTheirDigitsAndRetriesNameEveryFault(t *testing.T) {
 		o.wantRows(2, "doc="+right)
 		wantIn(t, o.Model.Last().User, "/ref: must be at most 340434161094042557", "/total: must match", "/mail: must match", "/lines/1/qty: must be above 0")
 		wantIn(t, o.Read("t.csv"), ",mail,lines.qty,", "doc,ok,340434161094042557,-12.50,a.b@c.de,0.10000000000000000001,", ",1E2,")
-		if !o.Exists("t.xlsx") || results.CheckXLSX(o.Path("t.xlsx")) != nil {
+		if _, err := results.OpenXLSX(o.Path("t.xlsx")); !o.Exists("t.xlsx") || err != nil {
 			t.Error("no workbook was written")
 		}
 	})

@@ -60,20 +60,21 @@ func (o Options) checkOutputs() error {
 			return fmt.Errorf("%s is both input and output; choose another name for the output", path)
 		}
 	}
-	if o.CSV != "" {
-		if err := results.CheckCSV(o.CSV); err != nil {
-			return err
-		}
-	}
-	if o.HTML != "" {
-		if err := checkReview(o.HTML); err != nil {
-			return err
-		}
-	}
-	if o.XLSX != "" {
-		return results.CheckXLSX(o.XLSX)
-	}
 	return nil
+}
+
+// openDerived settles where the tables and the page will go, before any agent runs.
+func (b *Batch) openDerived() (err error) {
+	if b.CSV != "" {
+		b.csv, err = results.OpenCSV(b.CSV)
+	}
+	if err == nil && b.HTML != "" {
+		b.html, err = openReview(b.HTML)
+	}
+	if err == nil && b.XLSX != "" {
+		b.xlsx, err = results.OpenXLSX(b.XLSX)
+	}
+	return err
 }
 
 func sameFile(a, b string) bool {

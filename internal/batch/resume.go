@@ -31,18 +31,23 @@ func (b *Batch) openOutput() (err error) {
 		b.file, err = results.Inspect(b.Out)
 		return err
 	}
-	b.file, err = b.openRows(b.Out)
-	if err == nil && b.Input.Chunk > 0 {
-		b.chunks.answers, err = b.openRows(results.ChunksPath(b.Out))
+	wantsChunks := b.Input.Chunk > 0
+	if b.Out == Stdout {
+		b.file, err = openNameless()
+		if err == nil && wantsChunks {
+			b.chunks.answers, err = openNameless()
+		}
+		return err
+	}
+	b.file, err = results.Open(b.Out)
+	if err == nil && wantsChunks {
+		b.chunks.answers, err = results.OpenChunks(b.Out)
 	}
 	return err
 }
 
-// openRows opens the file at path or, if the rows go to standard output, one that has no name.
-func (b *Batch) openRows(path string) (*results.File, error) {
-	if b.Out != Stdout {
-		return results.Open(path)
-	}
+// openNameless opens a file for rows that go to standard output.
+func openNameless() (*results.File, error) {
 	spool, err := os.CreateTemp("", "agentrun-rows-")
 	if err != nil {
 		return nil, fmt.Errorf("no temporary file for the rows (set TMPDIR, or give --out): %w", err)

@@ -22,18 +22,15 @@ const (
 	maxPictureBytes  = 40 << 20 // of all rows together
 )
 
-// checkReview returns an error unless the page may be written to path: it must be new, empty, or an earlier page.
-func checkReview(path string) error {
-	return results.CheckReplaceable(path, "--html", "review page", func(file *io.SectionReader) bool { return review.IsPage(file) })
+// openReview returns the file at path for the page. It must be new, empty, or an earlier page.
+func openReview(path string) (*results.Derived, error) {
+	return results.OpenDerived(path, "--html", "review page", func(file *io.SectionReader) bool { return review.IsPage(file) })
 }
 
 // writeReview writes the page of --html. Rows do not store their sources, so it reads the input once more.
 func (b *Batch) writeReview() error {
 	if b.HTML == "" {
 		return nil
-	}
-	if err := checkReview(b.HTML); err != nil {
-		return err
 	}
 	title := filepath.Base(b.Out)
 	if b.Out == Stdout {
@@ -45,7 +42,7 @@ func (b *Batch) writeReview() error {
 	for i, it := range b.items {
 		r.indexes[it.id] = i
 	}
-	return results.Replace(b.HTML, func(w io.Writer) error { return review.Write(w, title, r.rows) })
+	return b.html.Replace(func(w io.Writer) error { return review.Write(w, title, r.rows) })
 }
 
 // reviewer pairs the rows with their sources. Both come in input order.

@@ -119,10 +119,10 @@ func (b *Batch) writeTables() error {
 		return err
 	}
 	if b.CSV != "" {
-		err = table.WriteCSV(b.CSV)
+		err = table.WriteCSV(b.csv)
 	}
 	if err == nil && b.XLSX != "" {
-		err = table.WriteXLSX(b.XLSX)
+		err = table.WriteXLSX(b.xlsx)
 	}
 	b.Warnings = append(b.Warnings, table.Warnings...)
 	return err

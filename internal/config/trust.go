@@ -47,7 +47,7 @@ func Trust(dir state.Dir, c *Config) error {
 		_, err = dir.Ensure(trustFolder)
 	}
 	if err == nil {
-		err = state.WriteFileDurable(trustPath(dir, c.Project.File), append(data, '\n'))
+		err = disk.WriteFileDurable(trustPath(dir, c.Project.File), append(data, '\n'))
 	}
 	if err != nil {
 		return fmt.Errorf("cannot record the trust: %w", err)
@@ -66,7 +66,7 @@ func Revoke(dir state.Dir, c *Config) error {
 	case err != nil:
 		return fmt.Errorf("cannot withdraw the trust: %w", err)
 	}
-	return state.SyncDir(dir.Path(trustFolder))
+	return disk.SyncFolder(dir.Path(trustFolder))
 }
 
 func recorded(getenv func(string) string, projectFile, hash string) bool {

@@ -1,5 +1,5 @@
 // Package disk holds what every part of agentrun needs of the file system: paths
-// without links, and reads that are bounded and never block.
+// without links, reads that are bounded and never block, and writes that no link leads astray.
 package disk
 
 import (
@@ -24,7 +24,17 @@ func Exists(path string) bool {
 	return err == nil
 }
 
-// Cause is err without the operation and path that the os package adds.
+// Reason is err without the operation and paths that the os package adds. An error
+// that has been wrapped since stays as it is.
+func Reason(err error) error {
+	switch err.(type) { //nolint:errorlint // a wrapped one has context worth keeping
+	case *fs.PathError, *os.LinkError:
+		return errors.Unwrap(err)
+	}
+	return err
+}
+
+// Cause is the text of err without the operation and path that the os package adds.
 func Cause(err error) string {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		return pathErr.Err.Error()

@@ -115,7 +115,7 @@ func (s *Summary) Save(dir state.Dir) error {
 	if err != nil {
 		return err
 	}
-	return state.WriteFile(path(dir, s.Session), data)
+	return disk.WriteFile(path(dir, s.Session), data)
 }
 
 // Touch records a sign of life of the session with this id.

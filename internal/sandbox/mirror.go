@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/agentrun/agentrun/internal/agent/configfile"
-	"github.com/agentrun/agentrun/internal/state"
+	"github.com/agentrun/agentrun/internal/disk"
 )
 
 // Mirror keeps two copies of a JSON object alike: the agent's file in HOME, and the one
@@ -56,39 +56,76 @@ func (p *planner) planMirror() {
 	p.plan.Open = append(p.plan.Open, "the agent keeps "+wanted.File+" in "+dir+" meanwhile, and agentrun carries each side's changes to the other")
 }
 
-// Start makes the inner copy, and keeps the two alike until stop is called. The last
-// session to stop removes the inner one.
-func (m Mirror) Start() (stop func() error, err error) {
+// mirrored is one of a mirror's files. Its folder is held open, since the agent may be able to put a link in its place.
+type mirrored struct {
+	folder disk.Folder
+	name   string
+}
+
+// openMirror is a [Mirror] at work.
+type openMirror struct{ outer, inner, base mirrored }
+
+func (m Mirror) open() (openMirror, error) {
 	if err := os.MkdirAll(filepath.Dir(m.Inner), 0o700); err != nil {
-		return nil, err
+		return openMirror{}, err
 	}
-	dir, err := os.Open(filepath.Dir(m.Inner))
+	outer, err := disk.OpenFolder(filepath.Dir(m.Outer))
 	if err != nil {
-		return nil, err
+		return openMirror{}, err
 	}
-	patiently(func() bool {
-		return syscall.Flock(int(dir.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) != syscall.EWOULDBLOCK
-	})
-	if err := m.sync(); err != nil {
-		return nil, errors.Join(err, dir.Close())
+	inner, err := disk.OpenFolder(filepath.Dir(m.Inner))
+	if err != nil {
+		return openMirror{}, errors.Join(err, outer.Close())
 	}
-	stopping := make(chan struct{})
-	stopped := make(chan struct{})
-	go m.follow(stopping, stopped)
-	return func() error {
-		defer dir.Close()
-		close(stopping)
-		<-stopped
-		err := m.sync()
-		if err == nil && syscall.Flock(int(dir.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == nil {
-			_ = os.Remove(m.Inner)
-			_ = os.Remove(m.base())
-		}
-		return err
+	return openMirror{
+		outer: mirrored{outer, filepath.Base(m.Outer)},
+		inner: mirrored{inner, filepath.Base(m.Inner)},
+		base:  mirrored{inner, filepath.Base(m.base())},
 	}, nil
 }
 
-func (m Mirror) follow(stopping <-chan struct{}, stopped chan<- struct{}) {
+// Start makes the inner copy, and keeps the two alike until stop is called. The last
+// session to stop removes the inner one.
+func (m Mirror) Start() (stop func() error, err error) {
+	files, err := m.open()
+	if err != nil {
+		return nil, err
+	}
+	dir, err := files.inner.folder.Open(".")
+	release := func() {
+		dir.Close()
+		files.inner.folder.Close()
+		files.outer.folder.Close()
+	}
+	if err == nil {
+		patiently(func() bool {
+			return syscall.Flock(int(dir.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) != syscall.EWOULDBLOCK
+		})
+		err = files.sync()
+	}
+	if err != nil {
+		release()
+		return nil, err
+	}
+	stopping := make(chan struct{})
+	stopped := make(chan struct{})
+	go files.follow(stopping, stopped)
+	return func() error {
+		defer release()
+		close(stopping)
+		<-stopped
+		if err := files.sync(); err != nil {
+			return err
+		}
+		if err := disk.TryLock(dir); err == nil {
+			files.inner.remove()
+			files.base.remove()
+		}
+		return nil
+	}, nil
+}
+
+func (m openMirror) follow(stopping <-chan struct{}, stopped chan<- struct{}) {
 	defer close(stopped)
 	var synced string
 	for {
@@ -97,15 +134,19 @@ func (m Mirror) follow(stopping <-chan struct{}, stopped chan<- struct{}) {
 			return
 		case <-time.After(mirrorEvery):
 		}
-		if now := stamp(m.Outer) + stamp(m.Inner); now != synced && m.sync() == nil {
+		now := m.outer.stamp() + m.inner.stamp()
+		if now == synced {
+			continue
+		}
+		if err := m.sync(); err == nil {
 			synced = now
 		}
 	}
 }
 
-// stamp changes when a file does.
-func stamp(path string) string {
-	info, err := os.Lstat(path)
+// stamp changes when the file does.
+func (f mirrored) stamp() string {
+	info, err := f.folder.Lstat(f.name)
 	if err != nil {
 		return ""
 	}
@@ -124,76 +165,94 @@ func patiently(try func() bool) bool {
 
 // lock takes the agent's own lock on a file, which is a folder beside it. As the agent
 // does, it goes on without one that cannot be had.
-func lock(path string) (unlock func()) {
+func (f mirrored) lock() (unlock func()) {
+	name := f.name + ".lock"
 	var err error
 	patiently(func() bool {
-		if info, err := os.Lstat(path + ".lock"); err == nil && time.Since(info.ModTime()) > lockLife {
-			_ = os.Remove(path + ".lock")
+		if info, err := f.folder.Lstat(name); err == nil && time.Since(info.ModTime()) > lockLife {
+			_ = f.folder.Remove(name)
 		}
-		err = os.Mkdir(path+".lock", 0o700)
+		err = f.folder.Mkdir(name, 0o700)
 		return !errors.Is(err, fs.ErrExist)
 	})
 	return func() {
 		if err == nil {
-			_ = os.Remove(path + ".lock")
+			_ = f.folder.Remove(name)
 		}
 	}
 }
 
-// readUnlinked reads a file that is no link, as a sandboxed agent's could be; nil if there is none.
-func readUnlinked(path string) []byte {
-	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+// read returns nil if there is no regular file of that name.
+func (f mirrored) read() []byte {
+	file, err := f.folder.OpenRegular(f.name, os.O_RDONLY)
 	if err != nil {
 		return nil
 	}
-	defer f.Close()
-	text, _ := io.ReadAll(io.LimitReader(f, maxMirrored))
+	defer file.Close()
+	text, _ := io.ReadAll(io.LimitReader(file, maxMirrored))
 	return text
 }
 
-func (m Mirror) sync() error {
-	defer lock(m.Outer)()
-	defer lock(m.Inner)()
-	base := readUnlinked(m.base())
-	outer := readUnlinked(m.Outer)
-	inner := readUnlinked(m.Inner)
+func (f mirrored) remove() { _ = f.folder.Remove(f.name) }
+
+// update gives the file the new text, unless that is the old one.
+func (f mirrored) update(old, text []byte) error {
+	if old != nil && bytes.Equal(old, text) {
+		return nil
+	}
+	err := f.folder.Write(f.name, text, 0o600)
+	if errors.Is(err, syscall.EBUSY) { // a container has mounted this one file
+		err = f.overwrite(text)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", filepath.Join(f.folder.Name(), f.name), disk.Reason(err))
+	}
+	return nil
+}
+
+func (f mirrored) overwrite(text []byte) error {
+	file, err := f.folder.OpenRegular(f.name, os.O_WRONLY)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(text)
+	return errors.Join(err, file.Truncate(int64(len(text))), file.Close())
+}
+
+func (m openMirror) sync() error {
+	defer m.outer.lock()()
+	defer m.inner.lock()()
+	base := m.base.read()
+	outer := m.outer.read()
+	inner := m.inner.read()
 	merged := outer
 	switch {
 	case bytes.Equal(inner, base) || !json.Valid(inner):
 	case bytes.Equal(outer, base):
 		merged = inner
-	case !json.Valid(outer):
-		return errors.New(m.Outer + " is not JSON") // perhaps it is being written
+	case !json.Valid(outer): // perhaps it is being written
+		return errors.New(filepath.Join(m.outer.folder.Name(), m.outer.name) + " is not JSON")
 	default:
 		merged = mergeJSON(base, outer, inner)
 	}
 	if len(merged) == 0 {
-		_ = os.Remove(m.Inner)
-		return state.WriteFile(m.base(), nil)
+		m.inner.remove()
+		return m.base.update(base, nil)
 	}
 	// The base comes last, so that after a crash nothing looks deleted. But it must exist
 	// before the inner copy does, which would otherwise be taken for the user's own.
-	var err error
 	if base == nil {
-		err = state.WriteFile(m.base(), nil)
-	}
-	for _, file := range []struct {
-		path string
-		text []byte
-	}{{m.Outer, outer}, {m.Inner, inner}, {m.base(), base}} {
-		if err == nil && !bytes.Equal(file.text, merged) {
-			err = replaceFile(file.path, merged)
+		if err := m.base.update(nil, nil); err != nil {
+			return err
 		}
 	}
-	return err
-}
-
-func replaceFile(path string, text []byte) error {
-	err := state.WriteFile(path, text)
-	if errors.Is(err, syscall.EBUSY) { // a container has mounted this one file
-		return os.WriteFile(path, text, 0o600)
+	if err := m.outer.update(outer, merged); err != nil {
+		return err
 	}
-	return err
+	if err := m.inner.update(inner, merged); err != nil {
+		return err
+	}
+	return m.base.update(base, merged)
 }
 
 // mergeJSON joins two changes of base, key by key. Where both have changed one value, the inner wins.

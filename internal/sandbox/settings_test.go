@@ -74,8 +74,32 @@ func TestAMirrorFollowsNoLinkOfTheAgents(t *testing.T) {
 		t.Fatal(err)
 	}
 	left, _ := os.ReadDir(filepath.Dir(m.Inner))
-	if string(readUnlinked(m.Outer)) != `{"a":1}` || string(readUnlinked(secret)) != `{"token":1}` || len(left) > 0 {
-		t.Errorf("the outer has %s, the secret %s, and %v is left", readUnlinked(m.Outer), readUnlinked(secret), left)
+	if string(contentOf(m.Outer)) != `{"a":1}` || string(contentOf(secret)) != `{"token":1}` || len(left) > 0 {
+		t.Errorf("the outer has %s, the secret %s, and %v is left", contentOf(m.Outer), contentOf(secret), left)
+	}
+}
+
+func contentOf(path string) []byte {
+	text, _ := os.ReadFile(path)
+	return text
+}
+
+func TestAMirrorStaysInItsFolder(t *testing.T) {
+	dir := t.TempDir()
+	elsewhere := t.TempDir()
+	m := Mirror{Outer: dir + "/file", Inner: dir + "/agent/file"}
+	if err := errors.Join(os.WriteFile(m.Outer, []byte(`{"a":1}`), 0o600), os.WriteFile(elsewhere+"/file", []byte(`{"token":1}`), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	stop, err := m.Start()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := errors.Join(os.Rename(dir+"/agent", dir+"/moved"), os.Symlink(elsewhere, dir+"/agent"), stop()); err != nil {
+		t.Fatal(err)
+	}
+	if string(contentOf(m.Outer)) != `{"a":1}` || string(contentOf(elsewhere+"/file")) != `{"token":1}` {
+		t.Errorf("the outer has %s, and the file elsewhere %s", contentOf(m.Outer), contentOf(elsewhere+"/file"))
 	}
 }
 

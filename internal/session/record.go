@@ -57,7 +57,7 @@ func readRecords(dir state.Dir) []Record {
 	for _, entry := range entries {
 		if r, ok := ReadRecord(dir, strings.TrimSuffix(entry.Name(), ".json")); ok {
 			records = append(records, r)
-		} else if info, err := entry.Info(); err == nil && strings.HasPrefix(entry.Name(), state.TempPrefix) && time.Since(info.ModTime()) > time.Minute {
+		} else if info, err := entry.Info(); err == nil && strings.HasPrefix(entry.Name(), ".") && time.Since(info.ModTime()) > time.Minute {
 			_ = os.Remove(dir.Path(RecordsDir, entry.Name())) // its writer was killed
 		}
 	}

@@ -88,7 +88,7 @@ func (r Record) Sweep(dir state.Dir, more func() []proc.ID) proc.Ending {
 		disk.RemoveAll(r.Temp)
 	}
 	if dir != "" {
-		state.RemoveAbandoned(RecordPath(dir, r.Session))
+		disk.RemoveAbandoned(RecordPath(dir, r.Session))
 	}
 	return account
 }

@@ -1,8 +1,9 @@
-// Package state finds agentrun's private folder, writes files in it safely, and
-// prunes it.
+// Package state finds agentrun's private folder, makes it, and prunes it.
 package state
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -39,6 +40,12 @@ func Home(getenv func(string) string) (string, error) {
 		return u.HomeDir, nil
 	}
 	return "", fmt.Errorf("HOME is not an absolute path, and uid %s has no passwd entry with one", uid)
+}
+
+// Key turns any text, such as a workspace's path, into a short file name.
+func Key(s string) string {
+	sum := sha256.Sum256([]byte(s))
+	return hex.EncodeToString(sum[:16])
 }
 
 // Path joins elem to the folder. It touches nothing.

@@ -5,9 +5,10 @@ import (
 	"os/user"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"time"
+
+	"github.com/agentrun/agentrun/internal/disk"
 )
 
 func must(t *testing.T, err error) {
@@ -55,7 +56,7 @@ func TestEnsure(t *testing.T) {
 			must(t, os.Chmod(p, 0o777))
 		}
 	}
-	must(t, WriteFile(d.Path("file"), nil))
+	must(t, disk.WriteFile(d.Path("file"), nil))
 	if _, err := d.Ensure("file"); err == nil || !strings.Contains(err.Error(), "not a folder") {
 		t.Errorf("a file: %v", err)
 	}
@@ -67,38 +68,10 @@ func TestEnsure(t *testing.T) {
 	}
 }
 
-func TestWriteFileIsAtomic(t *testing.T) {
-	dir := t.TempDir()
-	path := filepath.Join(dir, "f")
-	var wg sync.WaitGroup
-	for letter, write := range map[string]func(string, []byte) error{"a": WriteFile, "b": WriteFile, "c": WriteFileDurable} {
-		wg.Go(func() {
-			for range 10 {
-				err := write(path, []byte(strings.Repeat(letter, 1<<16)))
-				data, _ := os.ReadFile(path)
-				if err != nil || len(data) != 1<<16 || strings.Count(string(data), string(data[:1])) != 1<<16 {
-					t.Errorf("read %d mixed or missing bytes; %v", len(data), err)
-				}
-			}
-		})
-	}
-	wg.Wait()
-	if info, _ := os.Stat(path); info.Mode() != 0o600 {
-		t.Errorf("mode %v", info.Mode())
-	}
-	must(t, os.MkdirAll(filepath.Join(dir, "d", "x"), 0o700))
-	if WriteFile(filepath.Join(dir, "d"), nil) == nil {
-		t.Error("a folder was replaced")
-	}
-	if entries, _ := os.ReadDir(dir); len(entries) != 2 {
-		t.Errorf("left behind: %v", entries)
-	}
-}
-
 func aged(t *testing.T, path string, size int64, age time.Duration) string {
 	t.Helper()
 	must(t, os.MkdirAll(filepath.Dir(path), 0o700))
-	must(t, WriteFile(path, nil))
+	must(t, disk.WriteFile(path, nil))
 	must(t, os.Truncate(path, size))
 	must(t, os.Chtimes(path, time.Time{}, time.Now().Add(-age)))
 	return path
@@ -142,18 +115,5 @@ func TestPrune(t *testing.T) {
 	must(t, Dir(d.Path("absent")).Prune())
 	if exists(d.Path("absent")) {
 		t.Error("pruning made the folder")
-	}
-}
-
-func TestRemoveAbandoned(t *testing.T) {
-	dir := t.TempDir()
-	for _, name := range []string{"dead", tempPrefix("dead") + "1", "live", tempPrefix("live") + "1"} {
-		if err := os.WriteFile(filepath.Join(dir, name), nil, 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
-	RemoveAbandoned(filepath.Join(dir, "dead"))
-	if left, _ := os.ReadDir(dir); len(left) != 2 || left[0].Name() != tempPrefix("live")+"1" || left[1].Name() != "live" {
-		t.Errorf("left %v", left)
 	}
 }

@@ -27,7 +27,7 @@ func (d Dir) Untold(topic, subject string, words []string) []string {
 		return nil
 	}
 	if _, err := d.Ensure(toldFolder); err == nil {
-		_ = WriteFile(path, []byte(strings.Join(append(told, untold...), "\x00")))
+		_ = disk.WriteFile(path, []byte(strings.Join(append(told, untold...), "\x00")))
 	}
 	return untold
 }

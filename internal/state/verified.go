@@ -30,7 +30,7 @@ func (d Dir) SaveVerified(record Verified) error {
 	if _, err := d.Ensure(verifyFolder); err != nil {
 		return err
 	}
-	return WriteFile(d.Path(verifyFolder, record.Agent+".json"), data)
+	return disk.WriteFile(d.Path(verifyFolder, record.Agent+".json"), data)
 }
 
 // LastVerified returns the agent's record, if there is one.

@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -10,13 +9,15 @@ import (
 	"os"
 	"strings"
 	"syscall"
+
+	"github.com/agentrun/agentrun/internal/disk"
 )
 
 // Shared is the directory that holds what is too large for a payload. A
 // reference is the SHA-256 of the content, and is also the file's name. So none
 // can name a path, and none gives its holder anything that they did not have.
 // A nil Shared has and takes nothing.
-type Shared struct{ root *os.Root }
+type Shared struct{ root disk.Folder }
 
 var errNoShared = errors.New("there is no --shared-dir")
 
@@ -25,7 +26,7 @@ func OpenShared(dir string) (*Shared, error) {
 	if dir == "" {
 		return nil, nil
 	}
-	root, err := os.OpenRoot(dir)
+	root, err := disk.OpenFolder(dir)
 	if err != nil {
 		return nil, fmt.Errorf("--shared-dir %s: %w; name a folder that the submitter and every worker can write to", dir, errors.Unwrap(err))
 	}
@@ -43,22 +44,8 @@ func (s *Shared) put(data []byte) (string, error) {
 		return "", errNoShared
 	}
 	ref := refOf(data)
-	temp := "." + rand.Text()
-	file, err := s.root.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-	if err != nil {
+	if err := s.root.WriteDurable(ref, data, 0o666); err != nil {
 		return "", fmt.Errorf("--shared-dir %s: %w", s.root.Name(), err)
-	}
-	_, err = file.Write(data)
-	if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
-		err = s.root.Rename(temp, ref)
-	}
-	if err != nil {
-		_ = s.root.Remove(temp)
-		return "", fmt.Errorf("--shared-dir %s: %w", s.root.Name(), err)
-	}
-	if dir, err := s.root.Open("."); err == nil {
-		_ = dir.Sync() // not every file system can
-		dir.Close()
 	}
 	return ref, nil
 }

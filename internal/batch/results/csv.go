@@ -8,21 +8,18 @@ import (
 	"unicode/utf8"
 )
 
-// CheckCSV returns an error unless WriteCSV may write to path: it must be new,
+// OpenCSV returns the file at path for WriteCSV. It must be new,
 // empty, or the table of an earlier run.
-func CheckCSV(path string) error {
-	return CheckReplaceable(path, "--csv", "table", func(file *io.SectionReader) bool {
+func OpenCSV(path string) (*Derived, error) {
+	return OpenDerived(path, "--csv", "table", func(file *io.SectionReader) bool {
 		header, _ := bufio.NewReader(io.LimitReader(file, 1<<20)).ReadString('\n')
 		return strings.HasPrefix(header, firstColumns+",") && strings.HasSuffix(header, ","+lastColumns+"\n")
 	})
 }
 
 // WriteCSV writes the table as CSV.
-func (t *Table) WriteCSV(path string) error {
-	if err := CheckCSV(path); err != nil {
-		return err
-	}
-	return Replace(path, func(w io.Writer) error {
+func (t *Table) WriteCSV(to *Derived) error {
+	return to.Replace(func(w io.Writer) error {
 		for line, err := range t.lines() {
 			if err != nil {
 				return err

@@ -11,8 +11,10 @@ import (
 	"io/fs"
 	"iter"
 	"os"
-	"path/filepath"
 	"sync"
+	"syscall"
+
+	"github.com/agentrun/agentrun/internal/disk"
 )
 
 // MaxRow is the most bytes in one line of a results file.
@@ -32,7 +34,7 @@ type File struct {
 	// Displaced is how many answers Finish has moved to the file at [KeptPath].
 	Displaced int
 
-	path       string
+	at         location
 	readOnly   bool // writes are only noted
 	dropsMoved bool
 
@@ -78,50 +80,87 @@ func (e *entry) drop() {
 	e.ok = false
 }
 
-func newFile(path string, file *os.File) *File {
-	return &File{path: path, file: file, byID: map[digest]int32{}, answers: map[digest]stored{}}
+func newFile(at location) *File {
+	return &File{at: at, byID: map[digest]int32{}, answers: map[digest]stored{}}
 }
 
 // Open locks the file at path, which it creates if need be, and reads its
 // rows. It drops a torn last line, and refuses a file that holds anything else.
-func Open(path string) (*File, error) {
-	_, err := os.Stat(path)
-	isNew := errors.Is(err, fs.ErrNotExist)
-	file, err := lock(path)
+func Open(path string) (*File, error) { return openAt(locate(path)) }
+
+func openAt(at location, err error) (*File, error) {
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, cause(err))
+		return nil, at.explain(err)
 	}
-	f := newFile(path, file)
-	f.path, err = filepath.EvalSymlinks(path)
-	if err == nil {
-		err = f.load()
+	f := newFile(at)
+	if err := f.open(); err != nil {
+		f.Close()
+		return nil, at.explain(err)
 	}
-	if err == nil && isNew { // whoever removes the results means to start over
-		err = errors.Join(removeRows(KeptPath(f.path)), removeRows(ChunksPath(path)))
-	}
-	if err == nil {
-		err = f.loadKept()
-	}
-	if err != nil {
-		file.Close()
-		return nil, fmt.Errorf("%s: %w", path, cause(err))
-	}
-	syncDir(f.path)
+	_ = at.folder.Sync() // a flush of the first row reports a failing disk
 	return f, nil
+}
+
+func (f *File) open() (err error) {
+	var isNew bool
+	f.file, isNew, err = f.at.lock()
+	if err != nil {
+		return err
+	}
+	if err := f.leaveHardLinks(); err != nil {
+		return err
+	}
+	if err := f.load(); err != nil {
+		return err
+	}
+	if isNew { // whoever removes the results means to start over
+		if err := errors.Join(removeRows(f.at.beside(KeptPath)), removeRows(f.at.beside(ChunksPath))); err != nil {
+			return err
+		}
+	}
+	return f.loadKept()
+}
+
+// leaveHardLinks replaces a file that has other names by a copy, so that no row is added to those.
+func (f *File) leaveHardLinks() error {
+	info, err := f.file.Stat()
+	if err != nil || info.Sys().(*syscall.Stat_t).Nlink == 1 {
+		return err
+	}
+	rows, err := inspect(f.at)
+	if err != nil {
+		return err
+	}
+	defer rows.file.Close()
+	own, err := f.at.replace(f.file, func(w io.Writer) error {
+		_, err := io.Copy(w, f.file)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	f.file.Close()
+	f.file = own
+	_, err = own.Seek(0, io.SeekStart)
+	return err
 }
 
 // Inspect is Open for telling what a run would find. It takes no lock and changes
 // nothing, and the file need not exist. The result is not for Finish.
 func Inspect(path string) (*File, error) {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
-	}
-	f, err := inspect(path)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, cause(err))
-	}
-	if f.file == nil {
+	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
+		f := newFile(location{})
+		f.readOnly = true
 		return f, nil
+	}
+	at, err := locate(path)
+	if err != nil {
+		return nil, at.explain(err)
+	}
+	f, err := inspect(at)
+	if err != nil {
+		at.folder.Close()
+		return nil, at.explain(err)
 	}
 	if err := f.loadKept(); err != nil {
 		f.Close()
@@ -130,16 +169,14 @@ func Inspect(path string) (*File, error) {
 	return f, nil
 }
 
-func inspect(path string) (*File, error) {
-	f := newFile(path, nil)
+// inspect reads the rows at a location, if it has any. The caller closes the result's file, but not its folder.
+func inspect(at location) (f *File, err error) {
+	f = newFile(at)
 	f.readOnly = true
-	info, err := os.Stat(path)
+	f.file, err = at.folder.OpenRegular(at.name, os.O_RDONLY)
 	if errors.Is(err, fs.ErrNotExist) {
 		return f, nil
-	} else if err == nil && !info.Mode().IsRegular() {
-		return nil, errIrregular
 	}
-	f.file, err = os.Open(path)
 	if err != nil {
 		return nil, err
 	}
@@ -149,8 +186,6 @@ func inspect(path string) (*File, error) {
 	}
 	return f, nil
 }
-
-var errIrregular = errors.New("not a regular file; a batch resumes from its output, so --out must name one")
 
 // head is what the index needs of a row.
 type head struct {
@@ -391,10 +426,11 @@ func (f *File) Finish() error {
 		tidy = tidy && e.offset == size
 		size += e.length
 	}
-	if tidy && size == f.size {
+	// If something has removed or replaced the file during the run, the rows are written anew.
+	if tidy && size == f.size && f.at.folder.Holds(f.at.name, f.file) {
 		return f.file.Sync()
 	}
-	file, err := replace(f.path, f.path, func(w io.Writer) error {
+	file, err := f.at.replace(f.file, func(w io.Writer) error {
 		buffer := make([]byte, 64<<10)
 		for _, e := range rows {
 			// Hiding ReadFrom makes the copy use buffer, not a new one for each row.
@@ -407,7 +443,7 @@ func (f *File) Finish() error {
 		return nil
 	})
 	if err != nil {
-		return fmt.Errorf("putting %s in order: %w", f.path, cause(err))
+		return fmt.Errorf("putting %s in order: %w", f.at.path, disk.Reason(err))
 	}
 	f.file.Close()
 	f.file = file
@@ -423,6 +459,9 @@ func (f *File) Finish() error {
 // Close releases the lock.
 func (f *File) Close() error {
 	f.flusher.Wait()
+	if f.at.folder.Root != nil {
+		f.at.folder.Close()
+	}
 	f.kept.Close() // harmless on nil
 	return f.file.Close()
 }

@@ -3,11 +3,9 @@ package results
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"maps"
-	"os"
 	"slices"
 )
 
@@ -25,10 +23,10 @@ type stored struct {
 
 // loadKept adds the kept answers to those of the results, which count for more.
 func (f *File) loadKept() error {
-	path := KeptPath(f.path)
-	kept, err := inspect(path)
+	at := f.at.beside(KeptPath)
+	kept, err := inspect(at)
 	if err != nil {
-		return fmt.Errorf("%s: %w", path, cause(err))
+		return at.explain(err)
 	}
 	f.kept = kept.file
 	for key, a := range kept.answers {
@@ -152,10 +150,11 @@ func (f *File) keepDisplaced(rows []*entry) error {
 	if err := f.file.Sync(); err != nil {
 		return err
 	}
+	at := f.at.beside(KeptPath)
 	if len(answers) == 0 {
-		return removeRows(KeptPath(f.path))
+		return removeRows(at)
 	}
-	file, err := replace(KeptPath(f.path), f.path, func(w io.Writer) error {
+	file, err := at.replace(f.file, func(w io.Writer) error {
 		for _, a := range answers {
 			if _, err := io.Copy(w, f.source(a)); err != nil {
 				return err
@@ -164,19 +163,19 @@ func (f *File) keepDisplaced(rows []*entry) error {
 		return nil
 	})
 	if err != nil {
-		return fmt.Errorf("%s: %w", KeptPath(f.path), cause(err))
+		return at.explain(err)
 	}
 	return file.Close()
 }
 
 // removeRows removes a file of rows, if there is one, but no other file of that name.
-func removeRows(path string) error {
-	rows, err := inspect(path)
+func removeRows(at location) error {
+	rows, err := inspect(at)
 	if err != nil {
-		return fmt.Errorf("%s: %w", path, cause(err))
+		return at.explain(err)
 	}
 	rows.file.Close()
-	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+	if err := at.folder.Remove(at.name); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil

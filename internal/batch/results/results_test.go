@@ -83,7 +83,8 @@ func TestOtherFilesAreLeftAlone(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "out")
 		check(t, os.WriteFile(path, []byte(text), 0o600))
 		_, err := Open(path)
-		if after, _ := os.ReadFile(path); err == nil || CheckCSV(path) == nil || string(after) != text {
+		_, tableErr := OpenCSV(path)
+		if after, _ := os.ReadFile(path); err == nil || tableErr == nil || string(after) != text {
 			t.Errorf("%q: error %v, and the file is now %q", text, err, after)
 		}
 	}

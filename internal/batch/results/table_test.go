@@ -22,10 +22,16 @@ func writeTables(t *testing.T, f *File, explode, csv, xlsx string) {
 	table, err := f.Table(explode)
 	check(t, err)
 	if csv != "" {
-		check(t, table.WriteCSV(csv))
+		to, err := OpenCSV(csv)
+		check(t, err)
+		defer to.Close()
+		check(t, table.WriteCSV(to))
 	}
 	if xlsx != "" {
-		check(t, table.WriteXLSX(xlsx))
+		to, err := OpenXLSX(xlsx)
+		check(t, err)
+		defer to.Close()
+		check(t, table.WriteXLSX(to))
 	}
 }
 
@@ -83,7 +89,7 @@ func TestWorkbookKeepsValues(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 	check(t, os.WriteFile(path, []byte("PK, the user's own workbook of figures"), 0o600))
-	if CheckXLSX(path) == nil {
+	if _, err := OpenXLSX(path); err == nil {
 		t.Error("another workbook would be replaced")
 	}
 }

@@ -43,10 +43,10 @@ const (
 	mediaPrefix   = "application/vnd.openxmlformats-officedocument.spreadsheetml."
 )
 
-// CheckXLSX returns an error unless WriteXLSX may write to path: it must be new,
+// OpenXLSX returns the file at path for WriteXLSX. It must be new,
 // empty, or the table of an earlier run that nobody has saved since.
-func CheckXLSX(path string) error {
-	return CheckReplaceable(path, "--xlsx", "table", func(file *io.SectionReader) bool {
+func OpenXLSX(path string) (*Derived, error) {
+	return OpenDerived(path, "--xlsx", "table", func(file *io.SectionReader) bool {
 		end := make([]byte, len(workbookMark))
 		_, err := file.ReadAt(end, file.Size()-int64(len(end)))
 		return err == nil && string(end) == workbookMark
@@ -55,11 +55,8 @@ func CheckXLSX(path string) error {
 
 // WriteXLSX writes the table as a workbook, whose cells are text, numbers and
 // booleans, and never formulas.
-func (t *Table) WriteXLSX(path string) error {
-	if err := CheckXLSX(path); err != nil {
-		return err
-	}
-	return Replace(path, func(w io.Writer) error {
+func (t *Table) WriteXLSX(to *Derived) error {
+	return to.Replace(func(w io.Writer) error {
 		archive := zip.NewWriter(w)
 		_ = archive.SetComment(workbookMark) // it is short enough
 		for _, fixed := range fixedParts() {
@@ -75,7 +72,7 @@ func (t *Table) WriteXLSX(path string) error {
 		if err != nil {
 			return err
 		}
-		if err := t.writeSheet(sheet, path); err != nil {
+		if err := t.writeSheet(sheet, to.at.path); err != nil {
 			return err
 		}
 		return archive.Close()

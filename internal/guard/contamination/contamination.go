@@ -92,7 +92,7 @@ func (s Store) write(m Marker) error {
 	}
 	for range attempts {
 		if _, err = s.dir.Ensure(Folder, state.Key(s.workspace)); err == nil {
-			err = state.WriteFileDurable(filepath.Join(s.path(), m.ID+".json"), append(data, '\n'))
+			err = disk.WriteFileDurable(filepath.Join(s.path(), m.ID+".json"), append(data, '\n'))
 		}
 		if !errors.Is(err, fs.ErrNotExist) {
 			break
@@ -102,7 +102,7 @@ func (s Store) write(m Marker) error {
 		return err
 	}
 	// The folders may be new too.
-	return errors.Join(state.SyncDir(s.dir.Path(Folder)), state.SyncDir(s.dir.Path()))
+	return errors.Join(disk.SyncFolder(s.dir.Path(Folder)), disk.SyncFolder(s.dir.Path()))
 }
 
 // Live returns the workspace's markers, oldest first. Whatever cannot be read

@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/state"
 )
 
@@ -25,7 +26,7 @@ func TestCycle(t *testing.T) {
 	workspace := state.Dir(t.TempDir())
 	_, err := workspace.Ensure(".git", "HEAD")
 	must(t, err)
-	must(t, state.WriteFile(workspace.Path(".git", "config"), []byte("[remote \"origin\"]\nurl = https://u:hunter2@x.test/r")))
+	must(t, disk.WriteFile(workspace.Path(".git", "config"), []byte("[remote \"origin\"]\nurl = https://u:hunter2@x.test/r")))
 	m, err := Open(dir, workspace.Path()).Add(Marker{Class: "agent_kill", Command: "TOKEN=hunter2 pkill x", Detail: strings.Repeat("\x01", 1<<20)})
 	must(t, err)
 	if m.V != 1 || m.Time.IsZero() || m.Remote != "https://x.test/r" || m.Command != "TOKEN=[REDACTED] pkill x" {
@@ -47,7 +48,7 @@ func TestCycle(t *testing.T) {
 
 func TestUnreadableIsLiveAndCanBeCleared(t *testing.T) {
 	write := func(text string) func(string) error {
-		return func(path string) error { return state.WriteFile(path, []byte(text)) }
+		return func(path string) error { return disk.WriteFile(path, []byte(text)) }
 	}
 	for name, damage := range map[string]func(string) error{
 		"empty": write(""), "torn": write(`{"v":1,"id`), "null": write("null"), "newer": write(`{"v":2,"id":"x"}`),
@@ -57,7 +58,7 @@ func TestUnreadableIsLiveAndCanBeCleared(t *testing.T) {
 		"folder":   func(p string) error { return os.MkdirAll(p+"/x", 0o700) },
 		"file for the folder": func(p string) error {
 			must(t, os.Remove(filepath.Dir(p)))
-			return state.WriteFile(filepath.Dir(p), nil)
+			return disk.WriteFile(filepath.Dir(p), nil)
 		},
 	} {
 		s := Open(state.Dir(t.TempDir()), "/w")

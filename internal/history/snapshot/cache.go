@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agentrun/agentrun/internal/state"
+	"github.com/agentrun/agentrun/internal/disk"
 )
 
 // stamp changes whenever a file does. The zero stamp is that of no file.
@@ -119,5 +119,5 @@ func (c *cache) save(path string) error {
 	if err != nil {
 		return err
 	}
-	return state.WriteFile(path, data)
+	return disk.WriteFile(path, data)
 }

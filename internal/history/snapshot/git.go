@@ -17,7 +17,6 @@ import (
 	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/proc"
-	"github.com/agentrun/agentrun/internal/state"
 	"github.com/agentrun/agentrun/internal/stream"
 )
 
@@ -84,8 +83,8 @@ func (g git) create() error {
 	return errors.Join(
 		os.MkdirAll(g.path("objects/pack"), 0o700),
 		os.MkdirAll(g.path(keptRefs), 0o700),
-		state.WriteFile(g.path("config"), []byte(storeConfig)),
-		state.WriteFile(g.path("HEAD"), []byte("ref: refs/heads/none\n")),
+		disk.WriteFile(g.path("config"), []byte(storeConfig)),
+		disk.WriteFile(g.path("HEAD"), []byte("ref: refs/heads/none\n")),
 	)
 }
 
@@ -111,7 +110,7 @@ func (g git) setRef(name string, id ID) error {
 	if err := os.MkdirAll(filepath.Dir(g.path(name)), 0o700); err != nil {
 		return err
 	}
-	return state.WriteFile(g.path(name), []byte(id+"\n"))
+	return disk.WriteFile(g.path(name), []byte(id+"\n"))
 }
 
 func (g git) command(args ...string) *exec.Cmd {

@@ -12,7 +12,6 @@ import (
 	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/history/gitrepo"
-	"github.com/agentrun/agentrun/internal/state"
 )
 
 const (
@@ -105,7 +104,7 @@ func (s *Store) listWith(ctx context.Context, root, index string, repository git
 		text, _ := disk.ReadLimited(file, maxExcludes)
 		rules = append(append(rules, text...), '\n')
 	}
-	if err := state.WriteFile(s.git.path("excludes"), rules); err != nil {
+	if err := disk.WriteFile(s.git.path("excludes"), rules); err != nil {
 		return nil, err
 	}
 	var out bytes.Buffer

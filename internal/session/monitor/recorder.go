@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/state"
@@ -49,7 +50,7 @@ func (r *recorder) write() error {
 	if err != nil || r.path == "" {
 		return err
 	}
-	return state.WriteFile(r.path, data)
+	return disk.WriteFile(r.path, data)
 }
 
 // add records the agent. It leaves the writing to the first scan, which a short run does not wait for.

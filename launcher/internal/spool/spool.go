@@ -16,6 +16,7 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -61,7 +62,7 @@ func New(dir string, limit int64, direct bool) (*Spool, error) {
 		return nil, err
 	}
 	defer os.Remove(reader.Name())
-	writer, err := os.OpenFile(reader.Name(), os.O_WRONLY|os.O_APPEND, 0)
+	writer, err := os.OpenFile(reader.Name(), os.O_WRONLY|os.O_APPEND|syscall.O_NOFOLLOW, 0)
 	if err != nil {
 		_ = reader.Close()
 		return nil, err

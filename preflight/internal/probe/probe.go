@@ -54,7 +54,7 @@ func (p *Prober) cacheFile(question ...string) string {
 
 func (p *Prober) remember(file, answer string) {
 	if _, err := p.State.Ensure(state.Cache); err == nil && filepath.IsAbs(file) {
-		_ = state.WriteFile(file, []byte(answer)) // it will only be asked again
+		_ = disk.WriteFile(file, []byte(answer)) // it will only be asked again
 	}
 }
 

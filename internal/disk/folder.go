@@ -1,0 +1,98 @@
+package disk
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"syscall"
+)
+
+// ErrLink means that a name is a symbolic link, which a [Folder] does not follow.
+var ErrLink = errors.New("is a symbolic link")
+
+// Folder is an open folder in which a stranger may also write: a project, or the
+// working folder of an agent. It stays the same folder when its path is given to
+// another, and the methods of this package follow no link at the name of a file.
+type Folder struct{ *os.Root }
+
+// OpenFolder opens the folder to which path now leads.
+func OpenFolder(path string) (Folder, error) {
+	root, err := os.OpenRoot(path)
+	return Folder{root}, err
+}
+
+// OpenRegular opens the regular file that has this name, with one of os.O_RDONLY,
+// os.O_WRONLY and os.O_RDWR. Anything else there is [ErrLink] or [ErrNotRegular].
+func (d Folder) OpenRegular(name string, access int) (*os.File, error) {
+	for {
+		// Merely opening a device or a FIFO has effects, so look first.
+		named, err := d.Lstat(name)
+		switch {
+		case err != nil:
+			return nil, err
+		case named.Mode()&fs.ModeSymlink != 0:
+			return nil, ErrLink
+		case !named.Mode().IsRegular():
+			return nil, ErrNotRegular
+		}
+		file, err := d.OpenFile(name, access|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+		if err != nil {
+			return nil, err
+		}
+		opened, err := file.Stat()
+		if err == nil && opened.Mode().IsRegular() && os.SameFile(named, opened) {
+			return file, nil
+		}
+		file.Close() // the name was given to something else meanwhile
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+// CreateNew makes a file and opens it to read and write. If anything has the name, even
+// a link that leads nowhere, the error is [fs.ErrExist].
+func (d Folder) CreateNew(name string, perm fs.FileMode) (*os.File, error) {
+	return d.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_EXCL, perm)
+}
+
+// Holds reports whether file is what the folder now has under this name.
+func (d Folder) Holds(name string, file *os.File) bool {
+	opened, err := file.Stat()
+	if err != nil {
+		return false
+	}
+	named, err := d.Lstat(name)
+	return err == nil && os.SameFile(opened, named)
+}
+
+// Sync makes the creation and removal of the folder's entries outlast a power cut, on
+// the file systems that can.
+func (d Folder) Sync() error {
+	dir, err := d.Open(".")
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	err = dir.Sync()
+	if errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
+		return nil
+	}
+	return err
+}
+
+// SyncFolder is [Folder.Sync] for the folder at path.
+func SyncFolder(path string) error {
+	dir, err := OpenFolder(path)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return dir.Sync()
+}
+
+// TryLock takes the exclusive lock of an open file, which lasts until the file is closed.
+// If another holds it, the error is [syscall.EWOULDBLOCK].
+func TryLock(file *os.File) error {
+	return syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+}
