@@ -22,7 +22,8 @@ func isStandard(name, value string) bool {
 	case isTerminal(name), isTLS(name), isDesktop(name), isSSHOrGit(name), isToolchain(name), isCloud(name), isSelector(name):
 		return true
 	default:
-		return (inFamily(name) || isLocation(name, value) || selects(name, value)) && !soundsSecret(name)
+		fitsAPattern := inFamily(name) || isLocation(name, value) || selects(name, value)
+		return fitsAPattern && !soundsSecret(name)
 	}
 }
 
@@ -66,7 +67,9 @@ func selects(name, value string) bool {
 		value = strings.Replace(value, "@", "", 1) // kubectl's user@cluster
 	}
 	// These marks set off a login or a connection string's settings, as in scott/tiger@prod.
-	return (endsAsSelector || namesEndpoint) && isPlain(value) && !strings.ContainsAny(value, "@?;=!")
+	hasLoginMarks := strings.ContainsAny(value, "@?;=!")
+	isSelectorsName := endsAsSelector || namesEndpoint
+	return isSelectorsName && isPlain(value) && !hasLoginMarks
 }
 
 func inFamily(name string) bool {

@@ -3,6 +3,7 @@ package envwhitelist
 import (
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 	"unicode"
 )
@@ -11,8 +12,9 @@ const (
 	// maxDigits is the length of a port. Six digits may be a one-time code.
 	maxDigits = 5
 	// A longer run of letters may be a key, and so may a longer mix of letters and digits.
-	maxWord, maxMixedWord = 20, 8
-	maxPlain              = 200
+	maxWord      = 20
+	maxMixedWord = 8
+	maxPlain     = 200
 )
 
 // isHarmless reports whether a value has no room for a secret: it is empty, a
@@ -55,7 +57,8 @@ func isLocal(address string) bool {
 	}
 	// The user of an SQL database is a name. That of anything else may be a token.
 	_, hasPassword := u.User.Password()
-	if hasPassword || (u.User != nil && (!isURL || !isSQL(u.Scheme))) {
+	userIsAName := isURL && isSQL(u.Scheme)
+	if hasPassword || (u.User != nil && !userIsAName) {
 		return false
 	}
 	// sqlite:///dev.db and postgres:///dev have no host.
@@ -75,7 +78,7 @@ func hasOnlyPlainSettings(u *url.URL) bool {
 	for setting := range strings.FieldsFuncSeq(u.RawQuery, func(r rune) bool { return r == '&' || r == ';' }) {
 		name, value, _ := strings.Cut(setting, "=")
 		known := hasWord(name, "SSLMODE SCHEMA CHARSET ENCODING TIMEZONE USER HOST MODE")
-		isSwitch := value == "0" || value == "1" || value == "true" || value == "false"
+		isSwitch := slices.Contains([]string{"0", "1", "true", "false"}, value)
 		if soundsSecret(name) || (!known && !isSwitch) {
 			return false
 		}

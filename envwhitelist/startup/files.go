@@ -66,7 +66,11 @@ func firstPresent(dir string, names ...string) string {
 
 // UsersShell returns the calling user's shell in /etc/passwd; "" if the user is not there.
 func UsersShell() string {
-	const uid, shell = 2, 6
+	// The numbers of the fields.
+	const (
+		uid   = 2
+		shell = 6
+	)
 	accounts, _ := os.ReadFile("/etc/passwd")
 	for line := range strings.Lines(string(accounts)) {
 		if fields := strings.Split(strings.TrimSpace(line), ":"); len(fields) > shell && fields[uid] == strconv.Itoa(os.Getuid()) {

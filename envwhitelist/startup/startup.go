@@ -92,7 +92,8 @@ func (r *reader) source(path string) {
 	stmts, isWhole := parseUpToFault(text, language)
 	var followed uint // the last line
 	for _, stmt := range stmts {
-		if r.follow(stmt, text) {
+		returns := r.follow(stmt, text)
+		if returns {
 			return
 		}
 		followed = stmt.End().Line()
@@ -160,7 +161,7 @@ func (r *reader) follow(stmt *syntax.Stmt, text []byte) (returns bool) {
 		case *syntax.Subshell, *syntax.CmdSubst:
 			return false
 		case *syntax.ParamExp:
-			if node.Exp != nil && node.Param != nil && (node.Exp.Op == syntax.AssignUnset || node.Exp.Op == syntax.AssignUnsetOrNull) {
+			if assignsDefault(node) {
 				r.set(node.Param.Value, node.Exp.Word, node.Pos())
 			}
 		case *syntax.DeclClause:
@@ -174,6 +175,14 @@ func (r *reader) follow(stmt *syntax.Stmt, text []byte) (returns bool) {
 		return !returns
 	})
 	return returns
+}
+
+// assignsDefault reports whether an expansion is ${NAME=value} or ${NAME:=value}.
+func assignsDefault(param *syntax.ParamExp) bool {
+	if param.Exp == nil || param.Param == nil {
+		return false
+	}
+	return param.Exp.Op == syntax.AssignUnset || param.Exp.Op == syntax.AssignUnsetOrNull
 }
 
 func textOf(node syntax.Node, text []byte) []byte {
@@ -273,7 +282,8 @@ func (r *reader) exportComputed(word *syntax.Word) {
 func (r *reader) set(name string, value *syntax.Word, at syntax.Pos) {
 	text, err := expand.Literal(r.expansion(), value)
 	r.values[name] = text
-	if err == nil && text == "" && value != nil && mentions(value, name) {
+	isEmpty := err == nil && text == ""
+	if isEmpty && value != nil && mentions(value, name) {
 		return
 	}
 	r.assigned[name] = Export{Name: name, Path: r.path, Line: int(at.Line()) + r.lineOffset}

@@ -69,8 +69,10 @@ func checkNames(c *cli.Context) (names []string, err error) {
 			names = append(names, w.Text)
 		case w.Flag == nil:
 			return nil, options.Misuse(c, "unexpected option %s among the names of checks", w.Text)
-		case w.Apply(c) != nil:
-			return nil, options.Misuse(c, "%q is no value for --%s", w.Value, w.Flag.Names()[0])
+		default:
+			if err := w.Apply(c); err != nil {
+				return nil, options.Misuse(c, "%q is no value for --%s", w.Value, w.Flag.Names()[0])
+			}
 		}
 	}
 	return names, nil

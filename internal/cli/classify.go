@@ -96,7 +96,7 @@ func processTable(o *options.Options, file string) (func(ports bool) []procwatch
 		}
 		dir, _ := state.Locate(os.Getenv)
 		live := session.LiveTable(dir, c.Protect)
-		return func(ports bool) []procwatch.Process { return withoutQuestion(live(ports)) }, nil
+		return func(ports bool) []procwatch.Process { return withoutOwnCommand(live(ports)) }, nil
 	}
 	const hint = "it holds a JSON array of processes, as `agentrun ps --json` prints"
 	f, err := os.Open(file)
@@ -120,9 +120,9 @@ func processTable(o *options.Options, file string) (func(ports bool) []procwatch
 	return func(bool) []procwatch.Process { return rows }, nil
 }
 
-// withoutQuestion takes this process out of a live table, and the arguments from the
+// withoutOwnCommand takes this process out of a live table, and the arguments from the
 // wrappers that ran it. They hold the judged text, so any pattern in it would match them.
-func withoutQuestion(table []procwatch.Process) []procwatch.Process {
+func withoutOwnCommand(table []procwatch.Process) []procwatch.Process {
 	table = slices.DeleteFunc(table, func(p procwatch.Process) bool { return p.PID == os.Getpid() })
 	for _, above := range proc.Ancestors(os.Getpid()) {
 		at := slices.IndexFunc(table, func(p procwatch.Process) bool { return p.PID == above.PID })

@@ -44,7 +44,8 @@ func subjectOf(operand string) (string, error) {
 	if rest, inHome := strings.CutPrefix(operand+"/", "~/"); inHome {
 		return filepath.Join(os.Getenv("HOME"), rest), nil
 	}
-	looksLikeHost := !strings.HasPrefix(operand, ".") && !strings.Contains(operand, "/") && (strings.ContainsAny(operand, ".:") || operand == "localhost")
+	looksLikePath := strings.HasPrefix(operand, ".") || strings.Contains(operand, "/")
+	looksLikeHost := !looksLikePath && (strings.ContainsAny(operand, ".:") || operand == "localhost")
 	if strings.Contains(operand, "://") || (looksLikeHost && !disk.Exists(operand)) {
 		return operand, nil
 	}

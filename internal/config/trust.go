@@ -76,7 +76,11 @@ func recorded(getenv func(string) string, projectFile, hash string) bool {
 	}
 	var r trustRecord
 	data, err := disk.ReadLimited(trustPath(dir, projectFile), 64<<10)
-	return err == nil && json.Unmarshal(data, &r) == nil && r.V == 1 && r.SHA256 == hash
+	if err != nil {
+		return false
+	}
+	err = json.Unmarshal(data, &r)
+	return err == nil && r.V == 1 && r.SHA256 == hash
 }
 
 // holder returns the first of folders that is, or is above, the physical path dir.

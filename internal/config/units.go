@@ -18,7 +18,8 @@ func ParseSize(text string) (int64, error) {
 	size, ok := new(big.Rat).SetString(s[:len(s)-len(unit)])
 	scale := unitSize(strings.ToLower(strings.TrimSpace(unit)))
 	// A fraction of a byte is a forgotten unit, or a dot between thousands.
-	if !ok || scale == 0 || (scale == 1 && strings.Contains(s, ".")) {
+	splitsAByte := scale == 1 && strings.Contains(s, ".")
+	if !ok || scale == 0 || splitsAByte {
 		return 0, mistake(fmt.Sprintf("%q is not a size", text), "write bytes, or a number and a unit: 5MB, 512MiB, 1GiB")
 	}
 	size.Mul(size, big.NewRat(scale, 1))

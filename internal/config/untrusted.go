@@ -18,7 +18,8 @@ type projectRequest struct {
 // sources are known. A mistake is reported whether or not the value is used.
 func (l *loader) takeRequest(request projectRequest) {
 	var wanted Config
-	if !l.set(&wanted, request.key, request.text, request.at) {
+	isValid := l.set(&wanted, request.key, request.text, request.at)
+	if !isValid {
 		return
 	}
 	if request.key.Tighten == Add {

@@ -85,7 +85,10 @@ func newEmpty(t testing.TB, agent Agent, parent string) *Bed {
 		b.check(os.Mkdir(path, 0o700))
 		return path
 	}
-	b.Home, b.Work, b.Bin, b.Tmp = dir("home"), dir("work"), dir("bin"), dir("tmp")
+	b.Home = dir("home")
+	b.Work = dir("work")
+	b.Bin = dir("bin")
+	b.Tmp = dir("tmp")
 	b.Env = []string{
 		"HOME=" + b.Home, "PATH=" + b.Bin + ":" + systemPath, "TMPDIR=" + b.Tmp, "XDG_RUNTIME_DIR=" + dir("run"),
 		"LANG=C.UTF-8", "SHELL=" + Tool(t, "bash"), "TERM=xterm-256color",

@@ -16,8 +16,8 @@ const maxArgsFile = 64 << 20
 
 func readArgsFile(path string) ([]string, error) {
 	f := os.Stdin
-	err := error(nil)
 	if path != "-" {
+		var err error
 		f, err = os.Open(path)
 		if err != nil {
 			return nil, cmp.Or(errors.Unwrap(err), err)

@@ -107,6 +107,7 @@ func respellJobs(app *cli.App, argv []string) []string {
 		var w Word
 		w, rest = Next(flags, rest)
 		count, isJobs := strings.CutPrefix(w.Text, "-j")
+		isCount := count != "" && strings.Trim(count, "0123456789") == ""
 		switch {
 		case w.Kind == Dashes:
 			return argv
@@ -117,7 +118,7 @@ func respellJobs(app *cli.App, argv []string) []string {
 				return argv
 			}
 			flags = command.Flags
-		case command != nil && isJobs && count != "" && strings.Trim(count, "0123456789") == "":
+		case command != nil && isJobs && isCount:
 			argv[at] = "-j=" + count
 		}
 	}

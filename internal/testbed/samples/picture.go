@@ -39,7 +39,8 @@ func Picture(width, height int, text string) *image.Gray {
 
 // LongReceipt returns a PNG of 600 by 6,000 pixels, which the agents would shrink until it could not be read.
 func LongReceipt() []byte {
-	const width, height = 600, 6000
+	const width = 600
+	const height = 6000
 	var text strings.Builder
 	for line := 1; line < height/lineHeight; line++ {
 		fmt.Fprintf(&text, "Item %d    1.00\n", line)
