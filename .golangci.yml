@@ -7,6 +7,7 @@ linters:
     - bodyclose
     - copyloopvar
     - errorlint
+    - forbidigo
     - misspell
     - nolintlint
     - revive
@@ -16,6 +17,14 @@ linters:
     errorlint:
       # System calls return a bare errno, and readers a bare io.EOF.
       comparison: false
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - pattern: ^exec\.Cmd\.(Run|Start|Output|CombinedOutput)$
+          pkg: ^os/exec$
+          msg: the reaper would take the child's exit status; use proc.Run, proc.Start or proc.RunAttached
+        - pattern: ^(os\.StartProcess|syscall\.(ForkExec|StartProcess)|pty\.Start\w*)$
+          msg: the reaper would take the child's exit status; use proc.ForkExec or proc.Start
     revive:
       rules:
         - name: exported
@@ -28,6 +37,9 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      - linters: [forbidigo]
+        path: ^(internal/proc/(run|reap)\.go$|internal/testbed/|e2e/)|_test\.go$
 formatters:
   enable:
     - gofmt

@@ -65,9 +65,7 @@ func (m *monitorProcess) fork(table *descriptorTable, guard mode.Guard, folder s
 	defer m.theirs.Close()
 	proc.OnParentDeath(sys, syscall.SIGCONT) // a stopped monitor could not clean up
 	attr := &syscall.ProcAttr{Env: []string{"GOMAXPROCS=2", "PATH=/usr/bin:/bin"}, Files: table.files, Sys: sys}
-	m.ID, m.release, err = proc.Claim(func() (int, error) {
-		return syscall.ForkExec(m.helper, session.MonitorArgv(table.control, guard, folder), attr)
-	})
+	m.ID, m.release, err = proc.ForkExec(m.helper, session.MonitorArgv(table.control, guard, folder), attr)
 	return err
 }
 

@@ -18,7 +18,7 @@ var (
 
 // Adopt makes the calling process the parent of its descendants' orphans and
 // reaps them for the rest of its life. From then on, every child of the process
-// must be started through Claim or Run.
+// must be started through this package; .golangci.yml forbids the other ways.
 func Adopt() error {
 	claimsMu.Lock()
 	defer claimsMu.Unlock()
@@ -68,4 +68,9 @@ func Claim(start func() (pid int, err error)) (id ID, release func(), err error)
 		claims.Delete(pid)
 		Reap()
 	}, nil
+}
+
+// ForkExec is [syscall.ForkExec] through [Claim].
+func ForkExec(program string, argv []string, attr *syscall.ProcAttr) (id ID, release func(), err error) {
+	return Claim(func() (int, error) { return syscall.ForkExec(program, argv, attr) })
 }

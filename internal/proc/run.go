@@ -18,7 +18,6 @@ const TagPrefix = "AGENTRUN_TREE_"
 
 // Tree is a running command and all that it starts.
 type Tree struct {
-	cmd  *exec.Cmd
 	root ID
 	tag  string
 	done chan struct{}
@@ -29,34 +28,45 @@ type Tree struct {
 // It adds one variable to the command's environment, AGENTRUN_TREE_<random>, by
 // which a descendant is recognised after it has left both session and parent.
 func Start(cmd *exec.Cmd) (*Tree, error) {
-	t := &Tree{cmd: cmd, tag: TagPrefix + rand.Text()[:12] + "=1", done: make(chan struct{})}
+	t := &Tree{tag: TagPrefix + rand.Text()[:12] + "=1", done: make(chan struct{})}
 	cmd.Env = append(cmd.Environ(), t.tag)
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = &syscall.SysProcAttr{}
 	}
 	cmd.SysProcAttr.Setsid = true
+	root, wait, err := startClaimed(cmd)
+	if err != nil {
+		return nil, err
+	}
+	t.root = root
+	go func() {
+		t.err = wait()
+		close(t.done)
+	}()
+	return t, nil
+}
+
+// startClaimed starts cmd out of the reaper's reach. The caller must call wait, once.
+func startClaimed(cmd *exec.Cmd) (id ID, wait func() error, err error) {
 	if cmd.WaitDelay == 0 {
 		cmd.WaitDelay = drainWait
 	}
-	root, release, err := Claim(func() (int, error) {
+	id, release, err := Claim(func() (int, error) {
 		if err := cmd.Start(); err != nil {
 			return 0, err
 		}
 		return cmd.Process.Pid, nil
 	})
 	if err != nil {
-		return nil, err
+		return ID{}, nil, err
 	}
-	t.root = root
-	go func() {
-		t.err = cmd.Wait()
-		if errors.Is(t.err, exec.ErrWaitDelay) {
-			t.err = nil
+	return id, func() error {
+		defer release()
+		if err := cmd.Wait(); !errors.Is(err, exec.ErrWaitDelay) {
+			return err
 		}
-		release()
-		close(t.done)
-	}()
-	return t, nil
+		return nil
+	}, nil
 }
 
 // Wait returns what cmd.Wait does. If ctx ends first, it ends the whole tree,
@@ -85,7 +95,11 @@ func (t *Tree) End(grace time.Duration) Ending {
 		holder, held := Read(t.root.PID)
 		ours := !held || holder.ID == t.root
 		for _, st := range All() {
-			if st.Start >= t.root.Start && ((ours && st.SID == t.root.PID) || slices.Contains(Environ(st.PID), t.tag)) {
+			if st.Start < t.root.Start {
+				continue
+			}
+			inSession := ours && st.SID == t.root.PID
+			if inSession || slices.Contains(Environ(st.PID), t.tag) {
 				members = append(members, st.ID)
 			}
 		}
@@ -100,6 +114,16 @@ func Run(ctx context.Context, cmd *exec.Cmd, grace time.Duration) error {
 		return err
 	}
 	return t.Wait(ctx, grace)
+}
+
+// RunAttached is cmd.Run for a process that may have called [Adopt]. Unlike [Run], it leaves the
+// command in the caller's session, where it can ask at the terminal, and ends nothing that it starts.
+func RunAttached(cmd *exec.Cmd) error {
+	_, wait, err := startClaimed(cmd)
+	if err != nil {
+		return err
+	}
+	return wait()
 }
 
 // Wrapper may rewrite cmd, and then calls start from a goroutine of its choice. It is

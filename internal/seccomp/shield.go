@@ -19,7 +19,7 @@
 //	go func() {
 //		runtime.LockOSThread() // never unlocked: the thread ends with the goroutine
 //		s, err := seccomp.Install(policy) // ErrNested: go on, the outer shield answers
-//		pid, err := syscall.ForkExec(...)
+//		id, release, err := proc.ForkExec(...)
 //		<-agentGone // a thread that ends earlier fires the agent's Pdeathsig
 //	}()
 //	...

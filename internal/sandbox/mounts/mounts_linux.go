@@ -9,13 +9,15 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/internal/proc"
 )
 
 // Probe finds out which namespace can be had, by having a child make one and mount in it.
 func Probe() (n Namespace, whyNot string) {
 	try := func(flags uintptr) error {
 		// The child changes the propagation of / in its new namespace, and then finds no program.
-		_, err := syscall.ForkExec("", nil, &syscall.ProcAttr{Sys: &syscall.SysProcAttr{Unshareflags: flags}})
+		_, _, err := proc.ForkExec("", nil, &syscall.ProcAttr{Sys: &syscall.SysProcAttr{Unshareflags: flags}})
 		return err
 	}
 	if os.Geteuid() == 0 {

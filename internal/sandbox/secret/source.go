@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/redact"
 	"github.com/agentrun/agentrun/internal/stream"
 )
@@ -35,12 +36,12 @@ func (s *Source) Fetch(ctx context.Context) (string, error) {
 	cmd.Stdout = &printed
 	cmd.Stderr = &said
 	cmd.WaitDelay = time.Second // a password manager may leave a daemon behind, which holds the pipes
-	err := cmd.Run()
+	err := proc.RunAttached(cmd)
 	value := strings.TrimSpace(strings.TrimPrefix(string(printed.Head()), "\ufeff"))
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
-	if err != nil && !errors.Is(err, exec.ErrWaitDelay) {
+	if err != nil {
 		lastWords := Disguise(string(said.Tail()), []Secret{{Value: value, StandIn: "[its output]"}})
 		return "", errors.New(strings.TrimSuffix(fmt.Sprintf("its command failed (%v): %s", err, redact.String(strings.TrimSpace(lastWords))), ": "))
 	}

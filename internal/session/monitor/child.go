@@ -105,13 +105,10 @@ func (c *child) installShield(wanted mode.Shield, policy seccomp.Policy) (err er
 // fork starts the process as the pty's foreground group. release is as in [proc.Claim].
 func (c *child) fork(binary string, argv []string, attr *syscall.ProcAttr) (release func(), err error) {
 	proc.OnParentDeath(attr.Sys, syscall.SIGTERM)
-	c.id, release, err = proc.Claim(func() (int, error) {
-		pid, err := syscall.ForkExec(binary, argv, attr)
-		if err == syscall.ENOEXEC && execve.IsText(binary) {
-			return syscall.ForkExec("/bin/sh", append([]string{"sh", binary}, argv[1:]...), attr)
-		}
-		return pid, err
-	})
+	c.id, release, err = proc.ForkExec(binary, argv, attr)
+	if err == syscall.ENOEXEC && execve.IsText(binary) {
+		c.id, release, err = proc.ForkExec("/bin/sh", append([]string{"sh", binary}, argv[1:]...), attr)
+	}
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		return nil, execError{binary, errno}
 	}
