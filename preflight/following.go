@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/agentrun/agentrun/internal/environ"
+	"github.com/agentrun/agentrun/internal/history/gitrepo"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/launcher/mode"
 )
@@ -55,7 +56,7 @@ func (p *Plan) following() session.Following {
 	userEnv := p.secrets.userEnv
 	if f.Notify == "" {
 		userEnv = slices.DeleteFunc(slices.Clone(userEnv), func(pair string) bool {
-			return !slices.Contains([]string{"PATH", "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL"}, environ.Name(pair))
+			return !slices.Contains(gitrepo.Variables, environ.Name(pair))
 		})
 	}
 	f.UserEnv = session.Strings[session.Text](userEnv)

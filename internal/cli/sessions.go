@@ -94,7 +94,7 @@ func sessionRows(dir state.Dir, withPast bool) []sessionRow {
 			tree = s.Worktrees[len(s.Worktrees)-1]
 		}
 		if s.State != history.Ended {
-			s.Branch = gitrepo.Open(string(tree)).Branch()
+			s.Branch = gitrepo.Branch(os.Environ(), string(tree))
 		}
 		rows = append(rows, sessionRow{s.Session, s.Agent, string(tree), s.Branch, s.Started, s.Sandbox, s.State, s.ExitCode})
 	}

@@ -91,7 +91,7 @@ type Summary struct {
 // New returns the entry of a session that the calling process starts now.
 func New(id, agentName, workspace string) Summary {
 	return Summary{
-		V: version, Session: id, Agent: agentName, Workspace: session.Text(workspace), Branch: gitrepo.Open(workspace).Branch(),
+		V: version, Session: id, Agent: agentName, Workspace: session.Text(workspace), Branch: gitrepo.Branch(os.Environ(), workspace),
 		Keeper: proc.Self(), PIDSpace: proc.PIDSpace(), Started: time.Now(), State: Working,
 	}
 }
@@ -124,7 +124,10 @@ func Touch(dir state.Dir, id string) { _ = os.Chtimes(path(dir, id), time.Time{}
 // Load returns the entry of one session. One whose keeper has died has ended, at its last sign of life.
 func Load(dir state.Dir, id string) (s Summary, found bool) {
 	data, err := disk.ReadLimited(path(dir, id), maxSummary)
-	if err != nil || json.Unmarshal(data, &s) != nil || s.V != version || s.Session != id {
+	if err == nil {
+		err = json.Unmarshal(data, &s)
+	}
+	if err != nil || s.V != version || s.Session != id {
 		return s, false
 	}
 	info, err := os.Stat(path(dir, id))
@@ -192,7 +195,8 @@ func fromJournal(dir state.Dir, known map[string]bool) (all []Summary) {
 		}
 		s := Summary{Session: id, State: Ended, Ending: "ended"}
 		journal.Skim(dir, id, func(e journal.Event) {
-			switch s.Ended = e.Time; e.Kind {
+			s.Ended = e.Time
+			switch e.Kind {
 			case journal.KindLaunch:
 				s.Agent = e.Agent
 				s.Workspace = session.Text(e.Workspace)
@@ -243,8 +247,9 @@ func (s *Summary) sharedFilesWith(tree string) bool {
 func (s *Summary) Neighbours(all []Summary, tree string) (ids []string) {
 	end := func(s Summary) time.Time { return cmp.Or(s.Ended, time.Now()) }
 	for _, other := range all {
-		overlaps := other.Started.Before(end(*s)) && s.Started.Before(end(other))
-		if overlaps && other.Session != s.Session && other.Agent != UndoAgent && other.sharedFilesWith(tree) {
+		ranMeanwhile := other.Started.Before(end(*s)) && s.Started.Before(end(other))
+		isAnotherSession := other.Session != s.Session && other.Agent != UndoAgent
+		if ranMeanwhile && isAnotherSession && other.sharedFilesWith(tree) {
 			ids = append(ids, other.Session)
 		}
 	}

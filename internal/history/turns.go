@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/internal/history/gitrepo"
 	"github.com/agentrun/agentrun/internal/history/risk"
 	"github.com/agentrun/agentrun/internal/history/snapshot"
 	"github.com/agentrun/agentrun/internal/session"
@@ -108,7 +109,7 @@ func (s *Summary) CurrentRisks(ctx context.Context, dir state.Dir, env []string)
 	risks := slices.Clone(s.Risks)
 	for _, watch := range s.Watches {
 		changed, last := s.seenBySnapshots(ctx, dir, env, watch.Workspace)
-		for _, r := range watch.With(last).Risks(changed) {
+		for _, r := range watch.With(last).Risks(gitrepo.Find(env, watch.Workspace), changed) {
 			if !slices.Contains(risks, r) {
 				risks = append(risks, r)
 			}

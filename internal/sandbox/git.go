@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -9,6 +10,19 @@ import (
 	"github.com/agentrun/agentrun/internal/history/gitrepo"
 	"github.com/agentrun/agentrun/internal/sandbox/landlock"
 )
+
+// The settings of git's that bear on the sandbox.
+const (
+	gitSigningKeys = "commit.gpgsign gpg.format user.signingkey "
+	gitPathKeys    = `include.path includeif.path core.excludesfile core.attributesfile core.hookspath commit.template
+		init.templatedir http.sslcainfo gpg.allowedsignersfile `
+)
+
+// gitSettings has git read these keys from the text of one file. The planner follows
+// includes itself, since it must not trust one that a sandbox could have written.
+func (p *planner) gitSettings(text, keys string) gitrepo.Config {
+	return gitrepo.Parse(os.Environ(), p.req.Workspace, text, strings.Fields(keys))
+}
 
 // grantRepository opens the git directory of a workspace that keeps it
 // elsewhere. The agent can edit the workspace's .git file, so the other side
@@ -29,8 +43,8 @@ func (p *planner) grantRepository() {
 		p.offer(landlock.Write, filepath.Dir(filepath.Dir(gitDir)))
 		return
 	}
-	for _, s := range gitrepo.Settings(p.trustedText(gitDir + "/config")) {
-		if s.Key == "core.worktree" && p.resolve(against(gitDir, s.Value)).path == workspace {
+	for _, s := range p.gitSettings(p.trustedText(gitDir+"/config"), "core.worktree") {
+		if p.resolve(against(gitDir, s.Value)).path == workspace {
 			p.offer(landlock.Write, gitDir)
 			return
 		}
@@ -64,12 +78,12 @@ func (p *planner) grantGit() {
 			continue
 		}
 		seen[at.path] = true
-		for _, s := range gitrepo.Settings(p.trustedText(file)) {
+		for _, s := range p.gitSettings(p.trustedText(file), gitSigningKeys+gitPathKeys) {
 			settings[s.Key] = s.Value
 			queue = append(queue, p.grantGitSetting(s, file)...)
 		}
 	}
-	for _, s := range gitrepo.Settings(p.Head(below(p.resolve(p.req.Workspace).path, ".git/config"), maxConfig)) {
+	for _, s := range p.gitSettings(p.Head(below(p.resolve(p.req.Workspace).path, ".git/config"), maxConfig), gitSigningKeys) {
 		settings[s.Key] = s.Value
 	}
 	hasSSHAgent := p.grantSSHAgent()

@@ -1,62 +1,116 @@
 package gitrepo
 
-import "strings"
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 
-// Setting is one line of a git config file. In
+	"github.com/agentrun/agentrun/internal/disk"
+	"github.com/agentrun/agentrun/internal/environ"
+)
+
+// Setting is one line of git's configuration. In
 //
 //	[remote "origin"]
 //		URL = x
 //
 // the Key is "remote.url", the Subsection "origin" and the Value "x".
-type Setting struct{ Key, Subsection, Value string }
+type Setting struct {
+	Key, Subsection, Value string
+	// File is the one that has the line.
+	File string
+}
 
-// Settings returns those settings of a config file that have a value. It reads as
-// much of git's syntax as paths and URLs need: no continued lines, and no includes.
-func Settings(text string) []Setting {
-	var settings []Setting
-	var section, subsection string
-	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
-		line = strings.TrimSpace(line)
-		if header, ok := strings.CutPrefix(line, "["); ok {
-			header, line, _ = strings.Cut(header, "]")
-			section, subsection = splitHeader(header)
+// IsInclude reports whether the setting names another file of settings.
+func (s Setting) IsInclude() bool { return s.Key == "include.path" || s.Key == "includeif.path" }
+
+// Config is a list of settings, of which a later one overrides an earlier.
+type Config []Setting
+
+// Get returns the value that counts for a key; "" if it has none.
+func (c Config) Get(key string) (value string) {
+	for _, s := range c {
+		if s.Key == key {
+			value = s.Value
 		}
-		name, raw, _ := strings.Cut(line, "=")
-		value := unquote(raw)
-		if value == "" || strings.ContainsAny(name, "#;") {
+	}
+	return value
+}
+
+// Config returns all that holds in a repository: the system's settings, the user's and its own, with their includes.
+func (g Git) Config(r Repository) Config {
+	return parseListing(g.ask(cmp.Or(r.Dir, os.DevNull), nil, "config", "--list", "--null", "--show-origin"))
+}
+
+// Parse returns those settings in the text of one file that have one of the keys. It follows no include.
+func Parse(env []string, workspace, text string, keys []string) Config {
+	lowered := strings.ToLower(text)
+	isMentioned := func(key string) bool { return strings.Contains(lowered, key[strings.IndexByte(key, '.')+1:]) }
+	if !slices.ContainsFunc(keys, isMentioned) { // which saves most launches a process
+		return nil
+	}
+	out := Find(env, workspace).ask(os.DevNull, strings.NewReader(text), "config", "--list", "--null", "--show-origin", "--no-includes", "--file", "-")
+	return slices.DeleteFunc(parseListing(out), func(s Setting) bool { return s.Value == "" || !slices.Contains(keys, s.Key) })
+}
+
+// parseListing reads pairs of "file:PATH\x00" and "NAME\nVALUE\x00". A name with no value means true.
+func parseListing(out string) (config Config) {
+	for fields := strings.Split(out, "\x00"); len(fields) > 2; fields = fields[2:] {
+		name, value, hasValue := strings.Cut(fields[1], "\n")
+		if !hasValue {
+			value = "true"
+		}
+		section, rest, _ := strings.Cut(name, ".")
+		dot := strings.LastIndexByte(rest, '.')
+		config = append(config, Setting{
+			Key: section + "." + rest[dot+1:], Subsection: rest[:max(dot, 0)], Value: value, File: strings.TrimPrefix(fields[0], "file:"),
+		})
+	}
+	return config
+}
+
+// Path returns the path that a setting's value names, where a relative one starts from dir.
+func (g Git) Path(dir, value string) string {
+	if rest, isInHome := strings.CutPrefix(value, "~/"); isInHome {
+		return filepath.Join(environ.Get(g.env, "HOME"), rest)
+	}
+	return disk.Absolute(dir, value)
+}
+
+// ExcludeFiles returns the files of ignore rules that are outside the work tree at root, the weakest first.
+func (g Git) ExcludeFiles(root string, r Repository, config Config) []string {
+	usual := filepath.Join(cmp.Or(environ.Get(g.env, "XDG_CONFIG_HOME"), "~/.config"), "git/ignore")
+	files := []string{g.Path(root, cmp.Or(config.Get("core.excludesfile"), usual))}
+	if r.Dir != "" {
+		files = append(files, filepath.Join(r.Common, "info/exclude"))
+	}
+	return files
+}
+
+// Remote returns the URL of the workspace's remote "origin", else of its
+// first remote, else "". The credentials of an HTTP URL are left out.
+func Remote(workspace string) string {
+	r := Open(workspace)
+	if r.Dir == "" {
+		return ""
+	}
+	out := Find(os.Environ(), workspace).ask(r.Dir, nil, "config", "--list", "--null", "--show-origin", "--includes", "--file", filepath.Join(r.Common, "config"))
+	var origin, first string
+	for _, s := range parseListing(out) {
+		if s.Key != "remote.url" || s.Subsection == "" {
 			continue
 		}
-		key := strings.ToLower(section + "." + strings.TrimSpace(name))
-		settings = append(settings, Setting{Key: key, Subsection: subsection, Value: value})
-	}
-	return settings
-}
-
-// splitHeader reads both `remote "origin"` and the older `remote.origin`.
-func splitHeader(header string) (section, subsection string) {
-	at := strings.IndexAny(header, " \t.")
-	if at < 0 {
-		return header, ""
-	}
-	return header[:at], strings.Trim(header[at+1:], " \t\"")
-}
-
-// unquote removes a value's quotes, escapes and trailing comment.
-func unquote(raw string) string {
-	var value []byte
-	quoted := false
-	for i := 0; i < len(raw); i++ {
-		switch c := raw[i]; {
-		case c == '"':
-			quoted = !quoted
-		case c == '\\' && i+1 < len(raw):
-			i++
-			value = append(value, raw[i])
-		case !quoted && (c == '#' || c == ';'):
-			return strings.TrimSpace(string(value))
-		default:
-			value = append(value, c)
+		first = cmp.Or(first, s.Value)
+		if s.Subsection == "origin" {
+			origin = cmp.Or(origin, s.Value)
 		}
 	}
-	return strings.TrimSpace(string(value))
+	url := cmp.Or(origin, first)
+	if scheme, rest, ok := strings.Cut(url, "://"); ok && strings.HasPrefix(scheme, "http") {
+		host, _, _ := strings.Cut(rest, "/")
+		return scheme + "://" + rest[strings.LastIndexByte(host, '@')+1:]
+	}
+	return url
 }

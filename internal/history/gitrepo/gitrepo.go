@@ -1,8 +1,7 @@
-// Package gitrepo finds a repository's root and reads its config, without running git.
+// Package gitrepo finds a repository's files, which takes no process, and has the git program read them.
 package gitrepo
 
 import (
-	"cmp"
 	"os"
 	"path/filepath"
 	"strings"
@@ -56,37 +55,6 @@ func pointer(file, prefix string) string {
 		return target
 	}
 	return filepath.Join(filepath.Dir(file), target)
-}
-
-// Remote returns the URL of the workspace's remote "origin", else of its
-// first remote, else "". It reads the repository's own config file and follows
-// no includes. The credentials of an HTTP URL are left out.
-func Remote(workspace string) string {
-	repo := Open(workspace).Common
-	if repo == "" {
-		return ""
-	}
-	data, _ := disk.ReadLimited(filepath.Join(repo, "config"), maxGitFile)
-	url := remoteURL(string(data))
-	if scheme, rest, ok := strings.Cut(url, "://"); ok && strings.HasPrefix(scheme, "http") {
-		host, _, _ := strings.Cut(rest, "/")
-		return scheme + "://" + rest[strings.LastIndexByte(host, '@')+1:]
-	}
-	return url
-}
-
-func remoteURL(config string) string {
-	var first string
-	for _, s := range Settings(config) {
-		if s.Key != "remote.url" || s.Subsection == "" {
-			continue
-		}
-		if s.Subsection == "origin" {
-			return s.Value
-		}
-		first = cmp.Or(first, s.Value)
-	}
-	return first
 }
 
 // TreeAndMain returns the root of the work tree that holds dir and that of its

@@ -9,6 +9,7 @@ import (
 
 	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/state"
+	"github.com/agentrun/agentrun/internal/testbed"
 )
 
 func must(t *testing.T, err error) {
@@ -69,11 +70,39 @@ func TestRootAgreesWithGit(t *testing.T) {
 	}
 }
 
-func FuzzRemoteURL(f *testing.F) {
-	f.Add("[remote \"origin\"]\r\n\turl = \"a\\\"b\" # c\n[remote.x] url=y")
-	f.Fuzz(func(t *testing.T, config string) {
-		if got := remoteURL(config); len(got) > len(config) || strings.Contains(got, "\n") {
-			t.Errorf("got %q", got)
+func TestGitReadsTheConfiguration(t *testing.T) {
+	home := disk.Physical(t.TempDir())
+	env := []string{"HOME=" + home, "PATH=" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1"}
+	cmd := exec.Command("sh", "-ec", `git init -q -b trunk --object-format=sha256 main; cd main
+		git -c user.name=t -c user.email=t@example.test commit -q --allow-empty -m x; git worktree add -q ../side
+		git config --global "includeIf.gitdir:$HOME/main/.path" '~/work'; git config --file ~/work core.hooksPath included
+		git config extensions.worktreeConfig true; git -C ../side config --worktree core.hooksPath own`)
+	cmd.Dir = home
+	cmd.Env = env
+	must(t, cmd.Run())
+	for tree, want := range map[string]string{"main": "trunk included", "side": "side own"} {
+		root := filepath.Join(home, tree)
+		g := Find(env, root)
+		if got := Branch(env, root) + " " + g.Config(Open(root)).Get("core.hookspath"); got != want {
+			t.Errorf("%s: got %q, want %q", tree, got, want)
 		}
+		if branches := g.Branches(Open(root)); len(branches["trunk"]) != 64 {
+			t.Errorf("%s has the branches %v", tree, branches)
+		}
+	}
+	got := Parse(env, home, "\ufeff[remote \"a.b\"]\r\n\tURL = \"x\\\ny\" # c\n[include]\npath = ~/work\n", []string{"remote.url", "core.hookspath"})
+	if len(got) != 1 || got[0].Subsection != "a.b" || got[0].Value != "xy" {
+		t.Errorf("parsed %+v", got)
+	}
+}
+
+func TestAGitThatCameLaterIsNotRun(t *testing.T) {
+	folder := t.TempDir()
+	testbed.Eventually(t, "the file system's clock to pass the start", func() bool {
+		must(t, os.WriteFile(folder+"/git", []byte("#!/bin/sh\n"), 0o700))
+		return !isOlderThanProcess(folder + "/git")
 	})
+	if g := Find([]string{"PATH=" + folder}, "/nowhere"); strings.HasPrefix(g.program, folder) {
+		t.Errorf("found %s", g.program)
+	}
 }

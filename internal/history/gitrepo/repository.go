@@ -3,7 +3,6 @@ package gitrepo
 import (
 	"cmp"
 	"fmt"
-	"io/fs"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -12,11 +11,7 @@ import (
 	"github.com/agentrun/agentrun/internal/disk"
 )
 
-const (
-	maxPackedRefs = 64 << 20
-	maxConfigs    = 20
-	branchPrefix  = "refs/heads/"
-)
+const branchPrefix = "refs/heads/"
 
 // Repository says where a work tree's git files are. Both paths are "" if it has none.
 type Repository struct {
@@ -35,34 +30,39 @@ func Open(root string) Repository {
 	return Repository{Dir: dir, Common: cmp.Or(pointer(filepath.Join(dir, "commondir"), ""), dir)}
 }
 
-// Branch returns the branch that is checked out, or the id of the commit if none is.
-func (r Repository) Branch() string {
-	if r.Dir == "" {
+// Branch returns the branch that is checked out in the work tree at root, or the id of the commit if none is.
+// Every launch asks, so git is started only where the file HEAD is a mere stub, as it is with reftable.
+func Branch(env []string, root string) string {
+	dir := gitDir(root)
+	if dir == "" {
 		return ""
 	}
-	head, _ := disk.ReadLimited(filepath.Join(r.Dir, "HEAD"), maxGitFile)
-	return strings.TrimPrefix(strings.TrimSpace(string(head)), "ref: "+branchPrefix)
+	head, _ := disk.ReadLimited(filepath.Join(dir, "HEAD"), maxGitFile)
+	name := strings.TrimPrefix(strings.TrimSpace(string(head)), "ref: "+branchPrefix)
+	if name != ".invalid" {
+		return name
+	}
+	return Find(env, root).head(dir)
 }
 
-// Branches has the commit of each branch, and under "HEAD" what [Repository.Branch] returns.
+func (g Git) head(gitDir string) string {
+	name := g.ask(gitDir, nil, "symbolic-ref", "HEAD")
+	if name == "" {
+		name = g.ask(gitDir, nil, "rev-parse", "--verify", "HEAD")
+	}
+	return strings.TrimPrefix(strings.TrimSpace(name), branchPrefix)
+}
+
+// Branches has the commit of each branch, and under "HEAD" what [Branch] returns.
 type Branches map[string]string
 
-// Branches reads the branches from their files.
-func (r Repository) Branches() Branches {
-	branches := Branches{"HEAD": r.Branch()}
-	packed, _ := disk.ReadLimited(filepath.Join(r.Common, "packed-refs"), maxPackedRefs)
-	for line := range strings.Lines(string(packed)) {
-		if id, name, isBranch := strings.Cut(strings.TrimSpace(line), " "+branchPrefix); isBranch {
-			branches[name] = id
-		}
+// Branches returns those of a repository.
+func (g Git) Branches(r Repository) Branches {
+	branches := Branches{"HEAD": g.head(r.Dir)}
+	for line := range strings.Lines(g.ask(r.Dir, nil, "for-each-ref", "--format=%(objectname) %(refname)", branchPrefix)) {
+		id, name, _ := strings.Cut(strings.TrimSpace(line), " "+branchPrefix)
+		branches[name] = id
 	}
-	heads := filepath.Join(r.Common, branchPrefix)
-	_ = filepath.WalkDir(heads, func(path string, _ fs.DirEntry, _ error) error {
-		if id, err := disk.ReadLimited(path, maxGitFile); err == nil && !strings.HasSuffix(path, ".lock") {
-			branches[strings.TrimPrefix(path, heads+"/")] = strings.TrimSpace(string(id))
-		}
-		return nil
-	})
 	return branches
 }
 
@@ -71,7 +71,9 @@ func (b Branches) MovesTo(later Branches) (lines []string) {
 	all := maps.Clone(b)
 	maps.Copy(all, later)
 	for _, name := range slices.Sorted(maps.Keys(all)) {
-		switch from, to := b[name], later[name]; {
+		from := b[name]
+		to := later[name]
+		switch {
 		case from == to:
 		case name == "HEAD":
 			lines = append(lines, "HEAD went from "+from+" to "+to)
@@ -84,31 +86,6 @@ func (b Branches) MovesTo(later Branches) (lines []string) {
 		}
 	}
 	return lines
-}
-
-// PathSetting returns the path that a key names in the last of the config files to set it,
-// with their plain includes; "" if none does.
-func PathSetting(key, home string, files []string) (path string) {
-	expand := func(value string) string {
-		if rest, inHome := strings.CutPrefix(value, "~/"); inHome {
-			return filepath.Join(home, rest)
-		}
-		return value
-	}
-	for i := 0; i < min(len(files), maxConfigs); i++ {
-		text, _ := disk.ReadLimited(files[i], maxGitFile)
-		var includes []string
-		for _, s := range Settings(string(text)) {
-			switch s.Key {
-			case key:
-				path = expand(s.Value)
-			case "include.path":
-				includes = append(includes, disk.Absolute(filepath.Dir(files[i]), expand(s.Value)))
-			}
-		}
-		files = slices.Concat(files[:i+1], includes, files[i+1:])
-	}
-	return path
 }
 
 // SharesWith reports whether two work trees belong to one repository.

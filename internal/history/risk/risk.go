@@ -56,9 +56,9 @@ type Watch struct {
 }
 
 // Begin returns a Watch that starts now.
-func Begin(workspace, dir string, settings []string) Watch {
+func Begin(git gitrepo.Git, workspace, dir string, settings []string) Watch {
 	w := Watch{Workspace: workspace, Dir: dir, Settings: settings, Before: map[string]string{}}
-	w.record(w.files())
+	w.record(w.files(git))
 	return w
 }
 
@@ -72,10 +72,10 @@ func (w Watch) record(files map[string]string) {
 
 // BeginOn returns a Watch that also looks, from now on, at the nested repositories
 // and the ignored files that the session's first snapshot has come across.
-func (w Watch) BeginOn(first snapshot.Extras) Watch {
-	known := w.files()
+func (w Watch) BeginOn(git gitrepo.Git, first snapshot.Extras) Watch {
+	known := w.files(git)
 	wider := w.With(first)
-	added := wider.files()
+	added := wider.files(git)
 	maps.DeleteFunc(added, func(path, _ string) bool { return known[path] != "" })
 	wider.Before = maps.Clone(w.Before)
 	wider.record(added)
@@ -93,7 +93,8 @@ func (w Watch) With(found snapshot.Extras) Watch {
 	}
 	w.Ignored = slices.Clone(w.Ignored)
 	for path, isWhole := range found.Unheld {
-		if isWhole && purposeOf(path) != "" && len(w.Ignored) < maxFiles && !slices.Contains(w.Ignored, path) {
+		matters := isWhole && purposeOf(path) != ""
+		if matters && len(w.Ignored) < maxFiles && !slices.Contains(w.Ignored, path) {
 			w.Ignored = append(w.Ignored, path)
 		}
 	}
@@ -102,11 +103,11 @@ func (w Watch) With(found snapshot.Extras) Watch {
 
 // Risks returns the files that are no longer as they were. changed are the paths, within
 // the workspace, of other files that are known to have changed.
-func (w Watch) Risks(changed []string) []Risk {
+func (w Watch) Risks(git gitrepo.Git, changed []string) []Risk {
 	if w.Before == nil {
 		return nil
 	}
-	files := w.files()
+	files := w.files(git)
 	for path := range w.Before {
 		files[path] = cmp.Or(files[path], "it was a hook, or a setting that says what runs")
 	}
@@ -148,7 +149,7 @@ func purposeOf(path string) string {
 }
 
 // files returns what each file does, by its path. Some do not exist.
-func (w Watch) files() map[string]string {
+func (w Watch) files(git gitrepo.Git) map[string]string {
 	files := map[string]string{}
 	for _, path := range w.Ignored {
 		files[filepath.Join(w.Workspace, path)] = purposeOf(path)
@@ -156,8 +157,7 @@ func (w Watch) files() map[string]string {
 	for _, folder := range w.Repositories {
 		root := filepath.Join(w.Workspace, folder)
 		if repository := gitrepo.Open(root); repository.Dir != "" {
-			addGitDir(files, repository.Common, nestedConfig)
-			addHooksPath(files, root, repository)
+			addGitDir(git, files, root, repository, nestedConfig)
 		}
 	}
 	for _, path := range w.Settings {
@@ -173,23 +173,23 @@ func (w Watch) files() map[string]string {
 			}
 		}
 	}
-	w.addRepository(files)
+	w.addRepository(git, files)
 	return files
 }
 
-func (w Watch) addRepository(files map[string]string) {
+func (w Watch) addRepository(git gitrepo.Git, files map[string]string) {
 	repository := gitrepo.Open(w.Workspace)
 	if repository.Dir == "" {
 		return
 	}
 	const redirects = "git takes its hooks and configuration from where it points"
-	files[filepath.Join(w.Workspace, ".git")], files[filepath.Join(repository.Dir, "commondir")] = redirects, redirects
+	files[filepath.Join(w.Workspace, ".git")] = redirects
+	files[filepath.Join(repository.Dir, "commondir")] = redirects
 	files[filepath.Join(repository.Dir, "config.worktree")] = gitConfig
-	addGitDir(files, repository.Common, gitConfig)
+	addGitDir(git, files, w.Workspace, repository, gitConfig)
 	for _, dir := range submoduleDirs(repository.Common) {
-		addGitDir(files, dir, gitConfig)
+		addGitDir(git, files, "", gitrepo.Repository{Dir: dir, Common: dir}, gitConfig)
 	}
-	addHooksPath(files, w.Workspace, repository)
 }
 
 // submoduleDirs returns the git directories of a repository's submodules, and of theirs. A submodule's name may have slashes.
@@ -209,28 +209,22 @@ func submoduleDirs(gitDir string) (dirs []string) {
 	return dirs
 }
 
-// addGitDir adds a git directory's hooks, its configuration as doing configDoes, and the files which that includes.
-func addGitDir(files map[string]string, dir, configDoes string) {
-	config := filepath.Join(dir, "config")
-	files[config] = configDoes
-	addTree(files, filepath.Join(dir, "hooks"), gitHook, gitHook)
-	text, _ := disk.ReadLimited(config, maxFile)
-	for _, s := range gitrepo.Settings(string(text)) {
-		if s.Key == "include.path" || s.Key == "includeif.path" {
-			files[disk.Absolute(dir, s.Value)] = gitConfig
+// addGitDir adds a repository's hooks, its configuration as doing configDoes, and the files which that includes.
+// root is its work tree, or "" for a submodule's, which says itself where that is.
+func addGitDir(git gitrepo.Git, files map[string]string, root string, repository gitrepo.Repository, configDoes string) {
+	files[filepath.Join(repository.Common, "config")] = configDoes
+	addTree(files, filepath.Join(repository.Common, "hooks"), gitHook, gitHook)
+	config := git.Config(repository)
+	for _, s := range config {
+		if s.IsInclude() {
+			files[git.Path(filepath.Dir(s.File), s.Value)] = gitConfig
 		}
 	}
-}
-
-// addHooksPath adds the folder that core.hooksPath names for the work tree at root.
-func addHooksPath(files map[string]string, root string, repository gitrepo.Repository) {
-	hooks := gitrepo.PathSetting("core.hookspath", "", []string{filepath.Join(repository.Common, "config")})
-	if hooks == "" {
-		return
+	if hooks := config.Get("core.hookspath"); hooks != "" {
+		root = cmp.Or(root, git.Path(repository.Dir, config.Get("core.worktree")))
+		// husky names .husky/_, whose scripts run those of the same names in .husky.
+		addTree(files, strings.TrimSuffix(git.Path(root, hooks), "/_"), gitHook, gitHook)
 	}
-	// husky names .husky/_, whose scripts run those of the same names in .husky.
-	hooks = strings.TrimSuffix(disk.Absolute(root, hooks), "/_")
-	addTree(files, hooks, gitHook, gitHook)
 }
 
 // addTree adds a path as doing asFile or, if it is a folder, the files below it as doing inFolder.

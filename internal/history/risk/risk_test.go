@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/agentrun/agentrun/internal/disk"
+	"github.com/agentrun/agentrun/internal/history/gitrepo"
 )
 
 func TestRisks(t *testing.T) {
@@ -43,10 +44,11 @@ func TestRisks(t *testing.T) {
 			}
 		}
 		sh(setUp)
-		watch := Begin(root+"/work", root+"/work", []string{root + "/own/settings.json", root + "/own/.claude.json", root + "/own/config.toml"})
+		git := gitrepo.Find([]string{"HOME=" + root}, root)
+		watch := Begin(git, root+"/work", root+"/work", []string{root + "/own/settings.json", root + "/own/.claude.json", root + "/own/config.toml"})
 		sh(script)
 		var paths []string
-		for _, r := range watch.Risks([]string{"main.go"}) {
+		for _, r := range watch.Risks(git, []string{"main.go"}) {
 			paths = append(paths, strings.TrimPrefix(r.Path, root))
 		}
 		if got := strings.Join(paths, " "); got != want {
@@ -57,7 +59,8 @@ func TestRisks(t *testing.T) {
 
 func TestAFileDeepInTheWorkspace(t *testing.T) {
 	root := t.TempDir()
-	risks := Begin(root, root, nil).Risks([]string{"app/.envrc", "app/main.go", "app/.claude/hooks/x"})
+	git := gitrepo.Find(nil, root)
+	risks := Begin(git, root, root, nil).Risks(git, []string{"app/.envrc", "app/main.go", "app/.claude/hooks/x"})
 	if len(risks) != 2 || risks[1].Path != "app/.envrc" {
 		t.Errorf("got %+v", risks)
 	}

@@ -34,8 +34,14 @@ func (a *access) grant(path string, needed Mode) bool {
 	}
 	a.tried[path] = true
 	mode := a.modeOf(path)
-	isOfThatKind := (mode.isFile() && needed == toReadFile) || (mode.IsFolder() && needed != toReadFile)
-	if !isOfThatKind || mode&needed == needed || a.setMode(path, mode|needed) != nil {
+	isOfThatKind := mode.IsFolder()
+	if needed == toReadFile {
+		isOfThatKind = mode.isFile()
+	}
+	if !isOfThatKind || mode&needed == needed {
+		return false
+	}
+	if err := a.setMode(path, mode|needed); err != nil {
 		return false
 	}
 	a.original[path] = mode

@@ -42,7 +42,7 @@ func (s *Store) Apply(ctx context.Context, steps []Step) (failed []Left, err err
 	}
 	// The steps are in the order of their paths, so a folder comes before what is in it.
 	for _, step := range slices.Backward(steps) {
-		isReplaced := (step.Now.isContent() && step.Target.isContent()) || (step.Now.Mode.IsFolder() && step.Target.Mode.IsFolder())
+		isReplaced := step.Target.Mode != 0 && step.Now.Mode.IsFolder() == step.Target.Mode.IsFolder()
 		if step.Now.Mode != 0 && !isReplaced {
 			note(step, s.remove(step))
 		}
@@ -105,7 +105,7 @@ func (s *Store) eachBlob(ctx context.Context, steps []Step, use func(Step, *io.L
 	cmd.Stdin = strings.NewReader(wanted.String())
 	cmd.Stdout = w
 	go func() {
-		err := s.git.run(ctx, cmd)
+		err := s.git.Run(ctx, cmd)
 		_ = w.CloseWithError(err)
 	}()
 	defer r.Close()

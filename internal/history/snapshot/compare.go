@@ -169,7 +169,7 @@ func (s *Store) Print(ctx context.Context, w io.Writer, changes []Change, format
 	}
 	cmd := s.git.command(slices.Concat([]string{"diff-tree", "-r"}, strings.Fields(string(format)), []string{before, after})...)
 	cmd.Stdout = w
-	err = s.git.run(ctx, cmd)
+	err = s.git.Run(ctx, cmd)
 	if cmd.ProcessState != nil && cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() == syscall.SIGPIPE {
 		return nil // the reader has seen enough, as head has
 	}

@@ -3,7 +3,6 @@ package snapshot
 import (
 	"context"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -40,11 +39,6 @@ func newExtras() Extras {
 		Modes: map[string]Mode{}, Unheld: map[string]bool{}, Skipped: map[string]string{}, Moved: map[string]string{},
 		Repositories: map[string]gitrepo.Branches{},
 	}
-}
-
-func (e Extras) equal(other Extras) bool {
-	return maps.Equal(e.Modes, other.Modes) && maps.Equal(e.Unheld, other.Unheld) && maps.Equal(e.Skipped, other.Skipped) &&
-		maps.Equal(e.Moved, other.Moved) && maps.EqualFunc(e.Repositories, other.Repositories, maps.Equal) && slices.Equal(e.Remarks, other.Remarks)
 }
 
 // isBlindTo reports whether something may have been at path that the snapshot does not hold.

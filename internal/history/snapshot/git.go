@@ -1,7 +1,6 @@
 package snapshot
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -15,9 +14,7 @@ import (
 	"time"
 
 	"github.com/agentrun/agentrun/internal/disk"
-	"github.com/agentrun/agentrun/internal/environ"
-	"github.com/agentrun/agentrun/internal/proc"
-	"github.com/agentrun/agentrun/internal/stream"
+	"github.com/agentrun/agentrun/internal/history/gitrepo"
 )
 
 // The names in a store.
@@ -50,28 +47,13 @@ const storeConfig = `[core]
 
 const lockPause = 10 * time.Millisecond
 
-var errNoGit = errors.New("snapshots need the git program, which is not on PATH")
-
 // git runs the git program on one store.
 type git struct {
-	program string // "" if there is none
-	dir     string
-	// userEnv is only for finding the user's list of ignored files. git does not get it.
-	userEnv []string
+	gitrepo.Git
+	dir string
 }
 
-// newGit prefers the system's git, and never takes one from the workspace, where the agent could have put it.
-func newGit(dir, workspace string, env []string) git {
-	g := git{dir: dir, userEnv: env}
-	for _, folder := range append([]string{"/usr/bin"}, filepath.SplitList(environ.Get(env, "PATH"))...) {
-		program, err := exec.LookPath(filepath.Join(folder, "git"))
-		if err == nil && filepath.IsAbs(program) && !isWithin(disk.Physical(folder), workspace) {
-			g.program = disk.Physical(program)
-			break
-		}
-	}
-	return g
-}
+func newGit(dir, workspace string, env []string) git { return git{gitrepo.Find(env, workspace), dir} }
 
 func (g git) path(name string) string { return filepath.Join(g.dir, name) }
 
@@ -113,36 +95,17 @@ func (g git) setRef(name string, id ID) error {
 	return disk.WriteFile(g.path(name), []byte(id+"\n"))
 }
 
+// command returns one that reads no configuration but the store's.
 func (g git) command(args ...string) *exec.Cmd {
-	cmd := exec.Command(g.program, args...)
-	cmd.Dir = g.dir
-	cmd.Env = []string{"GIT_DIR=" + g.dir, "HOME=" + g.dir, "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1", "GIT_LITERAL_PATHSPECS=1", "LC_ALL=C"}
+	cmd := g.Command(g.dir, args...)
+	cmd.Env = append(cmd.Env, "GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1")
+	cmd.WaitDelay = TimeLimit // the reader of its output may be a pager
 	return cmd
 }
 
-// run runs a command, and puts what git said into the error.
-func (g git) run(ctx context.Context, cmd *exec.Cmd) error {
-	if g.program == "" {
-		return errNoGit
-	}
-	stderr := stream.Buffer{HeadSize: 512}
-	cmd.Stderr = &stderr
-	cmd.WaitDelay = TimeLimit // the reader of its output may be a pager
-	err := proc.Run(ctx, cmd, 0)
-	if err != nil && ctx.Err() == nil {
-		said, _, _ := strings.Cut(string(stderr.Head()), "\n")
-		return fmt.Errorf("git failed (%w): %s", err, said)
-	}
-	return err
-}
-
 func (g git) output(ctx context.Context, in io.Reader, args ...string) ([]byte, error) {
-	var out bytes.Buffer
-	cmd := g.command(args...)
-	cmd.Stdin = in
-	cmd.Stdout = &out
-	err := g.run(ctx, cmd)
-	return out.Bytes(), err
+	out, err := g.Output(ctx, g.command(args...), in)
+	return []byte(out), err
 }
 
 // commit makes a commit with no parent. write gives its files as commands of git fast-import.

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/agentrun/agentrun/internal/disk"
-	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/history/gitrepo"
 )
 
@@ -100,7 +99,7 @@ func (s *Store) isRealFolder(path string) bool {
 // listWith has git read the user's index and ignore rules, which are only data to it.
 func (s *Store) listWith(ctx context.Context, root, index string, repository gitrepo.Repository) ([]listed, error) {
 	var rules []byte
-	for _, file := range s.excludeFiles(root, repository) {
+	for _, file := range s.git.ExcludeFiles(root, repository, s.git.Config(repository)) {
 		text, _ := disk.ReadLimited(file, maxExcludes)
 		rules = append(append(rules, text...), '\n')
 	}
@@ -119,7 +118,7 @@ func (s *Store) listWith(ctx context.Context, root, index string, repository git
 	if !isKnown {
 		cmd.Args = append(cmd.Args, "--stage")
 	}
-	if err := s.git.run(ctx, cmd); err != nil {
+	if err := s.git.Run(ctx, cmd); err != nil {
 		return nil, err
 	}
 	tracked, untracked := parseListing(out.String())
@@ -135,29 +134,11 @@ func (s *Store) listWith(ctx context.Context, root, index string, repository git
 	return slices.Concat(untracked, tracked), nil
 }
 
-// excludeFiles returns the files of ignore rules that are outside the work tree, the weakest first.
-func (s *Store) excludeFiles(root string, repository gitrepo.Repository) []string {
-	getenv := func(name string) string { return environ.Get(s.git.userEnv, name) }
-	home := getenv("HOME")
-	xdg := filepath.Join(cmp.Or(getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")), "git")
-	configs := []string{filepath.Join(xdg, "config"), filepath.Join(home, ".gitconfig")}
-	if global := getenv("GIT_CONFIG_GLOBAL"); global != "" {
-		configs = []string{global}
-	}
-	var own []string
-	if repository.Dir != "" {
-		configs = append(configs, filepath.Join(repository.Common, "config"))
-		own = []string{filepath.Join(repository.Common, "info", "exclude")}
-	}
-	users := cmp.Or(gitrepo.PathSetting("core.excludesfile", home, configs), filepath.Join(xdg, "ignore"))
-	return append([]string{disk.Absolute(root, users)}, own...)
-}
-
 // isHoldable reports whether a path stays in the workspace and out of every .git. The
 // agent can write the index, so this is not a given.
 func isHoldable(path string) bool {
 	for name := range strings.SplitSeq(path, "/") {
-		if name == "" || name == "." || name == ".." || name == unfinishedName || strings.EqualFold(name, ".git") {
+		if slices.Contains([]string{"", ".", "..", unfinishedName}, name) || strings.EqualFold(name, ".git") {
 			return false
 		}
 	}

@@ -18,7 +18,8 @@ func (f folder) stampAll(dirPath string) ([]stamped, error) {
 	slices.Sort(names)
 	all := make([]stamped, len(names))
 	for i, name := range names {
-		all[i].name, all[i].path = name, join(dirPath, name)
+		all[i].name = name
+		all[i].path = join(dirPath, name)
 		all[i].stamp, all[i].err = f.stamp(name)
 	}
 	return all, err

@@ -102,7 +102,7 @@ func (s *Store) scan(ctx context.Context, follow []string, limit quota) (*findin
 	}
 	sc.Remarks = l.remarks
 	for _, repository := range l.repositories {
-		sc.Repositories[repository] = gitrepo.Open(filepath.Join(s.Workspace, repository)).Branches()
+		sc.Repositories[repository] = s.git.Branches(gitrepo.Open(filepath.Join(s.Workspace, repository)))
 	}
 	return &sc.findings, nil
 }
@@ -236,7 +236,10 @@ func survey(parent folder, path string, entries map[string]stamp) bool {
 	for _, name := range names {
 		st, err := dir.stamp(name)
 		entries[join(path, name)] = st
-		if err != nil || name == ".git" || (st.Mode.IsFolder() && !survey(dir, join(path, name), entries)) {
+		if err != nil || name == ".git" {
+			return false
+		}
+		if st.Mode.IsFolder() && !survey(dir, join(path, name), entries) {
 			return false
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -24,7 +25,7 @@ func (s *Store) store(ctx context.Context, found *findings, previous *cache) (*c
 			found.Modes[f.Path] = mode
 		}
 	}
-	if previous.Commit != "" && len(changed)+len(gone) == 0 && found.equal(previous.Extras) {
+	if previous.Commit != "" && len(changed)+len(gone) == 0 && reflect.DeepEqual(found.Extras, previous.Extras) {
 		return previous, nil
 	}
 	next := &cache{Extras: found.Extras}

@@ -126,7 +126,10 @@ func isChangedSince(c Change, now Entry) bool {
 	isBeingFilled := now.Mode.IsFolder() && c.Before.Mode.IsFolder() && !c.After.Mode.IsFolder()
 	// A folder in which all has come to be ignored is in no snapshot from then on.
 	isSameFolder := c.After.Unknown && now.Mode.IsFolder()
-	return !isHalfUndone && !isBeingFilled && ((now != c.After && !isSameFolder) || c.Interleaved)
+	if isHalfUndone || isBeingFilled {
+		return false
+	}
+	return c.Interleaved || (now != c.After && !isSameFolder)
 }
 
 func (s *Store) isNewer(step Step, than time.Time) bool {

@@ -32,7 +32,7 @@ func (t *Tracker) enter(tree string) {
 	t.workspace = workspace{tree: tree, dir: t.workspace.dir}
 	isNew := !slices.ContainsFunc(t.summary.Watches, func(w risk.Watch) bool { return w.Workspace == tree })
 	if t.order.WatchesRisks && isNew {
-		watch := risk.Begin(tree, string(t.order.Dir), session.Strings[string](t.order.AgentSettings))
+		watch := risk.Begin(gitrepo.Find(t.userEnv(), tree), tree, string(t.order.Dir), session.Strings[string](t.order.AgentSettings))
 		t.change(func(s *history.Summary) { s.Watches = append(s.Watches, watch) })
 	}
 	t.save()
@@ -47,7 +47,7 @@ func (t *Tracker) enter(tree string) {
 	}
 	if t.order.WatchesRisks && isNew {
 		newest := len(t.summary.Watches) - 1
-		watch := t.summary.Watches[newest].BeginOn(t.workspace.store.LatestExtras())
+		watch := t.summary.Watches[newest].BeginOn(gitrepo.Find(t.userEnv(), tree), t.workspace.store.LatestExtras())
 		t.change(func(s *history.Summary) { s.Watches[newest] = watch })
 		t.save()
 	}
@@ -74,7 +74,7 @@ func (t *Tracker) followToWorktree(dir string) {
 		if !s.WorkedIn(tree) {
 			s.Worktrees = append(s.Worktrees, session.Text(tree))
 		}
-		s.Branch = gitrepo.Open(tree).Branch()
+		s.Branch = gitrepo.Branch(t.userEnv(), tree)
 	})
 	t.enter(tree)
 }
