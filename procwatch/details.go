@@ -10,13 +10,19 @@ import (
 	"github.com/agentrun/agentrun/internal/proc"
 )
 
-// details is what gopsutil says of one of the session's own processes. The walk that
-// finds those gives only their start, group, session and terminal.
+// details is what is known of a process. Each fact has one source.
 type details struct {
-	parent     int
-	name       string
-	uid        *int // the effective one; nil if it could not be read
-	rss        uint64
+	// These are read directly: gopsutil lacks them, or cannot always give them.
+	proc.ID
+	PGID, SID, TTY int
+	kernel         bool
+	revision       uint64
+	uid            *int // the effective one; nil if it could not be read
+
+	// These come from gopsutil.
+	PPID       int
+	Name       string
+	RSS        uint64
 	cpuSeconds float64
 	state      string
 }
@@ -32,33 +38,22 @@ var ownSystem = sync.OnceValue(func() context.Context {
 // would find that out again. A handle keeps a name for ever, so each reading takes a new one.
 func handle(pid int) *process.Process { return &process.Process{Pid: int32(pid)} }
 
-// readDetails reads a process. If that ends meanwhile, what the walk saw of it stands.
-func readDetails(st proc.Stat) details {
-	ctx := ownSystem()
-	p := handle(st.PID)
-	d := details{parent: st.PPID, name: st.Name, rss: st.RSS}
-	if parent, err := p.PpidWithContext(ctx); err == nil {
-		d.parent = int(parent)
+// isCurrent reports whether nothing but the command line can have changed since d was read.
+// That is so of most processes, which sleep from one scan to the next.
+func (d details) isCurrent(st proc.Stat) bool { return st.Revision != 0 && st.Revision == d.revision }
+
+// readDetails describes a process, but for its CPU time and state. ok is false if it has gone.
+func readDetails(st proc.Stat) (d details, ok bool) {
+	d = details{ID: st.ID, PGID: st.PGID, SID: st.SID, TTY: st.TTY, kernel: st.Kernel, revision: st.Revision}
+	parent, err := handle(st.PID).PpidWithContext(ownSystem())
+	if err == nil {
+		d.Name, err = nameOf(st)
 	}
-	if name, ok := kernelName(ctx, p, st); ok {
-		d.name = name
-	}
-	if uid, ok := effectiveUID(ctx, p); ok {
+	proc.NoteReadError(err)
+	d.PPID = int(parent)
+	d.RSS = memoryOf(st)
+	if uid, ok := ownerOf(st.PID); ok {
 		d.uid = &uid
 	}
-	readUsage(ctx, p, &d)
-	return d
-}
-
-// update brings a member of the session up to date with what the walk has just seen.
-func (m *member) update(st proc.Stat) {
-	// Most processes sleep from one scan to the next, and then only the title can have changed unseen.
-	if st.Revision == 0 || st.Revision != m.Revision {
-		m.details = readDetails(st)
-	}
-	m.Stat = st
-	m.PPID = m.details.parent
-	m.Name = m.details.name
-	m.RSS = m.details.rss
-	m.argv = commandLine(st.PID)
+	return d, err == nil
 }

@@ -1,33 +1,16 @@
 package procwatch
 
-import (
-	"context"
+import "github.com/agentrun/agentrun/internal/proc"
 
-	"github.com/shirou/gopsutil/v3/process"
+// Without cgo, gopsutil has no environment here, and starts ps for a long name, the arguments, the memory,
+// the CPU time and the state. A scan must start no program, so those are read directly or left out.
 
-	"github.com/agentrun/agentrun/internal/proc"
-)
+func nameOf(st proc.Stat) (string, error) { return st.Name, nil }
 
-// Without cgo, gopsutil starts ps for a long name, the arguments, the memory, the CPU
-// time and the state. A scan must start no program, so those are read directly or left out.
+func memoryOf(proc.Stat) uint64 { return 0 }
 
-func kernelName(ctx context.Context, p *process.Process, st proc.Stat) (string, bool) {
-	const completedByPS = 15 // bytes, or more
-	if len(st.Name) >= completedByPS {
-		return "", false
-	}
-	name, err := p.NameWithContext(ctx)
-	return name, err == nil
-}
-
-func effectiveUID(ctx context.Context, p *process.Process) (int, bool) {
-	uids, err := p.UidsWithContext(ctx) // here it gives that one alone
-	if err != nil || len(uids) == 0 {
-		return 0, false
-	}
-	return int(uids[0]), true
-}
-
-func readUsage(context.Context, *process.Process, *details) {}
+func activityOf(int) (cpuSeconds float64, state string) { return 0, "" }
 
 func commandLine(pid int) []string { return proc.Argv(pid) }
+
+func environOf(pid int) []string { return proc.Environ(pid) }

@@ -1,48 +1,60 @@
 package procwatch
 
 import (
-	"context"
 	"math"
-
-	"github.com/shirou/gopsutil/v3/process"
 
 	"github.com/agentrun/agentrun/internal/proc"
 )
 
-// kernelName returns the name that pkill matches. gopsutil completes one that the kernel has cut.
-func kernelName(ctx context.Context, p *process.Process, _ proc.Stat) (string, bool) {
+// nameOf returns the name that pkill matches. gopsutil completes one that the kernel has cut.
+func nameOf(st proc.Stat) (string, error) {
 	const longest = 15
-	name, err := p.NameWithContext(ctx)
-	return name[:min(len(name), longest)], err == nil
+	p := handle(st.PID)
+	name, err := p.NameWithContext(ownSystem())
+	if err != nil {
+		// Completing a name fails where a user's or group's id is above 2^31. The handle has the name by then.
+		name, err = p.NameWithContext(ownSystem())
+	}
+	if st.Kernel {
+		return name, err // which is not cut
+	}
+	return name[:min(len(name), longest)], err
 }
 
-func effectiveUID(ctx context.Context, p *process.Process) (int, bool) {
-	const effective = 1 // after the real one
-	uids, err := p.UidsWithContext(ctx)
-	if err != nil || len(uids) <= effective {
-		return 0, false
+func memoryOf(st proc.Stat) uint64 {
+	if st.Kernel {
+		return 0
 	}
-	return int(uids[effective]), true
+	memory, err := handle(st.PID).MemoryInfoWithContext(ownSystem())
+	if err != nil {
+		proc.NoteReadError(err)
+		return 0
+	}
+	return memory.RSS
 }
 
-// readUsage fills in the memory, the CPU time and the state.
-func readUsage(ctx context.Context, p *process.Process, d *details) {
-	if memory, err := p.MemoryInfoWithContext(ctx); err == nil {
-		d.rss = memory.RSS
+// activityOf returns the CPU time that a process has used, and its state.
+func activityOf(pid int) (cpuSeconds float64, state string) {
+	if times, err := handle(pid).TimesWithContext(ownSystem()); err == nil {
+		cpuSeconds = math.Round((times.User+times.System)*100) / 100
 	}
-	if times, err := p.TimesWithContext(ctx); err == nil {
-		d.cpuSeconds = math.Round((times.User+times.System)*100) / 100
+	if states, err := handle(pid).StatusWithContext(ownSystem()); err == nil {
+		state = states[0]
 	}
-	if states, err := p.StatusWithContext(ctx); err == nil {
-		d.state = states[0]
-	}
+	return cpuSeconds, state
 }
 
 func commandLine(pid int) []string {
 	argv, err := handle(pid).CmdlineSliceWithContext(ownSystem())
 	proc.NoteReadError(err)
-	for len(argv) > 0 && argv[len(argv)-1] == "" {
-		argv = argv[:len(argv)-1] // the padding of a shortened title
+	if len(argv) == 1 && argv[0] == "" {
+		return nil // a title that has been wiped
 	}
 	return argv
+}
+
+func environOf(pid int) []string {
+	env, err := handle(pid).EnvironWithContext(ownSystem())
+	proc.NoteReadError(err)
+	return env
 }

@@ -1,6 +1,8 @@
 package procwatch
 
 import (
+	"bufio"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -40,5 +42,33 @@ func TestRowsOfTheSession(t *testing.T) {
 	}
 	if self, _ := w.Find(os.Getpid()); self.RSS == 0 || self.State == "" {
 		t.Errorf("got %+v", self)
+	}
+}
+
+// The details of other processes are kept from one reading of the table to the next.
+func TestTableFollowsAnOutsiderThroughExec(t *testing.T) {
+	child := exec.Command("sh", "-c", "echo ready; read line; exec cat - -")
+	in, _ := child.StdinPipe()
+	out, _ := child.StdoutPipe()
+	if err := child.Start(); err != nil {
+		t.Fatal(err)
+	}
+	defer func() {
+		_ = in.Close()
+		_ = child.Wait()
+	}()
+	w := NewWatcher(Session{})
+	lines := bufio.NewScanner(out)
+	for _, want := range [][]string{child.Args, {"cat", "-", "-"}} {
+		lines.Scan()
+		rows := w.Table(false)
+		p := rows[slices.IndexFunc(rows, func(p Process) bool { return p.PID == child.Process.Pid })]
+		if p.Name != want[0] || !slices.Equal(p.Argv, want) {
+			t.Errorf("got %+v, want %q", p, want)
+		}
+		if p.PPID != os.Getpid() || p.RSS == 0 || *p.UID != os.Geteuid() {
+			t.Errorf("got %+v", p)
+		}
+		_, _ = io.WriteString(in, "go on\nfor cat to echo\n")
 	}
 }

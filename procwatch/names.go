@@ -26,20 +26,24 @@ func (w *Watcher) name(tops []*member) {
 	}
 	var unnamed []*member
 	for _, m := range tops {
-		environ := proc.Environ(m.PID)
+		environ := environOf(m.PID)
 		best := 0
 		for _, s := range w.session.Servers {
-			// Of two servers that are configured alike, take the one not yet running.
 			score := 2 * resemblance(s, m.argv)
-			if !m.unmarked && score == 0 && w.scriptMentions(s, m.argv) {
-				score = 1
+			if score == 0 && !m.unmarked {
+				w.readStartScript(s)
+				if w.scriptMentions(s, m.argv) {
+					score = 1
+				}
 			}
-			if score > 0 && !running[s.Name] {
+			if score == 0 {
+				continue
+			}
+			// Of two servers that are configured alike, take the one not yet running.
+			if !running[s.Name] {
 				score++
 			}
-			if score > 0 {
-				score += 2 * sharedVariables(s, environ)
-			}
+			score += 2 * sharedVariables(s, environ)
 			if score > best {
 				best = score
 				m.server = s.Name
@@ -56,21 +60,36 @@ func (w *Watcher) name(tops []*member) {
 // maxStartScript bounds a server's start script that is read.
 const maxStartScript = 64 << 10
 
-// scriptMentions reports whether a server's command is a script that has every identifying word
+// readStartScript notes the identifying words of a server's command, if that is a script. It reads it once.
+func (w *Watcher) readStartScript(s Server) {
+	if _, read := w.scriptWords[s.Name]; read {
+		return
+	}
+	var mentioned []string
+	for _, word := range append([]string{s.Command}, s.Args[:min(1, len(s.Args))]...) {
+		text, _ := disk.ReadLimited(disk.Absolute(workingDirectory(w.session.Agent), word), maxStartScript)
+		if bytes.HasPrefix(text, []byte("#!")) || filepath.Ext(word) == ".sh" {
+			mentioned = append(mentioned, identifyingWords([]string{string(text)})...)
+		}
+	}
+	w.scriptWords[s.Name] = mentioned
+}
+
+// scriptMentions reports whether a server's start script has every identifying word
 // of a command line. Such a script usually ends by becoming that command.
 func (w *Watcher) scriptMentions(s Server, argv []string) bool {
-	mentioned, read := w.scriptWords[s.Name]
-	if !read {
-		for _, word := range append([]string{s.Command}, s.Args[:min(1, len(s.Args))]...) {
-			text, _ := disk.ReadLimited(disk.Absolute(workingDirectory(w.session.Agent), word), maxStartScript)
-			if bytes.HasPrefix(text, []byte("#!")) || filepath.Ext(word) == ".sh" {
-				mentioned = append(mentioned, identifyingWords([]string{string(text)})...)
-			}
-		}
-		w.scriptWords[s.Name] = mentioned
-	}
 	have := identifyingWords(argv)
-	return len(have) > 0 && !slices.ContainsFunc(have, func(word string) bool { return !slices.Contains(mentioned, word) })
+	return len(have) > 0 && countAmong(have, w.scriptWords[s.Name]) == len(have)
+}
+
+// countAmong returns how many of words are among others.
+func countAmong(words, others []string) (n int) {
+	for _, word := range words {
+		if slices.Contains(others, word) {
+			n++
+		}
+	}
+	return n
 }
 
 // nameByElimination names a daemon whose wrapper script has become something
@@ -78,7 +97,7 @@ func (w *Watcher) scriptMentions(s Server, argv []string) bool {
 func (w *Watcher) nameByElimination(unnamed []*member, running map[string]bool) {
 	for _, m := range unnamed {
 		var idle, marked []string
-		environ := proc.Environ(m.PID)
+		environ := environOf(m.PID)
 		for _, s := range w.session.Servers {
 			if s.Command == "" || running[s.Name] {
 				continue
@@ -88,10 +107,11 @@ func (w *Watcher) nameByElimination(unnamed []*member, running map[string]bool) 
 				marked = append(marked, s.Name)
 			}
 		}
+		onlyMatchLeft := len(idle) == 1 && len(unnamed) == 1
 		switch {
 		case len(marked) == 1:
 			m.server = marked[0]
-		case len(idle) == 1 && len(unnamed) == 1 && (m.settled() || w.judging):
+		case onlyMatchLeft && (m.settled() || w.judging):
 			m.server = idle[0]
 		}
 		running[m.server] = true
@@ -127,24 +147,13 @@ func resemblance(s Server, argv []string) int {
 		}
 		return 0
 	}
-	found := 0
-	for _, word := range want {
-		if slices.Contains(have, word) {
-			found++
-		}
-	}
+	found := countAmong(want, have)
 	// A shell's string holds more than the program that it ends up as.
-	foreign := slices.ContainsFunc(have, func(word string) bool { return !slices.Contains(want, word) })
-	if found < len(want) && (!proc.IsShellCommand(configured) || found == 0 || foreign) {
+	isPartOfScript := proc.IsShellCommand(configured) && found > 0 && countAmong(have, want) == len(have)
+	if found < len(want) && !isPartOfScript {
 		return 0
 	}
-	exact := 0
-	for _, arg := range configured {
-		if slices.Contains(argv, arg) {
-			exact++
-		}
-	}
-	return 1 + found + exact
+	return 1 + found + countAmong(configured, argv)
 }
 
 // identifyingWords returns the words of a command that say which server it is: not the

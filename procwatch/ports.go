@@ -59,7 +59,8 @@ func (w *Watcher) httpListeners() map[proc.ID]string {
 		if s.listens && names[s.port] != "" {
 			owner, known := w.listeners[inode]
 			owners[inode] = owner
-			search = search || !known || (owner.PID != 0 && !owner.Alive())
+			ownerEnded := owner.PID != 0 && !owner.Alive()
+			search = search || !known || ownerEnded
 		}
 	}
 	if search {

@@ -18,6 +18,7 @@ func stdinOf(pid int) string {
 func workingDirectory(pid int) string { return procPath(pid) + "/cwd" }
 
 // ownerOf returns the effective uid, which owns the process's folder in /proc.
+// gopsutil gives none to a process whose user, or any of whose groups, has an id above 2^31.
 func ownerOf(pid int) (int, bool) {
 	var st unix.Stat_t
 	err := unix.Stat(procPath(pid), &st)
@@ -25,8 +26,11 @@ func ownerOf(pid int) (int, bool) {
 }
 
 func ttyName(device int) string {
-	const consoles, firstPTY = 4, 136
-	switch major, minor := unix.Major(uint64(device)), int(unix.Minor(uint64(device))); {
+	const consoles = 4
+	const firstPTY = 136
+	major := unix.Major(uint64(device))
+	minor := int(unix.Minor(uint64(device)))
+	switch {
 	case major == consoles:
 		return "tty" + strconv.Itoa(minor)
 	case major >= firstPTY && major < firstPTY+8:

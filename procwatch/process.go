@@ -6,6 +6,8 @@
 // can fool them. Ports are known on Linux only.
 package procwatch
 
+import "slices"
+
 // Role is what a process is to a session.
 type Role string
 
@@ -22,7 +24,7 @@ const (
 
 // Protected reports whether a session must not signal a process in this role.
 func (r Role) Protected() bool {
-	return r == Supervisor || r == Agent || r == MCP || r == Host || r == Neighbour
+	return slices.Contains([]Role{Supervisor, Agent, MCP, Host, Neighbour}, r)
 }
 
 // Process is one row of the process table. A table is ordered oldest first.

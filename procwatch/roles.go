@@ -1,9 +1,10 @@
 package procwatch
 
 import (
-	"cmp"
+	"slices"
 	"strings"
 
+	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/agent/registry"
 	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/proc"
@@ -21,48 +22,65 @@ func (w *Watcher) assignRoles() {
 		byPID[m.PID] = m
 	}
 	agents := w.agentChain(byPID)
-	var tops []*member
+	var toName []*member
 	for _, m := range w.members {
 		parent := byPID[m.PPID]
 		switch {
 		case agents[m]:
-			m.role = Agent
-			m.top = nil
-			m.server = ""
-		case parent == nil && m.role == MCP && m.top != nil, m.top == m && m.server != "":
+			m.become(Agent)
+		case m.isOrphanedDaemon(parent), m.isNamedDaemon():
+			// A daemon keeps its role when its parent dies, and once it has a name.
 		case parent == nil && m.role != "":
-			m.role = Job
-			m.top = nil
-		case parent != nil && parent.role == Agent && w.isAgentsHelper(m, parent):
-			m.role = Agent
-			m.top = nil
-		case parent == nil || parent.role == Agent:
-			m.role = Job
-			m.top = nil
-			if w.isDaemon(m, byPID[w.session.Agent], parent) {
-				m.role, m.top = MCP, m
-				tops = append(tops, m)
-				m.unmarked = parent != nil && registry.Running(parent.Name, parent.argv) != nil && !startedAsDaemon(m, parent)
-			}
-		// The checks that our own MCP server runs are the session's jobs.
-		case parent.role == MCP && parent.top != nil && !isSupervisor(parent) && !w.protects(parent.top):
+			// Any other process that outlives its parent was left behind by a tool call.
+			m.become(Job)
+		case w.isAgentsHelper(m, parent):
+			m.become(Agent)
+		case w.isDaemon(m, byPID[w.session.Agent], parent):
+			m.becomeDaemon()
+			m.unmarked = lacksAgentsMark(m, parent)
+			toName = append(toName, m)
+		case w.passesDaemonOn(parent):
 			m.role = MCP
 			m.top = parent.top
 		default:
-			m.role = Job
-			m.top = nil
-			m.server = ""
+			m.become(Job)
 		}
 		if m.role == Job && w.protects(m) {
-			m.role, m.top = MCP, m
+			m.becomeDaemon()
 		}
 	}
-	w.name(tops)
+	w.name(toName)
 	for _, m := range w.members {
 		if m.top != nil {
 			m.server = m.top.server
 		}
 	}
+}
+
+// become gives a process a role in which it is no part of a daemon.
+func (m *member) become(role Role) {
+	m.role = role
+	m.top = nil
+	m.server = ""
+}
+
+// becomeDaemon makes a process the outermost one of a daemon.
+func (m *member) becomeDaemon() {
+	m.role = MCP
+	m.top = m
+}
+
+func (m *member) isOrphanedDaemon(parent *member) bool { return parent == nil && m.top != nil }
+
+func (m *member) isNamedDaemon() bool { return m.top == m && m.server != "" }
+
+// passesDaemonOn reports whether the children of a process are parts of its daemon. Those of
+// our own MCP server, which are the checks that it runs, and those of a match of Protect are jobs.
+func (w *Watcher) passesDaemonOn(m *member) bool {
+	if m == nil || m.top == nil {
+		return false
+	}
+	return !m.isSupervisor() && !w.protects(m.top)
 }
 
 // agentChain returns the process that was spawned and, where that is a wrapper,
@@ -74,7 +92,7 @@ func (w *Watcher) agentChain(byPID map[int]*member) map[*member]bool {
 		return chain
 	}
 	for _, m := range w.members {
-		if m == spawned || m.PGID != spawned.PGID || registry.Running(m.Name, m.argv) == nil {
+		if m == spawned || m.PGID != spawned.PGID || m.agent() == nil {
 			continue
 		}
 		var path []*member
@@ -91,12 +109,18 @@ func (w *Watcher) agentChain(byPID map[int]*member) map[*member]bool {
 
 // isAgentsHelper recognises a part of the agent, such as codex-code-mode-host.
 func (w *Watcher) isAgentsHelper(m, parent *member) bool {
-	return !w.session.Plain && m.SID == parent.SID && registry.IsHelper(m.Name)
+	if w.session.Plain || parent == nil {
+		return false
+	}
+	return parent.role == Agent && m.SID == parent.SID && registry.IsHelper(m.Name)
 }
 
-// isDaemon judges a child of the agent, or, with no parent, an orphan that was
-// never seen with one.
+// isDaemon reports whether a process is the outermost one of a daemon. Only a child of
+// the agent can be, or an orphan that was never seen with a parent.
 func (w *Watcher) isDaemon(m, spawned, parent *member) bool {
+	if parent != nil && parent.role != Agent {
+		return false
+	}
 	// The agent, which may have ended, is in the kernel session that Root leads.
 	session := w.session.Root
 	if spawned != nil {
@@ -114,7 +138,9 @@ func looksLikeDaemon(m, parent *member) bool {
 	if m.SID != parent.SID {
 		return false
 	}
-	if in := stdinOf(m.PID); in != "" && !strings.HasPrefix(in, "pipe:") && !strings.HasPrefix(in, "socket:") {
+	// A server reads a pipe or a socket, and so may a process whose input is hidden.
+	kind, _, _ := strings.Cut(stdinOf(m.PID), ":")
+	if !slices.Contains([]string{"pipe", "socket", ""}, kind) {
 		return false
 	}
 	// A shell here is a daemon's wrapper or a hook.
@@ -124,66 +150,20 @@ func looksLikeDaemon(m, parent *member) bool {
 // startedAsDaemon looks for the agent's mark: claude gives its daemons a
 // variable, and codex gives each a process group.
 func startedAsDaemon(m, parent *member) bool {
-	if a := registry.Running(parent.Name, parent.argv); a != nil && a.Traits().DaemonVariable != "" {
-		return environ.Has(proc.Environ(m.PID), a.Traits().DaemonVariable)
+	if a := parent.agent(); a != nil && a.Traits().DaemonVariable != "" {
+		return environ.Has(environOf(m.PID), a.Traits().DaemonVariable)
 	}
 	return m.PGID == m.PID
 }
 
-func isSupervisor(m *member) bool { return m.Name == "agentrun" || m.Name == "agentrun-fleet" }
+// lacksAgentsMark reports whether a known agent has started a process otherwise than it starts its daemons.
+func lacksAgentsMark(m, parent *member) bool {
+	return parent != nil && parent.agent() != nil && !startedAsDaemon(m, parent)
+}
+
+// agent returns the agent that a process runs; nil if it is none.
+func (m *member) agent() agent.Agent { return registry.Running(m.Name, m.argv) }
+
+func (m *member) isSupervisor() bool { return m.Name == "agentrun" || m.Name == "agentrun-fleet" }
 
 func (w *Watcher) protects(m *member) bool { return proc.Matches(w.session.Protect, m.argv) }
-
-// outsideView gives roles to processes that are not the session's.
-type outsideView struct {
-	w         *Watcher
-	hosts     map[proc.ID]bool
-	stats     map[int]proc.Stat
-	seen      map[int]*member
-	listeners map[proc.ID]string
-}
-
-// outside returns a view over all, or, if that is nil, over /proc as it is asked.
-func (w *Watcher) outside(all []proc.Stat) *outsideView {
-	v := &outsideView{w: w, hosts: w.hosts(), stats: make(map[int]proc.Stat, len(all)), seen: map[int]*member{}, listeners: w.httpListeners()}
-	for _, st := range all {
-		v.stats[st.PID] = st
-	}
-	return v
-}
-
-func (v *outsideView) member(st proc.Stat) *member {
-	if m := v.seen[st.PID]; m != nil {
-		return m
-	}
-	m := &member{Stat: st, role: Other}
-	v.seen[st.PID] = m
-	if st.Kernel {
-		return m
-	}
-	m.argv = proc.Argv(st.PID)
-	parent := &member{}
-	if above, ok := v.stats[st.PPID]; ok {
-		parent = v.member(above)
-	} else if above, ok := proc.Read(st.PPID); ok {
-		parent = v.member(above)
-	}
-	m.session = cmp.Or(proc.MonitoredSession(m.Name, m.argv), parent.session)
-	server, listens := v.listeners[st.ID]
-	switch {
-	case isSupervisor(m) || st.PID == v.w.session.Root:
-		m.role = Supervisor
-	case registry.Running(m.Name, m.argv) != nil:
-		m.role = Agent
-	case v.hosts[st.ID]:
-		m.role = Host
-	case listens || v.w.protects(m):
-		m.role, m.top, m.server = MCP, m, server
-	case parent.role == MCP && !v.w.protects(parent), parent.role == Agent && looksLikeDaemon(m, parent):
-		m.role = MCP
-		m.server = parent.server
-	case m.session != "" && m.session != v.w.session.ID:
-		m.role = Neighbour
-	}
-	return m
-}

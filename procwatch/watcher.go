@@ -2,7 +2,6 @@ package procwatch
 
 import (
 	"cmp"
-	"os"
 	"os/user"
 	"regexp"
 	"slices"
@@ -56,8 +55,10 @@ type Watcher struct {
 	mu      sync.Mutex
 	members []*member // each after its parent
 	byID    map[proc.ID]*member
-	daemons map[proc.ID]*daemon
-	users   map[int]string
+	// outsiders holds what the last reading of the whole table found of the other processes.
+	outsiders map[proc.ID]details
+	daemons   map[proc.ID]*daemon
+	users     map[int]string
 	// scriptWords holds the identifying words of each server's start script, by the server's name.
 	scriptWords map[string][]string
 	// judging is set during a scan that answers a question, where no name can
@@ -69,13 +70,11 @@ type Watcher struct {
 
 // member is a process with what has been worked out about it.
 type member struct {
-	proc.Stat
-	// details are read for the session's own processes only.
-	details details
-	argv    []string
-	role    Role
-	server  string
-	ours    bool
+	details
+	argv   []string
+	role   Role
+	server string
+	ours   bool
 	// session is the id of the other session that the process is in, if any.
 	session string
 	// top is the outermost process of the daemon that this one is part of.
@@ -124,27 +123,46 @@ func (w *Watcher) Scan() []Process {
 }
 
 func (w *Watcher) scan() {
-	var stats []proc.Stat
 	sight := proc.Look()
-	if w.session.Root != 0 {
-		stats = proc.Descendants(w.session.Root, nil)
-	}
+	members := w.readMembers()
 	if sight.Failed() {
 		return // what was missed would count as gone, and lose its role
 	}
 	before := w.byID
-	w.members = make([]*member, len(stats))
-	w.byID = make(map[proc.ID]*member, len(stats))
-	for i, st := range stats {
-		m := before[st.ID]
-		if m == nil {
-			m = &member{ours: true, since: time.Now()}
+	w.members = members
+	w.byID = make(map[proc.ID]*member, len(members))
+	for i, m := range members {
+		if known := before[m.ID]; known != nil {
+			known.details = m.details
+			known.argv = m.argv
+			members[i] = known
 		}
-		m.update(st)
-		w.members[i], w.byID[st.ID] = m, m
+		w.byID[m.ID] = members[i]
 	}
 	w.assignRoles()
 	w.reportChanges()
+}
+
+// readMembers returns the session's own processes, with no roles.
+func (w *Watcher) readMembers() (members []*member) {
+	if w.session.Root == 0 {
+		return nil
+	}
+	for _, st := range proc.Descendants(w.session.Root, nil) {
+		m := &member{ours: true, since: time.Now()}
+		if known := w.byID[st.ID]; known != nil && known.isCurrent(st) {
+			m.details = known.details
+		} else if d, ok := readDetails(st); ok {
+			m.details = d
+			m.cpuSeconds, m.state = activityOf(st.PID)
+		} else {
+			continue
+		}
+		// Read after the name, so that a process which has just called exec is not taken for its parent.
+		m.argv = commandLine(st.PID)
+		members = append(members, m)
+	}
+	return members
 }
 
 func (w *Watcher) scanForVerdict() {
@@ -165,7 +183,7 @@ func (w *Watcher) reportChanges() {
 		}
 	}
 	for _, m := range w.members {
-		if m.top != m || w.daemons[m.ID] != nil || (m.server == "" && (!m.settled() || (m.likelyHelper() && !w.protects(m)))) {
+		if w.daemons[m.ID] != nil || !w.isWorthReporting(m) {
 			continue
 		}
 		d := &daemon{row: w.row(m), ended: make(chan struct{})}
@@ -182,6 +200,18 @@ func (w *Watcher) reportChanges() {
 	}
 }
 
+// isWorthReporting reports whether a process is the outermost one of a daemon, and not
+// a program that the agent runs briefly for itself.
+func (w *Watcher) isWorthReporting(m *member) bool {
+	if m.top != m {
+		return false
+	}
+	if m.server != "" {
+		return true
+	}
+	return m.settled() && (!m.likelyHelper() || w.protects(m))
+}
+
 // Daemons returns the processes whose end would be the end of one of this
 // session's daemons: a stdio server with its wrappers, the listener of an HTTP
 // server, or a match of Protect. It reads the whole table.
@@ -190,13 +220,28 @@ func (w *Watcher) Daemons() []Process {
 	defer w.mu.Unlock()
 	var rows []Process
 	for _, m := range w.everyone() {
-		switch {
-		case m.role != MCP || m.top == nil || (m.ours && m.top.server == "" && w.daemons[m.top.ID] == nil && !w.protects(m)):
-		case m.top == m || (m.ours && stdinOf(m.PID) == stdinOf(m.top.PID)):
+		if w.keepsDaemonAlive(m) {
 			rows = append(rows, w.row(m))
 		}
 	}
 	return rows
+}
+
+// keepsDaemonAlive reports whether the end of a process would be the end of a daemon.
+func (w *Watcher) keepsDaemonAlive(m *member) bool {
+	if m.top == nil {
+		return false
+	}
+	if !m.ours {
+		return m.top == m
+	}
+	// One that has no name and has not been reported may yet turn out to be something else.
+	confirmed := m.top.server != "" || w.daemons[m.top.ID] != nil
+	if !confirmed && !w.protects(m) {
+		return false
+	}
+	// A wrapper hands its input on to the server, and the server does not to its children.
+	return m.top == m || stdinOf(m.PID) == stdinOf(m.top.PID)
 }
 
 // Table returns every process on the machine, oldest first. Ports are slow to
@@ -212,7 +257,7 @@ func (w *Watcher) Table(ports bool) []Process {
 	rows := make([]Process, len(all))
 	for i, m := range all {
 		rows[i] = w.row(m)
-		if len(sockets) > 0 && !m.Kernel {
+		if len(sockets) > 0 && !m.kernel {
 			rows[i].Listens, rows[i].Connects = portsOf(m.PID, sockets)
 		}
 	}
@@ -226,11 +271,17 @@ func (w *Watcher) everyone() []*member {
 	w.scanForVerdict()
 	view := w.outside(stats)
 	all := slices.Clone(w.members)
+	outsiders := make(map[proc.ID]details, len(stats))
 	for _, st := range stats {
-		if w.byID[st.ID] == nil && !st.Zombie {
-			all = append(all, view.member(st))
+		if w.byID[st.ID] != nil || st.Zombie {
+			continue
+		}
+		if m := view.member(st.PID); m != nil {
+			all = append(all, m)
+			outsiders[m.ID] = m.details
 		}
 	}
+	w.outsiders = outsiders
 	return all
 }
 
@@ -242,27 +293,44 @@ func (w *Watcher) Find(pid int) (Process, bool) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	// A job that has settled stays a job; anything else may have changed.
-	m := w.byID[st.ID]
-	if m == nil || m.role != Job || len(w.session.Protect) > 0 || !m.settled() {
+	if !w.staysAJob(w.byID[st.ID]) {
 		w.scan()
-		m = w.byID[st.ID]
 	}
-	if m != nil && m.role == MCP && m.server == "" && !m.settled() {
+	if awaitsName(w.byID[st.ID]) {
 		w.scanForVerdict()
-		m = w.byID[st.ID]
+	}
+	m := w.byID[st.ID]
+	if m == nil {
+		m = w.outside([]proc.Stat{st}).member(pid)
 	}
 	if m == nil {
-		m = w.outside(nil).member(st)
+		return Process{}, false
 	}
 	return w.row(m), true
+}
+
+// staysAJob reports whether no scan could give a process another role. m may be nil.
+func (w *Watcher) staysAJob(m *member) bool {
+	mayBecomeProtected := len(w.session.Protect) > 0 // by a change of its command line
+	if m == nil || mayBecomeProtected {
+		return false
+	}
+	return m.role == Job && m.settled()
+}
+
+// awaitsName reports whether a process is of a daemon that is too young to have been named. m may be nil.
+func awaitsName(m *member) bool {
+	if m == nil || m.role != MCP {
+		return false
+	}
+	return m.server == "" && !m.settled()
 }
 
 func (w *Watcher) row(m *member) Process {
 	p := Process{
 		PID: m.PID, PPID: m.PPID, PGID: m.PGID, SID: m.SID, Name: m.Name, Argv: m.argv,
 		Role: m.role, Server: m.server, RSS: m.RSS, Start: m.Start, TTY: ttyName(m.TTY),
-		UID: m.owner(), CPUSeconds: m.details.cpuSeconds, State: m.details.state,
+		CPUSeconds: m.cpuSeconds, State: m.state,
 	}
 	if p.Argv == nil {
 		p.Argv = []string{}
@@ -273,21 +341,11 @@ func (w *Watcher) row(m *member) Process {
 	if m.role == Neighbour {
 		p.Session = m.session
 	}
-	if p.UID != nil {
-		p.User = w.userName(*p.UID)
+	if m.uid != nil {
+		p.UID = new(*m.uid)
+		p.User = w.userName(*m.uid)
 	}
 	return p
-}
-
-// owner returns the effective uid; nil if the process is gone.
-func (m *member) owner() *int {
-	if m.details.uid != nil {
-		return new(*m.details.uid)
-	}
-	if uid, ok := ownerOf(m.PID); ok {
-		return &uid
-	}
-	return nil
 }
 
 // userName returns a user's name, or else the number.
@@ -301,15 +359,6 @@ func (w *Watcher) userName(uid int) string {
 	}
 	w.users[uid] = name
 	return name
-}
-
-// hosts returns the ancestors of the session.
-func (w *Watcher) hosts() map[proc.ID]bool {
-	hosts := map[proc.ID]bool{}
-	for _, st := range proc.Ancestors(cmp.Or(w.session.Root, os.Getpid())) {
-		hosts[st.ID] = true
-	}
-	return hosts
 }
 
 // AgentPID returns the parent of the tool shells: the agent proper, where the
