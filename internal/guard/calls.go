@@ -16,9 +16,12 @@ const maxRemarks = 20
 // it. byFallback says that it came by the agent's second way of loading the hook, which
 // is used only when the settings that pin the hook on were lost.
 func (g *Guard) Answer(call agent.Call, payload []byte, byFallback bool) (agent.Reply, error) {
-	if byFallback && !g.unpinned.Swap(true) {
-		g.session.Note("%s ignored all of your %s, most likely for a key of the wrong type; the guard stayed on",
-			g.Agent.Name(), g.Agent.Traits().SettingsFlag)
+	if byFallback {
+		wasUnpinned := g.unpinned.Swap(true)
+		if !wasUnpinned {
+			g.session.Note("%s ignored all of your %s, most likely for a key of the wrong type; the guard stayed on",
+				g.Agent.Name(), g.Agent.Traits().SettingsFlag)
+		}
 	}
 	if g.unpinned.Load() {
 		g.watchSwitches.Do(func() { go g.pollSwitches() })
@@ -79,8 +82,8 @@ func (g *Guard) callEnded(callID string) {
 	}
 	g.suspects.callEnded(callID)
 	g.permits.callEnded(callID)
-	g.witness.callEnded(callID)
-	g.reportLosses(g.witness.take(false))
+	g.losses.callEnded(callID)
+	g.reportLosses(g.losses.take(false))
 }
 
 // takeRemarks returns what the model has not been told yet.
@@ -100,7 +103,7 @@ func (g *Guard) takeRemarks() string {
 func (g *Guard) turnEnded(report string) string {
 	g.BlameDeaths()
 	g.suspects.clear()
-	g.reportLosses(g.witness.take(false))
-	g.witness.clear()
+	g.reportLosses(g.losses.take(false))
+	g.losses.clear()
 	return g.markers.objectTo(report)
 }

@@ -38,7 +38,8 @@ type Loss struct {
 // up on a server that does not answer, and ends a thread's copy of a server along with the thread.
 func (g *Guard) mayBeAgents(loss Loss) bool {
 	isOtherCopy := func(p procwatch.Process) bool {
-		return p.Server != "" && p.Server == loss.Daemon.Server && p.PPID == loss.Daemon.PPID && p.PID != loss.Daemon.PID
+		sameServer := p.Server != "" && p.Server == loss.Daemon.Server
+		return sameServer && p.PPID == loss.Daemon.PPID && p.PID != loss.Daemon.PID
 	}
 	return loss.Unshielded && (loss.Unanswered || slices.ContainsFunc(g.processes.Daemons(), isOtherCopy))
 }
@@ -50,9 +51,9 @@ type watchedCall struct {
 	losses      []Loss
 }
 
-// witness notes which daemons die during which calls. It holds a death back until the
+// lossLog notes which daemons die during which calls. It holds a death back until the
 // call has ended: one that the agent's own exit explains is followed by no such end.
-type witness struct {
+type lossLog struct {
 	clock Clock
 
 	mu    sync.Mutex
@@ -61,39 +62,39 @@ type witness struct {
 	agentsTargets []int
 }
 
-func (w *witness) callBegins(id, command string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.calls = append(w.calls[max(0, len(w.calls)+1-maxWatchedCalls):], &watchedCall{id: id, command: command})
+func (l *lossLog) callBegins(id, command string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.calls = append(l.calls[max(0, len(l.calls)+1-maxWatchedCalls):], &watchedCall{id: id, command: command})
 }
 
-func (w *witness) callEnded(id string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for _, c := range w.calls {
+func (l *lossLog) callEnded(id string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, c := range l.calls {
 		if c.id == id && c.ended.IsZero() {
-			c.ended = w.clock.Now()
+			c.ended = l.clock.Now()
 		}
 	}
 }
 
-func (w *witness) agentSignalled(pids []int) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.agentsTargets = append(w.agentsTargets, pids...)
-	w.agentsTargets = w.agentsTargets[max(0, len(w.agentsTargets)-maxAgentsTargets):]
+func (l *lossLog) agentSignalled(pids []int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.agentsTargets = append(l.agentsTargets, pids...)
+	l.agentsTargets = l.agentsTargets[max(0, len(l.agentsTargets)-maxAgentsTargets):]
 }
 
 // note puts a death down to each call that runs, or else to one that has only just ended: a signal takes a moment to work.
-func (w *witness) note(loss Loss) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if slices.Contains(w.agentsTargets, loss.Daemon.PID) {
+func (l *lossLog) note(loss Loss) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if slices.Contains(l.agentsTargets, loss.Daemon.PID) {
 		return
 	}
-	during := slices.DeleteFunc(slices.Clone(w.calls), func(c *watchedCall) bool { return !c.ended.IsZero() })
+	during := slices.DeleteFunc(slices.Clone(l.calls), func(c *watchedCall) bool { return !c.ended.IsZero() })
 	if len(during) == 0 {
-		during = slices.DeleteFunc(slices.Clone(w.calls), w.isLongOver)
+		during = slices.DeleteFunc(slices.Clone(l.calls), l.isLongOver)
 	}
 	for _, c := range during {
 		if len(c.losses) < maxLosses {
@@ -102,8 +103,8 @@ func (w *witness) note(loss Loss) {
 	}
 }
 
-func (w *witness) isLongOver(c *watchedCall) bool {
-	return !c.ended.IsZero() && w.clock.Now().Sub(c.ended) > signalTakes
+func (l *lossLog) isLongOver(c *watchedCall) bool {
+	return !c.ended.IsZero() && l.clock.Now().Sub(c.ended) > signalTakes
 }
 
 // callLoss is a death, with the command during which it came.
@@ -113,41 +114,41 @@ type callLoss struct {
 }
 
 // take returns the deaths during the calls that have ended or, with all, during any. Each comes once, with the latest of its calls.
-func (w *witness) take(all bool) (taken []callLoss) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for _, c := range slices.Backward(w.calls) {
+func (l *lossLog) take(all bool) (taken []callLoss) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, c := range slices.Backward(l.calls) {
 		if c.ended.IsZero() && !all {
 			continue
 		}
 		for _, loss := range slices.Clone(c.losses) {
 			taken = append(taken, callLoss{loss, c.command})
-			for _, other := range w.calls {
-				other.losses = slices.DeleteFunc(other.losses, func(l Loss) bool { return isSame(l.Daemon, loss.Daemon) })
+			for _, other := range l.calls {
+				other.losses = slices.DeleteFunc(other.losses, func(noted Loss) bool { return isSame(noted.Daemon, loss.Daemon) })
 			}
 		}
 	}
-	w.calls = slices.DeleteFunc(w.calls, w.isLongOver)
+	l.calls = slices.DeleteFunc(l.calls, l.isLongOver)
 	return taken
 }
 
-func (w *witness) clear() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.calls = nil
+func (l *lossLog) clear() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.calls = nil
 }
 
 // DaemonLost is told at once of a daemon's death by a signal. It does not call the process table.
 func (g *Guard) DaemonLost(loss Loss) {
 	if !g.permits.excuses(loss.Daemon) {
-		g.witness.note(loss)
+		g.losses.note(loss)
 	}
 }
 
 // AgentLost draws the consequences of the agent's own death by a signal, which ends every call.
 func (g *Guard) AgentLost() {
 	g.BlameDeaths()
-	g.reportLosses(g.witness.take(true))
+	g.reportLosses(g.losses.take(true))
 }
 
 // reportLosses tells the user, the journal and, at the end of its call, the model.
@@ -165,7 +166,8 @@ func (g *Guard) reportLosses(losses []callLoss) {
 		g.session.Warn("%s during the command `%s`", what, command)
 		remark := VetoWarn + what + " during the command `" + command + "`, and its tools are gone. " +
 			"Do not run that again if it was the cause. Tell the user, who can reconnect the server (/mcp)."
-		if g.Mode == mode.GuardStrict && g.Ticket == "" && loss.Signal != "" && !g.mayBeAgents(loss.Loss) {
+		strict := g.Mode == mode.GuardStrict && g.Ticket == ""
+		if strict && loss.Signal != "" && !g.mayBeAgents(loss.Loss) {
 			g.markers.add(killclass.ManualDaemonKill, loss.command, what+" during this command")
 			remark += " The workspace is now marked as contaminated; say so in your final report."
 		}

@@ -117,7 +117,7 @@ type Guard struct {
 	clock     Clock
 
 	suspects suspects
-	witness  witness
+	losses   lossLog
 	permits  permits
 	markers  markers
 	// unpinned is Terms.Unpinned, or that a call has since shown the hook to be so.
@@ -138,7 +138,7 @@ type Guard struct {
 func New(config Config, session Session, processes Processes, clock Clock) *Guard {
 	g := &Guard{Config: config, session: session, processes: processes, clock: clock}
 	g.suspects = suspects{processes: processes, clock: clock}
-	g.witness = witness{clock: clock}
+	g.losses = lossLog{clock: clock}
 	g.markers = markers{config: config, session: session}
 	g.unpinned.Store(config.Unpinned)
 	return g

@@ -24,7 +24,7 @@ const BuiltInTime = 8 * time.Second
 // judge runs the chain on a tool call that is about to run.
 func (g *Guard) judge(call agent.Call, payload []byte) agent.Reply {
 	g.BlameDeaths()
-	g.reportLosses(g.witness.take(false))
+	g.reportLosses(g.losses.take(false))
 	g.suspects.callBegins()
 
 	// The kill guard leaves its verdict here. If it overruns, it may do so after the chain has ended.
@@ -84,7 +84,8 @@ func (g *Guard) classify(call hook.Call) (hook.Answer, killclass.Result) {
 	}
 	result := killclass.Classify(in)
 	if result.Verdict == killclass.Deny {
-		if permitted, used := g.permits.rejudge(in, call.ToolCallID); len(used) > 0 {
+		permitted, used := g.permits.claimFor(in, call.ToolCallID)
+		if len(used) > 0 {
 			result = permitted
 			g.session.Log(journal.Event{Kind: journal.KindAllowed, Command: command, Targets: result.Targets, Detail: "used: one kill of " + describe(used[0])})
 		}
@@ -132,11 +133,13 @@ func (g *Guard) actOn(j judgement) (warning string) {
 	g.session.Log(j.event(g.Ticket))
 
 	// A command that is too large to judge may hold no kill at all. In audit mode only a kill that runs counts.
-	marks := j.forbidden() && j.result.Class != killclass.OverLimit && g.marksKills() && (g.refusesKills() || !denied)
+	harmful := j.forbidden() && j.result.Class != killclass.OverLimit
+	counts := g.refusesKills() || !denied
+	marks := harmful && counts && g.marksKills()
 	if denied {
 		g.permits.giveBack(j.call.ToolCallID)
 	} else {
-		g.witness.callBegins(j.call.ToolCallID, j.command)
+		g.losses.callBegins(j.call.ToolCallID, j.command)
 		g.mu.Lock()
 		g.lastCommand = j.command
 		g.lastMarked = marks

@@ -18,13 +18,19 @@ const maxPermits = 64
 // permit lets one kill of one process through.
 type permit struct {
 	target procwatch.Process
-	// kin are the daemon's wrappers and children, which end with the target.
-	kin []procwatch.Process
+	// related are the daemon's wrappers and children, which end with the target.
+	related []procwatch.Process
 	// claimedBy is the tool call that the hook has let through for it; nil before that.
 	claimedBy *string
 }
 
 func isSame(a, b procwatch.Process) bool { return a.PID == b.PID && a.Start == b.Start }
+
+func isAmong(p procwatch.Process, list []procwatch.Process) bool {
+	return slices.ContainsFunc(list, func(other procwatch.Process) bool { return isSame(p, other) })
+}
+
+func (p *permit) isClaimedBy(callID string) bool { return p.claimedBy != nil && *p.claimedBy == callID }
 
 // permits holds the kills that the user has allowed.
 type permits struct {
@@ -41,7 +47,7 @@ func (g *Guard) AllowKill(pid int) (procwatch.Process, error) {
 	if !found || target.PID != pid {
 		return target, fmt.Errorf("there is no process %d", pid)
 	}
-	kin := slices.DeleteFunc(g.processes.Daemons(), func(p procwatch.Process) bool {
+	related := slices.DeleteFunc(g.processes.Daemons(), func(p procwatch.Process) bool {
 		return target.Role != procwatch.MCP || p.Server != target.Server || p.PGID != target.PGID
 	})
 	g.permits.mu.Lock()
@@ -50,7 +56,7 @@ func (g *Guard) AllowKill(pid int) (procwatch.Process, error) {
 	if len(g.permits.open) == maxPermits {
 		return target, errors.New("too many kills are allowed already, and not yet made")
 	}
-	g.permits.open = append(g.permits.open, &permit{target: target, kin: kin})
+	g.permits.open = append(g.permits.open, &permit{target: target, related: related})
 	g.session.Log(journal.Event{Kind: journal.KindAllowed, PID: pid, Server: target.Server, Detail: "one kill of " + describe(target)})
 	return target, nil
 }
@@ -71,9 +77,9 @@ func (ps *permits) unclaimed() (targets []procwatch.Process) {
 	return targets
 }
 
-// rejudge judges a denied command again, with the processes that have a permit as jobs.
+// claimFor judges a denied command again, with the processes that have a permit as jobs.
 // If that lets it through, it gives the permits that it needs to the call.
-func (ps *permits) rejudge(in killclass.Input, callID string) (result killclass.Result, used []procwatch.Process) {
+func (ps *permits) claimFor(in killclass.Input, callID string) (result killclass.Result, used []procwatch.Process) {
 	allowed := ps.unclaimed()
 	if len(allowed) == 0 {
 		return result, nil
@@ -82,38 +88,37 @@ func (ps *permits) rejudge(in killclass.Input, callID string) (result killclass.
 	in.Table = func(ports bool) []procwatch.Process {
 		rows := slices.Clone(table(ports))
 		for i, row := range rows {
-			if slices.ContainsFunc(allowed, func(p procwatch.Process) bool { return isSame(p, row) }) {
-				rows[i].Role, rows[i].Server = procwatch.Job, cmp.Or(row.Server, row.Name)
+			if isAmong(row, allowed) {
+				rows[i].Role = procwatch.Job
+				rows[i].Server = cmp.Or(row.Server, row.Name)
 			}
 		}
 		return rows
 	}
 	result = killclass.Classify(in)
 	needed := slices.DeleteFunc(allowed, func(p procwatch.Process) bool { return !slices.Contains(result.Targets, p.PID) })
-	if result.Verdict == killclass.Deny || !ps.claim(needed, callID) {
+	if result.Verdict == killclass.Deny {
 		return result, nil
 	}
-	return result, needed
+	return result, ps.claim(needed, callID)
 }
 
-// claim gives all of these permits to a call, or none if a call beside it has taken one.
-func (ps *permits) claim(targets []procwatch.Process, callID string) bool {
+// claim gives all of these permits to a call, or none if a call beside it has taken one. It returns those that it gave.
+func (ps *permits) claim(targets []procwatch.Process, callID string) []procwatch.Process {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	wanted := slices.DeleteFunc(ps.matching(targets), func(p *permit) bool { return p.claimedBy != nil })
 	if len(wanted) < len(targets) {
-		return false
+		return nil
 	}
 	for _, p := range wanted {
 		p.claimedBy = &callID
 	}
-	return true
+	return targets
 }
 
 func (ps *permits) matching(targets []procwatch.Process) []*permit {
-	return slices.DeleteFunc(slices.Clone(ps.open), func(p *permit) bool {
-		return !slices.ContainsFunc(targets, func(target procwatch.Process) bool { return isSame(p.target, target) })
-	})
+	return slices.DeleteFunc(slices.Clone(ps.open), func(p *permit) bool { return !isAmong(p.target, targets) })
 }
 
 // giveBack frees the permits of a call that will not run after all.
@@ -121,7 +126,7 @@ func (ps *permits) giveBack(callID string) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	for _, p := range ps.open {
-		if p.claimedBy != nil && *p.claimedBy == callID {
+		if p.isClaimedBy(callID) {
 			p.claimedBy = nil
 		}
 	}
@@ -131,7 +136,7 @@ func (ps *permits) giveBack(callID string) {
 func (ps *permits) callEnded(callID string) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
-	ps.useUp(slices.DeleteFunc(slices.Clone(ps.open), func(p *permit) bool { return p.claimedBy == nil || *p.claimedBy != callID }))
+	ps.useUp(slices.DeleteFunc(slices.Clone(ps.open), func(p *permit) bool { return !p.isClaimedBy(callID) }))
 }
 
 // spend uses up the permits for a signal, if all of its targets have one.
@@ -149,7 +154,7 @@ func (ps *permits) spend(targets []procwatch.Process) bool {
 func (ps *permits) useUp(used []*permit) {
 	const mostExcused = 16 * maxPermits
 	for _, p := range used {
-		ps.excused = append(append(ps.excused, p.target), p.kin...)
+		ps.excused = append(append(ps.excused, p.target), p.related...)
 	}
 	ps.excused = ps.excused[max(0, len(ps.excused)-mostExcused):]
 	ps.open = slices.DeleteFunc(ps.open, func(p *permit) bool { return slices.Contains(used, p) })
@@ -162,8 +167,8 @@ func (ps *permits) excuses(daemon procwatch.Process) bool {
 	excused := slices.Clone(ps.excused)
 	for _, p := range ps.open {
 		if p.claimedBy != nil {
-			excused = append(append(excused, p.target), p.kin...)
+			excused = append(append(excused, p.target), p.related...)
 		}
 	}
-	return slices.ContainsFunc(excused, func(p procwatch.Process) bool { return isSame(p, daemon) })
+	return isAmong(daemon, excused)
 }

@@ -35,7 +35,7 @@ func (g *Guard) find(pid int) procwatch.Process {
 // signalPassed notes whom the agent signals: a daemon that it ends itself is no loss.
 func (g *Guard) signalPassed(a seccomp.Attempt) {
 	if a.Sender == g.processes.AgentPID() {
-		g.witness.agentSignalled(a.Targets)
+		g.losses.agentSignalled(a.Targets)
 	}
 }
 
@@ -88,7 +88,8 @@ func (g *Guard) refuseSignal(a seccomp.Attempt) bool {
 	sender := g.find(a.Sender).Name
 	e.Class = classOf(targets)
 	e.Detail = fmt.Sprintf("%s (pid %d) sent %s to %s", sender, a.Sender, e.Signal, strings.Join(names, ", "))
-	if g.permits.spend(targets) {
+	allowed := g.permits.spend(targets)
+	if allowed {
 		e.Detail += ", as the user had allowed"
 		g.session.Log(e)
 		return false

@@ -30,7 +30,11 @@ func (g *Guard) CheckSwitches() string {
 
 // pollSwitches is for the writes that no hook call shows: by an editor, or by a tool that is not hooked.
 func (g *Guard) pollSwitches() {
-	for !g.session.Ending() && g.CheckSwitches() == "" {
+	for !g.session.Ending() {
+		why := g.CheckSwitches()
+		if why != "" {
+			return
+		}
 		g.clock.Sleep(pollSwitchesEvery)
 	}
 }

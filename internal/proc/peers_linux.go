@@ -63,32 +63,32 @@ func unixClients() map[uint64]uint64 {
 
 // unixDiagRequest asks for the name and the peer of every connected unix socket.
 func unixDiagRequest() []byte {
-	const established, showName, showPeer = 1 << 1, 1, 4
-	type request struct { // struct unix_diag_req
+	const established = 1 << 1
+	const nameAndPeer = 1 | 4 // UDIAG_SHOW_NAME, UDIAG_SHOW_PEER
+	type request struct {     // struct unix_diag_req
 		Family              uint8
 		_                   [3]byte
 		States, Inode, Show uint32
 		_                   [2]uint32
 	}
-	return diagMessage(request{Family: unix.AF_UNIX, States: established, Show: showName | showPeer}, unix.NLM_F_DUMP)
+	return diagMessage(request{Family: unix.AF_UNIX, States: established, Show: nameAndPeer}, unix.NLM_F_DUMP)
 }
 
 // parseUnixDiag reads a struct unix_diag_msg and the attributes after it.
 func parseUnixDiag(data []byte) (inode, peer uint64, named bool) {
-	const inodeAt, size, attributeName, attributePeer = 4, 16, 0, 2
+	const (
+		inodeAt       = 4
+		size          = 16
+		attributeName = 0
+		attributePeer = 2
+	)
 	if len(data) < size {
 		return 0, 0, false
 	}
-	inode = uint64(binary.NativeEndian.Uint32(data[inodeAt:]))
-	for rest := data[size:]; len(rest) >= 8; {
-		length := int(binary.NativeEndian.Uint16(rest))
-		kind := binary.NativeEndian.Uint16(rest[2:])
-		named = named || kind == attributeName
-		if kind == attributePeer {
-			peer = uint64(binary.NativeEndian.Uint32(rest[4:]))
-		}
-		padded := max(length+3, 4) &^ 3
-		rest = rest[min(padded, len(rest)):]
+	attributes := diagAttributes(data[size:])
+	if value := attributes[attributePeer]; len(value) >= 4 {
+		peer = uint64(binary.NativeEndian.Uint32(value))
 	}
-	return inode, peer, named
+	_, named = attributes[attributeName]
+	return uint64(binary.NativeEndian.Uint32(data[inodeAt:])), peer, named
 }

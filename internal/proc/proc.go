@@ -94,7 +94,7 @@ func Descendants(pid int, skip func(Stat) bool) []Stat {
 			}
 			seen[child] = true
 			st, ok := Read(child)
-			if !ok || st.Zombie || (skip != nil && skip(st)) {
+			if !ok || isLeftOut(st, skip) {
 				continue
 			}
 			found = append(found, st)
@@ -104,13 +104,16 @@ func Descendants(pid int, skip func(Stat) bool) []Stat {
 	return found
 }
 
+func isLeftOut(st Stat, skip func(Stat) bool) bool { return st.Zombie || (skip != nil && skip(st)) }
+
 // Families returns those of ids that still run, with their descendants.
 func Families(ids []ID, skip func(Stat) bool) []Stat {
 	var found []Stat
 	seen := map[ID]bool{}
 	for _, id := range ids {
 		st, ok := Read(id.PID)
-		if !ok || st.ID != id || st.Zombie || seen[id] || (skip != nil && skip(st)) {
+		stillThere := ok && st.ID == id
+		if !stillThere || seen[id] || isLeftOut(st, skip) {
 			continue
 		}
 		for _, member := range append([]Stat{st}, Descendants(id.PID, skip)...) {

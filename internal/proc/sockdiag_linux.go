@@ -51,6 +51,18 @@ func askSockDiag(message []byte, take func(data []byte)) error {
 	}
 }
 
+// diagAttributes reads what follows the description of a socket: values, each after
+// its length and its type, and padded to four bytes.
+func diagAttributes(data []byte) map[uint16][]byte {
+	values := map[uint16][]byte{}
+	for len(data) >= unix.SizeofRtAttr {
+		length := max(int(binary.NativeEndian.Uint16(data)), unix.SizeofRtAttr)
+		values[binary.NativeEndian.Uint16(data[2:])] = data[unix.SizeofRtAttr:min(length, len(data))]
+		data = data[min((length+3)&^3, len(data)):]
+	}
+	return values
+}
+
 func statusOf(data []byte) error {
 	if len(data) < 4 || binary.NativeEndian.Uint32(data) == 0 {
 		return nil

@@ -63,8 +63,13 @@ func readTCP(listenersOnly bool) ([]TCPSocket, error) {
 //
 // which is a listener on 127.0.0.1:8080 with the inode 71.
 func parseTCPRow(row string) (socket TCPSocket, ok bool) {
-	const local, remote, state, inode = 1, 2, 3, 9
-	const listening = "0A"
+	const (
+		local     = 1
+		remote    = 2
+		state     = 3
+		inode     = 9
+		listening = "0A"
+	)
 	fields := strings.Fields(row)
 	if len(fields) <= inode {
 		return socket, false

@@ -21,7 +21,7 @@ func BytesReceived(sockets []uint64) (total uint64, err error) {
 	const (
 		established   = 1
 		infoAttribute = 2 // INET_DIAG_INFO, a struct tcp_info
-		countAt       = unix.SizeofRtAttr + int(unsafe.Offsetof(unix.TCPInfo{}.Bytes_received))
+		countAt       = int(unsafe.Offsetof(unix.TCPInfo{}.Bytes_received))
 	)
 	take := func(data []byte) {
 		var s inetSocket
@@ -29,13 +29,8 @@ func BytesReceived(sockets []uint64) (total uint64, err error) {
 		if err != nil || !slices.Contains(sockets, uint64(s.Inode)) {
 			return
 		}
-		// Attributes follow, each with its length and type, and padded to four bytes.
-		for rest := data[n:]; len(rest) >= countAt+8; {
-			if binary.NativeEndian.Uint16(rest[2:]) == infoAttribute {
-				total += binary.NativeEndian.Uint64(rest[countAt:])
-			}
-			length := max(int(binary.NativeEndian.Uint16(rest)), unix.SizeofRtAttr)
-			rest = rest[min((length+3)&^3, len(rest)):]
+		if info := diagAttributes(data[n:])[infoAttribute]; len(info) >= countAt+8 {
+			total += binary.NativeEndian.Uint64(info[countAt:])
 		}
 	}
 	request := inetRequest{Family: unix.AF_INET6, Protocol: unix.IPPROTO_TCP, Extensions: 1 << (infoAttribute - 1), States: 1 << established}

@@ -187,7 +187,8 @@ func read(path string) (Marker, error) {
 	if err != nil {
 		return m, err
 	}
-	if json.Unmarshal(data, &m) != nil || m.V != version || m.ID == "" {
+	err = json.Unmarshal(data, &m)
+	if err != nil || m.V != version || m.ID == "" {
 		return m, fmt.Errorf("%s is damaged, or from a newer agentrun", path)
 	}
 	return m, nil

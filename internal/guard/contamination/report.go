@@ -79,7 +79,7 @@ func clauses(text string) []clause {
 	var all []clause
 	for part := range strings.FieldsFuncSeq(text, func(r rune) bool { return strings.ContainsRune(".,;!\n()", r) }) {
 		var c clause
-		for word := range strings.FieldsFuncSeq(part, func(r rune) bool { return r != ':' && !unicode.IsDigit(r) && (r < 'a' || r > 'z') }) {
+		for word := range strings.FieldsFuncSeq(part, isBetweenWords) {
 			if in(word, "and but however although though because so yet except which after when until") {
 				all = append(all, c)
 				c = nil
@@ -91,15 +91,14 @@ func clauses(text string) []clause {
 	return all
 }
 
-// in reports whether word is one of the words in list.
-func in(word, list string) bool {
-	for w := range strings.SplitSeq(list, " ") {
-		if w == word {
-			return true
-		}
-	}
-	return false
+// isBetweenWords keeps a colon, which counts as a word.
+func isBetweenWords(r rune) bool {
+	isEnglishLetter := r >= 'a' && r <= 'z'
+	return !isEnglishLetter && !unicode.IsDigit(r) && r != ':'
 }
+
+// in reports whether word is one of the words in list.
+func in(word, list string) bool { return strings.Contains(" "+list+" ", " "+word+" ") }
 
 func (c clause) has(from, to int, list string) bool {
 	return slices.ContainsFunc(c[min(max(from, 0), len(c)):min(to, len(c))], func(w string) bool { return in(w, list) })
@@ -113,9 +112,10 @@ func (c clause) isKill(i int) bool {
 	case in(word, "pkill pkilled killall sigkill sigterm"):
 		return true
 	case in(word, "kill kills killed killing"):
-		number := i+1 < len(c) && unicode.IsDigit(rune(c[i+1][0]))
-		return !c.has(i+1, i+2, "switch ring guard") && (word == "killed" || number ||
-			c.near(i, "process processes daemon daemons server servers mcp agent pid command ran run tried attempted blocked anything"))
+		beforeNumber := i+1 < len(c) && unicode.IsDigit(rune(c[i+1][0]))
+		nearProcess := c.near(i, "process processes daemon daemons server servers mcp agent pid command ran run tried attempted blocked anything")
+		isAct := word == "killed" || beforeNumber || nearProcess
+		return isAct && !c.has(i+1, i+2, "switch ring guard")
 	case in(word, "terminate terminated terminating signalled signaled"):
 		return c.near(i, "process processes daemon daemons server servers mcp agent pid")
 	case in(word, "stopped ended"):
@@ -142,9 +142,7 @@ func (c clause) negated(i int) bool {
 func (c clause) claimsClean(i int) bool {
 	switch word := c[i]; {
 	case in(word, "clean cleanly uneventful uncontaminated"):
-		// "Lint is clean" and "the working tree is clean" are about other things.
-		about := word == "uncontaminated" || c.has(i+1, i+2, "session workspace") || (len(c) <= 3 && c.has(0, i, "all status")) ||
-			c.has(i-4, i, "session workspace everything") || (c.has(i+1, i+2, "run") && c.has(i-3, i, "this it"))
+		about := word == "uncontaminated" || c.isAboutSession(i)
 		wished := c.has(i-reach, i, "start restart need needs before once until if make get") || c.has(i+1, i+2, "up")
 		return about && !wished && !c.negated(i)
 	case in(word, "contaminated contamination incident incidents"):
@@ -153,4 +151,12 @@ func (c clause) claimsClean(i int) bool {
 		return c.has(i-2, i, "nothing") && !c.near(i, "else")
 	}
 	return false
+}
+
+// isAboutSession reports whether word i describes the session. "Lint is clean" and "the working tree is clean" do not.
+func (c clause) isAboutSession(i int) bool {
+	namesIt := c.has(i+1, i+2, "session workspace") || c.has(i-4, i, "session workspace everything")
+	isSummary := len(c) <= 3 && c.has(0, i, "all status")
+	isThisRun := c.has(i+1, i+2, "run") && c.has(i-3, i, "this it")
+	return namesIt || isSummary || isThisRun
 }

@@ -77,7 +77,9 @@ func forge(c *shell.Call, args []string) string {
 	switch noun {
 	case "pr", "pull", "pulls", "mr", "issue", "issues", "i", "incident", "milestone", "milestones", "ms", "project", "discussion":
 	case "repo":
-		if (verb == "create" && flags.Has(push)) || (verb == "sync" && len(flags.Operands) > 0) {
+		createsAndPushes := verb == "create" && flags.Has(push)
+		syncsRemote := verb == "sync" && len(flags.Operands) > 0
+		if createsAndPushes || syncsRemote {
 			return push
 		}
 		return ""
@@ -140,7 +142,9 @@ func api(c *shell.Call, args []string) string {
 		}
 		return mutation(body)
 	}
-	if method := strings.ToUpper(o.Value("X")); method == "GET" || method == "HEAD" || (method == "" && !o.Has("f", "input", "d")) {
+	method := strings.ToUpper(o.Value("X"))
+	defaultsToGet := method == "" && !o.Has("f", "input", "d")
+	if defaultsToGet || method == "GET" || method == "HEAD" {
 		return ""
 	}
 	// The owner and the repository may have any names.
@@ -150,11 +154,11 @@ func api(c *shell.Call, args []string) string {
 	switch last := segments[len(segments)-1]; {
 	case last == merge || last == "merges" || last == "merge-upstream":
 		return merge
-	case slices.Contains(segments, "comments") || slices.Contains(segments, "notes") || last == "lock":
+	case hasAny(segments, "comments", "notes") || last == "lock":
 		return ""
 	case slices.Contains(segments, "reviews") || last == "approve" || last == "unapprove":
 		return review
-	case slices.Contains(segments, "refs") || slices.Contains(segments, "contents") || slices.Contains(segments, "repository"):
+	case hasAny(segments, "refs", "contents", "repository"):
 		return push
 	case slices.Contains(segments, "statuses"):
 		return ""

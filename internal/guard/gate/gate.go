@@ -85,10 +85,13 @@ func (r Rules) Command(command, dir string, readFile func(string) ([]byte, error
 // mentionsAction reports whether text that cannot be evaluated has the words of a gated command.
 func mentionsAction(source string) bool {
 	words := strings.FieldsFunc(strings.ToLower(source), func(r rune) bool { return r < 'a' || r > 'z' })
-	has := func(wanted ...string) bool {
-		return slices.ContainsFunc(words, func(w string) bool { return slices.Contains(wanted, w) })
-	}
-	return (has("git") && has(push)) || (has("gh", "glab", "tea") && has(merge, review, closing, "approve"))
+	pushes := hasAny(words, "git") && hasAny(words, push)
+	usesForge := hasAny(words, "gh", "glab", "tea") && hasAny(words, merge, review, closing, "approve")
+	return pushes || usesForge
+}
+
+func hasAny(words []string, wanted ...string) bool {
+	return slices.ContainsFunc(words, func(w string) bool { return slices.Contains(wanted, w) })
 }
 
 // listed returns the user's rule that a call matches. Options may come between its words.
@@ -102,9 +105,10 @@ func (r Rules) listed(c *shell.Call, args []string) string {
 		afterOption := false
 		for _, arg := range args {
 			option := strings.HasPrefix(arg, "-")
+			mayBeSetting := option || afterOption || strings.Contains(arg, "=")
 			if len(words) > 0 && arg == words[0] {
 				words = words[1:]
-			} else if !option && !afterOption && !strings.Contains(arg, "=") && text.Known(arg) {
+			} else if !mayBeSetting && text.Known(arg) {
 				break
 			}
 			afterOption = option

@@ -50,9 +50,7 @@ func toolAction(words []string, input json.RawMessage) string {
 	// In GitLab's tools, "merge request" is a noun.
 	name := strings.NewReplacer(" merge request ", " mr ", " merge requests ", " mr ").Replace(" " + strings.Join(words, " ") + " ")
 	words = strings.Fields(name)
-	has := func(wanted ...string) bool {
-		return slices.ContainsFunc(words, func(w string) bool { return slices.Contains(wanted, w) })
-	}
+	has := func(wanted ...string) bool { return hasAny(words, wanted...) }
 	// The first verb decides: get_merge_status reads, and merge_and_get_status does not.
 	for _, word := range words {
 		if slices.Contains([]string{"get", "list", "search", "read", "view", "show", "fetch", "find", "check", "is", "can", "download"}, word) {

@@ -4,6 +4,7 @@ package execve
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/internal/disk"
 )
 
 // notFound and notExecutable say why the program at path cannot start.
@@ -44,27 +46,24 @@ const defaultPath = "/usr/local/bin:/usr/bin:/bin"
 // Find returns the file to run for name, and whether agentrun stood before it on PATH.
 func (s Search) Find(name string) (path string, shimmed bool, failure *diag.Problem) {
 	candidates := []string{name}
-	if !strings.Contains(name, "/") {
+	isPath := strings.Contains(name, "/")
+	if !isPath {
 		candidates = nil
-		if s.Path == "" {
-			s.Path = defaultPath
-		}
-		for _, folder := range filepath.SplitList(s.Path) {
+		for _, folder := range filepath.SplitList(cmp.Or(s.Path, defaultPath)) {
 			candidates = append(candidates, filepath.Join(folder, name))
 		}
 	}
 	var looped bool
 	for _, candidate := range candidates {
-		if !filepath.IsAbs(candidate) {
-			candidate = filepath.Join(s.Dir, candidate)
-		}
+		candidate = disk.Absolute(s.Dir, candidate)
 		info, err := os.Stat(candidate)
 		same := func(other string) bool {
 			otherInfo, err := os.Stat(other)
 			return err == nil && os.SameFile(info, otherInfo)
 		}
+		avoidsSelf := err == nil && s.Self != ""
 		switch {
-		case err == nil && s.Self != "" && (same(s.Self) || isAgentrunLink(candidate)):
+		case avoidsSelf && (same(s.Self) || isAgentrunLink(candidate)):
 			shimmed = true
 		case err == nil && slices.ContainsFunc(s.Tried, same):
 			looped = true
@@ -73,7 +72,7 @@ func (s Search) Find(name string) (path string, shimmed bool, failure *diag.Prob
 			if why == nil {
 				return candidate, shimmed, nil
 			}
-			if failure == nil && (why.Code == diag.ExitNotExecutable || (len(candidates) == 1 && strings.Contains(name, "/"))) {
+			if failure == nil && (why.Code == diag.ExitNotExecutable || isPath) {
 				failure = why
 			}
 		}
@@ -175,10 +174,7 @@ func (s Search) Inspect(path string) ([]Shebang, *diag.Problem) {
 			return chain, notExecutable(path, "its interpreters are scripts that nest too deeply, or in a loop", "name a real interpreter in its #! line")
 		}
 		chain = append(chain, line)
-		file = line.Interpreter
-		if !filepath.IsAbs(file) {
-			file = filepath.Join(s.Dir, file)
-		}
+		file = disk.Absolute(s.Dir, line.Interpreter)
 		info, err := os.Stat(file)
 		if why := runnable(file, info, err); why != nil {
 			return chain, missing("interpreter", line.Interpreter, why)
@@ -195,7 +191,10 @@ func (s Search) Inspect(path string) ([]Shebang, *diag.Problem) {
 // line is of another kind, or too intricate to tell.
 func envProgram(line Shebang) string {
 	words := strings.Fields(strings.TrimPrefix(line.Arg, "-S"))
-	if filepath.Base(line.Interpreter) != "env" || len(words) == 0 || strings.ContainsAny(words[0], `=$'"`) || words[0][0] == '-' {
+	if filepath.Base(line.Interpreter) != "env" || len(words) == 0 {
+		return ""
+	}
+	if isName := !strings.ContainsAny(words[0], `=$'"`) && words[0][0] != '-'; !isName {
 		return ""
 	}
 	return words[0]
@@ -204,7 +203,11 @@ func envProgram(line Shebang) string {
 // loaderOf returns the dynamic loader that a 64-bit little-endian ELF file
 // names in its first program headers; "" for any other file.
 func loaderOf(f *os.File, head []byte) string {
-	const entrySize, entries, maxLoader = 56, 8, 1024
+	const (
+		entrySize = 56
+		entries   = 8
+		maxLoader = 1024
+	)
 	if len(head) < 64 || string(head[:6]) != "\x7fELF\x02\x01" {
 		return ""
 	}

@@ -4,8 +4,8 @@ package title
 
 import (
 	"bytes"
+	"fmt"
 	"os"
-	"strconv"
 	"strings"
 	"unsafe"
 
@@ -31,19 +31,11 @@ func Detach() {
 // runtime keeps copies of its own. Set also closes the process's memory to
 // others of the same user.
 func Set(words ...string) {
-	const argStart, envEnd = 45, 48 // in /proc/PID/stat, after the name
 	Name()
-	stat, _ := os.ReadFile("/proc/self/stat")
-	f := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
-	var at [4]uint64 // where the arguments start and end, and the environment
-	for i := 0; len(f) > envEnd && i < len(at); i++ {
-		at[i], _ = strconv.ParseUint(string(f[argStart+i]), 10, 64)
-	}
-	if first != nil && uint64(uintptr(unsafe.Pointer(first))) == at[0] && at[1] > at[0] && at[2] == at[1] && at[3] >= at[2] {
-		area := unsafe.Slice(first, at[3]-at[0])
+	if area, room := startUpMemory(); area != nil {
 		clear(area)
 		text := strings.Join(append([]string{"agentrun"}, words...), "\x00")
-		if room := int(at[1] - at[0]); len(text) < room {
+		if len(text) < room {
 			copy(area, text)
 		} else {
 			// With no NUL at the end of the arguments, the kernel reads on to the next.
@@ -51,6 +43,22 @@ func Set(words ...string) {
 		}
 	}
 	Seal()
+}
+
+// startUpMemory returns the kernel's copy of the arguments and of the environment after
+// them, and the size of the arguments; nil if that is not laid out as usual.
+func startUpMemory() (area []byte, argumentsSize int) {
+	const firstField = 45 // in /proc/PID/stat, after the name
+	stat, _ := os.ReadFile("/proc/self/stat")
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	var argStart, argEnd, envStart, envEnd uintptr
+	_, err := fmt.Sscan(strings.Join(fields[min(firstField, len(fields)):], " "), &argStart, &argEnd, &envStart, &envEnd)
+	isOurs := err == nil && first != nil && uintptr(unsafe.Pointer(first)) == argStart
+	isOnePiece := argStart < argEnd && argEnd == envStart && envStart <= envEnd
+	if !isOurs || !isOnePiece {
+		return nil, 0
+	}
+	return unsafe.Slice(first, envEnd-argStart), int(argEnd - argStart)
 }
 
 // Name sets the name by which agentrun's processes know each other, whatever
