@@ -26,7 +26,7 @@ type containerServer struct {
 func (s *containerServer) listedID() string { return fmt.Sprint("container-of-", s.PID) }
 
 func (j *judge) containerServers(c *shell.Call) []*containerServer {
-	if j.containers != nil || j.rehearsal {
+	if j.containers != nil || j.dryRun {
 		return j.containers
 	}
 	j.containers = []*containerServer{}
@@ -52,7 +52,8 @@ func (j *judge) engine(c *shell.Call, args []string) shell.Output {
 	case "kill", "stop", "restart", "pause", "rm", "remove":
 		o := getopt.Parse(command.Args, "signal|s= t|time|timeout= f|force a|all l|latest filter= cidfile= help")
 		removes := command.Verb == "rm" || command.Verb == "remove"
-		if o.Has("help") || harmless(o.Value("signal")) || (removes && !o.Has("f")) {
+		sparesRunning := removes && !o.Has("f")
+		if sparesRunning || o.Has("help") || isProbe(o.Value("signal")) {
 			break
 		}
 		if o.Has("filter", "cidfile") || (o.Has("l", "latest") && !removes) {
@@ -71,10 +72,11 @@ func (j *judge) engine(c *shell.Call, args []string) shell.Output {
 
 // endContainers records the end of these containers, or of all.
 func (j *judge) endContainers(c *shell.Call, operands []string, all bool) {
-	if !j.signalling() || len(j.containerServers(c)) == 0 {
+	j.maySignal = true
+	if len(j.containerServers(c)) == 0 {
 		return
 	}
-	k := j.record(&kill{what: spoken(c)})
+	k := j.record(&kill{what: quoteCall(c)})
 	if c.Trace.Has(shell.Guess) {
 		k.doubt = unknownTargets
 	}
@@ -84,7 +86,7 @@ func (j *judge) endContainers(c *shell.Call, operands []string, all bool) {
 		}
 		for _, operand := range operands {
 			c.Spend(len(operand))
-			switch j.namesContainer(c, s, strings.TrimPrefix(operand, "/")) {
+			switch j.lookUpContainer(c, s, strings.TrimPrefix(operand, "/")) {
 			case shell.Succeeded:
 				k.add(s.process)
 			case shell.Undecided:
@@ -95,8 +97,8 @@ func (j *judge) endContainers(c *shell.Call, operands []string, all bool) {
 	}
 }
 
-// namesContainer says whether a word stands for a server's container.
-func (j *judge) namesContainer(c *shell.Call, s *containerServer, word string) shell.Status {
+// lookUpContainer finds out whether a word stands for a server's container. It may ask the engine, once.
+func (j *judge) lookUpContainer(c *shell.Call, s *containerServer, word string) shell.Status {
 	// An engine makes up a name, such as "eager_turing", for a container that was given none.
 	madeUp := s.client.Name == "" && strings.Count(word, "_") == 1
 	switch {
@@ -118,7 +120,9 @@ func (j *judge) namesContainer(c *shell.Call, s *containerServer, word string) s
 	}
 	// A short word of the letters a to f, such as "db", is far more often a name than the start of an id.
 	likelyName := len(word) < 6 && !strings.ContainsAny(word, "0123456789")
-	if len(s.known) > 1 || (likelyName && !madeUp) || (len(s.known) == 1 && container.IsID(word)) {
+	// The engine gives an id and a name, and an id file only the id.
+	wouldHaveMatched := len(s.known) > 1 || (len(s.known) == 1 && container.IsID(word))
+	if wouldHaveMatched || (likelyName && !madeUp) {
 		return shell.Failed
 	}
 	return shell.Undecided
@@ -141,12 +145,13 @@ func (j *judge) learnNames(c *shell.Call, s *containerServer) []string {
 
 // compose doubts a command that ends a project's containers while a server is one of some project's.
 func (j *judge) compose(c *shell.Call, args []string) {
-	ends := slices.ContainsFunc(args, func(arg string) bool { return slices.Contains([]string{"down", "kill", "stop", "restart", "rm"}, arg) })
-	if !ends || !j.signalling() {
+	ends := slices.ContainsFunc(args, func(arg string) bool { return text.HasWord("down kill stop restart rm", arg) })
+	if !ends {
 		return
 	}
+	j.maySignal = true
 	if slices.ContainsFunc(j.containerServers(c), func(s *containerServer) bool { return s.client.Verb == "compose" }) {
-		j.record(&kill{what: spoken(c), doubt: "an MCP server runs under compose, and it is not known whether in that project"})
+		j.record(&kill{what: quoteCall(c), doubt: "an MCP server runs under compose, and it is not known whether in that project"})
 	}
 }
 

@@ -56,9 +56,10 @@ type lookup struct {
 // judge is the shell evaluator's host: it answers lookups and collects kills.
 type judge struct {
 	Input
-	system    string // as runtime.GOOS
-	rehearsal bool
-	signals   bool // the rehearsal met a kill
+	system string // as runtime.GOOS
+	// dryRun is set for the first evaluation, which has no table and only finds out maySignal.
+	dryRun    bool
+	maySignal bool
 
 	loaded, withPorts bool
 	processes         []*process
@@ -74,16 +75,16 @@ type judge struct {
 }
 
 func (j *judge) evaluate() error {
+	j.byOrigin = map[*shell.Origin]*kill{}
 	doubt := func(why string) func(string) {
 		return func(source string) {
 			if holdsKillWord(source) {
-				j.signals = true
 				j.record(&kill{what: "The command", doubt: why})
 			}
 		}
 	}
 	return shell.Evaluate(j.Command, shell.Config{
-		Dir: j.Dir, Exec: j.exec, Getenv: j.getenv, ReadFile: j.readFile, Glob: j.glob, Coarse: j.rehearsal,
+		Dir: j.Dir, Exec: j.exec, Getenv: j.getenv, ReadFile: j.readFile, Glob: j.glob, Coarse: j.dryRun,
 		ListFolder: j.ListFolder, Sought: canKill, Started: j.start,
 		Opaque:   doubt("it runs text that is not known beforehand"),
 		Unparsed: doubt("it is not valid shell"),
@@ -110,6 +111,7 @@ func canKill(program string) bool {
 }
 
 func (j *judge) record(k *kill) *kill {
+	j.maySignal = true
 	j.kills = append(j.kills, k)
 	return k
 }
@@ -169,23 +171,20 @@ func (j *judge) exec(c *shell.Call) (shell.Output, bool) {
 
 func unknownOutput() shell.Output { return shell.Output{Value: shell.Value{Text: text.Unknown + "\n"}} }
 
-// signalling reports whether a kill should be worked out now.
-func (j *judge) signalling() bool {
-	j.signals = true
-	return !j.rehearsal
-}
-
-// table returns the processes. In the rehearsal there are none.
+// table returns the processes. In the dry run there are none.
 func (j *judge) table(ports bool) []*process {
-	if !j.rehearsal && j.Table != nil && (!j.loaded || (ports && !j.withPorts)) {
-		rows := j.Table(ports)
-		j.loaded = true
-		j.withPorts = ports
-		j.processes = make([]*process, len(rows))
-		j.byPID = make(map[int]*process, len(rows))
-		for i := range rows {
-			j.processes[i], j.byPID[rows[i].PID] = &rows[i], &rows[i]
-		}
+	haveEnough := j.loaded && (j.withPorts || !ports)
+	if haveEnough || j.dryRun || j.Table == nil {
+		return j.processes
+	}
+	rows := j.Table(ports)
+	j.loaded = true
+	j.withPorts = ports
+	j.processes = make([]*process, len(rows))
+	j.byPID = make(map[int]*process, len(rows))
+	for i := range rows {
+		j.processes[i] = &rows[i]
+		j.byPID[rows[i].PID] = &rows[i]
 	}
 	return j.processes
 }
@@ -225,7 +224,9 @@ func (j *judge) agent() *process {
 		return p
 	}
 	for _, p := range table {
-		if parent := j.byPID[p.PPID]; j.Agent == 0 && p.Role == procwatch.Agent && parent != nil && parent.Role == procwatch.Supervisor {
+		parent := j.byPID[p.PPID]
+		isSupervised := parent != nil && parent.Role == procwatch.Supervisor
+		if j.Agent == 0 && p.Role == procwatch.Agent && isSupervised {
 			j.Agent = p.PID
 			return p
 		}
@@ -361,7 +362,7 @@ type finding struct {
 
 // answer turns a finding into a command's output, marked with its origin.
 func (j *judge) answer(c *shell.Call, f finding, out string) shell.Output {
-	l := &lookup{what: "The kill of what " + spoken(c) + " finds", pids: map[int]bool{}, clients: f.clients, ownHit: f.ownHit}
+	l := &lookup{what: "The kill of what " + quoteCall(c) + " finds", pids: map[int]bool{}, clients: f.clients, ownHit: f.ownHit}
 	for _, p := range f.processes {
 		l.pids[p.PID] = true
 	}
@@ -383,18 +384,18 @@ func (j *judge) answer(c *shell.Call, f finding, out string) shell.Output {
 	return shell.Output{Value: shell.Value{Text: out, Trace: trace}, Status: shell.StatusOf(len(f.processes) > 0)}
 }
 
-// strike records a command that signals what it finds.
-func (j *judge) strike(c *shell.Call, f finding) shell.Output {
-	k := j.record(&kill{what: spoken(c), patterns: f.patterns, names: append(f.names, inherited(c.Trace)...), sweeping: true})
-	switch {
-	case c.Trace.Shares(c.Excluded):
+// killFound records a command that signals what it finds.
+func (j *judge) killFound(c *shell.Call, f finding) shell.Output {
+	k := j.record(&kill{what: quoteCall(c), patterns: f.patterns, names: append(f.names, inherited(c.Trace)...), sweeping: true})
+	if c.Trace.Shares(c.Excluded) {
 		k.patterns = nil
 		k.names = nil
-	case f.unknown || f.partial || c.Trace.Has(shell.Guess) || len(j.table(false)) == 0:
-		k.doubt = unknownTargets
-		fallthrough
-	default:
+	} else {
 		k.add(f.processes...)
+		mayMissSome := f.unknown || f.partial || c.Trace.Has(shell.Guess)
+		if mayMissSome || len(j.table(false)) == 0 {
+			k.doubt = unknownTargets
+		}
 	}
 	if f.ownHit != "" {
 		j.ownHit = f.ownHit
@@ -410,9 +411,9 @@ func inherited(trace shell.Trace) (names []string) {
 	return names[:min(len(names), 64)]
 }
 
-// spoken quotes a call for a message. Arguments that came from a lookup or a
+// quoteCall quotes a call for a message. Arguments that came from a lookup or a
 // file are left out: they may be another process's secrets.
-func spoken(c *shell.Call) string {
+func quoteCall(c *shell.Call) string {
 	words := []string{c.Name}
 	size := 0
 	for _, arg := range c.Args {
@@ -422,7 +423,8 @@ func spoken(c *shell.Call) string {
 			words = append(words, "...")
 			break
 		}
-		if !text.Known(word) || ((arg.Trace.Has(shell.Lookup) || arg.Trace.Has(shell.File)) && !text.Digits(word)) {
+		mayBeSecret := (arg.Trace.Has(shell.Lookup) || arg.Trace.Has(shell.File)) && !text.Digits(word)
+		if mayBeSecret || !text.Known(word) {
 			word = "..."
 		} else if word == "" || strings.ContainsAny(word, " |*()[]$") {
 			word = "'" + word + "'"

@@ -12,17 +12,21 @@ import (
 	"github.com/agentrun/agentrun/procwatch/killclass/shell/text"
 )
 
+func signalName(s string) string { return strings.TrimPrefix(strings.ToUpper(s), "SIG") }
+
+// isSignal reports whether s is a signal's name or number, or may be one.
 func isSignal(s string) bool {
-	name := strings.TrimPrefix(strings.ToUpper(s), "SIG")
-	return text.Digits(s) || !text.Known(s) || strings.HasPrefix(name, "RTM") || slices.Contains(strings.Fields(
-		"HUP INT QUIT ILL TRAP ABRT IOT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CLD CONT STOP TSTP "+
-			"TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO POLL PWR SYS EMT INFO NULL EXIT"), name)
+	const names = "HUP INT QUIT ILL TRAP ABRT IOT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CLD CONT STOP TSTP " +
+		"TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO POLL PWR SYS EMT INFO NULL EXIT"
+	isName := text.HasWord(names, signalName(s)) || strings.HasPrefix(signalName(s), "RTM")
+	return isName || text.Digits(s) || !text.Known(s)
 }
 
-// harmless reports whether a signal only tests that the process exists.
-func harmless(signal string) bool {
-	name := strings.TrimPrefix(strings.ToUpper(signal), "SIG")
-	return name == "NULL" || name == "EXIT" || name == "ZERO" || (name != "" && strings.Trim(name, "0") == "")
+// isProbe reports whether a signal only tests that the process exists.
+func isProbe(signal string) bool {
+	name := signalName(signal)
+	isZero := name != "" && strings.Trim(name, "0") == ""
+	return isZero || text.HasWord("NULL EXIT ZERO", name)
 }
 
 // signalled parses a command line that may name its signal as -9 or -TERM, or
@@ -33,7 +37,7 @@ func signalled(args []string, spec string) (o getopt.Parsed, sends bool) {
 		if arg == "--" {
 			break
 		}
-		if len(arg) > 1 && arg[0] == '-' && isSignal(arg[1:]) && !strings.HasPrefix(arg, "--") {
+		if getopt.IsShortOption(arg) && isSignal(arg[1:]) {
 			signal = arg[1:]
 			args = slices.Delete(slices.Clone(args), i, i+1)
 			break
@@ -43,7 +47,7 @@ func signalled(args []string, spec string) (o getopt.Parsed, sends bool) {
 	if o.Has("signal") {
 		signal = o.Value("signal")
 	}
-	return o, !harmless(signal)
+	return o, !isProbe(signal)
 }
 
 // killOperands returns the arguments that name targets, if any signal is sent.
@@ -53,11 +57,10 @@ func killOperands(args []shell.Value) (operands []shell.Value, sends bool) {
 		arg := args[0].Text
 		switch {
 		case arg == "--":
-			return args[1:], !harmless(signal)
-		case slices.Contains([]string{"-L", "--table", "-h", "--help", "-V", "--version", "-p", "--pid"}, arg),
-			strings.HasPrefix(arg, "-l"), strings.HasPrefix(arg, "--list"):
+			return args[1:], !isProbe(signal)
+		case text.HasWord("-L --table -h --help -V --version -p --pid", arg), strings.HasPrefix(arg, "-l"), strings.HasPrefix(arg, "--list"):
 			return nil, false
-		case len(args) > 1 && (arg == "-s" || arg == "-n" || arg == "--signal"):
+		case len(args) > 1 && text.HasWord("-s -n --signal", arg):
 			args = args[1:]
 			signal = args[0].Text
 		case len(args) > 1 && (arg == "-q" || arg == "--queue"):
@@ -69,14 +72,14 @@ func killOperands(args []shell.Value) (operands []shell.Value, sends bool) {
 			signal = arg[len("--signal="):]
 		case strings.HasPrefix(arg, "--"):
 		case !strings.HasPrefix(arg, "-") || signal != "" || text.Number(arg[1:]) > 64:
-			return args, !harmless(signal)
+			return args, !isProbe(signal)
 		case !isSignal(arg[1:]) && (strings.HasPrefix(arg, "-s") || strings.HasPrefix(arg, "-n")):
 			signal = arg[2:]
 		default:
 			signal = arg[1:]
 		}
 	}
-	return nil, !harmless(signal)
+	return nil, !isProbe(signal)
 }
 
 // isProse reports whether an operand of kill cannot be a target, as in "kill the server on port 3000".
@@ -86,15 +89,14 @@ func isProse(operand shell.Value) bool {
 
 func (j *judge) kill(c *shell.Call, _ []string) shell.Output {
 	operands, sends := killOperands(c.Args)
-	if !sends || (c.Supposed && slices.ContainsFunc(operands, isProse)) || !j.signalling() {
+	if !sends || (c.Supposed && slices.ContainsFunc(operands, isProse)) {
 		return shell.Output{}
 	}
 	// A lookup that feeds a kill is judged even if it found nothing.
 	for _, o := range c.Trace {
 		j.killOf(o)
 	}
-	direct := &kill{what: spoken(c)}
-	j.record(direct)
+	direct := j.record(&kill{what: quoteCall(c)})
 	if len(operands) == 0 && c.Trace.Has(shell.Guess) {
 		direct.doubt = unknownTargets
 	}
@@ -107,7 +109,7 @@ func (j *judge) kill(c *shell.Call, _ []string) shell.Output {
 		}
 		for word := range strings.FieldsSeq(operand.Text) {
 			for _, k := range j.owners(word, operand.Trace, direct) {
-				j.aim(c, k, word)
+				j.addTargets(c, k, word)
 			}
 		}
 	}
@@ -130,9 +132,6 @@ func (j *judge) killOf(o *shell.Origin) *kill {
 			if l.ownHit != "" {
 				j.ownHit = l.ownHit
 			}
-		}
-		if j.byOrigin == nil {
-			j.byOrigin = map[*shell.Origin]*kill{}
 		}
 		j.byOrigin[o] = j.record(k)
 	}
@@ -161,11 +160,12 @@ func (j *judge) owners(word string, trace shell.Trace, direct *kill) []*kill {
 	return []*kill{direct}
 }
 
-// aim adds the targets of one operand of kill.
-func (j *judge) aim(c *shell.Call, k *kill, word string) {
+// addTargets adds the targets of one operand of kill.
+func (j *judge) addTargets(c *shell.Call, k *kill, word string) {
 	pid, err := strconv.Atoi(word)
+	isOwn := err == nil && slices.Contains([]int{0, shell.SelfPID, shell.JobPID}, max(pid, -pid))
 	switch {
-	case strings.HasPrefix(word, "%"), err == nil && (pid == 0 || max(pid, -pid) == shell.SelfPID || max(pid, -pid) == shell.JobPID):
+	case isOwn || strings.HasPrefix(word, "%"):
 		k.own = true // a tool call's shell leads its own process group
 	case !text.Known(word) || strings.ContainsAny(word, "*?["):
 		k.doubt = unknownTargets
@@ -204,41 +204,54 @@ func (j *judge) filter(c *shell.Call, ports bool, keep func(*process) bool) (kep
 }
 
 func (j *judge) killall5(c *shell.Call, args []string) shell.Output {
-	if _, sends := signalled(args, "o="); !sends || !j.signalling() {
+	if _, sends := signalled(args, "o="); !sends {
 		return shell.Output{}
 	}
-	return j.strike(c, finding{processes: j.filter(c, false, func(p *process) bool { return p.PID != 1 })})
+	return j.killFound(c, finding{processes: j.filter(c, false, func(p *process) bool { return p.PID != 1 })})
 }
 
 // skill takes a bare operand for a pid, a user or a program, whichever it fits.
 func (j *judge) skill(c *shell.Call, args []string) shell.Output {
 	o, sends := signalled(args, getopt.Abbreviable+"c|command= p|pid= u|user= t|tty= l|list L|table n|no-action h|help V|version")
 	words := slices.Concat(o.Operands, o.Values("c"), o.Values("p"), o.Values("t"))
-	if !sends || o.Has("l", "L", "n", "h", "V") || (len(words) == 0 && !o.Has("u")) || !j.signalling() {
+	selects := len(words) > 0 || o.Has("u")
+	if !sends || !selects || o.Has("l", "L", "n", "h", "V") {
 		return shell.Output{}
 	}
 	unknown := !text.Known(strings.Join(args, "")) || o.Has("t") || slices.ContainsFunc(words, text.SelectsByCell)
-	return j.strike(c, finding{patterns: words, unknown: unknown, processes: j.filter(c, false, func(p *process) bool {
-		return (!o.Has("u") || p.User == o.Value("u")) && (len(words) == 0 || slices.ContainsFunc(words, func(word string) bool {
-			return slices.Contains([]string{strconv.Itoa(p.PID), p.User, p.Name, p.TTY}, word)
-		}))
-	})})
+	found := j.filter(c, false, func(p *process) bool {
+		if o.Has("u") && p.User != o.Value("u") {
+			return false
+		}
+		names := []string{strconv.Itoa(p.PID), p.User, p.Name, p.TTY}
+		return len(words) == 0 || slices.ContainsFunc(words, func(word string) bool { return slices.Contains(names, word) })
+	})
+	return j.killFound(c, finding{patterns: words, unknown: unknown, processes: found})
 }
 
 // stopDaemon is start-stop-daemon, whose matching options must all hold.
 func (j *judge) stopDaemon(c *shell.Call, args []string) shell.Output {
 	o := getopt.Parse(args, getopt.Abbreviable+"S|start T|status K|stop t|test signal|s= n|name= x|exec= u|user= p|pidfile= pid= ppid= R|retry=")
-	if !o.Has("K") || o.Has("t") || (o.Has("signal") && harmless(o.Value("signal"))) || !j.signalling() {
+	if !o.Has("K") || o.Has("t") || isProbe(o.Value("signal")) {
 		return shell.Output{}
 	}
 	if o.Has("p") || !text.Known(strings.Join(args, "")) {
-		return j.strike(c, finding{patterns: o.Values("p"), unknown: true})
+		return j.killFound(c, finding{patterns: o.Values("p"), unknown: true})
 	}
-	return j.strike(c, finding{patterns: slices.Concat(o.Values("n"), o.Values("x")), processes: j.filter(c, false, func(p *process) bool {
-		is := func(option, value string) bool { return !o.Has(option) || o.Value(option) == value }
-		return is("n", p.Name) && is("u", p.User) && is("pid", strconv.Itoa(p.PID)) && is("ppid", strconv.Itoa(p.PPID)) &&
-			(!o.Has("x") || (len(p.Argv) > 0 && path.Base(p.Argv[0]) == path.Base(o.Value("x"))))
-	})})
+	found := j.filter(c, false, func(p *process) bool {
+		for option, value := range map[string]string{"n": p.Name, "u": p.User, "pid": strconv.Itoa(p.PID), "ppid": strconv.Itoa(p.PPID)} {
+			if o.Has(option) && o.Value(option) != value {
+				return false
+			}
+		}
+		return !o.Has("x") || hasBase(p.Argv, 0, path.Base(o.Value("x")))
+	})
+	return j.killFound(c, finding{patterns: slices.Concat(o.Values("n"), o.Values("x")), processes: found})
+}
+
+// hasBase reports whether there is a word at index i, and its last element as a path is name.
+func hasBase(argv []string, i int, name string) bool {
+	return i < len(argv) && path.Base(argv[i]) == name
 }
 
 // tmux records the commands that end a server, or the programs in its panes.
@@ -247,10 +260,10 @@ func (j *judge) tmux(c *shell.Call, args []string) {
 	for _, command := range shell.TmuxCommands(o.Operands) {
 		verb := command[0]
 		whole := len(verb) >= len("kill-ser") && strings.HasPrefix("kill-server", verb)
-		if !strings.HasPrefix(verb, "kill") || !j.signalling() {
+		if !strings.HasPrefix(verb, "kill") {
 			continue
 		}
-		k := j.record(&kill{what: spoken(c)})
+		k := j.record(&kill{what: quoteCall(c)})
 		socket := tmuxSocket(o)
 		if dir, _ := c.Assigned("TMUX_TMPDIR"); socket == "" && dir != "" && !strings.Contains(c.Getenv("TMUX"), ",") {
 			continue // a private folder of sockets
@@ -266,18 +279,23 @@ func (j *judge) tmux(c *shell.Call, args []string) {
 		for _, server := range j.filter(c, false, func(p *process) bool { return j.servesTmux(p, socket) }) {
 			hit := append(j.descendants(c, server.PID), server)
 			shared := slices.ContainsFunc(hit, func(p *process) bool { return p.Role.Protected() })
-			// Which pane a process is in is not in the table. A server's command line
-			// names its first session, and with no target tmux takes the caller's.
-			first := getopt.Parse(server.Argv, "s=").Value("s")
-			switch session := strings.TrimPrefix(target.Value("t"), "="); {
-			case whole, first != "" && session == first && server.Role == procwatch.Host && !target.Has("a"),
-				!target.Has("t", "a") && server.Role == procwatch.Host:
+			switch {
+			case whole, server.Role == procwatch.Host && namesOwnSession(target, server):
 				k.add(hit...)
 			case shared:
 				k.doubt = "what runs in that part of tmux is not known"
 			}
 		}
 	}
+}
+
+// namesOwnSession reports whether the options of a command of tmux choose the session that the caller is in.
+// Which pane a process is in is not in the table. A server's command line names its first
+// session, and with no target tmux takes the caller's.
+func namesOwnSession(target getopt.Parsed, server *process) bool {
+	first := getopt.Parse(server.Argv, "s=").Value("s")
+	namesFirst := first != "" && strings.TrimPrefix(target.Value("t"), "=") == first
+	return !target.Has("a") && (namesFirst || !target.Has("t"))
 }
 
 // tmuxSocket returns the name of the socket that tmux's options choose, if any.

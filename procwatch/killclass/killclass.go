@@ -94,10 +94,10 @@ type Result struct {
 func Classify(in Input) Result { return classify(in, runtime.GOOS) }
 
 func classify(in Input, system string) Result {
-	// A rehearsal without the table finds out whether there is a kill at all.
-	j := &judge{Input: in, rehearsal: true}
+	// A dry run without the table finds out whether there is a kill at all.
+	j := &judge{Input: in, dryRun: true}
 	err := j.evaluate()
-	if err == nil && j.signals {
+	if err == nil && j.maySignal {
 		j = &judge{Input: in, system: system}
 		err = j.evaluate()
 	}

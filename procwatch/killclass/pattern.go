@@ -34,6 +34,9 @@ func set(lists ...string) func(int) bool {
 	return func(n int) bool { return members[n] }
 }
 
+// hasOwn reports whether a set of pids has one that stands for a process of the command itself.
+func hasOwn(in func(int) bool) bool { return in(shell.SelfPID) || in(shell.JobPID) }
+
 // users returns a test for a list of user names and ids. It is not known for
 // an id if the table has none.
 func (j *judge) users(lists ...string) (owns func(*process) bool, known bool) {
@@ -45,7 +48,8 @@ func (j *judge) users(lists ...string) (owns func(*process) bool, known bool) {
 			item = "root"
 		}
 		members[item] = true
-		known = known && text.Known(item) && (hasIDs || !text.Digits(item))
+		canBeCompared := hasIDs || !text.Digits(item)
+		known = known && text.Known(item) && canBeCompared
 	}
 	return func(p *process) bool { return members[p.User] || (p.UID != nil && members[strconv.Itoa(*p.UID)]) }, known
 }
@@ -58,15 +62,16 @@ const pgrepOptions = getopt.Abbreviable + "signal= q|queue= e|echo d|delimiter= 
 func (j *judge) pgrep(c *shell.Call, args []string) shell.Output {
 	if c.Name == "pkill" {
 		o, sends := signalled(args, pgrepOptions)
-		// Among a stranger's arguments, several patterns are the words of a sentence.
-		if !sends || o.Has("h", "V") || (c.Supposed && len(o.Operands) > 2) || !j.signalling() {
+		// Among an unknown program's arguments, several patterns are the words of a sentence.
+		isSentence := c.Supposed && len(o.Operands) > 2
+		if !sends || isSentence || o.Has("h", "V") {
 			return shell.Output{}
 		}
-		return j.strike(c, j.selectByPattern(c, o))
+		return j.killFound(c, j.selectByPattern(c, o))
 	}
 	o := getopt.Parse(args, strings.Replace(pgrepOptions, "q|queue=", "q|quiet", 1))
 	var f finding
-	if !j.rehearsal {
+	if !j.dryRun {
 		f = j.selectByPattern(c, o)
 	}
 	lines := make([]string, len(f.processes))
@@ -106,7 +111,8 @@ func (j *judge) selectByPattern(c *shell.Call, o getopt.Parsed) (f finding) {
 			field := func(p *process) int {
 				return [...]int{p.PPID, p.PGID, p.SID, p.PID, p.PID}[strings.Index("PgspF", option.Name)]
 			}
-			own := in(shell.SelfPID) || in(shell.JobPID) || (in(0) && (option.Name == "g" || option.Name == "s"))
+			zeroMeansOwn := option.Name == "g" || option.Name == "s"
+			own := hasOwn(in) || (zeroMeansOwn && in(0))
 			if own && !o.Has("v") {
 				f.processes = []*process{j.process(shell.JobPID)}
 			}
@@ -149,7 +155,7 @@ func (j *judge) selectByPattern(c *shell.Call, o getopt.Parsed) (f finding) {
 			return f
 		}
 		full := o.Has("f")
-		f.partial = full && strings.Contains(spelled(pattern), "defunct")
+		f.partial = full && strings.Contains(plainSpelling(pattern), "defunct")
 		tests = append(tests, func(p *process) bool {
 			if !full {
 				return re.MatchString(p.Name)
@@ -158,8 +164,11 @@ func (j *judge) selectByPattern(c *shell.Call, o getopt.Parsed) (f finding) {
 			c.Spend(len(line) / 4)
 			return re.MatchString(line)
 		})
-		if full && !o.Has("A", "v", "o", "P", "F", "p") && j.matchesOwnShell(re) {
-			f.ownHit = o.Operands[0]
+		if full && !o.Has("A", "v", "o", "P", "F", "p") {
+			j.ownChecked++
+			if j.matchesOwnShell(re) {
+				f.ownHit = o.Operands[0]
+			}
 		}
 	}
 	f.partial = f.partial || (vague && len(o.Operands) == 0)
@@ -197,7 +206,6 @@ func byNumber(processes []*process) []*process {
 // command as an argument. Only the first few patterns are tried, as each costs
 // a pass over the command.
 func (j *judge) matchesOwnShell(re *regexp.Regexp) bool {
-	j.ownChecked++
 	return j.ownChecked <= 16 && re.MatchString("/bin/bash -c "+j.Command[:min(len(j.Command), MaxFile)])
 }
 
@@ -223,7 +231,8 @@ func named(p *process, name string) bool {
 func (j *judge) killall(c *shell.Call, args []string) shell.Output {
 	o, sends := signalled(args, getopt.Abbreviable+"signal|s= e|exact I|ignore-case g|process-group y|younger-than= o|older-than= i|interactive "+
 		"l|list q|quiet r|m|regexp u|user= v|verbose V|version w|wait n|ns= Z|context= h|help")
-	if !sends || o.Has("l", "V", "h") || (len(o.Operands) == 0 && !o.Has("u")) || !j.signalling() {
+	selects := len(o.Operands) > 0 || o.Has("u")
+	if !sends || !selects || o.Has("l", "V", "h") {
 		return shell.Output{}
 	}
 	owns, known := j.users(o.Value("u"))
@@ -232,30 +241,28 @@ func (j *judge) killall(c *shell.Call, args []string) shell.Output {
 	}
 	if len(o.Operands) == 0 {
 		if !known {
-			return j.strike(c, finding{unknown: true})
+			return j.killFound(c, finding{unknown: true})
 		}
-		return j.strike(c, finding{processes: j.filter(c, false, owns)})
+		return j.killFound(c, finding{processes: j.filter(c, false, owns)})
 	}
 	fold := o.Has("I")
-	regular := o.Has("r")
-	groups := o.Has("g")
 	for _, name := range o.Operands {
 		f := finding{patterns: []string{name}, unknown: !text.Known(name)}
 		matches := func(p *process) bool { return named(p, name) || (fold && named(lowered(p), strings.ToLower(name))) }
-		if regular {
+		if o.Has("r") {
 			re, err := text.Regexp(name, text.Extended, fold)
 			f.unknown = err != nil
 			matches = func(p *process) bool { return err == nil && re.MatchString(p.Name) }
 		}
 		f.processes = j.filter(c, false, func(p *process) bool { return owns(p) && matches(p) })
-		if groups {
+		if o.Has("g") {
 			hit := map[int]bool{}
 			for _, p := range f.processes {
 				hit[p.PGID] = true
 			}
 			f.processes = j.filter(c, false, func(p *process) bool { return hit[p.PGID] })
 		}
-		j.strike(c, f)
+		j.killFound(c, f)
 	}
 	return shell.Output{}
 }
@@ -272,15 +279,15 @@ func (j *judge) pidof(c *shell.Call, args []string) shell.Output {
 		f.patterns = nil
 	}
 	omitted := set(o.Values("o")...)
-	scripts := o.Has("x")
-	single := o.Has("s")
 	for _, name := range o.Operands {
 		found := byNumber(j.filter(c, false, func(p *process) bool {
-			return !omitted(p.PID) && (named(p, name) || (len(p.Argv) > 0 && path.Base(strings.TrimPrefix(p.Argv[0], "-")) == name) ||
-				(scripts && len(p.Argv) > 1 && path.Base(p.Argv[1]) == path.Base(name)))
+			isProgram := len(p.Argv) > 0 && path.Base(strings.TrimPrefix(p.Argv[0], "-")) == name
+			isScript := o.Has("x") && hasBase(p.Argv, 1, path.Base(name))
+			matches := named(p, name) || isProgram || isScript
+			return matches && !omitted(p.PID)
 		}))
 		slices.Reverse(found)
-		if single {
+		if o.Has("s") {
 			found = found[:min(1, len(found))]
 		}
 		f.processes = append(f.processes, found...)

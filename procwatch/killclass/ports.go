@@ -32,7 +32,7 @@ func (j *judge) socketsOf(c *shell.Call, keep func(socket) bool) (sockets []sock
 
 // portsUnknown reports whether the table comes from a system on which ports cannot be read.
 func (j *judge) portsUnknown() bool {
-	return !j.rehearsal && j.system != "linux" &&
+	return !j.dryRun && j.system != "linux" &&
 		!slices.ContainsFunc(j.table(true), func(p *process) bool { return len(p.Listens)+len(p.Connects) > 0 })
 }
 
@@ -69,7 +69,8 @@ func (j *judge) listeners(c *shell.Call, ports string) finding {
 // fuser goes by the local port, so it finds a server and not its clients.
 func (j *judge) fuser(c *shell.Call, args []string) shell.Output {
 	o, sends := signalled(args, getopt.Abbreviable+"k|kill n|namespace= l|list-signals V|version h|help")
-	kills := o.Has("k") && sends && !o.Has("l", "V", "h") && j.signalling()
+	kills := o.Has("k") && sends && !o.Has("l", "V", "h")
+	j.maySignal = j.maySignal || kills
 	var all finding
 	for _, name := range o.Operands {
 		f := finding{unknown: true, names: []string{path.Base(name)}}
@@ -80,7 +81,7 @@ func (j *judge) fuser(c *shell.Call, args []string) shell.Output {
 			}
 		}
 		if kills {
-			j.strike(c, f)
+			j.killFound(c, f)
 		}
 		all.processes = append(all.processes, f.processes...)
 		all.names = append(all.names, f.names...)
@@ -96,20 +97,21 @@ func (j *judge) killPort(c *shell.Call, args []string) shell.Output {
 	if c.Name == "killport" {
 		o = getopt.Parse(args, "signal|s= mode|m= h|help V|version dry-run")
 	}
-	if o.Has("h", "V", "dry-run") || !j.signalling() {
+	if o.Has("h", "V", "dry-run") {
 		return shell.Output{}
 	}
+	j.maySignal = true
 	for _, operand := range append(o.Values("port"), o.Operands...) {
 		port, colon := strings.CutPrefix(operand, ":")
 		switch {
 		case o.Value("method") == "udp":
-			j.strike(c, finding{unknown: true})
+			j.killFound(c, finding{unknown: true})
 		case colon || !strings.HasPrefix(c.Name, "fkill"):
-			j.strike(c, j.listeners(c, port))
+			j.killFound(c, j.listeners(c, port))
 		case text.Digits(operand) || !text.Known(operand):
-			j.aim(c, j.record(&kill{what: spoken(c)}), operand)
+			j.addTargets(c, j.record(&kill{what: quoteCall(c)}), operand)
 		default:
-			j.strike(c, finding{patterns: []string{operand}, processes: j.filter(c, false, func(p *process) bool {
+			j.killFound(c, finding{patterns: []string{operand}, processes: j.filter(c, false, func(p *process) bool {
 				return strings.EqualFold(p.Name, operand)
 			})})
 		}
@@ -123,8 +125,10 @@ func lsofOptions(args []string) getopt.Parsed {
 	var words []string
 	for i := 0; i < len(args); i++ {
 		word := args[i]
-		if i+1 < len(args) && strings.HasPrefix(word, "-") && strings.IndexAny(word, "isFcupdg") == len(word)-1 &&
-			strings.ContainsAny(word[len(word)-1:], "isF") && !strings.HasPrefix(args[i+1], "-") {
+		// The first letter that takes a value must end the word.
+		at := strings.IndexAny(word, "isFcupdg")
+		mayTakeNext := strings.HasPrefix(word, "-") && at == len(word)-1 && strings.Contains("isF", word[at:])
+		if mayTakeNext && i+1 < len(args) && !strings.HasPrefix(args[i+1], "-") {
 			i++
 			word += args[i]
 		}
@@ -135,11 +139,12 @@ func lsofOptions(args []string) getopt.Parsed {
 
 func (j *judge) lsof(c *shell.Call, args []string) shell.Output {
 	o := lsofOptions(args)
-	f := finding{unknown: o.Unlisted || len(o.Operands) > 0 || len(o.Options) > 64 || !text.Known(strings.Join(args, ""))}
+	isModelled := !o.Unlisted && len(o.Operands) == 0 && len(o.Options) <= 64
+	f := finding{unknown: !isModelled || !text.Known(strings.Join(args, ""))}
 	for _, name := range o.Operands {
 		f.names = append(f.names, path.Base(name))
 	}
-	if f.unknown || j.rehearsal {
+	if f.unknown || j.dryRun {
 		return j.answer(c, f, "")
 	}
 	// Selections of one kind add up. Kinds add up too, unless -a is given.
@@ -199,7 +204,8 @@ func (j *judge) lsof(c *shell.Call, args []string) shell.Output {
 				passed++
 			}
 		}
-		return (passed == len(kinds) || (passed > 0 && !all)) && !slices.ContainsFunc(exclusions, passes)
+		selected := passed == len(kinds) || (passed > 0 && !all)
+		return selected && !slices.ContainsFunc(exclusions, passes)
 	}
 	// A row with no port stands for a process's files.
 	var rows []socket
@@ -219,12 +225,12 @@ func (j *judge) lsof(c *shell.Call, args []string) shell.Output {
 func lsofOutput(o getopt.Parsed, rows []socket) string {
 	var lines []string
 	if o.Has("t", "F") {
+		prefix := "p"
+		if o.Has("t") {
+			prefix = ""
+		}
 		for _, p := range holders(rows) {
-			if o.Has("t") {
-				lines = append(lines, strconv.Itoa(p.PID))
-			} else {
-				lines = append(lines, "p"+strconv.Itoa(p.PID))
-			}
+			lines = append(lines, prefix+strconv.Itoa(p.PID))
 		}
 		return text.Unlines(lines)
 	}
@@ -247,8 +253,10 @@ func lsofOutput(o getopt.Parsed, rows []socket) string {
 func (j *judge) sockets(c *shell.Call, args []string) shell.Output {
 	o := getopt.Parse(args, getopt.Abbreviable+"l|listening a|all t|tcp u|udp n|numeric p|processes|program H|no-header 4|ipv4 6|ipv6 W|wide O|oneline")
 	keep, known := socketFilter(o)
-	f := finding{unknown: !known || j.portsUnknown() || o.Unlisted || (o.Has("u") && !o.Has("t"))}
-	if f.unknown || j.rehearsal {
+	onlyUDP := o.Has("u") && !o.Has("t")
+	isModelled := known && !o.Unlisted && !onlyUDP
+	f := finding{unknown: !isModelled || j.portsUnknown()}
+	if f.unknown || j.dryRun {
 		return j.answer(c, f, "")
 	}
 	rows := j.socketsOf(c, keep)

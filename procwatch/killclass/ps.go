@@ -59,7 +59,7 @@ func parsePS(args []string) (r psRequest) {
 			r.noHeader = true
 		case isLong && name == "deselect":
 			r.flags += "N"
-		case isLong && (name == "forest" || name == "headers" || name == "cumulative"):
+		case isLong && text.HasWord("forest headers cumulative", name):
 		case isLong:
 			r.option(name, value(attached))
 		case text.Digits(strings.ReplaceAll(letters, ",", "")):
@@ -87,38 +87,34 @@ func parsePS(args []string) (r psRequest) {
 	return r
 }
 
+// psLayouts are the columns that flags choose. The first row whose flags are all given applies.
+var psLayouts = []struct{ bsd, unix, columns string }{
+	{bsd: "u", columns: "user pid %cpu %mem vsz rss tty stat start time args"},
+	{bsd: "j", columns: "ppid pid pgid sid tty tpgid stat uid time args"},
+	{bsd: "l", columns: "f uid pid ppid pri ni vsz rss wchan stat tty time args"},
+	{unix: "lf", columns: "f s user=UID pid ppid c pri ni addr sz wchan stime tty time args=CMD"},
+	{unix: "l", columns: "f s uid pid ppid c pri ni addr sz wchan tty time comm=CMD"},
+	{unix: "F", columns: "user=UID pid ppid c sz rss psr stime tty time args=CMD"},
+	{unix: "fj", columns: "user=UID pid ppid pgid sid c stime tty time args=CMD"},
+	{unix: "fL", columns: "user=UID pid ppid lwp c nlwp stime tty time args=CMD"},
+	{unix: "f", columns: "user=UID pid ppid c stime tty time args=CMD"},
+	{unix: "j", columns: "pid pgid sid tty time comm=CMD"},
+	{bsd: " ", columns: "pid tty stat time args"}, // any flags of that style
+}
+
 func (r psRequest) layout() []string {
-	const tail = " tty time "
-	has := strings.Contains
 	switch {
 	case len(r.columns) > 0:
 		return r.columns
 	case len(r.extra) > 0:
 		return slices.Concat([]string{"pid"}, r.extra, []string{"s", "tty", "time", "args"})
-	case has(r.bsd, "u"):
-		return strings.Fields("user pid %cpu %mem vsz rss tty stat start time args")
-	case has(r.bsd, "j"):
-		return strings.Fields("ppid pid pgid sid tty tpgid stat uid time args")
-	case has(r.bsd, "l"):
-		return strings.Fields("f uid pid ppid pri ni vsz rss wchan stat" + tail + "args")
-	case has(r.flags, "l") && has(r.flags, "f"):
-		return strings.Fields("f s user=UID pid ppid c pri ni addr sz wchan stime" + tail + "args=CMD")
-	case has(r.flags, "l"):
-		return strings.Fields("f s uid pid ppid c pri ni addr sz wchan" + tail + "comm=CMD")
-	case has(r.flags, "F"):
-		return strings.Fields("user=UID pid ppid c sz rss psr stime" + tail + "args=CMD")
-	case has(r.flags, "f") && has(r.flags, "j"):
-		return strings.Fields("user=UID pid ppid pgid sid c stime" + tail + "args=CMD")
-	case has(r.flags, "f") && has(r.flags, "L"):
-		return strings.Fields("user=UID pid ppid lwp c nlwp stime" + tail + "args=CMD")
-	case has(r.flags, "f"):
-		return strings.Fields("user=UID pid ppid c stime" + tail + "args=CMD")
-	case has(r.flags, "j"):
-		return strings.Fields("pid pgid sid" + tail + "comm=CMD")
-	case r.bsd != "":
-		return strings.Fields("pid tty stat time args")
 	}
-	return strings.Fields("pid" + tail + "comm=CMD")
+	for _, layout := range psLayouts {
+		if strings.Trim(layout.bsd, r.bsd) == "" && strings.Trim(layout.unix, r.flags) == "" {
+			return strings.Fields(layout.columns)
+		}
+	}
+	return strings.Fields("pid tty time comm=CMD")
 }
 
 // psCell returns a column's text for p, its header, and its width, which is
@@ -159,7 +155,7 @@ func psCell(keyword string, p *process) (cell, header string, width int) {
 }
 
 func (j *judge) ps(c *shell.Call, args []string) shell.Output {
-	if j.rehearsal {
+	if j.dryRun {
 		return j.answer(c, finding{}, "")
 	}
 	r := parsePS(args)
@@ -252,7 +248,7 @@ func (j *judge) selectForPS(c *shell.Call, r psRequest) (f finding) {
 		}
 		tests = append(tests, test)
 		for _, pid := range []int{shell.SelfPID, shell.JobPID} {
-			if p := j.process(pid); (in(shell.SelfPID) || in(shell.JobPID)) && test(p) {
+			if p := j.process(pid); hasOwn(in) && test(p) {
 				own = append(own, p)
 			}
 		}

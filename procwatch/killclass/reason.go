@@ -18,13 +18,18 @@ const maxNamed = 5
 // arguments are ever shown.
 func label(p *process) string {
 	name := p.Name
-	if p.Role == procwatch.Job && len(p.Argv) > 1 && bare(name) && (path.IsAbs(p.Argv[1]) || slices.Contains(
-		[]string{".py", ".js", ".mjs", ".ts", ".rb", ".pl"}, path.Ext(p.Argv[1]))) && !strings.ContainsAny(p.Argv[1], " =") {
+	runsScript := isBare(name) && len(p.Argv) > 1 && isScriptName(p.Argv[1])
+	if p.Role == procwatch.Job && runsScript {
 		name = path.Base(p.Argv[1])
 	} else if !strings.HasPrefix(name, "tmux") {
 		name, _, _ = strings.Cut(name, " ") // npm puts its arguments in its name
 	}
 	return printable(name[:min(len(name), 32)])
+}
+
+func isScriptName(arg string) bool {
+	isFile := path.IsAbs(arg) || text.HasWord(".py .js .mjs .ts .rb .pl", path.Ext(arg))
+	return isFile && !strings.ContainsAny(arg, " =")
 }
 
 func describe(processes []*process) string {
@@ -129,7 +134,8 @@ func ownShellWarning(pattern string, jobs []*process) string {
 	if len(jobs) > 0 && len(jobs) <= maxNamed {
 		fixes = append(fixes, "run `kill "+numbers(" ", pids(jobs)...)+"`")
 	}
-	if c := pattern[0] | 0x20; c >= 'a' && c <= 'z' && len(pattern) < 100 && text.Known(pattern) && !strings.ContainsAny(pattern, "'|") {
+	quotable := len(pattern) < 100 && text.Known(pattern) && !strings.ContainsAny(pattern, "'|")
+	if quotable && text.IsLetter(pattern[0]) {
 		fixes = append(fixes, "write the pattern as '["+pattern[:1]+"]"+printable(pattern[1:])+"' in a command that does not otherwise hold it")
 	}
 	if len(fixes) == 0 {

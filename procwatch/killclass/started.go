@@ -13,7 +13,7 @@ const maxStarted = 64
 
 // start notes a program that the command leaves running. To a later lookup it is a job, whatever its name.
 func (j *judge) start(c *shell.Call) {
-	if j.rehearsal || len(j.started) == maxStarted || !text.Known(c.Name) {
+	if j.dryRun || len(j.started) == maxStarted || !text.Known(c.Name) {
 		return
 	}
 	job := ownJob()

@@ -4,9 +4,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/agentrun/agentrun/procwatch"
+	"github.com/agentrun/agentrun/procwatch/killclass/shell/text"
 )
 
 // A rule is one of the verdict's rules. They are in order of precedence among
@@ -35,10 +35,12 @@ func (k *kill) hits(roles ...procwatch.Role) (hit []*process) {
 
 func (k *kill) rule() rule {
 	jobs := len(k.hits(procwatch.Job))
+	hitsOwn := jobs > 0 || k.own
+	hitsOthers := jobs < len(k.targets)
 	switch {
-	case k.doubt == "" && jobs == len(k.targets) && (jobs > 0 || k.own):
+	case hitsOwn && !hitsOthers && k.doubt == "":
 		return harmlessKill
-	case len(k.patterns) > 0 && !slices.ContainsFunc(k.patterns, func(p string) bool { return !bare(p) }):
+	case len(k.patterns) > 0 && !slices.ContainsFunc(k.patterns, func(p string) bool { return !isBare(p) }):
 		return bareRuntime
 	case len(k.hits(procwatch.Agent, procwatch.Supervisor, procwatch.Host)) > 0:
 		return hitsAgent
@@ -48,7 +50,7 @@ func (k *kill) rule() rule {
 		return hitsNeighbour
 	case slices.ContainsFunc(k.patterns, namesMCP) || slices.ContainsFunc(k.names, namesMCP):
 		return hitsDaemon
-	case k.sweeping && (jobs > 0 || k.own) && jobs < len(k.targets):
+	case k.sweeping && hitsOwn && hitsOthers:
 		return mixed
 	case k.doubt != "":
 		return doubtful
@@ -58,8 +60,8 @@ func (k *kill) rule() rule {
 	return harmlessKill
 }
 
-// spelled undoes the ways of writing a plain word as a pattern, such as "[n]ode".
-func spelled(pattern string) string {
+// plainSpelling undoes the ways of writing a plain word as a pattern, such as "[n]ode".
+func plainSpelling(pattern string) string {
 	pattern = strings.NewReplacer(`\b`, "", `\<`, "", `\>`, "", `\`, "").Replace(strings.ToLower(pattern))
 	var b strings.Builder
 	for i := 0; i < len(pattern); i++ {
@@ -68,7 +70,7 @@ func spelled(pattern string) string {
 		case len(rest) > 2 && rest[0] == '[' && rest[2] == ']':
 			b.WriteByte(rest[1])
 			i += 2
-		case len(rest) > 3 && rest[0] == '[' && rest[1] == rest[2] && rest[3] == ']':
+		case text.StartsWithBothCases(rest):
 			b.WriteByte(rest[1])
 			i += 3
 		default:
@@ -78,10 +80,10 @@ func spelled(pattern string) string {
 	return b.String()
 }
 
-// bare reports whether a pattern, or one of its alternatives, is just a runtime
+// isBare reports whether a pattern, or one of its alternatives, is just a runtime
 // or a wildcard.
-func bare(pattern string) bool {
-	pattern = spelled(pattern)
+func isBare(pattern string) bool {
+	pattern = plainSpelling(pattern)
 	if inner := strings.Trim(pattern, "^$.*"); strings.HasPrefix(inner, "(") && strings.Index(inner, ")") == len(inner)-1 {
 		pattern = inner[1 : len(inner)-1]
 	}
@@ -97,11 +99,7 @@ func bare(pattern string) bool {
 			word = strings.TrimPrefix(word, dir)
 		}
 		word = strings.Trim(word, "/.")
-		switch word {
-		case "node", "nodejs", "uv", "venv", "java", "ruby", "perl":
-			return true
-		}
-		if strings.TrimRight(word, "0123456789.[]-") == "python" {
+		if text.HasWord("node nodejs uv venv java ruby perl", word) || strings.TrimRight(word, "0123456789.[]-") == "python" {
 			return true
 		}
 	}
@@ -111,8 +109,8 @@ func bare(pattern string) bool {
 // namesMCP reports whether a pattern is aimed at a daemon by its words. "weather-mcp" and
 // "test_mcp.py" are not: they are what people who write servers call their own files.
 func namesMCP(pattern string) bool {
-	pattern = spelled(pattern)
-	words := strings.FieldsFunc(pattern, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '-' && r != '_' })
+	pattern = plainSpelling(pattern)
+	words := text.Words(pattern, "-_")
 	return slices.Contains(words, "mcp") || strings.Contains(pattern, "mcp_server") || strings.Contains(pattern, "mcp-server")
 }
 

@@ -94,7 +94,9 @@ func splitOptions(args []string) (options getopt.Parsed, operands []string) {
 		isFlag := name == "" || slices.Contains(flags, name)
 		if !strings.HasPrefix(word, "--") {
 			name = strings.TrimLeft(name, "itdPq")
-			isFlag = len(name) != 1 || (name == "a" && (len(args) < 2 || !strings.HasPrefix(strings.ToLower(args[0]), "std")))
+			// -a is a flag to start, and takes a stream's name to run.
+			beforeStream := len(args) >= 2 && strings.HasPrefix(strings.ToLower(args[0]), "std")
+			isFlag = len(name) != 1 || (name == "a" && !beforeStream)
 		}
 		if !isFlag && !attached && len(args) > 0 {
 			value = args[0]
@@ -116,7 +118,8 @@ func SameImage(a, b string) bool {
 	repositoryA, tagA := split(a)
 	repositoryB, tagB := split(b)
 	sameRepository := strings.HasSuffix(repositoryA, repositoryB) || strings.HasSuffix(repositoryB, repositoryA)
-	return sameRepository && (tagA == "" || tagB == "" || tagA == tagB)
+	sameTag := tagA == "" || tagB == "" || tagA == tagB
+	return sameRepository && sameTag
 }
 
 // IsID reports whether a word could be a container's id, or the start of one.

@@ -120,7 +120,8 @@ func (e Engine) Names(argv []string, id proc.ID) (names []string) {
 // its candidates. No two containers have one name, and a client fails if its name is taken.
 // A client refuses an id file that exists, so one that it has used is its own. dir is where it ran.
 func (c Client) Made(found Container, dir string, started, ended time.Time) bool {
-	if !c.Creates() || found.Created.Before(started) || found.Created.After(ended) || !SameImage(found.Config.Image, c.Image) {
+	createdMeanwhile := !found.Created.Before(started) && !found.Created.After(ended)
+	if !c.Creates() || !createdMeanwhile || !SameImage(found.Config.Image, c.Image) {
 		return false
 	}
 	if c.Name != "" {

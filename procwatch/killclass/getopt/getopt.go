@@ -55,6 +55,9 @@ func (p Parsed) Values(name string) (values []string) {
 	return values
 }
 
+// IsShortOption reports whether arg is one dash and at least one letter.
+func IsShortOption(arg string) bool { return len(arg) > 1 && arg[0] == '-' && arg[1] != '-' }
+
 // Parse accepts options and operands in any order.
 func Parse(args []string, spec string) Parsed { return parse(args, spec, true) }
 
@@ -84,7 +87,7 @@ func parse(args []string, spec string, permute bool) (p Parsed) {
 			given, value, attached := strings.Cut(arg[2:], "=")
 			name, takes := find(spec, given)
 			add(name, takes, value, attached)
-		case len(arg) > 1 && arg[0] == '-':
+		case IsShortOption(arg):
 			for j := 1; j < len(arg); j++ {
 				name, takes := find(spec, arg[j:j+1])
 				if takes == '=' || takes == '?' {
@@ -119,7 +122,8 @@ func find(spec, given string) (name string, takes byte) {
 			if spelling == given {
 				return first, kind
 			}
-			if abbreviable && len(given) > 1 && strings.HasPrefix(spelling, given) && name != first {
+			isAbbreviation := abbreviable && len(given) > 1 && strings.HasPrefix(spelling, given)
+			if isAbbreviation && name != first {
 				name = first
 				takes = kind
 				abbreviates++

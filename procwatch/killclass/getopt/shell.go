@@ -31,9 +31,5 @@ func Shell(name string, args []string) Parsed {
 
 // IsShell reports whether name is that of a shell.
 func IsShell(name string) bool {
-	switch name {
-	case "sh", "bash", "dash", "zsh", "ksh", "mksh", "ash", "fish", "csh", "tcsh", "rbash":
-		return true
-	}
-	return false
+	return slices.Contains([]string{"sh", "bash", "dash", "zsh", "ksh", "mksh", "ash", "fish", "csh", "tcsh", "rbash"}, name)
 }

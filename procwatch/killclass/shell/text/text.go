@@ -8,7 +8,9 @@ package text
 import (
 	"errors"
 	"regexp"
+	"slices"
 	"strings"
+	"unicode"
 )
 
 // The marks are private-use characters, so they survive being quoted, split
@@ -32,6 +34,25 @@ func Known(s string) bool { return !strings.Contains(s, Unknown) && !strings.Con
 
 // Digits reports whether s is a run of decimal digits.
 func Digits(s string) bool { return s != "" && strings.Trim(s, "0123456789") == "" }
+
+// IsLetter reports whether c is an ASCII letter.
+func IsLetter(c byte) bool { return c|0x20 >= 'a' && c|0x20 <= 'z' }
+
+// IsNameByte reports whether c is an ASCII letter, a digit or an underscore.
+func IsNameByte(c byte) bool {
+	isDigit := c >= '0' && c <= '9'
+	return IsLetter(c) || isDigit || c == '_'
+}
+
+// HasWord reports whether word is one of the words in list.
+func HasWord(list, word string) bool { return slices.Contains(strings.Fields(list), word) }
+
+// Words splits s into runs of letters, digits and the characters in also.
+func Words(s, also string) []string {
+	return strings.FieldsFunc(s, func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune(also, r)
+	})
+}
 
 // Lines splits s into lines without their ends.
 func Lines(s string) []string {

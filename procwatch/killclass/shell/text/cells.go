@@ -14,15 +14,20 @@ func SelectsByCell(pattern string) bool {
 	pattern = strings.NewReplacer(`\b`, " ", `\s`, " ", `\d`, "0", `\<`, " ", `\>`, " ", "[0-9]", "0", "[[:space:]]", " ", ".*", " ",
 		`\`, "", "[", "", "]", "").Replace(pattern)
 	for alternative := range strings.SplitSeq(pattern, "|") {
-		words := strings.FieldsFunc(alternative, func(r rune) bool {
-			return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("/:._-", r)
-		})
+		words := Words(alternative, "/:._-")
 		noTerminal := strings.Trim(alternative, " ") == "?"
-		if noTerminal || slices.ContainsFunc(words, namesCell) || (len(words) > 0 && !slices.ContainsFunc(words, func(word string) bool { return !fitsCell(word) })) {
+		allFit := len(words) > 0 && !slices.ContainsFunc(words, func(word string) bool { return !fitsCell(word) })
+		if noTerminal || allFit || slices.ContainsFunc(words, namesCell) {
 			return true
 		}
 	}
 	return false
+}
+
+// StartsWithBothCases reports whether a pattern starts with one character in either case, as in "[zZ]".
+func StartsWithBothCases(pattern string) bool {
+	isPair := len(pattern) >= 4 && pattern[0] == '[' && pattern[3] == ']'
+	return isPair && strings.EqualFold(pattern[1:2], pattern[2:3])
 }
 
 // oneCase turns each "[zZ]" into "Z".
@@ -30,7 +35,7 @@ func oneCase(pattern string) string {
 	var b strings.Builder
 	for i := 0; i < len(pattern); i++ {
 		rest := pattern[i:]
-		if len(rest) >= 4 && rest[0] == '[' && rest[3] == ']' && strings.EqualFold(rest[1:2], rest[2:3]) {
+		if StartsWithBothCases(rest) {
 			b.WriteString(strings.ToUpper(rest[1:2]))
 			i += 3
 			continue
@@ -50,8 +55,8 @@ func HasOnlyCells(listing string) bool {
 // namesCell reports whether a word can only be meant for such a column.
 func namesCell(word string) bool {
 	word = strings.TrimRight(strings.TrimPrefix(strings.ToLower(word), "/dev/"), "0123456789/:.")
-	return slices.Contains(strings.Fields("defunct zombie pts tty ttys state stopped sleeping deleted udp "+
-		"close_wait close-wait time_wait time-wait fin_wait fin-wait- syn_sent syn-sent last_ack closing"), word)
+	return HasWord("defunct zombie pts tty ttys state stopped sleeping deleted udp "+
+		"close_wait close-wait time_wait time-wait fin_wait fin-wait- syn_sent syn-sent last_ack closing", word)
 }
 
 // fitsCell reports whether a word looks like a state such as "Ss", a time, a day such as "Dec25", or a share such as "0.0".
