@@ -1,5 +1,7 @@
 // Package container knows the MCP servers that run in a container: which container a
 // docker or podman client stands for, and how to ask the engine about it.
+//
+// It serves the kill classifier, and is not part of the documented API.
 package container
 
 import (

@@ -7,6 +7,8 @@
 // spelling. One that is not in the spec is taken for a flag, and noted.
 //
 // A long option is abbreviated only where the spec starts with [Abbreviable].
+//
+// It serves the kill classifier, and is not part of the documented API.
 package getopt
 
 import (

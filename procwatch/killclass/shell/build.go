@@ -21,7 +21,7 @@ func (x *evaluator) builder(c *Call, args []string) (outcome, bool) {
 	default:
 		return outcome{}, false
 	}
-	x.write(Value{text.Unknown + "\n", c.Trace})
+	x.writeUnknown(c.Trace)
 	x.follow(func() {
 		x.out = nil
 		x.task(c.Name+" "+strings.Join(args, " "), func() { run(args) })
@@ -118,10 +118,9 @@ func (h *recipeHost) Output(script string) string {
 func (h *recipeHost) ReadFile(name string) (string, bool) { return h.x.projectFile(name) }
 
 func (h *recipeHost) Within(dir string, body func()) {
-	h.x.subshell(func() outcome {
+	h.x.isolated(func() {
 		h.x.chdir(dir)
 		body()
-		return outcome{}
 	})
 }
 

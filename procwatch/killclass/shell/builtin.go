@@ -29,7 +29,7 @@ func (x *evaluator) builtin(c *Call, args []string) (outcome, bool) {
 	case "printf":
 		x.printf(c, args)
 	case "pwd":
-		say(x.lookup("PWD").String() + "\n")
+		say(x.dir() + "\n")
 	case "which", "type":
 		if o := getopt.Parse(args, ""); len(o.Operands) == 1 {
 			say("/usr/bin/" + path.Base(o.Operands[0]) + "\n")
@@ -38,7 +38,7 @@ func (x *evaluator) builtin(c *Call, args []string) (outcome, bool) {
 		say(x.resolve(strings.Join(getopt.Parse(args, "").Operands, "")) + "\n")
 	case "jobs":
 		if o := getopt.Leading(args, ""); o.Has("x") {
-			return x.exec(c.Args[len(args)-len(o.Operands):], c.Trace), true
+			return x.exec(c.operands(o), c.Trace), true
 		} else if o.Has("p") {
 			say(strconv.Itoa(JobPID) + "\n")
 		} else if o.Has("l") {
@@ -68,7 +68,7 @@ func (x *evaluator) builtin(c *Call, args []string) (outcome, bool) {
 		}
 	case "set":
 		if o := getopt.Leading(args, "o="); slices.Contains(args, "--") || (len(o.Operands) > 0 && !strings.HasPrefix(o.Operands[0], "+")) {
-			x.params = append(x.params[:1:1], c.Args[len(args)-len(o.Operands):]...)
+			x.params = append(x.params[:1:1], c.operands(o)...)
 		}
 	case "unset":
 		for _, name := range args {
@@ -87,9 +87,6 @@ func (x *evaluator) builtin(c *Call, args []string) (outcome, bool) {
 	case "alias":
 		for _, arg := range args {
 			if name, body, ok := strings.Cut(arg, "="); ok {
-				if x.aliases == nil {
-					x.aliases = map[string]string{}
-				}
 				x.aliases[name] = body
 			}
 		}
@@ -130,7 +127,7 @@ func (x *evaluator) builtin(c *Call, args []string) (outcome, bool) {
 func echo(args []string) string {
 	end := "\n"
 	escapes := false
-	for len(args) > 0 && len(args[0]) > 1 && args[0][0] == '-' && strings.Trim(args[0][1:], "neE") == "" {
+	for len(args) > 0 && getopt.IsShortOption(args[0]) && strings.Trim(args[0][1:], "neE") == "" {
 		if strings.Contains(args[0], "n") {
 			end = ""
 		}
@@ -154,16 +151,14 @@ func (x *evaluator) printf(c *Call, args []string) {
 	if !text.Known(strings.Join(rest, "")) {
 		format = strings.ReplaceAll(format, "%d", "%s")
 	}
+	if strings.Count(format, "%") > 64 {
+		format = text.Unknown
+	}
 	var b strings.Builder
 	for {
-		s := ""
-		used := 0
-		err := error(nil)
-		if strings.Count(format, "%") <= 64 {
-			s, used, err = expand.Format(&expand.Config{}, format, rest)
-		}
+		s, used, err := expand.Format(&expand.Config{}, format, rest)
 		x.spend(len(s) + len(format))
-		if err != nil || x.outOfFuel() || strings.Count(format, "%") > 64 {
+		if err != nil || x.outOfFuel() {
 			b.WriteString(text.Unknown)
 			break
 		}

@@ -20,12 +20,7 @@ func (x *evaluator) simple(c *syntax.CallExpr) outcome {
 	if len(argv) == 0 {
 		return x.last
 	}
-	temporary := slices.Clone(x.undo[mark:])
-	defer func() {
-		for _, c := range slices.Backward(temporary) {
-			x.revert(c)
-		}
-	}()
+	defer x.revert(slices.Clone(x.undo[mark:])) // they were for this command alone
 	name := argv[0].Text
 	if !text.Known(path.Base(name)) {
 		outer := x.pipeline
@@ -51,11 +46,10 @@ func (x *evaluator) simple(c *syntax.CallExpr) outcome {
 func (x *evaluator) commandWords(words []*syntax.Word) string {
 	var parts []string
 	for i, w := range words[:min(3, len(words))] {
-		from := int(w.Pos().Offset())
-		to := int(w.End().Offset())
-		code := i == 2 && (words[1].Lit() == "-c" || words[1].Lit() == "-e")
-		if from < to && to <= len(x.source) && (i == 0 || code || (w.Lit() != "" && !strings.ContainsAny(w.Lit(), "/."))) {
-			parts = append(parts, x.source[from:to])
+		isCode := i == 2 && text.HasWord("-c -e", words[1].Lit())
+		maybeSubcommand := w.Lit() != "" && !strings.ContainsAny(w.Lit(), "/.")
+		if i == 0 || isCode || maybeSubcommand {
+			parts = append(parts, sourceOf(w, x.source))
 		}
 	}
 	return strings.Join(parts, " ")
@@ -64,7 +58,7 @@ func (x *evaluator) commandWords(words []*syntax.Word) string {
 func quoted(values []Value) string {
 	words := make([]string, len(values))
 	for i, v := range values {
-		words[i] = "'" + strings.ReplaceAll(v.Text, "'", `'\''`) + "'"
+		words[i] = text.Quote(v.Text)
 	}
 	return strings.Join(words, " ")
 }
@@ -78,10 +72,11 @@ func (x *evaluator) exec(argv []Value, trace Trace) outcome {
 	x.descend()
 	c := &Call{
 		Name: path.Base(argv[0].Text), Path: argv[0].Text, Args: argv[1:],
-		Trace: trace, Excluded: x.excluded, Supposed: x.conjecture != certain, x: x,
+		Trace: trace, Excluded: x.excluded, Supposed: x.certainty != certain, x: x,
 	}
 	result := x.dispatch(c)
-	if x.background && !c.Supposed && !c.isBuiltin && x.Started != nil {
+	isLeftRunning := x.background && !c.Supposed && !c.isBuiltin
+	if isLeftRunning && x.Started != nil {
 		x.Started(c)
 	}
 	x.depth--
@@ -113,10 +108,13 @@ func (x *evaluator) dispatch(c *Call) outcome {
 		}
 	}
 	// A program file is named by its path, except to a runner such as uv.
-	if (strings.Contains(c.Path, "/") || path.Ext(c.Name) == ".py") && x.program(x.readFile(c.Path), c) {
-		return outcome{}
+	if strings.Contains(c.Path, "/") || path.Ext(c.Name) == ".py" {
+		readable := x.program(x.readFile(c.Path), c)
+		if readable {
+			return outcome{}
+		}
 	}
-	x.stranger(c, args)
-	x.write(Value{text.Unknown + "\n", c.Trace.With(x.in.Trace)})
+	x.unknownProgram(c, args)
+	x.writeUnknown(c.Trace.With(x.in.Trace))
 	return outcome{}
 }

@@ -30,7 +30,7 @@ func test(args []string) Status {
 	}
 	a, errA := strconv.Atoi(strings.TrimSpace(args[0]))
 	b, errB := strconv.Atoi(strings.TrimSpace(args[2]))
-	if errA != nil || errB != nil || len(args[1]) != 3 || !strings.Contains("-eq -ne -lt -le -gt -ge", args[1]) {
+	if errA != nil || errB != nil || !text.HasWord("-eq -ne -lt -le -gt -ge", args[1]) {
 		return Undecided
 	}
 	holds := [...]string{"-lt -le -ne", "-eq -le -ge", "-gt -ge -ne"}[cmp.Compare(a, b)+1]

@@ -10,8 +10,8 @@ import (
 
 // filter evaluates the programs that turn text into text.
 func (x *evaluator) filter(c *Call, args []string) (outcome, bool) {
-	f := text.Lookup(c.Name)
-	isAwk := c.Name == "awk" || c.Name == "gawk" || c.Name == "mawk" || c.Name == "nawk"
+	f := text.Filters()[c.Name]
+	isAwk := text.HasWord("awk gawk mawk nawk", c.Name)
 	if f == nil && !isAwk {
 		return outcome{}, false
 	}
@@ -39,7 +39,7 @@ func (x *evaluator) filter(c *Call, args []string) (outcome, bool) {
 			onlyCells = onlyCells || text.HasOnlyCells(v.Text)
 			hasCells = hasCells || strings.Contains(v.Text, text.Cell)
 			trace = trace.With(v.Trace)
-			lines = lines + max(1, strings.Count(v.Text, "\n"))
+			lines += max(1, strings.Count(v.Text, "\n"))
 		}
 		return b.String()
 	}
@@ -57,8 +57,10 @@ func (x *evaluator) filter(c *Call, args []string) (outcome, bool) {
 		r.Known = false
 		r.Commands = nil
 	}
-	if (onlyCells && len(r.Patterns) > 0) || ((hasCells || trace.Has(Lookup)) && slices.ContainsFunc(r.Patterns, text.SelectsByCell)) {
-		trace = trace.With(x.marker(Guess)) // the real listing may have more lines that match
+	isListing := hasCells || trace.Has(Lookup)
+	asksForCell := isListing && slices.ContainsFunc(r.Patterns, text.SelectsByCell)
+	if asksForCell || (onlyCells && len(r.Patterns) > 0) {
+		trace = trace.With(x.guess) // the real listing may have more lines that match
 	}
 	trace = narrowed(trace, r.Patterns, r.Unordered).With(c.Trace)
 	for _, command := range r.Commands {
@@ -71,7 +73,7 @@ func (x *evaluator) filter(c *Call, args []string) (outcome, bool) {
 		x.unreached(args, trace)
 	}
 	if !r.Known {
-		x.write(Value{text.Unknown + "\n", trace})
+		x.writeUnknown(trace)
 		return outcome{trace: trace}, true
 	}
 	x.write(Value{r.Out, trace})
@@ -93,8 +95,9 @@ func (x *evaluator) unreached(args []string, trace Trace) {
 // byPosition reports whether a filter may choose lines by where they stand.
 func byPosition(name string, args []string) bool {
 	return name == "head" || name == "tail" || slices.ContainsFunc(args, func(arg string) bool {
-		return strings.Contains(arg, "NR") || strings.Contains(arg, "exit") || strings.Contains(arg, "END") || strings.HasPrefix(arg, "-m") ||
-			(name == "sed" && arg != "" && strings.ContainsAny(arg[:1], "0123456789$"))
+		countsInAwk := strings.Contains(arg, "NR") || strings.Contains(arg, "exit") || strings.Contains(arg, "END")
+		addressesLine := name == "sed" && strings.IndexAny(arg, "0123456789$") == 0
+		return countsInAwk || addressesLine || strings.HasPrefix(arg, "-m")
 	})
 }
 

@@ -39,7 +39,8 @@ func (x *evaluator) stmts(stmts []*syntax.Stmt) outcome {
 // A branch that is not taken is still searched for commands, unless it is in a
 // script file: there, `ctl.sh start` must not answer for what `ctl.sh stop` does.
 func (x *evaluator) when(test outcome, body func() outcome) outcome {
-	if x.unsure || test.trace.Has(Guess) || (test.trace.Has(branch) && !test.trace.Has(Lookup)) {
+	restsOnBranch := test.trace.Has(branch) && !test.trace.Has(Lookup)
+	if x.unsure || restsOnBranch || test.trace.Has(Guess) {
 		test.status = Undecided
 	}
 	saved := x.frame
@@ -57,7 +58,8 @@ func (x *evaluator) when(test outcome, body func() outcome) outcome {
 		x.merge(mark)
 		x.leaving = leaving
 	case !x.inFile || test.trace.Has(Lookup):
-		x.leaving, x.excluded = jump{}, x.excluded.With(test.trace)
+		x.leaving = jump{}
+		x.excluded = x.excluded.With(test.trace)
 		x.in = &stream{Value: x.in.Value, file: x.in.file}
 		x.out = nil
 		traps := len(x.traps)
@@ -87,6 +89,17 @@ func (x *evaluator) subshell(body func() outcome) outcome {
 	return result
 }
 
+// isolated is subshell for a body that has no status.
+func (x *evaluator) isolated(body func()) {
+	x.subshell(func() outcome {
+		body()
+		return outcome{}
+	})
+}
+
+// inNewShell evaluates text in a shell of its own.
+func (x *evaluator) inNewShell(code Value) { x.isolated(func() { x.script(code) }) }
+
 func (x *evaluator) capture(body func() outcome) (Value, outcome) {
 	var out sink
 	result := x.subshell(func() outcome {
@@ -101,7 +114,7 @@ func (x *evaluator) stmt(s *syntax.Stmt) (result outcome) {
 	x.descend()
 	outer := x.pipeline
 	if _, simple := s.Cmd.(*syntax.CallExpr); outer == nil && (simple || isPipe(s.Cmd)) {
-		x.pipeline = &span{source: x.source, stmt: s}
+		x.pipeline = &span{source: x.source, node: s}
 	}
 	if s.Background {
 		x.subshell(func() outcome {
@@ -149,9 +162,6 @@ func (x *evaluator) command(c syntax.Command) outcome {
 	case *syntax.ForClause:
 		x.forClause(c)
 	case *syntax.FuncDecl:
-		if x.funcs == nil {
-			x.funcs = map[string]*function{}
-		}
 		if c.Name != nil {
 			x.funcs[c.Name.Value] = &function{body: c.Body, source: x.source}
 		}
@@ -191,7 +201,8 @@ func (x *evaluator) chain(c *syntax.BinaryCmd) outcome {
 	for {
 		s := links[len(links)-1].X
 		next, ok := s.Cmd.(*syntax.BinaryCmd)
-		if !ok || s.Negated || len(s.Redirs) > 0 || isPipe(next) != isPipe(c) {
+		standsApart := s.Negated || len(s.Redirs) > 0
+		if !ok || standsApart || isPipe(next) != isPipe(c) {
 			break
 		}
 		links = append(links, next)
@@ -285,8 +296,8 @@ func (x *evaluator) caseClause(c *syntax.CaseClause) {
 	}
 }
 
-// endRound reports whether a loop is over after a round.
-func (x *evaluator) endRound() bool {
+// endRound takes up a break or a continue, and returns whether the loop is over.
+func (x *evaluator) endRound() (over bool) {
 	keyword := x.leaving.keyword
 	if keyword == "break" || keyword == "continue" {
 		x.leaving = jump{}
@@ -297,7 +308,8 @@ func (x *evaluator) endRound() bool {
 // while follows a loop for as long as it uses up input or parameters, and for a
 // few rounds otherwise. One more round then stands for all the rest.
 func (x *evaluator) while(condition, body func() outcome) {
-	for round, idle := 0, 0; ; round++ {
+	idle := 0 // rounds that have used nothing up
+	for round := 0; ; round++ {
 		before := x.progress
 		test := condition()
 		if test.status == Failed {
@@ -306,7 +318,8 @@ func (x *evaluator) while(condition, body func() outcome) {
 			}
 			return
 		}
-		if test.status == Undecided || idle == 3 || (x.Coarse && idle == 1) || x.outOfFuel() {
+		idledEnough := idle == 3 || (x.Coarse && idle == 1)
+		if test.status == Undecided || idledEnough || x.outOfFuel() {
 			if test.status != Undecided && x.progress != before {
 				x.in.Text = text.Unknown
 				condition()
@@ -318,7 +331,7 @@ func (x *evaluator) while(condition, body func() outcome) {
 			return
 		}
 		x.when(test, body)
-		if x.endRound() {
+		if over := x.endRound(); over {
 			return
 		}
 		if x.progress == before {
@@ -363,7 +376,7 @@ func (x *evaluator) forClause(c *syntax.ForClause) {
 			}
 			x.set(loop.Name.Value, scalar(item))
 			body()
-			if x.endRound() || last {
+			if over := x.endRound(); over || last {
 				break
 			}
 		}
@@ -377,25 +390,17 @@ type function struct {
 	spent   bool     // called once since the fuel ran out
 }
 
-// text returns the source of the function's body.
-func (f *function) text() string {
-	end := min(int(f.body.End().Offset()), len(f.source))
-	return f.source[min(int(f.body.Pos().Offset()), end):end]
-}
-
 const maxRecursion = 6
 
 func (x *evaluator) callFunction(f *function, args []Value) outcome {
 	if len(f.running) > 0 && x.depth > MaxDepth/2 {
 		// Another round could pass the limit on depth. It matters only if the function holds what the host looks for.
-		if x.Opaque != nil {
-			x.spend(len(f.text()))
-			x.Opaque(f.text())
-		}
+		x.reportOpaque(sourceOf(f.body, f.source))
 		x.write(unknown())
 		return outcome{}
 	}
-	if len(f.running) >= maxRecursion || (x.Coarse && len(f.running) > 0) || x.outOfFuel() {
+	recursedEnough := len(f.running) >= maxRecursion || (x.Coarse && len(f.running) > 0)
+	if recursedEnough || x.outOfFuel() {
 		args = []Value{unknown()}
 	}
 	key := joined(args).Text
@@ -413,9 +418,7 @@ func (x *evaluator) callFunction(f *function, args []Value) outcome {
 	x.pipeline = nil
 	x.locals = &locals
 	result := x.stmt(f.body)
-	for _, c := range slices.Backward(locals) {
-		x.revert(c)
-	}
+	x.revert(locals)
 	if x.leaving.keyword == "return" {
 		x.leaving = jump{}
 	}

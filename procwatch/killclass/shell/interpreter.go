@@ -31,7 +31,7 @@ func languageOf(name string) (language inline.Language, options string, ok bool)
 func asEval(args []string) []string {
 	args = slices.Clone(args)
 	for i, arg := range args {
-		if arg == "-p" || arg == "--print" || arg == "-pe" || (arg == "eval" && i == 0) {
+		if text.HasWord("-p --print -pe", arg) || (arg == "eval" && i == 0) {
 			args[i] = "-e"
 			if i+1 < len(args) && args[i+1] == "-e" {
 				args[i] = "--no-warnings"
@@ -54,10 +54,11 @@ func (x *evaluator) interpreter(c *Call, args []string) (outcome, bool) {
 	o := getopt.Leading(args, options)
 	code := Value{strings.Join(append(o.Values("c"), o.Values("code")...), "\n"), c.Trace}
 	rest := o.Operands
-	if program, ok := perlAsAwk(code.Text); ok && c.Name == "perl" && o.Has("a") && !o.Has("F", "p") {
+	splitsLikeAwk := c.Name == "perl" && o.Has("a") && !o.Has("F", "p")
+	if program, ok := perlAsAwk(code.Text); ok && splitsLikeAwk {
 		return x.exec(values(append([]string{"awk", program}, rest...), nil), c.Trace), true
 	}
-	if (c.Name == "deno" || c.Name == "tsx") && len(rest) > 1 && hasWord("run watch", rest[0]) {
+	if text.HasWord("deno tsx", c.Name) && len(rest) > 1 && text.HasWord("run watch", rest[0]) {
 		rest = getopt.Leading(rest[1:], options).Operands
 	}
 	switch {
@@ -67,7 +68,7 @@ func (x *evaluator) interpreter(c *Call, args []string) (outcome, bool) {
 	case o.Has("run"):
 		x.runScripts(scriptRun{name: o.Value("run"), args: rest, alone: true}, c.Trace)
 		return outcome{}, false
-	case hasWord("pdb cProfile profile", o.Value("m")): // these run the file that they are given
+	case text.HasWord("pdb cProfile profile", o.Value("m")): // these run the file that they are given
 		operands := getopt.Leading(args, options+" o= s=").Operands
 		return x.exec(values(append([]string{c.Name}, operands...), c.Trace), c.Trace), len(operands) > 0
 	case o.Has("m"):
@@ -81,10 +82,7 @@ func (x *evaluator) interpreter(c *Call, args []string) (outcome, bool) {
 		code = x.in.drain(x)
 		rest = rest[min(1, len(rest)):]
 	}
-	x.subshell(func() outcome {
-		x.scan(language, code.Text, rest, &inlineHost{x: x, trace: c.Trace})
-		return outcome{}
-	})
+	x.isolated(func() { x.scan(language, code.Text, rest, &inlineHost{x: x, trace: c.Trace}) })
 	return outcome{}, true
 }
 
@@ -128,12 +126,12 @@ func (x *evaluator) programFile(language inline.Language, c *Call, name string, 
 
 func (x *evaluator) scan(language inline.Language, source string, args []string, host *inlineHost) {
 	x.spend(4 * len(source))
-	x.write(Value{text.Unknown + "\n", host.trace.With(x.in.Trace)})
+	x.writeUnknown(host.trace.With(x.in.Trace))
 	x.out = nil
 	if source == text.Unknown+"\n" {
 		x.opaque()
 	}
-	if !inline.Scan(language, source, args, host) {
+	if finished := inline.Scan(language, source, args, host); !finished {
 		panic(tooDeep())
 	}
 }
@@ -145,8 +143,9 @@ func perlAsAwk(code string) (program string, ok bool) {
 	index, _, _ = strings.Cut(index, "]")
 	field, err := strconv.Atoi(index)
 	shape := strings.Replace(strings.Replace(statement, "say", "print", 1), index, "", 1)
-	if err != nil || field < 0 || (shape != "print $F[]" && shape != `print "$F[]\n"`) ||
-		(pattern != "" && (pattern[0] != '/' || !strings.HasSuffix(pattern, "/") || strings.Contains(pattern, `\`))) {
+	printsField := err == nil && field >= 0 && slices.Contains([]string{"print $F[]", `print "$F[]\n"`}, shape)
+	isPlainRegexp := strings.HasPrefix(pattern, "/") && strings.HasSuffix(pattern, "/") && !strings.Contains(pattern, `\`)
+	if !printsField || (pattern != "" && !isPlainRegexp) {
 		return "", false
 	}
 	return pattern + "{print $" + strconv.Itoa(field+1) + "}", true

@@ -60,7 +60,7 @@ const (
 // eventsOf returns the scripts that a command of a package manager's own runs, each with its pre and post scripts.
 func eventsOf(verb string) []string {
 	switch {
-	case hasWord(installVerbs, verb):
+	case text.HasWord(installVerbs, verb):
 		return []string{"install", "prepublish", "prepare"}
 	case verb == "pack":
 		return []string{"pack", "prepare"}
@@ -72,7 +72,13 @@ func eventsOf(verb string) []string {
 	return nil
 }
 
-func hasWord(list, word string) bool { return slices.Contains(strings.Fields(list), word) }
+// isOwnCommand reports whether a manager takes a word for a command of its own, and not for a script's name.
+func isOwnCommand(manager, word string) bool {
+	if manager == "npm" {
+		return !text.HasWord("start stop restart test", word)
+	}
+	return text.HasWord(managerVerbs, word) || (manager == "bun" && text.HasWord("test build", word))
+}
 
 // parseScriptRun reads the arguments of npm, pnpm, yarn or bun. ok is false if they run no script.
 func parseScriptRun(manager string, args []string) (run scriptRun, ok bool) {
@@ -83,7 +89,7 @@ func parseScriptRun(manager string, args []string) (run scriptRun, ok bool) {
 		o.Options = append(o.Options, more.Options...)
 		o.Operands = more.Operands
 	}
-	startsWith := func(words string) bool { return len(o.Operands) > 0 && hasWord(words, o.Operands[0]) }
+	startsWith := func(words string) bool { return len(o.Operands) > 0 && text.HasWord(words, o.Operands[0]) }
 	switch {
 	case manager == "npm": // it takes its options anywhere
 		o = getopt.Parse(respell(args, "-ws", "--workspaces"), spec)
@@ -118,7 +124,7 @@ func parseScriptRun(manager string, args []string) (run scriptRun, ok bool) {
 		}
 	case startsWith("t tst"):
 		o.Operands = append([]string{"test"}, o.Operands[1:]...)
-	case manager == "npm" && !startsWith("start stop restart test"), manager == "bun" && startsWith("test build"), startsWith(managerVerbs):
+	case isOwnCommand(manager, o.Operands[0]):
 		return run, false
 	default:
 		run.orProgram = manager != "npm"
@@ -154,10 +160,14 @@ func (x *evaluator) packageManager(c *Call, args []string) (outcome, bool) {
 	case "npm", "pnpm", "yarn", "yarnpkg", "bun":
 		manager := strings.TrimSuffix(program, "pkg")
 		run, ok := parseScriptRun(manager, args)
-		if manager == "bun" && (!ok || hasWord("-e --eval -p --print", args[0])) {
+		if manager == "bun" && (!ok || text.HasWord("-e --eval -p --print", args[0])) {
 			return outcome{}, false // it is an interpreter too
 		}
-		if ok && !x.runScripts(run, c.Trace) && run.orProgram {
+		if !ok {
+			break
+		}
+		found := x.runScripts(run, c.Trace)
+		if !found && run.orProgram {
 			return x.packageProgram(c, run)
 		}
 	case "npm-run-all", "run-s", "run-p":
@@ -181,7 +191,7 @@ func (x *evaluator) packageManager(c *Call, args []string) (outcome, bool) {
 	default:
 		return outcome{}, false
 	}
-	x.write(Value{text.Unknown + "\n", c.Trace})
+	x.writeUnknown(c.Trace)
 	return outcome{}, true
 }
 
@@ -211,13 +221,14 @@ func (x *evaluator) runScripts(run scriptRun, trace Trace) (found bool) {
 			found = x.runInPackage(parseManifest(source), run, trace)
 			return
 		}
-		root := x.lookup("PWD").String()
+		root := x.dir()
 		for _, dir := range x.workspaceFolders(parseManifest(source)) {
 			x.chdir(path.Join(root, dir))
 			source, _ := x.projectFile("package.json")
 			member := parseManifest(source)
 			if slices.ContainsFunc(run.workspaces, func(selector string) bool { return selectsWorkspace(selector, dir, member.Name) }) {
-				found = x.runInPackage(member, run, trace) || found
+				hasScript := x.runInPackage(member, run, trace)
+				found = found || hasScript
 			}
 		}
 	})

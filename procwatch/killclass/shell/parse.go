@@ -51,19 +51,19 @@ func (x *evaluator) script(code Value) outcome {
 	}
 	source := x.source
 	pipeline := x.pipeline
-	ambient := x.ambient
+	codeOrigins := x.codeOrigins
 	defer func() {
 		x.source = source
 		x.pipeline = pipeline
-		x.ambient = ambient
+		x.codeOrigins = codeOrigins
 	}()
-	if !text.Known(code.Text) && strings.Contains(code.Text, text.Unknown+"\n") {
+	if strings.Contains(code.Text, text.Unknown+"\n") {
 		x.opaque()
 	}
 	x.pipeline = nil
 	for _, o := range code.Trace {
 		if o.Kind == Lookup || (o.Kind == Guess && code.Trace.Has(Lookup)) {
-			x.ambient = x.ambient.With(Trace{o})
+			x.codeOrigins = x.codeOrigins.With(Trace{o})
 		}
 	}
 	result, ok := x.attempt(code.Text)
@@ -135,7 +135,7 @@ func (x *evaluator) runTraps(mark int) {
 		handler := x.traps[len(x.traps)-1]
 		x.traps = x.traps[:len(x.traps)-1]
 		x.leaving = jump{}
-		x.subshell(func() outcome { return x.script(handler) })
+		x.inNewShell(handler)
 	}
 	x.depth--
 }

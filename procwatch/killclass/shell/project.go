@@ -4,8 +4,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-
-	"github.com/agentrun/agentrun/procwatch/killclass/shell/text"
 )
 
 // project is the state of following a project's own files: package scripts, recipes and
@@ -23,15 +21,14 @@ type project struct {
 // follow evaluates body, which reads a project's files, in a subshell. If that passes a
 // limit, the files are reported as opaque, and the rest of the command is still evaluated.
 func (x *evaluator) follow(body func()) {
-	run := func() outcome {
+	run := func() {
 		x.inFile = true
 		x.outermost = false
 		x.params = []Value{{Text: "sh"}}
 		body()
-		return outcome{}
 	}
 	if x.project.following {
-		x.subshell(run)
+		x.isolated(run)
 		return
 	}
 	if x.project.fuel <= 0 {
@@ -60,7 +57,7 @@ func (x *evaluator) follow(body func()) {
 		x.traps = saved.traps
 		x.leaving = saved.leaving
 	}()
-	x.subshell(run)
+	x.isolated(run)
 }
 
 func (x *evaluator) giveUpOnProject() {
@@ -69,12 +66,12 @@ func (x *evaluator) giveUpOnProject() {
 			x.Opaque(source)
 		}
 	}
-	x.project.sources = nil
+	clear(x.project.sources)
 }
 
 // task evaluates body, unless the task of that name is under way in this folder: it would call itself for ever.
 func (x *evaluator) task(name string, body func()) {
-	name = x.lookup("PWD").String() + "\x00" + name
+	name = x.dir() + "\x00" + name
 	if slices.Contains(x.project.tasks, name) {
 		return
 	}
@@ -86,7 +83,7 @@ func (x *evaluator) task(name string, body func()) {
 // projectFile returns one of a project's files, if its contents are known.
 func (x *evaluator) projectFile(name string) (source string, ok bool) {
 	source = x.readFile(name).Text
-	if source == text.Unknown || strings.Contains(source, "\x00") {
+	if !isReadable(source) {
 		return "", false
 	}
 	x.noteSource(source)
@@ -94,12 +91,7 @@ func (x *evaluator) projectFile(name string) (source string, ok bool) {
 }
 
 // noteSource keeps text that is being followed, in case that cannot be finished.
-func (x *evaluator) noteSource(source string) {
-	if x.project.sources == nil {
-		x.project.sources = map[string]bool{}
-	}
-	x.project.sources[source] = true
-}
+func (x *evaluator) noteSource(source string) { x.project.sources[source] = true }
 
 // firstFile returns the first of these files that is known.
 func (x *evaluator) firstFile(names ...string) (source string, ok bool) {
@@ -116,7 +108,7 @@ func (x *evaluator) firstFile(names ...string) (source string, ok bool) {
 func (x *evaluator) enterNearest(names ...string) (source string, ok bool) {
 	for {
 		source, ok = x.firstFile(names...)
-		dir := x.lookup("PWD").String()
+		dir := x.dir()
 		if ok || !path.IsAbs(dir) || dir == "/" {
 			return source, ok
 		}
@@ -125,8 +117,3 @@ func (x *evaluator) enterNearest(names ...string) (source string, ok bool) {
 }
 
 func (x *evaluator) chdir(dir string) { x.set("PWD", scalar(Value{Text: x.resolve(dir)})) }
-
-// inNewShell evaluates text in a shell of its own.
-func (x *evaluator) inNewShell(code Value) {
-	x.subshell(func() outcome { return x.script(code) })
-}

@@ -37,15 +37,13 @@ func (x *evaluator) runner(c *Call, args []string) (outcome, bool) {
 		}
 		run = x.shell
 	}
-	return x.subshell(func() outcome {
-		run(c, args)
-		return outcome{}
-	}), true
+	x.isolated(func() { run(c, args) })
+	return outcome{}, true
 }
 
 func (x *evaluator) shell(c *Call, args []string) {
 	o := getopt.Shell(c.Name, args)
-	rest := c.Args[len(args)-len(o.Operands):]
+	rest := c.operands(o)
 	if len(rest) > 0 && rest[0].Text == "-" {
 		rest = rest[1:]
 		o.Options = append(o.Options, getopt.Option{Name: "s"})
@@ -81,9 +79,14 @@ func (x *evaluator) shell(c *Call, args []string) {
 	}
 }
 
+// isReadable reports whether the contents of a file are known, and are text.
+func isReadable(contents string) bool {
+	return contents != text.Unknown && !strings.Contains(contents, "\x00")
+}
+
 func (x *evaluator) scriptFile(code Value) {
-	if code.Text == text.Unknown || strings.Contains(code.Text, "\x00") {
-		x.write(Value{text.Unknown + "\n", x.in.Trace})
+	if !isReadable(code.Text) {
+		x.writeUnknown(x.in.Trace)
 		return
 	}
 	// A script may run itself with other arguments, but is not followed for ever.
@@ -113,7 +116,7 @@ func (x *evaluator) sourceFile(argv []Value) {
 
 // program evaluates a file that is run by its path, and reports whether it is one that can be read.
 func (x *evaluator) program(code Value, c *Call) bool {
-	if code.Text == text.Unknown || strings.Contains(code.Text, "\x00") {
+	if !isReadable(code.Text) {
 		return false
 	}
 	first, _, _ := strings.Cut(code.Text, "\n")
@@ -131,10 +134,9 @@ func (x *evaluator) program(code Value, c *Call) bool {
 			return x.programFile(language, c, c.Path, Texts(c.Args), func() string { return code.Text })
 		}
 		if getopt.IsShell(name) {
-			x.subshell(func() outcome {
+			x.isolated(func() {
 				x.params = append([]Value{{Text: c.Path}}, c.Args...)
 				x.scriptFile(code)
-				return outcome{}
 			})
 			return true
 		}
@@ -146,7 +148,7 @@ func (x *evaluator) su(c *Call, args []string) {
 	const options = "c|command|session-command= s|shell= g|group= G|supp-group= u|user= w|whitelist-environment="
 	o := getopt.Leading(args, options)
 	if c.Name == "runuser" && o.Has("u") {
-		x.exec(c.Args[len(args)-len(o.Operands):], c.Trace)
+		x.exec(c.operands(o), c.Trace)
 	} else if o := getopt.Parse(args, options); o.Has("c") {
 		x.script(Value{o.Value("c"), c.Trace})
 	} else if c.Name == "sg" && len(args) > 1 {
@@ -160,11 +162,12 @@ func (x *evaluator) su(c *Call, args []string) {
 func (x *evaluator) ssh(c *Call, args []string) {
 	o := getopt.Leading(args, "B= b= c= D= E= e= F= I= i= J= L= l= m= O= o= p= Q= R= S= W= w=")
 	host := ""
-	if len(o.Operands) > 0 && !o.Has("J", "F") && (!o.Has("p") || o.Value("p") == "22") {
+	mayBeForwarded := o.Has("J", "F") || (o.Has("p") && o.Value("p") != "22")
+	if len(o.Operands) > 0 && !mayBeForwarded {
 		host = o.Operands[0][strings.LastIndex(o.Operands[0], "@")+1:]
 	}
 	switch {
-	case host != "localhost" && host != "127.0.0.1" && host != "::1":
+	case !text.HasWord("localhost 127.0.0.1 ::1", host):
 		x.write(unknown())
 	case len(o.Operands) == 1:
 		x.script(x.in.drain(x))
@@ -177,7 +180,7 @@ func (x *evaluator) concurrently(c *Call, args []string) {
 	const options = "n|names= p|prefix= c|prefix-colors= m|max-processes= s|success= l|prefix-length= t|timestamp-format= teardown="
 	o := getopt.Parse(args, options)
 	for _, command := range append(o.Operands, o.Values("teardown")...) {
-		if manager, script, short := strings.Cut(command, ":"); short && hasWord("npm pnpm yarn bun", manager) {
+		if manager, script, short := strings.Cut(command, ":"); short && text.HasWord("npm pnpm yarn bun", manager) {
 			command = manager + " run " + script
 		}
 		x.script(Value{command, c.Trace})
@@ -187,7 +190,7 @@ func (x *evaluator) concurrently(c *Call, args []string) {
 func (x *evaluator) screen(c *Call, args []string) {
 	x.background = true
 	if o := getopt.Leading(args, "S= c= e= h= p= t= T= s="); o.Has("m") {
-		x.exec(c.Args[len(args)-len(o.Operands):], c.Trace)
+		x.exec(c.operands(o), c.Trace)
 	}
 }
 

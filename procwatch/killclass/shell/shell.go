@@ -5,6 +5,8 @@
 // sudo and xargs, nested shells, small scripts, a project's package scripts and
 // recipes, and literal calls in other languages. What it cannot know is [text.Unknown]. Where it cannot
 // tell which branch is taken, it takes them all.
+//
+// It serves the kill classifier, and is not part of the documented API.
 package shell
 
 import (
@@ -12,7 +14,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/agentrun/agentrun/procwatch/killclass/shell/text"
+	"github.com/agentrun/agentrun/procwatch/killclass/getopt"
 )
 
 // The limits on input.
@@ -146,12 +148,13 @@ type Call struct {
 func (c *Call) Spend(bytes int) { c.x.spend(bytes) }
 
 // Run evaluates shell text that the program would run.
-func (c *Call) Run(script string) {
-	c.x.subshell(func() outcome { return c.x.script(Value{Text: script}) })
-}
+func (c *Call) Run(script string) { c.x.inNewShell(Value{Text: script}) }
 
 // ReadFile returns a file's contents, as the command has left them so far.
 func (c *Call) ReadFile(name string) Value { return c.x.readFile(name) }
+
+// operands returns the operands that getopt.Leading has found in the arguments, with their origins.
+func (c *Call) operands(o getopt.Parsed) []Value { return c.Args[len(c.Args)-len(o.Operands):] }
 
 // Assigned returns a variable's value if the command itself set it.
 func (c *Call) Assigned(name string) (string, bool) {
@@ -212,14 +215,21 @@ func Evaluate(command string, cfg Config) (err error) {
 			err = fmt.Errorf("checking it failed (%v)", e)
 		}
 	}()
+	fuel := baseFuel + 4*len(command)
 	x := &evaluator{
-		Config: cfg,
-		vars:   map[string]variable{},
-		fuel:   baseFuel + 4*len(command),
-		frame:  frame{outermost: true, in: &stream{Value: Value{Text: text.Unknown}}, params: []Value{{Text: "bash"}}},
+		Config:  cfg,
+		frame:   frame{outermost: true, in: &stream{Value: unknown()}, params: []Value{{Text: "bash"}}},
+		vars:    map[string]variable{},
+		funcs:   map[string]*function{},
+		aliases: map[string]string{},
+		files:   map[string]Value{},
+		onDisk:  map[string]string{},
+		fuel:    fuel,
+		reserve: fuel,
+		guess:   Trace{{Kind: Guess}},
+		branch:  Trace{{Kind: branch}},
+		project: project{fuel: baseFuel, sources: map[string]bool{}},
 	}
-	x.reserve = x.fuel
-	x.project.fuel = baseFuel
 	x.script(Value{Text: command})
 	return nil
 }

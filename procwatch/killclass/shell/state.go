@@ -1,6 +1,7 @@
 package shell
 
 import (
+	"cmp"
 	"errors"
 	"path"
 	"slices"
@@ -36,6 +37,7 @@ type evaluator struct {
 	depth         int
 	fuel, reserve int
 	progress      int // counts lines read and parameters shifted
+	// guess and branch are the one origin of each of those kinds.
 	guess, branch Trace
 	project       project
 	// onDisk holds the files that have been read, by their absolute paths.
@@ -44,26 +46,26 @@ type evaluator struct {
 
 // frame is the state that a nested command inherits and cannot change for its parent.
 type frame struct {
-	in         *stream
-	out        *sink // nil: nobody reads it
-	params     []Value
-	source     string
-	pipeline   *span
-	ambient    Trace // origins of the text being run
-	excluded   Trace
-	cause      Trace // origins of the tests that led here
-	outermost  bool  // the tool call's own shell, whose parameters are not known
-	inFile     bool  // a script file, whose dead branches are not evaluated
-	unsure     bool  // standing for any number of rounds of a loop
-	background bool  // what it starts outlives it
-	conjecture conjecture
-	locals     *[]change
+	in          *stream
+	out         *sink // nil: nobody reads it
+	params      []Value
+	source      string
+	pipeline    *span
+	codeOrigins Trace // origins of the text being run
+	excluded    Trace
+	cause       Trace // origins of the tests that led here
+	outermost   bool  // the tool call's own shell, whose parameters are not known
+	inFile      bool  // a script file, whose dead branches are not evaluated
+	unsure      bool  // standing for any number of rounds of a loop
+	background  bool  // what it starts outlives it
+	certainty   certainty
+	locals      *[]change
 }
 
 // span is the source of the outermost pipeline being evaluated.
 type span struct {
 	source   string
-	stmt     *syntax.Stmt // nil: all of source
+	node     syntax.Node // nil: all of source
 	reported bool
 }
 
@@ -118,33 +120,28 @@ func (x *evaluator) descend() {
 	}
 }
 
-func (x *evaluator) marker(k Kind) Trace {
-	if x.guess == nil {
-		x.guess = Trace{{Kind: Guess}}
-		x.branch = Trace{{Kind: branch}}
-	}
-	if k == Guess {
-		return x.guess
-	}
-	return x.branch
-}
-
 // opaque reports that the current pipeline runs code that is not known.
 func (x *evaluator) opaque() {
-	if p := x.pipeline; p != nil && !p.reported && x.Opaque != nil {
+	if p := x.pipeline; p != nil && !p.reported {
 		p.reported = true
-		var from, to int
-		if p.stmt != nil {
-			from = int(p.stmt.Pos().Offset())
-			to = int(p.stmt.End().Offset())
-		}
-		if to > len(p.source) || from >= to {
-			from = 0
-			to = len(p.source)
-		}
-		x.spend(to - from)
-		x.Opaque(p.source[from:to])
+		x.reportOpaque(cmp.Or(sourceOf(p.node, p.source), p.source))
 	}
+}
+
+func (x *evaluator) reportOpaque(source string) {
+	if x.Opaque != nil {
+		x.spend(len(source))
+		x.Opaque(source)
+	}
+}
+
+// sourceOf returns the text of a node; "" if it is nil, or the parser has made it up.
+func sourceOf(node syntax.Node, source string) string {
+	if node == nil {
+		return ""
+	}
+	end := min(int(node.End().Offset()), len(source))
+	return source[min(int(node.Pos().Offset()), end):end]
 }
 
 func (x *evaluator) set(name string, v variable) {
@@ -153,27 +150,25 @@ func (x *evaluator) set(name string, v variable) {
 	x.vars[name] = v
 }
 
-func (x *evaluator) revert(c change) {
-	if c.existed {
-		x.vars[c.name] = c.old
-	} else {
-		delete(x.vars, c.name)
+// revert undoes changes, the last one first.
+func (x *evaluator) revert(changes []change) {
+	for _, c := range slices.Backward(changes) {
+		if c.existed {
+			x.vars[c.name] = c.old
+		} else {
+			delete(x.vars, c.name)
+		}
 	}
 }
 
 func (x *evaluator) rollback(mark int) {
-	for _, c := range slices.Backward(x.undo[mark:]) {
-		x.revert(c)
-	}
+	x.revert(x.undo[mark:])
 	x.undo = x.undo[:mark]
 }
 
 // merge accounts for the assignments since mark perhaps not having happened.
 // A variable that may hold either of two lists of numbers holds both.
 func (x *evaluator) merge(mark int) {
-	if mark == len(x.undo) {
-		return
-	}
 	seen := map[string]bool{}
 	for _, c := range x.undo[mark:] {
 		v, ok := x.vars[c.name]
@@ -182,14 +177,17 @@ func (x *evaluator) merge(mark int) {
 			continue
 		}
 		seen[c.name] = true
-		v.trace = v.trace.With(x.marker(branch))
-		if old := c.old.Str; old != "" && v.Kind == expand.String && old != v.Str && c.name != "PWD" {
+		v.trace = v.trace.With(x.branch)
+		old := c.old.Str
+		replacesText := old != "" && v.Kind == expand.String && old != v.Str
+		if replacesText && c.name != "PWD" {
 			x.spend(len(old) + len(v.Str))
 			switch {
 			case strings.Trim(old+v.Str, "0123456789 \n"+text.Unknown) != "":
-				v.trace = v.trace.With(x.marker(Guess))
+				v.trace = v.trace.With(x.guess)
 			case !strings.HasPrefix(v.Str, old+" "):
-				v.Str, v.trace = strings.TrimSpace(old+" "+v.Str), v.trace.With(c.old.trace)
+				v.Str = strings.TrimSpace(old + " " + v.Str)
+				v.trace = v.trace.With(c.old.trace)
 			}
 		}
 		x.vars[c.name] = v
@@ -201,7 +199,10 @@ func (x *evaluator) lookup(name string) variable {
 		return v
 	}
 	known := func(s string) variable { return scalar(Value{Text: s}) }
-	if x.outermost && !x.inFile && len(x.params) == 1 && (name == "@" || name == "*" || (name != "0" && text.Digits(name))) {
+	hasUnknownParameters := x.outermost && !x.inFile && len(x.params) == 1
+	isNumbered := name != "0" && text.Digits(name)
+	isParameter := name == "@" || name == "*" || isNumbered
+	if hasUnknownParameters && isParameter {
 		return known(text.Unknown)
 	}
 	switch name {
@@ -282,20 +283,23 @@ func (x *evaluator) write(v Value) {
 	x.out.trace = x.out.trace.With(v.Trace)
 }
 
+// writeUnknown prints lines that cannot be worked out.
+func (x *evaluator) writeUnknown(trace Trace) { x.write(Value{text.Unknown + "\n", trace}) }
+
+// dir returns the present folder.
+func (x *evaluator) dir() string { return x.lookup("PWD").String() }
+
 func (x *evaluator) resolve(name string) string {
 	if strings.HasPrefix(name, "/") || strings.HasPrefix(name, text.Unknown) {
 		return path.Clean(name)
 	}
-	return path.Join(x.lookup("PWD").String(), name)
+	return path.Join(x.dir(), name)
 }
 
 func (x *evaluator) writeFile(name string, v Value, appending bool) {
 	if appending {
 		old := x.readFile(name)
 		v = Value{old.Text + v.Text, old.Trace.With(v.Trace)}
-	}
-	if x.files == nil {
-		x.files = map[string]Value{}
 	}
 	x.files[x.resolve(name)] = v
 }
@@ -314,7 +318,8 @@ func (x *evaluator) readFile(name string) Value {
 	}
 	if !written {
 		v = Value{text.Unknown, Trace{{Kind: File, Names: []string{path.Base(name)}}}}
-		if x.ReadFile != nil && path.IsAbs(name) && text.Known(name) && !x.outOfFuel() {
+		canBeFound := path.IsAbs(name) && text.Known(name)
+		if canBeFound && x.ReadFile != nil && !x.outOfFuel() {
 			v.Text = x.readDisk(name)
 		}
 	}
@@ -331,9 +336,6 @@ func (x *evaluator) readDisk(name string) string {
 	contents := text.Unknown
 	if data, err := x.ReadFile(name); err == nil && len(data) <= MaxFile {
 		contents = string(data)
-	}
-	if x.onDisk == nil {
-		x.onDisk = map[string]string{}
 	}
 	x.onDisk[name] = contents
 	return contents

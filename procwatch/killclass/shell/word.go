@@ -2,8 +2,10 @@ package shell
 
 import (
 	"io"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"mvdan.cc/sh/v3/expand"
 	"mvdan.cc/sh/v3/syntax"
@@ -34,7 +36,7 @@ func (e *expansion) Get(name string) expand.Variable {
 	}
 	v := e.x.lookup(name)
 	if v.Str == text.Unknown && v.trace == nil && slices.Contains(e.defaulted, name) {
-		e.trace = e.trace.With(e.x.marker(Guess))
+		e.trace = e.trace.With(e.x.guess)
 		return expand.Variable{}
 	}
 	size := len(v.Str)
@@ -47,12 +49,23 @@ func (e *expansion) Get(name string) expand.Variable {
 	if name != "IFS" {
 		e.trace = e.trace.With(v.trace)
 	}
-	if size > MaxCommand || (e.risky && size > 2048) || (e.x.outOfFuel() && size > 256) {
+	if size > e.largestValue() {
 		e.holes = true
 		return scalar(unknown()).Variable
 	}
 	e.x.spend(size)
 	return v.Variable
+}
+
+// largestValue returns the size of the largest value that is worth expanding.
+func (e *expansion) largestValue() int {
+	switch {
+	case e.x.outOfFuel():
+		return 256
+	case e.risky:
+		return 2048
+	}
+	return MaxCommand
 }
 
 func (e *expansion) Each(func(string, expand.Variable) bool) {}
@@ -78,8 +91,8 @@ func (e *expansion) substitute(w io.Writer, c *syntax.CmdSubst) error {
 	return err
 }
 
-// survey looks through a word, and reports whether it is safe to expand.
-func (e *expansion) survey(root syntax.Node) (safe bool) {
+// inspect looks through a word, and reports whether it is safe to expand.
+func (e *expansion) inspect(root syntax.Node) (safe bool) {
 	safe = true
 	depth := 0
 	syntax.Walk(root, func(n syntax.Node) bool {
@@ -98,12 +111,11 @@ func (e *expansion) survey(root syntax.Node) (safe bool) {
 				}
 			}
 		case *syntax.ParamExp:
-			e.lossy = e.lossy || n.Length || n.Slice != nil || (n.Index != nil && !wholeArray(n.Index))
+			takesPart := n.Slice != nil || (n.Index != nil && !wholeArray(n.Index))
+			e.lossy = e.lossy || n.Length || takesPart
 			if n.Repl != nil {
-				if w := n.Repl.With; w != nil && len(w.Parts) > 0 && (depth > 4 || w.End().Offset()-w.Pos().Offset() > 64) {
-					safe = false
-				}
 				e.risky = true
+				safe = safe && isSmallReplacement(n.Repl.With, depth)
 			}
 			if n.Exp != nil && n.Param != nil && len(e.defaulted) < 16 {
 				switch n.Exp.Op {
@@ -121,6 +133,14 @@ func (e *expansion) survey(root syntax.Node) (safe bool) {
 	return safe
 }
 
+// isSmallReplacement reports whether the text that ${name/pattern/text} puts in cannot blow the value up.
+func isSmallReplacement(with *syntax.Word, depth int) bool {
+	if with == nil || len(with.Parts) == 0 {
+		return true
+	}
+	return depth <= 4 && with.End().Offset()-with.Pos().Offset() <= 64
+}
+
 func wholeArray(index syntax.ArithmExpr) bool {
 	w, ok := index.(*syntax.Word)
 	return ok && (w.Lit() == "@" || w.Lit() == "*")
@@ -128,17 +148,19 @@ func wholeArray(index syntax.ArithmExpr) bool {
 
 // expand runs f, which expands root, and reports whether its result can be used.
 func (x *evaluator) expand(root syntax.Node, f func(*expand.Config) error) (trace Trace, ok bool) {
-	e := &expansion{x: x, trace: x.ambient}
+	e := &expansion{x: x, trace: x.codeOrigins}
 	cfg := &expand.Config{Env: e, CmdSubst: e.substitute, ProcSubst: func(p *syntax.ProcSubst) (string, error) {
 		e.done[p] = true
 		return x.substitute(p), nil
 	}}
 	_, isWord := root.(*syntax.Word)
-	safe := e.survey(root)
+	safe := e.inspect(root)
 	if len(e.pending) > 0 {
 		e.done = map[syntax.Node]bool{}
 	}
-	ok = safe && x.contain(func() error { return f(cfg) })
+	if safe {
+		ok = x.contain(func() error { return f(cfg) })
+	}
 	for _, n := range e.pending {
 		switch c, isCommand := n.(*syntax.CmdSubst); {
 		case e.done[n]:
@@ -148,7 +170,8 @@ func (x *evaluator) expand(root syntax.Node, f func(*expand.Config) error) (trac
 			x.substitute(n.(*syntax.ProcSubst))
 		}
 	}
-	return e.trace, ok && (!e.holes || (isWord && !e.lossy))
+	holesWouldShow := isWord && !e.lossy
+	return e.trace, ok && (!e.holes || holesWouldShow)
 }
 
 // contain turns a panic of the expand package, which has some for odd input,
@@ -177,7 +200,10 @@ func plain(w *syntax.Word) (string, bool) {
 }
 
 // A word's braces take memory by the square of their number to expand.
-const maxBraces, maxFields = 32, 1 << 14
+const maxBraces = 32
+
+// maxFields bounds the fields of one word.
+const maxFields = 1 << 14
 
 func braces(w *syntax.Word) (n int) {
 	for _, part := range w.Parts {
@@ -191,18 +217,20 @@ func braces(w *syntax.Word) (n int) {
 // fields expands a command's words. The trace also covers words that vanished.
 func (x *evaluator) fields(words []*syntax.Word) (values []Value, all Trace) {
 	values = make([]Value, 0, len(words))
-	all = x.ambient
+	all = x.codeOrigins
 	for _, w := range words {
 		if s, ok := plain(w); ok {
 			x.spend(len(s))
 			var files []Value
-			if _, unquoted := w.Parts[0].(*syntax.Lit); unquoted && x.Glob != nil && strings.Contains(s, "*") && !x.outOfFuel() {
+			_, unquoted := w.Parts[0].(*syntax.Lit)
+			isGlob := unquoted && strings.Contains(s, "*")
+			if isGlob && x.Glob != nil && !x.outOfFuel() {
 				files = x.Glob(s)
 				x.spend(bytesPerUnit * len(files))
 			}
 			all = all.With(traceOf(files))
 			if len(files) == 0 {
-				values = append(values, Value{s, x.ambient})
+				values = append(values, Value{s, x.codeOrigins})
 			}
 			values = append(values, files...)
 			continue
@@ -216,7 +244,7 @@ func (x *evaluator) fields(words []*syntax.Word) (values []Value, all Trace) {
 		start := len(values)
 		trace, ok := x.expand(w, func(cfg *expand.Config) error {
 			for field, err := range expand.FieldsSeq(cfg, w) {
-				if n := len(values) - start; err != nil || n == maxFields || (n > 0 && len(values) > 16*maxFields) || (n > 16 && x.outOfFuel()) {
+				if err != nil || x.hasEnoughFields(len(values)-start, len(values)) {
 					values = append(values, unknown())
 					break
 				}
@@ -236,10 +264,14 @@ func (x *evaluator) fields(words []*syntax.Word) (values []Value, all Trace) {
 	return values, all
 }
 
+// hasEnoughFields reports whether to stop expanding a word, given the fields so far of the word and of its command.
+func (x *evaluator) hasEnoughFields(ofWord, ofCommand int) bool {
+	commandIsFull := ofWord > 0 && ofCommand > 16*maxFields
+	costsTooMuch := ofWord > 16 && x.outOfFuel()
+	return ofWord == maxFields || commandIsFull || costsTooMuch
+}
+
 func (x *evaluator) single(w *syntax.Word, f func(*expand.Config, *syntax.Word) (string, error)) (v Value) {
-	if w == nil {
-		return v
-	}
 	var ok bool
 	v.Trace, ok = x.expand(w, func(cfg *expand.Config) (err error) {
 		v.Text, err = f(cfg, w)
@@ -257,28 +289,19 @@ func (x *evaluator) literal(w *syntax.Word) Value {
 		return Value{}
 	}
 	if s, ok := plain(w); ok {
-		return Value{s, x.ambient}
+		return Value{s, x.codeOrigins}
 	}
 	// expand.Literal leaves unquoted backslashes in, which the shell does not.
 	parts := slices.Clone(w.Parts)
 	for i, part := range parts {
 		if lit, ok := part.(*syntax.Lit); ok && strings.Contains(lit.Value, `\`) {
-			parts[i] = &syntax.SglQuoted{Value: unescaped(lit.Value)}
+			parts[i] = &syntax.SglQuoted{Value: escapedCharacter().ReplaceAllString(lit.Value, "$1")}
 		}
 	}
 	return x.single(&syntax.Word{Parts: parts}, expand.Literal)
 }
 
-func unescaped(s string) string {
-	var b strings.Builder
-	for i := 0; i < len(s); i++ {
-		if s[i] == '\\' && i+1 < len(s) {
-			i++
-		}
-		b.WriteByte(s[i])
-	}
-	return b.String()
-}
+var escapedCharacter = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?s)\\(.)`) })
 
 func (x *evaluator) document(r *syntax.Redirect) (v Value) {
 	if r.Hdoc == nil {
@@ -376,7 +399,8 @@ func (x *evaluator) declare(c *syntax.DeclClause) {
 		if !a.Naked || local {
 			x.assign(a)
 		}
-		if first := c.Args[0]; first.Name == nil && first.Value.Lit() == "-i" && a.Value != nil && !a.Append {
+		areIntegers := c.Args[0].Name == nil && c.Args[0].Value.Lit() == "-i"
+		if areIntegers && a.Value != nil && !a.Append {
 			x.attempt(a.Name.Value + "=$((" + x.lookup(a.Name.Value).Str + "))")
 		}
 	}

@@ -6,10 +6,12 @@ import (
 
 	"github.com/agentrun/agentrun/internal/config"
 	"github.com/agentrun/agentrun/procwatch/killclass/getopt"
+	"github.com/agentrun/agentrun/procwatch/killclass/shell/text"
 )
 
 // A wrap describes a program that runs the rest of its command line.
 type wrap struct {
+	names   string // the programs of which this is true
 	options string // for getopt; flags may be left out
 	skip    int    // operands that come before the command
 	inert   string // options with which it runs nothing here
@@ -18,116 +20,55 @@ type wrap struct {
 	verbs   string // subcommands, one of which must come first
 }
 
+var wraps = []wrap{
+	{names: "nohup setsid builtin busybox toybox chronic unbuffer nocache eatmydata fakeroot noglob nocorrect catchsegv valgrind " +
+		"dbus-run-session proxychains proxychains4 torsocks tini dumb-init prlimit ifne cross-env corepack linux64 linux32 run-one"},
+	{names: "sudo sudo-rs", inert: "l e v V", options: getopt.Abbreviable + "u|user= g|group= h|host= p|prompt= C|close-from= D|chdir= R|chroot= r|role= t|type= T|command-timeout= " +
+		"U|other-user= l|list e|edit v|validate V|version s|shell i|login preserve-env?"},
+	{names: "doas", inert: "C", options: "u= C="},
+	{names: "pkexec run0", options: "u|user= g|group= D|chdir= setenv="},
+	{names: "env", options: getopt.Abbreviable + "u|unset= C|chdir= S|split-string= a|argv0= P="},
+	{names: "command", inert: "V"},
+	{names: "exec", options: "a="},
+	{names: "time gtime", options: "f|format= o|output="},
+	{names: "timeout gtimeout", skip: 1, options: getopt.Abbreviable + "s|signal= k|kill-after="},
+	{names: "nice", options: getopt.Abbreviable + "n|adjustment="},
+	{names: "ionice", inert: "p", options: "c|class= n|classdata= p|pid="},
+	{names: "chrt", skip: 1, inert: "p", options: "p|pid T|sched-runtime= P|sched-period= D|sched-deadline="},
+	{names: "taskset", skip: 1, inert: "p", options: "p|pid"},
+	{names: "numactl", options: "N|cpunodebind= m|membind= C|physcpubind= i|interleave= p|preferred="},
+	{names: "stdbuf", options: "i|input= o|output= e|error="},
+	{names: "caffeinate", options: "t= w="},
+	{names: "chroot", skip: 1, options: "userspec= groups="},
+	{names: "gosu su-exec setuidgid faketime setarch envdir", skip: 1},
+	{names: "setpriv", options: "reuid= regid= ruid= euid= rgid= egid= groups= inh-caps= codeOrigins-caps= bounding-set= pdeathsig="},
+	{names: "flock", skip: 1, script: "c", options: "w|wait|timeout= E|conflict-exit-code= c|command="},
+	{names: "strace ltrace", options: "o|output= e= p|attach= s|string-limit= u|user= E|env= P|trace-path= a= b= I= O= S= X="},
+	{names: "unshare", inert: "p", options: "p|pid? S|setuid= G|setgid= R|root= w|wd= map-user= map-group= propagation= setgroups="},
+	{names: "nsenter", inert: "p a", options: "t|target= p|pid? a|all S|setuid= G|setgid="},
+	{names: "systemd-run", inert: "H M", options: "u|unit= p|property= E|setenv= H|host= M|machine= uid= gid= description= slice= working-directory= on-active= user"},
+	{names: "xvfb-run", options: "n|server-num= s|server-args= e|error-file= f|auth-file= w|wait="},
+	{names: "watch", joins: true, options: "n|interval= q|equexit= d|differences? x|exec"},
+	{names: "entr", script: "s", options: "s="},
+	{names: "npx bunx pnpx uvx", script: "c", options: "p|package= c|call= from= with= registry="},
+	{names: "npm", script: "c", verbs: "exec x", options: "p|package= c|call= prefix= w|workspace="},
+	{names: "pnpm yarn bun", verbs: "exec dlx x", options: "package= C|dir|cwd= F|filter="},
+	{names: "uv poetry pipenv pdm hatch rye pipx pixi conda mamba micromamba", verbs: "run", options: "with= p|python|prefix= n|name= directory= project= extra= group= env-file= package="},
+	{names: "bundle rbenv pyenv asdf", verbs: "exec"},
+	{names: "ssh-agent firejail daemonize cgexec choom runcon sshpass retry dotenv env-cmd", options: "a= t= g= n= p= f= e= o= u= c= d="},
+	{names: "perf", verbs: "stat record trace", options: "e|event= o|output= r|repeat= F|freq="},
+	{names: "op doppler", verbs: "run", options: "env-file= p|project= c|config="},
+	{names: "nix-shell", script: "run", options: "run|command= p|packages= A|attr="},
+	{names: "agentrun", verbs: "run"}, // its options are agentrunOptions()
+	{names: "direnv", verbs: "exec", skip: 1},
+}
+
 func wrapOf(name string) (w wrap, ok bool) {
-	switch name {
-	case "nohup", "setsid", "builtin", "busybox", "toybox", "chronic", "unbuffer", "nocache", "eatmydata", "fakeroot",
-		"noglob", "nocorrect", "catchsegv", "valgrind", "dbus-run-session", "proxychains", "proxychains4", "torsocks",
-		"tini", "dumb-init", "prlimit", "ifne", "cross-env", "corepack", "linux64", "linux32", "run-one":
-	case "sudo", "sudo-rs":
-		w.options = getopt.Abbreviable + "u|user= g|group= h|host= p|prompt= C|close-from= D|chdir= R|chroot= r|role= t|type= T|command-timeout= " +
-			"U|other-user= l|list e|edit v|validate V|version s|shell i|login preserve-env?"
-		w.inert = "l e v V"
-	case "doas":
-		w.options = "u= C="
-		w.inert = "C"
-	case "pkexec", "run0":
-		w.options = "u|user= g|group= D|chdir= setenv="
-	case "env":
-		w.options = getopt.Abbreviable + "u|unset= C|chdir= S|split-string= a|argv0= P="
-	case "command":
-		w.inert = "V"
-	case "exec":
-		w.options = "a="
-	case "time", "gtime":
-		w.options = "f|format= o|output="
-	case "timeout", "gtimeout":
-		w.options = getopt.Abbreviable + "s|signal= k|kill-after="
-		w.skip = 1
-	case "nice":
-		w.options = getopt.Abbreviable + "n|adjustment="
-	case "ionice":
-		w.options = "c|class= n|classdata= p|pid="
-		w.inert = "p"
-	case "chrt":
-		w.options = "p|pid T|sched-runtime= P|sched-period= D|sched-deadline="
-		w.skip = 1
-		w.inert = "p"
-	case "taskset":
-		w.options = "p|pid"
-		w.skip = 1
-		w.inert = "p"
-	case "numactl":
-		w.options = "N|cpunodebind= m|membind= C|physcpubind= i|interleave= p|preferred="
-	case "stdbuf":
-		w.options = "i|input= o|output= e|error="
-	case "caffeinate":
-		w.options = "t= w="
-	case "chroot":
-		w.options = "userspec= groups="
-		w.skip = 1
-	case "gosu", "su-exec", "setuidgid", "faketime", "setarch", "envdir":
-		w.skip = 1
-	case "setpriv":
-		w.options = "reuid= regid= ruid= euid= rgid= egid= groups= inh-caps= ambient-caps= bounding-set= pdeathsig="
-	case "flock":
-		w.options = "w|wait|timeout= E|conflict-exit-code= c|command="
-		w.skip = 1
-		w.script = "c"
-	case "strace", "ltrace":
-		w.options = "o|output= e= p|attach= s|string-limit= u|user= E|env= P|trace-path= a= b= I= O= S= X="
-	case "unshare":
-		w.options = "p|pid? S|setuid= G|setgid= R|root= w|wd= map-user= map-group= propagation= setgroups="
-		w.inert = "p"
-	case "nsenter":
-		w.options = "t|target= p|pid? a|all S|setuid= G|setgid="
-		w.inert = "p a"
-	case "systemd-run":
-		w.options = "u|unit= p|property= E|setenv= H|host= M|machine= uid= gid= description= slice= working-directory= on-active= user"
-		w.inert = "H M"
-	case "xvfb-run":
-		w.options = "n|server-num= s|server-args= e|error-file= f|auth-file= w|wait="
-	case "watch":
-		w.options = "n|interval= q|equexit= d|differences? x|exec"
-		w.joins = true
-	case "entr":
-		w.options = "s="
-		w.script = "s"
-	case "npx", "bunx", "pnpx", "uvx":
-		w.options = "p|package= c|call= from= with= registry="
-		w.script = "c"
-	case "npm":
-		w.options = "p|package= c|call= prefix= w|workspace="
-		w.script = "c"
-		w.verbs = "exec x"
-	case "pnpm", "yarn", "bun":
-		w.options = "package= C|dir|cwd= F|filter="
-		w.verbs = "exec dlx x"
-	case "uv", "poetry", "pipenv", "pdm", "hatch", "rye", "pipx", "pixi", "conda", "mamba", "micromamba":
-		w.options = "with= p|python|prefix= n|name= directory= project= extra= group= env-file= package="
-		w.verbs = "run"
-	case "bundle", "rbenv", "pyenv", "asdf":
-		w.verbs = "exec"
-	case "ssh-agent", "firejail", "daemonize", "cgexec", "choom", "runcon", "sshpass", "retry", "dotenv", "env-cmd":
-		w.options = "a= t= g= n= p= f= e= o= u= c= d="
-	case "perf":
-		w.options = "e|event= o|output= r|repeat= F|freq="
-		w.verbs = "stat record trace"
-	case "op", "doppler":
-		w.options = "env-file= p|project= c|config="
-		w.verbs = "run"
-	case "nix-shell":
-		w.options = "run|command= p|packages= A|attr="
-		w.script = "run"
-	case "agentrun":
-		w.options = agentrunOptions()
-		w.verbs = "run"
-	case "direnv":
-		w.verbs = "exec"
-		w.skip = 1
-	default:
+	at := slices.IndexFunc(wraps, func(w wrap) bool { return text.HasWord(w.names, name) })
+	if at < 0 {
 		return w, false
 	}
-	return w, true
+	return wraps[at], true
 }
 
 func (x *evaluator) wrapper(c *Call, args []string) (outcome, bool) {
@@ -136,6 +77,7 @@ func (x *evaluator) wrapper(c *Call, args []string) (outcome, bool) {
 		return outcome{}, false
 	}
 	if c.Name == "agentrun" {
+		w.options = agentrunOptions()
 		args = withTwoDashes(args)
 	}
 	o := getopt.Leading(args, w.options)
@@ -145,7 +87,7 @@ func (x *evaluator) wrapper(c *Call, args []string) (outcome, bool) {
 		o.Operands = more.Operands
 	}
 	if w.verbs != "" && len(o.Operands) > 0 {
-		if !hasWord(w.verbs, o.Operands[0]) {
+		if !text.HasWord(w.verbs, o.Operands[0]) {
 			return outcome{}, false
 		}
 		advance(1)
@@ -155,7 +97,7 @@ func (x *evaluator) wrapper(c *Call, args []string) (outcome, bool) {
 	if w.skip > 0 {
 		advance(w.skip)
 	}
-	argv := c.Args[len(args)-len(o.Operands):]
+	argv := c.operands(o)
 	switch {
 	case c.Name == "command" && o.Has("v"):
 		return x.exec(append([]Value{{Text: "which"}}, argv...), c.Trace), true
@@ -170,10 +112,10 @@ func (x *evaluator) wrapper(c *Call, args []string) (outcome, bool) {
 			return x.script(Value{"env " + o.Value("S") + " " + quoted(argv), c.Trace})
 		}
 		if c.Name == "env" && o.Has("C") {
-			x.set("PWD", scalar(Value{Text: x.resolve(o.Value("C"))}))
+			x.chdir(o.Value("C"))
 		}
 		// timeout ends only the program that it has started, whose children may stay.
-		x.background = x.background || hasWord("setsid daemonize systemd-run timeout gtimeout", c.Name)
+		x.background = x.background || text.HasWord("setsid daemonize systemd-run timeout gtimeout", c.Name)
 		switch {
 		case w.script != "" && o.Has(w.script):
 			return x.script(Value{o.Value(w.script), c.Trace})

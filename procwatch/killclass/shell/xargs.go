@@ -38,7 +38,7 @@ func (x *evaluator) xargs(c *Call, args []string) {
 	if o.Has("help", "version") {
 		return
 	}
-	command := c.Args[len(args)-len(o.Operands):]
+	command := c.operands(o)
 	if len(command) == 0 {
 		command = []Value{{Text: "echo"}}
 	}
@@ -101,11 +101,13 @@ func (x *evaluator) parallel(c *Call, args []string) {
 	var items []string
 	trace := c.Trace
 	if i := slices.Index(command, ":::"); i >= 0 {
-		command, items = command[:i], slices.DeleteFunc(slices.Clone(command[i:]), func(s string) bool { return s == ":::" })
+		items = slices.DeleteFunc(slices.Clone(command[i:]), func(s string) bool { return s == ":::" })
+		command = command[:i]
 	} else {
 		name := cmp.Or(o.Value("a"), "-")
 		if i := slices.Index(command, "::::"); i >= 0 {
-			command, name = command[:i], command[len(command)-1]
+			name = command[len(command)-1]
+			command = command[:i]
 		}
 		in := x.readFile(name)
 		items = text.Lines(in.Text)
@@ -130,9 +132,9 @@ func (x *evaluator) parallel(c *Call, args []string) {
 }
 
 func (x *evaluator) find(c *Call, args []string) {
-	x.write(Value{text.Unknown + "\n", c.Trace})
+	x.writeUnknown(c.Trace)
 	for i := 0; i < len(args); i++ {
-		if !slices.Contains([]string{"-exec", "-execdir", "-ok", "-okdir"}, args[i]) {
+		if !text.HasWord("-exec -execdir -ok -okdir", args[i]) {
 			continue
 		}
 		var argv []Value

@@ -1,6 +1,8 @@
 // Package awk computes what a small awk program would print and which commands
 // it would run. It has no getline, user functions or output files; a program
 // that needs them, or that branches on a hole in its input, has no known result.
+//
+// It serves the kill classifier, and is not part of the documented API.
 package awk
 
 import (
@@ -29,6 +31,13 @@ type Result struct {
 
 // unknowable is the panic by which evaluation gives up.
 type unknowable struct{}
+
+// giveUpIf ends the evaluation with no known result.
+func giveUpIf(condition bool) {
+	if condition {
+		panic(unknowable{})
+	}
+}
 
 type machine struct {
 	vars     map[string]value
@@ -106,7 +115,7 @@ func (m *machine) selectors(n *node, patterns []string) []string {
 }
 
 func (r rule) phase() string {
-	if p := r.pattern; p != nil && p.op == "name" && (p.text == "BEGIN" || p.text == "END") {
+	if p := r.pattern; p != nil && p.op == "name" && text.HasWord("BEGIN END", p.text) {
 		return p.text
 	}
 	return ""
@@ -115,23 +124,31 @@ func (r rule) phase() string {
 func (m *machine) run(rules []rule, read func() string) {
 	apply := func(phase string) (exited bool) {
 		for _, r := range rules {
-			if r.phase() == phase && (phase != "" || r.pattern == nil || m.eval(r.pattern).truth()) {
-				if jump := m.exec(r.action); jump != "" {
-					return jump == "exit"
+			if r.phase() != phase {
+				continue
+			}
+			isConditional := phase == "" && r.pattern != nil
+			if isConditional {
+				if matched := m.eval(r.pattern); !matched.truth() {
+					continue
 				}
+			}
+			if jump := m.exec(r.action); jump != "" {
+				return jump == "exit"
 			}
 		}
 		return false
 	}
-	if !apply("BEGIN") && slices.ContainsFunc(rules, func(r rule) bool { return r.phase() != "BEGIN" }) {
+	exited := apply("BEGIN")
+	if !exited && slices.ContainsFunc(rules, func(r rule) bool { return r.phase() != "BEGIN" }) {
 		in := read()
-		if _, records := m.vars["RS"]; records || strings.Contains(in, text.Unknown) {
-			panic(unknowable{})
-		}
+		_, hasOwnRecords := m.vars["RS"]
+		giveUpIf(hasOwnRecords || strings.Contains(in, text.Unknown))
 		for i, line := range text.Lines(in) {
-			m.vars["NR"], m.vars["FNR"] = num(float64(i+1)), num(float64(i+1))
+			m.vars["NR"] = num(float64(i + 1))
+			m.vars["FNR"] = m.vars["NR"]
 			m.setRecord(line)
-			if apply("") {
+			if exited := apply(""); exited {
 				break
 			}
 		}
@@ -141,13 +158,12 @@ func (m *machine) run(rules []rule, read func() string) {
 
 func (m *machine) spend(bytes int) {
 	m.steps += 1 + bytes/64
-	if m.steps > m.budget {
-		panic(unknowable{})
-	}
+	giveUpIf(m.steps > m.budget)
 }
 
 func (m *machine) setRecord(line string) {
-	m.record, m.fields = line, m.split(line, m.vars["FS"].s)
+	m.record = line
+	m.fields = m.split(line, m.vars["FS"].s)
 	m.vars["NF"] = num(float64(len(m.fields)))
 }
 
@@ -236,9 +252,7 @@ func (m *machine) join(args []*node, between string) string {
 
 // sprintf ignores widths: the output is going to be split into words.
 func (m *machine) sprintf(args []*node) string {
-	if len(args) == 0 {
-		panic(unknowable{})
-	}
+	giveUpIf(len(args) == 0)
 	var b strings.Builder
 	format := m.eval(args[0]).s
 	for args = args[1:]; ; {

@@ -32,9 +32,7 @@ func boolean(b bool) value {
 }
 
 func (v value) known() string {
-	if !text.Known(v.s) {
-		panic(unknowable{})
-	}
+	giveUpIf(!text.Known(v.s))
 	return v.s
 }
 
@@ -57,9 +55,7 @@ func compare(a, b value) int {
 func (m *machine) compile(pattern string) *regexp.Regexp {
 	m.spend(16 * len(pattern))
 	re, err := text.Regexp(strings.ReplaceAll(pattern, `\t`, "\t"), text.Extended, m.vars["IGNORECASE"].truth())
-	if err != nil {
-		panic(unknowable{})
-	}
+	giveUpIf(err != nil)
 	return re
 }
 
@@ -74,9 +70,7 @@ func (m *machine) regexp(n *node) *regexp.Regexp {
 }
 
 func (m *machine) array(name string) map[string]value {
-	if name == "ENVIRON" || name == "ARGV" {
-		panic(unknowable{})
-	}
+	giveUpIf(name == "ENVIRON" || name == "ARGV")
 	if m.arrays[name] == nil {
 		m.arrays[name] = map[string]value{}
 	}
@@ -114,9 +108,7 @@ func (m *machine) eval(n *node) value {
 
 func (m *machine) compute(n *node) value {
 	arg := func(i int) value {
-		if i >= len(n.args) {
-			panic(unknowable{})
-		}
+		giveUpIf(i >= len(n.args))
 		return m.eval(n.args[i])
 	}
 	switch n.op {
@@ -156,9 +148,7 @@ func (m *machine) compute(n *node) value {
 		return arg(2)
 	case "~", "!~":
 		subject := arg(0).s
-		if subject == text.Cell {
-			panic(unknowable{})
-		}
+		giveUpIf(subject == text.Cell)
 		return boolean(m.regexp(n.args[1]).MatchString(subject) == (n.op == "~"))
 	case "==", "!=", "<", "<=", ">", ">=":
 		c := compare(arg(0), arg(1))
@@ -223,9 +213,7 @@ func (m *machine) call(n *node, arg func(int) value) value {
 		}
 		return str(s)
 	}
-	if len(n.args) < 2 {
-		panic(unknowable{})
-	}
+	giveUpIf(len(n.args) < 2)
 	switch n.text {
 	case "split":
 		separator := m.vars["FS"].s
@@ -247,7 +235,8 @@ func (m *machine) call(n *node, arg func(int) value) value {
 		if len(n.args) > 2 {
 			m.fill(n.args[2].text, re.FindStringSubmatch(s), 0)
 		}
-		m.vars["RSTART"], m.vars["RLENGTH"] = num(float64(start)), num(float64(length))
+		m.vars["RSTART"] = num(float64(start))
+		m.vars["RLENGTH"] = num(float64(length))
 		return m.vars["RSTART"]
 	case "sub", "gsub":
 		target := &node{op: "$", args: []*node{{op: "number", text: "0"}}}

@@ -28,9 +28,7 @@ type parser struct {
 	printing bool // ">" and "|" redirect
 }
 
-func wordByte(c byte) bool {
-	return c == '_' || c == '.' || (c >= '0' && c <= '9') || (c|0x20 >= 'a' && c|0x20 <= 'z')
-}
+func wordByte(c byte) bool { return text.IsNameByte(c) || c == '.' }
 
 func (p *parser) next() {
 	p.rest = strings.TrimLeft(p.rest, " \t\r")
@@ -44,10 +42,8 @@ func (p *parser) next() {
 	case p.rest[0] == '"':
 		n = p.closing(1, '"') + 1
 	case wordByte(p.rest[0]):
-		for n < len(p.rest) && wordByte(p.rest[n]) {
-			n++
-		}
-	case len(p.rest) > 1 && slices.Contains([]string{"&&", "||", "==", "!=", "<=", ">=", "!~", "++", "--", "+=", "-=", ">>"}, p.rest[:2]):
+		n = text.Span(p.rest, wordByte)
+	case len(p.rest) > 1 && text.HasWord("&& || == != <= >= !~ ++ -- += -= >>", p.rest[:2]):
 		n = 2
 	}
 	p.tok = p.rest[:n]
@@ -77,9 +73,8 @@ func (p *parser) accept(tok string) bool {
 }
 
 func (p *parser) expect(tok string) {
-	if !p.accept(tok) {
-		panic(unknowable{})
-	}
+	giveUpIf(p.tok != tok)
+	p.next()
 }
 
 func (p *parser) skip(toks ...string) {
@@ -90,9 +85,7 @@ func (p *parser) skip(toks ...string) {
 
 func (p *parser) nest() func() {
 	p.depth++
-	if p.depth > 200 {
-		panic(unknowable{})
-	}
+	giveUpIf(p.depth > 200)
 	return func() { p.depth-- }
 }
 
@@ -141,7 +134,8 @@ func (p *parser) statement() *node {
 	case p.accept("for"):
 		p.expect("(")
 		first := p.optional()
-		if first != nil && first.op == "in" && p.accept(")") {
+		if first != nil && first.op == "in" && p.tok == ")" {
+			p.next()
 			return &node{op: "each", args: append(first.args, p.statement())}
 		}
 		p.expect(";")
@@ -179,7 +173,10 @@ func (p *parser) list() []*node {
 	return list
 }
 
-const concatLevel, unaryLevel = 7, 10
+const (
+	concatLevel = 7
+	unaryLevel  = 10
+)
 
 // level is how tightly the token binds as a binary operator, or 0.
 func (p *parser) level() int {
@@ -208,7 +205,7 @@ func (p *parser) level() int {
 	case "", "else":
 		return 0
 	}
-	if c := p.tok[0]; wordByte(c) || c == '"' || c == '$' || c == '(' {
+	if wordByte(p.tok[0]) || strings.ContainsAny(p.tok[:1], `"$(`) {
 		return concatLevel
 	}
 	return 0

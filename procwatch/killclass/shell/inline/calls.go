@@ -45,7 +45,9 @@ func negated(v value) value {
 }
 
 func element(v, index value) value {
-	if i, err := strconv.Atoi(index.String()); err == nil && v.list && i >= 0 && i < len(v.items) {
+	i, err := strconv.Atoi(index.String())
+	inRange := err == nil && i >= 0 && i < len(v.items)
+	if v.list && inRange {
 		return one(v.items[i])
 	}
 	return value{}
@@ -56,8 +58,8 @@ func (s *scanner) arguments(bare bool) (args []value, called bool) {
 	if s.peek().is("(") {
 		return s.group(), true
 	}
-	t := s.peek()
-	if !bare || (s.language != Perl && s.language != Ruby) || (t.kind == punctuation && !t.is("[") && !t.is("-") && !t.is(":")) {
+	startsValue := s.peek().kind != punctuation || s.peek().isAny("[ - :")
+	if !bare || !s.language.isPerlLike() || !startsValue {
 		return nil, false
 	}
 	for {
@@ -67,7 +69,7 @@ func (s *scanner) arguments(bare bool) (args []value, called bool) {
 		} else {
 			args = append(args, s.expression())
 		}
-		if !s.accept(",") && !s.accept("=>") {
+		if more := s.accept(", =>"); !more {
 			return args, true
 		}
 	}
@@ -98,8 +100,8 @@ func (s *scanner) member(self value, receiver, name string) value {
 		return value{}
 	case "forEach", "each", "map":
 		for i := s.at; i < s.at+4; i++ {
-			if t := s.token(i); t.kind == word && !t.is("do") && !t.is("function") && !t.is("async") {
-				if s.token(i).is("Number") || s.token(i).is("to_i") || s.token(i).is("parseInt") {
+			if t := s.token(i); t.kind == word && !t.isAny("do function async") {
+				if t.isAny("Number to_i parseInt") {
 					s.arguments(false)
 					return self
 				}
@@ -204,43 +206,47 @@ func (s *scanner) run(receiver, name string, args []value) value {
 	}
 	argv := args[0].strings()
 	shell := !args[0].list
+	takesWords := s.language.isPerlLike() || name == "create_subprocess_exec"
+	hasArguments := len(args) > 1 && (args[1].list || takesWords)
 	switch {
 	case strings.HasPrefix(name, "execv") || strings.HasPrefix(name, "execl"):
 		argv = s.flatten(args[1:]).items
 		shell = false
-	case len(args) > 1 && (args[1].list || s.language == Perl || s.language == Ruby || name == "create_subprocess_exec") && name != "popen":
+	case hasArguments && name != "popen":
 		argv = s.flatten(slices.DeleteFunc(args, func(v value) bool { return v.items == nil && s.language == JavaScript })).items
 		shell = false
 	case len(argv) == 1:
 		shell = true
 	}
 	out := s.Run(argv, shell)
-	if name == "Popen" || name == "popen" || name == "spawn" || name == "exec" || name == "execFile" {
+	if text.HasWord("Popen popen spawn exec execFile", name) {
 		return value{items: []string{s.ChildPID()}, process: true, output: out}
 	}
 	return one(out)
 }
 
 func (s *scanner) kill(self value, receiver, name string) {
-	direct := text.Digits(s.token(s.at+1).text) && s.language != Perl && s.language != Ruby
+	direct := text.Digits(s.token(s.at+1).text) && !s.language.isPerlLike()
 	args, called := s.arguments(name == "kill")
 	if !called {
 		return
 	}
 	signal := "TERM"
 	pids := value{}
-	switch function := name == "kill" || name == "killpg" || name == "posix_kill"; {
+	onOtherObject := s.language == JavaScript && receiver != "" && !text.HasWord("process node:process Deno", receiver)
+	isMethod := onOtherObject || !text.HasWord("kill killpg posix_kill", name)
+	switch {
 	case self.process:
 		pids = self
 		if len(args) > 0 {
 			signal = args[0].String()
 		}
-	case !function || len(args) == 0 || (s.language == JavaScript && receiver != "process" && receiver != "node:process" && receiver != "Deno" && receiver != ""):
+	case isMethod || len(args) == 0:
 		// A method of some object: a child, unless the program lists processes.
 		if !s.searches {
 			return
 		}
-	case name == "kill" && (s.language == Perl || s.language == Ruby):
+	case name == "kill" && s.language.isPerlLike():
 		signal = args[0].String()
 		pids = s.flatten(args[1:])
 		if group, ok := strings.CutPrefix(signal, "-"); ok {

@@ -4,6 +4,8 @@
 // It reads the program once from top to bottom and follows literals through
 // variables, lists and loops. It ignores conditions: every call counts, and
 // words in strings and comments do not.
+//
+// It serves the kill classifier, and is not part of the documented API.
 package inline
 
 import (
@@ -23,6 +25,16 @@ const (
 	Perl
 	Ruby
 )
+
+// isPerlLike reports whether a language runs backquotes, fills in double quotes and calls without parentheses.
+func (l Language) isPerlLike() bool { return l == Perl || l == Ruby }
+
+func (l Language) commentStart() string {
+	if l == JavaScript {
+		return "//"
+	}
+	return "#"
+}
 
 // Host is told what the program does.
 type Host interface {
@@ -92,7 +104,8 @@ func (s scanner) nested(source string) value {
 	}
 	s.searches = strings.Contains(source, "process_iter")
 	for i, t := range s.tokens {
-		if t.kind == literal && len(s.hints) < 32 && (s.token(i+1).is("in") || s.token(i-1).is("==")) {
+		isCompared := s.token(i+1).is("in") || s.token(i-1).is("==")
+		if t.kind == literal && isCompared && len(s.hints) < 32 {
 			s.hints = append(slices.Clip(s.hints), t.text)
 		}
 	}
@@ -104,9 +117,9 @@ func (s scanner) nested(source string) value {
 
 // postfixLoop binds $_ ahead of `kill 9, $_ for LIST`, if LIST is numbers.
 func (s *scanner) postfixLoop() {
-	i := slices.IndexFunc(s.tokens, func(t token) bool { return t.is("for") || t.is("foreach") })
+	i := slices.IndexFunc(s.tokens, func(t token) bool { return t.isAny("for foreach") })
 	var numbers []string
-	for i++; i > 1 && (text.Digits(s.token(i).text) || s.token(i).opens() || s.token(i).is(",")); i++ {
+	for i++; i > 1 && (text.Digits(s.token(i).text) || s.token(i).isAny("( [ { ,")); i++ {
 		if t := s.token(i); text.Digits(t.text) {
 			numbers = append(numbers, t.text)
 		}
@@ -125,8 +138,9 @@ func (s *scanner) token(i int) token {
 
 func (s *scanner) peek() token { return s.token(s.at) }
 
-func (s *scanner) accept(text string) bool {
-	if !s.peek().is(text) || s.at >= len(s.tokens) {
+// accept moves past the next token if it is one of those in list.
+func (s *scanner) accept(list string) (moved bool) {
+	if !s.peek().isAny(list) {
 		return false
 	}
 	s.at++
@@ -193,7 +207,8 @@ func (s *scanner) expression() value {
 		v = combine(v, op, s.postfix(s.operand()))
 		s.Spend(len(v.String()))
 	}
-	if s.language == Python && s.token(s.at-1).is(")") && s.peek().is("as") && s.token(s.at+1).kind == word { // with open(name) as f
+	namesResult := s.token(s.at-1).is(")") && s.peek().is("as") && s.token(s.at+1).kind == word // with open(name) as f
+	if s.language == Python && namesResult {
 		s.vars[s.token(s.at+1).text] = v
 		s.at += 2
 	}
@@ -225,12 +240,12 @@ func (s *scanner) operand() value {
 		return value{}
 	case text.Digits(t.text) || !text.Known(t.text):
 		return one(t.text)
-	case t.is("def") || t.is("function") || t.is("sub"):
+	case t.isAny("def function sub"):
 		if s.peek().kind == word {
 			s.definition()
 		}
 		return value{}
-	case t.is("for") || t.is("foreach"):
+	case t.isAny("for foreach"):
 		s.loopHeader()
 		return value{}
 	case t.is("await") || t.is("new"):
@@ -238,7 +253,7 @@ func (s *scanner) operand() value {
 	case t.is("$") && s.language == JavaScript && s.peek().kind == template: // a command, to zx, execa and bun
 		s.at++
 		return one(s.Run([]string{s.interpolate(s.token(s.at - 1).text)}, true))
-	case s.peek().is(":") && slices.ContainsFunc([]string{"int", "str", "number", "string"}, s.token(s.at+1).is) && s.token(s.at+2).is("="):
+	case s.peek().is(":") && s.token(s.at+1).isAny("int str number string") && s.token(s.at+2).is("="):
 		s.at += 2
 		fallthrough
 	case s.peek().is("="):
@@ -271,7 +286,8 @@ func (s *scanner) definition() {
 			continue
 		}
 		arg := s.token(i + 2)
-		if (arg.kind != literal && !text.Digits(arg.text)) || (!s.token(i+3).is(")") && !s.token(i+3).is(",")) {
+		isConstant := arg.kind == literal || text.Digits(arg.text)
+		if !isConstant || !s.token(i+3).isAny(") ,") {
 			arg.text = text.Unknown
 		}
 		passed = append(passed, arg.text)
@@ -309,12 +325,13 @@ func (s *scanner) loopHeader() {
 	if s.language == JavaScript {
 		s.accept("(")
 	}
-	_ = s.accept("my") || s.accept("const") || s.accept("let") || s.accept("var")
+	s.accept("my const let var")
 	name := "$_"
 	if t := s.peek(); t.kind == word && (s.language != Perl || s.token(s.at+1).is("(")) {
 		name = t.text
 		s.at++
-		if !s.accept("in") && !s.accept("of") && s.language != Perl {
+		hasList := s.accept("in of")
+		if !hasList && s.language != Perl {
 			s.vars[name] = value{}
 			return
 		}
@@ -332,7 +349,7 @@ func (s *scanner) postfix(v value) value {
 		case s.peek().is(".") && next.kind == word && s.language != Perl:
 			s.at += 2
 			v = s.member(v, receiver, next.text)
-		case s.peek().is("[") && (s.token(s.at-1).kind == word || s.token(s.at-1).is(")") || s.token(s.at-1).is("]")):
+		case s.peek().is("[") && (s.token(s.at-1).kind == word || s.token(s.at-1).isAny(") ]")):
 			v = element(v, s.flatten(s.group()))
 		default:
 			return v

@@ -2,6 +2,7 @@ package inline
 
 import (
 	"strings"
+	"unicode/utf8"
 
 	"github.com/agentrun/agentrun/procwatch/killclass/shell/text"
 )
@@ -24,31 +25,39 @@ type token struct {
 
 func (t token) is(s string) bool { return t.kind <= word && t.text == s }
 
-func (t token) opens() bool { return t.is("(") || t.is("[") || t.is("{") }
+// isAny reports whether t is one of the words or signs in list.
+func (t token) isAny(list string) bool { return t.kind <= word && text.HasWord(list, t.text) }
+
+func (t token) opens() bool { return t.isAny("( [ {") }
 
 func nameByte(c byte) bool {
-	return c == '_' || c == '$' || c == '@' || c >= 0x80 || (c >= '0' && c <= '9') || (c|0x20 >= 'a' && c|0x20 <= 'z')
+	isSigil := c == '$' || c == '@'
+	return text.IsNameByte(c) || isSigil || c >= utf8.RuneSelf
 }
 
-// closing returns the index of the first unescaped closer in s, or len(s).
-func closing(s, closer string) int {
-	for i := 0; i < len(s); i++ {
-		if s[i] == '\\' {
-			i++
-		} else if strings.HasPrefix(s[i:], closer) {
-			return i
-		}
+// allowsRegexp reports whether a slash after t opens a regular expression, and does not divide.
+func (t token) allowsRegexp() bool {
+	if t.kind == punctuation {
+		return !t.isAny(") ]")
 	}
-	return len(s)
+	return t.isAny("if unless")
+}
+
+// closerAfter returns what ends a quote such as qx(...), if s starts with one of these operators and one of these openers.
+func closerAfter(s, operators, openers string) string {
+	if len(s) <= 2 || !text.HasWord(operators, s[:2]) || !strings.Contains(openers, s[2:3]) {
+		return ""
+	}
+	return string(")}]/"[strings.IndexByte("({[/", s[2])])
 }
 
 // lex splits a program into tokens, leaving out comments and regular expressions.
 func lex(language Language, s string) (tokens []token) {
-	scripting := language == Perl || language == Ruby
+	scripting := language.isPerlLike()
 	var open []int
 	quote := func(k kind, skip int, closer string) {
 		s = s[skip:]
-		n := closing(s, closer)
+		n := text.IndexUnescaped(s, closer)
 		tokens = append(tokens, token{kind: k, text: text.Unescape(s[:n])})
 		s = s[min(len(s), n+len(closer)):]
 	}
@@ -57,16 +66,17 @@ func lex(language Language, s string) (tokens []token) {
 		if len(tokens) > 0 {
 			last = tokens[len(tokens)-1]
 		}
+		insideList := len(open) > 0 && !tokens[open[len(open)-1]].is("{")
 		switch c := s[0]; {
 		case c == ' ' || c == '\t' || c == '\r':
 			s = s[1:]
-		case c == '\n' && (last.is(",") || (len(open) > 0 && !tokens[open[len(open)-1]].is("{"))):
+		case c == '\n' && (last.is(",") || insideList):
 			s = s[1:]
-		case c == '#' && language != JavaScript, language == JavaScript && strings.HasPrefix(s, "//"):
-			s = s[len(s)-len(strings.TrimLeftFunc(s, func(r rune) bool { return r != '\n' })):]
+		case strings.HasPrefix(s, language.commentStart()):
+			s = s[text.Span(s, func(c byte) bool { return c != '\n' }):]
 		case language == JavaScript && strings.HasPrefix(s, "/*"):
 			_, s, _ = strings.Cut(s, "*/")
-		case c == '/' && language != Python && ((last.kind == punctuation && !last.is(")") && !last.is("]")) || last.is("if") || last.is("unless")):
+		case c == '/' && language != Python && last.allowsRegexp():
 			quote(literal, 1, "/")
 		case c == '`' && scripting:
 			quote(backquoted, 1, "`")
@@ -88,20 +98,18 @@ func lex(language Language, s string) (tokens []token) {
 				}
 			}
 			quote(k, len(closer), closer)
-		case scripting && len(s) > 2 && (s[:2] == "qx" || s[:2] == "%x" || s[:2] == "qq") && strings.IndexByte("({[/", s[2]) >= 0:
-			k := backquoted
-			if s[1] == 'q' {
-				k = template
-			}
-			quote(k, 3, string(")}]/"[strings.IndexByte("({[/", s[2])]))
-		case language == Perl && len(s) > 2 && (c == 's' || c == 'm') && strings.IndexByte("/|#!", s[1]) >= 0:
+		case scripting && closerAfter(s, "qx %x", "({[/") != "":
+			quote(backquoted, 3, closerAfter(s, "qx %x", "({[/"))
+		case scripting && closerAfter(s, "qq", "({[/") != "":
+			quote(template, 3, closerAfter(s, "qq", "({[/"))
+		case language == Perl && len(s) > 2 && text.HasWord("s/ s| s# s! m/ m| m# m!", s[:2]):
 			closer := s[1:2]
 			quote(literal, 2, closer)
 			if c == 's' {
 				quote(literal, 0, closer)
 			}
-		case scripting && len(s) > 2 && (s[:2] == "qw" || s[:2] == "%w") && (s[2] == '(' || s[2] == '['):
-			n := closing(s, string(")]"[strings.IndexByte("([", s[2])]))
+		case scripting && closerAfter(s, "qw %w", "([") != "":
+			n := text.IndexUnescaped(s, closerAfter(s, "qw %w", "(["))
 			start := len(tokens)
 			tokens = append(tokens, token{text: "["})
 			for item := range strings.FieldsSeq(s[3:max(3, n)]) {
@@ -114,10 +122,7 @@ func lex(language Language, s string) (tokens []token) {
 			tokens = append(tokens, token{text: "."})
 			s = s[2:]
 		case nameByte(c):
-			n := 1
-			for n < len(s) && nameByte(s[n]) {
-				n++
-			}
+			n := text.Span(s, nameByte)
 			tokens = append(tokens, token{kind: word, text: s[:n]})
 			s = s[n:]
 		default:

@@ -15,18 +15,13 @@ func justTokens(line string) (tokens []string) {
 		}
 		size := 1
 		switch c := line[0]; {
-		case c == '"' || c == '\'' || c == '`':
-			for size < len(line) && line[size] != c {
-				if c == '"' && line[size] == '\\' {
-					size++
-				}
-				size++
-			}
-			size = min(size+1, len(line))
-		case isNameRune(rune(c)):
-			for size < len(line) && (isNameRune(rune(line[size])) || line[size] == '-') {
-				size++
-			}
+		case c == '"':
+			size = min(text.IndexUnescaped(line[1:], `"`)+2, len(line))
+		case c == '\'' || c == '`':
+			inside, _, _ := strings.Cut(line[1:], line[:1])
+			size = min(len(inside)+2, len(line))
+		case text.IsNameByte(c):
+			size = text.Span(line, func(c byte) bool { return text.IsNameByte(c) || c == '-' })
 		case strings.HasPrefix(line, ":="):
 			size = 2
 		}
@@ -106,7 +101,7 @@ func (j *justfile) function(name string, args []string) string {
 	case name == "shell" && len(args) == 1:
 		return strings.TrimSpace(j.Output(args[0]))
 	case name == "quote" && len(args) == 1:
-		return "'" + strings.ReplaceAll(args[0], "'", `'\''`) + "'"
+		return text.Quote(args[0])
 	case (name == "env" || strings.HasPrefix(name, "env_var")) && len(args) > 0:
 		value := j.Getenv(args[0])
 		if !text.Known(value) && len(args) > 1 {

@@ -3,6 +3,7 @@ package recipe
 import (
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/agentrun/agentrun/procwatch/killclass/shell/text"
 )
@@ -120,7 +121,9 @@ func (m *makefile) build(target string) {
 		m.Spend(len(prerequisite))
 		m.build(prerequisite)
 	}
-	m.variables["@"], m.variables["*"], m.variables["^"] = target, stem, strings.Join(prerequisites, " ")
+	m.variables["@"] = target
+	m.variables["*"] = stem
+	m.variables["^"] = strings.Join(prerequisites, " ")
 	m.variables["<"], _ = firstWord(m.variables["^"])
 	for _, rule := range rules {
 		m.runCommands(rule.commands)
@@ -167,9 +170,7 @@ func (m *makefile) export(script string) {
 	}
 }
 
-func isNameRune(r rune) bool {
-	return r == '_' || (r >= '0' && r <= '9') || (r >= 'a' && r <= 'z') || (r >= 'A' && r <= 'Z')
-}
+func isNameRune(r rune) bool { return r < utf8.RuneSelf && text.IsNameByte(byte(r)) }
 
 // restorer returns a function that gives a variable its present value again.
 func (m *makefile) restorer(name string) func() {

@@ -93,7 +93,9 @@ func (m *makefile) function(name, rest string) string {
 		}
 		return arg(1)
 	case "subst":
-		from, to, subject := arg(0), arg(1), arg(2)
+		from := arg(0)
+		to := arg(1)
+		subject := arg(2)
 		m.Spend(len(to) * strings.Count(subject, from))
 		return strings.ReplaceAll(subject, from, to)
 	case "patsubst":

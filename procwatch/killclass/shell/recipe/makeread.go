@@ -106,7 +106,7 @@ func (m *makefile) read(source string) {
 		keyword, rest := firstWord(line)
 		keyword, _, _ = strings.Cut(keyword, "(")
 		switch {
-		case keyword == "ifeq" || keyword == "ifneq" || keyword == "ifdef" || keyword == "ifndef":
+		case text.HasWord("ifeq ifneq ifdef ifndef", keyword):
 			c := &condition{settled: skipping}
 			m.enter(c, line)
 			open = append(open, c)

@@ -1,6 +1,8 @@
 // Package recipe works out which shell commands make and just would run for a goal.
 // It runs none of them. Every target counts as out of date, and what cannot be worked
 // out is [text.Unknown].
+//
+// It serves the kill classifier, and is not part of the documented API.
 package recipe
 
 import (

@@ -2,6 +2,7 @@ package text
 
 import (
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -78,26 +79,6 @@ func squeeze(s string, in func(rune) bool) string {
 	}, s)
 }
 
-func characterClass(name string) func(rune) bool {
-	switch name {
-	case "digit":
-		return unicode.IsDigit
-	case "space":
-		return unicode.IsSpace
-	case "blank":
-		return func(r rune) bool { return r == ' ' || r == '\t' }
-	case "alpha":
-		return unicode.IsLetter
-	case "alnum":
-		return func(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }
-	case "upper":
-		return unicode.IsUpper
-	case "lower":
-		return unicode.IsLower
-	}
-	return nil
-}
-
 // characterSet lists the characters of an operand of tr. Only ASCII is modelled.
 func characterSet(s string) (set []rune, ok bool) {
 	if len(s) > 256 || strings.ContainsFunc(s, func(r rune) bool { return r > unicode.MaxASCII }) {
@@ -106,12 +87,12 @@ func characterSet(s string) (set []rune, ok bool) {
 	for s = Unescape(s); s != ""; {
 		switch name, rest, closed := strings.Cut(s, ":]"); {
 		case closed && strings.HasPrefix(name, "[:"):
-			in := characterClass(name[2:])
-			if in == nil {
+			class, err := regexp.Compile("[" + name + ":]]")
+			if err != nil || !HasWord("digit space blank alpha alnum upper lower", name[2:]) {
 				return nil, false
 			}
 			for r := range rune(unicode.MaxASCII) {
-				if in(r) {
+				if class.MatchString(string(r)) {
 					set = append(set, r)
 				}
 			}

@@ -9,16 +9,19 @@ import (
 	"github.com/agentrun/agentrun/procwatch/killclass/getopt"
 )
 
+// expressionsAndFiles splits the operands of grep or sed, whose first is an expression unless -e gives one.
+func expressionsAndFiles(o getopt.Parsed) (expressions, files []string) {
+	if o.Has("e") || len(o.Operands) == 0 {
+		return o.Values("e"), o.Operands
+	}
+	return o.Operands[:1], o.Operands[1:]
+}
+
 func grep(args []string, read Reader) (r Result) {
 	o := getopt.Parse(args, "E|extended-regexp F|fixed-strings G|basic-regexp P|perl-regexp e|regexp= i|y|ignore-case "+
 		"v|invert-match w|word-regexp x|line-regexp c|count o|only-matching q|quiet|silent m|max-count= n|line-number l|files-with-matches "+
 		"s|no-messages h|no-filename a|text I color|colour? line-buffered")
-	patterns := o.Values("e")
-	files := o.Operands
-	if len(patterns) == 0 && len(files) > 0 {
-		patterns = files[:1]
-		files = files[1:]
-	}
+	patterns, files := expressionsAndFiles(o)
 	if !o.Has("v") {
 		r.Patterns = patterns
 	}
@@ -44,7 +47,9 @@ func grep(args []string, read Reader) (r Result) {
 		return r
 	}
 	in := read(files)
-	if strings.Contains(in, Unknown) || (strings.Contains(in, Cell) && strings.Trim(in, Cell+" \n") == "") || o.Has("l") || (len(files) > 1 && !o.Has("h", "q")) {
+	onlyCells := strings.Contains(in, Cell) && strings.Trim(in, Cell+" \n") == ""
+	printsNames := o.Has("l") || (len(files) > 1 && !o.Has("h", "q"))
+	if strings.Contains(in, Unknown) || onlyCells || printsNames {
 		return r
 	}
 	limit, err := strconv.Atoi(o.Value("m"))
@@ -114,10 +119,10 @@ func grepRegexp(patterns []string, o getopt.Parsed) *regexp.Regexp {
 	switch {
 	case o.Has("x"):
 		before = "^" + before
-		after = after + "$"
+		after += "$"
 	case o.Has("w"):
 		before = `(?:^|\W)` + before
-		after = after + `(?:\b|\W|$)`
+		after += `(?:\b|\W|$)`
 	}
 	re, err := Regexp(before+"(?P<kept>"+strings.Join(exprs, "|")+")"+after, Perl, o.Has("i"))
 	if err != nil {
@@ -136,7 +141,8 @@ func splitLookaround(p string) (before, kept, after string) {
 		before, kept, _ = strings.Cut(rest, ")")
 	}
 	if i := strings.LastIndex(kept, "(?="); i >= 0 && strings.HasSuffix(kept, ")") {
-		kept, after = kept[:i], "(?:"+kept[i+3:]
+		after = "(?:" + kept[i+3:]
+		kept = kept[:i]
 	}
 	return before, kept, after
 }

@@ -3,6 +3,7 @@ package text
 import (
 	"cmp"
 	"encoding/base64"
+	"math"
 	"path"
 	"slices"
 	"strconv"
@@ -46,7 +47,7 @@ func tail(args []string, read Reader) Result {
 }
 
 func window(args []string, read Reader, bounds func(count string, n, total int) (from, to int)) Result {
-	if len(args) > 0 && len(args[0]) > 1 && Digits(args[0][1:]) && strings.ContainsAny(args[0][:1], "+-") {
+	if len(args) > 0 && strings.IndexAny(args[0], "+-") == 0 && Digits(args[0][1:]) { // as in head -5
 		args = append([]string{"-n", strings.TrimPrefix(args[0], "-")}, args[1:]...)
 	}
 	o := getopt.Parse(args, "n|lines= q|quiet")
@@ -152,12 +153,18 @@ func seq(args []string, _ Reader) Result {
 	case 2:
 		n = []int64{n[0], 1, n[1]}
 	}
-	if len(n) != 3 || n[1] == 0 || (n[2]-n[0])/n[1] > 1<<14 {
+	if len(n) != 3 || n[1] == 0 {
+		return Result{}
+	}
+	first := n[0]
+	step := n[1]
+	steps := math.Floor(float64(n[2]-first) / float64(step))
+	if steps > 1<<14 {
 		return Result{}
 	}
 	var out []byte
-	for i := n[0]; (n[1] > 0 && i <= n[2]) || (n[1] < 0 && i >= n[2]); i += n[1] {
-		out = append(strconv.AppendInt(out, i, 10), '\n')
+	for i := range int64(steps) + 1 {
+		out = append(strconv.AppendInt(out, first+i*step, 10), '\n')
 	}
 	return printed(string(out))
 }
@@ -186,7 +193,8 @@ func dirname(args []string, _ Reader) Result {
 }
 
 func expr(args []string, _ Reader) Result {
-	if len(args) != 3 || !Digits(args[0]) || !Digits(args[2]) || (args[1] != "+" && args[1] != "-") {
+	hasTwoNumbers := len(args) == 3 && Digits(args[0]) && Digits(args[2])
+	if !hasTwoNumbers || !HasWord("+ -", args[1]) {
 		return Result{}
 	}
 	sum := Number(args[0]) + Number(strings.TrimPrefix(args[1], "+")+args[2])

@@ -22,7 +22,10 @@ func (a address) matches(line string, n, last int) bool {
 	if a.re != nil {
 		return a.re.MatchString(line)
 	}
-	return a.line == 0 || a.line == n || (a.line < 0 && n == last)
+	if a.line < 0 {
+		return n == last
+	}
+	return a.line == 0 || a.line == n
 }
 
 type sedCommand struct {
@@ -44,12 +47,7 @@ type sedParser struct {
 
 func sed(args []string, read Reader) Result {
 	o := getopt.Parse(args, "n|quiet|silent E|r|regexp-extended e|expression= u|unbuffered")
-	scripts := o.Values("e")
-	files := o.Operands
-	if len(scripts) == 0 && len(files) > 0 {
-		scripts = files[:1]
-		files = files[1:]
-	}
+	scripts, files := expressionsAndFiles(o)
 	p := sedParser{rest: strings.Join(scripts, "\n")}
 	if o.Unlisted || !Known(p.rest) {
 		return Result{}
@@ -76,19 +74,13 @@ func (p *sedParser) accept(prefix string) (ok bool) {
 	return ok
 }
 
-func (p *sedParser) until(delimiter byte) string {
-	for i := 0; i < len(p.rest); i++ {
-		switch p.rest[i] {
-		case '\\':
-			i++
-		case delimiter:
-			s := p.rest[:i]
-			p.rest = p.rest[i+1:]
-			return s
-		}
-	}
-	p.bad = true
-	return ""
+func (p *sedParser) until(delimiter string) string {
+	end := IndexUnescaped(p.rest, delimiter)
+	s := p.rest[:end]
+	rest, closed := strings.CutPrefix(p.rest[end:], delimiter)
+	p.rest = rest
+	p.bad = p.bad || !closed
+	return s
 }
 
 func (p *sedParser) compile(pattern string, fold bool) *regexp.Regexp {
@@ -102,7 +94,7 @@ func (p *sedParser) address() (a address, pattern string) {
 	case p.accept("$"):
 		a.line = -1
 	case p.accept("/"):
-		pattern = p.until('/')
+		pattern = p.until("/")
 		a.re = p.compile(pattern, p.accept("I"))
 	default:
 		rest := strings.TrimLeft(p.rest, "0123456789")
@@ -155,7 +147,7 @@ func (p *sedParser) script() (commands []sedCommand) {
 }
 
 func (p *sedParser) substitution(c *sedCommand) {
-	delimiter := p.rest[0]
+	delimiter := p.rest[:1]
 	p.rest = p.rest[1:]
 	pattern := p.until(delimiter)
 	with := p.until(delimiter)
@@ -210,7 +202,8 @@ func (c *sedCommand) selects(line string, n, last int) bool {
 		return !c.negate
 	}
 	hit := c.from.matches(line, n, last)
-	c.open = hit && !c.to.absent() && (c.to.line <= 0 || c.to.line > n)
+	endHasPassed := c.to.line > 0 && c.to.line <= n
+	c.open = hit && !c.to.absent() && !endHasPassed
 	return hit != c.negate
 }
 

@@ -3,6 +3,8 @@
 // Text may have holes in it, marked by [Unknown] and [Cell]. A filter that is
 // asked for something it does not model, or whose answer depends on a hole,
 // says that it does not know; it never guesses.
+//
+// It serves the kill classifier, and is not part of the documented API.
 package text
 
 import (
@@ -10,6 +12,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 )
 
@@ -45,7 +48,10 @@ func IsNameByte(c byte) bool {
 }
 
 // HasWord reports whether word is one of the words in list.
-func HasWord(list, word string) bool { return slices.Contains(strings.Fields(list), word) }
+func HasWord(list, word string) bool {
+	// The first test is only a quick way to say no.
+	return strings.Contains(list, word) && slices.Contains(strings.Fields(list), word)
+}
 
 // Words splits s into runs of letters, digits and the characters in also.
 func Words(s, also string) []string {
@@ -108,6 +114,7 @@ func translate(p string, d Dialect) (string, error) {
 	}
 	var b strings.Builder
 	for i := 0; i < len(p); i++ {
+		repeatsNothing := i == 0 && p[i] == '*'
 		switch c := p[i]; {
 		case c == '[':
 			end := BracketEnd(p, i)
@@ -131,9 +138,9 @@ func translate(p string, d Dialect) (string, error) {
 			default:
 				b.WriteString(regexp.QuoteMeta(p[i : i+1]))
 			}
-		case d == Basic && (strings.IndexByte("(){}|+?", c) >= 0 || (c == '*' && i == 0)):
+		case d == Basic && (strings.IndexByte("(){}|+?", c) >= 0 || repeatsNothing):
 			b.WriteString(`\` + p[i:i+1])
-		case c == '*' && i == 0:
+		case repeatsNothing:
 		default:
 			b.WriteByte(c)
 		}
@@ -163,6 +170,29 @@ func BracketEnd(p string, start int) int {
 	return -1
 }
 
+// Quote returns s as one word of the shell's.
+func Quote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
+
+// IndexUnescaped returns the index of the first closer in s that no backslash escapes, or len(s).
+func IndexUnescaped(s, closer string) int {
+	for i := 0; i < len(s); i++ {
+		if s[i] == '\\' {
+			i++
+		} else if strings.HasPrefix(s[i:], closer) {
+			return i
+		}
+	}
+	return len(s)
+}
+
+// Span returns the length of the run of bytes at the start of s for which in is true.
+func Span(s string, in func(byte) bool) (n int) {
+	for n < len(s) && in(s[n]) {
+		n++
+	}
+	return n
+}
+
 // Unescape replaces the common backslash escapes.
 func Unescape(s string) string {
 	if !strings.Contains(s, `\`) {
@@ -190,57 +220,38 @@ type Reader func(files []string) string
 // Filter is one program.
 type Filter func(args []string, read Reader) Result
 
-// Lookup returns the filter of that name, or nil.
-func Lookup(name string) Filter {
+// Filters returns the filters by the names of their programs.
+var Filters = sync.OnceValue(func() map[string]Filter {
 	with := func(f Filter, option string) Filter {
 		return func(args []string, read Reader) Result { return f(append([]string{option}, args...), read) }
 	}
-	switch name {
-	case "grep", "ggrep":
-		return grep
-	case "egrep", "rg":
-		return with(grep, "-E")
-	case "fgrep":
-		return with(grep, "-F")
-	case "sed", "gsed":
-		return sed
-	case "cat":
-		return cat
-	case "column":
-		return column
-	case "cut":
-		return cut
-	case "tr":
-		return tr
-	case "head":
-		return head
-	case "tail":
-		return tail
-	case "sort":
-		return sortLines
-	case "uniq":
-		return uniq
-	case "tac":
-		return tac
-	case "rev":
-		return rev
-	case "paste":
-		return paste
-	case "wc":
-		return wc
-	case "seq":
-		return seq
-	case "base64":
-		return decode64
-	case "basename":
-		return basename
-	case "dirname":
-		return dirname
-	case "expr":
-		return expr
+	return map[string]Filter{
+		"grep":     grep,
+		"ggrep":    grep,
+		"egrep":    with(grep, "-E"),
+		"rg":       with(grep, "-E"),
+		"fgrep":    with(grep, "-F"),
+		"sed":      sed,
+		"gsed":     sed,
+		"cat":      cat,
+		"column":   column,
+		"cut":      cut,
+		"tr":       tr,
+		"head":     head,
+		"tail":     tail,
+		"sort":     sortLines,
+		"uniq":     uniq,
+		"tac":      tac,
+		"rev":      rev,
+		"paste":    paste,
+		"wc":       wc,
+		"seq":      seq,
+		"base64":   decode64,
+		"basename": basename,
+		"dirname":  dirname,
+		"expr":     expr,
 	}
-	return nil
-}
+})
 
 func printed(s string) Result { return Result{Out: s, Known: len(s) <= MaxSize} }
 

@@ -12,11 +12,11 @@ import (
 	"github.com/agentrun/agentrun/procwatch/killclass/shell/text"
 )
 
-// conjecture says why a command is being evaluated although it may never run.
-type conjecture int
+// certainty says why a command is being evaluated although it may never run.
+type certainty int
 
 const (
-	certain conjecture = iota
+	certain certainty = iota
 	// amongArguments: its words are the last arguments of a program that is not known.
 	amongArguments
 	// insideArgument: it is the text of one such argument, which could also be a sentence.
@@ -31,31 +31,32 @@ func takesData(name string) bool {
 		recorders = "git hg svn jj gh glab tea logger notify-send say cowsay figlet mail curl wget http sqlite3 psql mysql redis-cli history agentrun"
 		elsewhere = "docker podman nerdctl docker-compose kubectl oc lxc incus vagrant multipass adb gcloud aws az fly flyctl heroku ansible"
 	)
-	return strings.Contains(name, "grep") || registry.Named(name) != nil || hasWord(readers+" "+recorders+" "+elsewhere, name)
+	return strings.Contains(name, "grep") || registry.Named(name) != nil || text.HasWord(readers+" "+recorders+" "+elsewhere, name)
 }
 
 // introducesData reports whether the argument after this word is text for people, or something to look for.
 func introducesData(word string) bool {
 	const options = "m k t g message msg title subject body description summary comment note reason text prompt query search grep pattern regex regexp match filter label " +
 		"testNamePattern test-name-pattern"
-	return strings.HasPrefix(word, "-") && hasWord(options, strings.TrimLeft(word, "-"))
+	return strings.HasPrefix(word, "-") && text.HasWord(options, strings.TrimLeft(word, "-"))
 }
 
-// leadsOn reports whether a program is one that the host looks for, or one that may run such a program.
-func (x *evaluator) leadsOn(program string) bool {
+// isWorthFollowing reports whether a program is one that the host looks for, or one that may run such a program.
+func (x *evaluator) isWorthFollowing(program string) bool {
 	name := path.Base(program)
 	_, wraps := wrapOf(name)
 	_, _, interprets := languageOf(name)
-	return x.Sought(name) || wraps || interprets || getopt.IsShell(name) || path.Ext(name) == ".sh" ||
-		hasWord("make gmake just xargs parallel su runuser eval concurrently npm-run-all run-s run-p", name)
+	isShell := getopt.IsShell(name) || path.Ext(name) == ".sh"
+	isRunner := wraps || interprets || text.HasWord("make gmake just xargs parallel su runuser eval concurrently npm-run-all run-s run-p", name)
+	return x.Sought(name) || isShell || isRunner
 }
 
-// stranger applies one rule to a program that is not known: it may run any of its arguments.
+// unknownProgram applies one rule to a program that is not known: it may run any of its arguments.
 // So the arguments from a program's name onwards are evaluated as a command, and so is
 // a single argument that reads as one.
-func (x *evaluator) stranger(c *Call, args []string) {
+func (x *evaluator) unknownProgram(c *Call, args []string) {
 	// These need a word that says that a command follows. So does a sentence, whose first word is no program.
-	x.searchArguments(c, args, takesData(c.Name) || x.conjecture == insideArgument)
+	x.searchArguments(c, args, takesData(c.Name) || x.certainty == insideArgument)
 }
 
 // searchArguments evaluates the commands among a program's arguments. With needsCue, one counts only after a word such as --exec.
@@ -73,10 +74,10 @@ func (x *evaluator) searchArguments(c *Call, args []string, needsCue bool) {
 			before = option
 			arg = value
 		}
-		if hasWord("search help", before) && !slices.Contains(args[i:], "--") {
+		if text.HasWord("search help", before) && !slices.Contains(args[i:], "--") {
 			return // what follows are topics
 		}
-		listsPackages = before != "--" && (listsPackages || hasWord("install uninstall add remove", before))
+		listsPackages = before != "--" && (listsPackages || text.HasWord("install uninstall add remove", before))
 		cued := isCue(c.Name, args[:i], before)
 		isText := strings.ContainsAny(arg, " \t\n;")
 		// A letter may be a flag that takes no value, so it introduces only quoted text.
@@ -88,12 +89,14 @@ func (x *evaluator) searchArguments(c *Call, args []string, needsCue bool) {
 		switch {
 		case isText:
 			x.supposeText(Value{arg, c.Args[i].Trace})
-		case listsPackages && !hasWord("kill pkill", arg): // no package has one of those names
-		case x.leadsOn(arg) || path.Ext(arg) == ".py":
+		case listsPackages && !text.HasWord("kill pkill", arg): // no package has one of those names
+		case x.isWorthFollowing(arg) || path.Ext(arg) == ".py":
 			argv, trace := x.withInput(append([]Value{{arg, c.Args[i].Trace}}, c.Args[i+1:]...), c.Trace)
 			// A script is most often a file to work on, as in `shellcheck stop.sh start.sh`, and a name with nothing after it a topic.
-			isScript := hasWord(".sh .py", path.Ext(arg))
-			if (len(argv) > 1 && !isScript) || cued || trace.Has(Lookup) || hasWord("-c exec run", before) {
+			isScript := text.HasWord(".sh .py", path.Ext(arg))
+			hasArguments := len(argv) > 1 && !isScript
+			isIntroduced := cued || text.HasWord("-c exec run", before)
+			if hasArguments || isIntroduced || trace.Has(Lookup) {
 				x.suppose(amongArguments, arg, func() { x.exec(argv, trace) })
 			}
 			if x.Sought(path.Base(arg)) || cued {
@@ -143,7 +146,7 @@ func readingsOf(arg string) []string {
 	return readings
 }
 
-// withInput adds what a lookup pipes into a stranger to a command's words, since it may work as xargs does.
+// withInput adds what a lookup pipes into an unknown program to a command's words, since it may work as xargs does.
 func (x *evaluator) withInput(argv []Value, trace Trace) ([]Value, Trace) {
 	in := x.in.Value
 	if !in.Trace.Has(Lookup) {
@@ -154,15 +157,15 @@ func (x *evaluator) withInput(argv []Value, trace Trace) ([]Value, Trace) {
 	return append(argv, values(strings.Fields(in.Text), in.Trace)...), trace.With(in.Trace)
 }
 
-// readsAsCommand reports whether text has, where a command would begin, a program that leads on.
+// readsAsCommand reports whether text has, where a command would begin, a program that is worth following.
 func (x *evaluator) readsAsCommand(s string) bool {
 	for piece := range strings.FieldsFuncSeq(s, func(r rune) bool { return strings.ContainsRune(";&|(`\n", r) }) {
 		words := strings.Fields(piece)
 		for len(words) > 0 && (syntax.IsKeyword(words[0]) || strings.Contains(words[0], "=")) {
 			words = words[1:]
 		}
-		hasCue := slices.ContainsFunc(words, func(word string) bool { return hasWord("-- --exec exec", word) })
-		if hasCue || (len(words) > 0 && x.leadsOn(strings.Trim(words[0], `"'`))) {
+		hasCue := slices.ContainsFunc(words, func(word string) bool { return text.HasWord("-- --exec exec", word) })
+		if hasCue || (len(words) > 0 && x.isWorthFollowing(strings.Trim(words[0], `"'`))) {
 			return true
 		}
 	}
@@ -170,14 +173,14 @@ func (x *evaluator) readsAsCommand(s string) bool {
 }
 
 // suppose evaluates a command that may not be one. It has the fuel of a project's files, so it never passes a limit.
-func (x *evaluator) suppose(why conjecture, source string, body func()) {
+func (x *evaluator) suppose(why certainty, source string, body func()) {
 	inFile := x.inFile
 	x.follow(func() {
 		x.noteSource(source)
-		x.conjecture = max(x.conjecture, why)
+		x.certainty = max(x.certainty, why)
 		x.inFile = inFile
 		x.out = nil
-		x.in = &stream{Value: Value{Text: text.Unknown}}
+		x.in = &stream{Value: unknown()}
 		body()
 	})
 }
