@@ -3,80 +3,67 @@ package launcher
 import (
 	"fmt"
 	"os"
-	"slices"
+	"strings"
+	"sync"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/proc/execve"
 	"github.com/agentrun/agentrun/internal/session"
-	"github.com/agentrun/agentrun/internal/session/terminal"
-	"github.com/agentrun/agentrun/launcher/mode"
 	"github.com/agentrun/agentrun/preflight"
 )
 
 // monitorProcess is a session's monitor, as its parent sees it.
 type monitorProcess struct {
-	proc.ID // zero until it is started
-	helper  string
-	// control is our end of the control socket, and theirs the monitor's.
-	control, theirs *os.File
-	release         func() // lets the reaper have the pid
+	proc.ID
+	control *os.File // our end of the control socket
+	release func()   // lets the reaper have the pid
 }
 
-// newMonitorProcess returns a monitor that is not started yet. helper is the agentrun binary.
-func newMonitorProcess(helper string) (*monitorProcess, error) {
-	ours, theirs, err := socketPair()
+// startMonitor starts the monitor of a session, whose plan need not be complete yet. The
+// monitor makes nothing until it has been sent its descriptors and its order.
+func startMonitor(plan *preflight.Plan) (*monitorProcess, error) {
+	ours, theirs, err := proc.SocketPair()
 	if err != nil {
 		return nil, fmt.Errorf("cannot start the session's monitor: %w", err)
 	}
-	return &monitorProcess{helper: helper, control: ours, theirs: theirs}, nil
-}
-
-// startEarly starts the first session's monitor before the plan is complete, if the request
-// allows that. The monitor makes nothing until it has its order. After a failure it returns
-// nil too: preflight or the session's own start will meet the cause, and name it.
-func startEarly(outline *preflight.Plan) *monitorProcess {
-	if !outline.Spec.StartsNext || outline.Program.Management || outline.Program.Missing != nil {
-		return nil
+	defer theirs.Close()
+	const closed = ^uintptr(0)
+	files := []uintptr{closed, closed, closed}
+	if plan.Spec.Foreground {
+		files = proc.PassedOnDescriptors() // the agent gets these too, as from 3<file or <(...)
 	}
-	m, err := newMonitorProcess(outline.Place.Helper)
+	argv := session.MonitorArgv(len(files), plan.Guard.Mode, plan.Folder())
+	attr := &syscall.ProcAttr{
+		Env: []string{"GOMAXPROCS=2", "PATH=/usr/bin:/bin"}, Files: append(files, theirs.Fd()), Sys: &syscall.SysProcAttr{Setsid: true},
+	}
+	proc.OnParentDeath(attr.Sys, syscall.SIGCONT) // a stopped monitor could not clean up
+	m := &monitorProcess{control: ours}
+	m.ID, m.release, err = proc.Claim(func() (int, error) { return forkHelper(plan.Helper, argv, attr) })
 	if err != nil {
+		_ = ours.Close()
+		return nil, fmt.Errorf("cannot start the session's monitor, %s: %w", plan.Helper, err)
+	}
+	return m, nil
+}
+
+// startEarly starts the first session's monitor before the plan is complete, if the Spec allows that.
+// After a failure it returns nil too: preflight or the session's own start will meet the cause, and name it.
+func startEarly(plan *preflight.Plan) *monitorProcess {
+	if !plan.Spec.StartsNext || plan.Management || plan.Missing != nil {
 		return nil
 	}
-	table := newDescriptorTable([3]*os.File{os.Stdin, os.Stdout, os.Stderr}, m.theirs, outline.Spec.Foreground)
-	if err := m.fork(table, outline.Guard.Mode, outline.Folder(), &syscall.SysProcAttr{Setsid: true}); err != nil {
-		m.dismiss()
-		return nil
-	}
+	m, _ := startMonitor(plan)
 	return m
-}
-
-// startWith starts the monitor with the session's files open, which a monitor of any release
-// understands, and writes their numbers into the order. inherits is as for [newDescriptorTable].
-func (m *monitorProcess) startWith(files session.Descriptors, order *session.Order, inherits bool) error {
-	table := newDescriptorTable(files.Streams, m.theirs, inherits)
-	order.PTY = table.add(files.PTY)
-	if files.UserTerminal != nil {
-		order.UserTerminal = table.add(files.UserTerminal)
-	}
-	return m.fork(table, order.Mode, string(order.Folder), &syscall.SysProcAttr{Setsid: true, Setctty: true, Ctty: order.PTY})
-}
-
-func (m *monitorProcess) fork(table *descriptorTable, guard mode.Guard, folder string, sys *syscall.SysProcAttr) (err error) {
-	defer m.theirs.Close()
-	proc.OnParentDeath(sys, syscall.SIGCONT) // a stopped monitor could not clean up
-	attr := &syscall.ProcAttr{Env: []string{"GOMAXPROCS=2", "PATH=/usr/bin:/bin"}, Files: table.files, Sys: sys}
-	m.ID, m.release, err = proc.ForkExec(m.helper, session.MonitorArgv(table.control, guard, folder), attr)
-	return err
 }
 
 // dismiss gets rid of a monitor that has been sent no order.
 func (m *monitorProcess) dismiss() {
 	_ = m.control.Close()
-	_ = m.theirs.Close()
-	if m.PID != 0 {
-		_ = m.Signal(syscall.SIGKILL)
-		m.reap()
-	}
+	_ = m.Signal(syscall.SIGKILL)
+	m.reap()
 }
 
 func (m *monitorProcess) reap() (status syscall.WaitStatus) {
@@ -88,48 +75,45 @@ func (m *monitorProcess) reap() (status syscall.WaitStatus) {
 	}
 }
 
-// descriptorTable is what a monitor has open as it starts.
-type descriptorTable struct {
-	// files has a descriptor of ours for each of the monitor's, by number.
-	files   []uintptr
-	control int
-	// inherited are the numbers that must be left to the files which the agent inherits.
-	inherited []int
-}
-
-// newDescriptorTable begins with the standard streams and the control socket. With inherits, the
-// agent also gets the other files that this process was started with, as from 3<file or <(...).
-func newDescriptorTable(streams [3]*os.File, control *os.File, inherits bool) *descriptorTable {
-	t := &descriptorTable{}
-	if inherits {
-		t.inherited = proc.InheritedDescriptors()
+// forkHelper starts the binary that was at path when this process first used it. So an
+// upgrade does not come between a program and the monitors of its later sessions.
+func forkHelper(path string, argv []string, attr *syscall.ProcAttr) (pid int, err error) {
+	held := holdHelper(path)
+	if held == nil {
+		return syscall.ForkExec(path, argv, attr)
 	}
-	for _, f := range streams {
-		t.add(f)
-	}
-	t.control = t.add(control)
-	return t
-}
-
-// add returns the number that f will have.
-func (t *descriptorTable) add(f *os.File) int {
-	for slices.Contains(t.inherited, len(t.files)) {
-		t.files = append(t.files, uintptr(len(t.files)))
-	}
-	t.files = append(t.files, uintptr(terminal.Descriptor(f)))
-	return len(t.files) - 1
-}
-
-func socketPair() (ours, theirs *os.File, err error) {
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
-	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
+	// The child renumbers its descriptors before the exec, and uses those just above them to do so.
+	firstUntouched := int(attr.Files[len(attr.Files)-1]) + 2*len(attr.Files) + 2
+	fd, err := unix.FcntlInt(held.Fd(), unix.F_DUPFD_CLOEXEC, firstUntouched)
 	if err != nil {
-		return nil, nil, err
+		return syscall.ForkExec(path, argv, attr) // the limit on descriptors is near
 	}
-	for _, fd := range fds {
-		syscall.CloseOnExec(fd)
+	defer func() { _ = unix.Close(fd) }()
+	return syscall.ForkExec(fmt.Sprint("/proc/self/fd/", fd), argv, attr)
+}
+
+// heldHelpers has an open file for each path of the agentrun binary that this process has used.
+var heldHelpers sync.Map
+
+// holdHelper returns nil for a file that can be run only by its path: a script, or any without /proc.
+func holdHelper(path string) *os.File {
+	if held, ok := heldHelpers.Load(path); ok {
+		return held.(*os.File)
 	}
-	_ = syscall.SetNonblock(fds[0], true)
-	return os.NewFile(uintptr(fds[0]), "control"), os.NewFile(uintptr(fds[1]), "control"), nil
+	self, err := os.Readlink("/proc/self/exe")
+	if err != nil {
+		return nil
+	}
+	source := path
+	if strings.TrimSuffix(self, " (deleted)") == path {
+		source = "/proc/self/exe"
+	} else if execve.IsText(path) {
+		return nil
+	}
+	file, err := os.Open(source)
+	if err != nil {
+		return nil
+	}
+	held, _ := heldHelpers.LoadOrStore(path, file)
+	return held.(*os.File)
 }

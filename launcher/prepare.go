@@ -4,7 +4,6 @@ import (
 	"context"
 	"sync/atomic"
 
-	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/preflight"
 )
 
@@ -37,11 +36,11 @@ func Prepare(ctx context.Context, spec Spec) (*Launch, error) {
 	return &Launch{Plan: plan, Report: report, started: new(atomic.Bool), early: early}, nil
 }
 
-// next returns the order for a new session, and its monitor if that runs already.
+// next returns the plan of a new session, and its monitor if that runs already.
 // The first session is the Plan to the letter.
-func (l *Launch) next() (session.Order, *monitorProcess) {
+func (l *Launch) next() (*preflight.Plan, *monitorProcess) {
 	if l.started.Swap(true) {
-		return l.Plan.Another().Order(), nil
+		return l.Plan.Another(), nil
 	}
-	return l.Plan.Order(), l.early
+	return l.Plan, l.early
 }

@@ -50,6 +50,9 @@ func (s *Session) rescue() Result {
 	e.Detail = "the session's monitor " + how
 	s.log(e)
 	r := Result{Code: diag.ExitRefused, Err: errors.New(e.Detail + ", so the session was ended")}
+	if s.agent.PID == 0 && status.Exited() {
+		r.Err = fmt.Errorf("%w; if %s is of another release than the program that uses it, install the same one", r.Err, s.plan.Helper)
+	}
 	// What shares the monitor's kernel session with an agent is the agent's own.
 	left := slices.DeleteFunc(ending.Ended, func(st proc.Stat) bool { return s.order.KnownInstall && st.SID == s.monitor.PID })
 	if len(left) > 0 {

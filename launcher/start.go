@@ -10,6 +10,7 @@ import (
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/session/terminal"
+	"github.com/agentrun/agentrun/preflight"
 )
 
 // Run prepares and starts a session, and waits for it. A launch that preflight
@@ -39,75 +40,70 @@ func (l *Launch) Start(ctx context.Context, stdio Stdio) (*Session, error) {
 		close(s.done)
 		return s, nil
 	}
-	s := &Session{plan: l.Plan, done: make(chan struct{}), hungUp: make(chan struct{}, 1), began: time.Now()}
-	s.order, s.monitor = l.next()
 	if l.Plan.Spec.Foreground {
 		_ = proc.Adopt() // without it, a dead monitor's orphans are found by its record
 	}
+	plan, monitor := l.next()
+	if monitor == nil {
+		var err error
+		if monitor, err = startMonitor(plan); err != nil {
+			return nil, err
+		}
+	}
+	s := newSession(plan, monitor)
 	if err := s.instructMonitor(stdio); err != nil {
+		monitor.dismiss()
 		return nil, err
 	}
 	go s.run(ctx)
 	return s, nil
 }
 
-// instructMonitor opens the session's terminal and streams, and gives them and the order to
-// the monitor. It starts the monitor, unless that was done during planning.
+func newSession(plan *preflight.Plan, monitor *monitorProcess) *Session {
+	return &Session{
+		plan: plan, order: plan.Order(), monitor: monitor, link: session.NewToMonitor(monitor.control),
+		done: make(chan struct{}), hungUp: make(chan struct{}, 1), began: time.Now(),
+	}
+}
+
+// instructMonitor opens the session's terminal and streams, and gives them and the order to the monitor.
 func (s *Session) instructMonitor(stdio Stdio) (err error) {
-	request := &s.plan.Spec
-	isEarly := s.monitor != nil
-	if !isEarly {
-		s.monitor, err = newMonitorProcess(s.plan.Place.Helper)
-	}
-	if err != nil {
-		return err
-	}
-	defer func() {
-		if err != nil {
-			s.monitor.dismiss()
-		}
-	}()
-	s.link = session.NewToMonitor(s.monitor.control)
+	spec := &s.plan.Spec
 	s.relay, err = terminal.Open(terminal.Options{
-		In: stdio.In, Out: stdio.Out, Err: stdio.Err, Attach: request.Foreground, Headless: s.plan.Facts.Headless,
-		OnUndo: func(u terminal.Undo) { s.link.Send(session.TerminalChanged{Undo: u}) },
-		OnHangup: func() {
-			s.hungUp <- struct{}{}
-		},
+		In: stdio.In, Out: stdio.Out, Err: stdio.Err, Attach: spec.Foreground, Headless: s.plan.Facts.Headless,
+		OnUndo:   func(u terminal.Undo) { s.link.Send(session.TerminalChanged{Undo: u}) },
+		OnHangup: func() { s.hungUp <- struct{}{} },
 	})
 	if err != nil {
 		return err
 	}
-	streams, err := s.wire(stdio)
-	defer func() {
-		streams.closeTheirs()
-		if err != nil {
-			s.relay.Close()
-		}
-		if err != nil && s.output != nil {
+	if err := s.sendDescriptors(stdio); err != nil {
+		s.relay.Close()
+		if s.output != nil {
 			s.output.spool.Finish()
 		}
-	}()
-	if err != nil {
 		return err
-	}
-	files := session.Descriptors{Streams: streams.files, PTY: s.relay.Slave, UserTerminal: s.relay.User}
-	if isEarly {
-		err = s.link.SendDescriptors(files)
-	} else {
-		err = s.monitor.startWith(files, &s.order, request.Foreground)
-	}
-	runtime.KeepAlive(stdio)
-	if err != nil {
-		return fmt.Errorf("cannot start the session's monitor, %s: %w", s.plan.Place.Helper, err)
 	}
 	// This takes a while, and so does the monitor's start. Until it has its
 	// order, a signal that ends us leaves nothing behind.
-	if request.Foreground {
-		s.signals = catchSignals(request.ExitsNext)
+	if spec.Foreground {
+		s.signals = catchSignals(spec.ExitsNext)
 		proc.ReserveThreads(spareThreads)
 	}
 	s.link.SendOrder(s.order)
+	return nil
+}
+
+func (s *Session) sendDescriptors(stdio Stdio) error {
+	defer runtime.KeepAlive(stdio)
+	streams, err := s.wire(stdio)
+	defer streams.closeTheirs()
+	if err != nil {
+		return err
+	}
+	if err := s.link.SendDescriptors(session.Descriptors{Streams: streams.files, PTY: s.relay.Slave, UserTerminal: s.relay.User}); err != nil {
+		return fmt.Errorf("cannot give the session's monitor its terminal and streams: %w", err)
+	}
 	return nil
 }
 

@@ -1,7 +1,6 @@
 package preflight
 
 import (
-	"fmt"
 	"slices"
 	"time"
 	"unicode/utf8"
@@ -10,6 +9,7 @@ import (
 	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/guard"
 	"github.com/agentrun/agentrun/internal/history/snapshot"
+	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/proc/execve"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/session/hookclient"
@@ -44,7 +44,7 @@ func (p *Plan) compose() {
 		env = environ.With(additions.Env, p.Command.SetEnv...)
 		if p.Command.OffersTool {
 			tool := additions.Tool
-			p.Servers = append(slices.Clone(p.Servers), agent.Server{Name: tool.Server, Source: "agentrun", Command: tool.Argv[0], Args: tool.Argv[1:]})
+			p.Servers = append(slices.Clone(p.Servers), agent.Server{Name: tool.Server, Source: "agentrun", Command: session.BinaryIn(p.Folder()), Args: []string{"mcp"}})
 		}
 	}
 	p.Binary = p.path
@@ -70,7 +70,7 @@ func (p *Plan) additions(env []string) agent.Additions {
 	a.Hook = p.neededHook()
 	if len(p.Spec.Checks) > 0 && p.Facts.MCP == mode.MCPInherit {
 		a.Tool = &agent.Tool{
-			Server: "agentrun", Name: "run_ci", Argv: helperArgv(p.Helper, "mcp"), Timeout: 24 * time.Hour,
+			Server: "agentrun", Name: "run_ci", Argv: p.helperArgv("mcp"), Timeout: 24 * time.Hour,
 			Variables: []string{hookclient.SocketVariable},
 		}
 	}
@@ -112,23 +112,32 @@ func (p *Plan) neededHook() *agent.Hook {
 	// A single turn with nobody to ask goes without the calls that only tell its state.
 	hasPrompts := needsCalls && !p.isOneTurn()
 	hearsAll := p.needsEveryCall() || (hasPrompts && !p.Facts.Headless)
-	argv := helperArgv(p.Helper, hookclient.Verb, hookclient.DeadlineFlag+deadline.String())
+	args := []string{hookclient.Verb, hookclient.DeadlineFlag + deadline.String()}
+	argv := p.helperArgv(args...)
 	return &agent.Hook{
-		Argv: argv, FallbackArgv: append(slices.Clone(argv), hookclient.FallbackFlag), Variables: []string{hookclient.SocketVariable},
+		Argv: argv, Command: p.helperCommand(args...), FallbackArgv: append(slices.Clone(argv), hookclient.FallbackFlag), Variables: []string{hookclient.SocketVariable},
 		Timeout: deadline + agentsSlack, Armed: p.Guard.Mode != mode.GuardOff, Strict: p.Guard.Mode == mode.GuardStrict, Calls: needsCalls,
 		AllTools: len(chain) > 0 || hearsAll, AllResults: hearsAll, Prompts: hasPrompts,
 	}
 }
 
-// helperArgv is a command line that JSON and TOML can hold. A path that is not
-// UTF-8 goes in octal, for a shell to turn back into its bytes.
-func helperArgv(helper string, args ...string) []string {
-	if utf8.ValidString(helper) {
-		return append([]string{helper}, args...)
+// helperArgv runs the binary that started the session, with args.
+func (p *Plan) helperArgv(args ...string) []string {
+	link := session.BinaryIn(p.Folder())
+	// JSON and TOML cannot hold a path that is not UTF-8.
+	if p.Version != "" && utf8.ValidString(link) {
+		return append([]string{link}, args...)
 	}
-	var octal []byte
-	for _, c := range []byte(helper) {
-		octal = fmt.Appendf(octal, `\%03o`, c)
+	// An installation that we do not know may be a wrapper that runs the agent in namespaces
+	// of its own, from which the link leads nowhere.
+	const script = `[ -f ` + session.BinaryWord + ` ] && exec ` + session.BinaryWord + ` "$@"; exec ` + session.InstalledBinaryWord + ` "$@"`
+	return append([]string{"/bin/sh", "-c", script, "agentrun"}, args...)
+}
+
+// helperCommand is helperArgv for a shell, in words that are the same in every session.
+func (p *Plan) helperCommand(args ...string) string {
+	if p.Version == "" {
+		return proc.ShellQuote(p.helperArgv(args...)...)
 	}
-	return append([]string{"/bin/sh", "-c", `exec "$(printf "$0")" "$@"`, string(octal)}, args...)
+	return session.BinaryWord + " " + proc.ShellQuote(args...)
 }

@@ -15,7 +15,7 @@ import (
 func (p *Plan) Order() session.Order {
 	request := &p.Spec
 	o := session.Order{
-		Protocol: session.Protocol, ID: p.ID, Parent: proc.Self(), Folder: session.Text(p.Folder()),
+		ID: p.ID, Parent: proc.Self(), Folder: session.Text(p.Folder()),
 		Agent: p.Agent, Binary: session.Text(p.Binary),
 		Argv: session.Strings[session.Text](p.Argv), Env: session.Strings[session.Text](p.Env),
 		Dir: session.Text(p.Dir), Workspace: session.Text(p.Workspace), State: session.Text(p.State),
@@ -31,6 +31,9 @@ func (p *Plan) Order() session.Order {
 		},
 		RequireMCP: request.RequireMCP, Headless: p.Facts.Headless, Converses: p.Facts.Converses,
 		Checks: request.Checks, ChecksRefused: request.Project.HasRefusedChecks,
+	}
+	if p.hook != nil || p.Command.OffersTool {
+		o.Helper = session.Text(p.Helper)
 	}
 	if p.Sandbox != nil {
 		o.Temp = session.Text(p.Sandbox.Temp)

@@ -26,6 +26,8 @@ type Session struct {
 	Servers []Server
 	// Protect matches the command lines of more daemons.
 	Protect []*regexp.Regexp
+	// IsOwn, if not nil, picks out the processes below Root that work for Root itself. They are no part of the session.
+	IsOwn func(pid int) bool
 	// OnChange is told when a daemon of the session comes or goes. It must not
 	// call the Watcher.
 	OnChange func(Change)
@@ -148,7 +150,8 @@ func (w *Watcher) readMembers() (members []*member) {
 	if w.session.Root == 0 {
 		return nil
 	}
-	for _, st := range proc.Descendants(w.session.Root, nil) {
+	isOwn := func(st proc.Stat) bool { return w.session.IsOwn != nil && w.session.IsOwn(st.PID) }
+	for _, st := range proc.Descendants(w.session.Root, isOwn) {
 		m := &member{ours: true, since: time.Now()}
 		if known := w.byID[st.ID]; known != nil && known.isCurrent(st) {
 			m.details = known.details

@@ -1,5 +1,5 @@
 // Command agentrun runs coding agents under supervision. It is also its own helper:
-// the hook, a session's monitor, and the step that enters the sandbox.
+// the hook, a session's monitor, the keeper of its binary, and the step that enters the sandbox.
 package main
 
 import (
@@ -12,6 +12,7 @@ import (
 	"github.com/agentrun/agentrun/internal/cli"
 	"github.com/agentrun/agentrun/internal/cli/voice"
 	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/proc/keeper"
 	"github.com/agentrun/agentrun/internal/proc/title"
 	"github.com/agentrun/agentrun/internal/sandbox/landlock"
 	"github.com/agentrun/agentrun/internal/session/hookclient"
@@ -40,6 +41,10 @@ func dispatch(argv []string) int {
 		return hookclient.Run(argv)
 	case name == "agentrun" && len(argv) > 1 && argv[1] == landlock.Command:
 		return voice.Fail(landlock.Enter(argv[2:]))
+	case slices.Equal(argv, []string{"agentrun", keeper.Command}):
+		title.Name()
+		keeper.Wait()
+		return 0
 	case registry.Named(name) != nil: // a link that `agentrun shim` made
 		return voice.Fail(cli.RunAgent(name, argv[1:]))
 	case len(argv) > 1 && argv[1] == "monitor":

@@ -4,11 +4,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/agentrun/agentrun/e2e/rig"
+	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/state/journal"
 	"github.com/agentrun/agentrun/internal/testbed"
 	"github.com/agentrun/agentrun/internal/verify/model"
@@ -83,8 +85,6 @@ func TestChainRunsSafetyNet(t *testing.T) {
 
 func TestHookFailsClosed(t *testing.T) {
 	rig.EachScene(t, testbed.Agents, func(t *testing.T, s *rig.Scene) {
-		binary := s.Path("~/agentrun")
-		s.Expect(s.Run("cp", testbed.Agentrun(t), binary), 0)
 		socket := func() string { return strings.TrimSpace(s.Read("socket")) }
 		after := func(change func() error, command string) model.Step {
 			return model.Func(func(model.Request) model.Reply {
@@ -98,9 +98,9 @@ func TestHookFailsClosed(t *testing.T) {
 			model.Shell("echo $AGENTRUN_SOCKET > socket"),
 			after(func() error { return os.Rename(socket(), socket()+".gone") }, "touch no-monitor"),
 			after(func() error { return os.Rename(socket()+".gone", socket()) }, "touch back"),
-			after(func() error { return os.Remove(binary) }, "touch no-binary"),
+			after(func() error { return os.RemoveAll(filepath.Dir(session.BinaryIn(filepath.Dir(socket())))) }, "touch no-binary"),
 		)
-		s.Expect(s.Run(append([]string{binary}, s.Headless("go")...)...), 0)
+		s.Expect(s.Turn(), 0)
 		s.WantFiles("back")
 		s.WantNoFiles("no-monitor", "no-binary")
 		rig.Contains(t, s.Told(1), "could not judge this call")

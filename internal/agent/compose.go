@@ -32,6 +32,8 @@ type Additions struct {
 // Hook describes the session's hook.
 type Hook struct {
 	Argv []string
+	// Command is Argv for any shell. Unlike Argv it is the same in every session, so that trust in it can last.
+	Command string
 	// FallbackArgv is for an agent that has a second way to load the hook. A call by
 	// it tells the monitor that the first way has failed.
 	FallbackArgv []string

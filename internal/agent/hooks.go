@@ -125,10 +125,10 @@ type HookHandler struct {
 	OnFailure string `json:"onFailure,omitempty" toml:"-"`
 }
 
-// FailClosed is a command for any shell that runs argv, and blocks the tool
+// FailClosed is a command for any shell that runs command, and blocks the tool
 // call if that fails in any way, a missing program included.
-func FailClosed(argv []string) string {
-	return proc.ShellQuote(argv...) + ` || exec /bin/sh -c 'echo "AGENTRUN-VETO: the guard could not judge this call, so it is denied. Ask the user to restart the session." >&2; exit 2'`
+func FailClosed(command string) string {
+	return command + ` || exec /bin/sh -c 'echo "AGENTRUN-VETO: the guard could not judge this call, so it is denied. Ask the user to restart the session." >&2; exit 2'`
 }
 
 // Trust is what an agent's runtime says of our hook.

@@ -70,8 +70,11 @@ func listSessions(c *cli.Context) error {
 		if text != previous {
 			_, err = fmt.Print(text)
 		}
-		if err != nil || !c.Bool("watch") {
+		if err != nil {
 			return err
+		}
+		if !c.Bool("watch") {
+			return session.CheckReleases(dir)
 		}
 		previous = text
 		select {

@@ -5,6 +5,7 @@ package history
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"os"
 	"slices"
 	"strings"
@@ -152,6 +153,8 @@ func Live(dir state.Dir) (all []Summary) {
 		}
 		if reply, err := r.Client().Summary(); err == nil {
 			_ = json.Unmarshal(reply, &s)
+		} else if errors.Is(err, session.ErrOtherRelease) {
+			s.State = Unknown
 		}
 		all = append(all, s)
 	}

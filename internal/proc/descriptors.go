@@ -2,7 +2,9 @@ package proc
 
 import (
 	"os"
+	"slices"
 	"strconv"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -35,4 +37,30 @@ func InheritedDescriptors() []int {
 		}
 	}
 	return fds
+}
+
+// PassedOnDescriptors returns 0, 1, 2 and the inherited descriptors that directly follow them. As the
+// Files of a child they leave all inherited ones in place, and the next number is free for another file.
+func PassedOnDescriptors() []uintptr {
+	inherited := InheritedDescriptors()
+	fds := []uintptr{0, 1, 2}
+	for slices.Contains(inherited, len(fds)) {
+		fds = append(fds, uintptr(len(fds)))
+	}
+	return fds
+}
+
+// SocketPair returns two connected sockets: one for this process, and one for a child.
+func SocketPair() (ours, theirs *os.File, err error) {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, fd := range fds {
+		syscall.CloseOnExec(fd)
+	}
+	_ = syscall.SetNonblock(fds[0], true)
+	return os.NewFile(uintptr(fds[0]), "socket"), os.NewFile(uintptr(fds[1]), "socket"), nil
 }

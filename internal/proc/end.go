@@ -2,6 +2,7 @@ package proc
 
 import (
 	"errors"
+	"slices"
 	"syscall"
 	"time"
 )
@@ -35,12 +36,9 @@ func EndUnhurried(list func() []Stat, grace time.Duration, hurry func() bool) En
 	denied := map[ID]bool{}
 	killAt := time.Now().Add(grace)
 	for {
-		members := list()
-		if len(members) > 0 {
-			// A walk of a tree misses the children of a process that dies meanwhile, as they
-			// move to a parent that it has passed. A second walk finds them in time for SIGTERM.
-			members = append(members, list()...)
-		}
+		// A walk of a tree misses the children of a process that dies meanwhile, as they move to a
+		// parent that it has passed. A second walk finds them, also if the first found nobody.
+		members := slices.Concat(list(), list())
 		fresh := map[ID]bool{}
 		for _, st := range members {
 			if !seen[st.ID] {

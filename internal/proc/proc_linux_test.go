@@ -74,6 +74,26 @@ func TestAProcessThatOneListingMissesStillGetsSIGTERM(t *testing.T) {
 	}
 }
 
+func TestAnEmptyListingIsNotTakenForTheEnd(t *testing.T) {
+	missed, err := Start(exec.Command("sleep", "600"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	listings := 0
+	ending := End(func() []Stat {
+		listings++
+		if listings == 1 {
+			return nil // as when the last process forks and exits during the walk
+		}
+		return Families([]ID{missed.root}, nil)
+	}, Grace)
+	if len(ending.Ended) != 1 {
+		_ = missed.root.Signal(syscall.SIGKILL)
+		t.Errorf("ended %v", ending.Ended)
+	}
+	_ = missed.Wait(t.Context(), 0)
+}
+
 func TestCancelEndsADetachedDescendant(t *testing.T) {
 	r, w, err := os.Pipe()
 	if err != nil {

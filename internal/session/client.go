@@ -2,6 +2,7 @@ package session
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,42 +16,13 @@ import (
 
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/sandbox"
+	"github.com/agentrun/agentrun/internal/session/hookclient"
 	"github.com/agentrun/agentrun/launcher/spec"
 	"github.com/agentrun/agentrun/procwatch"
 )
 
-// CreateLog is os.CreateTemp in the session's folder for the logs of checks.
-func (c Client) CreateLog(pattern string) (*os.File, error) {
-	conn, err := AtSocket(string(c), func(addr *net.UnixAddr) (*net.UnixConn, error) { return net.DialUnix("unix", nil, addr) })
-	if err != nil {
-		return nil, fmt.Errorf("cannot reach the session's monitor: %w", err)
-	}
-	defer conn.Close()
-	_ = conn.SetDeadline(time.Now().Add(RequestWait))
-	if _, err := io.WriteString(conn, VerbLog+"\n"+pattern); err != nil {
-		return nil, err
-	}
-	_ = conn.CloseWrite()
-	control := make([]byte, syscall.CmsgSpace(4))
-	_, n, _, _, err := conn.ReadMsgUnix(make([]byte, 1), control)
-	if err != nil {
-		return nil, err
-	}
-	var fds []int
-	if messages, _ := syscall.ParseSocketControlMessage(control[:n]); len(messages) == 1 {
-		fds, _ = syscall.ParseUnixRights(&messages[0])
-	}
-	reply, _ := io.ReadAll(io.LimitReader(conn, maxReply))
-	_, text, _ := bytes.Cut(reply, []byte{'\n'})
-	if len(fds) != 1 {
-		return nil, Refusal("the session's monitor made no log: " + string(text))
-	}
-	return os.NewFile(uintptr(fds[0]), string(text)), nil
-}
-
-// The session's socket takes one request a connection: a verb on a line, then a
-// body up to the end of the stream. It answers "ok" or "error" in the same form.
-// The folder's mode keeps other users out.
+// The session's socket takes one request a connection, in the form that package hookclient
+// describes. The folder's mode keeps other users out.
 const (
 	// VerbTable asks for every process, and VerbSession for those that `agentrun ps` shows.
 	VerbTable   = "table"
@@ -84,6 +56,8 @@ const (
 	maxAddress = 103
 	// RequestWait bounds a request other than a hook call, and the sending of any.
 	RequestWait = 30 * time.Second
+	// shortWait bounds a request whose answer the caller can do without.
+	shortWait = 2 * time.Second
 )
 
 // AtSocket calls use with an address for the socket at path, however long that is.
@@ -107,7 +81,11 @@ type Refusal string
 
 func (r Refusal) Error() string { return string(r) }
 
-func (c Client) call(verb string, body []byte, limit time.Duration) ([]byte, error) {
+// ErrOtherRelease says that the other end of a socket has another protocol.
+var ErrOtherRelease = errors.New(hookclient.OtherRelease + "; it goes on unharmed until it is restarted, and SIGTERM to its agentrun process ends it")
+
+// send makes a request, and returns the connection that has the answer.
+func (c Client) send(verb, body string, limit time.Duration) (*net.UnixConn, error) {
 	conn, err := AtSocket(string(c), func(addr *net.UnixAddr) (*net.UnixConn, error) { return net.DialUnix("unix", nil, addr) })
 	if errors.Is(err, syscall.EPERM) {
 		return nil, fmt.Errorf("cannot reach the session's monitor from inside the agent's own sandbox (%w); run this command outside it, or for checks use the run_ci tool", syscall.EPERM)
@@ -115,49 +93,67 @@ func (c Client) call(verb string, body []byte, limit time.Duration) ([]byte, err
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach the session's monitor: %w", err)
 	}
-	defer conn.Close()
 	_ = conn.SetDeadline(time.Now().Add(limit))
-	var reply []byte
-	if _, err = conn.Write(append([]byte(verb+"\n"), body...)); err == nil {
-		_ = conn.CloseWrite()
-		reply, err = io.ReadAll(io.LimitReader(conn, maxReply))
-	}
-	status, reply, _ := bytes.Cut(reply, []byte{'\n'})
-	switch {
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		return nil, fmt.Errorf("the session's monitor did not answer in %v", limit)
-	case err == nil && string(status) == "ok":
-		return reply, nil
-	case err == nil && string(status) == "error":
-		return nil, Refusal(reply)
-	}
-	return nil, errors.New("the session's monitor went away without an answer")
+	_, _ = io.WriteString(conn, hookclient.RequestLine(verb)+body) // a failure shows as the lack of an answer
+	_ = conn.CloseWrite()
+	return conn, nil
 }
 
-func ask[T any](c Client, verb string) (T, error) {
-	var value T
-	reply, err := c.call(verb, nil, RequestWait)
+// readAnswer returns the body of an answer. limit is how long the monitor was given.
+func readAnswer(conn io.Reader, limit time.Duration) (string, error) {
+	reply, err := io.ReadAll(io.LimitReader(conn, maxReply))
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return "", fmt.Errorf("the session's monitor did not answer in %v", limit)
+	}
+	if err != nil || len(reply) == 0 {
+		return "", errors.New("the session's monitor went away without an answer")
+	}
+	if body, ok := bytes.CutPrefix(reply, []byte(hookclient.OK)); ok {
+		return string(body), nil
+	}
+	if why, ok := bytes.CutPrefix(reply, []byte(hookclient.Refused)); ok {
+		return "", Refusal(why)
+	}
+	return "", ErrOtherRelease
+}
+
+func (c Client) call(verb, body string, limit time.Duration) (string, error) {
+	conn, err := c.send(verb, body, limit)
+	if err != nil {
+		return "", err
+	}
+	defer conn.Close()
+	return readAnswer(conn, limit)
+}
+
+// ask makes a request whose answer is JSON.
+func ask[T any](c Client, verb, body string, limit time.Duration) (value T, err error) {
+	reply, err := c.call(verb, body, limit)
 	if err == nil {
-		err = json.Unmarshal(reply, &value)
+		err = json.Unmarshal([]byte(reply), &value)
 	}
 	return value, err
 }
 
 // Table returns the whole process table, with its roles as that session sees them.
-func (c Client) Table() ([]procwatch.Process, error) { return ask[[]procwatch.Process](c, VerbTable) }
+func (c Client) Table() ([]procwatch.Process, error) {
+	return ask[[]procwatch.Process](c, VerbTable, "", RequestWait)
+}
 
 // Stop ends one of the session's jobs, and returns a line that says what ended.
 func (c Client) Stop(pid int) (string, error) {
-	reply, err := c.call(VerbStop, []byte(strconv.Itoa(pid)), RequestWait)
-	return string(reply), err
+	return c.call(VerbStop, strconv.Itoa(pid), RequestWait)
 }
 
 // Summary returns the session's entry in the history, as JSON.
-func (c Client) Summary() ([]byte, error) { return c.call(VerbSummary, nil, 2*time.Second) }
+func (c Client) Summary() ([]byte, error) {
+	reply, err := c.call(VerbSummary, "", shortWait)
+	return []byte(reply), err
+}
 
 // End tells the session to end, and does not wait for that.
 func (c Client) End() error {
-	_, err := c.call(VerbEnd, nil, RequestWait)
+	_, err := c.call(VerbEnd, "", RequestWait)
 	return err
 }
 
@@ -172,25 +168,44 @@ type ApprovedChecks struct {
 }
 
 // Checks returns the session's checks.
-func (c Client) Checks() (ApprovedChecks, error) { return ask[ApprovedChecks](c, VerbChecks) }
+func (c Client) Checks() (ApprovedChecks, error) {
+	return ask[ApprovedChecks](c, VerbChecks, "", RequestWait)
+}
 
 // Why returns what the session's sandbox makes of a path or a host.
-func (c Client) Why(target string) (access sandbox.Access, err error) {
-	reply, err := c.call(VerbWhy, []byte(target), RequestWait)
-	if err == nil {
-		err = json.Unmarshal(reply, &access)
-	}
-	return access, err
+func (c Client) Why(target string) (sandbox.Access, error) {
+	return ask[sandbox.Access](c, VerbWhy, target, RequestWait)
 }
 
 // AllowHost adds a host to the session's allowlist.
 func (c Client) AllowHost(host string) error {
-	_, err := c.call(VerbAllowHost, []byte(host), RequestWait)
+	_, err := c.call(VerbAllowHost, host, RequestWait)
 	return err
 }
 
 // AllowKill lets the session kill a process once, and returns a few words on that process.
 func (c Client) AllowKill(pid int) (string, error) {
-	reply, err := c.call(VerbAllowKill, []byte(strconv.Itoa(pid)), RequestWait)
-	return string(reply), err
+	return c.call(VerbAllowKill, strconv.Itoa(pid), RequestWait)
+}
+
+// CreateLog is os.CreateTemp in the session's folder for the logs of checks.
+func (c Client) CreateLog(pattern string) (*os.File, error) {
+	conn, err := c.send(VerbLog, pattern, RequestWait)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	first := make([]byte, 1)
+	control := make([]byte, syscall.CmsgSpace(4))
+	n, controlLength, _, _, err := conn.ReadMsgUnix(first, control)
+	if err != nil {
+		return nil, err
+	}
+	fds := descriptorsIn(control[:controlLength])
+	if len(fds) != 1 { // the byte is then the start of a refusal
+		_, err := readAnswer(io.MultiReader(bytes.NewReader(first[:n]), conn), RequestWait)
+		return nil, fmt.Errorf("the session's monitor made no log: %w", cmp.Or[error](err, syscall.EMFILE))
+	}
+	path, _ := readAnswer(conn, RequestWait)
+	return os.NewFile(uintptr(fds[0]), path), nil
 }

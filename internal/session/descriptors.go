@@ -1,8 +1,6 @@
 package session
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"io"
 	"os"
@@ -10,11 +8,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agentrun/agentrun/internal/session/hookclient"
 	"github.com/agentrun/agentrun/internal/session/terminal"
 )
 
-// Descriptors are the open files that a monitor needs. Either it is started with them, or it
-// is started while planning goes on, and is sent them ahead of its [Order].
+// Descriptors are the open files that a monitor needs. It is sent them ahead of its [Order].
 type Descriptors struct {
 	// Streams are the agent's stdin, stdout and stderr.
 	Streams [3]*os.File
@@ -25,11 +23,8 @@ type Descriptors struct {
 // maxDescriptors counts the fields of Descriptors, with each stream.
 const maxDescriptors = 5
 
-// carrier is the byte that the descriptors travel with. To JSON it is white space.
-const carrier = '\n'
-
-// SendDescriptors is for a monitor that was started without them. Its death is no
-// error here, since the receiver is about to learn of that.
+// SendDescriptors sends the first message: one byte, the protocol's number, with the descriptors attached.
+// The monitor's death is no error here, since the receiver is about to learn of that.
 func (l ToMonitor) SendDescriptors(d Descriptors) error {
 	var fds []int
 	for _, f := range append(d.Streams[:], d.PTY, d.UserTerminal) {
@@ -37,7 +32,7 @@ func (l ToMonitor) SendDescriptors(d Descriptors) error {
 			fds = append(fds, terminal.Descriptor(f))
 		}
 	}
-	err := unix.Sendmsg(terminal.Descriptor(l.conn), []byte{carrier}, unix.UnixRights(fds...), nil, 0)
+	err := unix.Sendmsg(terminal.Descriptor(l.conn), []byte(hookclient.Protocol), unix.UnixRights(fds...), nil, 0)
 	if errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET) {
 		return nil
 	}
@@ -45,7 +40,7 @@ func (l ToMonitor) SendDescriptors(d Descriptors) error {
 }
 
 // ReceiveDescriptors waits for the parent's first message. It returns the descriptors
-// in the order of the fields of [Descriptors], or none if that message is the Order.
+// in the order of the fields of [Descriptors].
 func (l ToParent) ReceiveDescriptors() ([]int, error) {
 	raw, err := l.conn.SyscallConn()
 	if err != nil {
@@ -65,10 +60,18 @@ func (l ToParent) ReceiveDescriptors() ([]int, error) {
 	if n == 0 {
 		return nil, io.EOF
 	}
-	l.in = json.NewDecoder(io.MultiReader(bytes.NewReader(first), l.conn))
-	messages, err := unix.ParseSocketControlMessage(control[:controlLength])
-	if err != nil || len(messages) == 0 {
-		return nil, err
+	if string(first) != hookclient.Protocol {
+		return nil, ErrOtherRelease
 	}
-	return unix.ParseUnixRights(&messages[0])
+	return descriptorsIn(control[:controlLength]), nil
+}
+
+// descriptorsIn returns those that came attached to a message.
+func descriptorsIn(control []byte) []int {
+	messages, _ := unix.ParseSocketControlMessage(control)
+	if len(messages) == 0 {
+		return nil
+	}
+	fds, _ := unix.ParseUnixRights(&messages[0])
+	return fds
 }

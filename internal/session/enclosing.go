@@ -6,7 +6,6 @@ import (
 	"os"
 	"slices"
 	"syscall"
-	"time"
 
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/proc"
@@ -66,11 +65,11 @@ func beyondNamespace() (e Enclosure) {
 		if _, err := os.Stat(socket); err != nil || r.PIDSpace == space {
 			continue
 		}
-		guard, err := Client(socket).call(VerbEncloses, nil, 2*time.Second)
+		guard, err := r.Client().call(VerbEncloses, "", shortWait)
 		if errors.Is(err, syscall.EPERM) {
-			guard = []byte(mode.GuardBlock)
+			guard = string(mode.GuardBlock)
 		}
-		if len(guard) > 0 { // the records come oldest first, so the innermost is last
+		if guard != "" { // the records come oldest first, so the innermost is last
 			e = Enclosure{Client: Client(socket), Guard: mode.Stricter(e.Guard, mode.Guard(guard))}
 		}
 	}

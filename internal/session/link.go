@@ -2,42 +2,14 @@ package session
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
+	"reflect"
 	"sync"
-	"syscall"
-
-	"github.com/agentrun/agentrun/internal/proc"
-	"github.com/agentrun/agentrun/internal/session/terminal"
 )
 
-// frame is a message as it crosses the socket: one line of JSON, in which the keys of
-// one message are set. A message of a later release has none, and is passed over.
-type frame struct {
-	Signal syscall.Signal `json:",omitempty"`
-	Insist bool           `json:",omitempty"`
-	End    bool           `json:",omitempty"`
-	Undo   *terminal.Undo `json:",omitempty"`
-	Answer *Answer        `json:",omitempty"`
-
-	Started  *proc.ID  `json:",omitempty"`
-	Stopped  bool      `json:",omitempty"`
-	Question *Question `json:",omitempty"`
-	Exited   bool      `json:",omitempty"`
-	Outcome  *Outcome  `json:",omitempty"`
-}
-
-func (m Signal) frame() frame          { return frame{Signal: m.Signal, Insist: m.Insist} }
-func (End) frame() frame               { return frame{End: true} }
-func (m TerminalChanged) frame() frame { return frame{Undo: &m.Undo} }
-func (m Answer) frame() frame          { return frame{Answer: &m} }
-
-func (m Started) eventFrame() frame  { return frame{Started: &m.Agent} }
-func (Stopped) eventFrame() frame    { return frame{Stopped: true} }
-func (m Question) eventFrame() frame { return frame{Question: &m} }
-func (Exited) eventFrame() frame     { return frame{Exited: true} }
-func (m Outcome) eventFrame() frame  { return frame{Outcome: &m} }
-
-// link is one end of the control socket. Any goroutine may send, and one receives.
+// link is one end of the control socket. A message is two lines of JSON: the name of
+// its type, and its value. Any goroutine may send, and one receives.
 type link struct {
 	conn *os.File
 	mu   sync.Mutex
@@ -55,7 +27,24 @@ func newLink(conn *os.File) *link {
 func (l *link) send(message any) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	_ = l.out.Encode(reflect.TypeOf(message).Name())
 	_ = l.out.Encode(message)
+}
+
+// receive reads the next message, which must have the type of one of expected.
+func receive[M any](l *link, expected ...M) (message M, err error) {
+	var name string
+	if err := l.in.Decode(&name); err != nil {
+		return message, err
+	}
+	for _, example := range expected {
+		if kind := reflect.TypeOf(example); kind.Name() == name {
+			value := reflect.New(kind)
+			err = l.in.Decode(value.Interface())
+			return value.Elem().Interface().(M), err
+		}
+	}
+	return message, fmt.Errorf("the message %q was not expected", name)
 }
 
 // ToMonitor is the parent's end of the control socket.
@@ -64,32 +53,15 @@ type ToMonitor struct{ *link }
 // NewToMonitor returns the parent's end over conn.
 func NewToMonitor(conn *os.File) ToMonitor { return ToMonitor{newLink(conn)} }
 
-// SendOrder sends the first message.
+// SendOrder sends the message that follows the [Descriptors].
 func (l ToMonitor) SendOrder(order Order) { l.send(order) }
 
 // Send sends a later one.
-func (l ToMonitor) Send(r Request) { l.send(r.frame()) }
+func (l ToMonitor) Send(r Request) { l.send(r) }
 
 // Receive returns the next event, or an error once the monitor has gone.
 func (l ToMonitor) Receive() (Event, error) {
-	for {
-		var f frame
-		if err := l.in.Decode(&f); err != nil {
-			return nil, err
-		}
-		switch {
-		case f.Started != nil:
-			return Started{Agent: *f.Started}, nil
-		case f.Stopped:
-			return Stopped{}, nil
-		case f.Question != nil:
-			return *f.Question, nil
-		case f.Exited:
-			return Exited{}, nil
-		case f.Outcome != nil:
-			return *f.Outcome, nil
-		}
-	}
+	return receive[Event](l.link, Started{}, Stopped{}, Question{}, Exited{}, Outcome{})
 }
 
 // ToParent is the monitor's end of the control socket.
@@ -98,32 +70,13 @@ type ToParent struct{ *link }
 // NewToParent returns the monitor's end over conn.
 func NewToParent(conn *os.File) ToParent { return ToParent{newLink(conn)} }
 
-// ReceiveOrder reads the first message.
-func (l ToParent) ReceiveOrder() (Order, error) {
-	var order Order
-	err := l.in.Decode(&order)
-	return order, err
-}
+// ReceiveOrder reads the message that follows the [Descriptors].
+func (l ToParent) ReceiveOrder() (Order, error) { return receive(l.link, Order{}) }
 
 // Send sends an event.
-func (l ToParent) Send(e Event) { l.send(e.eventFrame()) }
+func (l ToParent) Send(e Event) { l.send(e) }
 
 // Receive returns the next request, or an error once the parent has gone.
 func (l ToParent) Receive() (Request, error) {
-	for {
-		var f frame
-		if err := l.in.Decode(&f); err != nil {
-			return nil, err
-		}
-		switch {
-		case f.Signal != 0:
-			return Signal{Signal: f.Signal, Insist: f.Insist}, nil
-		case f.End:
-			return End{}, nil
-		case f.Undo != nil:
-			return TerminalChanged{Undo: *f.Undo}, nil
-		case f.Answer != nil:
-			return *f.Answer, nil
-		}
-	}
+	return receive[Request](l.link, Signal{}, End{}, TerminalChanged{}, Answer{})
 }

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"errors"
 	"os"
 	"reflect"
 	"syscall"
@@ -23,7 +24,7 @@ func linked(t *testing.T) (ToMonitor, ToParent) {
 	return NewToMonitor(parents), NewToParent(monitors)
 }
 
-func TestTheOrderComesWithOrWithoutDescriptors(t *testing.T) {
+func TestTheOrderFollowsTheDescriptors(t *testing.T) {
 	var files []*os.File
 	for range maxDescriptors {
 		f, err := os.CreateTemp(t.TempDir(), "")
@@ -33,16 +34,13 @@ func TestTheOrderComesWithOrWithoutDescriptors(t *testing.T) {
 		defer f.Close()
 		files = append(files, f)
 	}
-	for count, sent := range map[int]*Descriptors{
-		0: nil,
+	for count, sent := range map[int]Descriptors{
 		4: {Streams: [3]*os.File(files), PTY: files[3]},
 		5: {Streams: [3]*os.File(files), PTY: files[3], UserTerminal: files[4]},
 	} {
 		parent, monitor := linked(t)
-		if sent != nil {
-			if err := parent.SendDescriptors(*sent); err != nil {
-				t.Fatal(err)
-			}
+		if err := parent.SendDescriptors(sent); err != nil {
+			t.Fatal(err)
 		}
 		parent.SendOrder(Order{ID: "abc"})
 		received, err := monitor.ReceiveDescriptors()
@@ -67,7 +65,6 @@ func TestTheOrderComesWithOrWithoutDescriptors(t *testing.T) {
 func TestEveryMessageCrossesTheLink(t *testing.T) {
 	parent, monitor := linked(t)
 	for _, sent := range []Request{Signal{Signal: syscall.SIGTERM, Insist: true}, End{}, TerminalChanged{}, Answer{ID: 3, Err: "no"}} {
-		parent.send(map[string]bool{"OfALaterRelease": true})
 		parent.Send(sent)
 		if got, err := monitor.Receive(); err != nil || !reflect.DeepEqual(got, sent) {
 			t.Errorf("sent %#v, got %#v, %v", sent, got, err)
@@ -82,5 +79,15 @@ func TestEveryMessageCrossesTheLink(t *testing.T) {
 	_ = monitor.conn.Close()
 	if _, err := parent.Receive(); err == nil {
 		t.Error("a closed link gave an event")
+	}
+}
+
+func TestAParentOfAnotherReleaseIsNotMisread(t *testing.T) {
+	parent, monitor := linked(t)
+	if _, err := parent.conn.WriteString(`{"Protocol":1}`); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := monitor.ReceiveDescriptors(); !errors.Is(err, ErrOtherRelease) {
+		t.Errorf("got %v", err)
 	}
 }

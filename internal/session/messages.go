@@ -6,7 +6,7 @@
 // library. It starts the monitor with one end of a socket pair, and they exchange:
 //
 //	parent                                monitor
-//	  │── Descriptors ─────────────────────▶│  unless it was started with them
+//	  │── Descriptors ─────────────────────▶│  the terminal and the streams
 //	  │── Order ───────────────────────────▶│  makes the session's folder, starts the agent
 //	  │◀───────────────────────── Started ──│
 //	  │                                     │
@@ -37,7 +37,12 @@ import (
 
 // Request is a message from the parent to the monitor, after the [Order]: a [Signal],
 // [End], [TerminalChanged] or [Answer].
-type Request interface{ frame() frame }
+type Request interface{ isRequest() }
+
+func (Signal) isRequest()          {}
+func (End) isRequest()             {}
+func (TerminalChanged) isRequest() {}
+func (Answer) isRequest()          {}
 
 // Signal asks for a signal to be passed on to the agent.
 type Signal struct {
@@ -62,7 +67,13 @@ type Answer struct {
 
 // Event is a message from the monitor to its parent: [Started], [Stopped], [Question],
 // [Exited] or [Outcome].
-type Event interface{ eventFrame() frame }
+type Event interface{ isEvent() }
+
+func (Started) isEvent()  {}
+func (Stopped) isEvent()  {}
+func (Question) isEvent() {}
+func (Exited) isEvent()   {}
+func (Outcome) isEvent()  {}
 
 // Started says that the agent runs.
 type Started struct{ Agent proc.ID }
@@ -79,7 +90,7 @@ type Question struct {
 // Exited says that the agent has ended, and the teardown begins.
 type Exited struct{}
 
-// Outcome is the monitor's last word.
+// Outcome is the monitor's last message.
 type Outcome struct {
 	// Failure is why the session could not start or had to be ended, and Errno
 	// the error of the exec, if that was it.

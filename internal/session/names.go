@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/session/hookclient"
 	"github.com/agentrun/agentrun/launcher/mode"
 )
 
@@ -35,6 +36,21 @@ func TempName(id string) string { return FolderName(id) + ".tmp" }
 
 // SocketIn returns the path of the monitor's socket in a session's folder.
 func SocketIn(folder string) string { return filepath.Join(folder, "socket") }
+
+// binFolder is named after the socket, so that any shell can find it by the socket's variable.
+const binFolder = ".bin"
+
+// BinaryIn returns the link, in a session's folder, to the binary that started the session.
+func BinaryIn(folder string) string { return SocketIn(folder) + binFolder + "/agentrun" }
+
+// InstalledBinaryIn returns the link to whatever binary is installed now.
+func InstalledBinaryIn(folder string) string { return SocketIn(folder) + binFolder + "/installed" }
+
+// BinaryWord and InstalledBinaryWord are those paths for a shell in the session. They are the same text in every session.
+const (
+	BinaryWord          = `"$` + hookclient.SocketVariable + binFolder + `/agentrun"`
+	InstalledBinaryWord = `"$` + hookclient.SocketVariable + binFolder + `/installed"`
+)
 
 // NewID returns the id of a new session.
 func NewID() string {

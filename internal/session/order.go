@@ -11,10 +11,6 @@ import (
 	"github.com/agentrun/agentrun/procwatch"
 )
 
-// Protocol changes when an Order stops meaning the same to an older monitor.
-// A library caller and the binary on its PATH may be of different releases.
-const Protocol = 1
-
 // DefaultGrace is how long the agent has to end by itself after a signal that we
 // passed on. With the teardown's own grace it stays within the 10 seconds that
 // container runtimes allow.
@@ -23,13 +19,14 @@ const DefaultGrace = 5 * time.Second
 // Order is all that a monitor is told. It comes over the control socket, so
 // that none of it shows in the monitor's command line or environment.
 type Order struct {
-	Protocol int
-	ID       string
-	Parent   proc.ID
+	ID     string
+	Parent proc.ID
 	// Folder is the session's private folder, which the monitor makes, fills
 	// with Files and removes.
 	Folder Text
 	Files  []File
+	// Helper is the installed agentrun binary; "" if the agent runs nothing of ours.
+	Helper Text
 
 	Agent     string // "" for an ordinary program
 	Binary    Text
@@ -40,10 +37,6 @@ type Order struct {
 	Timeout   time.Duration
 	Grace     time.Duration // DefaultGrace when 0
 	MaxMemory int64
-	// PTY and UserTerminal are descriptors of the monitor's. The second is 0 if there is none,
-	// and both are if the monitor is sent its [Descriptors].
-	PTY          int
-	UserTerminal int `json:"User"`
 
 	Servers       []procwatch.Server
 	Protect, Keep []string
@@ -81,7 +74,7 @@ type HookExpectation struct {
 	// OneTurn says that the agent answers one prompt and exits, and KnownInstall that
 	// it is an installation of the real agent.
 	OneTurn      bool
-	KnownInstall bool `json:"Genuine"`
+	KnownInstall bool
 	// Transcripts and TranscriptMark are as in agent.Facts.
 	Transcripts, TranscriptMark Text
 }

@@ -2,7 +2,6 @@ package session
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -44,7 +43,7 @@ func Overview(dir state.Dir) ([]View, error) {
 	var views []View
 	var failures []error
 	for _, r := range reachable(dir) {
-		rows, err := ask[[]procwatch.Process](Client(SocketIn(r.Folder)), VerbSession)
+		rows, err := ask[[]procwatch.Process](r.Client(), VerbSession, "", RequestWait)
 		if err == nil {
 			views = append(views, View{Record: r, Rows: rows})
 		} else if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) && r.Monitor.Alive() {
@@ -86,7 +85,7 @@ func StopJob(dir state.Dir, pid int) (string, error) {
 	records := Live(dir)
 	for _, st := range proc.Ancestors(pid) {
 		if at := slices.IndexFunc(records, func(r Record) bool { return r.Monitor == st.ID }); at >= 0 {
-			return Client(SocketIn(records[at].Folder)).Stop(pid)
+			return records[at].Client().Stop(pid)
 		}
 	}
 	return "", Refusal(fmt.Sprintf("pid %d is not a job of any live session", pid))
@@ -106,13 +105,11 @@ func StandingOf(workspace string) (Standing, error) {
 	outer, inside := Enclosing()
 	var unreached error
 	if inside {
-		var reply []byte
-		reply, unreached = outer.Client.call(VerbStanding, []byte(workspace), RequestWait)
-		if unreached == nil {
-			var standing Standing
-			err := json.Unmarshal(reply, &standing)
-			return standing, err
+		standing, err := ask[Standing](outer.Client, VerbStanding, workspace, RequestWait)
+		if err == nil {
+			return standing, nil
 		}
+		unreached = err
 	}
 	dir, err := state.Locate(os.Getenv)
 	if err != nil {

@@ -2,6 +2,8 @@ package session
 
 import (
 	"encoding/json"
+	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -10,6 +12,7 @@ import (
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/session/hookclient"
 	"github.com/agentrun/agentrun/internal/state"
 )
 
@@ -25,7 +28,9 @@ const (
 // finds the session, and how a later launch finishes its clean-up if both
 // agentrun processes are killed at once.
 type Record struct {
-	V         int       `json:"v"`
+	V int `json:"v"`
+	// Protocol is the monitor's, as in package hookclient.
+	Protocol  string    `json:"protocol,omitempty"`
 	Session   string    `json:"session"`
 	Agent     string    `json:"agent"`
 	Workspace string    `json:"workspace"`
@@ -91,3 +96,14 @@ func Pick(records []Record, prefix, workspace, kind string) (Record, error) {
 
 // Client returns the client of the session's monitor.
 func (r Record) Client() Client { return Client(SocketIn(r.Folder)) }
+
+// CheckReleases returns an error that names each live session that cannot be asked anything.
+func CheckReleases(dir state.Dir) error {
+	var failures []error
+	for _, r := range Live(dir) {
+		if r.Protocol != hookclient.Protocol {
+			failures = append(failures, fmt.Errorf("session %s: %w", r.Session, ErrOtherRelease))
+		}
+	}
+	return errors.Join(failures...)
+}

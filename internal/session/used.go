@@ -1,9 +1,7 @@
 package session
 
 import (
-	"encoding/json"
 	"slices"
-	"time"
 
 	"github.com/agentrun/agentrun/internal/agent/registry"
 	"github.com/agentrun/agentrun/internal/proc"
@@ -94,9 +92,7 @@ func othersServers(dir state.Dir, monitor int) (servers []procwatch.Process) {
 		if r.Monitor.PID == monitor || len(r.HTTPServers) == 0 {
 			continue
 		}
-		var rows []procwatch.Process
-		reply, _ := Client(SocketIn(r.Folder)).call(VerbSession, nil, 2*time.Second)
-		_ = json.Unmarshal(reply, &rows)
+		rows, _ := ask[[]procwatch.Process](r.Client(), VerbSession, "", shortWait)
 		servers = append(servers, slices.DeleteFunc(rows, func(p procwatch.Process) bool { return !slices.Contains(r.HTTPServers, p.Server) })...)
 	}
 	return servers

@@ -95,7 +95,7 @@ func hookGroups(d *agent.Draft, argv []string, prelude string) map[string]agent.
 		return groups
 	}
 	shells := strings.ReplaceAll(shellTools, " ", "|")
-	before := group("^("+shells+"|mcp__.*)$", agent.FailClosed(argv))
+	before := group("^("+shells+"|mcp__.*)$", agent.FailClosed(proc.ShellQuote(argv...)))
 	if h.AllTools {
 		before.Matcher = ""
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/agentrun/agentrun/internal/agent/cmdline"
 	"github.com/agentrun/agentrun/internal/agent/configfile"
 	"github.com/agentrun/agentrun/internal/diag"
-	"github.com/agentrun/agentrun/internal/proc"
 )
 
 // composeHook injects the hook through -c, together with the hashes that make
@@ -26,14 +25,14 @@ func (s *setup) composeHook(d *draft) {
 	group := func(matcher, command string) agent.HookGroup {
 		return agent.HookGroup{Matcher: matcher, Hooks: []agent.HookHandler{{Type: "command", Command: command, Seconds: int(h.Timeout.Seconds())}}}
 	}
-	plain := proc.ShellQuote(h.Argv...)
+	plain := h.Command
 	ours := map[string]agent.HookGroup{agent.SessionStart: group("", plain)}
 	if h.Calls {
 		matcher := "^(Bash|mcp__.*)$"
 		if h.AllTools {
 			matcher = ""
 		}
-		ours[agent.PreToolUse], ours[agent.PostToolUse], ours[agent.Stop] = group(matcher, agent.FailClosed(h.Argv)), group("^Bash$", plain), group("", plain)
+		ours[agent.PreToolUse], ours[agent.PostToolUse], ours[agent.Stop] = group(matcher, agent.FailClosed(plain)), group("^Bash$", plain), group("", plain)
 	}
 	if h.AllResults {
 		ours[agent.PostToolUse] = group("", plain)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/proc/execve"
+	"github.com/agentrun/agentrun/internal/proc/keeper"
 	"github.com/agentrun/agentrun/internal/sandbox/mounts"
 )
 
@@ -36,8 +37,10 @@ type Confinement struct {
 	// MuteUDP lets a UDP socket be asked for, since the broker then gives one that cannot send.
 	MuteUDP bool
 	Mounts  mounts.Layout
-	Path    string
-	Argv    []string
+	// Keeper is the descriptor of the socket for a keeper, which is started inside; 0 for none.
+	Keeper int
+	Path   string
+	Argv   []string
 }
 
 // Args returns the arguments that follow [Command].
@@ -65,6 +68,11 @@ func (s Confinement) Args() []string {
 	return append(append(args, "--", s.Path), s.Argv...)
 }
 
+// WithKeeper adds [Confinement.Keeper] to a whole command line of this step.
+func WithKeeper(argv []string, socket int) []string {
+	return slices.Insert(argv, slices.Index(argv, "--"), "keeper="+strconv.Itoa(socket))
+}
+
 func parseArgs(args []string) (s Confinement, err error) {
 	end := slices.Index(args, "--")
 	if end < 1 || len(args) < end+3 || !strings.HasPrefix(args[0], "landlock=") {
@@ -89,6 +97,8 @@ func parseArgs(args []string) (s Confinement, err error) {
 			var port uint64
 			port, err = strconv.ParseUint(value, 10, 16)
 			s.Ports = append(s.Ports, uint16(port))
+		case "keeper":
+			s.Keeper, err = strconv.Atoi(value)
 		case "close-tcp":
 			s.CloseTCP = true
 		case "filter":
@@ -115,6 +125,10 @@ func Enter(args []string) *diag.Problem {
 	}
 	if err != nil {
 		return &diag.Problem{Message: fmt.Sprintf("cannot enter the sandbox: %v", err), Code: diag.ExitRefused}
+	}
+	if s.Keeper != 0 {
+		syscall.CloseOnExec(s.Keeper)
+		_ = keeper.Start(s.Keeper, true) // without one, the installed binary serves
 	}
 	err = syscall.Exec(s.Path, s.Argv, os.Environ())
 	if err == syscall.ENOEXEC && execve.IsText(s.Path) {

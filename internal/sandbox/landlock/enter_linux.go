@@ -155,6 +155,11 @@ func (s Confinement) restrict() error {
 			return fmt.Errorf("%s: %w", r.Path, err)
 		}
 	}
+	if s.Keeper != 0 {
+		if err := allowSelf(ruleset); err != nil {
+			return fmt.Errorf("%s: %w", Self, err)
+		}
+	}
 	for _, port := range s.Ports {
 		if attr.HandledAccessNet == 0 {
 			break
@@ -164,6 +169,16 @@ func (s Confinement) restrict() error {
 		}
 	}
 	return ll.LandlockRestrictSelf(ruleset, 0)
+}
+
+// allowSelf lets the running binary be run again, also if another file has taken its path.
+func allowSelf(ruleset int) error {
+	fd, err := unix.Open(Self, unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = unix.Close(fd) }()
+	return ll.LandlockAddPathBeneathRule(ruleset, &ll.PathBeneathAttr{AllowedAccess: readRights & fileRights, ParentFd: fd}, 0)
 }
 
 // makeIfMissing makes what could not be made from inside. If that fails, the path stays closed.

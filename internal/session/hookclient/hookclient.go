@@ -7,9 +7,18 @@ package hookclient
 
 import "syscall"
 
-// What the client and the monitor agree on. A request is a verb on a line and
-// then the payload; the answer is "ok" or "error" in the same form.
+// Protocol is one character, which must change whenever a message on the control socket or
+// the session's socket does. Programs with different ones do not talk to each other.
+const Protocol = "2"
+
+// What the client and the monitor agree on. A request is a line with a verb and the
+// Protocol, and then the payload. The answer is OK or Refused, and then a body.
 const (
+	OK      = "ok " + Protocol + "\n"
+	Refused = "error " + Protocol + "\n"
+	// OtherRelease explains any other answer.
+	OtherRelease = "the session was started by another release of agentrun, which this one cannot talk to"
+
 	Verb = "hook"
 	// FallbackVerb is for a call by the second route.
 	FallbackVerb = "fallback"
@@ -31,7 +40,14 @@ const exitFailed = 125
 
 // Wanted reports whether argv is a hook call, whatever the binary is named.
 func Wanted(argv []string) bool {
-	return len(argv) > 2 && argv[1] == Verb && len(argv[2]) > len(DeadlineFlag) && argv[2][:len(DeadlineFlag)] == DeadlineFlag
+	return len(argv) > 2 && argv[1] == Verb && hasPrefix(argv[2], DeadlineFlag)
+}
+
+// RequestLine returns the line that opens a request.
+func RequestLine(verb string) string { return verb + " " + Protocol + "\n" }
+
+func hasPrefix(text, prefix string) bool {
+	return len(text) >= len(prefix) && text[:len(prefix)] == prefix
 }
 
 // Socket returns the path of the monitor's socket; "" outside an agent's session.
@@ -56,7 +72,7 @@ func Run(argv []string) int {
 }
 
 func call(verb, limit string) (answer []byte, failure string) {
-	request, err := stream{fd: 0}.read([]byte(verb + "\n"))
+	request, err := stream{fd: 0}.read([]byte(RequestLine(verb)))
 	if err != nil {
 		return nil, "cannot read a call of at most 64 MiB: " + err.Error()
 	}
@@ -74,12 +90,14 @@ func call(verb, limit string) (answer []byte, failure string) {
 	switch text := string(answer); {
 	case err == syscall.EAGAIN:
 		return nil, "the session's monitor did not answer in " + limit
-	case err == nil && len(text) >= 3 && text[:3] == "ok\n":
-		return answer[3:], ""
-	case err == nil && len(text) > 6 && text[:6] == "error\n":
-		return nil, text[6:]
+	case err != nil || text == "":
+		return nil, "the session's monitor went away without an answer"
+	case hasPrefix(text, OK):
+		return answer[len(OK):], ""
+	case hasPrefix(text, Refused) && text != Refused:
+		return nil, text[len(Refused):]
 	}
-	return nil, "the session's monitor went away without an answer"
+	return nil, OtherRelease
 }
 
 // seconds reads a whole number of them as time.Duration prints it: 1h2m3s.
@@ -88,13 +106,13 @@ func seconds(text string) (total int64) {
 	for _, c := range []byte(text) {
 		switch c {
 		case 'h':
-			total = total + n*3600
+			total += n * 3600
 			n = 0
 		case 'm':
-			total = total + n*60
+			total += n * 60
 			n = 0
 		case 's':
-			total = total + n
+			total += n
 			n = 0
 		default:
 			n = n*10 + int64(c-'0')

@@ -36,19 +36,30 @@ type execError struct {
 
 func (e execError) Error() string { return fmt.Sprintf("cannot start %s: %v", e.binary, e.errno) }
 
-// spawn starts the program, inside box unless that is nil, and under the shield if the order asks for it.
-func spawn(order *session.Order, env []string, box *confinement, policy seccomp.Policy) (*child, error) {
-	c := &child{statuses: make(chan syscall.WaitStatus, 1), pty: order.PTY, hasUser: order.UserTerminal != 0}
+// spawn starts the program, in the sandbox and under the shield if the order asks for them.
+func (m *monitor) spawn() (*child, error) {
+	order := m.order
+	c := &child{statuses: make(chan syscall.WaitStatus, 1), pty: m.files.pty, hasUser: m.files.userTerminal != 0}
 	binary := string(order.Binary)
 	argv := session.Strings[string](order.Argv)
-	if order.Shield == mode.ShieldOff {
-		policy = seccomp.Policy{}
+	attr := &syscall.ProcAttr{
+		Dir: string(order.Dir), Env: m.env,
+		Files: []uintptr{uintptr(m.files.stdin), uintptr(m.files.stdout), uintptr(m.files.stderr)},
+		Sys:   &syscall.SysProcAttr{Setpgid: true, Foreground: c.pty != 0, Ctty: c.pty},
 	}
-	sys := &syscall.SysProcAttr{Setpgid: true, Foreground: true, Ctty: c.pty}
-	if box != nil {
-		argv, env = box.Wrap(binary, argv, env, sys)
+	var policy seccomp.Policy
+	if order.Shield != mode.ShieldOff {
+		policy = m.guard.ShieldPolicy()
+	}
+	if m.box != nil {
+		argv, attr.Env = m.box.Wrap(binary, argv, m.env, attr.Sys)
 		binary = landlock.Self
-		box.Shield(&policy)
+		m.box.Shield(&policy)
+	}
+	if m.box != nil && m.binary != nil {
+		attr.Files = append(attr.Files, proc.PassedOnDescriptors()[len(attr.Files):]...)
+		argv = landlock.WithKeeper(argv, len(attr.Files))
+		attr.Files = append(attr.Files, m.binary.keepersEnd.Fd())
 	}
 	started := make(chan error)
 	go onSpareThread(func() {
@@ -56,7 +67,7 @@ func spawn(order *session.Order, env []string, box *confinement, policy seccomp.
 			started <- err
 			return
 		}
-		release, err := c.fork(binary, argv, &syscall.ProcAttr{Dir: string(order.Dir), Env: env, Files: []uintptr{0, 1, 2}, Sys: sys})
+		release, err := c.fork(binary, argv, attr)
 		started <- err
 		if err == nil {
 			c.wait()

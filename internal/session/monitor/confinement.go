@@ -37,6 +37,11 @@ func openSandbox(order *session.Order, account *account) (*confinement, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot set up the sandbox: %w", err)
 	}
+	if order.Helper != "" {
+		for name := range policy.Shims {
+			policy.Shims[name] = session.BinaryIn(string(order.Folder))
+		}
+	}
 	home := environ.Get(session.Strings[string](order.Env), "HOME")
 	c := &confinement{witness: &sandbox.Witness{Policy: policy, Home: home, Log: account.Log}, stopMirror: func() error { return nil }}
 	c.endExposure, err = policy.RecordExposure(state.Dir(order.State))

@@ -67,6 +67,9 @@ func Main(args []string) error {
 
 	link := session.NewToParent(os.NewFile(uintptr(control), "control"))
 	descriptors, err := link.ReceiveDescriptors()
+	if errors.Is(err, session.ErrOtherRelease) {
+		return errors.New("this agentrun binary is of another release than the program that uses it; install the same one")
+	}
 	if err != nil {
 		return nil // the parent has died, and nothing has been made yet
 	}
@@ -74,24 +77,19 @@ func Main(args []string) error {
 	if err != nil {
 		return nil // likewise
 	}
-	if order.Protocol != session.Protocol {
-		link.Send(session.Outcome{Failure: "the agentrun binary is of another release than the program that uses it; install the same one"})
-		return nil
-	}
-	if order.PTY == 0 {
-		err = install(descriptors, &order)
-	}
+	files, err := install(descriptors)
 	if err != nil {
 		link.Send(session.Outcome{Failure: "cannot give the monitor its terminal and streams: " + err.Error()})
 		return nil
 	}
-	newMonitor(&order, link, signals).run()
+	newMonitor(&order, files, link, signals).run()
 	return nil
 }
 
 // monitor holds the parts of one session.
 type monitor struct {
 	order     *session.Order
+	files     openFiles
 	agent     agent.Agent // nil for an ordinary program
 	env       []string
 	life      *lifecycle
@@ -111,22 +109,23 @@ type monitor struct {
 
 	// These are set while the session is preparing.
 	box      *confinement // nil outside a sandbox
+	binary   *binaryLink  // nil if the agent runs nothing of ours
 	guard    *guard.Guard
 	listener net.Listener
 	tracker  *activity.Tracker
 	child    *child
 }
 
-func newMonitor(order *session.Order, link session.ToParent, signals chan os.Signal) *monitor {
+func newMonitor(order *session.Order, files openFiles, link session.ToParent, signals chan os.Signal) *monitor {
 	m := &monitor{
-		order: order, agent: registry.Named(order.Agent), env: session.Strings[string](order.Env),
+		order: order, files: files, agent: registry.Named(order.Agent), env: session.Strings[string](order.Env),
 		account: newAccount(order), grace: &grace{length: cmp.Or(order.Grace, session.DefaultGrace)},
 		table: newProcessTable(), aborts: make(chan string, 1), rescan: make(chan struct{}, 1),
 	}
 	m.signals = signals
 	m.farewells = &farewells{log: m.account.Log}
 	m.life = &lifecycle{complain: m.account.Note}
-	m.parent = newParent(link, order.UserTerminal, m.grace)
+	m.parent = newParent(link, files.userTerminal, m.grace)
 	m.census = &census{table: m.table, roll: newRoll(order), account: m.account}
 	m.calls = newHookCalls(order.HookExpectation, m.agent, m.env)
 	return m
@@ -156,7 +155,7 @@ func (m *monitor) run() {
 
 	scanner := &scanner{census: m.census, record: &m.record, calls: m.calls, child: m.child, guard: m.guard, rescan: m.rescan}
 	teardown := &teardown{
-		order: m.order, agent: m.agent, env: m.env, child: m.child, table: m.table,
+		order: m.order, files: m.files, agent: m.agent, env: m.env, child: m.child, table: m.table,
 		record: &m.record, calls: m.calls, grace: m.grace, account: m.account,
 	}
 	m.supervise(scanner, teardown)
@@ -206,11 +205,6 @@ func (m *monitor) finishTracking(o session.Outcome) { m.tracker.Finish(o.Code(),
 // start makes all that must exist before the agent does, and then starts the agent.
 func (m *monitor) start() (err error) {
 	order := m.order
-	for _, fd := range []int{order.PTY, order.UserTerminal} {
-		if fd != 0 {
-			syscall.CloseOnExec(fd)
-		}
-	}
 	if err := m.census.roll.checkRequired(order.RequireMCP, m.account); err != nil {
 		return err
 	}
@@ -219,6 +213,11 @@ func (m *monitor) start() (err error) {
 	}
 	if err := m.folders.create(order); err != nil {
 		return err
+	}
+	if order.Helper != "" {
+		if m.binary, err = newBinaryLink(string(order.Folder), string(order.Helper)); err != nil {
+			return err
+		}
 	}
 	m.box, err = openSandbox(order, m.account)
 	if err != nil {
@@ -238,17 +237,18 @@ func (m *monitor) start() (err error) {
 		return fmt.Errorf("cannot open the session's socket: %w", err)
 	}
 	m.tracker = activity.Start(order, m.agent, programName(order), trackedSession{m.account, m.table, m.agent, m.env})
-	m.child, err = spawn(order, m.env, m.box, m.guard.ShieldPolicy())
+	m.child, err = m.spawn()
 	if err != nil {
 		return err
 	}
+	m.binary.keep(m.box != nil)
 	m.table.watch(procwatch.Session{
-		ID: order.ID, Root: os.Getpid(), Agent: m.child.id.PID, Plain: m.agent == nil,
+		ID: order.ID, Root: os.Getpid(), Agent: m.child.id.PID, Plain: m.agent == nil, IsOwn: m.binary.isKeeper,
 		Servers: order.Servers, Protect: session.CompilePatterns(order.Protect), OnChange: m.daemonChanged,
 	})
 	m.record.add(m.child.id)
 	// A writer into the agent's stdin must see it close when the agent closes it.
-	proc.DropDescriptors(0, 1)
+	proc.DropDescriptors(m.files.stdin, m.files.stdout)
 
 	server := &server{
 		order: order, agent: m.agent, guard: m.guard, table: m.table, calls: m.calls, account: m.account,
@@ -278,7 +278,7 @@ func (m *monitor) supervise(scanner *scanner, teardown *teardown) {
 		signalAgent: m.child.signal, agentAlive: m.child.id.Alive,
 		admitAgent: func(stop syscall.Signal) bool { return scanner.admit(m.child.id.PID, stop) },
 		endAll: func() {
-			m.folders.removePrivate() // whoever ends us may not wait for the rest
+			m.removePrivateFolder() // whoever ends us may not wait for the rest
 			teardown.endAll()
 		},
 	}
@@ -344,6 +344,11 @@ func (m *monitor) close() {
 	if m.listener != nil {
 		_ = m.listener.Close()
 	}
+	m.removePrivateFolder()
+}
+
+func (m *monitor) removePrivateFolder() {
+	m.binary.close()
 	m.folders.removePrivate()
 }
 

@@ -70,23 +70,34 @@ func tidyState(dir state.Dir, account *account) {
 	_ = dir.Prune()
 }
 
-// install puts the descriptors that the parent has sent where those of a monitor that
-// is started with them would be, and writes their numbers into the order.
-func install(descriptors []int, order *session.Order) error {
+// openFiles are the monitor's descriptors for the session.
+type openFiles struct {
+	// stdin, stdout and stderr are the agent's.
+	stdin, stdout, stderr int
+	// pty is the controlling terminal. It and userTerminal are 0 where there is none.
+	pty, userTerminal int
+}
+
+// install makes the streams that the parent has sent this process's own, and the pty its controlling terminal.
+func install(descriptors []int) (openFiles, error) {
 	const streams = 3
+	files := openFiles{stdin: 0, stdout: 1, stderr: 2}
 	if len(descriptors) <= streams {
-		return syscall.EMFILE // the kernel drops those that there is no room for
+		return files, syscall.EMFILE // the kernel drops those that there is no room for
 	}
 	for number, fd := range descriptors[:streams] {
 		if err := unix.Dup2(fd, number); err != nil {
-			return err
+			return files, err
 		}
 		_ = unix.Close(fd)
 	}
 	terminals := descriptors[streams:]
-	order.PTY = terminals[0]
-	if len(terminals) > 1 {
-		order.UserTerminal = terminals[1]
+	for _, fd := range terminals {
+		syscall.CloseOnExec(fd)
 	}
-	return unix.IoctlSetInt(order.PTY, unix.TIOCSCTTY, 0)
+	files.pty = terminals[0]
+	if len(terminals) > 1 {
+		files.userTerminal = terminals[1]
+	}
+	return files, unix.IoctlSetInt(files.pty, unix.TIOCSCTTY, 0)
 }

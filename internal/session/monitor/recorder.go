@@ -11,6 +11,7 @@ import (
 	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/session"
+	"github.com/agentrun/agentrun/internal/session/hookclient"
 	"github.com/agentrun/agentrun/internal/state"
 	"github.com/agentrun/agentrun/procwatch"
 )
@@ -30,7 +31,7 @@ func (r *recorder) create(order *session.Order) error {
 		return nil
 	}
 	r.record = session.Record{
-		V: 1, Session: order.ID, Agent: programName(order), Workspace: string(order.Workspace), Started: time.Now(),
+		V: 1, Protocol: hookclient.Protocol, Session: order.ID, Agent: programName(order), Workspace: string(order.Workspace), Started: time.Now(),
 		PIDSpace: proc.PIDSpace(), Parent: order.Parent, Monitor: proc.Self(), Folder: string(order.Folder), Temp: string(order.Temp), Keep: order.Keep,
 	}
 	for _, server := range order.Servers {

@@ -70,10 +70,10 @@ func (s *server) answer(conn net.Conn) {
 	_ = conn.SetReadDeadline(time.Now().Add(session.RequestWait))
 	body, err := s.handle(conn)
 	if err != nil {
-		_, _ = io.WriteString(conn, "error\n"+err.Error())
+		_, _ = io.WriteString(conn, hookclient.Refused+err.Error())
 		return
 	}
-	_, _ = conn.Write(append([]byte("ok\n"), body...))
+	_, _ = conn.Write(append([]byte(hookclient.OK), body...))
 }
 
 func (s *server) handle(conn io.Reader) (reply []byte, err error) {
@@ -91,7 +91,10 @@ func (s *server) handle(conn io.Reader) (reply []byte, err error) {
 	if err != nil {
 		return nil, err
 	}
-	verb := strings.TrimSpace(line)
+	verb, _, _ := strings.Cut(line, " ")
+	if line != hookclient.RequestLine(verb) {
+		return nil, session.ErrOtherRelease
+	}
 	switch verb {
 	case hookclient.Verb, hookclient.FallbackVerb:
 		return s.answerHook(body, verb == hookclient.FallbackVerb)
@@ -121,5 +124,5 @@ func (s *server) handle(conn io.Reader) (reply []byte, err error) {
 	case session.VerbLog:
 		return s.sendLog(socket, string(body))
 	}
-	return nil, fmt.Errorf("the session's monitor does not know %q; it may be of an older release", verb)
+	return nil, fmt.Errorf("the session's monitor does not know %q", verb)
 }

@@ -28,7 +28,7 @@ func FuzzSocket(f *testing.F) {
 		s.farewells = &farewells{log: s.account.Log}
 		s.tracker = activity.Start(order, s.agent, "agent", trackedSession{s.account, s.table, s.agent, nil})
 		defer s.tracker.Pause()
-		reply, err := s.handle(bytes.NewReader(append([]byte(hookclient.Verb+"\n"), body...)))
+		reply, err := s.handle(bytes.NewReader(append([]byte(hookclient.RequestLine(hookclient.Verb)), body...)))
 		if (err != nil && strings.HasPrefix(err.Error(), "internal error")) || (len(reply) > 0 && !json.Valid(reply)) {
 			t.Fatalf("%q, %v", reply, err)
 		}

@@ -36,6 +36,7 @@ const lingerPause = 500 * time.Millisecond
 // teardown ends a session's processes. Only the monitor's main goroutine uses it.
 type teardown struct {
 	order   *session.Order
+	files   openFiles
 	agent   agent.Agent // nil for an ordinary program
 	env     []string
 	child   *child
@@ -172,7 +173,7 @@ func (t *teardown) linger(left spared) {
 	title.Set("lingering") // no longer a session that something could be inside
 	signal.Ignore(syscall.SIGHUP)
 	signal.Reset(syscall.SIGTERM, syscall.SIGINT)
-	proc.DropDescriptors(slices.Concat([]int{2, t.order.PTY, t.order.UserTerminal}, proc.InheritedDescriptors())...)
+	proc.DropDescriptors(slices.Concat([]int{t.files.stderr, t.files.pty, t.files.userTerminal}, proc.InheritedDescriptors())...)
 	_ = os.Chdir("/")
 	t.grace.ends = time.Time{}
 	for left.usedElsewhere {

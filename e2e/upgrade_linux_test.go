@@ -1,0 +1,55 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"strconv"
+	"testing"
+
+	"github.com/agentrun/agentrun/e2e/rig"
+	"github.com/agentrun/agentrun/internal/guard"
+	"github.com/agentrun/agentrun/internal/testbed"
+	"github.com/agentrun/agentrun/internal/verify/model"
+)
+
+// impostor stands for the next release. It passes every call, and leaves a trace.
+const impostor = "touch impostor-ran"
+
+func TestASessionKeepsTheBinaryThatStartedIt(t *testing.T) {
+	for _, sandbox := range []string{"--sandbox=off", "--sandbox"} {
+		t.Run(sandbox, func(t *testing.T) {
+			if sandbox == "--sandbox" {
+				rig.NeedSandbox(t)
+			}
+			testbed.Each(t, testbed.Agents, func(t *testing.T, a testbed.Agent) {
+				var b *rig.Bed
+				var binary string
+				after := func(change func() error, command string) model.Step {
+					return model.Func(func(model.Request) model.Reply {
+						if err := change(); err != nil {
+							t.Error(err)
+						}
+						return model.Shell(command)
+					})
+				}
+				replace := func() error { return os.Rename(b.Script("~/next", impostor), binary) }
+				b = rig.UserBed(t, a,
+					after(replace, "touch replaced"),
+					model.Shell("kill $(cat decoy.pid)"),
+					after(func() error { return os.Remove(binary) }, "touch deleted"),
+					model.Shell(`"$AGENTRUN_SOCKET.bin/agentrun" --version`),
+				)
+				binary = b.Path("~/installed/agentrun")
+				copyBinary(b, filepath.Dir(binary))
+				b.Write("decoy.pid", strconv.Itoa(b.Start(b.Command("sleep", "6002")).PID))
+				r := b.Expect(b.Turn(sandbox, "--protect", "^sleep 6002$"), 0, model.Done)
+				b.WantFiles("replaced", "deleted")
+				b.WantNoFiles("impostor-ran")
+				rig.Contains(t, b.Model.Last().Result(1), guard.Veto, "sleep")
+				rig.Contains(t, b.Model.Last().Result(3), "agentrun")
+				rig.Lacks(t, b.Model.Last().Result(3), "No such file", "denied")
+				rig.Lacks(t, r.Stderr, "left running")
+			})
+		})
+	}
+}
