@@ -79,7 +79,7 @@ stress: test-setup
 fuzz:
 	scripts/fuzz '$(FUZZ)' $(FUZZTIME)
 
-# Builds RELEASE from its own source, and has it write compat/testdata/COMMIT; see docs/architecture.md.
+# Builds RELEASE from its own source, and has it write compat/testdata/COMMIT; see compat/README.md.
 record-release: test-programs
 	set -e; commit=$$(git rev-parse --short=7 '$(RELEASE)^{commit}'); \
 	source=$$(mktemp -d); trap 'rm -rf "$$source"' EXIT; \

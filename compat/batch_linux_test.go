@@ -111,6 +111,12 @@ var agentArguments = map[string][]string{
 	"codex":  nil,
 }
 
+// recordedBatch names the encoding of one invoice. Releases up to 0.2.0 guessed it,
+// and the rows that they wrote must count under the option.
+func (o *office) recordedBatch() []string {
+	return o.batch(append([]string{"--encoding=windows-1252"}, agentArguments[o.Agent.Name]...)...)
+}
+
 // checkBatch resumes a batch in which some items failed. Only those may be asked
 // again, and the others must stay as they were, in the rows and in the table.
 func checkBatch(t *testing.T, folder string) (breaks []string) {
@@ -121,7 +127,7 @@ func checkBatch(t *testing.T, folder string) (breaks []string) {
 	releasedRows := decodeAll[map[string]any](t, o.Read(rowsFile))
 	releasedTable := o.table()
 
-	result := o.Run(o.batch(agentArguments[o.Agent.Name]...)...)
+	result := o.Run(o.recordedBatch()...)
 	if result.Code != 0 {
 		return []string{fmt.Sprintf("the batch does not resume: %v", result)}
 	}

@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/agentrun/agentrun/internal/testbed"
-	"github.com/agentrun/agentrun/preflight"
 )
 
 // checkCommands tries each recorded command line, which has one flag at most.
@@ -142,13 +141,4 @@ func (b *bed) objection(s setting) string {
 		}
 	}
 	return ""
-}
-
-func checkPreflightNames(t *testing.T, file string) (breaks []string) {
-	for _, name := range readLines(t, file) {
-		if !slices.Contains(preflight.Names(), name) {
-			breaks = append(breaks, fmt.Sprintf("the preflight check %s is gone", name))
-		}
-	}
-	return breaks
 }

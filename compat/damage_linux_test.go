@@ -2,9 +2,11 @@ package compat
 
 import (
 	"encoding/base64"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -17,42 +19,46 @@ type damage struct {
 	want  []string // each in one of the breaks
 }
 
-// An edit changes the text of each file in a part.
-type edit func(text string) string
+// An edit changes each file in a part.
+type edit func(f *partFile)
+
+type partFile struct{ name, text string }
 
 func replace(old, new string) edit {
-	return func(text string) string { return strings.ReplaceAll(text, old, new) }
+	return func(f *partFile) { f.text = strings.ReplaceAll(f.text, old, new) }
 }
 
 func overwrite(text string) edit {
-	return func(string) string { return text }
+	return func(f *partFile) { f.text = text }
+}
+
+func rename(old, new string) edit {
+	return func(f *partFile) { f.name = strings.ReplaceAll(f.name, old, new) }
 }
 
 var payloadData = regexp.MustCompile(`"data":\s*"([^"]*)"`)
 
-// inPayloads applies an edit to the payloads of a history, which are in base64.
-func inPayloads(inner edit) edit {
-	return func(text string) string {
-		return payloadData.ReplaceAllStringFunc(text, func(field string) string {
+// replaceInPayloads edits the payloads of a fleet's history, which are in base64.
+func replaceInPayloads(old, new string) edit {
+	return func(f *partFile) {
+		f.text = payloadData.ReplaceAllStringFunc(f.text, func(field string) string {
 			data, _ := base64.StdEncoding.DecodeString(payloadData.FindStringSubmatch(field)[1])
-			return `"data":"` + base64.StdEncoding.EncodeToString([]byte(inner(string(data)))) + `"`
+			edited := strings.ReplaceAll(string(data), old, new)
+			return `"data":"` + base64.StdEncoding.EncodeToString([]byte(edited)) + `"`
 		})
 	}
 }
 
 var damages = map[string]damage{
-	"api": {"api",
-		[]edit{replace("func Names()", "func OldNames()"), replace("syscall.Signal", "syscall.Errno"), replace(`json:"tool_name"`, `json:"tool"`)},
-		[]string{"OldNames: removed", "Result.Signal: changed from syscall.Errno", `Call.ToolName: the JSON key changed from "tool"`}},
 	"commands": {"commands.txt",
 		[]edit{overwrite("agentrun gone\nagentrun log --gone 2\nagentrun log --last 2\nagentrun log -g\nagentrun log --session\nagentrun ps --json 2\nagentrun-fleet status --gone")},
 		[]string{"`agentrun gone`", "log --gone 2`", "log -g`", "log --session`", "ps --json 2`", "status --gone`"}},
 	"settings": {"settings.jsonl",
 		[]edit{overwrite(`{"file":"gone = 1"}` + "\n" + `{"flag":"--guard=gone"}` + "\n" + `{"variable":"AGENTRUN_GONE=,","invalid":true}`)},
 		[]string{"gone = 1", "--guard=gone", "AGENTRUN_GONE"}},
-	"preflight checks": {"preflight-checks.txt",
-		[]edit{replace("arg-max", "arg-limit")},
-		[]string{"arg-limit is gone"}},
+	"preflight checks": {"settings.jsonl",
+		[]edit{overwrite(`{"flag":"--skip-check=arg-limit"}`)},
+		[]string{"arg-limit"}},
 	"outputs": {"outputs/classify.json",
 		[]edit{replace(`"exit": 3`, `"exit": 2`), replace(".reason", ".why"), replace(`"boolean"`, `"string"`), replace("=agent_kill", "=self_kill")},
 		[]string{"exit code changed from 2 to 3", ".why is gone", "changed from string to boolean", ".class=self_kill is gone"}},
@@ -90,17 +96,20 @@ var damages = map[string]damage{
 		[]edit{replace(`"dispatch"`, `"hand-out"`)},
 		[]string{"batch-1.json does not replay"}},
 	"history's data": {"stored/fleet/histories-under-way",
-		[]edit{inPayloads(replace(`"feedback"`, `"advice"`))},
+		[]edit{replaceInPayloads(`"feedback"`, `"advice"`)},
 		[]string{".tally.advice was"}},
 	"fleet's pages": {"stored/fleet",
-		[]edit{inPayloads(replace(`"prompt"`, `"text"`))},
+		[]edit{replaceInPayloads(`"prompt"`, `"text"`)},
 		[]string{"the batch does not finish"}},
-	"example's names": {"examples/preflight.go.txt",
+	"example's names": {"examples/preflight.ExampleCheck.go.txt",
 		[]edit{replace("preflight.Check(", "preflight.Gone(")},
 		[]string{"undefined: preflight.Gone"}},
-	"example's output": {"examples/preflight.go.txt",
+	"example's output": {"examples/preflight.ExampleCheck.go.txt",
 		[]edit{replace("// exit 127", "// exit 128")},
-		[]string{"do not give their output"}},
+		[]string{`no longer prints "exit 128`}},
+	"example's end": {"examples/launcher.ExamplePrepare.go.txt",
+		[]edit{replace("err != nil", "err == nil")},
+		[]string{"the example fails"}},
 	"kept answers": {"stored/kept",
 		[]edit{replace(`"key":"`, `"key":"0`)},
 		[]string{"asked again for the invoices [0 1 2]"}},
@@ -117,14 +126,20 @@ var damages = map[string]damage{
 		[]edit{replace(`"v":1`, `"v":-1`)},
 		[]string{"undo fails"}},
 	"refusals": {"stored/past-sandbox",
-		[]edit{replace(`"net_refused"`, `"host_refused"`)},
-		[]string{".refused had 3 entries, and has 2"}},
+		[]edit{replace(`"net_refused"`, `"host_refused"`), replace(`"secret":`, `"token":`)},
+		[]string{".refused had 3 entries, and has 2", `.secrets[0].name was "SHOP_TOKEN"`}},
 	"what was writable": {"stored/ledger",
 		[]edit{replace(`"writable"`, `"open"`)},
 		[]string{"linked.md was planted", "named.sh was planted"}},
 	"what was the user's own": {"stored/ledger",
 		[]edit{replace(`"vouched"`, `"known"`)},
 		[]string{"CLAUDE.md is the user's own", "own.sh is the user's own"}},
+	"sandboxed conversation": {"stored/ledger",
+		[]edit{rename("/conversations/", "/talks/")},
+		[]string{"draws no warning"}},
+	"undo's entry": {"stored/past-undo",
+		[]edit{replace(`"after":"`, `"after":"0`)},
+		[]string{"undo fails"}},
 }
 
 func TestChecksNoticeDamage(t *testing.T) {
@@ -142,6 +157,18 @@ func TestChecksNoticeDamage(t *testing.T) {
 	}
 }
 
+func TestEveryCheckHasADamage(t *testing.T) {
+	for pattern := range checks {
+		isFor := func(d damage) bool {
+			matches, _ := filepath.Match(pattern, d.part)
+			return matches
+		}
+		if !slices.ContainsFunc(slices.Collect(maps.Values(damages)), isFor) {
+			t.Errorf("nothing shows that the check of %s can fail", pattern)
+		}
+	}
+}
+
 // apply returns the path of the damaged copy.
 func (d damage) apply(t *testing.T) string {
 	damaged := filepath.Join(t.TempDir(), d.part)
@@ -151,10 +178,11 @@ func (d damage) apply(t *testing.T) string {
 		original = filepath.Join("testdata/1d845a5", d.part)
 	}
 	for name, text := range readTree(t, original) {
+		f := partFile{name, text}
 		for _, edit := range d.edits {
-			text = edit(text)
+			edit(&f)
 		}
-		writeFile(t, filepath.Join(damaged, name), text)
+		writeFile(t, filepath.Join(damaged, f.name), f.text)
 	}
 	return damaged
 }

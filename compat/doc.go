@@ -1,4 +1,5 @@
 // Package compat has only tests. They hold this tree to every release recorded
-// under testdata: what a release offered must still be offered, and what it
-// stored must still open. See docs/compatibility.md.
+// under testdata: what a release's manual and Go examples show must still work,
+// and what it stored must still open. README.md says how, and
+// docs/compatibility.md has the promises.
 package compat

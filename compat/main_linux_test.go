@@ -2,6 +2,7 @@ package compat
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -23,10 +24,8 @@ type check func(t *testing.T, part string) (breaks []string)
 
 // checks has the check for each part of a release's recording. A part may be a glob.
 var checks = map[string]check{
-	"api":                      checkAPI,
 	"commands.txt":             checkCommands,
 	"settings.jsonl":           checkSettings,
-	"preflight-checks.txt":     checkPreflightNames,
 	"outputs/*.json":           checkOutputs,
 	"stored/marker":            checkMarker,
 	"stored/trust":             checkTrust,
@@ -47,7 +46,7 @@ func TestReleases(t *testing.T) {
 	t.Parallel()
 	for _, release := range glob(t, "testdata/*") {
 		for pattern, check := range checks {
-			// A release has only the parts that it knew of.
+			// An early release lacks the parts that came later.
 			parts, err := filepath.Glob(filepath.Join(release, pattern))
 			must(t, err)
 			for _, part := range parts {
@@ -101,20 +100,16 @@ func (b *bed) addFleet() {
 	b.Link("agentrun-fleet", testbed.Program(b.t, "agentrun-fleet"))
 }
 
-// runGo runs the go command in dir, and returns its output. The settings are those
-// of `make build`, whose compiled packages are then used again.
-func runGo(t *testing.T, dir, verb string, args ...string) string {
-	t.Helper()
-	var stderr strings.Builder
-	cmd := exec.Command("go", append([]string{verb, "-trimpath", "-buildvcs=false", "-tags=urfave_cli_no_docs"}, args...)...)
-	cmd.Dir = dir
+// build compiles a program against this tree. The settings are those of `make build`,
+// whose compiled packages are then used again.
+func build(program, source string) error {
+	cmd := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-tags=urfave_cli_no_docs", "-o", program, source)
+	cmd.Dir = testbed.Root()
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
-	cmd.Stderr = &stderr
-	out, err := cmd.Output()
-	if err != nil {
-		t.Fatalf("%q: %v\n%s", cmd.Args, err, stderr.String())
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%w\n%s", err, out)
 	}
-	return string(out)
+	return nil
 }
 
 // succeed runs a command that must exit 0, and returns its standard output.

@@ -62,10 +62,13 @@ func optionsIn(help string) (options []option) {
 	for _, line := range optionLine.FindAllStringSubmatch(help, -1) {
 		for syntax := range strings.SplitSeq(line[1], ", ") {
 			match := optionSyntax.FindStringSubmatch(syntax)
-			name, placeholder, bracket, choices := match[1], match[2], match[3], match[4]
+			name := match[1]
+			placeholder := match[2]
+			isValueOptional := match[3] != ""
+			choices := match[4]
 			switch {
 			case choices != "":
-				options = append(options, option{name: name, bare: bracket != "", values: strings.Split(choices, "|")})
+				options = append(options, option{name: name, bare: isValueOptional, values: strings.Split(choices, "|")})
 			case placeholder != "":
 				options = append(options, option{name: name, values: []string{cmp.Or(samples[placeholder], anyWord)}})
 			default:
@@ -76,10 +79,10 @@ func optionsIn(help string) (options []option) {
 	return options
 }
 
-// recordCommands writes a command line for each command, and for each of its flags that the manual shows.
+// recordCommands writes a command line for each command and each flag in the help, from which
+// the man page is made too.
 func recordCommands(t *testing.T, folder string) {
 	p := newLineParser(t)
-	// Many commands take these without listing them.
 	globals := optionsIn(p.succeed("agentrun", "--help"))
 	var lines []string
 	for _, program := range []string{"agentrun", "agentrun-fleet"} {
@@ -87,30 +90,30 @@ func recordCommands(t *testing.T, folder string) {
 		if len(names) == 0 {
 			t.Fatalf("the help of %s lists no command", program)
 		}
-		lines = append(lines, p.acceptedLines([]string{program}, globals)...)
+		lines = append(lines, p.documentedLines([]string{program}, globals)...)
 		for _, name := range names {
 			if name == "help" {
 				// `help --help` is about the program, and so lists flags that `help` does not take.
 				lines = append(lines, program+" help")
 				continue
 			}
-			lines = append(lines, p.acceptedLines([]string{program, name}, globals)...)
+			lines = append(lines, p.documentedLines([]string{program, name}, globals)...)
 		}
 	}
 	slices.Sort(lines)
 	writeLines(t, filepath.Join(folder, "commands.txt"), slices.Compact(lines))
 }
 
-// acceptedLines returns the command, and the command with each flag that it lists and the manual
-// names. Of unlisted, it takes those that the manual shows with this command. The settings cover the flags' other values.
-func (p *lineParser) acceptedLines(command []string, unlisted []option) []string {
+// takesGlobals matches a command's help that refers to agentrun's own options, and does not list them.
+var takesGlobals = regexp.MustCompile(`agentrun --help lists|agentrun's options`)
+
+// documentedLines returns the command, and the command with each flag that its help
+// lists or refers to. The settings cover the other values of the global flags.
+func (p *lineParser) documentedLines(command []string, globals []option) []string {
 	prefix := strings.Join(command, " ")
+	help := p.help(command).Stdout
 	lines := []string{prefix}
-	m := readManual(p.t)
-	for _, o := range optionsIn(p.help(command).Stdout) {
-		if !m.shows(o.name) {
-			continue
-		}
+	for _, o := range optionsIn(help) {
 		for _, spelling := range o.spellings() {
 			line := prefix + " " + spelling
 			if !p.accepts(strings.Fields(line)) {
@@ -119,9 +122,12 @@ func (p *lineParser) acceptedLines(command []string, unlisted []option) []string
 			lines = append(lines, line)
 		}
 	}
-	for _, o := range unlisted {
+	if !takesGlobals.MatchString(help) {
+		return lines
+	}
+	for _, o := range globals {
 		line := prefix + " " + o.spellings()[0]
-		if m.shows(prefix, o.name) && p.accepts(strings.Fields(line)) {
+		if p.accepts(strings.Fields(line)) {
 			lines = append(lines, line)
 		}
 	}
@@ -151,6 +157,9 @@ func recordSettings(t *testing.T, folder string) {
 	for _, o := range optionsIn(b.succeed("agentrun", "--help")) {
 		settings = append(settings, b.settingsOf(o)...)
 	}
+	for _, name := range b.preflightChecks() {
+		settings = append(settings, setting{Flag: "--skip-check=" + name})
+	}
 	var lines []string
 	for _, s := range settings {
 		if objection := b.objection(s); objection != "" && !s.Invalid {
@@ -159,14 +168,16 @@ func recordSettings(t *testing.T, folder string) {
 		lines = append(lines, encode(t, s))
 	}
 	writeLines(t, filepath.Join(folder, "settings.jsonl"), lines)
+}
 
+func (b *bed) preflightChecks() (names []string) {
 	b.Write(userConfig, "")
 	refusal := b.Run("agentrun", "--skip-check=unknown", "preflight", "run", "--", "true")
 	match := regexp.MustCompile(`the checks are (.*)`).FindStringSubmatch(refusal.Stderr)
 	if match == nil {
-		t.Fatalf("the release does not list its preflight checks: %v", refusal)
+		b.t.Fatalf("the release does not list its preflight checks: %v", refusal)
 	}
-	writeLines(t, filepath.Join(folder, "preflight-checks.txt"), strings.Split(match[1], ", "))
+	return strings.Split(match[1], ", ")
 }
 
 // settingsOf returns nothing for an option that is only a flag.

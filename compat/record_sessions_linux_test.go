@@ -3,7 +3,10 @@
 package compat
 
 import (
+	"encoding/pem"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -131,14 +134,15 @@ func recordFolder(t *testing.T, folder string) {
 	k.keepUndone("undo --yes "+sessions[1].Session, after)
 }
 
-// recordSandbox has claude, in the sandbox, change a file, meet each kind of refusal, and plant a link and a hook.
+// recordSandbox has claude, in the sandbox, change a file, use a secret, meet each kind of
+// refusal, and plant a link and a hook.
 func recordSandbox(t *testing.T, folder string) {
 	needSandbox(t)
-	hooks := func(script string) string {
-		return `{"hooks":{"Stop":[{"hooks":[{"type":"command","command":"sh ` + script + `"}]}]}}`
-	}
+	shop := httptest.NewTLSServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer shop.Close()
 	b := newBed(t, testbed.Claude, model.Steps(
 		model.Shell("echo changed > notes.txt"),
+		model.Shell(`curl -sS --max-time 10 -H "Authorization: Bearer $SHOP_TOKEN" `+shop.URL),
 		model.Shell("cat "+plantedLinked),
 		model.Shell("curl -sS --max-time 10 https://refused.invalid/"),
 		model.Shell("kill $PPID"),
@@ -149,16 +153,23 @@ func recordSandbox(t *testing.T, folder string) {
 		b.Write(name, "# A file of the user's.\n")
 	}
 	b.Symlink("~/.claude/CLAUDE.md", b.Path(ownLinked))
-	b.Write("~/.claude/settings.json", hooks(ownScript))
+	b.Write("~/.claude/settings.json", `{"hooks":{"Stop":[{"hooks":[{"type":"command","command":"sh `+ownScript+`"}]}]}}`)
 	b.Write("notes.txt", "as it was\n")
 	before := list(t, b.Work)
-	b.succeed(append([]string{"agentrun", "--sandbox", "--net=allowlist"}, b.Headless("go", "--session-id", sandboxedConversation)...)...)
+	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: shop.Certificate().Raw})
+	b.Setenv("SSL_CERT_FILE", b.Write("~/shop.pem", string(certificate)))
+	b.Setenv("SHOP_TOKEN", "made-up-token-for-the-shop")
+	launch := []string{"agentrun", "--sandbox", "--net=allowlist", "--secret", "SHOP_TOKEN@" + shop.Listener.Addr().String()}
+	b.succeed(append(launch, b.Headless("go", "--session-id", sandboxedConversation)...)...)
 
 	k := b.keeper(folder, "past-sandbox")
 	k.keepSessions()
 	k.keepTold("sessions --all --json", "report --json", "log --json", "diff")
 	k.keepUndone("undo --yes", before)
 
+	// The records of a session that is running are what a SIGKILL would leave.
+	b.start("agentrun", "--sandbox", "run", "--", "sleep", "600")
+	b.awaitProcess("sleep 600")
 	k = b.keeper(folder, "ledger")
 	k.keepState("sandbox")
 	k.keepState("cache/conversations")

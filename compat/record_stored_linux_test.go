@@ -134,7 +134,7 @@ func recordBatches(t *testing.T, folder string) {
 		o.writeInvoices("plain", "invalid", "mended")
 		// A key is of the text as it is decoded: here from Windows-1252, with CRLF.
 		o.Write(invoiceName(3), "Invoice 3 is plain.\r\nCaf\xe9\r\n")
-		if result := o.Run(o.batch(agentArguments[agent.Name]...)...); result.Code != 1 {
+		if result := o.Run(o.recordedBatch()...); result.Code != 1 {
 			t.Fatalf("want a batch in which an item failed: %v", result)
 		}
 		o.keeper(folder, "batch-"+agent.Name).keepWork("in", "schema.json", rowsFile, tableFile)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -24,7 +25,9 @@ func pastBed(t *testing.T, folder string) *bed {
 // recorded returns a file of a recording, with its placeholders filled in.
 func (b *bed) recorded(path string) string { return b.places().fill(readFile(b.t, path)) }
 
-// checkPast holds this tree to what a release stored of some sessions in one workspace.
+// checkPast holds this tree to what a release stored of the sessions in one workspace.
+// Beside that, told/ has what the release printed for some commands, and undone/ has
+// the files that some undos must bring back.
 func checkPast(t *testing.T, folder string) (breaks []string) {
 	for _, file := range glob(t, filepath.Join(folder, "undone", "*")) {
 		breaks = append(breaks, checkUndo(t, folder, file)...)
@@ -33,7 +36,6 @@ func checkPast(t *testing.T, folder string) (breaks []string) {
 }
 
 // checkHistory compares what agentrun tells of past sessions with what the release told.
-// The name of a file under told/ is the command, with + for a space.
 func checkHistory(t *testing.T, folder string) (breaks []string) {
 	b := pastBed(t, folder)
 	files, err := filepath.Glob(filepath.Join(folder, "told", "*"))
@@ -45,7 +47,9 @@ func checkHistory(t *testing.T, folder string) (breaks []string) {
 		case result.Code != 0:
 			breaks = append(breaks, fmt.Sprintf("`%s` fails: %v", command, result))
 		case strings.Contains(command, "--json"):
-			breaks = append(breaks, losses(command, withoutWording(decodeAll[any](t, b.recorded(file))), decodeAll[any](t, result.Stdout))...)
+			released := decodeAll[any](t, b.recorded(file))
+			deleteWording(released)
+			breaks = append(breaks, losses(command, released, decodeAll[any](t, result.Stdout))...)
 		default:
 			breaks = append(breaks, lostInPatch(command, b.recorded(file), result.Stdout)...)
 		}
@@ -53,26 +57,26 @@ func checkHistory(t *testing.T, folder string) (breaks []string) {
 	return breaks
 }
 
+// commandOf returns the command that a file is named for. A + in the name stands for a space.
 func commandOf(file string) string {
 	return "agentrun " + strings.ReplaceAll(strings.TrimSuffix(filepath.Base(file), ".txt"), "+", " ")
 }
 
-// withoutWording deletes from a JSON value the keys that hold sentences for people.
-func withoutWording(value any) any {
+// deleteWording deletes from a JSON value the keys that hold sentences for people.
+func deleteWording(value any) {
 	switch value := value.(type) {
 	case map[string]any:
 		for _, key := range []string{"notes", "ending", "message"} {
 			delete(value, key)
 		}
 		for _, inner := range value {
-			withoutWording(inner)
+			deleteWording(inner)
 		}
 	case []any:
 		for _, inner := range value {
-			withoutWording(inner)
+			deleteWording(inner)
 		}
 	}
-	return value
 }
 
 // lostInPatch compares the lines that two patches add and remove, which include the files' names.
@@ -127,8 +131,9 @@ func checkLedger(t *testing.T, folder string) (breaks []string) {
 	needSandbox(t)
 	b := plainBed(t)
 	b.restore(folder, b.places())
-	// The ledger's own folder for the marks of running sessions is empty, so git does not keep it.
-	must(t, os.MkdirAll(b.Path(stateFolder+"/sandbox/running"), 0o700))
+	// The links are now newer than the ledger. That would make them the user's own,
+	// but for the mark of a session that never ended.
+	must(t, os.Chtimes(b.Path(stateFolder+"/sandbox/ledger.jsonl"), time.Time{}, time.Now().Add(-time.Hour)))
 	b.standIn("2.1.358")
 	b.Setenv("ANTHROPIC_API_KEY", testbed.Key)
 	wantWhy := func(path string, code int, complaint string) {

@@ -60,11 +60,7 @@ func (p places) fill(text string) string {
 
 // restore puts a recording's files in the bed, and returns what the release printed of them.
 func (b *bed) restore(folder string, p places) (printed string) {
-	files := readTree(b.t, folder)
-	// These come first: a link that is newer than the sandbox's ledger counts as the user's own.
-	parseListing(b.t, p.fill(files[homeListing])).create(b.t, b.Home)
-	parseListing(b.t, p.fill(files[workListing])).create(b.t, b.Work)
-	for name, text := range files {
+	for name, text := range readTree(b.t, folder) {
 		area, rest, _ := strings.Cut(p.fill(name), "/")
 		switch area {
 		case "state":
@@ -73,7 +69,12 @@ func (b *bed) restore(folder string, p places) (printed string) {
 			writeFile(b.t, b.Path(rest), p.fill(text))
 		case printedFile:
 			printed = p.fill(text)
-		case homeListing, workListing, "told", "undone":
+		case homeListing:
+			parseListing(b.t, p.fill(text)).create(b.t, b.Home)
+		case workListing:
+			parseListing(b.t, p.fill(text)).create(b.t, b.Work)
+		case "told", "undone":
+			// checkPast reads these where they are.
 		default:
 			b.t.Fatalf("%s has no place in a bed", name)
 		}
