@@ -6,10 +6,10 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/agentrun/agentrun/internal/batch/input"
 	"github.com/agentrun/agentrun/internal/batch/job"
+	"github.com/agentrun/agentrun/internal/batch/queue"
 	"github.com/agentrun/agentrun/internal/batch/results"
 	"github.com/agentrun/agentrun/internal/batch/runner"
 	"github.com/agentrun/agentrun/internal/batch/schema"
@@ -31,10 +31,8 @@ type Options struct {
 	// Remote says that the agent runs on other machines, which may have files that this one lacks.
 	Remote bool
 
-	Jobs      int
-	MaxWait   time.Duration
-	MaxCost   float64 // 0 is no limit
-	MaxTokens int64   // 0 is no limit
+	Jobs int
+	queue.Limits
 }
 
 // Stdout is the Out that prints the rows in input order, and keeps nothing to resume from.

@@ -38,7 +38,7 @@ func (b *Batch) Run(ctx context.Context, interrupt <-chan struct{}, try Attempt,
 		}
 	}()
 	stop := queue.Run(ctx, b.Pending(), queue.Config{
-		Jobs: b.Jobs, MaxWait: b.MaxWait, MaxCost: b.MaxCost, MaxTokens: b.MaxTokens,
+		Jobs: b.Jobs, Limits: b.Limits,
 		Try: try, Interrupt: interrupt,
 		FailedBefore: b.FailedBefore,
 		FollowUps:    func() ([]job.Task, error) { return b.FollowUps(meter.Add) },

@@ -41,7 +41,7 @@ func optionsOf(c *cli.Context, where venue) (batch.Options, error) {
 		Prompt: c.String("prompt"), PromptFile: c.String("prompt-file"), SchemaFile: c.String("schema"), SystemFile: c.String("system-file"),
 		Out: c.String("out"), CSV: c.String("csv"), XLSX: c.String("xlsx"), HTML: c.String("html"),
 		Explode: c.String("explode"), Prune: c.Bool("prune"), DryRun: c.Bool("dry-run"), Remote: where == onFleet,
-		Jobs: c.Int("jobs"), MaxWait: c.Duration("max-wait"), MaxCost: c.Float64("max-cost"), MaxTokens: c.Int64("max-tokens"),
+		Jobs: c.Int("jobs"), Limits: queue.Limits{MaxWait: c.Duration("max-wait"), MaxCost: c.Float64("max-cost"), MaxTokens: c.Int64("max-tokens")},
 	}
 	for _, name := range []string{"schema", "records", "id-field", "csv", "shard", "system-file", "encoding", "xlsx", "explode", "convert", "chunk", "html"} {
 		if c.IsSet(name) && c.String(name) == "" { // as from a shell variable that is not set

@@ -104,5 +104,5 @@ func submit(c *cli.Context, o *options.Options, b *batch.Batch) error {
 	}
 	meter := progress.Start(os.Stderr, say, b.Count, b.Done, b.Job.Model)
 	stop := s.Follow(ctx, meter)
-	return conclude(b, meter.Stop(), stop.Problem())
+	return conclude(b, meter.Stop(), stop)
 }

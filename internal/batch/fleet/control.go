@@ -108,7 +108,7 @@ func (c control) dispatch(ctx context.Context, order dispatch) (dispatched, erro
 	if to < len(p.Entries) {
 		d.Next = p.Entries[to].Number
 	} else {
-		d.Page = d.Page + 1
+		d.Page++
 		d.Next = max(d.Next, p.Until)
 		d.Exhausted = p.Last
 	}

@@ -24,6 +24,7 @@ import (
 	"time"
 
 	"github.com/agentrun/agentrun/internal/batch/job"
+	"github.com/agentrun/agentrun/internal/batch/queue"
 	"github.com/agentrun/agentrun/internal/batch/results"
 	"github.com/agentrun/agentrun/internal/diag"
 )
@@ -146,10 +147,8 @@ type answer struct {
 
 // limits are the options that each submitter may change in a running batch.
 type limits struct {
-	Window    int           `json:"window"`
-	MaxWait   time.Duration `json:"max_wait"`
-	MaxCost   float64       `json:"max_cost,omitempty"`
-	MaxTokens int64         `json:"max_tokens,omitempty"`
+	Window int `json:"window"`
+	queue.Limits
 }
 
 // report is what an item tells its batch after each attempt, and at its end.
@@ -205,8 +204,8 @@ type Pause struct {
 // and `status --json` have, so its fields keep their names.
 type Stop struct{ Reason, Fix string }
 
-// Problem returns the stop as a batch on one machine gives it; nil for no stop.
-func (s *Stop) Problem() *diag.Problem {
+// problem returns the stop as a batch on one machine gives it; nil for no stop.
+func (s *Stop) problem() *diag.Problem {
 	if s == nil {
 		return nil
 	}

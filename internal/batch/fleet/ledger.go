@@ -1,15 +1,12 @@
 package fleet
 
 import (
-	"cmp"
-	"fmt"
 	"math"
 	"slices"
 	"time"
 
-	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/queue"
-	"github.com/agentrun/agentrun/internal/batch/results"
+	"github.com/agentrun/agentrun/internal/diag"
 )
 
 // unpricedItems is how many items run under a budget before the price of one is known.
@@ -27,14 +24,13 @@ type ledger struct {
 	Exhausted bool `json:"exhausted,omitempty"` // every item has been started
 	Dropped   bool `json:"dropped,omitempty"`   // one has ended without its final row
 	Withdrawn bool `json:"withdrawn,omitempty"`
-	Failures  int  `json:"failures,omitempty"` // items in a row, towards an outage
-	// Rejections is nil in a batch that began under a version which did not count them, so that it replays as it ran.
-	Rejections *queue.Rejections `json:"rejections,omitempty"`
+	queue.Streaks
 }
 
-func (l *ledger) halt(stop *Stop) {
+// halt starts no more items, unless stop is nil. The first reason is the one that counts.
+func (l *ledger) halt(stop *diag.Problem) {
 	if l.Progress.Stop == nil {
-		l.Progress.Stop = stop
+		l.Progress.Stop = stopOf(stop)
 	}
 }
 
@@ -58,13 +54,13 @@ func (l *ledger) room() int {
 	return max(0, int(window)-len(l.Open))
 }
 
-func (l *ledger) started(d dispatched) {
+func (l *ledger) addStarted(d dispatched) {
 	p := &l.Progress
 	l.Open = append(l.Open, d.Started...)
 	p.Page = d.Page
 	p.Next = d.Next
 	p.Starved = d.Starved
-	p.Reused = p.Reused + d.Reused
+	p.Reused += d.Reused
 	l.Exhausted = d.Exhausted
 }
 
@@ -75,22 +71,21 @@ func (l *ledger) drop(gone []slot) {
 	l.Dropped = l.Dropped || len(l.Open) < before
 }
 
-func (l *ledger) settle(r report, now time.Time) {
+func (l *ledger) addReport(r report, now time.Time) {
 	p := &l.Progress
 	at := slices.IndexFunc(l.Open, func(s slot) bool { return s.Number == r.Owner.Number })
 	if at < 0 || r.Owner.Nonce != l.Round.Nonce {
 		return
 	}
-	p.Cost = p.Cost + r.Cost
-	p.Tokens = p.Tokens + r.Tokens
+	p.Cost += r.Cost
+	p.Tokens += r.Tokens
 	repeat := l.Open[at].Repeat
-	failure := cmp.Or(r.Failure, &results.Error{})
 	if r.Done {
 		l.Open = slices.Delete(l.Open, at, at+1)
 	}
 	switch {
 	case r.Refusal != nil:
-		l.halt(r.Refusal)
+		l.halt(r.Refusal.problem())
 	case r.Cut:
 	case r.Limit != nil:
 		since := now
@@ -98,32 +93,13 @@ func (l *ledger) settle(r report, now time.Time) {
 			since = p.Pause.Since
 		}
 		p.Pause = &Pause{Worker: r.Worker, Message: r.Limit.Message, Until: now.Add(r.Limit.Wait), Since: since}
-	case failure.Class == driver.Auth:
-		l.Dropped = true
-		l.halt(&Stop{Reason: fmt.Sprintf("the credential of worker %s was refused (auth): %s", r.Worker, failure.Message),
-			Fix: "on that worker, log in again or check the API key and its balance; or stop it"})
-	case failure.Class == driver.ModelNotFound:
-		l.Dropped = true
-		l.halt(stopOf(queue.UnknownModel(failure.Message)))
-	case failure.Class == driver.BadInput && l.Rejections != nil:
-		p.Pause = nil
-		if !repeat {
-			l.halt(stopOf(l.Rejections.Add(failure.Message)))
-		}
-	case failure.Class == driver.Server, failure.Class == driver.Crashed, failure.Class == driver.Timeout:
-		p.Pause = nil
-		if r.Done && !repeat {
-			l.Failures++
-		}
-		if l.Failures >= queue.Outage {
-			l.halt(&Stop{Reason: fmt.Sprintf("%d items in a row have failed, the last on worker %s with %s: %s", l.Failures, r.Worker, failure.Class, failure.Message),
-				Fix: "check the agent, the model's name and the workers' network"})
-		}
 	default:
-		p.Pause = nil
-		l.Failures = 0
-		if l.Rejections != nil && queue.EndsRejections(failure.Class) {
-			l.Rejections = &queue.Rejections{}
+		verdict := l.Streaks.Add(queue.Attempt{Failure: r.Failure, Final: r.Done, Repeat: repeat, Worker: r.Worker})
+		l.halt(verdict.Stop)
+		if verdict.Hopeless {
+			l.Dropped = true
+		} else {
+			p.Pause = nil
 		}
 	}
 	switch {
@@ -136,23 +112,18 @@ func (l *ledger) settle(r report, now time.Time) {
 	}
 }
 
-// review stops the batch if it has reached a limit, and otherwise returns how
+// enforceLimits stops the batch if it has reached a limit, and otherwise returns how
 // long it can wait for a report before it would.
-func (l *ledger) review(now time.Time) time.Duration {
-	switch p := &l.Progress; {
-	case p.Stop != nil:
-	case l.Limits.MaxCost > 0 && p.Cost >= l.Limits.MaxCost:
-		l.halt(&Stop{Reason: fmt.Sprintf("this run has reached --max-cost %g", l.Limits.MaxCost)})
-	case l.Limits.MaxTokens > 0 && p.Tokens >= l.Limits.MaxTokens:
-		l.halt(&Stop{Reason: fmt.Sprintf("this run has reached --max-tokens %d", l.Limits.MaxTokens)})
-	case p.Pause != nil:
+func (l *ledger) enforceLimits(now time.Time) time.Duration {
+	p := &l.Progress
+	l.halt(l.Limits.CheckBudget(p.Cost, p.Tokens))
+	if p.Stop == nil && p.Pause != nil {
 		// The end that one worker was told says nothing of another's credential,
 		// so only the time that has passed counts.
 		if left := l.Limits.MaxWait - now.Sub(p.Pause.Since); left > 0 {
 			return left
 		}
-		l.halt(&Stop{Reason: fmt.Sprintf("a rate or usage limit outlasts --max-wait %s: %s", l.Limits.MaxWait, p.Pause.Message),
-			Fix: "try later, or raise --max-wait"})
+		l.halt(l.Limits.WaitedTooLong(p.Pause.Message))
 	}
 	return math.MaxInt64
 }

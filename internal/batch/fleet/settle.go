@@ -16,11 +16,13 @@ func (s *Submission) settle(ctx context.Context, end Progress) (*Submission, Pro
 	if err != nil || len(tasks) == 0 || end.Stop != nil {
 		return s, end, err
 	}
-	left, enough := s.limits.after(end)
-	if !enough {
-		end.Stop = &Stop{Reason: "this run has reached its budget"}
+	end.Stop = stopOf(s.limits.CheckBudget(end.Cost, end.Tokens))
+	if end.Stop != nil {
 		return s, end, nil
 	}
+	left := s.limits
+	left.MaxCost = max(0, left.MaxCost-end.Cost)
+	left.MaxTokens = max(0, left.MaxTokens-end.Tokens)
 	next := &Submission{
 		Name:   fmt.Sprintf("%.8x", sha256.Sum256([]byte("settle "+s.Name))),
 		client: s.client, batch: s.batch, shared: s.shared, job: s.job, limits: left, meter: s.meter,
@@ -41,16 +43,4 @@ func (s *Submission) settle(ctx context.Context, end Progress) (*Submission, Pro
 	s.meter.Say(fmt.Sprintf("batch %s settles the differing answers for the chunks of %d items", next.Name, len(tasks)))
 	end, err = next.exchange(ctx)
 	return next, end, err
-}
-
-// after returns the limits less what a workflow has spent, and whether that leaves anything.
-func (l limits) after(spent Progress) (left limits, enough bool) {
-	left = l
-	if l.MaxCost > 0 {
-		left.MaxCost -= spent.Cost
-	}
-	if l.MaxTokens > 0 {
-		left.MaxTokens -= spent.Tokens
-	}
-	return left, (l.MaxCost == 0 || left.MaxCost > 0) && (l.MaxTokens == 0 || left.MaxTokens > 0)
 }

@@ -87,7 +87,7 @@ func (s *slotSupplier) answered(start time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if start.After(s.began) {
-		s.pace.Answered()
+		s.pace.AddAnswer()
 	}
 }
 
@@ -98,7 +98,7 @@ func (s *slotSupplier) limited(start time.Time, named time.Duration) (pause time
 	defer s.mu.Unlock()
 	now := time.Now()
 	if start.After(s.began) {
-		inARow := s.pace.Paused()
+		inARow := s.pace.AddPause()
 		s.began = now
 		slots = s.pace.Allowed()
 		if named == 0 {

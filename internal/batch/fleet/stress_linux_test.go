@@ -41,7 +41,7 @@ func TestStressHistories(t *testing.T) {
 		}
 		var events, most, bytes int
 		for _, run := range runs {
-			events = events + run.Events
+			events += run.Events
 			most = max(most, run.Events)
 			bytes = max(bytes, run.Bytes)
 		}

@@ -20,6 +20,7 @@ import (
 	"github.com/agentrun/agentrun/internal/batch/progress"
 	"github.com/agentrun/agentrun/internal/batch/queue"
 	"github.com/agentrun/agentrun/internal/batch/results"
+	"github.com/agentrun/agentrun/internal/diag"
 )
 
 // maxAway is how long a submitter waits for a server that has gone away.
@@ -64,7 +65,7 @@ func batchName(b *batch.Batch) string { return b.Digest[:16] }
 // Submit starts b, which has been resumed, or attaches to it and gives it these limits.
 func (c *Client) Submit(ctx context.Context, b *batch.Batch, shared *Shared) (*Submission, error) {
 	s := &Submission{Name: batchName(b), client: c, batch: b, shared: shared, tasks: b.Pending(), job: b.Job,
-		limits: limits{Window: b.Jobs, MaxWait: b.MaxWait, MaxCost: b.MaxCost, MaxTokens: b.MaxTokens}}
+		limits: limits{Window: b.Jobs, Limits: b.Limits}}
 	tasks, done := b.Tasks()
 	return s, s.submit(ctx, tasks, done)
 }
@@ -80,7 +81,7 @@ func (s *Submission) submit(ctx context.Context, items, earlier int) error {
 	s.round = round{Queue: c.Queue, Batch: s.Name, Nonce: rand.Text()[:12]}
 	host, _ := os.Hostname()
 	out, _ := filepath.Abs(b.Out)
-	l := ledger{V: 1, Round: s.round, Limits: s.limits, Rejections: &queue.Rejections{},
+	l := ledger{V: 1, Round: s.round, Limits: s.limits, Streaks: queue.NewStreaks(),
 		Progress: Progress{V: 1, Nonce: s.round.Nonce, Out: host + ":" + out, Started: time.Now().UTC(), Items: items, Earlier: earlier}}
 
 	ctx, cancel := context.WithTimeout(ctx, 4*callTimeout)
@@ -105,7 +106,7 @@ func (s *Submission) submit(ctx context.Context, items, earlier int) error {
 // Follow sends the items that the server lacks, records rows until the batch
 // ends, and calls the batch's Finish. It returns nil if every item has its row.
 // The end of ctx detaches.
-func (s *Submission) Follow(ctx context.Context, meter *progress.Meter) *Stop {
+func (s *Submission) Follow(ctx context.Context, meter *progress.Meter) *diag.Problem {
 	defer context.AfterFunc(ctx, s.batch.Interrupt)()
 	s.meter = meter
 	last := s
@@ -114,7 +115,7 @@ func (s *Submission) Follow(ctx context.Context, meter *progress.Meter) *Stop {
 		last, end, err = s.settle(ctx, end)
 	}
 	if problem := s.batch.Finish(); problem != nil {
-		return stopOf(problem)
+		return problem
 	}
 	return last.conclude(ctx, end, err)
 }
@@ -137,20 +138,20 @@ func (s *Submission) exchange(ctx context.Context) (end Progress, err error) {
 }
 
 // conclude releases a workflow whose rows are safe, and says why work is left.
-func (s *Submission) conclude(ctx context.Context, end Progress, err error) *Stop {
+func (s *Submission) conclude(ctx context.Context, end Progress, err error) *diag.Problem {
 	if err != nil {
 		if ctx.Err() != nil {
 			err = errors.New("interrupted")
 		}
-		return &Stop{Reason: err.Error(), Fix: s.detached()}
+		return &diag.Problem{Message: err.Error(), Fix: s.detached()}
 	}
 	if end.Finished {
 		s.release(ctx)
 	}
 	if lost := s.lost.Load(); lost > 0 && end.Stop == nil {
-		return &Stop{Reason: fmt.Sprintf("the server has no answer for %d items: they were not sent, were ended by hand or by another batch, or have outlived the namespace's retention", lost)}
+		return &diag.Problem{Message: fmt.Sprintf("the server has no answer for %d items: they were not sent, were ended by hand or by another batch, or have outlived the namespace's retention", lost)}
 	}
-	return end.Stop
+	return end.Stop.problem()
 }
 
 func (s *Submission) detached() string {

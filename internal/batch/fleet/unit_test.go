@@ -231,18 +231,18 @@ func TestABudgetBoundsTheWindow(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		price := rapid.Int64Range(1, 50).Draw(t, "price")
 		budget := rapid.Int64Range(1, 5000).Draw(t, "budget")
-		l := ledger{Limits: limits{Window: rapid.IntRange(1, 256).Draw(t, "window"), MaxTokens: budget}}
-		for next := 0; !l.over(); l.review(time.Time{}) {
+		l := ledger{Limits: limits{Window: rapid.IntRange(1, 256).Draw(t, "window"), Limits: queue.Limits{MaxTokens: budget}}}
+		for next := 0; !l.over(); l.enforceLimits(time.Time{}) {
 			for range l.room() {
 				l.Open = append(l.Open, slot{Number: next})
-				next = next + 1
+				next++
 			}
 			if len(l.Open) == 0 || len(l.Open) > l.Limits.Window {
 				t.Fatalf("%d open", len(l.Open))
 			}
 			r := report{Owner: owner{Number: l.Open[next%len(l.Open)].Number}, Tokens: price, Done: true}
-			l.settle(r, time.Time{})
-			l.settle(r, time.Time{}) // a report that comes twice counts once
+			l.addReport(r, time.Time{})
+			l.addReport(r, time.Time{}) // a report that comes twice counts once
 		}
 		if spent := l.Progress.Tokens; spent < budget || spent >= max(budget, unpricedItems*price)+price {
 			t.Fatalf("spent %d", spent)
@@ -258,7 +258,7 @@ func TestAnOutageStopsABatch(t *testing.T) {
 				t.Fatalf("stopped after %d", n)
 			}
 			l.Open = []slot{{Repeat: repeat}}
-			l.settle(report{Done: true, Failure: &results.Error{Class: driver.Server}}, time.Time{})
+			l.addReport(report{Done: true, Failure: &results.Error{Class: driver.Server}}, time.Time{})
 		}
 		if (l.Progress.Stop == nil) != repeat {
 			t.Errorf("items that failed before: %v; stop: %v", repeat, l.Progress.Stop)

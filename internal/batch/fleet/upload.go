@@ -65,13 +65,13 @@ func (s *Submission) upload(ctx context.Context) error {
 			if err := put(n, p); err != nil {
 				return err
 			}
-			n = n + 1
+			n++
 			p.Entries = nil
 			size = 0
 		}
 		p.Entries = append(p.Entries, e)
 		p.Until = e.Number + 1
-		size = size + length
+		size += length
 	}
 	p.Last = true
 	if err := put(n, p); err != nil {

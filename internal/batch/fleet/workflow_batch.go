@@ -7,6 +7,8 @@ import (
 
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
+
+	"github.com/agentrun/agentrun/internal/diag"
 )
 
 const (
@@ -33,7 +35,7 @@ func batchWorkflow(parent workflow.Context, l ledger) error {
 	for {
 		b.receive()
 		now := workflow.Now(ctx)
-		patience := min(b.review(now), b.auditAt.Sub(now))
+		patience := min(b.enforceLimits(now), b.auditAt.Sub(now))
 		if b.over() {
 			return b.end()
 		}
@@ -83,7 +85,7 @@ func (b *batchRun) receive() {
 		var r report
 		var l limits
 		if b.reports.ReceiveAsync(&r) {
-			b.settle(r, workflow.Now(b.ctx))
+			b.addReport(r, workflow.Now(b.ctx))
 		} else if b.limits.ReceiveAsync(&l) {
 			// A submitter has attached, and will send any page that is missing.
 			b.Limits = l
@@ -96,7 +98,7 @@ func (b *batchRun) receive() {
 	if b.newlyCancelled() {
 		b.Progress.Cancelled = true
 		b.Withdrawn = false
-		b.halt(&Stop{Reason: "the batch was cancelled"})
+		b.halt(&diag.Problem{Message: "the batch was cancelled"})
 	}
 }
 
@@ -121,7 +123,7 @@ func (b *batchRun) dispatch() error {
 	if err := workflow.ExecuteActivity(b.ctx, dispatchActivity, order).Get(b.ctx, &d); err != nil {
 		return err
 	}
-	b.started(d)
+	b.addStarted(d)
 	b.pageWait = min(max(2*b.pageWait, 100*time.Millisecond), 30*time.Second)
 	if d.Starved {
 		b.dispatchAt = workflow.Now(b.ctx).Add(b.pageWait)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/job"
+	"github.com/agentrun/agentrun/internal/batch/queue"
 	"github.com/agentrun/agentrun/internal/batch/results"
 )
 
@@ -89,13 +90,12 @@ func itemWorkflow(ctx workflow.Context, it item) (answer, error) {
 		if o.Final() {
 			return last.result()
 		}
-		// After a limit, another worker may take the item at once. But one that is
-		// itself too much for the limit must not keep every worker paused.
+		// After a limit, another worker may take the item at once, unless it keeps meeting limits.
 		it.Limits++
 		if o.Limit == nil {
 			it.Limits = 0
-		} else if it.Limits > 2 {
-			o.Delay = min(time.Second<<min(it.Limits-2, 10), 4*time.Minute)
+		} else if it.Limits > queue.LimitsForgiven {
+			o.Delay = min(time.Second<<min(it.Limits-queue.LimitsForgiven, 10), 4*time.Minute)
 		}
 		_ = workflow.Sleep(ctx, o.Delay)
 	}

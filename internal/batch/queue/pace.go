@@ -16,8 +16,8 @@ func NewPace(most int) Pace { return Pace{most: most, allowed: most} }
 // Allowed returns how many attempts may run at once.
 func (p *Pace) Allowed() int { return p.allowed }
 
-// Answered takes note of an attempt that began after the last pause and met no limit.
-func (p *Pace) Answered() {
+// AddAnswer takes note of an attempt that began after the last pause and met no limit.
+func (p *Pace) AddAnswer() {
 	p.pauses = 0
 	p.answers++
 	if p.answers >= p.allowed {
@@ -26,9 +26,9 @@ func (p *Pace) Answered() {
 	}
 }
 
-// Paused takes note of a pause for a limit. It returns how many there have been
+// AddPause takes note of a pause for a limit. It returns how many there have been
 // with no answer between them, this one included.
-func (p *Pace) Paused() (inARow int) {
+func (p *Pace) AddPause() (inARow int) {
 	p.allowed = max(1, p.allowed/2)
 	p.answers = 0
 	p.pauses++

@@ -5,13 +5,11 @@ package queue
 import (
 	"context"
 	"errors"
-	"fmt"
 	"iter"
 	"slices"
 	"syscall"
 	"time"
 
-	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/results"
 	"github.com/agentrun/agentrun/internal/diag"
@@ -23,24 +21,19 @@ const (
 	Grace = 3 * time.Second
 	// MaxJobs is the highest value of -j.
 	MaxJobs = 1024
-	// Outage is how many items in a row may fail for no fault of their own.
-	Outage = 25
 )
 
 // Config is a queue's limits, and what it drives.
 type Config struct {
-	Jobs      int
-	MaxWait   time.Duration
-	MaxCost   float64 // 0 is no limit
-	MaxTokens int64   // 0 is no limit
+	Jobs int
+	Limits
 
 	// Try makes one attempt. An error stops the run. Try and Record are called concurrently.
 	Try    func(context.Context, job.Task) (job.Outcome, error)
 	Record func(results.Row) error
 	// FollowUps, if set, returns the tasks that have arisen from the rows so far. They go before the fresh ones.
 	FollowUps func() ([]job.Task, error)
-	// FailedBefore reports whether an earlier run failed at the task. A rerun
-	// meets those back to back, so their failures are no sign of an outage.
+	// FailedBefore reports whether an earlier run failed at the task.
 	FailedBefore func(job.Task) bool
 	// Paused announces a pause, and the concurrency after it.
 	Paused func(limit job.Limit, jobs int)
@@ -58,7 +51,7 @@ type waiting struct {
 
 type attempt struct {
 	waiting
-	epoch   int
+	pauses  int  // that there had been when it began
 	repeat  bool // it failed in an earlier run too
 	outcome job.Outcome
 	stop    *diag.Problem
@@ -66,22 +59,20 @@ type attempt struct {
 
 type queue struct {
 	Config
-	cancel  func()
 	waiting []waiting
 	running int
 	stop    *diag.Problem
 	grace   <-chan time.Time
 	dropped bool // a task has been left without its final row
 
-	pace       Pace
-	resume     time.Time
-	epoch      int       // counts pauses, so that attempts which began before one do not cause another
-	since      time.Time // the first of the pauses with no answer between them
-	failures   int       // items in a row, towards an outage
-	rejections Rejections
+	pace   Pace
+	resume time.Time // when the last pause ends
+	pauses int       // so far; an attempt that began before a pause does not cause another
+	since  time.Time // the first of the pauses with no answer between them
 
-	cost   float64
-	tokens int64
+	streaks Streaks
+	cost    float64
+	tokens  int64
 }
 
 // Run runs tasks until each has a final row, and then returns nil. It reads only
@@ -89,7 +80,7 @@ type queue struct {
 func Run(ctx context.Context, tasks iter.Seq2[job.Task, error], c Config) *diag.Problem {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	q := &queue{Config: c, cancel: cancel, pace: NewPace(c.Jobs)}
+	q := &queue{Config: c, pace: NewPace(c.Jobs), streaks: NewStreaks()}
 	next, release := iter.Pull2(tasks)
 	defer release()
 	fresh, err, more := next()
@@ -100,20 +91,20 @@ func Run(ctx context.Context, tasks iter.Seq2[job.Task, error], c Config) *diag.
 			q.halt(&diag.Problem{Message: err.Error()}, false)
 		}
 		q.takeFollowUps()
+		q.checkInterrupt(ctx)
 		var wake <-chan time.Time
-		if q.stop == nil && q.running < q.pace.Allowed() && (more || len(q.waiting) > 0) {
+		hasWork := more || len(q.waiting) > 0
+		if hasWork && q.mayStart() {
+			takeFresh := more && q.prefersFresh()
 			w := waiting{task: fresh}
-			// Bounding the waiting bounds both memory and the items that an outage touches.
-			takeFresh := more && len(q.waiting) < max(16, 4*q.Jobs)
-			if len(q.waiting) > 0 && (!takeFresh || !q.waiting[0].due.After(time.Now())) {
+			if !takeFresh {
 				w = q.waiting[0]
-				takeFresh = false
 			}
 			if wait := max(time.Until(q.resume), time.Until(w.due)); wait > 0 {
 				wake = time.After(wait)
-			} else if !q.interrupted(ctx) {
+			} else {
 				q.running++
-				go q.try(ctx, attempt{waiting: w, epoch: q.epoch}, finished)
+				go q.try(ctx, attempt{waiting: w, pauses: q.pauses}, finished)
 				if takeFresh {
 					fresh, err, more = next()
 				} else {
@@ -128,17 +119,26 @@ func Run(ctx context.Context, tasks iter.Seq2[job.Task, error], c Config) *diag.
 		select {
 		case a := <-finished:
 			q.running--
-			q.settle(a)
+			q.takeResult(a)
 		case <-wake:
 		case <-q.Interrupt:
-			q.interrupted(ctx)
 		case <-cancelled:
-			q.interrupted(ctx)
 			cancelled = nil
 		case <-q.grace:
 			cancel()
 		}
 	}
+}
+
+func (q *queue) mayStart() bool { return q.stop == nil && q.running < q.pace.Allowed() }
+
+// prefersFresh reports whether a new task goes before those that wait.
+func (q *queue) prefersFresh() bool {
+	if len(q.waiting) == 0 {
+		return true
+	}
+	// Bounding the waiting bounds both memory and the items that an outage touches.
+	return len(q.waiting) < max(16, 4*q.Jobs) && q.waiting[0].due.After(time.Now())
 }
 
 func (q *queue) takeFollowUps() {
@@ -161,19 +161,20 @@ func (q *queue) wait(w waiting) {
 	q.waiting = slices.Insert(q.waiting, at, w)
 }
 
-func (q *queue) interrupted(ctx context.Context) bool {
+// checkInterrupt stops the run if it has been interrupted.
+func (q *queue) checkInterrupt(ctx context.Context) {
 	select {
 	case <-q.Interrupt:
 	case <-ctx.Done():
 	default:
-		return false
+		return
 	}
 	q.Interrupt = nil
 	q.halt(&diag.Problem{Message: "interrupted"}, true)
-	return true
 }
 
-// halt starts no more attempts. The first reason is the one that counts.
+// halt starts no more attempts, unless stop is nil. The first reason is the one that counts.
+// With quick, the attempts under way get only Grace to finish.
 func (q *queue) halt(stop *diag.Problem, quick bool) {
 	if q.stop == nil {
 		q.stop = stop
@@ -202,7 +203,7 @@ func (q *queue) try(ctx context.Context, a attempt, finished chan<- attempt) {
 	finished <- a
 }
 
-func (q *queue) settle(a attempt) {
+func (q *queue) takeResult(a attempt) {
 	if a.stop != nil {
 		q.dropped = true
 		q.halt(a.stop, true)
@@ -214,73 +215,35 @@ func (q *queue) settle(a attempt) {
 	q.tokens += o.Row.Usage.Total() - before.Usage.Total()
 	w := waiting{task: a.task, last: o, due: time.Now().Add(o.Delay)}
 	w.task.Tally = o.Tally
+	beganBeforePause := a.pauses != q.pauses
 	if o.Limit != nil {
-		q.pause(*o.Limit, a.epoch)
-		// An item that is itself too much for the limit must not hold up the others.
+		q.pause(*o.Limit, beganBeforePause)
 		w.limits = a.limits + 1
-		if w.limits > 2 {
-			w.due = q.resume.Add(job.LimitBackoff(w.limits - 2))
+		if w.limits > LimitsForgiven {
+			w.due = q.resume.Add(job.LimitBackoff(w.limits - LimitsForgiven))
 		}
 	} else if a.task.Fault == nil {
-		q.answered(a)
+		verdict := q.streaks.Add(Attempt{Failure: o.Row.Error, Final: o.Final(), Repeat: a.repeat})
+		q.dropped = q.dropped || verdict.Hopeless
+		q.halt(verdict.Stop, verdict.Hopeless)
+		if verdict.Served && !beganBeforePause {
+			q.pace.AddAnswer()
+		}
 	}
 	if !o.Final() {
 		q.wait(w)
 	}
-	switch {
-	case q.MaxCost > 0 && q.cost >= q.MaxCost:
-		q.halt(&diag.Problem{Message: fmt.Sprintf("this run has reached --max-cost %g", q.MaxCost)}, false)
-	case q.MaxTokens > 0 && q.tokens >= q.MaxTokens:
-		q.halt(&diag.Problem{Message: fmt.Sprintf("this run has reached --max-tokens %d", q.MaxTokens)}, false)
-	}
+	q.halt(q.CheckBudget(q.cost, q.tokens), false)
 }
 
-// answered takes note of an attempt that met no limit.
-func (q *queue) answered(a attempt) {
-	failure := results.Error{}
-	if a.outcome.Row.Error != nil {
-		failure = *a.outcome.Row.Error
-	}
-	if EndsRejections(failure.Class) {
-		q.rejections = Rejections{}
-	}
-	switch failure.Class {
-	case driver.ModelNotFound:
-		q.dropped = true
-		q.halt(UnknownModel(failure.Message), true)
-	case driver.BadInput:
-		if a.repeat {
-			break
-		}
-		if stop := q.rejections.Add(failure.Message); stop != nil {
-			q.halt(stop, false)
-		}
-	case driver.Auth:
-		q.dropped = true
-		q.halt(&diag.Problem{Message: "the credential was refused (auth): " + failure.Message, Fix: "log in again, or check the API key and its balance"}, true)
-	case driver.Server, driver.Crashed, driver.Timeout:
-		if a.outcome.Final() && !a.repeat {
-			q.failures++
-		}
-		if q.failures >= Outage {
-			q.halt(&diag.Problem{Message: fmt.Sprintf("%d items in a row have failed, the last with %s: %s", Outage, failure.Class, failure.Message),
-				Fix: "check the agent, the model's name and the network"}, false)
-		}
-	default:
-		q.failures = 0
-		if a.epoch == q.epoch {
-			q.pace.Answered()
-		}
-	}
-}
-
-func (q *queue) pause(limit job.Limit, epoch int) {
+func (q *queue) pause(limit job.Limit, beganBeforePause bool) {
 	now := time.Now()
 	named := limit.Wait > 0
-	if epoch != q.epoch && (!named || now.Add(limit.Wait).Sub(q.resume) < time.Second) {
+	endsLater := named && now.Add(limit.Wait).Sub(q.resume) >= time.Second
+	if beganBeforePause && !endsLater {
 		return // the pause that was called covers it
 	}
-	inARow := q.pace.Paused()
+	inARow := q.pace.AddPause()
 	if inARow == 1 {
 		q.since = now
 	}
@@ -289,14 +252,14 @@ func (q *queue) pause(limit job.Limit, epoch int) {
 		limit.Wait = min(job.LimitBackoff(inARow), left)
 	}
 	if left <= 0 || limit.Wait > left {
-		stop := &diag.Problem{Message: fmt.Sprintf("a rate or usage limit outlasts --max-wait %s: %s", q.MaxWait, limit.Message), Fix: "try later, or raise --max-wait"}
+		stop := q.WaitedTooLong(limit.Message)
 		if named {
 			stop.Fix = "the limit ends at " + now.Add(limit.Wait).Format("15:04 on 2 January") + "; try then, or raise --max-wait"
 		}
 		q.halt(stop, false)
 		return
 	}
-	q.epoch++
+	q.pauses++
 	q.resume = now.Add(limit.Wait)
 	if q.stop == nil {
 		q.Paused(limit, q.pace.Allowed())
@@ -307,7 +270,10 @@ func (q *queue) pause(limit job.Limit, epoch int) {
 func (q *queue) end(more bool) *diag.Problem {
 	for _, w := range q.waiting {
 		tried := w.last.Row.Status != ""
-		if tried && q.Record(w.last.Row) != nil {
+		if !tried {
+			continue
+		}
+		if err := q.Record(w.last.Row); err != nil {
 			break // a rerun does these items in any case
 		}
 	}

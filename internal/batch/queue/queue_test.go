@@ -87,7 +87,7 @@ func (w *world) count(status string) (n int) {
 }
 
 func TestALimitPausesEverythingOnce(t *testing.T) {
-	run(t, Config{Jobs: 8, MaxWait: 2 * time.Hour}, 200, func(task job.Task, now time.Duration) job.Outcome {
+	run(t, Config{Jobs: 8, Limits: Limits{MaxWait: 2 * time.Hour}}, 200, func(task job.Task, now time.Duration) job.Outcome {
 		if now > time.Second && now < time.Hour {
 			return limited(task, time.Hour-now)
 		}
@@ -108,7 +108,7 @@ func TestALimitPausesEverythingOnce(t *testing.T) {
 
 func TestMaxWait(t *testing.T) {
 	for wait, most := range map[time.Duration]time.Duration{0: 10*time.Minute + 3*time.Second, time.Hour: time.Second} {
-		run(t, Config{Jobs: 2, MaxWait: 10 * time.Minute}, 100, func(task job.Task, _ time.Duration) job.Outcome { return limited(task, wait) },
+		run(t, Config{Jobs: 2, Limits: Limits{MaxWait: 10 * time.Minute}}, 100, func(task job.Task, _ time.Duration) job.Outcome { return limited(task, wait) },
 			func(w *world, stop *diag.Problem) {
 				if took := time.Since(w.start); stop == nil || !strings.Contains(stop.Message, "--max-wait") || took > most || took < most-3*time.Second || len(w.rows) > 17 {
 					t.Errorf("wait %s: stop %v after %s with %d rows", wait, stop, took, len(w.rows))
@@ -118,7 +118,7 @@ func TestMaxWait(t *testing.T) {
 }
 
 func TestOneItemThatIsAlwaysLimitedHoldsUpNoOther(t *testing.T) {
-	run(t, Config{Jobs: 1, MaxWait: time.Hour}, 50, func(task job.Task, _ time.Duration) job.Outcome {
+	run(t, Config{Jobs: 1, Limits: Limits{MaxWait: time.Hour}}, 50, func(task job.Task, _ time.Duration) job.Outcome {
 		if task.ID == "0" {
 			return limited(task, 0)
 		}
@@ -155,9 +155,9 @@ func TestStops(t *testing.T) {
 		items, tried int
 		reason       string
 	}{
-		{Config{MaxCost: 2}, "", 99, 4, "--max-cost"},
-		{Config{MaxTokens: 25}, "", 99, 3, "--max-tokens"},
-		{Config{MaxCost: 2}, "", 4, 4, ""},
+		{Config{Limits: Limits{MaxCost: 2}}, "", 99, 4, "--max-cost"},
+		{Config{Limits: Limits{MaxTokens: 25}}, "", 99, 3, "--max-tokens"},
+		{Config{Limits: Limits{MaxCost: 2}}, "", 4, 4, ""},
 		{Config{}, driver.Auth, 99, 1, "credential"},
 		{Config{}, driver.Auth, 1, 1, "credential"},
 		{Config{}, driver.Server, 99, Outage, "in a row"},
