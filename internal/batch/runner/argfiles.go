@@ -3,7 +3,6 @@ package runner
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -50,7 +49,7 @@ func ArgFiles(agentDriver driver.Driver, args []string) (paths []string, digest 
 			return err
 		})
 		if err != nil {
-			return paths, "", fmt.Errorf("%s, which the agent's arguments name: %w", path, cause(err))
+			return paths, "", fmt.Errorf("%s, which the agent's arguments name: %s", path, disk.Cause(err))
 		}
 	}
 	return paths, hex.EncodeToString(sum.Sum(nil)), nil
@@ -59,13 +58,6 @@ func ArgFiles(agentDriver driver.Driver, args []string) (paths []string, digest 
 func isRegular(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.Mode().IsRegular()
-}
-
-func cause(err error) error {
-	if p, ok := errors.AsType[*fs.PathError](err); ok {
-		return p.Err
-	}
-	return err
 }
 
 // absolute makes a path of the user's hold in the agent's scratch folder too.

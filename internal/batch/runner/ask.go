@@ -31,14 +31,12 @@ func (m message) size() int {
 // ask puts a prompt to a process that holds no other. An error is not the
 // item's: the launcher refused, or ctx ended.
 func (p *Pool) ask(ctx context.Context, m message) (driver.Reply, error) {
-	if p.plan.Staggered && p.led.Swap(true) {
-		select {
-		case <-p.ready:
-		case <-ctx.Done():
-			return driver.Reply{}, ctx.Err()
+	if p.plan.Staggered {
+		if err := p.gate.enter(ctx); err != nil {
+			return driver.Reply{}, err
 		}
 	}
-	defer p.open() // also if the first process never wrote, or never started
+	defer p.gate.open() // also if the first process never wrote, or never started
 	// An agent may read those files again for each conversation.
 	if err := p.checkArgFiles(); err != nil {
 		return driver.Reply{}, err
@@ -80,38 +78,21 @@ func (p *Pool) askOn(ctx context.Context, w *worker, m message) (reply driver.Re
 	}
 	if err == nil {
 		reply, err = w.session.Ask(m.prompt, m.attached...)
-		w.items = w.items + 1
-		w.bytes = w.bytes + m.size() + len(reply.Text)
+		w.items++
+		w.bytes += m.size() + len(reply.Text)
 		w.clean = false
 	}
 	if reply.Streams {
 		p.streams.Store(true)
 	}
 	reusable := false
-	switch {
-	case err != nil:
-		reply.Failure = w.postmortem(err)
-	case reply.Busy:
-		w.kill()
-	case w.once:
-		reply = w.finish(reply)
-	case w.nudged.Load():
-		reply = w.finish(reply)
-		if !p.streams.Load() {
-			p.doubt(errOneShot)
-		}
-	// Until one process has shown that it goes on, this one may be about to
-	// exit, and its status counts.
-	case !p.proven.Load() && p.reset(w) != nil:
-		w.in.Close()
-		if ctx.Err() == nil {
-			p.doubt(errOneShot)
-		}
-		reply = w.finish(reply)
-	default:
-		reusable = true
+	if err != nil {
+		reply.Failure = w.endWithFailure(err)
+	} else {
+		reply, reusable = p.afterVerdict(ctx, w, reply)
 	}
-	if disarm() && reusable {
+	interrupted := !disarm()
+	if reusable && !interrupted {
 		p.keep(w)
 	}
 	if err == nil || ctx.Err() == nil {
@@ -124,27 +105,57 @@ func (p *Pool) askOn(ctx context.Context, w *worker, m message) (reply driver.Re
 	return reply, true, nil
 }
 
+// afterVerdict readies a process for the next item, or else ends it, which may turn its answer into a failure.
+func (p *Pool) afterVerdict(ctx context.Context, w *worker, reply driver.Reply) (_ driver.Reply, reusable bool) {
+	switch {
+	case reply.Busy:
+		w.kill()
+		return reply, false
+	case w.once:
+		return w.finish(reply), false
+	case w.nudged.Load():
+		reply = w.finish(reply)
+		if !p.streams.Load() {
+			p.stopReusing(errOneShot)
+		}
+		return reply, false
+	case p.takesMany.Load():
+		return reply, true
+	}
+	// Until one process has shown that it goes on, this one may be about to exit, and its status counts.
+	if err := p.reset(w); err == nil {
+		return reply, true
+	}
+	w.in.Close()
+	if ctx.Err() == nil {
+		p.stopReusing(errOneShot)
+	}
+	return w.finish(reply), false
+}
+
 // reset starts a new conversation in a process that has had an item.
 func (p *Pool) reset(w *worker) error {
 	err := w.reset(maxReset)
 	if err == nil {
-		p.proven.Store(true)
+		p.takesMany.Store(true)
 		p.streams.Store(true)
 	} else if errors.Is(err, driver.ErrNotIsolated) {
-		p.doubt(err)
+		p.stopReusing(err)
 	}
 	return err
 }
 
 // watchStart deals with a new process that stays silent, until stop is called.
 func (p *Pool) watchStart(w *worker) (stop func()) {
-	wait := patience
+	wait := maxSilence
 	if p.job.ItemTimeout > 0 {
 		wait = min(wait, p.job.ItemTimeout/2)
 	}
 	// A wrapper may read all of its input before it starts the agent.
 	nudge := time.AfterFunc(wait, func() {
-		if !w.once && !p.streams.Load() && !w.spoke.Load() && w.sent.Load() && p.plan.Nudge {
+		mayAwaitEnd := p.plan.Nudge && !w.once && !p.streams.Load()
+		unanswered := w.sent.Load() && !w.spoke.Load()
+		if mayAwaitEnd && unanswered {
 			w.nudged.Store(true)
 			w.in.Close()
 		}

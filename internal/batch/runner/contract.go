@@ -141,7 +141,9 @@ func lookUp(answer evidence.Answer, sources []evidence.Source) (evidence.Set, er
 	for _, source := range sources {
 		found, _ := evidence.Check(answer, source)
 		for pointer, entry := range found {
-			if old, known := best[pointer]; !known || old.Missing() || (old.Start == nil && entry.Start != nil) {
+			old, known := best[pointer]
+			addsPlace := old.Start == nil && entry.Start != nil
+			if !known || old.Missing() || addsPlace {
 				best[pointer] = entry
 			}
 		}

@@ -32,7 +32,7 @@ func (p *Pool) askWithFiles(ctx context.Context, m message) (driver.Reply, error
 	if err != nil {
 		return driver.Reply{}, err
 	}
-	w, err := p.start(launch, true)
+	w, err := p.newWorker(sessionsOf(launch), true)
 	if err != nil {
 		return driver.Reply{}, err
 	}

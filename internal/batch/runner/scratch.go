@@ -20,7 +20,7 @@ func makeScratch() (*os.File, error) {
 	entries, _ := os.ReadDir(parent)
 	for _, entry := range entries {
 		if entry.IsDir() && strings.HasPrefix(entry.Name(), scratchPrefix) {
-			sweep(filepath.Join(parent, entry.Name()))
+			removeIfAbandoned(filepath.Join(parent, entry.Name()))
 		}
 	}
 	path, err := os.MkdirTemp(parent, scratchPrefix)
@@ -29,12 +29,12 @@ func makeScratch() (*os.File, error) {
 	}
 	dir, err := os.Open(path)
 	if err == nil {
-		_ = syscall.Flock(int(dir.Fd()), syscall.LOCK_SH) // where there are no locks, nothing is swept
+		_ = syscall.Flock(int(dir.Fd()), syscall.LOCK_SH) // where there are no locks, nothing is removed
 	}
 	return dir, err
 }
 
-func sweep(path string) {
+func removeIfAbandoned(path string) {
 	dir, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW, 0)
 	if err != nil {
 		return
@@ -45,12 +45,13 @@ func sweep(path string) {
 	if err != nil || time.Since(info.ModTime()) < time.Minute {
 		return
 	}
-	// The name must be one that MkdirTemp makes, and the folder this user's.
-	if stat, ok := info.Sys().(*syscall.Stat_t); !ok || int(stat.Uid) != os.Getuid() ||
-		strings.Trim(strings.TrimPrefix(filepath.Base(path), scratchPrefix), "0123456789") != "" {
+	stat, ok := info.Sys().(*syscall.Stat_t)
+	isOurs := ok && int(stat.Uid) == os.Getuid()
+	namedByMkdirTemp := strings.Trim(strings.TrimPrefix(filepath.Base(path), scratchPrefix), "0123456789") == ""
+	if !isOurs || !namedByMkdirTemp {
 		return
 	}
-	if syscall.Flock(int(dir.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == nil {
+	if err := syscall.Flock(int(dir.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err == nil {
 		os.RemoveAll(path)
 	}
 }

@@ -6,12 +6,10 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/agentrun/agentrun/internal/batch/driver"
-	"github.com/agentrun/agentrun/internal/stream"
 	"github.com/agentrun/agentrun/launcher"
 )
 
@@ -22,65 +20,43 @@ const (
 	// conversation. Neither needs the model.
 	maxStart = time.Minute
 	maxReset = 15 * time.Second
-	// patience is how long a new process may be silent before its input is closed.
-	patience = 10 * time.Second
-	// stderrKept is how many bytes from the end of its stderr explain a process's failure.
-	stderrKept = 1000
+	// maxSilence is how long a new process may be silent before its input is closed.
+	maxSilence = 10 * time.Second
 )
 
-// worker is one agent process.
+// worker is one agent process, and the conversation with it.
 type worker struct {
+	process
 	session      driver.Session
-	once         bool
-	clean        bool // its conversation is new
-	items, bytes int
+	once         bool        // it gets one prompt
+	clean        bool        // its conversation is new
+	items, bytes int         // that it has had
 	expiry       *time.Timer // while it is idle
 
-	in, out *os.File
 	cancel  func()
 	killed  atomic.Bool
 	stalled atomic.Bool
-	sent    atomic.Bool // a whole message has been written to it
-	spoke   atomic.Bool
+	sent    atomic.Bool   // a whole message has been written to it
+	spoke   atomic.Bool   // it has written something
 	nudged  atomic.Bool   // its input was closed to make it answer
 	done    chan struct{} // closed once result and stderr are set
 	result  launcher.Result
-	stderr  stream.Buffer
+	stderr  string
 }
 
-func (p *Pool) start(launch *launcher.Launch, once bool) (*worker, error) {
-	var ours, theirs [3]*os.File
-	closeAll := func(files [3]*os.File) {
-		for _, file := range files {
-			file.Close() // harmless on nil
-		}
-	}
-	defer func() { closeAll(theirs) }()
-	var err error
-	theirs[0], ours[0], err = os.Pipe()
-	if err == nil {
-		ours[1], theirs[1], err = os.Pipe()
-		if err == nil {
-			ours[2], theirs[2], err = os.Pipe()
-		}
-	}
+func (p *Pool) newWorker(start starter, once bool) (*worker, error) {
 	ctx, cancel := context.WithCancel(p.ctx)
-	var session *launcher.Session
-	if err == nil {
-		session, err = launch.Start(ctx, launcher.Stdio{In: theirs[0], Out: theirs[1], Err: theirs[2]})
-	}
+	started, err := start(ctx)
 	if err != nil {
 		cancel()
-		closeAll(ours)
 		return nil, err
 	}
-	w := &worker{once: once, in: ours[0], out: ours[1], cancel: cancel, done: make(chan struct{})}
-	w.stderr.TailSize = stderrKept
+	w := &worker{process: started, once: once, cancel: cancel, done: make(chan struct{})}
 	lingering := time.AfterFunc(linger, w.kill)
 	lingering.Stop()
 	out := notifyingReader{w.out, func() {
 		w.spoke.Store(true)
-		p.open()
+		p.gate.open()
 	}}
 	w.session = p.plan.Attach(driver.Conn{In: notifyingWriter{w.in, &w.sent}, Out: out, Once: once, Settled: func(settled bool) {
 		lingering.Stop()
@@ -88,18 +64,9 @@ func (p *Pool) start(launch *launcher.Launch, once bool) (*worker, error) {
 			lingering.Reset(linger)
 		}
 	}})
-	drained := make(chan struct{})
-	go func() {
-		_, _ = io.Copy(&w.stderr, ours[2])
-		close(drained)
-	}()
 	p.workers.Go(func() {
-		w.result = session.Wait()
+		w.result, w.stderr = w.wait()
 		p.passOnWarnings(w.result.Notes)
-		// A process that teardown spares may hold stderr open for ever.
-		_ = ours[2].SetReadDeadline(time.Now().Add(time.Second))
-		<-drained
-		ours[2].Close()
 		w.in.Close()
 		close(w.done)
 	})
@@ -129,8 +96,8 @@ func (w *worker) reset(limit time.Duration) error {
 	return err
 }
 
-// wait gives the process time to exit, and reports whether it did so by itself.
-func (w *worker) wait() bool {
+// end gives the process time to exit, and then kills it.
+func (w *worker) end() (exitedByItself bool) {
 	defer w.kill()
 	select {
 	case <-w.done:
@@ -144,20 +111,24 @@ func (w *worker) wait() bool {
 // finish weighs the exit status of a process that has given its one verdict.
 // An answer outlives a process that had to be ended, but not one that failed.
 func (w *worker) finish(reply driver.Reply) driver.Reply {
-	r := &w.result
-	if w.wait() && reply.Failure == nil && (r.Contaminated || (r.Code != 0 && r.Code != reply.ExitCode)) {
+	exited := w.end()
+	badStatus := w.result.Code != 0 && w.result.Code != reply.ExitCode
+	failed := exited && (badStatus || w.result.Contaminated)
+	if failed && reply.Failure == nil {
 		reply.Failure = &driver.Failure{Class: driver.Crashed, Message: "the agent answered, but " + w.ending()}
 	}
 	return reply
 }
 
-// postmortem explains a process that gave no verdict.
-func (w *worker) postmortem(cause error) *driver.Failure {
-	if !errors.Is(cause, io.EOF) && !errors.Is(cause, driver.ErrCut) && !errors.As(cause, new(*os.PathError)) {
+// endWithFailure ends a process that gave no verdict, and explains that. cause is the session's error.
+func (w *worker) endWithFailure(cause error) *driver.Failure {
+	pipeEnded := errors.Is(cause, io.EOF) || errors.Is(cause, driver.ErrCut) || errors.As(cause, new(*os.PathError))
+	if !pipeEnded {
 		w.kill()
 		return &driver.Failure{Class: driver.Crashed, Message: "the agent was ended: " + cause.Error()}
 	}
-	switch exited := w.wait(); {
+	exited := w.end()
+	switch {
 	case w.stalled.Load():
 		return &driver.Failure{Class: driver.Timeout, Message: fmt.Sprintf("the agent was not ready after %s", maxStart)}
 	case exited && w.result.Stalled:
@@ -177,8 +148,8 @@ func (w *worker) ending() string {
 	} else if w.result.Err != nil {
 		text = w.result.Err.Error()
 	}
-	if said := strings.TrimSpace(strings.ToValidUTF8(string(w.stderr.Tail()), "")); said != "" {
-		text += ": " + said
+	if w.stderr != "" {
+		text += ": " + w.stderr
 	}
 	return text
 }

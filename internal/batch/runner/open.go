@@ -1,0 +1,118 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/agentrun/agentrun/internal/agent/registry"
+	"github.com/agentrun/agentrun/internal/batch/driver"
+	"github.com/agentrun/agentrun/internal/batch/driver/claude"
+	"github.com/agentrun/agentrun/internal/batch/driver/codex"
+	"github.com/agentrun/agentrun/internal/batch/job"
+	"github.com/agentrun/agentrun/launcher"
+	"github.com/agentrun/agentrun/launcher/mode"
+	"github.com/agentrun/agentrun/preflight"
+)
+
+// drivers has the driver of each agent, by its name.
+var drivers = map[string]driver.Driver{claude.Name: claude.Driver{}, codex.Name: codex.Driver{}}
+
+// DriverFor returns the driver of a job's agent, having checked the job's arguments with it.
+func DriverFor(j job.Job) (driver.Driver, error) {
+	known := registry.Identify(j.Agent)
+	if known == nil {
+		return nil, fmt.Errorf("--agent %s: use %s or the path of either", j.Agent, registry.Names(", "))
+	}
+	agentDriver := drivers[known.Name()]
+	return agentDriver, agentDriver.Check(j.Args, j.Tools)
+}
+
+// Open plans the job's launch and runs preflight, once. base has the options of
+// this machine, such as the environment and the sandbox. ctx bounds only Open.
+func Open(ctx context.Context, base launcher.Spec, j job.Job) (*Pool, error) {
+	p, err := open(ctx, base, j, wholeItems)
+	if err != nil {
+		return nil, err
+	}
+	p.forChunks = sync.OnceValues(func() (*Pool, error) {
+		other, err := open(p.ctx, base, j, chunks)
+		if err == nil {
+			other.gate = p.gate
+			other.Warn = p.Warn
+			p.chunkPool.Store(other)
+		}
+		return other, err
+	})
+	return p, nil
+}
+
+func open(ctx context.Context, base launcher.Spec, j job.Job, s scope) (_ *Pool, err error) {
+	agentDriver, err := DriverFor(j)
+	if err != nil {
+		return nil, err
+	}
+	p := &Pool{job: j, driver: agentDriver, gate: newStartGate(), Priced: agentDriver.Priced()}
+	if err := p.checkArgFiles(); err != nil {
+		return nil, err
+	}
+	p.contract, err = contractOf(j, s)
+	if err != nil {
+		return nil, err
+	}
+	p.scratch, err = makeScratch()
+	if err != nil {
+		return nil, fmt.Errorf("no scratch folder for the agent (set TMPDIR): %w", err)
+	}
+	p.ctx, p.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	defer func() {
+		if err != nil {
+			p.Close()
+		}
+	}()
+
+	request := base
+	request.Agent = j.Agent
+	request.Timeout = 0
+	request.Batch = true
+	args := j.Args
+	if !j.Tools {
+		args = agentDriver.MapPaths(args, func(path string, _ driver.PathUse) string { return absolute(path) })
+		request.Dir = p.scratch.Name()
+		request.NoTools = true
+		request.MCP = mode.MCPNone
+		request.Project.MCP = ""
+	}
+	var askErr error
+	p.plan = agentDriver.Plan(driver.Setup{
+		Model: j.Model, Args: args, Schema: p.contract.asked, System: p.contract.system, Shared: j.Shared, Tools: j.Tools, Fresh: j.Fresh,
+		Dir: p.scratch.Name(), Env: slices.Concat(request.Env, request.SetEnv), NoKeys: request.Auth == mode.AuthLogin,
+		Ask: func(args ...string) (out string) {
+			out, askErr = preflight.Ask(ctx, request, args...)
+			return out
+		},
+	})
+	for path, data := range p.plan.Files {
+		if err := os.WriteFile(path, data, 0o600); err != nil {
+			return nil, err
+		}
+	}
+	request.Args = p.plan.Args
+	request.SetEnv = slices.Concat(request.SetEnv, p.plan.SetEnv)
+	p.request = request
+	p.Launch, err = launcher.Prepare(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	// Without the answer, the plan may have left tools on. Preflight's account of the cause is the better one.
+	if askErr != nil && p.Launch.Report.Err() == nil {
+		return nil, fmt.Errorf("cannot learn what %s can switch off: %w", j.Agent, askErr)
+	}
+	p.start = sessionsOf(p.Launch)
+	p.warm = p.plan.Warm
+	p.Model = p.plan.Model
+	p.Notes = p.plan.Notes
+	return p, nil
+}
