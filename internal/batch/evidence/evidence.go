@@ -67,19 +67,22 @@ type Entry struct {
 // Missing reports whether the quote is known not to be in the source.
 func (e Entry) Missing() bool { return e.Found != nil && !*e.Found }
 
-// Check looks up the quotes of an answer in its source. If a value has no quote, or
+// Check looks up the quotes of an answer in all of its sources. If a value has no quote, or
 // one that is known not to be there, the error has a line for each such value, worded
 // for the model's next attempt. The evidence is returned in that case too.
 //
 // Matching ignores white space, invisible characters, case, hyphenation at the end
 // of a line, the style of quotation marks and dashes, and the differences that Unicode's
 // form NFKC removes, such as ligatures. No quote costs more than a few passes over the text.
-func Check(answer Answer, source Source) (Set, error) {
+func Check(answer Answer, sources ...Source) (Set, error) {
 	output, err := Parse(answer.Output)
 	if err != nil {
 		return nil, fmt.Errorf("the output is not valid JSON: %w", err)
 	}
-	locator := newLocator(source)
+	var locators []locator
+	for _, source := range sources {
+		locators = append(locators, newLocator(source))
+	}
 	set := Set{}
 	var faults []string
 	for pointer, value := range output.All() {
@@ -92,7 +95,7 @@ func Check(answer Answer, source Source) (Set, error) {
 			faults = append(faults, fmt.Sprintf(`%.300s: has no quote in "evidence"`, place))
 			continue
 		}
-		set[pointer] = locator.locate(pointer, quote)
+		set[pointer] = locateInAny(locators, pointer, quote)
 		if set[pointer].Missing() {
 			faults = append(faults, fmt.Sprintf("%.300s: the quote %.200q is not in the document; copy one unbroken passage exactly", place, quote))
 		}
@@ -125,6 +128,18 @@ type locator struct {
 
 func newLocator(source Source) locator {
 	return locator{source: source, text: fold(source.Text), pages: source.PagesInCharacters(), resume: map[string]int{}}
+}
+
+// locateInAny prefers the first source that has the quote, and then one that may have it.
+func locateInAny(locators []locator, pointer, quote string) Entry {
+	best := Entry{Quote: quote, Found: new(false)}
+	for _, l := range locators {
+		entry := l.locate(pointer, quote)
+		if best.Start == nil && !entry.Missing() {
+			best = entry
+		}
+	}
+	return best
 }
 
 func (l locator) locate(pointer, quote string) Entry {

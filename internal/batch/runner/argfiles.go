@@ -49,7 +49,7 @@ func ArgFiles(agentDriver driver.Driver, args []string) (paths []string, digest 
 			return err
 		})
 		if err != nil {
-			return paths, "", fmt.Errorf("%s, which the agent's arguments name: %s", path, disk.Cause(err))
+			return paths, "", fmt.Errorf("%s, which the agent's arguments name: %w", path, disk.Reason(err))
 		}
 	}
 	return paths, hex.EncodeToString(sum.Sum(nil)), nil

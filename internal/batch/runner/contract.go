@@ -77,7 +77,7 @@ func (c contract) check(task job.Task, text string, restore func(json.RawMessage
 	}
 	found := finding{output: answer.Output}
 	if c.quotes {
-		found.evidence, err = lookUp(answer, task.Sources)
+		found.evidence, err = evidence.Check(answer, task.Sources...)
 	}
 	if err != nil {
 		found.failure = &results.Error{Class: driver.Unsupported, Message: err.Error()}
@@ -119,7 +119,7 @@ func (c contract) settle(parts []chunk.Part, answer evidence.Answer) finding {
 		for _, part := range parts {
 			sources = append(sources, part.Chunk.Source)
 		}
-		found, _ = lookUp(answer, sources) // Settle knows which values need a quote of their own
+		found, _ = evidence.Check(answer, sources...) // Settle knows which values need a quote of their own
 	}
 	if err := joined.Settle(answer.Output, found); err != nil {
 		return invalid(err)
@@ -130,31 +130,4 @@ func (c contract) settle(parts []chunk.Part, answer evidence.Answer) finding {
 		}
 	}
 	return finding{output: joined.Output(), evidence: joined.Evidence()}
-}
-
-// lookUp is [evidence.Check] on several sources, of which any may have a quote.
-func lookUp(answer evidence.Answer, sources []evidence.Source) (evidence.Set, error) {
-	if len(sources) == 1 {
-		return evidence.Check(answer, sources[0])
-	}
-	best := evidence.Set{}
-	for _, source := range sources {
-		found, _ := evidence.Check(answer, source)
-		for pointer, entry := range found {
-			old, known := best[pointer]
-			addsPlace := old.Start == nil && entry.Start != nil
-			if !known || old.Missing() || addsPlace {
-				best[pointer] = entry
-			}
-		}
-	}
-	// Against a source that holds just the quotes that are not missing, Check words the faults.
-	var present evidence.Source
-	for _, entry := range best {
-		if !entry.Missing() {
-			present.Text += entry.Quote + "\n\x00\n"
-		}
-	}
-	_, err := evidence.Check(answer, present)
-	return best, err
 }
