@@ -24,7 +24,7 @@ import (
 // optionsOf returns what the command line asks for. The parser stops at the first
 // input, so optionsOf goes on from there: read the command's other flags after it.
 func optionsOf(c *cli.Context, where venue) (batch.Options, error) {
-	paths, args, err := rest(c)
+	paths, args, err := readOperands(c)
 	if err != nil {
 		return batch.Options{}, err
 	}
@@ -51,35 +51,46 @@ func optionsOf(c *cli.Context, where venue) (batch.Options, error) {
 	if err := parseReading(c, &o.Input); err != nil {
 		return o, err
 	}
-	switch {
-	case (o.Prompt == "") == (o.PromptFile == ""):
-		err = errors.New("give the prompt with either --prompt or --prompt-file")
-	case (o.Out == "" && !o.DryRun) || (o.Out == batch.Stdout && o.Remote):
-		err = errors.New("name a file for the rows, such as --out results.jsonl; the batch resumes from it")
-	case c.IsSet("copy-fields") && len(o.Input.Copy) == 0:
-		err = errors.New("--copy-fields is empty")
-	case c.IsSet("limit") && c.IsSet("sample"):
-		err = errors.New("give either --limit or --sample")
-	case c.IsSet("limit") && o.Pick.Limit < 1, c.IsSet("sample") && o.Pick.Sample < 1:
-		err = errors.New("--limit and --sample must be at least 1; leave them out for all items")
-	case o.Explode != "" && o.CSV == "" && o.XLSX == "":
-		err = errors.New("--explode shapes the table, so it needs --csv or --xlsx")
-	case o.Explode != "" && o.SchemaFile == "":
-		err = errors.New("--explode needs --schema; without that, an answer is plain text")
-	case o.Prune && (o.Out == "" || o.Out == batch.Stdout):
-		err = errors.New("--prune needs --out, the file to remove rows from")
-	case o.CSV == batch.Stdout || o.XLSX == batch.Stdout || o.HTML == batch.Stdout:
-		err = errors.New("name a file for --csv, --xlsx or --html; only the rows can go to standard output")
-	case c.IsSet("jobs") && (o.Jobs < 1 || o.Jobs > queue.MaxJobs):
-		err = fmt.Errorf("-j must be from 1 to %d", queue.MaxJobs)
-	case o.Job.Retries < 0 || o.Job.ItemTimeout < 0 || o.MaxWait < 0:
-		err = errors.New("--retries, --item-timeout and --max-wait cannot be negative")
-	case c.IsSet("max-cost") && (o.MaxCost <= 0 || math.IsNaN(o.MaxCost)), c.IsSet("max-tokens") && o.MaxTokens <= 0:
-		err = errors.New("--max-cost and --max-tokens must be greater than 0; leave them out for no limit")
-	case c.IsSet("shard"):
+	if err := checkOptions(c, o); err != nil {
+		return o, err
+	}
+	if c.IsSet("shard") {
 		o.Pick.Shard, err = parseShard(c.String("shard"))
 	}
 	return o, err
+}
+
+// checkOptions refuses values that are out of range, and options that do not go together.
+func checkOptions(c *cli.Context, o batch.Options) error {
+	lacksOut := o.Out == "" && !o.DryRun
+	notPositive := func(name string, value float64) bool { return c.IsSet(name) && (value <= 0 || math.IsNaN(value)) }
+	switch {
+	case (o.Prompt == "") == (o.PromptFile == ""):
+		return errors.New("give the prompt with either --prompt or --prompt-file")
+	case lacksOut, o.Out == batch.Stdout && o.Remote:
+		return errors.New("name a file for the rows, such as --out results.jsonl; the batch resumes from it")
+	case c.IsSet("copy-fields") && len(o.Input.Copy) == 0:
+		return errors.New("--copy-fields is empty")
+	case c.IsSet("limit") && c.IsSet("sample"):
+		return errors.New("give either --limit or --sample")
+	case notPositive("limit", float64(o.Pick.Limit)), notPositive("sample", float64(o.Pick.Sample)):
+		return errors.New("--limit and --sample must be at least 1; leave them out for all items")
+	case o.Explode != "" && o.CSV == "" && o.XLSX == "":
+		return errors.New("--explode shapes the table, so it needs --csv or --xlsx")
+	case o.Explode != "" && o.SchemaFile == "":
+		return errors.New("--explode needs --schema; without that, an answer is plain text")
+	case o.Prune && (o.Out == "" || o.Out == batch.Stdout):
+		return errors.New("--prune needs --out, the file to remove rows from")
+	case slices.Contains([]string{o.CSV, o.XLSX, o.HTML}, batch.Stdout):
+		return errors.New("name a file for --csv, --xlsx or --html; only the rows can go to standard output")
+	case o.Jobs < 1 || o.Jobs > queue.MaxJobs:
+		return fmt.Errorf("-j must be from 1 to %d", queue.MaxJobs)
+	case o.Job.Retries < 0 || o.Job.ItemTimeout < 0 || o.MaxWait < 0:
+		return errors.New("--retries, --item-timeout and --max-wait cannot be negative")
+	case notPositive("max-cost", o.MaxCost), notPositive("max-tokens", float64(o.MaxTokens)):
+		return errors.New("--max-cost and --max-tokens must be greater than 0; leave them out for no limit")
+	}
+	return nil
 }
 
 // parseReading takes the flags that say how items are read.
@@ -103,7 +114,8 @@ func parseReading(c *cli.Context, config *input.Config) (err error) {
 }
 
 func parseChunkSize(text string) (int, error) {
-	const least, most = 20, 1_000_000 // the most is 4 MB in any script, which a prompt has room for
+	const least = 20
+	const most = 1_000_000 // 4 MB in any script, which a prompt has room for
 	digits, inThousands := strings.CutSuffix(strings.ToLower(text), "k")
 	size, err := strconv.ParseInt(digits, 10, 32)
 	if inThousands {
@@ -126,8 +138,8 @@ func fieldNames(lists []string) (names []string) {
 	return names
 }
 
-// rest sets the flags that follow an input, and returns the inputs and the agent's arguments.
-func rest(c *cli.Context) (paths, args []string, err error) {
+// readOperands sets the flags that follow an input, and returns the inputs and the agent's arguments.
+func readOperands(c *cli.Context) (paths, args []string, err error) {
 	left := c.Args().Slice()
 	if followsDashes(c) {
 		return nil, left, nil
@@ -164,7 +176,8 @@ func parseShard(text string) (batch.Shard, error) {
 	i, n, _ := strings.Cut(text, "/")
 	index, errI := strconv.Atoi(i)
 	count, errN := strconv.Atoi(n)
-	if errI != nil || errN != nil || count < 1 || index < 0 || index > count {
+	inRange := count >= 1 && index >= 0 && index <= count
+	if errI != nil || errN != nil || !inRange {
 		return batch.Shard{}, fmt.Errorf("--shard %s: write I/N, such as 0/4, with I from 0 to N-1 or from 1 to N", text)
 	}
 	return batch.Shard{Index: index, Count: count}, nil

@@ -11,7 +11,6 @@ import (
 	"github.com/agentrun/agentrun/internal/cli/options"
 	"github.com/agentrun/agentrun/internal/cli/sibling"
 	"github.com/agentrun/agentrun/internal/cli/version"
-	"github.com/agentrun/agentrun/internal/cli/voice"
 	"github.com/agentrun/agentrun/internal/diag"
 )
 
@@ -147,5 +146,3 @@ func join(ctx context.Context, c *cli.Context, operator bool, warn func(string))
 	}
 	return client, shared, nil
 }
-
-func say(line string) { voice.Say("%s", line) }

@@ -1,7 +1,6 @@
 package batchcli
 
 import (
-	"cmp"
 	"io"
 	"os"
 
@@ -9,7 +8,6 @@ import (
 
 	"github.com/agentrun/agentrun/internal/batch"
 	"github.com/agentrun/agentrun/internal/batch/progress"
-	"github.com/agentrun/agentrun/internal/batch/runner"
 	"github.com/agentrun/agentrun/internal/cli/batchflags"
 	"github.com/agentrun/agentrun/internal/cli/findings"
 	"github.com/agentrun/agentrun/internal/cli/options"
@@ -42,20 +40,16 @@ func runBatch(o *options.Options, helper string, b *batch.Batch) error {
 	}
 	base.Helper = helper
 	ctx, interrupt := watchSignals(base.Timeout)
-	pool, err := runner.Open(ctx, base, b.Job)
+	pool, err := openPool(ctx, base, b.Job)
 	if err != nil {
 		return err
 	}
 	defer pool.Close()
-	findings.Print(pool.Launch.Report)
-	if pool.Launch.Report.Err() != nil {
-		return diag.Exit(diag.ExitRefused)
-	}
 	if b.Job.Tools {
 		findings.TellWithheld(pool.Launch.Plan, "agentrun --env-allow NAME batch ...")
 	}
-	if b.MaxCost > 0 && !pool.Priced {
-		return diag.Errorf("use --max-tokens", "--max-cost cannot be kept, since %s reports no cost", pool.Launch.Plan.Agent)
+	if err := checkAgent(b); err != nil {
+		return err
 	}
 	if err := resume(b); err != nil {
 		return err
@@ -64,8 +58,7 @@ func runBatch(o *options.Options, helper string, b *batch.Batch) error {
 		voice.Say("%s", note)
 	}
 	if left := b.Count - b.Done; left > 0 {
-		voice.Say("%d of %d items to do with %s, %s, paid by %s", left, b.Count, pool.Launch.Plan.Agent, modelInBanner(pool.Model),
-			cmp.Or(pool.Launch.Plan.Command.Credential.Name, "a credential that agentrun cannot see"))
+		voice.Say("%d of %d items to do with %s, %s, paid by %s", left, b.Count, pool.Launch.Plan.Agent, modelInBanner(pool.Model), payer(pool))
 	}
 
 	var bar io.Writer = os.Stderr
@@ -76,7 +69,7 @@ func runBatch(o *options.Options, helper string, b *batch.Batch) error {
 			bar = io.Discard // the rows may end up on the same screen
 		}
 	}
-	meter := progress.Start(bar, func(line string) { voice.Say("%s", line) }, b.Count, b.Done, pool.Model)
+	meter := progress.Start(bar, say, b.Count, b.Done, pool.Model)
 	pool.Warn = meter.Say
 	stop := b.Run(ctx, interrupt, pool.Try, meter)
 	return conclude(b, meter.Stop(), stop)

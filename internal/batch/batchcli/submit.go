@@ -6,27 +6,22 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/agentrun/agentrun/internal/agent/registry"
 	"github.com/agentrun/agentrun/internal/batch"
 	"github.com/agentrun/agentrun/internal/batch/progress"
-	"github.com/agentrun/agentrun/internal/batch/runner"
 	"github.com/agentrun/agentrun/internal/cli/batchflags"
 	"github.com/agentrun/agentrun/internal/cli/options"
 	"github.com/agentrun/agentrun/internal/cli/voice"
+	"github.com/agentrun/agentrun/internal/cli/words"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/proc/title"
 )
 
 func submitCommand(o *options.Options) *cli.Command {
 	own := batchflags.Flags()
-	for _, f := range own {
-		if jobs, ok := f.(*cli.IntFlag); ok && jobs.Name == "jobs" {
-			jobs.Value = 256
-			jobs.Usage = "offer the workers `N` items at once"
-		} else if tools, ok := f.(*cli.BoolFlag); ok && tools.Name == "tools" {
-			tools.Usage = "give each item a full guarded session, in the worker's folder, if the worker allows it"
-		}
-	}
+	jobs := words.Find(own, "jobs").(*cli.IntFlag)
+	jobs.Value = 256
+	jobs.Usage = "offer the workers `N` items at once"
+	words.Find(own, "tools").(*cli.BoolFlag).Usage = "give each item a full guarded session, in the worker's folder, if the worker allows it"
 	return &cli.Command{
 		Name: "submit", Usage: "run a batch on the fleet, and keep a validated row for each item",
 		ArgsUsage: batchflags.ArgsUsage, Flags: append(append(own, rateFlag(), sharedFlag()), o.Flags(false)...),
@@ -50,14 +45,7 @@ func checkJob(c *cli.Context, o *options.Options, b *batch.Batch) error {
 			return diag.Errorf("give it to `agentrun-fleet worker`", "--%s is for a worker's operator to set, and not for a job", name)
 		}
 	}
-	agentDriver, err := runner.DriverFor(b.Job)
-	if err != nil {
-		return err
-	}
-	if b.MaxCost > 0 && !agentDriver.Priced() {
-		return diag.Errorf("use --max-tokens", "--max-cost cannot be kept, since %s reports no cost", registry.Identify(b.Job.Agent).Name())
-	}
-	return nil
+	return checkAgent(b)
 }
 
 func submit(c *cli.Context, o *options.Options, b *batch.Batch) error {

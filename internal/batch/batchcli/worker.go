@@ -1,7 +1,6 @@
 package batchcli
 
 import (
-	"cmp"
 	"context"
 	"os/exec"
 
@@ -11,8 +10,6 @@ import (
 	"github.com/agentrun/agentrun/internal/batch/fleet"
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/queue"
-	"github.com/agentrun/agentrun/internal/batch/runner"
-	"github.com/agentrun/agentrun/internal/cli/findings"
 	"github.com/agentrun/agentrun/internal/cli/options"
 	"github.com/agentrun/agentrun/internal/cli/sibling"
 	"github.com/agentrun/agentrun/internal/cli/voice"
@@ -100,17 +97,11 @@ func offer(ctx context.Context, base launcher.Spec, named []string) (ready []str
 		}
 	}
 	for _, name := range agents {
-		pool, err := runner.Open(ctx, base, job.Job{Agent: name})
+		pool, err := openPool(ctx, base, job.Job{Agent: name})
 		if err == nil {
 			pool.Close()
-			findings.Print(pool.Launch.Report)
-			if pool.Launch.Report.Err() != nil {
-				err = diag.Exit(diag.ExitRefused)
-			}
-		}
-		if err == nil {
 			ready = append(ready, name)
-			voice.Say("offering %s, paid by %s", name, cmp.Or(pool.Launch.Plan.Command.Credential.Name, "a credential that agentrun cannot see"))
+			voice.Say("offering %s, paid by %s", name, payer(pool))
 		} else if len(named) > 0 {
 			return nil, err
 		} else {

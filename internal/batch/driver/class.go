@@ -24,17 +24,19 @@ const (
 
 // ClassOfStatus classifies an HTTP status and the error text that came with it.
 func ClassOfStatus(status int, message string) Class {
+	// The words of a server's own fault say nothing about the request.
+	says := func(phrases ...string) bool { return status < 500 && Mentions(message, phrases...) }
 	switch {
-	case status < 500 && Mentions(message, "model_not_found"), status == 404 && Mentions(message, "model"):
+	case says("model_not_found"), status == 404 && says("model"):
 		return ModelNotFound
-	case status < 500 && Mentions(message, "insufficient_quota", "out of credits", "spend cap", "spend_limit_exceeded"):
+	case says("insufficient_quota", "out of credits", "spend cap", "spend_limit_exceeded"):
 		return Auth // waiting brings no credit
-	case status == 429, status < 500 && Mentions(message, "usage limit"): // a limit on spending comes as a 400
+	case status == 429, says("usage limit"): // a limit on spending comes as a 400
 		return RateLimited
 	case status == 401 || status == 402 || status == 403:
 		return Auth
-	case status == 413 || (status < 500 && Mentions(message, "prompt is too long", "context_length_exceeded", "context window",
-		"context length", "context limit", "input_too_large", "request too large")):
+	case status == 413, says("prompt is too long", "context_length_exceeded", "context window",
+		"context length", "context limit", "input_too_large", "request too large"):
 		return TooLong
 	case status == 408 || (status == 0 && Mentions(message, "timed out", "idle timeout")):
 		return Timeout

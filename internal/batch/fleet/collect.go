@@ -53,13 +53,15 @@ func (s *Submission) collect(ctx context.Context) (Progress, error) {
 		unsent := len(s.wanted)
 		s.mu.Unlock()
 
-		open = slices.DeleteFunc(open, func(w wanted) bool {
-			_, running := slices.BinarySearch(p.Open, w.Number)
-			if !running {
+		var running []wanted
+		for _, w := range open {
+			if _, isOpen := slices.BinarySearch(p.Open, w.Number); isOpen {
+				running = append(running, w)
+			} else {
 				fetches.Go(func() error { return s.fetch(ctx, w) })
 			}
-			return !running
-		})
+		}
+		open = running
 		if p.Finished && listed {
 			s.lost.Add(int64(unsent + len(open)))
 			return p, fetches.Wait()
@@ -92,9 +94,9 @@ func (s *Submission) fetch(ctx context.Context, w wanted) error {
 	var a answer
 	id := s.client.Queue.itemID(w.Key)
 	var failure error
-	err := s.persist(ctx, func(ctx context.Context) error {
+	err := s.retryWhileAway(ctx, func(ctx context.Context) error {
 		err := s.client.temporal.GetWorkflow(ctx, id, "").Get(ctx, &a)
-		if is[*temporal.WorkflowExecutionError](err) || absent(err) {
+		if is[*temporal.WorkflowExecutionError](err) || isNotFound(err) {
 			failure = err
 			err = nil
 		}
@@ -103,7 +105,11 @@ func (s *Submission) fetch(ctx context.Context, w wanted) error {
 	if err != nil {
 		return fmt.Errorf("the answer of %s: %w", w.id, err)
 	}
-	if failed, ok := errors.AsType[*temporal.ApplicationError](failure); failure != nil && (!ok || failed.Details(&a) != nil) {
+	// An item that has failed has its row in the error's details.
+	if failed, ok := errors.AsType[*temporal.ApplicationError](failure); ok {
+		failure = failed.Details(&a)
+	}
+	if failure != nil {
 		s.lost.Add(1)
 		return nil
 	}

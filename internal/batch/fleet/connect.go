@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -50,8 +51,7 @@ type Client struct {
 // Dial connects, and checks that the namespace exists.
 func Dial(ctx context.Context, s Server) (*Client, error) {
 	// The name goes into workflow ids and a query, unquoted.
-	if n := len(s.Queue); n == 0 || n > 100 || strings.Trim(strings.ToLower(string(s.Queue)), "abcdefghijklmnopqrstuvwxyz0123456789._-") != "" ||
-		strings.ContainsFunc(string(s.Queue), func(r rune) bool { return r > 127 }) {
+	if !regexp.MustCompile(`^[\w.-]{1,100}$`).MatchString(string(s.Queue)) {
 		return nil, fmt.Errorf("--task-queue %q: use 1 to 100 letters, digits, dots, dashes and underscores", s.Queue)
 	}
 	o, err := envconfig.LoadClientOptions(envconfig.LoadClientOptionsRequest{EnvLookup: overlay(s.Env)})
@@ -130,13 +130,14 @@ func is[E error](err error) bool {
 	return ok
 }
 
-func absent(err error) bool { return is[*serviceerror.NotFound](err) }
-func taken(err error) bool  { return is[*serviceerror.WorkflowExecutionAlreadyStarted](err) }
+func isNotFound(err error) bool       { return is[*serviceerror.NotFound](err) }
+func isAlreadyStarted(err error) bool { return is[*serviceerror.WorkflowExecutionAlreadyStarted](err) }
 
-// passing reports whether err is one that a restarting or busy server gives.
-func passing(err error) bool {
-	return is[*serviceerror.Unavailable](err) || is[*serviceerror.DeadlineExceeded](err) || is[*serviceerror.ResourceExhausted](err) ||
-		is[*serviceerror.Internal](err) || is[*serviceerror.Canceled](err) || errors.Is(err, context.DeadlineExceeded)
+// isTemporary reports whether err is one that a restarting or busy server gives.
+func isTemporary(err error) bool {
+	timedOut := is[*serviceerror.DeadlineExceeded](err) || errors.Is(err, context.DeadlineExceeded)
+	restarting := is[*serviceerror.Unavailable](err) || is[*serviceerror.Internal](err) || is[*serviceerror.Canceled](err)
+	return timedOut || restarting || is[*serviceerror.ResourceExhausted](err)
 }
 
 // payloads is the SDK's encoding without the escaping of HTML, which would

@@ -29,16 +29,16 @@ type dispatch struct {
 }
 
 type dispatched struct {
-	Started   []slot `json:"started,omitempty"`
-	Reused    int    `json:"reused,omitempty"`
-	Page      int    `json:"page"`
-	Next      int    `json:"next"`
-	Starved   bool   `json:"starved,omitempty"`
-	Exhausted bool   `json:"exhausted,omitempty"`
+	Started    []slot `json:"started,omitempty"`
+	Reused     int    `json:"reused,omitempty"`
+	Page       int    `json:"page"`
+	Next       int    `json:"next"`
+	AwaitsPage bool   `json:"starved,omitempty"`
+	Exhausted  bool   `json:"exhausted,omitempty"`
 }
 
-// roll is some of a batch's open items.
-type roll struct {
+// openItems is some of a batch's open items.
+type openItems struct {
 	Round round  `json:"round"`
 	Slots []slot `json:"slots"`
 	Kill  bool   `json:"kill,omitempty"`
@@ -50,8 +50,8 @@ type sweep struct {
 	Count int   `json:"count"`
 }
 
-// pulse sends an activity's heartbeats until it is stopped.
-func pulse(beat func()) (stop func()) {
+// keepCalling calls beat, which sends an activity's heartbeat, now and then until it is stopped.
+func keepCalling(beat func()) (stop func()) {
 	done := make(chan struct{})
 	go func() {
 		tick := time.NewTicker(heartbeatEvery)
@@ -68,9 +68,9 @@ func pulse(beat func()) (stop func()) {
 	return func() { close(done) }
 }
 
-// each calls f on several at once, and returns those for which it was true.
-func each(ctx context.Context, slots []slot, f func(slot) (bool, error)) ([]slot, error) {
-	defer pulse(func() { activity.RecordHeartbeat(ctx) })()
+// filterSlots calls f on several at once, and returns those for which it was true.
+func filterSlots(ctx context.Context, slots []slot, f func(slot) (bool, error)) ([]slot, error) {
+	defer keepCalling(func() { activity.RecordHeartbeat(ctx) })()
 	var group errgroup.Group
 	group.SetLimit(8)
 	chosen := make([]bool, len(slots))
@@ -93,8 +93,8 @@ func each(ctx context.Context, slots []slot, f func(slot) (bool, error)) ([]slot
 func (c control) dispatch(ctx context.Context, order dispatch) (dispatched, error) {
 	d := dispatched{Page: order.Page, Next: order.Next}
 	p, err := c.pages.read(ctx, order.Round.pageID(order.Page))
-	d.Starved = absent(err)
-	if d.Starved {
+	d.AwaitsPage = isNotFound(err)
+	if d.AwaitsPage {
 		return d, nil
 	} else if err != nil {
 		return d, err
@@ -113,7 +113,7 @@ func (c control) dispatch(ctx context.Context, order dispatch) (dispatched, erro
 		d.Exhausted = p.Last
 	}
 	again := activity.GetInfo(ctx).Attempt > 1
-	d.Started, err = each(ctx, slots, func(s slot) (bool, error) {
+	d.Started, err = filterSlots(ctx, slots, func(s slot) (bool, error) {
 		// An earlier try of this activity may have started it, and it may have failed since.
 		if again {
 			if _, ours, err := c.owned(ctx, order.Round, s); ours || err != nil {
@@ -129,7 +129,7 @@ func (c control) dispatch(ctx context.Context, order dispatch) (dispatched, erro
 			ID: c.Queue.itemID(s.Key), TaskQueue: string(c.Queue), Memo: map[string]any{memoKey: it.owner()},
 			WorkflowIDReusePolicy: reuse, WorkflowExecutionErrorWhenAlreadyStarted: true,
 		}, itemType, it)
-		if taken(err) {
+		if isAlreadyStarted(err) {
 			return false, nil
 		}
 		return err == nil, err
@@ -142,22 +142,22 @@ func (c control) dispatch(ctx context.Context, order dispatch) (dispatched, erro
 func (c control) owned(ctx context.Context, r round, s slot) (execution, bool, error) {
 	var o owner
 	e, err := c.describe(ctx, c.Queue.itemID(s.Key), &o)
-	if absent(err) {
+	if isNotFound(err) {
 		return e, false, nil
 	}
 	return e, o == owner{r.Nonce, s.Number}, err
 }
 
 // audit returns the items that have ended.
-func (c control) audit(ctx context.Context, r roll) ([]slot, error) {
-	return each(ctx, r.Slots, func(s slot) (bool, error) {
+func (c control) audit(ctx context.Context, r openItems) ([]slot, error) {
+	return filterSlots(ctx, r.Slots, func(s slot) (bool, error) {
 		e, ours, err := c.owned(ctx, r.Round, s)
 		return !ours || !e.running(), err
 	})
 }
 
-func (c control) withdraw(ctx context.Context, r roll) error {
-	_, err := each(ctx, r.Slots, func(s slot) (bool, error) {
+func (c control) withdraw(ctx context.Context, r openItems) error {
+	_, err := filterSlots(ctx, r.Slots, func(s slot) (bool, error) {
 		e, ours, err := c.owned(ctx, r.Round, s)
 		id := c.Queue.itemID(s.Key)
 		if ours && e.running() && r.Kill {
@@ -165,7 +165,7 @@ func (c control) withdraw(ctx context.Context, r roll) error {
 		} else if ours && e.running() {
 			err = c.temporal.CancelWorkflow(ctx, id, "")
 		}
-		if absent(err) {
+		if isNotFound(err) {
 			err = nil
 		}
 		return false, err
@@ -176,10 +176,10 @@ func (c control) withdraw(ctx context.Context, r roll) error {
 // sweep closes pages, which leaves them to the namespace's retention, and
 // reports whether there may be more.
 func (c control) sweep(ctx context.Context, s sweep) (bool, error) {
-	defer pulse(func() { activity.RecordHeartbeat(ctx) })()
+	defer keepCalling(func() { activity.RecordHeartbeat(ctx) })()
 	for n := s.From; n < s.From+s.Count; n++ {
 		e, err := c.describe(ctx, s.Round.pageID(n), new(extent))
-		if absent(err) {
+		if isNotFound(err) {
 			return false, nil
 		} else if err == nil && e.running() {
 			err = c.temporal.TerminateWorkflow(ctx, s.Round.pageID(n), "", "its batch has ended")

@@ -185,11 +185,11 @@ type Progress struct {
 	Cost   float64 `json:"cost"`
 	Tokens int64   `json:"tokens"`
 
-	Starved   bool   `json:"starved,omitempty"` // Page has not been sent
-	Pause     *Pause `json:"pause,omitempty"`
-	Stop      *Stop  `json:"stop,omitempty"`
-	Cancelled bool   `json:"cancelled,omitempty"`
-	Finished  bool   `json:"finished,omitempty"` // nothing runs, and nothing will
+	AwaitsPage bool   `json:"starved,omitempty"` // Page has not been sent
+	Pause      *Pause `json:"pause,omitempty"`
+	Stop       *Stop  `json:"stop,omitempty"`
+	Cancelled  bool   `json:"cancelled,omitempty"`
+	Finished   bool   `json:"finished,omitempty"` // nothing runs, and nothing will
 }
 
 // Pause is the last limit that a worker met, if nothing has been answered since.

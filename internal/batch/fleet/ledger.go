@@ -13,7 +13,7 @@ import (
 const unpricedItems = 4
 
 // ledger is all that a batch knows, and makes its decisions. It is the input of
-// each run of the workflow, and its size depends only on the window.
+// filterSlots run of the workflow, and its size depends only on the window.
 type ledger struct {
 	V        int      `json:"v"`
 	Round    round    `json:"round"`
@@ -42,15 +42,17 @@ func (l *ledger) room() int {
 	if p.Stop != nil || l.Exhausted {
 		return 0
 	}
-	afford := func(budget, spent float64) {
-		if ended := float64(p.OK + p.Failed); budget > 0 && spent > 0 && ended > 0 {
+	narrowTo := func(budget, spent float64) {
+		ended := float64(p.OK + p.Failed)
+		priceIsKnown := spent > 0 && ended > 0
+		if budget > 0 && priceIsKnown {
 			window = min(window, math.Ceil((budget-spent)*ended/spent))
 		} else if budget > 0 {
 			window = min(window, unpricedItems)
 		}
 	}
-	afford(l.Limits.MaxCost, p.Cost)
-	afford(float64(l.Limits.MaxTokens), float64(p.Tokens))
+	narrowTo(l.Limits.MaxCost, p.Cost)
+	narrowTo(float64(l.Limits.MaxTokens), float64(p.Tokens))
 	return max(0, int(window)-len(l.Open))
 }
 
@@ -59,7 +61,7 @@ func (l *ledger) addStarted(d dispatched) {
 	l.Open = append(l.Open, d.Started...)
 	p.Page = d.Page
 	p.Next = d.Next
-	p.Starved = d.Starved
+	p.AwaitsPage = d.AwaitsPage
 	p.Reused += d.Reused
 	l.Exhausted = d.Exhausted
 }
@@ -136,7 +138,7 @@ func (l *ledger) finish() {
 		p.Stop = nil // it came when nothing was left
 	}
 	p.Finished = true
-	p.Starved = false
+	p.AwaitsPage = false
 	p.Pause = nil
 }
 

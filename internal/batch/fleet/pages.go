@@ -19,14 +19,14 @@ func (c *Client) putPage(ctx context.Context, r round, n int, p page) error {
 		ID: r.pageID(n), TaskQueue: string(c.Queue), StartDelay: hold, Memo: map[string]any{memoKey: p.extent},
 		WorkflowIDReusePolicy: enums.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE, WorkflowExecutionErrorWhenAlreadyStarted: true,
 	}, pageType, p)
-	if taken(err) {
+	if isAlreadyStarted(err) {
 		return nil
 	}
 	return err
 }
 
-// shelf is how many pages a worker keeps.
-const shelf = 32
+// maxCachedPages is how many pages a worker keeps.
+const maxCachedPages = 32
 
 // pageCache reads pages, which never change, and keeps the latest used.
 type pageCache struct {
@@ -69,7 +69,7 @@ func (l *pageCache) touch(id string, p *page) *page {
 		l.recent = slices.Delete(l.recent, at, at+1)
 	}
 	if p != nil {
-		l.recent = slices.Insert(l.recent[:min(len(l.recent), shelf-1)], 0, cachedPage{id, p})
+		l.recent = slices.Insert(l.recent[:min(len(l.recent), maxCachedPages-1)], 0, cachedPage{id, p})
 	}
 	return p
 }

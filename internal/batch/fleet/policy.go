@@ -27,13 +27,12 @@ func (p Policy) admit(j job.Job) (job.Job, *Stop) {
 	if j.Tools && !p.Tools {
 		return j, &Stop{Reason: "does not allow --tools", Fix: "leave it out, or start the workers with --allow-tools"}
 	}
-	for _, word := range j.Args {
-		if !p.AnyArgs && !slices.Contains(p.Args, word) {
-			return j, &Stop{Reason: fmt.Sprintf("does not allow the agent argument %.100q", word), Fix: "leave it out, or start the workers with --allow-arg for each word"}
-		}
+	unlisted := slices.IndexFunc(j.Args, func(word string) bool { return !slices.Contains(p.Args, word) })
+	if unlisted >= 0 && !p.AnyArgs {
+		return j, &Stop{Reason: fmt.Sprintf("does not allow the agent argument %.100q", j.Args[unlisted]), Fix: "leave it out, or start the workers with --allow-arg for each word"}
 	}
 	// Arguments can bring back tools, which a session that was promised none would not guard.
-	if p.AnyArgs && !j.Tools && slices.ContainsFunc(j.Args, func(word string) bool { return !slices.Contains(p.Args, word) }) {
+	if unlisted >= 0 && !j.Tools {
 		return j, &Stop{Reason: "allows any agent argument only in a guarded session", Fix: "add --tools, or start the workers with --allow-arg for each word"}
 	}
 	j.Agent = p.Agents[at]

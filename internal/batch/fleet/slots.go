@@ -82,8 +82,8 @@ func (s *slotSupplier) paused() bool {
 	return time.Now().Before(s.resume)
 }
 
-// answered takes note of an attempt, begun at start, that met no limit.
-func (s *slotSupplier) answered(start time.Time) {
+// addAnswer takes note of an attempt, begun at start, that met no limit.
+func (s *slotSupplier) addAnswer(start time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if start.After(s.began) {
@@ -91,9 +91,9 @@ func (s *slotSupplier) answered(start time.Time) {
 	}
 }
 
-// limited takes note of one that did. It returns what is left of the pause, and
+// addLimit takes note of one that did. It returns what is left of the pause, and
 // the slots after it, or 0 if the attempt only met a limit that was known.
-func (s *slotSupplier) limited(start time.Time, named time.Duration) (pause time.Duration, slots int) {
+func (s *slotSupplier) addLimit(start time.Time, named time.Duration) (pause time.Duration, slots int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := time.Now()

@@ -54,7 +54,7 @@ func statusOf(name string, p Progress, open bool) BatchStatus {
 	case open && p.Pause != nil:
 		s.State = "waiting"
 		s.Reason = fmt.Sprintf("worker %s met a rate or usage limit: %s", p.Pause.Worker, p.Pause.Message)
-	case open && p.Starved && len(p.Open) == 0:
+	case open && p.AwaitsPage && len(p.Open) == 0:
 		s.State = "waiting"
 		s.Reason = "its submit command has not sent the remaining items"
 	case open:
@@ -100,7 +100,7 @@ func (c *Client) Status(ctx context.Context, names ...string) (Status, error) {
 }
 
 func (c *Client) lookUp(ctx context.Context, name string) (p Progress, e execution, err error) {
-	if e, err = c.describe(ctx, c.Queue.batchID(name), &p); absent(err) {
+	if e, err = c.describe(ctx, c.Queue.batchID(name), &p); isNotFound(err) {
 		err = diag.Errorf("`agentrun-fleet status` lists them", "the queue %s has no batch %.100q", c.Queue, name)
 	}
 	return p, e, err
@@ -147,8 +147,8 @@ func (c *Client) Cancel(ctx context.Context, name string) (_ BatchStatus, ended 
 	p, e, err := c.lookUp(ctx, name)
 	id := c.Queue.batchID(name)
 	if err == nil && e.running() {
-		if err = c.temporal.CancelWorkflow(ctx, id, ""); err == nil || absent(err) {
-			c.closes(ctx, id, "", 3*callTimeout)
+		if err = c.temporal.CancelWorkflow(ctx, id, ""); err == nil || isNotFound(err) {
+			_ = c.awaitEnd(ctx, id, "", 3*callTimeout) // the state says whether it has
 			p, e, err = c.lookUp(ctx, name)
 		}
 	}

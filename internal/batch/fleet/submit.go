@@ -23,8 +23,8 @@ import (
 	"github.com/agentrun/agentrun/internal/diag"
 )
 
-// maxAway is how long a submitter waits for a server that has gone away.
-const maxAway = 5 * time.Minute
+// maxServerAway is how long a submitter waits for a server that has gone away.
+const maxServerAway = 5 * time.Minute
 
 // Submission is a batch that runs on a fleet, as one submitter sees it. Any
 // number may follow the same batch, each with its own output.
@@ -59,12 +59,10 @@ type wanted struct {
 	id string
 }
 
-// batchName is the same for the same items and job, on any machine.
-func batchName(b *batch.Batch) string { return b.Digest[:16] }
-
 // Submit starts b, which has been resumed, or attaches to it and gives it these limits.
 func (c *Client) Submit(ctx context.Context, b *batch.Batch, shared *Shared) (*Submission, error) {
-	s := &Submission{Name: batchName(b), client: c, batch: b, shared: shared, tasks: b.Pending(), job: b.Job,
+	// The name is the same for the same items and job, on any machine.
+	s := &Submission{Name: b.Digest[:16], client: c, batch: b, shared: shared, tasks: b.Pending(), job: b.Job,
 		limits: limits{Window: b.Jobs, Limits: b.Limits}}
 	tasks, done := b.Tasks()
 	return s, s.submit(ctx, tasks, done)
@@ -87,14 +85,15 @@ func (s *Submission) submit(ctx context.Context, items, earlier int) error {
 	ctx, cancel := context.WithTimeout(ctx, 4*callTimeout)
 	defer cancel()
 	var err error
-	if b.Done < b.Count {
+	hasWork := b.Done < b.Count
+	if hasWork {
 		_, err = c.temporal.SignalWithStartWorkflow(ctx, s.round.batchID(), limitsSignal, l.Limits,
 			client.StartWorkflowOptions{TaskQueue: string(c.Queue), Memo: l.memo()}, batchType, l)
 	}
 	if err == nil {
 		_, err = c.describe(ctx, s.round.batchID(), &s.start)
 	}
-	if err != nil && (b.Done < b.Count || !absent(err)) {
+	if err != nil && (hasWork || !isNotFound(err)) {
 		return fmt.Errorf("cannot submit to %s: %w", c.Address, err)
 	}
 	s.Attached = s.start.Nonce != s.round.Nonce
@@ -143,7 +142,7 @@ func (s *Submission) conclude(ctx context.Context, end Progress, err error) *dia
 		if ctx.Err() != nil {
 			err = errors.New("interrupted")
 		}
-		return &diag.Problem{Message: err.Error(), Fix: s.detached()}
+		return &diag.Problem{Message: err.Error(), Fix: s.hintAfterDetach()}
 	}
 	if end.Finished {
 		s.release(ctx)
@@ -154,7 +153,7 @@ func (s *Submission) conclude(ctx context.Context, end Progress, err error) *dia
 	return end.Stop.problem()
 }
 
-func (s *Submission) detached() string {
+func (s *Submission) hintAfterDetach() string {
 	what := "the fleet goes on with the batch"
 	if !s.sent.Load() {
 		what = "the fleet goes on with the items that were sent"
@@ -171,32 +170,37 @@ func (s *Submission) release(ctx context.Context) {
 	id := s.round.batchID()
 	var p Progress
 	e, err := c.describe(ctx, id, &p)
-	if err != nil || !e.running() || p.Nonce != s.round.Nonce || c.temporal.SignalWorkflow(ctx, id, e.run, collectedSignal, nil) != nil {
+	stillOurs := err == nil && e.running() && p.Nonce == s.round.Nonce
+	if !stillOurs {
 		return
 	}
-	// Only a worker can act on the signal, and they may all have gone home.
-	if !c.closes(ctx, id, e.run, callTimeout/2) {
+	if err := c.temporal.SignalWorkflow(ctx, id, e.run, collectedSignal, nil); err != nil {
+		return
+	}
+	// Only a worker can act on the signal, and none may be running.
+	if err := c.awaitEnd(ctx, id, e.run, callTimeout/2); err != nil {
 		_ = c.temporal.TerminateWorkflow(ctx, id, e.run, "its rows were collected")
 	}
 }
 
-// closes waits for a workflow to end, and reports whether it did.
-func (c *Client) closes(ctx context.Context, id, run string, most time.Duration) bool {
+// awaitEnd waits for a run of a workflow to end, or with run "" for the whole workflow.
+func (c *Client) awaitEnd(ctx context.Context, id, run string, most time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, most)
 	defer cancel()
 	for {
-		var p Progress
-		if e, err := c.describe(ctx, id, &p); err == nil && (!e.running() || (run != "" && e.run != run)) {
-			return true
+		e, err := c.describe(ctx, id, new(Progress))
+		replaced := run != "" && e.run != run
+		if err == nil && (replaced || !e.running()) {
+			return nil
 		}
-		if sleep(ctx, 50*time.Millisecond) != nil {
-			return false
+		if err := sleep(ctx, 50*time.Millisecond); err != nil {
+			return err
 		}
 	}
 }
 
-// persist repeats a call while the server is away.
-func (s *Submission) persist(ctx context.Context, call func(context.Context) error) error {
+// retryWhileAway repeats a call while the server is away.
+func (s *Submission) retryWhileAway(ctx context.Context, call func(context.Context) error) error {
 	for start := time.Now(); ; {
 		err := call(ctx)
 		if !s.away.Load() {
@@ -205,15 +209,16 @@ func (s *Submission) persist(ctx context.Context, call func(context.Context) err
 		switch {
 		case ctx.Err() != nil:
 			return ctx.Err()
-		case !passing(err):
-			if s.away.Swap(false) {
+		case !isTemporary(err):
+			if wasAway := s.away.Swap(false); wasAway {
 				s.meter.Say("the server is back")
 			}
 			return err
-		case time.Since(start) > maxAway:
+		case time.Since(start) > maxServerAway:
 			return fmt.Errorf("cannot reach Temporal at %s: %w", s.client.Address, err)
-		case !s.away.Swap(true):
-			s.meter.Say(fmt.Sprintf("cannot reach Temporal at %s, and will try for %s: %v", s.client.Address, maxAway, err))
+		}
+		if wasAway := s.away.Swap(true); !wasAway {
+			s.meter.Say(fmt.Sprintf("cannot reach Temporal at %s, and will try for %s: %v", s.client.Address, maxServerAway, err))
 		}
 		if err := sleep(ctx, time.Second); err != nil {
 			return err
@@ -222,7 +227,7 @@ func (s *Submission) persist(ctx context.Context, call func(context.Context) err
 }
 
 func (s *Submission) describe(ctx context.Context, id string, memo any) (e execution, err error) {
-	err = s.persist(ctx, func(ctx context.Context) (err error) {
+	err = s.retryWhileAway(ctx, func(ctx context.Context) (err error) {
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
 		e, err = s.client.describe(ctx, id, memo)

@@ -211,8 +211,8 @@ func TestAPausedWorkerAsksForNothing(t *testing.T) {
 		if n := free(); n != 4 {
 			t.Errorf("%d slots at first", n)
 		}
-		g.limited(start, time.Minute)
-		if pause, slots := g.limited(start, 0); pause != time.Minute || slots != 0 || free() != 0 {
+		g.addLimit(start, time.Minute)
+		if pause, slots := g.addLimit(start, 0); pause != time.Minute || slots != 0 || free() != 0 {
 			t.Errorf("a second attempt at the same limit: %s, %d", pause, slots)
 		}
 		time.Sleep(time.Minute)
@@ -220,7 +220,7 @@ func TestAPausedWorkerAsksForNothing(t *testing.T) {
 			if n := free(); n != want {
 				t.Errorf("%d slots, want %d", n, want)
 			}
-			g.answered(time.Now())
+			g.addAnswer(time.Now())
 		}
 	})
 }

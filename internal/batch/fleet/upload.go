@@ -24,7 +24,7 @@ func (s *Submission) upload(ctx context.Context) error {
 		if !sending() {
 			return nil
 		}
-		err := s.persist(ctx, func(ctx context.Context) error { return s.client.putPage(ctx, s.round, n, p) })
+		err := s.retryWhileAway(ctx, func(ctx context.Context) error { return s.client.putPage(ctx, s.round, n, p) })
 		if err == nil && n == first {
 			// This only spares the batch a wait. One for each page could pile up while no worker runs.
 			_ = s.client.temporal.SignalWorkflow(ctx, s.round.batchID(), "", limitsSignal, s.limits)
@@ -90,7 +90,7 @@ func (s *Submission) upload(ctx context.Context) error {
 // lastPage returns the number of the first page that is missing, and the extent of those before it.
 func (s *Submission) lastPage(ctx context.Context) (n int, have extent, err error) {
 	for n = max(s.start.Page-1, 0); !have.Last && !s.stopped.Load(); n++ {
-		if _, err = s.describe(ctx, s.round.pageID(n), &have); absent(err) {
+		if _, err = s.describe(ctx, s.round.pageID(n), &have); isNotFound(err) {
 			return n, have, nil
 		} else if err != nil {
 			break
@@ -103,7 +103,8 @@ func (s *Submission) lastPage(ctx context.Context) (n int, have extent, err erro
 // returns the size of the entry.
 func (s *Submission) fit(e *entry, task job.Task, send bool) (int, *results.Error) {
 	if !utf8.ValidString(e.Prompt) {
-		e.Prompt, e.Bytes = "", []byte(e.Prompt)
+		e.Bytes = []byte(e.Prompt)
+		e.Prompt = ""
 	}
 	data, _ := encode(e) // it has only strings and numbers
 	if len(data) <= MaxInline {

@@ -115,10 +115,10 @@ func (r *attempter) attempt(actx context.Context, it item) (verdict, error) {
 	ctx, cancel := context.WithCancel(r.ctx)
 	defer cancel()
 	token := activity.GetInfo(actx).TaskToken
-	defer pulse(func() {
+	defer keepCalling(func() {
 		beat, done := context.WithTimeout(ctx, callTimeout)
 		defer done()
-		if absent(r.client.temporal.RecordActivityHeartbeat(beat, token)) {
+		if err := r.client.temporal.RecordActivityHeartbeat(beat, token); isNotFound(err) {
 			cancel()
 		}
 	})()
@@ -171,10 +171,10 @@ func (r *attempter) run(ctx context.Context, it item) (verdict, error) {
 	// An agent's error can quote the credential that it was refused, and a tool can print it.
 	r.secrets.mask(&o)
 	if o.Limit == nil {
-		r.slots.answered(start)
+		r.slots.addAnswer(start)
 		return r.pack(o), nil
 	}
-	pause, slots := r.slots.limited(start, o.Limit.Wait)
+	pause, slots := r.slots.addLimit(start, o.Limit.Wait)
 	o.Limit.Wait = pause
 	if slots > 0 {
 		r.Say(fmt.Sprintf("rate limit: pausing for %s, then running %d at once (%s)", pause.Round(time.Second), slots, o.Limit.Message))

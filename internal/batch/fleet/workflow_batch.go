@@ -15,8 +15,8 @@ const (
 	// maxEvents is where a workflow continues as new, unless the server asks
 	// sooner. A worker that takes one over replays up to this many.
 	maxEvents = 2000
-	// handful is the most workflows that one activity of a batch touches.
-	handful = 32
+	// perActivity is the most workflows that one activity of a batch touches.
+	perActivity = 32
 	// auditEvery is how often a batch looks for items that someone ended by hand.
 	auditEvery = time.Minute
 )
@@ -35,7 +35,7 @@ func batchWorkflow(parent workflow.Context, l ledger) error {
 	for {
 		b.receive()
 		now := workflow.Now(ctx)
-		patience := min(b.enforceLimits(now), b.auditAt.Sub(now))
+		longestWait := min(b.enforceLimits(now), b.auditAt.Sub(now))
 		if b.over() {
 			return b.end()
 		}
@@ -51,9 +51,9 @@ func batchWorkflow(parent workflow.Context, l ledger) error {
 		case !now.Before(b.auditAt):
 			err = b.audit()
 		case b.room() == 0:
-			b.wait(patience)
+			b.wait(longestWait)
 		case now.Before(b.dispatchAt):
-			b.wait(min(patience, b.dispatchAt.Sub(now)))
+			b.wait(min(longestWait, b.dispatchAt.Sub(now)))
 		default:
 			err = b.dispatch()
 		}
@@ -83,17 +83,18 @@ func (b *batchRun) newlyCancelled() bool { return b.parent.Err() != nil && !b.Pr
 func (b *batchRun) receive() {
 	for {
 		var r report
-		var l limits
-		if b.reports.ReceiveAsync(&r) {
+		if received := b.reports.ReceiveAsync(&r); received {
 			b.addReport(r, workflow.Now(b.ctx))
-		} else if b.limits.ReceiveAsync(&l) {
-			// A submitter has attached, and will send any page that is missing.
-			b.Limits = l
-			b.pageWait = 0
-			b.dispatchAt = time.Time{}
-		} else {
+			continue
+		}
+		var l limits
+		if received := b.limits.ReceiveAsync(&l); !received {
 			break
 		}
+		// A submitter has attached, and will send any page that is missing.
+		b.Limits = l
+		b.pageWait = 0
+		b.dispatchAt = time.Time{}
 	}
 	if b.newlyCancelled() {
 		b.Progress.Cancelled = true
@@ -119,13 +120,13 @@ func (b *batchRun) publish() error {
 
 func (b *batchRun) dispatch() error {
 	var d dispatched
-	order := dispatch{Round: b.Round, Page: b.Progress.Page, Next: b.Progress.Next, Count: min(b.room(), handful)}
+	order := dispatch{Round: b.Round, Page: b.Progress.Page, Next: b.Progress.Next, Count: min(b.room(), perActivity)}
 	if err := workflow.ExecuteActivity(b.ctx, dispatchActivity, order).Get(b.ctx, &d); err != nil {
 		return err
 	}
 	b.addStarted(d)
 	b.pageWait = min(max(2*b.pageWait, 100*time.Millisecond), 30*time.Second)
-	if d.Starved {
+	if d.AwaitsPage {
 		b.dispatchAt = workflow.Now(b.ctx).Add(b.pageWait)
 	} else {
 		b.pageWait = 0
@@ -139,8 +140,8 @@ func (b *batchRun) withdraw() error {
 	open := slices.Clone(b.Open)
 	kill := b.Progress.Cancelled
 	var calls []workflow.Future
-	for some := range slices.Chunk(open, handful) {
-		calls = append(calls, workflow.ExecuteActivity(b.ctx, withdrawActivity, roll{Round: b.Round, Slots: some, Kill: kill}))
+	for some := range slices.Chunk(open, perActivity) {
+		calls = append(calls, workflow.ExecuteActivity(b.ctx, withdrawActivity, openItems{Round: b.Round, Slots: some, Kill: kill}))
 	}
 	for _, call := range calls {
 		if err := call.Get(b.ctx, nil); err != nil {
@@ -156,9 +157,9 @@ func (b *batchRun) withdraw() error {
 }
 
 func (b *batchRun) audit() error {
-	for some := range slices.Chunk(slices.Clone(b.Open), 8*handful) {
+	for some := range slices.Chunk(slices.Clone(b.Open), 8*perActivity) {
 		var ended []slot
-		if err := workflow.ExecuteActivity(b.ctx, auditActivity, roll{Round: b.Round, Slots: some}).Get(b.ctx, &ended); err != nil {
+		if err := workflow.ExecuteActivity(b.ctx, auditActivity, openItems{Round: b.Round, Slots: some}).Get(b.ctx, &ended); err != nil {
 			return err
 		}
 		// An item reports before it ends, so any report of these has arrived.
@@ -175,8 +176,9 @@ func (b *batchRun) end() error {
 	if err := b.publish(); err != nil {
 		return err
 	}
-	for from, more := jobPage, true; more; from += 8 * handful {
-		if err := workflow.ExecuteActivity(b.ctx, sweepActivity, sweep{b.Round, from, 8 * handful}).Get(b.ctx, &more); err != nil {
+	more := true
+	for from := jobPage; more; from += 8 * perActivity {
+		if err := workflow.ExecuteActivity(b.ctx, sweepActivity, sweep{b.Round, from, 8 * perActivity}).Get(b.ctx, &more); err != nil {
 			return err
 		}
 	}

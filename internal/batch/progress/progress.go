@@ -89,7 +89,7 @@ func (t Totals) status(paused time.Duration) string {
 		rate := float64(n) / t.Elapsed.Seconds()
 		unit := "s"
 		if rate < 1 {
-			rate = rate * 60
+			rate *= 60
 			unit = "min"
 		}
 		left := t.Elapsed / time.Duration(n) * time.Duration(t.Left())

@@ -46,7 +46,7 @@ func (p *Pool) judge(task job.Task, reply driver.Reply, now time.Time) job.Outco
 	failure := found.failure
 	tally := &task.Tally
 	tally.Usage = tally.Usage.Plus(results.Usage(reply.Usage))
-	if p.Priced {
+	if p.priced {
 		tally.CostUSD = new(results.AddCosts(task.Row().Cost(), reply.Cost))
 	}
 	if failure == nil || failure.Class != driver.RateLimited {

@@ -56,7 +56,7 @@ func TestARateLimitUsesUpNoAttempt(t *testing.T) {
 func TestAnInvalidAnswerIsPutBackAndBothArePaidFor(t *testing.T) {
 	j := job.Job{Retries: 1, Schema: []byte(`{"type":"object","properties":{"n":{"maximum":1}}}`)}
 	inBubble(t, j, driver.Plan{Warm: true, Model: "asked-for"}, func(t *testing.T, a *fakeAgent) {
-		a.Priced = true
+		a.priced = true
 		a.answer = func(_ *fakeProcess, prompt string) (driver.Reply, error) {
 			reply := driver.Reply{Text: `{"n":7}`, Cost: 0.25, Usage: driver.Usage{Output: 10}}
 			if strings.Contains(prompt, "was invalid.\nThe answer: "+reply.Text) {

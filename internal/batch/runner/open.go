@@ -54,7 +54,7 @@ func open(ctx context.Context, base launcher.Spec, j job.Job, s scope) (_ *Pool,
 	if err != nil {
 		return nil, err
 	}
-	p := &Pool{job: j, driver: agentDriver, gate: newStartGate(), Priced: agentDriver.Priced()}
+	p := &Pool{job: j, driver: agentDriver, gate: newStartGate(), priced: agentDriver.Priced()}
 	if err := p.checkArgFiles(); err != nil {
 		return nil, err
 	}

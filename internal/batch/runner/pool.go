@@ -31,7 +31,6 @@ type Pool struct {
 	// Launch holds the plan, with the credential that pays, and the preflight
 	// report. If that has errors, so does every attempt.
 	Launch *launcher.Launch
-	Priced bool     // rows carry a cost
 	Model  string   // "" if the agent picks one
 	Notes  []string // for the user
 	// Warn, if set before the first attempt, is told when the pool gives up warm
@@ -42,6 +41,7 @@ type Pool struct {
 	driver   driver.Driver
 	plan     driver.Plan
 	request  launcher.Spec // of Launch
+	priced   bool          // rows carry a cost
 	contract contract
 	scratch  *os.File
 

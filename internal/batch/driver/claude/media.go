@@ -36,7 +36,7 @@ func userContent(text string, attached []driver.Attachment) any {
 // conversation, after the service rejected it. The turn then still ends as a success.
 // Older versions say so only in the words of a message of their own.
 func (e *event) dropsAttachment() bool {
-	if e.Type != "assistant" {
+	if e.Type != "assistant" || e.Parent != "" {
 		return false
 	}
 	return e.APIError == "media_removed" || (e.Message.Model == "<synthetic>" && driver.Mentions(e.words(), "was removed", "were removed"))

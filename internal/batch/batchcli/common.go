@@ -10,11 +10,16 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/agentrun/agentrun/internal/agent/registry"
 	"github.com/agentrun/agentrun/internal/batch"
+	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/progress"
+	"github.com/agentrun/agentrun/internal/batch/runner"
+	"github.com/agentrun/agentrun/internal/cli/findings"
 	"github.com/agentrun/agentrun/internal/cli/voice"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/launcher"
 )
 
 // venue is where the agents of a batch run.
@@ -132,3 +137,33 @@ func watchSignals(timeout time.Duration) (context.Context, <-chan struct{}) {
 	}()
 	return ctx, interrupt
 }
+
+// openPool opens a pool for a job, and prints what preflight has found. The pool is fit to run.
+func openPool(ctx context.Context, base launcher.Spec, j job.Job) (*runner.Pool, error) {
+	pool, err := runner.Open(ctx, base, j)
+	if err != nil {
+		return nil, err
+	}
+	findings.Print(pool.Launch.Report)
+	if pool.Launch.Report.Err() != nil {
+		pool.Close()
+		return nil, diag.Exit(diag.ExitRefused)
+	}
+	return pool, nil
+}
+
+// payer names the credential that a pool's agent uses.
+func payer(pool *runner.Pool) string {
+	return cmp.Or(pool.Launch.Plan.Command.Credential.Name, "a credential that agentrun cannot see")
+}
+
+// checkAgent refuses a job that its agent cannot run as asked.
+func checkAgent(b *batch.Batch) error {
+	agentDriver, err := runner.DriverFor(b.Job)
+	if err == nil && b.MaxCost > 0 && !agentDriver.Priced() {
+		return diag.Errorf("use --max-tokens", "--max-cost cannot be kept, since %s reports no cost", registry.Identify(b.Job.Agent).Name())
+	}
+	return err
+}
+
+func say(line string) { voice.Say("%s", line) }

@@ -1,0 +1,146 @@
+package claude
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/agentrun/agentrun/internal/batch/driver"
+)
+
+// turnEvents gathers the events that come before a result.
+type turnEvents struct {
+	text     strings.Builder // since the last tool call
+	message  string          // the id of the message that text ends in
+	pieces   bool            // text spans messages: the model was cut off and told to go on
+	declined bool            // the same, after a refusal
+	hooked   bool            // a Stop hook has asked for another answer
+	call     json.RawMessage // the input of the schema's tool
+	callID   string
+	exact    exactCalls
+	model    string
+	problem  string // claude's name for an API error
+	until    time.Time
+}
+
+func (t *turnEvents) note(e *event) {
+	switch {
+	case e.Type == "stream_event":
+		t.exact.note(e.Stream)
+	case e.Subtype == "init":
+		t.model = e.Model
+	case e.Type == "rate_limit_event" && e.Limit.blocks():
+		t.until = time.Unix(e.Limit.ResetsAt, 0)
+	case e.Type == "user" && e.Synthetic && len(e.Message.Content) > 0:
+		said := e.Message.Content[0].Text
+		t.declined = t.declined || strings.HasPrefix(said, "Your response above was stopped")
+		t.pieces = t.pieces || (t.text.Len() > 0 && strings.HasPrefix(said, "Output token limit hit"))
+		if strings.HasPrefix(said, "Stop hook feedback") {
+			t.hooked = true
+		}
+	case e.Type != "assistant":
+	case e.Error != "" || e.Message.Model == "<synthetic>":
+		t.problem = e.Error
+	default:
+		t.model = cmp.Or(e.Message.Model, t.model)
+		for _, block := range e.Message.Content {
+			switch block.Type {
+			case "text":
+				if t.hooked { // the answer before a hook's feedback was whole, and is replaced
+					t.text.Reset()
+				}
+				t.pieces = t.text.Len() > 0 && (t.pieces || t.message != e.Message.ID)
+				t.message = e.Message.ID
+				t.hooked = false
+				t.text.WriteString(block.Text)
+			case "tool_use":
+				t.text.Reset()
+				t.pieces = false
+				t.declined = false
+				if block.Name == structuredTool {
+					t.call = block.Input
+					t.callID = block.ID
+				}
+			}
+		}
+	}
+}
+
+// judge gives the verdict. Whether the answer suits the schema is not claude's to say.
+func (t *turnEvents) judge(e *event) driver.Reply {
+	reply := driver.Reply{Text: t.text.String(), Model: t.model}
+	exact := t.exact.input(t.callID)
+	if exact != nil {
+		t.call = exact
+	} else if len(e.Structured) > 0 && string(e.Structured) != "null" {
+		t.call = e.Structured
+	}
+	if t.call != nil {
+		reply.Text = string(t.call)
+	}
+	fail := func(class driver.Class, message string) driver.Reply {
+		reply.Failure = &driver.Failure{Class: class, Message: message, Until: t.until}
+		reply.Failure.Stale = class == driver.Auth && driver.Mentions(message, "token has expired", "token has been revoked", "token revoked")
+		return reply
+	}
+	message := cmp.Or(e.Result, strings.Join(e.Errors, "; "), e.Subtype)
+	stop := driver.Decode[string](e.StopReason)
+	cutMidWork := stop == "tool_use" && t.call == nil
+	// These two are how a turn ends under the limits that Plan sets.
+	limited := e.Subtype == "error_max_structured_output_retries" || (e.Subtype == "error_max_turns" && !cutMidWork)
+	switch {
+	case stop == "refusal" || t.declined:
+		return fail(driver.Refused, "the model declined to answer")
+	case stop == "max_tokens" || stop == "model_context_window_exceeded" || t.problem == "max_output_tokens":
+		return fail(driver.Truncated, "the answer reached the model's output limit")
+	case limited:
+		reply.ExitCode = 1
+	case e.Subtype == "error_max_turns" || e.Subtype == "error_max_budget_usd":
+		return fail(driver.Truncated, message)
+	case e.Subtype != "success" && e.Subtype != "":
+		return fail(driver.Crashed, message)
+	case e.IsError || t.problem != "":
+		return fail(t.classify(e.Status, message), message)
+	}
+	switch {
+	case exact == nil && t.callID != "" && driver.HasLongNumber(t.call):
+		// After a stream breaks, claude asks again without one.
+		return fail(driver.Truncated, "the answer came without a stream, so claude may have rounded a long number in it")
+	case t.call != nil:
+	case t.pieces:
+		return fail(driver.Truncated, "the answer was cut off, and came in pieces")
+	case e.StopReason != nil && stop == "" && reply.Text != "":
+		return fail(driver.Truncated, "the stream ended before the answer did")
+	case e.IsError:
+	case e.Result == "":
+		// Text before an empty result may be an answer that was cut off and never went on.
+		return fail(driver.Empty, "the agent finished with an empty result")
+	case reply.Text == "":
+		reply.Text = e.Result
+	}
+	return reply
+}
+
+func (t *turnEvents) classify(status int, message string) driver.Class {
+	// Without the field, the status is at the start of claude's own message.
+	if rest, ok := strings.CutPrefix(message, "API Error: "); ok && status == 0 && len(rest) >= 3 {
+		status, _ = strconv.Atoi(rest[:3])
+	}
+	switch {
+	case t.problem == "model_not_found" || driver.Mentions(message, "issue with the selected model"):
+		return driver.ModelNotFound
+	case slices.Contains([]string{"authentication_failed", "billing_error", "cloud_credential_error", "wif_credential_error"}, t.problem),
+		driver.Mentions(message, "please run /login", "invalid api key", "credit balance is too low"):
+		return driver.Auth
+	case status < 500 && t.problem == "rate_limit":
+		return driver.RateLimited
+	case status == 0 && driver.Mentions(message, "(429)", "rate limit", "rate_limit", "hit your limit"):
+		return driver.RateLimited
+	case status == 0 && driver.Mentions(message, "empty or malformed response", "failed to parse json", "stream ended", "incomplete"):
+		return driver.Truncated
+	}
+	return driver.ClassOfStatus(status, message)
+}
