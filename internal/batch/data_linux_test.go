@@ -49,6 +49,20 @@ func TestNumbersKeepTheirDigitsAndRetriesNameEveryFault(t *testing.T) {
 	})
 }
 
+func TestARepeatedKeyIsInvalidOutput(t *testing.T) {
+	const schema = `{"type":"object","required":["total"],"properties":{"total":{"type":"number"}}}`
+	testbed.Each(t, testbed.Newest, func(t *testing.T, agent testbed.Agent) {
+		o := newScriptedOffice(t, agent, obey)
+		o.Write("doc", `SAY:{"total":"many","tot\u0061l":5}`+"\n"+`THEN:{"total":5}`)
+		o.Write("s", schema)
+		o.run(1, o.command("--prompt", "p", "--schema", "s", "--retries", "0", "doc"))
+		o.wantRows(1, "doc!invalid_output")
+		o.run(0, o.command("--prompt", "p", "--schema", "s", "doc"))
+		o.wantRows(3, `doc={"total":5}`)
+		wantIn(t, o.Model.Last().User, "/total: this key is in its object twice")
+	})
+}
+
 func TestSchemasThatTheServiceWouldRejectGoInThePrompt(t *testing.T) {
 	deep := `{"type":"integer"}`
 	deepAnswer := "1"

@@ -3,7 +3,7 @@ package chunk
 import (
 	"slices"
 
-	"github.com/agentrun/agentrun/internal/batch/evidence"
+	"github.com/agentrun/agentrun/internal/batch/jsontree"
 )
 
 // maxFilledDepth is how deep a required object that no chunk had is filled in. A schema
@@ -14,14 +14,14 @@ const maxFilledDepth = 6
 // is left out, and a required one is null or an empty list. It invents no other value,
 // so that a required value which no chunk had fails validation. It also drops the
 // repeats from a list whose elements must be unique.
-func complete(value *evidence.Value, at shape, depth int) *evidence.Value {
-	if isNull(value) && !at.allowsNull() && at.has("array") {
-		return arrayValue()
+func complete(value *jsontree.Value, at shape, depth int) *jsontree.Value {
+	if value.IsNull() && !at.allowsNull() && at.has("array") {
+		return jsontree.NewArray()
 	}
 	switch value.Kind {
-	case evidence.Object:
+	case jsontree.Object:
 		completeObject(value, at, depth)
-	case evidence.Array:
+	case jsontree.Array:
 		for i, item := range value.Items {
 			value.Items[i] = complete(item, at.element(i), depth+1)
 		}
@@ -32,11 +32,11 @@ func complete(value *evidence.Value, at shape, depth int) *evidence.Value {
 	return value
 }
 
-func completeObject(object *evidence.Value, at shape, depth int) {
+func completeObject(object *jsontree.Value, at shape, depth int) {
 	required := at.required(object)
 	for _, key := range required {
 		if object.Get(key) == nil {
-			object.Set(key, &evidence.Value{})
+			object.Set(key, &jsontree.Value{})
 		}
 	}
 	for _, key := range slices.Clone(object.Keys) {
@@ -44,17 +44,17 @@ func completeObject(object *evidence.Value, at shape, depth int) {
 		inner := at.property(key)
 		needed := slices.Contains(required, key)
 		// A model that has nothing to say of an object may still give it, with only nulls.
-		hollow := item.Kind == evidence.Object && silent(item) && len(inner.required(item)) > 0
+		hollow := item.Kind == jsontree.Object && silent(item) && len(inner.required(item)) > 0
 		if hollow && (inner.allowsNull() || !needed) {
-			item = &evidence.Value{}
+			item = &jsontree.Value{}
 		}
-		if needed && isNull(item) && !inner.allowsNull() && inner.isObject() && depth < maxFilledDepth {
-			item = &evidence.Value{Kind: evidence.Object}
+		if needed && item.IsNull() && !inner.allowsNull() && inner.isObject() && depth < maxFilledDepth {
+			item = &jsontree.Value{Kind: jsontree.Object}
 		}
-		if needed || !isNull(item) {
+		if needed || !item.IsNull() {
 			item = complete(item, inner, depth+1)
 		}
-		if isNull(item) && !inner.allowsNull() {
+		if item.IsNull() && !inner.allowsNull() {
 			object.Take(key)
 		} else {
 			object.Set(key, item)
@@ -62,9 +62,9 @@ func completeObject(object *evidence.Value, at shape, depth int) {
 	}
 }
 
-func distinct(items []*evidence.Value) []*evidence.Value {
+func distinct(items []*jsontree.Value) []*jsontree.Value {
 	seen := map[string]bool{}
-	var kept []*evidence.Value
+	var kept []*jsontree.Value
 	for _, item := range items {
 		if spelling := canonical(item); !seen[spelling] {
 			seen[spelling] = true

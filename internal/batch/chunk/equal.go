@@ -6,26 +6,26 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/agentrun/agentrun/internal/batch/evidence"
+	"github.com/agentrun/agentrun/internal/batch/jsontree"
 )
 
 // canonical is the same for values that say the same: however numbers are spelled,
 // keys are ordered, or white space runs in strings, and with null the same as absent.
-func canonical(value *evidence.Value) string {
+func canonical(value *jsontree.Value) string {
 	var parts []string
 	switch value.Kind {
-	case evidence.Number:
+	case jsontree.Number:
 		return canonicalNumber(value.Text)
-	case evidence.String:
+	case jsontree.String:
 		return strconv.Quote(strings.Join(strings.Fields(value.Text), " "))
-	case evidence.Array:
+	case jsontree.Array:
 		for _, item := range value.Items {
 			parts = append(parts, canonical(item))
 		}
 		return "[" + strings.Join(parts, ",") + "]"
-	case evidence.Object:
+	case jsontree.Object:
 		for i, item := range value.Items {
-			if !isNull(item) {
+			if !item.IsNull() {
 				parts = append(parts, strconv.Quote(value.Keys[i])+":"+canonical(item))
 			}
 		}
@@ -55,9 +55,6 @@ func canonicalNumber(number string) string {
 
 // silent reports whether a value says nothing: it is absent, null or a blank string,
 // or an array or an object of only such values.
-func silent(value *evidence.Value) bool {
-	if value == nil {
-		return true
-	}
-	return !value.Stated() && !slices.ContainsFunc(value.Items, func(item *evidence.Value) bool { return !silent(item) })
+func silent(value *jsontree.Value) bool {
+	return !value.Stated() && !slices.ContainsFunc(value.List(), func(item *jsontree.Value) bool { return !silent(item) })
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/agentrun/agentrun/internal/batch/evidence"
+	"github.com/agentrun/agentrun/internal/batch/jsontree"
+	"github.com/agentrun/agentrun/internal/batch/schema"
 )
 
 // Part is the answer for one chunk.
@@ -22,14 +24,14 @@ type Joined struct {
 	// the text does not show how many of them both chunks read.
 	Guessed bool
 
-	root  *evidence.Value
+	root  *jsontree.Value
 	parts []Part
 	// entries has the evidence by value and not by pointer, so it moves with the value.
-	entries map[*evidence.Value]evidence.Entry
+	entries map[*jsontree.Value]evidence.Entry
 	// lastPart has the index of the last part that gave each value.
-	lastPart map[*evidence.Value]int
+	lastPart map[*jsontree.Value]int
 	// rivals has, for a value of the answer, the different ones that later parts gave in its place.
-	rivals map[*evidence.Value][]*evidence.Value
+	rivals map[*jsontree.Value][]*jsontree.Value
 }
 
 // Join joins the answers for all the chunks of a document, in their order. userSchema is
@@ -46,23 +48,23 @@ func Join(userSchema json.RawMessage, parts []Part) (*Joined, error) {
 	}
 	var whole shape
 	if len(userSchema) > 0 {
-		root, err := parseSchema(userSchema)
+		root, err := schema.Parse(userSchema)
 		if err != nil {
 			return nil, err
 		}
-		whole = shapeOf(evidence.ResolveRefs(root), root)
+		whole = shapeOf(schema.ResolveRefs(root), root)
 	}
 	j := &Joined{
-		root:     &evidence.Value{},
+		root:     &jsontree.Value{},
 		parts:    parts,
-		entries:  map[*evidence.Value]evidence.Entry{},
-		lastPart: map[*evidence.Value]int{},
-		rivals:   map[*evidence.Value][]*evidence.Value{},
+		entries:  map[*jsontree.Value]evidence.Entry{},
+		lastPart: map[*jsontree.Value]int{},
+		rivals:   map[*jsontree.Value][]*jsontree.Value{},
 	}
 	for i, part := range parts {
-		output, err := evidence.Parse(part.Output)
+		output, err := jsontree.ParseStored(part.Output)
 		if err != nil {
-			return nil, fmt.Errorf("the answer for chunk %d is not valid JSON: %w", i+1, err)
+			return nil, fmt.Errorf("the answer for chunk %d: %w", i+1, err)
 		}
 		for pointer, value := range output.All() {
 			j.lastPart[value] = i
@@ -102,16 +104,16 @@ type merger struct {
 }
 
 // merge returns the value for a place at which earlier parts gave old and this one gives next.
-func (m merger) merge(old, next *evidence.Value, at shape) *evidence.Value {
+func (m merger) merge(old, next *jsontree.Value, at shape) *jsontree.Value {
 	switch {
-	case isNull(old) || (silent(old) && !silent(next)):
+	case old.IsNull() || (silent(old) && !silent(next)):
 		return next
 	case silent(next):
-	case old.Kind == evidence.Object && next.Kind == evidence.Object:
+	case old.Kind == jsontree.Object && next.Kind == jsontree.Object:
 		m.mergeObjects(old, next, at)
-	case old.Kind == evidence.Array && next.Kind == evidence.Array && at.isTuple():
+	case old.Kind == jsontree.Array && next.Kind == jsontree.Array && at.isTuple():
 		m.mergeByPosition(old, next, at)
-	case old.Kind == evidence.Array && next.Kind == evidence.Array:
+	case old.Kind == jsontree.Array && next.Kind == jsontree.Array:
 		m.mergeLists(old, next, at)
 	default:
 		m.mergeSingle(old, next)
@@ -120,7 +122,7 @@ func (m merger) merge(old, next *evidence.Value, at shape) *evidence.Value {
 }
 
 // mergeObjects puts a new key before the known key that follows it in next, or else last.
-func (m merger) mergeObjects(old, next *evidence.Value, at shape) {
+func (m merger) mergeObjects(old, next *jsontree.Value, at shape) {
 	place := len(old.Keys)
 	for i, key := range slices.Backward(next.Keys) {
 		if known := slices.Index(old.Keys, key); known >= 0 {
@@ -133,7 +135,7 @@ func (m merger) mergeObjects(old, next *evidence.Value, at shape) {
 	}
 }
 
-func (m merger) mergeByPosition(old, next *evidence.Value, at shape) {
+func (m merger) mergeByPosition(old, next *jsontree.Value, at shape) {
 	for i, item := range next.Items {
 		if i < len(old.Items) {
 			old.Items[i] = m.merge(old.Items[i], item, at.element(i))
@@ -143,15 +145,15 @@ func (m merger) mergeByPosition(old, next *evidence.Value, at shape) {
 	}
 }
 
-func (m merger) mergeLists(old, next *evidence.Value, at shape) {
+func (m merger) mergeLists(old, next *jsontree.Value, at shape) {
 	// Only the chunk just before this one can have read the overlap.
-	var recent []*evidence.Value
+	var recent []*jsontree.Value
 	for _, item := range old.Items {
 		if m.lastPart[item] == m.part-1 {
 			recent = append(recent, item)
 		}
 	}
-	repeated := map[*evidence.Value]bool{}
+	repeated := map[*jsontree.Value]bool{}
 	repeats := m.overlap.repeats(recent, next.Items)
 	m.Guessed = m.Guessed || m.overlap.isGuess(repeats, next.Items)
 	for _, twin := range repeats {
@@ -170,20 +172,20 @@ func (m merger) mergeRepeat(twin pair, at shape) {
 	m.lastPart[twin.old] = m.part
 	switch {
 	case canonical(twin.old) == canonical(twin.next):
-	case twin.old.Kind == evidence.Array:
+	case twin.old.Kind == jsontree.Array:
 		m.mergeByPosition(twin.old, twin.next, at)
 	default:
 		// A list that both read in full is not to be put end to end with itself.
 		for _, key := range slices.Clone(twin.next.Keys) {
 			if known := twin.old.Get(key); known != nil && canonical(known) == canonical(twin.next.Get(key)) {
-				twin.next.Set(key, &evidence.Value{})
+				twin.next.Set(key, &jsontree.Value{})
 			}
 		}
 		m.mergeObjects(twin.old, twin.next, at)
 	}
 }
 
-func (m merger) mergeSingle(old, next *evidence.Value) {
+func (m merger) mergeSingle(old, next *jsontree.Value) {
 	same := m.candidateLike(old, next)
 	if same == nil {
 		m.rivals[old] = append(m.rivals[old], next)
@@ -196,12 +198,12 @@ func (m merger) mergeSingle(old, next *evidence.Value) {
 }
 
 // candidates returns all the values that parts gave in the place of one of the answer.
-func (j *Joined) candidates(value *evidence.Value) []*evidence.Value {
-	return append([]*evidence.Value{value}, j.rivals[value]...)
+func (j *Joined) candidates(value *jsontree.Value) []*jsontree.Value {
+	return append([]*jsontree.Value{value}, j.rivals[value]...)
 }
 
 // candidateLike returns the candidate for the place of value that says the same as other, or nil.
-func (j *Joined) candidateLike(value, other *evidence.Value) *evidence.Value {
+func (j *Joined) candidateLike(value, other *jsontree.Value) *jsontree.Value {
 	wanted := canonical(other)
 	for _, candidate := range j.candidates(value) {
 		if canonical(candidate) == wanted {

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/agentrun/agentrun/internal/batch/evidence"
+	"github.com/agentrun/agentrun/internal/batch/jsontree"
 )
 
 // overlap tells the elements of a list that two chunks read from the text that they
@@ -25,17 +26,17 @@ type overlap struct {
 	// shared is the overlap's text and whole that of the later chunk, both simplified.
 	shared, whole string
 	end           int // of the overlap, counted as [evidence.Entry.Start] is
-	entries       map[*evidence.Value]evidence.Entry
+	entries       map[*jsontree.Value]evidence.Entry
 	rooms         map[string]int // the results of room so far
 }
 
 // pair is one element, or one value in it, as two chunks gave it.
-type pair struct{ old, next *evidence.Value }
+type pair struct{ old, next *jsontree.Value }
 
 // unknownRoom is the room for an element of which the text says nothing.
 const unknownRoom = math.MaxInt
 
-func newOverlap(later Chunk, entries map[*evidence.Value]evidence.Entry) *overlap {
+func newOverlap(later Chunk, entries map[*jsontree.Value]evidence.Entry) *overlap {
 	shared := later.Text[:min(later.Shared, len(later.Text))]
 	return &overlap{
 		exists:  later.Overlaps,
@@ -49,7 +50,7 @@ func newOverlap(later Chunk, entries map[*evidence.Value]evidence.Entry) *overla
 }
 
 // repeats returns the elements of next that are elements of old, read again.
-func (o *overlap) repeats(old, next []*evidence.Value) []pair {
+func (o *overlap) repeats(old, next []*jsontree.Value) []pair {
 	if !o.exists {
 		return nil
 	}
@@ -71,7 +72,7 @@ type claim struct{ spelling, witness string }
 
 // pairAll pairs two lists of the same length one to one, or returns nil.
 // copies says how many times the later chunk's whole list has each element.
-func (o *overlap) pairAll(old, next []*evidence.Value, common map[string]bool, copies map[string]int) []pair {
+func (o *overlap) pairAll(old, next []*jsontree.Value, common map[string]bool, copies map[string]int) []pair {
 	var pairs []pair
 	used := map[claim]int{}
 	for i := range next {
@@ -95,7 +96,7 @@ func (o *overlap) pairAll(old, next []*evidence.Value, common map[string]bool, c
 
 // pairSome is for lists that disagree about the overlap: one has missed or misread an
 // element, or has them in another order. It pairs only what the text shows to be there.
-func (o *overlap) pairSome(old, next []*evidence.Value, common map[string]bool) []pair {
+func (o *overlap) pairSome(old, next []*jsontree.Value, common map[string]bool) []pair {
 	lastFirst := slices.Clone(old)
 	slices.Reverse(lastFirst)
 	unpaired := o.within(lastFirst, common)
@@ -118,7 +119,7 @@ func (o *overlap) pairSome(old, next []*evidence.Value, common map[string]bool) 
 
 // within returns the first elements of a list for as long as they may be in the overlap,
 // and one more, which may reach into it.
-func (o *overlap) within(items []*evidence.Value, common map[string]bool) []*evidence.Value {
+func (o *overlap) within(items []*jsontree.Value, common map[string]bool) []*jsontree.Value {
 	for i, item := range items {
 		if room, _ := o.roomFor(pair{item, item}, common); room == 0 {
 			return items[:i+1]
@@ -159,7 +160,7 @@ func (o *overlap) roomFor(twin pair, common map[string]bool) (room int, witness 
 const nowhere = -1
 
 // startOf returns where the first of an element's quotes is in the document.
-func (o *overlap) startOf(item *evidence.Value, common map[string]bool) int {
+func (o *overlap) startOf(item *jsontree.Value, common map[string]bool) int {
 	first := nowhere
 	for _, value := range item.All() {
 		start := o.entries[value].Start
@@ -172,7 +173,7 @@ func (o *overlap) startOf(item *evidence.Value, common map[string]bool) int {
 
 // estimateRoom is for an element that the text words differently, such as 3.5 for "3,50". It goes by the
 // rarest word of the element's values that the chunk has at least once for each of its copies.
-func (o *overlap) estimateRoom(item *evidence.Value, copies int) int {
+func (o *overlap) estimateRoom(item *jsontree.Value, copies int) int {
 	room := unknownRoom
 	rarest := math.MaxInt
 	if copies < 2 {
@@ -192,7 +193,7 @@ func (o *overlap) estimateRoom(item *evidence.Value, copies int) int {
 
 // isGuess reports whether a repeat is one of a run of equal elements in next, of
 // which nothing shows how many are in the overlap.
-func (o *overlap) isGuess(repeats []pair, next []*evidence.Value) bool {
+func (o *overlap) isGuess(repeats []pair, next []*jsontree.Value) bool {
 	common := commonValues(next)
 	return slices.ContainsFunc(repeats, func(twin pair) bool {
 		following := slices.Index(next, twin.next) + 1
@@ -216,15 +217,15 @@ func (o *overlap) agreement(twin pair, isElement bool) (agreed []pair, compatibl
 		return nil, true
 	case old.Kind != next.Kind:
 		return nil, false
-	case old.Kind == evidence.Object:
+	case old.Kind == jsontree.Object:
 		for i, key := range old.Keys {
 			inner = append(inner, pair{old.Items[i], next.Get(key)})
 		}
-	case old.Kind == evidence.Array && (isElement || canonical(old) == canonical(next)):
+	case old.Kind == jsontree.Array && (isElement || canonical(old) == canonical(next)):
 		for i := range min(len(old.Items), len(next.Items)) {
 			inner = append(inner, pair{old.Items[i], next.Items[i]})
 		}
-	case old.Kind == evidence.Array:
+	case old.Kind == jsontree.Array:
 		// A list inside the element goes on in the later chunk, if the two overlap.
 		inner = o.repeats(old.Items, next.Items)
 	default:
@@ -279,7 +280,7 @@ func simplify(text string) string {
 // commonValues returns the single values that every element of a list has, unless the
 // elements are all equal. Such a value, a currency for one, may come from a heading
 // anywhere in the chunk, and says nothing about where an element is.
-func commonValues(items []*evidence.Value) map[string]bool {
+func commonValues(items []*jsontree.Value) map[string]bool {
 	items = distinct(items)
 	counts := map[string]int{}
 	for _, item := range items {

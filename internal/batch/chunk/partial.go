@@ -2,11 +2,10 @@ package chunk
 
 import (
 	"encoding/json"
-	"errors"
-	"fmt"
 	"slices"
 
-	"github.com/agentrun/agentrun/internal/batch/evidence"
+	"github.com/agentrun/agentrun/internal/batch/jsontree"
+	"github.com/agentrun/agentrun/internal/batch/schema"
 )
 
 // Instruction tells the model how to answer for a chunk. It is the same for every
@@ -17,94 +16,73 @@ const Instruction = `A long document is given to you one part at a time, and the
 // that any property may be absent or null, and that no rule spans several values. So
 // the joined answer must still be validated under the user's own.
 func PartialSchema(user json.RawMessage) (json.RawMessage, error) {
-	root, err := parseSchema(user)
+	root, err := schema.Parse(user)
 	if err != nil {
 		return nil, err
 	}
-	refs := evidence.ResolveRefs(root)
+	refs := schema.ResolveRefs(root)
 	relax(root)
 	// An object can say nothing by being empty, and only an object reaches the services unwrapped.
 	if !shapeOf(refs, root).isObject() {
 		allowNull(root)
 	}
 	// A schema that is left with no rule at all would be taken for an example of an answer.
-	if root.Get("type") == nil && root.Get("properties") == nil && root.Get("$schema") == nil {
-		root.Set("$schema", textValue("https://json-schema.org/draft/2020-12/schema"))
+	if !root.Has("type", "properties", "$schema") {
+		root.Set("$schema", jsontree.NewString("https://json-schema.org/draft/2020-12/schema"))
 	}
 	refs.Repoint(root)
 	return root.JSON(), nil
 }
 
-func parseSchema(user json.RawMessage) (*evidence.Value, error) {
-	root, err := evidence.Parse(user)
-	if err != nil {
-		return nil, fmt.Errorf("the schema is not valid JSON: %w", err)
-	}
-	if root.Kind != evidence.Object {
-		return nil, errors.New("a schema must be a JSON object")
-	}
-	return root, nil
-}
-
 // relax removes from a schema, and from those inside it, what a part of a valid answer could break.
-func relax(schema *evidence.Value) {
+func relax(node *jsontree.Value) {
 	// Without "if", "then" and "else" check nothing, and still show the model their properties.
 	for _, keyword := range []string{"required", "minProperties", "dependencies", "dependentRequired", "dependentSchemas", "unevaluatedProperties",
 		"minItems", "uniqueItems", "contains", "minContains", "maxContains", "unevaluatedItems", "if", "not"} {
-		schema.Take(keyword)
+		node.Take(keyword)
 	}
 	// A partial value may suit several branches.
-	if branches := schema.Take("oneOf"); branches != nil && schema.Get("anyOf") == nil {
-		schema.Set("anyOf", branches)
+	if branches := node.Take("oneOf"); branches != nil && node.Get("anyOf") == nil {
+		node.Set("anyOf", branches)
 	}
-	for _, inner := range evidence.Subschemas(schema) {
+	for _, inner := range schema.Subschemas(node) {
 		relax(inner)
 	}
-	members := slices.Concat(itemsOf(schema.Get("properties")), itemsOf(schema.Get("patternProperties")), tupleOf(schema))
-	for _, member := range append(members, schema.Get("additionalProperties")) {
+	members := slices.Concat(node.Get("properties").List(), node.Get("patternProperties").List(), tupleOf(node))
+	for _, member := range append(members, node.Get("additionalProperties")) {
 		allowNull(member)
 	}
 }
 
 // allowNull makes null valid under a schema, which may be nil or a boolean.
-func allowNull(schema *evidence.Value) {
-	if schema == nil || schema.Kind != evidence.Object {
+func allowNull(node *jsontree.Value) {
+	if !node.Is(jsontree.Object) {
 		return
 	}
-	if types := schema.Get("type"); types != nil && !hasType(schema, "null") {
-		schema.Set("type", arrayValue(append(typesOf(schema), textValue("null"))...))
+	if node.Has("type") && !hasType(node, "null") {
+		node.Set("type", jsontree.NewStrings(append(schema.Types(node), "null")))
 	}
-	if only := schema.Take("const"); only != nil {
-		schema.Set("enum", arrayValue(only))
+	if only := node.Take("const"); only != nil {
+		node.Set("enum", jsontree.NewArray(only))
 	}
-	if choices := schema.Get("enum"); choices != nil && !slices.ContainsFunc(choices.Items, isNull) {
-		choices.Items = append(choices.Items, &evidence.Value{})
+	if choices := node.Get("enum"); choices != nil && !slices.ContainsFunc(choices.Items, (*jsontree.Value).IsNull) {
+		choices.Items = append(choices.Items, &jsontree.Value{})
 	}
 	// A reference or an allOf cannot be widened in place, so it becomes a branch of a union.
-	branch := &evidence.Value{Kind: evidence.Object}
+	branch := &jsontree.Value{Kind: jsontree.Object}
 	for _, keyword := range []string{"$ref", "$dynamicRef", "$recursiveRef", "allOf"} {
-		if value := schema.Take(keyword); value != nil {
+		if value := node.Take(keyword); value != nil {
 			branch.Set(keyword, value)
 		}
 	}
 	if len(branch.Keys) > 0 {
-		if union := schema.Take("anyOf"); union != nil {
+		if union := node.Take("anyOf"); union != nil {
 			branch.Set("anyOf", union)
 		}
-		schema.Set("anyOf", arrayValue(branch))
+		node.Set("anyOf", jsontree.NewArray(branch))
 	}
-	union := schema.Get("anyOf")
-	if union != nil && !slices.ContainsFunc(union.Items, func(branch *evidence.Value) bool { return hasType(branch, "null") }) {
-		null := &evidence.Value{Kind: evidence.Object}
-		null.Set("type", textValue("null"))
-		union.Items = append(union.Items, null)
+	union := node.Get("anyOf")
+	if union != nil && !slices.ContainsFunc(union.Items, func(branch *jsontree.Value) bool { return hasType(branch, "null") }) {
+		union.Items = append(union.Items, jsontree.NewObject("type", jsontree.NewString("null")))
 	}
-}
-
-func textValue(text string) *evidence.Value {
-	return &evidence.Value{Kind: evidence.String, Text: text}
-}
-
-func arrayValue(items ...*evidence.Value) *evidence.Value {
-	return &evidence.Value{Kind: evidence.Array, Items: items}
 }

@@ -4,7 +4,6 @@ import (
 	"testing"
 
 	"github.com/agentrun/agentrun/internal/batch/chunk"
-	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/evidence"
 	"github.com/agentrun/agentrun/internal/batch/schema"
 )
@@ -59,7 +58,7 @@ func TestBothServicesTakeAPartialSchemaWithEvidence(t *testing.T) {
 	partial, _ := chunk.PartialSchema([]byte(invoiceSchema))
 	wrapped, _ := evidence.Schema(partial)
 	for _, strict := range []bool{false, true} {
-		if driver.Adapt(wrapped, strict).Native == nil {
+		if schema.Adapt(wrapped, strict).Native == nil {
 			t.Errorf("strict %v: the service would not take %s", strict, wrapped)
 		}
 	}

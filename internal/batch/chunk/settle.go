@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/agentrun/agentrun/internal/batch/evidence"
+	"github.com/agentrun/agentrun/internal/batch/jsontree"
 )
 
 // Conflict is a place in the answer for which chunks gave different values.
@@ -53,7 +54,7 @@ func (j *Joined) Question() string {
 		size += len(part.Output)
 	}
 	for i, part := range j.parts {
-		output, _ := evidence.Parse(part.Output) // Join has parsed it before
+		output, _ := jsontree.ParseStored(part.Output) // Join has parsed it before
 		if size > maxShown {
 			omitLists(output)
 		}
@@ -65,7 +66,7 @@ func (j *Joined) Question() string {
 		for _, candidate := range conflict.Candidates {
 			fmt.Fprintf(&text, "- part %d says %s", candidate.Part, candidate.Value)
 			if candidate.Quote != "" {
-				fmt.Fprintf(&text, ", quoting %s", textValue(candidate.Quote).JSON())
+				fmt.Fprintf(&text, ", quoting %s", jsontree.NewString(candidate.Quote).JSON())
 			}
 			text.WriteByte('\n')
 		}
@@ -80,9 +81,9 @@ func (j *Joined) Question() string {
 }
 
 // omitLists replaces each list in a value by a note of its length.
-func omitLists(value *evidence.Value) {
-	if value.Kind == evidence.Array {
-		*value = *textValue(fmt.Sprintf("(a list of %d, not shown)", len(value.Items)))
+func omitLists(value *jsontree.Value) {
+	if value.Kind == jsontree.Array {
+		*value = *jsontree.NewString(fmt.Sprintf("(a list of %d, not shown)", len(value.Items)))
 	}
 	for _, item := range value.Items {
 		omitLists(item)
@@ -98,12 +99,12 @@ func placeName(pointer string) string { return cmp.Or(pointer, "the whole answer
 //
 // An error is worded for the model's next attempt, and leaves every conflict open.
 func (j *Joined) Settle(output json.RawMessage, found evidence.Set) error {
-	answer, err := evidence.Parse(output)
+	answer, err := jsontree.Parse(output)
 	if err != nil {
-		return fmt.Errorf("not valid JSON: %w", err)
+		return err
 	}
 	var faults []error
-	choices := map[*evidence.Value]*evidence.Value{}
+	choices := map[*jsontree.Value]*jsontree.Value{}
 	for _, conflict := range j.Conflicts() {
 		contested := j.root.At(conflict.Pointer)
 		choice, err := j.choose(contested, answer.At(conflict.Pointer), found, conflict.Pointer)
@@ -128,7 +129,7 @@ func (j *Joined) Settle(output json.RawMessage, found evidence.Set) error {
 }
 
 // choose returns the value that is to replace a contested one, given the model's for that pointer.
-func (j *Joined) choose(contested, given *evidence.Value, found evidence.Set, pointer string) (*evidence.Value, error) {
+func (j *Joined) choose(contested, given *jsontree.Value, found evidence.Set, pointer string) (*jsontree.Value, error) {
 	if silent(given) {
 		return nil, errors.New("the parts disagree about this value, so it must be given")
 	}

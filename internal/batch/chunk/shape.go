@@ -3,143 +3,105 @@ package chunk
 import (
 	"slices"
 
-	"github.com/agentrun/agentrun/internal/batch/evidence"
+	"github.com/agentrun/agentrun/internal/batch/jsontree"
+	"github.com/agentrun/agentrun/internal/batch/schema"
 )
 
 // shape is what the user's schema says about one place in an answer, as far as joining
 // needs it. It does not tell which branch of a union applies; validation does that later.
 type shape struct {
-	refs evidence.Refs
+	refs schema.Refs
 	// schemas has all that may apply there, through references and unions.
-	schemas []*evidence.Value
+	schemas []*jsontree.Value
 }
 
-func shapeOf(refs evidence.Refs, schemas ...*evidence.Value) shape {
-	s := shape{refs: refs}
-	for _, schema := range schemas {
-		s.add(schema)
-	}
-	return s
+func shapeOf(refs schema.Refs, schemas ...*jsontree.Value) shape {
+	return shape{refs: refs, schemas: refs.Alternatives(schemas...)}
 }
 
-func (s *shape) add(schema *evidence.Value) {
-	if schema == nil || slices.Contains(s.schemas, schema) {
-		return
+// inner returns the shape of a value within this one. pick returns its schema under each of those here, or nil.
+func (s shape) inner(pick func(node *jsontree.Value) *jsontree.Value) shape {
+	var picked []*jsontree.Value
+	for _, node := range s.schemas {
+		picked = append(picked, pick(node))
 	}
-	s.schemas = append(s.schemas, schema)
-	for _, inner := range slices.Concat(s.refs.Targets(schema), itemsOf(schema.Get("allOf")), itemsOf(schema.Get("anyOf")), itemsOf(schema.Get("oneOf"))) {
-		s.add(inner)
-	}
+	return shapeOf(s.refs, picked...)
 }
 
 // property returns the shape of the value of an object's key.
 func (s shape) property(key string) shape {
-	inner := shape{refs: s.refs}
-	for _, schema := range s.schemas {
-		inner.add(schema.Get("properties").Get(key))
+	listed := s.inner(func(node *jsontree.Value) *jsontree.Value { return node.Get("properties").Get(key) })
+	if len(listed.schemas) > 0 {
+		return listed
 	}
-	if len(inner.schemas) == 0 {
-		for _, schema := range s.schemas {
-			inner.add(schema.Get("additionalProperties"))
-		}
-	}
-	return inner
+	return s.inner(func(node *jsontree.Value) *jsontree.Value { return node.Get("additionalProperties") })
 }
 
 // element returns the shape of an array's element.
 func (s shape) element(index int) shape {
-	inner := shape{refs: s.refs}
-	for _, schema := range s.schemas {
-		if tuple := tupleOf(schema); index < len(tuple) {
-			inner.add(tuple[index])
-		} else {
-			inner.add(schema.Get("items"))
+	return s.inner(func(node *jsontree.Value) *jsontree.Value {
+		if tuple := tupleOf(node); index < len(tuple) {
+			return tuple[index]
 		}
-	}
-	return inner
+		return node.Get("items")
+	})
 }
 
 // required returns the keys that an object must have. Of a union it heeds only the
 // branches that list each key that the object has.
-func (s shape) required(object *evidence.Value) []string {
+func (s shape) required(object *jsontree.Value) []string {
 	var keys []string
-	for i, schema := range s.schemas {
-		unlisted := func(key string) bool { return schema.Get("properties").Get(key) == nil }
-		if i > 0 && s.isUnion() && slices.ContainsFunc(object.Keys, unlisted) {
+	for i, node := range s.schemas {
+		unlisted := func(key string) bool { return node.Get("properties").Get(key) == nil }
+		if i > 0 && s.uses("anyOf", "oneOf") && slices.ContainsFunc(object.Keys, unlisted) {
 			continue
 		}
-		for _, key := range itemsOf(schema.Get("required")) {
-			keys = append(keys, key.Text)
-		}
+		keys = append(keys, node.Get("required").Texts()...)
 	}
 	return keys
 }
 
-func (s shape) any(test func(schema *evidence.Value) bool) bool {
+func (s shape) any(test func(node *jsontree.Value) bool) bool {
 	return slices.ContainsFunc(s.schemas, test)
 }
 
+// uses reports whether any of the schemas has any of these keywords.
+func (s shape) uses(keywords ...string) bool {
+	return s.any(func(node *jsontree.Value) bool { return node.Has(keywords...) })
+}
+
 func (s shape) has(typeName string) bool {
-	return s.any(func(schema *evidence.Value) bool { return hasType(schema, typeName) })
+	return s.any(func(node *jsontree.Value) bool { return hasType(node, typeName) })
 }
 
-func (s shape) isObject() bool {
-	return s.has("object") || s.any(func(schema *evidence.Value) bool { return schema.Get("properties") != nil })
-}
-
-func (s shape) isUnion() bool {
-	return s.any(func(schema *evidence.Value) bool { return schema.Get("anyOf") != nil || schema.Get("oneOf") != nil })
-}
+func (s shape) isObject() bool { return s.has("object") || s.uses("properties") }
 
 // isTuple reports whether an array's elements have a meaning by their position.
 func (s shape) isTuple() bool {
-	return s.any(func(schema *evidence.Value) bool { return len(tupleOf(schema)) > 0 })
+	return s.any(func(node *jsontree.Value) bool { return len(tupleOf(node)) > 0 })
 }
 
 // isSet reports whether an array may have no element twice.
 func (s shape) isSet() bool {
-	return s.any(func(schema *evidence.Value) bool { return isTrue(schema.Get("uniqueItems")) })
+	return s.any(func(node *jsontree.Value) bool { return node.Get("uniqueItems").IsBool(true) })
 }
 
 // allowsNull reports whether the schema names null among the values here, or names none.
 func (s shape) allowsNull() bool {
-	restricts := func(schema *evidence.Value) bool {
-		return schema.Get("type") != nil || schema.Get("enum") != nil || schema.Get("const") != nil
+	namesNull := func(node *jsontree.Value) bool {
+		return hasType(node, "null") || node.Get("nullable").IsBool(true) || slices.ContainsFunc(node.Get("enum").List(), (*jsontree.Value).IsNull)
 	}
-	namesNull := func(schema *evidence.Value) bool {
-		return hasType(schema, "null") || isTrue(schema.Get("nullable")) || slices.ContainsFunc(itemsOf(schema.Get("enum")), isNull)
-	}
-	return s.any(namesNull) || !s.any(restricts)
+	return s.any(namesNull) || !s.uses("type", "enum", "const")
 }
 
 // tupleOf returns the schemas that an array's first elements have by position, in any draft.
-func tupleOf(schema *evidence.Value) []*evidence.Value {
-	if items := schema.Get("items"); items != nil && items.Kind == evidence.Array {
+func tupleOf(node *jsontree.Value) []*jsontree.Value {
+	if items := node.Get("items"); items.Is(jsontree.Array) {
 		return items.Items
 	}
-	return itemsOf(schema.Get("prefixItems"))
+	return node.Get("prefixItems").List()
 }
 
-// typesOf returns the names under "type", which is one or a list.
-func typesOf(schema *evidence.Value) []*evidence.Value {
-	types := schema.Get("type")
-	if types != nil && types.Kind == evidence.String {
-		return []*evidence.Value{types}
-	}
-	return itemsOf(types)
+func hasType(node *jsontree.Value, name string) bool {
+	return slices.Contains(schema.Types(node), name)
 }
-
-func hasType(schema *evidence.Value, name string) bool {
-	return slices.ContainsFunc(typesOf(schema), func(listed *evidence.Value) bool { return listed.Text == name })
-}
-
-func itemsOf(value *evidence.Value) []*evidence.Value {
-	if value == nil {
-		return nil
-	}
-	return value.Items
-}
-
-func isNull(value *evidence.Value) bool { return value.Kind == evidence.Null }
-
-func isTrue(value *evidence.Value) bool { return value != nil && value.Text == "true" }

@@ -26,9 +26,12 @@ func TestOnlyTheReaderLinksParsers(t *testing.T) {
 	if len(linkedParsers(document.Program)) == 0 {
 		t.Error("the pattern matches nothing that the reader links")
 	}
-	for _, program := range []string{"agentrun", "agentrun-batch"} {
-		if linked := linkedParsers(program); len(linked) > 0 {
-			t.Errorf("%s links %v", program, linked)
-		}
+	if linked := linkedParsers("agentrun"); len(linked) > 0 {
+		t.Errorf("agentrun links %v", linked)
+	}
+	// A batch writes workbooks, with a library that knows the formats of pictures.
+	forWorkbooks := regexp.MustCompile(`^image(/|$)|/x/image/|excelize`)
+	if linked := slices.DeleteFunc(linkedParsers("agentrun-batch"), forWorkbooks.MatchString); len(linked) > 0 {
+		t.Errorf("agentrun-batch links %v", linked)
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"strings"
+
+	"github.com/agentrun/agentrun/internal/batch/jsontree"
 )
 
 // Answer is a reply taken apart.
@@ -25,7 +27,7 @@ func Split(reply json.RawMessage) (Answer, error) {
 	if json.Unmarshal(reply, &wrapper) != nil || wrapper.Output == nil {
 		return Answer{}, errors.New(`the answer must be an object with "output" and "evidence", a list of objects with "pointer" and "quote"`)
 	}
-	output, err := Parse(wrapper.Output)
+	output, err := jsontree.Parse(wrapper.Output)
 	if err != nil {
 		return Answer{}, err
 	}

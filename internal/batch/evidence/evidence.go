@@ -14,6 +14,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/agentrun/agentrun/internal/batch/jsontree"
 )
 
 // Source is the text in which quotes are looked up: a document, or a part of one.
@@ -75,9 +77,9 @@ func (e Entry) Missing() bool { return e.Found != nil && !*e.Found }
 // of a line, the style of quotation marks and dashes, and the differences that Unicode's
 // form NFKC removes, such as ligatures. No quote costs more than a few passes over the text.
 func Check(answer Answer, sources ...Source) (Set, error) {
-	output, err := Parse(answer.Output)
+	output, err := jsontree.ParseStored(answer.Output)
 	if err != nil {
-		return nil, fmt.Errorf("the output is not valid JSON: %w", err)
+		return nil, err
 	}
 	var locators []locator
 	for _, source := range sources {

@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/agentrun/agentrun/internal/batch/evidence"
+	"github.com/agentrun/agentrun/internal/batch/jsontree"
 )
 
 func TestMain(m *testing.M) {
@@ -185,13 +186,13 @@ func FuzzMatching(f *testing.F) {
 }
 
 func FuzzSplit(f *testing.F) {
-	f.Add(`{"output":{"a~/":[1.0,"\ud800<",null,{}],"":true,"":false},"evidence":[{"pointer":"/","quote":"x"}]}`)
+	f.Add(`{"output":{"a~/":[1.0,"\ud800<",null,{}],"":true},"evidence":[{"pointer":"/","quote":"x"}]}`)
 	f.Fuzz(func(t *testing.T, reply string) {
 		answer, err := evidence.Split([]byte(reply))
 		if err != nil {
 			return
 		}
-		output, err := evidence.Parse(answer.Output)
+		output, err := jsontree.Parse(answer.Output)
 		if err != nil || !json.Valid(output.JSON()) {
 			t.Fatalf("output %s: %v", answer.Output, err)
 		}

@@ -2,8 +2,9 @@ package evidence
 
 import (
 	"encoding/json"
-	"errors"
-	"fmt"
+
+	"github.com/agentrun/agentrun/internal/batch/jsontree"
+	"github.com/agentrun/agentrun/internal/batch/schema"
 )
 
 // Instruction tells the model how to answer under the result of [Schema]. It is
@@ -39,18 +40,15 @@ const wrapperSchema = `{
 // Schema returns the schema of a reply that has an answer under the user's schema
 // in "output", and its quotes in "evidence". With no user's schema the answer is a string.
 func Schema(user json.RawMessage) (json.RawMessage, error) {
-	wrapper, _ := Parse([]byte(wrapperSchema))
+	wrapper, _ := jsontree.Parse([]byte(wrapperSchema))
 	if len(user) == 0 {
 		return wrapper.JSON(), nil
 	}
-	output, err := Parse(user)
+	output, err := schema.Parse(user)
 	if err != nil {
-		return nil, fmt.Errorf("the schema is not valid JSON: %w", err)
+		return nil, err
 	}
-	if output.Kind != Object {
-		return nil, errors.New("a schema must be a JSON object")
-	}
-	refs := ResolveRefs(output)
+	refs := schema.ResolveRefs(output)
 	// These keywords concern the whole schema, and are looked for only at its root.
 	for _, keyword := range []string{"$schema", "$id", "id", "$defs", "definitions"} {
 		if value := output.Take(keyword); value != nil {
@@ -58,7 +56,7 @@ func Schema(user json.RawMessage) (json.RawMessage, error) {
 		}
 	}
 	// The services follow a reference only to the root or to a definition.
-	if refs.leadTo(output) {
+	if refs.LeadTo(output) {
 		output = define(wrapper, output)
 	}
 	wrapper.Get("properties").Set("output", output)
@@ -66,17 +64,15 @@ func Schema(user json.RawMessage) (json.RawMessage, error) {
 	return wrapper.JSON(), nil
 }
 
-// define adds schema to the definitions of root, and returns a schema that refers to it.
-func define(root, schema *Value) *Value {
-	if defs := root.Get("$defs"); defs == nil || defs.Kind != Object {
-		root.Set("$defs", &Value{Kind: Object})
+// define adds a schema to the definitions of root, and returns one that refers to it.
+func define(root, definition *jsontree.Value) *jsontree.Value {
+	if !root.Get("$defs").Is(jsontree.Object) {
+		root.Set("$defs", &jsontree.Value{Kind: jsontree.Object})
 	}
 	name := "output"
-	for root.Get("$defs").Get(name) != nil || root.Get("definitions").Get(name) != nil {
+	for root.Get("$defs").Has(name) || root.Get("definitions").Has(name) {
 		name += "_"
 	}
-	root.Get("$defs").Set(name, schema)
-	reference := &Value{Kind: Object}
-	reference.Set("$ref", &Value{Kind: String, Text: "#/$defs/" + name})
-	return reference
+	root.Get("$defs").Set(name, definition)
+	return jsontree.NewObject("$ref", jsontree.NewString("#/$defs/"+name))
 }

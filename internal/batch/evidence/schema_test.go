@@ -3,7 +3,6 @@ package evidence_test
 import (
 	"testing"
 
-	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/evidence"
 	"github.com/agentrun/agentrun/internal/batch/schema"
 )
@@ -41,7 +40,7 @@ func TestSchemaKeepsTheUsersMeaning(t *testing.T) {
 				t.Errorf("%s accepts %s", wrapped, c.invalid)
 			}
 			for _, strict := range []bool{false, true} {
-				if c.native && driver.Adapt(wrapped, strict).Native == nil {
+				if c.native && schema.Adapt(wrapped, strict).Native == nil {
 					t.Errorf("strict %v: the service would not take %s", strict, wrapped)
 				}
 			}

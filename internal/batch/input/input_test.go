@@ -120,6 +120,7 @@ func TestErrorsNameTheCause(t *testing.T) {
 		{"p", "", "{\"a\":1}\n{\"a\":\n", "line 2: not valid JSON: the file ends too early"},
 		{"p", "", `[{"a":1}`, "not valid JSON"},
 		{"p", "", `[{"a":1}] [{"a":2}]`, "more follows"},
+		{"p", "", "{\"a\":1}\n" + `{"a":{"b":1,"\u0062":2}}`, "line 2: /a/b: this key is in its object twice"},
 		{"p", "", `[1]`, "must be a JSON object or string"},
 		{"p", "", `[]`, "has no records"},
 		{"{{.a}}", "", "a,b\n1,2\n1,2,3\n", "line 3 has 3 cells"},

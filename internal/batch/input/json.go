@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"golang.org/x/text/transform"
+
+	"github.com/agentrun/agentrun/internal/batch/jsontree"
 )
 
 // readJSON reads one array of records, or any number of records in a row. It
@@ -21,7 +23,6 @@ func readJSON(text io.Reader, yield func(record) bool) (array bool, err error) {
 	ahead := bufio.NewReader(m)
 	head, _ := ahead.Peek(4096)
 	decoder := json.NewDecoder(ahead)
-	decoder.UseNumber()
 	// line is the line of the first byte that the decoder has not used.
 	line := func() int {
 		held, _ := io.ReadAll(decoder.Buffered())
@@ -35,9 +36,13 @@ func readJSON(text io.Reader, yield func(record) bool) (array bool, err error) {
 	}
 	for decoder.More() {
 		at := line()
-		var value any
-		if err := decoder.Decode(&value); err != nil {
+		var raw json.RawMessage
+		if err := decoder.Decode(&raw); err != nil {
 			return array, badJSON(at, err)
+		}
+		value, err := jsontree.Parse(raw)
+		if err != nil {
+			return array, fmt.Errorf("line %d: %w", at, err)
 		}
 		m.used = 0
 		rec, err := recordOf(printable(value), at)

@@ -5,9 +5,12 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/agentrun/agentrun/internal/batch/jsontree"
 )
 
-// The values of a record. A template prints the first two as JSON, and null as nothing.
+// The values of a record as the prompt's template gets them, which finds a field only in a map. It prints the
+// first two as JSON with sorted keys, and null as nothing. The keys of stored rows depend on that spelling.
 type (
 	object map[string]any
 	list   []any
@@ -26,23 +29,29 @@ func compact(value any) string {
 	return strings.TrimSuffix(out.String(), "\n")
 }
 
-// printable gives decoded JSON the types above.
-func printable(value any) any {
-	switch v := value.(type) {
-	case nil:
+// printable gives JSON the types above. A number is a [json.Number].
+func printable(value *jsontree.Value) any {
+	switch value.Kind {
+	case jsontree.Null:
 		return null("")
-	case map[string]any:
-		for key, child := range v {
-			v[key] = printable(child)
+	case jsontree.Boolean:
+		return value.IsBool(true)
+	case jsontree.Number:
+		return json.Number(value.Text)
+	case jsontree.String:
+		return value.Text
+	case jsontree.Array:
+		elements := make(list, len(value.Items))
+		for i, item := range value.Items {
+			elements[i] = printable(item)
 		}
-		return object(v)
-	case []any:
-		for i, child := range v {
-			v[i] = printable(child)
-		}
-		return list(v)
+		return elements
 	}
-	return value
+	fields := make(object, len(value.Keys))
+	for key, item := range value.Members() {
+		fields[key] = printable(item)
+	}
+	return fields
 }
 
 // at returns the value at a path of names, or nil.

@@ -1,33 +1,22 @@
 package results
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"slices"
+
+	"github.com/agentrun/agentrun/internal/batch/jsontree"
 )
 
-// field is a member of a JSON object.
+// field is a value of an answer or a record, under the name of its column.
 type field struct {
 	name  string
-	value json.RawMessage
+	value *jsontree.Value
 }
 
-func isObject(raw json.RawMessage) bool { return bytes.HasPrefix(raw, []byte("{")) }
-
 // fieldsOf returns the members of an object in their order, and nothing for other values.
-func fieldsOf(raw json.RawMessage) (fields []field) {
-	if !isObject(raw) {
-		return nil
-	}
-	decoder := json.NewDecoder(bytes.NewReader(raw))
-	_, _ = decoder.Token() // the row's syntax has been checked
-	for decoder.More() {
-		key, _ := decoder.Token()
-		var f field
-		f.name, _ = key.(string)
-		_ = decoder.Decode(&f.value)
-		fields = append(fields, f)
+func fieldsOf(object *jsontree.Value) (fields []field) {
+	for name, value := range object.Members() {
+		fields = append(fields, field{name, value})
 	}
 	return fields
 }
@@ -35,42 +24,40 @@ func fieldsOf(raw json.RawMessage) (fields []field) {
 // maxFlattened is how many levels of objects become dotted names.
 const maxFlattened = 20
 
-// flatten returns the values in raw that are no objects, under dotted names that start with name.
-func flatten(name string, raw json.RawMessage, depth int) (flat []field) {
-	if !isObject(raw) || depth == maxFlattened {
-		return []field{{cmp.Or(name, "output"), raw}}
+// flatten returns the values in value that are no objects, under dotted names that start with name.
+func flatten(name string, value *jsontree.Value, depth int) (flat []field) {
+	if !value.Is(jsontree.Object) || depth == maxFlattened {
+		return []field{{cmp.Or(name, "output"), value}}
 	}
 	if name != "" {
 		name += "."
 	}
-	for _, f := range fieldsOf(raw) {
-		flat = append(flat, flatten(name+f.name, f.value, depth+1)...)
+	for key, inner := range value.Members() {
+		flat = append(flat, flatten(name+key, inner, depth+1)...)
 	}
 	return flat
 }
 
 // spread returns the fields of each line of an output in the table, or nil if it has
 // no fields. found says that it has the array to explode. An empty one still gives a line.
-func spread(output json.RawMessage, explode string) (lines [][]field, found bool) {
-	isArray := func(raw json.RawMessage) bool { return bytes.HasPrefix(raw, []byte("[")) }
+func spread(output *jsontree.Value, explode string) (lines [][]field, found bool) {
 	var flat []field
 	switch {
-	case explode == WholeOutput && isArray(output):
+	case explode == WholeOutput && output.Is(jsontree.Array):
 		explode = ""
 		flat = []field{{explode, output}}
-	case !isObject(output):
+	case !output.Is(jsontree.Object):
 		return nil, false
 	case explode == "":
 		return [][]field{fieldsOf(output)}, false
 	default:
 		flat = flatten("", output, 0)
 	}
-	at := slices.IndexFunc(flat, func(f field) bool { return f.name == explode && isArray(f.value) })
+	at := slices.IndexFunc(flat, func(f field) bool { return f.name == explode && f.value.Is(jsontree.Array) })
 	if at < 0 {
 		return [][]field{distinct(flat)}, false
 	}
-	var elements []json.RawMessage
-	_ = json.Unmarshal(flat[at].value, &elements)
+	elements := flat[at].value.Items
 	if len(elements) == 0 {
 		return [][]field{distinct(slices.Delete(flat, at, at+1))}, true
 	}

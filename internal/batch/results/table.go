@@ -1,13 +1,14 @@
 package results
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"iter"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/agentrun/agentrun/internal/batch/jsontree"
 )
 
 // The fixed columns of the table, which stand round those of the input and the output.
@@ -53,7 +54,7 @@ func (c *columns) add(fields []field) {
 		if !known {
 			c.names = append(c.names, f.name)
 		}
-		c.filled[f.name] = filled || string(f.value) != "null"
+		c.filled[f.name] = filled || !f.value.IsNull()
 	}
 }
 
@@ -66,8 +67,8 @@ func (c *columns) dropEmptyParents() {
 }
 
 // cells returns the value of each column among fields.
-func (c columns) cells(fields []field) (cells []json.RawMessage) {
-	values := map[string]json.RawMessage{}
+func (c columns) cells(fields []field) (cells []*jsontree.Value) {
+	values := map[string]*jsontree.Value{}
 	for _, f := range fields {
 		values[f.name] = f.value
 	}
@@ -89,11 +90,11 @@ func (f *File) Table(explode string) (*Table, error) {
 		if err != nil {
 			return nil, err
 		}
-		t.inputs.add(fieldsOf(row.Input))
+		t.inputs.add(fieldsOf(treeOf(row.Input)))
 		if !e.ok || oneColumn {
 			continue
 		}
-		lines, found := spread(row.Output, explode)
+		lines, found := spread(treeOf(row.Output), explode)
 		answered = true
 		exploded = exploded || found
 		for _, fields := range lines {
@@ -125,7 +126,7 @@ func (e *entry) note() string {
 	return ""
 }
 
-func (t *Table) header() []json.RawMessage {
+func (t *Table) header() []*jsontree.Value {
 	fixed := strings.Split(firstColumns+","+lastColumns, ",")
 	if t.noted {
 		fixed = append(fixed, noteColumn)
@@ -148,16 +149,16 @@ func (t *Table) header() []json.RawMessage {
 	if t.noted {
 		outputs = append(outputs, noteColumn)
 	}
-	var cells []json.RawMessage
+	var cells []*jsontree.Value
 	for _, name := range slices.Concat(strings.Split(firstColumns, ","), inputs, outputs, strings.Split(lastColumns, ",")) {
-		cells = append(cells, Text(strings.ReplaceAll(name, "\n", " ")))
+		cells = append(cells, jsontree.NewString(strings.ReplaceAll(name, "\n", " ")))
 	}
 	return cells
 }
 
 // lines yields the header and then each line, as JSON values. A nil cell is empty.
-func (t *Table) lines() iter.Seq2[[]json.RawMessage, error] {
-	return func(yield func([]json.RawMessage, error) bool) {
+func (t *Table) lines() iter.Seq2[[]*jsontree.Value, error] {
+	return func(yield func([]*jsontree.Value, error) bool) {
 		if !yield(t.header(), nil) {
 			return
 		}
@@ -176,42 +177,51 @@ func (t *Table) lines() iter.Seq2[[]json.RawMessage, error] {
 	}
 }
 
-func (t *Table) linesOf(row Row, note string) (lines [][]json.RawMessage) {
-	before := append([]json.RawMessage{Text(row.ID), Text(row.Status)}, t.inputs.cells(fieldsOf(row.Input))...)
-	var after []json.RawMessage
+func (t *Table) linesOf(row Row, note string) (lines [][]*jsontree.Value) {
+	before := append([]*jsontree.Value{jsontree.NewString(row.ID), jsontree.NewString(row.Status)}, t.inputs.cells(fieldsOf(treeOf(row.Input)))...)
+	var after []*jsontree.Value
 	if t.noted {
-		after = append(after, Text(note))
+		after = append(after, jsontree.NewString(note))
 	}
 	var failure Error
 	if row.Error != nil {
 		failure = *row.Error
 	}
-	after = append(after, Text(string(failure.Class)), Text(failure.Message))
-	spent := []json.RawMessage{json.RawMessage(strconv.Itoa(row.Attempts)), nil}
+	after = append(after, jsontree.NewString(string(failure.Class)), jsontree.NewString(failure.Message))
+	spent := []*jsontree.Value{{Kind: jsontree.Number, Text: strconv.Itoa(row.Attempts)}, nil}
 	if row.CostUSD != nil {
-		spent[1] = json.RawMessage(strconv.FormatFloat(*row.CostUSD, 'f', -1, 64))
+		spent[1] = &jsontree.Value{Kind: jsontree.Number, Text: strconv.FormatFloat(*row.CostUSD, 'f', -1, 64)}
 	}
 	if t.outputs.names == nil {
-		return append(lines, slices.Concat(before, []json.RawMessage{row.Output}, after, spent))
+		return append(lines, slices.Concat(before, []*jsontree.Value{treeOf(row.Output)}, after, spent))
 	}
-	spreadOut, _ := spread(row.Output, t.explode)
+	spreadOut, _ := spread(treeOf(row.Output), t.explode)
 	if spreadOut == nil {
 		spreadOut = [][]field{nil} // a failed row has no output
 	}
 	for _, fields := range spreadOut {
 		lines = append(lines, slices.Concat(before, t.outputs.cells(fields), after, spent))
-		spent = make([]json.RawMessage, len(spent)) // so that the columns add up to what was spent
+		spent = make([]*jsontree.Value, len(spent)) // so that the columns add up to what was spent
 	}
 	return lines
 }
 
-// cellText returns a cell as text that is safe to show, and whether it is that of a string, an array or an object.
-func cellText(cell json.RawMessage) (text string, isText bool) {
-	switch {
-	case len(cell) == 0 || json.Unmarshal(cell, &text) == nil:
-		return spellControls(text), true
-	case bytes.ContainsAny(cell[:1], "{["):
-		return spellControls(string(cell)), true
+// treeOf parses a part of a row, whose syntax has been checked. It returns nil for one that is absent.
+func treeOf(raw json.RawMessage) *jsontree.Value {
+	if len(raw) == 0 {
+		return nil
 	}
-	return string(cell), false
+	value, _ := jsontree.ParseStored(raw)
+	return value
+}
+
+// cellText returns a cell as text that is safe to show, and whether it is that of a string, an array or an object.
+func cellText(cell *jsontree.Value) (text string, isText bool) {
+	switch {
+	case cell.IsNull(), cell.Is(jsontree.String):
+		return spellControls(cell.AsString()), true
+	case cell.Is(jsontree.Array), cell.Is(jsontree.Object):
+		return spellControls(string(cell.JSON())), true
+	}
+	return cell.Text, false
 }

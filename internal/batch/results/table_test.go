@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/xuri/excelize/v2"
 )
 
 func place(f *File, ids ...string) {
@@ -84,13 +86,61 @@ func TestWorkbookKeepsValues(t *testing.T) {
 	for _, c := range sheet.Rows[1].Cells {
 		got = append(got, strings.TrimPrefix(c.Type, "inlineStr")+c.Number+"|"+c.Text)
 	}
-	want := []string{"|a", "|ok", "|01234", "-12.50|", "|340434161094042557", "|Müller & <Co>", "|=1+1", "b1|", "|_x005F_x0041_", "|1e400", "1|"}
+	want := []string{"|a", "|ok", "|01234", "-12.5|", "|340434161094042557", "|Müller & <Co>", "|=1+1", "b1|", "|_x005F_x0041_", "|1e400", "1|"}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
+	}
+	book, err := excelize.OpenFile(path)
+	check(t, err)
+	defer book.Close()
+	if shown, _ := book.GetCellValue("Results", "D2"); shown != "-12.50" {
+		t.Errorf("the sum is shown as %q", shown)
 	}
 	check(t, os.WriteFile(path, []byte("PK, the user's own workbook of figures"), 0o600))
 	if _, err := OpenXLSX(path); err == nil {
 		t.Error("another workbook would be replaced")
+	}
+}
+
+func TestTextStaysTextInAWorkbook(t *testing.T) {
+	texts := []string{"_x0041_", "_x005F_", " two\r\nlines\t", "TRUE", "1e5", "<&>"}
+	dir := t.TempDir()
+	f := open(t, filepath.Join(dir, "out"))
+	for _, text := range append(texts, strings.Repeat("😀", 20_000)) {
+		check(t, f.write(answer(text[:min(len(text), 16)], string(Text(text)))))
+	}
+	path := filepath.Join(dir, "t.xlsx")
+	writeTables(t, f, "", "", path)
+	book, err := excelize.OpenFile(path)
+	check(t, err)
+	defer book.Close()
+	rows, err := book.GetRows("Results")
+	check(t, err)
+	for i, text := range append(texts, strings.Repeat("😀", 16_383)+"…") {
+		if got := rows[i+1][2]; got != text {
+			t.Errorf("%.40q became %.40q", text, got)
+		}
+	}
+}
+
+// The library's reader joins a cell's runs before it decodes them, unlike the standard, so it cannot judge these.
+func TestChainedCodesAreSplit(t *testing.T) {
+	runs, _ := literally("a_x0041_x0042_").([]excelize.RichTextRun)
+	if want := []excelize.RichTextRun{{Text: "a_"}, {Text: "x0041_"}, {Text: "x0042_"}, {}}; !slices.Equal(runs, want) {
+		t.Errorf("got %v", runs)
+	}
+}
+
+func TestAStoredRepeatedKeyHasTheValueThatWasValidated(t *testing.T) {
+	dir := t.TempDir()
+	f := open(t, filepath.Join(dir, "out"), answer("a", `{"total":"many","total":5,"lines":[{"n":"x","n":1}]}`))
+	place(f, "a")
+	for explode, want := range map[string]string{"": `a,ok,5,"[{""n"":1}]",,`, "lines": "a,ok,5,1,,"} {
+		path := filepath.Join(dir, explode+".csv")
+		writeTables(t, f, explode, path, "")
+		if got, _ := os.ReadFile(path); !strings.Contains(string(got), want) {
+			t.Errorf("got\n%s\nwant %s", got, want)
+		}
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/agentrun/agentrun/internal/batch/evidence"
+	"github.com/agentrun/agentrun/internal/batch/jsontree"
 	"github.com/agentrun/agentrun/internal/testbed"
 )
 
@@ -99,7 +100,7 @@ func FuzzTextIsNeverMarkup(f *testing.F) {
 	f.Add("</script><!-- {{script}} \xff")
 	plain := bytes.Count(pageOf(f, "", Row{}), []byte("<"))
 	f.Fuzz(func(t *testing.T, text string) {
-		output := evidence.Value{Kind: evidence.String, Text: text}
+		output := jsontree.Value{Kind: jsontree.String, Text: text}
 		page := pageOf(t, text, Row{ID: text, Status: text, Error: text, Output: output.JSON(), Evidence: evidence.Set{"": {Quote: text}},
 			Source: evidence.Source{Text: text}, Pictures: []Picture{{JPEG: []byte(text)}}, Notes: []string{text}})
 		if got := bytes.Count(page, []byte("<")); got != plain {

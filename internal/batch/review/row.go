@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/agentrun/agentrun/internal/batch/evidence"
+	"github.com/agentrun/agentrun/internal/batch/jsontree"
 )
 
 // summary is a row's line in the table. The page parses all summaries as it opens.
@@ -66,8 +67,8 @@ func detailOf(row Row, limit int) detail {
 }
 
 func valuesOf(row Row) []value {
-	output, err := evidence.Parse(row.Output)
-	if err != nil || output.Kind == evidence.Null {
+	output, err := jsontree.ParseStored(row.Output)
+	if err != nil || output.Kind == jsontree.Null {
 		return nil // a failed row has no output
 	}
 	var values []value

@@ -37,9 +37,11 @@ func compilePattern(pattern string) (matcher, error) {
 	return nil, err
 }
 
+var escapes = regexp.MustCompile(`\\u[0-9a-fA-F]{4}|\\.`)
+
 // respellEscapes turns the \uXXXX of JavaScript into Go's \x{XXXX}.
 func respellEscapes(pattern string) string {
-	return regexp.MustCompile(`\\u[0-9a-fA-F]{4}|\\.`).ReplaceAllStringFunc(pattern, func(escape string) string {
+	return escapes.ReplaceAllStringFunc(pattern, func(escape string) string {
 		if len(escape) == 6 && escape[1] == 'u' {
 			return `\x{` + escape[2:] + `}`
 		}
@@ -47,24 +49,23 @@ func respellEscapes(pattern string) string {
 	})
 }
 
-// formatPattern returns the pattern of a format that is checked, and otherwise "".
-func formatPattern(format string) string {
-	const (
-		leapYear = `(\d\d(0[48]|[2468][048]|[13579][26])|([02468][048]|[13579][26])00)`
-		date     = `(\d{4}-((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|` + leapYear + `-02-29)`
-		clock    = `([01]\d|2[0-3]):[0-5]\d:([0-5]\d|60)(\.\d+)?([Zz]|[+-]([01]\d|2[0-3]):[0-5]\d)?`
-	)
-	switch format {
-	case "date":
-		return "^" + date + "$"
-	case "time":
-		return "^" + clock + "$"
-	case "date-time":
-		return "^" + date + "[Tt ]" + clock + "$"
-	case "email":
-		return `^[^@\s]+@[^@\s]+$`
-	case "uuid":
-		return `^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$`
-	}
-	return ""
+// The pieces of the patterns for dates and times.
+const (
+	leapYear = `(\d\d(0[48]|[2468][048]|[13579][26])|([02468][048]|[13579][26])00)`
+	date     = `(\d{4}-((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|` + leapYear + `-02-29)`
+	clock    = `([01]\d|2[0-3]):[0-5]\d:([0-5]\d|60)(\.\d+)?([Zz]|[+-]([01]\d|2[0-3]):[0-5]\d)?`
+)
+
+// anyFormat is a format that every value has. [Compile] puts it beside each reference, where
+// it counts the steps of a validation: a format is the one callback that the library always calls first.
+const anyFormat = "any"
+
+// formats has the pattern of each format that is checked. The library's own would refuse a time with no zone.
+var formats = map[string]string{
+	"date":      "^" + date + "$",
+	"time":      "^" + clock + "$",
+	"date-time": "^" + date + "[Tt ]" + clock + "$",
+	"email":     `^[^@\s]+@[^@\s]+$`,
+	"uuid":      `^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$`,
+	anyFormat:   "",
 }

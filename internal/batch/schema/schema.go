@@ -1,9 +1,10 @@
-// Package schema validates answers against a JSON Schema of draft 4, 6, 7,
-// 2019-09 or 2020-12.
+// Package schema is what a batch does with a JSON Schema of draft 4, 6, 7, 2019-09 or 2020-12:
+// it validates answers, follows references, and reduces the schema to what a model service takes.
 //
-// Numbers are compared exactly, every fault is named by its place in the answer,
-// and patterns may look around. A $ref must point into the schema itself. The
-// formats date, time, date-time, email and uuid are checked; others are not.
+// A library validates. This package gives it every schema as draft 2020-12, bounds its work on
+// one answer, and words its faults for a model. Numbers are compared exactly, and patterns may
+// look around. A $ref must point into the schema itself. The formats date, time, date-time,
+// email and uuid are checked; others are not.
 package schema
 
 import (
@@ -11,7 +12,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
+	"slices"
+	"sync"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/agentrun/agentrun/internal/batch/jsontree"
 )
 
 // MaxSize is the most bytes in a schema.
@@ -19,36 +25,66 @@ const MaxSize = 1 << 20
 
 // Schema is a compiled schema. It is safe for concurrent use.
 type Schema struct {
-	root     node
-	patterns map[string]matcher
-	links    *links
+	root     *jsontree.Value // as draft 2020-12
+	compiled *jsonschema.Schema
+
+	// The library gives its callbacks no state of their own, so it validates one answer at a time.
+	mu     sync.Mutex
+	budget budget
+}
+
+// Parse reads a schema as a tree.
+func Parse(source []byte) (*jsontree.Value, error) {
+	if len(source) > MaxSize {
+		return nil, fmt.Errorf("the schema is larger than %d MiB", MaxSize>>20)
+	}
+	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(source, new(json.RawMessage))); ok {
+		return nil, fmt.Errorf("line %d: not valid JSON: %w", 1+bytes.Count(source[:syntax.Offset], []byte("\n")), syntax)
+	}
+	root, err := jsontree.Parse(source)
+	if err == nil && root.Kind != jsontree.Object {
+		return nil, errors.New(`a schema must be a JSON object, such as {"type": "object", "properties": {...}}`)
+	}
+	return root, err
 }
 
 // Compile checks and compiles a schema.
 func Compile(source []byte) (*Schema, error) {
-	if len(source) > MaxSize {
-		return nil, fmt.Errorf("the schema is larger than %d MiB", MaxSize>>20)
-	}
-	if err := json.Unmarshal(source, new(json.RawMessage)); err != nil {
-		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			return nil, fmt.Errorf("line %d: not valid JSON: %w", 1+bytes.Count(source[:syntax.Offset], []byte("\n")), err)
-		}
-		return nil, err
-	}
-	value, _ := parse(source)
-	root, ok := value.(node)
-	if !ok {
-		return nil, errors.New(`a schema must be a JSON object, such as {"type": "object", "properties": {...}}`)
-	}
-	t := translator{root: root, patterns: map[string]matcher{}}
-	if err := t.translate(); err != nil {
-		return nil, err
-	}
-	links, err := link(root)
+	root, err := Parse(source)
 	if err != nil {
 		return nil, err
 	}
-	return &Schema{root: root, patterns: t.patterns, links: links}, nil
+	if err := upgrade(root); err != nil {
+		return nil, err
+	}
+	s := &Schema{root: root}
+	counted, _ := jsontree.Parse(root.JSON()) // a copy, since messages quote the schema
+	for _, inner := range everySchema(counted) {
+		if inner.Has(RefKeywords...) && !inner.Has("format") {
+			inner.Set("format", jsontree.NewString(anyFormat))
+		}
+	}
+	s.budget = budgetFor(source)
+	document, err := s.budget.forLibrary(counted, 0)
+	if err != nil {
+		return nil, fmt.Errorf("the schema %w", err)
+	}
+	compiler := jsonschema.NewCompiler()
+	compiler.DefaultDraft(jsonschema.Draft2020)
+	compiler.UseLoader(nil) // no files, and no network
+	compiler.UseRegexpEngine(s.budget.pattern)
+	compiler.AssertFormat()
+	for name := range formats {
+		compiler.RegisterFormat(s.budget.format(name))
+	}
+	if err := compiler.AddResource(rootURL, document); err != nil {
+		return nil, err
+	}
+	s.compiled, err = compiler.Compile(rootURL)
+	if err != nil {
+		return nil, badSchema(err)
+	}
+	return s, nil
 }
 
 // Bare returns the schema inside the wrappers that the model services' own
@@ -56,12 +92,12 @@ func Compile(source []byte) (*Schema, error) {
 // other text as it is.
 func Bare(source []byte) []byte {
 	var fields map[string]json.RawMessage
-	if json.Unmarshal(source, &fields) != nil {
-		return source
+	if _, err := jsontree.Parse(source); err != nil || json.Unmarshal(source, &fields) != nil {
+		return source // of which Compile says what is wrong
 	}
 	for key, value := range fields {
 		namesWrapper := key == "type" && (string(value) == `"json_schema"` || string(value) == `"function"`)
-		if constrains(key) && !namesWrapper {
+		if slices.Contains(constraints, key) && !namesWrapper {
 			return source
 		}
 	}
@@ -75,49 +111,54 @@ func Bare(source []byte) []byte {
 
 // Lacks reports whether the schema lists an answer's fields, and name is not among them.
 func (s *Schema) Lacks(name string) bool {
-	properties, listed := s.root["properties"].(node)
-	for _, key := range []string{"$ref", "allOf", "anyOf", "oneOf", "if", "patternProperties"} {
-		if s.root[key] != nil {
-			return false
-		}
-	}
-	return listed && properties[name] == nil
-}
-
-func parse(data []byte) (value any, err error) {
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.UseNumber()
-	if err := decoder.Decode(&value); err != nil {
-		return nil, err
-	}
-	if _, err := decoder.Token(); err != io.EOF {
-		return nil, errors.New("more follows the JSON value")
-	}
-	return value, nil
+	hasOthers := s.root.Has("$ref", "allOf", "anyOf", "oneOf", "if", "patternProperties")
+	return !hasOthers && s.root.Has("properties") && !s.root.Get("properties").Has(name)
 }
 
 // Validate returns nil if answer is valid. Its error has a line for each fault,
 // such as "/lines/3/qty: must be above 0", and is short enough to show to a model.
 func (s *Schema) Validate(answer json.RawMessage) error {
-	value, err := parse(answer)
+	tree, err := jsontree.Parse(answer)
 	if err != nil {
-		return fmt.Errorf("not valid JSON: %w", err)
+		return err
 	}
-	v := validation{Schema: s}
-	found := v.check(s.root, value, "")
-	if v.abandoned != nil {
-		return errors.New(v.abandoned.String())
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.budget = budgetFor(answer)
+	value, err := s.budget.forLibrary(tree, 0)
+	if err != nil {
+		return fmt.Errorf("the answer: %w", err)
 	}
-	return report(found.faults)
+	err = s.compiled.Validate(value)
+	if s.budget.exceeded != nil {
+		// What the library made of the checks that were cut short means nothing, above all under a "not".
+		return fmt.Errorf("the answer: %w", s.budget.exceeded)
+	}
+	if invalid, ok := errors.AsType[*jsonschema.ValidationError](err); ok {
+		return report(s.faultsOf(invalid), tree)
+	}
+	return err
 }
 
 // Unwrap returns the JSON value in a reply: all of it, or the content of its
-// one fenced block.
+// one fenced block. It refuses a repeated key, so that all that reads the value later sees the same.
 func Unwrap(reply string) (json.RawMessage, error) {
-	whole := bytes.TrimSpace([]byte(reply))
-	if json.Valid(whole) {
-		return whole, nil
+	value := bytes.TrimSpace([]byte(reply))
+	_, err := jsontree.Parse(value)
+	if err != nil && !errors.Is(err, jsontree.ErrRepeatedKey) {
+		value, err = unfence(value)
+		if err == nil {
+			_, err = jsontree.Parse(value)
+		}
 	}
+	if err != nil {
+		return nil, err
+	}
+	return value, nil
+}
+
+// unfence returns the JSON in a reply's one fenced block.
+func unfence(whole []byte) (json.RawMessage, error) {
 	var blocks [][]byte
 	start := -1
 	at := 0

@@ -2,9 +2,12 @@ package schema
 
 import (
 	"encoding/json"
+	"errors"
 	"math/big"
 	"strings"
 	"testing"
+
+	"github.com/agentrun/agentrun/internal/batch/jsontree"
 )
 
 func TestValidate(t *testing.T) {
@@ -35,6 +38,13 @@ func TestValidate(t *testing.T) {
 		{`{"items":[{"type":"string"},{"$ref":"#/items/0"}]}`, `["a","b"]`, `["a",1]`, "/1: must be a string"},
 		{`{"oneOf":[{"properties":{"kind":{"const":"cat"}}},{"properties":{"kind":{"const":"dog"},"age":{"minimum":0}},"required":["name"]}]}`,
 			`{"kind":"cat"}`, `{"kind":"dog","age":-1}`, "/name: is required\n/age: must be at least 0"},
+		{`{"items":{"type":"integer"}}`, `[]`, `[0,0,"a",0,0,0,0,0,0,0,"b"]`, "/2: must be an integer, not \"a\"\n/10: must"},
+		{`{"properties":{"a":{}},"additionalProperties":false}`, `{"a":1}`, `{"c":1,"b":1}`, "/b: is not allowed\n/c: is not allowed"},
+		{`{"additionalProperties":{"propertyNames":{"pattern":"^a"}}}`, `{"x":{"a":1}}`, `{"w":{},"x":{"b":1},"y":{},"z":{}}`, `/x/b: its name must match the pattern ^a, and is "b"`},
+		{`{"properties":{"a b%":{"$ref":"#/definitions/x\\ é"}},"$defs":{"x\\ é":{"minimum":1.50}}}`, `{"a b%":2}`, `{"a b%":1}`, "/a b%: must be at least 1.50"},
+		{`{"type":["string","string"],"description":5,"examples":"x","minLength":null,"maxLength":18446744073709551616,"anyOf":[],"format":"uri"}`, `"not a uri"`, `1`, "must be a string, not 1"},
+		{`{"properties":{"a":{"$id":"same","type":"string"},"b":{"$id":"same"}},"required":["a","a"]}`, `{"a":""}`, `{}`, "/a: is required"},
+		{`{"type":"string","format":"date-time"}`, `"2026-03-02 10:30:00"`, `"2026-03-02"`, "date-time"},
 		{`{"not":{"pattern":"^(?=a)(a+)+$"}}`, `"b"`, `"` + strings.Repeat("a", 60) + `!"`, "takes too long"},
 	} {
 		s, err := Compile([]byte(c.schema))
@@ -53,18 +63,25 @@ func TestValidate(t *testing.T) {
 
 func TestBadSchemas(t *testing.T) {
 	for schema, says := range map[string]string{
-		"{\n\"type\":\"object\",}":                              "line 2",
-		`[]`:                                                    "must be a JSON object",
-		`{"name":"string","total":"number"}`:                    "not a schema",
-		`{"properties":{"a":{"type":"float"}}}`:                 `#/properties/a: unknown type "float"`,
-		`{"properties":{"a":{"required":true}}}`:                `"required" cannot be a JSON boolean`,
-		`{"pattern":"(?=a"}`:                                    "pattern",
-		`{"$ref":"other.json"}`:                                 "into the schema itself",
-		`{"$ref":"#"}`:                                          "leads back",
-		`{"$defs":{"a":{"allOf":[{"$ref":"#/$defs/a"}]}}}`:      "leads back",
-		`{"$schema":"http://json-schema.org/draft-03/schema#"}`: "unknown $schema",
+		"{\n\"type\":\"object\",}":                                "line 2",
+		`[]`:                                                      "must be a JSON object",
+		`{"name":"string","total":"number"}`:                      "not a schema",
+		`{"properties":{"a":{"type":"float"}}}`:                   `#/properties/a: unknown type "float"`,
+		`{"properties":{"a":{"required":true}}}`:                  `"required" cannot be a JSON boolean`,
+		`{"pattern":"(?=a"}`:                                      "pattern",
+		`{"$ref":"other.json"}`:                                   "into the schema itself",
+		`{"$ref":"file:///etc/hostname"}`:                         "into the schema itself",
+		`{"$ref":"https://json-schema.org/draft/2020-12/schema"}`: "into the schema itself",
+		`{"type":"string","type":"number"}`:                       "/type: this key is in its object twice",
+		`{"schema":{"type":"string"},"schema":{"type":"number"}}`: "/schema: this key is in its object twice",
+		`{"type":"number","multipleOf":0}`:                        "multipleOf must be greater than 0",
+		`{"properties":{"a":"string"}}`:                           `#/properties: "a" cannot be a JSON string`,
+		`{"maximum":1e99999999}`:                                  "too large",
+		`{"$ref":"#"}`:                                            "leads back",
+		`{"$defs":{"a":{"allOf":[{"$ref":"#/$defs/a"}]}}}`:        "leads back",
+		`{"$schema":"http://json-schema.org/draft-03/schema#"}`:   "unknown $schema",
 	} {
-		if _, err := Compile([]byte(schema)); err == nil || !strings.Contains(err.Error(), says) {
+		if _, err := Compile(Bare([]byte(schema))); err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("%s: got %v, want %s", schema, err, says)
 		}
 	}
@@ -96,13 +113,82 @@ func FuzzCompare(f *testing.F) {
 			return value
 		}
 		x, y := exact(a), exact(b)
-		if got := compare(json.Number(a), json.Number(b)); got != x.Cmp(y) {
-			t.Errorf("%s against %s: %d", a, b, got)
+		suits := func(keyword string) bool {
+			return mustCompile(t, `{"type":"number","`+keyword+`":`+b+`}`).Validate(json.RawMessage(a)) == nil
 		}
-		if y.Sign() > 0 && multiple(json.Number(a), json.Number(b)) != x.Quo(x, y).IsInt() {
+		if suits("minimum") != (x.Cmp(y) >= 0) || suits("maximum") != (x.Cmp(y) <= 0) {
+			t.Errorf("%s against %s", a, b)
+		}
+		if y.Sign() > 0 && suits("multipleOf") != x.Quo(x, y).IsInt() {
 			t.Errorf("%s as a multiple of %s", a, b)
 		}
 	})
+}
+
+func mustCompile(t testing.TB, source string) *Schema {
+	t.Helper()
+	s, err := Compile([]byte(source))
+	if err != nil {
+		t.Fatalf("%s: %v", source, err)
+	}
+	return s
+}
+
+func TestARepeatedKeyIsRefused(t *testing.T) {
+	s := mustCompile(t, `{"type":["object","array"]}`)
+	for answer, place := range map[string]string{
+		`{"total":"many","total":5}`:       "/total",
+		`{"total":5,"tot\u0061l":5}`:       "/total",
+		`[{"a":[{"b/":1,"c":2,"b\/":3}]}]`: "/0/a/0/b~1",
+		`{"\ud800":1,"\ud801":2}`:          "/\ufffd",
+		"{\"\xff\":1,\"\xfe\":2}":          "/\ufffd",
+	} {
+		_, errPlain := Unwrap(answer)
+		_, errFenced := Unwrap("```json\n" + answer + "\n```")
+		for _, err := range []error{s.Validate(json.RawMessage(answer)), errPlain, errFenced} {
+			if !errors.Is(err, jsontree.ErrRepeatedKey) || !strings.HasPrefix(err.Error(), place+": ") {
+				t.Errorf("%s: got %v", answer, err)
+			}
+		}
+	}
+	if err := s.Validate(json.RawMessage(`[{"a":{"a":1},"A":2},{"a":1}]`)); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestTheWorkOnOneAnswerIsBounded(t *testing.T) {
+	const doubling = `"$defs":{"a":{"anyOf":[{"items":{"$ref":"#/$defs/a"},"type":"array"},{"items":{"$ref":"#/$defs/a"},"type":"array"}]}}`
+	nested := func(depth int) string { return strings.Repeat("[", depth) + "1" + strings.Repeat("]", depth) }
+	for schema, answer := range map[string]string{
+		`{"$ref":"#/$defs/a",` + doubling + `}`:         nested(40),
+		`{"not":{"$ref":"#/$defs/a"},` + doubling + `}`: nested(40),
+		`{"items":{"$ref":"#"}}`:                        nested(5000),
+		`{"minimum":0}`:                                 "1e-99999999999999999999",
+		`{"items":{"type":"integer"}}`:                  "[1e999999,1e999999]",
+	} {
+		s := mustCompile(t, schema)
+		if err := s.Validate(json.RawMessage(answer)); !errors.Is(err, errTooLarge) {
+			t.Errorf("%s: got %.200v", schema, err)
+		}
+		if err := s.Validate(json.RawMessage("[]")); errors.Is(err, errTooLarge) {
+			t.Errorf("%s: the next answer got no budget of its own", schema)
+		}
+	}
+}
+
+func BenchmarkValidate(b *testing.B) {
+	s := mustCompile(b, `{"type":"object","required":["no","on","total","lines"],"additionalProperties":false,"properties":{
+		"no":{"type":"string","pattern":"^[A-Z]-\\d+$"},"on":{"type":"string","format":"date"},"total":{"anyOf":[{"type":"number"},{"type":"null"}]},
+		"lines":{"type":"array","items":{"$ref":"#/$defs/line"}}},"$defs":{"line":{"type":"object","required":["what","qty"],"properties":{
+		"what":{"type":"string"},"qty":{"type":"integer","minimum":1},"price":{"type":"number"},"unit":{"enum":["kg","m"]}}}}}`)
+	const line = `{"what":"Sand, washed","qty":12,"price":19.99,"unit":"kg"}`
+	reply := `{"no":"P-1041","on":"2026-03-02","total":79.96,"lines":[` + strings.Repeat(line+",", 9) + line + `]}`
+	for b.Loop() {
+		answer, _ := Unwrap(reply)
+		if err := s.Validate(answer); err != nil {
+			b.Fatal(err)
+		}
+	}
 }
 
 func TestUnwrap(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"github.com/agentrun/agentrun/internal/agent/claude"
 	"github.com/agentrun/agentrun/internal/agent/cmdline"
 	"github.com/agentrun/agentrun/internal/batch/driver"
+	"github.com/agentrun/agentrun/internal/batch/schema"
 	"github.com/agentrun/agentrun/internal/environ"
 )
 
@@ -42,7 +43,7 @@ func (Driver) Plan(s driver.Setup) driver.Plan {
 		Nudge:  true,
 		Model:  cmp.Or(line.Last("--model"), s.Model, environ.Get(s.Env, "ANTHROPIC_MODEL")),
 	}
-	form := driver.Adapt(s.Schema, false)
+	form := schema.Adapt(s.Schema, false)
 	lead := cachedLead(s.Shared)
 	p.Restore = form.Restore
 	if !s.Tools {

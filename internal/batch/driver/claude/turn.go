@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/agentrun/agentrun/internal/batch/driver"
+	"github.com/agentrun/agentrun/internal/batch/jsontree"
 )
 
 // turnEvents gathers the events that come before a result.
@@ -87,7 +88,8 @@ func (t *turnEvents) judge(e *event) driver.Reply {
 		return reply
 	}
 	message := cmp.Or(e.Result, strings.Join(e.Errors, "; "), e.Subtype)
-	stop := driver.Decode[string](e.StopReason)
+	var stop string
+	_ = json.Unmarshal(e.StopReason, &stop) // it may be absent or null
 	cutMidWork := stop == "tool_use" && t.call == nil
 	// These two are how a turn ends under the limits that Plan sets.
 	limited := e.Subtype == "error_max_structured_output_retries" || (e.Subtype == "error_max_turns" && !cutMidWork)
@@ -106,7 +108,7 @@ func (t *turnEvents) judge(e *event) driver.Reply {
 		return fail(t.classify(e.Status, message), message)
 	}
 	switch {
-	case exact == nil && t.callID != "" && driver.HasLongNumber(t.call):
+	case exact == nil && t.callID != "" && hasLongNumber(t.call):
 		// After a stream breaks, claude asks again without one.
 		return fail(driver.Truncated, "the answer came without a stream, so claude may have rounded a long number in it")
 	case t.call != nil:
@@ -143,4 +145,9 @@ func (t *turnEvents) classify(status int, message string) driver.Class {
 		return driver.Truncated
 	}
 	return driver.ClassOfStatus(status, message)
+}
+
+func hasLongNumber(answer json.RawMessage) bool {
+	value, _ := jsontree.Parse(answer) // an answer that is not JSON fails later
+	return value.HasLongNumber()
 }

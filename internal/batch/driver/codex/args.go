@@ -1,6 +1,7 @@
 package codex
 
 import (
+	"encoding/json"
 	"slices"
 	"strings"
 
@@ -29,7 +30,7 @@ func (Driver) MapPaths(args []string, change func(string, driver.PathUse) string
 				keys, setTo := codex.Override(value)
 				if path, ok := setTo.(string); ok && path != "" && agent.InList(read, keys[len(keys)-1]) {
 					key, _, _ := strings.Cut(value, "=")
-					values[j] = key + "=" + driver.Quote(change(path, driver.Content))
+					values[j] = key + "=" + quote(change(path, driver.Content))
 				}
 			}
 		}
@@ -53,4 +54,10 @@ func modelOf(asked, home string, line cmdline.Line) string {
 		return asked
 	}
 	return userChoices(home, line).Model
+}
+
+// quote writes a string in a form that is both JSON and TOML.
+func quote(text string) string {
+	quoted, _ := json.Marshal(text) // a string always encodes
+	return string(quoted)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/agentrun/agentrun/internal/agent/codex"
 	"github.com/agentrun/agentrun/internal/agent/configfile"
 	"github.com/agentrun/agentrun/internal/batch/driver"
+	"github.com/agentrun/agentrun/internal/batch/schema"
 	"github.com/agentrun/agentrun/internal/environ"
 )
 
@@ -68,7 +69,7 @@ func bringsTools(w cmdline.Word) bool {
 }
 
 func (Driver) Plan(s driver.Setup) driver.Plan {
-	form := driver.Adapt(s.Schema, true)
+	form := schema.Adapt(s.Schema, true)
 	// Processes that set up a new home's databases at the same time can fail.
 	p := driver.Plan{Restore: form.Restore, Files: map[string][]byte{}, Staggered: true, Warm: !s.Tools && !s.Fresh}
 	home := cmp.Or(environ.Get(s.Env, "CODEX_HOME"), filepath.Join(environ.Get(s.Env, "HOME"), ".codex"))
@@ -134,7 +135,7 @@ func (Driver) Plan(s driver.Setup) driver.Plan {
 		}
 		path := filepath.Join(s.Dir, "instructions.md")
 		p.Files[path] = []byte(driver.Paragraphs(driver.Instructions, system))
-		set("model_instructions_file=" + driver.Quote(path))
+		set("model_instructions_file=" + quote(path))
 		if off := skillsOff(home, environ.Get(s.Env, "HOME")); off != "" {
 			set(off)
 		}
@@ -156,7 +157,7 @@ func (Driver) Plan(s driver.Setup) driver.Plan {
 		set("model_providers." + provider + ".stream_max_retries=0")
 	}
 	if s.Model != "" {
-		set("model=" + driver.Quote(s.Model))
+		set("model=" + quote(s.Model))
 	}
 	p.Args = append(p.Args, args...)
 	if !p.Warm {
@@ -193,7 +194,7 @@ func skillsOff(codexHome, home string) string {
 			path := filepath.Join(dir, child.Name())
 			switch {
 			case child.Name() == "SKILL.md":
-				entries = append(entries, "{path="+driver.Quote(path)+",enabled=false}")
+				entries = append(entries, "{path="+quote(path)+",enabled=false}")
 			case level < depth && !child.Type().IsRegular() && !strings.HasPrefix(child.Name(), "."):
 				search(path, level+1)
 			}
@@ -217,7 +218,7 @@ func forServer(line cmdline.Line) (respelled []string, ok bool) {
 		case "--enable", "--disable":
 			respelled = append(respelled, w.Flag, w.Value())
 		case "--model":
-			respelled = append(respelled, "-c", "model="+driver.Quote(w.Value()))
+			respelled = append(respelled, "-c", "model="+quote(w.Value()))
 		default:
 			return nil, false
 		}
