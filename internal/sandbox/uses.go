@@ -7,11 +7,13 @@ import (
 	"strings"
 
 	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/sandbox/landlock"
 )
 
 // Bounds on the search for links in one of the agent's folders, such as its skills.
 const (
+	// Below deepestLink, where a skill may keep a whole installation, only links to folders and to Markdown count.
 	deepestLink  = 3
 	mostSearched = 4096
 )
@@ -37,8 +39,7 @@ func (p *planner) grantUses() {
 	uses := slices.DeleteFunc(slices.Clone(p.req.Agent.Uses), func(u agent.Use) bool { return u.Given || !filepath.IsAbs(u.Path) })
 	for _, u := range uses {
 		if u.How == agent.LoadsTree {
-			budget := mostSearched
-			uses = append(uses, p.linksBelow(u, deepestLink, &budget)...)
+			uses = append(uses, p.linksBelow(u)...)
 		}
 	}
 	p.req.Agent.Uses = uses
@@ -72,23 +73,24 @@ func isLog(at place) bool {
 }
 
 // linksBelow returns a use of each link in the folder of a use, as a dotfile manager makes them.
-func (p *planner) linksBelow(u agent.Use, depth int, budget *int) (uses []agent.Use) {
-	at := p.resolve(u.Path)
-	if !at.isDir() || depth == 0 || p.doubtedLink(at) != "" {
+func (p *planner) linksBelow(u agent.Use) (uses []agent.Use) {
+	mayEnter := func(at place) bool { return at.isDir() && p.doubtedLink(at) == "" }
+	if !mayEnter(p.resolve(u.Path)) {
 		return nil
 	}
-	entries, _ := p.ReadDir(at.path)
-	for _, entry := range entries {
-		*budget--
-		if *budget < 0 || entry.Type().IsRegular() || entry.Name() == "node_modules" || strings.HasPrefix(entry.Name(), ".") {
-			continue
+	walker := disk.Walker{Limit: mostSearched, ReadDir: p.ReadDir, Physical: func(path string) string { return p.resolve(path).path }}
+	walker.Walk(u.Path, func(entry disk.Entry) (enter bool) {
+		isToolsOwn := entry.Name() == "node_modules" || strings.HasPrefix(entry.Name(), ".")
+		if entry.Type().IsRegular() || isToolsOwn {
+			return false
 		}
-		inner := u.At(filepath.Join(u.Path, entry.Name()), agent.Loads)
-		if entry.Type()&fs.ModeSymlink != 0 {
-			uses = append(uses, inner)
+		at := p.resolve(entry.Path)
+		mayBeLoaded := entry.Depth <= deepestLink || at.isDir() || strings.HasSuffix(entry.Name(), ".md")
+		if entry.Type()&fs.ModeSymlink != 0 && mayBeLoaded {
+			uses = append(uses, u.At(entry.Path, agent.Loads))
 		}
-		uses = append(uses, p.linksBelow(inner, depth-1, budget)...)
-	}
+		return mayEnter(at)
+	})
 	return uses
 }
 

@@ -3,15 +3,17 @@ package claude
 import (
 	"encoding/json"
 	"fmt"
-	"io/fs"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/agent/configfile"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/disk"
+	"github.com/agentrun/agentrun/internal/history/gitrepo"
 	"github.com/agentrun/agentrun/launcher/mode"
 )
 
@@ -38,31 +40,57 @@ func (s *setup) readSubagents() {
 	if s.Site.MCP != mode.MCPForbid {
 		return
 	}
-	folders := []string{s.dir}
-	for _, dir := range disk.Upwards(s.Site.Dir) {
-		if folder := filepath.Join(dir, ".claude"); !slices.Contains(folders, folder) {
+	for _, folder := range s.subagentFolders() {
+		complete := disk.Walker{}.Walk(folder, s.readSubagentFile)
+		if !complete {
+			s.Report(diag.Problem{
+				Check: diag.CheckMCPWalkup, Level: diag.Error, Path: folder, Fix: "remove from it the link that leads to so many, or use --mcp=none",
+				Message: "this folder has too many files to tell whether a subagent declares an MCP server",
+			})
+		}
+	}
+}
+
+// subagentFolders returns those from which claude loads subagents. A plugin's can bring no server.
+func (s *setup) subagentFolders() []string {
+	_, mainTree := gitrepo.TreeAndMain(s.Site.Dir)
+	folders := []string{filepath.Join(s.dir, "agents")}
+	for _, dir := range slices.Concat(disk.Upwards(s.Site.Dir), []string{mainTree, managedDir()}, s.line.Values("--add-dir")) {
+		folder := filepath.Join(disk.Absolute(s.Site.Dir, dir), ".claude", "agents")
+		if !slices.Contains(folders, folder) {
 			folders = append(folders, folder)
 		}
 	}
-	for _, folder := range folders {
-		_ = filepath.WalkDir(filepath.Join(folder, "agents"), func(path string, _ fs.DirEntry, _ error) error {
-			if !strings.HasSuffix(path, ".md") {
-				return nil
-			}
-			if text, _ := configfile.Read(path, configfile.MaxScript); declaresServers(string(text)) {
-				s.Found.Declared = append(s.Found.Declared, agent.Server{Name: "of the subagent " + filepath.Base(path), Source: path, Line: configfile.LineOf(text, "mcpServers")})
-			}
-			return nil
-		})
-	}
+	return folders
 }
+
+// readSubagentFile notes a subagent that declares a server. claude looks into every subfolder, hidden ones too.
+func (s *setup) readSubagentFile(entry disk.Entry) (enter bool) {
+	if !strings.HasSuffix(entry.Name(), ".md") {
+		return true
+	}
+	text, _ := configfile.Read(entry.Path, configfile.MaxSize)
+	if declaresServers(string(text)) {
+		server := agent.Server{Name: "of the subagent " + entry.Name(), Source: entry.Path, Line: configfile.LineOf(text, "mcpServers")}
+		s.Found.Declared = append(s.Found.Declared, server)
+	}
+	return true
+}
+
+// serversKey finds the key in any of YAML's spellings, with all that follows it.
+var serversKey = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?s)[\n{,]\s*["']?mcpServers["']?\s*:.*`)
+})
 
 // declaresServers looks for a server's definition in a subagent's front matter.
 func declaresServers(text string) bool {
 	rest, hasFront := strings.CutPrefix(text, "---")
+	if !hasFront {
+		return false
+	}
 	front, _, _ := strings.Cut(rest, "\n---")
-	_, servers, found := strings.Cut(front, "\nmcpServers:")
-	return hasFront && found && (strings.Contains(servers, "command") || strings.Contains(servers, "url"))
+	servers := serversKey().FindString(front)
+	return strings.Contains(servers, "command") || strings.Contains(servers, "url")
 }
 
 // stripSubagents takes the servers out of --agents, which --strict-mcp-config lets start.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -267,7 +268,7 @@ func (s *setup) readServers() {
 		}
 		if why != "" {
 			s.Report(server.Problem(diag.Error, fmt.Sprintf("the MCP server %q is invalid: %s; codex would refuse to start", name, why), "fix the entry, or remove it"))
-		} else if s.Site.MCP == mode.MCPInherit && (entry.Enabled == nil || *entry.Enabled) {
+		} else if s.Site.MCP == mode.MCPInherit && isEnabled(entry.Enabled) {
 			s.Load(entry.fill(server))
 		}
 	}
@@ -296,13 +297,17 @@ func (e serverEntry) fill(s agent.Server) agent.Server {
 func (s *setup) pluginRoots() (roots []string) {
 	for _, id := range agent.SortedKeys(s.config.Plugins) {
 		name, market, _ := strings.Cut(id, "@")
-		versions, _ := filepath.Glob(filepath.Join(s.home, "plugins", "cache", market, name, "*"))
-		if enabled := s.config.Plugins[id].Enabled; len(versions) > 0 && (enabled == nil || *enabled) {
-			roots = append(roots, versions[len(versions)-1])
+		folder := filepath.Join(s.home, "plugins", "cache", market, name)
+		versions, _ := os.ReadDir(folder)
+		if len(versions) > 0 && isEnabled(s.config.Plugins[id].Enabled) {
+			roots = append(roots, filepath.Join(folder, versions[len(versions)-1].Name()))
 		}
 	}
 	return roots
 }
+
+// isEnabled reads an "enabled" key, which is true unless it is set.
+func isEnabled(key *bool) bool { return key == nil || *key }
 
 func (s *setup) pluginsOn() bool {
 	return !slices.Contains(s.line.Values("--disable"), "plugins") && string(s.config.Features["plugins"]) != "false"

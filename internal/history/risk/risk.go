@@ -4,7 +4,6 @@ package risk
 
 import (
 	"cmp"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -230,15 +229,10 @@ func addGitDir(git gitrepo.Git, files map[string]string, root string, repository
 // addTree adds a path as doing asFile or, if it is a folder, the files below it as doing inFolder.
 func addTree(files map[string]string, root, asFile, inFolder string) {
 	files[root] = asFile
-	count := 0
-	_ = filepath.WalkDir(root+"/", func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() && !strings.HasSuffix(path, ".sample") {
-			files[path] = inFolder
-			count++
+	disk.Walker{Limit: maxFiles}.Walk(root, func(entry disk.Entry) (enter bool) {
+		if !entry.IsDir() && !strings.HasSuffix(entry.Path, ".sample") {
+			files[entry.Path] = inFolder
 		}
-		if count == maxFiles {
-			return fs.SkipAll
-		}
-		return nil
+		return true
 	})
 }

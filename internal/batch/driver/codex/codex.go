@@ -3,6 +3,7 @@ package codex
 
 import (
 	"cmp"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,6 +17,7 @@ import (
 	"github.com/agentrun/agentrun/internal/agent/configfile"
 	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/schema"
+	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/environ"
 )
 
@@ -181,27 +183,15 @@ func withImages(execArgs, paths []string) []string {
 func skillsOff(codexHome, home string) string {
 	const depth = 6 // as far as codex looks
 	var entries []string
-	seen := map[string]bool{}
-	var search func(dir string, level int)
-	search = func(dir string, level int) {
-		dir, err := filepath.EvalSymlinks(dir)
-		if err != nil || seen[dir] {
-			return
+	visit := func(entry disk.Entry) (enter bool) {
+		if entry.Name() == "SKILL.md" {
+			path := filepath.Join(disk.Physical(filepath.Dir(entry.Path)), entry.Name())
+			entries = append(entries, "{path="+quote(path)+",enabled=false}")
 		}
-		seen[dir] = true
-		children, _ := os.ReadDir(dir)
-		for _, child := range children {
-			path := filepath.Join(dir, child.Name())
-			switch {
-			case child.Name() == "SKILL.md":
-				entries = append(entries, "{path="+quote(path)+",enabled=false}")
-			case level < depth && !child.Type().IsRegular() && !strings.HasPrefix(child.Name(), "."):
-				search(path, level+1)
-			}
-		}
+		return entry.Depth <= depth && !strings.HasPrefix(entry.Name(), ".")
 	}
 	for _, root := range []string{filepath.Join(codexHome, "skills"), filepath.Join(home, ".agents", "skills"), "/etc/codex/skills"} {
-		search(root, 0)
+		disk.Walker{Limit: math.MaxInt}.Walk(root, visit)
 	}
 	if entries == nil {
 		return ""
