@@ -22,7 +22,7 @@ func (s *Session) rescue() Result {
 	stateDir := s.plan.Place.State
 	record, ok := session.ReadRecord(stateDir, s.order.ID)
 	if !ok {
-		record = session.Record{Session: s.order.ID, Monitor: s.monitor.ID, Folder: string(s.order.Folder), Temp: string(s.order.Temp), Keep: s.order.Keep}
+		record = session.Record{Session: s.order.ID, Monitor: s.monitor.ID, Folder: s.order.Folder, Temp: s.order.Temp, Keep: s.order.Spec.Keep}
 	}
 	if len(record.Processes) == 0 {
 		record.Processes = []proc.ID{s.agent}
@@ -33,7 +33,8 @@ func (s *Session) rescue() Result {
 		var found []proc.ID
 		for _, st := range proc.All() {
 			// Children that we had before, as after `exec agentrun`, are not the session's.
-			adopted := s.plan.Spec.Foreground && st.PPID == self.PID && st.SID != self.SID && st.Start >= s.monitor.Start
+			isNewChild := st.PPID == self.PID && st.SID != self.SID && st.Start >= s.monitor.Start
+			adopted := s.plan.Spec.Foreground && isNewChild
 			if adopted || st.SID == s.monitor.PID {
 				found = append(found, st.ID)
 			}

@@ -64,5 +64,6 @@ func (s *Session) interpret(o session.Outcome, cutShort syscall.Signal) Result {
 // of ours ended it. A container's first process keeps it, as any init does. The
 // exception is the 0 with which an agent may answer SIGINT: the task is not done.
 func (s *Session) keepsStatus(status syscall.WaitStatus) bool {
-	return os.Getpid() == 1 && status.Exited() && (s.plan.Spec.Plain || status.ExitStatus() != 0)
+	isAgentsZero := !s.plan.Spec.Plain && status.ExitStatus() == 0
+	return os.Getpid() == 1 && status.Exited() && !isAgentsZero
 }

@@ -3,7 +3,9 @@ package launcher
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"os/signal"
 	"syscall"
 	"time"
@@ -12,6 +14,7 @@ import (
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/session/terminal"
 	"github.com/agentrun/agentrun/internal/state/journal"
+	"github.com/agentrun/agentrun/launcher/hook"
 	"github.com/agentrun/agentrun/launcher/internal/spool"
 	"github.com/agentrun/agentrun/preflight"
 )
@@ -202,4 +205,37 @@ func (s *Session) log(e journal.Event) {
 	if place := s.plan.Place; place.State != "" {
 		_ = journal.Open(place.State, s.order.ID, place.Workspace).Write(e)
 	}
+}
+
+// answer only carries the interceptor's word. The monitor's chain decides what it means.
+func (s *Session) answer(ctx context.Context, q session.Question) {
+	a := session.Answer{ID: q.ID, Err: "it ended its goroutine"}
+	defer func() {
+		if p := recover(); p != nil {
+			a.Err = fmt.Sprint("panic: ", p)
+		}
+		s.link.Send(a)
+	}()
+	answer, err := intercept(ctx, s.plan.Spec.Interceptors[q.Index], q.Call)
+	if answer.Input != nil && len(answer.Input) == 0 {
+		answer.Input = json.RawMessage("null") // an empty one would arrive as none
+	}
+	a.Answer = answer
+	a.Err = ""
+	if err != nil {
+		a.Err = cmp.Or(err.Error(), "it failed")
+	}
+}
+
+// intercept discards an answer given after the context has ended. The monitor keeps
+// the same timeout, but the answer can reach it before its own timer does.
+func intercept(ctx context.Context, i hook.Interceptor, call hook.Call) (hook.Answer, error) {
+	timeout := cmp.Or(i.Timeout, hook.DefaultTimeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("timed out after %v", timeout))
+	defer cancel()
+	answer, err := i.Func(ctx, call)
+	if ctx.Err() != nil {
+		return hook.Answer{}, context.Cause(ctx)
+	}
+	return answer, err
 }

@@ -111,7 +111,8 @@ func (s *Session) agentStopped() {
 // the Agent SDK does, has died. Nobody is left to read the answer.
 func (s *Session) driverGone() <-chan struct{} {
 	parent, ok := proc.Read(os.Getppid())
-	if !s.driven || s.signals == nil || !ok || signal.Ignored(syscall.SIGHUP) {
+	takesHangUps := s.signals != nil && !signal.Ignored(syscall.SIGHUP)
+	if !s.driven || !ok || !takesHangUps {
 		return nil
 	}
 	gone := make(chan struct{})

@@ -24,6 +24,12 @@ type streams struct {
 	opened []*os.File
 }
 
+// replace puts a file that we have made in the place of a stream.
+func (st *streams) replace(stream int, f *os.File) {
+	st.files[stream] = f
+	st.opened = append(st.opened, f)
+}
+
 func (st *streams) closeTheirs() {
 	for _, f := range st.opened {
 		_ = f.Close()
@@ -41,7 +47,7 @@ func (s *Session) wire(stdio Stdio) (*streams, error) {
 			if err != nil {
 				return st, err
 			}
-			st.files[i], st.opened = null, append(st.opened, null)
+			st.replace(i, null)
 		}
 		if !s.plan.Spec.Foreground {
 			st.files[i].Fd() // a pipe made in Go is non-blocking, which programs do not expect
@@ -59,7 +65,7 @@ func (s *Session) wire(stdio Stdio) (*streams, error) {
 			return st, err
 		}
 		r.Fd()
-		st.files[0], st.opened = r, append(st.opened, r)
+		st.replace(0, r)
 		go feedPrompt(w, *feed, source)
 	}
 	// A program that converses with the agent reads its answers as they come.
@@ -75,7 +81,7 @@ func (s *Session) wire(stdio Stdio) (*streams, error) {
 		if shared {
 			st.files[2] = w
 		}
-		st.files[1], st.opened = w, append(st.opened, w)
+		st.replace(1, w)
 	}
 	return st, nil
 }

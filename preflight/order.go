@@ -1,13 +1,18 @@
 package preflight
 
 import (
+	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/guard"
+	"github.com/agentrun/agentrun/internal/history/gitrepo"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/sandbox/exposure"
 	"github.com/agentrun/agentrun/internal/session"
+	"github.com/agentrun/agentrun/launcher/mode"
+	"github.com/agentrun/agentrun/launcher/spec"
 	"github.com/agentrun/agentrun/procwatch"
 )
 
@@ -15,47 +20,53 @@ import (
 func (p *Plan) Order() session.Order {
 	request := &p.Spec
 	o := session.Order{
-		ID: p.ID, Parent: proc.Self(), Folder: session.Text(p.Folder()),
-		Agent: p.Agent, Binary: session.Text(p.Binary),
-		Argv: session.Strings[session.Text](p.Argv), Env: session.Strings[session.Text](p.Env),
-		Dir: session.Text(p.Dir), Workspace: session.Text(p.Workspace), State: session.Text(p.State),
-		Timeout: request.Timeout, Grace: request.Grace, MaxMemory: request.MaxMemory, Protect: request.Protect, Keep: request.Keep,
+		Spec: p.specForMonitor(), ID: p.ID, Parent: proc.Self(), Folder: p.Folder(), Files: p.Command.Files,
+		Agent: p.Agent, Binary: p.Binary, Argv: p.Argv, Env: p.Env, Dir: p.Dir, Workspace: p.Workspace, State: p.State,
+		Headless: p.Facts.Headless, Converses: p.Facts.Converses, EndHooks: p.Facts.EndHooks,
 		Terms: guard.Terms{
 			Mode: p.Guard.Mode, Role: p.Guard.Role, Ticket: p.Guard.Ticket, GateCommands: request.GateCommands, GateTools: request.GateTools,
 			Withheld: p.Withheld, Switches: p.Command.Switches, Unpinned: p.Command.Unpinned, Rehearsal: request.Rehearsal != nil,
 		},
-		Shield: p.Guard.Shield.mode(), Hooks: request.Hooks, EndHooks: p.Facts.EndHooks,
+		Shield: p.Guard.Shield.mode(),
 		HookExpectation: session.HookExpectation{
 			Armed: p.expectsHookCalls(), OneTurn: p.isOneTurn(), KnownInstall: p.Version != "",
-			Transcripts: session.Text(p.Facts.Transcripts), TranscriptMark: session.Text(p.Facts.TranscriptMark),
+			Transcripts: p.Facts.Transcripts, TranscriptMark: p.Facts.TranscriptMark,
 		},
-		RequireMCP: request.RequireMCP, Headless: p.Facts.Headless, Converses: p.Facts.Converses,
-		Checks: request.Checks, ChecksRefused: request.Project.HasRefusedChecks,
+		Following:      p.following(),
+		InOuterSandbox: p.Guard.OuterSandboxed,
+		WarnOfResuming: p.Facts.Resumes && !p.isInASandbox() && !p.resumesSandboxed(),
 	}
 	if p.hook != nil || p.Command.OffersTool {
-		o.Helper = session.Text(p.Helper)
+		o.Helper = p.Helper
 	}
 	if p.Sandbox != nil {
-		o.Temp = session.Text(p.Sandbox.Temp)
+		o.Temp = p.Sandbox.Temp
 	}
 	if p.Confines() {
-		o.Sandbox = session.Text(p.Sandbox.Policy.Encode())
-		o.Briefing = session.Text(p.Sandbox.Briefing)
-	}
-	o.Following = p.following()
-	o.InOuterSandbox = p.Guard.OuterSandboxed
-	o.WarnOfResuming = p.Facts.Resumes && !p.isInASandbox() && !p.resumesSandboxed()
-	for _, f := range p.Command.Files {
-		o.Files = append(o.Files, session.File{Path: session.Text(f.Path), Data: session.Text(f.Data), Proxied: f.Proxied})
+		o.Sandbox = &p.Sandbox.Policy
+		o.Briefing = p.Sandbox.Briefing
 	}
 	for _, server := range p.Servers {
 		s := server.Expanded(p.Env)
 		o.Servers = append(o.Servers, procwatch.Server{Name: s.Name, Command: s.Command, Args: s.Args, Env: s.Env, URL: s.URL})
 	}
-	for _, i := range request.Interceptors {
-		o.Interceptors = append(o.Interceptors, session.Interceptor{Name: i.Name, Tools: i.Tools, Timeout: i.Timeout})
-	}
 	return o
+}
+
+// specForMonitor returns the Spec as [session.Order] describes it.
+func (p *Plan) specForMonitor() spec.Spec {
+	request := p.Spec
+	request.Args = nil
+	request.Env = nil
+	request.SetEnv = nil
+	request.Secrets = nil
+	request.Hooks = slices.Clone(request.Hooks)
+	for i, h := range request.Hooks {
+		if h.Env == nil {
+			request.Hooks[i].Env = p.Env
+		}
+	}
+	return request
 }
 
 // expectsHookCalls reports whether the session counts on its hook being called.
@@ -75,4 +86,71 @@ func (p *Plan) resumesSandboxed() bool {
 	return p.Facts.Resumes && slices.ContainsFunc(p.Spec.Args, func(arg string) bool {
 		return exposure.RanSandboxed(p.State, arg[strings.IndexByte(arg, '=')+1:])
 	})
+}
+
+// isAgentsOwnWork reports whether an agent has tools, for a task of the user's.
+func (p *Plan) isAgentsOwnWork() bool {
+	return p.Known != nil && !p.Facts.NoTools && p.Spec.Rehearsal == nil
+}
+
+func (p *Plan) takesSnapshots() bool {
+	switch {
+	case p.Guard.OuterSandboxed: // which closes the store
+		return false
+	case p.Spec.Snapshot == mode.SnapshotOn:
+		return !p.Facts.NoTools && p.Spec.Rehearsal == nil
+	case p.Spec.Snapshot == mode.SnapshotAuto:
+		return p.Confines() && p.isAgentsOwnWork() && !p.Spec.Batch
+	}
+	return false
+}
+
+// canStall reports whether a stall timeout applies: one is set, and nobody is at a terminal to see a stall.
+func (p *Plan) canStall() bool {
+	isUnattended := p.Known == nil || (p.Facts.Headless && !p.Facts.NoTools)
+	return p.Spec.StallTimeout > 0 && isUnattended
+}
+
+// needsEveryCall reports whether something counts on hearing of every tool and turn.
+func (p *Plan) needsEveryCall() bool {
+	return p.takesSnapshots() || p.canStall()
+}
+
+func (p *Plan) isOneTurn() bool { return p.Facts.Headless && !p.Facts.Converses }
+
+// following returns how the monitor follows the session's work.
+func (p *Plan) following() session.Following {
+	reportsCalls := p.hook != nil && p.hook.Calls
+	f := session.Following{
+		Hooked: reportsCalls, IsOneTurn: !reportsCalls || p.isOneTurn(), Snapshots: p.takesSnapshots(), UserEnv: p.secrets.userEnv,
+		CanStall: p.canStall(), Notifies: p.Spec.Notify != "" && p.Spec.Rehearsal == nil && !p.Spec.Batch,
+	}
+	f.WatchesRisks = f.Snapshots || (p.isAgentsOwnWork() && !p.Spec.Batch)
+	if !f.Notifies {
+		f.UserEnv = slices.DeleteFunc(slices.Clone(f.UserEnv), func(pair string) bool {
+			return !slices.Contains(gitrepo.Variables, environ.Name(pair))
+		})
+	}
+	if p.Known != nil {
+		f.AgentSettings = p.agentSettings()
+	}
+	return f
+}
+
+// agentSettings returns the agent's settings files and hooks. The file of all its state is
+// large and changes at each run, so it counts only where the session is kept under watch.
+func (p *Plan) agentSettings() (paths []string) {
+	traits := p.Known.Traits()
+	watchesState := p.Confines() || p.takesSnapshots()
+	for _, path := range p.Facts.Settings {
+		if filepath.IsAbs(path) && (watchesState || !slices.Contains(p.Facts.StateFiles, path)) {
+			paths = append(paths, path)
+		}
+	}
+	for _, dir := range p.Facts.StateDirs {
+		for name := range strings.FieldsSeq(traits.UserSettings) {
+			paths = append(paths, filepath.Join(dir, name))
+		}
+	}
+	return paths
 }

@@ -53,8 +53,9 @@ func Absolute(dir, path string) string {
 // Upwards returns dir and each folder above it, nearest first.
 func Upwards(dir string) []string {
 	dirs := []string{dir}
-	for parent := filepath.Dir(dir); parent != dir; dir, parent = parent, filepath.Dir(parent) {
-		dirs = append(dirs, parent)
+	for dir != filepath.Dir(dir) {
+		dir = filepath.Dir(dir)
+		dirs = append(dirs, dir)
 	}
 	return dirs
 }
@@ -106,7 +107,8 @@ func Physical(path string) string {
 // none. Its name goes into the agent's JSON or TOML, so it must be UTF-8.
 func FirstWritable(folders ...string) string {
 	for _, folder := range folders {
-		if filepath.IsAbs(folder) && utf8.ValidString(folder) && unix.Access(folder+"/.", unix.W_OK|unix.X_OK) == nil && !isFull(folder) {
+		hasUsableName := filepath.IsAbs(folder) && utf8.ValidString(folder)
+		if hasUsableName && unix.Access(folder+"/.", unix.W_OK|unix.X_OK) == nil && !isFull(folder) {
 			return folder
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/signal"
 	"sync"
+	"sync/atomic"
 	"syscall"
 )
 
@@ -74,3 +75,39 @@ func Claim(start func() (pid int, err error)) (id ID, release func(), err error)
 func ForkExec(program string, argv []string, attr *syscall.ProcAttr) (id ID, release func(), err error) {
 	return Claim(func() (int, error) { return syscall.ForkExec(program, argv, attr) })
 }
+
+// ExitCode is a wait status as a shell reports it.
+func ExitCode(status syscall.WaitStatus) int {
+	if status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return status.ExitStatus()
+}
+
+var signalsTaken atomic.Bool
+
+// ActAsInit does a first process's duties, if this is one. It reaps every orphan.
+// And since the kernel gives such a process no default action for a signal, where
+// the Go runtime would exit 2, it exits 128+n on one until [TakeSignals].
+func ActAsInit() {
+	if os.Getpid() != 1 {
+		return
+	}
+	_ = Adopt()
+	signals := make(chan os.Signal, 1)
+	for _, sig := range []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM} {
+		if !signal.Ignored(sig) {
+			signal.Notify(signals, sig)
+		}
+	}
+	go func() {
+		// The handler stays afterwards, so that a late signal cannot replace the exit status.
+		sig := <-signals
+		if !signalsTaken.Load() {
+			os.Exit(128 + int(sig.(syscall.Signal)))
+		}
+	}()
+}
+
+// TakeSignals says that the caller has begun to handle the signals that end a process.
+func TakeSignals() { signalsTaken.Store(true) }

@@ -1,10 +1,13 @@
 package proc
 
 import (
+	"errors"
 	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"syscall"
+	"time"
 )
 
 // OnMainThread is false here, where no thread is special.
@@ -21,3 +24,49 @@ func ShortPath(folder *os.File, name string) string { return filepath.Join(folde
 
 // PeerPID is needed only where there are pid namespaces.
 func PeerPID(*net.UnixConn) int { return 0 }
+
+// UnreadInput returns nothing: another process's descriptors cannot be borrowed here.
+func UnreadInput(int) []byte { return nil }
+
+// BytesMoved returns 0: it cannot be read here without cgo.
+func BytesMoved(int) uint64 { return 0 }
+
+// BytesReceived fails, for the same reason.
+func BytesReceived([]uint64) (uint64, error) { return 0, errors.ErrUnsupported }
+
+// Sockets returns none: another process's descriptors cannot be read here without cgo.
+func Sockets(int) []uint64 { return nil }
+
+// Clients returns none, for the same reason.
+func Clients() map[uint64]uint64 { return nil }
+
+// HeldSockets returns none, for the same reason.
+func HeldSockets(int) []uint64 { return nil }
+
+// ListenerFor finds none.
+func ListenerFor(netip.AddrPort) (listener TCPSocket, ok bool) { return listener, false }
+
+// ConnectedSocket finds none.
+func ConnectedSocket(_, _ netip.AddrPort) (socket TCPSocket, ok bool) { return socket, false }
+
+// TCPListeners fails, since there is no table to read.
+func TCPListeners() ([]TCPSocket, error) { return readTCP(true) }
+
+// ProcessOf returns its argument: threads have no ids of that kind here.
+func ProcessOf(thread int) int { return thread }
+
+func awaitExit(ID, time.Duration) bool { return false }
+
+func becomeSubreaper() error { return errors.ErrUnsupported }
+
+// nextZombie finds none: without a subreaper, orphans go to launchd.
+func nextZombie() int { return 0 }
+
+// HasChildren reports whether the calling process has any child, live or dead.
+func HasChildren() bool { return len(childrenByScan()(os.Getpid())) > 0 }
+
+// Observe returns a function that blocks until id, which need not be a child,
+// has ended. Its wait status is not known here.
+func Observe(id ID) func() (syscall.WaitStatus, bool) {
+	return func() (syscall.WaitStatus, bool) { return pollExit(id) }
+}

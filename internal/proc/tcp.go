@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io/fs"
 	"net/netip"
+	"net/url"
 	"os"
 	"strconv"
 	"strings"
@@ -89,4 +90,22 @@ func parseTCPAddress(text string) netip.AddrPort {
 	}
 	addr, _ := netip.AddrFromSlice(raw)
 	return netip.AddrPortFrom(addr.Unmap(), uint16(port))
+}
+
+// LocalPort returns the port of a URL on this machine; 0 for any other.
+func LocalPort(address string) int {
+	u, err := url.Parse(address)
+	if err != nil {
+		return 0
+	}
+	if ip, _ := netip.ParseAddr(u.Hostname()); u.Hostname() != "localhost" && !ip.IsLoopback() && !ip.IsUnspecified() {
+		return 0
+	}
+	if port, err := strconv.Atoi(u.Port()); err == nil {
+		return port
+	}
+	if u.Scheme == "https" || u.Scheme == "wss" {
+		return 443
+	}
+	return 80
 }

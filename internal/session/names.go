@@ -2,6 +2,7 @@ package session
 
 import (
 	"crypto/rand"
+	"encoding/base64"
 	"encoding/hex"
 	"path/filepath"
 	"strconv"
@@ -57,4 +58,28 @@ func NewID() string {
 	var raw [6]byte
 	_, _ = rand.Read(raw[:])
 	return hex.EncodeToString(raw[:])
+}
+
+// Text is a string that crosses JSON byte for byte, valid UTF-8 or not.
+type Text string
+
+// MarshalText implements encoding.TextMarshaler.
+func (t Text) MarshalText() ([]byte, error) {
+	return base64.StdEncoding.AppendEncode(nil, []byte(t)), nil
+}
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (t *Text) UnmarshalText(data []byte) error {
+	raw, err := base64.StdEncoding.AppendDecode(nil, data)
+	*t = Text(raw)
+	return err
+}
+
+// Strings converts between lists of Text and of string.
+func Strings[To, From ~string](from []From) []To {
+	to := make([]To, len(from))
+	for i, s := range from {
+		to[i] = To(s)
+	}
+	return to
 }

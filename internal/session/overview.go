@@ -68,7 +68,8 @@ func LiveTable(dir state.Dir, protect []string) func(ports bool) []procwatch.Pro
 			for _, known := range v.Rows {
 				at := slices.IndexFunc(table, func(p procwatch.Process) bool { return p.PID == known.PID && p.Start == known.Start })
 				if at >= 0 && (known.Role == procwatch.MCP || known.Role == procwatch.Agent) {
-					table[at].Role, table[at].Server = known.Role, known.Server
+					table[at].Role = known.Role
+					table[at].Server = known.Server
 				}
 			}
 		}

@@ -53,7 +53,10 @@ func RecordPath(dir state.Dir, id string) string { return dir.Path(RecordsDir, i
 func ReadRecord(dir state.Dir, id string) (Record, bool) {
 	var r Record
 	data, err := disk.ReadLimited(RecordPath(dir, id), maxRecord)
-	return r, err == nil && json.Unmarshal(data, &r) == nil && r.V == 1 && r.Session == id
+	if err == nil {
+		err = json.Unmarshal(data, &r)
+	}
+	return r, err == nil && r.V == 1 && r.Session == id
 }
 
 func readRecords(dir state.Dir) []Record {

@@ -17,6 +17,7 @@ import (
 
 // The limits that hold where a Spec gives none.
 const (
+	// DefaultGrace and the teardown's own stay within the 10 seconds that container runtimes allow.
 	DefaultGrace     = 5 * time.Second
 	DefaultMaxOutput = 1 << 30
 )

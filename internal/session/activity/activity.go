@@ -12,7 +12,6 @@ import (
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/history"
 	"github.com/agentrun/agentrun/internal/session"
-	"github.com/agentrun/agentrun/internal/state"
 	"github.com/agentrun/agentrun/internal/state/journal"
 )
 
@@ -62,10 +61,10 @@ func Start(order *session.Order, a agent.Agent, programName string, s Session) *
 	t := &Tracker{
 		order: order, agent: a, session: s, notifier: newNotifier(order, s),
 		Stalled: make(chan struct{}), wake: make(chan struct{}, 1), stop: make(chan struct{}),
-		summary: history.New(order.ID, programName, string(order.Workspace)), calls: newCalls(s),
+		summary: history.New(order.ID, programName, order.Workspace), calls: newCalls(s),
 	}
-	t.summary.Sandbox = order.Sandbox != ""
-	t.summary.Batch = order.Batch
+	t.summary.Sandbox = order.Sandbox != nil
+	t.summary.Batch = order.Spec.Batch
 	if order.IsOneTurn {
 		t.turnBegan = time.Now()
 		t.progress.at = time.Now()
@@ -73,7 +72,7 @@ func Start(order *session.Order, a agent.Agent, programName string, s Session) *
 	entered := make(chan struct{})
 	t.boundary.Lock()
 	t.looking.Go(func() {
-		t.enter(string(order.Workspace))
+		t.enter(order.Workspace)
 		t.boundary.Unlock()
 		close(entered)
 		t.keepLooking()
@@ -83,8 +82,6 @@ func Start(order *session.Order, a agent.Agent, programName string, s Session) *
 	}
 	return t
 }
-
-func (t *Tracker) stateDir() state.Dir { return state.Dir(t.order.State) }
 
 // Called takes in a hook call before it is judged, and returns when the agent may go on.
 // It returns what the user must be told at once, if anything.
@@ -202,9 +199,10 @@ func (t *Tracker) hasGoneIdle() bool {
 
 // keepLooking finds out what no hook call tells: an interrupt, an approval, a stall. It sleeps between turns.
 func (t *Tracker) keepLooking() {
+	needsLooks := t.agent != nil || t.order.Snapshots || t.order.CanStall
 	for {
 		var next <-chan time.Time
-		if t.isInTurn() && (t.agent != nil || t.order.Snapshots || t.order.StallTimeout > 0) {
+		if needsLooks && t.isInTurn() {
 			next = time.After(lookEvery)
 		}
 		select {
@@ -225,7 +223,7 @@ func (t *Tracker) look() {
 		t.finishTurn()
 	}
 	if t.order.Snapshots {
-		history.Touch(t.stateDir(), t.order.ID)
+		history.Touch(t.order.State, t.order.ID)
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -264,13 +262,14 @@ func (t *Tracker) Summary() ([]byte, error) {
 
 // save writes the session's entry. A batch has too many sessions to keep them all.
 func (t *Tracker) save() {
-	if t.order.State == "" || t.order.Rehearsal || (t.order.Batch && !t.order.Snapshots) {
+	isPlainBatchWork := t.order.Spec.Batch && !t.order.Snapshots
+	if t.order.State == "" || t.order.Rehearsal || isPlainBatchWork {
 		return
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	s := t.current()
-	_ = s.Save(t.stateDir()) // a state folder that cannot be written has been noted through the journal
+	_ = s.Save(t.order.State) // a state folder that cannot be written has been noted through the journal
 }
 
 // Pause comes when the program has ended. It waits for the Tracker's own processes, which teardown would end.
@@ -292,7 +291,7 @@ func (t *Tracker) Finish(code int, how string) {
 	t.mu.Lock()
 	t.calls.abandon()
 	t.summary.End(code, how)
-	for _, line := range t.summary.Settle(t.stateDir(), t.userEnv()) {
+	for _, line := range t.summary.Settle(t.order.State, t.order.UserEnv) {
 		t.session.Note("%s", line)
 	}
 	t.notifier.send(eventEnded, t.current())
@@ -304,4 +303,34 @@ func (t *Tracker) Finish(code int, how string) {
 	}
 }
 
-func (t *Tracker) userEnv() []string { return session.Strings[string](t.order.UserEnv) }
+// progress is the session's last sign of it: a hook call, a line of the transcript, or bytes from the model.
+type progress struct {
+	at      time.Time
+	traffic uint64
+	// isOver says that a stall has been declared, or that none can be told.
+	isOver bool
+}
+
+// checkProgress closes Stalled if it is time to. The caller holds mu.
+func (t *Tracker) checkProgress() {
+	p := &t.progress
+	if !t.order.CanStall || p.isOver {
+		return
+	}
+	traffic, isSeen := t.session.Traffic()
+	mayBeSilent := t.turnBegan.IsZero() || t.calls.excuseSilence() || t.mayHideTool()
+	switch {
+	case !isSeen:
+		t.session.Note("%s--stall-timeout had no effect: on this system agentrun cannot see whether the model is still sending", session.WarningNote)
+		p.isOver = true
+	case traffic != p.traffic || mayBeSilent:
+		p.at = time.Now()
+		p.traffic = traffic
+	case time.Since(p.at) >= t.order.Spec.StallTimeout:
+		close(t.Stalled)
+		p.isOver = true
+	}
+}
+
+// mayHideTool reports whether a tool may be running that no hook has told of.
+func (t *Tracker) mayHideTool() bool { return t.agent != nil && !t.heard && t.session.ToolRunsSince(0) }

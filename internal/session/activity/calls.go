@@ -33,7 +33,8 @@ type toolCall struct {
 }
 
 func (c *toolCall) runs() bool {
-	return !c.reported && !c.waiting && (c.command == "" || c.hasProcess || time.Since(c.began) < shellStartTakes)
+	mayBeAtWork := c.command == "" || c.hasProcess || time.Since(c.began) < shellStartTakes
+	return mayBeAtWork && !c.reported && !c.waiting
 }
 
 // calls are a session's tool calls in flight.
@@ -59,7 +60,8 @@ func (cs *calls) await(request agent.Call, a agent.Agent) {
 	command, _ := a.ShellCommand(request.ToolName, request.ToolInput)
 	var asked *toolCall
 	for _, c := range cs.open {
-		if c.tool == request.ToolName && !c.reported && (asked == nil || asked.command != command || c.command == command) {
+		fitsAsWell := asked == nil || asked.command != command || c.command == command
+		if c.tool == request.ToolName && !c.reported && fitsAsWell {
 			asked = c
 		}
 	}

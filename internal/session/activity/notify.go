@@ -65,7 +65,7 @@ func newNotifier(order *session.Order, s Session) *notifier {
 func (n *notifier) send(kind eventKind, s history.Summary) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.order.Notify == "" || (n.queued >= maxQueued && kind != eventEnded) {
+	if !n.order.Notifies || (n.queued >= maxQueued && kind != eventEnded) {
 		return
 	}
 	e := event{kind, time.Now(), s.Session, s.Agent, string(s.Workspace), s.State, s.ExitCode, s.Risks}
@@ -95,10 +95,10 @@ func (n *notifier) deliver(e event) {
 	defer cancel()
 	input, _ := json.Marshal(e)
 	said := stream.Buffer{TailSize: 200}
-	cmd := exec.Command("/bin/sh", "-c", string(n.order.Notify))
-	cmd.Env = session.Strings[string](n.order.UserEnv)
-	cmd.Dir = string(n.order.Dir)
-	if n.order.Sandbox != "" { // a relative path must not lead to what the agent can write
+	cmd := exec.Command("/bin/sh", "-c", n.order.Spec.Notify)
+	cmd.Env = n.order.UserEnv
+	cmd.Dir = n.order.Dir
+	if n.order.Sandbox != nil { // a relative path must not lead to what the agent can write
 		cmd.Dir = environ.Get(cmd.Env, "HOME")
 	}
 	cmd.Stdin = bytes.NewReader(append(input, '\n'))

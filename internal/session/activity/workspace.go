@@ -32,14 +32,14 @@ func (t *Tracker) enter(tree string) {
 	t.workspace = workspace{tree: tree, dir: t.workspace.dir}
 	isNew := !slices.ContainsFunc(t.summary.Watches, func(w risk.Watch) bool { return w.Workspace == tree })
 	if t.order.WatchesRisks && isNew {
-		watch := risk.Begin(gitrepo.Find(t.userEnv(), tree), tree, string(t.order.Dir), session.Strings[string](t.order.AgentSettings))
+		watch := risk.Begin(gitrepo.Find(t.order.UserEnv, tree), tree, t.order.Dir, t.order.AgentSettings)
 		t.change(func(s *history.Summary) { s.Watches = append(s.Watches, watch) })
 	}
 	t.save()
 	if !t.order.Snapshots {
 		return
 	}
-	t.workspace.store = snapshot.Open(t.stateDir(), tree, t.userEnv())
+	t.workspace.store = snapshot.Open(t.order.State, tree, t.order.UserEnv)
 	t.workspace.first = t.take("so what this session changes cannot be undone")
 	if t.workspace.first == "" {
 		t.workspace.store = nil
@@ -47,7 +47,7 @@ func (t *Tracker) enter(tree string) {
 	}
 	if t.order.WatchesRisks && isNew {
 		newest := len(t.summary.Watches) - 1
-		watch := t.summary.Watches[newest].BeginOn(gitrepo.Find(t.userEnv(), tree), t.workspace.store.LatestExtras())
+		watch := t.summary.Watches[newest].BeginOn(gitrepo.Find(t.order.UserEnv, tree), t.workspace.store.LatestExtras())
 		t.change(func(s *history.Summary) { s.Watches[newest] = watch })
 		t.save()
 	}
@@ -63,7 +63,7 @@ func (t *Tracker) followToWorktree(dir string) {
 	}
 	t.workspace.dir = dir
 	tree := gitrepo.Root(dir)
-	own := string(t.order.Workspace)
+	own := t.order.Workspace
 	if tree == t.workspace.tree || (tree != own && !gitrepo.Open(tree).SharesWith(gitrepo.Open(own))) {
 		return
 	}
@@ -74,7 +74,7 @@ func (t *Tracker) followToWorktree(dir string) {
 		if !s.WorkedIn(tree) {
 			s.Worktrees = append(s.Worktrees, session.Text(tree))
 		}
-		s.Branch = gitrepo.Branch(t.userEnv(), tree)
+		s.Branch = gitrepo.Branch(t.order.UserEnv, tree)
 	})
 	t.enter(tree)
 }
@@ -129,7 +129,8 @@ func (t *Tracker) snapshotAfter() {
 
 // coverUnheardWork makes one turn of a whole session whose hook was only offered, and was never called.
 func (t *Tracker) coverUnheardWork() {
-	if t.workspace.store != nil && !t.heard && !t.order.Armed && !t.isInTurn() {
+	hadNoHook := !t.heard && !t.order.Armed
+	if hadNoHook && t.workspace.store != nil && !t.isInTurn() {
 		t.addTurn(t.workspace.first)
 		t.snapshotAfter()
 	}
@@ -137,7 +138,7 @@ func (t *Tracker) coverUnheardWork() {
 
 // prune keeps the stores within their limits. Within an hour of its last run it costs one stat.
 func (t *Tracker) prune() {
-	dir := t.stateDir()
+	dir := t.order.State
 	if !disk.Exists(dir.Path(state.Snapshots)) || !dir.IsDue("snapshots-pruned") {
 		return
 	}
@@ -145,7 +146,7 @@ func (t *Tracker) prune() {
 	isLive := func(id string) bool {
 		return id == t.order.ID || slices.ContainsFunc(live, func(r session.Record) bool { return r.Session == id })
 	}
-	if err := snapshot.Prune(context.Background(), dir, t.userEnv(), snapshot.DefaultRetention, isLive); err != nil {
+	if err := snapshot.Prune(context.Background(), dir, t.order.UserEnv, snapshot.DefaultRetention, isLive); err != nil {
 		t.session.Note("cannot prune %s: %v", dir.Path(state.Snapshots), err)
 	}
 }

@@ -38,13 +38,13 @@ type account struct {
 }
 
 func newAccount(order *session.Order) *account {
-	a := &account{stateDir: state.Dir(order.State), isClosed: order.InOuterSandbox}
+	a := &account{stateDir: order.State, isClosed: order.InOuterSandbox}
 	open := journal.Open
-	if order.Batch {
+	if order.Spec.Batch {
 		open = journal.OpenForBatch
 	}
 	if a.stateDir != "" {
-		a.journal = open(a.stateDir, order.ID, string(order.Workspace))
+		a.journal = open(a.stateDir, order.ID, order.Workspace)
 	}
 	return a
 }
@@ -133,5 +133,5 @@ func describeExit(e *journal.Event, status syscall.WaitStatus) {
 
 // programName is the agent's name, or that of an ordinary program's file.
 func programName(order *session.Order) string {
-	return cmp.Or(order.Agent, filepath.Base(string(order.Binary)))
+	return cmp.Or(order.Agent, filepath.Base(order.Binary))
 }

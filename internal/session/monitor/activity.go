@@ -4,15 +4,12 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"sync"
-	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/session"
-	"github.com/agentrun/agentrun/internal/state/journal"
 	"github.com/agentrun/agentrun/procwatch"
 )
 
@@ -64,58 +61,4 @@ func describeEnding(o session.Outcome) string {
 		return fmt.Sprint("exited with ", o.Status.ExitStatus(), ", and contaminated the workspace")
 	}
 	return fmt.Sprint("exited with ", o.Status.ExitStatus())
-}
-
-// farewellTakes is longer than an agent needs between stopping its daemons and its own exit.
-const farewellTakes = 3 * time.Second
-
-// farewells holds the ends of daemons back from the journal until it is known what they are. An
-// agent signals its daemons just before it exits, and that is no death to look into.
-type farewells struct {
-	log func(journal.Event)
-
-	mu   sync.Mutex
-	held []journal.Event
-	// isOver says that the session is ending in an orderly way.
-	isOver bool
-}
-
-func (f *farewells) hold(e journal.Event) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.held = append(f.held, e)
-	if f.isOver || e.Signal == "" {
-		f.flush()
-		return
-	}
-	time.AfterFunc(farewellTakes, f.agentGoesOn)
-}
-
-// agentGoesOn journals what is held as deaths.
-func (f *farewells) agentGoesOn() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.flush()
-}
-
-// sessionEnds journals what is held, and all that follows, as a part of that.
-func (f *farewells) sessionEnds() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.isOver = true
-	f.flush()
-}
-
-func (f *farewells) flush() {
-	for _, e := range f.held {
-		if f.isOver && e.Signal != "" {
-			e.Signal = ""
-			e.Code = nil
-		}
-		if f.isOver {
-			e.Detail += journal.WithTheSession
-		}
-		f.log(e)
-	}
-	f.held = nil
 }

@@ -39,7 +39,7 @@ type hookCalls struct {
 func newHookCalls(expected session.HookExpectation, a agent.Agent, env []string) *hookCalls {
 	c := &hookCalls{HookExpectation: expected, agent: a, env: env, began: time.Now()}
 	if expected.TranscriptMark != "" {
-		entries, _ := os.ReadDir(string(expected.Transcripts))
+		entries, _ := os.ReadDir(expected.Transcripts)
 		for _, entry := range entries {
 			c.earlier = append(c.earlier, entry.Name())
 		}
@@ -77,7 +77,8 @@ func (c *hookCalls) warnIfNone(account *account, toldToEnd bool) {
 		return
 	}
 	outcome := account.snapshot()
-	answered := c.OneTurn && c.KnownInstall && outcome.Status == 0 && outcome.Forwarded == 0 && !toldToEnd
+	endedWell := outcome.Status == 0 && outcome.Forwarded == 0 && !toldToEnd
+	answered := c.OneTurn && c.KnownInstall && endedWell
 	if !answered && !c.unhookedTool.Load() && !c.wroteTranscript() {
 		return
 	}
@@ -88,7 +89,7 @@ func (c *hookCalls) warnIfNone(account *account, toldToEnd bool) {
 }
 
 func (c *hookCalls) wroteTranscript() bool {
-	entries, _ := os.ReadDir(string(c.Transcripts))
+	entries, _ := os.ReadDir(c.Transcripts)
 	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
 		info, err := entry.Info()
 		if err != nil || !info.Mode().IsRegular() || !info.ModTime().After(c.began) {
@@ -99,7 +100,7 @@ func (c *hookCalls) wroteTranscript() bool {
 }
 
 func (c *hookCalls) hasMark(name string) bool {
-	f, err := os.Open(filepath.Join(string(c.Transcripts), name))
+	f, err := os.Open(filepath.Join(c.Transcripts, name))
 	if err != nil {
 		return false
 	}

@@ -13,7 +13,6 @@ import (
 	"github.com/agentrun/agentrun/internal/proc/execve"
 	"github.com/agentrun/agentrun/internal/sandbox/landlock"
 	"github.com/agentrun/agentrun/internal/seccomp"
-	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/launcher/mode"
 )
 
@@ -40,10 +39,10 @@ func (e execError) Error() string { return fmt.Sprintf("cannot start %s: %v", e.
 func (m *monitor) spawn() (*child, error) {
 	order := m.order
 	c := &child{statuses: make(chan syscall.WaitStatus, 1), pty: m.files.pty, hasUser: m.files.userTerminal != 0}
-	binary := string(order.Binary)
-	argv := session.Strings[string](order.Argv)
+	binary := order.Binary
+	argv := order.Argv
 	attr := &syscall.ProcAttr{
-		Dir: string(order.Dir), Env: m.env,
+		Dir: order.Dir, Env: m.env,
 		Files: []uintptr{uintptr(m.files.stdin), uintptr(m.files.stdout), uintptr(m.files.stderr)},
 		Sys:   &syscall.SysProcAttr{Setpgid: true, Foreground: c.pty != 0, Ctty: c.pty},
 	}

@@ -29,27 +29,24 @@ type confinement struct {
 }
 
 // openSandbox puts the order's policy to work; it returns nil if there is none.
-func openSandbox(order *session.Order, account *account) (*confinement, error) {
-	if order.Sandbox == "" {
+func openSandbox(order *session.Order, account *account) (c *confinement, err error) {
+	if order.Sandbox == nil {
 		return nil, nil
 	}
-	policy, err := sandbox.DecodePolicy(string(order.Sandbox))
-	if err != nil {
-		return nil, fmt.Errorf("cannot set up the sandbox: %w", err)
-	}
+	policy := *order.Sandbox
 	if order.Helper != "" {
 		for name := range policy.Shims {
-			policy.Shims[name] = session.BinaryIn(string(order.Folder))
+			policy.Shims[name] = session.BinaryIn(order.Folder)
 		}
 	}
-	home := environ.Get(session.Strings[string](order.Env), "HOME")
-	c := &confinement{witness: &sandbox.Witness{Policy: policy, Home: home, Log: account.Log}, stopMirror: func() error { return nil }}
-	c.endExposure, err = policy.RecordExposure(state.Dir(order.State))
+	home := environ.Get(order.Env, "HOME")
+	c = &confinement{witness: &sandbox.Witness{Policy: policy, Home: home, Log: account.Log}, stopMirror: func() error { return nil }}
+	c.endExposure, err = policy.RecordExposure(order.State)
 	if err != nil {
 		return nil, err
 	}
 	for _, folder := range []string{state.Journal, state.History, state.CILogs, state.Snapshots, contamination.Folder} {
-		_, _ = state.Dir(order.State).Ensure(folder) // the sandbox can read only those that exist when it starts
+		_, _ = order.State.Ensure(folder) // the sandbox can read only those that exist when it starts
 	}
 	warn := func(message string) { account.Warn("%s", message) }
 	c.Box, err = sandbox.Open(policy, sandbox.Observer{Refused: c.witness.Refused, Log: account.Log, Warn: warn})
@@ -87,7 +84,7 @@ func (c *confinement) release() {
 
 // addSandboxsWords adds to the guard's reply what the sandbox has to say.
 func (s *server) addSandboxsWords(call agent.Call, reply *agent.Reply) {
-	dir := state.Dir(s.order.State)
+	dir := s.order.State
 	var remarks []string
 	switch {
 	case call.Event == agent.SessionStart && s.order.WarnOfResuming && exposure.RanSandboxed(dir, call.Conversation):
@@ -97,10 +94,10 @@ func (s *server) addSandboxsWords(call agent.Call, reply *agent.Reply) {
 	case s.box == nil:
 	case call.Event == agent.SessionStart:
 		_ = exposure.RecordConversation(dir, call.Conversation) // a state folder that cannot be written has been noted
-		remarks = []string{string(s.order.Briefing)}
+		remarks = []string{s.order.Briefing}
 	case call.Event == agent.PostToolUse || call.Event == agent.PostToolUseFailure:
 		command, _ := s.agent.ShellCommand(call.ToolName, call.ToolInput)
-		remarks = s.box.witness.Explain(command, call.Output(), cmp.Or(call.Dir, string(s.order.Dir)))
+		remarks = s.box.witness.Explain(command, call.Output(), cmp.Or(call.Dir, s.order.Dir))
 	}
 	reply.Context = strings.TrimSpace(strings.Join(append(remarks, reply.Context), "\n"))
 }
@@ -145,5 +142,6 @@ func (from sender) isOutside() bool {
 		return false
 	}
 	peer, found := proc.Read(proc.PeerPID(from.socket))
-	return found && peer.Start <= from.accepted && !session.IsInside(peer.PID) && peer.Alive()
+	isTheSender := found && peer.Start <= from.accepted
+	return isTheSender && !session.IsInside(peer.PID) && peer.Alive()
 }

@@ -40,6 +40,7 @@ type containers struct {
 func (c *containers) daemonEnded(e journal.Event) {
 	// engineRefused is a client's status when it could not make its container, as when the name is another's.
 	const engineRefused = 125
+	wasRefused := e.Code != nil && *e.Code == engineRefused
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for id, known := range c.known {
@@ -47,7 +48,7 @@ func (c *containers) daemonEnded(e journal.Event) {
 			continue
 		}
 		known.ended = time.Now()
-		if e.Code != nil && *e.Code == engineRefused && (e.PID == id.PID || e.Server == known.server) {
+		if wasRefused && (e.PID == id.PID || e.Server == known.server) {
 			delete(c.known, id)
 		}
 	}
@@ -65,7 +66,8 @@ func (c *containers) observe(rows []procwatch.Process) {
 		client, ok := container.ParseClient(p.Argv)
 		clients[p.PID] = ok
 		// A client that is a script has copies of itself below it.
-		if !ok || !client.Creates() || clients[p.PPID] || c.known[idOf(p)] != nil || len(c.known) == maxContainers {
+		startsOne := ok && client.Creates() && !clients[p.PPID]
+		if !startsOne || c.known[idOf(p)] != nil || len(c.known) == maxContainers {
 			continue
 		}
 		if c.known == nil {

@@ -4,12 +4,11 @@
 //
 // This file starts the parts, and takes a session through its states. Each part has a
 // file: the states, the account of what happened, the folders, the parent, the agent's
-// process, the supervisor, the scanner, the roll of servers, their containers, the socket's
+// process, the supervisor, the scanner, the check that MCP servers stay up, their containers, the socket's
 // server, the memory limit and teardown.
 package monitor
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,7 +30,6 @@ import (
 	"github.com/agentrun/agentrun/internal/proc/title"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/session/activity"
-	"github.com/agentrun/agentrun/internal/state"
 	"github.com/agentrun/agentrun/internal/state/journal"
 	"github.com/agentrun/agentrun/launcher/hook"
 	"github.com/agentrun/agentrun/launcher/mode"
@@ -88,21 +86,21 @@ func Main(args []string) error {
 
 // monitor holds the parts of one session.
 type monitor struct {
-	order     *session.Order
-	files     openFiles
-	agent     agent.Agent // nil for an ordinary program
-	env       []string
-	life      *lifecycle
-	account   *account
-	grace     *grace
-	parent    *parent
-	table     *processTable
-	calls     *hookCalls
-	folders   folders
-	farewells *farewells
-	signals   chan os.Signal
-	record    recorder
-	census    *census
+	order   *session.Order
+	files   openFiles
+	agent   agent.Agent // nil for an ordinary program
+	env     []string
+	life    *lifecycle
+	account *account
+	grace   *grace
+	parent  *parent
+	table   *processTable
+	calls   *hookCalls
+	folders folders
+	exits   *daemonExits
+	signals chan os.Signal
+	record  recorder
+	daemons *daemonScan
 	// aborts carries the guard's reason for ending the session, and rescan a request for a scan soon.
 	aborts chan string
 	rescan chan struct{}
@@ -118,15 +116,14 @@ type monitor struct {
 
 func newMonitor(order *session.Order, files openFiles, link session.ToParent, signals chan os.Signal) *monitor {
 	m := &monitor{
-		order: order, files: files, agent: registry.Named(order.Agent), env: session.Strings[string](order.Env),
-		account: newAccount(order), grace: &grace{length: cmp.Or(order.Grace, session.DefaultGrace)},
-		table: newProcessTable(), aborts: make(chan string, 1), rescan: make(chan struct{}, 1),
+		order: order, files: files, agent: registry.Named(order.Agent), env: order.Env,
+		account: newAccount(order), grace: &grace{length: order.Spec.Grace},
+		table: newProcessTable(), aborts: make(chan string, 1), rescan: make(chan struct{}, 1), signals: signals,
 	}
-	m.signals = signals
-	m.farewells = &farewells{log: m.account.Log}
+	m.exits = &daemonExits{log: m.account.Log}
 	m.life = &lifecycle{complain: m.account.Note}
 	m.parent = newParent(link, files.userTerminal, m.grace)
-	m.census = &census{table: m.table, roll: newRoll(order), account: m.account}
+	m.daemons = &daemonScan{table: m.table, servers: newServerCheck(order), account: m.account}
 	m.calls = newHookCalls(order.HookExpectation, m.agent, m.env)
 	return m
 }
@@ -151,9 +148,9 @@ func (m *monitor) run() {
 	m.parent.link.Send(session.Started{Agent: m.child.id})
 	m.account.Log(journal.Event{Kind: journal.KindLaunch, Agent: programName(m.order), PID: m.child.id.PID, Ticket: m.order.Ticket, Detail: m.describe()})
 	var tidying sync.WaitGroup
-	tidying.Go(func() { tidyState(state.Dir(m.order.State), m.account) })
+	tidying.Go(func() { tidyState(m.order.State, m.account) })
 
-	scanner := &scanner{census: m.census, record: &m.record, calls: m.calls, child: m.child, guard: m.guard, rescan: m.rescan}
+	scanner := &scanner{daemons: m.daemons, record: &m.record, calls: m.calls, child: m.child, guard: m.guard, rescan: m.rescan}
 	teardown := &teardown{
 		order: m.order, files: m.files, agent: m.agent, env: m.env, child: m.child, table: m.table,
 		record: &m.record, calls: m.calls, grace: m.grace, account: m.account,
@@ -163,13 +160,13 @@ func (m *monitor) run() {
 	m.life.moveTo(tearingDown)
 	m.close()
 	m.tracker.Pause()
-	m.farewells.sessionEnds()
+	m.exits.sessionEnds()
 	if len(m.order.Servers) > 0 {
-		m.census.take()
-		m.census.roll.conclude(m.account)
+		m.daemons.scan()
+		m.daemons.servers.conclude(m.account)
 	}
 	spared := teardown.run()
-	m.census.containers.stop(m.engine(), string(m.order.Dir), m.account)
+	m.daemons.containers.stop(m.engine(), m.order.Dir, m.account)
 	m.account.flush()
 	m.life.moveTo(over)
 	m.calls.warnIfNone(m.account, m.grace.begun())
@@ -205,7 +202,7 @@ func (m *monitor) finishTracking(o session.Outcome) { m.tracker.Finish(o.Code(),
 // start makes all that must exist before the agent does, and then starts the agent.
 func (m *monitor) start() (err error) {
 	order := m.order
-	if err := m.census.roll.checkRequired(order.RequireMCP, m.account); err != nil {
+	if err := m.daemons.servers.checkRequired(order.Spec.RequireMCP, m.account); err != nil {
 		return err
 	}
 	if err := m.record.create(order); err != nil {
@@ -215,7 +212,7 @@ func (m *monitor) start() (err error) {
 		return err
 	}
 	if order.Helper != "" {
-		if m.binary, err = newBinaryLink(string(order.Folder), string(order.Helper)); err != nil {
+		if m.binary, err = newBinaryLink(order.Folder, order.Helper); err != nil {
 			return err
 		}
 	}
@@ -228,11 +225,11 @@ func (m *monitor) start() (err error) {
 	}
 	guarded := guardedSession{m.account, m.life, m.aborts}
 	m.guard = guard.New(guard.Config{
-		Terms: order.Terms, Agent: m.agent, SessionID: order.ID, Workspace: string(order.Workspace), Dir: string(order.Dir),
-		Env: m.env, State: state.Dir(order.State), Hooks: m.hooks(),
+		Terms: order.Terms, Agent: m.agent, SessionID: order.ID, Workspace: order.Workspace, Dir: order.Dir,
+		Env: m.env, State: order.State, Hooks: m.hooks(),
 		ContainerNames: func(p procwatch.Process) []string { return m.engine().Names(p.Argv, idOf(p)) },
 	}, guarded, m.table, guard.SystemClock{})
-	m.listener, err = listen(session.SocketIn(string(order.Folder)))
+	m.listener, err = listen(session.SocketIn(order.Folder))
 	if err != nil {
 		return fmt.Errorf("cannot open the session's socket: %w", err)
 	}
@@ -244,7 +241,7 @@ func (m *monitor) start() (err error) {
 	m.binary.keep(m.box != nil)
 	m.table.watch(procwatch.Session{
 		ID: order.ID, Root: os.Getpid(), Agent: m.child.id.PID, Plain: m.agent == nil, IsOwn: m.binary.isKeeper,
-		Servers: order.Servers, Protect: session.CompilePatterns(order.Protect), OnChange: m.daemonChanged,
+		Servers: order.Servers, Protect: session.CompilePatterns(order.Spec.Protect), OnChange: m.daemonChanged,
 	})
 	m.record.add(m.child.id)
 	// A writer into the agent's stdin must see it close when the agent closes it.
@@ -252,11 +249,9 @@ func (m *monitor) start() (err error) {
 
 	server := &server{
 		order: order, agent: m.agent, guard: m.guard, table: m.table, calls: m.calls, account: m.account,
-		checksEnv: m.confinedEnv(), box: m.box, rescan: m.rescan, census: m.census, abort: guarded.Abort,
+		checksEnv: m.confinedEnv(), box: m.box, rescan: m.rescan, daemons: m.daemons, abort: guarded.Abort,
+		tracker: m.tracker, exits: m.exits, signals: m.signals,
 	}
-	server.tracker = m.tracker
-	server.farewells = m.farewells
-	server.signals = m.signals
 	go server.serve(m.listener)
 	return nil
 }
@@ -267,14 +262,14 @@ func (m *monitor) supervise(scanner *scanner, teardown *teardown) {
 	defer close(stop)
 	go scanner.run(stop)
 	go m.parent.listen(stop)
-	if m.order.MaxMemory > 0 {
-		limit := &memoryLimit{bytes: uint64(m.order.MaxMemory), table: m.table, guard: m.guard, account: m.account}
+	if m.order.Spec.MaxMemory > 0 {
+		limit := &memoryLimit{bytes: uint64(m.order.Spec.MaxMemory), table: m.table, guard: m.guard, account: m.account}
 		go limit.enforce(stop)
 	}
 	s := &supervisor{
-		timeout: m.order.Timeout, life: m.life, grace: m.grace, account: m.account, send: m.parent.link.Send,
+		timeout: m.order.Spec.Timeout, life: m.life, grace: m.grace, account: m.account, send: m.parent.link.Send,
 		statuses: m.child.statuses, requests: m.parent.requests, signals: m.signals, aborts: m.aborts,
-		stalled: m.tracker.Stalled, stallTimeout: m.order.StallTimeout,
+		stalled: m.tracker.Stalled, stallTimeout: m.order.Spec.StallTimeout,
 		signalAgent: m.child.signal, agentAlive: m.child.id.Alive,
 		admitAgent: func(stop syscall.Signal) bool { return scanner.admit(m.child.id.PID, stop) },
 		endAll: func() {
@@ -295,7 +290,7 @@ func (m *monitor) logExit(end agentEnd) {
 		e.Recent = []journal.Recent{} // nobody wonders who ended it
 	} else if e.Signal != "" {
 		m.table.Scan()
-		m.farewells.agentGoesOn() // an agent that is killed takes no leave of its daemons
+		m.exits.agentGoesOn() // an agent that is killed does not stop its daemons
 	}
 	switch {
 	case end.forwarded != 0:
@@ -319,13 +314,13 @@ func (m *monitor) daemonChanged(c procwatch.Change) {
 		describeExit(&e, *c.Status)
 	}
 	if c.Ended {
-		m.census.containers.daemonEnded(e)
+		m.daemons.containers.daemonEnded(e)
 	}
 	switch {
 	case c.Ended && m.life.Ending():
-		m.farewells.sessionEnds()
+		m.exits.sessionEnds()
 	case c.Ended:
-		answered := m.census.roll.ended(e)
+		answered := m.daemons.servers.ended(e)
 		if e.Signal != "" || c.Status == nil {
 			m.guard.DaemonLost(guard.Loss{Daemon: c.Daemon, Signal: e.Signal, Unshielded: !m.isShielded(), Unanswered: !answered})
 		}
@@ -333,7 +328,7 @@ func (m *monitor) daemonChanged(c procwatch.Change) {
 		askForScan(m.rescan)
 	}
 	if c.Ended {
-		m.farewells.hold(e)
+		m.exits.hold(e)
 	} else {
 		m.account.Log(e)
 	}
@@ -374,17 +369,17 @@ func (m *monitor) isShielded() bool { return m.child.shield != nil && m.order.Sh
 // hooks returns the parent's interceptors, and then the user's and the project's hooks.
 func (m *monitor) hooks() hook.Chain {
 	var chain hook.Chain
-	for i, interceptor := range m.order.Interceptors {
-		ask := func(ctx context.Context, call hook.Call) (hook.Answer, error) { return m.parent.ask(ctx, i, call) }
-		chain = append(chain, hook.Interceptor{Name: interceptor.Name, Tools: interceptor.Tools, Timeout: interceptor.Timeout, Func: ask})
+	for i, interceptor := range m.order.Spec.Interceptors {
+		interceptor.Func = func(ctx context.Context, call hook.Call) (hook.Answer, error) { return m.parent.ask(ctx, i, call) }
+		chain = append(chain, interceptor)
 	}
-	for _, h := range m.order.Hooks {
+	for _, h := range m.order.Spec.Hooks {
 		if h.Env == nil {
-			h.Env = m.env
+			h.Env = []string{} // a gob turns an empty list into nil, which here would mean our own environment
 		}
 		// The agent can edit a project's hook, so that runs in the sandbox. So does a hook
 		// of the user's with the same command line, which is the same program.
-		isProjects := slices.ContainsFunc(m.order.Hooks, func(other hook.Command) bool { return other.Project && slices.Equal(other.Argv, h.Argv) })
+		isProjects := slices.ContainsFunc(m.order.Spec.Hooks, func(other hook.Command) bool { return other.Project && slices.Equal(other.Argv, h.Argv) })
 		if isProjects && m.box != nil {
 			h.Wrap = m.box.Run
 		}

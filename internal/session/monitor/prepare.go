@@ -21,17 +21,17 @@ type folders struct {
 }
 
 func (f *folders) create(order *session.Order) error {
-	if err := os.Mkdir(string(order.Folder), 0o700); err != nil {
+	if err := os.Mkdir(order.Folder, 0o700); err != nil {
 		return fmt.Errorf("cannot make the session's folder: %w", err)
 	}
-	f.private = string(order.Folder)
+	f.private = order.Folder
 	if order.Temp == "" {
 		return nil
 	}
-	if err := os.Mkdir(string(order.Temp), 0o700); err != nil {
+	if err := os.Mkdir(order.Temp, 0o700); err != nil {
 		return fmt.Errorf("cannot make the sandbox's temporary folder: %w", err)
 	}
-	f.temp = string(order.Temp)
+	f.temp = order.Temp
 	return nil
 }
 
@@ -41,16 +41,15 @@ func (f *folders) removeTemp() { disk.RemoveAll(f.temp) }
 
 // writeFiles writes the agent's private files. env has the address of the sandbox's
 // proxy, which planning could not know.
-func writeFiles(files []session.File, a agent.Agent, env []string) error {
+func writeFiles(files []agent.File, a agent.Agent, env []string) error {
 	for _, f := range files {
-		path := string(f.Path)
-		data := []byte(f.Data)
+		data := f.Data
 		if len(f.Proxied) > 0 {
 			data = a.SetVariables(data, f.Proxied, env)
 		}
-		err := os.MkdirAll(filepath.Dir(path), 0o700)
+		err := os.MkdirAll(filepath.Dir(f.Path), 0o700)
 		if err == nil {
-			err = os.WriteFile(path, data, 0o600)
+			err = os.WriteFile(f.Path, data, 0o600)
 		}
 		if err != nil {
 			return fmt.Errorf("cannot write the session's files: %w; free some space there, or set XDG_RUNTIME_DIR", err)

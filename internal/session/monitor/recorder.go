@@ -12,7 +12,6 @@ import (
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/session/hookclient"
-	"github.com/agentrun/agentrun/internal/state"
 	"github.com/agentrun/agentrun/procwatch"
 )
 
@@ -26,13 +25,13 @@ type recorder struct {
 
 // create writes the first record, if there is a state folder.
 func (r *recorder) create(order *session.Order) error {
-	dir := state.Dir(order.State)
+	dir := order.State
 	if dir == "" {
 		return nil
 	}
 	r.record = session.Record{
-		V: 1, Protocol: hookclient.Protocol, Session: order.ID, Agent: programName(order), Workspace: string(order.Workspace), Started: time.Now(),
-		PIDSpace: proc.PIDSpace(), Parent: order.Parent, Monitor: proc.Self(), Folder: string(order.Folder), Temp: string(order.Temp), Keep: order.Keep,
+		V: 1, Protocol: hookclient.Protocol, Session: order.ID, Agent: programName(order), Workspace: order.Workspace, Started: time.Now(),
+		PIDSpace: proc.PIDSpace(), Parent: order.Parent, Monitor: proc.Self(), Folder: order.Folder, Temp: order.Temp, Keep: order.Spec.Keep,
 	}
 	for _, server := range order.Servers {
 		if server.URL != "" {

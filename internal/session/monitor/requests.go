@@ -38,11 +38,11 @@ func (s *server) answerHook(payload []byte, byFallback bool) ([]byte, error) {
 	}
 	s.calls.record(call.Event)
 	defer askForScan(s.rescan)
-	s.census.beforeAnswer(call.Event)
+	s.daemons.beforeAnswer(call.Event)
 	if call.Event == agent.Stop && s.order.Converses {
 		s.enforceRequired()
 	}
-	s.farewells.agentGoesOn()
+	s.exits.agentGoesOn()
 	notice := s.tracker.Called(call)
 	reply, err := s.guard.Answer(call, payload, byFallback)
 	if err != nil {
@@ -57,7 +57,7 @@ func (s *server) answerHook(payload []byte, byFallback bool) ([]byte, error) {
 // enforceRequired ends a session that lacks a required server, before the agent gives the turn's answer
 // to the program that drives it. That program may go on for long before it looks at how the session ended.
 func (s *server) enforceRequired() {
-	if err := requirementFailure(s.census.roll.absences()); err != nil {
+	if err := requirementFailure(s.daemons.servers.absences()); err != nil {
 		s.abort(err.Error())
 		agentProcess, _ := s.table.Find(s.table.AgentPID())
 		proc.Await([]proc.ID{idOf(agentProcess)}, time.Now().Add(agentExitTakes))
@@ -83,7 +83,7 @@ func (s *server) ownRows() []procwatch.Process {
 	for _, st := range proc.Ancestors(os.Getpid()) {
 		isHost[st.PID] = true
 	}
-	protect := session.CompilePatterns(s.order.Protect)
+	protect := session.CompilePatterns(s.order.Spec.Protect)
 	rows := []procwatch.Process{}
 	for _, p := range s.table.Table(true) {
 		if p.PID == s.order.Parent.PID {
@@ -100,10 +100,10 @@ func (s *server) ownRows() []procwatch.Process {
 
 func (s *server) standing(workspace string) session.Standing {
 	standing := session.Standing{Exempt: s.order.Role == mode.RoleReconciler}
-	if workspace == string(s.order.Workspace) {
+	if workspace == s.order.Workspace {
 		standing.Markers = s.guard.LiveMarkers()
 	} else {
-		standing.Markers = contamination.Open(state.Dir(s.order.State), workspace).Live()
+		standing.Markers = contamination.Open(s.order.State, workspace).Live()
 	}
 	return standing
 }
@@ -160,8 +160,8 @@ func (s *server) encloses(socket *net.UnixConn) ([]byte, error) {
 
 func (s *server) approvedChecks() session.ApprovedChecks {
 	return session.ApprovedChecks{
-		Approved: s.order.Checks, Refused: s.order.ChecksRefused, Env: session.Strings[session.Text](s.checksEnv),
-		Workspace: s.order.Workspace, State: s.order.State, Sandboxed: (s.box != nil && s.box.Policy().ConfinesFiles()) || s.order.InOuterSandbox,
+		Approved: s.order.Spec.Checks, Refused: s.order.Spec.Project.HasRefusedChecks, Env: session.Strings[session.Text](s.checksEnv),
+		Workspace: session.Text(s.order.Workspace), State: session.Text(s.order.State), Sandboxed: (s.box != nil && s.box.Policy().ConfinesFiles()) || s.order.InOuterSandbox,
 	}
 }
 
@@ -174,7 +174,7 @@ func (s *server) sendLog(socket *net.UnixConn, pattern string) (path []byte, err
 	if len(pattern) > maxPattern {
 		return nil, errors.New("not a request for a log")
 	}
-	dir, err := state.Dir(s.order.State).Ensure(state.CILogs)
+	dir, err := s.order.State.Ensure(state.CILogs)
 	if err != nil {
 		return nil, err
 	}

@@ -68,12 +68,12 @@ const (
 
 // scanner looks at the session's processes again and again, for all that depends on that.
 type scanner struct {
-	census *census
-	record *recorder
-	calls  *hookCalls
-	child  *child
-	guard  *guard.Guard
-	rescan chan struct{}
+	daemons *daemonScan
+	record  *recorder
+	calls   *hookCalls
+	child   *child
+	guard   *guard.Guard
+	rescan  chan struct{}
 }
 
 func (s *scanner) run(stop <-chan struct{}) {
@@ -88,7 +88,7 @@ func (s *scanner) run(stop <-chan struct{}) {
 			continue
 		case <-time.After(pause):
 		}
-		rows := s.census.take()
+		rows := s.daemons.scan()
 		pause = min(2*pause, idlePause)
 		if changed := s.record.update(rows); changed {
 			pause = min(pause, pauseAfterChange)

@@ -23,17 +23,17 @@ import (
 // server answers the session's socket: the agent's hook, and agentrun's commands.
 // Package session has the client, and describes each request.
 type server struct {
-	order     *session.Order
-	agent     agent.Agent // nil for an ordinary program
-	guard     *guard.Guard
-	tracker   *activity.Tracker
-	farewells *farewells
+	order   *session.Order
+	agent   agent.Agent // nil for an ordinary program
+	guard   *guard.Guard
+	tracker *activity.Tracker
+	exits   *daemonExits
 	// signals are those that the monitor acts on as if it had been sent them.
 	signals chan<- os.Signal
 	table   *processTable
 	calls   *hookCalls
 	account *account
-	census  *census
+	daemons *daemonScan
 	// abort has the session ended, for this reason.
 	abort  func(why string)
 	rescan chan<- struct{}

@@ -22,10 +22,10 @@ func FuzzSocket(f *testing.F) {
 	f.Fuzz(func(t *testing.T, body []byte) {
 		order := &session.Order{Terms: guard.Terms{Mode: mode.GuardBlock}}
 		s := &server{order: order, agent: registry.Default(), table: newProcessTable(), calls: &hookCalls{}, account: newAccount(order)}
-		s.census = &census{table: s.table, roll: newRoll(order), account: s.account}
+		s.daemons = &daemonScan{table: s.table, servers: newServerCheck(order), account: s.account}
 		s.table.watch(procwatch.Session{})
 		s.guard = guard.New(guard.Config{Terms: order.Terms, Agent: s.agent}, guardedSession{account: s.account, lifecycle: &lifecycle{}}, s.table, guard.SystemClock{})
-		s.farewells = &farewells{log: s.account.Log}
+		s.exits = &daemonExits{log: s.account.Log}
 		s.tracker = activity.Start(order, s.agent, "agent", trackedSession{s.account, s.table, s.agent, nil})
 		defer s.tracker.Pause()
 		reply, err := s.handle(bytes.NewReader(append([]byte(hookclient.RequestLine(hookclient.Verb)), body...)))

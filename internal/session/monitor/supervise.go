@@ -8,6 +8,7 @@ import (
 
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/session"
+	"github.com/agentrun/agentrun/launcher/spec"
 )
 
 // supervisor waits for the agent's end. Meanwhile it passes signals on, and moves the
@@ -133,7 +134,7 @@ func (s *supervisor) endNow() {
 
 func (s *supervisor) agentEnded(status syscall.WaitStatus) agentEnd {
 	end := agentEnd{status: status, forwarded: s.forwarded}
-	if s.graceOver == nil && time.Since(s.forwardedAt) > session.DefaultGrace {
+	if s.graceOver == nil && time.Since(s.forwardedAt) > spec.DefaultGrace {
 		end.forwarded = 0 // the agent took that signal, and went on
 	}
 	s.send(session.Exited{})

@@ -14,7 +14,6 @@ import (
 	"github.com/agentrun/agentrun/internal/proc/title"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/session/hookclient"
-	"github.com/agentrun/agentrun/internal/state"
 	"github.com/agentrun/agentrun/internal/state/journal"
 	"github.com/agentrun/agentrun/procwatch"
 )
@@ -72,7 +71,7 @@ func (t *teardown) run() (left spared) {
 	}
 	endedInnerSession := slices.ContainsFunc(t.leftovers, func(st proc.Stat) bool { return st.Name == "agentrun" })
 	if endedInnerSession && t.order.State != "" {
-		session.SweepStale(state.Dir(t.order.State)) // removes that session's files
+		session.SweepStale(t.order.State) // removes that session's files
 	}
 	// When the session's leader exits, the foreground group is hung up on, and a
 	// spared process may be in it.
@@ -103,7 +102,7 @@ func (t *teardown) letSettle() {
 }
 
 func (t *teardown) sparer() session.Sparer {
-	sparer := session.NewSparer(t.order.Keep, t.child.id)
+	sparer := session.NewSparer(t.order.Spec.Keep, t.child.id)
 	sparer.Daemons = map[proc.ID]bool{}
 	for _, p := range t.table.Scan() {
 		// What a daemon detaches, such as a browser for a login, is judged like a job.
@@ -125,7 +124,7 @@ func (t *teardown) endAll() (left spared) {
 	sparer := t.sparer()
 	members := t.members(sparer)
 	hooks := ownHooks(members)
-	sparer.Used = session.FindUsedElsewhere(members, os.Getpid(), state.Dir(t.order.State))
+	sparer.Used = session.FindUsedElsewhere(members, os.Getpid(), t.order.State)
 	left.usedElsewhere = sparer.Used.Any()
 	sparer.Also = func(st proc.Stat) bool {
 		if sparer.Daemons[st.ID] || !t.isEndHookWork(st) {
@@ -162,8 +161,8 @@ func ownHooks(members []proc.Stat) map[proc.ID]bool {
 // isEndHookWork reports whether one of the user's hooks has started a process since
 // the agent's last tool call, as one that uploads a transcript does.
 func (t *teardown) isEndHookWork(st proc.Stat) bool {
-	return t.order.EndHooks && t.agent != nil && st.Start >= t.calls.lastToolCall.Load() && !t.child.id.Alive() &&
-		t.agent.Origin(proc.Environ(st.PID), t.env) == agent.HookOrigin
+	endHooksMayHaveRun := t.order.EndHooks && t.agent != nil && !t.child.id.Alive()
+	return endHooksMayHaveRun && st.Start >= t.calls.lastToolCall.Load() && t.agent.Origin(proc.Environ(st.PID), t.env) == agent.HookOrigin
 }
 
 // linger outlives the session, for what was spared. It ends a daemon once no other

@@ -38,8 +38,9 @@ func (r *Relay) sessionAsks() bool {
 func (r *Relay) adjust() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	isAway := r.closed || r.paused || !r.foreground()
 	switch taken := r.undo.Raw != nil; {
-	case r.closed || r.paused || !r.foreground() || (!r.interactive && !r.sessionAsks()):
+	case isAway || (!r.interactive && !r.sessionAsks()):
 		r.release()
 	// A terminal that is not at rest is in the hands of a pager.
 	case !taken && (r.interactive || r.atRest(termios(r.input))):
@@ -57,7 +58,8 @@ func (r *Relay) take() {
 	var buf [4096]byte
 	for lines := 0; lines < 64 && byLines(saved) && poll(r.input, 0) == unix.POLLIN; lines++ {
 		n, err := unix.Read(r.input, buf[:])
-		if err == nil && (n == 0 || buf[n-1] != '\n') && n < len(buf) {
+		endedByEOF := err == nil && (n == 0 || buf[n-1] != '\n')
+		if endedByEOF && n < len(buf) {
 			buf[n] = saved.Cc[unix.VEOF]
 			n++
 		}
@@ -66,7 +68,8 @@ func (r *Relay) take() {
 	raw := *saved
 	raw.Iflag &^= unix.IGNBRK | unix.BRKINT | unix.PARMRK | unix.ISTRIP | unix.INLCR | unix.IGNCR | unix.ICRNL | unix.IXON
 	raw.Lflag &^= unix.ECHO | unix.ECHONL | unix.ICANON | unix.ISIG | unix.IEXTEN
-	raw.Cc[unix.VMIN], raw.Cc[unix.VTIME] = 1, 0
+	raw.Cc[unix.VMIN] = 1
+	raw.Cc[unix.VTIME] = 0
 	if r.interactive {
 		raw.Oflag &^= unix.OPOST // otherwise the rest of the pipeline needs it
 	}

@@ -57,7 +57,8 @@ func (r *Relay) Continued() {
 // awaitForeground stops a background job whose program has taken the pty for a
 // full-screen display, as the kernel would have stopped the bare program.
 func (r *Relay) awaitForeground() {
-	for r.interactive && !r.foreground() && !r.atRest(termios(Descriptor(r.Slave))) && !r.output.Finished() {
+	usesScreen := func() bool { return !r.atRest(termios(Descriptor(r.Slave))) && !r.output.Finished() }
+	for r.interactive && !r.foreground() && usesScreen() {
 		if !StopJob(syscall.SIGTTOU) {
 			return
 		}

@@ -105,8 +105,10 @@ func (m *modes) apply(params []byte, final byte) {
 		*stack = (*stack)[:len(*stack)-min(max(n, 1), len(*stack))]
 	case kind == '=' && final == 'u' && len(*stack) == 0:
 		m.keyboardSet[m.screen()] = emptyIfDefault(string(params), "", "0", "0;1")
-	case kind == '>' && final == 'm' && (len(params) == 0 || params[0] == '4'):
-		m.otherKeys = emptyIfDefault(string(params), "4", "4;", "4;0")
+	case kind == '>' && final == 'm':
+		if len(params) == 0 || params[0] == '4' {
+			m.otherKeys = emptyIfDefault(string(params), "4", "4;", "4;0")
+		}
 	case kind == 0 && final == 'q' && bytes.HasSuffix(params, []byte{' '}):
 		m.cursorShape = emptyIfDefault(string(params), " ", "0 ")
 	case kind == 0 && final == 'r':

@@ -55,7 +55,8 @@ func (r *Relay) endInput(master int) {
 		return
 	default:
 		// In raw mode no key means the end. This key only wakes a read that has begun.
-		mode.Cc[unix.VMIN], mode.Cc[unix.VTIME] = 0, 0
+		mode.Cc[unix.VMIN] = 0
+		mode.Cc[unix.VTIME] = 0
 		_ = unix.IoctlSetTermios(slave, setTermios, mode)
 	}
 	_, _ = unix.Write(master, []byte{mode.Cc[unix.VEOF]})

@@ -119,8 +119,9 @@ func Open(opts Options) (*Relay, error) {
 	}
 	// In the background, the terminal's settings are those of the shell's line editor.
 	settings := termios(r.input)
-	r.echoWasOff = settings != nil && r.foreground() && settings.Lflag&(unix.ICANON|unix.ECHO) == unix.ICANON
-	if settings == nil || !r.foreground() || (!r.interactive && !r.atRest(settings)) {
+	areUsers := settings != nil && r.foreground()
+	r.echoWasOff = areUsers && settings.Lflag&(unix.ICANON|unix.ECHO) == unix.ICANON
+	if !areUsers || (!r.interactive && !r.atRest(settings)) {
 		settings = termios(Descriptor(slave))
 	}
 	if !r.interactive {
@@ -136,7 +137,8 @@ func (r *Relay) findUser() {
 			r.User = f
 		}
 	}
-	r.stdin, r.stdout = r.isUser(r.opts.In), r.isUser(r.opts.Out)
+	r.stdin = r.isUser(r.opts.In)
+	r.stdout = r.isUser(r.opts.Out)
 	r.interactive = r.stdin && r.stdout && !r.opts.Headless
 	if r.User == nil {
 		fd, err := unix.Open("/dev/tty", unix.O_RDWR|unix.O_CLOEXEC, 0)

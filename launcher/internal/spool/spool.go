@@ -163,7 +163,10 @@ func (s *Spool) Full() error {
 	if raw, err := s.reader.SyscallConn(); err == nil {
 		_ = raw.Control(func(fd uintptr) {
 			var fs unix.Statfs_t
-			full = unix.Fstatfs(int(fd), &fs) == nil && fs.Blocks > 0 && fs.Bavail*uint64(fs.Bsize) < diskMargin && (os.Geteuid() != 0 || fs.Bfree == fs.Bavail)
+			err := unix.Fstatfs(int(fd), &fs)
+			isLow := err == nil && fs.Blocks > 0 && fs.Bavail*uint64(fs.Bsize) < diskMargin
+			hasRootsReserve := os.Geteuid() == 0 && fs.Bfree != fs.Bavail
+			full = isLow && !hasRootsReserve
 		})
 	}
 	if full {

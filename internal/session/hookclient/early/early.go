@@ -31,7 +31,8 @@ func arguments() (argv []string) {
 	defer func() { _ = syscall.Close(fd) }()
 	var buf [1024]byte
 	n, _ := syscall.Read(fd, buf[:])
-	for start, i := 0, 0; i < n && n < len(buf); i++ {
+	start := 0
+	for i := 0; i < n && n < len(buf); i++ {
 		if buf[i] == 0 {
 			argv = append(argv, string(buf[start:i]))
 			start = i + 1

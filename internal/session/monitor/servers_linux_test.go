@@ -10,19 +10,19 @@ import (
 	"github.com/agentrun/agentrun/procwatch"
 )
 
-func wantAbsent(t *testing.T, r *roll, want string) {
+func wantAbsent(t *testing.T, r *serverCheck, want string) {
 	t.Helper()
 	if got := fmt.Sprint(r.absences()); got != want {
 		t.Errorf("absent: %s, want %s", got, want)
 	}
 }
 
-func TestTheRollOfAServerAtAURL(t *testing.T) {
+func TestTheCheckOfAServerAtAURL(t *testing.T) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
-	r := newRoll(&session.Order{Servers: []procwatch.Server{
+	r := newServerCheck(&session.Order{Servers: []procwatch.Server{
 		{Name: "local", URL: "http://" + listener.Addr().String() + "/mcp"}, {Name: "down", URL: "http://localhost:1"}, {Name: "far", URL: "https://far.test"},
 	}})
 	const down = `the MCP server "down" never came up: nothing listens on port 1`
@@ -38,8 +38,8 @@ func TestTheRollOfAServerAtAURL(t *testing.T) {
 }
 
 func TestASlowShutdownLosesNoServer(t *testing.T) {
-	r := newRoll(&session.Order{Headless: true, Servers: []procwatch.Server{{Name: "notes", Command: "notes"}}})
-	notes := r.servers[0]
+	r := newServerCheck(&session.Order{Headless: true, Servers: []procwatch.Server{{Name: "notes", Command: "notes"}}})
+	notes := r.all[0]
 	notes.seen = true
 	notes.answered = true
 	r.atWork = time.Now().Add(-time.Minute)

@@ -2,7 +2,9 @@ package proc
 
 import (
 	"runtime"
+	"runtime/debug"
 	"sync"
+	"time"
 )
 
 // ReserveThreads has the Go runtime start n more threads now, which it then keeps.
@@ -21,3 +23,10 @@ func ReserveThreads(n int) {
 	}
 	done.Wait()
 }
+
+// startUpTakes is how long into a session its start-up is surely over.
+const startUpTakes = 5 * time.Second
+
+// FreeStartUpMemory gives the garbage of the calling process's start back to the
+// system, once that start is over. The Go runtime would keep it for minutes.
+func FreeStartUpMemory() { time.AfterFunc(startUpTakes, debug.FreeOSMemory) }

@@ -19,8 +19,8 @@ import (
 // agentExitTakes is longer than an agent needs between stopping its daemons and its own exit.
 const agentExitTakes = 3 * time.Second
 
-// attendance is what has been seen of one configured server.
-type attendance struct {
+// serverStatus is what has been seen of one configured server.
+type serverStatus struct {
 	procwatch.Server
 	required bool
 	// seen says that a process of it has run or, for a URL on this machine, that something has listened there.
@@ -32,11 +32,11 @@ type attendance struct {
 	exit string
 }
 
-// roll keeps track of whether the configured MCP servers came up, and stayed up. It is safe for concurrent use.
-type roll struct {
-	mu      sync.Mutex
-	servers []*attendance
-	began   time.Time
+// serverCheck keeps track of whether the configured MCP servers came up, and stayed up. It is safe for concurrent use.
+type serverCheck struct {
+	mu    sync.Mutex
+	all   []*serverStatus
+	began time.Time
 	// atWork is the last time that the agent was known not to be on its way out, and so to need its servers.
 	atWork time.Time
 	// turnEnded says that atWork was the end of a turn.
@@ -49,35 +49,35 @@ type roll struct {
 	piledUp  bool
 }
 
-func newRoll(order *session.Order) *roll {
-	r := &roll{began: time.Now(), headless: order.Headless}
+func newServerCheck(order *session.Order) *serverCheck {
+	r := &serverCheck{began: time.Now(), headless: order.Headless}
 	for _, s := range order.Servers {
-		r.servers = append(r.servers, &attendance{Server: s, required: slices.Contains(order.RequireMCP, s.Name)})
+		r.all = append(r.all, &serverStatus{Server: s, required: slices.Contains(order.Spec.RequireMCP, s.Name)})
 	}
 	return r
 }
 
 // checkRequired refuses a required server that is not configured, and warns of one that cannot be watched.
-func (r *roll) checkRequired(names []string, account *account) error {
+func (r *serverCheck) checkRequired(names []string, account *account) error {
 	for _, name := range names {
-		at := slices.IndexFunc(r.servers, func(s *attendance) bool { return s.Name == name })
+		at := slices.IndexFunc(r.all, func(s *serverStatus) bool { return s.Name == name })
 		if at < 0 {
 			return fmt.Errorf("--require-mcp %s: no MCP server of that name would start; `agentrun preflight` lists those that would", name)
 		}
-		if !r.servers[at].isWatched() {
+		if !r.all[at].isWatched() {
 			account.Warn("--require-mcp %s has no effect: agentrun cannot see whether a server at that URL is up", name)
 		}
 	}
 	return nil
 }
 
-func (s *attendance) port() int { return proc.LocalPort(s.URL) }
+func (s *serverStatus) port() int { return proc.LocalPort(s.URL) }
 
-func (s *attendance) isWatched() bool {
+func (s *serverStatus) isWatched() bool {
 	return s.Command != "" || (s.port() != 0 && runtime.GOOS == "linux")
 }
 
-func (s *attendance) mark(running bool) {
+func (s *serverStatus) mark(running bool) {
 	switch {
 	case running:
 		s.seen = true
@@ -88,10 +88,10 @@ func (s *attendance) mark(running bool) {
 }
 
 // observe takes in a scan. It returns the warning about a pile-up, the first time that there is one.
-func (r *roll) observe(rows []procwatch.Process) (warning string) {
+func (r *serverCheck) observe(rows []procwatch.Process) (warning string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, s := range r.servers {
+	for _, s := range r.all {
 		if s.Command == "" {
 			continue
 		}
@@ -153,11 +153,11 @@ func namelessDaemons(rows []procwatch.Process) (ids []proc.ID) {
 }
 
 // listen looks for the listeners of the servers that are reached by a URL on this machine.
-func (r *roll) listen() {
+func (r *serverCheck) listen() {
 	sockets := sync.OnceValue(proc.TCPSockets)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, s := range r.servers {
+	for _, s := range r.all {
 		if s.Command == "" && s.isWatched() {
 			s.mark(slices.ContainsFunc(sockets(), func(socket proc.TCPSocket) bool { return socket.Listens && int(socket.Local.Port()) == s.port() }))
 			s.answered = s.seen
@@ -166,14 +166,14 @@ func (r *roll) listen() {
 }
 
 // ended takes down how a daemon has ended, and reports whether it had ever answered.
-func (r *roll) ended(e journal.Event) (answered bool) {
+func (r *serverCheck) ended(e journal.Event) (answered bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	at := slices.IndexFunc(r.servers, func(s *attendance) bool { return s.Name == e.Server })
+	at := slices.IndexFunc(r.all, func(s *serverStatus) bool { return s.Name == e.Server })
 	if at < 0 {
 		return true
 	}
-	s := r.servers[at]
+	s := r.all[at]
 	s.seen = true
 	switch {
 	case e.Signal != "":
@@ -185,14 +185,14 @@ func (r *roll) ended(e journal.Event) (answered bool) {
 }
 
 // awaitsFirstLook reports whether the agent has yet to be seen at work. Its servers have started by then.
-func (r *roll) awaitsFirstLook() bool {
+func (r *serverCheck) awaitsFirstLook() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.atWork.IsZero()
 }
 
 // noteWork says that the agent is still at work, after a scan that is up to date. With turnEnded, a server has had all its time.
-func (r *roll) noteWork(turnEnded bool) {
+func (r *serverCheck) noteWork(turnEnded bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.atWork = time.Now()
@@ -200,7 +200,7 @@ func (r *roll) noteWork(turnEnded bool) {
 	if turnEnded {
 		r.unnamed = max(r.unnamed, len(r.nameless))
 	}
-	for _, s := range r.servers {
+	for _, s := range r.all {
 		s.silent = turnEnded && s.seen && !s.answered
 	}
 }
@@ -214,7 +214,7 @@ type absence struct {
 func (a absence) String() string { return fmt.Sprintf("the MCP server %q %s", a.server, a.how) }
 
 // absences returns the servers that never came up, or that ended before the agent had finished with them.
-func (r *roll) absences() (absent []absence) {
+func (r *serverCheck) absences() (absent []absence) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	needed := time.Now().Add(-agentExitTakes)
@@ -223,12 +223,12 @@ func (r *roll) absences() (absent []absence) {
 		needed = r.atWork
 	}
 	unseen := 0
-	for _, s := range r.servers {
+	for _, s := range r.all {
 		if !s.seen && s.Command != "" {
 			unseen++
 		}
 	}
-	for _, s := range r.servers {
+	for _, s := range r.all {
 		var how string
 		switch {
 		case !s.isWatched():
@@ -253,7 +253,7 @@ func (r *roll) absences() (absent []absence) {
 	return absent
 }
 
-func (s *attendance) ending() string {
+func (s *serverStatus) ending() string {
 	if s.exit == "" {
 		return "exited"
 	}
@@ -271,7 +271,7 @@ func requirementFailure(absent []absence) error {
 
 // conclude comes when the agent has ended. It journals the absent servers, names them after
 // a headless run, and fails a session that lacks a required one.
-func (r *roll) conclude(account *account) {
+func (r *serverCheck) conclude(account *account) {
 	r.listen()
 	absent := r.absences()
 	for _, a := range absent {
