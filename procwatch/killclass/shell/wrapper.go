@@ -41,7 +41,7 @@ var wraps = []wrap{
 	{names: "caffeinate", options: "t= w="},
 	{names: "chroot", skip: 1, options: "userspec= groups="},
 	{names: "gosu su-exec setuidgid faketime setarch envdir", skip: 1},
-	{names: "setpriv", options: "reuid= regid= ruid= euid= rgid= egid= groups= inh-caps= codeOrigins-caps= bounding-set= pdeathsig="},
+	{names: "setpriv", options: "reuid= regid= ruid= euid= rgid= egid= groups= inh-caps= ambient-caps= bounding-set= pdeathsig="},
 	{names: "flock", skip: 1, script: "c", options: "w|wait|timeout= E|conflict-exit-code= c|command="},
 	{names: "strace ltrace", options: "o|output= e= p|attach= s|string-limit= u|user= E|env= P|trace-path= a= b= I= O= S= X="},
 	{names: "unshare", inert: "p", options: "p|pid? S|setuid= G|setgid= R|root= w|wd= map-user= map-group= propagation= setgroups="},
