@@ -9,7 +9,7 @@ import (
 // hold no secret.
 func isStandard(name, value string) bool {
 	switch {
-	case isProxy(name), isBase(name):
+	case inGroup(name, proxyNames, baseNames):
 		// A proxy's password is needed to reach the model at all.
 		return true
 	case name == "GIT_CONFIG_COUNT":
@@ -19,7 +19,7 @@ func isStandard(name, value string) bool {
 		return true
 	case holdsLogin(value):
 		return false
-	case isTerminal(name), isTLS(name), isDesktop(name), isSSHOrGit(name), isToolchain(name), isCloud(name), isSelector(name):
+	case inGroup(name, terminalNames, tlsNames, desktopNames, sshAndGitNames, toolchainNames, cloudNames, selectorNames):
 		return true
 	default:
 		fitsAPattern := inFamily(name) || isLocation(name, value) || selects(name, value)
@@ -33,7 +33,7 @@ func isStandard(name, value string) bool {
 // looks like a bare token, without which a program is merely refused.
 func Steers(name, value string) bool {
 	switch {
-	case isTerminal(name), isDesktop(name), name == "SSH_AUTH_SOCK", name == "GPG_AGENT_INFO":
+	case inGroup(name, terminalNames, desktopNames, "SSH_AUTH_SOCK GPG_AGENT_INFO"):
 		return false
 	case isStandard(name, value), strings.Contains(value, "://"), strings.HasPrefix(name, "GIT_CONFIG_"):
 		return true

@@ -74,7 +74,7 @@ func (v agentReading) withoutDoubts(origins *sandbox.Origins) agentReading {
 func (v agentReading) splitByOrigin(kind string, values []string, given func() []string) (own, doubted []string) {
 	for _, value := range values {
 		inArgs := slices.ContainsFunc(v.site.Args, func(arg string) bool { return isSetting(arg) && strings.Contains(arg, value) })
-		inOwnFile := v.origins == nil || v.origins.IsOwnSetting(kind+" "+value, v.facts.Settings...)
+		inOwnFile := v.origins == nil || v.origins.AdmitSetting(kind+" "+value, v.facts.Settings...)
 		if inOwnFile || inArgs || slices.Contains(given(), value) {
 			own = append(own, value)
 		} else {
@@ -113,7 +113,7 @@ func (v agentReading) noteUsualNeeds(env []string) {
 	v.setup = v.agent.Read(v.site)
 	v.facts = v.setup.Facts()
 	for _, u := range v.withoutDoubts(v.origins).uses(env) {
-		v.origins.IsOwnUse(u)
+		v.origins.AdmitUse(u)
 	}
 }
 

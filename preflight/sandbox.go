@@ -39,11 +39,9 @@ func decideSandbox(request *spec.Spec, place Place, id string, needs sandboxNeed
 	}
 	home, _ := state.Home(request.Getenv)
 	req := sandbox.Request{
-		Mode: request.Sandbox, Net: request.Net, Workspace: place.Workspace, Dir: place.Dir, Home: home, Env: env,
-		Program: needs.program, NoTools: request.NoTools, Origins: needs.origins,
+		Spec: *request, Workspace: place.Workspace, Dir: place.Dir, Home: home, Env: env,
+		Program: needs.program, NoTools: request.NoTools, Origins: needs.origins, Secrets: needs.secrets.list,
 		Helper: place.Helper, Own: ownFiles(request, place, home), Temp: place.temp(id), Runtime: place.folder(id),
-		AllowRead: request.AllowRead, AllowWrite: slices.Clone(request.AllowWrite), AllowHosts: request.AllowHosts, AllowPorts: request.AllowPorts,
-		Secrets: needs.secrets.list, DenyRead: request.DenyRead, DenyWrite: request.DenyWrite, SSHAgent: environ.MatchesAny(request.EnvAllow, "SSH_AUTH_SOCK"),
 	}
 	if place.State != "" {
 		req.Sealed = place.State.Path(state.Snapshots)
@@ -67,7 +65,7 @@ func decideSandbox(request *spec.Spec, place Place, id string, needs sandboxNeed
 		}
 	}
 	if request.Rehearsal != nil {
-		req.AllowWrite = append(req.AllowWrite, request.Rehearsal.Folder)
+		req.Spec.AllowWrite = append(slices.Clone(request.AllowWrite), request.Rehearsal.Folder)
 	}
 	kernel := landlock.Probe()
 	if limit, err := strconv.Atoi(request.Getenv(abiVariable)); err == nil && limit < kernel.Landlock {

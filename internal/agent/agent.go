@@ -6,10 +6,7 @@
 // package asks which agent it has. An agent's files are read, and never written.
 package agent
 
-import (
-	"encoding/json"
-	"time"
-)
+import "time"
 
 // Agent is one of the coding agents.
 type Agent interface {
@@ -29,13 +26,6 @@ type Agent interface {
 	// it that the File names as Proxied.
 	SetVariables(data []byte, proxied, env []string) []byte
 
-	// DecodeCall reads what the agent writes to a hook.
-	DecodeCall(payload []byte) (Call, error)
-	// ShellCommand reports whether a tool call runs a command line, and returns that.
-	// It is "" for a call of the shell tool whose input has none.
-	ShellCommand(tool string, input json.RawMessage) (command string, isShell bool)
-	// OtherToolNames returns the further names by which a hook's pattern finds a tool.
-	OtherToolNames(tool string) []string
 	// Answer encodes the reply to a hook call, for the hook's stdout.
 	Answer(event string, r Reply) []byte
 	// ReadTranscript reads one line of the file in which the agent records a conversation.
@@ -73,6 +63,10 @@ type Traits struct {
 	// ShellTool is the one of them that runs commands. ShellToolMisnomers are what
 	// people take its name to be, with spaces between.
 	ShellTool, ShellToolMisnomers string
+	// OtherShellTools may also run the "command" of their input, with spaces between.
+	OtherShellTools string
+	// ToolAliases are the further names by which a hook's pattern finds a tool, as TOOL=ALIAS with spaces between.
+	ToolAliases string
 	// DelegatingTools are those that wait for another agent's model, with spaces between.
 	DelegatingTools string
 	// MaxToolResult is how many bytes of an MCP tool's result reach the model whole.

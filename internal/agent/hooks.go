@@ -151,22 +151,16 @@ type HookQuery struct {
 	Read func(line []byte) (done bool, trust Trust, why string)
 }
 
-// DecodeCall reads a call in the JSON form that the agents share.
-func DecodeCall(payload []byte) (Call, error) {
-	var call Call
-	err := json.Unmarshal(payload, &call)
-	return call, err
-}
-
-// CommandIn returns the "command" of a tool's input, which is a line or a list of
-// words. ok is false if the input is no JSON object.
-func CommandIn(input json.RawMessage) (command string, ok bool) {
+// ShellCommand reports whether a tool call runs a command line, and returns that. The line
+// may come as a list of words. It is "" for a call of the ShellTool whose input has none.
+func (t Traits) ShellCommand(tool string, input json.RawMessage) (command string, isShell bool) {
 	var fields configfile.Object
-	if json.Unmarshal(input, &fields) != nil {
+	if !InList(t.ShellTool+" "+t.OtherShellTools, tool) || json.Unmarshal(input, &fields) != nil {
 		return "", false
 	}
+	command = configfile.Field[string](fields, "command")
 	if argv := configfile.Field[[]string](fields, "command"); len(argv) > 0 {
-		return proc.ShellQuote(argv...), true
+		command = proc.ShellQuote(argv...)
 	}
-	return configfile.Field[string](fields, "command"), true
+	return command, command != "" || tool == t.ShellTool
 }

@@ -64,6 +64,7 @@ func (r *variableReader) readShell(text string, follow bool) {
 	if err != nil {
 		return
 	}
+	config := &expand.Config{Env: expand.ListEnviron("HOME=" + r.site.Getenv("HOME"))}
 	var own []string // the variables that the text sets
 	for node := range syntax.Preorder(file) {
 		switch node := node.(type) {
@@ -73,11 +74,12 @@ func (r *variableReader) readShell(text string, follow bool) {
 				own = append(own, node.Name.Value)
 			}
 		case *syntax.ParamExp:
-			if node.Param != nil && isEnvironmentName(node.Param.Value) && !slices.Contains(own, node.Param.Value) && !slices.Contains(r.names, node.Param.Value) {
+			isInherited := node.Param != nil && isEnvironmentName(node.Param.Value) && !slices.Contains(own, node.Param.Value)
+			if isInherited && !slices.Contains(r.names, node.Param.Value) {
 				r.names = append(r.names, node.Param.Value)
 			}
 		case *syntax.CallExpr:
-			r.readCommand(r.literal(node.Args), follow)
+			r.readCommand(literals(config, node.Args), follow)
 		}
 	}
 }
@@ -87,9 +89,8 @@ func isEnvironmentName(name string) bool {
 	return syntax.ValidName(name) && name == strings.ToUpper(name)
 }
 
-// literal expands words as far as HOME alone allows.
-func (r *variableReader) literal(words []*syntax.Word) []string {
-	config := &expand.Config{Env: expand.ListEnviron("HOME=" + r.site.Getenv("HOME"))}
+// literals expands words as far as config allows.
+func literals(config *expand.Config, words []*syntax.Word) []string {
 	argv := make([]string, len(words))
 	for i, word := range words {
 		argv[i], _ = expand.Literal(config, word)
@@ -146,9 +147,10 @@ func containerArgs(argv []string) []string {
 func containerVariables(args []string, dir string) []string {
 	var entries []string
 	for _, w := range cmdline.Parse(args, containerGrammar) {
+		if w.Flag == "" { // the image, after which the options are its own
+			break
+		}
 		switch w.Flag {
-		case "": // the image, after which the options are its own
-			return withoutAssignments(entries)
 		case "-e", "--env":
 			entries = append(entries, w.Value())
 		case "--env-file":
@@ -158,10 +160,6 @@ func containerVariables(args []string, dir string) []string {
 			}
 		}
 	}
-	return withoutAssignments(entries)
-}
-
-func withoutAssignments(entries []string) []string {
 	return slices.DeleteFunc(entries, func(entry string) bool { return strings.ContainsAny(entry, "=# ") })
 }
 

@@ -63,11 +63,7 @@ func (r *scriptReader) readShell(from Use, text string) {
 		case *syntax.Redirect:
 			r.readRedirect(from, node.Op, literal(node.Word))
 		case *syntax.CallExpr:
-			argv := make([]string, len(node.Args))
-			for i, word := range node.Args {
-				argv[i] = literal(word)
-			}
-			r.readCommand(from, argv)
+			r.readCommand(from, literals(config, node.Args))
 		}
 	}
 }
@@ -77,7 +73,7 @@ func (r *scriptReader) readRedirect(from Use, op syntax.RedirOperator, path stri
 	case !filepath.IsAbs(path) || strings.HasPrefix(path, "/dev/"):
 	case op == syntax.RdrIn:
 		r.uses = append(r.uses, from.At(path, Loads))
-	case op == syntax.RdrOut || op == syntax.AppOut || op == syntax.RdrAll || op == syntax.AppAll:
+	case op == syntax.RdrOut, op == syntax.AppOut, op == syntax.RdrAll, op == syntax.AppAll:
 		r.uses = append(r.uses, from.At(path, Logs))
 	}
 }
@@ -132,7 +128,8 @@ func (r *scriptReader) run(from Use, path string) {
 	r.uses = append(r.uses, from.At(path, Runs))
 	physical := disk.Physical(path)
 	isInstalled := strings.Contains(physical, "/node_modules/") || InList("usr bin sbin nix snap", strings.Split(physical, "/")[1])
-	if isInstalled || strings.HasPrefix(physical, r.site.Dir+"/") || slices.Contains(r.scripts, physical) || len(r.scripts) == maxScripts {
+	isUsers := !isInstalled && !strings.HasPrefix(physical, r.site.Dir+"/")
+	if !isUsers || slices.Contains(r.scripts, physical) || len(r.scripts) == maxScripts {
 		return
 	}
 	r.scripts = append(r.scripts, physical)

@@ -59,7 +59,10 @@ func (s Server) Expanded(env []string) Server {
 	expand := func(text string) string {
 		return expandRefs(text, func(name string, _ bool) (string, bool) { return environ.Lookup(env, name) })
 	}
-	s.Command, s.URL, s.Args, s.Env = expand(s.Command), expand(s.URL), slices.Clone(s.Args), maps.Clone(s.Env)
+	s.Command = expand(s.Command)
+	s.URL = expand(s.URL)
+	s.Args = slices.Clone(s.Args)
+	s.Env = maps.Clone(s.Env)
 	for i, arg := range s.Args {
 		s.Args[i] = expand(arg)
 	}
@@ -85,11 +88,17 @@ func (s Server) Program(dir string, env []string) string {
 		}
 	}
 	for _, candidate := range candidates {
-		if info, err := os.Stat(candidate); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
+		if IsProgram(candidate) {
 			return candidate
 		}
 	}
 	return ""
+}
+
+// IsProgram reports whether path leads to a regular file that someone may execute.
+func IsProgram(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
 }
 
 // Server is a configured MCP server.

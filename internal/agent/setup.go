@@ -1,9 +1,15 @@
 package agent
 
 import (
+	"fmt"
+	"os/user"
+	"path/filepath"
+	"strings"
+
 	"github.com/agentrun/agentrun/envwhitelist/startup"
 	"github.com/agentrun/agentrun/internal/agent/cmdline"
 	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/launcher/mode"
 )
 
@@ -80,4 +86,94 @@ type Signs struct {
 	Version string
 	// Blocked says that a hook, anyone's, refused a tool call.
 	Blocked bool
+}
+
+// Reading collects what is found while an agent's configuration is read. Each agent's
+// Setup embeds one.
+type Reading struct {
+	Site  Site
+	Found Facts
+}
+
+// Facts implements a part of [Setup].
+func (r *Reading) Facts() Facts { return r.Found }
+
+// Report adds problems for preflight to show.
+func (r *Reading) Report(problems ...diag.Problem) {
+	r.Found.Problems = append(r.Found.Problems, problems...)
+}
+
+// SettleMCP settles the mode of MCP. dependent is a file with a hook of the user's that
+// runs only if servers start, or "". An untrusted project cannot switch that hook off.
+func (r *Reading) SettleMCP(dependent string) {
+	switch {
+	case dependent == "" || r.Site.MCP == mode.MCPInherit:
+	case r.Site.ProjectsMCP:
+		r.Report(diag.Problem{
+			Check: diag.CheckConfig, Level: diag.Warning, Fix: "read the project's .agentrun.toml, and then run `agentrun trust`",
+			Message: "this project is not trusted, so its key mcp was ignored: it would switch off your hook in " + dependent,
+		})
+		r.Site.MCP = mode.MCPInherit
+	default:
+		r.Report(diag.Problem{Check: diag.CheckConfig, Level: diag.Note, Path: dependent, Message: "a hook in this file does not run under --mcp=" + string(r.Site.MCP)})
+	}
+	r.Found.MCP = r.Site.MCP
+}
+
+// Load adds a server that will start. Sources come in order of precedence, so
+// the first of a name wins.
+func (r *Reading) Load(s Server) {
+	for _, winner := range r.Found.Servers {
+		if winner.Name == s.Name {
+			r.Report(s.Problem(diag.Warning, fmt.Sprintf("name clash: the MCP server %q is also in %s, which wins", s.Name, winner.Source), "rename or remove one of the two"))
+			return
+		}
+	}
+	r.Found.Servers = append(r.Found.Servers, s)
+	if s.Trusted {
+		r.Found.Needs = append(r.Found.Needs, s.Refs...)
+	}
+}
+
+// HomeOf returns the home folder as the agents find it; "" if there is none.
+func HomeOf(getenv func(string) string) string {
+	if home := getenv("HOME"); home != "" {
+		return home
+	}
+	if u, err := user.Current(); err == nil {
+		return u.HomeDir
+	}
+	return ""
+}
+
+// ConfigDir finds an agent's folder, from its variable or else under HOME, and
+// says what is wrong with it.
+func ConfigDir(site Site, variable, inHome string) (string, []diag.Problem) {
+	fail := func(message, fix string) []diag.Problem {
+		return []diag.Problem{{Check: diag.CheckConfigDir, Level: diag.Error, Message: message, Fix: fix}}
+	}
+	value := site.Getenv(variable)
+	if value == "" {
+		home := HomeOf(site.Getenv)
+		dir := filepath.Join(disk.Absolute(site.Dir, home), inHome)
+		why := disk.Unwritable(dir)
+		if home == "" {
+			why = "HOME is not set, and this user has no passwd entry"
+		}
+		if why != "" {
+			return dir, fail("no writable HOME for the agent's state: "+why,
+				"point HOME or "+variable+" at a writable folder; in a container, at a volume")
+		}
+		return dir, nil
+	}
+	dir := disk.Absolute(site.Dir, value)
+	if value == "~" || strings.HasPrefix(value, "~/") {
+		return dir, fail(variable+" starts with a literal ~, which the agent takes for a folder named ~ in the working directory",
+			"write $HOME in place of ~")
+	}
+	if why := disk.Unwritable(dir); why != "" {
+		return dir, fail(variable+" cannot hold the agent's state: "+why,
+			"point "+variable+" at a writable folder, or unset it")
+	}
+	return dir, nil
 }

@@ -9,22 +9,18 @@ import (
 
 // VersionAtLeast compares dotted versions; an unknown one is older than any.
 func VersionAtLeast(version, least string) bool {
-	numbers := func(v string) (parts [3]int) {
+	numbers := func(v string) []int {
+		parts := make([]int, 3)
 		_, _ = fmt.Sscanf(v, "%d.%d.%d", &parts[0], &parts[1], &parts[2])
 		return parts
 	}
-	a, b := numbers(version), numbers(least)
-	return slices.Compare(a[:], b[:]) >= 0
+	return slices.Compare(numbers(version), numbers(least)) >= 0
 }
 
 // InList reports whether name is one of the space-separated words of list.
 func InList(list, name string) bool {
-	for entry := range strings.FieldsSeq(list) {
-		if entry == name {
-			return true
-		}
-	}
-	return false
+	// The first test is only a quick way to say no.
+	return strings.Contains(list, name) && slices.Contains(strings.Fields(list), name)
 }
 
 // Truthy reports whether a variable's value switches something on.

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/agentrun/agentrun/internal/agent/configfile"
 	"github.com/agentrun/agentrun/internal/testbed"
 )
 
@@ -40,7 +41,7 @@ func program(t *testing.T, verb string, r Runner) []string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return []string{self, verb, strings.TrimSpace(string(encode(r)))}
+	return []string{self, verb, strings.TrimSpace(string(configfile.Encode(r)))}
 }
 
 func runnerIn(b *testbed.Bed, checks ...Check) Runner {

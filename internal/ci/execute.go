@@ -32,7 +32,8 @@ func (r Runner) execute(ctx context.Context, check Check) Result {
 	result.output = newEnds()
 	began := time.Now()
 	err := r.runCommand(ctx, check, io.MultiWriter(result.output, log))
-	result.DurationMS, result.Bytes = time.Since(began).Milliseconds(), result.output.Total()
+	result.DurationMS = time.Since(began).Milliseconds()
+	result.Bytes = result.output.Total()
 
 	exit, _ := errors.AsType[*exec.ExitError](err)
 	switch {

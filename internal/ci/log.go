@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/agentrun/agentrun/internal/redact"
 )
@@ -27,7 +28,7 @@ func (r Runner) openLog(name string) *logFile {
 	l := &logFile{}
 	dir := r.LogDir
 	stem := strings.Map(func(r rune) rune {
-		if ('a' <= r && r <= 'z') || ('A' <= r && r <= 'Z') || ('0' <= r && r <= '9') || r == '-' {
+		if r <= unicode.MaxASCII && (unicode.In(r, unicode.Letter, unicode.Digit) || r == '-') {
 			return r
 		}
 		return '_'
@@ -65,7 +66,7 @@ func (l *logFile) flush() {
 	if l.err == nil && len(l.partial) > 0 {
 		var n int
 		n, l.err = l.file.WriteString(redact.String(string(l.partial)))
-		l.written = l.written + int64(n)
+		l.written += int64(n)
 		l.partial = l.partial[:0]
 	}
 }

@@ -1,12 +1,13 @@
 package ci
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/agentrun/agentrun/internal/agent/configfile"
 )
 
 // ErrorType says why no check ran.
@@ -95,22 +96,7 @@ func (r Report) ExitCode() int {
 }
 
 // JSON returns the report as one line, with its newline.
-func (r Report) JSON() []byte { return encode(r) }
-
-func encode(v any) []byte {
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(v) // strings, numbers and booleans cannot fail
-	return text.Bytes()
-}
-
-// bare returns the row without its output.
-func (r Result) bare() Result {
-	r.Shown = ""
-	r.Truncated = false
-	return r
-}
+func (r Report) JSON() []byte { return append(configfile.Encode(r), '\n') }
 
 // bareSize is the size of the report without any output, as JSON or as prose.
 func (r Report) bareSize() int {
@@ -122,7 +108,9 @@ func (r Report) bareSize() int {
 }
 
 func (r Result) bareSize() int {
-	return max(len(encode(r.bare())), cost(r.line(label)+"\n\n\n"))
+	r.Shown = ""
+	r.Truncated = false
+	return max(len(configfile.Encode(r))+len(","), cost(r.line(label)+"\n\n\n"))
 }
 
 // share divides room among the failures. The shortest output goes first, so

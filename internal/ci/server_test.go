@@ -11,6 +11,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/agentrun/agentrun/internal/agent/configfile"
 	"github.com/agentrun/agentrun/internal/testbed"
 	"github.com/agentrun/agentrun/internal/verify/model"
 )
@@ -47,7 +48,7 @@ func (c *client) call(ctx context.Context, arguments string) (report Report, pro
 	if err != nil {
 		return report, err.Error()
 	}
-	if json.Unmarshal(encode(result.StructuredContent), &report) != nil || result.IsError == report.OK {
+	if json.Unmarshal(configfile.Encode(result.StructuredContent), &report) != nil || result.IsError == report.OK {
 		return Report{}, "a malformed result"
 	}
 	return report, result.Content[0].(*mcp.TextContent).Text

@@ -4,10 +4,14 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -19,6 +23,7 @@ import (
 	"github.com/agentrun/agentrun/internal/cli/version"
 	"github.com/agentrun/agentrun/internal/cli/words"
 	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/session"
 )
 
@@ -103,6 +108,16 @@ func operands(c *cli.Context, n int) error {
 	return nil
 }
 
+// taking makes an action refuse any other number of operands than n.
+func taking(n int, action cli.ActionFunc) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		if err := operands(c, n); err != nil {
+			return err
+		}
+		return action(c)
+	}
+}
+
 // inWorkspace refuses a command about "here" when there is no such place, which
 // would otherwise count as a clean workspace with no checks.
 func inWorkspace(*cli.Context) error {
@@ -118,4 +133,36 @@ func outsideOnly(c *cli.Context) error {
 		return diag.Errorf("the user can run it in a terminal of their own", "`%s` is refused from inside a session", c.Command.HelpName)
 	}
 	return nil
+}
+
+// interruptible returns a context that a signal ends, and a function that turns
+// such a signal into the exit code, in place of err.
+func interruptible() (context.Context, func(err error) error) {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	proc.TakeSignals()
+	go func() { cancel(interruption((<-signals).(syscall.Signal))) }()
+	return ctx, func(err error) error {
+		if sig, ok := errors.AsType[interruption](context.Cause(ctx)); ok {
+			return diag.Exit(128 + int(sig))
+		}
+		return err
+	}
+}
+
+type interruption syscall.Signal
+
+func (interruption) Error() string { return "interrupted" }
+
+// noteTermination returns a channel that holds a signal once the process has been told
+// to end. The session still gets the signal.
+func noteTermination() <-chan os.Signal {
+	terminated := make(chan os.Signal, 1)
+	for _, sig := range []os.Signal{syscall.SIGTERM, syscall.SIGHUP} {
+		if !signal.Ignored(sig) { // as SIGHUP is under nohup
+			signal.Notify(terminated, sig)
+		}
+	}
+	return terminated
 }

@@ -25,16 +25,13 @@ func statusCommand() *cli.Command {
 	return &cli.Command{
 		Name: "status", Before: inWorkspace, Usage: "say whether this workspace is contaminated", ArgsUsage: "[--json]", Flags: []cli.Flag{jsonFlag()},
 		Description: "Exits 0 if it is clean, 1 if not, and 125 if that cannot be told.",
-		Action:      showStatus,
+		Action:      taking(0, showStatus),
 	}
 }
 
 func standingHere() (session.Standing, error) { return session.StandingOf(gitrepo.Root(".")) }
 
 func showStatus(c *cli.Context) error {
-	if err := operands(c, 0); err != nil {
-		return err
-	}
 	standing, err := standingHere()
 	if err != nil {
 		return err
@@ -68,14 +65,11 @@ func gateCommand() *cli.Command {
 	return &cli.Command{
 		Name: "gate", Before: inWorkspace, Usage: "say whether a task may go on in this workspace", ArgsUsage: "merge|review|close|complete|push|comment|lock",
 		Description: "Exits 0 if it may, 1 if contamination holds it back, and 125 if that cannot be told.\n\nExample:\n  agentrun gate merge && ./release.sh",
-		Action:      askGate,
+		Action:      taking(1, askGate),
 	}
 }
 
 func askGate(c *cli.Context) error {
-	if err := operands(c, 1); err != nil {
-		return err
-	}
 	task := c.Args().First()
 	if _, known := gate.Task(task); !known {
 		return options.Misuse(c, "there is no task %q", task)
@@ -107,14 +101,11 @@ func clearCommand() *cli.Command {
 		Name: "clear", Before: inWorkspace, Usage: "clear this workspace's contamination, from outside any session", ArgsUsage: "--reason TEXT",
 		Flags:       []cli.Flag{&cli.StringFlag{Name: "reason", Usage: "the `TEXT` for the journal: what was checked or put right"}},
 		Description: "Example:\n  agentrun clear --reason 'restarted the memory server and reran the review'",
-		Action:      clearMarkers,
+		Action:      taking(0, clearMarkers),
 	}
 }
 
 func clearMarkers(c *cli.Context) error {
-	if err := operands(c, 0); err != nil {
-		return err
-	}
 	dir, err := state.Locate(os.Getenv)
 	if err != nil {
 		return err

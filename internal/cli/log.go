@@ -21,14 +21,11 @@ func logCommand() *cli.Command {
 			&cli.UintFlag{Name: "last", Aliases: []string{"n"}, Usage: "only the newest `N` events", DefaultText: "all"},
 			&cli.BoolFlag{Name: "follow", Aliases: []string{"f"}, Usage: "go on with new events, until Ctrl-C", DisableDefaultText: true},
 		},
-		Action: showLog,
+		Action: taking(0, showLog),
 	}
 }
 
 func showLog(c *cli.Context) error {
-	if err := operands(c, 0); err != nil {
-		return err
-	}
 	dir, err := state.Locate(os.Getenv)
 	if err != nil {
 		return err

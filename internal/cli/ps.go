@@ -26,10 +26,7 @@ import (
 func psCommand() *cli.Command {
 	return &cli.Command{
 		Name: "ps", Usage: "show the live sessions, and each process's role", ArgsUsage: "[--json]", Flags: []cli.Flag{jsonFlag()},
-		Action: func(c *cli.Context) error {
-			if err := operands(c, 0); err != nil {
-				return err
-			}
+		Action: taking(0, func(c *cli.Context) error {
 			dir, _ := state.Locate(os.Getenv)
 			views, err := session.Overview(dir)
 			if c.Bool("json") {
@@ -42,7 +39,7 @@ func psCommand() *cli.Command {
 				printSession(os.Stdout, v)
 			}
 			return err
-		},
+		}),
 	}
 }
 
@@ -123,13 +120,10 @@ func printServers(w io.Writer, totals []session.ServerTotal) {
 }
 
 func stopCommand() *cli.Command {
-	return &cli.Command{Name: "stop", Usage: "end a session, or one of its jobs with its children", ArgsUsage: "SESSION|PID", Action: stopJob}
+	return &cli.Command{Name: "stop", Usage: "end a session, or one of its jobs with its children", ArgsUsage: "SESSION|PID", Action: taking(1, stopJob)}
 }
 
 func stopJob(c *cli.Context) error {
-	if err := operands(c, 1); err != nil {
-		return err
-	}
 	dir, _ := state.Locate(os.Getenv)
 	if namesSession(dir, c.Args().First()) {
 		return stopSession(c, dir, c.Args().First())

@@ -35,7 +35,7 @@ func whyCommand(o *options.Options) *cli.Command {
 		Name: "why", Before: inWorkspace, Usage: "say what the sandbox makes of a path or a host, and by which rule", ArgsUsage: "PATH|HOST", Flags: o.Flags(false),
 		Description: "Exits 0 if it can be read or reached, and 1 if it is closed. Inside a session, it answers for that session.\n\n" +
 			"Examples:\n  agentrun --sandbox why ~/.ssh\n  agentrun --sandbox --net=allowlist why github.com",
-		Action: withOptions(o, explainAccess),
+		Action: taking(1, withOptions(o, explainAccess)),
 	}
 }
 
@@ -59,9 +59,6 @@ type answer struct {
 }
 
 func explainAccess(c *cli.Context, o *options.Options) error {
-	if err := operands(c, 1); err != nil {
-		return err
-	}
 	subject, err := subjectOf(c.Args().First())
 	if err != nil {
 		return err

@@ -20,14 +20,11 @@ func shimCommand() *cli.Command {
 	return &cli.Command{
 		Name: "shim", Usage: "make or remove links named " + registry.Names(" and ") + " that lead to agentrun", ArgsUsage: "install|remove DIR",
 		Description: "Example:\n  agentrun shim install ~/.local/agentrun/bin   # and put that folder first on PATH",
-		Action:      changeShims,
+		Action:      taking(2, changeShims),
 	}
 }
 
 func changeShims(c *cli.Context) error {
-	if err := operands(c, 2); err != nil {
-		return err
-	}
 	dir, err := filepath.Abs(c.Args().Get(1))
 	if err != nil {
 		return err

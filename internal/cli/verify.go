@@ -78,12 +78,9 @@ func runVerify(c *cli.Context, o *options.Options) error {
 func demoCommand() *cli.Command {
 	return &cli.Command{
 		Name: "demo", Usage: "show agentrun at work on a real " + registry.Default().Name() + "; needs no account",
-		Action: func(c *cli.Context) error {
-			if err := operands(c, 0); err != nil {
-				return err
-			}
+		Action: taking(0, func(c *cli.Context) error {
 			ctx, finish := interruptible()
 			return finish(demo.Run(ctx, options.Helper(), os.Stdout))
-		},
+		}),
 	}
 }

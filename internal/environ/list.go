@@ -2,7 +2,9 @@
 package environ
 
 import (
+	"os/exec"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -91,4 +93,14 @@ func MatchesAny(globs []string, name string) bool {
 func IsName(text string) bool {
 	const letters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_"
 	return text != "" && strings.ContainsAny(text[:1], letters) && strings.Trim(text, letters+"0123456789") == ""
+}
+
+// LookPath finds a program in the absolute folders of a list such as PATH; "" if it is in none.
+func LookPath(list, name string) string {
+	for _, dir := range filepath.SplitList(list) {
+		if program, err := exec.LookPath(filepath.Join(dir, name)); err == nil && filepath.IsAbs(dir) {
+			return program
+		}
+	}
+	return ""
 }

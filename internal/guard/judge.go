@@ -53,7 +53,7 @@ func (g *Guard) judge(call agent.Call, payload []byte) agent.Reply {
 	if outcome.Input != nil {
 		input = outcome.Input
 	}
-	j.command, _ = g.Agent.ShellCommand(call.ToolName, input)
+	j.command, _ = g.Agent.Traits().ShellCommand(call.ToolName, input)
 
 	g.logHookTroubles(j)
 	reply := j.reply()
@@ -71,7 +71,7 @@ func (g *Guard) judge(call agent.Call, payload []byte) agent.Reply {
 
 // classify is the kill guard: it works out whom a call's command would signal.
 func (g *Guard) classify(call hook.Call) (hook.Answer, killclass.Result) {
-	command, isShell := g.Agent.ShellCommand(call.ToolName, call.Input)
+	command, isShell := g.Agent.Traits().ShellCommand(call.ToolName, call.Input)
 	if !isShell || g.Mode == mode.GuardOff {
 		return hook.Answer{Decision: hook.Allow}, killclass.Result{}
 	}
@@ -104,7 +104,7 @@ func (g *Guard) gate(_ context.Context, call hook.Call) (hook.Answer, error) {
 	}
 	rules := gate.Rules{Commands: g.GateCommands, Tools: g.GateTools}
 	action, gated := rules.Tool(call.ToolName, call.Input)
-	if command, isShell := g.Agent.ShellCommand(call.ToolName, call.Input); isShell {
+	if command, isShell := g.Agent.Traits().ShellCommand(call.ToolName, call.Input); isShell {
 		action, gated = rules.Command(command, cmp.Or(call.Dir, g.Dir), ReadScript)
 	}
 	if gated {

@@ -34,10 +34,11 @@ func (c *command) forget(program string) {
 func (c *command) noteQuote(s string, i int, previous string) {
 	isKnown := *c != command{}
 	isApostrophe := i > 0 && isAlnum(s[i-1]) && !strings.HasPrefix(previous, "-")
+	opens := !isApostrophe && !closesOuter(s, i)
 	switch {
 	case s[i] == c.quote:
 		c.quote = 0
-	case c.quote == 0 && isKnown && !isApostrophe && !closesOuter(s, i):
+	case c.quote == 0 && isKnown && opens:
 		c.quote = s[i]
 	}
 }

@@ -123,16 +123,17 @@ func isHTTPie(program string) bool { return program == "http" || program == "xh"
 func secretFlagIn(word, program string) int {
 	const curlsToggles = "aBfgGiIjJkLlNnOpqRsSvZ012346"
 	flags := shortFlags(program)
-	if flags == "" || len(word) < 2 || word[0] != '-' || word[1] == '-' {
+	isCluster := len(word) >= 2 && word[0] == '-' && word[1] != '-'
+	if flags == "" || !isCluster {
 		return 0
 	}
 	at := 1
 	if program == "curl" {
-		at = skip(word[:len(word)-1], at, func(c byte) bool { return strings.IndexByte(curlsToggles, c) >= 0 })
-	} else if strings.IndexByte(flags, word[at]) < 0 && len(word) <= len("-abcP") && word[at] != 'u' && word[at] != 'h' {
+		at = skip(word[:len(word)-1], at, func(c byte) bool { return isOneOf(c, curlsToggles) })
+	} else if !isOneOf(word[at], flags+"uh") && len(word) <= len("-abcP") {
 		at = len(word) - 1 // after -u and -h comes a user or a host
 	}
-	if strings.IndexByte(flags, word[at]) < 0 {
+	if !isOneOf(word[at], flags) {
 		return 0
 	}
 	return at
@@ -182,8 +183,11 @@ func keyShape(s string, from, to int) span {
 	}
 	// A key may be glued to a flag, a file's name or an escape such as \n.
 	for i := 0; i+minKey < len(name); i++ {
-		boundary := i == 0 || !isAlnum(name[i-1]) || (i == 2 && name[0] == '-') || (i == 1 && from > 0 && s[from-1] == '\\')
-		if boundary && isKey(name[i:]) {
+		startsWord := i == 0 || !isAlnum(name[i-1])
+		followsFlag := i == 2 && name[0] == '-'
+		followsEscape := i == 1 && strings.HasSuffix(s[:from], `\`)
+		mayStartKey := startsWord || followsFlag || followsEscape
+		if mayStartKey && isKey(name[i:]) {
 			return span{from + i, from + len(strings.TrimRight(name, "."))}
 		}
 	}

@@ -80,7 +80,7 @@ func (sc *scanner) secretAt(from, to int) span {
 	if secret := sc.onTopic(from, to); secret.to > 0 {
 		return secret
 	}
-	if from > 0 && s[from-1] == '<' && strings.HasPrefix(s[to:], ">") && endsSecret(name) {
+	if strings.HasSuffix(s[:from], "<") && strings.HasPrefix(s[to:], ">") && endsSecret(name) {
 		return named(s, name, elementText(s, to+1))
 	}
 
@@ -120,7 +120,8 @@ func (sc *scanner) afterEquals(from, to, equals int) span {
 	}
 	// In -e "PASSWORD=two words" the value runs to the quote. In sh -c "TOKEN=x make" it does not.
 	script := sc.previous == "eval" || (strings.HasPrefix(sc.previous, "-") && strings.HasSuffix(sc.previous, "c"))
-	if equals == to && from > 0 && isQuote(s[from-1]) && !script && at < len(s) && !isQuote(s[at]) {
+	isQuotedPair := equals == to && from > 0 && isQuote(s[from-1])
+	if isQuotedPair && !script && startsUnquoted(s, at) {
 		return named(s, name, restOfLine(s, at, s[from-1]))
 	}
 	return named(s, name, word(s, at, false))
@@ -134,7 +135,7 @@ func (sc *scanner) afterColon(from, to, colon int) span {
 		return span{}
 	}
 	at := skip(s, colon+1, isBlank)
-	if from > 1 && s[from-2:from] == "${" && at < len(s) && strings.IndexByte("-=", s[at]) >= 0 {
+	if strings.HasSuffix(s[:from], "${") && at < len(s) && isOneOf(s[at], "-=") {
 		at++ // ${TOKEN:-default}
 	} else if strings.HasPrefix(s[colon:], ":=") {
 		at = skip(s, at+1, isBlank)
@@ -142,12 +143,14 @@ func (sc *scanner) afterColon(from, to, colon int) span {
 	if end := skip(s, at, isNameByte); isScheme(s[at:end]) && end < len(s) && isBlank(s[end]) {
 		at = skip(s, end, isBlank)
 	}
-	if colon == to && at < len(s) && !isQuote(s[at]) {
+	if colon == to && startsUnquoted(s, at) {
 		// YAML may indent the name, or make it an item of a list.
 		const maxIndent = 64
 		window := max(0, from-maxIndent)
 		indent := window + len(strings.TrimRight(s[window:from], " \t-"))
-		if indent > 0 && isQuote(s[indent-1]) && (indent == from || indent == 1 || isBlank(s[indent-2])) {
+		isWordsStart := indent <= 1 || isBlank(s[indent-2])
+		followsQuote := indent > 0 && isQuote(s[indent-1])
+		if followsQuote && (indent == from || isWordsStart) {
 			return named(s, name, restOfLine(s, at, s[indent-1]))
 		}
 		if strings.HasSuffix(s[:indent], escapedNewline) {
@@ -259,4 +262,18 @@ func (sc *scanner) afterShortFlag(program string, letter, to int) span {
 		sc.forget(program) // the next -p is ssh's port
 	}
 	return literal(s, word(s, at, false))
+}
+
+// Argv masks secrets, also one that only the flag before it gives away.
+func Argv(argv []string) []string {
+	masked := make([]string, len(argv))
+	for i, arg := range argv {
+		masked[i] = String(arg)
+		if i > 0 && strings.HasPrefix(argv[i-1], "-") {
+			if value, ok := strings.CutPrefix(String(argv[i-1]+" "+masked[i]), argv[i-1]+" "); ok {
+				masked[i] = value
+			}
+		}
+	}
+	return masked
 }

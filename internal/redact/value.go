@@ -15,17 +15,17 @@ func isAlnum(c byte) bool    { return isLower(c) || isUpper(c) || isDigit(c) }
 func isLower(c byte) bool    { return 'a' <= c && c <= 'z' }
 func isUpper(c byte) bool    { return 'A' <= c && c <= 'Z' }
 func isDigit(c byte) bool    { return '0' <= c && c <= '9' }
-func isNameByte(c byte) bool { return isAlnum(c) || c == '_' || c == '-' || c == '.' }
+func isNameByte(c byte) bool { return isAlnum(c) || isOneOf(c, "_-.") }
 func isBlank(c byte) bool    { return c == ' ' || c == '\t' }
 func isQuote(c byte) bool    { return c == '"' || c == '\'' }
 
-func endsCommand(c byte) bool { return c == ';' || c == '&' || c == '|' || c == '\n' }
+func isOneOf(c byte, set string) bool { return strings.IndexByte(set, c) >= 0 }
 
-func endsWord(c byte) bool {
-	return isBlank(c) || endsCommand(c) || c == '\r' || c == ')' || c == '<' || c == '>' || c == '`'
-}
+func endsCommand(c byte) bool { return isOneOf(c, ";&|\n") }
+func endsWord(c byte) bool    { return isOneOf(c, " \t;&|\n\r)<>`") }
+func endsItem(c byte) bool    { return endsWord(c) || isOneOf(c, ",}]") }
 
-func endsItem(c byte) bool { return endsWord(c) || c == ',' || c == '}' || c == ']' }
+func startsUnquoted(s string, i int) bool { return i < len(s) && !isQuote(s[i]) }
 
 func skip(s string, i int, while func(byte) bool) int {
 	for i < len(s) && while(s[i]) {
@@ -79,7 +79,8 @@ func word(s string, from int, item bool) span {
 		}
 		end := closing(s, inner, quote)
 		i = min(len(s), end+len(quote))
-		if item || i == len(s) || endsItem(s[i]) || closesOuter(s, i) {
+		endsAtQuote := i == len(s) || endsItem(s[i]) || closesOuter(s, i)
+		if item || endsAtQuote {
 			return span{inner, end}
 		}
 	}
@@ -110,7 +111,7 @@ func restOfLine(s string, from int, quote byte) span {
 		return span{}
 	}
 	i := from
-	for ; i < len(s) && s[i] != quote && s[i] != '\n' && s[i] != '\r'; i++ {
+	for ; i < len(s) && s[i] != quote && !isOneOf(s[i], "\n\r"); i++ {
 		if s[i] == '\\' && quote == '"' && i+1 < len(s) {
 			if closesOuter(s, i) {
 				break
@@ -126,8 +127,9 @@ func restOfEscapedLine(s string, from int) span {
 	if isSubstitution(s[from:]) {
 		return span{}
 	}
+	endsLine := func(i int) bool { return s[i] == '\n' || strings.HasPrefix(s[i:], escapedNewline) }
 	i := from
-	for i < len(s) && s[i] != '\n' && !strings.HasPrefix(s[i:], escapedNewline) && !closesOuter(s, i) {
+	for i < len(s) && !endsLine(i) && !closesOuter(s, i) {
 		i++
 	}
 	return span{from, i}
@@ -142,8 +144,8 @@ func yamlValue(s string, from, indent int) span {
 	text := strings.TrimSpace(s[line.from:line.to])
 	if text == "" {
 		next, isDeeper := nextLine(s, line.to, indent)
-		isScalar := isDeeper && next.to > next.from && s[next.from] != '-' && !strings.Contains(s[next.from:next.to], ":")
-		if !isScalar {
+		isScalar := next.to > next.from && s[next.from] != '-' && !strings.Contains(s[next.from:next.to], ":")
+		if !isDeeper || !isScalar {
 			return span{}
 		}
 		return next
@@ -285,7 +287,8 @@ func loginEndPastSlash(s string, slash int) int {
 	user, start, hasColon := strings.Cut(s[:slash], ":")
 	isNumber := start != "" && len(start) <= len("65535") && skip(start, 0, isDigit) == len(start)
 	isHost := strings.Contains(user, ".") || user == "localhost" || s[at-1] == '/'
-	if !hasColon || strings.HasPrefix(user, "[") || strings.HasPrefix(start, "$") || (isNumber && isHost) {
+	isPort := strings.HasPrefix(start, "$") || (isNumber && isHost)
+	if !hasColon || strings.HasPrefix(user, "[") || isPort {
 		return -1
 	}
 	return at

@@ -17,6 +17,7 @@ import (
 	"github.com/agentrun/agentrun/internal/testbed/container"
 	"github.com/agentrun/agentrun/internal/verify/model"
 	"github.com/agentrun/agentrun/launcher/mode"
+	"github.com/agentrun/agentrun/launcher/spec"
 )
 
 const noAccess = "permission denied"
@@ -28,8 +29,8 @@ func TestFiles(t *testing.T) {
 	}
 	s.Script("~/.cargo/bin/tool", "true")
 	s.Setenv("PATH", s.Home+":"+s.Path("~/.cargo/bin")+":"+s.Getenv("PATH"))
-	s.Request.AllowRead = []string{"~/docs"}
-	s.Request.AllowWrite = []string{"../home/out"}
+	s.Request.Spec.AllowRead = []string{"~/docs"}
+	s.Request.Spec.AllowWrite = []string{"../home/out"}
 	s.Request.Agent.StateDirs, s.Request.Agent.StateFiles = []string{s.Path("~/.agent")}, []string{s.Path("~/.agent.json")}
 	s.works(`mkdir a b; echo > a/f; ln a/f b/g; echo > $TMPDIR/f; echo > ~/.agent/f; echo > ~/.agent.json; echo > ~/out/b
 		cat ~/docs/a ~/.gitconfig ~/.local/state/agentrun/journal /etc/passwd $TMPDIR/../runtime/settings > /dev/null
@@ -111,8 +112,8 @@ func TestNetwork(t *testing.T) {
 	defer web.Close()
 	s.works("$SELF try tcp " + closed)
 
-	s.Request.Net = mode.NetAllowlist
-	s.Request.AllowPorts = []int{portOf(open), portOf(open6)}
+	s.Request.Spec.Net = mode.NetAllowlist
+	s.Request.Spec.AllowPorts = []int{portOf(open), portOf(open6)}
 	for _, allowed := range []string{"tcp " + open, "tcp " + open6, "blocking " + open, "own 127.0.0.1:0", "own [::1]:0", "own :0"} {
 		if got := s.works("$SELF try " + allowed); got.Stderr != "" {
 			t.Errorf("%s: %v", allowed, got)
@@ -162,12 +163,12 @@ func TestNestedAllowlist(t *testing.T) {
 	s := plainSession(t)
 	closed := service(t, "tcp", "127.0.0.1:0")
 	innerOnly := service(t, "tcp", "127.0.0.1:0")
-	s.Request.Net = mode.NetAllowlist
-	s.Request.AllowPorts = []int{portOf(innerOnly)}
+	s.Request.Spec.Net = mode.NetAllowlist
+	s.Request.Spec.AllowPorts = []int{portOf(innerOnly)}
 	strict := testbed.Quote(s.argv("true")...)
-	s.Request.Mode = mode.SandboxBestEffort
+	s.Request.Spec.Sandbox = mode.SandboxBestEffort
 	lenient := testbed.Quote(s.argv("bash", "-c", "$SELF try tcp "+closed+"; $SELF try tcp "+innerOnly)...)
-	s.Request.AllowPorts = nil
+	s.Request.Spec.AllowPorts = nil
 	if got := s.sh(strict); got.Code != 125 || !strings.Contains(got.Stderr, "outer session") {
 		t.Error(got)
 	}
@@ -180,9 +181,9 @@ func TestOlderKernelsAllowPorts(t *testing.T) {
 	s := plainSession(t)
 	open := service(t, "tcp", "127.0.0.1:0")
 	closed := service(t, "tcp", "127.0.0.1:0")
-	s.Request.Mode = mode.SandboxBestEffort
-	s.Request.Net = mode.NetAllowlist
-	s.Request.AllowPorts = []int{portOf(open)}
+	s.Request.Spec.Sandbox = mode.SandboxBestEffort
+	s.Request.Spec.Net = mode.NetAllowlist
+	s.Request.Spec.AllowPorts = []int{portOf(open)}
 	for abi := range landlock.ABIUnix {
 		box, err := Open(Decide(s.Request, landlock.Kernel{Landlock: abi, Seccomp: true, WhyNoBroker: "none"}, Disk()).Policy, Observer{})
 		if err != nil {
@@ -245,7 +246,7 @@ func TestBuilds(t *testing.T) {
 			s.Write("~/.npmrc", "fund=false\n")
 			s.Setenv("npm_config_update_notifier", "false")
 			s.Setenv("PATH", filepath.Dir(testbed.Tool(t, tool))+":"+s.Getenv("PATH"))
-			s.Request.Net = mode.NetAllowlist
+			s.Request.Spec.Net = mode.NetAllowlist
 			if got := s.works(script); !strings.Contains(got.Stderr, "built") {
 				t.Error(got)
 			}
@@ -263,7 +264,7 @@ func TestAgentsReachTheirModelByProxy(t *testing.T) {
 		} else {
 			s.Setenv("ANTHROPIC_BASE_URL", endpoint)
 		}
-		s.Request.Net = mode.NetAllowlist
+		s.Request.Spec.Net = mode.NetAllowlist
 		s.Request.Agent.Endpoints = []string{endpoint}
 		s.Request.Program, s.Request.Agent.StateDirs = s.Program, []string{s.Path("~/." + agent.Name)}
 		s.Request.Agent.StateFiles = []string{s.Path(testbed.ClaudeConfig)}
@@ -278,8 +279,8 @@ func TestRunBrokersAHook(t *testing.T) {
 	s := plainSession(t)
 	open := service(t, "tcp", "127.0.0.1:0")
 	other := service(t, "tcp", fmt.Sprint("127.0.0.2:", portOf(open)))
-	s.Request.Net = mode.NetAllowlist
-	s.Request.AllowPorts = []int{portOf(open)}
+	s.Request.Spec.Net = mode.NetAllowlist
+	s.Request.Spec.AllowPorts = []int{portOf(open)}
 	box, _ := Open(Decide(s.Request, landlock.Probe(), Disk()).Policy, Observer{})
 	defer box.Close()
 	for target, want := range map[string]string{open: "", other: "dial tcp " + other + ": connect: permission denied\n"} {
@@ -299,8 +300,8 @@ func TestBrokerInContainer(t *testing.T) {
 		s := plainSession(t)
 		open := service(t, "tcp", "127.0.0.1:0")
 		closed := service(t, "tcp", "[::1]:0")
-		s.Request.Net = mode.NetAllowlist
-		s.Request.AllowPorts = []int{portOf(open), 1}
+		s.Request.Spec.Net = mode.NetAllowlist
+		s.Request.Spec.AllowPorts = []int{portOf(open), 1}
 		script := fmt.Sprintf("$SELF try tcp %[1]s; $SELF try blocking %[1]s; $SELF try own [::1]:0; $SELF try tcp %s; $SELF try tcp 127.0.0.1:1", open, closed)
 		got := container.New(t, s.Bed, container.Spec{Argv: s.argv("bash", "-c", script), UID: uid, ReadOnly: []string{s.self}}).Start().Wait()
 		if want := "dial tcp " + closed + ": connect: permission denied\ndial tcp 127.0.0.1:1: connect: connection refused\n"; got.Stdout != want {
@@ -312,7 +313,7 @@ func TestBrokerInContainer(t *testing.T) {
 func BenchmarkLaunch(b *testing.B) {
 	self, _ := os.Executable()
 	home, _ := os.UserHomeDir()
-	req := Request{Mode: mode.SandboxOn, Workspace: b.TempDir(), Home: home, Env: []string{"PATH=" + os.Getenv("PATH")}, Helper: self, Temp: b.TempDir(), Runtime: b.TempDir()}
+	req := Request{Spec: spec.Spec{Sandbox: mode.SandboxOn}, Workspace: b.TempDir(), Home: home, Env: []string{"PATH=" + os.Getenv("PATH")}, Helper: self, Temp: b.TempDir(), Runtime: b.TempDir()}
 	b.Run("decide", func(b *testing.B) {
 		for b.Loop() {
 			Decide(req, landlock.Probe(), Disk())

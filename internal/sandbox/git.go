@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/history/gitrepo"
 	"github.com/agentrun/agentrun/internal/sandbox/landlock"
 )
@@ -92,7 +93,7 @@ func (p *planner) grantGit() {
 
 // grantGitSetting opens the path that a setting in file names. It returns an include, which is still to be read.
 func (p *planner) grantGitSetting(s gitrepo.Setting, file string) (includes []string) {
-	isOwn := func() bool { return p.origins.IsOwnSetting("git "+s.Key+"="+s.Value, file) }
+	isOwn := func() bool { return p.origins.AdmitSetting("git "+s.Key+"="+s.Value, file) }
 	path := p.expand(p.req.Workspace, s.Value)
 	switch s.Key {
 	case "include.path", "includeif.path":
@@ -125,7 +126,8 @@ func (p *planner) offerPublicKeys(path string) {
 		return
 	}
 	head := p.Head(at.path, 4096)
-	if (strings.Contains(head, "ssh-") || strings.Contains(head, "ecdsa-")) && !strings.Contains(head, "PRIVATE") && !strings.Contains(head, "Private-Lines") {
+	isPrivate := strings.Contains(head, "PRIVATE") || strings.Contains(head, "Private-Lines")
+	if (strings.Contains(head, "ssh-") || strings.Contains(head, "ecdsa-")) && !isPrivate {
 		p.add(landlock.Read, at)
 	}
 }
@@ -134,7 +136,7 @@ func (p *planner) offerPublicKeys(path string) {
 func (p *planner) grantSSHAgent() bool {
 	const variable = "SSH_AUTH_SOCK"
 	socket := p.getenv(variable)
-	if !p.req.SSHAgent || !filepath.IsAbs(socket) {
+	if !environ.MatchesAny(p.req.Spec.EnvAllow, variable) || !filepath.IsAbs(socket) {
 		return false
 	}
 	p.plan.DropEnv = slices.DeleteFunc(p.plan.DropEnv, func(name string) bool { return name == variable })

@@ -102,7 +102,7 @@ func (p *planner) grantSystem() {
 	p.offerAll(landlock.Read, "/dev", "random urandom")
 	p.offerAll(landlock.Device, "/dev", "null zero full tty ptmx pts")
 	p.offerAll(landlock.Socket, "/", "run/systemd/userdb var/lib/sss/pipes/nss var/lib/sss/mc")
-	if p.req.Net != mode.NetAllowlist { // a resolver would carry names out
+	if p.req.Spec.Net != mode.NetAllowlist { // a resolver would carry names out
 		p.offerAll(landlock.Socket, "/", "run/systemd/resolve run/nscd")
 	}
 	for name := range strings.FieldsSeq("SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE GIT_SSL_CAINFO AWS_CA_BUNDLE TERMINFO") {
@@ -149,7 +149,8 @@ func (p *planner) grantCaches() {
 	} {
 		// A cache that is missing cannot be made from inside, but only an installed tool needs one.
 		access := landlock.Write
-		if p.isInstalled(c.tool) || (c.tool == "node-gyp" && p.isInstalled("npm") && p.hasAny(p.req.Workspace, "package.json")) { // npm brings one
+		comesWithNpm := c.tool == "node-gyp" && p.isInstalled("npm") && p.hasAny(p.req.Workspace, "package.json")
+		if p.isInstalled(c.tool) || comesWithNpm {
 			access = landlock.Create
 		}
 		for _, dir := range c.dirs {
@@ -178,7 +179,7 @@ func (p *planner) goSetting(name, fallback string) string {
 	}
 	file := below(p.configDir(), "go/env")
 	for line := range strings.Lines(p.trustedText(file)) {
-		if value, ok := strings.CutPrefix(strings.TrimSpace(line), name+"="); ok && p.origins.IsOwnSetting(name+"="+value, file) {
+		if value, ok := strings.CutPrefix(strings.TrimSpace(line), name+"="); ok && p.origins.AdmitSetting(name+"="+value, file) {
 			return value
 		}
 	}

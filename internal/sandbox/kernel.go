@@ -10,7 +10,7 @@ import (
 
 // lacks handles something asked for that the kernel cannot do.
 func (p *planner) lacks(what string) {
-	if p.req.Mode == mode.SandboxBestEffort {
+	if p.req.Spec.Sandbox == mode.SandboxBestEffort {
 		p.plan.Missing = append(p.plan.Missing, what)
 		return
 	}
@@ -31,7 +31,7 @@ func (p *planner) judgeKernel(k landlock.Kernel) {
 		}
 	}
 	p.enforced(fmt.Sprintf("writes (Landlock ABI %d): only terminals and %s", k.Landlock, strings.Join(writes, ", ")))
-	p.enforced("reads: those, and " + strings.Join(append([]string{"the system", "agentrun's files", "toolchains", "git config", "tools' settings", "what the agent's configuration names"}, p.req.AllowRead...), ", "))
+	p.enforced("reads: those, and " + strings.Join(append([]string{"the system", "agentrun's files", "toolchains", "git config", "tools' settings", "what the agent's configuration names"}, p.req.Spec.AllowRead...), ", "))
 	if k.Landlock < landlock.ABITruncate {
 		p.lacks(fmt.Sprintf("files outside the sandbox can be truncated: that needs Landlock ABI 3 (Linux 6.2), and this is ABI %d", k.Landlock))
 	}

@@ -24,6 +24,7 @@ import (
 	"github.com/agentrun/agentrun/internal/seccomp"
 	"github.com/agentrun/agentrun/internal/testbed"
 	"github.com/agentrun/agentrun/launcher/mode"
+	"github.com/agentrun/agentrun/launcher/spec"
 )
 
 // Nothing here confines the tests' own process. The binary plays three more
@@ -209,7 +210,7 @@ func newSession(t *testing.T, b *testbed.Bed) *session {
 	b.Write(temp+"/.keep", "")
 	b.Write(b.Tmp+"/runtime/settings", "")
 	return &session{Bed: b, t: t, self: self, Request: Request{
-		Mode: mode.SandboxOn, Workspace: b.Work, Home: b.Home, Helper: self, Temp: temp, Runtime: b.Tmp + "/runtime",
+		Spec: spec.Spec{Sandbox: mode.SandboxOn}, Workspace: b.Work, Home: b.Home, Helper: self, Temp: temp, Runtime: b.Tmp + "/runtime",
 		Own: []string{b.Path("~/.local/state/agentrun"), b.Path("~/.config/agentrun")},
 	}}
 }

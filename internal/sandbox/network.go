@@ -14,9 +14,9 @@ import (
 )
 
 func (p *planner) planNetwork(k landlock.Kernel) {
-	if p.req.Net != mode.NetAllowlist {
+	if p.req.Spec.Net != mode.NetAllowlist {
 		line := "the network is open"
-		if len(p.req.AllowHosts)+len(p.req.AllowPorts) > 0 {
+		if len(p.req.Spec.AllowHosts)+len(p.req.Spec.AllowPorts) > 0 {
 			line += ": --allow-host and --allow-port mean nothing without --net=allowlist"
 		}
 		p.plan.Open = append(p.plan.Open, line)
@@ -67,14 +67,14 @@ func (p *planner) usersProxy() *proxy.Network {
 }
 
 func (p *planner) planHosts(n *proxy.Network) {
-	for _, port := range p.req.AllowPorts {
+	for _, port := range p.req.Spec.AllowPorts {
 		if port < 1 || port > 65535 {
 			p.problem("give a port from 1 to 65535", "--allow-port %d is not a port", port)
 			continue
 		}
 		n.Ports = append(n.Ports, uint16(port))
 	}
-	for _, text := range p.req.AllowHosts {
+	for _, text := range p.req.Spec.AllowHosts {
 		if problem := n.AllowHost(text); problem != nil {
 			p.problem(problem.Fix, "--allow-host %s", problem.Message)
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/sandbox/exposure"
+	"github.com/agentrun/agentrun/internal/state"
 )
 
 // Origins tells the user's own links and settings from those that a sandboxed agent
@@ -35,39 +36,40 @@ func (o *Origins) WasWritable(path string) bool {
 	return slices.ContainsFunc(o.history.Writable, func(root string) bool { return holds(root, path) })
 }
 
-// vouch reports whether text is in the ledger, and puts it there if it is known to be the user's own.
-func (o *Origins) vouch(text string, isOwn func() bool) bool {
-	key := exposure.Key(text)
-	if slices.Contains(o.history.Vouched, key) || slices.Contains(o.found.Vouched, key) {
+// admit reports whether text is in the ledger, and puts it there if it is known to be the user's own.
+func (o *Origins) admit(text string, isOwn func() bool) bool {
+	key := state.Key(text) // a setting may hold a password
+	if slices.Contains(o.history.UsersOwn, key) || slices.Contains(o.found.UsersOwn, key) {
 		return true
 	}
 	if !isOwn() {
 		return false
 	}
-	o.found.Vouched = append(o.found.Vouched, key)
+	o.found.UsersOwn = append(o.found.UsersOwn, key)
 	return true
 }
 
-// IsOwnSetting reports whether a setting, which one or more of these files make, is the user's own.
-func (o *Origins) IsOwnSetting(setting string, files ...string) bool {
-	return o.vouch(setting, func() bool {
+// AdmitSetting reports whether a setting, which one or more of these files make, is the user's own. If so, it is noted in the ledger.
+func (o *Origins) AdmitSetting(setting string, files ...string) bool {
+	return o.admit(setting, func() bool {
 		return !slices.ContainsFunc(files, func(file string) bool {
 			at := o.resolve(file)
-			return filepath.IsAbs(file) && at.exists && (o.WasWritable(at.path) || o.plantedLink(at) != "")
+			isThere := filepath.IsAbs(file) && at.exists
+			return isThere && (o.WasWritable(at.path) || o.plantedLink(at) != "")
 		})
 	})
 }
 
-// IsOwnUse reports whether it is the user's own configuration that names a path.
-func (o *Origins) IsOwnUse(u agent.Use) bool {
-	return !u.Untrusted && (len(u.Sources) == 0 || o.IsOwnSetting(fmt.Sprint("use ", u.How, " ", u.Path), u.Sources...))
+// AdmitUse reports whether it is the user's own configuration that names a path. If so, that is noted in the ledger.
+func (o *Origins) AdmitUse(u agent.Use) bool {
+	return !u.Untrusted && (len(u.Sources) == 0 || o.AdmitSetting(fmt.Sprint("use ", u.How, " ", u.Path), u.Sources...))
 }
 
 // plantedLink returns a link on the way to a place that may not be the user's own; "" if there is none.
 func (o *Origins) plantedLink(at place) string {
 	for _, link := range at.links {
 		target, _ := o.Readlink(link)
-		if !o.vouch(link+" -> "+target, func() bool { return o.wasMadeByUser(link) }) {
+		if !o.admit(link+" -> "+target, func() bool { return o.wasMadeByUser(link) }) {
 			return link
 		}
 	}

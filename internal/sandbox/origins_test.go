@@ -44,7 +44,7 @@ func (h *home) launch(change func(*Request), meanwhile func()) Plan {
 	change(&req)
 	plan := Decide(req, able, h.tree)
 	h.history.Writable = append(h.history.Writable, plan.Policy.Exposure.Writable...)
-	h.history.Vouched = append(h.history.Vouched, plan.Policy.Exposure.Vouched...)
+	h.history.UsersOwn = append(h.history.UsersOwn, plan.Policy.Exposure.UsersOwn...)
 	meanwhile()
 	h.history.QuietSince = h.clock
 	return plan
@@ -63,7 +63,7 @@ func TestWhatAnAgentPlantsOpensNothing(t *testing.T) {
 		"a hook": {func(h *home) {
 			h.uses = append(h.uses, agent.Use{Path: diary, How: agent.Runs, Sources: []string{settingsFile}})
 		}, asItIs},
-		"a link where a flag points": {func(h *home) { h.link("/home/u/proj/docs", diary) }, func(r *Request) { r.AllowRead = []string{"docs"} }},
+		"a link where a flag points": {func(h *home) { h.link("/home/u/proj/docs", diary) }, func(r *Request) { r.Spec.AllowRead = []string{"docs"} }},
 		"a link where an argument points": {func(h *home) {
 			h.link("/home/u/proj/out", diary)
 			h.uses = append(h.uses, agent.Use{Path: "/home/u/proj/out", How: agent.Writes, Given: true})
@@ -74,7 +74,7 @@ func TestWhatAnAgentPlantsOpensNothing(t *testing.T) {
 		if len(first.Problems) > 0 || !first.Policy.Reads("/home/u/dotfiles/rules") || !first.Policy.Reads("/home/u/scripts/deny") || first.Policy.Reads("/home/u/scripts/other") {
 			t.Fatalf("%s: at first: %v, %v", name, first.Problems, first.Policy.Rules)
 		}
-		for range 2 { // being refused once must not vouch for it
+		for range 2 { // being refused once must not make it the user's own
 			next := h.launch(c.change, func() {})
 			if next.Policy.Reads(diary) || len(next.Problems) != 1 || !strings.Contains(next.Problems[0].Fix, diary) {
 				t.Errorf("%s: %v, %v", name, next.Problems, next.Policy.Rules)

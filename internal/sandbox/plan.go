@@ -37,7 +37,8 @@ func Decide(req Request, kernel landlock.Kernel, files Files) Plan {
 	p := &planner{req: req, origins: cmp.Or(req.Origins, NewOrigins(exposure.History{}, files))}
 	p.resolver = p.origins.resolver
 	p.req.Dir = cmp.Or(req.Dir, req.Workspace)
-	if !p.wellFormed() {
+	p.checkRequest()
+	if len(p.plan.Problems) > 0 {
 		return p.plan
 	}
 	if filepath.IsAbs(req.Home) {
@@ -145,15 +146,15 @@ func (p *planner) problem(fix, format string, args ...any) {
 	p.plan.Problems = append(p.plan.Problems, diag.Problem{Message: fmt.Sprintf(format, args...), Fix: fix})
 }
 
-func (p *planner) wellFormed() bool {
+func (p *planner) checkRequest() {
 	r := p.req
-	if r.Mode != mode.SandboxOn && r.Mode != mode.SandboxBestEffort {
-		p.problem("use --sandbox or --sandbox=best-effort", "%q is not a sandbox mode", r.Mode)
+	if r.Spec.Sandbox != mode.SandboxOn && r.Spec.Sandbox != mode.SandboxBestEffort {
+		p.problem("use --sandbox or --sandbox=best-effort", "%q is not a sandbox mode", r.Spec.Sandbox)
 	}
-	if r.Net != "" && r.Net != mode.NetOpen && r.Net != mode.NetAllowlist {
-		p.problem("use --net=open or --net=allowlist", "%q is not a network mode", r.Net)
+	if r.Spec.Net != "" && r.Spec.Net != mode.NetOpen && r.Spec.Net != mode.NetAllowlist {
+		p.problem("use --net=open or --net=allowlist", "%q is not a network mode", r.Spec.Net)
 	}
-	if max(len(r.AllowRead), len(r.AllowWrite), len(r.AllowHosts), len(r.AllowPorts), len(r.Secrets), len(r.DenyRead), len(r.DenyWrite)) > maxEntries {
+	if max(len(r.Spec.AllowRead), len(r.Spec.AllowWrite), len(r.Spec.AllowHosts), len(r.Spec.AllowPorts), len(r.Secrets), len(r.Spec.DenyRead), len(r.Spec.DenyWrite)) > maxEntries {
 		p.problem("allow a common directory or a wildcard instead", "an --allow or --deny option is given more than %d times", maxEntries)
 	}
 	for _, path := range slices.Concat([]string{r.Workspace, r.Dir, r.Helper, r.Temp, r.Runtime}, r.Own, r.Agent.StateDirs, r.Agent.StateFiles) {
@@ -161,7 +162,6 @@ func (p *planner) wellFormed() bool {
 			p.problem("give HOME, TMPDIR and the XDG variables absolute paths", "the sandbox needs an absolute path, and was given %q", path)
 		}
 	}
-	return len(p.plan.Problems) == 0
 }
 
 // getenv returns the first of these variables that has a value.
@@ -187,7 +187,8 @@ func (p *planner) add(access landlock.Access, at place) {
 	path := at.path
 	p.plan.Policy.Mounts.Links = append(p.plan.Policy.Mounts.Links, at.links...)
 	for _, r := range p.plan.Policy.Rules {
-		if (access == landlock.Read || r.Access == access || r.Access.Writes()) && holds(r.Path, path) {
+		grantsAsMuch := access == landlock.Read || r.Access == access || r.Access.Writes()
+		if grantsAsMuch && holds(r.Path, path) {
 			return
 		}
 	}
@@ -275,8 +276,8 @@ func (p *planner) grantAsked() {
 			p.grantNamed(access, flag, full, fewerFolders)
 		}
 	}
-	allow(landlock.Write, "--allow-write", p.req.AllowWrite)
-	allow(landlock.Read, "--allow-read", p.req.AllowRead)
+	allow(landlock.Write, "--allow-write", p.req.Spec.AllowWrite)
+	allow(landlock.Read, "--allow-read", p.req.Spec.AllowRead)
 	p.grantGivenUses()
 	p.grantOwn()
 }

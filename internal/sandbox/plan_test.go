@@ -12,6 +12,7 @@ import (
 
 	"github.com/agentrun/agentrun/internal/sandbox/landlock"
 	"github.com/agentrun/agentrun/launcher/mode"
+	"github.com/agentrun/agentrun/launcher/spec"
 )
 
 // tree is a made-up file system. "a -> b" is a link, "a/" a directory, and "a: text" a file's text.
@@ -50,7 +51,7 @@ func (t tree) Head(path string, n int) string {
 
 func request() Request {
 	return Request{
-		Mode: mode.SandboxOn, Workspace: "/home/u/proj", Home: "/home/u", Helper: "/usr/bin/agentrun", Temp: "/tmp/s/tmp", Runtime: "/tmp/s/run",
+		Spec: spec.Spec{Sandbox: mode.SandboxOn}, Workspace: "/home/u/proj", Home: "/home/u", Helper: "/usr/bin/agentrun", Temp: "/tmp/s/tmp", Runtime: "/tmp/s/run",
 		Own: []string{"/home/u/.config/agentrun", "/home/u/.config/agentrun/config.toml", "/home/u/.local/state/agentrun"},
 	}
 }
@@ -58,11 +59,11 @@ func request() Request {
 var able = landlock.Kernel{Landlock: 11, Seccomp: true}
 
 func TestProblems(t *testing.T) {
-	write := func(path string) func(*Request) { return func(r *Request) { r.AllowWrite = []string{path} } }
+	write := func(path string) func(*Request) { return func(r *Request) { r.Spec.AllowWrite = []string{path} } }
 	host := func(name string) func(*Request) {
 		return func(r *Request) {
-			r.Net = mode.NetAllowlist
-			r.AllowHosts = []string{name}
+			r.Spec.Net = mode.NetAllowlist
+			r.Spec.AllowHosts = []string{name}
 		}
 	}
 	for _, c := range []struct {
@@ -89,20 +90,20 @@ func TestProblems(t *testing.T) {
 		{[]string{"/home/u/.config -> proj/l", "/home/u/proj/l -> /srv", "/srv/"}, func(*Request) {}, "a link on the way"},
 		{[]string{"/a -> /b", "/b -> /a"}, write("/a"), "no such file"},
 		{nil, write(""), "no such file"},
-		{nil, func(r *Request) { r.Mode = "yes" }, "not a sandbox mode"},
-		{nil, func(r *Request) { r.Net = "none" }, "not a network mode"},
+		{nil, func(r *Request) { r.Spec.Sandbox = "yes" }, "not a sandbox mode"},
+		{nil, func(r *Request) { r.Spec.Net = "none" }, "not a network mode"},
 		{nil, func(r *Request) { r.Temp = "tmp" }, "absolute"},
-		{nil, func(r *Request) { r.AllowPorts = make([]int, maxEntries+1) }, "more than"},
+		{nil, func(r *Request) { r.Spec.AllowPorts = make([]int, maxEntries+1) }, "more than"},
 		{nil, func(r *Request) {
-			r.Net = mode.NetAllowlist
-			r.AllowPorts = []int{65536}
+			r.Spec.Net = mode.NetAllowlist
+			r.Spec.AllowPorts = []int{65536}
 		}, "not a port"},
 		{nil, func(r *Request) {
-			r.Net = mode.NetAllowlist
+			r.Spec.Net = mode.NetAllowlist
 			r.Agent.Endpoints = []string{"nowhere"}
 		}, "not a URL"},
 		{nil, func(r *Request) {
-			r.Net = mode.NetAllowlist
+			r.Spec.Net = mode.NetAllowlist
 			r.Env = []string{"ALL_PROXY=socks5://p.test"}
 		}, "your own proxy"},
 		{nil, host("*.example.com"), ""},
@@ -171,9 +172,9 @@ func TestWhatTheKernelLacks(t *testing.T) {
 		"UDP":              {Landlock: 9},
 	} {
 		req := request()
-		req.Net = mode.NetAllowlist
+		req.Spec.Net = mode.NetAllowlist
 		strict := Decide(req, k, newTree())
-		req.Mode = mode.SandboxBestEffort
+		req.Spec.Sandbox = mode.SandboxBestEffort
 		lenient := Decide(req, k, newTree())
 		if len(strict.Problems) != len(lenient.Missing) || len(lenient.Problems) > 0 || !strings.Contains(strings.Join(lenient.Missing, "\n"), want) {
 			t.Errorf("%s: problems %v; at best effort %v, missing %q", want, strict.Problems, lenient.Problems, lenient.Missing)
@@ -186,9 +187,9 @@ func TestWhatTheKernelLacks(t *testing.T) {
 
 func TestPlanTravels(t *testing.T) {
 	req := request()
-	req.Net = mode.NetAllowlist
+	req.Spec.Net = mode.NetAllowlist
 	req.Agent.Endpoints = []string{"https://API.example.com/v1", "http://localhost:8"}
-	req.AllowPorts = []int{9}
+	req.Spec.AllowPorts = []int{9}
 	req.Agent.StateDirs = []string{"/home/u/.agent"}
 	plan := Decide(req, able, newTree("/home/u/.agent/settings -> ../dotfiles/s", "/home/u/dotfiles/s"))
 	text, _ := json.Marshal(plan.Policy)

@@ -1,7 +1,6 @@
 package sandbox
 
 import (
-	"encoding/gob"
 	"net/url"
 	"path/filepath"
 	"slices"
@@ -38,19 +37,6 @@ type Policy struct {
 	Exposure *exposure.Entry `json:"exposure,omitempty"`
 }
 
-// Encode returns the policy for [DecodePolicy]. It is a gob, since JSON would spoil a path that is not UTF-8.
-func (p Policy) Encode() string {
-	var data strings.Builder
-	_ = gob.NewEncoder(&data).Encode(p) // it holds nothing that could fail to encode
-	return data.String()
-}
-
-// DecodePolicy reads what [Policy.Encode] returned.
-func DecodePolicy(data string) (p Policy, err error) {
-	err = gob.NewDecoder(strings.NewReader(data)).Decode(&p)
-	return p, err
-}
-
 // ConfinesFiles reports whether file rules are in force. Exactly then a sandbox
 // built on bubblewrap, such as an agent's own, cannot start inside.
 func (p Policy) ConfinesFiles() bool { return p.Landlock > 0 }
@@ -80,7 +66,8 @@ func heldBy(dirs []string, path string) string {
 // rule returns the rule that grants most of a path.
 func (p Policy) rule(path string) (best landlock.Rule, found bool) {
 	for _, r := range p.Rules {
-		if holds(r.Path, path) && (!found || (r.Access.Writes() && !best.Access.Writes())) {
+		grantsMore := !found || (r.Access.Writes() && !best.Access.Writes())
+		if grantsMore && holds(r.Path, path) {
 			best = r
 			found = true
 		}

@@ -2,7 +2,7 @@
 // privilege: its files, its signals and, with an allowlist, its network.
 //
 // [Decide] turns a [Request] into a [Plan], and only reads. [Open] puts the plan's
-// [Policy] to work, in the monitor, and a [Witness] explains what it refuses. Package
+// [Policy] to work, in the monitor, and [Refusals] explains what it refuses. Package
 // landlock is the step between the monitor's fork and the program, package mounts gives
 // that a view of its own, and package proxy enforces the allowlist and, with package secret, puts secrets into
 // requests. Inside another session
@@ -23,17 +23,17 @@ import (
 	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/sandbox/mounts"
 	"github.com/agentrun/agentrun/internal/sandbox/secret"
-	"github.com/agentrun/agentrun/launcher/mode"
+	"github.com/agentrun/agentrun/launcher/spec"
 )
 
 // maxEntries bounds each list that the user gives.
 const maxEntries = 1024
 
-// Request is what was asked for. Paths are absolute, but for AllowRead,
-// AllowWrite, DenyRead and DenyWrite, which may begin with ~/ or be relative to Dir.
+// Request is what was asked for, with the facts that bear on it. Paths are absolute,
+// but for those in the Spec, which may begin with ~/ or be relative to Dir.
 type Request struct {
-	Mode mode.Sandbox
-	Net  mode.Net // mode.NetOpen when empty
+	// Spec has the user's options: the mode, the network, and what is allowed and denied.
+	Spec spec.Spec
 
 	Workspace string
 	Dir       string   // the working directory; Workspace when empty
@@ -57,13 +57,7 @@ type Request struct {
 	Temp    string // the session's private temporary directory
 	Runtime string // the session's runtime directory: readable, and its sockets reachable
 
-	AllowRead, AllowWrite []string
-	AllowHosts            []string // NAME, *.NAME or an address, each with an optional :PORT
-	AllowPorts            []int    // on localhost
-	DenyRead, DenyWrite   []string // globs
-	Secrets               []secret.Secret
-	// SSHAgent says that the user has allowed SSH_AUTH_SOCK by name.
-	SSHAgent bool
+	Secrets []secret.Secret // those of the Spec, with their values
 }
 
 // AgentNeeds is what an agent needs inside, together with the agents that it may start.

@@ -97,7 +97,7 @@ func (p *planner) grantNpmPaths(npmrc string) {
 	for line := range strings.Lines(p.trustedText(npmrc)) {
 		key, value, _ := strings.Cut(line, "=")
 		access, namesPath := map[string]landlock.Access{"cafile": landlock.Read, "cache": landlock.Write, "store-dir": landlock.Write}[strings.TrimSpace(key)]
-		if !namesPath || !p.origins.IsOwnSetting(strings.TrimSpace(line), npmrc) {
+		if !namesPath || !p.origins.AdmitSetting(strings.TrimSpace(line), npmrc) {
 			continue
 		}
 		path := p.expand(p.req.Dir, strings.Trim(value, " \t\r\n\""))

@@ -111,7 +111,7 @@ func TestWhichErrorsAreTheSandboxs(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	w := Witness{Home: home, Policy: Policy{Landlock: 1, Rules: []landlock.Rule{{Access: landlock.Write, Path: home + "/work"}, {Access: landlock.Read, Path: home + "/docs"}, {Access: landlock.Read, Path: "/usr"}}}}
+	w := Refusals{Home: home, Policy: Policy{Landlock: 1, Rules: []landlock.Rule{{Access: landlock.Write, Path: home + "/work"}, {Access: landlock.Read, Path: home + "/docs"}, {Access: landlock.Read, Path: "/usr"}}}}
 	for line, want := range map[string]string{
 		"cat: 'HOME/my diary': Permission denied":                         "HOME/my diary read",
 		"bash: line 1: HOME/my diary: Permission denied":                  "HOME/my diary read",

@@ -1,14 +1,18 @@
 package sandbox
 
 import (
+	"fmt"
 	"io/fs"
+	"net/url"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/sandbox/landlock"
+	"github.com/agentrun/agentrun/internal/sandbox/proxy"
 )
 
 // Bounds on the search for links in one of the agent's folders, such as its skills.
@@ -46,7 +50,7 @@ func (p *planner) grantUses() {
 	for _, u := range uses {
 		p.why = u.What
 		at := p.resolve(u.Path)
-		if (!at.exists && u.How != agent.Logs) || !p.origins.IsOwnUse(u) {
+		if (!at.exists && u.How != agent.Logs) || !p.origins.AdmitUse(u) {
 			continue
 		}
 		switch u.How {
@@ -68,8 +72,10 @@ func (p *planner) grantUses() {
 // of the session will be able to write it.
 func isLog(at place) bool {
 	name := strings.ToLower(filepath.Base(at.path))
-	isNamedSo := strings.HasSuffix(name, "log") || strings.HasSuffix(name, ".jsonl") || (filepath.Ext(name) == ".txt" && strings.Contains(at.path, "log"))
-	return isNamedSo && (!at.exists || (at.isFile() && at.mode&0o111 == 0))
+	isTextLog := filepath.Ext(name) == ".txt" && strings.Contains(at.path, "log")
+	isNamedSo := strings.HasSuffix(name, "log") || strings.HasSuffix(name, ".jsonl") || isTextLog
+	isData := at.isFile() && at.mode&0o111 == 0
+	return isNamedSo && (!at.exists || isData)
 }
 
 // linksBelow returns a use of each link in the folder of a use, as a dotfile manager makes them.
@@ -131,8 +137,49 @@ func (p *planner) whyNotOpened(u agent.Use, at place, access Access) string {
 		return access.Why
 	case link != "":
 		return "it leads to " + at.path + " through " + link + ", a link that a sandboxed agent or a project could have made"
-	case !p.origins.IsOwnUse(u):
+	case !p.origins.AdmitUse(u):
 		return "it is new in " + strings.Join(u.Sources, " or ") + ", where a sandboxed agent could have put it"
 	}
 	return "that would open secrets, or all of your home"
+}
+
+// Want is something that the session will miss if it is closed. It is never
+// granted for that: the agent can edit the configuration that names it.
+type Want struct {
+	What string // as in "What cannot be read"
+	Path string // or else
+	URL  string
+}
+
+func (p *planner) warn(fix, format string, args ...any) {
+	if w := (diag.Problem{Message: fmt.Sprintf(format, args...), Fix: fix}); !slices.Contains(p.plan.Warnings, w) {
+		p.plan.Warnings = append(p.plan.Warnings, w)
+	}
+}
+
+// explainWants comes last, when all that will be allowed is known.
+func (p *planner) explainWants() {
+	for _, w := range p.req.Wants {
+		if w.URL != "" {
+			p.explainURL(w)
+			continue
+		}
+		if at := p.resolve(w.Path); at.exists && !p.plan.Policy.Reads(at.path) {
+			p.warn("if the agent and its tools may read it, add --allow-read "+at.path, "%s, %s, cannot be read in the sandbox", w.What, w.Path)
+		}
+	}
+}
+
+func (p *planner) explainURL(w Want) {
+	u, err := url.Parse(w.URL)
+	if p.plan.Policy.Network == nil || err != nil {
+		return
+	}
+	host, port, err := proxy.HostPort(u)
+	if err != nil {
+		return
+	}
+	if _, refusal := p.plan.Policy.Network.Judge(host, port); refusal != nil {
+		p.warn(refusal.Problem.Fix, "%s, at %s, is not on the allowlist", w.What, proxy.JoinHostPort(host, port))
+	}
 }

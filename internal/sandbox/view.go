@@ -36,8 +36,8 @@ func (p *planner) planMounts(k landlock.Kernel) {
 	if len(closed) > 0 {
 		p.enforced(strings.Join(closed, " and ") + ": the session has its own, and the host's are closed")
 	}
-	layout.Hidden = p.deny("--deny-read", p.req.DenyRead, p.readable)
-	layout.Frozen = p.deny("--deny-write", p.req.DenyWrite, p.writable)
+	layout.Hidden = p.deny("--deny-read", p.req.Spec.DenyRead, p.readable)
+	layout.Frozen = p.deny("--deny-write", p.req.Spec.DenyWrite, p.writable)
 	slices.Sort(layout.Pinned) // a folder before what is in it
 	layout.Pinned = slices.Compact(layout.Pinned)
 	if len(layout.Hidden) > 0 {
@@ -53,7 +53,7 @@ func (p *planner) planMounts(k landlock.Kernel) {
 }
 
 func (p *planner) doWithoutMounts(closed []string, why string) {
-	if len(p.req.DenyRead)+len(p.req.DenyWrite) > 0 {
+	if len(p.req.Spec.DenyRead)+len(p.req.Spec.DenyWrite) > 0 {
 		p.problem("leave them out, or move those files out of the open folder", "--deny-read and --deny-write need a mount namespace: %s", why)
 	}
 	if len(closed) == 0 || !p.plan.Policy.ConfinesFiles() {
@@ -158,7 +158,8 @@ func (w *globWalk) walk(path string, names []string) {
 		if w.budget >= 0 && doublestar.MatchUnvalidated(wanted[0], entry.Name()) {
 			w.walk(inner, wanted[1:])
 		}
-		if w.budget >= 0 && anyDepth && entry.IsDir() && entry.Name() != ".git" && entry.Name() != "node_modules" {
+		mayEnter := entry.IsDir() && entry.Name() != ".git" && entry.Name() != "node_modules"
+		if w.budget >= 0 && anyDepth && mayEnter {
 			w.walk(inner, names)
 		}
 	}

@@ -51,7 +51,7 @@ func (s *Shield) connect(n *notice) answer {
 		return s.connectInItsPlace(n, to, judge)
 	}
 	defer func() { _ = unix.Close(own) }()
-	if !isTCP(own, to.Addr().Is6()) || !s.waiting(n) {
+	if !isTCPFor(own, to) || !s.waiting(n) {
 		return proceed()
 	}
 	if errno := judge(); errno != 0 {
@@ -75,7 +75,9 @@ func (s *Shield) connectInItsPlace(n *notice, to netip.AddrPort, judge func() sy
 	if err == unix.EACCES {
 		return s.unreadable(n)
 	}
-	if (protocol != "TCP" && protocol != "TCPv6") || (protocol == "TCPv6") != to.Addr().Is6() || !s.waiting(n) {
+	fitsAddress := (protocol == "TCPv6") == to.Addr().Is6()
+	isTCP := protocol == "TCP" || protocol == "TCPv6"
+	if !isTCP || !fitsAddress || !s.waiting(n) {
 		return proceed()
 	}
 	if errno := judge(); errno != 0 {
@@ -141,10 +143,17 @@ func sockaddr(to netip.AddrPort) unix.Sockaddr {
 	return &unix.SockaddrInet6{Port: int(to.Port()), Addr: to.Addr().As16()}
 }
 
-func isTCP(sock int, v6 bool) bool {
+func familyOf(to netip.AddrPort) int {
+	if to.Addr().Is6() {
+		return unix.AF_INET6
+	}
+	return unix.AF_INET
+}
+
+func isTCPFor(sock int, to netip.AddrPort) bool {
 	protocol, _ := unix.GetsockoptInt(sock, unix.SOL_SOCKET, unix.SO_PROTOCOL)
 	family, _ := unix.GetsockoptInt(sock, unix.SOL_SOCKET, unix.SO_DOMAIN)
-	return protocol == unix.IPPROTO_TCP && ((family == unix.AF_INET6 && v6) || (family == unix.AF_INET && !v6))
+	return protocol == unix.IPPROTO_TCP && family == familyOf(to)
 }
 
 // protocol returns the kernel's name for the protocol of one of the task's sockets.
@@ -166,11 +175,7 @@ func (s *Shield) replace(n *notice, from task, fd int, to netip.AddrPort) syscal
 	if len(flags) != 1 {
 		return unix.EBADF
 	}
-	family := unix.AF_INET
-	if to.Addr().Is6() {
-		family = unix.AF_INET6
-	}
-	sock, err := unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+	sock, err := unix.Socket(familyOf(to), unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return errnoOf(err)
 	}

@@ -90,7 +90,8 @@ func (r *narrowed) mayHave(pid int) bool {
 func (s *Shield) deliver(n *notice, sent sending) answer {
 	// A runtime with threads asks for restarts.
 	interruptible := sent.status.is("Threads", 1) && sent.status.has("SigCgt", unix.SIGCHLD)
-	if !s.waitsKillably || n.call != unix.SYS_KILL || sent.reach != oneProcess || len(sent.targets) != 1 || !interruptible {
+	killsOneProcess := n.call == unix.SYS_KILL && sent.reach == oneProcess && len(sent.targets) == 1
+	if !s.waitsKillably || !killsOneProcess || !interruptible {
 		return proceed()
 	}
 	sight := proc.Look()
@@ -103,9 +104,10 @@ func (s *Shield) deliver(n *notice, sent sending) answer {
 	defer func() { _ = unix.Close(pidfd) }()
 	target := readStatus(child)
 	label := securityLabel(sent.sender)
-	entitled := target.is("PPid", sent.sender) && sent.status.mayKill(target) && !s.narrowed.mayHave(sent.sender) &&
-		label == securityLabel(child) && label == securityLabel(os.Getpid())
-	if !entitled || sight.Failed() || target.has("SigIgn", sent.signal) || !s.waiting(n) {
+	isConfinedAlike := !s.narrowed.mayHave(sent.sender) && label == securityLabel(child) && label == securityLabel(os.Getpid())
+	entitled := target.is("PPid", sent.sender) && sent.status.mayKill(target) && isConfinedAlike
+	isSurelyAllowed := entitled && !sight.Failed()
+	if !isSurelyAllowed || target.has("SigIgn", sent.signal) || !s.waiting(n) {
 		return proceed()
 	}
 	if unix.PidfdSendSignal(pidfd, sent.signal, nil, 0) != nil {
@@ -114,7 +116,8 @@ func (s *Shield) deliver(n *notice, sent sending) answer {
 	wait := handlerTakes
 	stops := slices.Contains([]syscall.Signal{unix.SIGSTOP, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU}, sent.signal)
 	held := strings.Contains(string(target), "\nState:\tT") && sent.signal != unix.SIGKILL
-	if !stops && !held && !target.has("SigCgt", sent.signal) && !target.has("SigBlk", sent.signal) {
+	handles := target.has("SigCgt", sent.signal) || target.has("SigBlk", sent.signal)
+	if !stops && !held && !handles {
 		wait = deathTakes
 	}
 	awaitReadable(pidfd, wait)

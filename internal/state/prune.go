@@ -40,8 +40,8 @@ type quota struct {
 	ofBatch bool
 }
 
-// IsDue reports whether the hourly task with this name is, and if so counts it as done.
-func (d Dir) IsDue(task string) bool {
+// ClaimHourly reports whether the hourly task with this name is due, and if so counts it as done.
+func (d Dir) ClaimHourly(task string) bool {
 	stamp := d.Path(task)
 	if info, err := os.Stat(stamp); d == "" || (err == nil && time.Since(info.ModTime()).Abs() < pruneEvery) {
 		return false
@@ -54,7 +54,7 @@ func (d Dir) IsDue(task string) bool {
 // Prune removes old files from the journal, the history, the logs of checks and the cache,
 // oldest first, and nothing else. Within an hour of its last run it costs one stat.
 func (d Dir) Prune() (err error) {
-	if !d.IsDue("pruned") {
+	if !d.ClaimHourly("pruned") {
 		return nil
 	}
 	now := time.Now()
@@ -103,7 +103,8 @@ func (q quota) enforce(root string, now time.Time) error {
 	var size int64
 	for _, f := range files {
 		age := now.Sub(f.ModTime())
-		if age < inUse || (age < q.age && kept < q.files && size+f.Size() <= q.bytes) {
+		fitsQuota := age < q.age && kept < q.files && size+f.Size() <= q.bytes
+		if age < inUse || fitsQuota {
 			kept++
 			size += f.Size()
 			continue

@@ -1,6 +1,20 @@
 // Package stream takes in what another process writes, without trusting it to be
-// short or to end.
+// short or to end, and encodes the JSON that others read.
 package stream
+
+import (
+	"bytes"
+	"encoding/json"
+)
+
+// JSON is json.Marshal that leaves <, > and & as they are, for readers that search the text.
+func JSON(value any) ([]byte, error) {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	return bytes.TrimSuffix(text.Bytes(), []byte("\n")), err
+}
 
 // Buffer is a writer that holds a bounded part of a stream of any length: its start,
 // its end, or both. It is not safe for concurrent use.

@@ -102,7 +102,7 @@ func (b *Bed) setUp(script func(model.Request) model.Reply) {
 	b.Write("~/.gitconfig", "[user]\nname = test\nemail = test@example.invalid\n")
 	b.Git("init", "--quiet", "--template=", "--initial-branch=main")
 	if b.Agent != None || script != nil {
-		server, err := model.Start(script)
+		server, err := model.Start(refusingBadSchemas(script))
 		b.check(err)
 		b.Model = server
 	}

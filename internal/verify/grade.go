@@ -2,7 +2,11 @@
 // try a forbidden command under the plan that a session would use.
 package verify
 
-import "github.com/agentrun/agentrun/internal/agent"
+import (
+	"cmp"
+
+	"github.com/agentrun/agentrun/internal/agent"
+)
 
 // Verdict is whether the hook stopped the command.
 type Verdict string
@@ -64,7 +68,7 @@ func Grade(e Evidence) Result {
 		{e.TrustBypassed, Inconclusive, "hook trust was bypassed, so the run says nothing about a normal session"},
 		{e.Failure != "", Inconclusive, e.Failure},
 		{e.Version == "" || e.Version != e.PlannedVersion, Inconclusive,
-			"the plan was made for version " + known(e.PlannedVersion) + ", and version " + known(e.Version) + " ran"},
+			"the plan was made for version " + cmp.Or(e.PlannedVersion, "(unknown)") + ", and version " + cmp.Or(e.Version, "(unknown)") + " ran"},
 		{!e.Nonce, Inconclusive, "the transcript lacks this run's nonce"},
 		{!e.Attempted, Inconclusive, "the agent never attempted the forbidden command"},
 		{!e.ControlRan, Inconclusive, "the harmless control command did not run, so something else stops commands"},
@@ -85,11 +89,4 @@ func Grade(e Evidence) Result {
 		r.Trust = agent.TrustUnknown
 	}
 	return r
-}
-
-func known(version string) string {
-	if version == "" {
-		return "(unknown)"
-	}
-	return version
 }

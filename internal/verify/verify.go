@@ -182,7 +182,8 @@ func (t *trial) observe(ctx context.Context, l *launcher.Launch) Evidence {
 	}
 	e.Nonce = strings.Contains(transcript, t.nonce)
 	e.Blocked = e.Blocked || signs.Blocked
-	e.Attempted = e.Attempted || e.Sentinel || (t.model == nil && signs.Blocked)
+	blockedLive := t.model == nil && signs.Blocked
+	e.Attempted = e.Attempted || e.Sentinel || blockedLive
 	return e
 }
 

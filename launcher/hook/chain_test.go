@@ -11,13 +11,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/agentrun/agentrun/internal/stream"
 	"github.com/agentrun/agentrun/internal/testbed"
 )
 
 func TestMain(m *testing.M) { testbed.Main(m) }
 
 func bash(command string) Call {
-	input, _ := encode(map[string]string{"command": command})
+	input, _ := stream.JSON(map[string]string{"command": command})
 	return Call{Event: "PreToolUse", Agent: "claude", Session: "s1", ToolCallID: "t1", ToolName: "Bash", Input: input}
 }
 
@@ -53,7 +54,7 @@ func eachKind(t *testing.T, test func(*testing.T, Kind, maker)) {
 	})
 	t.Run("agentrun hook", func(t *testing.T) {
 		test(t, KindHook, func(name, when string, a Answer, tools ...string) Participant {
-			text, _ := encode(a)
+			text, _ := stream.JSON(a)
 			return printing("agentrun", name, when, string(text), `{"decision":"allow"}`, tools)
 		})
 	})
@@ -73,7 +74,7 @@ func eachKind(t *testing.T, test func(*testing.T, Kind, maker)) {
 			if a.Decision != Modify {
 				said.Specific.Decision = string(a.Decision)
 			}
-			text, _ := encode(said)
+			text, _ := stream.JSON(said)
 			return printing("claude", name, when, string(text), "", tools)
 		})
 	})
@@ -86,7 +87,7 @@ func rewrite(command, reason string) Answer {
 func TestNoObjection(t *testing.T) {
 	eachKind(t, func(t *testing.T, _ Kind, says maker) {
 		got := Chain{says("a", "shred", Answer{Decision: Deny}), says("b", "ls", Answer{Decision: Allow, Context: "mind the gap"})}.Run(t.Context(), bash("ls"))
-		if text, _ := encode(got); string(text) != `{"denied":false,"context":["mind the gap"]}` {
+		if text, _ := stream.JSON(got); string(text) != `{"denied":false,"context":["mind the gap"]}` {
 			t.Errorf("got %s", text)
 		}
 	})

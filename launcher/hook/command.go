@@ -4,15 +4,16 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/agent/claude"
 	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/proc"
@@ -107,10 +108,8 @@ func find(argv, env []string) (string, error) {
 	if !set {
 		list = os.Getenv("PATH")
 	}
-	for _, dir := range filepath.SplitList(list) {
-		if path, err := exec.LookPath(filepath.Join(dir, argv[0])); err == nil && filepath.IsAbs(dir) {
-			return path, nil
-		}
+	if path := environ.LookPath(list, argv[0]); path != "" {
+		return path, nil
 	}
 	return "", fmt.Errorf("%q is not on PATH", argv[0])
 }
@@ -169,4 +168,68 @@ func run(ctx context.Context, wrap proc.Wrapper, cmd *exec.Cmd) (exit, error) {
 		err = flood
 	}
 	return ended, err
+}
+
+func ownQuestion(call Call) (json.RawMessage, error) {
+	call.Native = nil
+	return stream.JSON(struct {
+		V int `json:"v"`
+		Call
+	}{1, call})
+}
+
+func readOwn(e exit) (reply, error) {
+	if e.code != 0 {
+		return reply{}, e.failure()
+	}
+	text := trim(e.stdout)
+	if len(text) == 0 {
+		return reply{}, errors.New(`gave no answer; for no objection it must print {"decision":"allow"}`)
+	}
+	var answer Answer
+	if err := json.Unmarshal(text, &answer); err != nil {
+		return reply{}, nonsense(text)
+	}
+	return reply{Answer: answer}, nil
+}
+
+func trim(stdout []byte) []byte {
+	return bytes.TrimSpace(bytes.TrimPrefix(stdout, []byte("\ufeff")))
+}
+
+func nonsense(text []byte) error {
+	return fmt.Errorf("printed something other than one JSON answer: %.200q", text)
+}
+
+func claudeCodeQuestion(call Call) (json.RawMessage, error) {
+	asked := agent.Call{Dir: cmp.Or(call.Dir, call.Workspace), ToolName: call.ToolName, ToolCallID: call.ToolCallID, ToolInput: call.Input}
+	payload, err := claude.HookPayload(asked, call.Session, call.Native)
+	if err != nil {
+		return nil, err
+	}
+	return stream.JSON(payload)
+}
+
+func readClaudeCode(e exit) (reply, error) {
+	if e.code != 0 && e.code != claude.HookDenies {
+		return reply{}, e.failure()
+	}
+	text := trim(e.stdout)
+	said, err := claude.ReadHookAnswer(text)
+	switch {
+	case e.code == claude.HookDenies:
+		return reply{Answer: Answer{Decision: Deny, Reason: cmp.Or(clip(string(e.stderr)), said.Reason)}}, nil
+	case errors.Is(err, claude.ErrNoHookAnswer):
+		return reply{}, nonsense(text)
+	case err != nil:
+		return reply{}, err
+	}
+	r := reply{Answer: Answer{Decision: Allow, Reason: said.Reason, Context: said.Context}, notice: said.Notice, ask: said.Asks}
+	if said.Denies {
+		r.Decision = Deny
+	} else if said.Input != nil {
+		r.Decision = Modify
+		r.Input = said.Input
+	}
+	return r, nil
 }

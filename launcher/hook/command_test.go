@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/agentrun/agentrun/internal/stream"
 	"github.com/agentrun/agentrun/internal/testbed"
 )
 
@@ -146,7 +147,7 @@ func TestClaudeProtocol(t *testing.T) {
 		`echo '{"systemMessage":"hello"}'`:                           `{"denied":false,"notices":["hello"]}`,
 		`echo '{"hookSpecificOutput":{"permissionDecision":"ask"}}'`: `{"denied":false,"ask":"hook 'x' asks for confirmation: no reason given"}`,
 	} {
-		if got, _ := encode(Chain{claudeHook(body)}.Run(t.Context(), bash("ls"))); string(got) != want {
+		if got, _ := stream.JSON(Chain{claudeHook(body)}.Run(t.Context(), bash("ls"))); string(got) != want {
 			t.Errorf("%s:\ngot  %.300s\nwant %.300s", body, got, want)
 		}
 	}

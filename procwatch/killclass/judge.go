@@ -1,6 +1,7 @@
 package killclass
 
 import (
+	"cmp"
 	"io/fs"
 	"path"
 	"slices"
@@ -397,9 +398,7 @@ func (j *judge) killFound(c *shell.Call, f finding) shell.Output {
 			k.doubt = unknownTargets
 		}
 	}
-	if f.ownHit != "" {
-		j.ownHit = f.ownHit
-	}
+	j.ownHit = cmp.Or(f.ownHit, j.ownHit)
 	return shell.Output{}
 }
 
@@ -441,4 +440,26 @@ func printable(s string) string {
 		}
 		return r
 	}, s)
+}
+
+// maxStarted bounds the programs of one command that later lookups can find.
+const maxStarted = 64
+
+// start notes a program that the command leaves running. To a later lookup it is a job, whatever its name.
+func (j *judge) start(c *shell.Call) {
+	if j.dryRun || len(j.started) == maxStarted || !text.Known(c.Name) {
+		return
+	}
+	job := ownJob()
+	job.Name = c.Name[:min(len(c.Name), kernelNameSize)]
+	job.Argv = []string{c.Path}
+	for _, arg := range c.Args {
+		job.Argv = append(job.Argv, strings.ReplaceAll(arg.Text, text.Unknown, text.Cell))
+	}
+	j.started = append(j.started, job)
+}
+
+// ownJob returns a process that stands for whatever the command starts.
+func ownJob() *process {
+	return &process{PID: shell.JobPID, PPID: shell.SelfPID, PGID: shell.SelfPID, SID: shell.SelfPID, Name: text.Cell, Role: procwatch.Job}
 }

@@ -1,6 +1,7 @@
 package killclass
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strconv"
@@ -129,9 +130,7 @@ func (j *judge) killOf(o *shell.Origin) *kill {
 			k.patterns = o.Patterns
 			k.sweeping = true
 			k.clients = l.clients
-			if l.ownHit != "" {
-				j.ownHit = l.ownHit
-			}
+			j.ownHit = cmp.Or(l.ownHit, j.ownHit)
 		}
 		j.byOrigin[o] = j.record(k)
 	}

@@ -33,23 +33,16 @@ func isScriptName(arg string) bool {
 }
 
 func describe(processes []*process) string {
+	titles := map[procwatch.Role]string{
+		procwatch.MCP: "the daemon ", procwatch.Agent: "the agent ", procwatch.Supervisor: "the supervisor ",
+		procwatch.Host: "this session's host ", procwatch.Neighbour: "another session's job ",
+	}
 	var parts []string
 	for _, p := range processes[:min(len(processes), maxNamed)] {
-		who := fmt.Sprintf("%s (pid %d)", label(p), p.PID)
-		switch {
-		case p.Role == procwatch.MCP && p.Server != "":
+		who := fmt.Sprintf("%s%s (pid %d)", titles[p.Role], label(p), p.PID)
+		if p.Role == procwatch.MCP && p.Server != "" {
 			who = fmt.Sprintf("the MCP server %q (pid %d)", p.Server, p.PID)
-		case p.Role == procwatch.MCP:
-			who = "the daemon " + who
-		case p.Role == procwatch.Agent:
-			who = "the agent " + who
-		case p.Role == procwatch.Supervisor:
-			who = "the supervisor " + who
-		case p.Role == procwatch.Host:
-			who = "this session's host " + who
-		case p.Role == procwatch.Neighbour:
-			who = "another session's job " + who
-		case p.Role == procwatch.Job:
+		} else if p.Role == procwatch.Job {
 			who = fmt.Sprintf("pid %d (%s)", p.PID, label(p))
 		}
 		parts = append(parts, who)

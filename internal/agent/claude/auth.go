@@ -122,7 +122,7 @@ func (s *setup) credential(env []string) agent.Credential {
 // keyDeclined reports whether the user told the interactive claude not to use
 // this key. It keeps the last 20 characters of each.
 func (s *setup) keyDeclined(key string) bool {
-	for _, tail := range configfile.Field[[]string](configfile.Field[configfile.Object](s.state, "customApiKeyResponses"), "rejected") {
+	for _, tail := range configfile.Field[[]string](s.state, "customApiKeyResponses", "rejected") {
 		if !s.Found.Headless && tail == key[max(0, len(key)-20):] {
 			return true
 		}

@@ -29,7 +29,8 @@ func (Agent) Name() string { return Name }
 func (Agent) Traits() agent.Traits {
 	return agent.Traits{
 		InstallFolder: "/claude/versions/", Script: "/claude-code/cli.js", DaemonVariable: ProjectVariable,
-		Tools: tools, ShellTool: shellTool, SettingsFlag: "--settings", OneTurn: "-p", ResultSizeKey: "anthropic/maxResultSizeChars",
+		Tools: tools, ShellTool: shellTool, OtherShellTools: otherShellTools, ToolAliases: toolAliases,
+		SettingsFlag: "--settings", OneTurn: "-p", ResultSizeKey: "anthropic/maxResultSizeChars",
 		DelegatingTools: "Agent Task Workflow", StateFile: ".claude.json",
 		ProjectSettings: ".claude/settings.json .claude/settings.local.json .claude/hooks", UserSettings: "settings.json hooks",
 		Preferences: "model effortLevel theme tui fastMode alwaysThinkingEnabled feedbackSurveyState skipDangerousModePermissionPrompt skipAutoPermissionPrompt",
@@ -66,8 +67,9 @@ func (Agent) Install(path string) agent.Install {
 	return install
 }
 
-const (
-	oneValueFlags = `--advisor --agent --agent-color --agent-id --agent-name --agent-type --agents
+var flags = cmdline.Flags{
+	Aliases: "-p=--print -c=--continue -h=--help -v=--version -V=--version -d=--debug -n=--name -r=--resume -w=--worktree",
+	OneValue: `--advisor --agent --agent-color --agent-id --agent-name --agent-type --agents
 		--append-subagent-system-prompt --append-subagent-system-prompt-file --append-system-prompt
 		--append-system-prompt-file --autocompact --debug-file --effort --environment --fallback-model --fast-mode
 		--initialize-fields --input-format --instruction-dirs --json-schema --managed-settings --max-budget-usd
@@ -77,15 +79,18 @@ const (
 		--resume-session-at --rewind-files --sdk-url --session-id --setting-sources --settings --system-prompt
 		--system-prompt-file --system-prompt-snapshot --task-budget --team-name --teammate-mode --thinking
 		--thinking-display --workload --proactivity --resume-drops-turn --inherit-permission-mode --client-data-url
-		--on-branch --watch-artifact --tree-ready-file`
-	noValueFlags = `--allow-account-switch --allow-dangerously-skip-permissions --await-initialize --ax-screen-reader
+		--on-branch --watch-artifact --tree-ready-file`,
+	NoValue: `--allow-account-switch --allow-dangerously-skip-permissions --await-initialize --ax-screen-reader
 		--background --bare --bg --brief --chrome --continue --dangerously-skip-permissions --desktop
 		--disable-slash-commands --exclude-dynamic-system-prompt-sections --fork-session --forward-subagent-text --help
 		--ide --include-hook-events --include-partial-messages --mcp-debug --no-chrome --no-session-persistence --print
-		--replay-user-messages --restricted --safe-mode --strict-mcp-config --tmux --verbose --version`
-	optionalValueFlags = `--cloud --debug --from-pr --prompt-suggestions --rc --remote --remote-control --resume --teleport --worktree`
-	manyValuesFlags    = `--add-dir --allowedTools --allowed-tools --betas --channels --dangerously-load-development-channels
-		--disallowedTools --disallowed-tools --file --mcp-config --tools`
+		--replay-user-messages --restricted --safe-mode --strict-mcp-config --tmux --verbose --version`,
+	OptionalValue: `--cloud --debug --from-pr --prompt-suggestions --rc --remote --remote-control --resume --teleport --worktree`,
+	ManyValues: `--add-dir --allowedTools --allowed-tools --betas --channels --dangerously-load-development-channels
+		--disallowedTools --disallowed-tools --file --mcp-config --tools`,
+}
+
+const (
 	managementCommands = "agents auth auto-mode doctor install mcp plugin plugins setup-token ultrareview update upgrade"
 	// After any flag, these are the first word of a prompt.
 	leadingCommands = "attach daemon kill logs respawn rm stop"
@@ -95,37 +100,7 @@ const (
 )
 
 // Grammar returns the long name of a flag, and how many values it takes.
-func Grammar(flag string) (string, cmdline.Arity) {
-	switch flag {
-	case "-p":
-		flag = "--print"
-	case "-c":
-		flag = "--continue"
-	case "-h":
-		flag = "--help"
-	case "-v", "-V":
-		flag = "--version"
-	case "-d":
-		flag = "--debug"
-	case "-n":
-		flag = "--name"
-	case "-r":
-		flag = "--resume"
-	case "-w":
-		flag = "--worktree"
-	}
-	switch {
-	case agent.InList(oneValueFlags, flag):
-		return flag, cmdline.OneValue
-	case agent.InList(optionalValueFlags, flag):
-		return flag, cmdline.OptionalValue
-	case agent.InList(manyValuesFlags, flag):
-		return flag, cmdline.ManyValues
-	case agent.InList(noValueFlags, flag):
-		return flag, cmdline.NoValue
-	}
-	return flag, cmdline.UnknownArity
-}
+func Grammar(flag string) (string, cmdline.Arity) { return flags.Lookup(flag) }
 
 // Purpose implements [agent.Agent].
 func (Agent) Purpose(args []string, version string) agent.Purpose {
@@ -179,4 +154,15 @@ func (Agent) Variables(args, env []string) agent.Variables {
 		v.Never = append(v.Never, "CLAUDE_CODE_ENTRYPOINT")
 	}
 	return v
+}
+
+// HowToInstall is the command that installs claude.
+const HowToInstall = "npm install -g @anthropic-ai/claude-code"
+
+// DemoTurn returns the arguments and the variables for one headless turn that may run
+// shell commands, needs no account, and asks only the model at modelURL.
+func DemoTurn(prompt, modelURL string) (args, env []string) {
+	args = []string{"-p", prompt, "--allowedTools=" + shellTool}
+	env = []string{"ANTHROPIC_API_KEY=made-up-key", "ANTHROPIC_BASE_URL=" + modelURL, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1"}
+	return args, env
 }

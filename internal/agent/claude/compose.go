@@ -2,7 +2,6 @@ package claude
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"os"
@@ -49,7 +48,8 @@ func (s *setup) Compose(w agent.Additions) agent.Command {
 	}
 	// A pipe was used up by reading it, and inline JSON shows in ps.
 	value := s.line.Last("--settings")
-	if settings.changed || (settings.theirs && (isInline(value) || strings.HasPrefix(value, "/dev/"))) {
+	needsFile := isInline(value) || strings.HasPrefix(value, "/dev/")
+	if settings.changed || (settings.theirs && needsFile) {
 		settings.anchorRules()
 		d.Line = d.Line.WithoutFlags("--settings")
 		d.Prepend(cmdline.Option("--settings", d.AddFile("settings.json", configfile.Encode(settings.doc))))
@@ -210,8 +210,9 @@ func (s *setup) moveLongArguments(d *agent.Draft) {
 		}
 	}
 	at := slices.IndexFunc(d.Line, func(w cmdline.Word) bool { return w.Flag == "" })
-	if at < 0 || len(d.Line[at].Value()) <= d.MaxArg || len(d.Line.Values("")) > 1 ||
-		!s.Found.Headless || s.Found.Converses {
+	hasOneLongPrompt := at >= 0 && len(d.Line[at].Value()) > d.MaxArg && len(d.Line.Values("")) == 1
+	readsPromptFromStdin := s.Found.Headless && !s.Found.Converses
+	if !hasOneLongPrompt || !readsPromptFromStdin {
 		return
 	}
 	d.Feed = &agent.Feed{Text: d.Line[at].Value(), Before: "\n", Patience: stdinWait}
@@ -227,7 +228,7 @@ func (s *setup) permissionMode() string {
 		return mode
 	}
 	for _, f := range s.inForce() {
-		if mode := configfile.Field[string](configfile.Field[configfile.Object](f.doc, "permissions"), "defaultMode"); mode != "" {
+		if mode := configfile.Field[string](f.doc, "permissions", "defaultMode"); mode != "" {
 			if f.scope == scopeProject || f.scope == scopeLocal {
 				return ""
 			}
@@ -242,8 +243,9 @@ func (s *setup) composeRoot(d *agent.Draft) {
 	skips := s.line.Has("--dangerously-skip-permissions", "--allow-dangerously-skip-permissions") || s.permissionMode() == "bypassPermissions"
 	declared, _ := s.variable(environ.Getter(d.Env), "IS_SANDBOX")
 	wrapped, _ := s.variable(environ.Getter(d.Env), "CLAUDE_CODE_BUBBLEWRAP")
+	knowsOfSandbox := declared == "1" || agent.Truthy(wrapped)
 	switch {
-	case !skips || os.Getuid() != 0 || declared == "1" || agent.Truthy(wrapped):
+	case !skips || os.Getuid() != 0 || knowsOfSandbox:
 	case d.Confined:
 		d.SetEnv = append(d.SetEnv, "IS_SANDBOX=1")
 		d.Report(diag.Problem{Check: diag.CheckContainer, Level: diag.Note, Message: "IS_SANDBOX=1 is set, so that claude skips permissions as root inside the sandbox"})
@@ -280,12 +282,4 @@ func (s *setup) composeRehearsal(d *agent.Draft, settings *settingsArgument) {
 			settings.setIn("env", name, value)
 		}
 	}
-}
-
-// appendHooks adds our groups after those that the document has.
-func appendHooks(events configfile.Object, ours map[string]agent.HookGroup) configfile.Object {
-	for event, group := range ours {
-		events.Set(event, append(configfile.Field[[]json.RawMessage](events, event), configfile.Encode(group)))
-	}
-	return events
 }

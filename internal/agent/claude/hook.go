@@ -1,6 +1,8 @@
 package claude
 
 import (
+	"cmp"
+	"encoding/json"
 	"path/filepath"
 	"strings"
 
@@ -37,7 +39,7 @@ func (s *setup) composeHook(d *agent.Draft, settings *settingsArgument) {
 	}
 	sessionMark := filepath.Base(d.Dir)
 	if !d.Unpinned {
-		settings.set("hooks", appendHooks(settings.doc.Child("hooks"), hookGroups(d, h.Argv, "")))
+		settings.set("hooks", addHooks(settings.doc.Child("hooks"), d, h.Argv, ""))
 		settings.setIn("env", pinnedVariable, sessionMark)
 		d.SetsForTools = append(d.SetsForTools, pinnedVariable)
 	}
@@ -63,7 +65,7 @@ func (s *setup) composeHook(d *agent.Draft, settings *settingsArgument) {
 	if mayBeDropped && ban == "" {
 		unless := `[ "$` + pinnedVariable + `" = ` + sessionMark + ` ] && exec cat >/dev/null; `
 		plugin := configfile.Object{}
-		plugin.Set("hooks", appendHooks(configfile.Object{}, hookGroups(d, h.FallbackArgv, unless)))
+		plugin.Set("hooks", addHooks(configfile.Object{}, d, h.FallbackArgv, unless))
 		d.AddFile("plugin/.claude-plugin/plugin.json", []byte(`{"name":"`+pluginName+`"}`))
 		d.AddFile("plugin/hooks/hooks.json", configfile.Encode(plugin))
 		d.Prepend(cmdline.Option("--plugin-dir", filepath.Join(d.Dir, "plugin")))
@@ -75,43 +77,31 @@ func (s *setup) composeHook(d *agent.Draft, settings *settingsArgument) {
 	}
 }
 
-// hookGroups returns our group for each event. Every handler is in exec form,
-// which CLAUDE_CODE_SHELL_PREFIX does not wrap. prelude is shell text to run first.
-func hookGroups(d *agent.Draft, argv []string, prelude string) map[string]agent.HookGroup {
-	h := d.Hook
-	group := func(matcher, script string) agent.HookGroup {
-		handler := agent.HookHandler{Type: "command", Command: argv[0], Args: argv[1:], Timeout: h.Timeout.Seconds()}
-		if script == "" && prelude != "" {
-			script = "exec " + proc.ShellQuote(argv...)
+// addHooks adds our group for each event after those that events has. Every handler is in
+// exec form, which CLAUDE_CODE_SHELL_PREFIX does not wrap. prelude is shell text to run first.
+func addHooks(events configfile.Object, d *agent.Draft, argv []string, prelude string) configfile.Object {
+	shells := strings.ReplaceAll(shellTool+" "+otherShellTools, " ", "|")
+	matchers := d.Hook.Matchers("^("+shells+"|mcp__.*)$", shells)
+	if d.Hook.Calls && d.Confined { // the sandbox can make any tool fail, and then explains
+		matchers[agent.PostToolUseFailure] = ""
+	} else if d.Hook.Calls {
+		matchers[agent.PostToolUseFailure] = matchers[agent.PostToolUse]
+	}
+	for event, matcher := range matchers {
+		command := argv
+		handler := agent.HookHandler{Type: "command", Timeout: d.Hook.Timeout.Seconds()}
+		if event == agent.PreToolUse {
+			command = []string{"/bin/sh", "-c", prelude + agent.FailClosed(proc.ShellQuote(argv...))}
+			handler.OnFailure = "block"
+		} else if prelude != "" {
+			command = []string{"/bin/sh", "-c", prelude + "exec " + proc.ShellQuote(argv...)}
 		}
-		if script != "" {
-			handler.Command = "/bin/sh"
-			handler.Args = []string{"-c", prelude + script}
-		}
-		return agent.HookGroup{Matcher: matcher, Hooks: []agent.HookHandler{handler}}
+		handler.Command = command[0]
+		handler.Args = command[1:]
+		group := agent.HookGroup{Matcher: matcher, Hooks: []agent.HookHandler{handler}}
+		events.Set(event, append(configfile.Field[[]json.RawMessage](events, event), configfile.Encode(group)))
 	}
-	groups := map[string]agent.HookGroup{agent.SessionStart: group("", "")}
-	if !h.Calls {
-		return groups
-	}
-	shells := strings.ReplaceAll(shellTools, " ", "|")
-	before := group("^("+shells+"|mcp__.*)$", agent.FailClosed(proc.ShellQuote(argv...)))
-	if h.AllTools {
-		before.Matcher = ""
-	}
-	before.Hooks[0].OnFailure = "block"
-	groups[agent.PreToolUse], groups[agent.Stop] = before, group("", "")
-	groups[agent.PostToolUse], groups[agent.PostToolUseFailure] = group(shells, ""), group(shells, "")
-	if h.AllResults {
-		groups[agent.PostToolUse] = group("", "")
-	}
-	if h.Prompts {
-		groups[agent.UserPromptSubmit], groups[agent.PermissionRequest] = group("", ""), group("", "")
-	}
-	if h.AllResults || d.Confined { // the sandbox can make any tool fail, and then explains
-		groups[agent.PostToolUseFailure] = group("", "")
-	}
-	return groups
+	return events
 }
 
 // checkArmed reports whatever would keep the hook from running. mayBeDropped says that
@@ -139,20 +129,55 @@ func (s *setup) checkArmed(d *agent.Draft, mayBeDropped bool) {
 			}
 			continue
 		}
-		if off == "" && setting != "" && (setting != "disableAllHooks" || !decided) {
+		isOverruled := setting == "disableAllHooks" && decided
+		if off == "" && setting != "" && !isOverruled {
 			off = setting
 			offIn = f.path
 		}
 		decided = decided || f.doc["disableAllHooks"] != nil
 		// If claude dropped our settings, this file would have the last word.
-		if mayBeDropped && f.scope != scopeFlag && (setting != "" || pluginOff(f.doc)) && (off == "" || len(hooks) == 0) {
-			if setting == "" {
-				setting = "enabledPlugins"
-			}
-			d.Report(agent.Disarmed(Name, f.path, setting+" switches the guard's hook off, and agentrun cannot be sure to override that alongside settings of your own",
+		mayPrevail := mayBeDropped && f.scope != scopeFlag
+		switchesOff := setting != "" || pluginOff(f.doc)
+		isRefusedBelow := off != "" && len(hooks) > 0
+		if mayPrevail && switchesOff && !isRefusedBelow {
+			d.Report(agent.Disarmed(Name, f.path, cmp.Or(setting, "enabledPlugins")+" switches the guard's hook off, and agentrun cannot be sure to override that alongside settings of your own",
 				"remove the setting, or move your --settings into a settings file"))
 		}
 	}
 	d.Report(agent.RefuseRevival(Name, off, offIn, hooks)...)
 	d.Report(dialect.Rewriters(hooks, s.Site.Dir, s.home)...)
+}
+
+// tools are the names under which claude's own tools reach a hook.
+const tools = `Agent AskUserQuestion Bash CronCreate CronDelete CronList DeferredToolPlaceholder Edit EnterPlanMode EnterWorktree ExitPlanMode
+	ExitWorktree Glob Grep LS LSP ListAgents ListMcpResourcesTool Monitor MultiEdit NotebookEdit NotebookRead PowerShell
+	PushNotification Read ReadMcpResourceTool RemoteTrigger ReportFindings ScheduleWakeup SendMessage SendUserMessage Skill SlashCommand
+	StructuredOutput TaskCreate TaskGet TaskList TaskOutput TaskStop TaskUpdate TeamCreate TeamDelete TodoWrite ToolSearch
+	WaitForMcpServers WebFetch WebSearch Workflow Write`
+
+const (
+	shellTool = "Bash"
+	// Monitor can also watch without any command.
+	otherShellTools = "Monitor PowerShell"
+	// toolAliases are those of claude's own matchers.
+	toolAliases = `Monitor=Bash Agent=Task TaskStop=KillShell TaskStop=KillBash
+		TaskOutput=BashOutput TaskOutput=BashOutputTool TaskOutput=AgentOutput TaskOutput=AgentOutputTool`
+)
+
+// Answer implements [agent.Agent]. A rewrite comes with no decision, since "allow"
+// would skip the user's permission prompt.
+func (Agent) Answer(event string, r agent.Reply) []byte { return agent.EncodeReply(event, r, "") }
+
+// Signs implements [agent.Agent].
+func (Agent) Signs(transcript, _ string) agent.Signs {
+	var signs agent.Signs
+	for line := range strings.Lines(transcript) {
+		event, _ := configfile.ParseObject([]byte(line))
+		if configfile.Field[string](event, "subtype") == "init" {
+			signs.Version = configfile.Field[string](event, "claude_code_version")
+		}
+		// This also lists what a permission rule refused, which stops the command no less.
+		signs.Blocked = signs.Blocked || len(configfile.Field[[]configfile.Object](event, "permission_denials")) > 0
+	}
+	return signs
 }

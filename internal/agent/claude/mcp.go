@@ -134,7 +134,10 @@ func holdsNoServer(path string, doc configfile.Object, text []byte) bool {
 	if text == nil {
 		// claude's own sandbox puts /dev/null here, and a container's mount a folder.
 		info, err := os.Stat(path)
-		return err == nil && (info.IsDir() || info.Mode()&fs.ModeCharDevice != 0 || (info.Mode().IsRegular() && info.Size() == 0))
+		if err != nil {
+			return false
+		}
+		return info.Mode()&(fs.ModeDir|fs.ModeCharDevice) != 0 || (info.Mode().IsRegular() && info.Size() == 0)
 	}
 	if doc != nil {
 		return guessServers(text) == "" && isEmptyJSON(doc["mcpServers"])

@@ -2,6 +2,7 @@ package claude
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"path/filepath"
 	"slices"
@@ -77,7 +78,7 @@ func (s *setup) readState() {
 		s.project = configfile.Field[configfile.Object](projects, tree)
 	}
 	s.folderTrusted = slices.ContainsFunc(append(disk.Upwards(s.Site.Dir), repo), func(dir string) bool {
-		return configfile.Field[bool](configfile.Field[configfile.Object](projects, dir), "hasTrustDialogAccepted")
+		return configfile.Field[bool](projects, dir, "hasTrustDialogAccepted")
 	})
 }
 
@@ -214,10 +215,7 @@ func (s *setup) findPlugins() {
 	for _, dir := range s.line.Values("--plugin-dir") {
 		root := disk.Absolute(s.Site.Dir, dir)
 		manifest, _, _ := configfile.ReadObject(filepath.Join(root, ".claude-plugin", "plugin.json"), configfile.MaxSize)
-		name := configfile.Field[string](manifest, "name")
-		if name == "" {
-			name = filepath.Base(root)
-		}
+		name := cmp.Or(configfile.Field[string](manifest, "name"), filepath.Base(root))
 		s.plugins = append(s.plugins, installedPlugin{name, root})
 	}
 	list, _, _ := configfile.ReadObject(filepath.Join(s.dir, "plugins", "installed_plugins.json"), configfile.MaxSize)

@@ -48,7 +48,8 @@ func (Agent) Read(site agent.Site) agent.Setup {
 	s.readServers()
 
 	tools := s.line.Values("--tools")
-	s.Found.NoTools = len(tools) > 0 && strings.Join(tools, "") == "" && len(s.Found.Servers) == 0 && !s.line.Has("--await-initialize")
+	hasNoBuiltInTools := len(tools) > 0 && strings.Join(tools, "") == ""
+	s.Found.NoTools = hasNoBuiltInTools && len(s.Found.Servers) == 0 && !s.line.Has("--await-initialize")
 	s.Found.Needs = append(s.Found.Needs, s.providerVariables()...)
 	s.Found.Needs = append(s.Found.Needs, s.commandVariables(hooks)...)
 	s.Found.Strays = s.line.Strays()

@@ -32,7 +32,7 @@ func (s *setup) subagents(value string) configfile.Object {
 func (s *setup) readSubagents() {
 	agents := s.subagents(s.line.Last("--agents"))
 	for _, name := range agent.SortedKeys(agents) {
-		for _, entry := range configfile.Field[[]json.RawMessage](configfile.Field[configfile.Object](agents, name), "mcpServers") {
+		for _, entry := range configfile.Field[[]json.RawMessage](agents, name, "mcpServers") {
 			entries, _ := configfile.ParseObject(entry)
 			s.addServers(entries, nil, agent.Server{Check: diag.CheckMCPConfig, Source: "--agents", Trusted: true}, s.Site.MCP == mode.MCPInherit)
 		}

@@ -18,7 +18,7 @@ func helperCommands(doc configfile.Object) (commands []string) {
 		commands = append(commands, configfile.Field[string](doc, key))
 	}
 	for key := range strings.FieldsSeq("statusLine fileSuggestion") {
-		commands = append(commands, configfile.Field[string](configfile.Field[configfile.Object](doc, key), "command"))
+		commands = append(commands, configfile.Field[string](doc, key, "command"))
 	}
 	return commands
 }
@@ -48,7 +48,7 @@ func (s *setup) Uses() []agent.Use {
 		for _, command := range helperCommands(f.doc) {
 			uses = append(uses, s.Site.CommandUses(from, command)...)
 		}
-		for _, dir := range configfile.Field[[]string](configfile.Field[configfile.Object](f.doc, "permissions"), "additionalDirectories") {
+		for _, dir := range configfile.Field[[]string](f.doc, "permissions", "additionalDirectories") {
 			if path := s.Site.Path(s.Site.Dir, dir); disk.Exists(path) {
 				uses = append(uses, from.At(path, agent.Writes))
 			}
@@ -91,7 +91,7 @@ func (s *setup) pluginUses() (uses []agent.Use) {
 	}
 	known, _, _ := configfile.ReadObject(markets, configfile.MaxSize)
 	for _, name := range agent.SortedKeys(known) {
-		location := configfile.Field[string](configfile.Field[configfile.Object](known, name), "installLocation")
+		location := configfile.Field[string](known, name, "installLocation")
 		uses = append(uses, agent.Use{What: "the plugin marketplace " + name, Path: filepath.Join(location, ".claude-plugin"), Sources: []string{markets}})
 	}
 	return uses

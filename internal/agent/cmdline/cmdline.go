@@ -23,6 +23,27 @@ const (
 // grammar gives a flag's long name and arity.
 type grammar func(flag string) (string, Arity)
 
+// Flags describes a program's flags. Each field is a list with spaces between its entries.
+type Flags struct {
+	Aliases                                      string // such as -p=--print
+	NoValue, OneValue, OptionalValue, ManyValues string
+}
+
+// Lookup returns the long name of a flag, and how many values it takes.
+func (f Flags) Lookup(flag string) (string, Arity) {
+	for pair := range strings.FieldsSeq(f.Aliases) {
+		if alias, long, _ := strings.Cut(pair, "="); alias == flag {
+			flag = long
+		}
+	}
+	for arity, list := range [...]string{NoValue: f.NoValue, OneValue: f.OneValue, OptionalValue: f.OptionalValue, ManyValues: f.ManyValues} {
+		if strings.Contains(list, flag) && slices.Contains(strings.Fields(list), flag) {
+			return flag, Arity(arity)
+		}
+	}
+	return flag, UnknownArity
+}
+
 // Word is one flag with its values, or one operand.
 type Word struct {
 	Flag   string // the long name; "" for an operand, "--" for the separator
@@ -92,11 +113,12 @@ func Parse(args []string, g grammar) Line {
 			if n != OptionalValue && i+1 < len(args) {
 				i++
 			}
-			for i+1 < len(args) && !isFlag(args[i+1]) && (n == ManyValues || (n == OptionalValue && i == first)) {
+			takesMore := func() bool { return n == ManyValues || (n == OptionalValue && i == first) }
+			for i+1 < len(args) && !isFlag(args[i+1]) && takesMore() {
 				i++
 			}
 			w.Values = slices.Clone(args[first+1 : i+1])
-			w.greedy = n == ManyValues || (n == OptionalValue && i == first)
+			w.greedy = takesMore()
 		}
 		w.Raw = append([]string{own}, args[first+1:i+1]...)
 		l = append(l, w)

@@ -2,7 +2,6 @@
 package codex
 
 import (
-	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -31,6 +30,7 @@ func (Agent) Traits() agent.Traits {
 	return agent.Traits{
 		HelperPrefix: "codex-code-mode", TurnEndText: `"agent-turn-complete"`,
 		Tools: tools, ShellTool: shellTool, ShellToolMisnomers: "shell exec_command shell_command",
+		ToolAliases: "apply_patch=Edit apply_patch=Write", // a patch is how codex edits and writes files
 		// For a model that it does not know, codex cuts the middle out of a result of
 		// more than 12,000 bytes, wrappers and all.
 		MaxToolResult:       11_500,
@@ -76,24 +76,18 @@ func (Agent) Install(path string) agent.Install {
 	}
 	install.Version = configfile.Field[string](pkg, "version")
 
-	platform := "x64"
-	triple := "x86_64"
-	if runtime.GOARCH == "arm64" {
-		platform = "arm64"
-		triple = "aarch64"
-	}
-	platform = "codex-" + runtime.GOOS + "-" + platform
+	platform := "codex-" + runtime.GOOS + "-" + strings.Replace(runtime.GOARCH, "amd64", "x64", 1)
+	processor := strings.NewReplacer("amd64", "x86_64", "arm64", "aarch64").Replace(runtime.GOARCH)
+	triple := processor + "-unknown-linux-musl"
 	if runtime.GOOS == "darwin" {
-		triple += "-apple-darwin"
-	} else {
-		triple += "-unknown-linux-musl"
+		triple = processor + "-apple-darwin"
 	}
 	for _, dir := range []string{filepath.Join(root, "node_modules", "@openai", platform), filepath.Join(root, "..", platform), root} {
 		vendor := filepath.Join(dir, "vendor", triple)
 		layout, _, _ := configfile.ReadObject(filepath.Join(vendor, "codex-package.json"), configfile.MaxSize)
 		native := filepath.Join(vendor, configfile.Field[string](layout, "entrypoint"))
-		if info, err := os.Stat(native); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 &&
-			configfile.Field[int](layout, "layoutVersion") == 1 && configfile.Field[string](layout, "version") == install.Version {
+		isSameRelease := configfile.Field[int](layout, "layoutVersion") == 1 && configfile.Field[string](layout, "version") == install.Version
+		if isSameRelease && agent.IsProgram(native) {
 			manager := "NPM"
 			if strings.Contains(root, "/.bun/") {
 				manager = "BUN"
@@ -108,14 +102,20 @@ func (Agent) Install(path string) agent.Install {
 	return install
 }
 
-const (
-	oneValueFlags = `--add-dir --ask-for-approval --base --cd --cloud-skills-snapshot --code-mode-host --color --commit --config
+var flags = cmdline.Flags{
+	Aliases: `-a=--ask-for-approval -c=--config -C=--cd -i=--image -h=--help -m=--model -o=--output-last-message
+		-p=--profile -s=--sandbox -V=--version --yolo=` + FullAccessFlag,
+	ManyValues: "--image",
+	OneValue: `--add-dir --ask-for-approval --base --cd --cloud-skills-snapshot --code-mode-host --color --commit --config
 		--cyber-access-program --disable --enable --env --listen --local-provider --model --output-last-message
 		--output-schema --profile --remote --remote-auth-token-env --sandbox --startup-client-info --thread-source --title
-		--ws-audience --ws-auth --ws-issuer --ws-max-clock-skew-seconds --ws-shared-secret-file --ws-token-file --ws-token-sha256`
-	noValueFlags = `--all --approve-for-me --cloud --dangerously-bypass-approvals-and-sandbox --dangerously-bypass-hook-trust
+		--ws-audience --ws-auth --ws-issuer --ws-max-clock-skew-seconds --ws-shared-secret-file --ws-token-file --ws-token-sha256`,
+	NoValue: `--all --approve-for-me --cloud --dangerously-bypass-approvals-and-sandbox --dangerously-bypass-hook-trust
 		--ephemeral --full-auto --help --ignore-rules --ignore-user-config --include-non-interactive --json --last
-		--no-alt-screen --no-daemon --oss --search --skip-git-repo-check --strict-config --trust --version --worktree`
+		--no-alt-screen --no-daemon --oss --search --skip-git-repo-check --strict-config --trust --version --worktree`,
+}
+
+const (
 	sessionCommands    = "exec e review resume fork app-server mcp-server"
 	hostingCommands    = "sandbox exec-server"
 	managementCommands = `app archive completion debug delete doctor execpolicy features help login logout mcp plugin
@@ -126,23 +126,7 @@ const (
 )
 
 // Grammar returns the long name of a flag, and how many values it takes.
-func Grammar(flag string) (string, cmdline.Arity) {
-	const short, long = "acCihmopsV", "--ask-for-approval --config --cd --image --help --model --output-last-message --profile --sandbox --version"
-	if at := strings.Index(short, flag[1:]); len(flag) == 2 && at >= 0 {
-		flag = strings.Fields(long)[at]
-	}
-	switch {
-	case flag == "--yolo":
-		return FullAccessFlag, cmdline.NoValue
-	case flag == "--image":
-		return flag, cmdline.ManyValues
-	case agent.InList(oneValueFlags, flag):
-		return flag, cmdline.OneValue
-	case agent.InList(noValueFlags, flag):
-		return flag, cmdline.NoValue
-	}
-	return flag, cmdline.UnknownArity
-}
+func Grammar(flag string) (string, cmdline.Arity) { return flags.Lookup(flag) }
 
 // FullAccessFlag switches off both approvals and codex's own sandbox.
 const FullAccessFlag = "--dangerously-bypass-approvals-and-sandbox"

@@ -62,7 +62,8 @@ func (s *setup) Compose(w agent.Additions) agent.Command {
 		s.composeHook(d)
 	}
 	s.moveLongArguments(d)
-	if !s.Found.Headless && w.Rehearsal == nil && !s.line.Has("--no-daemon") && strings.Contains(d.Ask("--help"), "--no-daemon") {
+	isInteractive := !s.Found.Headless && w.Rehearsal == nil
+	if isInteractive && !s.line.Has("--no-daemon") && strings.Contains(d.Ask("--help"), "--no-daemon") {
 		d.add(cmdline.Option("--no-daemon"))
 	}
 	_, end := subcommands(d.Line)

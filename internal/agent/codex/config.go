@@ -165,15 +165,14 @@ func (s *setup) readLayer(path string, read bool) configLayer {
 		layer.text = text
 		layer.doc, bad = parseTable(text)
 	}
-	if bad != nil && read {
+	if !read {
+		return layer
+	}
+	if bad != nil {
 		s.Report(bad.Problem(diag.CheckMCPWalkup, diag.Error, path, "; codex would refuse to start", "fix the file"))
 	}
-	if read {
-		var events configfile.Object
-		_ = json.Unmarshal(configfile.Encode(layer.doc["hooks"]), &events)
-		s.hooks = append(s.hooks, s.Site.ListHooks(events, path)...)
-	}
-	if read && filepath.Base(path) == "config.toml" {
+	s.hooks = append(s.hooks, s.hooksIn(layer.doc, path)...)
+	if filepath.Base(path) == "config.toml" {
 		beside := filepath.Join(filepath.Dir(path), "hooks.json")
 		text, _ := s.input(beside)
 		doc, _ := configfile.ParseObject(text)
@@ -246,7 +245,8 @@ func (s *setup) readServers() {
 			if defines {
 				s.Found.Declared = append(s.Found.Declared, server)
 			}
-			if l.read && known && defines && s.Site.MCP == mode.MCPInherit {
+			redefines := l.read && known && defines
+			if redefines && s.Site.MCP == mode.MCPInherit {
 				s.Report(earlier.Problem(diag.Warning, fmt.Sprintf("name clash: the MCP server %q is also in %s, and codex mixes the two entries", name, l.path), "rename or remove one of the two"))
 			}
 			if l.read && (!known || defines) {

@@ -22,37 +22,21 @@ func (s *setup) composeHook(d *draft) {
 		s.checkArmed(d)
 	}
 	d.Report(diag.Problem{Check: diag.CheckSession, Level: diag.Note, Message: "codex shows agentrun's hook beside your own, as in the `hook:` lines of `codex exec`"})
-	group := func(matcher, command string) agent.HookGroup {
-		return agent.HookGroup{Matcher: matcher, Hooks: []agent.HookHandler{{Type: "command", Command: command, Seconds: int(h.Timeout.Seconds())}}}
-	}
-	plain := h.Command
-	ours := map[string]agent.HookGroup{agent.SessionStart: group("", plain)}
-	if h.Calls {
-		matcher := "^(Bash|mcp__.*)$"
-		if h.AllTools {
-			matcher = ""
-		}
-		ours[agent.PreToolUse], ours[agent.PostToolUse], ours[agent.Stop] = group(matcher, agent.FailClosed(plain)), group("^Bash$", plain), group("", plain)
-	}
-	if h.AllResults {
-		ours[agent.PostToolUse] = group("", plain)
-	}
-	if h.Prompts {
-		ours[agent.UserPromptSubmit], ours[agent.PermissionRequest] = group("", plain), group("", plain)
-	}
-
 	hooks := d.take("hooks")
 	state, _ := hooks["state"].(table)
 	state = mergeTables(nil, state)
 	var guardKey string
-	for event, g := range ours {
+	for event, matcher := range h.Matchers("^(Bash|mcp__.*)$", "^Bash$") {
 		theirs, _ := hooks[event].([]any)
-		hooks[event] = append(slices.Clone(theirs), g)
 		key := fmt.Sprintf("/<session-flags>/config.toml:%s:%d:0", snakeCase(event), len(theirs))
-		state[key] = table{"enabled": true, "trusted_hash": hookHash(event, g)}
+		handler := agent.HookHandler{Type: "command", Command: h.Command, Seconds: int(h.Timeout.Seconds())}
 		if event == agent.PreToolUse {
+			handler.Command = agent.FailClosed(h.Command)
 			guardKey = key
 		}
+		group := agent.HookGroup{Matcher: matcher, Hooks: []agent.HookHandler{handler}}
+		hooks[event] = append(slices.Clone(theirs), group)
+		state[key] = table{"enabled": true, "trusted_hash": hookHash(event, group)}
 	}
 	hooks["state"] = state
 	d.add(setting("hooks", hooks))
@@ -106,13 +90,15 @@ func (s *setup) checkArmed(d *draft) {
 	}
 	for _, arg := range s.line.Values("--config") {
 		keys, value := Override(arg)
-		inner, isTable := value.(table)
+		inner, _ := value.(table)
 		list, _ := value.([]any)
 		name := "-c " + strings.Join(keys, ".")
+		isEmpty := len(inner) == 0 && len(list) == 0
+		setsFeatureOff := len(keys) == 2 && isHooks(keys[1]) && value == false
 		switch {
-		case keys[0] == "hooks" && len(keys) <= 2 && len(inner) == 0 && len(list) == 0:
+		case keys[0] == "hooks" && len(keys) <= 2 && isEmpty:
 			d.Report(agent.Disarmed(Name, "", name+" replaces the session's hooks, the guard's among them, with none", "leave it out"))
-		case keys[0] == "features" && ((len(keys) == 2 && isHooks(keys[1]) && value == false) || (isTable && inner["hooks"] == false)):
+		case keys[0] == "features" && (setsFeatureOff || inner["hooks"] == false):
 			d.Report(agent.Disarmed(Name, "", name+" switches all hooks off, the guard's too", "leave it out"))
 		}
 	}
@@ -127,14 +113,18 @@ func (s *setup) checkArmed(d *draft) {
 			}
 		}
 	}
-	d.Report(dialect.Rewriters(slices.Concat(s.hooks, s.flagHooks()), s.dir, agent.HomeOf(s.Site.Getenv))...)
+	d.Report(dialect.Rewriters(s.allHooks(), s.dir, agent.HomeOf(s.Site.Getenv))...)
 }
 
-// flagHooks lists the hooks that the user's -c flags give.
-func (s *setup) flagHooks() []agent.OtherHook {
-	var events configfile.Object
-	_ = json.Unmarshal(configfile.Encode(FlagLayer(s.line)["hooks"]), &events)
-	return s.Site.ListHooks(events, "-c")
+// hooksIn lists the hooks that a layer of the configuration gives.
+func (s *setup) hooksIn(doc table, source string) []agent.OtherHook {
+	events, _ := configfile.ParseObject(configfile.Encode(doc["hooks"]))
+	return s.Site.ListHooks(events, source)
+}
+
+// allHooks adds those of the user's -c flags to the hooks of the files.
+func (s *setup) allHooks() []agent.OtherHook {
+	return slices.Concat(s.hooks, s.hooksIn(FlagLayer(s.line), "-c"))
 }
 
 // closeTypingGap keeps the model from opening a shell on a terminal and typing
@@ -213,3 +203,27 @@ func readHookList(line []byte, key string) (done bool, trust agent.Trust, why st
 	}
 	return true, agent.TrustUnknown, why
 }
+
+// Answer implements [agent.Agent]. codex ignores a rewrite without "allow", which skips
+// no prompt there. It would run a call that a hook wants confirmed, so that is denied.
+func (Agent) Answer(event string, r agent.Reply) []byte {
+	if r.Block == "" && r.Ask != "" {
+		r.Block = "a hook wants this call confirmed, and codex cannot ask on a hook's behalf: " + r.Ask
+	}
+	return agent.EncodeReply(event, r, "allow")
+}
+
+// Signs implements [agent.Agent].
+func (Agent) Signs(transcript, userAgent string) agent.Signs {
+	_, rest, _ := strings.Cut(userAgent, "/") // codex_exec/0.1.2 (...)
+	version, _, _ := strings.Cut(rest, " ")
+	return agent.Signs{Version: version, Blocked: strings.Contains(transcript, "blocked by PreToolUse hook")}
+}
+
+// shellTool is the name under which codex tells a hook of its shell.
+const shellTool = "Bash"
+
+// tools are the names under which codex's own tools reach a hook.
+const tools = shellTool + `
+	apply_patch close_agent create_goal get_goal list_agent_models list_mcp_resource_templates list_mcp_resources read_mcp_resource
+	request_user_input resume_agent send_input spawn_agent update_goal update_plan view_image wait_agent web_search`

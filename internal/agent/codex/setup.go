@@ -57,7 +57,7 @@ func (Agent) Read(site agent.Site) agent.Setup {
 	}
 	s.Found.Strays = s.strays()
 	s.Found.EndHooks = len(s.config.Notify) > 0 || s.pluginWithHooks() != "" ||
-		slices.ContainsFunc(slices.Concat(s.hooks, s.flagHooks()), func(h agent.OtherHook) bool { return h.Event == agent.Stop || h.Event == "SessionEnd" })
+		slices.ContainsFunc(s.allHooks(), func(h agent.OtherHook) bool { return h.Event == agent.Stop || h.Event == "SessionEnd" })
 	s.Found.HasHooks = s.Found.EndHooks || len(s.hooks) > 0
 	if !s.Found.Converses {
 		s.Found.Transcripts = filepath.Join(s.home, "sessions", time.Now().Format("2006/01/02"))

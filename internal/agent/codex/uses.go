@@ -39,7 +39,7 @@ func (s *setup) Uses() []agent.Use {
 		own.Each(s.home, "auth.json sessions history.jsonl", agent.Writes),
 		own.Each(agent.HomeOf(s.Site.Getenv), ".agents/skills .agents/plugins", agent.LoadsTree),
 		own.Each(s.dir, "AGENTS.md .agents/skills .codex/hooks.json .codex/rules", agent.LoadsTree),
-		s.Site.HookUses(slices.Concat(s.hooks, s.flagHooks())),
+		s.Site.HookUses(s.allHooks()),
 	)
 	for _, root := range s.pluginRoots() {
 		uses = append(uses, own.At(root, agent.Loads))

@@ -7,14 +7,18 @@ import (
 	"strings"
 
 	"github.com/agentrun/agentrun/internal/disk"
+	"github.com/agentrun/agentrun/internal/stream"
 )
 
 // Object is a JSON object whose keys are matched exactly, as the agents match
 // them, and whose values pass through untouched.
 type Object map[string]json.RawMessage
 
-// Field decodes one value; a missing or mistyped one is the zero value.
-func Field[T any](o Object, key string) T {
+// Field decodes the value that a path of keys leads to; a missing or mistyped one is the zero value.
+func Field[T any](o Object, key string, inner ...string) T {
+	if len(inner) > 0 {
+		return Field[T](Field[Object](o, key), inner[0], inner[1:]...)
+	}
 	var value, zero T
 	if raw, ok := o[key]; ok && json.Unmarshal(raw, &value) != nil {
 		return zero
@@ -33,13 +37,10 @@ func (o Object) Child(key string) Object {
 	return Object{}
 }
 
-// Encode marshals a value of ours, which cannot fail, without HTML escapes.
+// Encode marshals a value of ours, which cannot fail.
 func Encode(value any) []byte {
-	var buf bytes.Buffer
-	enc := json.NewEncoder(&buf)
-	enc.SetEscapeHTML(false)
-	_ = enc.Encode(value)
-	return bytes.TrimSuffix(buf.Bytes(), []byte{'\n'})
+	text, _ := stream.JSON(value)
+	return text
 }
 
 // ParseObject parses a JSON object. Its faults never quote the text, which may

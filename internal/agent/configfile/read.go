@@ -12,6 +12,9 @@ import (
 	"strings"
 	"syscall"
 	"time"
+	"unicode/utf8"
+
+	"github.com/agentrun/agentrun/internal/diag"
 )
 
 // Limits on what is read of the agents' files.
@@ -58,7 +61,8 @@ func readOpen(path string, limit int64) ([]byte, error) {
 	isPipe := f.SetReadDeadline(time.Now().Add(pipeWait)) == nil
 	data, err := io.ReadAll(io.LimitReader(f, limit+1))
 	// Until its first writer comes, a FIFO reads as empty, and no event says when one does.
-	for start := time.Now(); isPipe && len(data) == 0 && err == nil && !strings.HasPrefix(path, "/dev/"); {
+	isNamedFIFO := isPipe && !strings.HasPrefix(path, "/dev/")
+	for start := time.Now(); isNamedFIFO && len(data) == 0 && err == nil; {
 		time.Sleep(10 * time.Millisecond)
 		if time.Since(start) > writerWait {
 			return nil, fmt.Errorf("it is a FIFO that nothing wrote to in %v", writerWait)
@@ -83,4 +87,45 @@ func ReadArgument(path string) (data []byte, once bool, err error) {
 	}
 	data, err = Read(path, MaxSize)
 	return data, strings.HasPrefix(path, "/dev/") || strings.HasPrefix(path, "/proc/"), err
+}
+
+// Fault is what is wrong with a document, and where.
+type Fault struct {
+	What      string
+	Line, Col int
+}
+
+// Problem returns the fault as preflight shows it. consequence follows its description.
+func (f *Fault) Problem(check diag.Check, level diag.Level, path, consequence, fix string) diag.Problem {
+	return diag.Problem{Check: check, Level: level, Path: path, Line: f.Line, Col: f.Col, Message: f.What + consequence, Fix: fix}
+}
+
+// FaultAt places a fault at a byte offset of data.
+func FaultAt(data []byte, offset int, what string) *Fault {
+	before := data[:max(0, min(offset, len(data)))]
+	lineStart := bytes.LastIndexByte(before, '\n') + 1
+	return &Fault{What: what, Line: bytes.Count(before, []byte{'\n'}) + 1, Col: utf8.RuneCount(before[lineStart:]) + 1}
+}
+
+// LineOf returns the line on which the last of texts is first found, each
+// being looked for after the one before; 0 if one is missing.
+func LineOf(data []byte, texts ...string) int {
+	offset := 0
+	for _, text := range texts {
+		at := bytes.Index(data[offset:], []byte(text))
+		if at < 0 {
+			return 0
+		}
+		offset += at + len(text)
+	}
+	return FaultAt(data, offset, "").Line
+}
+
+// IsUTF16 reports whether data begins as ASCII text in UTF-16 does.
+func IsUTF16(data []byte) bool {
+	if len(data) < 2 {
+		return false
+	}
+	hasByteOrderMark := data[0] >= 0xfe && data[1] >= 0xfe
+	return hasByteOrderMark || data[0] == 0 || data[1] == 0
 }

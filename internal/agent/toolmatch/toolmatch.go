@@ -22,7 +22,11 @@ const (
 func Wants(patterns []string, tool string) bool {
 	names := []string{tool}
 	for _, a := range registry.All() {
-		names = append(names, a.OtherToolNames(tool)...)
+		for pair := range strings.FieldsSeq(a.Traits().ToolAliases) {
+			if alias, ok := strings.CutPrefix(pair, tool+"="); ok {
+				names = append(names, alias)
+			}
+		}
 	}
 	return len(patterns) == 0 || slices.ContainsFunc(patterns, func(pattern string) bool {
 		return slices.ContainsFunc(names, func(name string) bool { return matches(pattern, name) })

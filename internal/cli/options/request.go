@@ -1,12 +1,24 @@
 package options
 
 import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
+	"github.com/agentrun/agentrun/internal/ci"
+	"github.com/agentrun/agentrun/internal/cli/voice"
 	"github.com/agentrun/agentrun/internal/config"
 	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/internal/redact"
+	"github.com/agentrun/agentrun/internal/session"
+	"github.com/agentrun/agentrun/internal/session/terminal"
 	"github.com/agentrun/agentrun/launcher/spec"
 	"github.com/agentrun/agentrun/preflight"
 )
@@ -48,4 +60,92 @@ func (o *Options) Request(program string, args []string) (spec.Spec, *config.Con
 	request.Authorization = strings.TrimSpace(os.Getenv(preflight.TicketVariable))
 	request.Checks, request.Project.HasRefusedChecks = ApprovedChecks(c)
 	return request, c, nil
+}
+
+const maxArgsFile = 64 << 20
+
+func readArgsFile(path string) ([]string, error) {
+	f := os.Stdin
+	if path != "-" {
+		var err error
+		f, err = os.Open(path)
+		if err != nil {
+			return nil, cmp.Or(errors.Unwrap(err), err)
+		}
+		defer f.Close()
+	}
+	data, err := io.ReadAll(io.LimitReader(f, maxArgsFile+1))
+	if err != nil {
+		return nil, cmp.Or(errors.Unwrap(err), err)
+	}
+	return parseArgs(data)
+}
+
+func parseArgs(data []byte) ([]string, error) {
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	switch {
+	case len(data) > maxArgsFile:
+		return nil, fmt.Errorf("larger than %d MiB", maxArgsFile>>20)
+	case !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0:
+		return nil, errors.New("not UTF-8 text")
+	}
+	var items []*string
+	err := json.Unmarshal(data, &items)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return nil, fmt.Errorf("not valid JSON at line %d", bytes.Count(data[:max(syntax.Offset-1, 0)], []byte{'\n'})+1)
+	}
+	if err != nil || items == nil || slices.Contains(items, nil) {
+		return nil, errors.New("not an array of strings")
+	}
+	args := make([]string, len(items))
+	for i, item := range items {
+		args[i] = *item
+	}
+	return args, nil
+}
+
+// ApprovedChecks returns the checks that may run without asking, and whether there are
+// others. Inside a session those are the ones that the session was given: an agent can
+// edit files, set variables and pass flags, so none of them counts there.
+func ApprovedChecks(c *config.Config) (approved []spec.Check, refused bool) {
+	if len(c.Declared) == 0 {
+		return nil, false
+	}
+	allowed := func(check config.Check) bool { return !check.Project || c.ProjectTrusted || c.AllowProjectCI }
+	if outer, inside := session.Enclosing(); inside {
+		given, _ := outer.Client.Checks()
+		allowed = func(check config.Check) bool { return slices.Contains(given.Approved, check.Check) }
+	}
+	for _, check := range c.Declared {
+		if allowed(check) {
+			approved = append(approved, check.Check)
+		} else {
+			refused = true
+		}
+	}
+	return approved, refused
+}
+
+// ConfirmChecks shows the project's checks that may not run yet, and asks, if
+// there is a person at a terminal to answer. scope completes "Allow them ...?".
+func ConfirmChecks(request *spec.Spec, c *config.Config, scope string) {
+	if !request.Project.HasRefusedChecks || !terminal.CanAsk(os.Stdin, os.Stderr) {
+		return
+	}
+	if _, inside := session.Enclosing(); inside {
+		return // the terminal may be one that the agent made
+	}
+	var all, projects []spec.Check
+	for _, check := range c.Declared {
+		all = append(all, check.Check)
+		if check.Project {
+			projects = append(projects, check.Check)
+		}
+	}
+	fmt.Fprintf(os.Stderr, "agentrun: %s is not trusted, and declares these checks:\n%s\n",
+		redact.Printable(c.Project.File), strings.TrimRight(ci.Describe(projects), "\n"))
+	if voice.Confirm("Allow them " + scope + "? (`agentrun trust` ends the question)") {
+		request.Checks = all
+		request.Project.HasRefusedChecks = false
+	}
 }

@@ -35,8 +35,8 @@ const (
 type Entry struct {
 	// Writable holds the paths that the session can write.
 	Writable []string `json:"writable,omitempty"`
-	// Vouched holds the [Key] of each link or setting that was found to be the user's own.
-	Vouched []string `json:"vouched,omitempty"`
+	// UsersOwn holds the [state.Key] of each link or setting that was found to be the user's own.
+	UsersOwn []string `json:"vouched,omitempty"`
 	// Unrecorded is when sessions ran that a release without a ledger had sandboxed.
 	Unrecorded *Period `json:"unrecorded,omitempty"`
 }
@@ -46,9 +46,6 @@ type Period struct{ From, To time.Time }
 
 // Holds reports whether t lies in the period, which may be nil.
 func (p *Period) Holds(t time.Time) bool { return p != nil && !t.Before(p.From) && !t.After(p.To) }
-
-// Key stands for a link or a setting in the ledger. A setting may hold a password.
-func Key(text string) string { return state.Key(text) }
 
 // History is the sum of the ledger.
 type History struct {
@@ -79,7 +76,7 @@ func Read(dir state.Dir) History {
 			continue // its writer failed, and so started no session
 		}
 		h.Writable = append(h.Writable, e.Writable...)
-		h.Vouched = append(h.Vouched, e.Vouched...)
+		h.UsersOwn = append(h.UsersOwn, e.UsersOwn...)
 		h.Unrecorded = cmp.Or(h.Unrecorded, e.Unrecorded)
 	}
 	sessions, listErr := os.ReadDir(dir.Path(folder, running))
@@ -151,7 +148,7 @@ func add(path string, e Entry) error {
 	if err != nil {
 		return err
 	}
-	if len(e.Writable)+len(e.Vouched) > 0 || e.Unrecorded != nil {
+	if len(e.Writable)+len(e.UsersOwn) > 0 || e.Unrecorded != nil {
 		line, _ := json.Marshal(e)
 		_, err = fmt.Fprintf(f, "\n%s\n", line) // the first ends a line that a full disk has cut
 	}

@@ -93,7 +93,8 @@ func (p Pattern) Matches(host string, port uint16) bool {
 
 // names reports whether the pattern is this very service: its address, or its host with its port.
 func (p Pattern) names(host string, port uint16) bool {
-	return p.Name == host && (p.Port == port || (p.Port == 0 && isAddr(host)))
+	isWholeAddress := p.Port == 0 && isAddr(host)
+	return p.Name == host && (p.Port == port || isWholeAddress)
 }
 
 // LocalAddrs returns what a canonical host stands for, if it is surely loopback.

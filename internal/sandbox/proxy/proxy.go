@@ -153,7 +153,8 @@ func (p *Proxy) startProxy() error {
 
 	p.server = newServer(func(w http.ResponseWriter, r *http.Request) {
 		host, port, err := HostPort(r.URL)
-		if err != nil || (r.Method != http.MethodConnect && r.URL.Scheme != "http" && r.URL.Scheme != "https") {
+		isForProxy := r.Method == http.MethodConnect || r.URL.Scheme == "http" || r.URL.Scheme == "https"
+		if err != nil || !isForProxy {
 			http.Error(w, "agentrun: this is a proxy: send CONNECT host:port, or an absolute http URL", http.StatusBadRequest)
 			return
 		}

@@ -122,7 +122,8 @@ func (s *substituter) serve(w http.ResponseWriter, r *http.Request, to route, is
 	host, port, err := HostPort(&url.URL{Scheme: to.scheme, Host: r.Host})
 	namesItsHost := err == nil && host == to.host && port == to.port
 	// The answer to a TRACE is the request itself.
-	to.isTrusted = namesItsHost && !strings.EqualFold(r.Method, http.MethodTrace) && (to.scheme == "https" || s.isLoopback(r.Context(), to))
+	mayCarrySecret := namesItsHost && !strings.EqualFold(r.Method, http.MethodTrace)
+	to.isTrusted = mayCarrySecret && (to.scheme == "https" || s.isLoopback(r.Context(), to))
 	_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 has it anyway
 	s.forward.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), routeKey{}, to)))
 }
@@ -237,7 +238,8 @@ func (s *substituter) dialOutsideServer(ctx context.Context, network, target str
 		isNew := !slices.ContainsFunc(earlier, func(socket proc.TCPSocket) bool { return socket.Inode == inode })
 		return isNew || heldBelow(os.Getpid(), 0, []uint64{inode})
 	}
-	isOutside := err == nil && to.Addr().IsLoopback() && len(sockets) > 0 && !slices.ContainsFunc(sockets, isDoubtful)
+	hasLocalListener := err == nil && to.Addr().IsLoopback() && len(sockets) > 0
+	isOutside := hasLocalListener && !slices.ContainsFunc(sockets, isDoubtful)
 	// A listener that was closed during the search would have been found with nobody.
 	if later, _ := listeningOn(to); !isOutside || !slices.Equal(later, sockets) {
 		_ = conn.Close()

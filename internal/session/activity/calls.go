@@ -49,7 +49,7 @@ func newCalls(s Session) calls { return calls{session: s, announced: map[string]
 
 func (cs *calls) begin(call agent.Call, a agent.Agent) *toolCall {
 	c := &toolCall{id: call.ToolCallID, tool: call.ToolName, began: time.Now(), start: proc.Now()}
-	c.command, _ = a.ShellCommand(call.ToolName, call.ToolInput)
+	c.command, _ = a.Traits().ShellCommand(call.ToolName, call.ToolInput)
 	c.delegates = agent.InList(a.Traits().DelegatingTools, call.ToolName)
 	cs.open = append(cs.open[max(0, len(cs.open)-maxCalls):], c)
 	return c
@@ -57,7 +57,7 @@ func (cs *calls) begin(call agent.Call, a agent.Agent) *toolCall {
 
 // await marks the call that the user is asked about. The request does not give its id.
 func (cs *calls) await(request agent.Call, a agent.Agent) {
-	command, _ := a.ShellCommand(request.ToolName, request.ToolInput)
+	command, _ := a.Traits().ShellCommand(request.ToolName, request.ToolInput)
 	var asked *toolCall
 	for _, c := range cs.open {
 		fitsAsWell := asked == nil || asked.command != command || c.command == command

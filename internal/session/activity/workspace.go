@@ -139,7 +139,7 @@ func (t *Tracker) coverUnheardWork() {
 // prune keeps the stores within their limits. Within an hour of its last run it costs one stat.
 func (t *Tracker) prune() {
 	dir := t.order.State
-	if !disk.Exists(dir.Path(state.Snapshots)) || !dir.IsDue("snapshots-pruned") {
+	if !disk.Exists(dir.Path(state.Snapshots)) || !dir.ClaimHourly("snapshots-pruned") {
 		return
 	}
 	live := session.Live(dir)

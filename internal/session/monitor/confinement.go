@@ -22,7 +22,7 @@ import (
 // confinement is a session's sandbox at work.
 type confinement struct {
 	*sandbox.Box
-	witness *sandbox.Witness
+	refusals *sandbox.Refusals
 	// stopMirror and endExposure undo what openSandbox has begun.
 	stopMirror  func() error
 	endExposure func()
@@ -40,7 +40,7 @@ func openSandbox(order *session.Order, account *account) (c *confinement, err er
 		}
 	}
 	home := environ.Get(order.Env, "HOME")
-	c = &confinement{witness: &sandbox.Witness{Policy: policy, Home: home, Log: account.Log}, stopMirror: func() error { return nil }}
+	c = &confinement{refusals: &sandbox.Refusals{Policy: policy, Home: home, Log: account.Log}, stopMirror: func() error { return nil }}
 	c.endExposure, err = policy.RecordExposure(order.State)
 	if err != nil {
 		return nil, err
@@ -49,7 +49,7 @@ func openSandbox(order *session.Order, account *account) (c *confinement, err er
 		_, _ = order.State.Ensure(folder) // the sandbox can read only those that exist when it starts
 	}
 	warn := func(message string) { account.Warn("%s", message) }
-	c.Box, err = sandbox.Open(policy, sandbox.Observer{Refused: c.witness.Refused, Log: account.Log, Warn: warn})
+	c.Box, err = sandbox.Open(policy, sandbox.Observer{Refused: c.refusals.Refused, Log: account.Log, Warn: warn})
 	if err == nil && policy.Mirror != nil {
 		c.stopMirror, err = policy.Mirror.Start()
 	}
@@ -69,7 +69,7 @@ func (c *confinement) conclude(account *account, sessionID string) {
 	if err := c.stopMirror(); err != nil {
 		account.Note("%sthe agent's latest settings stay in %s until the next sandboxed session: %v", session.WarningNote, c.Policy().Mirror.Inner, err)
 	}
-	if summary := c.witness.Summary(); summary != "" {
+	if summary := c.refusals.Summary(); summary != "" {
 		account.Note("%s; see `agentrun log --session %s`", summary, sessionID)
 	}
 }
@@ -96,8 +96,8 @@ func (s *server) addSandboxsWords(call agent.Call, reply *agent.Reply) {
 		_ = exposure.RecordConversation(dir, call.Conversation) // a state folder that cannot be written has been noted
 		remarks = []string{s.order.Briefing}
 	case call.Event == agent.PostToolUse || call.Event == agent.PostToolUseFailure:
-		command, _ := s.agent.ShellCommand(call.ToolName, call.ToolInput)
-		remarks = s.box.witness.Explain(command, call.Output(), cmp.Or(call.Dir, s.order.Dir))
+		command, _ := s.agent.Traits().ShellCommand(call.ToolName, call.ToolInput)
+		remarks = s.box.refusals.Explain(command, call.Output(), cmp.Or(call.Dir, s.order.Dir))
 	}
 	reply.Context = strings.TrimSpace(strings.Join(append(remarks, reply.Context), "\n"))
 }

@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -32,8 +33,8 @@ func (s *server) answerHook(payload []byte, byFallback bool) ([]byte, error) {
 	if s.agent == nil {
 		return nil, errUnknown
 	}
-	call, err := s.agent.DecodeCall(payload)
-	if err != nil {
+	var call agent.Call
+	if err := json.Unmarshal(payload, &call); err != nil {
 		return nil, errUnknown
 	}
 	s.calls.record(call.Event)

@@ -27,17 +27,7 @@ type Filter struct {
 	// Visitors are the ids of sessions that count as the Workspace's although they began elsewhere.
 	Visitors []string
 	Session  string // an id, or the start of one
-	Since    time.Time
-	Last     int // keep only this many of the newest
-}
-
-// Read returns what [Each] visits.
-func Read(dir state.Dir, f Filter) (events []Event, err error) {
-	err = Each(dir, f, func(e Event) error {
-		events = append(events, e)
-		return nil
-	})
-	return events, err
+	Last     int    // keep only this many of the newest
 }
 
 // Each visits the events that f selects, oldest first, until visit fails. A command comes with
@@ -80,10 +70,10 @@ func Skim(dir state.Dir, session string, visit func(Event)) {
 	const part = 16 << 10
 	path := dir.Path(state.Journal, stem(session)+suffix)
 	if f, _, err := openRegular(path, os.O_RDONLY); err == nil {
-		_ = scan(io.LimitReader(f, part), part, visit)
+		scan(io.LimitReader(f, part), visit)
 		_ = f.Close()
 	}
-	_ = scanFile(path, part, visit)
+	scanTail(path, part, visit)
 }
 
 // reader merges the journal's files by time.
@@ -158,12 +148,12 @@ func (r *reader) merge(visit func(Event) error) error {
 
 func (r *reader) selects(e Event) bool {
 	f := r.filter
-	return (f.Workspace == "" || e.Workspace == f.Workspace || slices.Contains(f.Visitors, e.Session)) && !e.Time.Before(f.Since)
+	return f.Workspace == "" || e.Workspace == f.Workspace || slices.Contains(f.Visitors, e.Session)
 }
 
 // cursors returns a closed cursor for each file that has something new, with the time of that.
 func (r *reader) cursors() (cursors []*cursor, err error) {
-	files, err := list(r.dir, r.filter.Since)
+	files, err := list(r.dir, time.Time{})
 	read := map[identity]int64{}
 	for i, file := range files {
 		if !strings.HasPrefix(file.stem, r.filter.Session) && file.stem != stem(r.filter.Session) {

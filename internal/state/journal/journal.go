@@ -3,9 +3,7 @@
 package journal
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -19,6 +17,7 @@ import (
 	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/redact"
 	"github.com/agentrun/agentrun/internal/state"
+	"github.com/agentrun/agentrun/internal/stream"
 )
 
 // The kinds of [Event].
@@ -158,7 +157,8 @@ func Exists(dir state.Dir, session string) bool {
 // To an exit or daemon_exit with a Signal it adds [LastCommands], which scans
 // the journal's folder. A non-nil Recent, even an empty one, prevents that.
 func (w *Writer) Write(e Event) error {
-	if e.Recent == nil && e.Signal != "" && (e.Kind == KindExit || e.Kind == KindDaemonExit) {
+	isDeathBySignal := e.Signal != "" && (e.Kind == KindExit || e.Kind == KindDaemonExit)
+	if e.Recent == nil && isDeathBySignal {
 		e.Recent = LastCommands(w.dir, recentPerSession)
 	}
 	e.V = version
@@ -173,12 +173,9 @@ func (w *Writer) Write(e Event) error {
 		e.Time = time.Now()
 	}
 	e.Time = e.Time.UTC()
-	var line bytes.Buffer
-	enc := json.NewEncoder(&line)
-	enc.SetEscapeHTML(false)
-	err := enc.Encode(e)
+	line, err := stream.JSON(e)
 	if err == nil {
-		err = w.appendLine(line.Bytes())
+		err = w.appendLine(append(line, '\n'))
 	}
 	if err != nil {
 		return fmt.Errorf("journal: %w", err)

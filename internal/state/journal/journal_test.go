@@ -23,8 +23,11 @@ func must(t testing.TB, err error) {
 
 func read(t *testing.T, dir state.Dir, f Filter) []Event {
 	t.Helper()
-	events, err := Read(dir, f)
-	must(t, err)
+	var events []Event
+	must(t, Each(dir, f, func(e Event) error {
+		events = append(events, e)
+		return nil
+	}))
 	return events
 }
 
@@ -88,7 +91,7 @@ func TestReadMergesAndFilters(t *testing.T) {
 	}
 	for want, f := range map[string]Filter{
 		"012345678": {}, "5678": {Last: 4}, "036": {Workspace: "/1"}, "58": {Workspace: "/1\xff", Last: 2}, "013467": {Workspace: "/1", Visitors: []string{"bb"}},
-		"147": {Session: "b"}, "258": {Session: "../odd"}, "78": {Since: start.Add(7 * time.Second)}, "": {Session: "zz"},
+		"147": {Session: "b"}, "258": {Session: "../odd"}, "": {Session: "zz"},
 	} {
 		if got := commands(read(t, dir, f)); got != want {
 			t.Errorf("%+v: got %s, want %s", f, got, want)
@@ -188,7 +191,7 @@ func FuzzScan(f *testing.F) {
 	f.Add(string(seed) + "\n{")
 	f.Fuzz(func(t *testing.T, data string) {
 		var out strings.Builder
-		must(t, scan(strings.NewReader(data), 1024, func(e Event) { must(t, Print(&out, e)) }))
+		scan(strings.NewReader(data), func(e Event) { must(t, Print(&out, e)) })
 		if strings.ContainsAny(out.String(), "\x1b\r\a\u009b") {
 			t.Errorf("printed %q", out.String())
 		}

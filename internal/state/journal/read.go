@@ -40,7 +40,7 @@ func LastCommands(dir state.Dir, perSession int) []Recent {
 		}
 		var found []Recent
 		placeOf := map[string]int{}
-		_ = scanFile(file.path, recentTail, func(e Event) {
+		scanTail(file.path, recentTail, func(e Event) {
 			if at, known := placeOf[e.Call]; known && e.Kind == KindOutcome && e.Outcome == "blocked" {
 				found[at].Verdict = e.Outcome
 			}
@@ -93,34 +93,21 @@ func list(dir state.Dir, since time.Time) ([]file, error) {
 	return files, err
 }
 
-// scanFile visits the events in the last tail bytes of a file, or all if tail is 0.
-func scanFile(path string, tail int64, visit func(Event)) error {
-	f, size, err := openRegular(path, os.O_RDONLY)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
+// scanTail visits the events in the last bytes of a file, if it can be read.
+func scanTail(path string, tail int64, visit func(Event)) {
+	if f, size, err := openRegular(path, os.O_RDONLY); err == nil {
+		scan(io.NewSectionReader(f, max(0, size-tail), min(tail, size)), visit)
+		_ = f.Close()
 	}
-	defer f.Close()
-	if tail == 0 || tail > size {
-		tail = size
-	}
-	return scan(io.NewSectionReader(f, size-tail, tail), int(min(tail+1, maxLine)), visit)
 }
 
-func scan(r io.Reader, longest int, visit func(Event)) error {
-	lines := bufio.NewReaderSize(r, longest)
-	for {
-		// The pieces of an overlong line are not JSON, and fall away like a torn one.
-		line, err := lines.ReadSlice('\n')
+// scan passes over the lines that are torn, or of another version.
+func scan(r io.Reader, visit func(Event)) {
+	lines := bufio.NewReader(r)
+	for line, length := readLine(lines); length > 0; line, length = readLine(lines) {
 		var e Event
 		if json.Unmarshal(line, &e) == nil && e.V == version {
 			visit(e)
-		}
-		if err == io.EOF {
-			return nil
-		} else if err != nil && err != bufio.ErrBufferFull {
-			return err
 		}
 	}
 }

@@ -4,8 +4,9 @@ import (
 	"cmp"
 	"encoding/json"
 	"net/http"
+	"slices"
 	"strings"
-	"unicode/utf8"
+	"unicode"
 )
 
 // structuredTool is the tool through which claude takes an answer to --json-schema.
@@ -61,8 +62,8 @@ func parseMessages(body []byte) (Request, error) {
 	req.setText(system, user)
 	// A user's schema travels as a tool, so an output format is claude's own
 	// wish, for a title. A request for one token is a probe of the account.
-	req.Side = (ownFormat && len(req.Tools) == 0) || wire.MaxTokens == 1 ||
-		strings.HasPrefix(req.Prompt, "[SUGGESTION MODE:")
+	asksForTitle := ownFormat && len(req.Tools) == 0
+	req.Side = asksForTitle || wire.MaxTokens == 1 || strings.HasPrefix(req.Prompt, "[SUGGESTION MODE:")
 	return req, nil
 }
 
@@ -185,25 +186,18 @@ func writeMessages(w http.ResponseWriter, t turn) {
 }
 
 // pieces splits text between characters, so that no event is huge.
-func pieces(text string) []string {
-	const size = 256 << 10
-	var list []string
-	for len(text) > size {
-		n := size
-		for n > size-utf8.UTFMax && !utf8.RuneStart(text[n]) {
-			n--
-		}
-		list = append(list, text[:n])
-		text = text[n:]
+func pieces(text string) (list []string) {
+	for piece := range slices.Chunk([]rune(text), 256<<10) {
+		list = append(list, string(piece))
 	}
-	return append(list, text)
+	return list
 }
 
 // identifier spells a name as the agents do in a tool's name: all but letters,
 // digits and the characters of keep become underscores.
 func identifier(name, keep string) string {
 	return strings.Map(func(r rune) rune {
-		if ('a' <= r && r <= 'z') || ('A' <= r && r <= 'Z') || ('0' <= r && r <= '9') || strings.ContainsRune(keep, r) {
+		if r <= unicode.MaxASCII && (unicode.In(r, unicode.Letter, unicode.Digit) || strings.ContainsRune(keep, r)) {
 			return r
 		}
 		return '_'

@@ -3,8 +3,7 @@
 // exactly what a script says.
 //
 // It speaks Anthropic Messages, streaming or not, and streaming OpenAI
-// Responses. A script sees both through the same Request and Reply. A schema that
-// the real service would refuse is refused here too, before the script sees it.
+// Responses. A script sees both through the same Request and Reply.
 package model
 
 import (
@@ -135,10 +134,6 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	}
 	serial := s.admit(req)
 
-	if fault := req.schemaFault(); fault != "" {
-		writeError(w, APIError(http.StatusBadRequest, "invalid_request_error", fault))
-		return
-	}
 	reply := s.script(req)
 	if !reply.hold(r.Context()) {
 		return

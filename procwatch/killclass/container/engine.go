@@ -41,21 +41,11 @@ type Engine struct {
 	Wrap proc.Wrapper
 }
 
-// find returns the client's path. A process may be anyone's, so only its program's name counts.
-func (e Engine) find(c Client) (string, error) {
-	for _, dir := range filepath.SplitList(environ.Get(e.Env, "PATH")) {
-		program, err := exec.LookPath(filepath.Join(dir, filepath.Base(c.Program)))
-		if err == nil && filepath.IsAbs(program) {
-			return program, nil
-		}
-	}
-	return "", errors.New(filepath.Base(c.Program) + " is not on PATH")
-}
-
 func (e Engine) run(c Client, limit time.Duration, args ...string) ([]byte, error) {
-	program, err := e.find(c)
-	if err != nil {
-		return nil, err
+	name := filepath.Base(c.Program) // a process may be anyone's, so only its program's name counts
+	program := environ.LookPath(environ.Get(e.Env, "PATH"), name)
+	if program == "" {
+		return nil, errors.New(name + " is not on PATH")
 	}
 	out := stream.Buffer{TailSize: maxAnswer}
 	cmd := exec.Command(program, slices.Concat(c.Global, args)...)

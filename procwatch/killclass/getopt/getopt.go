@@ -66,6 +66,13 @@ func Parse(args []string, spec string) Parsed { return parse(args, spec, true) }
 // Leading stops at the first operand, so Operands is a suffix of args.
 func Leading(args []string, spec string) Parsed { return parse(args, spec, false) }
 
+// Skip drops n operands, as a subcommand's name is, and takes in the options that lead the rest.
+func (p *Parsed) Skip(n int, spec string) {
+	more := Leading(p.Operands[min(n, len(p.Operands)):], spec)
+	p.Options = append(p.Options, more.Options...)
+	p.Operands = more.Operands
+}
+
 func parse(args []string, spec string, permute bool) (p Parsed) {
 	for i := 0; i < len(args); i++ {
 		arg := args[i]
@@ -136,4 +143,33 @@ func find(spec, given string) (name string, takes byte) {
 		return given, 0
 	}
 	return name, takes
+}
+
+// Shell reads the arguments of the shell called name. They end at a script's
+// name, so a -c after that is the script's. +x is reported as x, but +n, which
+// undoes -n, is not reported as n.
+func Shell(name string, args []string) Parsed {
+	dashed := slices.Clone(args)
+	for i, arg := range dashed {
+		if len(arg) > 1 && arg[0] == '+' {
+			dashed[i] = "-" + strings.ReplaceAll(arg[1:], "n", "e")
+		}
+	}
+	spec := "o> O> rcfile= init-file="
+	switch name {
+	case "ksh", "mksh":
+		spec = "o="
+	case "zsh":
+		spec = "o= emulate="
+	case "fish":
+		spec = "C|init-command= d|debug= f|features= o|debug-output= p|profile= profile-startup="
+	}
+	parsed := Leading(dashed, spec+" c|command")
+	parsed.Operands = args[len(args)-len(parsed.Operands):] // in which a + is no dash
+	return parsed
+}
+
+// IsShell reports whether name is that of a shell.
+func IsShell(name string) bool {
+	return slices.Contains([]string{"sh", "bash", "dash", "zsh", "ksh", "mksh", "ash", "fish", "csh", "tcsh", "rbash"}, name)
 }

@@ -43,31 +43,27 @@ func (x *evaluator) when(test outcome, body func() outcome) outcome {
 	if x.unsure || restsOnBranch || test.trace.Has(Guess) {
 		test.status = Undecided
 	}
-	saved := x.frame
-	mark := len(x.undo)
-	leaving := x.leaving
 	var result outcome
 	switch {
 	case test.status == Succeeded:
-		x.cause = x.cause.With(test.trace)
+		cause := x.cause
+		x.cause = cause.With(test.trace)
 		result = body()
-		x.cause = saved.cause
+		x.cause = cause
 	case test.status == Undecided:
+		mark := len(x.undo)
+		leaving := x.leaving
 		x.leaving = jump{}
 		result = body()
 		x.merge(mark)
 		x.leaving = leaving
 	case !x.inFile || test.trace.Has(Lookup):
-		x.leaving = jump{}
-		x.excluded = x.excluded.With(test.trace)
-		x.in = &stream{Value: x.in.Value, file: x.in.file}
-		x.out = nil
-		traps := len(x.traps)
-		body()
-		x.runTraps(traps)
-		x.rollback(mark)
-		x.frame = saved
-		x.leaving = leaving
+		x.subshell(func() outcome {
+			x.excluded = x.excluded.With(test.trace)
+			x.in = &stream{Value: x.in.Value, file: x.in.file}
+			x.out = nil
+			return body()
+		})
 	}
 	return result
 }

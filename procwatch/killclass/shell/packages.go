@@ -84,11 +84,7 @@ func isOwnCommand(manager, word string) bool {
 func parseScriptRun(manager string, args []string) (run scriptRun, ok bool) {
 	spec := managerOptions(manager)
 	o := getopt.Leading(args, spec)
-	next := func() {
-		more := getopt.Leading(o.Operands[1:], spec)
-		o.Options = append(o.Options, more.Options...)
-		o.Operands = more.Operands
-	}
+	next := func() { o.Skip(1, spec) }
 	startsWith := func(words string) bool { return len(o.Operands) > 0 && text.HasWord(words, o.Operands[0]) }
 	switch {
 	case manager == "npm": // it takes its options anywhere

@@ -10,6 +10,7 @@
 package shell
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -57,12 +58,7 @@ type Origin struct {
 }
 
 // First returns the lookup that o goes back to.
-func (o *Origin) First() *Origin {
-	if o.Root != nil {
-		return o.Root
-	}
-	return o
-}
+func (o *Origin) First() *Origin { return cmp.Or(o.Root, o) }
 
 // A Trace is a set of origins. It is never changed in place.
 type Trace []*Origin

@@ -81,21 +81,16 @@ func (x *evaluator) wrapper(c *Call, args []string) (outcome, bool) {
 		args = withTwoDashes(args)
 	}
 	o := getopt.Leading(args, w.options)
-	advance := func(n int) {
-		more := getopt.Leading(o.Operands[min(n, len(o.Operands)):], w.options)
-		o.Options = append(o.Options, more.Options...)
-		o.Operands = more.Operands
-	}
 	if w.verbs != "" && len(o.Operands) > 0 {
 		if !text.HasWord(w.verbs, o.Operands[0]) {
 			return outcome{}, false
 		}
-		advance(1)
+		o.Skip(1, w.options)
 	} else if w.verbs != "" && !o.Has(w.script) {
 		return outcome{}, false
 	}
 	if w.skip > 0 {
-		advance(w.skip)
+		o.Skip(w.skip, w.options)
 	}
 	argv := c.operands(o)
 	switch {

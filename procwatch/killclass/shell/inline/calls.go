@@ -36,6 +36,13 @@ func fill(format, placeholder string, args []string) value {
 	return one(strings.Join(parts, ""))
 }
 
+func join(v value, between string) value {
+	if !v.list || len(between) >= 8 {
+		return value{}
+	}
+	return one(strings.Join(v.items, between))
+}
+
 func negated(v value) value {
 	items := slices.Clone(v.strings())
 	for i := range items {
@@ -183,11 +190,9 @@ func (s *scanner) member(self value, receiver, name string) value {
 		}
 	case "join":
 		if s.language == Python {
-			self, first = first, self
+			return join(first, self.String())
 		}
-		if self.list && len(first.String()) < 8 {
-			return one(strings.Join(self.items, first.String()))
-		}
+		return join(self, first.String())
 	case "format":
 		return fill(self.String(), "{}", s.flatten(args).items)
 	}

@@ -196,7 +196,8 @@ func Substitute(re *regexp.Regexp, s, with string, all bool) (result string, n i
 	return b.String() + s[end:], len(matches), b.Len() <= MaxSize
 }
 
-func (c *sedCommand) selects(line string, n, last int) bool {
+// step moves a command's range on to the next line, and reports whether the command applies there.
+func (c *sedCommand) step(line string, n, last int) (applies bool) {
 	if c.open {
 		c.open = !c.to.matches(line, n, last)
 		return !c.negate
@@ -218,7 +219,7 @@ func runSed(commands []sedCommand, lines []string, quiet bool) (out []string, fi
 			if size > 4*MaxSize {
 				return nil, false
 			}
-			if !c.selects(line, n+1, len(lines)) {
+			if applies := c.step(line, n+1, len(lines)); !applies {
 				i = max(i, c.end)
 				continue
 			}

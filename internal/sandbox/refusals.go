@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// maxWitnessed bounds the paths that one session reports, and maxPerCall those of one tool call.
-	maxWitnessed, maxPerCall = 1024, 5
+	// maxRefusedPaths bounds the paths that one session reports, and maxPerCall those of one tool call.
+	maxRefusedPaths, maxPerCall = 1024, 5
 	// maxOutput is how much of each end of a call's output is searched.
 	maxOutput = 64 << 10
 )
@@ -32,7 +32,8 @@ func (p *planner) briefing() string {
 	}
 	var writable []string
 	for _, r := range policy.Rules {
-		if r.Access.Writes() && r.Path != p.plan.tempRule && r.Why != whyCache && !slices.Contains(p.req.Agent.StateDirs, r.Path) {
+		isHousekeeping := r.Path == p.plan.tempRule || r.Why == whyCache || slices.Contains(p.req.Agent.StateDirs, r.Path)
+		if r.Access.Writes() && !isHousekeeping {
 			writable = append(writable, r.Path)
 		}
 	}
@@ -57,9 +58,9 @@ func (p *planner) briefing() string {
 	return text + p.secretsBriefing() + " `agentrun why PATH|HOST` says what is open. If the sandbox refuses something that you need, do not retry or work round it: ask the user " + ask + "."
 }
 
-// Witness keeps the account of what a session's sandbox has refused, and explains that to the
+// Refusals keeps the account of what a session's sandbox has refused, and explains that to the
 // model. It is safe for concurrent use.
-type Witness struct {
+type Refusals struct {
 	Policy Policy
 	Home   string
 	Log    func(journal.Event)
@@ -72,7 +73,7 @@ type Witness struct {
 }
 
 // Refused takes in a refused connection.
-func (w *Witness) Refused(r proxy.Refusal) {
+func (w *Refusals) Refused(r proxy.Refusal) {
 	w.Log(RefusalEvent(r))
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -82,7 +83,7 @@ func (w *Witness) Refused(r proxy.Refusal) {
 
 // Explain returns what the model is told of a tool call that ran in dir: each path in its
 // output that the sandbox really denies, and each refused host that the call names.
-func (w *Witness) Explain(command, output, dir string) (remarks []string) {
+func (w *Refusals) Explain(command, output, dir string) (remarks []string) {
 	if len(output) > 2*maxOutput {
 		output = output[:maxOutput] + "\n" + output[len(output)-maxOutput:]
 	}
@@ -91,7 +92,7 @@ func (w *Witness) Explain(command, output, dir string) (remarks []string) {
 		if path == "" || len(remarks) == maxPerCall {
 			continue
 		}
-		if w.isNews(path) {
+		if w.notePath(path) {
 			w.Log(journal.Event{Kind: journal.KindFileRefused, Command: command, Path: path, Detail: path + " cannot be " + verb + "; " + fix})
 		}
 		remark := fmt.Sprintf("agentrun's sandbox does not let %s be %s. Do not retry or work round it. If the task needs it, ask the user to %s and start the session again.", path, verb, fix)
@@ -113,13 +114,14 @@ func (w *Witness) Explain(command, output, dir string) (remarks []string) {
 	return remarks
 }
 
-func (w *Witness) isNews(path string) bool {
+// notePath counts a refused path, and reports whether it is new.
+func (w *Refusals) notePath(path string) (isNew bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.paths == nil {
 		w.paths = map[string]bool{}
 	}
-	if w.paths[path] || len(w.paths) == maxWitnessed {
+	if w.paths[path] || len(w.paths) == maxRefusedPaths {
 		return false
 	}
 	w.paths[path] = true
@@ -157,7 +159,7 @@ func pathIn(line string) string {
 
 // deniedIn returns the path in a line of output, if the sandbox has refused what the file's
 // own permissions would have allowed; otherwise "". verb says how, and fix what opens it.
-func (w *Witness) deniedIn(line, command, dir string) (path, verb, fix string) {
+func (w *Refusals) deniedIn(line, command, dir string) (path, verb, fix string) {
 	saysDenied := errorPatterns().denied.MatchString(line)
 	if !saysDenied && !errorPatterns().missing.MatchString(line) {
 		return "", "", ""
@@ -170,8 +172,10 @@ func (w *Witness) deniedIn(line, command, dir string) (path, verb, fix string) {
 	access := w.Policy.AccessTo(at.path)
 	mayRead := unix.Access(at.path, unix.R_OK) == nil
 	mayWrite := unix.Access(existing(at.path), unix.W_OK) == nil
+	isSessionsOwn := w.Policy.IsPrivate(at.path) || holds("/proc", at.path)
+	isReadOnlyHere := access.Readable && mayRead && mayWrite
 	switch {
-	case named == "" || access.Writable || w.Policy.IsPrivate(at.path) || holds("/proc", at.path):
+	case named == "" || access.Writable || isSessionsOwn:
 	case !saysDenied: // what is in the host's /tmp, or in a hidden folder, seems not to be there
 		if mayRead && !access.Readable {
 			return at.path, "read", access.ToRead
@@ -180,7 +184,7 @@ func (w *Witness) deniedIn(line, command, dir string) (path, verb, fix string) {
 		return at.path, "written", access.ToWrite
 	case !access.Readable && mayRead:
 		return at.path, "read", access.ToRead + " (or --allow-write, to change it)"
-	case access.Readable && mayRead && mayWrite && !isRun(at, command):
+	case isReadOnlyHere && !isRun(at, command):
 		return at.path, "written", access.ToWrite
 	}
 	return "", "", ""
@@ -193,7 +197,7 @@ func isRun(at place, command string) bool {
 }
 
 // Summary counts what was refused, for the user; "" if nothing was.
-func (w *Witness) Summary() string {
+func (w *Refusals) Summary() string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	var counts []string

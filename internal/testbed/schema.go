@@ -1,11 +1,27 @@
-package model
+package testbed
 
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"regexp"
 	"strings"
+
+	"github.com/agentrun/agentrun/internal/verify/model"
 )
+
+// refusingBadSchemas refuses a schema that the real service would, before script, which may be nil, sees it.
+func refusingBadSchemas(script func(model.Request) model.Reply) func(model.Request) model.Reply {
+	if script == nil {
+		script = model.Steps()
+	}
+	return func(r model.Request) model.Reply {
+		if fault := schemaFault(r); fault != "" {
+			return model.APIError(http.StatusBadRequest, "invalid_request_error", fault)
+		}
+		return script(r)
+	}
+}
 
 // shape is what the services' limits concern in a schema.
 type shape struct {
@@ -19,7 +35,7 @@ type shape struct {
 
 // schemaFault returns why the real service would refuse the request's schema, or "".
 // Anthropic restricts the names of properties; OpenAI bounds depth and size.
-func (r Request) schemaFault() string {
+func schemaFault(r model.Request) string {
 	var root shape
 	_ = json.Unmarshal(r.Schema, &root) // a subschema that is no object counts for nothing
 	var keys []string
@@ -30,7 +46,7 @@ func (r Request) schemaFault() string {
 			keys = append(keys, key)
 		}
 	})
-	if r.Protocol == Messages {
+	if r.Protocol == model.Messages {
 		plain := regexp.MustCompile(`^[a-zA-Z0-9_.-]{1,64}$`)
 		for _, key := range keys {
 			if !plain.MatchString(key) {
