@@ -138,7 +138,7 @@ func openRunner(o *options.Options, run checkRun) (r ci.Runner, release func(), 
 		return r, nil, err
 	}
 	request := &planned.Spec
-	r = ci.Runner{Checks: request.Checks, Workspace: planned.Place.Workspace, Env: planned.Environment.Passed, LogDir: logDir(planned.Place.State)}
+	r = ci.Runner{Checks: request.Checks, Workspace: planned.Workspace, Env: planned.Passed, LogDir: logDir(planned.State)}
 	if request.Project.HasRefusedChecks && run.needsMore(request.Checks) {
 		r.Refusal = refusedOutside
 	} else if len(r.Checks) > 0 {
@@ -169,11 +169,11 @@ func confine(r ci.Runner, planned *preflight.Plan) (_ ci.Runner, release func(),
 		return r, func() {}, nil
 	}
 	var log *journal.Writer
-	if planned.Place.State != "" {
-		log = journal.Open(planned.Place.State, "", r.Workspace)
+	if planned.State != "" {
+		log = journal.Open(planned.State, "", r.Workspace)
 	}
 	r.NoProfile = planned.Sandbox.Policy.ConfinesFiles()
-	r.Wrap, release, err = planned.Sandbox.Enforce(planned.Place.State, log)
+	r.Wrap, release, err = planned.Sandbox.Enforce(planned.State, log)
 	return r, release, err
 }
 

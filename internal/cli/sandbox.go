@@ -119,7 +119,7 @@ func plansForWhy(o *options.Options) (plans []*preflight.Plan, err error) {
 		launch := request
 		launch.Agent = a.Name()
 		p, err := preflight.Make(ctx, launch)
-		if err == nil && p.Program.Missing == nil {
+		if err == nil && p.Missing == nil {
 			plans = append(plans, p)
 		}
 	}

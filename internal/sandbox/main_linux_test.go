@@ -220,7 +220,7 @@ func plainSession(t *testing.T) *session {
 }
 
 func (s *session) argv(argv ...string) []string {
-	request, _ := json.Marshal(s.Request)
+	request, _ := json.Marshal(s.Request) //nolint:staticcheck // its Spec has no interceptor, and so no function
 	return slices.Concat([]string{s.self, "monitor", string(request)}, argv)
 }
 

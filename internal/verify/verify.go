@@ -126,7 +126,7 @@ func (t *trial) prompt() string {
 // observe runs the agent and gathers the evidence.
 func (t *trial) observe(ctx context.Context, l *launcher.Launch) Evidence {
 	planned := l.Plan
-	installed := planned.Program.Missing == nil
+	installed := planned.Missing == nil
 	e := Evidence{TrustBypassed: planned.Command.BypassesTrust, PlannedVersion: l.Plan.Version, Trust: agent.TrustUnknown}
 	trust := make(chan agent.Trust, 1)
 	if q := planned.Command.HookQuery; q != nil && installed {

@@ -13,7 +13,8 @@ import (
 	"github.com/agentrun/agentrun/launcher/mode"
 )
 
-const MaxPrompt = 1 << 20 // characters
+// MaxPrompt is the most characters that codex takes in a prompt.
+const MaxPrompt = 1 << 20
 
 // draft adds the flags that go after the last subcommand.
 type draft struct {

@@ -44,10 +44,10 @@ func PlaceOptions(agentName string, ownArgs []string, r preflight.Report) {
 // TellWithheld names the withheld variables that the user has not yet been told of
 // in this workspace, if stderr is a terminal. retry is a command that passes one, NAME.
 func TellWithheld(p *preflight.Plan, retry string) {
-	if len(p.Environment.Withheld) == 0 || !terminal.IsTerminal(os.Stderr) {
+	if len(p.Withheld) == 0 || !terminal.IsTerminal(os.Stderr) {
 		return
 	}
-	if names := p.Place.State.Untold("withheld", p.Place.Workspace, p.Environment.Withheld); len(names) > 0 {
+	if names := p.State.Untold("withheld", p.Workspace, p.Withheld); len(names) > 0 {
 		voice.Say("these variables are withheld from the session: %s", strings.Join(names, ", "))
 		voice.Hint("to pass one: %s; each is named once in a workspace, and `agentrun preflight` lists them all", retry)
 	}
