@@ -37,8 +37,7 @@ type Batch struct {
 	// formerKeys has each item's key without the files that the agent's arguments
 	// name, as the first release stored it. It is nil if they name none.
 	formerKeys []string
-	faults     map[int]*results.Error // by item
-	copies     input.Spool            // the copied fields, by id
+	copies     input.Spool // the copied fields, by id
 	remarks    remarks
 	chunks     chunking
 	// twins has, by the id of an item that is to be asked, the ids of those identical to it.
@@ -53,8 +52,9 @@ type Batch struct {
 // item is what a batch remembers of one between its readings of the input.
 type item struct {
 	id, key      string
-	number       int   // of its first task, among those of the whole input
-	pieces       int32 // more than 1 if it is cut into chunks
+	fault        *results.Error // why it cannot be sent
+	number       int            // of its first task, among those of the whole input
+	pieces       int32          // more than 1 if it is cut into chunks
 	picked, redo bool
 	ask          bool // Resume has found that it needs a row of its own
 }
@@ -84,7 +84,8 @@ func Open(o Options) (*Batch, error) {
 	if err := o.checkOutputs(); err != nil {
 		return nil, err
 	}
-	b := &Batch{Options: o, faults: map[int]*results.Error{}}
+	b := &Batch{Options: o, remarks: remarks{byID: map[string][]string{}},
+		chunks: chunking{byID: map[string]*assembly{}, unjoinable: map[string]bool{}}}
 	if err := b.openDerived(); err != nil {
 		return nil, err
 	}
@@ -108,7 +109,7 @@ func Open(o Options) (*Batch, error) {
 		err = b.Pick.apply(b.items)
 	}
 	if err == nil && b.DryRun {
-		err = b.rehearse()
+		err = b.findFaults()
 	}
 	if err != nil {
 		b.Close()
@@ -134,9 +135,6 @@ func (b *Batch) survey() error {
 				read.Where, read.ID, earlier)
 		}
 		pieces, fault := b.countPieces(read)
-		if fault != nil {
-			b.faults[len(b.items)] = b.faultOf(fault)
-		}
 		identity := b.identity(read, pieces)
 		if b.Job.ArgFiles != "" {
 			b.formerKeys = append(b.formerKeys, formerKey(identity))
@@ -148,7 +146,7 @@ func (b *Batch) survey() error {
 				return err
 			}
 		}
-		b.items = append(b.items, item{id: id, key: b.key(identity), number: tasks, pieces: pieces})
+		b.items = append(b.items, item{id: id, key: b.key(identity), fault: b.faultOf(fault), number: tasks, pieces: pieces})
 		tasks += int(pieces)
 		numbers[id] = len(b.items)
 	}
@@ -170,7 +168,7 @@ func (b *Batch) sumUp() {
 	var unusable tally
 	cut := 0
 	chunks := 0
-	for i, it := range b.items {
+	for _, it := range b.items {
 		if !it.picked {
 			continue
 		}
@@ -183,8 +181,8 @@ func (b *Batch) sumUp() {
 			cut++
 			chunks += int(it.pieces)
 		}
-		if fault := b.faults[i]; fault != nil {
-			unusable.add(it.id + ": " + fault.Message)
+		if it.fault != nil {
+			unusable.add(it.id + ": " + it.fault.Message)
 		}
 	}
 	b.Digest = hex.EncodeToString(digest.Sum(nil))

@@ -3,7 +3,7 @@ package batch
 import (
 	"encoding/json"
 	"fmt"
-	"iter"
+	"slices"
 	"strings"
 	"sync"
 
@@ -26,66 +26,59 @@ type chunking struct {
 	texts   input.Spool    // the chunks of each item, by its id
 	schema  *schema.Schema // the user's, for the joined answers; nil for plain text
 
-	mu     sync.Mutex
-	byID   map[string]*assembly
-	ready  []*assembly
-	spoilt map[string]bool // the keys of the items whose chunks' answers cannot be joined
+	mu         sync.Mutex
+	byID       map[string]*assembly
+	ready      []*assembly
+	unjoinable map[string]bool // the keys of the items whose chunks' answers cannot be joined
 }
 
 // assembly is an item whose chunks are being asked.
 type assembly struct {
 	item
-	render   func(text string) (string, error) // gives its prompt with another text in place of its own
-	open     int                               // the chunks that have not ended
-	settling bool                              // all have been answered, and the task that settles their conflicts is under way
-	spent    results.Row                       // the attempts, usage, cost and model of this run
-	failed   *results.Row                      // of the first chunk that failed
+	chunkKeys []string                          // in their order
+	render    func(text string) (string, error) // gives its prompt with another text in place of its own
+	open      int                               // the chunks that have not ended
+	settling  bool                              // all have been answered, and the task that settles their conflicts is under way
+	spent     results.Row                       // the attempts, usage, cost and model of this run
+	failed    *results.Row                      // of the first chunk that failed
 }
-
-// chunkIdentity is what the key of an item's nth chunk is made from, counted from 0.
-func chunkIdentity(it item, n int) string { return fmt.Sprintf("\x00chunk %d of %s", n, it.key) }
 
 // storedID is the id of a chunk's answer. It starts with the item's key, so that it outlasts a change of name.
 func storedID(itemKey, chunkKey string) string { return itemKey + "/" + chunkKey }
 
-// chunkTasks begins an item's assembly, and yields the chunks that have no answer.
-func (b *Batch) chunkTasks(it item, content *input.Content, pieces []input.Piece) iter.Seq2[job.Task, error] {
-	return func(yield func(job.Task, error) bool) {
-		var tasks []job.Task
-		var chunks []chunk.Chunk
-		for n, piece := range pieces {
-			chunks = append(chunks, piece.Chunk)
-			task := job.Task{ID: it.id, Number: it.number + n, Redo: it.redo, Material: job.Material{Identity: chunkIdentity(it, n), Partial: true}}
-			task.Key = b.key(task.Identity)
-			if it.redo || !b.chunks.answers.Done(storedID(it.key, task.Key), task.Key) {
-				tasks = append(tasks, task)
-			}
-		}
-		encoded, _ := json.Marshal(chunks) // they have only strings and numbers
-		if err := b.chunks.texts.Put(it.id, encoded); err != nil {
-			yield(job.Task{}, err)
-			return
-		}
-		b.chunks.begin(&assembly{item: it, render: content.Renderer(), open: len(tasks)})
-		for _, task := range tasks {
-			if !yield(b.fill(task, content, pieces[task.Number-it.number])) {
-				return
-			}
+// emitChunks begins an item's assembly, and passes to emit the tasks of the chunks that have no answer.
+func (b *Batch) emitChunks(it item, content *input.Content, pieces []input.Piece, emit func(job.Task) error) error {
+	c := &b.chunks
+	a := &assembly{item: it, render: content.Renderer()}
+	var tasks []job.Task
+	var chunks []chunk.Chunk
+	for n, piece := range pieces {
+		task := job.Task{ID: it.id, Number: it.number + n, Redo: it.redo,
+			Material: job.Material{Identity: fmt.Sprintf("\x00chunk %d of %s", n, it.key), Partial: true}}
+		task.Key = b.key(task.Identity)
+		a.chunkKeys = append(a.chunkKeys, task.Key)
+		chunks = append(chunks, piece.Chunk)
+		if it.redo || !c.answers.Done(storedID(it.key, task.Key), task.Key) {
+			tasks = append(tasks, task)
 		}
 	}
-}
-
-func (c *chunking) begin(a *assembly) {
+	encoded, _ := json.Marshal(chunks) // they have only strings and numbers
+	if err := c.texts.Put(it.id, encoded); err != nil {
+		return err
+	}
+	a.open = len(tasks)
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.byID == nil {
-		c.byID = map[string]*assembly{}
-		c.spoilt = map[string]bool{}
-	}
 	c.byID[a.id] = a
 	if a.open == 0 {
 		c.ready = append(c.ready, a)
 	}
+	c.mu.Unlock()
+	for _, task := range tasks {
+		if err := emit(b.fill(task, content, pieces[task.Number-it.number])); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // assemblyOf returns nil for an item that is asked whole.
@@ -96,8 +89,7 @@ func (c *chunking) assemblyOf(id string) *assembly {
 }
 
 // recordPart takes the row of a chunk, or of the task that settles conflicts. It returns the item's row, once there is one.
-func (b *Batch) recordPart(a *assembly, row results.Row) (whole *results.Row, err error) {
-	c := &b.chunks
+func (c *chunking) recordPart(a *assembly, row results.Row) (whole *results.Row, err error) {
 	if !a.settling && row.Error == nil {
 		stored := row
 		stored.ID = storedID(a.key, row.Key)
@@ -112,7 +104,7 @@ func (b *Batch) recordPart(a *assembly, row results.Row) (whole *results.Row, er
 		return c.end(a, row), nil
 	}
 	if row.Error != nil && a.failed == nil {
-		row.Error = &results.Error{Class: row.Error.Class, Message: fmt.Sprintf("chunk %d of %d: %s", b.chunkNumber(a.item, row.Key), a.pieces, row.Error.Message)}
+		row.Error = &results.Error{Class: row.Error.Class, Message: fmt.Sprintf("chunk %d of %d: %s", slices.Index(a.chunkKeys, row.Key)+1, a.pieces, row.Error.Message)}
 		a.failed = &row
 	}
 	a.open--
@@ -124,16 +116,6 @@ func (b *Batch) recordPart(a *assembly, row results.Row) (whole *results.Row, er
 	}
 	c.ready = append(c.ready, a)
 	return nil, nil
-}
-
-// chunkNumber returns, from 1, which of an item's chunks has this key.
-func (b *Batch) chunkNumber(it item, key string) int {
-	for n := range int(it.pieces) {
-		if b.key(chunkIdentity(it, n)) == key {
-			return n + 1
-		}
-	}
-	return 0
 }
 
 // end makes the item's row of its last one, with what all have spent. c.mu is held.
@@ -161,7 +143,7 @@ func (b *Batch) tidyChunks() error {
 	}
 	left, err := b.chunks.answers.Discard(func(id string) bool {
 		itemKey, _, _ := strings.Cut(id, "/")
-		return finished[itemKey] || b.chunks.spoilt[itemKey]
+		return finished[itemKey] || b.chunks.unjoinable[itemKey]
 	})
 	if left > 0 {
 		b.Notes = append(b.Notes, fmt.Sprintf("the answers for %d chunks of unfinished items are kept in %s, and will not be paid for again", left, results.ChunksPath(b.Out)))

@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -33,10 +34,10 @@ func (b *Batch) FollowUps(count func(results.Row)) (tasks []job.Task, err error)
 		}
 		c.mu.Lock()
 		// A joined answer that is invalid would be so again, so the next run asks for the chunks anew.
-		c.spoilt[a.key] = row.Error != nil
+		c.unjoinable[a.key] = row.Error != nil
 		whole := c.end(a, row)
 		c.mu.Unlock()
-		if err := b.recordItem(*whole, b.file.Post, withoutSpending(count)); err != nil {
+		if err := b.recordItem(*whole, withoutSpending(count)); err != nil {
 			return nil, err
 		}
 	}
@@ -54,13 +55,11 @@ func (b *Batch) answeredChunks(a *assembly) (parts []chunk.Part, err error) {
 		return nil, err
 	}
 	for n, text := range chunks {
-		row, _, err := b.chunks.answers.Row(storedID(a.key, b.key(chunkIdentity(a.item, n))))
+		row, _, err := b.chunks.answers.Row(storedID(a.key, a.chunkKeys[n]))
 		if err != nil {
 			return nil, err
 		}
-		if a.spent.Model == "" {
-			a.spent.Model = row.Model
-		}
+		a.spent.Model = cmp.Or(a.spent.Model, row.Model)
 		parts = append(parts, chunk.Part{Chunk: text, Output: row.Output, Evidence: row.Evidence})
 	}
 	return parts, nil
@@ -105,7 +104,7 @@ func (b *Batch) join(a *assembly, parts []chunk.Part) (*job.Task, results.Row) {
 // withoutSpending is for the row of an item whose chunks have each been counted with what they spent.
 func withoutSpending(count func(results.Row)) func(results.Row) {
 	return func(row results.Row) {
-		row.Usage = results.Usage{}
+		row.Usage = driver.Usage{}
 		row.CostUSD = nil
 		count(row)
 	}

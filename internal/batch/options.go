@@ -3,6 +3,7 @@ package batch
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/queue"
 	"github.com/agentrun/agentrun/internal/batch/results"
+	"github.com/agentrun/agentrun/internal/batch/review"
 	"github.com/agentrun/agentrun/internal/batch/runner"
 	"github.com/agentrun/agentrun/internal/batch/schema"
 )
@@ -38,9 +40,6 @@ type Options struct {
 // Stdout is the Out that prints the rows in input order, and keeps nothing to resume from.
 const Stdout = "-"
 
-// resumable reports whether the rows go to a file.
-func (o Options) resumable() bool { return o.Out != "" && o.Out != Stdout }
-
 func (o Options) checkOutputs() error {
 	outputs := [][2]string{{"--csv", o.CSV}, {"--xlsx", o.XLSX}, {"--html", o.HTML}, {"--out", o.Out}}
 	for i, output := range outputs {
@@ -67,7 +66,7 @@ func (b *Batch) openDerived() (err error) {
 		b.csv, err = results.OpenCSV(b.CSV)
 	}
 	if err == nil && b.HTML != "" {
-		b.html, err = openReview(b.HTML)
+		b.html, err = results.OpenDerived(b.HTML, "--html", "review page", func(file *io.SectionReader) bool { return review.IsPage(file) })
 	}
 	if err == nil && b.XLSX != "" {
 		b.xlsx, err = results.OpenXLSX(b.XLSX)
@@ -80,7 +79,8 @@ func sameFile(a, b string) bool {
 	infoB, errB := os.Stat(b)
 	absA, _ := filepath.Abs(a)
 	absB, _ := filepath.Abs(b)
-	return absA == absB || (errA == nil && errB == nil && os.SameFile(infoA, infoB))
+	bothExist := errA == nil && errB == nil
+	return absA == absB || (bothExist && os.SameFile(infoA, infoB))
 }
 
 // readJob completes b.Job from the files that the options name, and returns the prompt.

@@ -49,7 +49,8 @@ func (p Pick) apply(items []item) error {
 	}
 	var picked []int
 	for i, it := range items {
-		if p.Shard.Has(it.id) && (len(p.Only) == 0 || only[i] || redo[i]) {
+		isNamed := len(p.Only) == 0 || only[i] || redo[i]
+		if isNamed && p.Shard.Has(it.id) {
 			picked = append(picked, i)
 		}
 	}
@@ -65,7 +66,8 @@ func (p Pick) apply(items []item) error {
 		picked = picked[:min(len(picked), max(p.Limit, p.Sample))]
 	}
 	for _, i := range picked {
-		items[i].picked, items[i].redo = true, redo[i]
+		items[i].picked = true
+		items[i].redo = redo[i]
 	}
 	return nil
 }

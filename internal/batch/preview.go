@@ -11,6 +11,7 @@ import (
 	"github.com/rivo/uniseg"
 
 	"github.com/agentrun/agentrun/internal/batch/driver"
+	"github.com/agentrun/agentrun/internal/batch/input"
 	"github.com/agentrun/agentrun/internal/redact"
 )
 
@@ -23,7 +24,7 @@ func (b *Batch) Preview(w io.Writer) error {
 	if b.Count < len(b.items) {
 		b.Notes = append(b.Notes, fmt.Sprintf("the whole input has %d items", len(b.items)))
 	}
-	if b.resumable() {
+	if b.Out != "" && b.Out != Stdout {
 		if err := b.Resume(); err != nil {
 			return err
 		}
@@ -75,7 +76,7 @@ func (r reasons) lines(state string) (lines []string) {
 func (b *Batch) standing() ([]string, error) {
 	toDo := reasons{}
 	unusable := reasons{}
-	for i, it := range b.items {
+	for _, it := range b.items {
 		done := b.file.Done(it.id, it.key)
 		if !it.picked || (done && !it.redo) {
 			continue
@@ -84,8 +85,8 @@ func (b *Batch) standing() ([]string, error) {
 		switch {
 		case err != nil:
 			return nil, err
-		case b.faults[i] != nil:
-			unusable.add(b.faults[i].Message, it.id)
+		case it.fault != nil:
+			unusable.add(it.fault.Message, it.id)
 		case !it.ask:
 			toDo.add("identical to another item, and not asked again", it.id)
 		case done:
@@ -103,40 +104,31 @@ func (b *Batch) standing() ([]string, error) {
 }
 
 // firstPrompt shows the first item that would be asked, or else the first that could be.
-func (b *Batch) firstPrompt() ([]string, error) {
-	first := -1
-	for i, it := range b.items {
-		if it.picked && b.faults[i] == nil && (first < 0 || (it.ask && !b.items[first].ask)) {
-			first = i
-		}
+func (b *Batch) firstPrompt() (lines []string, err error) {
+	canBeAsked := func(it item) bool { return it.picked && it.fault == nil }
+	first := slices.IndexFunc(b.items, func(it item) bool { return canBeAsked(it) && it.ask })
+	if first < 0 {
+		first = slices.IndexFunc(b.items, canBeAsked)
 	}
 	if first < 0 {
 		return nil, nil
 	}
-	for read, err := range b.reread(func(it item) bool { return it.id == b.items[first].id }) {
+	err = b.reread(func(it item) bool { return it.id == b.items[first].id }, func(read input.Item, _ *item) error {
+		content, pieces, err := b.cut(read)
 		if err != nil {
-			return nil, err
-		}
-		content, pieces, err := b.cut(read.Item)
-		if err != nil {
-			return nil, err
+			return err
 		}
 		prompt, attached, err := content.Request(b.reading, pieces[0])
-		lines := append([]string{fmt.Sprintf("first prompt (id %.200q):", read.ID)}, screenful(prompt)...)
+		lines = append([]string{fmt.Sprintf("first prompt (id %.200q):", read.ID)}, screenful(prompt)...)
 		if len(attached) > 0 {
-			lines = append(lines, attachedLine(attached))
+			lines = append(lines, fmt.Sprintf("attached to it: %d files of %d bytes in all, the first being %s", len(attached), driver.SizeOf(attached), attached[0].MediaType))
 		}
-		return lines, err
+		return err
+	})
+	if err == nil && lines == nil {
+		return nil, errInputChanged
 	}
-	return nil, errInputChanged
-}
-
-func attachedLine(attached []driver.Attachment) string {
-	size := 0
-	for _, file := range attached {
-		size += len(file.Data)
-	}
-	return fmt.Sprintf("attached to it: %d files of %d bytes in all, the first being %s", len(attached), size, attached[0].MediaType)
+	return lines, err
 }
 
 // screenful returns the lines of text, safe for a terminal. If they would fill more than a

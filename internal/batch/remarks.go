@@ -19,9 +19,6 @@ func (r *remarks) add(id string, notes ...string) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.byID == nil {
-		r.byID = map[string][]string{}
-	}
 	earlier := r.byID[id]
 	if len(earlier) == 0 {
 		r.items.add(id + ": " + notes[0])

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 
 	"github.com/agentrun/agentrun/internal/batch/results"
+	"github.com/agentrun/agentrun/internal/disk"
 )
 
 // Resume locks the output, gives each item any answer that it has had, and sets Done.
@@ -98,7 +99,7 @@ func (b *Batch) assign() {
 		first, isTwin := askedAs[it.key]
 		switch {
 		case !it.picked:
-		case b.faults[i] != nil:
+		case it.fault != nil:
 			b.items[i].ask = true
 		case !it.redo && b.file.Done(it.id, it.key):
 			b.Done++
@@ -131,8 +132,7 @@ func (b *Batch) settleLeft() error {
 		b.Notes = append(b.Notes, fmt.Sprintf("--prune would remove %d rows of items that are not in this input", left))
 	default:
 		b.Notes = append(b.Notes, fmt.Sprintf("--prune removes %d rows of items that are not in this input", left))
-		_, err := b.file.DropLeft(func(results.Row) bool { return true })
-		return err
+		return b.file.DropLeft(func(results.Row) bool { return true })
 	}
 	return nil
 }
@@ -149,7 +149,7 @@ func (b *Batch) dropRenamed() error {
 		}
 	}
 	leftIDs := map[string][]string{} // by the file's own name
-	_, err := b.file.DropLeft(func(row results.Row) bool {
+	err := b.file.DropLeft(func(row results.Row) bool {
 		if places[physical(row.ID)] {
 			return true
 		}
@@ -161,10 +161,10 @@ func (b *Batch) dropRenamed() error {
 		return err
 	}
 	keys, err := b.keysUnder(leftIDs, replacing)
-	if err == nil {
-		_, err = b.file.DropLeft(func(row results.Row) bool { return keys[row.Key] })
+	if err != nil {
+		return err
 	}
-	return err
+	return b.file.DropLeft(func(row results.Row) bool { return keys[row.Key] })
 }
 
 // keysUnder returns the keys that these items would have under the ids that end in their own file's name.
@@ -191,9 +191,5 @@ func (b *Batch) keysUnder(ids map[string][]string, items map[string]item) (map[s
 
 // physical returns the one name that a file has, however the way to its folder is spelled.
 func physical(path string) string {
-	path, _ = filepath.Abs(path)
-	if dir, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
-		return filepath.Join(dir, filepath.Base(path))
-	}
-	return path
+	return filepath.Join(disk.Physical(filepath.Dir(path)), filepath.Base(path))
 }

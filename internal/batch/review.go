@@ -2,7 +2,6 @@ package batch
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"io"
 	"iter"
@@ -21,11 +20,6 @@ const (
 	maxPicturesInRow = 10
 	maxPictureBytes  = 40 << 20 // of all rows together
 )
-
-// openReview returns the file at path for the page. It must be new, empty, or an earlier page.
-func openReview(path string) (*results.Derived, error) {
-	return results.OpenDerived(path, "--html", "review page", func(file *io.SectionReader) bool { return review.IsPage(file) })
-}
 
 // writeReview writes the page of --html. Rows do not store their sources, so it reads the input once more.
 func (b *Batch) writeReview() error {
@@ -77,16 +71,12 @@ func reviewRow(row results.Row) review.Row {
 	}
 	shown.Error = fmt.Sprintf("%s: %s", row.Error.Class, row.Error.Message)
 	if row.Error.Class == driver.Unsupported {
-		shown.Output = rejectedOutput(row.Raw)
+		// The reply has failed only for its quotes, so a person can judge its values.
+		reply, _ := schema.Unwrap(row.Raw)
+		answer, _ := evidence.Split(reply)
+		shown.Output = answer.Output
 	}
 	return shown
-}
-
-// rejectedOutput returns the values of a reply that failed for its quotes, so that a person can judge them. It may be nil.
-func rejectedOutput(raw string) json.RawMessage {
-	reply, _ := schema.Unwrap(raw)
-	answer, _ := evidence.Split(reply)
-	return answer.Output
 }
 
 // addSource gives a row the text and the pictures of its item, or else returns why it cannot.
@@ -101,7 +91,8 @@ func (r *reviewer) addSource(shown *review.Row, row results.Row) (why string) {
 		return "this row is from an earlier prompt or text"
 	}
 	// Reading such an item again would only repeat its fault, which may be a timeout.
-	if row.Error != nil && row.Attempts == 0 && (row.Error.Class == driver.BadInput || row.Error.Class == driver.TooLong) {
+	neverAsked := row.Error != nil && row.Attempts == 0
+	if neverAsked && (row.Error.Class == driver.BadInput || row.Error.Class == driver.TooLong) {
 		return "this item could not be sent"
 	}
 	read := r.advanceTo(index)

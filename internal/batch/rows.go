@@ -19,47 +19,38 @@ func (b *Batch) FailedBefore(task job.Task) bool {
 	return b.file.Failed(task.ID, task.Key)
 }
 
-// Record returns once the row of a task, and those of the items identical to it, are
-// on disk. It passes each to count; for a chunk, that is a row with no status. It is safe for concurrent use.
+// Record writes the row of a task, and those of the items identical to it, as [results.File.Post] does: a slow disk
+// must not hold up the agents. It passes each to count; for a chunk, that is a row with no status. It is safe for concurrent use.
 func (b *Batch) Record(row results.Row, count func(results.Row)) error {
-	return b.record(row, b.file.Append, count)
-}
-
-func (b *Batch) record(row results.Row, write func(results.Row) error, count func(results.Row)) error {
 	a := b.chunks.assemblyOf(row.ID)
 	if a == nil {
-		return b.recordItem(row, write, count)
+		return b.recordItem(row, count)
 	}
 	spent := results.Row{}.Plus(row)
 	if row.Error != nil {
 		spent.Model = "" // which did not answer
 	}
 	count(spent)
-	whole, err := b.recordPart(a, row)
+	whole, err := b.chunks.recordPart(a, row)
 	if whole == nil {
 		return err
 	}
-	return b.recordItem(*whole, write, withoutSpending(count))
+	return b.recordItem(*whole, withoutSpending(count))
 }
 
-func (b *Batch) recordItem(row results.Row, write func(results.Row) error, count func(results.Row)) (err error) {
+func (b *Batch) recordItem(row results.Row, count func(results.Row)) (err error) {
 	row.Model = cmp.Or(row.Model, b.Job.Model)
 	row.Notes = b.remarks.take(row.ID)
 	rows := []results.Row{row}
 	for _, id := range b.twins[row.ID] {
 		rows = append(rows, row.Twin(id))
 	}
-	for i, row := range rows {
+	for _, row := range rows {
 		row.Input, err = b.copies.Get(row.ID)
 		if err != nil {
 			return err
 		}
-		// The wait for the last row to reach the disk serves them all.
-		put := b.file.Post
-		if i == len(rows)-1 {
-			put = write
-		}
-		if err := put(row); err != nil {
+		if err := b.file.Post(row); err != nil {
 			return err
 		}
 		count(row)

@@ -11,40 +11,21 @@ import (
 	"github.com/agentrun/agentrun/internal/batch/progress"
 	"github.com/agentrun/agentrun/internal/batch/queue"
 	"github.com/agentrun/agentrun/internal/batch/results"
+	"github.com/agentrun/agentrun/internal/batch/runner"
 	"github.com/agentrun/agentrun/internal/diag"
 )
 
-// The exit statuses of a batch.
-const (
-	ExitDone    = 0
-	ExitFailed  = 1  // some items failed
-	ExitStopped = 75 // stopped early; the same command resumes
-)
-
-// Attempt makes one attempt at a task, as a pool of the runner package does.
-type Attempt func(context.Context, job.Task) (job.Outcome, error)
-
-// Run does the pending tasks and calls Finish. It returns nil if every item has
-// its row. Closing interrupt gives the attempts under way a moment to finish;
-// the end of ctx does not.
-func (b *Batch) Run(ctx context.Context, interrupt <-chan struct{}, try Attempt, meter *progress.Meter) *diag.Problem {
-	finished := make(chan struct{})
-	defer close(finished)
-	go func() {
-		select {
-		case <-interrupt:
-			b.Interrupt()
-		case <-finished:
-		}
-	}()
+// Run does the pending tasks on a pool, and calls Finish. It returns nil if every item has its
+// row. The end of interrupt gives the attempts under way a moment to finish; that of ctx does not.
+func (b *Batch) Run(ctx, interrupt context.Context, pool *runner.Pool, meter *progress.Meter) *diag.Problem {
+	defer context.AfterFunc(interrupt, b.Interrupt)()
 	stop := queue.Run(ctx, b.Pending(), queue.Config{
 		Jobs: b.Jobs, Limits: b.Limits,
-		Try: try, Interrupt: interrupt,
+		Try: pool.Try, Interrupt: interrupt.Done(),
 		FailedBefore: b.FailedBefore,
 		FollowUps:    func() ([]job.Task, error) { return b.FollowUps(meter.Add) },
 		Record: func(row results.Row) error {
-			// A slow disk must not hold up the agents.
-			if err := b.record(row, b.file.Post, meter.Add); err != nil {
+			if err := b.Record(row, meter.Add); err != nil {
 				return err
 			}
 			if b.Out == Stdout {
@@ -58,15 +39,4 @@ func (b *Batch) Run(ctx context.Context, interrupt <-chan struct{}, try Attempt,
 		},
 	})
 	return cmp.Or(stop, b.Finish())
-}
-
-// ExitCode returns the exit status of a run.
-func ExitCode(totals progress.Totals, stopped bool) int {
-	switch {
-	case stopped, totals.Left() > 0:
-		return ExitStopped
-	case totals.Failures() > 0:
-		return ExitFailed
-	}
-	return ExitDone
 }

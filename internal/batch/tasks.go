@@ -16,71 +16,65 @@ import (
 
 var (
 	errInputChanged = errors.New("the input changed during the run")
-	errInterrupted  = errors.New("interrupted")
+	errEnough       = errors.New("no more tasks are wanted")
 )
 
 // Interrupt ends the reading of a document, and of all later ones. It is safe for concurrent use.
-func (b *Batch) Interrupt() { b.stopReading(errInterrupted) }
+func (b *Batch) Interrupt() { b.stopReading(errors.New("interrupted")) }
 
 // Pending reads the input again, and yields the tasks that are to be asked, in input order: one
 // for an item, or for each of its chunks. Record may be called meanwhile. A record that is not
 // what Open found is an error; a file that is not is passed over, and Finish tells of it.
 func (b *Batch) Pending() iter.Seq2[job.Task, error] {
 	return func(yield func(job.Task, error) bool) {
-		for read, err := range b.reread(func(it item) bool { return it.ask }) {
-			if err != nil {
-				yield(job.Task{}, err)
-				return
+		emit := func(task job.Task) error {
+			// After an interrupt, that may be the task's only fault.
+			if err := context.Cause(b.reading); err != nil {
+				return err
 			}
-			for task, err := range b.tasks(read) {
-				if !yield(task, err) || err != nil {
-					return
-				}
+			if !yield(task, nil) {
+				return errEnough
 			}
+			return nil
+		}
+		err := b.reread(func(it item) bool { return it.ask }, func(read input.Item, it *item) error { return b.emitTasks(read, *it, emit) })
+		if err != nil && err != errEnough {
+			yield(job.Task{}, err)
 		}
 	}
 }
 
-// reading is an item that has been read again, and is what it was.
-type reading struct {
-	input.Item
-	index int
-}
-
-// reread yields the wanted items.
-func (b *Batch) reread(wanted func(item) bool) iter.Seq2[reading, error] {
-	return func(yield func(reading, error) bool) {
-		end := len(b.items)
-		for end > 0 && !wanted(b.items[end-1]) {
-			end--
+// reread visits each wanted item that is still what Open found. It stops at the first error.
+func (b *Batch) reread(wanted func(item) bool, visit func(input.Item, *item) error) error {
+	end := len(b.items)
+	for end > 0 && !wanted(b.items[end-1]) {
+		end--
+	}
+	count := 0
+	for read, err := range b.source.Items() {
+		if count == end {
+			return nil
 		}
-		index := -1
-		for read, err := range b.source.Items() {
-			index++
-			if index == end {
-				return
+		it := &b.items[count]
+		count++
+		switch {
+		case err != nil:
+			return fmt.Errorf("%w: %w", errInputChanged, err)
+		case !wanted(*it):
+		case b.isUnchanged(read, *it):
+			if err := visit(read, it); err != nil {
+				return err
 			}
-			if err != nil {
-				yield(reading{}, fmt.Errorf("%w: %w", errInputChanged, err))
-				return
-			}
-			switch it := b.items[index]; {
-			case !wanted(it):
-			case b.isUnchanged(read, it):
-				if !yield(reading{read, index}, nil) {
-					return
-				}
-			case b.source.Name() == "":
-				b.changed.add(it.id)
-			default:
-				yield(reading{}, fmt.Errorf("%w: %s is not the record that was there", errInputChanged, read.Where))
-				return
-			}
-		}
-		if index+1 < end {
-			yield(reading{}, fmt.Errorf("%w: %s has %d records, and had %d", errInputChanged, b.source.Name(), index+1, len(b.items)))
+		case b.source.Name() == "":
+			b.changed.add(it.id)
+		default:
+			return fmt.Errorf("%w: %s is not the record that was there", errInputChanged, read.Where)
 		}
 	}
+	if count < end {
+		return fmt.Errorf("%w: %s has %d records, and had %d", errInputChanged, b.source.Name(), count, len(b.items))
+	}
+	return nil
 }
 
 // isUnchanged reports whether an item that has been read again is what Open found.
@@ -97,33 +91,29 @@ func (b *Batch) identity(read input.Item, pieces int32) string {
 	return read.Identity
 }
 
-// tasks yields those of one item that have no answer.
-func (b *Batch) tasks(read reading) iter.Seq2[job.Task, error] {
-	return func(yield func(job.Task, error) bool) {
-		it := b.items[read.index]
-		task := job.Task{ID: it.id, Key: it.key, Number: it.number, Redo: it.redo, Fault: b.faults[read.index]}
-		if task.Fault != nil {
-			yield(task, nil)
-			return
-		}
-		content, pieces, err := b.cut(read.Item)
-		switch {
-		case err != nil:
-			task.Fault = b.faultOf(err)
-			yield(task, context.Cause(b.reading))
-		case len(pieces) != int(it.pieces):
-			b.changed.add(it.id)
-		case len(pieces) == 1:
-			b.remarks.add(it.id, content.Notes...)
-			if read.Prompt == "" {
-				task.Identity = read.Identity
-			}
-			yield(b.fill(task, content, pieces[0]))
-		default:
-			b.remarks.add(it.id, content.Notes...)
-			b.chunkTasks(it, content, pieces)(yield)
-		}
+// emitTasks passes to emit the tasks of one item that have no answer.
+func (b *Batch) emitTasks(read input.Item, it item, emit func(job.Task) error) error {
+	task := job.Task{ID: it.id, Key: it.key, Number: it.number, Redo: it.redo, Fault: it.fault}
+	if task.Fault != nil {
+		return emit(task)
 	}
+	content, pieces, err := b.cut(read)
+	if err != nil {
+		task.Fault = b.faultOf(err)
+		return emit(task)
+	}
+	if len(pieces) != int(it.pieces) {
+		b.changed.add(it.id)
+		return nil
+	}
+	b.remarks.add(it.id, content.Notes...)
+	if len(pieces) > 1 {
+		return b.emitChunks(it, content, pieces, emit)
+	}
+	if read.Prompt == "" {
+		task.Identity = read.Identity
+	}
+	return emit(b.fill(task, content, pieces[0]))
 }
 
 func (b *Batch) cut(read input.Item) (*input.Content, []input.Piece, error) {
@@ -135,23 +125,22 @@ func (b *Batch) cut(read input.Item) (*input.Content, []input.Piece, error) {
 	return content, pieces, err
 }
 
-// fill gives a task its request, or its fault. The only error is an interrupt.
-func (b *Batch) fill(task job.Task, content *input.Content, piece input.Piece) (job.Task, error) {
+// fill gives a task its request, or its fault.
+func (b *Batch) fill(task job.Task, content *input.Content, piece input.Piece) job.Task {
 	var err error
 	task.Prompt, task.Attachments, err = content.Request(b.reading, piece)
-	if err != nil {
-		task.Fault = b.faultOf(err)
-		return task, context.Cause(b.reading)
-	}
+	task.Fault = b.faultOf(err)
 	if b.Job.Evidence {
 		task.Sources = content.Sources(piece)
 	}
-	return task, nil
+	return task
 }
 
-// faultOf returns the error for the row of an item that cannot be sent.
+// faultOf returns the error for the row of an item that cannot be sent, or nil for no error.
 func (b *Batch) faultOf(err error) *results.Error {
 	switch {
+	case err == nil:
+		return nil
 	case errors.Is(err, input.ErrTooLong) && b.Input.Chunk > 0:
 		return &results.Error{Class: driver.TooLong, Message: err.Error() + ", or give a smaller --chunk"}
 	case errors.Is(err, input.ErrTooLong):
@@ -162,29 +151,25 @@ func (b *Batch) faultOf(err error) *results.Error {
 	return &results.Error{Class: driver.BadInput, Message: err.Error()}
 }
 
-// rehearse makes the requests of the picked documents, which a run does only when their turn comes, to find their faults.
-func (b *Batch) rehearse() error {
+// findFaults makes the requests of the picked documents, which a run does only when their turn comes.
+func (b *Batch) findFaults() error {
 	if !b.source.HasDocuments() {
 		return nil
 	}
-	for read, err := range b.reread(func(it item) bool { return it.picked }) {
-		if err != nil {
-			return err
+	err := b.reread(func(it item) bool { return it.picked }, func(read input.Item, it *item) error {
+		if read.Prompt != "" || it.fault != nil {
+			return nil
 		}
-		if read.Prompt != "" || b.faults[read.index] != nil {
-			continue
-		}
-		content, pieces, err := b.cut(read.Item)
+		content, pieces, err := b.cut(read)
+		it.fault = b.faultOf(err)
 		for _, piece := range pieces {
-			_, _, errPiece := content.Request(b.reading, piece)
-			err = cmp.Or(err, errPiece)
+			it.fault = cmp.Or(it.fault, b.fill(job.Task{}, content, piece).Fault)
 		}
-		if err != nil {
-			b.faults[read.index] = b.faultOf(err)
-		} else {
-			b.remarks.add(read.ID, content.Notes...)
+		if it.fault == nil {
+			b.remarks.add(it.id, content.Notes...)
 		}
-	}
+		return nil
+	})
 	b.Warnings = append(b.Warnings, b.remarks.warnings()...)
-	return nil
+	return err
 }

@@ -22,19 +22,16 @@ import (
 	"github.com/agentrun/agentrun/launcher"
 )
 
-// venue is where the agents of a batch run.
-type venue int
-
-// The venues.
+// The exit statuses of a batch that is not done.
 const (
-	here venue = iota
-	onFleet
+	exitFailed  = 1  // some items failed
+	exitStopped = 75 // stopped early; the same command resumes
 )
 
 // open checks the batch that the command line asks for, and passes it to run,
 // unless this is a dry run.
-func open(c *cli.Context, where venue, run func(*batch.Batch) error) error {
-	asked, err := optionsOf(c, where)
+func open(c *cli.Context, run func(*batch.Batch) error) error {
+	asked, err := optionsOf(c)
 	if err != nil {
 		return diag.Errorf("see `"+c.Command.HelpName+" --help`", "%w", err)
 	}
@@ -93,25 +90,30 @@ func conclude(b *batch.Batch, totals progress.Totals, stop *diag.Problem) error 
 		voice.Say("%s", line)
 	}
 	if b.Pick.Trial() {
-		if projection, ok := b.Project(totals); ok {
+		if projection := b.Project(totals); projection != "" {
 			voice.Say("%s", projection)
 		}
 	}
-	code := batch.ExitCode(totals, stop != nil)
-	again := cmp.Or(commandToRepeat(os.Args), "run the same command")
-	if b.Out == batch.Stdout && code != batch.ExitDone {
+	code := 0
+	hint := ""
+	switch {
+	case stop != nil, totals.Left() > 0:
+		code = exitStopped
+		hint = "to resume"
+	case totals.Failures() > 0:
+		code = exitFailed
+		hint = "the reasons are in " + b.Out + "; to retry the failed items"
+	}
+	if code != 0 && b.Out == batch.Stdout {
 		voice.Hint("to do only the rest, save the rows in a file and run the command again with --out FILE")
-	} else if code == batch.ExitStopped {
-		voice.Hint("to resume: %s", again)
-	} else if code == batch.ExitFailed {
-		voice.Hint("the reasons are in %s; to retry the failed items: %s", b.Out, again)
+	} else if code != 0 {
+		voice.Hint("%s: %s", hint, cmp.Or(commandToRepeat(os.Args), "run the same command"))
 	}
 	return diag.Exit(code)
 }
 
-// watchSignals returns a channel that the first signal or the timeout closes,
-// and a context that the next signal ends.
-func watchSignals(timeout time.Duration) (context.Context, <-chan struct{}) {
+// watchSignals returns a context that the first signal or the timeout ends, and one that the next signal ends.
+func watchSignals(timeout time.Duration) (interrupt, abort context.Context) {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
 	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
@@ -124,18 +126,18 @@ func watchSignals(timeout time.Duration) (context.Context, <-chan struct{}) {
 	if timeout > 0 {
 		expired = time.After(timeout)
 	}
-	ctx, cancel := context.WithCancel(context.Background())
-	interrupt := make(chan struct{})
+	interrupt, endInterrupt := context.WithCancel(context.Background())
+	abort, endAbort := context.WithCancel(context.Background())
 	go func() {
 		select {
 		case <-signals:
 		case <-expired:
 		}
-		close(interrupt)
+		endInterrupt()
 		<-signals
-		cancel()
+		endAbort()
 	}()
-	return ctx, interrupt
+	return interrupt, abort
 }
 
 // openPool opens a pool for a job, and prints what preflight has found. The pool is fit to run.

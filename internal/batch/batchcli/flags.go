@@ -17,13 +17,14 @@ import (
 	"github.com/agentrun/agentrun/internal/batch/input"
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/queue"
+	"github.com/agentrun/agentrun/internal/cli/sibling"
 	"github.com/agentrun/agentrun/internal/cli/words"
 	"github.com/agentrun/agentrun/internal/proc"
 )
 
 // optionsOf returns what the command line asks for. The parser stops at the first
 // input, so optionsOf goes on from there: read the command's other flags after it.
-func optionsOf(c *cli.Context, where venue) (batch.Options, error) {
+func optionsOf(c *cli.Context) (batch.Options, error) {
 	paths, args, err := readOperands(c)
 	if err != nil {
 		return batch.Options{}, err
@@ -40,7 +41,7 @@ func optionsOf(c *cli.Context, where venue) (batch.Options, error) {
 		Pick:   batch.Pick{Only: c.StringSlice("only"), Redo: c.StringSlice("redo"), Limit: c.Int("limit"), Sample: c.Int("sample")},
 		Prompt: c.String("prompt"), PromptFile: c.String("prompt-file"), SchemaFile: c.String("schema"), SystemFile: c.String("system-file"),
 		Out: c.String("out"), CSV: c.String("csv"), XLSX: c.String("xlsx"), HTML: c.String("html"),
-		Explode: c.String("explode"), Prune: c.Bool("prune"), DryRun: c.Bool("dry-run"), Remote: where == onFleet,
+		Explode: c.String("explode"), Prune: c.Bool("prune"), DryRun: c.Bool("dry-run"), Remote: c.App.Name == sibling.Fleet,
 		Jobs: c.Int("jobs"), Limits: queue.Limits{MaxWait: c.Duration("max-wait"), MaxCost: c.Float64("max-cost"), MaxTokens: c.Int64("max-tokens")},
 	}
 	for _, name := range []string{"schema", "records", "id-field", "csv", "shard", "system-file", "encoding", "xlsx", "explode", "convert", "chunk", "html"} {

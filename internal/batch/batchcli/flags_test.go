@@ -29,7 +29,7 @@ func TestOptions(t *testing.T) {
 	} {
 		var got string
 		app := cli.App{Writer: io.Discard, Commands: []*cli.Command{{Name: "batch", Flags: batchflags.Flags(), Action: func(c *cli.Context) error {
-			o, err := optionsOf(c, here)
+			o, err := optionsOf(c)
 			got = fmt.Sprint(o.Input.Paths, o.Job.Args, o.Jobs, o.Job.Fresh, o.Pick.Shard)
 			return err
 		}}}}

@@ -24,7 +24,7 @@ func runLocal(call sibling.Call) error {
 	title.Set("batch")
 	o := &options.Options{}
 	command := batchflags.Command(o, func(c *cli.Context) error {
-		return open(c, here, func(b *batch.Batch) error { return runBatch(o, call.Path, b) })
+		return open(c, func(b *batch.Batch) error { return runBatch(o, call.Path, b) })
 	})
 	return words.Run(newApp(sibling.Agentrun, o.Flags(false), command), call.Argv)
 }
@@ -39,7 +39,7 @@ func runBatch(o *options.Options, helper string, b *batch.Batch) error {
 		return diag.Errorf("put the agent's arguments after --", "a batch takes no --args-file")
 	}
 	base.Helper = helper
-	ctx, interrupt := watchSignals(base.Timeout)
+	interrupt, ctx := watchSignals(base.Timeout)
 	pool, err := openPool(ctx, base, b.Job)
 	if err != nil {
 		return err
@@ -54,11 +54,11 @@ func runBatch(o *options.Options, helper string, b *batch.Batch) error {
 	if err := resume(b); err != nil {
 		return err
 	}
-	for _, note := range pool.Notes {
+	for _, note := range pool.Plan.Notes {
 		voice.Say("%s", note)
 	}
 	if left := b.Count - b.Done; left > 0 {
-		voice.Say("%d of %d items to do with %s, %s, paid by %s", left, b.Count, pool.Launch.Plan.Agent, modelInBanner(pool.Model), payer(pool))
+		voice.Say("%d of %d items to do with %s, %s, paid by %s", left, b.Count, pool.Launch.Plan.Agent, modelInBanner(pool.Plan.Model), payer(pool))
 	}
 
 	var bar io.Writer = os.Stderr
@@ -69,8 +69,8 @@ func runBatch(o *options.Options, helper string, b *batch.Batch) error {
 			bar = io.Discard // the rows may end up on the same screen
 		}
 	}
-	meter := progress.Start(bar, say, b.Count, b.Done, pool.Model)
+	meter := progress.Start(bar, say, b.Count, b.Done, pool.Plan.Model)
 	pool.Warn = meter.Say
-	stop := b.Run(ctx, interrupt, pool.Try, meter)
+	stop := b.Run(ctx, interrupt, pool, meter)
 	return conclude(b, meter.Stop(), stop)
 }

@@ -31,10 +31,14 @@ func statusCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			if c.Bool("json") {
-				return printJSON(s)
+			if !c.Bool("json") {
+				return printStatus(s)
 			}
-			return printStatus(s)
+			line, err := json.Marshal(s)
+			if err == nil {
+				_, err = fmt.Printf("%s\n", results.PrintableJSON(line))
+			}
+			return err
 		},
 	}
 }
@@ -48,15 +52,6 @@ func dialForNames(c *cli.Context) (*fleet.Client, error) {
 		}
 	}
 	return dial(c.Context, c, nil)
-}
-
-func printJSON(s fleet.Status) error {
-	line, err := json.Marshal(s)
-	if err != nil {
-		return err
-	}
-	_, err = fmt.Printf("%s\n", results.PrintableJSON(line))
-	return err
 }
 
 func printStatus(s fleet.Status) error {

@@ -1,7 +1,6 @@
 package batchcli
 
 import (
-	"context"
 	"os"
 
 	"github.com/urfave/cli/v2"
@@ -32,7 +31,7 @@ Example:
   agentrun-fleet submit --prompt-file extract.txt --schema invoice.json --out results.jsonl invoices/`,
 		Action: func(c *cli.Context) error {
 			title.Set("fleet", "submit")
-			return open(c, onFleet, func(b *batch.Batch) error { return submit(c, o, b) })
+			return open(c, func(b *batch.Batch) error { return submit(c, o, b) })
 		},
 	}
 }
@@ -56,13 +55,7 @@ func submit(c *cli.Context, o *options.Options, b *batch.Batch) error {
 	if err != nil {
 		return err
 	}
-	_, interrupt := watchSignals(config.Timeout)
-	ctx, detach := context.WithCancel(context.Background())
-	defer detach()
-	go func() {
-		<-interrupt
-		detach()
-	}()
+	ctx, _ := watchSignals(config.Timeout)
 	client, shared, err := join(ctx, c, false, nil)
 	if err != nil {
 		return err

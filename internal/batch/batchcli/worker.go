@@ -73,7 +73,7 @@ func work(c *cli.Context, o *options.Options) error {
 	if err != nil {
 		return err
 	}
-	ctx, drain := watchSignals(w.Base.Timeout)
+	drain, ctx := watchSignals(w.Base.Timeout)
 	// The agents come first: --rate must not change for a worker that cannot start.
 	w.Policy.Agents, err = offer(ctx, w.Base, c.StringSlice("agent"))
 	if err != nil {
@@ -85,7 +85,7 @@ func work(c *cli.Context, o *options.Options) error {
 	}
 	defer client.Close()
 	w.Shared = shared
-	return client.Work(ctx, drain, w)
+	return client.Work(ctx, drain.Done(), w)
 }
 
 // offer returns the agents that pass preflight: all of those named, or else any on PATH.

@@ -25,14 +25,6 @@ type Chunk struct {
 	Shared int `json:"shared,omitempty"`
 }
 
-// FirstPage returns the number of the page on which the chunk begins, or 0.
-func (c Chunk) FirstPage() int {
-	if len(c.Pages) == 0 || c.Pages[0].Start > 0 {
-		return 0
-	}
-	return c.Pages[0].Number
-}
-
 // overlapDivisor makes the overlap at most a fifth of a chunk's size.
 const overlapDivisor = 5
 
@@ -80,11 +72,11 @@ func pagesWithin(pages []evidence.Page, start, end int) []evidence.Page {
 	return within
 }
 
-// seam says how good a place is for a cut. A greater one is better.
-type seam int
+// boundary says how good a place is for a cut. A greater one is better.
+type boundary int
 
 const (
-	betweenCharacters seam = iota
+	betweenCharacters boundary = iota
 	betweenWords
 	betweenLines
 	betweenParagraphs
@@ -105,7 +97,7 @@ func (s splitter) end(start, lastEnd int) int {
 	}
 	for kind := betweenParagraphs; kind > betweenCharacters; kind-- {
 		at := limit
-		for at > lastEnd && s.seamAt(at) < kind {
+		for at > lastEnd && s.boundaryAt(at) < kind {
 			at--
 		}
 		if at == lastEnd {
@@ -124,12 +116,12 @@ func (s splitter) end(start, lastEnd int) int {
 func (s splitter) nextStart(earliest, end int) int {
 	earliest = max(earliest, s.backward(end, s.size/overlapDivisor))
 	// The overlap must leave room for the paragraph or the line that comes next.
-	if unitEnd, fits := s.unitEnd(end, s.seamAt(end)); fits {
+	if unitEnd, fits := s.unitEnd(end, s.boundaryAt(end)); fits {
 		earliest = max(earliest, s.backward(unitEnd, s.size))
 	}
 	best := earliest
 	for at := earliest; at < end; at++ {
-		if s.seamAt(at) > s.seamAt(best) {
+		if s.boundaryAt(at) > s.boundaryAt(best) {
 			best = at
 		}
 	}
@@ -137,18 +129,18 @@ func (s splitter) nextStart(earliest, end int) int {
 }
 
 // unitEnd returns the end of the paragraph, line or word that begins at start, if it fits in a chunk.
-func (s splitter) unitEnd(start int, kind seam) (end int, fits bool) {
+func (s splitter) unitEnd(start int, kind boundary) (end int, fits bool) {
 	limit := s.forward(start, s.size)
 	for at := s.forward(start, 1); at <= limit; at++ {
-		if at == len(s.text) || s.seamAt(at) >= kind {
+		if at == len(s.text) || s.boundaryAt(at) >= kind {
 			return at, true
 		}
 	}
 	return 0, false
 }
 
-// seamAt rates the place before a byte. White space stays with the text that it follows.
-func (s splitter) seamAt(at int) seam {
+// boundaryAt rates the place before a byte. White space stays with the text that it follows.
+func (s splitter) boundaryAt(at int) boundary {
 	before := s.text[:at]
 	last, _ := utf8.DecodeLastRuneInString(before)
 	next, _ := utf8.DecodeRuneInString(s.text[at:])

@@ -26,7 +26,7 @@ func complete(value *jsontree.Value, at shape, depth int) *jsontree.Value {
 			value.Items[i] = complete(item, at.element(i), depth+1)
 		}
 		if at.isSet() {
-			value.Items = distinct(value.Items)
+			value.Items = jsontree.Distinct(value.Items, canonical)
 		}
 	}
 	return value
@@ -48,7 +48,8 @@ func completeObject(object *jsontree.Value, at shape, depth int) {
 		if hollow && (inner.allowsNull() || !needed) {
 			item = &jsontree.Value{}
 		}
-		if needed && item.IsNull() && !inner.allowsNull() && inner.isObject() && depth < maxFilledDepth {
+		lacksValue := needed && item.IsNull() && !inner.allowsNull()
+		if lacksValue && inner.isObject() && depth < maxFilledDepth {
 			item = &jsontree.Value{Kind: jsontree.Object}
 		}
 		if needed || !item.IsNull() {
@@ -60,16 +61,4 @@ func completeObject(object *jsontree.Value, at shape, depth int) {
 			object.Set(key, item)
 		}
 	}
-}
-
-func distinct(items []*jsontree.Value) []*jsontree.Value {
-	seen := map[string]bool{}
-	var kept []*jsontree.Value
-	for _, item := range items {
-		if spelling := canonical(item); !seen[spelling] {
-			seen[spelling] = true
-			kept = append(kept, item)
-		}
-	}
-	return kept
 }

@@ -15,7 +15,7 @@ import (
 // share from those that the document itself has twice.
 //
 // Equal values are not enough for that: of a run of identical lines, only as many are
-// repeats as the overlap has. So an element is looked for in the text by a witness,
+// repeats as the overlap has. So an element is looked for in the text by a clue:
 // the longest of its values and quotes that the chunk has literally. Where it has
 // none, as in a scan, equal elements at the end of one list and the start of the next
 // are taken for repeats, as far as the places of their quotes or their words allow.
@@ -67,8 +67,8 @@ func (o *overlap) repeats(old, next []*jsontree.Value) []pair {
 	return o.pairSome(old, next, common)
 }
 
-// claim is the use that equal elements make of one witness.
-type claim struct{ spelling, witness string }
+// claim is the use that equal elements make of one clue.
+type claim struct{ spelling, clue string }
 
 // pairAll pairs two lists of the same length one to one, or returns nil.
 // copies says how many times the later chunk's whole list has each element.
@@ -77,7 +77,7 @@ func (o *overlap) pairAll(old, next []*jsontree.Value, common map[string]bool, c
 	used := map[claim]int{}
 	for i := range next {
 		twin := pair{old[i], next[i]}
-		room, witness := o.roomFor(twin, common)
+		room, clue := o.roomFor(twin, common)
 		if room == 0 {
 			return nil
 		}
@@ -85,10 +85,10 @@ func (o *overlap) pairAll(old, next []*jsontree.Value, common map[string]bool, c
 		if room == unknownRoom && !o.unread && o.startOf(twin.next, common) == nowhere {
 			room = o.estimateRoom(twin.next, copies[spelling])
 		}
-		if used[claim{spelling, witness}] >= room {
+		if used[claim{spelling, clue}] >= room {
 			return nil
 		}
-		used[claim{spelling, witness}]++
+		used[claim{spelling, clue}]++
 		pairs = append(pairs, twin)
 	}
 	return pairs
@@ -105,9 +105,9 @@ func (o *overlap) pairSome(old, next []*jsontree.Value, common map[string]bool) 
 	for _, item := range o.within(next, common) {
 		spelling := canonical(item)
 		for i, earlier := range unpaired {
-			room, witness := o.roomFor(pair{earlier, item}, common)
-			if room != unknownRoom && used[claim{spelling, witness}] < room {
-				used[claim{spelling, witness}]++
+			room, clue := o.roomFor(pair{earlier, item}, common)
+			if room != unknownRoom && used[claim{spelling, clue}] < room {
+				used[claim{spelling, clue}]++
 				pairs = append(pairs, pair{earlier, item})
 				unpaired = slices.Delete(unpaired, i, i+1)
 				break
@@ -128,29 +128,29 @@ func (o *overlap) within(items []*jsontree.Value, common map[string]bool) []*jso
 	return items
 }
 
-// roomFor returns how many times the overlap has an element, and the witness of that. It is 0
-// if the two readings cannot be of the same one. The values in common are no witnesses.
-func (o *overlap) roomFor(twin pair, common map[string]bool) (room int, witness string) {
+// roomFor returns how many times the overlap has an element, and the clue of that. It is 0
+// if the two readings cannot be of the same one. The values in common are no clues.
+func (o *overlap) roomFor(twin pair, common map[string]bool) (room int, clue string) {
 	agreed, compatible := o.agreement(twin, true)
 	liesBeyond := !o.unread && o.startOf(twin.next, common) >= o.end
 	if !compatible || len(agreed) == 0 || liesBeyond {
 		return 0, ""
 	}
-	var witnesses []string
+	var clues []string
 	for _, values := range agreed {
 		if common[canonical(values.next)] {
 			continue
 		}
-		witnesses = append(witnesses, values.next.Text)
+		clues = append(clues, values.next.Text)
 		// A quote that only one chunk gave may reach beyond the overlap.
 		if quote := o.entries[values.next].Quote; quote == o.entries[values.old].Quote {
-			witnesses = append(witnesses, quote)
+			clues = append(clues, quote)
 		}
 	}
-	slices.SortStableFunc(witnesses, func(a, b string) int { return len(b) - len(a) })
-	for _, witness := range witnesses {
-		if room := o.room(witness); room != unknownRoom {
-			return room, witness
+	slices.SortStableFunc(clues, func(a, b string) int { return len(b) - len(a) })
+	for _, clue := range clues {
+		if room := o.room(clue); room != unknownRoom {
+			return room, clue
 		}
 	}
 	return unknownRoom, ""
@@ -164,7 +164,8 @@ func (o *overlap) startOf(item *jsontree.Value, common map[string]bool) int {
 	first := nowhere
 	for _, value := range item.All() {
 		start := o.entries[value].Start
-		if start != nil && !common[canonical(value)] && (first == nowhere || *start < first) {
+		showsPlace := start != nil && !common[canonical(value)]
+		if showsPlace && (first == nowhere || *start < first) {
 			first = *start
 		}
 	}
@@ -241,19 +242,19 @@ func (o *overlap) agreement(twin pair, isElement bool) (agreed []pair, compatibl
 	return agreed, true
 }
 
-// room returns how many times the overlap has a witness, or unknownRoom if the text cannot tell.
-func (o *overlap) room(witness string) int {
-	if room, known := o.rooms[witness]; known {
+// room returns how many times the overlap has a clue, or unknownRoom if the text cannot tell.
+func (o *overlap) room(clue string) int {
+	if room, known := o.rooms[clue]; known {
 		return room
 	}
 	room := unknownRoom
-	if words := simplify(witness); words != "" {
+	if words := simplify(clue); words != "" {
 		room = strings.Count(o.shared, words)
 		if room == 0 && (o.unread || !strings.Contains(o.whole, words)) {
 			room = unknownRoom
 		}
 	}
-	o.rooms[witness] = room
+	o.rooms[clue] = room
 	return room
 }
 
@@ -281,7 +282,7 @@ func simplify(text string) string {
 // elements are all equal. Such a value, a currency for one, may come from a heading
 // anywhere in the chunk, and says nothing about where an element is.
 func commonValues(items []*jsontree.Value) map[string]bool {
-	items = distinct(items)
+	items = jsontree.Distinct(items, canonical)
 	counts := map[string]int{}
 	for _, item := range items {
 		seen := map[string]bool{}

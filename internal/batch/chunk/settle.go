@@ -11,33 +11,14 @@ import (
 	"github.com/agentrun/agentrun/internal/batch/jsontree"
 )
 
-// Conflict is a place in the answer for which chunks gave different values.
-type Conflict struct {
-	Pointer    string
-	Candidates []Candidate // in the order of the document
-}
-
-// Candidate is one of the values of a conflict.
-type Candidate struct {
-	Value json.RawMessage
-	Part  int    // the first that gave it, from 1
-	Quote string // "" if no evidence was asked for
-}
-
-// Conflicts returns the conflicts that are open, in the order of the answer.
-func (j *Joined) Conflicts() []Conflict {
-	var conflicts []Conflict
+// Conflicts returns the pointers of the values about which chunks still disagree, in the order of the answer.
+func (j *Joined) Conflicts() (pointers []string) {
 	for pointer, value := range j.root.All() {
-		if len(j.rivals[value]) == 0 {
-			continue
+		if len(j.rivals[value]) > 0 {
+			pointers = append(pointers, pointer)
 		}
-		conflict := Conflict{Pointer: pointer}
-		for _, candidate := range j.candidates(value) {
-			conflict.Candidates = append(conflict.Candidates, Candidate{candidate.JSON(), j.lastPart[candidate] + 1, j.entries[candidate].Quote})
-		}
-		conflicts = append(conflicts, conflict)
 	}
-	return conflicts
+	return pointers
 }
 
 // maxShown is the most bytes of partial answers that [Joined.Question] shows with their
@@ -61,12 +42,12 @@ func (j *Joined) Question() string {
 		fmt.Fprintf(&text, "Part %d: %s\n", i+1, output.JSON())
 	}
 	text.WriteString("\nThey disagree about these values, each named by its JSON pointer:\n")
-	for _, conflict := range j.Conflicts() {
-		fmt.Fprintf(&text, "\n%s\n", placeName(conflict.Pointer))
-		for _, candidate := range conflict.Candidates {
-			fmt.Fprintf(&text, "- part %d says %s", candidate.Part, candidate.Value)
-			if candidate.Quote != "" {
-				fmt.Fprintf(&text, ", quoting %s", jsontree.NewString(candidate.Quote).JSON())
+	for _, pointer := range j.Conflicts() {
+		fmt.Fprintf(&text, "\n%s\n", placeName(pointer))
+		for _, candidate := range j.candidates(j.root.At(pointer)) {
+			fmt.Fprintf(&text, "- part %d says %s", j.lastPart[candidate]+1, candidate.JSON())
+			if quote := j.entries[candidate].Quote; quote != "" {
+				fmt.Fprintf(&text, ", quoting %s", jsontree.NewString(quote).JSON())
 			}
 			text.WriteByte('\n')
 		}
@@ -105,11 +86,11 @@ func (j *Joined) Settle(output json.RawMessage, found evidence.Set) error {
 	}
 	var faults []error
 	choices := map[*jsontree.Value]*jsontree.Value{}
-	for _, conflict := range j.Conflicts() {
-		contested := j.root.At(conflict.Pointer)
-		choice, err := j.choose(contested, answer.At(conflict.Pointer), found, conflict.Pointer)
+	for _, pointer := range j.Conflicts() {
+		contested := j.root.At(pointer)
+		choice, err := j.choose(contested, answer.At(pointer), found, pointer)
 		if err != nil {
-			faults = append(faults, fmt.Errorf("%s: %w", placeName(conflict.Pointer), err))
+			faults = append(faults, fmt.Errorf("%s: %w", placeName(pointer), err))
 		}
 		choices[contested] = choice
 	}

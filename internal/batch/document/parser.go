@@ -9,11 +9,13 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/cli/sibling"
+	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/stream"
 )
 
@@ -59,9 +61,9 @@ func (p *Parser) Open(ctx context.Context, data []byte) (Document, error) {
 }
 
 // Show returns what shows these parts of the file that was opened last.
-func (p *Parser) Show(ctx context.Context, parts []int, form Form) ([]Exhibit, error) {
+func (p *Parser) Show(ctx context.Context, parts []int, form Form) ([]Rendering, error) {
 	response, err := p.call(ctx, Request{Verb: VerbShow, Parts: parts, Form: form}, nil)
-	return response.Exhibits, err
+	return response.Renderings, err
 }
 
 // Table returns the first sheet of a workbook as CSV, and notes on what that leaves out.
@@ -114,7 +116,7 @@ func (p *Parser) call(ctx context.Context, request Request, file []byte) (Respon
 	case err != nil && ctx.Err() != nil:
 		return Response{}, context.Cause(ctx)
 	case err != nil:
-		return Response{}, process.postmortem()
+		return Response{}, process.explainEnd()
 	case response.TooLarge:
 		return Response{}, TooLarge("%s", response.Error)
 	case response.Error != "":
@@ -139,7 +141,10 @@ func (p *Parser) start() error {
 	cmd.Stdin = theirIn
 	cmd.Stdout = theirOut
 	cmd.Stderr = &process.stderr
-	cmd.Env = parserEnvironment()
+	// The user's keys are left out, since the parser works on strangers' files.
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(pair string) bool {
+		return !slices.Contains([]string{"HOME", "XDG_CACHE_HOME", "TMPDIR", "GOMAXPROCS"}, environ.Name(pair))
+	})
 	context.AfterFunc(ctx, func() { out.Close() })
 	go func() {
 		defer close(process.done)
@@ -150,17 +155,6 @@ func (p *Parser) start() error {
 	}()
 	p.running = process
 	return nil
-}
-
-// parserEnvironment leaves out the user's keys, since the parser works on strangers' files.
-func parserEnvironment() []string {
-	env := []string{}
-	for name := range strings.FieldsSeq("HOME XDG_CACHE_HOME TMPDIR GOMAXPROCS") {
-		if value, isSet := os.LookupEnv(name); isSet {
-			env = append(env, name+"="+value)
-		}
-	}
-	return env
 }
 
 func (p *parserProcess) hasEnded() bool {
@@ -187,8 +181,8 @@ func (p *parserProcess) exchange(request Request, file []byte) (response Respons
 // trace: the garbage collector of Go 1.26 does not check that it got memory for that queue, and crashes there.
 var outOfMemorySigns = []string{"out of memory", "cannot allocate memory", "runtime.(*spanQueue)."}
 
-// postmortem explains a process that has ended without an answer.
-func (p *parserProcess) postmortem() error {
+// explainEnd explains a process that has ended without an answer.
+func (p *parserProcess) explainEnd() error {
 	said := string(p.stderr.Head())
 	if driver.Mentions(said, outOfMemorySigns...) {
 		return TooLarge("reading it needs more than %d GiB of memory; save it anew, or split it", MaxMemory>>30)

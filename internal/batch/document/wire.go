@@ -15,7 +15,7 @@ const (
 	// Program is the parser's file name.
 	Program = "agentrun-read"
 	// ServeArgument starts the exchange. Its number changes whenever the messages do.
-	ServeArgument = "serve-1"
+	ServeArgument = "serve-2"
 )
 
 // Verb is what a request asks for.
@@ -24,7 +24,7 @@ type Verb string
 // The verbs.
 const (
 	VerbOpen  Verb = "open"  // the file's Document
-	VerbShow  Verb = "show"  // the Exhibits of some parts of the open file
+	VerbShow  Verb = "show"  // the Renderings of some parts of the open file
 	VerbTable Verb = "table" // a workbook's first sheet, as a Document whose one part is CSV
 )
 
@@ -48,14 +48,14 @@ type Request struct {
 
 // Response is the parser's answer.
 type Response struct {
-	Document Document  `json:",omitzero"`
-	Exhibits []Exhibit `json:",omitempty"`
-	Error    string    `json:",omitempty"`
-	TooLarge bool      `json:",omitempty"` // the Error is for a limit on size
+	Document   Document    `json:",omitzero"`
+	Renderings []Rendering `json:",omitempty"`
+	Error      string      `json:",omitempty"`
+	TooLarge   bool        `json:",omitempty"` // the Error is for a limit on size
 }
 
-// Exhibit is a file that shows the parts from First to Last. A long picture has several.
-type Exhibit struct {
+// Rendering is a file that shows the parts from First to Last. A long picture has several.
+type Rendering struct {
 	driver.Attachment
 	First, Last int
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/agent/cmdline"
 )
 
@@ -109,6 +110,14 @@ type Attachment struct {
 	Data      []byte `json:"data"`
 }
 
+// SizeOf returns the bytes in these files.
+func SizeOf(attached []Attachment) (size int) {
+	for _, file := range attached {
+		size += len(file.Data)
+	}
+	return size
+}
+
 // PDF is the MediaType of one.
 const PDF = "application/pdf"
 
@@ -132,8 +141,21 @@ type Reply struct {
 	ExitCode int
 }
 
-// Usage counts tokens. Input does not include the two cache counts.
-type Usage struct{ Input, Output, CacheRead, CacheWrite int64 }
+// Usage counts tokens, as rows store them. Input does not include the two cache counts.
+type Usage struct {
+	Input      int64 `json:"input_tokens"`
+	Output     int64 `json:"output_tokens"`
+	CacheRead  int64 `json:"cache_read_tokens"`
+	CacheWrite int64 `json:"cache_write_tokens"`
+}
+
+// Plus returns the sum of u and v.
+func (u Usage) Plus(v Usage) Usage {
+	return Usage{u.Input + v.Input, u.Output + v.Output, u.CacheRead + v.CacheRead, u.CacheWrite + v.CacheWrite}
+}
+
+// Total returns the tokens of all kinds.
+func (u Usage) Total() int64 { return u.Input + u.Output + u.CacheRead + u.CacheWrite }
 
 // Failure is read from an agent's error events, never from an answer.
 type Failure struct {
@@ -145,16 +167,31 @@ type Failure struct {
 	Stale bool
 }
 
+// MapValues returns the arguments of line, with each value of a flag replaced by what change makes of it.
+func MapValues(line cmdline.Line, change func(flag, value string) string) []string {
+	for i, w := range line {
+		var values []string
+		for _, value := range w.Values {
+			values = append(values, change(w.Flag, value))
+		}
+		if !slices.Equal(values, w.Values) {
+			line[i] = w.WithValues(values...)
+		}
+	}
+	changed, _ := line.Render()
+	return changed
+}
+
 // Refuse returns an error if line has one of the flags that a batch owns or, without
 // tools, one of those that bring tools. Both are lists of long names, with spaces between.
 func Refuse(line cmdline.Line, tools bool, owned, bringTools string) error {
 	for _, w := range line {
-		if slices.Contains(strings.Fields(owned), w.Flag) {
+		if agent.InList(owned, w.Flag) {
 			return Owned(w.Typed())
 		}
 	}
 	for _, w := range line {
-		if !tools && slices.Contains(strings.Fields(bringTools), w.Flag) {
+		if !tools && agent.InList(bringTools, w.Flag) {
 			return Unguarded(w.Typed())
 		}
 	}

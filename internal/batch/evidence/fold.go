@@ -87,8 +87,7 @@ func clusterSize(text string) int {
 	return size
 }
 
-// normalize returns a cluster in lower case and in the form NFKC. It does not use
-// x/text/cases, whose initialization would slow down every start of agentrun.
+// normalize returns a cluster in lower case and in the form NFKC.
 func normalize(cluster string) string {
 	lower := strings.Map(foldCase, norm.NFKD.String(cluster))
 	lower = strings.ReplaceAll(lower, "ß", "ss")
@@ -107,7 +106,7 @@ func (f *folder) add(r rune, origin span, rest string) {
 	case r == '\u00ad' || r == '\x02' || r == '\ufffe':
 		// The soft hyphen, and the two marks that PDFium puts for a hyphen at the end of a line.
 		f.addHyphen(gapBreak, origin)
-	case r == '-' || ('\u2010' <= r && r <= '\u2015') || r == '\u2212':
+	case r == '-', r == '\u2212', '\u2010' <= r && r <= '\u2015': // the hyphen, the minus and the dashes
 		if f.inWord() && atLineEnd(rest) {
 			f.addHyphen(gapBreak, origin)
 		} else {

@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -22,6 +21,7 @@ import (
 	"go.temporal.io/sdk/contrib/envconfig"
 	"go.temporal.io/sdk/converter"
 
+	"github.com/agentrun/agentrun/internal/batch/jsontree"
 	"github.com/agentrun/agentrun/internal/diag"
 )
 
@@ -140,8 +140,7 @@ func isTemporary(err error) bool {
 	return timedOut || restarting || is[*serviceerror.ResourceExhausted](err)
 }
 
-// payloads is the SDK's encoding without the escaping of HTML, which would
-// respell an output and make a document of markup several times larger.
+// payloads is the SDK's encoding, with [jsontree.Marshal] for its JSON.
 func payloads() converter.DataConverter {
 	return converter.NewCompositeDataConverter(converter.NewNilPayloadConverter(), plainJSON{converter.NewJSONPayloadConverter()})
 }
@@ -151,16 +150,8 @@ type plainJSON struct {
 }
 
 func (p plainJSON) ToPayload(value any) (*common.Payload, error) {
-	data, err := encode(value)
+	data, err := jsontree.Marshal(value)
 	return &common.Payload{Metadata: map[string][]byte{converter.MetadataEncoding: []byte(p.Encoding())}, Data: data}, err
-}
-
-func encode(value any) ([]byte, error) {
-	var data bytes.Buffer
-	encoder := json.NewEncoder(&data)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(value)
-	return bytes.TrimSpace(data.Bytes()), err
 }
 
 type logger struct {

@@ -20,7 +20,6 @@ package fleet
 
 import (
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/agentrun/agentrun/internal/batch/job"
@@ -71,8 +70,6 @@ func (q Queue) attempts() string { return string(q) + "/attempts" }
 
 func (q Queue) batchID(name string) string { return string(q) + "/batch/" + name }
 func (q Queue) itemID(key string) string   { return string(q) + "/item/" + key }
-
-func (q Queue) batchName(id string) string { return strings.TrimPrefix(id, q.batchID("")) }
 
 // round is one run of a batch, from its submission to the collection of its
 // rows. The next submission of the same items is a new round.

@@ -3,7 +3,6 @@ package fleet
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 
 	"go.temporal.io/api/enums/v1"
@@ -28,22 +27,21 @@ func (c *Client) putPage(ctx context.Context, r round, n int, p page) error {
 // maxCachedPages is how many pages a worker keeps.
 const maxCachedPages = 32
 
-// pageCache reads pages, which never change, and keeps the latest used.
+// pageCache reads pages, which never change. Items run in the order of their pages,
+// so few are in use at once, and a cache that is full can simply start anew.
 type pageCache struct {
 	temporal client.Client
 
-	mu     sync.Mutex
-	recent []cachedPage
-}
-
-type cachedPage struct {
-	id string
-	*page
+	mu   sync.Mutex
+	byID map[string]*page
 }
 
 func (l *pageCache) read(ctx context.Context, id string) (*page, error) {
-	if p := l.touch(id, nil); p != nil {
-		return p, nil
+	l.mu.Lock()
+	cached := l.byID[id]
+	l.mu.Unlock()
+	if cached != nil {
+		return cached, nil
 	}
 	events := l.temporal.GetWorkflowHistory(ctx, id, "", false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)
 	if !events.HasNext() {
@@ -57,19 +55,11 @@ func (l *pageCache) read(ctx context.Context, id string) (*page, error) {
 	if err := payloads().FromPayloads(first.GetWorkflowExecutionStartedEventAttributes().GetInput(), p); err != nil || p.V != 1 {
 		return nil, fmt.Errorf("%s is not a page that this version of agentrun-fleet can read", id)
 	}
-	return l.touch(id, p), nil
-}
-
-// touch moves the page with this id to the front, or else puts p there.
-func (l *pageCache) touch(id string, p *page) *page {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if at := slices.IndexFunc(l.recent, func(s cachedPage) bool { return s.id == id }); at >= 0 {
-		p = l.recent[at].page
-		l.recent = slices.Delete(l.recent, at, at+1)
+	if len(l.byID) == maxCachedPages {
+		clear(l.byID)
 	}
-	if p != nil {
-		l.recent = slices.Insert(l.recent[:min(len(l.recent), maxCachedPages-1)], 0, cachedPage{id, p})
-	}
-	return p
+	l.byID[id] = p
+	return p, nil
 }

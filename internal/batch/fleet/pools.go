@@ -40,7 +40,7 @@ func (p *pools) get(r round, j job.Job) (_ *runner.Pool, release func(), _ error
 			pool, err := runner.Open(context.Background(), p.base, j)
 			if err == nil {
 				pool.Warn = p.warn
-				for _, note := range pool.Notes {
+				for _, note := range pool.Plan.Notes {
 					p.warn(note)
 				}
 			}

@@ -21,15 +21,8 @@ func ParseRate(text string) (Rate, error) {
 	}
 	count, unit, _ := strings.Cut(text, "/")
 	n, err := strconv.ParseFloat(count, 64)
-	switch unit {
-	case "", "s", "sec":
-	case "m", "min":
-		n /= 60
-	case "h", "hour":
-		n /= 3600
-	default:
-		n = 0
-	}
+	// An unknown unit has no seconds, which gives a rate that is out of range.
+	n /= map[string]float64{"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "hour": 3600}[unit]
 	if err != nil || !(n >= 1.0/3600 && n <= 10000) {
 		return 0, fmt.Errorf("--rate %.100s: write a rate from 1/h to 10000/s, such as 5/s or 50/m, or none", text)
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"go.temporal.io/api/enums/v1"
@@ -117,7 +118,7 @@ func (c *Client) list(ctx context.Context) (names []string, err error) {
 			return nil, err
 		}
 		for _, run := range found.GetExecutions() {
-			if name := c.Queue.batchName(run.GetExecution().GetWorkflowId()); !slices.Contains(names, name) {
+			if name := strings.TrimPrefix(run.GetExecution().GetWorkflowId(), c.Queue.batchID("")); !slices.Contains(names, name) {
 				names = append(names, name)
 			}
 		}

@@ -16,7 +16,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/agentrun/agentrun/internal/batch"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/job"
+	"github.com/agentrun/agentrun/internal/batch/jsontree"
 	"github.com/agentrun/agentrun/internal/batch/progress"
 	"github.com/agentrun/agentrun/internal/batch/queue"
 	"github.com/agentrun/agentrun/internal/batch/results"
@@ -73,13 +75,13 @@ func (s *Submission) submit(ctx context.Context, items, earlier int) error {
 	c := s.client
 	b := s.batch
 	s.job.Agent = filepath.Base(s.job.Agent)
-	if data, err := encode(s.job); err != nil || len(data) > maxJob {
+	if data, err := jsontree.Marshal(s.job); err != nil || len(data) > maxJob {
 		return fmt.Errorf("the schema, the instructions and the agent's arguments have more than %d KiB together", maxJob>>10)
 	}
 	s.round = round{Queue: c.Queue, Batch: s.Name, Nonce: rand.Text()[:12]}
 	host, _ := os.Hostname()
 	out, _ := filepath.Abs(b.Out)
-	l := ledger{V: 1, Round: s.round, Limits: s.limits, Streaks: queue.NewStreaks(),
+	l := batchState{V: 1, Round: s.round, Limits: s.limits, Streaks: queue.NewStreaks(),
 		Progress: Progress{V: 1, Nonce: s.round.Nonce, Out: host + ":" + out, Started: time.Now().UTC(), Items: items, Earlier: earlier}}
 
 	ctx, cancel := context.WithTimeout(ctx, 4*callTimeout)
@@ -250,7 +252,7 @@ func (s *Submission) record(row results.Row, paid bool) error {
 	err := s.batch.Record(row, func(row results.Row) {
 		if !paid {
 			row.Attempts = 0
-			row.Usage = results.Usage{}
+			row.Usage = driver.Usage{}
 			row.CostUSD = nil
 		}
 		s.meter.Add(row)

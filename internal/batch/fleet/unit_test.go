@@ -21,6 +21,7 @@ import (
 
 	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/job"
+	"github.com/agentrun/agentrun/internal/batch/jsontree"
 	"github.com/agentrun/agentrun/internal/batch/queue"
 	"github.com/agentrun/agentrun/internal/batch/results"
 	"github.com/agentrun/agentrun/internal/testbed"
@@ -135,8 +136,8 @@ func TestOnlyABatchsMemoIsProgress(t *testing.T) {
 }
 
 func FuzzMemo(f *testing.F) {
-	l := ledger{Open: []slot{{Number: 3}, {Number: 7}}, Progress: Progress{V: 1, Next: 8, Cost: 0.5, Pause: &Pause{Worker: "w"}, Stop: &Stop{Reason: "r"}}}
-	whole, _ := encode(l.memo()[memoKey])
+	l := batchState{Open: []slot{{Number: 3}, {Number: 7}}, Progress: Progress{V: 1, Next: 8, Cost: 0.5, Pause: &Pause{Worker: "w"}, Stop: &Stop{Reason: "r"}}}
+	whole, _ := jsontree.Marshal(l.memo()[memoKey])
 	for _, text := range []string{string(whole), `{"v":1,"finished":true}`, `{"v":2}`, `{"until":5,"last":true}`, `{"nonce":"a","n":1}`, `null`, `[`, ``} {
 		f.Add([]byte(text))
 	}
@@ -153,7 +154,7 @@ func FuzzMemo(f *testing.F) {
 		if p.V != 1 || !slices.IsSorted(p.Open) {
 			t.Errorf("%q gave %+v", data, p)
 		}
-		written, err := encode(p)
+		written, err := jsontree.Marshal(p)
 		if err != nil {
 			return // Go reads some times that it will not write
 		}
@@ -186,7 +187,7 @@ func TestOnlyTheWorkersSecretsAreMaskedInAnAnswer(t *testing.T) {
 	const key = "made-up-made-up-1"
 	o := job.Outcome{Row: results.Row{Raw: key, Error: &results.Error{Class: driver.InvalidOutput, Message: key}}, Tally: job.Tally{Feedback: key}, Limit: &job.Limit{Message: key}}
 	s.mask(&o)
-	if data, _ := encode(o); bytes.Contains(data, []byte(key)) {
+	if data, _ := jsontree.Marshal(o); bytes.Contains(data, []byte(key)) {
 		t.Errorf("%s", data)
 	}
 }
@@ -231,7 +232,7 @@ func TestABudgetBoundsTheWindow(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		price := rapid.Int64Range(1, 50).Draw(t, "price")
 		budget := rapid.Int64Range(1, 5000).Draw(t, "budget")
-		l := ledger{Limits: limits{Window: rapid.IntRange(1, 256).Draw(t, "window"), Limits: queue.Limits{MaxTokens: budget}}}
+		l := batchState{Limits: limits{Window: rapid.IntRange(1, 256).Draw(t, "window"), Limits: queue.Limits{MaxTokens: budget}}}
 		for next := 0; !l.over(); l.enforceLimits(time.Time{}) {
 			for range l.room() {
 				l.Open = append(l.Open, slot{Number: next})
@@ -252,7 +253,7 @@ func TestABudgetBoundsTheWindow(t *testing.T) {
 
 func TestAnOutageStopsABatch(t *testing.T) {
 	for _, repeat := range []bool{false, true} {
-		var l ledger
+		var l batchState
 		for n := range queue.Outage {
 			if l.Progress.Stop != nil {
 				t.Fatalf("stopped after %d", n)
@@ -268,12 +269,12 @@ func TestAnOutageStopsABatch(t *testing.T) {
 
 // The manual's figures for a million items rest on these sizes.
 func TestTheStateOfABatchIsSmall(t *testing.T) {
-	l := ledger{Progress: Progress{Items: 1e6, Next: 1e6}}
+	l := batchState{Progress: Progress{Items: 1e6, Next: 1e6}}
 	for n := range queue.MaxJobs {
 		l.Open = append(l.Open, slot{Number: 1e6 - n, Key: job.Job{}.Keys()(""), Repeat: true})
 	}
-	state, _ := encode(l)
-	memo, _ := encode(l.memo())
+	state, _ := jsontree.Marshal(l)
+	memo, _ := jsontree.Marshal(l.memo())
 	if len(state) > 70<<10 || len(memo) > 8<<10 {
 		t.Errorf("%d bytes of state, and %d of memo", len(state), len(memo))
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/job"
+	"github.com/agentrun/agentrun/internal/batch/jsontree"
 	"github.com/agentrun/agentrun/internal/batch/results"
 )
 
@@ -106,7 +107,7 @@ func (s *Submission) fit(e *entry, task job.Task, send bool) (int, *results.Erro
 		e.Bytes = []byte(e.Prompt)
 		e.Prompt = ""
 	}
-	data, _ := encode(e) // it has only strings and numbers
+	data, _ := jsontree.Marshal(e) // it has only strings and numbers
 	if len(data) <= MaxInline {
 		return len(data), nil
 	}
@@ -118,7 +119,7 @@ func (s *Submission) fit(e *entry, task job.Task, send bool) (int, *results.Erro
 		e.Ref, err = s.shared.put([]byte(task.Prompt))
 	}
 	if err == nil && send && task.HasMaterial() {
-		material, _ := encode(task.Material)
+		material, _ := jsontree.Marshal(task.Material)
 		e.MaterialRef, err = s.shared.put(material)
 	}
 	if err != nil {
@@ -126,6 +127,6 @@ func (s *Submission) fit(e *entry, task job.Task, send bool) (int, *results.Erro
 			"the item has %d bytes, over the %d MiB that Temporal carries, and cannot be stored: %v; give the submitter and every worker the same --shared-dir",
 			len(data), MaxInline>>20, err)}
 	}
-	data, _ = encode(e)
+	data, _ = jsontree.Marshal(e)
 	return len(data), nil
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/input"
 	"github.com/agentrun/agentrun/internal/batch/job"
+	"github.com/agentrun/agentrun/internal/batch/jsontree"
 	"github.com/agentrun/agentrun/internal/batch/results"
 	"github.com/agentrun/agentrun/internal/redact"
 	"github.com/agentrun/agentrun/launcher"
@@ -24,7 +25,7 @@ import (
 
 // Worker is one machine's part in a fleet.
 type Worker struct {
-	Base   launcher.Spec // this machine's options; Program is not used
+	Base   launcher.Spec // this machine's options
 	Policy Policy
 	Jobs   int
 	Shared *Shared
@@ -42,7 +43,7 @@ func WithoutTemporal(env []string) []string {
 func (c *Client) Work(ctx context.Context, drain <-chan struct{}, w Worker) error {
 	ctx, abort := context.WithCancel(ctx)
 	defer abort()
-	pages := &pageCache{temporal: c.temporal}
+	pages := &pageCache{temporal: c.temporal, byID: map[string]*page{}}
 	r := &attempter{Worker: w, client: c, ctx: ctx, drain: drain, pages: pages, slots: newSlotSupplier(w.Jobs), pools: &pools{base: w.Base, warn: w.Say},
 		secrets: secretsOf(slices.Concat(os.Environ(), w.Base.SetEnv))}
 	defer r.pools.trim(0)
@@ -232,7 +233,7 @@ func (r *attempter) unpack(e entry, task *job.Task) error {
 
 // pack makes an outcome fit a payload.
 func (r *attempter) pack(o job.Outcome) verdict {
-	data, _ := encode(o.Row) // the runner has parsed the output
+	data, _ := jsontree.Marshal(o.Row) // the runner has parsed the output
 	if len(data) <= MaxInline {
 		return verdict{Outcome: o}
 	}

@@ -23,14 +23,14 @@ const (
 
 // batchWorkflow does one thing at a time, and reads reports only in between.
 // So the report of an item never comes before the news that it was started.
-func batchWorkflow(parent workflow.Context, l ledger) error {
+func batchWorkflow(parent workflow.Context, l batchState) error {
 	// A cancelled batch has work left to do.
 	ctx, _ := workflow.NewDisconnectedContext(parent)
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		StartToCloseTimeout: 2 * time.Minute, HeartbeatTimeout: heartbeatTimeout,
 		RetryPolicy: &temporal.RetryPolicy{InitialInterval: 200 * time.Millisecond, MaximumInterval: 10 * time.Second},
 	})
-	b := &batchRun{ledger: l, parent: parent, ctx: ctx, auditAt: workflow.Now(ctx).Add(auditEvery),
+	b := &batchRun{batchState: l, parent: parent, ctx: ctx, auditAt: workflow.Now(ctx).Add(auditEvery),
 		reports: workflow.GetSignalChannel(ctx, reportSignal), limits: workflow.GetSignalChannel(ctx, limitsSignal)}
 	for {
 		b.receive()
@@ -39,9 +39,9 @@ func batchWorkflow(parent workflow.Context, l ledger) error {
 		if b.over() {
 			return b.end()
 		}
-		// A request to cancel does not pass to the next run, but receive has put it in the ledger.
+		// A request to cancel does not pass to the next run, but receive has put it in the state.
 		if historyTooLong(ctx) {
-			return workflow.NewContinueAsNewError(ctx, batchType, b.ledger)
+			return workflow.NewContinueAsNewError(ctx, batchType, b.batchState)
 		}
 		err := b.publish()
 		switch {
@@ -69,7 +69,7 @@ func historyTooLong(ctx workflow.Context) bool {
 }
 
 type batchRun struct {
-	ledger
+	batchState
 	parent, ctx     workflow.Context
 	reports, limits workflow.ReceiveChannel
 

@@ -133,12 +133,12 @@ func (c *Content) Thumbnails(ctx context.Context, most int) (pictures []Thumbnai
 	if len(shown) == 0 {
 		return nil, len(seen), nil
 	}
-	exhibits, err := c.source.parser.Show(ctx, shown, document.AsThumbnails)
+	renderings, err := c.source.parser.Show(ctx, shown, document.AsThumbnails)
 	if err != nil {
 		return nil, len(seen), err
 	}
-	for _, exhibit := range exhibits {
-		pictures = append(pictures, Thumbnail{Page: c.parts[exhibit.First].Page, JPEG: exhibit.Data})
+	for _, rendering := range renderings {
+		pictures = append(pictures, Thumbnail{Page: c.parts[rendering.First].Page, JPEG: rendering.Data})
 	}
 	return pictures, len(seen) - len(shown), nil
 }

@@ -15,6 +15,7 @@ import (
 	"syscall"
 
 	"github.com/agentrun/agentrun/internal/batch/document"
+	"github.com/agentrun/agentrun/internal/disk"
 )
 
 // saved is a file, or a message of a mailbox, as far as it can be read without a parser or a converter.
@@ -36,21 +37,14 @@ const (
 	byConverterUnpacked // which gets a copy of the data
 )
 
+// fileItems yields as many items for each path as it did the first time. So mail
+// that arrives during a run does not move the items after its mailbox.
 func (s *Source) fileItems(yield func(Item, error) bool) {
-	for _, path := range s.paths {
-		for file := range s.steadily(path) {
-			item, err := s.fileItem(file)
-			if !yield(item, err) || err != nil {
-				return
-			}
-		}
+	emit := func(file saved) (goOn bool) {
+		item, err := s.fileItem(file)
+		return yield(item, err) && err == nil
 	}
-}
-
-// steadily is savedIn, but always yields as many items as it did the first
-// time. So mail that arrives during a run does not move the items after its mailbox.
-func (s *Source) steadily(path string) iter.Seq[saved] {
-	return func(yield func(saved) bool) {
+	for _, path := range s.paths {
 		want, known := s.counts[path]
 		n := 0
 		for file := range s.savedIn(path) {
@@ -58,12 +52,12 @@ func (s *Source) steadily(path string) iter.Seq[saved] {
 				break
 			}
 			n++
-			if !yield(file) {
+			if !emit(file) {
 				return
 			}
 		}
 		for ; n < want; n++ {
-			if !yield(saved{id: messageID(path, n+1), fault: unusable("no longer in its mailbox")}) {
+			if !emit(saved{id: messageID(path, n+1), fault: unusable("no longer in its mailbox")}) {
 				return
 			}
 		}
@@ -92,7 +86,7 @@ func (s *Source) savedIn(path string) iter.Seq[saved] {
 			number := 0
 			for message, err := range content.Messages() {
 				number++
-				if !yield(saved{id: messageID(path, number), route: byParser, data: message, fault: cause(err)}) {
+				if !yield(saved{id: messageID(path, number), route: byParser, data: message, fault: disk.Reason(err)}) {
 					return
 				}
 			}
@@ -107,7 +101,7 @@ func (s *Source) openFile(path string) (io.ReadCloser, error) {
 	// Without O_NONBLOCK, opening a FIFO would wait for a writer.
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
-		return nil, unusable("%v", cause(err))
+		return nil, unusable("%v", disk.Reason(err))
 	}
 	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
 		file.Close()
@@ -121,7 +115,7 @@ func (s *Source) readSaved(path string, content document.Stream) saved {
 	file := saved{id: path}
 	data, err := content.All()
 	if err != nil {
-		file.fault = cause(err)
+		file.fault = disk.Reason(err)
 		return file
 	}
 	if isParsed(content.Format, data) {
@@ -186,7 +180,7 @@ func (s *Source) converts(name, text string, fault error) bool {
 }
 
 // SendsID reports whether the prompt holds an item's id.
-func (s *Source) SendsID() bool { return slices.Contains(s.prompt.fields, "id") }
+func (s *Source) SendsID() bool { return s.prompt.names("id") }
 
 // Renamed returns the item that a file would be under another path.
 func (s *Source) Renamed(item Item, path string) (Item, error) {
@@ -215,8 +209,8 @@ func (s *Source) fileItem(file saved) (Item, error) {
 	if item.Fault != nil {
 		return item, nil
 	}
-	item.render = func(text string) (Item, error) {
-		return s.prompt.fill(Item{Where: id}, object{"id": id, "text": text}, text)
+	item.render = func(text string) (string, error) {
+		return s.prompt.fill(id, object{"id": id, "text": text}, text)
 	}
 	if file.route == asText {
 		item.text = file.text
@@ -246,7 +240,7 @@ func (s *Source) fileItem(file saved) (Item, error) {
 // prompt is made from. No prompt has a NUL, so the two cannot be confused. Rows store keys that are made from it.
 func (s *Source) identity(id string, content ...[]byte) string {
 	sum := sha256.New()
-	if !s.prompt.whole && !slices.Contains(s.prompt.fields, "id") {
+	if !s.prompt.whole && !s.prompt.names("id") {
 		id = ""
 	}
 	for _, part := range append([][]byte{[]byte(s.prompt.text), []byte(id)}, content...) {

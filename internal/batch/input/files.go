@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/bmatcuk/doublestar/v4"
+	"github.com/agentrun/agentrun/internal/disk"
 )
 
 // finder lists files, each once however often it is named.
@@ -56,7 +57,7 @@ func (f *finder) argument(arg string) error {
 		return f.named(arg)
 	}
 	if !strings.ContainsAny(arg, "*?[{") {
-		return fmt.Errorf("input %s: %w", arg, cause(err))
+		return fmt.Errorf("input %s: %w", arg, disk.Reason(err))
 	}
 	matches, err := doublestar.FilepathGlob(arg, doublestar.WithFailOnIOErrors(), doublestar.WithNoFollow(), doublestar.WithNoHidden())
 	if err != nil {
@@ -81,7 +82,7 @@ func (f *finder) named(path string) error {
 	}
 	entries, err := os.ReadDir(path)
 	if err != nil {
-		return fmt.Errorf("input %s: %w", path, cause(err))
+		return fmt.Errorf("input %s: %w", path, disk.Reason(err))
 	}
 	for _, entry := range entries {
 		child := filepath.Join(path, entry.Name())
@@ -113,12 +114,4 @@ func (f *finder) add(path string, info fs.FileInfo) error {
 		f.paths = append(f.paths, path)
 	}
 	return nil
-}
-
-// cause strips the operation and path from a file error.
-func cause(err error) error {
-	if p, ok := errors.AsType[*fs.PathError](err); ok {
-		return p.Err
-	}
-	return err
 }

@@ -63,8 +63,8 @@ type Item struct {
 	file        *saved // nil unless it has to be parsed or converted
 	text        string // otherwise the file's, or the longest field of the record that the prompt uses
 	otherFields string // the rest of what the prompt uses of a record
-	// render returns an item that has the Prompt, or the Fault, for this text in place of the item's own.
-	render func(text string) (Item, error)
+	// render returns the prompt with this text in place of the item's own, or an error as [Template.fill] does.
+	render func(text string) (string, error)
 }
 
 // Source yields the same items each time that it is read.
@@ -151,20 +151,29 @@ func (s *Source) Items() iter.Seq2[Item, error] {
 // withPrompt completes an item that is text. One that --chunk will cut gets no prompt.
 func (s *Source) withPrompt(item Item) (Item, error) {
 	size := s.config.Chunk
-	if size > 0 && s.sendsContent && len(item.text) > size && utf8.RuneCountInString(item.text) > size {
+	isLong := size > 0 && utf8.RuneCountInString(item.text) > size
+	isCut := isLong && s.sendsContent
+	text := item.text
+	if isCut {
 		// The prompt with a part of the text has the other fields, and shows whether one is missing.
-		start, err := item.render(item.text[:size])
-		item.Identity = s.identity(item.ID, []byte(item.text), []byte(start.Prompt))
-		s.hasDocuments = true
-		return item, err
+		text = text[:size]
 	}
-	filled, err := item.render(item.text)
-	item.Prompt = filled.Prompt
-	item.Identity = filled.Prompt
-	item.Fault = filled.Fault
-	return item, err
+	prompt, err := item.render(text)
+	switch {
+	case err != nil && !errors.As(err, new(fault)):
+		return item, err
+	case isCut:
+		item.Identity = s.identity(item.ID, []byte(item.text), []byte(prompt))
+		s.hasDocuments = true
+	default:
+		item.Prompt = prompt
+		item.Identity = prompt
+		item.Fault = err
+	}
+	return item, nil
 }
 
+// fault is an error that concerns one item alone.
 type fault struct {
 	kind error
 	text string

@@ -41,9 +41,10 @@ func (c *lineCleaner) Transform(dst, src []byte, atEOF bool) (nDst, nSrc int, er
 			return nDst, nSrc, c.undecodable
 		}
 		nSrc += size
-		skip := (r == '\n' && c.afterCR) || (!c.midLine && (r == '\ufeff' || r == '\x1a'))
+		endsCRLF := r == '\n' && c.afterCR
+		isLeadingMark := !c.midLine && (r == '\ufeff' || r == '\x1a')
 		c.afterCR = r == '\r'
-		if skip {
+		if endsCRLF || isLeadingMark {
 			continue
 		}
 		if r == '\r' {

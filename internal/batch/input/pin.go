@@ -8,21 +8,21 @@ import (
 	"syscall"
 )
 
-// pin is what a record file held when it was opened.
-type pin struct {
+// fingerprint is what a record file held when it was opened.
+type fingerprint struct {
 	path string
 	size int64
 	sum  []byte
 }
 
-// pinFile returns nil unless file is the one at path, and not a copy of a pipe.
-func pinFile(path string, file *os.File, size int64) *pin {
+// fingerprintOf returns nil unless file is the one at path, and not a copy of a pipe.
+func fingerprintOf(path string, file *os.File, size int64) *fingerprint {
 	opened, errOpened := file.Stat()
 	named, errNamed := os.Stat(path)
 	if errOpened != nil || errNamed != nil || !os.SameFile(opened, named) {
 		return nil
 	}
-	return &pin{path, size, checksum(file, size)}
+	return &fingerprint{path, size, checksum(file, size)}
 }
 
 func checksum(file *os.File, size int64) []byte {
@@ -43,10 +43,10 @@ const (
 
 // Change reads the record file again by its name. Other inputs are Unchanged.
 func (s *Source) Change() Change {
-	if s.records == nil || s.records.pin == nil {
+	if s.records == nil || s.records.fingerprint == nil {
 		return Unchanged
 	}
-	p := s.records.pin
+	p := s.records.fingerprint
 	file, err := os.OpenFile(p.path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return Rewritten

@@ -1,32 +1,33 @@
 package input
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 )
 
 // fillRecord completes a record's item.
-func (s *Source) fillRecord(item Item, fields object, usesText bool) (Item, error) {
-	used := s.usedOf(fields, usesText)
-	main := s.mainField(fields, usesText)
+func (s *Source) fillRecord(item Item, fields object) (Item, error) {
+	used := s.usedOf(fields)
+	main := s.mainField(fields)
 	item.text, _ = fields[main].(string)
 	// The function outlives the item if that is cut into chunks, so it does not hold the long text.
 	others := maps.Clone(fields)
-	known := Item{ID: item.ID, Where: item.Where}
+	id := item.ID
+	where := item.Where
 	if main != "" {
 		others[main] = ""
 	}
-	item.render = func(text string) (Item, error) {
+	item.render = func(text string) (string, error) {
 		changed := maps.Clone(others)
 		if main != "" {
 			changed[main] = text
 		}
-		return s.renderRecord(known, changed, usesText)
+		return s.renderRecord(id, where, changed)
 	}
 	if s.config.NeedsText || s.config.Chunk > 0 {
-		item.otherFields = printed(s.usedOf(others, usesText))
+		item.otherFields = printed(s.usedOf(others))
 	}
 	item, err := s.withPrompt(item)
 	if err == nil && len(used) > 0 && empty(used) {
@@ -38,14 +39,15 @@ func (s *Source) fillRecord(item Item, fields object, usesText bool) (Item, erro
 }
 
 // sendsWhole reports whether the prompt has all of a record, and not just the fields that it names.
-func (s *Source) sendsWhole(fields object, usesText bool) bool {
+func (s *Source) sendsWhole(fields object) bool {
 	_, hasText := fields["text"]
-	return s.prompt.appends || s.prompt.whole || (usesText && !hasText)
+	textMeansRecord := s.prompt.names("text") && !hasText
+	return s.prompt.appends || s.prompt.whole || textMeansRecord
 }
 
 // usedOf returns the values of a record that the prompt has.
-func (s *Source) usedOf(fields object, usesText bool) (used list) {
-	if s.sendsWhole(fields, usesText) {
+func (s *Source) usedOf(fields object) (used list) {
+	if s.sendsWhole(fields) {
 		rest := s.records.content(fields)
 		if len(rest) == 0 { // a list of names, say, that are their own ids
 			rest = fields
@@ -62,12 +64,13 @@ func (s *Source) usedOf(fields object, usesText bool) (used list) {
 
 // mainField returns the name of the longest text among the fields that the prompt has, or "".
 // It is the one that --chunk cuts, and the one in which the offsets of evidence start.
-func (s *Source) mainField(fields object, usesText bool) (main string) {
+func (s *Source) mainField(fields object) (main string) {
 	longest := 0
 	for name, value := range fields {
 		text, _ := value.(string)
-		isUsed := s.sendsWhole(fields, usesText) || slices.Contains(s.prompt.fields, name)
-		if isUsed && name != "id" && (len(text) > longest || (len(text) == longest && name < main)) {
+		isUsed := s.sendsWhole(fields) || s.prompt.names(name)
+		isBetter := cmp.Or(len(text)-longest, strings.Compare(main, name)) > 0
+		if isUsed && isBetter && name != "id" {
 			main = name
 			longest = len(text)
 		}
@@ -86,22 +89,22 @@ func printed(values list) string {
 	return strings.Join(lines, "\n")
 }
 
-// renderRecord gives an item the prompt for these fields, to which it may add.
-func (s *Source) renderRecord(item Item, fields object, usesText bool) (Item, error) {
+// renderRecord returns the prompt of a record with these fields, to which it may add.
+func (s *Source) renderRecord(id, where string, fields object) (string, error) {
 	var whole string
 	text, hasText := fields["text"]
 	switch {
-	case !s.sendsWhole(fields, usesText):
+	case !s.sendsWhole(fields):
 	case hasText && len(s.records.content(fields)) <= 1:
 		whole = fmt.Sprint(text)
 	default:
 		whole = fields.String()
 	}
-	if usesText && !hasText {
+	if s.prompt.names("text") && !hasText {
 		fields["text"] = whole
 	}
-	if _, ok := fields["id"]; !ok && slices.Contains(s.prompt.fields, "id") {
-		fields["id"] = item.ID
+	if _, ok := fields["id"]; !ok && s.prompt.names("id") {
+		fields["id"] = id
 	}
-	return s.prompt.fill(item, fields, whole)
+	return s.prompt.fill(where, fields, whole)
 }

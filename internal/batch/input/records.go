@@ -12,19 +12,21 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/agentrun/agentrun/internal/disk"
 )
 
 // records is an open file of records. Only the bytes that it had when it was
 // opened are read, so that a file that grows yields the same items each time.
 type records struct {
-	name     string
-	file     *os.File
-	size     int64
-	idField  string
-	decoding decoding
-	pin      *pin     // nil for a copy of a pipe
-	table    *table   // nil for JSON
-	envelope []string // the path of the records in a file that is one JSON object
+	name        string
+	file        *os.File
+	size        int64
+	idField     string
+	decoding    decoding
+	fingerprint *fingerprint // nil for a copy of a pipe
+	table       *table       // nil for JSON
+	envelope    []string     // the path of the records in a file that is one JSON object
 }
 
 // record is one record and the line on which it starts.
@@ -44,10 +46,10 @@ func (s *Source) openRecords(path string, mayBeDocument bool) (err error) {
 	}
 	r.file, r.size, err = seekable(path, s.config.Stdin)
 	if err != nil {
-		return fmt.Errorf("%s: %w", r.name, cause(err))
+		return fmt.Errorf("%s: %w", r.name, disk.Reason(err))
 	}
 	s.records = r
-	r.pin = pinFile(path, r.file, r.size)
+	r.fingerprint = fingerprintOf(path, r.file, r.size)
 	kind, err := s.unpack(r)
 	switch {
 	case err != nil:
@@ -161,7 +163,7 @@ func seekable(path string, stdin io.Reader) (*os.File, int64, error) {
 	}
 	spool, err := os.CreateTemp("", "agentrun-input-")
 	if err != nil {
-		return nil, 0, fmt.Errorf("no temporary file to hold it (set TMPDIR): %w", cause(err))
+		return nil, 0, fmt.Errorf("no temporary file to hold it (set TMPDIR): %w", disk.Reason(err))
 	}
 	os.Remove(spool.Name())
 	size, err := io.Copy(spool, from)
@@ -212,7 +214,6 @@ func (r *records) content(fields object) object {
 
 func (s *Source) recordItems(yield func(Item, error) bool) {
 	r := s.records
-	usesText := slices.Contains(s.prompt.fields, "text")
 	var withText bool
 	var noText error                        // set once {{.text}} has stood for a whole record
 	uncopied := slices.Clone(s.config.Copy) // the fields to copy that no record has had
@@ -224,7 +225,7 @@ func (s *Source) recordItems(yield func(Item, error) bool) {
 		if err == nil {
 			item, err = r.identify(rec, number)
 		}
-		if err == nil && usesText {
+		if err == nil && s.prompt.names("text") {
 			// {{.text}} is the whole record only if no record has that field.
 			_, has := rec.fields["text"]
 			withText = withText || has
@@ -241,7 +242,7 @@ func (s *Source) recordItems(yield func(Item, error) bool) {
 			}
 			uncopied = slices.DeleteFunc(uncopied, func(name string) bool { return rec.fields.find(name) != nil })
 			item.Copied = rec.fields.copied(s.config.Copy)
-			item, err = s.fillRecord(item, rec.fields, usesText)
+			item, err = s.fillRecord(item, rec.fields)
 		}
 		if !yield(item, err) || err != nil {
 			return

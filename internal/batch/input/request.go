@@ -18,29 +18,23 @@ func (c *Content) Request(ctx context.Context, piece Piece) (prompt string, atta
 	}
 	text := piece.Text
 	if piece.spans != nil {
-		exhibits, err := c.exhibits(ctx, piece.spans)
+		renderings, err := c.renderings(ctx, piece.spans)
 		if err != nil {
 			return "", nil, err
 		}
-		for _, exhibit := range exhibits {
-			attached = append(attached, exhibit.Attachment)
+		for _, rendering := range renderings {
+			attached = append(attached, rendering.Attachment)
 		}
-		text = c.describe(piece.spans, exhibits)
+		text = c.describe(piece.spans, renderings)
 	}
-	prompt, err = c.Renderer()(piece.label + text)
+	prompt, err = c.item.render(piece.label + text)
 	return prompt, attached, err
 }
 
 // Renderer returns the function that gives the item's prompt with another text in place of its own. It holds nothing of the content.
-func (c *Content) Renderer() func(text string) (string, error) {
-	render := c.item.render
-	return func(text string) (string, error) {
-		filled, err := render(text)
-		return filled.Prompt, errors.Join(err, filled.Fault)
-	}
-}
+func (c *Content) Renderer() func(text string) (string, error) { return c.item.render }
 
-func (c *Content) exhibits(ctx context.Context, spans []stretch) ([]document.Exhibit, error) {
+func (c *Content) renderings(ctx context.Context, spans []stretch) ([]document.Rendering, error) {
 	form := document.AsPictures
 	if c.source.config.TakesPDF {
 		form = document.AsPDF
@@ -55,25 +49,25 @@ func (c *Content) exhibits(ctx context.Context, spans []stretch) ([]document.Exh
 	if len(shown) == 0 {
 		return nil, nil
 	}
-	exhibits, err := c.source.parser.Show(ctx, shown, form)
+	renderings, err := c.source.parser.Show(ctx, shown, form)
 	if errors.Is(err, document.ErrTooLarge) && len(shown) > 1 {
 		return nil, fault{ErrTooLong, strings.TrimSuffix(err.Error(), splitIt) + splitIt}
 	}
-	return exhibits, err
+	return renderings, err
 }
 
 // describe returns what stands for {{.text}}: the text, with a line for each page and for each attached file.
-func (c *Content) describe(spans []stretch, exhibits []document.Exhibit) string {
+func (c *Content) describe(spans []stretch, renderings []document.Rendering) string {
 	var text strings.Builder
 	for i, span := range spans {
 		if i > 0 && spans[i-1].part != span.part {
 			text.WriteString(partBreak)
 		}
 		part := c.parts[span.part]
-		shows := func(e document.Exhibit) bool { return e.First <= span.part && span.part <= e.Last }
-		first := slices.IndexFunc(exhibits, shows)
-		if first >= 0 && exhibits[first].MediaType == driver.PDF {
-			if e := exhibits[first]; e.First == span.part {
+		shows := func(e document.Rendering) bool { return e.First <= span.part && span.part <= e.Last }
+		first := slices.IndexFunc(renderings, shows)
+		if first >= 0 && renderings[first].MediaType == driver.PDF {
+			if e := renderings[first]; e.First == span.part {
 				fmt.Fprintf(&text, "[Pages %d to %d: see attached file %d, a PDF]", part.Page, c.parts[e.Last].Page, first+1)
 			}
 			continue
@@ -83,14 +77,15 @@ func (c *Content) describe(spans []stretch, exhibits []document.Exhibit) string 
 			labels = append(labels, fmt.Sprintf("Page %d", part.Page))
 		}
 		if first >= 0 {
-			labels = append(labels, pictureLabel(first+1, len(slices.DeleteFunc(slices.Clone(exhibits), func(e document.Exhibit) bool { return !shows(e) }))))
+			labels = append(labels, pictureLabel(first+1, len(slices.DeleteFunc(slices.Clone(renderings), func(e document.Rendering) bool { return !shows(e) }))))
 		}
 		if labels != nil {
 			fmt.Fprintf(&text, "[%s]\n", strings.Join(labels, ": "))
 		}
 		text.WriteString(span.text)
 	}
-	return withoutEmptyRuns(text.String())
+	// The parts without text have left runs of empty lines.
+	return driver.Paragraphs(strings.Split(text.String(), partBreak)...)
 }
 
 func pictureLabel(number, tiles int) string {
@@ -98,10 +93,4 @@ func pictureLabel(number, tiles int) string {
 		return fmt.Sprintf("see attached file %d, a picture", number)
 	}
 	return fmt.Sprintf("see attached files %d to %d, which are one long picture in overlapping tiles", number, number+tiles-1)
-}
-
-// withoutEmptyRuns leaves one empty line of several, which the parts without text have left.
-func withoutEmptyRuns(text string) string {
-	paragraphs := strings.Split(text, partBreak)
-	return driver.Paragraphs(paragraphs...)
 }

@@ -2,7 +2,6 @@ package input
 
 import (
 	"bytes"
-	"encoding/csv"
 	"errors"
 	"fmt"
 	"math"
@@ -36,8 +35,10 @@ func separators(sample []byte, tabs bool) ([]rune, []byte) {
 		commas = []rune{'\t', ',', ';', '|'}
 	}
 	// Excel's own way to name the separator is a first line such as "sep=;".
-	if len(sample) > 5 && bytes.HasPrefix(sample, []byte("sep=")) && sample[5] == '\n' && slices.Contains(commas, rune(sample[4])) {
-		return []rune{rune(sample[4])}, sample[5:]
+	for _, comma := range commas {
+		if line := "sep=" + string(comma); bytes.HasPrefix(sample, []byte(line+"\n")) {
+			return []rune{comma}, sample[len(line):]
+		}
 	}
 	return commas, sample
 }
@@ -107,11 +108,7 @@ func (t *table) renameRepeats(used []string) error {
 }
 
 func sampleRows(sample []byte, comma rune) (rows []row) {
-	reader := csv.NewReader(bytes.NewReader(sample))
-	reader.Comma = comma
-	reader.FieldsPerRecord = -1
-	reader.LazyQuotes = true
-	reader.TrimLeadingSpace = comma != '\t'
+	reader := newCSVReader(bytes.NewReader(sample), comma, bareQuotes)
 	for len(rows) < 100 {
 		cells, err := reader.Read()
 		if err != nil {
@@ -190,11 +187,13 @@ func layout(rows []row, comma rune, wanted []string) (*table, float64) {
 	if len(t.header) == 1 {
 		score /= 4
 	}
-	t.evident = named > 0 || (len(t.header) > 1 && len(rows) > 1 && fitting == len(rows))
+	isGrid := len(t.header) > 1 && len(rows) > 1 && fitting == len(rows)
+	t.evident = named > 0 || isGrid
 	return t, float64(named) + score
 }
 
 // continuesTable reports whether the first of the rows above this one is as wide and as full as it, which a title is not.
 func continuesTable(above []row, r row) bool {
-	return len(above) > 0 && len(r.cells) > 1 && len(above[0].cells) == len(r.cells) && above[0].filled() >= r.filled()
+	isAsWide := len(above) > 0 && len(above[0].cells) == len(r.cells)
+	return isAsWide && len(r.cells) > 1 && above[0].filled() >= r.filled()
 }

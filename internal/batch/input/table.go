@@ -128,6 +128,15 @@ func (t *table) findQuoting(r *records) {
 	}
 }
 
+func newCSVReader(text io.Reader, comma rune, quotes quoting) *csv.Reader {
+	reader := csv.NewReader(text)
+	reader.Comma = comma
+	reader.FieldsPerRecord = -1
+	reader.TrimLeadingSpace = comma != '\t'
+	reader.LazyQuotes = quotes == bareQuotes
+	return reader
+}
+
 // rows returns a function that reads the next row below the header.
 func (t *table) rows(text io.Reader) func() (row, error) {
 	lines := bufio.NewReader(text)
@@ -146,11 +155,7 @@ func (t *table) rows(text io.Reader) func() (row, error) {
 			return row{strings.Split(strings.TrimSuffix(text, "\n"), string(t.comma)), line}, err
 		}
 	}
-	reader := csv.NewReader(lines)
-	reader.Comma = t.comma
-	reader.FieldsPerRecord = -1
-	reader.TrimLeadingSpace = t.comma != '\t'
-	reader.LazyQuotes = t.quoting == bareQuotes
+	reader := newCSVReader(lines, t.comma, t.quoting)
 	return func() (row, error) {
 		cells, err := reader.Read()
 		if p, ok := errors.AsType[*csv.ParseError](err); ok {

@@ -2,6 +2,7 @@ package input
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -72,10 +73,11 @@ func (t *Template) survey(node parse.Node, top bool) {
 	case *parse.PipeNode:
 		for _, command := range n.Cmds {
 			args := command.Args
-			if a := args; top && len(a) > 2 && a[0].String() == "index" && a[1].Type() == parse.NodeDot {
-				if name, ok := a[2].(*parse.StringNode); ok {
+			indexesDot := len(args) > 2 && args[0].String() == "index" && args[1].Type() == parse.NodeDot
+			if top && indexesDot {
+				if name, ok := args[2].(*parse.StringNode); ok {
 					t.use([]string{name.Text})
-					args = a[3:]
+					args = args[3:]
 				}
 			}
 			for _, arg := range args {
@@ -106,6 +108,9 @@ func (t *Template) use(path []string) {
 	t.paths = append(t.paths, path)
 }
 
+// names reports whether the prompt names a top-level field.
+func (t *Template) names(field string) bool { return slices.Contains(t.fields, field) }
+
 // sendsContent reports whether the prompt has more of an item than its id.
 func (t *Template) sendsContent(idField string) bool {
 	return t.appends || t.whole || slices.ContainsFunc(t.fields, func(name string) bool { return name != "id" && name != idField })
@@ -133,8 +138,9 @@ func (t *Template) Literals() (lead string, later int) {
 	return lead, later
 }
 
-// fill renders the item's prompt; whole is what a prompt with no placeholder gets.
-func (t *Template) fill(item Item, fields object, whole string) (Item, error) {
+// fill renders the prompt of the item at where; whole is what a prompt with no placeholder gets.
+// An error that is no [fault] concerns the whole input.
+func (t *Template) fill(where string, fields object, whole string) (string, error) {
 	out := stream.Buffer{HeadSize: MaxItem, OnOverflow: func() error { return tooLong("the prompt", MaxItem) }}
 	err := t.parsed.Execute(&out, fields)
 	prompt := out.Head()
@@ -147,20 +153,15 @@ func (t *Template) fill(item Item, fields object, whole string) (Item, error) {
 	}
 	switch {
 	case errors.Is(err, ErrTooLong):
-		item.Fault = err
+		return "", err
 	case err != nil:
-		if err := t.checkFields(item.Where, fields); err != nil {
-			return item, err
-		}
-		return item, fmt.Errorf("%s: %s", item.Where, strings.TrimPrefix(err.Error(), "template: "))
+		return "", cmp.Or(t.checkFields(where, fields), fmt.Errorf("%s: %s", where, strings.TrimPrefix(err.Error(), "template: ")))
 	case bytes.IndexByte(prompt, 0) >= 0:
-		item.Fault = unusable("binary data, not text")
+		return "", unusable("binary data, not text")
 	case len(bytes.TrimSpace(prompt)) == 0:
-		item.Fault = unusable("the prompt comes out empty")
-	default:
-		item.Prompt = string(prompt)
+		return "", unusable("the prompt comes out empty")
 	}
-	return item, nil
+	return string(prompt), nil
 }
 
 // checkFields returns an error if the prompt names a field that an item lacks.

@@ -7,6 +7,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/agentrun/agentrun/internal/disk"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/encoding/ianaindex"
@@ -71,7 +72,7 @@ func (e Encoding) choose(file *io.SectionReader) (decoding, error) {
 	_, err := io.Copy(io.Discard, transform.NewReader(file, encoding.UTF8Validator))
 	isUTF8 := err == nil
 	if !isUTF8 && !errors.Is(err, encoding.ErrInvalidUTF8) {
-		return decoding{}, unusable("%v", cause(err))
+		return decoding{}, unusable("%v", disk.Reason(err))
 	}
 	// Two encodings make files that are valid as UTF-8 too: UTF-16, with its zeros, and ISO-2022-JP, which uses only ASCII.
 	hasZeros := bytes.ContainsRune(head, 0)
@@ -104,7 +105,7 @@ func (e Encoding) ReadText(r io.Reader) (string, error) {
 	saved, err := io.ReadAll(io.LimitReader(r, mostSaved+1))
 	switch {
 	case err != nil:
-		return "", unusable("%v", cause(err))
+		return "", unusable("%v", disk.Reason(err))
 	case len(saved) > mostSaved:
 		return "", tooLong("the text", MaxItem)
 	}

@@ -22,11 +22,8 @@ func (l list) String() string             { return compact(l) }
 func (null) MarshalJSON() ([]byte, error) { return []byte("null"), nil }
 
 func compact(value any) string {
-	var out strings.Builder
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // decoded JSON always encodes
-	return strings.TrimSuffix(out.String(), "\n")
+	text, _ := jsontree.Marshal(value) // decoded JSON always encodes
+	return string(text)
 }
 
 // printable gives JSON the types above. A number is a [json.Number].

@@ -101,10 +101,10 @@ func (t Task) HasMaterial() bool { return t.Identity != "" || t.Sources != nil }
 
 // Tally is what an item's attempts so far have left.
 type Tally struct {
-	Attempts int           `json:"attempts"` // not counting those that met a rate limit
-	Usage    results.Usage `json:"usage"`
-	CostUSD  *float64      `json:"cost_usd,omitempty"`
-	Feedback string        `json:"feedback,omitempty"` // goes after the prompt
+	Attempts int          `json:"attempts"` // not counting those that met a rate limit
+	Usage    driver.Usage `json:"usage"`
+	CostUSD  *float64     `json:"cost_usd,omitempty"`
+	Feedback string       `json:"feedback,omitempty"` // goes after the prompt
 }
 
 // Fail returns the row of a task that ends with this failure.

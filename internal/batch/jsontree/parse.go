@@ -86,6 +86,16 @@ func decode(decoder *jsontext.Decoder, allowRepeats bool) (*Value, error) {
 	return value, err
 }
 
+// Marshal is [json.Marshal] without the escaping of HTML, which would
+// respell an answer and make a document of markup several times larger.
+func Marshal(value any) ([]byte, error) {
+	var data bytes.Buffer
+	encoder := json.NewEncoder(&data)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	return bytes.TrimSpace(data.Bytes()), err
+}
+
 // JSON returns the value as compact JSON. nil is null.
 func (v *Value) JSON() json.RawMessage { return v.appendTo(nil) }
 

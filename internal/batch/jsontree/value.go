@@ -146,6 +146,18 @@ func (v *Value) Take(key string) *Value {
 	return item
 }
 
+// Distinct returns the first of each group of items for which spelling is the same.
+func Distinct(items []*Value, spelling func(*Value) string) (kept []*Value) {
+	seen := map[string]bool{}
+	for _, item := range items {
+		if text := spelling(item); !seen[text] {
+			seen[text] = true
+			kept = append(kept, item)
+		}
+	}
+	return kept
+}
+
 // Stated reports whether v is a single value that says something: a number, a
 // boolean, or a string that is not blank. These are the values that need a quote.
 func (v *Value) Stated() bool { return v != nil && strings.TrimSpace(v.Text) != "" }

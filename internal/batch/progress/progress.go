@@ -31,8 +31,7 @@ type Totals struct {
 	Asked   int // put to the model in this run
 	OK      int
 	Failed  map[driver.Class]int
-	Usage   results.Usage
-	CostUSD *float64 // nil when the agent reports none
+	Spent   results.Row // the usage and the cost of all rows
 	Elapsed time.Duration
 }
 
@@ -63,16 +62,17 @@ func (t Totals) Summary() []string {
 	if t.Left() > 0 {
 		counts += fmt.Sprintf(", %d not done", t.Left())
 	}
-	spent := fmt.Sprintf("this run: %d tokens (%d in, %d out)", t.Usage.Total(), t.Usage.Total()-t.Usage.Output, t.Usage.Output)
-	if t.CostUSD != nil {
-		spent += ", cost " + dollars(*t.CostUSD)
-	} else if t.Usage.Total() > 0 {
+	spent := fmt.Sprintf("this run: %d tokens (%d in, %d out)", t.Spent.Usage.Total(), t.Spent.Usage.Total()-t.Spent.Usage.Output, t.Spent.Usage.Output)
+	if t.Spent.CostUSD != nil {
+		spent += ", cost " + Dollars(*t.Spent.CostUSD)
+	} else if t.Spent.Usage.Total() > 0 {
 		spent += ", cost not reported"
 	}
 	return []string{counts, spent + ", " + t.Elapsed.Round(100*time.Millisecond).String()}
 }
 
-func dollars(cost float64) string {
+// Dollars spells a cost.
+func Dollars(cost float64) string {
 	if cost < 1 {
 		return fmt.Sprintf("$%.4f", cost)
 	}
@@ -96,72 +96,65 @@ func (t Totals) status(paused time.Duration) string {
 		parts = append(parts, fmt.Sprintf("%.1f/%s", rate, unit), left.Round(time.Second).String()+" left")
 	}
 	parts = append(parts, fmt.Sprintf("%d failed", t.Failures()))
-	if t.CostUSD != nil {
-		return strings.Join(append(parts, dollars(*t.CostUSD)), ", ")
+	if t.Spent.CostUSD != nil {
+		return strings.Join(append(parts, Dollars(*t.Spent.CostUSD)), ", ")
 	}
-	return strings.Join(append(parts, fmt.Sprintf("%d tokens", t.Usage.Total())), ", ")
+	return strings.Join(append(parts, fmt.Sprintf("%d tokens", t.Spent.Usage.Total())), ", ")
 }
 
 // Meter counts rows and shows the count. It is safe for concurrent use.
 type Meter struct {
-	say        func(line string)
-	start      time.Time
-	stop, done chan struct{}
+	say   func(line string)
+	start time.Time
 
-	mu     sync.Mutex
-	totals Totals
-	resume time.Time
-	models map[string]bool          // that the user has been told of
-	bar    *progressbar.ProgressBar // nil unless on a terminal
+	mu      sync.Mutex
+	totals  Totals
+	resume  time.Time
+	stopped bool
+	models  map[string]bool          // that the user has been told of
+	bar     *progressbar.ProgressBar // nil unless on a terminal
 }
 
 // Start begins to show progress. The bar goes to w if that is a terminal; all
 // whole lines go to say. model is the one that the user has been told of, if any.
 func Start(w io.Writer, say func(line string), items, earlier int, model string) *Meter {
-	m := &Meter{say: say, start: time.Now(), stop: make(chan struct{}), done: make(chan struct{}), models: map[string]bool{"": true, model: true},
+	m := &Meter{say: say, start: time.Now(), models: map[string]bool{"": true, model: true},
 		totals: Totals{Items: items, Earlier: earlier, Failed: map[driver.Class]int{}}}
-	every := lineEvery
 	if file, ok := w.(*os.File); ok && items > earlier && os.Getenv("TERM") != "dumb" {
 		// A line that wraps cannot be redrawn, so the bar takes what the text leaves.
 		const text = 68
 		if columns, _, err := term.GetSize(int(file.Fd())); err == nil && columns >= text+5 {
-			every = barEvery
 			// One more than there are items, since a full bar stops drawing.
 			m.bar = progressbar.NewOptions(items*scale+1, progressbar.OptionSetWriter(w), progressbar.OptionSetWidth(min(columns-text, 40)),
 				progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(false), progressbar.OptionShowDescriptionAtLineEnd())
 			m.show()
+			return m
 		}
 	}
-	go func() {
-		defer close(m.done)
-		tick := time.NewTicker(every)
-		defer tick.Stop()
-		for {
-			select {
-			case <-tick.C:
-				m.show()
-			case <-m.stop:
-				return
-			}
-		}
-	}()
+	time.AfterFunc(lineEvery, m.show)
 	return m
 }
 
 // scale is the bar's steps for one item.
 const scale = 1000
 
+// show tells how the run stands, now and again until Stop.
 func (m *Meter) show() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if m.stopped {
+		return
+	}
 	m.totals.Elapsed = time.Since(m.start)
 	status := m.totals.status(time.Until(m.resume))
 	if m.bar == nil {
 		m.say(status)
+		time.AfterFunc(lineEvery, m.show)
 		return
 	}
 	_ = m.bar.Set((m.totals.Items - m.totals.Left()) * scale) // a terminal that has gone is no reason to stop
 	m.bar.Describe(status)
+	time.AfterFunc(barEvery, m.show)
 }
 
 // Add counts a row, and tells of each new model and of the first failure of each class.
@@ -187,14 +180,7 @@ func (m *Meter) Add(row results.Row) {
 	} else if row.Status == results.OK {
 		t.OK++
 	}
-	t.Usage = t.Usage.Plus(row.Usage)
-	if row.CostUSD != nil {
-		sum := *row.CostUSD
-		if t.CostUSD != nil {
-			sum += *t.CostUSD
-		}
-		t.CostUSD = &sum
-	}
+	t.Spent = t.Spent.Plus(row)
 }
 
 // Pause shows that nothing will start for that long.
@@ -218,12 +204,11 @@ func (m *Meter) clear() {
 	}
 }
 
-// Stop removes the bar and returns the account. Call it once.
+// Stop removes the bar and returns the account.
 func (m *Meter) Stop() Totals {
-	close(m.stop)
-	<-m.done
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.stopped = true
 	m.clear()
 	m.totals.Elapsed = time.Since(m.start)
 	return m.totals

@@ -15,7 +15,7 @@ func TestPlainLines(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var lines []string
 		m := Start(io.Discard, func(line string) { lines = append(lines, line) }, 10, 4, "")
-		m.Add(results.Row{Status: results.OK, Usage: results.Usage{Input: 7, CacheRead: 1, Output: 2}, CostUSD: new(1.5)})
+		m.Add(results.Row{Status: results.OK, Usage: driver.Usage{Input: 7, CacheRead: 1, Output: 2}, CostUSD: new(1.5)})
 		for _, id := range []string{"a", "b"} {
 			m.Add(results.Row{ID: id, Error: &results.Error{Class: driver.Server, Message: "it is\ndown"}})
 		}

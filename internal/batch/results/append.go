@@ -3,6 +3,8 @@ package results
 import (
 	"fmt"
 	"io"
+
+	"github.com/agentrun/agentrun/internal/batch/jsontree"
 )
 
 // Append writes a row and returns once it is on disk. A write that fails leaves
@@ -17,10 +19,11 @@ func (f *File) Append(row Row) error {
 
 func (f *File) write(row Row) error {
 	row.V = 1
-	line, err := encode(row)
+	line, err := jsontree.Marshal(row)
 	if err != nil {
 		return err
 	}
+	line = append(PrintableJSON(line), '\n')
 	if len(line) >= MaxRow {
 		return fmt.Errorf("the row of %q is larger than %d GiB", row.ID, MaxRow>>30)
 	}

@@ -10,7 +10,7 @@ func OpenChunks(path string) (*File, error) { return openAt(locateExactly(Chunks
 // Discard is Finish for a file in which nothing was placed. It removes for good the rows
 // for whose ids drop is true, and the file if that leaves none. It returns how many are left.
 func (f *File) Discard(drop func(id string) bool) (left int, err error) {
-	if _, err := f.DropLeft(func(row Row) bool { return drop(row.ID) }); err != nil {
+	if err := f.DropLeft(func(row Row) bool { return drop(row.ID) }); err != nil {
 		return 0, err
 	}
 	f.answers = nil // so that Finish keeps none of them

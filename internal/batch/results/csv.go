@@ -6,6 +6,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/agentrun/agentrun/internal/batch/jsontree"
 )
 
 // OpenCSV returns the file at path for WriteCSV. It must be new,
@@ -20,10 +22,7 @@ func OpenCSV(path string) (*Derived, error) {
 // WriteCSV writes the table as CSV.
 func (t *Table) WriteCSV(to *Derived) error {
 	return to.Replace(func(w io.Writer) error {
-		for line, err := range t.lines() {
-			if err != nil {
-				return err
-			}
+		return t.eachLine(func(line []*jsontree.Value) error {
 			cells := make([]string, len(line))
 			for i, cell := range line {
 				text, isText := cellText(cell)
@@ -32,11 +31,9 @@ func (t *Table) WriteCSV(to *Derived) error {
 				}
 				cells[i] = text
 			}
-			if _, err := io.WriteString(w, strings.Join(cells, ",")+"\n"); err != nil {
-				return err
-			}
-		}
-		return nil
+			_, err := io.WriteString(w, strings.Join(cells, ",")+"\n")
+			return err
+		})
 	})
 }
 

@@ -196,6 +196,12 @@ type head struct {
 	Attempts int     `json:"attempts"`
 }
 
+func (h head) isOfRow() bool {
+	isNamed := h.ID != nil && h.Key != ""
+	hasStatus := h.Status == OK || h.Status == Failed
+	return h.V == 1 && isNamed && hasStatus
+}
+
 func (f *File) load() error {
 	lines := bufio.NewScanner(f.file)
 	lines.Buffer(nil, MaxRow)
@@ -217,8 +223,9 @@ func (f *File) load() error {
 		text := bytes.TrimPrefix(line, []byte("\ufeff"))
 		at := span{f.size + int64(len(line)-len(text)), int64(len(text))}
 		var h head
+		err := json.Unmarshal(text, &h)
 		switch {
-		case json.Unmarshal(text, &h) == nil && h.V == 1 && h.ID != nil && h.Key != "" && (h.Status == OK || h.Status == Failed):
+		case err == nil && h.isOfRow():
 			if !whole && !f.readOnly {
 				if _, err := f.file.WriteAt([]byte("\n"), at.offset+at.length); err != nil {
 					return err
@@ -273,7 +280,8 @@ func (f *File) entry(id string) (int32, *entry) {
 	i, ok := f.byID[d]
 	if !ok {
 		i = int32(len(f.entries))
-		f.byID[d], f.entries = i, append(f.entries, entry{})
+		f.byID[d] = i
+		f.entries = append(f.entries, entry{})
 	}
 	return i, &f.entries[i]
 }
@@ -300,7 +308,9 @@ func (f *File) Place(id, key string) {
 	}
 	e.placed = true
 	e.wanted = digestOf(key)
-	if a, ok := f.answers[e.key]; ok && e.current() && a.span == e.span && !a.kept {
+	a := f.answers[e.key]
+	isOwnRow := a.span == e.span && !a.kept
+	if e.current() && isOwnRow {
 		a.claimed = true
 		f.answers[e.key] = a
 	}
@@ -320,22 +330,14 @@ func (f *File) has(id, key string, ok bool) bool {
 }
 
 // RowsNotInInput returns the number of rows whose ids have not been placed.
-func (f *File) RowsNotInInput() int {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	left := 0
-	for _, e := range f.entries {
-		if !e.placed && e.length > 0 {
-			left++
-		}
-	}
-	return left
-}
+func (f *File) RowsNotInInput() int { return f.count(notInInput) }
 
 // Outdated returns the number of items whose rows are from another prompt or text.
-func (f *File) Outdated() (n int) {
+func (f *File) Outdated() int { return f.count(outdated) }
+
+func (f *File) count(note string) (n int) {
 	for _, e := range f.entries {
-		if e.placed && e.length > 0 && !e.current() {
+		if e.length > 0 && e.note() == note {
 			n++
 		}
 	}

@@ -102,15 +102,16 @@ func (f *File) dropMoved() {
 		}
 	}
 	for i, e := range f.entries {
-		if !e.current() && (answered[e.key] || (held[e.key] && !e.ok)) {
+		isReplaced := answered[e.key] || (held[e.key] && !e.ok)
+		if isReplaced && !e.current() {
 			f.entries[i].drop()
 		}
 	}
 }
 
 // DropLeft removes the rows, of ids that were not placed, for which drop is true.
-// It returns their number. Finish keeps their answers.
-func (f *File) DropLeft(drop func(Row) bool) (dropped int, err error) {
+// Finish keeps their answers.
+func (f *File) DropLeft(drop func(Row) bool) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for i, e := range f.entries {
@@ -119,14 +120,13 @@ func (f *File) DropLeft(drop func(Row) bool) (dropped int, err error) {
 		}
 		row, err := f.read(e.span)
 		if err != nil {
-			return dropped, err
+			return err
 		}
 		if drop(row) {
 			f.entries[i].drop()
-			dropped++
 		}
 	}
-	return dropped, nil
+	return nil
 }
 
 // keepDisplaced leaves in the file of kept answers those that are not among rows.

@@ -10,7 +10,10 @@ import (
 
 // steers reports whether a terminal would act on r, or reorder the text round it.
 func steers(r rune) bool {
-	return (unicode.IsControl(r) && r != '\n' && r != '\t') || ('\u202a' <= r && r <= '\u202e') || ('\u2066' <= r && r <= '\u2069')
+	isControl := unicode.IsControl(r) && r != '\n' && r != '\t'
+	overridesDirection := '\u202a' <= r && r <= '\u202e'
+	isolatesDirection := '\u2066' <= r && r <= '\u2069'
+	return isControl || overridesDirection || isolatesDirection
 }
 
 // PrintableJSON escapes what could steer a terminal in compact JSON, whose value stays

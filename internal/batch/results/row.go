@@ -3,12 +3,12 @@
 package results
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 
 	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/evidence"
+	"github.com/agentrun/agentrun/internal/batch/jsontree"
 )
 
 // The values of [Row.Status].
@@ -25,7 +25,7 @@ type Row struct {
 	Output   json.RawMessage `json:"output"`
 	Error    *Error          `json:"error"`
 	Attempts int             `json:"attempts"`
-	Usage    Usage           `json:"usage"`
+	Usage    driver.Usage    `json:"usage"`
 	CostUSD  *float64        `json:"cost_usd"`        // nil when the agent reports none
 	Raw      string          `json:"raw,omitempty"`   // the last reply of a failed item
 	Model    string          `json:"model,omitempty"` // that was asked, where that is known
@@ -41,22 +41,6 @@ type Error struct {
 	Class   driver.Class `json:"class"`
 	Message string       `json:"message"`
 }
-
-// Usage counts tokens. Input does not include the two cache counts.
-type Usage struct {
-	Input      int64 `json:"input_tokens"`
-	Output     int64 `json:"output_tokens"`
-	CacheRead  int64 `json:"cache_read_tokens"`
-	CacheWrite int64 `json:"cache_write_tokens"`
-}
-
-// Plus returns the sum of u and v.
-func (u Usage) Plus(v Usage) Usage {
-	return Usage{u.Input + v.Input, u.Output + v.Output, u.CacheRead + v.CacheRead, u.CacheWrite + v.CacheWrite}
-}
-
-// Total returns the tokens of all kinds.
-func (u Usage) Total() int64 { return u.Input + u.Output + u.CacheRead + u.CacheWrite }
 
 // Cost returns the row's cost, or 0 if it is not known.
 func (r Row) Cost() float64 {
@@ -85,7 +69,7 @@ func (r Row) Twin(id string) Row {
 	r.ID = id
 	r.Input = nil
 	r.Attempts = 0
-	r.Usage = Usage{}
+	r.Usage = driver.Usage{}
 	if r.CostUSD != nil {
 		r.CostUSD = new(0.0)
 	}
@@ -94,15 +78,6 @@ func (r Row) Twin(id string) Row {
 
 // Text returns a plain answer as the Output of a row.
 func Text(answer string) json.RawMessage {
-	line, _ := encode(answer) // a string always encodes
-	return line[:len(line)-1]
-}
-
-// encode returns value as one line of JSON with its newline.
-func encode(value any) ([]byte, error) {
-	var line bytes.Buffer
-	encoder := json.NewEncoder(&line)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(value)
-	return PrintableJSON(line.Bytes()), err
+	quoted, _ := jsontree.Marshal(answer) // a string always encodes
+	return PrintableJSON(quoted)
 }

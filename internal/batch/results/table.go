@@ -3,7 +3,6 @@ package results
 import (
 	"encoding/json"
 	"fmt"
-	"iter"
 	"slices"
 	"strconv"
 	"strings"
@@ -115,13 +114,16 @@ func (f *File) Table(explode string) (*Table, error) {
 	return t, nil
 }
 
-// note says how a row differs from that of an item as it is now.
+// The ways in which a row can differ from that of an item as it is now.
+const notInInput, outdated = "not in input", "outdated"
+
+// note returns one of those, or "".
 func (e *entry) note() string {
 	switch {
 	case !e.placed:
-		return "not in input"
+		return notInInput
 	case !e.current():
-		return "outdated"
+		return outdated
 	}
 	return ""
 }
@@ -156,25 +158,23 @@ func (t *Table) header() []*jsontree.Value {
 	return cells
 }
 
-// lines yields the header and then each line, as JSON values. A nil cell is empty.
-func (t *Table) lines() iter.Seq2[[]*jsontree.Value, error] {
-	return func(yield func([]*jsontree.Value, error) bool) {
-		if !yield(t.header(), nil) {
-			return
+// eachLine passes the header and then each line to write, as JSON values. A nil cell is empty.
+func (t *Table) eachLine(write func([]*jsontree.Value) error) error {
+	if err := write(t.header()); err != nil {
+		return err
+	}
+	for _, e := range t.rows {
+		row, err := t.file.read(e.span)
+		if err != nil {
+			return err
 		}
-		for _, e := range t.rows {
-			row, err := t.file.read(e.span)
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			for _, line := range t.linesOf(row, e.note()) {
-				if !yield(line, nil) {
-					return
-				}
+		for _, line := range t.linesOf(row, e.note()) {
+			if err := write(line); err != nil {
+				return err
 			}
 		}
 	}
+	return nil
 }
 
 func (t *Table) linesOf(row Row, note string) (lines [][]*jsontree.Value) {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/agentrun/agentrun/internal/batch/jsontree"
 	"github.com/xuri/excelize/v2"
 )
 
@@ -157,8 +158,7 @@ func FuzzTable(f *testing.F) {
 		if err != nil {
 			return // nested deeper than JSON is read
 		}
-		for line, err := range table.lines() {
-			check(t, err)
+		check(t, table.eachLine(func(line []*jsontree.Value) error {
 			if len(line) != len(table.header()) {
 				t.Errorf("%d cells under %d columns", len(line), len(table.header()))
 			}
@@ -167,6 +167,7 @@ func FuzzTable(f *testing.F) {
 					t.Errorf("a cell has %q", text)
 				}
 			}
-		}
+			return nil
+		}))
 	})
 }

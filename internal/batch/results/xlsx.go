@@ -44,15 +44,8 @@ func (t *Table) WriteXLSX(to *Derived) error {
 	if err != nil {
 		return err
 	}
-	number := 0
-	for line, err := range t.lines() {
-		if err != nil {
-			return err
-		}
-		number++
-		if err := sheet.addRow(number, line); err != nil {
-			return fmt.Errorf("%s: %w", to.at.path, err)
-		}
+	if err := t.eachLine(sheet.addRow); err != nil {
+		return fmt.Errorf("%s: %w", to.at.path, err)
 	}
 	if sheet.cut > 0 {
 		t.Warnings = append(t.Warnings, fmt.Sprintf("%s: %d cells are cut at the %d characters that a spreadsheet takes; the rows have all of them",
@@ -77,6 +70,7 @@ type sheet struct {
 	*excelize.StreamWriter
 	headerStyle, textStyle int
 	numberStyles           [maxDecimals + 1]int // by the number of decimals
+	rows                   int                  // so far
 	cut                    int                  // the cells that were too long
 }
 
@@ -105,13 +99,14 @@ func newSheet(book *excelize.File) (s *sheet, err error) {
 	return s, errors.Join(append(faults, err)...)
 }
 
-// addRow adds the row with this number. The first is the header.
-func (s *sheet) addRow(number int, line []*jsontree.Value) error {
-	if number > excelize.TotalRows {
+// addRow adds the next row. The first is the header.
+func (s *sheet) addRow(line []*jsontree.Value) error {
+	s.rows++
+	if s.rows > excelize.TotalRows {
 		return fmt.Errorf("a sheet takes %d rows, and the table has more; use --csv", excelize.TotalRows)
 	}
 	textStyle := s.textStyle
-	if number == 1 {
+	if s.rows == 1 {
 		textStyle = s.headerStyle
 	}
 	cells := make([]any, len(line))
@@ -128,7 +123,7 @@ func (s *sheet) addRow(number int, line []*jsontree.Value) error {
 			cells[i] = excelize.Cell{StyleID: textStyle, Value: literally(s.cutToFit(text))}
 		}
 	}
-	return s.SetRow("A"+strconv.Itoa(number), cells)
+	return s.SetRow("A"+strconv.Itoa(s.rows), cells)
 }
 
 // cutToFit shortens a text that is too long for a cell, and counts it.

@@ -86,7 +86,10 @@ func excerptOf(source evidence.Source, set evidence.Set, limit int) excerpt {
 func quoteSpans(set evidence.Set, length int) []span {
 	var quotes []span
 	for _, entry := range set {
-		if entry.Start != nil && entry.End != nil && 0 <= *entry.Start && *entry.Start < *entry.End && *entry.End <= length {
+		if entry.Start == nil || entry.End == nil {
+			continue
+		}
+		if 0 <= *entry.Start && *entry.Start < *entry.End && *entry.End <= length {
 			quotes = append(quotes, span{*entry.Start, *entry.End})
 		}
 	}

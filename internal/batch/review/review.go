@@ -73,7 +73,7 @@ func Write(w io.Writer, title string, rows iter.Seq2[Row, error]) error {
 		if kept >= MaxAllSources {
 			limit = MaxLateSource
 		}
-		shown := detailOf(row, limit)
+		shown := detail{Error: row.Error, Values: valuesOf(row), Source: excerptOf(row.Source, row.Evidence, limit), Pictures: row.Pictures, Notes: row.Notes}
 		kept += shown.Source.Kept
 		if err := writeData(out, "summary", summaryOf(row, shown.Values)); err != nil {
 			return err

@@ -61,11 +61,6 @@ func summaryOf(row Row, values []value) summary {
 	return s
 }
 
-// detailOf returns a row's detail with at most limit characters of its source.
-func detailOf(row Row, limit int) detail {
-	return detail{Error: row.Error, Values: valuesOf(row), Source: excerptOf(row.Source, row.Evidence, limit), Pictures: row.Pictures, Notes: row.Notes}
-}
-
 func valuesOf(row Row) []value {
 	output, err := jsontree.ParseStored(row.Output)
 	if err != nil || output.Kind == jsontree.Null {

@@ -14,24 +14,10 @@ var (
 	errOneShot     = errors.New("the agent does not take a second item")
 )
 
-// message is what the agent is sent.
-type message struct {
-	prompt   string
-	attached []driver.Attachment
-}
-
-func (m message) size() int {
-	size := len(m.prompt)
-	for _, file := range m.attached {
-		size += len(file.Data)
-	}
-	return size
-}
-
 // ask puts a prompt to a process that holds no other. An error is not the
 // item's: the launcher refused, or ctx ended.
-func (p *Pool) ask(ctx context.Context, m message) (driver.Reply, error) {
-	if p.plan.Staggered {
+func (p *Pool) ask(ctx context.Context, prompt string, attached []driver.Attachment) (driver.Reply, error) {
+	if p.Plan.Staggered {
 		if err := p.gate.enter(ctx); err != nil {
 			return driver.Reply{}, err
 		}
@@ -41,15 +27,15 @@ func (p *Pool) ask(ctx context.Context, m message) (driver.Reply, error) {
 	if err := p.checkArgFiles(); err != nil {
 		return driver.Reply{}, err
 	}
-	if len(m.attached) > 0 && p.plan.PictureArgs != nil {
-		return p.askWithFiles(ctx, m)
+	if len(attached) > 0 && p.Plan.PictureArgs != nil {
+		return p.askWithFiles(ctx, prompt, attached)
 	}
 	for {
 		w, err := p.take()
 		if err != nil {
 			return driver.Reply{}, err
 		}
-		if reply, tried, err := p.askOn(ctx, w, m); tried {
+		if reply, tried, err := p.askOn(ctx, w, prompt, attached); tried {
 			return reply, err
 		}
 	}
@@ -57,7 +43,7 @@ func (p *Pool) ask(ctx context.Context, m message) (driver.Reply, error) {
 
 // askOn is ask on one process. If a used one cannot be readied, nothing was
 // sent, and another can take the item at no cost.
-func (p *Pool) askOn(ctx context.Context, w *worker, m message) (reply driver.Reply, tried bool, err error) {
+func (p *Pool) askOn(ctx context.Context, w *worker, prompt string, attached []driver.Attachment) (reply driver.Reply, tried bool, err error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	disarm := context.AfterFunc(ctx, w.kill)
@@ -77,9 +63,9 @@ func (p *Pool) askOn(ctx context.Context, w *worker, m message) (reply driver.Re
 		err = w.reset(maxStart)
 	}
 	if err == nil {
-		reply, err = w.session.Ask(m.prompt, m.attached...)
+		reply, err = w.session.Ask(prompt, attached...)
 		w.items++
-		w.bytes += m.size() + len(reply.Text)
+		w.bytes += len(prompt) + driver.SizeOf(attached) + len(reply.Text)
 		w.clean = false
 	}
 	if reply.Streams {
@@ -153,7 +139,7 @@ func (p *Pool) watchStart(w *worker) (stop func()) {
 	}
 	// A wrapper may read all of its input before it starts the agent.
 	nudge := time.AfterFunc(wait, func() {
-		mayAwaitEnd := p.plan.Nudge && !w.once && !p.streams.Load()
+		mayAwaitEnd := p.Plan.Nudge && !w.once && !p.streams.Load()
 		unanswered := w.sent.Load() && !w.spoke.Load()
 		if mayAwaitEnd && unanswered {
 			w.nudged.Store(true)

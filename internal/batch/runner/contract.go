@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/agentrun/agentrun/internal/batch/chunk"
 	"github.com/agentrun/agentrun/internal/batch/driver"
@@ -66,9 +67,15 @@ func invalid(err error) finding {
 	return finding{failure: &results.Error{Class: driver.InvalidOutput, Message: err.Error()}}
 }
 
-// check judges the text of a reply. restore is the plan's Restore.
-func (c contract) check(task job.Task, text string, restore func(json.RawMessage) json.RawMessage) finding {
-	answer, err := c.parse(text, restore)
+// check returns the output of a whole, valid answer, or else why there is none. restore is the plan's Restore.
+func (c contract) check(task job.Task, reply driver.Reply, restore func(json.RawMessage) json.RawMessage) finding {
+	switch {
+	case reply.Failure != nil:
+		return finding{failure: &results.Error{Class: reply.Failure.Class, Message: reply.Failure.Message}}
+	case strings.TrimSpace(reply.Text) == "":
+		return finding{failure: &results.Error{Class: driver.Empty, Message: "the agent finished without an answer"}}
+	}
+	answer, err := c.parse(reply.Text, restore)
 	if err != nil {
 		return invalid(err)
 	}

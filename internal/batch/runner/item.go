@@ -25,27 +25,27 @@ func (p *Pool) Try(ctx context.Context, task job.Task) (job.Outcome, error) {
 		}
 		return other.Try(ctx, task)
 	}
-	m := message{task.Prompt + task.Tally.Feedback, task.Attachments}
-	reply, err := p.ask(ctx, m)
+	prompt := task.Prompt + task.Tally.Feedback
+	reply, err := p.ask(ctx, prompt, task.Attachments)
 	if err == nil && reply.Failure != nil && reply.Failure.Stale {
 		// Some versions renew a token only as they start, so idle processes have the old one too.
 		p.retireIdle()
-		reply, err = p.ask(ctx, m)
+		reply, err = p.ask(ctx, prompt, task.Attachments)
 	}
 	if err != nil {
 		return job.Outcome{}, err
 	}
 	outcome := p.judge(task, reply, time.Now())
-	outcome.Row.Model = cmp.Or(reply.Model, p.plan.Model)
+	outcome.Row.Model = cmp.Or(reply.Model, p.Plan.Model)
 	return outcome, nil
 }
 
 // judge decides what a reply means for its task.
 func (p *Pool) judge(task job.Task, reply driver.Reply, now time.Time) job.Outcome {
-	found := p.check(task, reply)
+	found := p.contract.check(task, reply, p.Plan.Restore)
 	failure := found.failure
 	tally := &task.Tally
-	tally.Usage = tally.Usage.Plus(results.Usage(reply.Usage))
+	tally.Usage = tally.Usage.Plus(reply.Usage)
 	if p.priced {
 		tally.CostUSD = new(results.AddCosts(task.Row().Cost(), reply.Cost))
 	}
@@ -101,17 +101,6 @@ func chunkHint(task job.Task) string {
 		return "; give a smaller --chunk"
 	}
 	return "; split the item with --chunk SIZE"
-}
-
-// check returns the output of a whole, valid answer, or else why there is none.
-func (p *Pool) check(task job.Task, reply driver.Reply) finding {
-	switch {
-	case reply.Failure != nil:
-		return finding{failure: &results.Error{Class: reply.Failure.Class, Message: reply.Failure.Message}}
-	case strings.TrimSpace(reply.Text) == "":
-		return finding{failure: &results.Error{Class: driver.Empty, Message: "the agent finished without an answer"}}
-	}
-	return p.contract.check(task, reply.Text, p.plan.Restore)
 }
 
 func clip(text string) string {

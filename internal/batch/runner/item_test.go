@@ -120,3 +120,15 @@ func TestWhatIsTooLongSaysHowToChunkIt(t *testing.T) {
 		}
 	}
 }
+
+func TestARepeatedKeyIsInvalidOutput(t *testing.T) {
+	const twice = `{"total":"many","total":5}`
+	for reply, withEvidence := range map[string]bool{
+		twice: false, "```json\n" + twice + "\n```": false, `{"output":` + twice + `,"evidence":[]}`: true,
+	} {
+		j := job.Job{Evidence: withEvidence, Schema: []byte(`{"type":"object","properties":{"total":{"type":"number"}}}`)}
+		inBubble(t, j, warm, func(t *testing.T, a *fakeAgent) {
+			expectRow(t, a.try(reply), driver.InvalidOutput, "/total: this key is in its object twice")
+		})
+	}
+}

@@ -86,7 +86,7 @@ func open(ctx context.Context, base launcher.Spec, j job.Job, s scope) (_ *Pool,
 		request.Project.MCP = ""
 	}
 	var askErr error
-	p.plan = agentDriver.Plan(driver.Setup{
+	p.Plan = agentDriver.Plan(driver.Setup{
 		Model: j.Model, Args: args, Schema: p.contract.asked, System: p.contract.system, Shared: j.Shared, Tools: j.Tools, Fresh: j.Fresh,
 		Dir: p.scratch.Name(), Env: slices.Concat(request.Env, request.SetEnv), NoKeys: request.Auth == mode.AuthLogin,
 		Ask: func(args ...string) (out string) {
@@ -94,13 +94,13 @@ func open(ctx context.Context, base launcher.Spec, j job.Job, s scope) (_ *Pool,
 			return out
 		},
 	})
-	for path, data := range p.plan.Files {
+	for path, data := range p.Plan.Files {
 		if err := os.WriteFile(path, data, 0o600); err != nil {
 			return nil, err
 		}
 	}
-	request.Args = p.plan.Args
-	request.SetEnv = slices.Concat(request.SetEnv, p.plan.SetEnv)
+	request.Args = p.Plan.Args
+	request.SetEnv = slices.Concat(request.SetEnv, p.Plan.SetEnv)
 	p.request = request
 	p.Launch, err = launcher.Prepare(ctx, request)
 	if err != nil {
@@ -111,8 +111,6 @@ func open(ctx context.Context, base launcher.Spec, j job.Job, s scope) (_ *Pool,
 		return nil, fmt.Errorf("cannot learn what %s can switch off: %w", j.Agent, askErr)
 	}
 	p.start = sessionsOf(p.Launch)
-	p.warm = p.plan.Warm
-	p.Model = p.plan.Model
-	p.Notes = p.plan.Notes
+	p.warm = p.Plan.Warm
 	return p, nil
 }

@@ -12,14 +12,14 @@ import (
 )
 
 // askWithFiles is ask for an agent that takes pictures only as files in its arguments, so that the item needs a launch of its own.
-func (p *Pool) askWithFiles(ctx context.Context, m message) (driver.Reply, error) {
+func (p *Pool) askWithFiles(ctx context.Context, prompt string, attached []driver.Attachment) (driver.Reply, error) {
 	dir, err := os.MkdirTemp(p.scratch.Name(), "pictures-")
 	if err != nil {
 		return driver.Reply{}, err
 	}
 	defer os.RemoveAll(dir)
 	var paths []string
-	for i, picture := range m.attached {
+	for i, picture := range attached {
 		name := filepath.Join(dir, fmt.Sprintf("%d.%s", i+1, path.Base(picture.MediaType)))
 		if err := os.WriteFile(name, picture.Data, 0o600); err != nil {
 			return driver.Reply{}, fmt.Errorf("no room for an item's pictures (set TMPDIR): %w", err)
@@ -27,7 +27,7 @@ func (p *Pool) askWithFiles(ctx context.Context, m message) (driver.Reply, error
 		paths = append(paths, name)
 	}
 	request := p.request
-	request.Args = p.plan.PictureArgs(paths)
+	request.Args = p.Plan.PictureArgs(paths)
 	launch, err := launcher.Prepare(ctx, request)
 	if err != nil {
 		return driver.Reply{}, err
@@ -36,6 +36,6 @@ func (p *Pool) askWithFiles(ctx context.Context, m message) (driver.Reply, error
 	if err != nil {
 		return driver.Reply{}, err
 	}
-	reply, _, err := p.askOn(ctx, w, m)
+	reply, _, err := p.askOn(ctx, w, prompt, attached)
 	return reply, err
 }

@@ -31,15 +31,13 @@ type Pool struct {
 	// Launch holds the plan, with the credential that pays, and the preflight
 	// report. If that has errors, so does every attempt.
 	Launch *launcher.Launch
-	Model  string   // "" if the agent picks one
-	Notes  []string // for the user
+	Plan   driver.Plan // with the model, and notes for the user
 	// Warn, if set before the first attempt, is told when the pool gives up warm
 	// processes, and once of each warning that a session ends with.
 	Warn func(message string)
 
 	job      job.Job
 	driver   driver.Driver
-	plan     driver.Plan
 	request  launcher.Spec // of Launch
 	priced   bool          // rows carry a cost
 	contract contract

@@ -6,7 +6,6 @@ import (
 	"io"
 	"os"
 	"strings"
-	"time"
 
 	"github.com/agentrun/agentrun/internal/stream"
 	"github.com/agentrun/agentrun/launcher"
@@ -29,30 +28,26 @@ type starter func(ctx context.Context) (process, error)
 // sessionsOf returns the starter that gives each process a session of this launch.
 func sessionsOf(launch *launcher.Launch) starter {
 	return func(ctx context.Context) (process, error) {
-		theirIn, in, errIn := os.Pipe()
-		out, theirOut, errOut := os.Pipe()
-		stderr, theirErr, errStderr := os.Pipe()
-		defer closeAll(theirIn, theirOut, theirErr)
-		var session *launcher.Session
-		err := cmp.Or(errIn, errOut, errStderr)
-		if err == nil {
-			session, err = launch.Start(ctx, launcher.Stdio{In: theirIn, Out: theirOut, Err: theirErr})
-		}
+		said := stream.Buffer{TailSize: stderrKept}
+		stderr, err := stream.Capture(&said)
 		if err != nil {
-			closeAll(in, out, stderr)
 			return process{}, err
 		}
-		said := stream.Buffer{TailSize: stderrKept}
-		drained := make(chan struct{})
-		go func() {
-			_, _ = io.Copy(&said, stderr)
-			close(drained)
-		}()
+		theirIn, in, errIn := os.Pipe()
+		out, theirOut, errOut := os.Pipe()
+		defer closeAll(theirIn, theirOut)
+		var session *launcher.Session
+		err = cmp.Or(errIn, errOut)
+		if err == nil {
+			session, err = launch.Start(ctx, launcher.Stdio{In: theirIn, Out: theirOut, Err: stderr.Child})
+		}
+		if err != nil {
+			closeAll(in, out)
+			stderr.Close()
+			return process{}, err
+		}
 		return process{in, out, func() (launcher.Result, string) {
 			result := session.Wait()
-			// A process that teardown spares may hold stderr open for ever.
-			_ = stderr.SetReadDeadline(time.Now().Add(time.Second))
-			<-drained
 			stderr.Close()
 			return result, strings.TrimSpace(strings.ToValidUTF8(string(said.Tail()), ""))
 		}}, nil

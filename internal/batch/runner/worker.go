@@ -58,7 +58,7 @@ func (p *Pool) newWorker(start starter, once bool) (*worker, error) {
 		w.spoke.Store(true)
 		p.gate.open()
 	}}
-	w.session = p.plan.Attach(driver.Conn{In: notifyingWriter{w.in, &w.sent}, Out: out, Once: once, Settled: func(settled bool) {
+	w.session = p.Plan.Attach(driver.Conn{In: notifyingWriter{w.in, &w.sent}, Out: out, Once: once, Settled: func(settled bool) {
 		lingering.Stop()
 		if settled {
 			lingering.Reset(linger)

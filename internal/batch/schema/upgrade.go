@@ -102,9 +102,10 @@ func dropNeedless(schema *jsontree.Value) {
 		"deprecated", "readOnly", "writeOnly", "contentEncoding", "contentMediaType", "contentSchema"}
 	for _, keyword := range slices.Clone(schema.Keys) {
 		value := schema.Get(keyword)
-		isEmptyList := value.Is(jsontree.Array) && len(value.Items) == 0 && keyword != "enum"
-		isBlank := keyword != "const" && (value.IsNull() || (isEmptyList && keyword != "items"))
-		if isBlank || slices.Contains(annotations, keyword) {
+		isEmptyList := value.Is(jsontree.Array) && len(value.Items) == 0
+		mayBeEmpty := keyword == "enum" || keyword == "items"
+		saysNothing := value.IsNull() || (isEmptyList && !mayBeEmpty)
+		if (saysNothing && keyword != "const") || slices.Contains(annotations, keyword) {
 			schema.Take(keyword)
 		}
 	}
@@ -117,15 +118,7 @@ func dropNeedless(schema *jsontree.Value) {
 	}
 	for _, list := range []*jsontree.Value{schema.Get("type"), schema.Get("required")} {
 		if list.Is(jsontree.Array) {
-			seen := map[string]bool{}
-			var distinct []*jsontree.Value
-			for _, item := range list.Items {
-				if !seen[item.Text] {
-					distinct = append(distinct, item)
-				}
-				seen[item.Text] = true
-			}
-			list.Items = distinct
+			list.Items = jsontree.Distinct(list.Items, func(item *jsontree.Value) string { return item.Text })
 		}
 	}
 }

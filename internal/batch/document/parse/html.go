@@ -81,16 +81,16 @@ func (w *htmlWriter) block(node *html.Node) {
 
 // isWholeCell reports whether a block is the one paragraph of a table's cell, and so stays on its row's line.
 func isWholeCell(node *html.Node) bool {
-	if (node.Parent.Data != "td" && node.Parent.Data != "th") || (node.Data != "p" && node.Data != "div") {
-		return false
-	}
-	isContent := func(n *html.Node) bool {
-		return n != nil && (n.Type == html.ElementNode || strings.TrimSpace(n.Data) != "")
-	}
+	inCell := node.Parent.Data == "td" || node.Parent.Data == "th"
+	isParagraph := node.Data == "p" || node.Data == "div"
+	isBlank := func(n *html.Node) bool { return n.Type != html.ElementNode && strings.TrimSpace(n.Data) == "" }
 	// Neighbours are told by looking past one node of white space, so that a cell of many paragraphs takes linear time.
 	before := node.PrevSibling
 	after := node.NextSibling
-	return !isContent(before) && !isContent(after) && (before == nil || before.PrevSibling == nil) && (after == nil || after.NextSibling == nil)
+	isFirst := before == nil || (before.PrevSibling == nil && isBlank(before))
+	isLast := after == nil || (after.NextSibling == nil && isBlank(after))
+	isAlone := isFirst && isLast
+	return inCell && isParagraph && isAlone
 }
 
 // endLine leaves out the lines that have only the empty cells with which mail is laid out.

@@ -94,7 +94,7 @@ func TestAttachmentsAreReadByTheirContent(t *testing.T) {
 		t.Errorf("the last part is %+v", last)
 	}
 	if shown := r.show(mail, document.AsPDF); len(shown) != 2 || !bytes.Equal(shown[0].Data, pdf) || !bytes.Equal(shown[1].Data, scan) {
-		t.Errorf("%d exhibits, want the PDF and the photo", len(shown))
+		t.Errorf("%d renderings, want the PDF and the photo", len(shown))
 	}
 	r.expectText("a forwarded message", message(multipart("mixed", "Content-Type: message/rfc822\n\n"+addresses+"\nTotal")),
 		addresses+"Attachment: message/rfc822\n"+addresses+"Total")

@@ -69,23 +69,23 @@ func indexesOf(d document.Document) (indexes []int) {
 	return indexes
 }
 
-// show returns the exhibits of a whole file.
-func (r reader) show(data []byte, form document.Form) []document.Exhibit {
+// show returns the renderings of a whole file.
+func (r reader) show(data []byte, form document.Form) []document.Rendering {
 	r.t.Helper()
-	exhibits, err := r.Show(r.t.Context(), indexesOf(r.open(data)), form)
+	renderings, err := r.Show(r.t.Context(), indexesOf(r.open(data)), form)
 	if err != nil {
 		r.t.Fatal(err)
 	}
-	return exhibits
+	return renderings
 }
 
-// pictures returns the decoded exhibits of a whole file.
+// pictures returns the decoded renderings of a whole file.
 func (r reader) pictures(data []byte) (pictures []image.Image) {
 	r.t.Helper()
-	for _, exhibit := range r.show(data, document.AsPictures) {
-		pixels, format, err := image.Decode(bytes.NewReader(exhibit.Data))
-		if err != nil || exhibit.MediaType != "image/"+format {
-			r.t.Fatalf("%s holds %s: %v", exhibit.MediaType, format, err)
+	for _, rendering := range r.show(data, document.AsPictures) {
+		pixels, format, err := image.Decode(bytes.NewReader(rendering.Data))
+		if err != nil || rendering.MediaType != "image/"+format {
+			r.t.Fatalf("%s holds %s: %v", rendering.MediaType, format, err)
 		}
 		pictures = append(pictures, pixels)
 	}

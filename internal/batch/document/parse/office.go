@@ -97,8 +97,18 @@ func (r *reading) officeTexts(archive *zip.Reader, patterns ...string) error {
 	return r.addText(strings.Join(texts, "\n\n"))
 }
 
-// officePictures adds the pictures under a program's folder, "word" or "xl".
-func (r *reading) officePictures(archive *zip.Reader, folder string) error {
+// officeMedia adds the pictures under a program's folder, "word" or "xl", and names what else there a reader would see.
+func (r *reading) officeMedia(archive *zip.Reader, folder string) error {
+	if members(archive, folder+"/charts/chart*.xml") != nil {
+		r.note("left out the charts of the Office file")
+	}
+	if members(archive, folder+"/embeddings/?*") != nil {
+		r.note("left out the files that are embedded in the Office file")
+	}
+	// Some programs save a member for comments in every file.
+	if slices.ContainsFunc(members(archive, folder+"/comments*.xml"), hasText) {
+		r.note("left out the comments of the Office file")
+	}
 	for _, member := range members(archive, folder+"/media/?*") {
 		data, err := readMember(member)
 		if err != nil {
@@ -111,20 +121,6 @@ func (r *reading) officePictures(archive *zip.Reader, folder string) error {
 		}
 	}
 	return nil
-}
-
-// noteUnread names what else a program's folder holds that a reader would see.
-func (r *reading) noteUnread(archive *zip.Reader, folder string) {
-	if members(archive, folder+"/charts/chart*.xml") != nil {
-		r.note("left out the charts of the Office file")
-	}
-	if members(archive, folder+"/embeddings/?*") != nil {
-		r.note("left out the files that are embedded in the Office file")
-	}
-	// Some programs save a member for comments in every file.
-	if slices.ContainsFunc(members(archive, folder+"/comments*.xml"), hasText) {
-		r.note("left out the comments of the Office file")
-	}
 }
 
 func hasText(member *zip.File) bool {

@@ -80,7 +80,7 @@ func TestOfficePicturesAreShownAndTheRestIsNamed(t *testing.T) {
 		t.Errorf("the text box is not in %q", got)
 	}
 	if got := r.show(xlsx, document.AsPictures); len(got) != 1 || !bytes.Equal(got[0].Data, scan) {
-		t.Errorf("%d exhibits, want the scan", len(got))
+		t.Errorf("%d renderings, want the scan", len(got))
 	}
 }
 

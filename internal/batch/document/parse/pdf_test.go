@@ -66,11 +66,11 @@ func TestPagesWithoutTextAreDrawn(t *testing.T) {
 	if got := r.open(mixed).Parts; !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v", got)
 	}
-	exhibits, err := r.Show(t.Context(), []int{0, 1}, document.AsPictures)
-	if err != nil || len(exhibits) != 1 || exhibits[0].First != 1 {
-		t.Fatalf("%d exhibits, want one of the scan: %v", len(exhibits), err)
+	renderings, err := r.Show(t.Context(), []int{0, 1}, document.AsPictures)
+	if err != nil || len(renderings) != 1 || renderings[0].First != 1 {
+		t.Fatalf("%d renderings, want one of the scan: %v", len(renderings), err)
 	}
-	page, _, err := image.Decode(bytes.NewReader(exhibits[0].Data))
+	page, _, err := image.Decode(bytes.NewReader(renderings[0].Data))
 	if err != nil || page.Bounds().Dx() < 1240 || !hasInk(page, image.Rect(0, 0, 200, 100)) || hasInk(page, image.Rect(0, 100, 200, 200)) {
 		t.Errorf("want white paper at 150 dpi, with a word at its top: %v", err)
 	}
@@ -95,11 +95,11 @@ func TestPDFIsShownAsItselfOrAsAnExcerpt(t *testing.T) {
 	pdf := samples.PDF("One", "Two", "Three", "Four")
 	whole := r.show(pdf, document.AsPDF)
 	if len(whole) != 1 || whole[0].MediaType != driver.PDF || !bytes.Equal(whole[0].Data, pdf) {
-		t.Errorf("%d exhibits, want the file itself", len(whole))
+		t.Errorf("%d renderings, want the file itself", len(whole))
 	}
 	excerpt, err := r.Show(t.Context(), []int{1, 2}, document.AsPDF)
 	if err != nil || len(excerpt) != 1 {
-		t.Fatalf("%d exhibits: %v", len(excerpt), err)
+		t.Fatalf("%d renderings: %v", len(excerpt), err)
 	}
 	r.expectText("the excerpt", excerpt[0].Data, "Two\nThree")
 

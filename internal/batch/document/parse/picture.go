@@ -67,7 +67,9 @@ func (r *reading) image(data []byte, place placement) error {
 		}
 		part := document.Part{Kind: document.Picture, Sight: document.FullSight}
 		pixels := config.Width * config.Height
-		if (place == embedded && pixels <= logoPixels) || (r.depth > 0 && pixels <= iconPixels) {
+		isLogo := place == embedded && pixels <= logoPixels
+		isIcon := r.depth > 0 && pixels <= iconPixels
+		if isLogo || isIcon {
 			part.Sight = document.SlightSight
 		}
 		if format == "gif" && part.Sight == document.FullSight && hasSecondFrame(data) {
@@ -136,12 +138,4 @@ func suitsAgents(file pictureFile, format string, pixels image.Image) bool {
 		return isColour || isGrey
 	}
 	return format == "png" || format == "webp"
-}
-
-// picturePages returns the pages of a file. Only a TIFF has several.
-func picturePages(data []byte) ([]encodedPicture, error) {
-	if order := tiffByteOrder(data); order != nil {
-		return tiffPages(data, order)
-	}
-	return []encodedPicture{pictureFile(data)}, nil
 }

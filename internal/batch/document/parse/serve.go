@@ -73,7 +73,7 @@ func (s *server) answer(request document.Request, data []byte) (response documen
 		if s.open == nil {
 			return response, errors.New("the parser had to be ended at an earlier part of this file")
 		}
-		response.Exhibits, err = s.open.show(request.Parts, request.Form)
+		response.Renderings, err = s.open.show(request.Parts, request.Form)
 	case document.VerbTable:
 		response.Document, err = firstSheet(data)
 	default:

@@ -5,8 +5,8 @@ import (
 	"github.com/agentrun/agentrun/internal/batch/driver"
 )
 
-// show returns the exhibits of the parts with these indexes, which must fit into one request.
-func (r *reading) show(indexes []int, form document.Form) (exhibits []document.Exhibit, err error) {
+// show returns the renderings of the parts with these indexes, which must fit into one request.
+func (r *reading) show(indexes []int, form document.Form) (renderings []document.Rendering, err error) {
 	size := 0
 	for len(indexes) > 0 {
 		run := r.shownTogether(indexes, form)
@@ -18,24 +18,25 @@ func (r *reading) show(indexes []int, form document.Form) (exhibits []document.E
 			return nil, err
 		}
 		for _, file := range files {
-			exhibits = append(exhibits, document.Exhibit{Attachment: file, First: first, Last: last})
+			renderings = append(renderings, document.Rendering{Attachment: file, First: first, Last: last})
 			size += len(file.Data)
 		}
-		if len(exhibits) > document.MaxPictures {
+		if len(renderings) > document.MaxPictures {
 			return nil, document.TooLarge("it makes more than the %d pictures that one request takes", document.MaxPictures)
 		}
 		if size > document.MaxAttached {
 			return nil, document.TooLarge("its pages and pictures have more than the %d MiB that one request takes", document.MaxAttached>>20)
 		}
 	}
-	return exhibits, nil
+	return renderings, nil
 }
 
 // shownTogether returns the first index and, if that goes as a PDF, the pages of the same file that follow it.
 func (r *reading) shownTogether(indexes []int, form document.Form) []int {
 	pdf := r.views[indexes[0]].pdf
 	n := 1
-	for form == document.AsPDF && pdf != nil && n < len(indexes) && r.views[indexes[n]].pdf == pdf {
+	goesAsPDF := form == document.AsPDF && pdf != nil
+	for goesAsPDF && n < len(indexes) && r.views[indexes[n]].pdf == pdf {
 		n++
 	}
 	return indexes[:n]

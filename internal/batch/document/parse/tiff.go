@@ -17,19 +17,6 @@ import (
 // a count in 2 bytes, so many entries of 12, and in 4 bytes a pointer to the next directory, or 0.
 const tiffHeaderSize, tiffEntrySize = 8, 12
 
-// tiffByteOrder returns nil unless data is a TIFF.
-func tiffByteOrder(data []byte) binary.ByteOrder {
-	switch {
-	case len(data) < tiffHeaderSize:
-		return nil
-	case bytes.HasPrefix(data, []byte("II")):
-		return binary.LittleEndian
-	case bytes.HasPrefix(data, []byte("MM")):
-		return binary.BigEndian
-	}
-	return nil
-}
-
 // The tags of a directory's entries.
 const (
 	compressionTag = 259
@@ -44,8 +31,15 @@ type tiffPage struct {
 	entries   []byte
 }
 
-// tiffPages stops at one page over the limit.
-func tiffPages(data []byte, order binary.ByteOrder) (pages []encodedPicture, err error) {
+// picturePages returns the pages of a file, and stops at one over the limit. Only a TIFF has several.
+func picturePages(data []byte) (pages []encodedPicture, err error) {
+	var order binary.ByteOrder
+	if len(data) >= tiffHeaderSize {
+		order = map[string]binary.ByteOrder{"II": binary.LittleEndian, "MM": binary.BigEndian}[string(data[:2])]
+	}
+	if order == nil {
+		return []encodedPicture{pictureFile(data)}, nil
+	}
 	broken := damagedPicture(errors.New("a page of the TIFF is missing"))
 	seen := map[int]bool{}
 	for pointer := data[4:tiffHeaderSize]; order.Uint32(pointer) != 0 && len(pages) <= document.MaxPages; {

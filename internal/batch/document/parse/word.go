@@ -21,8 +21,7 @@ func (r *reading) word(archive *zip.Reader) error {
 	if err != nil {
 		return err
 	}
-	r.noteUnread(archive, "word")
-	return r.officePictures(archive, "word")
+	return r.officeMedia(archive, "word")
 }
 
 // wordText returns the text of one XML member of Word's, or of a drawing, whose elements have the same names.

@@ -38,8 +38,7 @@ func (r *reading) workbook(archive *zip.Reader, data []byte) error {
 	if err := r.officeTexts(archive, "xl/drawings/drawing*.xml", "xl/diagrams/data*.xml"); err != nil {
 		return err
 	}
-	r.noteUnread(archive, "xl")
-	return r.officePictures(archive, "xl")
+	return r.officeMedia(archive, "xl")
 }
 
 // firstSheet returns a workbook's first visible sheet that has values, as CSV. Every cell

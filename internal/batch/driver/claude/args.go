@@ -16,25 +16,16 @@ func (Driver) MapPaths(args []string, change func(string, driver.PathUse) string
 		read   = "--system-prompt-file --append-system-prompt-file --append-subagent-system-prompt-file --settings --mcp-config --agents --plugin-dir"
 		places = "--add-dir --debug-file"
 	)
-	line := cmdline.Parse(args, claude.Grammar)
-	for i, w := range line {
-		use := driver.Content
-		if agent.InList(places, w.Flag) {
-			use = driver.Place
-		} else if !agent.InList(read, w.Flag) {
-			continue
+	return driver.MapValues(cmdline.Parse(args, claude.Grammar), func(flag, value string) string {
+		switch {
+		case value == "", strings.HasPrefix(strings.TrimSpace(value), "{"): // some take JSON in place of a file
+		case agent.InList(places, flag):
+			return change(value, driver.Place)
+		case agent.InList(read, flag):
+			return change(value, driver.Content)
 		}
-		var values []string
-		for _, value := range w.Values {
-			if value != "" && !strings.HasPrefix(strings.TrimSpace(value), "{") { // some take JSON in place of a file
-				value = change(value, use)
-			}
-			values = append(values, value)
-		}
-		line[i] = w.WithValues(values...)
-	}
-	changed, _ := line.Render()
-	return changed
+		return value
+	})
 }
 
 // minCached is the fewest bytes of a prompt's start that are worth moving to where they are cached.

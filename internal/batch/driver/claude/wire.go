@@ -117,7 +117,7 @@ func (s *conversation) Reset() error {
 // the requests of a turn that ended in an error.
 func (e *event) total() (u driver.Usage) {
 	for _, m := range e.Models {
-		u = driver.Usage{Input: u.Input + m.Input, Output: u.Output + m.Output, CacheRead: u.CacheRead + m.CacheRead, CacheWrite: u.CacheWrite + m.CacheWrite}
+		u = u.Plus(driver.Usage(m))
 	}
 	return u
 }

@@ -8,13 +8,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/pelletier/go-toml/v2"
+	"sync"
 
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/agent/cmdline"
 	"github.com/agentrun/agentrun/internal/agent/codex"
-	"github.com/agentrun/agentrun/internal/agent/configfile"
 	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/schema"
 	"github.com/agentrun/agentrun/internal/disk"
@@ -76,8 +74,9 @@ func (Driver) Plan(s driver.Setup) driver.Plan {
 	p := driver.Plan{Restore: form.Restore, Files: map[string][]byte{}, Staggered: true, Warm: !s.Tools && !s.Fresh}
 	home := cmp.Or(environ.Get(s.Env, "CODEX_HOME"), filepath.Join(environ.Get(s.Env, "HOME"), ".codex"))
 	line := cmdline.Parse(s.Args, codex.Grammar)
-	provider := customProvider(home, line)
-	p.Model = modelOf(s.Model, home, line)
+	config := configOf(home, s.Model, line)
+	provider := config.customProvider()
+	p.Model = config.Model
 	// The service caches whatever requests begin with, so what all prompts share comes first.
 	system := s.System
 	preface := form.Preface
@@ -85,12 +84,7 @@ func (Driver) Plan(s driver.Setup) driver.Plan {
 		system = ""
 		preface = driver.Paragraphs(s.System, form.Preface)
 	}
-	frame := func(prompt string) string {
-		if preface != "" {
-			prompt = preface + "\n\n" + prompt
-		}
-		return prompt + form.Suffix
-	}
+	frames := framer{preface: preface, suffix: form.Suffix, catalog: sync.OnceValue(config.readCatalog)}
 	args, portable := forServer(line)
 	cold := func(why string) {
 		if p.Warm {
@@ -105,16 +99,15 @@ func (Driver) Plan(s driver.Setup) driver.Plan {
 		cold("a warm codex ignores CODEX_API_KEY")
 	}
 
-	checkSight := newSightCheck(home, line)
 	if p.Warm {
 		p.Args = []string{"app-server"}
 		p.Attach = func(c driver.Conn) driver.Session {
-			return &appServer{Wire: driver.NewWire(c), schema: form.Native, frame: frame, checkSight: checkSight}
+			return &appServer{Wire: driver.NewWire(c), schema: form.Native, framer: frames}
 		}
 	} else {
 		p.Args = []string{"exec", "--json"}
 		p.Attach = func(c driver.Conn) driver.Session {
-			return &execRun{Wire: driver.NewWire(c), frame: frame, model: p.Model, checkSight: checkSight}
+			return &execRun{Wire: driver.NewWire(c), framer: frames, model: p.Model}
 		}
 		for _, flag := range []string{"--skip-git-repo-check", "--ephemeral"} {
 			if !line.Has(flag) { // codex refuses a flag that comes twice
@@ -141,7 +134,7 @@ func (Driver) Plan(s driver.Setup) driver.Plan {
 		if off := skillsOff(home, environ.Get(s.Env, "HOME")); off != "" {
 			set(off)
 		}
-		for _, name := range []string{"AGENTS.codex.Override.md", "AGENTS.md"} {
+		for _, name := range []string{"AGENTS.override.md", "AGENTS.md"} {
 			if info, err := os.Stat(filepath.Join(home, name)); err == nil && info.Size() > 0 {
 				p.Notes = append(p.Notes, "codex sends "+filepath.Join(home, name)+" with every item, and has no switch against it")
 				break
@@ -214,39 +207,4 @@ func forServer(line cmdline.Line) (respelled []string, ok bool) {
 		}
 	}
 	return respelled, true
-}
-
-// choices is what a batch needs to know of the user's configuration.
-type choices struct {
-	Model     string              `toml:"model"`
-	Catalog   string              `toml:"model_catalog_json"`
-	Provider  string              `toml:"model_provider"`
-	Providers map[string]struct{} `toml:"model_providers"`
-}
-
-// userChoices returns nothing if the arguments set the configuration aside.
-func userChoices(home string, line cmdline.Line) (config choices) {
-	if line.Has("--ignore-user-config", "--oss", "--profile") {
-		return choices{}
-	}
-	// Preflight reports a file that is broken.
-	data, _ := configfile.Read(filepath.Join(home, "config.toml"), configfile.MaxSize)
-	_ = toml.Unmarshal(data, &config)
-	return config
-}
-
-// customProvider returns the model provider in use if the user has defined it.
-// codex refuses any setting, retries included, for one that is built in.
-func customProvider(home string, line cmdline.Line) string {
-	config := userChoices(home, line)
-	if chosen, ok := codex.FlagLayer(line)["model_provider"].(string); ok {
-		config.Provider = chosen
-	}
-	_, isDefined := config.Providers[config.Provider]
-	isBuiltIn := agent.InList("openai ollama lmstudio amazon-bedrock amazon-bedrock-runtime gcp", config.Provider)
-	fitsInKey := !strings.ContainsAny(config.Provider, ". ")
-	if !isDefined || isBuiltIn || !fitsInKey {
-		return ""
-	}
-	return config.Provider
 }

@@ -5,7 +5,9 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -14,11 +16,31 @@ import (
 	"github.com/agentrun/agentrun/internal/batch/driver"
 )
 
-func overlong(prompt string) *driver.Failure {
-	if utf8.RuneCountInString(prompt) <= codex.MaxPrompt {
-		return nil
+// framer turns a prompt into what codex is sent.
+type framer struct {
+	preface, suffix string // which go with every prompt
+	// catalog is first called at the first picture, by when codex has started, and so has fetched it.
+	catalog func() []catalogEntry
+}
+
+// frame returns the whole text, or why it must not be sent to this model; "" is the one that codex picks.
+func (f framer) frame(prompt, model string, pictures []driver.Attachment) (string, *driver.Failure) {
+	if f.preface != "" {
+		prompt = f.preface + "\n\n" + prompt
 	}
-	return &driver.Failure{Class: driver.TooLong, Message: "codex takes at most 1,048,576 characters"}
+	prompt += f.suffix
+	if utf8.RuneCountInString(prompt) > codex.MaxPrompt {
+		return "", &driver.Failure{Class: driver.TooLong, Message: "codex takes at most 1,048,576 characters"}
+	}
+	if len(pictures) == 0 {
+		return prompt, nil
+	}
+	// For a model that takes only text, codex puts a sentence in place of each picture and reports no error.
+	if entry := entryFor(f.catalog(), model); entry.Takes != nil && !slices.Contains(entry.Takes, "image") {
+		return "", &driver.Failure{Class: driver.BadInput,
+			Message: fmt.Sprintf("the model %s takes no pictures, and codex would leave them out; choose another --model", cmp.Or(model, entry.Slug))}
+	}
+	return prompt, nil
 }
 
 // withoutCache takes the cache counts out of codex's input count.
@@ -30,18 +52,17 @@ func withoutCache(u driver.Usage) driver.Usage {
 // execRun is one run of codex exec.
 type execRun struct {
 	driver.Wire
-	frame      func(prompt string) string // adds what goes with every prompt
-	model      string                     // "" if codex picks one
-	checkSight sightCheck
+	framer
+	model string // "" if codex picks one
 }
 
 func (*execRun) Reset() error { return nil }
 
 // Ask sends no pictures, since the process has had them in its arguments.
 func (s *execRun) Ask(prompt string, pictures ...driver.Attachment) (reply driver.Reply, err error) {
-	prompt = s.frame(prompt)
-	if f := cmp.Or(overlong(prompt), s.checkSight(s.model, pictures)); f != nil {
-		return driver.Reply{Failure: f, Busy: true}, nil
+	prompt, failure := s.frame(prompt, s.model, pictures)
+	if failure != nil {
+		return driver.Reply{Failure: failure, Busy: true}, nil
 	}
 	if _, err := io.WriteString(s.In, prompt); err != nil {
 		return reply, err
@@ -93,12 +114,11 @@ func (s *execRun) Ask(prompt string, pictures ...driver.Attachment) (reply drive
 // appServer is codex app-server, which gives each prompt a thread.
 type appServer struct {
 	driver.Wire
-	schema     json.RawMessage
-	frame      func(prompt string) string // adds what goes with every prompt
-	model      string                     // of the thread
-	calls      int
-	checkSight sightCheck
-	thread     string
+	schema json.RawMessage
+	framer
+	model  string // of the thread
+	calls  int
+	thread string
 }
 
 type serverError struct {
@@ -227,10 +247,10 @@ func (s *appServer) Ask(prompt string, pictures ...driver.Attachment) (reply dri
 	if s.Once {
 		defer s.In.Close() // at which the server exits
 	}
-	prompt = s.frame(prompt)
+	prompt, failure := s.frame(prompt, s.model, pictures)
 	reply.Model = s.model
-	if f := cmp.Or(overlong(prompt), s.checkSight(s.model, pictures)); f != nil {
-		return driver.Reply{Failure: f}, nil
+	if failure != nil {
+		return driver.Reply{Failure: failure}, nil
 	}
 	if err := s.request("turn/start", turnParams{s.thread, turnInputs(prompt, pictures), s.schema}); err != nil {
 		return reply, err

@@ -12,9 +12,9 @@ import (
 // unpricedItems is how many items run under a budget before the price of one is known.
 const unpricedItems = 4
 
-// ledger is all that a batch knows, and makes its decisions. It is the input of
-// filterSlots run of the workflow, and its size depends only on the window.
-type ledger struct {
+// batchState is all that a batch knows, and makes its decisions. It is the input of
+// each run of the workflow, and its size depends only on the window.
+type batchState struct {
 	V        int      `json:"v"`
 	Round    round    `json:"round"`
 	Limits   limits   `json:"limits"`
@@ -28,7 +28,7 @@ type ledger struct {
 }
 
 // halt starts no more items, unless stop is nil. The first reason is the one that counts.
-func (l *ledger) halt(stop *diag.Problem) {
+func (l *batchState) halt(stop *diag.Problem) {
 	if l.Progress.Stop == nil {
 		l.Progress.Stop = stopOf(stop)
 	}
@@ -36,7 +36,7 @@ func (l *ledger) halt(stop *diag.Problem) {
 
 // room returns how many items may start now. Under a budget, no more are open
 // than it would pay for at the mean price so far.
-func (l *ledger) room() int {
+func (l *batchState) room() int {
 	p := &l.Progress
 	window := float64(l.Limits.Window)
 	if p.Stop != nil || l.Exhausted {
@@ -56,7 +56,7 @@ func (l *ledger) room() int {
 	return max(0, int(window)-len(l.Open))
 }
 
-func (l *ledger) addStarted(d dispatched) {
+func (l *batchState) addStarted(d dispatched) {
 	p := &l.Progress
 	l.Open = append(l.Open, d.Started...)
 	p.Page = d.Page
@@ -67,13 +67,13 @@ func (l *ledger) addStarted(d dispatched) {
 }
 
 // drop forgets items that ended without a report.
-func (l *ledger) drop(gone []slot) {
+func (l *batchState) drop(gone []slot) {
 	before := len(l.Open)
 	l.Open = slices.DeleteFunc(l.Open, func(s slot) bool { return slices.Contains(gone, s) })
 	l.Dropped = l.Dropped || len(l.Open) < before
 }
 
-func (l *ledger) addReport(r report, now time.Time) {
+func (l *batchState) addReport(r report, now time.Time) {
 	p := &l.Progress
 	at := slices.IndexFunc(l.Open, func(s slot) bool { return s.Number == r.Owner.Number })
 	if at < 0 || r.Owner.Nonce != l.Round.Nonce {
@@ -116,7 +116,7 @@ func (l *ledger) addReport(r report, now time.Time) {
 
 // enforceLimits stops the batch if it has reached a limit, and otherwise returns how
 // long it can wait for a report before it would.
-func (l *ledger) enforceLimits(now time.Time) time.Duration {
+func (l *batchState) enforceLimits(now time.Time) time.Duration {
 	p := &l.Progress
 	l.halt(l.Limits.CheckBudget(p.Cost, p.Tokens))
 	if p.Stop == nil && p.Pause != nil {
@@ -130,9 +130,9 @@ func (l *ledger) enforceLimits(now time.Time) time.Duration {
 	return math.MaxInt64
 }
 
-func (l *ledger) over() bool { return len(l.Open) == 0 && (l.Exhausted || l.Progress.Stop != nil) }
+func (l *batchState) over() bool { return len(l.Open) == 0 && (l.Exhausted || l.Progress.Stop != nil) }
 
-func (l *ledger) finish() {
+func (l *batchState) finish() {
 	p := &l.Progress
 	if l.Exhausted && !l.Dropped {
 		p.Stop = nil // it came when nothing was left
@@ -142,7 +142,7 @@ func (l *ledger) finish() {
 	p.Pause = nil
 }
 
-func (l *ledger) memo() map[string]any {
+func (l *batchState) memo() map[string]any {
 	p := l.Progress
 	for _, s := range l.Open {
 		p.Open = append(p.Open, s.Number)
