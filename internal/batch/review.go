@@ -122,8 +122,8 @@ func (r *reviewer) addPictures(shown *review.Row, content *input.Content) {
 		most = 0
 	}
 	thumbnails, omitted, err := content.Thumbnails(r.batch.reading, most)
+	shown.Pictures = thumbnails
 	for _, thumbnail := range thumbnails {
-		shown.Pictures = append(shown.Pictures, review.Picture(thumbnail))
 		r.pictureBytes += len(thumbnail.JPEG)
 	}
 	if omitted > 0 {

@@ -9,13 +9,16 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/cli/sibling"
 	"github.com/agentrun/agentrun/internal/environ"
+	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/stream"
 )
 
@@ -189,4 +192,20 @@ func (p *parserProcess) explainEnd() error {
 	}
 	firstLine, _, _ := strings.Cut(strings.ToValidUTF8(said, ""), "\n")
 	return fmt.Errorf("%s ended while it read the file (%s)", Program, strings.TrimSuffix(fmt.Sprintf("%v: %s", p.ending, firstLine), ": "))
+}
+
+// runChild runs cmd until it exits or ctx ends, and then ends all that it has started.
+// The command also dies with this process, if that is killed.
+func runChild(ctx context.Context, cmd *exec.Cmd) error {
+	// The kernel's signal follows the death of the thread that started the child.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	cmd.SysProcAttr = &syscall.SysProcAttr{}
+	proc.OnParentDeath(cmd.SysProcAttr, syscall.SIGKILL)
+	tree, err := proc.Start(cmd)
+	if err != nil {
+		return err
+	}
+	defer tree.End(0)
+	return tree.Wait(ctx, 0)
 }

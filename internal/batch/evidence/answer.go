@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/agentrun/agentrun/internal/batch/jsontree"
+	"github.com/agentrun/agentrun/internal/batch/schema"
 )
 
 // Answer is a reply taken apart.
@@ -55,4 +56,74 @@ func meantPointer(given string, valid map[string]bool) (pointer string, known bo
 		}
 	}
 	return "", false
+}
+
+// Instruction tells the model how to answer under the result of [Schema]. It is
+// the same for every item, and goes with the user's own instructions.
+const Instruction = `Put your answer in "output". In "evidence", give one entry for each string, number and boolean in "output", however deeply it is nested. Nulls and empty strings need none.
+- "pointer" is the value's JSON pointer within "output", such as /total or /lines/0/price. Array indexes start at 0. If "output" is itself a single value, its pointer is the empty string.
+- "quote" is the passage of the document on which the value rests, copied character for character: one unbroken passage, in the document's own language and spelling, with nothing corrected, reformatted or left out. Keep it short, but include enough of the neighbouring words to tell it from similar passages.
+Each quote is looked up in the document, and an answer with a quote that is not there is rejected. Never invent a quote.`
+
+// wrapperSchema is the schema of a reply, with a place for the user's. The quotes are a
+// list because OpenAI's service takes no object whose keys are free.
+const wrapperSchema = `{
+	"type": "object",
+	"properties": {
+		"output": {"type": "string"},
+		"evidence": {
+			"type": "array",
+			"items": {
+				"type": "object",
+				"properties": {
+					"pointer": {"type": "string", "description": "JSON pointer of a value within output, such as /lines/0/price"},
+					"quote": {"type": "string", "description": "The passage on which the value rests, copied exactly from the document"}
+				},
+				"required": ["pointer", "quote"],
+				"additionalProperties": false
+			}
+		}
+	},
+	"required": ["output", "evidence"],
+	"additionalProperties": false
+}`
+
+// Schema returns the schema of a reply that has an answer under the user's schema
+// in "output", and its quotes in "evidence". With no user's schema the answer is a string.
+func Schema(user json.RawMessage) (json.RawMessage, error) {
+	wrapper, _ := jsontree.Parse([]byte(wrapperSchema))
+	if len(user) == 0 {
+		return wrapper.JSON(), nil
+	}
+	output, err := schema.Parse(user)
+	if err != nil {
+		return nil, err
+	}
+	refs := schema.ResolveRefs(output)
+	// These keywords concern the whole schema, and are looked for only at its root.
+	for _, keyword := range []string{"$schema", "$id", "id", "$defs", "definitions"} {
+		if value := output.Take(keyword); value != nil {
+			wrapper.Set(keyword, value)
+		}
+	}
+	// The services follow a reference only to the root or to a definition.
+	if refs.LeadTo(output) {
+		output = define(wrapper, output)
+	}
+	wrapper.Get("properties").Set("output", output)
+	refs.Repoint(wrapper)
+	return wrapper.JSON(), nil
+}
+
+// define adds a schema to the definitions of root, and returns one that refers to it.
+func define(root, definition *jsontree.Value) *jsontree.Value {
+	if !root.Get("$defs").Is(jsontree.Object) {
+		root.Set("$defs", &jsontree.Value{Kind: jsontree.Object})
+	}
+	name := "output"
+	for root.Get("$defs").Has(name) || root.Get("definitions").Has(name) {
+		name += "_"
+	}
+	root.Get("$defs").Set(name, definition)
+	return jsontree.NewObject("$ref", jsontree.NewString("#/$defs/"+name))
 }

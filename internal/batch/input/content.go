@@ -10,6 +10,7 @@ import (
 
 	"github.com/agentrun/agentrun/internal/batch/document"
 	"github.com/agentrun/agentrun/internal/batch/evidence"
+	"github.com/agentrun/agentrun/internal/batch/review"
 )
 
 // Content is an item that has been read in full. It can be used until the next one is read.
@@ -122,7 +123,7 @@ func (c *Content) Sources(piece Piece) []evidence.Source {
 }
 
 // Thumbnails returns small pictures of the first parts that have to be seen, up to most. omitted counts the others.
-func (c *Content) Thumbnails(ctx context.Context, most int) (pictures []Thumbnail, omitted int, err error) {
+func (c *Content) Thumbnails(ctx context.Context, most int) (pictures []review.Picture, omitted int, err error) {
 	var seen []int
 	for i, part := range c.parts {
 		if part.Sight == document.FullSight {
@@ -138,13 +139,7 @@ func (c *Content) Thumbnails(ctx context.Context, most int) (pictures []Thumbnai
 		return nil, len(seen), err
 	}
 	for _, rendering := range renderings {
-		pictures = append(pictures, Thumbnail{Page: c.parts[rendering.First].Page, JPEG: rendering.Data})
+		pictures = append(pictures, review.Picture{Page: c.parts[rendering.First].Page, JPEG: rendering.Data})
 	}
 	return pictures, len(seen) - len(shown), nil
-}
-
-// Thumbnail is a small picture of a scanned page or a photo.
-type Thumbnail struct {
-	Page int // 0 if it is not one
-	JPEG []byte
 }

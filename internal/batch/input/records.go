@@ -50,14 +50,15 @@ func (s *Source) openRecords(path string, mayBeDocument bool) (err error) {
 	}
 	s.records = r
 	r.fingerprint = fingerprintOf(path, r.file, r.size)
-	kind, err := s.unpack(r)
+	isWorkbook, err := s.unpack(r)
 	switch {
-	case err != nil:
-	case kind == foreign && mayBeDocument:
+	case err == errNoRecords && mayBeDocument:
 		s.takeAsDocument()
-	case kind == foreign:
+		return nil
+	case err == errNoRecords:
 		return fmt.Errorf("%s is not JSON Lines, a JSON array, CSV, TSV or .xlsx; save it as text or CSV, or if it is one document give it without --records", r.name)
-	case kind == workbook:
+	case err != nil:
+	case isWorkbook:
 		err = s.findLayout(".csv", false)
 	default:
 		err = s.findLayout(extensionOf(path), mayBeDocument)

@@ -2,11 +2,62 @@ package input
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha256"
+	"errors"
 	"io"
 	"os"
+	"strings"
 	"syscall"
+
+	"github.com/agentrun/agentrun/internal/batch/document"
 )
+
+// This file keeps the bytes of a record file: it unpacks them, and tells whether they change during a run.
+
+// errNoRecords means that a file which was given for its records is a document.
+var errNoRecords = errors.New("the file has no records")
+
+// unpack replaces the file of the records by one with their text, if it is gzip, or a workbook, whose first sheet becomes CSV.
+func (s *Source) unpack(r *records) (isWorkbook bool, err error) {
+	content, err := document.Unpack(io.NewSectionReader(r.file, 0, r.size))
+	switch {
+	case err != nil:
+		return false, err
+	case content.Format == document.Unknown && content.Packed:
+		return false, r.replace(content)
+	case content.Format == document.Unknown:
+		return false, nil
+	case content.Format != document.Office:
+		return false, errNoRecords
+	}
+	data, err := content.All()
+	if err != nil {
+		return false, err
+	}
+	if !document.IsOffice(data) || bytes.Contains(data, []byte("word/document")) {
+		return false, errNoRecords
+	}
+	csv, notes, err := s.parser.Table(context.Background(), data)
+	if err != nil {
+		return false, err
+	}
+	for _, note := range notes {
+		s.note(note)
+	}
+	return true, r.replace(strings.NewReader(csv))
+}
+
+func (r *records) replace(text io.Reader) error {
+	file, size, err := seekable("-", text)
+	if err != nil {
+		return err
+	}
+	r.file.Close()
+	r.file = file
+	r.size = size
+	return nil
+}
 
 // fingerprint is what a record file held when it was opened.
 type fingerprint struct {
