@@ -96,7 +96,7 @@ func (l *batchState) addReport(r report, now time.Time) {
 		}
 		p.Pause = &Pause{Worker: r.Worker, Message: r.Limit.Message, Until: now.Add(r.Limit.Wait), Since: since}
 	default:
-		verdict := l.Streaks.Add(queue.Attempt{Failure: r.Failure, Final: r.Done, Repeat: repeat, Worker: r.Worker})
+		verdict := l.Add(queue.Attempt{Failure: r.Failure, Final: r.Done, Repeat: repeat, Worker: r.Worker})
 		l.halt(verdict.Stop)
 		if verdict.Hopeless {
 			l.Dropped = true

@@ -74,9 +74,10 @@ func namesOpenFile(path string) bool {
 
 // explain puts the path before an error about the file.
 func (l location) explain(err error) error {
-	if err == disk.ErrLink {
+	switch err {
+	case disk.ErrLink:
 		err = errLink
-	} else if err == disk.ErrNotRegular {
+	case disk.ErrNotRegular:
 		err = errIrregular
 	}
 	return fmt.Errorf("%s: %w", l.path, disk.Reason(err))

@@ -26,8 +26,10 @@ const Name = codex.Name
 // Driver implements [driver.Driver].
 type Driver struct{}
 
+// Priced implements [driver.Driver].
 func (Driver) Priced() bool { return false }
 
+// TakesPDF implements [driver.Driver].
 func (Driver) TakesPDF() bool { return false }
 
 const (
@@ -41,6 +43,7 @@ const (
 		agents.enabled=false`
 )
 
+// Check implements [driver.Driver].
 func (Driver) Check(args []string, tools bool) error {
 	line := cmdline.Parse(args, codex.Grammar)
 	for _, w := range line {
@@ -69,6 +72,7 @@ func bringsTools(w cmdline.Word) bool {
 	return false
 }
 
+// Plan implements [driver.Driver].
 func (Driver) Plan(s driver.Setup) driver.Plan {
 	form := schema.Adapt(s.Schema, true)
 	// Processes that set up a new home's databases at the same time can fail.
@@ -210,6 +214,7 @@ func forServer(line cmdline.Line) (respelled []string, ok bool) {
 	return respelled, true
 }
 
+// MapPaths implements [driver.Driver].
 func (Driver) MapPaths(args []string, change func(string, driver.PathUse) string) []string {
 	const read = "model_instructions_file experimental_instructions_file experimental_compact_prompt_file model_catalog_json config_file"
 	return driver.MapValues(cmdline.Parse(args, codex.Grammar), func(flag, value string) string {
