@@ -8,7 +8,6 @@ import (
 
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/session"
-	"github.com/agentrun/agentrun/launcher/internal/rawsignal"
 )
 
 // signals are those that a foreground session takes over; nil for any other.
@@ -29,7 +28,7 @@ func catchSignals(all bool) signals {
 	}
 	if all {
 		caught = append(caught, syscall.SIGABRT)
-		rawsignal.Notify(c)
+		notifyRaw(c)
 	}
 	if all && os.Getpid() == 1 {
 		// Sent to a first process, these would otherwise end it, and the container.

@@ -9,12 +9,11 @@ import (
 	"github.com/agentrun/agentrun/internal/batch/batchcli"
 	"github.com/agentrun/agentrun/internal/cli/voice"
 	"github.com/agentrun/agentrun/internal/proc"
-	"github.com/agentrun/agentrun/internal/proc/title"
 )
 
 func main() {
-	title.Detach()
-	title.Name()
+	proc.DetachTitle()
+	proc.SetOwnName()
 	proc.ActAsInit()
 	os.Exit(voice.Fail(batchcli.Run(os.Args)))
 }

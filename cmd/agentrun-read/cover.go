@@ -2,6 +2,6 @@
 
 package main
 
-import "github.com/agentrun/agentrun/internal/proc/coverdir"
+import "github.com/agentrun/agentrun/internal/testbed/coverdir"
 
 func init() { coverdir.Hide() }

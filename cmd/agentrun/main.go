@@ -13,7 +13,6 @@ import (
 	"github.com/agentrun/agentrun/internal/cli/voice"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/proc/keeper"
-	"github.com/agentrun/agentrun/internal/proc/title"
 	"github.com/agentrun/agentrun/internal/sandbox/landlock"
 	"github.com/agentrun/agentrun/internal/session/hookclient"
 	_ "github.com/agentrun/agentrun/internal/session/hookclient/early"
@@ -27,7 +26,7 @@ func init() {
 }
 
 func main() {
-	title.Detach()
+	proc.DetachTitle()
 	proc.ActAsInit()
 	os.Exit(dispatch(os.Args))
 }
@@ -42,7 +41,7 @@ func dispatch(argv []string) int {
 	case name == "agentrun" && len(argv) > 1 && argv[1] == landlock.Command:
 		return voice.Fail(landlock.Enter(argv[2:]))
 	case slices.Equal(argv, []string{"agentrun", keeper.Command}):
-		title.Name()
+		proc.SetOwnName()
 		keeper.Wait()
 		return 0
 	case registry.Named(name) != nil: // a link that `agentrun shim` made

@@ -17,7 +17,7 @@ import (
 	"github.com/agentrun/agentrun/internal/cli/words"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/history/gitrepo"
-	"github.com/agentrun/agentrun/internal/proc/title"
+	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/state"
 	"github.com/agentrun/agentrun/internal/state/journal"
@@ -42,7 +42,7 @@ func runChecks(c *cli.Context, o *options.Options) error {
 	if c.Int("jobs") < 1 {
 		return options.Misuse(c, "--jobs must be 1 or more")
 	}
-	title.Set("ci")
+	proc.SetTitle("ci")
 	runner, release, err := openRunner(o, checkRun{names: names, mayAsk: true})
 	if err != nil {
 		return err
@@ -95,7 +95,7 @@ func mcpCommand(o *options.Options) *cli.Command {
 }
 
 func serveChecks(c *cli.Context, o *options.Options) error {
-	title.Set("mcp")
+	proc.SetTitle("mcp")
 	runner, release, err := openRunner(o, checkRun{forTool: true})
 	if err != nil {
 		return err

@@ -18,7 +18,6 @@ import (
 	"github.com/agentrun/agentrun/internal/cli/voice"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/proc"
-	"github.com/agentrun/agentrun/internal/proc/title"
 	"github.com/agentrun/agentrun/launcher"
 	"github.com/agentrun/agentrun/launcher/mode"
 	"github.com/agentrun/agentrun/preflight"
@@ -99,9 +98,9 @@ func launch(o *options.Options, t target) error {
 		runtime.GOMAXPROCS(2)
 	}
 	if t.plain {
-		title.Set("run")
+		proc.SetTitle("run")
 	} else {
-		title.Set(filepath.Base(t.program))
+		proc.SetTitle(filepath.Base(t.program))
 	}
 	request, err := requestFor(o, t, true)
 	if err != nil {

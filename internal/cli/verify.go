@@ -14,7 +14,7 @@ import (
 	"github.com/agentrun/agentrun/internal/cli/options"
 	"github.com/agentrun/agentrun/internal/cli/words"
 	"github.com/agentrun/agentrun/internal/diag"
-	"github.com/agentrun/agentrun/internal/proc/title"
+	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/redact"
 	"github.com/agentrun/agentrun/internal/verify"
 )
@@ -49,7 +49,7 @@ func runVerify(c *cli.Context, o *options.Options) error {
 	if c.NArg() == 0 {
 		return options.Misuse(c, "no agent was named")
 	}
-	title.Set("verify")
+	proc.SetTitle("verify")
 	args, err := agentsArguments(c)
 	if err != nil {
 		return err

@@ -9,10 +9,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/state"
+	"github.com/agentrun/agentrun/launcher/mode"
 )
 
 const trustFolder = "trust"
@@ -91,4 +93,87 @@ func holder(folders []string, dir string) string {
 		}
 	}
 	return ""
+}
+
+// projectRequest is one valid value in an untrusted project's file.
+type projectRequest struct {
+	key  *Key
+	text string
+	at   place
+}
+
+// takeRequest keeps a value that tightens its key, to be granted once all other
+// sources are known. A mistake is reported whether or not the value is used.
+func (l *loader) takeRequest(request projectRequest) {
+	var wanted Config
+	isValid := l.set(&wanted, request.key, request.text, request.at)
+	if !isValid {
+		return
+	}
+	if request.key.Tighten == Add {
+		l.requests = append(l.requests, request)
+		return
+	}
+	if request.key.Kind != Choice {
+		l.ignore(request.key.Name)
+		return
+	}
+	rank := func(s *Config) int { return slices.Index(request.key.Choices, *request.key.field(s).(*string)) }
+	switch step := rank(&wanted) - rank(l.config); {
+	case step == 0: // repeating what is in force asks for nothing
+	case step > 0 && request.key.Tighten == Stricter:
+		l.requests = append(l.requests, request)
+	default:
+		l.ignore(request.key.Name)
+	}
+}
+
+// grantRequests applies the values that tighten in effect too.
+func (l *loader) grantRequests() {
+	c := l.config
+	for _, request := range l.requests {
+		var wanted Config
+		l.set(&wanted, request.key, request.text, request.at)
+		switch name := request.key.Name; {
+		case request.key.Kind == Choice && slices.Contains(l.overridden, name):
+			// A variable or a flag beats any file.
+		case name == "protect" && c.MaxMemory > 0:
+			l.ignore(name) // what is protected is not weighed
+		case name == "guard" && wanted.Guard == mode.GuardAudit && c.Sandbox != mode.SandboxOff:
+			l.ignore(name) // in a sandbox the shield refuses kills under off, but not under audit
+		case request.key.Kind == Globs && c.Sandbox == mode.SandboxOff:
+			l.ignore(name) // it would refuse every launch
+		case name == "env":
+			c.Project.EnvMode = wanted.EnvMode
+		case name == "env_deny":
+			c.Project.EnvDeny = append(c.Project.EnvDeny, request.text)
+		case name == "mcp":
+			c.Project.MCP = wanted.MCP
+		default:
+			l.set(c, request.key, request.text, request.at)
+		}
+	}
+}
+
+// loadEnclosingProject loads the settings and hooks of the nearest trusted project
+// above an untrusted file. Otherwise a file in a vendored folder would switch off
+// the hooks and the sandbox of the project around it.
+func (l *loader) loadEnclosingProject(below string) {
+	c := l.config
+	for dir := filepath.Dir(below); dir != filepath.Dir(dir); {
+		path := nearestProject(filepath.Dir(dir))
+		if path == "" {
+			return
+		}
+		// The faults of a file that is not in force are nobody's concern.
+		quiet := loader{getenv: l.getenv, config: c}
+		if f, _ := quiet.readProject(path); f.trusted {
+			ownChecks := slices.Clone(c.Declared)
+			c.ProjectTrusted = true
+			l.loadFile(f.path, f.data, true)
+			c.Declared = ownChecks // checks belong to the nearest project
+			return
+		}
+		dir = filepath.Dir(path)
+	}
 }

@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -36,28 +37,23 @@ func writeFile(path string, data []byte, write func(Folder, string, []byte, fs.F
 
 // Write is [Folder.Replace] for content that is at hand.
 func (d Folder) Write(name string, data []byte, perm fs.FileMode) error {
+	return d.write(name, data, perm, func(*os.File) error { return nil })
+}
+
+// WriteDurable is [Folder.Write] for a file that must outlast a power cut.
+func (d Folder) WriteDurable(name string, data []byte, perm fs.FileMode) error {
+	return cmp.Or(d.write(name, data, perm, (*os.File).Sync), d.Sync())
+}
+
+func (d Folder) write(name string, data []byte, perm fs.FileMode, finish func(*os.File) error) error {
 	file, err := d.Replace(name, perm, func(file *os.File) error {
 		_, err := file.Write(data)
-		return err
+		return cmp.Or(err, finish(file))
 	})
 	if err != nil {
 		return err
 	}
 	return file.Close()
-}
-
-// WriteDurable is [Folder.Write] for a file that must outlast a power cut.
-func (d Folder) WriteDurable(name string, data []byte, perm fs.FileMode) error {
-	file, err := d.Replace(name, perm, func(file *os.File) error {
-		if _, err := file.Write(data); err != nil {
-			return err
-		}
-		return file.Sync()
-	})
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Close(), d.Sync())
 }
 
 // Replace has fill write a new file, and renames that to name. A reader sees the old

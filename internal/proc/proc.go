@@ -3,10 +3,17 @@
 package proc
 
 import (
+	"encoding/binary"
 	"errors"
 	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"syscall"
+
+	"github.com/agentrun/agentrun/procwatch/killclass/getopt"
 )
 
 // ID names one process for all time.
@@ -156,3 +163,79 @@ func Look() Sight { return Sight{starvedReads.Load()} }
 
 // Failed reports whether any read since Look, by any goroutine, lacked the means.
 func (s Sight) Failed() bool { return starvedReads.Load() != s.before }
+
+// IsShellCommand reports whether argv is a shell running a command string.
+func IsShellCommand(argv []string) bool {
+	if len(argv) < 3 {
+		return false
+	}
+	name := filepath.Base(argv[0])
+	if !getopt.IsShell(name) {
+		return false
+	}
+	o := getopt.Shell(name, argv[1:])
+	return o.Has("c") && len(o.Operands) > 0
+}
+
+// SessionFolderPrefix and a session's id are the name of its private folder.
+const SessionFolderPrefix = "agentrun-"
+
+// MonitoredSession returns the id of the session that a process is the monitor of, or "".
+// A monitor's command line is `agentrun monitor DESCRIPTOR GUARD FOLDER`.
+func MonitoredSession(name string, argv []string) string {
+	if name != "agentrun" || len(argv) != 5 || argv[1] != "monitor" {
+		return ""
+	}
+	return strings.TrimPrefix(filepath.Base(argv[4]), SessionFolderPrefix)
+}
+
+// Matches reports whether a user's pattern matches a command line. A shell never
+// matches by its command string, which merely mentions what it runs.
+func Matches(patterns []*regexp.Regexp, argv []string) bool {
+	if len(patterns) == 0 || len(argv) == 0 || IsShellCommand(argv) {
+		return false
+	}
+	text := strings.Join(argv, " ")
+	return slices.ContainsFunc(patterns, func(p *regexp.Regexp) bool { return p.MatchString(text) })
+}
+
+// ShellQuote returns argv as a command that sh, bash, zsh and fish read alike.
+func ShellQuote(argv ...string) string {
+	quoted := make([]string, len(argv))
+	for i, arg := range argv {
+		plain := "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:,+"
+		if strings.HasPrefix(arg, "-") {
+			plain += "=" // elsewhere it could make an assignment
+		}
+		if arg != "" && strings.Trim(arg, plain) == "" {
+			quoted[i] = arg
+			continue
+		}
+		quoted[i] = "'" + strings.NewReplacer(`'`, `'\''`, `\`, `'\\'`).Replace(arg) + "'"
+	}
+	return strings.Join(quoted, " ")
+}
+
+// This file holds what only macOS needs, where a test can reach it on any system.
+
+// parseProcArgs splits macOS's kern.procargs2: argc, the program's path, padding,
+// the arguments and the environment.
+func parseProcArgs(raw []byte) (argv, env []string) {
+	if len(raw) < 4 {
+		return nil, nil
+	}
+	_, rest, _ := strings.Cut(string(raw[4:]), "\x00")
+	words := strings.Split(strings.Trim(rest, "\x00"), "\x00")
+	argc := min(int(binary.NativeEndian.Uint32(raw)), len(words))
+	return words[:argc], words[argc:]
+}
+
+// waitStatus is the part of syscall.WaitStatus that means the same on every system.
+type waitStatus interface {
+	Exited() bool
+	Signaled() bool
+}
+
+// IsStop reports whether a child has only stopped. On macOS, the status's own
+// Stopped method is false after SIGSTOP.
+func IsStop(status waitStatus) bool { return !status.Exited() && !status.Signaled() }

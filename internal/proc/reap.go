@@ -3,9 +3,12 @@ package proc
 import (
 	"os"
 	"os/signal"
+	"runtime"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 )
 
 // A wait for any child would take exit statuses from under os/exec. So each
@@ -111,3 +114,27 @@ func ActAsInit() {
 
 // TakeSignals says that the caller has begun to handle the signals that end a process.
 func TakeSignals() { signalsTaken.Store(true) }
+
+// ReserveThreads has the Go runtime start n more threads now, which it then keeps.
+// It aborts a process that needs a thread and cannot have one, as when another
+// process of the user's has reached RLIMIT_NPROC or the container's limit on pids.
+func ReserveThreads(n int) {
+	var locked, done sync.WaitGroup
+	locked.Add(n)
+	for range n {
+		done.Go(func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			locked.Done()
+			locked.Wait()
+		})
+	}
+	done.Wait()
+}
+
+// startUpTakes is how long into a session its start-up is surely over.
+const startUpTakes = 5 * time.Second
+
+// FreeStartUpMemory gives the garbage of the calling process's start back to the
+// system, once that start is over. The Go runtime would keep it for minutes.
+func FreeStartUpMemory() { time.AfterFunc(startUpTakes, debug.FreeOSMemory) }

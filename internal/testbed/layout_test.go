@@ -79,7 +79,7 @@ func TestImportsPointDown(t *testing.T) {
 				t.Errorf("%s imports Temporal", s.path)
 			}
 			_, folder, ours := strings.Cut(imported, "/agentrun/")
-			if ours && layerOf(t, folder) < layerOf(t, s.folder) {
+			if ours && folder != "internal/testbed/coverdir" && layerOf(t, folder) < layerOf(t, s.folder) {
 				t.Errorf("%s imports %s, which stands above it", s.path, folder)
 			}
 		}

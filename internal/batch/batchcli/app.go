@@ -21,7 +21,7 @@ import (
 	"github.com/agentrun/agentrun/internal/cli/voice"
 	"github.com/agentrun/agentrun/internal/cli/words"
 	"github.com/agentrun/agentrun/internal/diag"
-	"github.com/agentrun/agentrun/internal/proc/title"
+	"github.com/agentrun/agentrun/internal/proc"
 )
 
 // Run runs the command line argv, as the program that the user has started. The error is for [voice.Fail].
@@ -62,7 +62,7 @@ func newApp(name string, flags []cli.Flag, commands ...*cli.Command) *cli.App {
 // runLocal runs the command line of `agentrun batch`, which the agentrun at call.Path has parsed
 // once already. So it is well-formed, and does not ask for help.
 func runLocal(call sibling.Call) error {
-	title.Set("batch")
+	proc.SetTitle("batch")
 	o := &options.Options{}
 	command := batchflags.Command(o, func(c *cli.Context) error {
 		return open(c, func(b *batch.Batch) error { return runBatch(o, call.Path, b) })

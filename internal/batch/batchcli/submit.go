@@ -12,7 +12,7 @@ import (
 	"github.com/agentrun/agentrun/internal/cli/voice"
 	"github.com/agentrun/agentrun/internal/cli/words"
 	"github.com/agentrun/agentrun/internal/diag"
-	"github.com/agentrun/agentrun/internal/proc/title"
+	"github.com/agentrun/agentrun/internal/proc"
 )
 
 func submitCommand(o *options.Options) *cli.Command {
@@ -30,7 +30,7 @@ If it is interrupted, the batch goes on, and the same command attaches again.
 Example:
   agentrun-fleet submit --prompt-file extract.txt --schema invoice.json --out results.jsonl invoices/`,
 		Action: func(c *cli.Context) error {
-			title.Set("fleet", "submit")
+			proc.SetTitle("fleet", "submit")
 			return open(c, func(b *batch.Batch) error { return submit(c, o, b) })
 		},
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/agentrun/agentrun/internal/cli/sibling"
 	"github.com/agentrun/agentrun/internal/cli/voice"
 	"github.com/agentrun/agentrun/internal/diag"
-	"github.com/agentrun/agentrun/internal/proc/title"
+	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/launcher"
 	"github.com/agentrun/agentrun/launcher/mode"
 )
@@ -68,7 +68,7 @@ func workerOf(c *cli.Context, o *options.Options) (w fleet.Worker, err error) {
 }
 
 func work(c *cli.Context, o *options.Options) error {
-	title.Set("fleet", "worker")
+	proc.SetTitle("fleet", "worker")
 	w, err := workerOf(c, o)
 	if err != nil {
 		return err

@@ -8,7 +8,6 @@ import (
 
 	"github.com/agentrun/agentrun/internal/cli/voice"
 	"github.com/agentrun/agentrun/internal/config"
-	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/session/terminal"
 	"github.com/agentrun/agentrun/preflight"
 )
@@ -17,7 +16,7 @@ import (
 func Print(r preflight.Report) {
 	for _, f := range r.Findings {
 		if f.Level != preflight.Note {
-			voice.Tell(diag.Level(f.Level), f.Error(), f.Fix)
+			voice.Tell(f.Level, f.Error(), f.Fix)
 		}
 	}
 }

@@ -61,15 +61,11 @@ func pointer(file, prefix string) string {
 // main repository, which differ in a linked worktree. Outside git both are dir.
 func TreeAndMain(dir string) (tree, main string) {
 	for _, root := range disk.Upwards(dir) {
-		if !disk.Exists(filepath.Join(root, ".git")) {
-			continue
+		if main, _, isLinked := strings.Cut(gitDir(root), "/.git/worktrees/"); isLinked {
+			return root, main
+		} else if disk.Exists(filepath.Join(root, ".git")) {
+			return root, root
 		}
-		link, _ := disk.ReadLimited(filepath.Join(root, ".git"), maxGitFile)
-		target := disk.Absolute(root, strings.TrimSpace(strings.TrimPrefix(string(link), "gitdir:")))
-		if repo, _, ok := strings.Cut(target, "/.git/worktrees/"); ok {
-			return root, repo
-		}
-		return root, root
 	}
 	return dir, dir
 }

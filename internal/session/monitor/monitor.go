@@ -27,7 +27,6 @@ import (
 	"github.com/agentrun/agentrun/internal/agent/registry"
 	"github.com/agentrun/agentrun/internal/guard"
 	"github.com/agentrun/agentrun/internal/proc"
-	"github.com/agentrun/agentrun/internal/proc/title"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/session/activity"
 	"github.com/agentrun/agentrun/internal/state/journal"
@@ -51,8 +50,8 @@ func Main(args []string) error {
 		return errors.New("the monitor is started by agentrun itself")
 	}
 	syscall.CloseOnExec(control)
-	title.Name()
-	title.Seal()
+	proc.SetOwnName()
+	proc.Seal()
 
 	signals := make(chan os.Signal, 8)
 	for _, sig := range []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM} {

@@ -11,7 +11,6 @@ import (
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/agent/registry"
 	"github.com/agentrun/agentrun/internal/proc"
-	"github.com/agentrun/agentrun/internal/proc/title"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/session/hookclient"
 	"github.com/agentrun/agentrun/internal/state/journal"
@@ -169,7 +168,7 @@ func (t *teardown) isEndHookWork(st proc.Stat) bool {
 // session uses it. And it answers the shield: a spared process keeps the shield's filter
 // for life, and without a listener its every kill would fail.
 func (t *teardown) linger(left spared) {
-	title.Set("lingering") // no longer a session that something could be inside
+	proc.SetTitle("lingering") // no longer a session that something could be inside
 	signal.Ignore(syscall.SIGHUP)
 	signal.Reset(syscall.SIGTERM, syscall.SIGINT)
 	proc.DropDescriptors(slices.Concat([]int{t.files.stderr, t.files.pty, t.files.userTerminal}, proc.InheritedDescriptors())...)

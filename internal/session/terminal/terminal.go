@@ -11,6 +11,7 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"os/signal"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -19,7 +20,7 @@ import (
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 
-	"github.com/agentrun/agentrun/internal/session/drain"
+	"github.com/agentrun/agentrun/internal/stream"
 )
 
 // Options say what the session is attached to.
@@ -51,7 +52,7 @@ type Relay struct {
 
 	opts          Options
 	master        *os.File
-	output        *drain.Reader
+	output        *stream.Drain
 	input         int  // the user's terminal, for reading
 	opened        bool // User is ours to close
 	stdin, stdout bool // the stream is the user's terminal
@@ -109,7 +110,7 @@ func Open(opts Options) (*Relay, error) {
 	_ = unix.SetNonblock(fd, true)
 	slave.Fd() // puts it in blocking mode, which programs expect
 	r := &Relay{Slave: slave, opts: opts, master: os.NewFile(uintptr(fd), "pty"), wake: [2]int{-1, -1}}
-	r.output = drain.New(r.master)
+	r.output = stream.NewDrain(r.master)
 	if opts.Attach {
 		r.findUser()
 	}
@@ -351,4 +352,80 @@ func sameMode(a, b *unix.Termios) bool {
 // terminal, and this process is its foreground job.
 func CanAsk(in, out *os.File) bool {
 	return IsTerminal(in) && IsTerminal(out) && (&Relay{input: Descriptor(in)}).foreground()
+}
+
+// discardWait is how long a stop may take to arrive. The kernel discards it
+// where no shell could continue the job, and says nothing.
+const discardWait = 200 * time.Millisecond
+
+// Suspend gives the terminal back and stops the calling process's job, as the
+// session's program has stopped. It returns when the job is continued.
+func (r *Relay) Suspend() {
+	r.output.Flush() // what the program wrote on its way out
+	r.mu.Lock()
+	r.paused = true
+	undo := r.modes.undo()
+	redo := r.modes.redo()
+	if r.User != nil {
+		write(Descriptor(r.User), []byte(undo))
+		r.release()
+	}
+	r.mu.Unlock()
+
+	StopJob(syscall.SIGTSTP)
+
+	if redo != "" {
+		r.awaitForeground()
+		write(Descriptor(r.User), []byte(redo))
+	}
+	r.mu.Lock()
+	r.paused = false
+	r.mu.Unlock()
+	r.Continued()
+}
+
+// Continued catches up with what happened while the process was stopped.
+func (r *Relay) Continued() {
+	if r.User == nil {
+		return
+	}
+	r.Resize()
+	r.mu.Lock()
+	// After a stop that we did not see coming, the shell has set its own mode.
+	if now := termios(r.input); r.undo.Raw != nil && now != nil && !sameMode(now, r.undo.Raw) {
+		r.release()
+	}
+	r.mu.Unlock()
+	r.adjust()
+}
+
+// awaitForeground stops a background job whose program has taken the pty for a
+// full-screen display, as the kernel would have stopped the bare program.
+func (r *Relay) awaitForeground() {
+	usesScreen := func() bool { return !r.atRest(termios(Descriptor(r.Slave))) && !r.output.Finished() }
+	for r.interactive && !r.foreground() && usesScreen() {
+		if !StopJob(syscall.SIGTTOU) {
+			return
+		}
+		r.Resize()
+	}
+}
+
+// StopJob stops the whole process group, since a parent such as `sh -c` must
+// stop too for the shell to notice. It reports whether it was really stopped.
+func StopJob(sig syscall.Signal) bool {
+	continued := make(chan os.Signal, 1)
+	signal.Notify(continued, syscall.SIGCONT)
+	defer signal.Stop(continued)
+	defer withDefaultAction(sig)()
+	_ = unix.Kill(0, sig)
+	// Two rounds, because the first timer has run out by the time a stop ends.
+	for range 2 {
+		select {
+		case <-continued:
+			return true
+		case <-time.After(discardWait / 2):
+		}
+	}
+	return false
 }

@@ -21,7 +21,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agentrun/agentrun/internal/session/drain"
+	"github.com/agentrun/agentrun/internal/stream"
 )
 
 const (
@@ -51,7 +51,7 @@ type Spool struct {
 	delivered atomic.Int64
 	troubled  atomic.Bool
 	// pipe is nil when the agent has the file itself.
-	pipe    *drain.Reader
+	pipe    *stream.Drain
 	pumping sync.WaitGroup
 }
 
@@ -83,7 +83,7 @@ func New(dir string, limit int64, direct bool) (*Spool, error) {
 	}
 	widen(w.Fd())
 	s.Writer = w
-	s.pipe = drain.New(r)
+	s.pipe = stream.NewDrain(r)
 	s.pumping.Go(func() {
 		defer r.Close()
 		defer writer.Close()

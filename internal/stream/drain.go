@@ -1,6 +1,4 @@
-// Package drain reads a session's output without ever waiting for the end of
-// the stream, which a surviving descendant could put off for ever.
-package drain
+package stream
 
 import (
 	"errors"
@@ -19,19 +17,20 @@ const (
 	flushWait = time.Second
 )
 
-// Reader reads a non-blocking pipe or pty.
-type Reader struct {
+// Drain reads a non-blocking pipe or pty without ever waiting for the end of
+// the stream, which a surviving descendant could put off for ever.
+type Drain struct {
 	file     *os.File
 	finished atomic.Bool
 	flush    atomic.Pointer[chan struct{}]
 	tail     int
 }
 
-// New returns a Reader of file.
-func New(file *os.File) *Reader { return &Reader{file: file} }
+// NewDrain returns a Drain of file.
+func NewDrain(file *os.File) *Drain { return &Drain{file: file} }
 
 // Read waits for data, until Finish; from then on it returns io.EOF instead.
-func (r *Reader) Read(p []byte) (int, error) {
+func (r *Drain) Read(p []byte) (int, error) {
 	for {
 		n, err := r.file.Read(p)
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
@@ -59,17 +58,17 @@ func (r *Reader) Read(p []byte) (int, error) {
 	}
 }
 
-func (r *Reader) readNow(p []byte) (n int) {
+func (r *Drain) readNow(p []byte) (n int) {
 	if raw, err := r.file.SyscallConn(); err == nil {
 		_ = raw.Control(func(fd uintptr) { n, _ = syscall.Read(int(fd), p) })
 	}
 	return n
 }
 
-func (r *Reader) interrupt() { _ = r.file.SetReadDeadline(time.Unix(1, 0)) }
+func (r *Drain) interrupt() { _ = r.file.SetReadDeadline(time.Unix(1, 0)) }
 
 // Flush returns once the reading goroutine has dealt with all that was written.
-func (r *Reader) Flush() {
+func (r *Drain) Flush() {
 	flushed := make(chan struct{})
 	r.flush.Store(&flushed)
 	r.interrupt()
@@ -80,10 +79,10 @@ func (r *Reader) Flush() {
 }
 
 // Finish says that the writers that matter have ended.
-func (r *Reader) Finish() {
+func (r *Drain) Finish() {
 	r.finished.Store(true)
 	r.interrupt()
 }
 
 // Finished reports whether Finish was called.
-func (r *Reader) Finished() bool { return r.finished.Load() }
+func (r *Drain) Finished() bool { return r.finished.Load() }

@@ -1,6 +1,4 @@
-// Package title hides what agentrun was started with from other processes: the
-// prompt and inline JSON in its command line, and the variables that it withholds.
-package title
+package proc
 
 import (
 	"bytes"
@@ -12,26 +10,29 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// first is the start of the kernel's copy of the arguments.
-var first *byte
+// These functions hide what agentrun was started with from other processes: the
+// prompt and inline JSON in its command line, and the variables that it withholds.
 
-// Detach copies os.Args, whose strings lie in the very memory that Set
+// firstArgument is the start of the kernel's copy of the arguments.
+var firstArgument *byte
+
+// DetachTitle copies os.Args, whose strings lie in the very memory that Set
 // overwrites. main calls it before anything keeps one of them.
-func Detach() {
+func DetachTitle() {
 	if len(os.Args) > 0 {
-		first = unsafe.StringData(os.Args[0])
+		firstArgument = unsafe.StringData(os.Args[0])
 	}
 	for i, arg := range os.Args {
 		os.Args[i] = strings.Clone(arg)
 	}
 }
 
-// Set names the process "agentrun", replaces its command line in /proc with that
+// SetTitle names the process "agentrun", replaces its command line in /proc with that
 // name and words, as far as they fit, and blanks its environment there. The Go
 // runtime keeps copies of its own. Set also closes the process's memory to
 // others of the same user.
-func Set(words ...string) {
-	Name()
+func SetTitle(words ...string) {
+	SetOwnName()
 	if area, room := startUpMemory(); area != nil {
 		clear(area)
 		text := strings.Join(append([]string{"agentrun"}, words...), "\x00")
@@ -53,17 +54,17 @@ func startUpMemory() (area []byte, argumentsSize int) {
 	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
 	var argStart, argEnd, envStart, envEnd uintptr
 	_, err := fmt.Sscan(strings.Join(fields[min(firstField, len(fields)):], " "), &argStart, &argEnd, &envStart, &envEnd)
-	isOurs := err == nil && first != nil && uintptr(unsafe.Pointer(first)) == argStart
+	isOurs := err == nil && firstArgument != nil && uintptr(unsafe.Pointer(firstArgument)) == argStart
 	isOnePiece := argStart < argEnd && argEnd == envStart && envStart <= envEnd
 	if !isOurs || !isOnePiece {
 		return nil, 0
 	}
-	return unsafe.Slice(first, envEnd-argStart), int(argEnd - argStart)
+	return unsafe.Slice(firstArgument, envEnd-argStart), int(argEnd - argStart)
 }
 
-// Name sets the name by which agentrun's processes know each other, whatever
+// SetOwnName sets the name by which agentrun's processes know each other, whatever
 // the link or file that started this one is called.
-func Name() {
+func SetOwnName() {
 	if fd, err := unix.Open("/proc/self/comm", unix.O_WRONLY|unix.O_CLOEXEC, 0); err == nil {
 		_, _ = unix.Write(fd, []byte("agentrun"))
 		_ = unix.Close(fd)

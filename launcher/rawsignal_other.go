@@ -1,6 +1,6 @@
 //go:build !(linux && (amd64 || arm64))
 
-package rawsignal
+package launcher
 
 import (
 	"os"
@@ -8,7 +8,7 @@ import (
 	"syscall"
 )
 
-// Notify sends c those of the signals that os/signal can catch on any system.
-func Notify(c chan<- os.Signal) {
+// notifyRaw sends c those of the signals that os/signal can catch on any system.
+func notifyRaw(c chan<- os.Signal) {
 	signal.Notify(c, syscall.SIGXCPU, syscall.SIGXFSZ, syscall.SIGVTALRM, syscall.SIGIO)
 }

@@ -1,6 +1,6 @@
 //go:build amd64 || arm64
 
-package rawsignal
+package launcher
 
 import (
 	"os"
@@ -29,19 +29,21 @@ func sigaction(sig syscall.Signal, set, old *action) {
 	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(set)), uintptr(unsafe.Pointer(old)), setSize, 0, 0)
 }
 
-var once sync.Once
+var rawOnce sync.Once
 
-// Notify sends c the signals from now until the process ends. Only its first call counts.
-func Notify(c chan<- os.Signal) { once.Do(func() { install(c) }) }
+// notifyRaw sends c the signals from now until the process ends. Only its first call counts.
+// os/signal will not do. It never reports SIGPROF or the first real-time signal, cannot tell another
+// process's SIGURG or SIGPIPE from the runtime's own, and takes a round trip between threads for each of the forty.
+func notifyRaw(c chan<- os.Signal) { rawOnce.Do(func() { installRawHandler(c) }) }
 
-func install(c chan<- os.Signal) {
+func installRawHandler(c chan<- os.Signal) {
 	var ends [2]int
 	if unix.Pipe2(ends[:], unix.O_CLOEXEC|unix.O_NONBLOCK) != nil {
 		return
 	}
 	ownPID = int32(os.Getpid())
 	pipe = int32(ends[1])
-	go relay(os.NewFile(uintptr(ends[0]), "signals"), c)
+	go relayRawSignals(os.NewFile(uintptr(ends[0]), "signals"), c)
 
 	// The runtime's own action has the flags and the way back that a handler needs.
 	var ours action
@@ -63,7 +65,7 @@ func install(c chan<- os.Signal) {
 	}
 }
 
-func relay(numbers *os.File, c chan<- os.Signal) {
+func relayRawSignals(numbers *os.File, c chan<- os.Signal) {
 	for buf := make([]byte, 64); ; {
 		n, err := numbers.Read(buf)
 		if err != nil {
