@@ -47,7 +47,7 @@ func startMonitor(plan *preflight.Plan) (*monitorProcess, error) {
 	}
 	proc.OnParentDeath(attr.Sys, syscall.SIGCONT) // a stopped monitor could not clean up
 	m := &monitorProcess{control: ours}
-	m.ID, m.release, err = proc.Claim(func() (int, error) { return forkHelper(plan.Helper, argv, attr) })
+	m.ID, m.release, err = forkHelper(plan.Helper, argv, attr)
 	if err != nil {
 		_ = ours.Close()
 		return nil, fmt.Errorf("cannot start the session's monitor, %s: %w", plan.Helper, err)
@@ -83,19 +83,16 @@ func (m *monitorProcess) reap() (status syscall.WaitStatus) {
 
 // forkHelper starts the binary that was at path when this process first used it. So an
 // upgrade does not come between a program and the monitors of its later sessions.
-func forkHelper(path string, argv []string, attr *syscall.ProcAttr) (pid int, err error) {
-	held := holdHelper(path)
-	if held == nil {
-		return syscall.ForkExec(path, argv, attr)
+func forkHelper(path string, argv []string, attr *syscall.ProcAttr) (id proc.ID, release func(), err error) {
+	if held := holdHelper(path); held != nil {
+		// The child renumbers its descriptors before the exec, and uses those just above them to do so.
+		firstUntouched := int(attr.Files[len(attr.Files)-1]) + 2*len(attr.Files) + 2
+		if fd, err := unix.FcntlInt(held.Fd(), unix.F_DUPFD_CLOEXEC, firstUntouched); err == nil { // or the limit on them is near
+			defer func() { _ = unix.Close(fd) }()
+			path = fmt.Sprint("/proc/self/fd/", fd)
+		}
 	}
-	// The child renumbers its descriptors before the exec, and uses those just above them to do so.
-	firstUntouched := int(attr.Files[len(attr.Files)-1]) + 2*len(attr.Files) + 2
-	fd, err := unix.FcntlInt(held.Fd(), unix.F_DUPFD_CLOEXEC, firstUntouched)
-	if err != nil {
-		return syscall.ForkExec(path, argv, attr) // the limit on descriptors is near
-	}
-	defer func() { _ = unix.Close(fd) }()
-	return syscall.ForkExec(fmt.Sprint("/proc/self/fd/", fd), argv, attr)
+	return proc.ForkExec(path, argv, attr)
 }
 
 // heldHelpers has an open file for each path of the agentrun binary that this process has used.
@@ -127,7 +124,7 @@ func holdHelper(path string) *os.File {
 // rescue cleans up after a monitor that has died. Until that is reaped, its pid
 // still proves which processes are in its kernel session.
 func (s *Session) rescue() Result {
-	stateDir := s.plan.Place.State
+	stateDir := s.plan.State
 	record, ok := session.ReadRecord(stateDir, s.order.ID)
 	if !ok {
 		record = session.Record{Session: s.order.ID, Monitor: s.monitor.ID, Folder: s.order.Folder, Temp: s.order.Temp, Keep: s.order.Spec.Keep}

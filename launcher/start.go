@@ -35,7 +35,7 @@ func (l *Launch) Start(ctx context.Context, stdio Stdio) (*Session, error) {
 	if err := l.Report.Err(); err != nil {
 		return nil, err
 	}
-	if failure := l.Plan.Program.Missing; failure != nil {
+	if failure := l.Plan.Missing; failure != nil {
 		// The check was skipped, and there is still nothing to run.
 		s := &Session{done: make(chan struct{}), result: Result{Code: failure.Code, Err: failure}}
 		close(s.done)

@@ -149,8 +149,8 @@ func (s *Session) spoolOutput(out *os.File, shared bool) (*os.File, error) {
 		return nil, err
 	}
 	// A wrapper script that writes to /dev/stderr would truncate a shared file.
-	direct := s.plan.Facts.DropsOutput && (!s.plan.Program.Script || !shared)
-	sp, err := spool.New(s.plan.Place.TempBase, s.plan.Spec.MaxOutput, direct)
+	direct := s.plan.Facts.DropsOutput && (!s.plan.Script || !shared)
+	sp, err := spool.New(s.plan.TempBase, s.plan.Spec.MaxOutput, direct)
 	if err != nil {
 		_ = target.Close()
 		return nil, fmt.Errorf("cannot make a file for the agent's output: %w", err)

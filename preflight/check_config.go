@@ -84,7 +84,7 @@ func checkMisplacedOptions(r *run) (problems []diag.Problem) {
 
 // checkBarredVariables warns of an --env-allow that cannot be honoured.
 func checkBarredVariables(r *run) (problems []diag.Problem) {
-	for _, name := range r.Environment.Barred {
+	for _, name := range r.Barred {
 		if slices.Contains(r.Spec.EnvAllow, name) {
 			message := name + " is withheld in spite of --env-allow: it disarms hooks, belongs to a parent session, or is ruled out by --auth"
 			problems = append(problems, found(diag.Warning, message, "leave it out of --env-allow")...)

@@ -22,7 +22,7 @@ func noteInherit(r *run) []diag.Problem {
 func checkStartUpFiles(r *run) (problems []diag.Problem) {
 	var firsts []startup.Export // of each file
 	names := map[string][]string{}
-	for _, export := range r.Environment.ExportedAgain {
+	for _, export := range r.ExportedAgain {
 		if names[export.Path] == nil {
 			firsts = append(firsts, export)
 		}

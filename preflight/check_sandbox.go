@@ -66,7 +66,7 @@ func optionsThatNeedSandbox(r *run) []diag.Problem {
 // uselessSecrets warns of those whose stand-ins the session does not get.
 func uselessSecrets(r *run) (problems []diag.Problem) {
 	for _, s := range r.Spec.Secrets {
-		if slices.Contains(r.Environment.Dropped, s.Name) {
+		if slices.Contains(r.Dropped, s.Name) {
 			problems = append(problems, found(diag.Warning, "the secret "+s.Name+" is withheld, stand-in and all", "see that --env-deny and --auth let it through")...)
 		}
 	}
@@ -119,7 +119,7 @@ func checkResuming(r *run) []diag.Problem {
 
 // checkDoubtedVariables warns of the variables that stay withheld although the agent's settings refer to them.
 func checkDoubtedVariables(r *run) []diag.Problem {
-	names := slices.DeleteFunc(slices.Clone(r.Environment.Withheld), func(name string) bool { return !environ.MatchesAny(r.doubtedVariables, name) })
+	names := slices.DeleteFunc(slices.Clone(r.Withheld), func(name string) bool { return !environ.MatchesAny(r.doubtedVariables, name) })
 	if len(names) == 0 {
 		return nil
 	}

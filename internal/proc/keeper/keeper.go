@@ -36,7 +36,7 @@ func Start(socket int, asSibling bool) error {
 		Files: []uintptr{uintptr(socket), uintptr(socket), uintptr(socket), binary.Fd()},
 		Sys:   processAttributes(asSibling),
 	}
-	pid, err := syscall.ForkExec(self, []string{"agentrun", Command}, attr)
+	pid, err := syscall.ForkExec(self, []string{"agentrun", Command}, attr) //nolint:forbidigo // nobody waits for it, so it is the reaper's
 	if err != nil {
 		return err
 	}
