@@ -115,12 +115,6 @@ func TestStops(t *testing.T) {
 	})
 }
 
-func TestALimitOnSpendingFailsNoOtherItem(t *testing.T) {
-	testbed.Each(t, testbed.Newest, func(t *testing.T, agent testbed.Agent) {
-		o := newOffice(t, agent, "always spending", "")
-		wantIn(t, o.run(75, o.argv("-j", "1", "--max-wait", "0")).Stderr, "1 rate_limited", "1 not done")
-	})
-}
 
 // A built-in provider takes no setting against retries, and a key only through exec.
 func TestCodexWithItsOwnProvider(t *testing.T) {

@@ -79,6 +79,7 @@ func TestSchemasThatTheServiceWouldRejectGoInThePrompt(t *testing.T) {
 		for n, c := range []struct{ schema, answer, rejects string }{
 			{`{"type":"object","required":["Invoice No"],"properties":{"Invoice No":{"type":"integer"}}}`, `{"Invoice No":340434161094042557}`, "claude"},
 			{deep, deepAnswer, "codex"},
+			{`{"type":"object","required":["v"],"properties":{"v":{"enum":["5\" disk","other"]}}}`, `{"v":"other"}`, "codex"},
 			{`{"type":"object","required":["v"],"properties":{"v":{"enum":[` + strings.Join(values, ",") + `]}}}`, `{"v":` + values[7] + `}`, "codex"},
 		} {
 			o.Write("doc", "SAY:"+c.answer)

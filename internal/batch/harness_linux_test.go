@@ -122,8 +122,12 @@ func fault(kind string, n int, req model.Request) model.Reply {
 			"Anthropic-Ratelimit-Unified-Status": {"rejected"}, "Anthropic-Ratelimit-Unified-Reset": {at},
 			"Anthropic-Ratelimit-Unified-Representative-Claim": {"five_hour"}, "X-Codex-Primary-Used-Percent": {"100"}, "X-Codex-Primary-Reset-At": {at},
 		}}
-	case "spending":
-		return model.APIError(400, "invalid_request_error", "You have reached your specified API usage limits.")
+	case "overage":
+		reply := model.Structured(answer)
+		reply.Header = fault("usage", n, req).Header
+		reply.Header.Set("Anthropic-Ratelimit-Unified-Overage-Status", "allowed")
+		reply.Header.Set("Anthropic-Ratelimit-Unified-Overage-In-Use", "true")
+		return reply
 	case "500":
 		return model.APIError(500, "api_error", "oops")
 	case "hang":

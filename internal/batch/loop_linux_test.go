@@ -192,12 +192,13 @@ func TestFilesInTheAgentsArguments(t *testing.T) {
 	})
 }
 
-// cached returns what a service can read from its cache: for Anthropic's, the request
-// up to the last breakpoint before the item, and for OpenAI's, all that is before the item.
+// cached returns what a service writes to its cache: for Anthropic's, the request up
+// to its last breakpoint, and for OpenAI's, which charges nothing for that, all that is before the item.
 func cached(t *testing.T, req model.Request) string {
 	var body struct {
 		Tools, Instructions, Text json.RawMessage
 		System                    []json.RawMessage
+		Messages                  []struct{ Content json.RawMessage }
 	}
 	if err := json.Unmarshal(req.Body, &body); err != nil {
 		t.Fatal(err)
@@ -206,9 +207,15 @@ func cached(t *testing.T, req model.Request) string {
 		before, _, _ := strings.Cut(req.User, "DOC-")
 		return string(body.Tools) + string(body.Text) + req.System + before
 	}
+	blocks := body.System
+	for _, message := range body.Messages {
+		var content []json.RawMessage
+		_ = json.Unmarshal(message.Content, &content) // a string has no breakpoint
+		blocks = append(blocks, content...)
+	}
 	prefix := string(body.Tools)
 	upToBreakpoint := ""
-	for _, block := range body.System {
+	for _, block := range blocks {
 		prefix += string(block)
 		if strings.Contains(string(block), `"cache_control"`) {
 			upToBreakpoint = prefix
@@ -221,20 +228,27 @@ func TestInstructionsComeBeforeACacheBreakpoint(t *testing.T) {
 	testbed.Each(t, testbed.Agents, func(t *testing.T, agent testbed.Agent) {
 		o := newOffice(t, agent, "")
 		o.Write(name(1), "DOC-1-END, which is longer than the other")
+		o.Write(name(2), "DOC-2-END")
 		task := strings.Repeat("Find the number with care. ", 20)
 		o.Write("system.txt", "House rules, and examples.")
 		argv := o.argv("-j", "1", "--system-file", "system.txt", "--prompt", task+"\n\n{{.text}}")
 		o.run(0, argv)
-		o.allRight(2)
+		o.allRight(3)
 		requests := o.Model.Requests()
-		first := cached(t, requests[0])
-		second := cached(t, requests[1])
+		for _, req := range requests {
+			if strings.Contains(cached(t, req), "DOC-") {
+				t.Errorf("an item is written to the cache: %s", req.Body)
+			}
+		}
+		// The first request of a process lacks the lines that clearing its conversation leaves.
+		first := cached(t, requests[1])
+		second := cached(t, requests[2])
 		if first != second || strings.Count(string(requests[0].Body), task) != 1 {
 			t.Errorf("the requests begin\n%s\n%s", first, second)
 		}
 		wantIn(t, first, "House rules, and examples.", task)
 		o.Write("system.txt", "Other rules.")
-		wantIn(t, o.run(0, append(argv, "--dry-run")).Stdout, "0 done, 2 to do")
+		wantIn(t, o.run(0, append(argv, "--dry-run")).Stdout, "0 done, 3 to do")
 	})
 }
 

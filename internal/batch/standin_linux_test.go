@@ -34,11 +34,11 @@ func standIn() {
 		fmt.Printf(`{"type":"result","subtype":"success","stop_reason":"end_turn","session_id":"%d","result":%s}`+"\n", session, strconv.Quote(text))
 	}
 	for in := json.NewDecoder(bufio.NewReader(os.Stdin)); ; {
-		var m struct{ Message struct{ Content string } }
+		var m struct{ Message struct{ Content json.RawMessage } }
 		if in.Decode(&m) != nil {
 			return
 		}
-		if m.Message.Content == "/clear" {
+		if string(m.Message.Content) == `"/clear"` {
 			if !deaf {
 				session = session + 1
 				seen = 0
@@ -46,7 +46,7 @@ func standIn() {
 			result("")
 			continue
 		}
-		found := document.FindStringSubmatch(m.Message.Content)
+		found := document.FindStringSubmatch(string(m.Message.Content))
 		answer := `{"n":` + found[1] + `}`
 		seen++
 		if seen > 1 {

@@ -112,6 +112,10 @@ func (s *setup) credential(env []string) agent.Credential {
 		key.Name = "the API key from apiKeyHelper in " + f.path
 		return key
 	}
+	if profile, source := s.variable(environ.Getter(env), "ANTHROPIC_PROFILE"); profile != "" && token == "" {
+		key.Name = strings.TrimSuffix("the profile in ANTHROPIC_PROFILE, set by "+source, ", set by ")
+		return key
+	}
 	if login.Kind == agent.NoCredential && configfile.Field[string](s.state, "primaryApiKey") != "" {
 		key.Name = "the API key stored in " + s.statePath
 		return key

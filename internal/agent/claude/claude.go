@@ -145,7 +145,7 @@ func (Agent) Variables(args, env []string) agent.Variables {
 			CLAUDE_CODE_SESSION_ID CLAUDE_CODE_SESSION_KIND CLAUDE_CODE_SESSION_ATTENDED CLAUDE_CODE_EXECPATH
 			CLAUDE_CODE_MESSAGING_* CLAUDE_BG_* __CLAUDE_CC_*`),
 		ConfigDir: "CLAUDE_CONFIG_DIR",
-		APIKeys:   []string{"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_API_KEY_FILE_DESCRIPTOR"},
+		APIKeys:   []string{"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_API_KEY_FILE_DESCRIPTOR", "ANTHROPIC_PROFILE"},
 	}
 	// The entry point is a parent session's, unless the SDK or an editor set it for this one.
 	fromSDK := cmdline.Parse(args, Grammar).Last("--input-format") == "stream-json" ||

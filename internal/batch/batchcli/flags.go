@@ -32,7 +32,7 @@ func optionsOf(c *cli.Context) (batch.Options, error) {
 	o := batch.Options{
 		Job: job.Job{
 			Agent: c.String("agent"), Model: c.String("model"), Args: args, Tools: c.Bool("tools"), Fresh: c.Bool("fresh"),
-			Evidence: c.Bool("evidence"), Retries: c.Int("retries"), ItemTimeout: c.Duration("item-timeout"),
+			Evidence: c.Bool("evidence"), AllowOverage: c.Bool("allow-overage"), Retries: c.Int("retries"), ItemTimeout: c.Duration("item-timeout"),
 		},
 		Input: input.Config{
 			Paths: paths, Records: c.String("records"), IDField: c.String("id-field"), Stdin: os.Stdin,

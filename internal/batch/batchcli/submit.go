@@ -24,7 +24,7 @@ func submitCommand(o *options.Options) *cli.Command {
 	return &cli.Command{
 		Name: "submit", Usage: "run a batch on the fleet, and keep a validated row for each item",
 		ArgsUsage: batchflags.ArgsUsage, Flags: append(append(own, rateFlag(), sharedFlag()), o.Flags(false)...),
-		Description: `Exits 0 when every item is ok, 1 when some failed, and 75 when it stopped early.
+		Description: `Exits 0 when every item is ok, 1 when some failed, 3 when some need review, and 75 when it stopped early.
 If it is interrupted, the batch goes on, and the same command attaches again.
 
 Example:

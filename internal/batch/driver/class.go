@@ -22,21 +22,42 @@ const (
 	Crashed       Class = "crashed"
 )
 
+// ClassOfRefusal returns the class of an error whose words say more than its status, or "". Most
+// of these come with the status of a rate limit, and no wait ends them. A status of 0 is not known.
+func ClassOfRefusal(status int, message string) Class {
+	says := func(phrases ...string) bool { return Mentions(message, phrases...) }
+	switch {
+	case status >= 500:
+		return ""
+	case status == 403 && says("<html", "<!doctype html", "blocked by cloudflare"):
+		return Server // a proxy or a firewall has answered, and has not looked at the credential
+	case says("model_not_found", "model is not supported when using"):
+		return ModelNotFound
+	case says("insufficient_quota", "out of credits", "spend cap", "spend_limit", "spend limit", "API usage limits"),
+		says("organization has been disabled", "organization is disabled", "organization has been suspended", "account_deactivated"):
+		return Auth
+	case says("request too large", "required for long context"):
+		return TooLong
+	}
+	return ""
+}
+
 // ClassOfStatus classifies an HTTP status and the error text that came with it.
 func ClassOfStatus(status int, message string) Class {
 	// The words of a server's own fault say nothing about the request.
 	says := func(phrases ...string) bool { return status < 500 && Mentions(message, phrases...) }
+	lasting := ClassOfRefusal(status, message)
 	switch {
-	case says("model_not_found"), status == 404 && says("model"):
+	case lasting != "":
+		return lasting
+	case status == 404 && says("model"):
 		return ModelNotFound
-	case says("insufficient_quota", "out of credits", "spend cap", "spend_limit_exceeded"):
-		return Auth // waiting brings no credit
-	case status == 429, says("usage limit"): // a limit on spending comes as a 400
+	case status == 429, says("usage limit"):
 		return RateLimited
 	case status == 401 || status == 402 || status == 403:
 		return Auth
 	case status == 413, says("prompt is too long", "context_length_exceeded", "context window",
-		"context length", "context limit", "input_too_large", "request too large"):
+		"context length", "context limit", "input_too_large"):
 		return TooLong
 	case status == 408 || (status == 0 && Mentions(message, "timed out", "idle timeout")):
 		return Timeout

@@ -75,11 +75,21 @@ type Plan struct {
 	// PictureArgs is set if pictures reach the agent only as files that its arguments name.
 	// It returns what takes the place of Args in the one process that is to get these.
 	PictureArgs func(paths []string) []string
+	// Login is set if the agent's processes share a login that only one of them may renew.
+	Login *Login
 	// Attach starts the conversation with a new process.
 	Attach func(Conn) Session
 	// Restore turns an answer to the schema that the agent was given into one
 	// to the user's schema. The answer must be JSON.
 	Restore func(json.RawMessage) json.RawMessage
+}
+
+// Login is one whose token can be renewed only once: a second renewal with the same token may end it.
+type Login struct {
+	// Folder holds it.
+	Folder string
+	// Due returns the time from which the agent renews it before a request. It is zero if there is no such time.
+	Due func() time.Time
 }
 
 // Conn is a process's standard input and output.
@@ -131,6 +141,8 @@ type Reply struct {
 	Failure *Failure
 	Usage   Usage
 	Cost    float64 // in US dollars
+	// Overage is set if a subscription has passed its limit, so that further answers cost extra.
+	Overage *Overage
 	// Busy says that the process is still at work on the prompt, and must be ended.
 	Busy bool
 	// Streams says that the agent has announced itself as one that answers
@@ -139,6 +151,11 @@ type Reply struct {
 	// ExitCode is a status other than 0 with which a process that gets one
 	// prompt may exit after this verdict, without casting doubt on it.
 	ExitCode int
+}
+
+// Overage is the use of a subscription beyond its limit.
+type Overage struct {
+	Until time.Time // when the limit ends; in the past if the agent does not say
 }
 
 // Usage counts tokens, as rows store them. Input does not include the two cache counts.

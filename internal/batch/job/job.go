@@ -28,12 +28,14 @@ type Job struct {
 	// Shared is the text with which every prompt begins.
 	Shared string `json:"shared,omitempty"`
 	// ArgFiles is a digest of what is in the files that Args name; "" if they name none.
-	ArgFiles    string        `json:"arg_files,omitempty"`
-	Tools       bool          `json:"tools,omitempty"`
-	Fresh       bool          `json:"fresh,omitempty"`
-	Evidence    bool          `json:"evidence,omitempty"` // each value needs a quote from the item
-	Retries     int           `json:"retries"`
-	ItemTimeout time.Duration `json:"item_timeout"` // for one attempt; 0 is none
+	ArgFiles string `json:"arg_files,omitempty"`
+	Tools    bool   `json:"tools,omitempty"`
+	Fresh    bool   `json:"fresh,omitempty"`
+	Evidence bool   `json:"evidence,omitempty"` // each value needs a quote from the item
+	// AllowOverage lets a subscription go on past its limit, at a price.
+	AllowOverage bool          `json:"allow_overage,omitempty"`
+	Retries      int           `json:"retries"`
+	ItemTimeout  time.Duration `json:"item_timeout"` // for one attempt; 0 is none
 }
 
 // Keys returns the function that gives an item its identity: a digest of its

@@ -27,6 +27,14 @@ func (p *Pool) ask(ctx context.Context, prompt string, attached []driver.Attachm
 		}
 	}
 	defer p.gate.open() // also if the first process never wrote, or never started
+	renewed, err := awaitTurnToRenew(ctx, p.Plan.Login)
+	if err != nil {
+		return driver.Reply{}, err
+	}
+	defer renewed()
+	if limit := p.overage.failure(time.Now()); limit != nil {
+		return driver.Reply{Failure: limit}, nil
+	}
 	// An agent may read those files again for each conversation.
 	if err := p.checkArgFiles(); err != nil {
 		return driver.Reply{}, err
@@ -74,6 +82,10 @@ func (p *Pool) askOn(ctx context.Context, w *worker, prompt string, attached []d
 	}
 	if reply.Streams {
 		p.streams.Store(true)
+	}
+	if reply.Overage != nil && !p.job.AllowOverage {
+		p.overage.begin(*reply.Overage, time.Now())
+		reply.Busy = true // a process tells of it only once, so the next attempt needs a new one
 	}
 	reusable := false
 	if err != nil {

@@ -60,7 +60,7 @@ func newFakeAgent(t *testing.T, j job.Job, plan driver.Plan) *fakeAgent {
 	if err != nil {
 		t.Fatal(err)
 	}
-	a.Pool = &Pool{job: j, driver: claude.Driver{}, Plan: plan, warm: plan.Warm, contract: asked, gate: newStartGate(), start: a.startProcess}
+	a.Pool = &Pool{job: j, driver: claude.Driver{}, Plan: plan, warm: plan.Warm, contract: asked, gate: newStartGate(), overage: new(overagePause), start: a.startProcess}
 	a.Warn = func(message string) {
 		a.mu.Lock()
 		defer a.mu.Unlock()

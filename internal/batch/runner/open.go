@@ -45,6 +45,7 @@ func Open(ctx context.Context, base launcher.Spec, j job.Job) (*Pool, error) {
 		other, err := open(p.ctx, base, j, chunks)
 		if err == nil {
 			other.gate = p.gate
+			other.overage = p.overage
 			other.Warn = p.Warn
 			p.chunkPool.Store(other)
 		}
@@ -58,7 +59,7 @@ func open(ctx context.Context, base launcher.Spec, j job.Job, s scope) (_ *Pool,
 	if err != nil {
 		return nil, err
 	}
-	p := &Pool{job: j, driver: agentDriver, gate: newStartGate(), priced: agentDriver.Priced()}
+	p := &Pool{job: j, driver: agentDriver, gate: newStartGate(), overage: new(overagePause), priced: agentDriver.Priced()}
 	if err := p.checkArgFiles(); err != nil {
 		return nil, err
 	}

@@ -47,8 +47,9 @@ type Pool struct {
 	cancel  func()
 	workers sync.WaitGroup
 
-	start starter // of Launch
-	gate  *startGate
+	start   starter // of Launch
+	gate    *startGate
+	overage *overagePause
 	// forChunks opens the pool for partial tasks, once. It is nil in that pool.
 	forChunks func() (*Pool, error)
 	chunkPool atomic.Pointer[Pool]

@@ -302,6 +302,7 @@ type measures struct {
 	enumValues, properties int
 	oddKey, bulkyEnum      bool
 	longNumber             bool // in an enum
+	oddLiteral             bool // a key or an enum's value has a quotation mark or a line end
 }
 
 // isRejected reports whether the service would refuse a reduced schema, or the agent
@@ -316,7 +317,8 @@ func isRejected(native *jsontree.Value, strict bool) bool {
 		return m.oddKey || m.longNumber
 	}
 	hasTooMany := m.enumValues > maxEnumValues || m.properties > maxProperties
-	return levels > maxLevels || hasTooMany || m.bulkyEnum
+	isOdd := m.bulkyEnum || m.oddLiteral
+	return levels > maxLevels || hasTooMany || isOdd
 }
 
 // add counts what is in a schema, and returns its levels of objects and arrays.
@@ -330,8 +332,10 @@ func (m *measures) add(schema *jsontree.Value) (levels int) {
 	m.enumValues += len(enum.List())
 	m.bulkyEnum = m.bulkyEnum || (len(enum.List()) > longEnum && len(enum.JSON()) > longEnumBytes)
 	m.longNumber = m.longNumber || enum.HasLongNumber()
+	m.oddLiteral = m.oddLiteral || slices.ContainsFunc(enum.Texts(), isOddLiteral)
 	for key, property := range schema.Get("properties").Members() {
 		m.properties++
+		m.oddLiteral = m.oddLiteral || isOddLiteral(key)
 		m.oddKey = m.oddKey || !plainKey(key)
 		levels = max(levels, 1+m.add(property))
 	}
@@ -347,6 +351,8 @@ func (m *measures) add(schema *jsontree.Value) (levels int) {
 	m.levels[schema] = levels
 	return levels
 }
+
+func isOddLiteral(text string) bool { return strings.ContainsAny(text, "\"\n\r") }
 
 // plainKey reports whether Anthropic's service takes a property of this name.
 func plainKey(key string) bool {

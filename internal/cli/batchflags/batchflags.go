@@ -24,7 +24,7 @@ func Command(o *options.Options, action cli.ActionFunc) *cli.Command {
 	return &cli.Command{
 		Name: "batch", Usage: "put one prompt to many documents, and keep a validated row for each",
 		ArgsUsage: ArgsUsage, Flags: append(flags, o.Flags(false)...), Action: action,
-		Description: options.NameAgents(`Exits 0 when every item is ok, 1 when some failed, and 75 when it stopped early.
+		Description: options.NameAgents(`Exits 0 when every item is ok, 1 when some failed, 3 when some need review, and 75 when it stopped early.
 With --out, the same command resumes, and retries what failed.
 
 Examples:
@@ -70,6 +70,7 @@ func Flags() []cli.Flag {
 		&cli.DurationFlag{Name: "max-wait", Value: 6 * time.Hour, DefaultText: "6h", Usage: "stop when a rate or usage limit lasts longer than `TIME`"},
 		&cli.Float64Flag{Name: "max-cost", DefaultText: "none", Usage: "stop once this run has cost `USD`"},
 		&cli.Int64Flag{Name: "max-tokens", DefaultText: "none", Usage: "stop once this run has used `N` tokens"},
+		&cli.BoolFlag{Name: "allow-overage", DisableDefaultText: true, Usage: "go on when a subscription has reached its limit and further use costs extra"},
 		&cli.BoolFlag{Name: "tools", DisableDefaultText: true, Usage: "give each item a full guarded session, in the current folder"},
 		&cli.BoolFlag{Name: "fresh", DisableDefaultText: true, Usage: "start a process for each item"},
 	}

@@ -74,7 +74,12 @@ func (Driver) Plan(s driver.Setup) driver.Plan {
 			p.Args = append(p.Args, "--include-partial-messages")
 		}
 	}
-	// claude ends its system prompt with a cache breakpoint, and has no other before the item.
+	// With tools, the later turns of a session read the item from the cache, so claude's own breakpoints pay.
+	marks := !s.Tools && !agent.Truthy(environ.Get(s.Env, noCaching))
+	if marks {
+		p.SetEnv = append(p.SetEnv, noCaching+"=1")
+	}
+	// The system prompt comes before the cache's breakpoint, whoever sets that.
 	own := s.Args
 	if shared := driver.Paragraphs(s.System, form.Preface, lead); shared != "" {
 		path := filepath.Join(s.Dir, "instructions.md")
@@ -94,10 +99,13 @@ func (Driver) Plan(s driver.Setup) driver.Plan {
 		p.Notes = []string{"with --disable-slash-commands claude cannot clear its context, so each item gets a process of its own"}
 	}
 	p.Attach = func(c driver.Conn) driver.Session {
-		return &conversation{Wire: driver.NewWire(c), lead: lead, suffix: form.Suffix}
+		return &conversation{Wire: driver.NewWire(c), lead: lead, suffix: form.Suffix, marks: marks}
 	}
 	return p
 }
+
+// noCaching is the variable that keeps claude from setting cache breakpoints.
+const noCaching = "DISABLE_PROMPT_CACHING"
 
 // structuredTool is the tool through which claude takes an answer to a schema.
 const structuredTool = "StructuredOutput"

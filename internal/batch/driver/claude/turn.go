@@ -25,6 +25,7 @@ type turnEvents struct {
 	model    string
 	problem  string // claude's name for an API error
 	until    time.Time
+	overage  *driver.Overage
 }
 
 func (t *turnEvents) note(e *event) {
@@ -33,6 +34,8 @@ func (t *turnEvents) note(e *event) {
 		t.exact.note(e.Stream)
 	case e.Subtype == "init":
 		t.model = e.Model
+	case e.Type == "rate_limit_event" && e.Limit.Overage:
+		t.overage = &driver.Overage{Until: time.Unix(e.Limit.ResetsAt, 0)}
 	case e.Type == "rate_limit_event" && e.Limit.blocks():
 		t.until = time.Unix(e.Limit.ResetsAt, 0)
 	case e.Type == "user" && e.Synthetic && len(e.Message.Content) > 0:
@@ -72,7 +75,7 @@ func (t *turnEvents) note(e *event) {
 
 // judge gives the verdict. Whether the answer suits the schema is not claude's to say.
 func (t *turnEvents) judge(e *event) driver.Reply {
-	reply := driver.Reply{Text: t.text.String(), Model: t.model}
+	reply := driver.Reply{Text: t.text.String(), Model: t.model, Overage: t.overage}
 	exact := t.exact.input(t.callID)
 	if exact != nil {
 		t.call = exact
@@ -130,6 +133,9 @@ func (t *turnEvents) classify(status int, message string) driver.Class {
 	// Without the field, the status is at the start of claude's own message.
 	if rest, ok := strings.CutPrefix(message, "API Error: "); ok && status == 0 && len(rest) >= 3 {
 		status, _ = strconv.Atoi(rest[:3])
+	}
+	if class := driver.ClassOfRefusal(status, message); class != "" {
+		return class
 	}
 	switch {
 	case t.problem == "model_not_found" || driver.Mentions(message, "issue with the selected model"):

@@ -13,6 +13,7 @@ type conversation struct {
 	driver.Wire
 	lead   string // the start of each prompt, which the system prompt holds
 	suffix string
+	marks  bool   // each prompt begins with [cacheMark]
 	used   bool   // the conversation holds a prompt
 	id     string // of that conversation
 	// Older claude keeps its totals across conversations.
@@ -75,7 +76,8 @@ type rateLimit struct {
 // blocks reports whether no request is served until ResetsAt.
 func (l rateLimit) blocks() bool { return l.Status == "rejected" && !l.Overage && l.ResetsAt > 0 }
 
-func (s *conversation) say(text string, attached ...driver.Attachment) error {
+// say sends a message, whose content is a string or a list of blocks.
+func (s *conversation) say(content any) error {
 	type message struct {
 		Role    string `json:"role"`
 		Content any    `json:"content"`
@@ -83,7 +85,7 @@ func (s *conversation) say(text string, attached ...driver.Attachment) error {
 	return s.Send(struct {
 		Type    string  `json:"type"`
 		Message message `json:"message"`
-	}{"user", message{"user", userContent(text, attached)}})
+	}{"user", message{"user", content}})
 }
 
 func (s *conversation) Reset() error {
@@ -131,7 +133,7 @@ func (s *conversation) Ask(prompt string, attached ...driver.Attachment) (driver
 		prompt = "Task:\n" + prompt
 	}
 	s.used = true
-	if err := s.say(prompt+s.suffix, attached...); err != nil {
+	if err := s.say(s.content(prompt+s.suffix, attached)); err != nil {
 		return driver.Reply{}, err
 	}
 	if s.Once {
@@ -189,7 +191,13 @@ type contentBlock struct {
 	Type   string       `json:"type"`
 	Text   string       `json:"text,omitempty"`
 	Source *blockSource `json:"source,omitempty"`
+	// Cache has the service keep the request up to the end of this block.
+	Cache json.RawMessage `json:"cache_control,omitempty"`
 }
+
+// cacheMark ends what all requests share. claude's own breakpoints are switched off, since
+// its last one follows the item, which would be written to the cache at a price and never read.
+var cacheMark = contentBlock{Type: "text", Text: "The input follows.", Cache: json.RawMessage(`{"type":"ephemeral"}`)}
 
 type blockSource struct {
 	Type      string `json:"type"`
@@ -197,12 +205,12 @@ type blockSource struct {
 	Data      []byte `json:"data"`
 }
 
-// userContent returns the content of a user's message: a string, or else blocks with the text last.
-func userContent(text string, attached []driver.Attachment) any {
-	if len(attached) == 0 {
-		return text
-	}
+// content returns the blocks of a user's message, with the text last.
+func (s *conversation) content(text string, attached []driver.Attachment) []contentBlock {
 	var blocks []contentBlock
+	if s.marks {
+		blocks = append(blocks, cacheMark)
+	}
 	for _, file := range attached {
 		kind := "image"
 		if file.MediaType == driver.PDF {

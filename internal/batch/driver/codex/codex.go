@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/agent/cmdline"
@@ -82,6 +83,9 @@ func (Driver) Plan(s driver.Setup) driver.Plan {
 	config := configOf(home, s.Model, line)
 	provider := config.customProvider()
 	p.Model = config.Model
+	if provider == "" || config.Providers[provider].UsesLogin {
+		p.Login = &driver.Login{Folder: home, Due: func() time.Time { return renewalTime(home) }}
+	}
 	// The service caches whatever requests begin with, so what all prompts share comes first.
 	system := s.System
 	preface := form.Preface

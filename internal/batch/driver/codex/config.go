@@ -20,7 +20,11 @@ type config struct {
 	Model     string              `toml:"model"` // "" if codex picks one
 	Catalog   string              `toml:"model_catalog_json"`
 	Provider  string              `toml:"model_provider"`
-	Providers map[string]struct{} `toml:"model_providers"`
+	Providers map[string]provider `toml:"model_providers"`
+}
+
+type provider struct {
+	UsesLogin bool `toml:"requires_openai_auth"`
 }
 
 // configOf returns the user's configuration, as the batch's model and then the arguments change it.

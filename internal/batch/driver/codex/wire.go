@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -290,7 +291,9 @@ func (s *appServer) Ask(prompt string, pictures ...driver.Attachment) (reply dri
 			if p.Turn.Status != "completed" {
 				p.Turn.Error.Message = cmp.Or(p.Turn.Error.Message, "the turn ended as "+p.Turn.Status)
 				reply.Failure = p.Turn.Error.failure()
-				reply.Failure.Until = until
+				reply.Failure.Until = cmp.Or(until, reply.Failure.Until)
+			} else if !until.IsZero() {
+				reply.Overage = &driver.Overage{Until: until} // only credits pay for an answer past the limit
 			}
 			return reply, nil
 		}
@@ -311,11 +314,16 @@ func failureOf(message, info string) *driver.Failure {
 		word, _, _ := strings.Cut(rest, " ")
 		f.Wait, _ = time.ParseDuration(strings.TrimRight(word, `.,"}`))
 	}
+	f.Until = endOfLimit(message, time.Now())
+	// Another process has renewed the login, and a new one reads the result.
+	f.Stale = driver.Mentions(message, "refresh token was already used")
+	lasting := driver.ClassOfRefusal(status, message)
 	switch all := info + " " + message; {
-	// The first two come as usageLimitExceeded, but no wait ends them.
-	case driver.Mentions(all, "out of credits", "spend cap", "SpendLimitExceeded"):
+	case lasting != "":
+		f.Class = lasting
+	case driver.Mentions(all, "SpendLimitExceeded"):
 		f.Class = driver.Auth
-	case driver.Mentions(all, "modelNotFound", "model_not_found"):
+	case driver.Mentions(all, "modelNotFound"):
 		f.Class = driver.ModelNotFound
 	case status != 0:
 		f.Class = driver.ClassOfStatus(status, message)
@@ -338,6 +346,26 @@ func failureOf(message, info string) *driver.Failure {
 	return f
 }
 
+// namedEnd matches the end of a usage limit, in local time. It has a date unless that is today's.
+var namedEnd = regexp.MustCompile(`(?i)try again at (?:(\w{3} \d+)\w\w, (\d{4}) )?(\d+:\d\d [AP]M)`)
+
+// endOfLimit returns the time by which the limit in a message is over, or zero if it names none.
+func endOfLimit(message string, now time.Time) time.Time {
+	match := namedEnd.FindStringSubmatch(message)
+	if match == nil {
+		return time.Time{}
+	}
+	day := now.Format("Jan 2 2006")
+	if match[1] != "" {
+		day = match[1] + " " + match[2]
+	}
+	end, err := time.ParseInLocation("Jan 2 2006 3:04 PM", day+" "+match[3], now.Location())
+	if err != nil {
+		return time.Time{}
+	}
+	return end.Add(time.Minute) // the seconds are cut off
+}
+
 // retryIsUseless reports whether to stop codex from retrying by itself, which under
 // a built-in provider no setting does. Its retries after faults of the
 // connection are left alone, since they lead to its fallback from WebSocket.
@@ -345,5 +373,6 @@ func retryIsUseless(f *driver.Failure) bool {
 	if f.Class == driver.Auth && !driver.Mentions(f.Message, "403") {
 		return true
 	}
-	return f.Class == driver.Refused || f.Class == driver.ModelNotFound || driver.Mentions(f.Message, "incomplete response")
+	isFinal := slices.Contains([]driver.Class{driver.Refused, driver.ModelNotFound, driver.TooLong}, f.Class)
+	return isFinal || driver.Mentions(f.Message, "incomplete response")
 }

@@ -1,0 +1,139 @@
+package batch_test
+
+import (
+	"context"
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/agentrun/agentrun/internal/batch/driver"
+	"github.com/agentrun/agentrun/internal/testbed"
+	"github.com/agentrun/agentrun/internal/verify/model"
+)
+
+func (o *office) subscribe() {
+	if o.agent == "claude" {
+		o.Unsetenv("ANTHROPIC_API_KEY")
+		o.Setenv("CLAUDE_CODE_OAUTH_TOKEN", "made-up-token")
+	}
+}
+
+func TestPaidUsageIsALimitUnlessItIsAllowed(t *testing.T) {
+	testbed.Each(t, testbed.Newest, func(t *testing.T, agent testbed.Agent) {
+		o := newOffice(t, agent, "always overage", "always overage", "always overage")
+		o.subscribe()
+		wantIn(t, o.run(75, o.argv("-j", "1", "--max-wait", "30m")).Stderr, "--allow-overage", "the limit ends at", "1 of 3 ok")
+		if o.Model.Count() != 1 {
+			t.Errorf("%d requests were paid for", o.Model.Count())
+		}
+		o.run(0, o.argv("-j", "1", "--max-wait", "30m", "--allow-overage"))
+		o.wantRows(3, `in/0000.txt={"n":0} in/0001.txt={"n":1} in/0002.txt={"n":2}`)
+	})
+}
+
+func TestRefusalsThatNoWaitEndsAreNoRateLimits(t *testing.T) {
+	const spendLimit = `{"type":"error","error":{"type":"rate_limit_error","message":"Your organization has reached its monthly limit.",` +
+		`"details":{"error_code":"enforced_spend_limit_reached"}}}`
+	cases := []struct {
+		agent string
+		reply model.Reply
+		want  driver.Class
+	}{
+		{"claude", model.Reply{Status: 429, Body: spendLimit}, driver.Auth},
+		{"claude", model.APIError(429, "rate_limit_error", "Usage credits are required for long context requests."), driver.TooLong},
+		{"", model.APIError(400, "invalid_request_error", "You have reached your specified API usage limits."), driver.Auth},
+		{"", model.APIError(400, "invalid_request_error", "This organization has been disabled."), driver.Auth},
+		{"", model.APIError(429, "rate_limit_exceeded", "Request too large for m on tokens per min (TPM): Limit 30000, Requested 50000."), driver.TooLong},
+		{"", model.Reply{Status: 403, Body: "<html><body>Forbidden</body></html>", Header: http.Header{"Content-Type": {"text/html"}}}, driver.Server},
+		{"codex", model.Reply{Status: 400, Body: `{"detail":"The 'm' model is not supported when using Codex with a ChatGPT account."}`}, driver.ModelNotFound},
+	}
+	testbed.Each(t, testbed.Newest, func(t *testing.T, agent testbed.Agent) {
+		var current atomic.Int32
+		o := newScriptedOffice(t, agent, func(model.Request) model.Reply { return cases[current.Load()].reply })
+		o.Write("doc", "x")
+		for i, c := range cases {
+			if c.agent != "" && c.agent != agent.Name {
+				continue
+			}
+			current.Store(int32(i))
+			o.Run(o.command("--prompt", "p", "--retries", "0", "--max-wait", "0", "doc")...)
+			o.wantFailure("doc", c.want, "")
+		}
+	})
+}
+
+func TestTheEndOfALimitIsReadFromAProcessOfItsOwn(t *testing.T) {
+	t.Parallel()
+	o := newOffice(t, testbed.Codex, "always usage")
+	wantIn(t, o.run(75, o.argv("--fresh", "--max-wait", "30m")).Stderr, "the limit ends at")
+}
+
+func TestAProfileIsNamedOrWithheld(t *testing.T) {
+	t.Parallel()
+	o := newOffice(t, testbed.Claude, "")
+	o.Unsetenv("ANTHROPIC_API_KEY")
+	o.Setenv("ANTHROPIC_PROFILE", "work")
+	o.Write("~/.claude/.credentials.json", `{"claudeAiOauth":{"accessToken":"made-up-login","expiresAt":99999999999999,"scopes":["user:inference"]}}`)
+	o.Write("~/.config/anthropic/configs/work.json", `{"version":"1.0","authentication":{"type":"user_oauth"}}`)
+	token := o.Write("~/.config/anthropic/credentials/work.json", `{"version":"1.0","type":"oauth_token","access_token":"made-up-profile","expires_at":99999999999}`)
+	if err := os.Chmod(token, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	expect := func(auth, said, credential string) {
+		t.Helper()
+		wantIn(t, o.run(0, slices.Insert(o.argv("--redo", "*"), 1, "--auth="+auth)).Stderr, "paid by "+said)
+		if got := o.Model.Last().Credential; got != credential {
+			t.Errorf("--auth=%s: paid with %q, want %q", auth, got, credential)
+		}
+	}
+	expect("auto", "the profile in ANTHROPIC_PROFILE", "made-up-profile")
+	expect("login", "your stored claude login", "made-up-login")
+	o.Setenv("CLAUDE_CODE_OAUTH_TOKEN", "made-up-token")
+	expect("auto", "the login in CLAUDE_CODE_OAUTH_TOKEN", "made-up-token")
+}
+
+// webToken returns an unsigned JSON Web Token of a ChatGPT login.
+func webToken(expiry time.Time) string {
+	claims := fmt.Sprintf(`{"exp":%d,"https://api.openai.com/auth":{"chatgpt_account_id":"a","chatgpt_plan_type":"pro"}}`, expiry.Unix())
+	return "e30." + base64.RawURLEncoding.EncodeToString([]byte(claims)) + ".c2ln"
+}
+
+func TestALoginThatComesDueIsRenewedOnce(t *testing.T) {
+	t.Parallel()
+	const jobs = 6
+	o := newOffice(t, testbed.Codex, make([]string, 2*jobs)...)
+	renewed := webToken(time.Now().Add(24 * time.Hour))
+	var renewals atomic.Int32
+	service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/token" {
+			http.NotFound(w, r)
+			return
+		}
+		renewals.Add(1)
+		time.Sleep(300 * time.Millisecond) // as over a network, so that the processes can meet here
+		fmt.Fprintf(w, `{"id_token":%[1]q,"access_token":%[1]q,"refresh_token":"second"}`, renewed)
+	}))
+	defer service.Close()
+	o.Write(testbed.CodexConfig, fmt.Sprintf("chatgpt_base_url = %q\n", service.URL)+
+		strings.Replace(o.Read(testbed.CodexConfig), `env_key = "OPENAI_API_KEY"`, "requires_openai_auth = true", 1))
+	o.Unsetenv("OPENAI_API_KEY")
+	// The first items are under way when the login comes due.
+	due := time.Now().Add(13 * time.Second)
+	o.Write("~/.codex/auth.json", fmt.Sprintf(`{"auth_mode":"chatgpt","last_refresh":%q,"tokens":{"id_token":%[2]q,"access_token":%[2]q,"refresh_token":"first","account_id":"a"}}`,
+		time.Now().Format(time.RFC3339), webToken(due.Add(5*time.Minute))))
+	whenDue, cancel := context.WithDeadline(t.Context(), due)
+	defer cancel()
+	o.change(func() { o.hold = func(int) <-chan struct{} { return whenDue.Done() } })
+	o.Setenv("CODEX_REFRESH_TOKEN_URL_OVERRIDE", service.URL+"/token")
+	o.run(0, slices.Insert(o.argv("-j", fmt.Sprint(jobs)), 1, "--env-allow", "CODEX_REFRESH_TOKEN_URL_OVERRIDE"))
+	if renewals.Load() != 1 || o.Model.Last().Credential != renewed {
+		t.Errorf("%d renewals, and the last request had the token %s", renewals.Load(), o.Model.Last().Credential)
+	}
+}
