@@ -10,7 +10,7 @@ RUN CGO_ENABLED=0 go build -trimpath -tags urfave_cli_no_docs -ldflags '-s -w' -
 FROM node:22-bookworm-slim
 # hadolint ignore=DL3008
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends ca-certificates curl git procps ripgrep \
+    && apt-get install -y --no-install-recommends ca-certificates curl git procps ripgrep tesseract-ocr \
     && rm -rf /var/lib/apt/lists/*
 COPY testdata/pins.txt /usr/local/share/agentrun/pins.txt
 # claude's install script, which puts its native binary in place, is the only one needed.

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/agentrun/agentrun/internal/batch/document"
+	"github.com/agentrun/agentrun/internal/batch/document/confine"
 	"github.com/agentrun/agentrun/internal/batch/document/parse"
 	"github.com/agentrun/agentrun/internal/cli/version"
 	"github.com/agentrun/agentrun/internal/cli/voice"
@@ -22,6 +23,8 @@ func run(args []string) error {
 	case slices.Equal(args, []string{document.ServeArgument}):
 		parse.LimitMemory()
 		return parse.Serve(os.Stdin, os.Stdout)
+	case len(args) > 2 && args[0] == confine.Argument:
+		return confine.Exec(args[1], args[2:])
 	case slices.Equal(args, []string{"--version"}):
 		fmt.Println(document.Program, version.String())
 		return nil

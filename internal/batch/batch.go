@@ -3,7 +3,7 @@
 // [Open] checks the whole input, and [Batch.Resume] finds what is left to do.
 // [Batch.Run] does that on this machine. To do it elsewhere, take the tasks
 // from [Batch.Pending], give each row to [Batch.Record], do the same with those from
-// [Batch.FollowUps], and call [Batch.Finish].
+// [Batch.Late] and [Batch.FollowUps], and call [Batch.Finish].
 package batch
 
 import (
@@ -11,11 +11,13 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
 	"time"
 
+	"github.com/agentrun/agentrun/internal/batch/document"
 	"github.com/agentrun/agentrun/internal/batch/input"
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/progress"
@@ -28,8 +30,9 @@ import (
 // Batch is a checked input and, after Resume, its output.
 type Batch struct {
 	Options
-	Count int // the items that are picked
-	Done  int // those of them that Resume found answered
+	Count         int // the items that are picked
+	Done          int // those of them that Resume found answered
+	DoneForReview int // those of Done that a person must look at
 	// Notes and Warnings are for the user. Open, Resume and Finish add to them, and the caller takes them away.
 	Notes, Warnings []string
 	// Digest stands for the keys of the picked items and their places in the input.
@@ -41,9 +44,11 @@ type Batch struct {
 	stopReading context.CancelCauseFunc
 	key         func(identity string) string
 	items       []item // all of the input's, picked or not
-	// formerKeys has each item's key without the files that the agent's arguments
-	// name, as the first release stored it. It is nil if they name none.
-	formerKeys []string
+	// formerKeys has, by an item's index, the other keys under which its answer may be stored.
+	formerKeys map[int][]formerKey
+	models     models
+	late       map[string]bool // the ids of the items that wait for a converter
+	ocr        document.OCR
 	copies     input.Spool // the copied fields, by id
 	remarks    remarks
 	chunks     chunking
@@ -52,16 +57,19 @@ type Batch struct {
 
 	changed tally // the files that changed during the run
 
-	file            *results.File
-	csv, xlsx, html *results.Derived // nil unless wanted
+	file       *results.File
+	csv        *results.CSV // nil unless wanted, as are the next two
+	xlsx, html *results.Derived
 }
 
 // item is what a batch remembers of one between its readings of the input.
 type item struct {
-	id, key      string
-	fault        *results.Error // why it cannot be sent
-	number       int            // of its first task, among those of the whole input
-	pieces       int32          // more than 1 if it is cut into chunks
+	id, key string
+	fault   *results.Error // why it cannot be sent
+	number  int            // of its first task, among those of the whole input
+	pieces  int32          // more than 1 if it is cut into chunks
+	// uncounted says that only a converter could tell its pieces, which the survey does not wait for.
+	uncounted    bool
 	picked, redo bool
 	ask          bool // Resume has found that it needs a row of its own
 }
@@ -91,12 +99,13 @@ func Open(o Options) (*Batch, error) {
 	if err := o.checkOutputs(); err != nil {
 		return nil, err
 	}
-	b := &Batch{Options: o, remarks: remarks{byID: map[string][]string{}},
-		chunks: chunking{byID: map[string]*assembly{}, unjoinable: map[string]bool{}}}
+	b := &Batch{Options: o, late: map[string]bool{}, formerKeys: map[int][]formerKey{},
+		remarks: remarks{byID: map[string][]string{}},
+		chunks:  chunking{byID: map[string]*assembly{}, unjoinable: map[string]bool{}}}
 	if err := b.openDerived(); err != nil {
 		return nil, err
 	}
-	b.Input.Skip = []string{o.Out, results.KeptPath(o.Out), results.ChunksPath(o.Out), o.CSV, o.XLSX, o.HTML,
+	b.Input.Skip = []string{o.Out, results.KeptPath(o.Out), results.ChunksPath(o.Out), o.CSV, results.DigestPath(o.CSV), o.XLSX, o.HTML,
 		o.PromptFile, o.SchemaFile, o.SystemFile, "/dev/stdout", "/dev/stderr"}
 	b.Input.NeedsText = o.Job.Evidence || o.HTML != ""
 	b.reading, b.stopReading = context.WithCancelCause(context.Background())
@@ -105,6 +114,7 @@ func Open(o Options) (*Batch, error) {
 		return nil, err
 	}
 	b.key = b.Job.Keys()
+	b.ocr.Timeout = b.Job.ItemTimeout
 	b.source, err = input.Open(b.Input, prompt)
 	if err != nil {
 		return nil, err
@@ -128,9 +138,7 @@ func Open(o Options) (*Batch, error) {
 
 // survey reads every item. It has a document parsed only if its chunks must be counted.
 func (b *Batch) survey() error {
-	former := b.Job
-	former.ArgFiles = ""
-	formerKey := former.Keys()
+	formerKeysOf := b.formerKeyMaker()
 	numbers := map[string]int{}
 	tasks := 0
 	for read, err := range b.source.Items() {
@@ -142,9 +150,13 @@ func (b *Batch) survey() error {
 				read.Where, read.ID, earlier)
 		}
 		pieces, fault := b.countPieces(read)
+		uncounted := errors.Is(fault, input.ErrSlow)
+		if uncounted {
+			fault = nil
+		}
 		identity := b.identity(read, pieces)
-		if b.Job.ArgFiles != "" {
-			b.formerKeys = append(b.formerKeys, formerKey(identity))
+		if keys := formerKeysOf(read, identity); keys != nil {
+			b.formerKeys[len(b.items)] = keys
 		}
 		// A cell shares its memory with the whole of its line.
 		id := strings.Clone(read.ID)
@@ -153,8 +165,11 @@ func (b *Batch) survey() error {
 				return err
 			}
 		}
-		b.items = append(b.items, item{id: id, key: b.key(identity), fault: b.faultOf(fault), number: tasks, pieces: pieces})
+		b.items = append(b.items, item{id: id, key: b.key(identity), fault: b.faultOf(fault), number: tasks, pieces: pieces, uncounted: uncounted})
 		tasks += int(pieces)
+		if uncounted {
+			tasks += input.MaxChunks
+		}
 		numbers[id] = len(b.items)
 	}
 	return nil
@@ -165,7 +180,7 @@ func (b *Batch) countPieces(read input.Item) (count int32, fault error) {
 	if read.Fault != nil || read.Prompt != "" || b.Input.Chunk == 0 {
 		return 1, read.Fault
 	}
-	_, pieces, err := b.cut(read)
+	_, pieces, err := b.cut(b.reading, read, input.NoConverters)
 	return int32(max(len(pieces), 1)), err
 }
 
@@ -219,6 +234,7 @@ func (b *Batch) Tasks() (all, done int) {
 func (b *Batch) Close() {
 	b.stopReading(nil)
 	b.source.Close()
+	b.ocr.Close()
 	b.copies.Close()
 	b.chunks.texts.Close()
 	b.csv.Close()
@@ -235,8 +251,11 @@ func (b *Batch) Close() {
 // row. The end of interrupt gives the attempts under way a moment to finish; that of ctx does not.
 func (b *Batch) Run(ctx, interrupt context.Context, pool *runner.Pool, meter *progress.Meter) *diag.Problem {
 	defer context.AfterFunc(interrupt, b.Interrupt)()
-	stop := queue.Run(ctx, b.Pending(), queue.Config{
-		Jobs: b.Jobs, Limits: b.Limits,
+	wanted, endTasks := context.WithCancel(b.reading)
+	defer endTasks()
+	stop := queue.Run(ctx, b.allTasks(wanted), queue.Config{
+		EndTasks: endTasks,
+		Jobs:     b.Jobs, Limits: b.Limits,
 		Try: pool.Try, Interrupt: interrupt.Done(),
 		FailedBefore: b.FailedBefore,
 		FollowUps:    func() ([]job.Task, error) { return b.FollowUps(meter.Add) },

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/agentrun/agentrun/internal/batch/chunk"
+	"github.com/agentrun/agentrun/internal/batch/document"
 	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/input"
 	"github.com/agentrun/agentrun/internal/batch/job"
@@ -58,11 +59,16 @@ func (b *Batch) emitChunks(it item, content *input.Content, pieces []input.Piece
 	for n, piece := range pieces {
 		task := job.Task{ID: it.id, Number: it.number + n, Redo: it.redo,
 			Material: job.Material{Identity: fmt.Sprintf("\x00chunk %d of %s", n, it.key), Partial: true}}
+		if content.IsParsed() {
+			task.Identity += fmt.Sprintf(" at %d to %d, of %d", piece.Offset, len(piece.Text), b.Input.Chunk)
+		}
 		task.Key = b.key(task.Identity)
 		a.chunkKeys = append(a.chunkKeys, task.Key)
 		chunks = append(chunks, piece.Chunk)
 		if it.redo || !c.answers.Done(storedID(it.key, task.Key), task.Key) {
 			tasks = append(tasks, task)
+		} else if err := b.refreshChunk(storedID(it.key, task.Key), content, piece); err != nil {
+			return err
 		}
 	}
 	encoded, _ := json.Marshal(chunks) // they have only strings and numbers
@@ -82,6 +88,16 @@ func (b *Batch) emitChunks(it item, content *input.Content, pieces []input.Piece
 		}
 	}
 	return nil
+}
+
+// refreshChunk checks the evidence of a chunk's stored answer anew, if it needs that.
+func (b *Batch) refreshChunk(id string, content *input.Content, piece input.Piece) error {
+	row, _, err := b.chunks.answers.Row(id)
+	if err != nil || !row.Evidence.IsStale(document.HasOCR()) {
+		return err
+	}
+	row.Evidence = b.checkAnew(row, content, piece)
+	return b.chunks.answers.Append(row.Judged())
 }
 
 // assemblyOf returns nil for an item that is asked whole.
@@ -140,7 +156,7 @@ func (b *Batch) tidyChunks() error {
 	}
 	finished := map[string]bool{}
 	for _, it := range b.items {
-		if it.pieces > 1 && b.file.Done(it.id, it.key) {
+		if (it.pieces > 1 || it.uncounted) && b.file.Done(it.id, it.key) {
 			finished[it.key] = true
 		}
 	}
@@ -214,8 +230,7 @@ func (b *Batch) join(a *assembly, parts []chunk.Part) (*job.Task, results.Row) {
 		return nil, task.Fail(results.Error{Class: driver.InvalidOutput, Message: err.Error()})
 	}
 	if joined.Guessed {
-		b.remarks.add(a.id, "a list has equal elements where two chunks overlap, so it may have too few or too many; "+
-			"ask for a field that tells them apart, or give --evidence")
+		b.remarks.add(a.id, "a list has equal or similar elements where two chunks overlap, so it may have too few or too many")
 	}
 	if len(joined.Conflicts()) > 0 {
 		answers, _ := json.Marshal(parts) // Join has parsed them
@@ -236,7 +251,6 @@ func (b *Batch) join(a *assembly, parts []chunk.Part) (*job.Task, results.Row) {
 		return nil, row
 	}
 	row := task.Row()
-	row.Status = results.OK
 	row.Output = joined.Output()
 	row.Evidence = joined.Evidence()
 	return nil, row

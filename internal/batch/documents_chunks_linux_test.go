@@ -38,7 +38,7 @@ func TestChunksAreResumedJoinedAndSettled(t *testing.T) {
 		o.wantRows(chunks+2, "in/long.txt="+testbed.StatementAnswer)
 		wantIn(t, o.Model.Last().User, "Part 1: ", "says 10", "says 20")
 		start := strings.Index(testbed.Statement, "Balance 20")
-		o.wantEvidence("long.txt", "/balance", fmt.Sprintf(`{"quote":"Balance 20","found":true,"start":%d,"end":%d}`, start, start+len("Balance 20")))
+		o.wantEvidence("long.txt", "/balance", fmt.Sprintf(`{"quote":"Balance 20","found":true,"start":%d,"end":%d,"check":"follows"}`, start, start+len("Balance 20")))
 		if o.Exists("out.jsonl.chunks") {
 			t.Error("the answers for the chunks of a finished item are kept")
 		}
@@ -88,13 +88,13 @@ func TestAPDFIsCutAtItsPages(t *testing.T) {
 		o.file("long.pdf", samples.PDF(pages...))
 		o.run(0, o.overFolder("--schema", "schema.json", "--evidence", "--chunk", "35"))
 		o.wantRows(2, `in/long.pdf={"says":["one","two","six"]}`)
-		o.wantEvidence("long.pdf", "/says/2", `{"quote":"says six","found":true,"page":3,"start":41,"end":49}`)
+		o.wantEvidence("long.pdf", "/says/2", `{"quote":"says six","found":true,"page":3,"start":41,"end":49,"check":"follows"}`)
 
 		second := o.sentFor("long.pdf")[1]
 		if agent.Name == "claude" {
 			wantIn(t, second.shapes()+second.text, "pdf[Part 2 of 2]\n[Pages 2 to 3: ")
 		} else {
-			wantIn(t, second.text, "[Part 2 of 2]\n[Page 2]\n"+pages[1]+"\n\n[Page 3]\n"+pages[2])
+			wantIn(t, second.text, "[Part 2 of 2]\n[Page 2: ", pages[1]+"\n\n[Page 3: ", pages[2])
 		}
 	})
 }

@@ -42,10 +42,10 @@ func TestQuotesAreLookedUpInTheSource(t *testing.T) {
 		o.file("mended.txt", []byte("Grüße. TO-\ntal   9.50"))
 		o.run(1, o.overFolder("--schema", "schema.json", "--evidence", "--retries", "1"))
 
-		o.wantEvidence("paged.pdf", "/total", `{"quote":"total 9.50","found":true,"page":2,"start":7,"end":17}`)
-		o.wantEvidence("mended.txt", "/total", `{"quote":"total 9.50","found":true,"start":7,"end":21}`)
-		o.wantEvidence("scan.pdf", "/total", `{"quote":"total 9.50","found":null}`)
-		o.wantEvidence("invented.pdf", "/total", `{"quote":"Sum 9.50","found":false}`)
+		o.wantEvidence("paged.pdf", "/total", `{"quote":"total 9.50","found":true,"page":2,"start":7,"end":17,"check":"follows"}`)
+		o.wantEvidence("mended.txt", "/total", `{"quote":"total 9.50","found":true,"start":7,"end":21,"check":"follows"}`)
+		o.wantEvidence("scan.pdf", "/total", `{"quote":"total 9.50","found":true,"page":1,"check":"follows"}`)
+		o.wantEvidence("invented.pdf", "/total", `{"quote":"Sum 9.50","found":false,"check":"unchecked","doubt":"its quote is not in the document"}`)
 		o.wantFailure("invented.pdf", driver.Unsupported, "Sum 9.50")
 		if mended := o.rowOf("mended.txt"); mended.Attempts != 2 || string(mended.Output) != `{"total":9.50}` || o.rowOf("invented.pdf").Attempts != 2 {
 			t.Errorf("the rows are\n%s", o.text())
@@ -59,6 +59,6 @@ func TestQuotesMayComeFromAnyFieldOfARecord(t *testing.T) {
 	o.Write("schema.json", totalSchema)
 	o.Write("r.jsonl", `{"note":"a long remark","sum":9.50}`+"\n"+`{"note":1,"sum":2,"unsent":"9.50"}`)
 	o.run(1, o.command("--prompt", "ITEM<{{.id}}>\n{{.note}} {{.sum}}", "--records", "r.jsonl", "--schema", "schema.json", "--evidence", "--retries", "0"))
-	o.wantEvidence("1", "/total", `{"quote":"9.50","found":true,"start":15,"end":19}`)
+	o.wantEvidence("1", "/total", `{"quote":"9.50","found":true,"start":15,"end":19,"check":"follows"}`)
 	o.wantFailure("2", driver.Unsupported, "9.50")
 }

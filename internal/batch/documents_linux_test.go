@@ -40,20 +40,20 @@ func saying(text ...string) arrival { return arrival{text: text} }
 
 func formats() []format {
 	const (
-		drawnPage = "jpeg:1240x1754"
+		drawnPage = "png:1240x1754"
 		tiles     = "png:600x1560 png:600x1560 png:600x1560 png:600x1560 png:600x240"
 	)
 	picture := samples.Picture(400, 200, "Invoice 7")
 	pdf := samples.PDF("first page", "second page")
 	word := samples.Docx("Dear customer", []string{"Item", "Price"}, []string{"Nails", "3.10"})
 	wholePDF := arrival{text: []string{"a PDF"}, shapes: "pdf", exact: true}
-	textOfPDF := saying("[Page 1]\nfirst page", "[Page 2]\nsecond page")
+	textOfPDF := arrival{text: []string{"a picture]\nfirst page", "[Page 2: see attached file 2, a picture]\nsecond page"}, shapes: drawnPage + " " + drawnPage}
 	return []format{
 		{name: "text.pdf", data: pdf, want: wholePDF, withoutPDF: &textOfPDF},
 		{name: "pdf-in-disguise.txt", data: pdf, want: wholePDF, withoutPDF: &textOfPDF},
 		{name: "text-in-disguise.pdf", data: []byte("only words"), want: saying("only words")},
 		{name: "mixed.pdf", data: samples.MixedPDF(samples.Page{Text: "typed page"}, samples.Page{Scan: "scanned page"}), want: wholePDF,
-			withoutPDF: &arrival{text: []string{"[Page 1]\ntyped page", "[Page 2: see attached file 1"}, shapes: drawnPage}},
+			withoutPDF: &arrival{text: []string{"]\ntyped page", "[Page 2: see attached file 2"}, shapes: drawnPage + " " + drawnPage}},
 		{name: "small.png", data: samples.PNG(picture), want: arrival{shapes: "png:400x200", exact: true}},
 		{name: "small.jpg", data: samples.JPEG(picture), want: arrival{shapes: "jpeg:400x200", exact: true}},
 		{name: "small.webp", data: samples.WebP(), want: arrival{shapes: "webp:400x200", exact: true}},
@@ -68,7 +68,7 @@ func formats() []format {
 		{name: "mail.eml", data: samples.Mail("Your bill", "Grüße", samples.Attachment{Name: "bill.pdf", Data: pdf},
 			samples.Attachment{Name: "terms.docx", Data: word}, samples.Attachment{Name: "photo.png", Data: samples.PNG(picture)}),
 			want:       arrival{text: []string{"Subject: Your bill", "Grüße", "Attachment: bill.pdf", "Nails | 3.10"}, shapes: "pdf png:400x200"},
-			withoutPDF: &arrival{text: []string{"Grüße", "second page", "Nails | 3.10"}, shapes: "png:400x200"}},
+			withoutPDF: &arrival{text: []string{"Grüße", "second page", "Nails | 3.10"}, shapes: drawnPage + " " + drawnPage + " png:400x200"}},
 	}
 }
 
@@ -85,7 +85,7 @@ func (o *office) wantArrival(f format, takesPDF bool) {
 	} else if want.exact && !bytes.Equal(got.attached[0].Data, f.data) {
 		o.t.Errorf("%s was changed on its way", f.name)
 	}
-	if row := o.rowOf(f.name); row.Status != results.OK {
+	if row := o.rowOf(f.name); (row.Status == results.OK) != (row.Notes == nil) || row.Error != nil {
 		o.t.Errorf("%s: %v", f.name, row.Error)
 	}
 }
@@ -107,7 +107,7 @@ func rejectAttachments(s sent) model.Reply {
 // One process takes all the items, so this also shows that nothing attached to one reaches the next.
 func TestEachFormatReachesTheModel(t *testing.T) {
 	all := formats()
-	archive := samples.Zip(map[string]string{"a": "b"})
+	archive := samples.Zip(map[string]string{"mimetype": "application/epub+zip"})
 	unreadable := []struct {
 		name  string
 		data  []byte
@@ -273,7 +273,7 @@ func TestADocumentOnStandardInput(t *testing.T) {
 	o := newArchive(t, testbed.Codex, answerDone)
 	o.Write("a.pdf", string(samples.PDF("piped words")))
 	o.run(0, []string{"sh", "-c", "cat a.pdf | " + testbed.Quote(o.command("--prompt", namingPrompt, "-")...)})
-	o.wantArrival(format{name: "-", want: saying("piped words")}, false)
+	o.wantArrival(format{name: "-", want: arrival{text: []string{"piped words"}, shapes: "png:1240x1754"}}, false)
 }
 
 func TestMistakesInTheOptionsForDocuments(t *testing.T) {

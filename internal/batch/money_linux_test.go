@@ -39,8 +39,11 @@ func TestPaidUsageIsALimitUnlessItIsAllowed(t *testing.T) {
 }
 
 func TestRefusalsThatNoWaitEndsAreNoRateLimits(t *testing.T) {
-	const spendLimit = `{"type":"error","error":{"type":"rate_limit_error","message":"Your organization has reached its monthly limit.",` +
+	const spendLimit = `{"type":"error","error":{"type":"rate_limit_error","message":"You have reached your API usage limits: your organization has crossed its threshold.",` +
 		`"details":{"error_code":"enforced_spend_limit_reached"}}}`
+	const tooLarge = "Request too large for m on tokens per min (TPM): Limit 30000, Requested 50000."
+	const failedStream = "event: response.failed\ndata: " +
+		`{"type":"response.failed","response":{"id":"r","error":{"code":"rate_limit_exceeded","message":"` + tooLarge + `"}}}` + "\n\n"
 	cases := []struct {
 		agent string
 		reply model.Reply
@@ -50,7 +53,9 @@ func TestRefusalsThatNoWaitEndsAreNoRateLimits(t *testing.T) {
 		{"claude", model.APIError(429, "rate_limit_error", "Usage credits are required for long context requests."), driver.TooLong},
 		{"", model.APIError(400, "invalid_request_error", "You have reached your specified API usage limits."), driver.Auth},
 		{"", model.APIError(400, "invalid_request_error", "This organization has been disabled."), driver.Auth},
-		{"", model.APIError(429, "rate_limit_exceeded", "Request too large for m on tokens per min (TPM): Limit 30000, Requested 50000."), driver.TooLong},
+		{"claude", model.APIError(429, "rate_limit_error", tooLarge), driver.TooLong},
+		{"codex", model.Reply{Status: 200, Body: failedStream, Header: http.Header{"Content-Type": {"text/event-stream"}}}, driver.TooLong},
+		{"", model.APIError(403, "permission_error", "This is forbidden."), driver.Auth},
 		{"", model.Reply{Status: 403, Body: "<html><body>Forbidden</body></html>", Header: http.Header{"Content-Type": {"text/html"}}}, driver.Server},
 		{"codex", model.Reply{Status: 400, Body: `{"detail":"The 'm' model is not supported when using Codex with a ChatGPT account."}`}, driver.ModelNotFound},
 	}
@@ -125,7 +130,7 @@ func TestALoginThatComesDueIsRenewedOnce(t *testing.T) {
 		strings.Replace(o.Read(testbed.CodexConfig), `env_key = "OPENAI_API_KEY"`, "requires_openai_auth = true", 1))
 	o.Unsetenv("OPENAI_API_KEY")
 	// The first items are under way when the login comes due.
-	due := time.Now().Add(13 * time.Second)
+	due := time.Now().Add(5 * time.Second)
 	o.Write("~/.codex/auth.json", fmt.Sprintf(`{"auth_mode":"chatgpt","last_refresh":%q,"tokens":{"id_token":%[2]q,"access_token":%[2]q,"refresh_token":"first","account_id":"a"}}`,
 		time.Now().Format(time.RFC3339), webToken(due.Add(5*time.Minute))))
 	whenDue, cancel := context.WithDeadline(t.Context(), due)

@@ -114,12 +114,13 @@ func (b *Batch) firstPrompt() (lines []string, err error) {
 		return nil, nil
 	}
 	err = b.reread(func(it item) bool { return it.id == b.items[first].id }, func(read input.Item, _ *item) error {
-		content, pieces, err := b.cut(read)
+		content, pieces, err := b.cut(b.reading, read, input.Forever)
 		if err != nil {
 			return err
 		}
-		prompt, attached, err := content.Request(b.reading, pieces[0])
-		lines = append([]string{fmt.Sprintf("first prompt (id %.200q):", read.ID)}, screenful(prompt)...)
+		request, err := content.Request(b.reading, pieces[0])
+		attached := request.Attached
+		lines = append([]string{fmt.Sprintf("first prompt (id %.200q):", read.ID)}, screenful(request.Prompt)...)
 		if len(attached) > 0 {
 			lines = append(lines, fmt.Sprintf("attached to it: %d files of %d bytes in all, the first being %s", len(attached), driver.SizeOf(attached), attached[0].MediaType))
 		}

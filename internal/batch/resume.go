@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
+	"github.com/agentrun/agentrun/internal/batch/input"
 	"github.com/agentrun/agentrun/internal/batch/results"
 	"github.com/agentrun/agentrun/internal/disk"
 )
@@ -15,12 +17,20 @@ func (b *Batch) Resume() error {
 	if err := b.openOutput(); err != nil {
 		return err
 	}
+	if b.csv != nil {
+		if err := b.csv.CheckUnedited(b.file, b.Explode); err != nil {
+			return err
+		}
+	}
 	for _, it := range b.items {
 		if it.picked || b.Out != Stdout {
 			b.file.Place(it.id, it.key)
 		}
 	}
 	if err := b.recall(); err != nil {
+		return err
+	}
+	if err := b.judgeAnew(); err != nil {
 		return err
 	}
 	b.assign()
@@ -58,22 +68,68 @@ func openNameless() (*results.File, error) {
 	return results.Open(spool.Name())
 }
 
+// formerKey is another key under which an item's answer may be stored.
+type formerKey struct {
+	key string
+	// byDefault says that it is the key without --model, whose answer counts only if that model gave it.
+	byDefault bool
+	// withoutFiles says that it lacks the files that the agent's arguments name, as the first release stored it.
+	withoutFiles bool
+}
+
+// formerKeyMaker returns the function that gives an item with this identity its former keys.
+func (b *Batch) formerKeyMaker() func(read input.Item, identity string) []formerKey {
+	withoutFiles := b.Job
+	withoutFiles.ArgFiles = ""
+	keyWithoutFiles := withoutFiles.Keys()
+	byDefault := b.Job
+	byDefault.Model = ""
+	keyByDefault := byDefault.Keys()
+	return func(read input.Item, identity string) (keys []formerKey) {
+		identities := []string{identity}
+		if read.FormerIdentity != "" {
+			identities = append(identities, read.FormerIdentity, b.identity(input.Item{Identity: read.FormerIdentity}, 2))
+		}
+		// An earlier reading of a document may have been longer, and so been cut.
+		if b.Input.Chunk > 0 && read.Prompt == "" && identity == read.Identity {
+			identities = append(identities, b.identity(read, 2))
+		}
+		for i, identity := range identities {
+			if i > 0 {
+				keys = append(keys, formerKey{key: b.key(identity)})
+			}
+			if b.Job.ArgFiles != "" {
+				keys = append(keys, formerKey{key: keyWithoutFiles(identity), withoutFiles: true})
+			}
+			if b.Job.Model != "" {
+				keys = append(keys, formerKey{key: keyByDefault(identity), byDefault: true})
+			}
+		}
+		return keys
+	}
+}
+
 // recall finds the earlier answers of the shard's items, picked or not, and brings their copied fields up to date.
 func (b *Batch) recall() error {
-	adopted := 0
+	if err := b.findModels(); err != nil {
+		return err
+	}
+	withoutFiles := 0
 	for i, it := range b.items {
 		if !b.Pick.Shard.Has(it.id) {
 			continue
 		}
-		done, err := b.file.Recall(it.id, it.key)
-		if err == nil && !done && b.formerKeys != nil {
-			done, err = b.file.Adopt(it.id, it.key, b.formerKeys[i])
-			if done {
-				adopted++
+		for _, former := range append([]formerKey{{key: it.key}}, b.formerKeys[i]...) {
+			done, err := b.file.Adopt(it.id, it.key, former.key, func(row results.Row) bool { return b.takes(row, former) })
+			if err != nil {
+				return err
 			}
-		}
-		if err != nil {
-			return err
+			if done && former.withoutFiles {
+				withoutFiles++
+			}
+			if done {
+				break
+			}
 		}
 		fields, err := b.copies.Get(it.id)
 		if err == nil && fields != nil && !b.DryRun {
@@ -84,9 +140,46 @@ func (b *Batch) recall() error {
 		}
 	}
 	b.formerKeys = nil
-	if adopted > 0 {
+	if withoutFiles > 0 {
 		b.Warnings = append(b.Warnings, fmt.Sprintf("%d answers are from when the files that the agent's arguments name were not part of the key, "+
-			"and count as done; if those files have been edited since, add --redo '*'", adopted))
+			"and count as done; if those files have been edited since, add --redo '*'", withoutFiles))
+	}
+	return nil
+}
+
+// takes reports whether a stored answer is by the model that the output is to have.
+func (b *Batch) takes(row results.Row, former formerKey) bool {
+	if former.byDefault {
+		return row.Model == b.Job.Model
+	}
+	return !b.agentPicksModel() || len(b.models.names) == 0 || row.Model == "" || slices.Contains(b.models.names, row.Model)
+}
+
+// findModels learns those of the answers that stay.
+func (b *Batch) findModels() error {
+	if !b.agentPicksModel() {
+		return nil
+	}
+	b.models.names = nil
+	return b.eachAnswer(func(_ *item, row results.Row) error {
+		b.models.add(row.Model)
+		return nil
+	})
+}
+
+// eachAnswer visits the items that are done, and are not to be asked again.
+func (b *Batch) eachAnswer(visit func(*item, results.Row) error) error {
+	for i, it := range b.items {
+		if it.redo || !b.file.Done(it.id, it.key) {
+			continue
+		}
+		row, _, err := b.file.Row(it.id)
+		if err == nil {
+			err = visit(&b.items[i], row)
+		}
+		if err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -65,7 +65,7 @@ func (r *reviewer) rows(yield func(review.Row, error) bool) {
 }
 
 func reviewRow(row results.Row) review.Row {
-	shown := review.Row{ID: row.ID, Status: row.Status, Output: row.Output, Evidence: row.Evidence, Notes: row.Notes}
+	shown := review.Row{ID: row.ID, Status: row.Status, Output: row.Output, Evidence: row.Evidence, Reasons: row.Reasons}
 	if row.Error == nil {
 		return shown
 	}
@@ -99,7 +99,7 @@ func (r *reviewer) addSource(shown *review.Row, row results.Row) (why string) {
 	if !b.isUnchanged(read, it) {
 		return errInputChanged.Error()
 	}
-	content, err := b.source.Read(b.reading, read)
+	content, err := b.source.Read(b.reading, read, input.Forever)
 	if err != nil {
 		return err.Error()
 	}

@@ -33,6 +33,11 @@ func (b *Batch) Record(row results.Row, count func(results.Row)) error {
 		spent.Model = "" // which did not answer
 	}
 	count(spent)
+	if row.Error == nil && b.agentPicksModel() {
+		if err := b.models.admit(row.Model); err != nil {
+			return err
+		}
+	}
 	whole, err := b.chunks.recordPart(a, row)
 	if whole == nil {
 		return err
@@ -43,6 +48,11 @@ func (b *Batch) Record(row results.Row, count func(results.Row)) error {
 func (b *Batch) recordItem(row results.Row, count func(results.Row)) (err error) {
 	row.Model = cmp.Or(row.Model, b.Job.Model)
 	row.Notes = b.remarks.take(row.ID)
+	row = row.Judged()
+	if err := b.checkModel(row); err != nil {
+		count(results.Row{}.Plus(row))
+		return err
+	}
 	rows := []results.Row{row}
 	for _, id := range b.twins[row.ID] {
 		rows = append(rows, row.Twin(id))
@@ -65,7 +75,7 @@ func (b *Batch) recordItem(row results.Row, count func(results.Row)) (err error)
 // relied on, or nil.
 func (b *Batch) Finish() *diag.Problem {
 	if err := b.writeOut(); err != nil {
-		return &diag.Problem{Message: err.Error(), Fix: "every row is safe; check the folder and the room on its disk"}
+		return &diag.Problem{Message: err.Error(), Fix: "every row is safe; if a file could not be written, check its folder and the room on its disk"}
 	}
 	const fix = "each row so far belongs to the input as it was; the same command does what is new"
 	switch change := b.source.Change(); {
@@ -160,5 +170,5 @@ func (r *remarks) warnings() []string {
 	case 1:
 		return []string{r.items.first}
 	}
-	return []string{fmt.Sprintf(`%s; %d more items have such "notes" in their rows`, r.items.first, r.items.count-1)}
+	return []string{fmt.Sprintf(`%s; %d more items have such "reasons" in their rows`, r.items.first, r.items.count-1)}
 }

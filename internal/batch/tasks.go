@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"time"
 
 	"github.com/agentrun/agentrun/internal/batch/document"
 	"github.com/agentrun/agentrun/internal/batch/driver"
@@ -22,14 +23,49 @@ var (
 // Interrupt ends the reading of a document, and of all later ones. It is safe for concurrent use.
 func (b *Batch) Interrupt() { b.stopReading(errors.New("interrupted")) }
 
-// Pending reads the input again, and yields the tasks that are to be asked, in input order: one
-// for an item, or for each of its chunks. Record may be called meanwhile. A record that is not
-// what Open found is an error; a file that is not is passed over, and Finish tells of it.
+// Pending reads the input again, and yields the tasks that are to be asked, in input order: one for an item, or
+// for each of its chunks. It leaves an item whose converter is slow to [Batch.Late]. Record may be called meanwhile.
+// A record that is not what Open found is an error; a file that is not is passed over, and Finish tells of it.
 func (b *Batch) Pending() iter.Seq2[job.Task, error] {
+	return b.tasksOf(b.reading, func(it item) bool { return it.ask })
+}
+
+// HasLate reports whether any item waits for a converter.
+func (b *Batch) HasLate() bool { return len(b.late) > 0 }
+
+// Late waits for a converter to end, and is then Pending for the items that waited.
+func (b *Batch) Late() iter.Seq2[job.Task, error] { return b.lateTasks(b.reading) }
+
+func (b *Batch) lateTasks(ctx context.Context) iter.Seq2[job.Task, error] {
+	b.source.AwaitConverter(ctx)
+	waited := b.late
+	b.late = map[string]bool{}
+	return b.tasksOf(ctx, func(it item) bool { return waited[it.id] })
+}
+
+// allTasks yields the pending tasks, and then the late ones. It ends with an error if ctx ends first.
+func (b *Batch) allTasks(ctx context.Context) iter.Seq2[job.Task, error] {
+	return func(yield func(job.Task, error) bool) {
+		tasks := b.tasksOf(ctx, func(it item) bool { return it.ask })
+		for {
+			for task, err := range tasks {
+				if goOn := yield(task, err); !goOn || err != nil {
+					return
+				}
+			}
+			if !b.HasLate() {
+				return
+			}
+			tasks = b.lateTasks(ctx)
+		}
+	}
+}
+
+func (b *Batch) tasksOf(ctx context.Context, wanted func(item) bool) iter.Seq2[job.Task, error] {
 	return func(yield func(job.Task, error) bool) {
 		emit := func(task job.Task) error {
 			// After an interrupt, that may be the task's only fault.
-			if err := context.Cause(b.reading); err != nil {
+			if err := context.Cause(ctx); err != nil {
 				return err
 			}
 			if !yield(task, nil) {
@@ -37,7 +73,7 @@ func (b *Batch) Pending() iter.Seq2[job.Task, error] {
 			}
 			return nil
 		}
-		err := b.reread(func(it item) bool { return it.ask }, func(read input.Item, it *item) error { return b.emitTasks(read, *it, emit) })
+		err := b.reread(wanted, func(read input.Item, it *item) error { return b.emitTasks(ctx, read, *it, emit) })
 		if err != nil && err != errEnough {
 			yield(job.Task{}, err)
 		}
@@ -91,33 +127,46 @@ func (b *Batch) identity(read input.Item, pieces int32) string {
 	return read.Identity
 }
 
+// patience is how long the next items wait for a converter. On a fleet that is longer, since a late item needs the submitter to stay.
+func (b *Batch) patience() input.Patience {
+	if b.Remote {
+		return input.Patience(10 * time.Second)
+	}
+	return input.Patience(250 * time.Millisecond)
+}
+
 // emitTasks passes to emit the tasks of one item that have no answer.
-func (b *Batch) emitTasks(read input.Item, it item, emit func(job.Task) error) error {
+func (b *Batch) emitTasks(ctx context.Context, read input.Item, it item, emit func(job.Task) error) error {
 	task := job.Task{ID: it.id, Key: it.key, Number: it.number, Redo: it.redo, Fault: it.fault}
 	if task.Fault != nil {
 		return emit(task)
 	}
-	content, pieces, err := b.cut(read)
-	if err != nil {
+	content, pieces, err := b.cut(ctx, read, b.patience())
+	if errors.Is(err, input.ErrSlow) {
+		b.late[it.id] = true
+		return nil
+	} else if err != nil {
 		task.Fault = b.faultOf(err)
 		return emit(task)
 	}
-	if len(pieces) != int(it.pieces) {
+	if len(pieces) != int(it.pieces) && !it.uncounted {
 		b.changed.add(it.id)
 		return nil
 	}
 	b.remarks.add(it.id, content.Notes...)
 	if len(pieces) > 1 {
+		it.pieces = int32(len(pieces))
 		return b.emitChunks(it, content, pieces, emit)
 	}
 	if read.Prompt == "" {
 		task.Identity = read.Identity
 	}
+	task.Notes = content.Notes
 	return emit(b.fill(task, content, pieces[0]))
 }
 
-func (b *Batch) cut(read input.Item) (*input.Content, []input.Piece, error) {
-	content, err := b.source.Read(b.reading, read)
+func (b *Batch) cut(ctx context.Context, read input.Item, patience input.Patience) (*input.Content, []input.Piece, error) {
+	content, err := b.source.Read(ctx, read, patience)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -127,11 +176,13 @@ func (b *Batch) cut(read input.Item) (*input.Content, []input.Piece, error) {
 
 // fill gives a task its request, or its fault.
 func (b *Batch) fill(task job.Task, content *input.Content, piece input.Piece) job.Task {
-	var err error
-	task.Prompt, task.Attachments, err = content.Request(b.reading, piece)
+	request, err := content.Request(b.reading, piece)
+	task.Prompt = request.Prompt
+	task.Attachments = request.Attached
 	task.Fault = b.faultOf(err)
 	if b.Job.Evidence {
 		task.Sources = content.Sources(piece)
+		task.Pictures = request.Pictures
 	}
 	return task
 }
@@ -160,7 +211,7 @@ func (b *Batch) findFaults() error {
 		if read.Prompt != "" || it.fault != nil {
 			return nil
 		}
-		content, pieces, err := b.cut(read)
+		content, pieces, err := b.cut(b.reading, read, input.Forever)
 		it.fault = b.faultOf(err)
 		for _, piece := range pieces {
 			it.fault = cmp.Or(it.fault, b.fill(job.Task{}, content, piece).Fault)

@@ -25,6 +25,7 @@ import (
 // The exit statuses of a batch that is not done.
 const (
 	exitFailed  = 1  // some items failed
+	exitReview  = 3  // none failed, and some need a person's look
 	exitStopped = 75 // stopped early; the same command resumes
 )
 
@@ -80,6 +81,7 @@ func resume(b *batch.Batch) error {
 // conclude prints the account of a run, and returns its exit status.
 func conclude(b *batch.Batch, totals progress.Totals, stop *diag.Problem) error {
 	tell(b)
+	totals.Review += b.DoneForReview
 	if stop != nil {
 		voice.Warn("stopped early: %s", stop.Message)
 		if stop.Fix != "" {
@@ -103,6 +105,9 @@ func conclude(b *batch.Batch, totals progress.Totals, stop *diag.Problem) error 
 	case totals.Failures() > 0:
 		code = exitFailed
 		hint = "the reasons are in " + b.Out + "; to retry the failed items"
+	case totals.Review > 0:
+		voice.Hint(`each row for review has its "reasons"; --html FILE shows the rows beside their sources`)
+		return diag.Exit(exitReview)
 	}
 	if code != 0 && b.Out == batch.Stdout {
 		voice.Hint("to do only the rest, save the rows in a file and run the command again with --out FILE")

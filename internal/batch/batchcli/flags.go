@@ -36,7 +36,7 @@ func optionsOf(c *cli.Context) (batch.Options, error) {
 		},
 		Input: input.Config{
 			Paths: paths, Records: c.String("records"), IDField: c.String("id-field"), Stdin: os.Stdin,
-			NoHeader: c.Bool("no-header"), Copy: fieldNames(c.StringSlice("copy-fields")),
+			Sheet: c.String("sheet"), Timeout: c.Duration("item-timeout"), NoHeader: c.Bool("no-header"), Copy: fieldNames(c.StringSlice("copy-fields")),
 		},
 		Pick:   batch.Pick{Only: c.StringSlice("only"), Redo: c.StringSlice("redo"), Limit: c.Int("limit"), Sample: c.Int("sample")},
 		Prompt: c.String("prompt"), PromptFile: c.String("prompt-file"), SchemaFile: c.String("schema"), SystemFile: c.String("system-file"),
@@ -44,7 +44,7 @@ func optionsOf(c *cli.Context) (batch.Options, error) {
 		Explode: c.String("explode"), Prune: c.Bool("prune"), DryRun: c.Bool("dry-run"), Remote: c.App.Name == sibling.Fleet,
 		Jobs: c.Int("jobs"), Limits: queue.Limits{MaxWait: c.Duration("max-wait"), MaxCost: c.Float64("max-cost"), MaxTokens: c.Int64("max-tokens")},
 	}
-	for _, name := range []string{"schema", "records", "id-field", "csv", "shard", "system-file", "encoding", "xlsx", "explode", "convert", "chunk", "html"} {
+	for _, name := range []string{"schema", "records", "id-field", "csv", "shard", "system-file", "encoding", "xlsx", "explode", "convert", "chunk", "html", "sheet"} {
 		if c.IsSet(name) && c.String(name) == "" { // as from a shell variable that is not set
 			return o, fmt.Errorf("--%s is empty", name)
 		}

@@ -200,10 +200,10 @@ func printStatus(s fleet.Status) error {
 		return err
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "BATCH\tSTATE\tITEMS\tOK\tFAILED\tREUSED\tOPEN\tTOKENS\tCOST\tOUT")
+	fmt.Fprintln(table, "BATCH\tSTATE\tITEMS\tOK\tREVIEW\tFAILED\tREUSED\tOPEN\tTOKENS\tCOST\tOUT")
 	for _, b := range s.Batches {
-		fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%d\t%d\t%d\t%d\t$%.4f\t%s\n",
-			redact.Printable(b.Name), b.State, b.Items, b.OK, b.Failed, b.Reused, b.Open, b.Tokens, b.CostUSD, redact.Printable(b.Out))
+		fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%d\t%d\t%d\t%d\t%d\t$%.4f\t%s\n",
+			redact.Printable(b.Name), b.State, b.Items, b.OK, b.Review, b.Failed, b.Reused, b.Open, b.Tokens, b.CostUSD, redact.Printable(b.Out))
 	}
 	for _, b := range s.Batches {
 		if b.Reason != "" {
@@ -233,7 +233,7 @@ func cancelCommand() *cli.Command {
 			case err != nil:
 				return err
 			case ended:
-				fmt.Printf("batch %s is %s, with %d of %d items answered\n", b.Name, b.State, b.OK+b.Reused, b.Items)
+				fmt.Printf("batch %s is %s, with %d of %d items answered\n", b.Name, b.State, b.OK+b.Review+b.Reused, b.Items)
 			default:
 				fmt.Printf("batch %s has been told to end, and will once a worker has acted on that\n", b.Name)
 			}

@@ -129,9 +129,9 @@ func TestAQuoteInAChunkHasItsPlaceInTheDocument(t *testing.T) {
 		t.Errorf("the overlap of %+v", byPages)
 	}
 	for _, part := range []chunk.Chunk{byPages, chunk.Text(source, 10)[1]} {
-		set, err := evidence.Check(evidence.Answer{Output: []byte("3"), Quotes: map[string]string{"": "drie"}}, part.Source)
-		if err != nil || set[""].Page != 3 || *set[""].Start != 9 || part.Pages[0] != (evidence.Page{Number: 2}) {
-			t.Errorf("in %+v: %+v, %v", part, set, err)
+		set := checked(t, evidence.Answer{Output: []byte("3"), Quotes: map[string]string{"": "drie"}}, part)
+		if set[""].Page != 3 || *set[""].Start != 9 || part.Pages[0] != (evidence.Page{Number: 2}) {
+			t.Errorf("in %+v: %+v", part, set)
 		}
 	}
 }

@@ -22,8 +22,8 @@ type Part struct {
 
 // Joined is the answer for a whole document.
 type Joined struct {
-	// Guessed says that a list has a run of equal elements where two chunks overlap, and that
-	// the text does not show how many of them both chunks read.
+	// Guessed says that a list has equal or similar elements where two chunks overlap, and that
+	// the text does not show which of them both chunks read.
 	Guessed bool
 
 	root  *jsontree.Value
@@ -158,7 +158,7 @@ func (m merger) mergeLists(old, next *jsontree.Value, at shape) {
 	repeated := map[*jsontree.Value]bool{}
 	repeats := m.overlap.repeats(recent, next.Items)
 	m.Guessed = m.Guessed || m.overlap.isGuess(repeats, next.Items)
-	for _, twin := range repeats {
+	for _, twin := range append(repeats, m.reworded(recent, next.Items, repeats)...) {
 		m.mergeRepeat(twin, at.element(0))
 		repeated[twin.next] = true
 	}

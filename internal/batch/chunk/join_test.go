@@ -79,11 +79,21 @@ func readLines(t interface{ Fatal(...any) }, c chunk.Chunk) chunk.Part {
 		elements = append(elements, fmt.Sprintf(`{"name":%q,"price":%s}`, name, price))
 	}
 	answer.Output = []byte(`{"lines":[` + strings.Join(elements, ",") + `]}`)
-	found, err := evidence.Check(answer, c.Source)
-	if err != nil {
-		t.Fatal(err)
+	return chunk.Part{Chunk: c, Output: answer.Output, Evidence: checked(t, answer, c)}
+}
+
+func checked(t interface{ Fatal(...any) }, answer evidence.Answer, c chunk.Chunk) evidence.Set {
+	found, err := evidence.Checker{Sources: []evidence.Source{c.Source}}.Check(answer)
+	if err != nil || found.Faults != "" {
+		t.Fatal(err, found.Faults)
 	}
-	return chunk.Part{Chunk: c, Output: answer.Output, Evidence: found}
+	return found.Evidence
+}
+
+func TestAJoinThatCannotTellIsAGuess(t *testing.T) {
+	if !join(t, "", part("", `["a lamp"]`), part("|", `["one light"]`)).Guessed {
+		t.Error("two elements of a scan are taken to differ")
+	}
 }
 
 func TestChunksGiveTheAnswerOfTheWhole(t *testing.T) {
@@ -145,10 +155,7 @@ func readFares(t *testing.T, c chunk.Chunk, quoted bool) chunk.Part {
 		elements = append(elements, `{"date":"2026-03-`+line[:2]+`","price":3.5}`)
 	}
 	answer.Output = []byte("[" + strings.Join(elements, ",") + "]")
-	found, err := evidence.Check(answer, c.Source)
-	if err != nil {
-		t.Fatal(err)
-	}
+	found := checked(t, answer, c)
 	if !quoted {
 		found = nil
 	}

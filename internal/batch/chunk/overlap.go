@@ -21,7 +21,7 @@ import (
 // are taken for repeats, as far as the places of their quotes or their words allow.
 type overlap struct {
 	exists bool
-	// unread is set if the overlap may have more in it than its text.
+	// unread is set if the overlap is a picture.
 	unread bool
 	// shared is the overlap's text and whole that of the later chunk, both simplified.
 	shared, whole string
@@ -40,7 +40,7 @@ func newOverlap(later Chunk, entries map[*jsontree.Value]evidence.Entry) *overla
 	shared := later.Text[:min(later.Shared, len(later.Text))]
 	return &overlap{
 		exists:  later.Overlaps,
-		unread:  later.Unread,
+		unread:  later.Unread && strings.TrimSpace(shared) == "",
 		shared:  simplify(shared),
 		end:     later.Offset + utf8.RuneCountInString(shared),
 		whole:   simplify(later.Text),

@@ -76,7 +76,7 @@ func placeName(pointer string) string { return cmp.Or(pointer, "the whole answer
 // Settle takes the value for each conflict from the answer to [Joined.Question], and
 // ignores the rest of that answer. A value that a chunk gave keeps that chunk's spelling
 // and evidence. If the chunks had evidence, a new value needs its own in found, which is
-// the result of [evidence.Check] for this answer against the whole document.
+// the result of [evidence.Checker.Check] for this answer against the whole document.
 //
 // An error is worded for the model's next attempt, and leaves every conflict open.
 func (j *Joined) Settle(output json.RawMessage, found evidence.Set) error {
@@ -125,7 +125,7 @@ func (j *Joined) choose(contested, given *jsontree.Value, found evidence.Set, po
 			continue
 		}
 		entry, quoted := found[pointer+inner]
-		if !quoted || entry.Missing() {
+		if !quoted || entry.Missing() || entry.Check == evidence.Contradicts {
 			return nil, errors.New("no part gave this value, and it has no quote that is in the document")
 		}
 		j.entries[value] = entry

@@ -22,32 +22,30 @@ import (
 	"github.com/agentrun/agentrun/internal/testbed/samples"
 )
 
-const pagesInAFile, linesOnAPage = 10, 30
+const pagesInAFile, linesOnAPage = 2, 30
 
 // TestBenchDocuments takes PDFs from a folder to finished requests, on one core, for an agent that
-// gets their text. That includes starting agentrun-read, whose PDFium is compiled already.
-// Its peer is pdftotext, which is native code, run once for each file.
+// gets their text and a picture of each page. That includes starting agentrun-read, whose PDFium is compiled already.
+// Its peer is pdftoppm, which is native code, run once for each file at the same size, and with its quickest compression.
 func TestBenchDocuments(t *testing.T) {
-	const few, many = 200, 2000
-	pdftotext := testbed.Tool(t, "pdftotext")
+	const few, many = 20, 200
+	pdftoppm := testbed.Tool(t, "pdftoppm")
 	t.Setenv("PATH", filepath.Dir(testbed.Reader(t))+":"+os.Getenv("PATH"))
 	t.Setenv("XDG_CACHE_HOME", testbed.ReaderCache())
 	paths := writeStatements(t, many)
 	prepare(t, paths[:1])
 	useOneCore(t)
 
-	var small, large peaks
-	ours := measure(t, few, func() { small = prepare(t, paths[:few]) })
-	peer := measure(t, few, func() {
-		for _, path := range paths[:few] {
-			text, err := exec.Command(pdftotext, path, "-").Output()
-			checkText(t, string(text), err)
+	small := prepare(t, paths[:few])
+	var large peaks
+	ours := measure(t, many, func() { large = prepare(t, paths) })
+	peer := measure(t, many, func() {
+		for _, path := range paths {
+			check(t, exec.Command(pdftoppm, "-r", "150", "-jpeg", path, path).Run())
 		}
 	})
-	tenfold := measure(t, many, func() { large = prepare(t, paths) })
-	fmt.Printf("documents, %d PDFs of %d pages, one core: %s; target 50\n", few, pagesInAFile, ours)
-	fmt.Printf("documents, pdftotext on the same: %s; agentrun has %.2fx its throughput (%.2fx by CPU time)\n", peer, ours.byClock/peer.byClock, ours.byCPU/peer.byCPU)
-	fmt.Printf("documents, %d PDFs: %s\n", many, tenfold)
+	fmt.Printf("documents, %d PDFs of %d pages, one core: %s\n", many, pagesInAFile, ours)
+	fmt.Printf("documents, pdftoppm on the same: %s; agentrun takes %.2fx its time (%.2fx by CPU time); target 1.5\n", peer, peer.byClock/ours.byClock, peer.byCPU/ours.byCPU)
 	fmt.Printf("documents, peak memory at %d and %d PDFs: agentrun-read %.0f and %.0f MiB (%.2fx), its caller %.0f and %.0f MiB (%.2fx)\n",
 		few, many, small.reader, large.reader, large.reader/small.reader, small.caller, large.caller, large.caller/small.caller)
 }
@@ -100,12 +98,15 @@ func prepare(t *testing.T, paths []string) peaks {
 	defer source.Close()
 	for item, err := range source.Items() {
 		check(t, err)
-		content, err := source.Read(t.Context(), item)
+		content, err := source.Read(t.Context(), item, input.Forever)
 		check(t, err)
 		pieces, err := content.Pieces()
 		check(t, err)
-		prompt, _, err := content.Request(t.Context(), pieces[0])
-		checkText(t, prompt, err)
+		request, err := content.Request(t.Context(), pieces[0])
+		checkText(t, request.Prompt, err)
+		if len(request.Attached) != pagesInAFile {
+			t.Fatalf("%d pictures", len(request.Attached))
+		}
 	}
 	return peaks{reader: peakOf(t, onlyChild(t)), caller: peakOf(t, "self")}
 }

@@ -7,15 +7,12 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"mvdan.cc/sh/v3/expand"
 	"mvdan.cc/sh/v3/syntax"
-
-	"github.com/agentrun/agentrun/internal/stream"
 )
 
 // placeholder stands for the file's path in a converter's arguments.
@@ -63,58 +60,18 @@ func isScript(word string) bool {
 	return hasPlaceholder(word) && strings.ContainsAny(word, " \t\n<>|;&()'\"`")
 }
 
-// File returns what the command prints for the file at path.
-func (c *Converter) File(ctx context.Context, path string) ([]byte, error) {
-	// An absolute path cannot be taken for an option.
-	path, err := filepath.Abs(path)
-	if err != nil {
-		return nil, err
-	}
-	args := slices.Clone(c.Argv[1:])
-	for i, word := range args {
-		args[i] = strings.ReplaceAll(word, placeholder, path)
-	}
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	if c.Timeout > 0 {
-		late := fmt.Errorf("--convert took longer than --item-timeout %s", c.Timeout)
-		defer time.AfterFunc(c.Timeout, func() { stop(late) }).Stop()
-	}
-	stdout := stream.Buffer{HeadSize: MaxText, OnOverflow: func() error {
-		stop(TooLarge("--convert printed more than %d MiB; split the file", MaxText>>20))
-		return context.Cause(ctx)
-	}}
-	stderr := stream.Buffer{TailSize: 500}
-	cmd := exec.Command(c.Argv[0], args...)
-	cmd.Stdout = &stdout
-	cmd.Stderr = &stderr
-	err = runChild(ctx, cmd)
-	said := strings.TrimSpace(strings.ToValidUTF8(string(stderr.Tail()), ""))
-	switch {
-	case ctx.Err() != nil:
-		return nil, context.Cause(ctx)
-	case err != nil:
-		return nil, errors.New(strings.TrimSuffix(fmt.Sprintf("--convert failed (%v): %s", err, said), ": "))
-	case len(bytes.TrimSpace(stdout.Head())) == 0:
-		return nil, errors.New(strings.TrimSuffix("--convert printed nothing, and its standard output is the text: "+said, ": "))
-	}
-	return stdout.Head(), nil
-}
-
-// Data is File for what has no file of its own. Of its name only the extension is used, which converters go by.
-func (c *Converter) Data(ctx context.Context, name string, data []byte) ([]byte, error) {
-	extension := filepath.Ext(strings.TrimSuffix(name, ".gz"))
-	if len(extension) > 10 || strings.Trim(strings.ToLower(extension), ".abcdefghijklmnopqrstuvwxyz0123456789") != "" {
-		extension = ""
-	}
-	file, err := os.CreateTemp("", "agentrun-convert-*"+extension)
-	if err != nil {
-		return nil, fmt.Errorf("no temporary file for --convert (set TMPDIR): %w", err)
-	}
-	defer os.Remove(file.Name())
-	_, err = file.Write(data)
-	if err := errors.Join(err, file.Close()); err != nil {
-		return nil, fmt.Errorf("no room for --convert (set TMPDIR): %w", err)
-	}
-	return c.File(ctx, file.Name())
+// Run returns what the command prints for a copy of data that has this file name. reader is the path of agentrun-read.
+func (c *Converter) Run(ctx context.Context, reader, name string, data []byte) ([]byte, error) {
+	t := &tool{reader: reader, name: "--convert", timeout: c.Timeout}
+	return t.inScratch(name, data, func(path string) ([]byte, error) {
+		argv := slices.Clone(c.Argv)
+		for i := 1; i < len(argv); i++ {
+			argv[i] = strings.ReplaceAll(argv[i], placeholder, path)
+		}
+		printed, said, err := t.run(ctx, argv...)
+		if err == nil && len(bytes.TrimSpace(printed)) == 0 {
+			err = errors.New(strings.TrimSuffix("--convert printed nothing, and its standard output is the text: "+said, ": "))
+		}
+		return printed, err
+	})
 }

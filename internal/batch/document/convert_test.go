@@ -1,14 +1,18 @@
 package document_test
 
 import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
-	"path/filepath"
-	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/agentrun/agentrun/internal/batch/document"
+	"github.com/agentrun/agentrun/internal/batch/document/confine"
+	"github.com/agentrun/agentrun/internal/testbed"
 )
 
 func converter(t *testing.T, command string) *document.Converter {
@@ -25,10 +29,9 @@ func TestConverterGetsThePathAsOneArgument(t *testing.T) {
 	t.Chdir(dir)
 	c := converter(t, `printf '[%s]' "two words" --in={} {}`)
 	for _, name := range []string{"a b.html", "$(touch ran)", "x; touch ran", "`touch ran`", "it's", "-rf", "line\nend", "{}", "*"} {
-		path := filepath.Join(dir, name)
-		got, err := c.File(t.Context(), name)
-		if want := "[two words][--in=" + path + "][" + path + "]"; err != nil || string(got) != want {
-			t.Errorf("got %q, want %q: %v", got, want, err)
+		got, err := c.Run(t.Context(), testbed.Reader(t), name, nil)
+		if err != nil || !strings.HasPrefix(string(got), "[two words][--in=/") || strings.Count(string(got), "/"+name+"]") != 2 {
+			t.Errorf("got %q: %v", got, err)
 		}
 	}
 	if left, _ := os.ReadDir(dir); len(left) > 0 {
@@ -58,31 +61,32 @@ func TestBadConverterIsRefusedWithTheFix(t *testing.T) {
 }
 
 func TestConverterThatFailsSaysWhy(t *testing.T) {
-	_, err := converter(t, script(t, "echo half; echo no such format >&2; exit 3")+" {}").File(t.Context(), "x")
+	_, err := converter(t, script(t, "echo half; echo no such format >&2; exit 3")+" {}").Run(t.Context(), testbed.Reader(t), "x", nil)
 	expectError(t, err, "exit status 3): no such format")
-	_, err = converter(t, script(t, "echo; echo wrote x.txt >&2")+" {}").File(t.Context(), "x")
+	_, err = converter(t, script(t, "echo; echo wrote x.txt >&2")+" {}").Run(t.Context(), testbed.Reader(t), "x", nil)
 	expectError(t, err, "printed nothing, and its standard output is the text: wrote x.txt")
-	_, err = converter(t, "yes {}").File(t.Context(), "x")
+	_, err = converter(t, "yes {}").Run(t.Context(), testbed.Reader(t), "x", nil)
 	expectTooLarge(t, err, "printed more than 64 MiB")
 
 	endless := converter(t, script(t, "sleep 600")+" {}")
 	endless.Timeout = time.Millisecond
-	_, err = endless.File(t.Context(), "x")
+	_, err = endless.Run(t.Context(), testbed.Reader(t), "x", nil)
 	expectError(t, err, "longer than --item-timeout 1ms")
 }
 
-func TestAttachmentIsConvertedFromATemporaryFile(t *testing.T) {
-	c := converter(t, `sh -c 'echo "$1"; cat "$1"' sh {}`)
-	dir := t.TempDir()
-	t.Setenv("TMPDIR", dir)
-	for name, extension := range map[string]string{"../../page.html": ".html", "page.rtf.gz": ".rtf", "x.$(id)": ""} {
-		got, err := c.Data(t.Context(), name, []byte("content"))
-		path, content, _ := strings.Cut(string(got), "\n")
-		if err != nil || !slices.Equal([]string{filepath.Dir(path), filepath.Ext(path), content}, []string{dir, extension, "content"}) {
-			t.Errorf("%s: got %q: %v", name, got, err)
-		}
+func TestAConverterReachesNeitherFilesNorTheNetwork(t *testing.T) {
+	if !confine.Available() {
+		testbed.Missing(t, "this system has no Landlock")
 	}
-	if left, _ := os.ReadDir(dir); len(left) > 0 {
-		t.Errorf("left behind: %v", left)
+	var reached atomic.Bool
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { reached.Store(true) }))
+	defer server.Close()
+	decoy := script(t, "a decoy")
+	t.Setenv("MADE_UP_KEY", "a decoy")
+	probe := script(t, fmt.Sprintf(`cat "$1" %[1]s; echo "$MADE_UP_KEY"; rm %[1]s; %s -sm 5 %s; echo $?`, decoy, testbed.Tool(t, "curl"), server.URL))
+	got, err := converter(t, probe+" {}").Run(t.Context(), testbed.Reader(t), "x", []byte("content"))
+	const noConnection = "7"
+	if _, gone := os.Stat(decoy); err != nil || gone != nil || reached.Load() || string(got) != "content\n"+noConnection+"\n" {
+		t.Errorf("got %q: %v, %v", got, err, gone)
 	}
 }

@@ -5,6 +5,7 @@
 package document
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 )
@@ -47,26 +48,34 @@ const (
 	Foreign      // an attached file that the parser has no format for: plain text, or one for a converter
 )
 
-// Sight is whether a part has to be looked at, because its text does not say all.
-type Sight int
-
-// The answers to that.
-const (
-	NoSight     Sight = iota
-	SlightSight       // a blank page or a logo: it is shown, but no value is expected from it
-	FullSight         // a scan or a photo
-)
-
 // Part is a stretch of text, a page, a picture or an attached file.
 type Part struct {
-	Kind  Kind
-	Sight Sight  `json:",omitempty"`
-	Text  string `json:",omitempty"`
-	Page  int    `json:",omitempty"` // in its own file, from 1; 0 if that has no pages
-	// Name and Data are those of a Foreign part.
-	Name string `json:",omitempty"`
-	Data []byte `json:",omitempty"`
+	Kind Kind
+	Text string `json:",omitempty"`
+	// OtherOrders has a page's words in the other orders in which they can be read, such as that of drawing.
+	OtherOrders []string `json:",omitempty"`
+	Page        int      `json:",omitempty"` // in its own file, from 1; 0 if that has no pages
+	// Pictured says that there is more to see than Text has.
+	Pictured bool `json:",omitempty"`
+	// Small says that a picture is no larger than a logo.
+	Small bool `json:",omitempty"`
+	// These are of a Foreign part. Legacy is "" unless LibreOffice reads it.
+	Name   string `json:",omitempty"`
+	Data   []byte `json:",omitempty"`
+	Legacy Legacy `json:",omitempty"`
 }
+
+// Substitutes has what the parser is to read in place of the files that it has found Foreign, by their [DigestOf].
+type Substitutes map[string]Substitute
+
+// Substitute is HTML in UTF-8, or what LibreOffice has made of a file.
+type Substitute struct {
+	HTML bool `json:",omitempty"`
+	Data []byte
+}
+
+// DigestOf names a file by its content.
+func DigestOf(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data)) }
 
 // ErrTooLarge is wrapped by the errors for a limit on size.
 var ErrTooLarge = errors.New("too large")

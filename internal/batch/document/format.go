@@ -18,7 +18,7 @@ type Format int
 const (
 	Unknown Format = iota // plain text, or something for a converter
 	PDF
-	Image  // PNG, JPEG, WebP, GIF or TIFF
+	Image  // PNG, JPEG, WebP, GIF, BMP or TIFF
 	Office // a container of the kind that Office saves; only the parser can tell what it holds
 	Mail   // one message
 	Mailbox
@@ -46,6 +46,8 @@ func FormatOf(data []byte) Format {
 	case starts("II*\x00"), starts("MM\x00*"), slices.Contains([]string{"image/png", "image/jpeg", "image/webp"}, http.DetectContentType(head)):
 		return Image
 	case (starts("GIF87a") || starts("GIF89a")) && bytes.IndexByte(head, 0) >= 0: // a text could start with those letters
+		return Image
+	case starts("BM") && len(head) > 18 && string(head[15:18]) == "\x00\x00\x00":
 		return Image
 	case startsMessage(WithoutMark(head)):
 		return Mailbox
@@ -119,6 +121,9 @@ func IsMarkup(text string) bool {
 	kind, _, _ := strings.Cut(http.DetectContentType([]byte(text[:min(len(text), 512)])), ";")
 	return slices.Contains([]string{"text/html", "text/xml", "application/postscript"}, kind) || strings.HasPrefix(text, `{\rtf`)
 }
+
+// IsRTF reports whether a file is in the Rich Text Format.
+func IsRTF(data []byte) bool { return bytes.HasPrefix(WithoutMark(data), []byte(`{\rtf`)) }
 
 // IsOffice reports whether a container of the format [Office] looks like a .docx or an .xlsx,
 // plain or encrypted. It goes by the names of members, which both containers store uncompressed.

@@ -10,20 +10,18 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/cli/sibling"
-	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/stream"
 )
 
 // MaxTime is how long the parser may take to open a file, or to show some of it.
-const MaxTime = time.Minute
+const MaxTime = 3 * time.Minute
 
 // Parser is the program agentrun-read, kept warm. It starts at its first use, and again
 // after a file has brought it down. It is not safe for concurrent use.
@@ -58,8 +56,8 @@ func (p *Parser) Check() error {
 }
 
 // Open parses a file of a known format.
-func (p *Parser) Open(ctx context.Context, data []byte) (Document, error) {
-	response, err := p.call(ctx, Request{Verb: VerbOpen, Size: len(data)}, data)
+func (p *Parser) Open(ctx context.Context, data []byte, substitutes Substitutes) (Document, error) {
+	response, err := p.call(ctx, Request{Verb: VerbOpen, Size: len(data), Substitutes: substitutes}, data)
 	return response.Document, err
 }
 
@@ -69,13 +67,10 @@ func (p *Parser) Show(ctx context.Context, parts []int, form Form) ([]Rendering,
 	return response.Renderings, err
 }
 
-// Table returns the first sheet of a workbook as CSV, and notes on what that leaves out.
-func (p *Parser) Table(ctx context.Context, data []byte) (csv string, notes []string, err error) {
-	response, err := p.call(ctx, Request{Verb: VerbTable, Size: len(data)}, data)
-	for _, part := range response.Document.Parts {
-		csv += part.Text
-	}
-	return csv, response.Document.Notes, err
+// Table returns the answer to [VerbTable].
+func (p *Parser) Table(ctx context.Context, data []byte, sheet string) (Document, error) {
+	response, err := p.call(ctx, Request{Verb: VerbTable, Size: len(data), Sheet: sheet}, data)
+	return response.Document, err
 }
 
 // Close ends the program. It exits by itself when its input ends, and is killed if it does not.
@@ -144,10 +139,7 @@ func (p *Parser) start() error {
 	cmd.Stdin = theirIn
 	cmd.Stdout = theirOut
 	cmd.Stderr = &process.stderr
-	// The user's keys are left out, since the parser works on strangers' files.
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(pair string) bool {
-		return !slices.Contains([]string{"HOME", "XDG_CACHE_HOME", "TMPDIR", "GOMAXPROCS"}, environ.Name(pair))
-	})
+	cmd.Env = environment("HOME", "XDG_CACHE_HOME", "TMPDIR", "GOMAXPROCS")
 	context.AfterFunc(ctx, func() { out.Close() })
 	go func() {
 		defer close(process.done)

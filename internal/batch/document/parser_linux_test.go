@@ -45,7 +45,7 @@ func (p watchedParser) pids() (pids []int) {
 
 func (p watchedParser) expectToRead() {
 	p.t.Helper()
-	got, err := p.Open(p.t.Context(), samples.Docx("Total"))
+	got, err := p.Open(p.t.Context(), samples.Docx("Total"), nil)
 	if err != nil || len(got.Parts) != 1 || got.Parts[0].Text != "Total" {
 		p.t.Fatalf("got %+v: %v", got, err)
 	}
@@ -56,7 +56,7 @@ func isGone(pid int) bool { return errors.Is(syscall.Kill(pid, 0), syscall.ESRCH
 func TestParserStaysWarmPastABadFile(t *testing.T) {
 	p := newWatchedParser(t, "true")
 	p.expectToRead()
-	_, err := p.Open(t.Context(), samples.HugePNG(20000, 20000))
+	_, err := p.Open(t.Context(), samples.HugePNG(20000, 20000), nil)
 	expectTooLarge(t, err, "over the limit of 100 million")
 	p.expectToRead()
 	p.Close()
@@ -69,7 +69,7 @@ func TestFileThatBringsTheParserDownFailsAlone(t *testing.T) {
 	t.Run("crash", func(t *testing.T) {
 		p := newWatchedParser(t, "echo 'panic: bad index' >&2; echo stack >&2; exit 2")
 		// More than a pipe holds, so that the batch is still writing.
-		_, err := p.Open(t.Context(), make([]byte, 1<<20))
+		_, err := p.Open(t.Context(), make([]byte, 1<<20), nil)
 		expectError(t, err, "agentrun-read ended while it read the file (exit status 2: panic: bad index)")
 		_, err = p.Show(t.Context(), []int{0}, document.AsPictures)
 		expectError(t, err, "had to be ended at an earlier part")
@@ -78,7 +78,7 @@ func TestFileThatBringsTheParserDownFailsAlone(t *testing.T) {
 	t.Run("memory", func(t *testing.T) {
 		// The real program, with less room than the pixels need.
 		p := newWatchedParser(t, "ulimit -d 300000")
-		if _, err := p.Open(t.Context(), samples.HugePNG(10000, 10000)); err != nil {
+		if _, err := p.Open(t.Context(), samples.HugePNG(10000, 10000), nil); err != nil {
 			t.Fatal(err)
 		}
 		_, err := p.Show(t.Context(), []int{0}, document.AsPictures)
@@ -88,12 +88,12 @@ func TestFileThatBringsTheParserDownFailsAlone(t *testing.T) {
 	// The real program ends in this way only when the limit happens to hit during a collection.
 	t.Run("memory refused to the garbage collector", func(t *testing.T) {
 		p := newWatchedParser(t, segmentationFaultIn("runtime.(*spanQueue).tryDrain"))
-		_, err := p.Open(t.Context(), samples.Docx("x"))
+		_, err := p.Open(t.Context(), samples.Docx("x"), nil)
 		expectTooLarge(t, err, "needs more than 2 GiB of memory")
 	})
 	t.Run("segmentation fault elsewhere", func(t *testing.T) {
 		p := newWatchedParser(t, segmentationFaultIn("runtime.memmove"))
-		_, err := p.Open(t.Context(), samples.Docx("x"))
+		_, err := p.Open(t.Context(), samples.Docx("x"), nil)
 		expectError(t, err, "(exit status 2: SIGSEGV: segmentation violation)")
 	})
 }
@@ -112,7 +112,7 @@ func TestParserThatHangsIsEnded(t *testing.T) {
 		t.Fatal(err)
 	}
 	p.Patience = time.Millisecond
-	_, err := p.Open(t.Context(), make([]byte, 1<<20))
+	_, err := p.Open(t.Context(), make([]byte, 1<<20), nil)
 	expectError(t, err, "reading it took more than 1ms")
 	if !isGone(pid) {
 		t.Error("it still runs")
@@ -125,7 +125,7 @@ func TestInterruptIsNotBlamedOnTheFile(t *testing.T) {
 	p := newWatchedParser(t, "exec sleep 600")
 	ctx, interrupt := context.WithCancel(t.Context())
 	interrupt()
-	if _, err := p.Open(ctx, samples.Docx("x")); !errors.Is(err, context.Canceled) {
+	if _, err := p.Open(ctx, samples.Docx("x"), nil); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -158,12 +158,12 @@ func TestParserHasBoundedMemoryAndNoKeys(t *testing.T) {
 func TestMissingParserNamesTheFix(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
 	var p document.Parser
-	_, err := p.Open(t.Context(), samples.Docx("x"))
+	_, err := p.Open(t.Context(), samples.Docx("x"), nil)
 	expectError(t, err, "needs agentrun-read, which is neither beside agentrun nor on PATH")
 }
 
 func TestParserOfAnotherReleaseNamesTheFix(t *testing.T) {
 	p := document.Parser{Path: script(t, "exec "+testbed.Reader(t)+" serve-0")}
-	_, err := p.Open(t.Context(), samples.Docx("x"))
+	_, err := p.Open(t.Context(), samples.Docx("x"), nil)
 	expectError(t, err, "is started by a batch of its own version")
 }

@@ -15,7 +15,7 @@ const (
 	// Program is the parser's file name.
 	Program = "agentrun-read"
 	// ServeArgument starts the exchange. Its number changes whenever the messages do.
-	ServeArgument = "serve-2"
+	ServeArgument = "serve-3"
 )
 
 // Verb is what a request asks for.
@@ -25,7 +25,7 @@ type Verb string
 const (
 	VerbOpen  Verb = "open"  // the file's Document
 	VerbShow  Verb = "show"  // the Renderings of some parts of the open file
-	VerbTable Verb = "table" // a workbook's first sheet, as a Document whose one part is CSV
+	VerbTable Verb = "table" // a workbook's sheet of records, as a Document whose one part is CSV, or Foreign
 )
 
 // Form is the way in which parts are shown.
@@ -33,17 +33,20 @@ type Form int
 
 // The forms.
 const (
-	AsPictures   Form = iota // pictures, also of the PDF pages that need sight
+	AsPictures   Form = iota // pictures, also of PDF pages
 	AsPDF                    // PDF pages as a PDF, and pictures as pictures
 	AsThumbnails             // AsPictures, but small, for people
+	ForOCR                   // one grey picture of each part, large enough for tesseract
 )
 
 // Request is a message to the parser.
 type Request struct {
-	Verb  Verb
-	Size  int   `json:",omitempty"`
-	Parts []int `json:",omitempty"` // indexes, in rising order
-	Form  Form  `json:",omitempty"`
+	Verb        Verb
+	Size        int         `json:",omitempty"`
+	Parts       []int       `json:",omitempty"` // indexes, in rising order
+	Form        Form        `json:",omitempty"`
+	Sheet       string      `json:",omitempty"` // "" for a workbook's only one
+	Substitutes Substitutes `json:",omitempty"`
 }
 
 // Response is the parser's answer.

@@ -34,7 +34,7 @@ func ClassOfRefusal(status int, message string) Class {
 	case says("model_not_found", "model is not supported when using"):
 		return ModelNotFound
 	case says("insufficient_quota", "out of credits", "spend cap", "spend_limit", "spend limit", "API usage limits"),
-		says("organization has been disabled", "organization is disabled", "organization has been suspended", "account_deactivated"):
+		says("organization has been disabled", "disabled organization", "organization has been suspended", "account_deactivated"):
 		return Auth
 	case says("request too large", "required for long context"):
 		return TooLong

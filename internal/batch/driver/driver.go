@@ -90,6 +90,9 @@ type Login struct {
 	Folder string
 	// Due returns the time from which the agent renews it before a request. It is zero if there is no such time.
 	Due func() time.Time
+	// Args start a process, which Renew then has renew it at once.
+	Args  []string
+	Renew func(Conn) error
 }
 
 // Conn is a process's standard input and output.

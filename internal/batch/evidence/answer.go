@@ -15,6 +15,8 @@ type Answer struct {
 	Output json.RawMessage
 	// Quotes has the quote of each value that got one, by its JSON pointer within Output.
 	Quotes map[string]string
+	// Derived has the pointers of the values that the model says it has worked out or reworded.
+	Derived map[string]bool
 }
 
 // Split takes apart a reply under the result of [Schema]. Of several quotes for a
@@ -23,7 +25,10 @@ type Answer struct {
 func Split(reply json.RawMessage) (Answer, error) {
 	var wrapper struct {
 		Output   json.RawMessage
-		Evidence []struct{ Pointer, Quote string }
+		Evidence []struct {
+			Pointer, Quote string
+			Derived        bool
+		}
 	}
 	if json.Unmarshal(reply, &wrapper) != nil || wrapper.Output == nil {
 		return Answer{}, errors.New(`the answer must be an object with "output" and "evidence", a list of objects with "pointer" and "quote"`)
@@ -36,11 +41,12 @@ func Split(reply json.RawMessage) (Answer, error) {
 	for pointer, value := range output.All() {
 		needsQuote[pointer] = value.Stated()
 	}
-	answer := Answer{Output: wrapper.Output, Quotes: map[string]string{}}
+	answer := Answer{Output: wrapper.Output, Quotes: map[string]string{}, Derived: map[string]bool{}}
 	for _, given := range wrapper.Evidence {
 		pointer, known := meantPointer(given.Pointer, needsQuote)
 		if known && answer.Quotes[pointer] == "" && strings.TrimSpace(given.Quote) != "" {
 			answer.Quotes[pointer] = given.Quote
+			answer.Derived[pointer] = given.Derived
 		}
 	}
 	return answer, nil
@@ -63,7 +69,8 @@ func meantPointer(given string, valid map[string]bool) (pointer string, known bo
 const Instruction = `Put your answer in "output". In "evidence", give one entry for each string, number and boolean in "output", however deeply it is nested. Nulls and empty strings need none.
 - "pointer" is the value's JSON pointer within "output", such as /total or /lines/0/price. Array indexes start at 0. If "output" is itself a single value, its pointer is the empty string.
 - "quote" is the passage of the document on which the value rests, copied character for character: one unbroken passage, in the document's own language and spelling, with nothing corrected, reformatted or left out. Keep it short, but include enough of the neighbouring words to tell it from similar passages.
-Each quote is looked up in the document, and an answer with a quote that is not there is rejected. Never invent a quote.`
+- "derived" is true only if the quote does not state the value, because you calculated, classified, translated or summarised it. Writing a number or a date in another form is not that.
+Each quote is looked up in the document, and each value is compared with its quote. An answer with a quote that is not there, or that says something else, is rejected. Never invent a quote.`
 
 // wrapperSchema is the schema of a reply, with a place for the user's. The quotes are a
 // list because OpenAI's service takes no object whose keys are free.
@@ -77,7 +84,8 @@ const wrapperSchema = `{
 				"type": "object",
 				"properties": {
 					"pointer": {"type": "string", "description": "JSON pointer of a value within output, such as /lines/0/price"},
-					"quote": {"type": "string", "description": "The passage on which the value rests, copied exactly from the document"}
+					"quote": {"type": "string", "description": "The passage on which the value rests, copied exactly from the document"},
+					"derived": {"type": "boolean", "description": "True if the value is worked out or reworded, and not stated in the quote"}
 				},
 				"required": ["pointer", "quote"],
 				"additionalProperties": false

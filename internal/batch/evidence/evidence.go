@@ -1,21 +1,18 @@
-// Package evidence has a model give a quote for each value of its answer, and
-// looks those quotes up in the source text.
+// Package evidence has a model give a quote for each value of its answer, looks
+// those quotes up in the source text, and judges whether the values follow from them.
 //
 // The model is asked with [Instruction] and the result of [Schema]. [Split] takes its
-// reply apart, and [Check] gives the evidence for a row or the fault for a retry.
-// A quote that is found proves that the source has that passage, not that the
-// value follows from it.
+// reply apart, and a [Checker] gives the evidence for a row or the fault for a retry.
 package evidence
 
 import (
 	"cmp"
-	"errors"
+	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"unicode/utf8"
-
-	"github.com/agentrun/agentrun/internal/batch/jsontree"
 )
 
 // Source is the text in which quotes are looked up: a document, or a part of one.
@@ -28,6 +25,8 @@ type Source struct {
 	Unread bool `json:"unread,omitempty"`
 	// Offset is how many characters of the document come before Text.
 	Offset int `json:"offset,omitempty"`
+	// Unplaced is set if Text is no stretch of the document's own, so that its quotes get no offsets.
+	Unplaced bool `json:"unplaced,omitempty"`
 }
 
 // Page is where a page begins. It lasts until the next one does.
@@ -60,123 +59,79 @@ type Entry struct {
 	Found *bool `json:"found"`
 	// Page is that on which a found quote begins, if the source has pages.
 	Page int `json:"page,omitempty"`
-	// Start and End are set if the quote was found. They count characters (Unicode
+	// Start and End are set if the quote was found in the document's text. They count characters (Unicode
 	// code points, not bytes) from 0 in the whole document's text. End is exclusive.
 	Start *int `json:"start,omitempty"`
 	End   *int `json:"end,omitempty"`
+	// Check is "" in the rows of releases that looked only for the quote.
+	Check Check `json:"check,omitempty"`
+	// Doubt says why a person must look at the value. It is "" if nobody need.
+	Doubt string `json:"doubt,omitempty"`
 }
+
+// Check is how a value stands to its quote. Rows store it.
+type Check string
+
+// The results of checking.
+const (
+	Follows     Check = "follows"
+	Derived     Check = "derived" // it is worked out or reworded
+	Contradicts Check = "contradicts"
+	Unchecked   Check = "unchecked"
+)
 
 // Missing reports whether the quote is known not to be in the source.
 func (e Entry) Missing() bool { return e.Found != nil && !*e.Found }
 
-// Check looks up the quotes of an answer in all of its sources. If a value has no quote, or
-// one that is known not to be there, the error has a line for each such value, worded
-// for the model's next attempt. The evidence is returned in that case too.
-//
-// Matching ignores white space, invisible characters, case, hyphenation at the end
-// of a line, the style of quotation marks and dashes, and the differences that Unicode's
-// form NFKC removes, such as ligatures. No quote costs more than a few passes over the text.
-func Check(answer Answer, sources ...Source) (Set, error) {
-	output, err := jsontree.ParseStored(answer.Output)
-	if err != nil {
-		return nil, err
-	}
-	var locators []locator
-	for _, source := range sources {
-		locators = append(locators, newLocator(source))
-	}
-	set := Set{}
-	var faults []string
-	for pointer, value := range output.All() {
-		if !value.Stated() {
-			continue
+// Picture is a page or a picture that the model saw, and that shows more than its text.
+type Picture struct {
+	File  int `json:"file"`            // among the request's attachments, from 0
+	Index int `json:"index,omitempty"` // among that file's pages, from 0
+	Page  int `json:"page,omitempty"`  // as [Page.Number]
+}
+
+// NoOCR is the doubt of a value whose quote may be in a picture, on a machine that cannot read those.
+const NoOCR = "its quote may be from a picture, and tesseract is not installed to read that (the package is tesseract-ocr)"
+
+// Reasons says, in words for a person, why values may be wrong. There are none if all have been checked.
+func (s Set) Reasons() (reasons []string) {
+	const mostNamed = 10
+	byDoubt := map[string][]string{}
+	for _, pointer := range slices.Sorted(maps.Keys(s)) {
+		doubt := s[pointer].Doubt
+		if s[pointer].Check == "" {
+			doubt = "it has not been checked against its quote; the same command does that, at no cost"
 		}
-		place := cmp.Or(pointer, `the output (pointer "")`)
-		quote := answer.Quotes[pointer]
-		if quote == "" {
-			faults = append(faults, fmt.Sprintf(`%.300s: has no quote in "evidence"`, place))
-			continue
-		}
-		set[pointer] = locateInAny(locators, pointer, quote)
-		if set[pointer].Missing() {
-			faults = append(faults, fmt.Sprintf("%.300s: the quote %.200q is not in the document; copy one unbroken passage exactly", place, quote))
+		if doubt != "" {
+			byDoubt[doubt] = append(byDoubt[doubt], cmp.Or(strings.TrimPrefix(pointer, "/"), "the answer"))
 		}
 	}
-	return set, report(faults)
-}
-
-// maxFaults is the most faults that are spelled out for a retry. The rest are counted.
-const maxFaults = 40
-
-func report(faults []string) error {
-	if len(faults) == 0 {
-		return nil
+	for doubt, names := range byDoubt {
+		if more := len(names) - mostNamed; more > 0 {
+			names = append(names[:mostNamed], fmt.Sprintf("and %d more", more))
+		}
+		reasons = append(reasons, strings.Join(names, ", ")+": "+doubt)
 	}
-	if more := len(faults) - maxFaults; more > 0 {
-		faults = append(faults[:maxFaults], fmt.Sprintf("and %d more faults", more))
-	}
-	return errors.New(strings.Join(faults, "\n"))
+	slices.Sort(reasons)
+	return reasons
 }
 
-// locator finds the quotes of one answer, in the order of their values.
-type locator struct {
-	source Source
-	text   folded
-	pages  []Page
-	// resume has, for each field of a list, where in text its last quote ended. A line that
-	// the document has twice is thus found once for each of the two elements that it gave.
-	resume map[string]int
-}
-
-func newLocator(source Source) locator {
-	return locator{source: source, text: fold(source.Text), pages: source.PagesInCharacters(), resume: map[string]int{}}
-}
-
-// locateInAny prefers the first source that has the quote, and then one that may have it.
-func locateInAny(locators []locator, pointer, quote string) Entry {
-	best := Entry{Quote: quote, Found: new(false)}
-	for _, l := range locators {
-		entry := l.locate(pointer, quote)
-		if best.Start == nil && !entry.Missing() {
-			best = entry
+// IsStale reports whether checking anew may say more: an earlier release made the set, or a machine that could not read pictures.
+func (s Set) IsStale(canReadPictures bool) bool {
+	for _, entry := range s {
+		if entry.Check == "" || (canReadPictures && entry.Doubt == NoOCR) {
+			return true
 		}
 	}
-	return best
+	return false
 }
 
-func (l locator) locate(pointer, quote string) Entry {
-	field := withoutIndexes(pointer)
-	wanted := fold(quote)
-	at, found := l.text.find(wanted, l.resume[field])
-	if !found && (l.source.Unread || l.text.blank()) {
-		return Entry{Quote: quote}
+// AnswerOf returns the answer that a row has stored.
+func AnswerOf(output json.RawMessage, s Set) Answer {
+	answer := Answer{Output: output, Quotes: map[string]string{}, Derived: map[string]bool{}}
+	for pointer, entry := range s {
+		answer.Quotes[pointer] = entry.Quote
+		answer.Derived[pointer] = entry.Check == Derived && entry.Doubt != ""
 	}
-	if !found {
-		return Entry{Quote: quote, Found: new(false)}
-	}
-	l.resume[field] = at + len(wanted.letters)
-	origin := l.text.originOf(wanted, at)
-	start := l.source.Offset + int(origin.start)
-	end := l.source.Offset + int(origin.end)
-	return Entry{Quote: quote, Found: new(true), Page: l.pageAt(start), Start: &start, End: &end}
-}
-
-// pageAt returns the number of the page that holds a character, or 0.
-func (l locator) pageAt(character int) int {
-	next, _ := slices.BinarySearchFunc(l.pages, character+1, func(page Page, start int) int { return cmp.Compare(page.Start, start) })
-	if next == 0 {
-		return 0
-	}
-	return l.pages[next-1].Number
-}
-
-// withoutIndexes gives "/lines/0/price" and "/lines/1/price" the same name.
-func withoutIndexes(pointer string) string {
-	steps := strings.Split(pointer, "/")
-	for i, step := range steps {
-		if strings.Trim(step, "0123456789") == "" {
-			steps[i] = ""
-		}
-	}
-	return strings.Join(steps, "/")
+	return answer
 }

@@ -28,8 +28,11 @@ func TestMain(m *testing.M) {
 
 // lookUp returns the evidence for an answer of one value with this quote.
 func lookUp(source evidence.Source, quote string) evidence.Entry {
-	set, _ := evidence.Check(evidence.Answer{Output: []byte("1"), Quotes: map[string]string{"": quote}}, source)
-	return set[""]
+	found, _ := evidence.Checker{Sources: []evidence.Source{source}}.Check(evidence.Answer{Output: []byte("true"), Quotes: map[string]string{"": quote}})
+	entry := found.Evidence[""]
+	entry.Check = ""
+	entry.Doubt = ""
+	return entry
 }
 
 // passage returns the part of text that an entry points at, or "" if it was not found.
@@ -91,12 +94,11 @@ func TestEntriesAsJSON(t *testing.T) {
 	}{
 		{evidence.Source{Text: "one"}, "one", `"found":true,"start":0,"end":3`},
 		{evidence.Source{Text: "2010 10"}, "10", `"found":true,"start":5,"end":7`},
-		{evidence.Source{Text: "2010"}, "10", `"found":true,"start":2,"end":4`},
+		{evidence.Source{Text: "2010"}, "10", `"found":false`},
 		{evidence.Source{Text: "é un\ntrois", Pages: pages}, "un trois", `"found":true,"page":1,"start":2,"end":10`},
 		{evidence.Source{Text: "é un\ntrois", Pages: pages, Offset: 100, Unread: true}, "trois", `"found":true,"page":3,"start":105,"end":110`},
 		{evidence.Source{Text: "one"}, "two", `"found":false`},
 		{evidence.Source{Text: "one", Unread: true}, "two", `"found":null`},
-		{evidence.Source{Text: " \f\n"}, "two", `"found":null`},
 	} {
 		got, _ := json.Marshal(lookUp(c.source, c.quote))
 		if want := fmt.Sprintf(`{"quote":%q,%s}`, c.quote, c.want); string(got) != want {
@@ -115,17 +117,18 @@ func TestSplitAndCheck(t *testing.T) {
 	if err != nil || string(answer.Output) != output {
 		t.Fatalf("output %s: %v", answer.Output, err)
 	}
-	set, fault := evidence.Check(answer, evidence.Source{Text: "Tea\nTea\n10,50 No. 9007199254740993"})
-	want := `/paid: has no quote in "evidence"` + "\n" + `/shop: the quote "Acme Ltd" is not in the document; copy one unbroken passage exactly`
-	if fault == nil || fault.Error() != want {
-		t.Errorf("fault: %v", fault)
+	found, _ := evidence.Checker{Sources: []evidence.Source{{Text: "Tea\nTea\n10,50 No. 9007199254740993"}}}.Check(answer)
+	set := found.Evidence
+	want := `/paid: has no quote in "evidence"` + "\n" + `/shop: the quote "Acme Ltd" is not in the document; copy one unbroken passage exactly, with whole words and numbers`
+	if found.Faults != want {
+		t.Errorf("fault: %v", found.Faults)
 	}
 	for pointer, start := range map[string]int{"/lines/0/n": 0, "/lines/1/n": 4, "/z": 8, "/a~1b": 18} {
 		if got := set[pointer].Start; got == nil || *got != start {
 			t.Errorf("%s: %+v, want it at %d", pointer, set[pointer], start)
 		}
 	}
-	if len(set) != 5 || !set["/shop"].Missing() {
+	if len(set) != 6 || !set["/shop"].Missing() {
 		t.Errorf("evidence: %+v", set)
 	}
 }
@@ -139,18 +142,16 @@ func TestSplitRefusesOtherShapes(t *testing.T) {
 }
 
 func TestAScanStillNeedsQuotesAndFaultsAreBounded(t *testing.T) {
-	_, fault := evidence.Check(evidence.Answer{Output: []byte("[1" + strings.Repeat(",1", 99) + "]")}, evidence.Source{Unread: true})
-	if fault == nil || !strings.HasSuffix(fault.Error(), "/39: has no quote in \"evidence\"\nand 60 more faults") {
+	found, _ := evidence.Checker{Sources: []evidence.Source{{Unread: true}}}.Check(evidence.Answer{Output: []byte("[1" + strings.Repeat(",1", 99) + "]")})
+	if fault := found.Faults; !strings.HasSuffix(fault, "/39: has no quote in \"evidence\"\nand 60 more faults") {
 		t.Errorf("fault: %v", fault)
 	}
 }
 
 func TestAnyPassageIsFoundHoweverItIsSet(t *testing.T) {
-	letters := rapid.SampledFrom([]rune("abcéñßσжд中文ก한12.,"))
+	letters := rapid.SampledFrom([]rune("abcéñßσжд中文ก한.,"))
 	rapid.Check(t, func(t *rapid.T) {
-		plain := rapid.SliceOfN(letters, 1, 60).Draw(t, "plain")
-		start := rapid.IntRange(0, len(plain)-1).Draw(t, "start")
-		end := rapid.IntRange(start+1, len(plain)).Draw(t, "end")
+		plain := rapid.SliceOfN(letters, 2, 60).Draw(t, "plain")
 		var text strings.Builder
 		for _, r := range plain {
 			forms := []string{string(r), strings.ToUpper(string(r)), norm.NFD.String(string(r)), string(r) + " \n", string(r) + "\u00ad"}
@@ -159,8 +160,8 @@ func TestAnyPassageIsFoundHoweverItIsSet(t *testing.T) {
 			}
 			text.WriteString(rapid.SampledFrom(forms).Draw(t, "form"))
 		}
-		source := evidence.Source{Text: text.String()}
-		quote := string(plain[start:end])
+		source := evidence.Source{Text: "Before: " + text.String() + " (after)"}
+		quote := string(plain)
 		found := passage(source.Text, lookUp(source, quote))
 		if found == "" || lookUp(evidence.Source{Text: found}, quote).Missing() {
 			t.Fatalf("%q in %q: found %q", quote, source.Text, found)
@@ -179,7 +180,7 @@ func FuzzMatching(f *testing.F) {
 		if entry := lookUp(source, quote); entry.Start != nil && passage(text, entry) == "" {
 			t.Errorf("%q was found at an empty place", quote)
 		}
-		if strings.ContainsAny(text, "abc123") && lookUp(source, text).Start == nil {
+		if strings.Contains(text, "ab") && lookUp(source, text).Start == nil {
 			t.Error("the text was not found in itself")
 		}
 	})

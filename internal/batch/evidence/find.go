@@ -1,6 +1,7 @@
 package evidence
 
 import (
+	"iter"
 	"slices"
 	"strings"
 	"unicode"
@@ -14,38 +15,39 @@ import (
 // period much shorter than the quote can reach it.
 const maxPasses = 16
 
-// find returns the index in f.letters at which quote stands. Of several places it takes
-// the first from the index from on, going round to the start. It passes over a place
-// that cuts a word or a number, such as "10" in "2010", unless there is no other.
-func (f folded) find(quote folded, from int) (at int, found bool) {
-	if quote.letters == "" {
-		// A dash may stand for "none". Any other quote without letters says nothing.
-		at = slices.IndexFunc(f.gaps, func(g gap) bool { return g&gapHyphen != 0 })
-		return at, at >= 0 && quote.gaps[0]&gapHyphen != 0
-	}
-	size := len(quote.letters)
-	budget := maxPasses * len(f.letters)
-	for _, stretch := range []struct{ start, end int }{{from, len(f.letters)}, {0, min(from+size-1, len(f.letters))}} {
-		for next := stretch.start; budget > 0; budget -= size {
-			distance := strings.Index(f.letters[next:stretch.end], quote.letters)
-			if distance < 0 {
-				break
+// places yields the indexes in f.letters at which quote stands, from the index from on, going round to the
+// start. A piece of a word is no quote.
+func (f folded) places(quote folded, from int) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		if quote.letters == "" {
+			// A dash may stand for "none". Any other quote without letters says nothing.
+			at := slices.IndexFunc(f.gaps, func(g gap) bool { return g&gapHyphen != 0 })
+			if at >= 0 && quote.gaps[0]&gapHyphen != 0 {
+				yield(at)
 			}
-			place := next + distance
-			next = place + 1
-			if !f.hyphensAgree(quote, place) {
-				continue
-			}
-			if !f.cutsWord(place) && !f.cutsWord(place+size) {
-				return place, true
-			}
-			if !found {
-				at = place
-				found = true
+			return
+		}
+		size := len(quote.letters)
+		isOneWord := !slices.ContainsFunc(quote.gaps[1:size], func(g gap) bool { return g&gapSpace != 0 })
+		budget := maxPasses * len(f.letters)
+		for _, stretch := range []struct{ start, end int }{{from, len(f.letters)}, {0, min(from+size-1, len(f.letters))}} {
+			for next := stretch.start; budget > 0; budget -= size {
+				distance := strings.Index(f.letters[next:stretch.end], quote.letters)
+				if distance < 0 {
+					break
+				}
+				place := next + distance
+				next = place + 1
+				isPiece := isOneWord && (f.cutsWord(place) || f.cutsWord(place+size))
+				if isPiece || !f.hyphensAgree(quote, place) {
+					continue
+				}
+				if !yield(place) {
+					return
+				}
 			}
 		}
 	}
-	return at, found
 }
 
 // hyphensAgree reports whether each hyphen that belongs to the quote is in the text
@@ -65,17 +67,16 @@ func (f folded) hyphensAgree(quote folded, at int) bool {
 	return true
 }
 
-// cutsWord reports whether an index of f.letters is inside a word or a number.
+// cutsWord reports whether an index of f.letters is inside a word.
 func (f folded) cutsWord(at int) bool {
 	before, _ := utf8.DecodeLastRuneInString(f.letters[:at])
 	after, _ := utf8.DecodeRuneInString(f.letters[at:])
-	return f.gaps[at] == 0 && partOfWord(before) && partOfWord(after)
+	return f.gaps[at] == 0 && isSpacedLetter(before) && isSpacedLetter(after)
 }
 
-// partOfWord reports whether r is a digit, or a letter of a script that is known to
-// put spaces between its words.
-func partOfWord(r rune) bool {
-	return unicode.In(r, unicode.Digit, unicode.Latin, unicode.Greek, unicode.Cyrillic)
+// isSpacedLetter reports whether r is a letter of a script that is known to put spaces between its words.
+func isSpacedLetter(r rune) bool {
+	return unicode.In(r, unicode.Latin, unicode.Greek, unicode.Cyrillic)
 }
 
 // originOf returns the characters of the text that a quote found at this index covers.
@@ -120,8 +121,6 @@ const (
 	// word ("well-known") or not ("in-voice"), so a quote may have it or lack it.
 	gapBreak
 )
-
-func (f folded) blank() bool { return f.letters == "" && len(f.hyphens) == 0 }
 
 // folder builds a folded text.
 type folder struct {
@@ -187,7 +186,7 @@ func foldCase(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }
 // add takes in one character. rest is the text that follows it.
 func (f *folder) add(r rune, origin span, rest string) {
 	switch {
-	case unicode.IsSpace(r):
+	case unicode.IsSpace(r), r == '|', r == '~', r == '•': // these part cells, and mark what is struck out or listed
 		f.pending |= gapSpace
 	case r == '\u00ad' || r == '\x02' || r == '\ufffe':
 		// The soft hyphen, and the two marks that PDFium puts for a hyphen at the end of a line.

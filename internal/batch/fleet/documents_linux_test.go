@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/agentrun/agentrun/internal/batch/evidence"
 	"github.com/agentrun/agentrun/internal/batch/fleet"
 	"github.com/agentrun/agentrun/internal/testbed"
 	"github.com/agentrun/agentrun/internal/testbed/samples"
@@ -30,8 +31,7 @@ func mixedFolder(t *testing.T, s *server) {
 		}
 		o.ends(run("agentrun-fleet submit"+job+"../../out.jsonl"), 0, "7 of 7 ok")
 		for _, row := range o.rows() {
-			isPicture := row.ID == "inbox/hardware.jpg" || row.ID == "inbox/plumbing.pdf"
-			if total, quoted := row.Evidence["/total"]; !quoted || total.Missing() || isPicture != (total.Found == nil) {
+			if row.Evidence["/total"].Check != evidence.Follows {
 				t.Errorf("%s has the evidence %v", row.ID, row.Evidence)
 			}
 		}
@@ -67,6 +67,16 @@ func chunks(t *testing.T, s *server) {
 	if o.Model.Count() != paid || string(o.rows()[0].Output) != testbed.StatementAnswer {
 		t.Errorf("after %d more requests the row is %s", o.Model.Count()-paid, o.text("out.jsonl"))
 	}
+}
+
+// One item has an attachment that is left out, and the converter of another hangs.
+func reviewAndSlowConverter(t *testing.T, s *server) {
+	o := newArchive(t, s, testbed.Codex, func(model.Request) model.Reply { return model.Structured(right(0)) })
+	o.Write("in/a.bin", "\x00hang")
+	o.Write("in/b.eml", string(samples.Mail("Bill", "attached", samples.Attachment{Name: "empty.pdf"})))
+	o.Script("convert", "sleep 12; echo late")
+	o.worker("a", "-j1")
+	o.ends(o.submit("--convert", "./convert {}"), 3, "converters were slow", "1 of 2 ok, 1 for review")
 }
 
 func largePicture(t *testing.T, s *server) {

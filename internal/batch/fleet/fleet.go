@@ -158,6 +158,7 @@ type report struct {
 	Limit   *job.Limit     `json:"limit,omitempty"`
 	Refusal *Stop          `json:"refusal,omitempty"`
 	Done    bool           `json:"done,omitempty"`
+	Review  bool           `json:"review,omitempty"` // it has an answer that a person must look at
 	// Cut says that it is done before its attempts were.
 	Cut bool `json:"cut,omitempty"`
 }
@@ -177,6 +178,7 @@ type Progress struct {
 	Page int   `json:"page"` // that has item Next
 
 	OK     int     `json:"ok"`
+	Review int     `json:"review,omitempty"`
 	Failed int     `json:"failed"`
 	Reused int     `json:"reused"` // answered or under way already
 	Cost   float64 `json:"cost"`

@@ -36,6 +36,7 @@ func TestFleet(t *testing.T) {
 		{"client certificate", clientCertificate}, {"sandbox", sandboxed}, {"credentials", credentials}, {"cut character", cutCharacter}, {"notes", notes},
 		{"working loop", workingLoop}, {"rejections", rejections},
 		{"documents in a mixed folder", mixedFolder}, {"documents in chunks", chunks}, {"documents that are large", largePicture},
+		{"review and a slow converter", reviewAndSlowConverter},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()

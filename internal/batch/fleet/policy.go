@@ -108,4 +108,7 @@ func (s secrets) mask(o *job.Outcome) {
 			o.Row.Error = &results.Error{Class: driver.InvalidOutput, Message: "the answer holds a credential of its worker"}
 		}
 	}
+	for i, reason := range o.Row.Reasons {
+		o.Row.Reasons[i] = s.values.Replace(reason)
+	}
 }

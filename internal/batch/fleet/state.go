@@ -43,7 +43,7 @@ func (l *batchState) room() int {
 		return 0
 	}
 	narrowTo := func(budget, spent float64) {
-		ended := float64(p.OK + p.Failed)
+		ended := float64(p.OK + p.Review + p.Failed)
 		priceIsKnown := spent > 0 && ended > 0
 		if budget > 0 && priceIsKnown {
 			window = min(window, math.Ceil((budget-spent)*ended/spent))
@@ -107,6 +107,8 @@ func (l *batchState) addReport(r report, now time.Time) {
 	switch {
 	case r.Cut:
 		l.Dropped = true
+	case r.Done && r.Review:
+		p.Review++
 	case r.Done && r.Failure == nil:
 		p.OK++
 	case r.Done:

@@ -13,6 +13,7 @@ import (
 	"go.temporal.io/api/taskqueue/v1"
 	"go.temporal.io/api/workflowservice/v1"
 
+
 	"github.com/agentrun/agentrun/internal/diag"
 )
 
@@ -34,6 +35,7 @@ type BatchStatus struct {
 	Started time.Time `json:"started"`
 	Items   int       `json:"items"`
 	OK      int       `json:"ok"`
+	Review  int       `json:"review"`
 	Failed  int       `json:"failed"`
 	Reused  int       `json:"reused"`
 	Open    int       `json:"open"`
@@ -43,7 +45,7 @@ type BatchStatus struct {
 
 // statusOf puts a batch's progress in words. open says whether its workflow is.
 func statusOf(name string, p Progress, open bool) BatchStatus {
-	s := BatchStatus{Name: name, State: "running", Out: p.Out, Started: p.Started, Items: p.Items, OK: p.OK, Failed: p.Failed,
+	s := BatchStatus{Name: name, State: "running", Out: p.Out, Started: p.Started, Items: p.Items, OK: p.OK, Review: p.Review, Failed: p.Failed,
 		Reused: p.Earlier + p.Reused, Open: len(p.Open), Tokens: p.Tokens, CostUSD: p.Cost}
 	if p.Stop != nil {
 		s.Reason = p.Stop.Reason

@@ -113,8 +113,11 @@ func (s *Submission) Follow(ctx context.Context, meter *progress.Meter) *diag.Pr
 	s.meter = meter
 	last := s
 	end, err := s.exchange(ctx)
-	if err == nil {
-		last, end, err = s.settle(ctx, end)
+	for more := true; more && err == nil; {
+		var next *Submission
+		next, end, err = last.followUp(ctx, end)
+		more = next != last
+		last = next
 	}
 	if problem := s.batch.Finish(); problem != nil {
 		return problem
@@ -141,6 +144,11 @@ func (s *Submission) exchange(ctx context.Context) (end Progress, err error) {
 
 // conclude releases a workflow whose rows are safe, and says why work is left.
 func (s *Submission) conclude(ctx context.Context, end Progress, err error) *diag.Problem {
+	if refusal, isRefusal := errors.AsType[queue.Refusal](err); isRefusal {
+		// The workers must not go on paying for answers that the output will not take.
+		_, _, _ = s.client.Cancel(ctx, s.Name)
+		return &refusal.Problem
+	}
 	if err != nil {
 		if ctx.Err() != nil {
 			err = errors.New("interrupted")
@@ -264,12 +272,35 @@ func (s *Submission) record(row results.Row, paid bool) error {
 	return nil
 }
 
-// settle joins the answers of the items that were cut into chunks, once the workflow has ended
-// in the state end. The tasks that settle their conflicts were not known when its pages were
-// sent, so they are a second batch. It returns the last submission, and how that ended.
-func (s *Submission) settle(ctx context.Context, end Progress) (*Submission, Progress, error) {
-	tasks, err := s.batch.FollowUps(s.meter.Add)
-	if err != nil || len(tasks) == 0 || end.Stop != nil {
+// followUps returns the tasks that were not known when the pages were sent, and what they do: those that
+// settle the conflicts among chunks' answers, or else those of the items whose converters were slow.
+func (s *Submission) followUps() (tasks []job.Task, purpose string, err error) {
+	for {
+		tasks, err = s.batch.FollowUps(s.meter.Add)
+		if err != nil || len(tasks) > 0 || !s.batch.HasLate() {
+			return tasks, fmt.Sprintf("settles the differing answers for the chunks of %d items", len(tasks)), err
+		}
+		for task, err := range s.batch.Late() {
+			if err != nil {
+				return nil, "", err
+			}
+			tasks = append(tasks, task)
+		}
+		if len(tasks) > 0 {
+			return tasks, "does the items whose converters were slow", nil
+		}
+	}
+}
+
+// followUp runs those tasks as a further batch, once the workflow has ended in the state end.
+// It returns the last submission, and how that ended.
+func (s *Submission) followUp(ctx context.Context, end Progress) (*Submission, Progress, error) {
+	if end.Stop != nil {
+		_, err := s.batch.FollowUps(s.meter.Add)
+		return s, end, err
+	}
+	tasks, purpose, err := s.followUps()
+	if err != nil || len(tasks) == 0 {
 		return s, end, err
 	}
 	end.Stop = stopOf(s.limits.CheckBudget(end.Cost, end.Tokens))
@@ -279,8 +310,12 @@ func (s *Submission) settle(ctx context.Context, end Progress) (*Submission, Pro
 	left := s.limits
 	left.MaxCost = max(0, left.MaxCost-end.Cost)
 	left.MaxTokens = max(0, left.MaxTokens-end.Tokens)
+	name := sha256.New()
+	for _, task := range tasks {
+		fmt.Fprintln(name, s.Name, task.Key)
+	}
 	next := &Submission{
-		Name:   fmt.Sprintf("%.8x", sha256.Sum256([]byte("settle "+s.Name))),
+		Name:   fmt.Sprintf("%.8x", name.Sum(nil)),
 		client: s.client, batch: s.batch, shared: s.shared, job: s.job, limits: left, meter: s.meter,
 		tasks: func(yield func(job.Task, error) bool) {
 			for _, task := range tasks {
@@ -296,7 +331,7 @@ func (s *Submission) settle(ctx context.Context, end Progress) (*Submission, Pro
 	// The chunks' answers are on disk.
 	s.release(ctx)
 	next.lost.Store(s.lost.Load())
-	s.meter.Say(fmt.Sprintf("batch %s settles the differing answers for the chunks of %d items", next.Name, len(tasks)))
+	s.meter.Say("batch " + next.Name + " " + purpose)
 	end, err = next.exchange(ctx)
 	return next, end, err
 }

@@ -50,7 +50,7 @@ type verdict struct {
 	Refusal *Stop `json:"refusal,omitempty"`
 }
 
-// itemWorkflow succeeds only with an ok row, since its id can then never be
+// itemWorkflow succeeds only with an answer, since its id can then never be
 // started again. It owns the retries: Temporal's would lose the tally, and
 // could not tell a limit or a lost worker from a failure.
 func itemWorkflow(ctx workflow.Context, it item) (answer, error) {
@@ -86,7 +86,7 @@ func itemWorkflow(ctx workflow.Context, it item) (answer, error) {
 		last = &answer{V: 1, Owner: it.owner(), Row: o.Row, Ref: v.Ref}
 		it.Tally = o.Tally
 		tell(report{Worker: v.Worker, Cost: o.Row.Cost() - before.Cost(), Tokens: o.Row.Usage.Total() - before.Usage.Total(),
-			Failure: o.Row.Error, Limit: o.Limit, Done: o.Final()})
+			Failure: o.Row.Error, Limit: o.Limit, Done: o.Final(), Review: o.Row.Status == results.Review})
 		if o.Final() {
 			return last.result()
 		}

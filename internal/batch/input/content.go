@@ -23,8 +23,8 @@ type Content struct {
 	parts  []document.Part // none is Foreign; the indexes are the parser's
 }
 
-// Read parses or converts an item, if it needs that. An error is the item's fault, unless ctx has ended.
-func (s *Source) Read(ctx context.Context, item Item) (*Content, error) {
+// Read parses or converts an item, if it needs that. An error is the item's fault, unless it is [ErrSlow] or ctx has ended.
+func (s *Source) Read(ctx context.Context, item Item, patience Patience) (*Content, error) {
 	c := &Content{source: s, item: item}
 	file := item.file
 	switch {
@@ -35,12 +35,12 @@ func (s *Source) Read(ctx context.Context, item Item) (*Content, error) {
 		return c, nil
 	case ctx.Err() != nil:
 		return nil, context.Cause(ctx)
-	case file.route != byParser:
-		text, err := s.convert(ctx, file.id, file.route, file.data)
+	case file.route == byConverter:
+		text, err := s.convert(ctx, patience, file.converterName, file.data)
 		c.parts = []document.Part{{Text: text}}
 		return c, err
 	}
-	parsed, err := s.parser.Open(ctx, file.data)
+	parsed, err := s.parse(ctx, patience, file)
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +50,7 @@ func (s *Source) Read(ctx context.Context, item Item) (*Content, error) {
 		if part.Kind != document.Foreign {
 			continue
 		}
-		text, err := c.foreignText(ctx, part)
+		text, err := c.foreignText(ctx, patience, part)
 		if err != nil {
 			return nil, err
 		}
@@ -59,20 +59,64 @@ func (s *Source) Read(ctx context.Context, item Item) (*Content, error) {
 	return c, nil
 }
 
+// parse has the parser open a file, and open it again with substitutes for the HTML and the legacy formats that it has met.
+func (s *Source) parse(ctx context.Context, patience Patience, file *saved) (parsed document.Document, err error) {
+	const mostRounds = 3 // since a substitute may have such a file inside it
+	parsed.Parts = file.foreign
+	if file.foreign == nil {
+		parsed, err = s.parser.Open(ctx, file.data, nil)
+	}
+	substitutes := document.Substitutes{}
+	for round := 0; err == nil && round < mostRounds; round++ {
+		known := len(substitutes)
+		for _, part := range parsed.Parts {
+			if err := s.addSubstitute(ctx, patience, part, substitutes); err != nil && part.Name != "" {
+				return parsed, fmt.Errorf("the attachment %.100q: %w", part.Name, err)
+			} else if err != nil {
+				return parsed, err
+			}
+		}
+		if len(substitutes) == known {
+			break
+		}
+		parsed, err = s.parser.Open(ctx, file.data, substitutes)
+	}
+	return parsed, err
+}
+
+// addSubstitute adds one for a part that needs it, unless the user's converter is to have the part.
+func (s *Source) addSubstitute(ctx context.Context, patience Patience, part document.Part, to document.Substitutes) (err error) {
+	var substitute document.Substitute
+	switch {
+	case part.Kind != document.Foreign, s.config.Converter != nil:
+		return nil
+	case part.Legacy != "":
+		substitute.Data, err = s.modernize(ctx, patience, part.Legacy, part.Data)
+	case part.Name == "" && document.FormatOf(part.Data) == document.Unknown, isHTML(part.Name, part.Data):
+		var markup string
+		markup, err = s.config.Encoding.asDeclared(part.Data).decode(part.Data, document.MaxText)
+		substitute = document.Substitute{HTML: true, Data: []byte(markup)}
+	default:
+		return nil
+	}
+	to[document.DigestOf(part.Data)] = substitute
+	return err
+}
+
 // foreignText returns the text of a part that the parser has no format for. An attachment that
 // has none is left out, and both the model and the row say so. The item fails if the part is the
 // whole file, or is a text that only lacks its encoding.
-func (c *Content) foreignText(ctx context.Context, part document.Part) (string, error) {
+func (c *Content) foreignText(ctx context.Context, patience Patience, part document.Part) (string, error) {
 	s := c.source
 	name := cmp.Or(part.Name, c.item.ID)
 	text, err := s.decode(part.Data)
 	if s.converts(name, text, err) {
-		text, err = s.convert(ctx, name, byConverterUnpacked, part.Data)
+		text, err = s.convert(ctx, patience, nameForConverter(name), part.Data)
 	}
 	switch {
 	case err == nil:
 		return text, nil
-	case part.Name == "", ctx.Err() != nil, errors.Is(err, ErrTooLong):
+	case part.Name == "", ctx.Err() != nil, errors.Is(err, ErrTooLong), errors.Is(err, ErrSlow):
 		return "", err
 	case isUndecodedText(name, err):
 		return "", fmt.Errorf("the attachment %.100q: %w", name, err)
@@ -89,15 +133,13 @@ func (c *Content) text() (whole evidence.Source) {
 	var text strings.Builder
 	for i, part := range c.parts {
 		whole.Pages = append(whole.Pages, evidence.Page{Number: part.Page, Start: text.Len()})
-		whole.Unread = whole.Unread || part.Sight == document.FullSight
+		whole.Unread = whole.Unread || part.Pictured
 		text.WriteString(part.Text)
 		if part.Text != "" && i < len(c.parts)-1 {
 			text.WriteString(partBreak)
 		}
 	}
 	whole.Text = text.String()
-	// In a file that has no text at all, even a logo may be what is quoted.
-	whole.Unread = whole.Unread || (whole.Text == "" && c.item.file != nil)
 	return whole
 }
 
@@ -110,23 +152,30 @@ func (c *Content) Whole() evidence.Source {
 	return whole
 }
 
-// Sources returns where the quotes for a piece may be: in its own text, and in the other fields of a record.
+// Sources returns where the quotes for a piece may be: in its own text, in its pages as they can also
+// be read, in the header that it was given, and in the other fields of a record.
 func (c *Content) Sources(piece Piece) []evidence.Source {
-	if c.item.otherFields == "" {
-		return []evidence.Source{piece.Source}
+	sources := []evidence.Source{piece.Source}
+	for _, span := range piece.spans {
+		part := c.parts[span.part]
+		for _, text := range part.OtherOrders {
+			sources = append(sources, evidence.Source{Text: text, Pages: []evidence.Page{{Number: part.Page}}, Unplaced: true})
+		}
 	}
-	others := evidence.Source{Text: c.item.otherFields, Offset: utf8.RuneCountInString(c.item.text + partBreak)}
-	if strings.TrimSpace(piece.Text) == "" {
-		return []evidence.Source{others}
+	if piece.header != "" {
+		sources = append(sources, evidence.Source{Text: piece.header, Unplaced: true})
 	}
-	return []evidence.Source{piece.Source, others}
+	if c.item.otherFields != "" {
+		sources = append(sources, evidence.Source{Text: c.item.otherFields, Offset: utf8.RuneCountInString(c.item.text + partBreak)})
+	}
+	return sources
 }
 
 // Thumbnails returns small pictures of the first parts that have to be seen, up to most. omitted counts the others.
 func (c *Content) Thumbnails(ctx context.Context, most int) (pictures []review.Picture, omitted int, err error) {
 	var seen []int
 	for i, part := range c.parts {
-		if part.Sight == document.FullSight {
+		if part.Pictured && !part.Small {
 			seen = append(seen, i)
 		}
 	}

@@ -1,6 +1,7 @@
 package input
 
 import (
+	"archive/zip"
 	"bytes"
 	"context"
 	"crypto/sha256"
@@ -8,8 +9,10 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -25,6 +28,9 @@ type saved struct {
 	text  string // on the route asText
 	data  []byte // on the others, without any gzip round it
 	fault error
+	// foreign is what the parser would find, for a file that it could not tell from a message: HTML or RTF.
+	foreign       []document.Part
+	converterName string // the file's own, as far as a converter gets it
 }
 
 // route is how a file becomes text.
@@ -33,8 +39,7 @@ type route int
 const (
 	asText route = iota
 	byParser
-	byConverter         // which gets the file itself
-	byConverterUnpacked // which gets a copy of the data
+	byConverter
 )
 
 // fileItems yields as many items for each path as it did the first time. So mail
@@ -57,7 +62,7 @@ func (s *Source) fileItems(yield func(Item, error) bool) {
 			}
 		}
 		for ; n < want; n++ {
-			if !emit(saved{id: messageID(path, n+1), fault: unusable("no longer in its mailbox")}) {
+			if !emit(saved{id: messageID(path, n+1), fault: unusable("no longer in its mailbox or archive")}) {
 				return
 			}
 		}
@@ -67,7 +72,7 @@ func (s *Source) fileItems(yield func(Item, error) bool) {
 
 func messageID(path string, number int) string { return fmt.Sprintf("%s#%d", path, number) }
 
-// savedIn yields a file, or each of its messages.
+// savedIn yields a file, or each of its messages or members.
 func (s *Source) savedIn(path string) iter.Seq[saved] {
 	return func(yield func(saved) bool) {
 		file, err := s.openFile(path)
@@ -76,22 +81,83 @@ func (s *Source) savedIn(path string) iter.Seq[saved] {
 			return
 		}
 		defer file.Close()
-		content, err := document.Unpack(file)
-		switch {
-		case err != nil:
-			yield(saved{id: path, fault: err})
-		case content.Format != document.Mailbox:
-			yield(s.readSaved(path, content))
-		default:
-			number := 0
-			for message, err := range content.Messages() {
-				number++
-				if !yield(saved{id: messageID(path, number), route: byParser, data: message, fault: disk.Reason(err)}) {
-					return
-				}
-			}
+		u := unpacker{source: s, yield: yield, room: document.MaxUnpackedStream}
+		u.file(path, file, 0)
+	}
+}
+
+// unpacker yields what is in one file. Its methods report whether to go on.
+type unpacker struct {
+	source *Source
+	yield  func(saved) bool
+	room   int64 // for the members of archives
+}
+
+// file takes one that lies within so many archives.
+func (u *unpacker) file(id string, from io.Reader, depth int) bool {
+	const deepest = 3 // beyond which an archive is one item
+	s := u.source
+	content, err := document.Unpack(from)
+	if err == nil && content.Format == document.Mailbox {
+		return u.mailbox(id, content)
+	}
+	var data []byte
+	if err == nil {
+		data, err = content.All()
+	}
+	if err != nil {
+		return u.yield(saved{id: id, fault: disk.Reason(err)})
+	}
+	if content.Format == document.Office && s.config.Converter == nil && depth < deepest {
+		if archive := document.OpenArchive(data); archive != nil {
+			return u.archive(id, archive, depth)
 		}
 	}
+	file := s.route(id, content.Format, data)
+	file.converterName = filepath.Base(id)
+	if content.Packed || s.piped != nil {
+		file.converterName = nameForConverter(id)
+	}
+	return u.yield(file)
+}
+
+func (u *unpacker) mailbox(id string, content document.Stream) bool {
+	number := 0
+	for message, err := range content.Messages() {
+		number++
+		if !u.yield(saved{id: messageID(id, number), route: byParser, data: message, fault: disk.Reason(err)}) {
+			return false
+		}
+	}
+	return true
+}
+
+func (u *unpacker) archive(id string, archive *zip.Reader, depth int) bool {
+	isEmpty := true
+	for name, member := range document.Members(archive) {
+		isEmpty = false
+		memberID := id + "#" + strings.ToValidUTF8(name[:min(len(name), MaxID)], "")
+		u.room -= int64(min(member.UncompressedSize64, document.MaxFile))
+		if u.room < 0 {
+			u.yield(saved{id: memberID, fault: document.TooLarge("from here on, the archive unpacks to more than %d GiB; unpack it first", document.MaxUnpackedStream>>30)})
+			return false
+		}
+		if !u.member(memberID, member, depth+1) {
+			return false
+		}
+	}
+	if isEmpty {
+		return u.yield(saved{id: id, fault: errEmpty})
+	}
+	return true
+}
+
+func (u *unpacker) member(id string, member *zip.File, depth int) bool {
+	data, err := document.ReadMember(member)
+	if err != nil {
+		return u.yield(saved{id: id, fault: err})
+	}
+	return u.file(id, bytes.NewReader(data), depth)
 }
 
 func (s *Source) openFile(path string) (io.ReadCloser, error) {
@@ -110,31 +176,38 @@ func (s *Source) openFile(path string) (io.ReadCloser, error) {
 	return file, nil
 }
 
-// readSaved chooses a file's route.
-func (s *Source) readSaved(path string, content document.Stream) saved {
-	file := saved{id: path}
-	data, err := content.All()
-	if err != nil {
-		file.fault = disk.Reason(err)
-		return file
+// route chooses a file's. The user's converter comes before the parser, but for PDFs, pictures, mail, .docx and .xlsx.
+func (s *Source) route(id string, format document.Format, data []byte) saved {
+	hasConverter := s.config.Converter != nil
+	isParsedOffice := format == document.Office && (!hasConverter || document.IsOffice(data))
+	if isParsedOffice || slices.Contains([]document.Format{document.PDF, document.Image, document.Mail}, format) {
+		return saved{id: id, route: byParser, data: data}
 	}
-	if isParsed(content.Format, data) {
-		file.route = byParser
-		file.data = data
-		return file
-	}
-	file.text, file.fault = s.decode(data)
+	text, fault := s.decode(data)
 	switch {
-	case !s.converts(path, file.text, file.fault):
-		return file
-	case content.Packed || s.piped != nil:
-		return saved{id: path, route: byConverterUnpacked, data: data}
+	case s.converts(id, text, fault):
+		return saved{id: id, route: byConverter, data: data}
+	case hasConverter, errors.Is(fault, errEmpty):
+	case document.IsRTF(data):
+		return saved{id: id, route: byParser, data: data, text: text, foreign: []document.Part{{Kind: document.Foreign, Data: data, Legacy: document.LegacyText}}}
+	case isHTML(id, data) && !errors.Is(fault, ErrUnusable):
+		return saved{id: id, route: byParser, data: data, text: text, foreign: []document.Part{{Kind: document.Foreign, Data: data}}}
 	}
-	return saved{id: path, route: byConverter, data: data}
+	return saved{id: id, text: text, fault: fault}
 }
 
-func isParsed(format document.Format, data []byte) bool {
-	return slices.Contains([]document.Format{document.PDF, document.Image, document.Mail}, format) || (format == document.Office && document.IsOffice(data))
+var htmlStart = regexp.MustCompile(`(?is)^\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)*<(!doctype\s+html|html)\b`)
+
+// isHTML goes by a file's start. Markdown and XML can start with a tag of HTML too, so there the name decides.
+func isHTML(name string, data []byte) bool {
+	start := bytes.TrimLeft(bytes.ReplaceAll(data[:min(len(data), 4096)], []byte{0}, nil), "\ufeff\xff\xfe")
+	switch extension := extensionOf(name); {
+	case htmlStart.Match(start), slices.Contains([]string{".html", ".htm", ".xhtml"}, extension):
+		return true
+	case isNamedAsText(name), extension == ".xml":
+		return false
+	}
+	return strings.HasPrefix(http.DetectContentType(start), "text/html")
 }
 
 // decode reads what should be text.
@@ -143,7 +216,7 @@ func (s *Source) decode(data []byte) (string, error) {
 	if s.config.Chunk > 0 {
 		most = document.MaxText
 	}
-	text, err := s.config.Encoding.decode(data, most)
+	text, err := s.config.Encoding.asDeclared(data).decode(data, most)
 	if isBinary(err) {
 		err = fmt.Errorf("%w, or give --convert", err)
 	}
@@ -219,6 +292,13 @@ func (s *Source) fileItem(file saved) (Item, error) {
 	if err := s.prompt.checkFields(id, fields); err != nil {
 		return item, err
 	}
+	if file.foreign != nil && file.text != "" {
+		// Releases up to 0.2.0 sent the markup, and their rows have its key.
+		asMarkup := item
+		asMarkup.text = file.text
+		asMarkup, _ = s.withPrompt(asMarkup) // its fields have been checked
+		item.FormerIdentity = asMarkup.Identity
+	}
 	item.file = &file
 	s.hasDocuments = true
 	if file.route == byParser {
@@ -228,7 +308,7 @@ func (s *Source) fileItem(file saved) (Item, error) {
 	}
 	if slices.ContainsFunc(s.config.Copy, func(name string) bool { return strings.EqualFold(name, "text") }) {
 		// A fault shows when the item is read for its request.
-		if content, err := s.Read(context.Background(), item); err == nil {
+		if content, err := s.Read(context.Background(), item, Forever); err == nil {
 			fields["text"] = content.Whole().Text
 			item.Copied = fields.copied(s.config.Copy)
 		}
@@ -248,28 +328,4 @@ func (s *Source) identity(id string, content ...[]byte) string {
 		sum.Write(part)
 	}
 	return fmt.Sprintf("\x00%x", sum.Sum(nil))
-}
-
-// convert returns the converter's text for data. It runs the converter once for the same data, which may be slow or cost money.
-func (s *Source) convert(ctx context.Context, name string, how route, data []byte) (string, error) {
-	digest := fmt.Sprintf("%x", sha256.Sum256(data))
-	printed, err := s.converted.Get(digest)
-	if printed == nil {
-		if how == byConverter {
-			printed, err = s.config.Converter.File(ctx, name)
-		} else {
-			printed, err = s.config.Converter.Data(ctx, name, data)
-		}
-		if err == nil {
-			err = s.converted.Put(digest, printed)
-		}
-	}
-	if err != nil {
-		return "", err
-	}
-	text, err := s.config.Encoding.decode(bytes.TrimLeft(printed, "\n"), document.MaxText)
-	if err != nil {
-		err = fmt.Errorf("what --convert printed is %w", err)
-	}
-	return text, err
 }

@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/bmatcuk/doublestar/v4"
+
 	"github.com/agentrun/agentrun/internal/disk"
 )
 
@@ -87,7 +88,9 @@ func (f *finder) named(path string) error {
 	for _, entry := range entries {
 		child := filepath.Join(path, entry.Name())
 		if strings.HasPrefix(entry.Name(), ".") {
-			f.hidden++
+			if info, err := entry.Info(); err != nil || !f.isOwn(info) {
+				f.hidden++
+			}
 			continue
 		}
 		if entry.Type()&fs.ModeSymlink != 0 {
@@ -103,12 +106,16 @@ func (f *finder) named(path string) error {
 	return nil
 }
 
+func (f *finder) isOwn(info fs.FileInfo) bool {
+	return slices.ContainsFunc(f.own, func(own fs.FileInfo) bool { return os.SameFile(own, info) })
+}
+
 // add lists a file. One without info, such as a broken link, fails alone when it is read.
 func (f *finder) add(path string, info fs.FileInfo) error {
 	if !utf8.ValidString(path) {
 		return fmt.Errorf("the name %q is not UTF-8, so it cannot be an id; rename the file", path)
 	}
-	own := info != nil && slices.ContainsFunc(f.own, func(o fs.FileInfo) bool { return os.SameFile(o, info) })
+	own := info != nil && f.isOwn(info)
 	if !own && !f.seen[path] {
 		f.seen[path] = true
 		f.paths = append(f.paths, path)

@@ -8,9 +8,11 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"time"
 	"unicode/utf8"
 
 	"github.com/agentrun/agentrun/internal/batch/document"
+	"github.com/agentrun/agentrun/internal/batch/document/confine"
 )
 
 const (
@@ -19,6 +21,8 @@ const (
 	// MaxRecord is the most bytes in one record, used or not. Past it the end
 	// of the record is in doubt, so the whole file is refused.
 	MaxRecord = 64 << 20
+	// MaxPiped is the most bytes of standard input, or of another pipe.
+	MaxPiped = 4 << 30
 	// MaxID is the most bytes in an id.
 	MaxID = 4096
 )
@@ -34,6 +38,7 @@ type Config struct {
 	Paths   []string // files, folders and globs, or "-"
 	Records string   // a file of records, or "-"
 	IDField string
+	Sheet   string // of a workbook of records
 	// NoHeader says that a table's first row is a record. Its columns are column1, column2 and so on.
 	NoHeader bool
 	Encoding Encoding
@@ -44,6 +49,7 @@ type Config struct {
 	Stdin io.Reader
 
 	Converter *document.Converter // for the formats that are not built in; may be nil
+	Timeout   time.Duration       // for LibreOffice; 0 is none
 	Chunk     int                 // the most characters in a piece; 0 for whole items
 	NeedsText bool                // the text of the items is wanted apart from their prompts, for evidence or review
 	TakesPDF  bool                // the agent does
@@ -59,6 +65,8 @@ type Item struct {
 	Prompt string
 	// Identity is what the item's key is made from: its Prompt, if it has one. It is empty when there is a Fault.
 	Identity string
+	// FormerIdentity is the one that it had in earlier releases, if that was another.
+	FormerIdentity string
 
 	file        *saved // nil unless it has to be parsed or converted
 	text        string // otherwise the file's, or the longest field of the record that the prompt uses
@@ -80,15 +88,16 @@ type Source struct {
 	records      *records
 	piped        *records // standard input, if that is a document
 	hasDocuments bool
+	hasWorkbook  bool // of records
 
-	parser    document.Parser
-	converted Spool
+	parser      document.Parser
+	conversions *conversions
 }
 
 // Open finds the items. Standard input and pipes are read to their end, into a
 // temporary file that has no name.
 func Open(c Config, prompt *Template) (*Source, error) {
-	s := &Source{config: c, prompt: prompt, sendsContent: prompt.sendsContent(c.IDField), counts: map[string]int{}}
+	s := &Source{config: c, prompt: prompt, sendsContent: prompt.sendsContent(c.IDField), counts: map[string]int{}, conversions: newConversions()}
 	stdin := len(c.Paths) == 1 && c.Paths[0] == "-"
 	var err error
 	switch {
@@ -106,6 +115,12 @@ func Open(c Config, prompt *Template) (*Source, error) {
 		err = errors.New("--no-header needs --records; without that, each file is one item")
 	default:
 		err = s.findFiles(c.Paths, c.Skip)
+	}
+	if err == nil && c.Sheet != "" && !s.hasWorkbook {
+		err = errors.New("--sheet needs a workbook for --records")
+	}
+	if c.Converter != nil && !confine.Available() {
+		s.Warnings = append(s.Warnings, "this system has no sandbox, so --convert can reach the network and your files")
 	}
 	if err != nil {
 		s.Close()
@@ -136,7 +151,7 @@ func (s *Source) Close() {
 		}
 	}
 	s.parser.Close()
-	s.converted.Close()
+	s.conversions.close()
 }
 
 // Items yields the items in order. An error concerns the whole input and is

@@ -26,8 +26,9 @@ const (
 // Piece is what one request has of an item: all of it, or a chunk.
 type Piece struct {
 	chunk.Chunk
-	label string    // for the model, if it is a chunk
-	spans []stretch // nil if the item is all text
+	label  string    // for the model, if it is a chunk
+	header string    // of the table in the middle of which it begins
+	spans  []stretch // nil if the item is all text
 }
 
 // stretch is a page, a picture, or some of a part that is text.
@@ -60,8 +61,16 @@ func (c *Content) Pieces() ([]Piece, error) {
 	if len(pieces) > MaxChunks {
 		return nil, tooManyChunks()
 	}
-	for i := 0; len(pieces) > 1 && i < len(pieces); i++ {
+	if len(pieces) == 1 {
+		return pieces, nil
+	}
+	tables := chunk.FindTables(whole.Text)
+	for i, piece := range pieces {
 		pieces[i].label = fmt.Sprintf("[Part %d of %d]\n", i+1, len(pieces))
+		pieces[i].header = tables.HeaderFor(piece.Chunk)
+		if pieces[i].header != "" {
+			pieces[i].label += "[The header of a table that began in an earlier part:]\n" + pieces[i].header + "\n[This part:]\n"
+		}
 	}
 	return pieces, nil
 }
@@ -84,7 +93,7 @@ func (c *Content) atPages(whole evidence.Source, size int) (pieces []Piece) {
 	}
 	for _, r := range ranges {
 		piece := Piece{Chunk: r.Of(whole), spans: spans[r.First-1 : r.Last]}
-		piece.Unread = piece.Text == "" || slices.ContainsFunc(piece.spans, func(span stretch) bool { return c.parts[span.part].Sight == document.FullSight })
+		piece.Unread = slices.ContainsFunc(piece.spans, func(span stretch) bool { return c.parts[span.part].Pictured })
 		pieces = append(pieces, piece)
 	}
 	return pieces
@@ -114,7 +123,7 @@ func (c *Content) weight(span stretch, size int) int {
 	part := c.parts[span.part]
 	characters := utf8.RuneCountInString(span.text)
 	switch {
-	case part.Sight == document.FullSight:
+	case part.Pictured && !part.Small && characters == 0:
 		return max(pictureSize, size/picturesInChunk)
 	case part.Kind != document.Text:
 		return max(characters, size/pagesInChunk)
@@ -122,25 +131,41 @@ func (c *Content) weight(span stretch, size int) int {
 	return characters
 }
 
-// Request returns the prompt for a piece, and the files that go with it.
-func (c *Content) Request(ctx context.Context, piece Piece) (prompt string, attached []driver.Attachment, err error) {
-	if c.item.Prompt != "" {
-		return c.item.Prompt, nil, nil
+// Request is what is asked about a piece.
+type Request struct {
+	Prompt   string
+	Attached []driver.Attachment
+	Pictures []evidence.Picture // those of Attached that show more than the text has
+}
+
+// Request returns that for a piece.
+func (c *Content) Request(ctx context.Context, piece Piece) (r Request, err error) {
+	r = Request{Prompt: c.item.Prompt}
+	if r.Prompt != "" {
+		return r, nil
 	}
 	text := piece.Text
 	if piece.spans != nil {
 		renderings, err := c.renderings(ctx, piece.spans)
 		if err != nil {
-			return "", nil, err
+			return r, err
 		}
-		for _, rendering := range renderings {
-			attached = append(attached, rendering.Attachment)
+		for file, rendering := range renderings {
+			r.Attached = append(r.Attached, rendering.Attachment)
+			for i, part := range c.parts[rendering.First : rendering.Last+1] {
+				if part.Pictured {
+					r.Pictures = append(r.Pictures, evidence.Picture{File: file, Index: i, Page: part.Page})
+				}
+			}
 		}
 		text = c.describe(piece.spans, renderings)
 	}
-	prompt, err = c.item.render(piece.label + text)
-	return prompt, attached, err
+	r.Prompt, err = c.item.render(piece.label + text)
+	return r, err
 }
+
+// IsParsed reports whether the text comes from a parser or a converter, whose next version may cut it elsewhere.
+func (c *Content) IsParsed() bool { return c.item.file != nil }
 
 // Renderer returns the function that gives the item's prompt with another text in place of its own. It holds nothing of the content.
 func (c *Content) Renderer() func(text string) (string, error) { return c.item.render }
@@ -153,7 +178,7 @@ func (c *Content) renderings(ctx context.Context, spans []stretch) ([]document.R
 	var shown []int
 	for _, span := range spans {
 		part := c.parts[span.part]
-		if part.Sight != document.NoSight || (part.Kind == document.PDFPage && form == document.AsPDF) {
+		if part.Kind != document.Text {
 			shown = append(shown, span.part)
 		}
 	}

@@ -18,8 +18,8 @@ import (
 // errNoRecords means that a file which was given for its records is a document.
 var errNoRecords = errors.New("the file has no records")
 
-// unpack replaces the file of the records by one with their text, if it is gzip, or a workbook, whose first sheet becomes CSV.
-func (s *Source) unpack(r *records) (isWorkbook bool, err error) {
+// unpack replaces the file of the records by one with their text, if it is gzip, or a workbook, whose sheet becomes CSV.
+func (s *Source) unpack(r *records, mayBeDocument bool) (isWorkbook bool, err error) {
 	content, err := document.Unpack(io.NewSectionReader(r.file, 0, r.size))
 	switch {
 	case err != nil:
@@ -35,17 +35,33 @@ func (s *Source) unpack(r *records) (isWorkbook bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	if !document.IsOffice(data) || bytes.Contains(data, []byte("word/document")) {
+	if mayBeDocument && s.config.Sheet == "" && !isWorkbookFile(data) {
 		return false, errNoRecords
 	}
-	csv, notes, err := s.parser.Table(context.Background(), data)
+	ctx := context.Background()
+	table, err := s.parser.Table(ctx, data, s.config.Sheet)
+	if err == nil && len(table.Parts) > 0 && table.Parts[0].Kind == document.Foreign {
+		data, err = s.modernize(ctx, Forever, document.LegacySheet, data)
+		if err == nil {
+			table, err = s.parser.Table(ctx, data, s.config.Sheet)
+		}
+	}
 	if err != nil {
 		return false, err
 	}
-	for _, note := range notes {
+	for _, note := range table.Notes {
 		s.note(note)
 	}
+	csv := ""
+	for _, part := range table.Parts {
+		csv += part.Text
+	}
 	return true, r.replace(strings.NewReader(csv))
+}
+
+// isWorkbookFile goes by the names of members, which an archive stores uncompressed.
+func isWorkbookFile(data []byte) bool {
+	return bytes.Contains(data, []byte("xl/workbook.xml")) && document.OpenArchive(data) == nil
 }
 
 func (r *records) replace(text io.Reader) error {

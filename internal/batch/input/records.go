@@ -50,7 +50,7 @@ func (s *Source) openRecords(path string, mayBeDocument bool) (err error) {
 	}
 	s.records = r
 	r.fingerprint = fingerprintOf(path, r.file, r.size)
-	isWorkbook, err := s.unpack(r)
+	s.hasWorkbook, err = s.unpack(r, mayBeDocument)
 	switch {
 	case err == errNoRecords && mayBeDocument:
 		s.takeAsDocument()
@@ -58,7 +58,7 @@ func (s *Source) openRecords(path string, mayBeDocument bool) (err error) {
 	case err == errNoRecords:
 		return fmt.Errorf("%s is not JSON Lines, a JSON array, CSV, TSV or .xlsx; save it as text or CSV, or if it is one document give it without --records", r.name)
 	case err != nil:
-	case isWorkbook:
+	case s.hasWorkbook:
 		err = s.findLayout(".csv", false)
 	default:
 		err = s.findLayout(extensionOf(path), mayBeDocument)
@@ -148,6 +148,9 @@ func (s *Source) note(text string) {
 	}
 }
 
+// mostPiped is MaxPiped, but for a test.
+var mostPiped int64 = MaxPiped
+
 // seekable opens path, or copies it if it can be read only once.
 func seekable(path string, stdin io.Reader) (*os.File, int64, error) {
 	from := stdin
@@ -167,7 +170,10 @@ func seekable(path string, stdin io.Reader) (*os.File, int64, error) {
 		return nil, 0, fmt.Errorf("no temporary file to hold it (set TMPDIR): %w", disk.Reason(err))
 	}
 	os.Remove(spool.Name())
-	size, err := io.Copy(spool, from)
+	size, err := io.Copy(spool, io.LimitReader(from, mostPiped+1))
+	if size > mostPiped {
+		err = fmt.Errorf("it has more than the %d GiB that a pipe may bring; save it in a file", MaxPiped>>30)
+	}
 	if err != nil {
 		spool.Close()
 		return nil, 0, err

@@ -177,6 +177,9 @@ func layout(rows []row, comma rune, wanted []string) (*table, float64) {
 		}
 	}
 	t := &table{comma: comma, header: respell(rows[at].names(), wanted), headerLine: rows[at].line, titles: at, named: named > 0}
+	if below := rows[at+1:]; len(below) > 1 && isUnits(below[0].names(), below[1].names()) {
+		t.unitsLine = below[0].line
+	}
 	fitting := 0
 	for _, r := range rows[at:] {
 		if len(r.cells) == len(t.header) {

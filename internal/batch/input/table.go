@@ -23,7 +23,11 @@ type table struct {
 	named      bool     // the header has a field that the batch uses
 	renamed    []string // the new names of columns whose names came twice
 
-	blank, repeats skipped // in the last reading
+	unitsLine int // of the row of units below the header; 0 if there is none
+
+	// These are of the last reading.
+	blank, repeats, totals skipped
+	sums                   columnSums
 }
 
 // quoting is what a quote means in a table.
@@ -76,6 +80,12 @@ func (t *table) notes() (notes []string) {
 	}
 	if t.repeats.count > 0 {
 		notes = append(notes, fmt.Sprintf("left out as the header again: %s", t.repeats))
+	}
+	if t.unitsLine > 0 {
+		notes = append(notes, fmt.Sprintf("left out as the units of the columns: line %d", t.unitsLine))
+	}
+	if t.totals.count > 0 {
+		notes = append(notes, fmt.Sprintf("left out as totals: %s", t.totals))
 	}
 	if t.blank.count > 0 {
 		notes = append(notes, fmt.Sprintf("left out for having no values: %s", t.blank))
@@ -177,6 +187,8 @@ func (t *table) read(text io.Reader, yield func(record) bool) error {
 	next := t.rows(m)
 	t.blank = skipped{}
 	t.repeats = skipped{}
+	t.totals = skipped{}
+	t.sums = columnSums{}
 	for {
 		r, err := next()
 		if err == io.EOF {
@@ -189,6 +201,7 @@ func (t *table) read(text io.Reader, yield func(record) bool) error {
 		if t.skips(r) {
 			continue
 		}
+		t.sums.add(cells)
 		fields := make(object, len(t.header))
 		for i, cell := range cells {
 			switch {
@@ -211,12 +224,15 @@ func (t *table) read(text io.Reader, yield func(record) bool) error {
 // skips reports whether a row is no record, and keeps count of those that could be taken for one.
 func (t *table) skips(r row) bool {
 	switch {
-	case r.line == t.headerLine, r.line == 1 && t.sepLine:
+	case r.line == t.headerLine, r.line == t.unitsLine, r.line == 1 && t.sepLine:
 	case r.filled() == 0:
 		t.blank.add(r.line)
 	// The header comes again where files were joined. In one column, the same word is as likely a value.
 	case t.headerLine > 0 && len(t.saved) > 1 && slices.EqualFunc(r.names(), t.saved, strings.EqualFold):
 		t.repeats.add(r.line)
+	case t.sums.areIn(r.names()):
+		t.totals.add(r.line)
+		t.sums.endGroup()
 	default:
 		return false
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 	"unicode/utf8"
 
@@ -36,6 +37,24 @@ func ParseEncoding(name string) (Encoding, error) {
 		return Encoding{}, fmt.Errorf("--encoding %.100s: no such encoding; use a name such as windows-1252, iso-8859-2, shift_jis, gbk or utf-16le", name)
 	}
 	return Encoding{name, named}, nil
+}
+
+var declaredCharset = regexp.MustCompile(`(?i)(?:^\s*<\?xml[^>]*\bencoding|<meta\b[^>]*\bcharset)\s*=\s*["']?([\w.:-]+)`)
+
+// asDeclared returns the encoding that HTML or XML names for itself, or else e. A text in UTF-8 or UTF-16 shows that by its bytes.
+func (e Encoding) asDeclared(data []byte) Encoding {
+	start := bytes.TrimSpace(data[:min(len(data), 8<<10)])
+	if !bytes.HasPrefix(start, []byte("<")) {
+		return e
+	}
+	match := declaredCharset.FindSubmatch(start)
+	if match == nil || bytes.HasPrefix(bytes.ToLower(match[1]), []byte("utf")) {
+		return e
+	}
+	if declared, err := ParseEncoding(string(match[1])); err == nil {
+		return declared
+	}
+	return e
 }
 
 // The faults of a file that is not usable as text. Each is an [ErrUnusable].

@@ -92,6 +92,10 @@ type Material struct {
 	Attachments []driver.Attachment `json:"attachments,omitempty"`
 	// Sources are the texts in which quotes are looked up.
 	Sources []evidence.Source `json:"sources,omitempty"`
+	// Pictures are the attachments, and pages of them, in which quotes may be too.
+	Pictures []evidence.Picture `json:"pictures,omitempty"`
+	// Notes say what was left out of the item.
+	Notes []string `json:"notes,omitempty"`
 	// Partial says that the answer is not for the whole item, and so may lack values.
 	Partial bool `json:"partial,omitempty"`
 	// Settles has the chunks' answers, if the task is to decide between them. Its row then has the joined answer.
@@ -107,6 +111,8 @@ type Tally struct {
 	Usage    driver.Usage `json:"usage"`
 	CostUSD  *float64     `json:"cost_usd,omitempty"`
 	Feedback string       `json:"feedback,omitempty"` // goes after the prompt
+	// Doubted says that the model has been told of values in doubt, which it is only once.
+	Doubted bool `json:"doubted,omitempty"`
 }
 
 // Fail returns the row of a task that ends with this failure.

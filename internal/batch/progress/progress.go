@@ -29,7 +29,8 @@ type Totals struct {
 	Items   int // in all
 	Earlier int // answered before this run
 	Asked   int // put to the model in this run
-	OK      int
+	OK      int // with an answer, those for review included
+	Review  int // of Earlier and OK
 	Failed  map[driver.Class]int
 	Spent   results.Row // the usage and the cost of all rows
 	Elapsed time.Duration
@@ -48,7 +49,10 @@ func (t Totals) Left() int { return max(0, t.Items-t.Earlier-t.OK-t.Failures()) 
 
 // Summary returns the lines for the end of a run.
 func (t Totals) Summary() []string {
-	counts := fmt.Sprintf("%d of %d ok", t.Earlier+t.OK, t.Items)
+	counts := fmt.Sprintf("%d of %d ok", t.Earlier+t.OK-t.Review, t.Items)
+	if t.Review > 0 {
+		counts += fmt.Sprintf(", %d for review", t.Review)
+	}
 	if t.Earlier > 0 {
 		counts += fmt.Sprintf(" (%d from earlier runs)", t.Earlier)
 	}
@@ -177,8 +181,11 @@ func (m *Meter) Add(row results.Row) {
 			m.clear()
 			m.say(fmt.Sprintf("first failure of class %s: %s: %.300s", row.Error.Class, row.ID, strings.Join(strings.Fields(row.Error.Message), " ")))
 		}
-	} else if row.Status == results.OK {
+	} else if row.Status != "" {
 		t.OK++
+	}
+	if row.Status == results.Review {
+		t.Review++
 	}
 	t.Spent = t.Spent.Plus(row)
 }

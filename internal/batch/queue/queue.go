@@ -33,6 +33,8 @@ type Config struct {
 	Record func(results.Row) error
 	// FollowUps, if set, returns the tasks that have arisen from the rows so far. They go before the fresh ones.
 	FollowUps func() ([]job.Task, error)
+	// EndTasks, if set, makes the sequence of tasks end with an error, if it is waiting for its next one.
+	EndTasks func()
 	// FailedBefore reports whether an earlier run failed at the task.
 	FailedBefore func(job.Task) bool
 	// Paused announces a pause, and the concurrency after it.
@@ -81,23 +83,21 @@ func Run(ctx context.Context, tasks iter.Seq2[job.Task, error], c Config) *diag.
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	q := &queue{Config: c, pace: NewPace(c.Jobs), streaks: NewStreaks()}
-	next, release := iter.Pull2(tasks)
-	defer release()
-	fresh, err, more := next()
+	incoming := readAhead(tasks)
+	var fresh *job.Task
 	finished := make(chan attempt)
 	cancelled := ctx.Done()
 	for {
-		if err != nil { // more is still true, so the run ends as stopped
-			q.halt(&diag.Problem{Message: err.Error()}, false)
-		}
 		q.takeFollowUps()
 		q.checkInterrupt(ctx)
 		var wake <-chan time.Time
-		hasWork := more || len(q.waiting) > 0
+		hasWork := fresh != nil || len(q.waiting) > 0
 		if hasWork && q.mayStart() {
-			takeFresh := more && q.prefersFresh()
-			w := waiting{task: fresh}
-			if !takeFresh {
+			takeFresh := fresh != nil && q.prefersFresh()
+			var w waiting
+			if takeFresh {
+				w.task = *fresh
+			} else {
 				w = q.waiting[0]
 			}
 			if wait := max(time.Until(q.resume), time.Until(w.due)); wait > 0 {
@@ -106,17 +106,33 @@ func Run(ctx context.Context, tasks iter.Seq2[job.Task, error], c Config) *diag.
 				q.running++
 				go q.try(ctx, attempt{waiting: w, pauses: q.pauses}, finished)
 				if takeFresh {
-					fresh, err, more = next()
+					fresh = nil
 				} else {
 					q.waiting = slices.Delete(q.waiting, 0, 1)
 				}
 				continue
 			}
 		}
-		if q.running == 0 && wake == nil {
-			return q.end(more)
+		var next <-chan nextTask
+		if fresh == nil && q.stop == nil {
+			next = incoming.tasks
+		}
+		if q.running == 0 && wake == nil && next == nil {
+			more := incoming.end(q.EndTasks)
+			return q.end(more || fresh != nil)
 		}
 		select {
+		case n, isOpen := <-next:
+			switch {
+			case !isOpen:
+				incoming.tasks = nil
+			case n.err != nil:
+				q.checkInterrupt(ctx)
+				q.dropped = true
+				q.halt(&diag.Problem{Message: n.err.Error()}, false)
+			default:
+				fresh = &n.task
+			}
 		case a := <-finished:
 			q.running--
 			q.takeResult(a)
@@ -128,6 +144,49 @@ func Run(ctx context.Context, tasks iter.Seq2[job.Task, error], c Config) *diag.
 			cancel()
 		}
 	}
+}
+
+// reader takes tasks from a sequence beside the queue, which so goes on while the next one is being prepared.
+type reader struct {
+	tasks chan nextTask // nil once it has been seen closed
+	quit  chan struct{}
+}
+
+type nextTask struct {
+	task job.Task
+	err  error
+}
+
+func readAhead(sequence iter.Seq2[job.Task, error]) *reader {
+	tasks := make(chan nextTask)
+	r := &reader{tasks: tasks, quit: make(chan struct{})}
+	go func() {
+		defer close(tasks)
+		for task, err := range sequence {
+			tasks <- nextTask{task, err}
+			select {
+			case <-r.quit:
+				return
+			default:
+			}
+		}
+	}()
+	return r
+}
+
+// end returns once the sequence has ended, and reports whether it had more.
+func (r *reader) end(endTasks func()) (more bool) {
+	if r.tasks == nil {
+		return false
+	}
+	close(r.quit)
+	if endTasks != nil {
+		endTasks()
+	}
+	for range r.tasks {
+		more = true
+	}
+	return more
 }
 
 func (q *queue) mayStart() bool { return q.stop == nil && q.running < q.pace.Allowed() }
@@ -148,7 +207,7 @@ func (q *queue) takeFollowUps() {
 	tasks, err := q.FollowUps()
 	if err != nil {
 		q.dropped = true
-		q.halt(&diag.Problem{Message: "cannot write a row: " + err.Error()}, true)
+		q.halt(stopFor(err), true)
 	}
 	for _, task := range tasks {
 		q.wait(waiting{task: task, due: time.Now()})
@@ -194,14 +253,28 @@ func (q *queue) try(ctx context.Context, a attempt, finished chan<- attempt) {
 		a.stop = &diag.Problem{Message: err.Error()}
 	} else if a.outcome.Final() {
 		if err := q.Record(a.outcome.Row); err != nil {
-			a.stop = &diag.Problem{Message: "cannot write a row: " + err.Error()}
-			if !errors.Is(err, syscall.EPIPE) {
-				a.stop.Fix = "make room on the disk; the rows so far are safe"
-			}
+			a.stop = stopFor(err)
 		}
 	}
 	finished <- a
 }
+
+// stopFor explains an error of Record.
+func stopFor(err error) *diag.Problem {
+	if refusal, isRefusal := errors.AsType[Refusal](err); isRefusal {
+		return &refusal.Problem
+	}
+	stop := &diag.Problem{Message: "cannot write a row: " + err.Error()}
+	if !errors.Is(err, syscall.EPIPE) {
+		stop.Fix = "make room on the disk; the rows so far are safe"
+	}
+	return stop
+}
+
+// Refusal is the error of a Record that will not take a row, so that the run must stop.
+type Refusal struct{ Problem diag.Problem }
+
+func (r Refusal) Error() string { return r.Problem.Message }
 
 func (q *queue) takeResult(a attempt) {
 	if a.stop != nil {

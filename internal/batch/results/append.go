@@ -17,15 +17,23 @@ func (f *File) Append(row Row) error {
 	return f.file.Sync()
 }
 
-func (f *File) write(row Row) error {
+func lineOf(row Row) ([]byte, error) {
 	row.V = 1
 	line, err := jsontree.Marshal(row)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	line = append(PrintableJSON(line), '\n')
 	if len(line) >= MaxRow {
-		return fmt.Errorf("the row of %q is larger than %d GiB", row.ID, MaxRow>>30)
+		return nil, fmt.Errorf("the row of %q is larger than %d GiB", row.ID, MaxRow>>30)
+	}
+	return line, nil
+}
+
+func (f *File) write(row Row) error {
+	line, err := lineOf(row)
+	if err != nil {
+		return err
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -33,7 +41,7 @@ func (f *File) write(row Row) error {
 		return f.broken
 	}
 	if f.readOnly {
-		f.note(row.ID, row.Key, row.Status == OK, span{})
+		f.note(row.ID, row.Key, isAnswer(row.Status), span{})
 		return nil
 	}
 	if _, err := f.file.WriteAt(line, f.size); err != nil {
@@ -42,7 +50,7 @@ func (f *File) write(row Row) error {
 		}
 		return err
 	}
-	f.note(row.ID, row.Key, row.Status == OK, span{f.size, int64(len(line))})
+	f.note(row.ID, row.Key, isAnswer(row.Status), span{f.size, int64(len(line))})
 	f.size += int64(len(line))
 	return nil
 }

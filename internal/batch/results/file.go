@@ -46,6 +46,7 @@ type File struct {
 	answers   map[digest]stored // by key
 	kept      *os.File          // nil if there are no kept answers
 	keptCount int
+	setAside  []Row   // the answers of this run that go straight to the kept ones
 	order     []int32 // the entries that were placed, in input order
 	broken    error   // a failed write that could not be undone, or a failed flush
 	printed   int     // the start of order that Print has passed
@@ -68,7 +69,7 @@ type entry struct {
 	span              // zero while the item has no row
 	key        digest // of the row
 	wanted     digest // the key of the item, once it is placed
-	ok, placed bool
+	ok, placed bool   // ok says that the row has an answer
 }
 
 // current reports whether e has a row for its item as that is now.
@@ -198,7 +199,7 @@ type head struct {
 
 func (h head) isOfRow() bool {
 	isNamed := h.ID != nil && h.Key != ""
-	hasStatus := h.Status == OK || h.Status == Failed
+	hasStatus := isAnswer(h.Status) || h.Status == Failed
 	return h.V == 1 && isNamed && hasStatus
 }
 
@@ -232,8 +233,8 @@ func (f *File) load() error {
 				}
 				at.length++
 			}
-			f.note(*h.ID, h.Key, h.Status == OK, at)
-			if h.Status == OK {
+			f.note(*h.ID, h.Key, isAnswer(h.Status), at)
+			if isAnswer(h.Status) {
 				f.noteAnswer(h, at)
 			}
 		case whole && len(bytes.TrimSpace(text)) == 0:
@@ -316,7 +317,7 @@ func (f *File) Place(id, key string) {
 	}
 }
 
-// Done reports whether id has an ok row with this key.
+// Done reports whether id has an answer with this key.
 func (f *File) Done(id, key string) bool { return f.has(id, key, true) }
 
 // Failed reports whether id has a failed row with this key.

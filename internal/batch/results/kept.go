@@ -13,7 +13,7 @@ import (
 // which are no longer among its rows. A run takes one back when its item returns.
 func KeptPath(path string) string { return path + ".kept" }
 
-// stored is an ok row that was on disk when the run began.
+// stored is an answer that was on disk when the run began.
 type stored struct {
 	span
 	kept    bool // it is in the file of kept answers
@@ -49,10 +49,10 @@ func (f *File) source(a stored) *io.SectionReader {
 // Recall is Done, except that it also takes an earlier answer with this key: from
 // another id, as when a file was renamed or records have moved, or from those that
 // were kept. It comes after every Place and before Finish.
-func (f *File) Recall(id, key string) (bool, error) { return f.Adopt(id, key, key) }
+func (f *File) Recall(id, key string) (bool, error) { return f.Adopt(id, key, key, nil) }
 
-// Adopt is Recall for an answer that was stored under the key former.
-func (f *File) Adopt(id, key, former string) (bool, error) {
+// Adopt is Recall for an answer that was stored under the key former, and that suits. A nil suits takes any.
+func (f *File) Adopt(id, key, former string, suits func(Row) bool) (bool, error) {
 	if f.Done(id, key) {
 		return true, nil
 	}
@@ -61,7 +61,7 @@ func (f *File) Adopt(id, key, former string) (bool, error) {
 		return false, nil
 	}
 	row, err := readRow(f.source(a))
-	if err != nil {
+	if err != nil || (suits != nil && !suits(row)) {
 		return false, err
 	}
 	if a.claimed {
@@ -76,6 +76,13 @@ func (f *File) Adopt(id, key, former string) (bool, error) {
 	f.answers[digestOf(former)] = a
 	// No sync: until Finish, which syncs, the row that was copied is still there.
 	return true, f.write(row)
+}
+
+// SetAside has Finish put an answer among the kept ones, and not among the rows.
+func (f *File) SetAside(row Row) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.setAside = append(f.setAside, row)
 }
 
 // DropMoved removes, now and in Finish, each row that no item has any more if an
@@ -143,6 +150,7 @@ func (f *File) keepDisplaced(rows []*entry) error {
 	}
 	answers := slices.SortedFunc(maps.Values(displaced), func(a, b stored) int { return cmp.Compare(a.offset, b.offset) })
 	f.Displaced = len(slices.DeleteFunc(slices.Clone(answers), func(a stored) bool { return a.kept }))
+	f.Displaced += len(f.setAside)
 	if f.Displaced == 0 && len(answers) == f.keptCount {
 		return nil
 	}
@@ -151,12 +159,21 @@ func (f *File) keepDisplaced(rows []*entry) error {
 		return err
 	}
 	at := f.at.beside(KeptPath)
-	if len(answers) == 0 {
+	if len(answers)+len(f.setAside) == 0 {
 		return removeRows(at)
 	}
 	file, err := at.replace(f.file, func(w io.Writer) error {
 		for _, a := range answers {
 			if _, err := io.Copy(w, f.source(a)); err != nil {
+				return err
+			}
+		}
+		for _, row := range f.setAside {
+			line, err := lineOf(row)
+			if err == nil {
+				_, err = w.Write(line)
+			}
+			if err != nil {
 				return err
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -19,6 +20,7 @@ import (
 // The values of [Row.Status].
 const (
 	OK     = "ok"
+	Review = "review" // the answer is kept, and a person must look at it
 	Failed = "failed"
 )
 
@@ -27,6 +29,7 @@ type Row struct {
 	V        int             `json:"v"` // set by [File.Append]
 	ID       string          `json:"id"`
 	Status   string          `json:"status"`
+	Reasons  []string        `json:"reasons,omitempty"` // for Review
 	Output   json.RawMessage `json:"output"`
 	Error    *Error          `json:"error"`
 	Attempts int             `json:"attempts"`
@@ -39,6 +42,23 @@ type Row struct {
 	Notes    []string        `json:"notes,omitempty"` // what was left out of the item, or guessed
 	// Key stands for all that decides the answer: content, prompt, schema and model.
 	Key string `json:"key"`
+}
+
+func isAnswer(status string) bool { return status == OK || status == Review }
+
+// Judged returns a row that has an answer with its status and its reasons. They follow from the rest
+// of the row alone, so they can be worked out again whenever that changes.
+func (r Row) Judged() Row {
+	r.Reasons = nil
+	if r.Error != nil {
+		return r
+	}
+	r.Reasons = slices.Concat(r.Notes, r.Evidence.Reasons())
+	r.Status = OK
+	if len(r.Reasons) > 0 {
+		r.Status = Review
+	}
+	return r
 }
 
 // Error says why an item failed.

@@ -17,6 +17,8 @@ const (
 	lastColumns  = "error_class,error_message,attempts,cost_usd"
 	// noteColumn is there only if a row is not that of an item as it is now.
 	noteColumn = "row_note"
+	// reasonsColumn is there only if a row is for review.
+	reasonsColumn = "reasons"
 )
 
 // maxColumns is the most fields that get a column each. Output with more goes
@@ -31,12 +33,13 @@ type Table struct {
 	// Warnings say what the table could not show as it was asked to.
 	Warnings []string
 
-	file    *File
-	rows    []*entry
-	explode string
-	inputs  columns
-	outputs columns // none if the output has one column
-	noted   bool
+	file     *File
+	rows     []*entry
+	explode  string
+	inputs   columns
+	outputs  columns // none if the output has one column
+	noted    bool
+	reviewed bool
 }
 
 // columns is names in the order in which they first appear.
@@ -90,6 +93,7 @@ func (f *File) Table(explode string) (*Table, error) {
 		if err != nil {
 			return nil, err
 		}
+		t.reviewed = t.reviewed || row.Reasons != nil
 		t.inputs.add(fieldsOf(treeOf(row.Input)))
 		if !e.ok || oneColumn {
 			continue
@@ -130,10 +134,14 @@ func (e *entry) note() string {
 }
 
 func (t *Table) header() []*jsontree.Value {
-	fixed := strings.Split(firstColumns+","+lastColumns, ",")
-	if t.noted {
-		fixed = append(fixed, noteColumn)
+	var occasional []string
+	if t.reviewed {
+		occasional = append(occasional, reasonsColumn)
 	}
+	if t.noted {
+		occasional = append(occasional, noteColumn)
+	}
+	fixed := append(strings.Split(firstColumns+","+lastColumns, ","), occasional...)
 	outputs := slices.Clone(t.outputs.names)
 	if outputs == nil {
 		outputs = []string{"output"}
@@ -149,11 +157,8 @@ func (t *Table) header() []*jsontree.Value {
 			outputs[i] = "output." + name
 		}
 	}
-	if t.noted {
-		outputs = append(outputs, noteColumn)
-	}
 	var cells []*jsontree.Value
-	for _, name := range slices.Concat(strings.Split(firstColumns, ","), inputs, outputs, strings.Split(lastColumns, ",")) {
+	for _, name := range slices.Concat(strings.Split(firstColumns, ","), inputs, outputs, occasional, strings.Split(lastColumns, ",")) {
 		cells = append(cells, jsontree.NewString(strings.ReplaceAll(name, "\n", " ")))
 	}
 	return cells
@@ -181,6 +186,9 @@ func (t *Table) eachLine(write func([]*jsontree.Value) error) error {
 func (t *Table) linesOf(row Row, note string) (lines [][]*jsontree.Value) {
 	before := append([]*jsontree.Value{jsontree.NewString(row.ID), jsontree.NewString(row.Status)}, t.inputs.cells(fieldsOf(treeOf(row.Input)))...)
 	var after []*jsontree.Value
+	if t.reviewed {
+		after = append(after, jsontree.NewString(strings.Join(row.Reasons, "; ")))
+	}
 	if t.noted {
 		after = append(after, jsontree.NewString(note))
 	}

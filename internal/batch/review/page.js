@@ -80,7 +80,7 @@ function showTableFrom(first) {
   const shown = matching.slice(first, first + ROWS_PER_PAGE);
   const lines = shown.map((row, i) => {
     const line = element("tr", "");
-    const status = element("td", row.status === "ok" ? "good" : "bad", row.status);
+    const status = element("td", { ok: "good", review: "doubt" }[row.status] ?? "bad", row.status);
     line.append(element("td", "", row.id), status, quotesCell(row), element("td", "", row.gist));
     line.addEventListener("click", () => focusRow(first + i));
     return line;
@@ -129,6 +129,8 @@ function showDetail(id, detail) {
 function verdict(evidence) {
   if (evidence.found === null) return element("div", "verdict doubt", "? not checked");
   if (!evidence.found) return element("div", "verdict bad", "✗ not in the source");
+  if (evidence.doubt) return element("div", "verdict doubt", `? ${evidence.doubt}`);
+  if (evidence.check === "derived") return element("div", "verdict good", "✓ quote found; the value is worked out from it");
   return element("div", "verdict good", evidence.page ? `✓ found on page ${evidence.page}` : "✓ found");
 }
 
@@ -161,7 +163,7 @@ function focusValue(index) {
 
 function caveats({ source, notes = [] }) {
   const lines = notes.map((note) => `Note: ${note}`);
-  if (source.unread) lines.push("Scans and pictures have no text, so quotes from them cannot be checked or marked.");
+  if (source.unread) lines.push("Quotes from scans and pictures are not marked.");
   if (source.kept < source.length) lines.push(`This page keeps ${count(source.kept)} of the text's ${count(source.length)} characters.`);
   return lines;
 }

@@ -20,14 +20,15 @@ func sampleRows(t *testing.T) []Row {
 	invoice.Source.Text = firstPage + "Total 79.90 EUR\nAccount 9007199254740993\n"
 	invoice.Source.Pages = []evidence.Page{{Number: 1}, {Number: 2, Start: len(firstPage)}}
 	quotes := map[string]string{"/number": "invoice P-1041", "/lines/0/name": "recycled paper", "/total": "Total 79.90", "/account": "9007199254740993"}
-	var err error
-	invoice.Evidence, err = evidence.Check(evidence.Answer{Output: invoice.Output, Quotes: quotes}, invoice.Source)
+	found, err := evidence.Checker{Sources: []evidence.Source{invoice.Source}}.Check(evidence.Answer{Output: invoice.Output, Quotes: quotes})
 	must(t, err)
+	invoice.Evidence = found.Evidence
 
 	scan := Row{ID: "inbox/scan.pdf", Status: "ok", Output: []byte(`["signed","stamped"]`)}
 	scan.Source = evidence.Source{Text: strings.Repeat("some text\n", 6000) + "signed", Unread: true}
-	scan.Evidence, err = evidence.Check(evidence.Answer{Output: scan.Output, Quotes: map[string]string{"/0": "signed", "/1": "stamped"}}, scan.Source)
+	found, err = evidence.Checker{Sources: []evidence.Source{scan.Source}}.Check(evidence.Answer{Output: scan.Output, Quotes: map[string]string{"/0": "signed", "/1": "stamped"}})
 	must(t, err)
+	scan.Evidence = found.Evidence
 
 	rows := []Row{invoice, {ID: hostile, Status: "failed", Error: hostile, Source: evidence.Source{Text: hostile}}, scan}
 	for len(rows) < 10_000 {

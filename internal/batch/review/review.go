@@ -7,6 +7,7 @@ package review
 
 import (
 	"bufio"
+	"cmp"
 	"crypto/sha256"
 	_ "embed" // for the page's three files
 	"encoding/base64"
@@ -50,7 +51,8 @@ type Row struct {
 	Evidence evidence.Set
 	Source   evidence.Source // of the whole document
 	Pictures []Picture       // of its scanned pages and photos
-	Notes    []string        // what was left out, of the item or of this page
+	Reasons  []string        // why a person must look
+	Notes    []string        // what was left out of this page
 }
 
 // Picture shows a part of a document that has no text.
@@ -74,7 +76,7 @@ func Write(w io.Writer, title string, rows iter.Seq2[Row, error]) error {
 		if kept >= MaxAllSources {
 			limit = MaxLateSource
 		}
-		shown := detail{Error: row.Error, Values: valuesOf(row), Source: excerptOf(row.Source, row.Evidence, limit), Pictures: row.Pictures, Notes: row.Notes}
+		shown := detail{Error: cmp.Or(row.Error, strings.Join(row.Reasons, "\n")), Values: valuesOf(row), Source: excerptOf(row.Source, row.Evidence, limit), Pictures: row.Pictures, Notes: row.Notes}
 		kept += shown.Source.Kept
 		if err := writeData(out, "summary", summaryOf(row, shown.Values)); err != nil {
 			return err
@@ -149,7 +151,7 @@ type value struct {
 const gistLength = 160
 
 func summaryOf(row Row, values []value) summary {
-	gist := row.Error
+	gist := cmp.Or(row.Error, strings.Join(row.Reasons, "; "))
 	if gist == "" {
 		var texts []string
 		for _, v := range values[:min(len(values), gistLength)] {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/disk"
+	"github.com/agentrun/agentrun/launcher"
 )
 
 // This file holds attempts back for the sake of the account that pays for them.
@@ -41,46 +42,65 @@ func (o *overagePause) failure(now time.Time) *driver.Failure {
 }
 
 const (
-	// renewalMargin is how long after its start an attempt may make its request.
-	renewalMargin = 10 * time.Second
-	// maxRenewal is how long the others wait for an attempt to renew the login.
-	maxRenewal  = 30 * time.Second
-	renewalPoll = 20 * time.Millisecond
+	// renewalLead is how long before the agent would renew a login the pool does, so that no attempt is under way by then.
+	renewalLead = 30 * time.Minute
+	// maxRenewal is how long that may take, and how soon it is tried again if it fails.
+	maxRenewal = time.Minute
 )
 
-// awaitTurnToRenew returns at once unless the login is due. Then it lets one attempt through, in all the batches
-// on this machine, and holds the others until that one has renewed it. The caller calls done after its attempt.
-func awaitTurnToRenew(ctx context.Context, login *driver.Login) (done func(), err error) {
+// renewLogin renews one that will soon be due, once for all the batches on this machine. The
+// agent's processes then find the new token when they look for it. Each would renew it otherwise.
+func (p *Pool) renewLogin(ctx context.Context) error {
+	const poll = 20 * time.Millisecond
+	login := p.Plan.Login
+	if login == nil {
+		return nil
+	}
+	p.renewing.Lock()
+	defer p.renewing.Unlock()
 	isDue := func() bool {
 		due := login.Due()
-		return !due.IsZero() && time.Until(due) < renewalMargin
+		return !due.IsZero() && time.Until(due) < renewalLead
 	}
-	if login == nil || !isDue() {
-		return func() {}, nil
+	if time.Now().Before(p.nextRenewal) || !isDue() {
+		return nil
 	}
 	folder, err := os.Open(login.Folder)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	// Where there are no locks, the attempts go on as they would without.
-	for err == nil && disk.TryLock(folder) == syscall.EWOULDBLOCK {
-		err = sleep(ctx, renewalPoll)
-	}
-	if err == nil && isDue() {
-		err = sleep(ctx, time.Until(login.Due())) // any sooner, the agent would not renew it
-	}
-	turn, done := context.WithTimeout(ctx, maxRenewal)
-	go func() {
-		defer folder.Close()
-		// While the agent writes the login, it reads as none.
-		for turn.Err() == nil && (isDue() || login.Due().IsZero()) {
-			_ = sleep(turn, renewalPoll)
+	defer folder.Close()
+	for disk.TryLock(folder) == syscall.EWOULDBLOCK {
+		if err := sleep(ctx, poll); err != nil {
+			return err
 		}
-	}()
-	if err != nil {
-		done()
 	}
-	return done, err
+	if isDue() {
+		_ = p.askToRenew(ctx) // if it fails, the attempt meets the cause and reports it
+	}
+	// A token that lasts for less than the lead is not renewed for every item.
+	p.nextRenewal = time.Now().Add(max(time.Until(login.Due())/2, maxRenewal))
+	return ctx.Err()
+}
+
+func (p *Pool) askToRenew(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, maxRenewal)
+	defer cancel()
+	request := p.request
+	request.Args = p.Plan.Login.Args
+	launch, err := launcher.Prepare(ctx, request)
+	if err != nil {
+		return err
+	}
+	started, err := sessionsOf(launch)(ctx)
+	if err != nil {
+		return err
+	}
+	defer started.out.Close()
+	err = p.Plan.Login.Renew(driver.Conn{In: started.in, Out: started.out})
+	started.in.Close() // at which it exits, with the login written
+	started.wait()
+	return err
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

@@ -27,11 +27,9 @@ func (p *Pool) ask(ctx context.Context, prompt string, attached []driver.Attachm
 		}
 	}
 	defer p.gate.open() // also if the first process never wrote, or never started
-	renewed, err := awaitTurnToRenew(ctx, p.Plan.Login)
-	if err != nil {
+	if err := p.renewLogin(ctx); err != nil {
 		return driver.Reply{}, err
 	}
-	defer renewed()
 	if limit := p.overage.failure(time.Now()); limit != nil {
 		return driver.Reply{Failure: limit}, nil
 	}

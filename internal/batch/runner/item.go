@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"strings"
 	"time"
 
@@ -40,16 +41,21 @@ func (p *Pool) Try(ctx context.Context, task job.Task) (job.Outcome, error) {
 	if err != nil {
 		return job.Outcome{}, err
 	}
-	outcome := p.judge(task, reply, time.Now())
+	outcome := p.judge(ctx, task, reply, time.Now())
 	outcome.Row.Model = cmp.Or(reply.Model, p.Plan.Model)
 	return outcome, nil
 }
 
 // judge decides what a reply means for its task.
-func (p *Pool) judge(task job.Task, reply driver.Reply, now time.Time) job.Outcome {
-	found := p.contract.check(task, reply, p.Plan.Restore)
+func (p *Pool) judge(ctx context.Context, task job.Task, reply driver.Reply, now time.Time) job.Outcome {
+	found := p.contract.check(task, reply, p.Plan.Restore, ReadPictures(ctx, &p.ocr, task.Attachments, task.Pictures))
 	failure := found.failure
 	tally := &task.Tally
+	mayRemark := !tally.Doubted && tally.Attempts < p.job.Retries
+	if failure == nil && found.remarks != "" && mayRemark {
+		failure = &results.Error{Class: driver.Unsupported, Message: found.remarks}
+		tally.Doubted = true
+	}
 	tally.Usage = tally.Usage.Plus(reply.Usage)
 	if p.priced {
 		tally.CostUSD = new(results.AddCosts(task.Row().Cost(), reply.Cost))
@@ -59,10 +65,10 @@ func (p *Pool) judge(task job.Task, reply driver.Reply, now time.Time) job.Outco
 	}
 	if failure == nil {
 		row := task.Row()
-		row.Status = results.OK
 		row.Output = found.output
 		row.Evidence = found.evidence
-		return job.Outcome{Row: row, Tally: *tally}
+		row.Notes = task.Notes
+		return job.Outcome{Row: row.Judged(), Tally: *tally}
 	}
 	if failure.Class != driver.InvalidOutput && failure.Class != driver.Unsupported { // whose lists of faults have their own bounds
 		failure.Message = clip(failure.Message)
@@ -163,6 +169,7 @@ type finding struct {
 	output   json.RawMessage
 	evidence evidence.Set
 	failure  *results.Error
+	remarks  string // on the values in doubt, for the model
 }
 
 func invalid(err error) finding {
@@ -170,7 +177,7 @@ func invalid(err error) finding {
 }
 
 // check returns the output of a whole, valid answer, or else why there is none. restore is the plan's Restore.
-func (c contract) check(task job.Task, reply driver.Reply, restore func(json.RawMessage) json.RawMessage) finding {
+func (c contract) check(task job.Task, reply driver.Reply, restore func(json.RawMessage) json.RawMessage, pictures iter.Seq[evidence.Reading]) finding {
 	switch {
 	case reply.Failure != nil:
 		return finding{failure: &results.Error{Class: reply.Failure.Class, Message: reply.Failure.Message}}
@@ -184,12 +191,16 @@ func (c contract) check(task job.Task, reply driver.Reply, restore func(json.Raw
 	if task.Settles != nil {
 		return c.settle(task.Settles, answer)
 	}
-	found := finding{output: answer.Output}
-	if c.quotes {
-		found.evidence, err = evidence.Check(answer, task.Sources...)
+	if !c.quotes {
+		return finding{output: answer.Output}
 	}
+	checked, err := evidence.Checker{Schema: c.user, Sources: task.Sources, Pictures: pictures}.Check(answer)
 	if err != nil {
-		found.failure = &results.Error{Class: driver.Unsupported, Message: err.Error()}
+		return invalid(err)
+	}
+	found := finding{output: answer.Output, evidence: checked.Evidence, remarks: checked.Remarks}
+	if checked.Faults != "" {
+		found.failure = &results.Error{Class: driver.Unsupported, Message: checked.Faults}
 	}
 	return found
 }
@@ -228,7 +239,8 @@ func (c contract) settle(parts []chunk.Part, answer evidence.Answer) finding {
 		for _, part := range parts {
 			sources = append(sources, part.Chunk.Source)
 		}
-		found, _ = evidence.Check(answer, sources...) // Settle knows which values need a quote of their own
+		checked, _ := evidence.Checker{Schema: c.user, Sources: sources}.Check(answer) // Settle knows which values need a quote of their own
+		found = checked.Evidence
 	}
 	if err := joined.Settle(answer.Output, found); err != nil {
 		return invalid(err)

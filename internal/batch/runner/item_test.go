@@ -23,14 +23,14 @@ func TestWhichFailuresAreTriedAgain(t *testing.T) {
 	} {
 		p := Pool{job: job.Job{Retries: 1}}
 		reply := driver.Reply{Failure: &driver.Failure{Class: class}}
-		first := p.judge(job.Task{}, reply, time.Now())
+		first := p.judge(t.Context(), job.Task{}, reply, time.Now())
 		got := never
 		if first.Retry && first.Delay > 0 {
 			got = later
 		} else if first.Retry {
 			got = atOnce
 		}
-		second := p.judge(job.Task{Tally: first.Tally}, reply, time.Now())
+		second := p.judge(t.Context(), job.Task{Tally: first.Tally}, reply, time.Now())
 		if got != want || !second.Final() {
 			t.Errorf("%s: tried again %s, want %s; and then %+v", class, got, want, second)
 		}
@@ -46,7 +46,7 @@ func TestARateLimitUsesUpNoAttempt(t *testing.T) {
 		time.Hour + time.Second: {Until: now.Add(time.Hour), Wait: time.Minute},
 	} {
 		failure.Class = driver.RateLimited
-		o := new(Pool).judge(job.Task{}, driver.Reply{Failure: &failure}, now)
+		o := new(Pool).judge(t.Context(), job.Task{}, driver.Reply{Failure: &failure}, now)
 		if o.Tally.Attempts != 0 || o.Limit.Wait != want {
 			t.Errorf("want a wait of %s, got %+v after %d attempts", want, o.Limit, o.Tally.Attempts)
 		}
@@ -113,7 +113,7 @@ func TestWhatIsTooLongSaysHowToChunkIt(t *testing.T) {
 	for hint, material := range map[string]job.Material{
 		"split the item with --chunk": {}, "a smaller --chunk": {Partial: true}, "a larger --chunk": {Partial: true, Settles: []chunk.Part{{}}},
 	} {
-		o := new(Pool).judge(job.Task{Material: material}, reply, time.Now())
+		o := new(Pool).judge(t.Context(), job.Task{Material: material}, reply, time.Now())
 		expectRow(t, o, driver.TooLong, hint)
 		if message := o.Row.Error.Message; len(message) > 2200 || !utf8.ValidString(message) {
 			t.Errorf("a message of %d bytes", len(message))

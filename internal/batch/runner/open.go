@@ -60,6 +60,7 @@ func open(ctx context.Context, base launcher.Spec, j job.Job, s scope) (_ *Pool,
 		return nil, err
 	}
 	p := &Pool{job: j, driver: agentDriver, gate: newStartGate(), overage: new(overagePause), priced: agentDriver.Priced()}
+	p.ocr.Timeout = j.ItemTimeout
 	if err := p.checkArgFiles(); err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/agentrun/agentrun/internal/batch/document"
 	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/session"
@@ -57,6 +58,11 @@ type Pool struct {
 	streams   atomic.Bool // the agent answers before its input ends
 	takesMany atomic.Bool // a process has started a second conversation
 
+	renewing    sync.Mutex
+	nextRenewal time.Time // the earliest
+
+	ocr document.OCR
+
 	warned sync.Map // the warnings that Warn has had
 
 	mu   sync.Mutex
@@ -99,6 +105,7 @@ func (p *Pool) Close() {
 	p.retireIdle()
 	p.workers.Wait()
 	p.cancel()
+	p.ocr.Close()
 	os.RemoveAll(p.scratch.Name())
 	p.scratch.Close()
 }

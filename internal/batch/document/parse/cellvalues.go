@@ -1,105 +1,90 @@
 package parse
 
 import (
-	"archive/zip"
-	"bytes"
-	"encoding/xml"
-	"io"
 	"math"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/xuri/excelize/v2"
 )
 
-// uncalculated is the formulas that a script saved, for the spreadsheet to work out when it opens them.
-type uncalculated struct {
-	// places are the names of their cells, such as B2, in any of the sheets.
-	places map[string]bool
-	// standIns are what such cells hold for a value.
-	standIns []string
-}
-
-var asksForCalculation = regexp.MustCompile(`fullCalcOnLoad="(1|true)"`)
-
-// scanSheets reads the sheets' XML to its end, since the library takes a fault in it for the last row.
-func scanSheets(archive *zip.Reader) (uncalculated, error) {
-	found := uncalculated{places: map[string]bool{}, standIns: []string{""}}
-	settings, err := readMember(members(archive, "xl/workbook.xml")[0])
-	if err != nil {
-		return found, err
-	}
-	// XlsxWriter saves 0 as the value of every formula.
-	if asksForCalculation.Match(settings) {
-		found.standIns = append(found.standIns, "0")
-	}
-	for _, member := range members(archive, "xl/worksheets/*.xml") {
-		data, err := readMember(member)
-		if err != nil {
-			return found, err
-		}
-		if err := found.scan(data); err != nil {
-			return found, damagedOffice(err)
-		}
-	}
-	return found, nil
-}
-
-func (u uncalculated) scan(sheetXML []byte) error {
-	decoder := xml.NewDecoder(bytes.NewReader(sheetXML))
-	for {
-		token, err := decoder.Token()
-		if err == io.EOF {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		element, isStart := token.(xml.StartElement)
-		if !isStart || element.Name.Local != "c" {
-			continue
-		}
-		var cell struct {
-			Place   string  `xml:"r,attr"`
-			Formula *string `xml:"f"`
-			Value   string  `xml:"v"`
-		}
-		if err := decoder.DecodeElement(&cell, &element); err != nil {
-			return err
-		}
-		if cell.Formula != nil && slices.Contains(u.standIns, cell.Value) {
-			u.places[cell.Place] = true
-		}
-	}
-}
-
-// calculate gives those cells of a sheet their values. One that the library cannot work out shows its formula.
-func (u uncalculated) calculate(book *excelize.File, s sheet) error {
-	for place := range u.places {
+// calculate gives these cells of a sheet their values. One that the library cannot work out shows its formula.
+func (b workbook) calculate(s sheet, places []string) error {
+	for _, place := range places {
 		x, y, err := excelize.CellNameToCoordinates(place)
 		if err != nil || y > len(s.rows) || x > len(s.rows[y-1]) {
 			continue
 		}
-		formula, err := book.GetCellFormula(s.name, place)
+		formula, err := b.GetCellFormula(s.name, place)
 		if err != nil {
 			return damagedOffice(err)
 		}
-		saved, err := book.GetCellValue(s.name, place, excelize.Options{RawCellValue: true})
-		if err != nil {
-			return damagedOffice(err)
-		}
-		// The place may be that of another sheet's formula.
-		if formula == "" || !slices.Contains(u.standIns, saved) {
-			continue
-		}
-		value, err := book.CalcCellValue(s.name, place)
+		value, err := b.CalcCellValue(s.name, place)
 		if err != nil {
 			value = "=" + formula
 		}
 		s.rows[y-1][x-1] = value
 	}
 	return nil
+}
+
+const isoDate, isoTime, isoDateAndTime = "yyyy-mm-dd", "hh:mm:ss", `yyyy-mm-dd"T"hh:mm:ss`
+
+// showDatesAsISO changes the format of every date. The built-in formats follow the reader's country, and 01-02-26 could be any of three days.
+func showDatesAsISO(book *excelize.File) error {
+	if book.Styles == nil || book.Styles.CellXfs == nil {
+		return nil
+	}
+	custom := map[int]string{}
+	if book.Styles.NumFmts != nil {
+		for _, format := range book.Styles.NumFmts.NumFmt {
+			custom[format.NumFmtID] = format.FormatCode
+		}
+	}
+	for i, style := range book.Styles.CellXfs.Xf {
+		if style.NumFmtID == nil {
+			continue
+		}
+		code := isoFormatFor(*style.NumFmtID, custom[*style.NumFmtID])
+		if code == "" {
+			continue
+		}
+		iso, err := book.NewStyle(&excelize.Style{CustomNumFmt: &code})
+		if err != nil {
+			return err
+		}
+		book.Styles.CellXfs.Xf[i].NumFmtID = book.Styles.CellXfs.Xf[iso].NumFmtID
+	}
+	return nil
+}
+
+// formatLiterals matches what a number's format prints as it is, and its colours, conditions and keywords.
+var formatLiterals = regexp.MustCompile(`(?i)"[^"]*"|[\\_*].|\[[^]]*]|general|standard|am/pm|e[+-]`)
+
+// isoFormatFor returns what takes the place of a format, or "" if it is to stay. code is "" for a built-in one.
+func isoFormatFor(id int, code string) string {
+	within := func(first, last int) bool { return first <= id && id <= last }
+	code = strings.ToLower(formatLiterals.ReplaceAllString(code, ""))
+	// e is the year of an era.
+	hasDigits := strings.ContainsAny(strings.ReplaceAll(code, "ss.0", ""), "#?") || strings.HasPrefix(code, "0")
+	isDate := !hasDigits && (strings.ContainsAny(code, "yde") || strings.Contains(code, "mmm"))
+	switch {
+	case isDate && strings.Contains(code, "h"):
+		return isoDateAndTime
+	case isDate:
+		return isoDate
+	case code != "":
+		return ""
+	case id == 22, id == 77:
+		return isoDateAndTime
+	case within(32, 33), within(75, 76):
+		return isoTime
+	// After the Western dates come those of China, Japan and Korea, and then the Thai ones.
+	case within(14, 17), within(27, 36), within(50, 58), within(71, 74), id == 81:
+		return isoDate
+	}
+	return ""
 }
 
 // precision is which digits a workbook's numbers are read with.

@@ -2,8 +2,8 @@ package parse
 
 import (
 	"bytes"
-	"html"
 	"image"
+	"os"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -39,12 +39,10 @@ func FuzzMail(f *testing.F) {
 
 func FuzzWord(f *testing.F) {
 	f.Add(`<w:tbl><w:tr><w:gridBefore w:val="1"/><w:tc><w:gridSpan w:val="2"/>` + samples.WordParagraph("x") + `</w:tc></w:tr></w:tbl>`)
+	f.Add(`<w:p><w:pPr><w:numPr><w:ilvl w:val="1"/></w:numPr></w:pPr><m:f><m:num><w:r><w:rPr><w:strike/></w:rPr><w:t>1</w:t></w:r></m:num></m:f></w:p>`)
 	f.Add(`<w:p><w:del/><w:checkBox><w:checked/></w:checkBox><w:ddList><w:result w:val="0"/><w:listEntry w:val="a"/></w:ddList></w:p>`)
 	f.Fuzz(func(t *testing.T, body string) {
-		text, err := wordText([]byte("<w:body>" + body + samples.WordParagraph("the end") + "</w:body>"))
-		if err == nil && !strings.HasSuffix(text, "the end") {
-			t.Errorf("what follows is lost: %q", text)
-		}
+		readInProcess(t, samples.Zip(samples.WordMembers(body)))
 	})
 }
 
@@ -57,18 +55,25 @@ func FuzzSheet(f *testing.F) {
 	})
 }
 
-// No markup causes a panic, and text that is escaped comes back as it was.
 func FuzzHTML(f *testing.F) {
-	f.Add("<table><tr><td><p>1</p><td><pre>2\n3</pre></table>", "12 < 13")
-	f.Fuzz(func(t *testing.T, markup, text string) {
-		if _, err := htmlText(markup); err != nil {
-			return
-		}
-		got, err := htmlText("<p>x" + html.EscapeString(text))
-		if want := strings.Join(strings.Fields("x"+text), " "); !strings.Contains(text, "\x00") && (err != nil || strings.TrimSpace(got) != want) {
-			t.Errorf("got %q, want %q: %v", got, want, err)
+	f.Add(`<style>.a{display:none}</style><table><tr><td rowspan=2 class=a><p>1</p><td><ol start=2><li><s>2</s></ol></table>`)
+	f.Fuzz(func(t *testing.T, markup string) {
+		r := reading{}
+		if r.html(markup) == nil && len(r.views) != len(r.Parts) {
+			t.Errorf("%d parts and %d views", len(r.Parts), len(r.views))
 		}
 	})
+}
+
+func FuzzContainer(f *testing.F) {
+	for _, name := range []string{"format-msg.msg", "format-pptx.pptx", "format-xls.xls", "xlsx-comment.xlsx"} {
+		data, err := os.ReadFile("../../testdata/documents/" + name)
+		if err != nil {
+			f.Fatal(err)
+		}
+		f.Add(bytes.ReplaceAll(data, []byte("%PDF-"), []byte("%XYZ-")))
+	}
+	f.Fuzz(readInProcess)
 }
 
 func FuzzTIFF(f *testing.F) {

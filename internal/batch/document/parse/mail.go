@@ -18,11 +18,6 @@ import (
 
 // mail reads a message: the header fields that a mail program shows, and then its texts and attachments in their order.
 func (r *reading) mail(data []byte) error {
-	r.depth++
-	defer func() { r.depth-- }()
-	if r.depth > maxDepth {
-		return document.TooLarge("it has messages within messages, more than %d deep", maxDepth)
-	}
 	// The library has one option against guessing the character set of a part that names one, and another for a part that does not.
 	parser := enmime.NewParser(enmime.DisableCharacterDetection(true), enmime.MinCharsetDetectRunes(math.MaxInt), enmime.MaxMIMEParts(document.MaxPages))
 	root, err := parser.ReadParts(bytes.NewReader(withoutPadding(document.WithoutMark(data))))
@@ -38,7 +33,7 @@ func (r *reading) mail(data []byte) error {
 	if err := r.addText(strings.Join(header, "\n")); err != nil {
 		return err
 	}
-	return r.mailPart(root, nil)
+	return r.mailPart(root)
 }
 
 // withoutPadding drops the blanks that a gateway has put after the "=" with which quoted-printable
@@ -80,8 +75,8 @@ func (r *reading) mailbox(data []byte) error {
 	return nil
 }
 
-// mailPart reads a part and those within it. It leaves out the bodies in repeats, which say what another does.
-func (r *reading) mailPart(part *enmime.Part, repeats []*enmime.Part) error {
+// mailPart reads a part and those within it.
+func (r *reading) mailPart(part *enmime.Part) error {
 	for _, fault := range part.Errors {
 		if fault.Severe || fault.Name == enmime.ErrorContentEncoding {
 			return damagedMail(fault)
@@ -93,19 +88,19 @@ func (r *reading) mailPart(part *enmime.Part, repeats []*enmime.Part) error {
 	switch kind := part.ContentType; {
 	case kind == "multipart/encrypted", strings.HasSuffix(kind, "pkcs7-mime"):
 		return errors.New("the message is encrypted, or sealed with its signature; save a decrypted copy")
-	case strings.HasSuffix(kind, "pkcs7-signature"), kind == "application/pgp-signature", slices.Contains(repeats, part):
+	case strings.HasSuffix(kind, "pkcs7-signature"), kind == "application/pgp-signature":
 		return nil
 	case strings.HasPrefix(kind, "multipart/") && part.FirstChild == nil:
 		return damagedMail(errors.New("it has none of the parts that its header promises"))
 	case kind == "multipart/alternative":
-		repeats = append(repeats, repeatedBodies(part)...)
+		dropRepeats(part)
 	case isBody(part):
 		return r.body(part)
 	case !strings.HasPrefix(kind, "multipart/"):
-		return r.attachment(part)
+		return r.mailAttachment(part)
 	}
 	for child := part.FirstChild; child != nil; child = child.NextSibling {
-		if err := r.mailPart(child, repeats); err != nil {
+		if err := r.mailPart(child); err != nil {
 			return err
 		}
 	}
@@ -113,41 +108,36 @@ func (r *reading) mailPart(part *enmime.Part, repeats []*enmime.Part) error {
 }
 
 func (r *reading) body(part *enmime.Part) error {
-	isUTF8 := utf8.Valid(part.Content)
-	if part.Charset == "" && (!isUTF8 || bytes.ContainsRune(part.Content, 0)) {
-		return r.addForeign("body.txt", part.Content) // the batch decodes it as it would a file, or refuses it
+	isHTML := part.ContentType == "text/html"
+	if !isDecoded(part) { // the batch decodes it as it would a file, or refuses it
+		if isHTML {
+			return r.content(document.Unknown, "body.html", part.Content)
+		}
+		return r.addForeign("body.txt", part.Content, "")
 	}
-	if !isUTF8 {
+	if !utf8.Valid(part.Content) {
 		r.note("some characters of the message are not in the character set that it names, %.40q, and were replaced", part.Charset)
 	}
-	if part.ContentType == "text/html" && bytes.Contains(part.Content, []byte(`src="data:`)) {
-		r.note("left out the pictures that are written into the message's HTML")
+	if isHTML {
+		return r.html(string(part.Content))
 	}
-	return r.addText(bodyText(part))
+	return r.addText(string(part.Content))
 }
 
-func (r *reading) attachment(part *enmime.Part) error {
+func isDecoded(body *enmime.Part) bool {
+	return body.Charset != "" || (utf8.Valid(body.Content) && !bytes.ContainsRune(body.Content, 0))
+}
+
+func (r *reading) mailAttachment(part *enmime.Part) error {
 	name := cmp.Or(part.FileName, part.ContentType)
-	if err := r.addText("Attachment: " + name); err != nil {
-		return err
-	}
-	var err error
 	switch {
-	case len(part.Content) == 0:
-		r.note("left out the attachment %.100q, which is empty", name)
 	case isGarbledAsText(part):
-		err = errors.New("its sender labelled it as text, and decoding it so has garbled it; save it from a mail program, and give it as a file")
-	case part.ContentType == "message/rfc822":
-		err = r.mail(part.Content)
-	case part.ContentID != "" && part.Disposition != "attachment" && document.FormatOf(part.Content) == document.Image:
-		err = r.image(part.Content, embedded)
-	default:
-		err = r.attached(name, part.Content)
+		return fmt.Errorf("the attachment %.100q: its sender labelled it as text, and decoding it so has garbled it; "+
+			"save it from a mail program, and give it as a file", name)
+	case part.ContentType == "message/rfc822" && len(part.Content) > 0:
+		return r.within(name, func() error { return r.mail(part.Content) })
 	}
-	if err != nil {
-		return fmt.Errorf("the attachment %.100q: %w", name, err)
-	}
-	return nil
+	return r.attachment(name, part.Content)
 }
 
 // isGarbledAsText reports whether the library has converted a binary file from the character set on its label.
@@ -160,60 +150,58 @@ func isBody(part *enmime.Part) bool {
 	return slices.Contains([]string{"", "text/plain", "text/html"}, part.ContentType) && part.Disposition != "attachment" && part.FileName == ""
 }
 
-// bodyText returns the markup itself of HTML that is nested too deeply to parse.
-func bodyText(part *enmime.Part) string {
-	source := string(part.Content)
-	if part.ContentType != "text/html" {
-		return source
+// bodiesIn returns those in a part, itself included.
+func bodiesIn(part *enmime.Part) (bodies []*enmime.Part) {
+	if part.FirstChild == nil && isBody(part) {
+		return []*enmime.Part{part}
 	}
-	text, err := htmlText(source)
-	if err != nil {
-		return source
+	for child := part.FirstChild; child != nil; child = child.NextSibling {
+		bodies = append(bodies, bodiesIn(child)...)
 	}
-	return text
+	return bodies
 }
 
-// version is a message's bodies of one kind: its plain text, or its HTML.
-type version struct {
-	bodies []*enmime.Part
-	text   string
-}
-
-func versionOf(alternatives *enmime.Part, isOfKind func(*enmime.Part) bool) version {
-	var texts []string
-	bodies := alternatives.DepthMatchAll(func(part *enmime.Part) bool { return isBody(part) && isOfKind(part) })
+// dropRepeats is for a message that comes both as text and as HTML. Mail programs show the
+// HTML. Senders do write the two apart, so the text keeps its lines that say something else.
+func dropRepeats(alternatives *enmime.Part) {
+	bodies := slices.DeleteFunc(bodiesIn(alternatives), func(body *enmime.Part) bool { return !isDecoded(body) })
+	markup := ""
 	for _, body := range bodies {
-		texts = append(texts, bodyText(body))
+		if body.ContentType == "text/html" {
+			markup += string(body.Content)
+		}
 	}
-	return version{bodies, strings.TrimSpace(links.ReplaceAllString(strings.Join(texts, "\n"), ""))}
+	for _, body := range bodies {
+		if body.ContentType != "text/html" {
+			body.Content = []byte(notInHTML(string(body.Content), markup))
+		}
+	}
 }
 
 var (
-	links   = regexp.MustCompile(`(https?|cid|mailto):\S+`)
-	numbers = regexp.MustCompile(`\pN+`)
+	wordOrAmount = regexp.MustCompile(`\pN+(?:[.,]\pN+)*|\pL+`)
+	address      = regexp.MustCompile(`(https?|cid|mailto):\S+`)
 )
 
-// hasNumbersOf reports whether each run of digits in other is in v too.
-func (v version) hasNumbersOf(other version) bool {
-	own := map[string]bool{}
-	for _, number := range numbers.FindAllString(v.text, -1) {
-		own[number] = true
+// notInHTML returns the lines of a text that have a word which the markup lacks. It is the whole text if the markup shows none.
+func notInHTML(text, markup string) string {
+	page, err := readHTML(markup)
+	if err != nil || page.text == "" {
+		return text
 	}
-	return !slices.ContainsFunc(numbers.FindAllString(other.text, -1), func(number string) bool { return !own[number] })
-}
-
-// repeatedBodies returns those to leave out of a message that comes both as text and as HTML.
-// That is the HTML, unless the text is only a stub that tells the reader to look at it.
-// Senders do write the two apart, so neither is left out if it has a number that the other lacks.
-func repeatedBodies(alternatives *enmime.Part) []*enmime.Part {
-	plain := versionOf(alternatives, func(body *enmime.Part) bool { return body.ContentType != "text/html" })
-	html := versionOf(alternatives, func(body *enmime.Part) bool { return body.ContentType == "text/html" })
-	isStub := 3*len(plain.text) < 2*len(html.text)
-	switch {
-	case !isStub && plain.hasNumbersOf(html):
-		return html.bodies
-	case html.text != "" && html.hasNumbersOf(plain):
-		return plain.bodies
+	known := map[string]bool{}
+	for _, word := range wordOrAmount.FindAllString(strings.ToLower(page.text+" "+page.hidden), -1) {
+		known[word] = true
 	}
-	return nil
+	var kept strings.Builder
+	for line := range strings.Lines(text) {
+		words := wordOrAmount.FindAllString(strings.ToLower(address.ReplaceAllString(line, "")), -1)
+		if slices.ContainsFunc(words, func(word string) bool { return !known[word] }) {
+			kept.WriteString(line)
+		}
+	}
+	if kept.Len() == 0 {
+		return ""
+	}
+	return "Only in the plain-text version:\n" + kept.String()
 }

@@ -47,11 +47,14 @@ func TestHTMLMailBecomesItsText(t *testing.T) {
 	for html, want := range map[string]string{
 		"<head><title>x</title><style>p{}</style></head><p>M&uuml;ller\n &amp; Co<br>Town<!-- x --></p><p>Next": "Müller & Co\nTown\n\nNext",
 		"Total: <b>42</b>.75, <span>1,</span><span>200</span> for <strong>P-1041</strong>":                      "Total: 42.75, 1,200 for P-1041",
-		"$19<sup>99</sup>": "$19 99",
-		"<TABLE><TR><TH>Count<TH>Price<TR><TD>4<TD>19.99</TABLE>":                                  "Count | Price\n4 | 19.99",
-		"<table><tr><td>\n<p>4</p>\n</td><td><div>19.99</div></td></tr></table>":                   "4 | 19.99",
-		"<table><tr><td>&nbsp;</td><td><p>1</p><p>2</p></td></tr></table>":                         "1\n\n2",
-		"<pre>1\n2</pre><ul><li>3<li><a href='https://example.com/4'>5</a></ul><script>6</script>": "1\n2\n3\n5",
+		"$19<sup>99</sup>": "$19^99",
+		"<TABLE><TR><TH>Count<TH>Price<TR><TD>4<TD>19.99</TABLE>":                                                                       "Count | Price\n4 | 19.99",
+		"<table><tr><td>\n<p>4</p>\n</td><td><div>19.99</div></td></tr></table>":                                                        "4 | 19.99",
+		"<table><tr><td>&nbsp;</td><td><p>1</p><p>2</p></td></tr></table>":                                                              "| 1 2",
+		"<pre>1\n2</pre><ul><li>3<li><a href='https://example.com/4'>5</a></ul><script>6</script>":                                      "```\n1\n2\n```\n\n• 3\n\n• 5 <https://example.com/4>",
+		"<style>.x{display:none}</style><p class=x>1<p style='color:#fff'>2<p hidden>3<p style='text-decoration:line-through'>4 &lt; 5": "~~4 < 5~~",
+		"<ol type=a start=2><li>x</ol><table><tr><td>1<td rowspan=2>2<tr><td>3</table>":                                                 "b. x\n\n1 | 2\n3 | 2",
+		"<math><mfrac><mn>1</mn><mn>2</mn></mfrac></math>":                                                                              "1/2",
 	} {
 		r.expectText(html, message(asHTML+html), addresses+want)
 	}
@@ -60,10 +63,9 @@ func TestHTMLMailBecomesItsText(t *testing.T) {
 func TestMailInTwoVersionsIsReadOnceUnlessTheyDiffer(t *testing.T) {
 	r := newReader(t)
 	for _, c := range []struct{ text, html, want string }{
-		{"Total: 42.75", "<p>Total <b>42.75</b>", "Total: 42.75"},
-		{"See https://example.com/view/123456789", "<p>Your total is 42.75", "Your total is 42.75"},
-		{"Thank you for your order, which is on its way.", "<p>Total 42.75", "Total 42.75"},
-		{"Order 17 is on its way.", "<p>Total 42.75", "Order 17 is on its way.\nTotal 42.75"},
+		{"Total: 42.75", "<p>Total <b>42.75</b>", "Total 42.75"},
+		{"https://example.com/view/123456789", "<p>Your total is 42.75", "Your total is 42.75"},
+		{"Order 17 is on its way.", "<p>Total 42.75", "Only in the plain-text version:\nOrder 17 is on its way.\nTotal 42.75"},
 		{"", "<p>Total", "Total"},
 		{"Total", "", "Total"},
 	} {
@@ -100,16 +102,6 @@ func TestAttachmentsAreReadByTheirContent(t *testing.T) {
 		addresses+"Attachment: message/rfc822\n"+addresses+"Total")
 }
 
-func TestAnAttachedIconIsNoScan(t *testing.T) {
-	r := newReader(t)
-	for height, want := range map[int]document.Sight{60: document.SlightSight, 200: document.FullSight} {
-		parts := r.open(samples.Mail("Hello", "Total", samples.Attachment{Name: "a.png", Data: samples.PNG(samples.Picture(200, height, "A"))})).Parts
-		if got := parts[len(parts)-1]; got.Sight != want {
-			t.Errorf("200 by %d: got %+v", height, got)
-		}
-	}
-}
-
 func TestAttachmentThatIsLabelledAsText(t *testing.T) {
 	r := newReader(t)
 	labelled := func(label string) []byte {
@@ -131,7 +123,7 @@ func TestWhatMailLosesIsNamed(t *testing.T) {
 	r.expectNotes(samples.Mail("x", "x", samples.Attachment{Name: "stripped.pdf"}), `"stripped.pdf", which is empty`)
 	r.expectNotes(message(strings.TrimSuffix(multipart("mixed", asText+"Total"), "--mixed--\n")), "may have been cut short")
 	r.expectNotes(message("Content-Type: text/plain; charset=utf-8\n\nM\xfcller"), `not in the character set that it names, "utf-8"`)
-	r.expectNotes(message(asHTML+`<img src="data:image/png;base64,AAAA">`), "pictures that are written into")
+	r.expectNotes(message(asHTML+`<img src="data:image/png;base64,AAAA">`), "a picture of the HTML")
 }
 
 func TestBadMailFailsWithTheCause(t *testing.T) {

@@ -29,7 +29,7 @@ func newReader(t *testing.T) reader {
 
 func (r reader) open(data []byte) document.Document {
 	r.t.Helper()
-	got, err := r.Open(r.t.Context(), data)
+	got, err := r.Open(r.t.Context(), data, nil)
 	if err != nil {
 		r.t.Fatal(err)
 	}
@@ -48,7 +48,7 @@ func textOf(d document.Document) string {
 // expectText checks the whole text, and that nothing was left out.
 func (r reader) expectText(name string, data []byte, want string) {
 	r.t.Helper()
-	got, err := r.Open(r.t.Context(), data)
+	got, err := r.Open(r.t.Context(), data, nil)
 	if err != nil || textOf(got) != want || got.Notes != nil {
 		r.t.Errorf("%s: got %q, want %q; notes %q, error %v", name, textOf(got), want, got.Notes, err)
 	}
@@ -94,7 +94,7 @@ func (r reader) pictures(data []byte) (pictures []image.Image) {
 
 // failure returns the error of opening a file, or else of showing it.
 func (r reader) failure(data []byte) error {
-	opened, err := r.Open(r.t.Context(), data)
+	opened, err := r.Open(r.t.Context(), data, nil)
 	if err == nil {
 		_, err = r.Show(r.t.Context(), indexesOf(opened), document.AsPictures)
 	}

@@ -3,9 +3,8 @@ package parse
 import (
 	"archive/zip"
 	"bytes"
-	"errors"
+	"cmp"
 	"fmt"
-	"io"
 	"path"
 	"slices"
 	"strings"
@@ -13,121 +12,279 @@ import (
 	"github.com/agentrun/agentrun/internal/batch/document"
 )
 
-func (r *reading) office(name string, data []byte) error {
-	archive, err := r.openArchive(data)
+// container reads a ZIP archive or a compound file, by what it holds.
+func (r *reading) container(name string, data []byte) error {
+	if bytes.HasPrefix(data, []byte(document.CompoundMark)) {
+		return r.compound(name, data)
+	}
+	file, err := r.openOffice(data)
 	if err != nil {
 		return err
 	}
 	switch {
-	case members(archive, "word/document*.xml") != nil:
-		return r.word(archive)
-	case members(archive, "xl/workbook.xml") != nil:
-		return r.workbook(archive, data)
+	case document.OpenArchive(data) != nil:
+		return r.archive(file.Reader)
+	case file.members("word/document*.xml") != nil:
+		return r.word(file)
+	case file.members("xl/workbook.xml") != nil:
+		return r.workbook(file, data)
+	case file.members("ppt/presentation.xml") != nil:
+		return r.slides(file)
 	}
-	return r.addForeign(name, data) // such as a presentation with a workbook inside
+	return r.addForeign(name, data, file.legacy())
 }
 
-// openArchive checks the sizes that the members claim. The package zip holds them to those.
-func (r *reading) openArchive(data []byte) (*zip.Reader, error) {
-	if bytes.HasPrefix(data, []byte(document.CompoundMark)) {
-		return nil, errors.New("the Office file is encrypted; save a copy that needs no password")
-	}
-	archive, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
-	if err != nil {
-		return nil, damagedOffice(err)
-	}
-	for _, member := range archive.File {
-		if err := r.unpacked(member.UncompressedSize64); err != nil {
-			return nil, err
-		}
-	}
-	return archive, nil
-}
-
-func damagedOffice(err error) error {
-	return fmt.Errorf("the Office file is corrupt or cut short (%.200w); get it again, or save it anew", err)
-}
-
-// members returns those whose names match a pattern, in the archive's order.
-func members(archive *zip.Reader, pattern string) (found []*zip.File) {
-	for _, member := range archive.File {
-		if matches, _ := path.Match(pattern, member.Name); matches {
-			found = append(found, member)
-		}
-	}
-	return found
-}
-
-func readMember(member *zip.File) ([]byte, error) {
-	content, err := member.Open()
-	if err != nil {
-		return nil, damagedOffice(err)
-	}
-	defer content.Close()
-	data, err := io.ReadAll(content)
-	if err != nil {
-		return nil, damagedOffice(err)
-	}
-	return data, nil
-}
-
-// officeTexts adds the text of the members that match these patterns, in the patterns' order.
-func (r *reading) officeTexts(archive *zip.Reader, patterns ...string) error {
-	var texts []string
-	// First, odd and even pages often have the same header.
-	seen := map[string]bool{"": true}
-	for _, pattern := range patterns {
-		for _, member := range members(archive, pattern) {
-			data, err := readMember(member)
-			if err != nil {
-				return err
-			}
-			text, err := wordText(data)
-			if errors.Is(err, errInsertedFile) {
-				return err
-			} else if err != nil {
-				return damagedOffice(err)
-			}
-			if !seen[text] {
-				texts = append(texts, text)
-			}
-			seen[text] = true
-		}
-	}
-	return r.addText(strings.Join(texts, "\n\n"))
-}
-
-// officeMedia adds the pictures under a program's folder, "word" or "xl", and names what else there a reader would see.
-func (r *reading) officeMedia(archive *zip.Reader, folder string) error {
-	if members(archive, folder+"/charts/chart*.xml") != nil {
-		r.note("left out the charts of the Office file")
-	}
-	if members(archive, folder+"/embeddings/?*") != nil {
-		r.note("left out the files that are embedded in the Office file")
-	}
-	// Some programs save a member for comments in every file.
-	if slices.ContainsFunc(members(archive, folder+"/comments*.xml"), hasText) {
-		r.note("left out the comments of the Office file")
-	}
-	for _, member := range members(archive, folder+"/media/?*") {
-		data, err := readMember(member)
+// archive reads one that is inside another file. Any other gives an item for each of its members.
+func (r *reading) archive(archive *zip.Reader) error {
+	for name, member := range document.Members(archive) {
+		data, err := document.ReadMember(member)
 		if err != nil {
-			return err
+			return fmt.Errorf("%.100q: %w", name, err)
 		}
-		if document.FormatOf(data) != document.Image {
-			r.note("left out the drawing %.100q, which is not PNG, JPEG, WebP, GIF or TIFF", member.Name)
-		} else if err := r.image(data, embedded); err != nil {
-			return fmt.Errorf("the picture %.100q: %w", member.Name, err)
+		if err := r.attachment(name, data); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func hasText(member *zip.File) bool {
-	data, _ := readMember(member) // one that is damaged has none
-	text, _ := wordText(data)
-	return text != ""
+// officeFile is the archive of one.
+type officeFile struct{ *zip.Reader }
+
+// openOffice checks the sizes that the members claim.
+func (r *reading) openOffice(data []byte) (officeFile, error) {
+	archive, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
+	if err != nil {
+		return officeFile{}, damagedOffice(err)
+	}
+	for _, member := range archive.File {
+		if err := r.unpacked(member.UncompressedSize64); err != nil {
+			return officeFile{}, err
+		}
+	}
+	return officeFile{archive}, nil
 }
 
-// cellSeparator stands between the cells of a table's row, in text.
-const cellSeparator = " | "
+func damagedOffice(err error) error {
+	return fmt.Errorf("the Office file or archive is corrupt or cut short (%.200w); get it again, or save it anew", err)
+}
+
+// legacy returns the kind of an OpenDocument file, or "".
+func (f officeFile) legacy() document.Legacy {
+	mediaType, _ := f.read("mimetype")
+	kind, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimSpace(string(mediaType)), "application/vnd.oasis.opendocument."), "-")
+	return map[string]document.Legacy{
+		"text": document.LegacyText, "spreadsheet": document.LegacySheet, "presentation": document.LegacySlides, "graphics": document.LegacyDrawing,
+	}[kind]
+}
+
+// members returns the names that match a pattern, in the archive's order.
+func (f officeFile) members(pattern string) (names []string) {
+	for _, member := range f.File {
+		if matches, _ := path.Match(pattern, member.Name); matches {
+			names = append(names, member.Name)
+		}
+	}
+	return names
+}
+
+// read returns nothing for a member that is missing.
+func (f officeFile) read(name string) ([]byte, error) {
+	at := slices.IndexFunc(f.File, func(member *zip.File) bool { return strings.EqualFold(member.Name, name) })
+	if at < 0 {
+		return nil, nil
+	}
+	return document.ReadMember(f.File[at])
+}
+
+func (f officeFile) xml(name string) (*element, error) {
+	data, err := f.read(name)
+	if err != nil {
+		return nil, err
+	}
+	return parseXML(data)
+}
+
+// relation is what a member refers to: another member, by its name, or an address.
+type relation struct{ id, kind, target string }
+
+type relations []relation
+
+func (f officeFile) relationsOf(name string) (all relations, err error) {
+	folder, base := path.Split(name)
+	root, err := f.xml(folder + "_rels/" + base + ".rels")
+	for _, e := range root.find("Relationship") {
+		target := e.attribute("Target")
+		switch {
+		case e.attribute("TargetMode") == "External":
+		case path.IsAbs(target):
+			target = target[1:]
+		default:
+			target = path.Join(folder, target)
+		}
+		all = append(all, relation{e.attribute("Id"), path.Base(e.attribute("Type")), target})
+	}
+	return all, err
+}
+
+// target returns that of the relation with this id, or "".
+func (all relations) target(id string) string {
+	if at := slices.IndexFunc(all, func(r relation) bool { return r.id == id }); at >= 0 {
+		return all[at].target
+	}
+	return ""
+}
+
+// targets returns those of the relations of one kind, such as "image".
+func (all relations) targets(kind string) (targets []string) {
+	for _, r := range all {
+		if r.kind == kind {
+			targets = append(targets, r.target)
+		}
+	}
+	return targets
+}
+
+// officeTexts adds the text of these members, each after the label if there is one. It adds no text twice,
+// since first, odd and even pages often have the same header.
+func (r *reading) officeTexts(w *wordWriter, label string, names ...string) error {
+	for _, name := range names {
+		text, err := w.member(name)
+		if err == nil && text != "" && !w.added[text] {
+			w.added[text] = true
+			err = r.addText(label + text)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// officePictures adds those of these members that it has not added before.
+func (r *reading) officePictures(w *wordWriter, names []string) error {
+	for _, name := range names {
+		// These two come with a PNG of the same picture.
+		if w.added[name] || slices.Contains([]string{".svg", ".wdp"}, path.Ext(name)) {
+			continue
+		}
+		w.added[name] = true
+		data, err := w.file.read(name)
+		if err != nil {
+			return err
+		}
+		if document.FormatOf(data) != document.Image {
+			r.note("left out the drawing %.100q, which is not PNG, JPEG, WebP, GIF, BMP or TIFF", name)
+		} else if err := r.image(data); err != nil {
+			return fmt.Errorf("the picture %.100q: %w", name, err)
+		}
+	}
+	return nil
+}
+
+// officeObjects adds the charts, diagrams and embedded files under a program's folder, such as "word".
+func (r *reading) officeObjects(w *wordWriter, folder string) error {
+	file := w.file
+	if err := r.officeTexts(w, "", file.members(folder+"/diagrams/data*.xml")...); err != nil {
+		return err
+	}
+	var chartData []string
+	for _, name := range file.members(folder + "/charts/chart*.xml") {
+		root, err := file.xml(name)
+		if err != nil {
+			return err
+		}
+		if text := chartText(root); text == "" {
+			r.note("left out a chart, whose values are not saved with it")
+		} else if err := r.addText(text); err != nil {
+			return err
+		}
+		related, _ := file.relationsOf(name) // without them, the chart's workbook is read as an attachment
+		chartData = append(chartData, related.targets("package")...)
+	}
+	for _, name := range file.members(folder + "/embeddings/?*") {
+		if slices.Contains(chartData, name) {
+			continue
+		}
+		data, err := file.read(name)
+		if err == nil {
+			err = r.attachment(path.Base(name), data)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// chartText returns a chart's titles, and a row for each point of each series. It is "" if there is no point.
+func chartText(root *element) string {
+	var titles, rows []string
+	for _, title := range root.find("t") {
+		titles = append(titles, title.text)
+	}
+	for _, series := range root.find("ser") {
+		name := ""
+		for _, v := range series.child("tx").find("v") {
+			name += v.text
+		}
+		labels := map[string]string{}
+		for _, point := range cmp.Or(series.child("cat"), series.child("xVal")).find("pt") {
+			labels[point.attribute("idx")] = cmp.Or(point.child("v"), point).text
+		}
+		for _, point := range cmp.Or(series.child("val"), series.child("yVal")).find("pt") {
+			rows = append(rows, strings.Join([]string{name, labels[point.attribute("idx")], cmp.Or(point.child("v"), point).text}, cellSeparator))
+		}
+	}
+	if rows == nil {
+		return ""
+	}
+	return "Chart: " + strings.Join(titles, " ") + "\n" + strings.Join(rows, "\n")
+}
+
+// slides reads a .pptx: each slide that is shown, with its pictures, notes and comments.
+func (r *reading) slides(file officeFile) error {
+	const main = "ppt/presentation.xml"
+	root, errRoot := file.xml(main)
+	slides, errSlides := file.relationsOf(main)
+	if err := cmp.Or(errRoot, errSlides); err != nil {
+		return err
+	}
+	w := newWordWriter(file)
+	for i, entry := range root.child("presentation", "sldIdLst").all("sldId") {
+		if err := r.slide(w, i+1, slides.target(entry.attribute("id"))); err != nil {
+			return err
+		}
+	}
+	return r.officeObjects(w, "ppt")
+}
+
+func (r *reading) slide(w *wordWriter, number int, name string) error {
+	root, errRoot := w.file.xml(name)
+	related, errRelated := w.file.relationsOf(name)
+	text, errText := w.member(name)
+	if err := cmp.Or(errRoot, errRelated, errText); err != nil {
+		return err
+	}
+	if root.child("sld") == nil {
+		return damagedOffice(fmt.Errorf("slide %d is missing", number))
+	}
+	if show := root.child("sld").attribute("show"); show != "" && !isTrue(show) {
+		return nil
+	}
+	if err := cmp.Or(r.countPages(1), r.addText(fmt.Sprintf("Slide %d\n\n%s", number, text))); err != nil {
+		return err
+	}
+	templates := related.targets("slideLayout")
+	for _, layout := range related.targets("slideLayout") {
+		masters, _ := w.file.relationsOf(layout) // a slide can be read without
+		templates = append(templates, masters.targets("slideMaster")...)
+	}
+	w.skipsPlaceholders = true // which in a template say "Click to add a title"
+	err := r.officeTexts(w, "", templates...)
+	w.skipsPlaceholders = false
+	return cmp.Or(err,
+		r.officeTexts(w, "Speaker's notes: ", related.targets("notesSlide")...),
+		r.officeTexts(w, "Comments: ", related.targets("comments")...),
+		r.officePictures(w, related.targets("image")))
+}

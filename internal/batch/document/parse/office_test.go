@@ -10,6 +10,7 @@ import (
 
 	"github.com/xuri/excelize/v2"
 
+
 	"github.com/agentrun/agentrun/internal/batch/document"
 	"github.com/agentrun/agentrun/internal/testbed/samples"
 )
@@ -65,9 +66,9 @@ func TestOfficePicturesAreShownAndTheRestIsNamed(t *testing.T) {
 		"word/media/image1.png": string(logo), "word/media/image2.png": string(scan), "word/media/image3.emf": "drawing",
 		"word/charts/chart1.xml": "<c/>", "word/embeddings/object1.bin": "x", "word/comments.xml": samples.WordParagraph("Wrong"),
 	})
-	r.expectNotes(docx, "charts", "embedded", "comments", "image3.emf")
-	if got := r.open(docx).Parts; len(got) != 3 || got[1].Sight != document.SlightSight || got[2].Sight != document.FullSight {
-		t.Errorf("got %+v, want text, a logo and a scan", got)
+	r.expectNotes(docx, "a chart", "image3.emf")
+	if got := r.show(docx, document.AsPictures); len(got) != 2 || !strings.Contains(textOf(r.open(docx)), "Wrong") {
+		t.Errorf("%d renderings, want a logo and a scan, and the comment", len(got))
 	}
 
 	book := samples.Workbook([]any{"Expenses"})
@@ -75,7 +76,7 @@ func TestOfficePicturesAreShownAndTheRestIsNamed(t *testing.T) {
 	check(t, book.AddShape("Sheet1", &excelize.Shape{Cell: "D1", Type: "rect", Paragraph: []excelize.RichTextRun{{Text: "Paid"}}}))
 	check(t, book.AddComment("Sheet1", excelize.Comment{Cell: "A1", Text: "Wrong"}))
 	xlsx := samples.Save(book)
-	r.expectNotes(xlsx, "comments")
+	r.expectNotes(xlsx)
 	if got := textOf(r.open(xlsx)); !strings.Contains(got, "Paid") {
 		t.Errorf("the text box is not in %q", got)
 	}
@@ -115,7 +116,7 @@ func TestFormulasThatAScriptSavedAreWorkedOut(t *testing.T) {
 	}
 }
 
-func TestRecordsAreTheFirstVisibleSheet(t *testing.T) {
+func TestRecordsAreThoseOfTheNamedSheet(t *testing.T) {
 	r := newReader(t)
 	book := samples.Workbook([]any{"id", "text", "note"}, []any{"007", "say \"a;b\",\nthen"})
 	for _, name := range []string{"Hidden", "More"} {
@@ -124,12 +125,12 @@ func TestRecordsAreTheFirstVisibleSheet(t *testing.T) {
 		check(t, book.SetCellValue(name, "A1", "x"))
 	}
 	check(t, book.SetSheetVisible("Hidden", false))
-	csv, notes, err := r.Table(t.Context(), samples.Save(book))
+	got, err := r.Table(t.Context(), samples.Save(book), "sheet1")
 	const want = "\"id\",\"text\",\"note\"\n\"007\",\"say \"\"a;b\"\",\nthen\",\"\""
-	if err != nil || csv != want || len(notes) != 2 || !strings.Contains(notes[0], `hidden sheet "Hidden"`) || !strings.Contains(notes[1], `"More"`) {
-		t.Errorf("got %q, notes %q: %v", csv, notes, err)
+	if err != nil || textOf(got) != want {
+		t.Errorf("got %q: %v", textOf(got), err)
 	}
-	if _, _, err := r.Table(t.Context(), samples.Docx("x")); err == nil || !strings.Contains(err.Error(), "not a workbook") {
+	if _, err := r.Table(t.Context(), samples.Docx("x"), ""); err == nil || !strings.Contains(err.Error(), "not a workbook") {
 		t.Errorf("a Word file: %v", err)
 	}
 }
@@ -148,15 +149,15 @@ func TestRecordsKeepTheDigitsThatAFormatHides(t *testing.T) {
 		{1234, "00000", "01234"},
 		{0.30000000000000004, "General", "0.3"},
 		{0.25, "0%", "25%"},
-		{46085, "mmm-yy", "Mar-26"},
+		{46085, "mmm-yy", "2026-03-04"},
 		{"1e5", "General", "1e5"},
 	} {
 		book := samples.Workbook([]any{c.value})
 		style, err := book.NewStyle(&excelize.Style{CustomNumFmt: &c.format})
 		check(t, err)
 		check(t, book.SetCellStyle("Sheet1", "A1", "A1", style))
-		if csv, _, err := r.Table(t.Context(), samples.Save(book)); err != nil || csv != `"`+c.want+`"` {
-			t.Errorf("%v as %s: got %s, want %s: %v", c.value, c.format, csv, c.want, err)
+		if got, err := r.Table(t.Context(), samples.Save(book), ""); err != nil || textOf(got) != `"`+c.want+`"` {
+			t.Errorf("%v as %s: got %s, want %s: %v", c.value, c.format, textOf(got), c.want, err)
 		}
 	}
 }

@@ -32,8 +32,8 @@ type pdfFile struct {
 	ref   references.FPDF_DOCUMENT
 	data  []byte
 	pages int
-	// hasRules says that a page has been read that has only lines or boxes.
-	hasRules bool
+	// attached has the files that are embedded in it, as far as it has been read.
+	attached []embeddedFile
 }
 
 func (r *reading) pdf(data []byte) error {
@@ -47,23 +47,29 @@ func (r *reading) pdf(data []byte) error {
 	if file.isDynamicForm() {
 		return errors.New("the PDF is an XFA form, which only Adobe's viewer shows; print it to a new PDF from there")
 	}
-	if count := file.embeddedFiles(); count > 0 {
-		r.note("left out the files that are embedded in the PDF (%d)", count)
-	}
 	allBlank := true
 	for number := 1; number <= file.pages; number++ {
-		part, err := file.readPage(number)
+		part, hidesText, err := file.readPage(number)
 		if err != nil {
 			return damagedPage(number, err)
 		}
-		if err := r.add(part, view{pdf: file}); err != nil {
+		if err := r.add(part, view{pdf: file, hidesText: hidesText}); err != nil {
 			return err
 		}
-		allBlank = allBlank && part.Text == "" && part.Sight == document.SlightSight
+		allBlank = allBlank && part.Text == "" && !part.Pictured
 	}
 	// PDFium takes a page whose content it cannot unpack for a blank one.
-	if allBlank && !file.hasRules {
+	file.findEmbedded()
+	if allBlank && file.attached == nil {
 		return errors.New("the PDF is corrupt or empty, since all its pages are blank")
+	}
+	for _, embedded := range file.attached {
+		if err := r.unpacked(uint64(len(embedded.data))); err != nil {
+			return err
+		}
+		if err := r.attachment(embedded.name, embedded.data); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -126,10 +132,11 @@ func (f *pdfFile) excerpt(first, last int) ([]byte, error) {
 
 // draw returns a picture of a page, or the tiles of a long one.
 func (f *pdfFile) draw(number int, form document.Form) ([]driver.Attachment, error) {
-	const (
-		shortSide = 1240       // pixels, which for A4 is 150 dpi
-		mostScale = 300.0 / 72 // pixels a point
-	)
+	const mostScale = 300.0 / 72 // pixels a point
+	shortSide := 1240.0          // pixels, which for A4 is 150 dpi
+	if form == document.ForOCR {
+		shortSide = 1860
+	}
 	page := requests.Page{ByIndex: &requests.PageByIndex{Document: f.ref, Index: number - 1}}
 	size, err := f.GetPageSize(&requests.GetPageSize{Page: page})
 	if err != nil {
@@ -146,7 +153,10 @@ func (f *pdfFile) draw(number int, form document.Form) ([]driver.Attachment, err
 		return nil, damagedPage(number, err)
 	}
 	defer drawn.Cleanup()
-	return tiles(drawn.Result.RenderedImage, photo, form)
+	if form == document.ForOCR {
+		return forOCR(drawn.Result.RenderedImage)
+	}
+	return tiles(drawn.Result.RenderedImage, printed, form)
 }
 
 // engineMemory is the most that PDFium may use. Growing it takes as much again for a moment.

@@ -48,10 +48,10 @@ func TestPDFText(t *testing.T) {
 
 	const field = "<</Type/Annot/Subtype/Widget/FT/Tx/T(name)/V(Example Ltd)/F 4/Rect[50 700 250 720]"
 	look := pdfStream("/Subtype/Form/BBox[0 0 200 20]"+fonts, "BT /F 12 Tf 2 5 Td (Example Ltd) Tj ET")
-	r.expectText("a form", rawPDF("", "/Annots["+field+"/AP<</N 5 0 R>>>>]", look), "Name:\nExample Ltd")
+	r.expectText("a form", rawPDF("", "/Annots["+field+"/AP<</N 5 0 R>>>>]", look), "Name:\n\nExample Ltd")
 	r.expectText("a form that a script filled", rawPDF("", "/Annots[null "+field+">>]"), "Name:\nname: Example Ltd")
 	r.expectText("a comment", rawPDF("", "/Annots[<</Subtype/Text/Contents(Paid)/Rect[0 0 9 9]>><</Subtype/Link/Contents(x)/Rect[0 0 9 9]>>]"), "Name:\nComment: Paid")
-	r.expectNotes(rawPDF("/Names<</EmbeddedFiles<</Names[(a.xml)<</F(a.xml)/EF<</F 5 0 R>>>>]>>>>", "", pdfStream("", "<a/>")), "embedded in the PDF (1)")
+	r.expectText("an embedded file", rawPDF("/Names<</EmbeddedFiles<</Names[(a.xml)<</F(a.xml)/EF<</F 5 0 R>>>>]>>>>", "", pdfStream("", "<a/>")), "Name:\nAttachment: a.xml\n")
 }
 
 func TestPagesWithoutTextAreDrawn(t *testing.T) {
@@ -59,34 +59,34 @@ func TestPagesWithoutTextAreDrawn(t *testing.T) {
 	mixed := samples.MixedPDF(samples.Page{Text: "Cover"}, samples.Page{Scan: "Total"}, samples.Page{}, samples.Page{Scan: "Total", Text: "Fax 4/4"})
 	want := []document.Part{
 		{Kind: document.PDFPage, Page: 1, Text: "Cover"},
-		{Kind: document.PDFPage, Page: 2, Sight: document.FullSight},
-		{Kind: document.PDFPage, Page: 3, Sight: document.SlightSight},
-		{Kind: document.PDFPage, Page: 4, Sight: document.FullSight, Text: "Fax 4/4"},
+		{Kind: document.PDFPage, Page: 2, Pictured: true},
+		{Kind: document.PDFPage, Page: 3},
+		{Kind: document.PDFPage, Page: 4, Pictured: true, Text: "Fax 4/4"},
 	}
 	if got := r.open(mixed).Parts; !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v", got)
 	}
 	renderings, err := r.Show(t.Context(), []int{0, 1}, document.AsPictures)
-	if err != nil || len(renderings) != 1 || renderings[0].First != 1 {
-		t.Fatalf("%d renderings, want one of the scan: %v", len(renderings), err)
+	if err != nil || len(renderings) != 2 {
+		t.Fatalf("%d renderings, want one of each page: %v", len(renderings), err)
 	}
-	page, _, err := image.Decode(bytes.NewReader(renderings[0].Data))
+	page, _, err := image.Decode(bytes.NewReader(renderings[1].Data))
 	if err != nil || page.Bounds().Dx() < 1240 || !hasInk(page, image.Rect(0, 0, 200, 100)) || hasInk(page, image.Rect(0, 100, 200, 200)) {
 		t.Errorf("want white paper at 150 dpi, with a word at its top: %v", err)
 	}
 }
 
-func TestAPageWithOnlyARuleIsNoScan(t *testing.T) {
+func TestOnlyTextThatCanBeSeenIsRead(t *testing.T) {
 	r := newReader(t)
-	for drawing, want := range map[string]document.Sight{
-		"1 g 0 0 595 842 re f 50 50 m 500 50 l S":                   document.SlightSight,
-		"50 50 m " + strings.Repeat("60 70 l 70 50 l ", 20) + "S":   document.FullSight,
-		"q 500 0 0 800 0 0 cm BI /W 1 /H 1 /BPC 8 /CS /G ID x EI Q": document.FullSight,
+	const old = "BT /F 12 Tf 50 700 Td (500) Tj ET "
+	for drawing, want := range map[string]string{
+		old + "1 g 40 690 90 30 re f 0 g BT /F 12 Tf 50 700 Td (450) Tj ET": "450",
+		old + "BT 3 Tr /F 12 Tf 50 600 Td (9) Tj ET":                        "500",
+		old + "BT /F 12 Tf 5000 600 Td (9) Tj ET":                           "500",
+		"40 690 90 30 re f 1 g " + old:                                      "500",
+		"BT /F 12 Tf 0 1 -1 0 90 90 Tm (one two) Tj 0 -14 Td (three) Tj ET": "one two\nthree",
 	} {
-		file := bytes.Replace(rawPDF("", "", pdfStream("", drawing)), []byte("/Contents 4"), []byte("/Contents 5"), 1)
-		if got := r.open(file).Parts; len(got) != 1 || got[0].Sight != want {
-			t.Errorf("%s: got %+v", drawing, got)
-		}
+		r.expectText(drawing, bytes.Replace(rawPDF("", "", pdfStream("", drawing)), []byte("/Contents 4"), []byte("/Contents 5"), 1), want)
 	}
 }
 

@@ -1,6 +1,9 @@
 package parse
 
 import (
+	"bytes"
+	"cmp"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -10,36 +13,52 @@ import (
 	"github.com/klippa-app/go-pdfium/requests"
 
 	"github.com/agentrun/agentrun/internal/batch/document"
+	"github.com/agentrun/agentrun/internal/batch/document/layout"
 )
 
-const (
-	// stampSize is the most characters in what scanners and fax machines print on a page that is otherwise a picture.
-	stampSize = 300
-	// scanShare is how much of such a page its pictures cover at least.
-	scanShare = 0.25
-	// ruleSegments is the most segments in the lines and boxes of an empty page. A few drawn letters have more.
-	ruleSegments = 30
-)
-
-// readPage returns a page's text, and whether the page has to be seen.
-func (f *pdfFile) readPage(number int) (document.Part, error) {
-	part := document.Part{Kind: document.PDFPage, Page: number}
+// readPage returns a page with the text that can be seen on it, and whether it has other text too.
+func (f *pdfFile) readPage(number int) (part document.Part, hidesText bool, err error) {
+	part = document.Part{Kind: document.PDFPage, Page: number}
 	ref, undrawn, err := f.loadFlat(number)
 	if err != nil {
-		return part, err
+		return part, false, err
 	}
 	defer f.closePage(ref)
 	page := requests.Page{ByReference: &ref}
-	text, err := f.textOf(page)
+	loaded, err := f.FPDFText_LoadPage(&requests.FPDFText_LoadPage{Page: page})
 	if err != nil {
-		return part, err
+		return part, false, err
 	}
-	part.Text = cleanText(text + "\n" + strings.Join(undrawn, "\n"))
-	if utf8.RuneCountInString(text) <= stampSize {
-		part.Sight, err = f.sightOf(page, text != "")
+	defer f.FPDFText_ClosePage(&requests.FPDFText_ClosePage{TextPage: loaded.TextPage}) //nolint:errcheck // it only frees memory
+	text := pdfText{pdfFile: f, page: page, ref: loaded.TextPage}
+	words, err := text.words()
+	if err != nil {
+		return part, false, err
 	}
-	return part, err
+	seen, pictured, err := text.visible(words)
+	if err != nil {
+		return part, false, err
+	}
+	drawn := inDrawnOrder(seen)
+	part.Pictured = pictured || isGarbled(drawn) || strings.ContainsFunc(drawn, isOfJoinedScript)
+	if isGarbled(drawn) {
+		part.Text = cleanText(strings.Join(undrawn, "\n"))
+		return part, len(seen) < len(words), nil
+	}
+	reading := arranged(seen, layout.Text)
+	// The first line keeps its indent, by which its cells stand over those below.
+	indent := reading[:len(reading)-len(strings.TrimLeft(reading, " "))]
+	part.Text = indent + cleanText(reading+"\n"+strings.Join(undrawn, "\n"))
+	for _, other := range []string{drawn, arranged(seen, layout.Rows)} {
+		if !slices.Equal(strings.Fields(other), strings.Fields(reading)) {
+			part.OtherOrders = append(part.OtherOrders, cleanText(other))
+		}
+	}
+	return part, len(seen) < len(words), nil
 }
+
+// isOfJoinedScript reports whether r is of a script whose letters join or change places, and which PDFs therefore often store wrongly.
+func isOfJoinedScript(r rune) bool { return '\u0590' <= r && r <= '\u109f' }
 
 // loadFlat loads a page whose annotations have become part of its content. It also returns the texts of those that cannot.
 func (f *pdfFile) loadFlat(number int) (ref references.FPDF_PAGE, undrawn []string, err error) {
@@ -73,29 +92,7 @@ func (f *pdfFile) closePage(ref references.FPDF_PAGE) {
 	_, _ = f.FPDF_ClosePage(&requests.FPDF_ClosePage{Page: ref}) // it only frees memory
 }
 
-// textOf returns "" for a page whose fonts do not say which characters they draw.
-func (f *pdfFile) textOf(page requests.Page) (string, error) {
-	loaded, err := f.FPDFText_LoadPage(&requests.FPDFText_LoadPage{Page: page})
-	if err != nil {
-		return "", err
-	}
-	defer f.FPDFText_ClosePage(&requests.FPDFText_ClosePage{TextPage: loaded.TextPage}) //nolint:errcheck // it only frees memory
-	characters, err := f.FPDFText_CountChars(&requests.FPDFText_CountChars{TextPage: loaded.TextPage})
-	if err != nil || characters.Count <= 0 {
-		return "", err
-	}
-	got, err := f.FPDFText_GetText(&requests.FPDFText_GetText{TextPage: loaded.TextPage, Count: characters.Count})
-	if err != nil {
-		return "", err
-	}
-	// PDFium puts U+FFFE in place of a hyphen and the line end after it.
-	text := strings.ReplaceAll(got.Text, "\ufffe", "-\n")
-	if isGarbled(text) {
-		return "", nil
-	}
-	return cleanText(text), nil
-}
-
+// isGarbled reports whether a text is from fonts that do not say which characters they draw.
 func isGarbled(text string) bool {
 	meaningless := 0
 	for _, c := range text {
@@ -104,86 +101,6 @@ func isGarbled(text string) bool {
 		}
 	}
 	return meaningless > utf8.RuneCountInString(text)/4
-}
-
-// sightOf judges a page that has little text or none.
-func (f *pdfFile) sightOf(page requests.Page, hasText bool) (document.Sight, error) {
-	objects, err := f.FPDFPage_CountObjects(&requests.FPDFPage_CountObjects{Page: page})
-	switch {
-	case err != nil:
-		return 0, err
-	case objects.Count == 0:
-		return document.SlightSight, nil
-	case !hasText && f.hasOnlyRules(page, objects.Count):
-		f.hasRules = true
-		return document.SlightSight, nil
-	case !hasText:
-		return document.FullSight, nil
-	}
-	size, err := f.GetPageSize(&requests.GetPageSize{Page: page})
-	if err != nil {
-		return 0, err
-	}
-	covered := 0.0
-	for i := range objects.Count {
-		object, err := f.FPDFPage_GetObject(&requests.FPDFPage_GetObject{Page: page, Index: i})
-		if err != nil {
-			return 0, err
-		}
-		covered += f.pictureArea(object.PageObject)
-	}
-	if covered >= scanShare*size.Width*size.Height {
-		return document.FullSight, nil
-	}
-	return document.NoSight, nil
-}
-
-// hasOnlyRules reports whether the objects of a page are no more than a background, a frame or some lines.
-func (f *pdfFile) hasOnlyRules(page requests.Page, objects int) bool {
-	total := 0
-	for i := range objects {
-		object, err := f.FPDFPage_GetObject(&requests.FPDFPage_GetObject{Page: page, Index: i})
-		if err != nil {
-			return false
-		}
-		segments, err := f.FPDFPath_CountSegments(&requests.FPDFPath_CountSegments{PageObject: object.PageObject})
-		if err != nil || segments.Count < 0 { // it is no path
-			return false
-		}
-		total += segments.Count
-		if total > ruleSegments {
-			return false
-		}
-	}
-	return true
-}
-
-// pictureArea returns the square points that an object's pictures cover. One that PDFium cannot describe has none.
-func (f *pdfFile) pictureArea(object references.FPDF_PAGEOBJECT) (area float64) {
-	kind, err := f.FPDFPageObj_GetType(&requests.FPDFPageObj_GetType{PageObject: object})
-	if err != nil || (kind.Type != enums.FPDF_PAGEOBJ_IMAGE && kind.Type != enums.FPDF_PAGEOBJ_FORM) {
-		return 0
-	}
-	// A picture is a square of one point, which the matrix stretches, as it does a group's members.
-	placed, err := f.FPDFPageObj_GetMatrix(&requests.FPDFPageObj_GetMatrix{PageObject: object})
-	if err != nil {
-		return 0
-	}
-	m := placed.Matrix
-	stretch := float64(max(m.A*m.D-m.B*m.C, m.B*m.C-m.A*m.D))
-	if kind.Type == enums.FPDF_PAGEOBJ_IMAGE {
-		return stretch
-	}
-	members, err := f.FPDFFormObj_CountObjects(&requests.FPDFFormObj_CountObjects{PageObject: object})
-	if err != nil {
-		return 0
-	}
-	for i := range members.Count {
-		if member, err := f.FPDFFormObj_GetObject(&requests.FPDFFormObj_GetObject{PageObject: object, Index: uint64(i)}); err == nil {
-			area += stretch * f.pictureArea(member.PageObject)
-		}
-	}
-	return area
 }
 
 // annotations is what lies on top of a page, and is not in its text: a form's fields, stamps and comments.
@@ -212,7 +129,11 @@ func (all *annotations) add(one annotation) {
 	hasLook := one.has("AP")
 	all.drawn = all.drawn || hasLook
 	switch kind := one.text("Subtype"); {
-	case kind == "Link", kind == "Popup":
+	case kind == "Link", kind == "Popup", one.isHidden():
+	case kind == "FileAttachment":
+		if got, err := one.file.FPDFAnnot_GetFileAttachment(&requests.FPDFAnnot_GetFileAttachment{Document: one.file.ref, Annotation: one.ref}); err == nil {
+			one.file.addEmbedded(got.Attachment)
+		}
 	case hasLook && (kind == "Widget" || kind == "FreeText"): // the look has the text
 	case kind == "Widget": // scripts fill forms in, and leave the drawing to the viewer
 		all.addText(one.text("T"), one.text("V"))
@@ -238,6 +159,11 @@ func (a annotation) has(key string) bool {
 	return err == nil && got.HasKey
 }
 
+func (a annotation) isHidden() bool {
+	got, err := a.file.FPDFAnnot_GetFlags(&requests.FPDFAnnot_GetFlags{Annotation: a.ref})
+	return err == nil && got.Flags&enums.FPDF_ANNOT_FLAG_HIDDEN != 0
+}
+
 // text returns "" for a key that is missing.
 func (a annotation) text(key string) string {
 	got, err := a.file.FPDFAnnot_GetStringValue(&requests.FPDFAnnot_GetStringValue{Annotation: a.ref, Key: key})
@@ -253,11 +179,37 @@ func (f *pdfFile) isDynamicForm() bool {
 	return err == nil && got.FormType == enums.FPDF_FORMTYPE_XFA_FULL
 }
 
-// embeddedFiles counts those that are attached to the PDF, such as the XML of an electronic invoice.
-func (f *pdfFile) embeddedFiles() int {
-	got, err := f.FPDFDoc_GetAttachmentCount(&requests.FPDFDoc_GetAttachmentCount{Document: f.ref})
+// embeddedFile is one that is attached to a PDF, such as the XML of an electronic invoice.
+type embeddedFile struct {
+	name string
+	data []byte // none if it cannot be unpacked
+}
+
+// findEmbedded adds the files that belong to the whole PDF, and not to a page.
+func (f *pdfFile) findEmbedded() {
+	count, err := f.FPDFDoc_GetAttachmentCount(&requests.FPDFDoc_GetAttachmentCount{Document: f.ref})
 	if err != nil {
-		return 0
+		return
 	}
-	return got.AttachmentCount
+	for i := range count.AttachmentCount {
+		got, err := f.FPDFDoc_GetAttachment(&requests.FPDFDoc_GetAttachment{Document: f.ref, Index: i})
+		if err != nil {
+			f.attached = append(f.attached, embeddedFile{name: "embedded"})
+			continue
+		}
+		f.addEmbedded(got.Attachment)
+	}
+}
+
+func (f *pdfFile) addEmbedded(ref references.FPDF_ATTACHMENT) {
+	file := embeddedFile{name: "embedded"}
+	if got, err := f.FPDFAttachment_GetName(&requests.FPDFAttachment_GetName{Attachment: ref}); err == nil {
+		file.name = cmp.Or(got.Name, file.name)
+	}
+	if got, err := f.FPDFAttachment_GetFile(&requests.FPDFAttachment_GetFile{Attachment: ref}); err == nil {
+		file.data = bytes.Clone(got.Contents)
+	}
+	if !slices.ContainsFunc(f.attached, func(known embeddedFile) bool { return known.name == file.name && bytes.Equal(known.data, file.data) }) {
+		f.attached = append(f.attached, file)
+	}
 }

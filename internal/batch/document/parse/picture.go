@@ -17,16 +17,8 @@ import (
 	"github.com/agentrun/agentrun/internal/batch/driver"
 )
 
-// placement is how a picture stands to the document.
-type placement int
-
-const (
-	standalone placement = iota // a file or an attachment
-	embedded                    // among text, where a small one is a logo
-)
-
-// The most pixels in a logo among text, and in an icon that is attached to a message.
-const logoPixels, iconPixels = 200_000, 128 * 128
+// logoPixels is the most pixels in a picture that counts as small.
+const logoPixels = 200_000
 
 // encodedPicture is a file of pixels, or a page of one.
 type encodedPicture interface {
@@ -53,7 +45,7 @@ type picture struct {
 	format string
 }
 
-func (r *reading) image(data []byte, place placement) error {
+func (r *reading) image(data []byte) error {
 	pages, err := picturePages(data)
 	if err != nil {
 		return err
@@ -69,14 +61,9 @@ func (r *reading) image(data []byte, place placement) error {
 		if err := checkPixels(config.Width, config.Height); err != nil {
 			return err
 		}
-		part := document.Part{Kind: document.Picture, Sight: document.FullSight}
-		pixels := config.Width * config.Height
-		isLogo := place == embedded && pixels <= logoPixels
-		isIcon := r.depth > 0 && pixels <= iconPixels
-		if isLogo || isIcon {
-			part.Sight = document.SlightSight
-		}
-		if format == "gif" && part.Sight == document.FullSight && hasSecondFrame(data) {
+		part := document.Part{Kind: document.Picture, Pictured: true, Small: config.Width*config.Height <= logoPixels}
+		isAttachedIcon := part.Small && r.depth > 0
+		if format == "gif" && !isAttachedIcon && hasSecondFrame(data) {
 			r.note("left out all frames of an animated GIF but the first")
 		}
 		if len(pages) > 1 {
@@ -117,6 +104,9 @@ func (p *picture) show(form document.Form) ([]driver.Attachment, error) {
 	pixels, err := p.decode()
 	if err != nil {
 		return nil, damagedPicture(err)
+	}
+	if form == document.ForOCR {
+		return forOCR(pixels)
 	}
 	file, isWhole := p.encodedPicture.(pictureFile)
 	if isWhole && form != document.AsThumbnails && suitsAgents(file, p.format, pixels) {

@@ -10,14 +10,15 @@ import (
 	"github.com/agentrun/agentrun/internal/batch/document"
 )
 
-// maxDepth is how deep messages may be attached to messages.
+// maxDepth is how deep files may be within files.
 const maxDepth = 10
 
 // reading gathers the parts of one file, and of all that is attached to it.
 type reading struct {
 	document.Document
-	engine *pdfEngine
-	views  []view // one for each part
+	engine      *pdfEngine
+	views       []view // one for each part
+	substitutes document.Substitutes
 
 	// These count towards the limits.
 	textSize, unpackedSize, pages, depth int
@@ -25,15 +26,18 @@ type reading struct {
 
 // view is what a part is shown from. It is zero for text.
 type view struct {
-	pdf     *pdfFile
-	picture *picture
+	pdf *pdfFile
+	// hidesText says that the page has text that cannot be seen, which a service would take from the PDF.
+	hidesText bool
+	picture   *picture
 }
 
 // file reads a whole file, which the batch has found to be of a known format.
 func (r *reading) file(data []byte) error {
 	format := document.FormatOf(data)
 	// A message of a mailbox is mail even if it has nothing to decode.
-	if format == document.Unknown {
+	_, isSubstituted := r.substitutes[document.DigestOf(data)]
+	if format == document.Unknown && !isSubstituted {
 		format = document.Mail
 	}
 	if err := r.content(format, "", data); err != nil {
@@ -45,7 +49,33 @@ func (r *reading) file(data []byte) error {
 	return nil
 }
 
-// attached reads a file that is inside another.
+// attachment reads a file that is inside another, after a line with its name.
+func (r *reading) attachment(name string, data []byte) error {
+	return r.within(name, func() error {
+		if len(data) == 0 {
+			r.note("left out the attachment %.100q, which is empty", name)
+			return nil
+		}
+		return r.attached(name, data)
+	})
+}
+
+// within names an attachment, and has read add its parts.
+func (r *reading) within(name string, read func() error) error {
+	r.depth++
+	defer func() { r.depth-- }()
+	if r.depth >= maxDepth {
+		return document.TooLarge("it has files within files, more than %d deep", maxDepth)
+	}
+	if err := r.addText("Attachment: " + name); err != nil {
+		return err
+	}
+	if err := read(); err != nil {
+		return fmt.Errorf("the attachment %.100q: %w", name, err)
+	}
+	return nil
+}
+
 func (r *reading) attached(name string, data []byte) error {
 	content, err := document.Unpack(bytes.NewReader(data))
 	if err != nil {
@@ -64,19 +94,27 @@ func (r *reading) attached(name string, data []byte) error {
 }
 
 func (r *reading) content(format document.Format, name string, data []byte) error {
+	if substitute, has := r.substitutes[document.DigestOf(data)]; has && substitute.HTML {
+		return r.html(string(substitute.Data))
+	} else if has {
+		data = substitute.Data
+		format = document.FormatOf(data)
+	}
 	switch {
 	case format == document.PDF:
 		return r.pdf(data)
 	case format == document.Image:
-		return r.image(data, standalone)
-	case format == document.Office && document.IsOffice(data):
-		return r.office(name, data)
+		return r.image(data)
+	case format == document.Office:
+		return r.container(name, data)
+	case document.IsRTF(data):
+		return r.addForeign(name, data, document.LegacyText)
 	case format == document.Mail:
 		return r.mail(data)
 	case format == document.Mailbox:
 		return r.mailbox(data)
 	}
-	return r.addForeign(name, data)
+	return r.addForeign(name, data, "")
 }
 
 func (r *reading) add(part document.Part, v view) error {
@@ -101,8 +139,8 @@ func (r *reading) addText(text string) error {
 	return r.add(document.Part{Kind: document.Text, Text: text}, view{})
 }
 
-func (r *reading) addForeign(name string, data []byte) error {
-	return r.add(document.Part{Kind: document.Foreign, Name: name, Data: data}, view{})
+func (r *reading) addForeign(name string, data []byte, legacy document.Legacy) error {
+	return r.add(document.Part{Kind: document.Foreign, Name: name, Data: data, Legacy: legacy}, view{})
 }
 
 func (r *reading) note(format string, args ...any) {

@@ -67,7 +67,7 @@ func (s *server) answer(request document.Request, data []byte) (response documen
 	switch request.Verb {
 	case document.VerbOpen:
 		s.engine.forget()
-		s.open = &reading{engine: &s.engine}
+		s.open = &reading{engine: &s.engine, substitutes: request.Substitutes}
 		err = s.open.file(data)
 		response.Document = s.open.Document
 	case document.VerbShow:
@@ -76,7 +76,7 @@ func (s *server) answer(request document.Request, data []byte) (response documen
 		}
 		response.Renderings, err = s.open.show(request.Parts, request.Form)
 	case document.VerbTable:
-		response.Document, err = firstSheet(data)
+		response.Document, err = recordsOf(data, request.Sheet)
 	default:
 		err = fmt.Errorf("unknown request %q", request.Verb)
 	}
@@ -113,11 +113,15 @@ func (r *reading) show(indexes []int, form document.Form) (renderings []document
 func (r *reading) shownTogether(indexes []int, form document.Form) []int {
 	pdf := r.views[indexes[0]].pdf
 	n := 1
-	goesAsPDF := form == document.AsPDF && pdf != nil
-	for goesAsPDF && n < len(indexes) && r.views[indexes[n]].pdf == pdf {
+	continues := func(index int) bool { return r.views[index].pdf == pdf && r.views[index].goesAsPDF(form) }
+	for continues(indexes[0]) && n < len(indexes) && continues(indexes[n]) {
 		n++
 	}
 	return indexes[:n]
+}
+
+func (v view) goesAsPDF(form document.Form) bool {
+	return form == document.AsPDF && v.pdf != nil && !v.hidesText
 }
 
 func (r *reading) filesOf(first, last int, form document.Form) ([]driver.Attachment, error) {
@@ -126,10 +130,10 @@ func (r *reading) filesOf(first, last int, form document.Form) ([]driver.Attachm
 	switch {
 	case v.picture != nil:
 		return v.picture.show(form)
-	case v.pdf != nil && form == document.AsPDF:
+	case v.goesAsPDF(form):
 		data, err := v.pdf.excerpt(part.Page, r.Parts[last].Page)
 		return []driver.Attachment{{MediaType: driver.PDF, Data: data}}, err
-	case v.pdf != nil && part.Sight != document.NoSight:
+	case v.pdf != nil:
 		return v.pdf.draw(part.Page, form)
 	}
 	return nil, nil

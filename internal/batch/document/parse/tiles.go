@@ -2,11 +2,13 @@ package parse
 
 import (
 	"bytes"
+	"encoding/binary"
 	"image"
 	"image/color"
 	"image/draw"
 	"image/jpeg"
 	"image/png"
+	"math"
 
 	"github.com/disintegration/imaging"
 
@@ -30,6 +32,7 @@ type style int
 const (
 	photo style = iota
 	drawing
+	printed // a page of a PDF
 )
 
 // tiles returns a picture in sizes that the agents take. One that is more than twice as long
@@ -105,13 +108,77 @@ func onWhite(pixels image.Image) image.Image {
 // encode keeps a drawing exact, unless that makes it large.
 func encode(pixels image.Image, s style) (driver.Attachment, error) {
 	const mostExact = 500 << 10
-	if s == drawing {
-		var out bytes.Buffer
-		if err := png.Encode(&out, pixels); err != nil || out.Len() <= mostExact {
-			return driver.Attachment{MediaType: "image/png", Data: out.Bytes()}, err
-		}
+	var out bytes.Buffer
+	var err error
+	page, isDrawn := pixels.(*image.RGBA)
+	switch {
+	case s == photo:
+		return encodeJPEG(pixels, 85)
+	case s == printed && isDrawn:
+		err = quickPNG.Encode(&out, inFewColours(page))
+	default:
+		err = png.Encode(&out, pixels)
+	}
+	if err != nil || out.Len() <= mostExact {
+		return driver.Attachment{MediaType: "image/png", Data: out.Bytes()}, err
 	}
 	return encodeJPEG(pixels, 85)
+}
+
+var quickPNG = png.Encoder{CompressionLevel: png.BestSpeed}
+
+// The palette of a printed page has so many greys, and after them so many steps each of red, green and blue.
+const greys, steps = 32, 6
+
+var printPalette = func() (colours color.Palette) {
+	for grey := range greys {
+		colours = append(colours, color.Gray{Y: uint8(grey * 255 / (greys - 1))})
+	}
+	level := func(step int) uint8 { return uint8(step % steps * 255 / (steps - 1)) }
+	for n := range steps * steps * steps {
+		colours = append(colours, color.RGBA{level(n / steps / steps), level(n / steps), level(n), 255})
+	}
+	return colours
+}()
+
+// inFewColours returns an opaque page in a form that is compressed ten times as fast as a JPEG, and keeps its letters sharp.
+func inFewColours(page *image.RGBA) *image.Paletted {
+	const twoWhitePixels, paleTint = math.MaxUint64, 24
+	size := page.Rect.Size()
+	out := &image.Paletted{Pix: bytes.Repeat([]byte{greys - 1}, size.X*size.Y), Stride: size.X, Rect: image.Rectangle{Max: size}, Palette: printPalette}
+	step := func(level int) int { return (level*(steps-1) + 127) / 255 }
+	for y := range size.Y {
+		row := page.Pix[y*page.Stride:][:4*size.X]
+		for x := 0; x < size.X; x++ {
+			if x+1 < size.X && binary.LittleEndian.Uint64(row[4*x:]) == twoWhitePixels {
+				x++
+				continue
+			}
+			r := int(row[4*x])
+			g := int(row[4*x+1])
+			b := int(row[4*x+2])
+			index := (r + 2*g + b) / 4 * greys / 256
+			if max(r, g, b)-min(r, g, b) > paleTint {
+				index = greys + (step(r)*steps+step(g))*steps + step(b)
+			}
+			out.Pix[y*size.X+x] = uint8(index)
+		}
+	}
+	return out
+}
+
+// forOCR returns a grey picture, enlarged if it is small, since tesseract misreads small letters.
+func forOCR(pixels image.Image) ([]driver.Attachment, error) {
+	const wantedSide, mostScale = 2000, 3
+	size := pixels.Bounds().Size()
+	if scale := min(wantedSide/max(size.X, size.Y), mostScale); scale > 1 {
+		pixels = imaging.Resize(pixels, scale*size.X, scale*size.Y, imaging.CatmullRom)
+	}
+	grey := image.NewGray(pixels.Bounds())
+	draw.Draw(grey, grey.Rect, onWhite(pixels), grey.Rect.Min, draw.Src)
+	var out bytes.Buffer
+	err := quickPNG.Encode(&out, grey)
+	return []driver.Attachment{{MediaType: "image/png", Data: out.Bytes()}}, err
 }
 
 func encodeJPEG(pixels image.Image, quality int) (driver.Attachment, error) {

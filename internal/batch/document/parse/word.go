@@ -1,78 +1,175 @@
 package parse
 
 import (
-	"archive/zip"
-	"bytes"
 	"cmp"
-	"encoding/xml"
 	"errors"
-	"io"
+	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-	"unicode"
-	"unicode/utf8"
+
+	"github.com/agentrun/agentrun/internal/batch/document"
 )
 
 // word reads a .docx as it would be printed with its tracked changes accepted. The pictures follow the text.
-func (r *reading) word(archive *zip.Reader) error {
-	err := r.officeTexts(archive, "word/header*.xml", "word/document*.xml", "word/diagrams/data*.xml",
-		"word/footnotes.xml", "word/endnotes.xml", "word/footer*.xml")
-	if err != nil {
+func (r *reading) word(file officeFile) error {
+	styles, errStyles := file.xml("word/styles.xml")
+	numbering, errNumbering := file.xml("word/numbering.xml")
+	if err := cmp.Or(errStyles, errNumbering); err != nil {
 		return err
 	}
-	return r.officeMedia(archive, "word")
-}
-
-// wordText returns the text of one XML member of Word's, or of a drawing, whose elements have the same names.
-// An empty line parts paragraphs, and a table has a line for each row.
-func wordText(data []byte) (string, error) {
-	decoder := xml.NewDecoder(bytes.NewReader(data))
-	w := wordWriter{open: []*wordContainer{{}}}
-	for {
-		token, err := decoder.Token()
-		if err == io.EOF {
-			return strings.TrimSpace(w.open[0].text.String()), nil
-		}
-		switch element := token.(type) {
-		case xml.StartElement:
-			err = w.start(decoder, element)
-		case xml.EndElement:
-			w.end(element.Name.Local)
-		}
-		if err != nil {
-			return "", err
+	w := newWordWriter(file)
+	w.lists = newWordLists(numbering)
+	for _, style := range styles.find("style") {
+		w.styles[style.attribute("styleId")] = style
+	}
+	for _, name := range []string{"header*", "document*", "footnotes", "endnotes", "footer*", "comments"} {
+		if err := r.officeTexts(w, "", file.members("word/"+name+".xml")...); err != nil {
+			return err
 		}
 	}
+	return cmp.Or(r.officeObjects(w, "word"), r.officePictures(w, file.members("word/media/?*")))
 }
 
-// wordWriter follows the nesting of tables.
+// wordWriter turns the XML of Word into text, and that of slides and drawings, whose elements have the
+// same names. An empty line parts paragraphs, and a table has a line for each row.
 type wordWriter struct {
-	open []*wordContainer // the body, and then each row and cell that has begun
-	run  wordRun
+	file   officeFile
+	styles map[string]*element
+	lists  *wordLists
+	added  map[string]bool // the texts and pictures that the document has got
+	// skipsPlaceholders leaves out the shapes of a template that a slide fills.
+	skipsPlaceholders bool
+
+	related        relations // of the member that is being read
+	paragraphStyle string    // of the paragraph that is
+	fields         []string  // the instructions of the fields that have begun
+	slideItems     [9]int    // the numbered items so far at each level of a shape's text
+	onPaper        bool      // nothing coloured can be behind the text
+	err            error
 }
 
-// wordRun is the formatting of the stretch of text that has begun, where that changes what it says.
-type wordRun struct {
-	Hidden   *setting `xml:"vanish"`
-	Position setting  `xml:"vertAlign"`
+func newWordWriter(file officeFile) *wordWriter {
+	return &wordWriter{file: file, styles: map[string]*element{}, lists: newWordLists(nil), added: map[string]bool{}}
 }
 
-// write adds the text of a run. A raised or lowered digit is kept from joining the number before it.
-func (w *wordWriter) write(text string) {
-	if w.run.Hidden.isOn() {
-		return
+// errInsertedFile is for what converters from HTML write: text that only Word itself merges into the document.
+var errInsertedFile = errors.New("the Word file has text in another format inside it; open it in Word, and save it anew")
+
+// member returns the text of one.
+func (w *wordWriter) member(name string) (string, error) {
+	root, err := w.file.xml(name)
+	if err != nil {
+		return "", err
 	}
-	written := &w.top().text
-	last, _ := utf8.DecodeLastRuneInString(written.String())
-	next, _ := utf8.DecodeRuneInString(text)
-	if unicode.IsDigit(last) && unicode.IsDigit(next) {
-		written.WriteString(positionSigns[w.run.Position.Value])
-	}
-	written.WriteString(text)
+	w.related, w.err = w.file.relationsOf(name)
+	isBody := root.child("document") != nil
+	w.onPaper = isBody && slices.Concat(root.find("background"), root.find("anchor"), root.find("pict")) == nil
+	text := w.content(root)
+	return strings.TrimSpace(resolveMarks(text)), w.err
 }
 
-var positionSigns = map[string]string{"superscript": "^", "subscript": "_"}
+// These stand in the text until a member is whole. XML can hold none of them.
+const (
+	raised  = "\x01"
+	lowered = "\x02"
+	apart   = "\x03" // what is on either side is not one number
+	strike  = "\x04" // begins and ends text that is struck out
+)
+
+var (
+	markBetweenDigits = regexp.MustCompile(`\d[\x01-\x03]+[-−]?\d`)
+	emptyLines        = regexp.MustCompile(`\n{3,}`)
+)
+
+// resolveMarks keeps a raised or lowered digit from joining the number beside it, and joins neighbours that are struck out.
+func resolveMarks(text string) string {
+	// Word may cut one raised number into several runs.
+	text = strings.NewReplacer(apart+raised+apart, "", apart+lowered+apart, "", strike+strike, "").Replace(text)
+	for range 2 { // since two matches can share a digit
+		text = markBetweenDigits.ReplaceAllStringFunc(text, func(match string) string {
+			sign := " "
+			if strings.Contains(match, raised) {
+				sign = "^"
+			} else if strings.Contains(match, lowered) {
+				sign = "_"
+			}
+			return match[:1] + sign + strings.TrimLeft(match[1:], raised+lowered+apart)
+		})
+	}
+	pieces := strings.Split(strings.NewReplacer(raised, "", lowered, "", apart, "").Replace(text), strike)
+	for i := 1; i < len(pieces); i += 2 {
+		pieces[i] = struck(pieces[i])
+	}
+	return emptyLines.ReplaceAllString(strings.Join(pieces, ""), "\n\n")
+}
+
+func (w *wordWriter) content(parent *element) string {
+	if parent == nil {
+		return ""
+	}
+	var text strings.Builder
+	for _, child := range parent.children {
+		text.WriteString(w.write(child))
+	}
+	return text.String()
+}
+
+func (w *wordWriter) write(e *element) string {
+	switch e.name {
+	// Text that was deleted or moved away, a second copy for old programs, and formatting.
+	case "del", "moveFrom", "Fallback", "pPr", "rPr", "tcPr", "trPr", "lstStyle":
+		return ""
+	case "t", "text":
+		return e.text + w.content(e)
+	case "p":
+		return w.paragraph(e)
+	case "r":
+		return w.run(e)
+	case "tbl":
+		return w.table(e)
+	case "sp", "graphicFrame", "grpSp":
+		return w.shape(e)
+	case "txbxContent":
+		return "\n\n" + w.content(e) // a text box stands in the middle of a paragraph
+	case "hyperlink":
+		return linked(w.content(e), w.related.target(e.attribute("id")))
+	case "fldSimple":
+		return linked(w.content(e), addressIn(e.attribute("instr")))
+	case "fldChar", "instrText":
+		return w.field(e)
+	case "footnoteReference", "endnoteReference", "commentReference":
+		return " <" + strings.TrimSuffix(e.name, "Reference") + " " + e.attribute("id") + ">"
+	case "footnote", "endnote", "comment", "cm":
+		if text := strings.TrimSpace(w.content(e)); text != "" {
+			return "<" + strings.TrimSpace(e.name+" "+e.attribute("id")) + "> " + text + "\n\n"
+		}
+		return ""
+	case "sym":
+		return cmp.Or(formSigns[e.attribute("font")+" "+strings.ToUpper(e.attribute("char"))], "\ufffd")
+	case "tab", "ptab":
+		return "\t"
+	case "br", "cr":
+		return "\n"
+	case "noBreakHyphen":
+		return "-"
+	case "checkBox":
+		if cmp.Or(e.child("checked"), e.child("default")).isOn() {
+			return "☒"
+		}
+		return "☐"
+	case "ddList":
+		chosen := cmp.Or(e.child("result"), e.child("default")).number("val") // with neither, it is the first
+		if entries := e.all("listEntry"); chosen >= 0 && chosen < len(entries) {
+			return entries[chosen].value()
+		}
+	case "altChunk":
+		w.err = errInsertedFile
+	}
+	if text, isPart := w.equation(e); isPart {
+		return text
+	}
+	return w.content(e)
+}
 
 // formSigns are the boxes and ticks of Word's symbol fonts, by font and code.
 var formSigns = map[string]string{
@@ -81,140 +178,154 @@ var formSigns = map[string]string{
 	"Wingdings F0FE": "☑", "Wingdings 2 F052": "☑", "Wingdings F0FC": "✓", "Wingdings 2 F050": "✓", "Wingdings F0FB": "✗", "Wingdings 2 F04F": "✗",
 }
 
-// symbol returns the sign for a character of a symbol font, or the replacement character.
-func symbol(decoder *xml.Decoder, element xml.StartElement) (string, error) {
-	var sign struct {
-		Font string `xml:"font,attr"`
-		Code string `xml:"char,attr"`
+// setting returns the element at a path in e, or else in the first of these styles to have it, itself or by inheritance.
+func (w *wordWriter) setting(e *element, styles []string, path ...string) *element {
+	const longestChain = 20
+	found := e.child(path...)
+	for _, id := range styles {
+		style := w.styles[id]
+		for n := 0; found == nil && style != nil && n < longestChain; n++ {
+			found = style.child(path...)
+			style = w.styles[style.child("basedOn").value()]
+		}
 	}
-	err := decoder.DecodeElement(&sign, &element)
-	return cmp.Or(formSigns[sign.Font+" "+strings.ToUpper(sign.Code)], "\ufffd"), err
+	return found
 }
 
-// wordContainer is the body, a table's row, or a cell.
-type wordContainer struct {
-	text  strings.Builder
-	cells []string // of a row
-	span  int      // how many more columns than one a cell takes
+func (w *wordWriter) paragraph(e *element) string {
+	outerStyle := w.paragraphStyle
+	wasOnPaper := w.onPaper
+	w.paragraphStyle = e.child("pPr", "pStyle").value()
+	styles := []string{w.paragraphStyle}
+	w.onPaper = w.onPaper && w.setting(e, styles, "pPr", "shd") == nil
+	text := w.content(e)
+	w.paragraphStyle = outerStyle
+	w.onPaper = wasOnPaper
+	isGone := e.child("pPr", "rPr", "del") != nil || w.setting(e.child("pPr"), styles, "rPr", "vanish").isOn()
+	if isGone && text == "" {
+		return ""
+	}
+	label := w.label(e, styles) // an empty item counts too
+	if text == "" {
+		return ""
+	}
+	return strings.TrimLeft(label+" ", " ") + text + "\n\n"
 }
 
-func (w *wordWriter) top() *wordContainer { return w.open[len(w.open)-1] }
+// label returns the number or the bullet of a paragraph, or "".
+func (w *wordWriter) label(e *element, styles []string) string {
+	if w.setting(e, styles, "pPr", "numPr") != nil {
+		id := w.setting(e, styles, "pPr", "numPr", "numId").value()
+		if id == "0" {
+			return ""
+		}
+		return w.lists.next(id, w.setting(e, styles, "pPr", "numPr", "ilvl").number("val"))
+	}
+	level := min(max(e.child("pPr").number("lvl"), 0), len(w.slideItems)-1)
+	count := w.slideItems[level]
+	clear(w.slideItems[level:])
+	if numbering := e.child("pPr", "buAutoNum"); numbering != nil {
+		w.slideItems[level] = count + 1
+		return slideNumber(numbering, count)
+	}
+	return ""
+}
 
-func (w *wordWriter) start(decoder *xml.Decoder, element xml.StartElement) error {
+// run returns a stretch of text that has one formatting. Word has that in elements, and a slide in attributes.
+func (w *wordWriter) run(e *element) string {
+	own := e.child("rPr")
+	styles := []string{own.child("rStyle").value(), w.paragraphStyle}
+	setting := func(name string) *element { return w.setting(e, styles, "rPr", name) }
+	text := w.content(e)
+	isShaded := setting("shd") != nil || setting("highlight") != nil
+	isWhiteOnWhite := w.onPaper && !isShaded && strings.EqualFold(setting("color").value(), "FFFFFF")
+	if text == "" || setting("vanish").isOn() || isWhiteOnWhite {
+		return ""
+	}
+	switch position := setting("vertAlign").value(); {
+	case position == "superscript", own.number("baseline") > 0:
+		text = raised + apart + text + apart
+	case position == "subscript", own.number("baseline") < 0:
+		text = lowered + apart + text + apart
+	}
+	if setting("strike").isOn() || setting("dstrike").isOn() || slices.Contains([]string{"sngStrike", "dblStrike"}, own.attribute("strike")) {
+		text = strike + strings.ReplaceAll(text, strike, "") + strike
+	}
+	return linked(text, w.related.target(own.child("hlinkClick").attribute("id")))
+}
+
+// field follows the instructions of fields, and returns a link's address at the end of its field.
+func (w *wordWriter) field(e *element) string {
+	last := len(w.fields) - 1
+	switch kind := e.attribute("fldCharType"); {
+	case kind == "begin":
+		w.fields = append(w.fields, "")
+	case last < 0:
+	case kind == "end":
+		address := addressIn(w.fields[last])
+		w.fields = w.fields[:last]
+		if address != "" {
+			return " <" + address + ">"
+		}
+	default:
+		w.fields[last] += e.text
+	}
+	return w.content(e) // which has the boxes and lists of a form
+}
+
+var linkField = regexp.MustCompile(`^\s*HYPERLINK\s+"?([^"\s\\][^"\s]*)`)
+
+func addressIn(instruction string) string {
+	if match := linkField.FindStringSubmatch(instruction); match != nil {
+		return match[1]
+	}
+	return ""
+}
+
+// shape returns the text of one on a slide or a sheet.
+func (w *wordWriter) shape(e *element) string {
+	clear(w.slideItems[:])
+	if len(e.children) == 0 {
+		return ""
+	}
+	about := e.children[0]
+	placeholder := about.child("nvPr", "ph")
+	isUnwanted := placeholder != nil && (w.skipsPlaceholders || placeholder.attribute("type") == "sldNum")
+	if isUnwanted || isTrue(about.child("cNvPr").attribute("hidden")) {
+		return ""
+	}
+	return w.content(e)
+}
+
+// table repeats a cell that is merged downwards in each of its rows. One that is merged across is followed by empty ones.
+func (w *wordWriter) table(e *element) string {
 	const mostColumns = 63 // that Word allows
-	top := w.top()
-	switch element.Name.Local {
-	// Text that was deleted or moved away, a second copy for old programs, tab stops, and earlier formatting.
-	case "del", "moveFrom", "Fallback", "tabs", "pPrChange", "tcPrChange", "trPrChange":
-		return decoder.Skip()
-	case "t":
-		var text string
-		err := decoder.DecodeElement(&text, &element)
-		w.write(text)
-		return err
-	case "r":
-		w.run = wordRun{}
-	case "rPr":
-		return decoder.DecodeElement(&w.run, &element)
-	case "sym":
-		sign, err := symbol(decoder, element)
-		w.write(sign)
-		return err
-	case "tab", "ptab":
-		top.text.WriteString("\t")
-	case "br", "cr":
-		top.text.WriteString("\n")
-	case "noBreakHyphen":
-		top.text.WriteString("-")
-	case "numPr":
-		top.text.WriteString("• ") // a hyphen would make an amount look negative
-	case "txbxContent":
-		w.end("p") // a text box stands in the middle of a paragraph
-	case "checkBox":
-		box, err := checkBox(decoder, element)
-		top.text.WriteString(box)
-		return err
-	case "ddList":
-		choice, err := dropDown(decoder, element)
-		top.text.WriteString(choice)
-		return err
-	case "altChunk":
-		return errInsertedFile
-	case "tr", "tc":
-		w.open = append(w.open, &wordContainer{})
-	case "gridSpan":
-		top.span = min(max(numberIn(element)-1, 0), mostColumns)
-	case "gridBefore":
-		top.cells = make([]string, min(max(numberIn(element), 0), mostColumns))
-	}
-	return nil
-}
-
-// errInsertedFile is for what converters from HTML write: text that only Word itself merges into the document.
-var errInsertedFile = errors.New("the Word file has text in another format inside it; open it in Word, and save it anew")
-
-// setting is an element that has its value in an attribute.
-type setting struct {
-	Value string `xml:"val,attr"`
-}
-
-func (s *setting) isOn() bool {
-	return s != nil && !slices.Contains([]string{"0", "false", "off"}, s.Value)
-}
-
-// checkBox returns the sign for a form's field of that kind.
-func checkBox(decoder *xml.Decoder, element xml.StartElement) (string, error) {
-	var field struct {
-		Checked *setting `xml:"checked"`
-		Default *setting `xml:"default"`
-	}
-	err := decoder.DecodeElement(&field, &element)
-	if !cmp.Or(field.Checked, field.Default).isOn() {
-		return "☐", err
-	}
-	return "☒", err
-}
-
-// dropDown returns what is chosen in a form's field of that kind.
-func dropDown(decoder *xml.Decoder, element xml.StartElement) (string, error) {
-	var field struct {
-		Result  setting   `xml:"result"`
-		Default setting   `xml:"default"`
-		Entries []setting `xml:"listEntry"`
-	}
-	err := decoder.DecodeElement(&field, &element)
-	chosen, _ := strconv.Atoi(cmp.Or(field.Result.Value, field.Default.Value)) // with neither, it is the first
-	if chosen < 0 || chosen >= len(field.Entries) {
-		return "", err
-	}
-	return field.Entries[chosen].Value, err
-}
-
-func numberIn(element xml.StartElement) (n int) {
-	for _, attribute := range element.Attr {
-		if attribute.Name.Local == "val" {
-			n, _ = strconv.Atoi(attribute.Value)
+	empty := func(n int) []string { return make([]string, min(max(n, 0), mostColumns)) }
+	wasOnPaper := w.onPaper
+	w.onPaper = false
+	var text strings.Builder
+	var above []string
+	for _, row := range e.find("tr") {
+		if row.child("trPr", "del") != nil || row.child("trPr", "hidden").isOn() {
+			continue
 		}
-	}
-	return n
-}
-
-func (w *wordWriter) end(name string) {
-	ended := w.top()
-	switch name {
-	case "p":
-		if text := ended.text.String(); text != "" && !strings.HasSuffix(text, "\n\n") {
-			ended.text.WriteString("\n\n")
+		cells := empty(row.child("trPr", "gridBefore").number("val"))
+		for _, cell := range row.find("tc") {
+			merge := cell.child("tcPr", "vMerge")
+			continues := (merge != nil && merge.value() != "restart") || isTrue(cell.attribute("vMerge"))
+			content := oneLine(w.content(cell))
+			if continues && len(cells) < len(above) {
+				content = above[len(cells)]
+			}
+			cells = append(append(cells, content), empty(cell.child("tcPr", "gridSpan").number("val")-1)...)
 		}
-	case "tbl":
-		ended.text.WriteString("\n")
-	case "tc":
-		w.open = w.open[:len(w.open)-1]
-		row := w.top()
-		row.cells = append(row.cells, strings.Join(strings.Fields(ended.text.String()), " "))
-		row.cells = append(row.cells, make([]string, ended.span)...)
-	case "tr":
-		w.open = w.open[:len(w.open)-1]
-		w.top().text.WriteString(strings.Join(ended.cells, cellSeparator) + "\n")
+		text.WriteString(strings.Join(cells, cellSeparator) + "\n")
+		if text.Len() > document.MaxText {
+			w.err = errTooMuchText()
+			break
+		}
+		above = cells
 	}
+	w.onPaper = wasOnPaper
+	return text.String() + "\n"
 }

@@ -1,133 +1,257 @@
 package parse
 
 import (
-	"archive/zip"
 	"bytes"
+	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/xuri/excelize/v2"
+
 
 	"github.com/agentrun/agentrun/internal/batch/document"
 )
 
 // sheet is the cells of one, as a spreadsheet shows them.
 type sheet struct {
-	name string
-	rows [][]string
+	name     string
+	rows     [][]string // of which the hidden ones are empty
+	comments []comment
+	hides    bool // it has values in hidden rows or columns
 }
 
-// workbook reads each visible sheet as a table. The text boxes and pictures follow.
-func (r *reading) workbook(archive *zip.Reader, data []byte) error {
-	sheets, err := r.sheets(archive, data, asShown)
+type comment struct {
+	row  int // from 0
+	text string
+}
+
+// workbook reads each visible sheet as a table. The text boxes, charts and pictures follow.
+func (r *reading) workbook(file officeFile, data []byte) error {
+	book, err := openWorkbook(file, data)
 	if err != nil {
 		return err
 	}
-	for _, s := range sheets {
-		lines := []string{"Sheet: " + s.name}
-		for _, cells := range s.rows {
-			if hasValues(cells) {
-				lines = append(lines, strings.Join(strings.Fields(strings.Join(cells, cellSeparator)), " "))
-			}
+	defer book.Close()
+	for _, name := range book.visibleSheets() {
+		s, err := book.read(name, asShown, document.MaxText-r.textSize)
+		if err != nil {
+			return err
 		}
-		if err := r.addText(strings.Join(lines, "\n")); err != nil {
+		if err := r.addText(s.text()); err != nil {
 			return err
 		}
 	}
-	if err := r.officeTexts(archive, "xl/drawings/drawing*.xml", "xl/diagrams/data*.xml"); err != nil {
-		return err
-	}
-	return r.officeMedia(archive, "xl")
+	w := newWordWriter(file)
+	return cmp.Or(r.officeTexts(w, "", file.members("xl/drawings/drawing*.xml")...), r.officeObjects(w, "xl"), r.officePictures(w, file.members("xl/media/?*")))
 }
 
-// firstSheet returns a workbook's first visible sheet that has values, as CSV. Every cell
-// is in quotes and all rows are equally wide, so that the separator cannot be mistaken.
-func firstSheet(data []byte) (document.Document, error) {
+// text is "" for an empty sheet. A comment follows the row of its cell.
+func (s sheet) text() string {
+	var lines []string
+	comments := s.comments
+	for y := 0; y < len(s.rows) || len(comments) > 0; y++ {
+		if y < len(s.rows) && hasValues(s.rows[y]) {
+			lines = append(lines, oneLine(strings.Join(s.rows[y], cellSeparator)))
+		}
+		for ; len(comments) > 0 && comments[0].row == y; comments = comments[1:] {
+			lines = append(lines, comments[0].text)
+		}
+	}
+	if lines == nil {
+		return ""
+	}
+	return "Sheet: " + s.name + "\n" + strings.Join(lines, "\n")
+}
+
+// recordsOf answers [document.VerbTable].
+func recordsOf(data []byte, wanted string) (document.Document, error) {
 	var r reading
-	archive, err := r.openArchive(data)
+	file, legacy, err := r.openRecords(data)
 	if err != nil {
 		return r.Document, err
 	}
-	if members(archive, "xl/workbook.xml") == nil {
-		return r.Document, errors.New("an Office file that is not a workbook; records must be JSON Lines, a JSON array, CSV, TSV or .xlsx")
+	if legacy == document.LegacySheet {
+		return document.Document{Parts: []document.Part{{Kind: document.Foreign, Legacy: legacy}}}, nil
 	}
-	sheets, err := r.sheets(archive, data, asStored)
-	if err != nil || len(sheets) == 0 {
+	if file.Reader == nil || file.members("xl/workbook.xml") == nil {
+		return r.Document, errors.New("an Office file or archive that is not a workbook; save it as text or CSV, or if it is one document give it without --records")
+	}
+	book, err := openWorkbook(file, data)
+	if err != nil {
 		return r.Document, err
 	}
-	if len(sheets) > 1 {
-		r.note("the records are those of the sheet %q; %d more sheets are left out, starting with %q", sheets[0].name, len(sheets)-1, sheets[1].name)
+	defer book.Close()
+	s, err := book.sheetOfRecords(wanted)
+	if err != nil {
+		return r.Document, err
 	}
-	width := len(slices.MaxFunc(sheets[0].rows, func(a, b []string) int { return len(a) - len(b) }))
-	var csv strings.Builder
-	for _, cells := range sheets[0].rows {
-		quoted := slices.Repeat([]string{`""`}, width)
-		for i, cell := range cells {
-			quoted[i] = `"` + strings.ReplaceAll(cell, `"`, `""`) + `"`
-		}
-		csv.WriteString(strings.Join(quoted, ",") + "\n")
-		if csv.Len() > document.MaxText {
-			return r.Document, errTooMuchText()
-		}
+	if s.hides {
+		r.note("the hidden rows and columns of the sheet %q are left out", s.name)
 	}
-	err = r.addText(csv.String())
+	if s.comments != nil {
+		r.note("the comments of the sheet %q are in a column after its last, which a prompt has if it takes the whole record", s.name)
+	}
+	csv, err := s.csv()
+	if err == nil {
+		err = r.addText(csv)
+	}
 	return r.Document, err
+}
+
+func (r *reading) openRecords(data []byte) (officeFile, document.Legacy, error) {
+	if !bytes.HasPrefix(data, []byte(document.CompoundMark)) {
+		file, err := r.openOffice(data)
+		if err != nil {
+			return file, "", err
+		}
+		return file, file.legacy(), nil
+	}
+	root, err := r.openCompound(data)
+	if err != nil {
+		return officeFile{}, "", err
+	}
+	if root.streams["EncryptedPackage"] != nil {
+		return officeFile{}, "", errEncryptedOffice
+	}
+	return officeFile{}, root.legacy(), nil
+}
+
+// sheetOfRecords returns the one with this name, or for "" the only one that has values.
+func (b workbook) sheetOfRecords(wanted string) (only sheet, err error) {
+	if wanted != "" {
+		names := b.GetSheetList()
+		at := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(strings.TrimSpace(name), strings.TrimSpace(wanted)) })
+		if at < 0 {
+			return only, fmt.Errorf("--sheet %.100q: there is no such sheet; the workbook has %.500s", wanted, fmt.Sprintf("%q", names))
+		}
+		return b.read(names[at], asStored, document.MaxText)
+	}
+	var filled []string
+	for _, name := range b.visibleSheets() {
+		s, err := b.read(name, asStored, document.MaxText)
+		if err != nil {
+			return only, err
+		}
+		if slices.ContainsFunc(s.rows, hasValues) {
+			filled = append(filled, name)
+			only = s
+		}
+	}
+	if len(filled) > 1 {
+		return only, fmt.Errorf("it has several sheets with data, %.500s; name one with --sheet", fmt.Sprintf("%q", filled))
+	}
+	return only, nil
+}
+
+// csv has every cell in quotes and all rows equally wide, so that the separator cannot be mistaken.
+func (s sheet) csv() (string, error) {
+	width := 0
+	for _, cells := range s.rows {
+		width = max(width, len(cells))
+	}
+	comments := map[int]string{}
+	for _, c := range s.comments {
+		comments[c.row] = strings.TrimSpace(comments[c.row] + " " + c.text)
+	}
+	var csv strings.Builder
+	for y, cells := range s.rows {
+		cells = slices.Concat(cells, make([]string, width-len(cells)))
+		if s.comments != nil {
+			cells = append(cells, comments[y])
+		}
+		for i, cell := range cells {
+			cells[i] = `"` + strings.ReplaceAll(cell, `"`, `""`) + `"`
+		}
+		csv.WriteString(strings.Join(cells, ",") + "\n")
+		if csv.Len() > document.MaxText {
+			return "", errTooMuchText()
+		}
+	}
+	return csv.String(), nil
 }
 
 func hasValues(cells []string) bool {
 	return slices.ContainsFunc(cells, func(cell string) bool { return strings.TrimSpace(cell) != "" })
 }
 
-// sheets returns those that are visible and have values.
-func (r *reading) sheets(archive *zip.Reader, data []byte, numbers precision) (sheets []sheet, err error) {
-	formulas, err := scanSheets(archive)
-	if err != nil {
-		return nil, err
+// workbook is one that is open.
+type workbook struct {
+	*excelize.File
+	file    officeFile
+	members map[string]string // by the names of their sheets
+	// standIns are what the formulas that were never worked out hold for a value.
+	standIns []string
+}
+
+func openWorkbook(file officeFile, data []byte) (workbook, error) {
+	const main = "xl/workbook.xml"
+	b := workbook{file: file, members: map[string]string{}, standIns: []string{""}}
+	root, errRoot := file.xml(main)
+	related, errRelated := file.relationsOf(main)
+	if err := cmp.Or(errRoot, errRelated); err != nil {
+		return b, err
 	}
-	book, err := excelize.OpenReader(bytes.NewReader(data), excelize.Options{
-		UnzipSizeLimit: document.MaxFile, UnzipXMLSizeLimit: document.MaxFile, // the same, so that it writes no temporary files
-		ShortDatePattern: "yyyy-mm-dd", // the default date format follows the reader's country, and 01-02-26 could be any of three days
+	for _, s := range root.find("sheet") {
+		b.members[s.attribute("name")] = related.target(s.attribute("id"))
+	}
+	// XlsxWriter saves 0 as the value of every formula.
+	if slices.ContainsFunc(root.find("calcPr"), func(e *element) bool { return isTrue(e.attribute("fullCalcOnLoad")) }) {
+		b.standIns = append(b.standIns, "0")
+	}
+	var err error
+	// The two limits are the same, so that it writes no temporary files.
+	b.File, err = excelize.OpenReader(bytes.NewReader(data), excelize.Options{UnzipSizeLimit: document.MaxFile, UnzipXMLSizeLimit: document.MaxFile})
+	if err == nil {
+		err = showDatesAsISO(b.File)
+	}
+	if err != nil {
+		return b, damagedOffice(err)
+	}
+	return b, nil
+}
+
+func (b workbook) visibleSheets() []string {
+	return slices.DeleteFunc(b.GetSheetList(), func(name string) bool {
+		visible, _ := b.GetSheetVisible(name)
+		return !visible
 	})
+}
+
+// read returns a sheet, which may have so many bytes of text.
+func (b workbook) read(name string, numbers precision, room int) (s sheet, err error) {
+	s.name = name
+	plan, err := b.planOf(name)
 	if err != nil {
-		return nil, damagedOffice(err)
+		return s, err
 	}
-	defer book.Close()
-	for _, name := range book.GetSheetList() {
-		if visible, _ := book.GetSheetVisible(name); !visible {
-			r.note("left out the hidden sheet %q", name)
-			continue
-		}
-		s := sheet{name: name}
-		s.rows, err = r.rowsOf(book, name)
+	s.rows, err = b.rowsOf(name, room)
+	if err != nil {
+		return s, err
+	}
+	if numbers == asStored {
+		stored, err := b.rowsOf(name, room, excelize.Options{RawCellValue: true})
 		if err != nil {
-			return nil, err
+			return s, err
 		}
-		if numbers == asStored && len(sheets) == 0 {
-			stored, err := r.rowsOf(book, name, excelize.Options{RawCellValue: true})
-			if err != nil {
-				return nil, err
-			}
-			restoreDigits(s.rows, stored)
-		}
-		if err := formulas.calculate(book, s); err != nil {
-			return nil, err
-		}
-		if slices.ContainsFunc(s.rows, hasValues) {
-			sheets = append(sheets, s)
-		}
+		restoreDigits(s.rows, stored)
 	}
-	return sheets, nil
+	if err := cmp.Or(b.calculate(s, plan.uncalculated), plan.fillMerged(s.rows, room)); err != nil {
+		return s, err
+	}
+	s.hides = plan.hide(s.rows)
+	s.comments, err = b.commentsOf(name, plan)
+	return s, err
 }
 
 // rowsOf counts the cells as it reads, since a small file can name far cells, or one long text many times.
-func (r *reading) rowsOf(book *excelize.File, name string, options ...excelize.Options) (all [][]string, err error) {
-	rows, err := book.Rows(name)
+func (b workbook) rowsOf(name string, room int, options ...excelize.Options) (all [][]string, err error) {
+	rows, err := b.Rows(name)
 	if err != nil {
 		return nil, damagedOffice(err)
 	}
 	defer rows.Close()
-	size := r.textSize
 	filled := 0
 	for rows.Next() {
 		cells, err := rows.Columns(options...)
@@ -135,9 +259,9 @@ func (r *reading) rowsOf(book *excelize.File, name string, options ...excelize.O
 			return nil, damagedOffice(err)
 		}
 		for _, cell := range cells {
-			size += len(cell) + len(cellSeparator)
+			room -= len(cell) + len(cellSeparator)
 		}
-		if size > document.MaxText {
+		if room < 0 {
 			return nil, errTooMuchText()
 		}
 		all = append(all, cells)
@@ -146,4 +270,28 @@ func (r *reading) rowsOf(book *excelize.File, name string, options ...excelize.O
 		}
 	}
 	return all[:filled], nil
+}
+
+// commentsOf returns those on a sheet's visible cells, by row. A thread of replies is also saved as one comment.
+func (b workbook) commentsOf(name string, plan sheetPlan) (comments []comment, err error) {
+	related, err := b.file.relationsOf(b.members[name])
+	if err != nil {
+		return nil, err
+	}
+	w := newWordWriter(b.file)
+	for _, member := range related.targets("comments") {
+		root, err := b.file.xml(member)
+		if err != nil {
+			return nil, err
+		}
+		for _, c := range root.find("comment") {
+			place := c.attribute("ref")
+			x, y, err := excelize.CellNameToCoordinates(place)
+			if err == nil && !plan.hiddenRows[y] && !plan.hiddenColumns[x] {
+				comments = append(comments, comment{y - 1, "Comment on " + place + ": " + oneLine(resolveMarks(w.content(c)))})
+			}
+		}
+	}
+	slices.SortStableFunc(comments, func(a, b comment) int { return a.row - b.row })
+	return comments, nil
 }

@@ -138,6 +138,8 @@ func (t *turnEvents) classify(status int, message string) driver.Class {
 		return class
 	}
 	switch {
+	case status == 403 && !driver.Mentions(message, "/login", "authenticate", "permission", "not allowed", "access to", "token", "{"):
+		return driver.Server // of a page of HTML claude gives only the title, and the service's own refusals say more
 	case t.problem == "model_not_found" || driver.Mentions(message, "issue with the selected model"):
 		return driver.ModelNotFound
 	case slices.Contains([]string{"authentication_failed", "billing_error", "cloud_credential_error", "wif_credential_error"}, t.problem),

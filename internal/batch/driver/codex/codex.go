@@ -84,7 +84,8 @@ func (Driver) Plan(s driver.Setup) driver.Plan {
 	provider := config.customProvider()
 	p.Model = config.Model
 	if provider == "" || config.Providers[provider].UsesLogin {
-		p.Login = &driver.Login{Folder: home, Due: func() time.Time { return renewalTime(home) }}
+		p.Login = &driver.Login{Folder: home, Due: func() time.Time { return renewalTime(home) }, Args: []string{"app-server"}}
+		p.Login.Renew = func(c driver.Conn) error { return renew(c, home) }
 	}
 	// The service caches whatever requests begin with, so what all prompts share comes first.
 	system := s.System

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/agentrun/agentrun/internal/agent/configfile"
+	"github.com/agentrun/agentrun/internal/batch/driver"
 )
 
 // renewalTime returns the time from which codex renews the login that is stored in home, or zero if there is none.
@@ -33,6 +34,22 @@ func renewalTime(home string) time.Time {
 		return time.Time{}
 	}
 	return stored.Renewed.Add(oldest)
+}
+
+// renew has an app-server renew the login that is stored in home.
+func renew(c driver.Conn, home string) error {
+	// The server renews one that is due by itself, and must not be told to do so again.
+	isEarly := time.Until(renewalTime(home)) > 0
+	s := &appServer{Wire: driver.NewWire(c)}
+	if err := s.greet(); err != nil {
+		return err
+	}
+	if isEarly {
+		_, err := s.call("account/read", `{"refreshToken":true}`)
+		return err
+	}
+	_, err := s.call("getAuthStatus", `{"includeToken":false,"refreshToken":false}`)
+	return err
 }
 
 // expiryOf returns that of a JSON Web Token in Unix time, and 0 for any other token.

@@ -220,13 +220,18 @@ func (s *appServer) call(method, params string) (*serverMessage, error) {
 	}
 }
 
+func (s *appServer) greet() error {
+	const hello = `{"clientInfo":{"name":"agentrun","version":"1"},"capabilities":{"optOutNotificationMethods":
+		["item/agentMessage/delta","item/reasoning/summaryTextDelta","item/reasoning/textDelta","item/started","thread/started","thread/status/changed"]}}`
+	if _, err := s.call("initialize", hello); err != nil {
+		return err
+	}
+	return s.Send(serverCall{Method: "initialized"})
+}
+
 func (s *appServer) Reset() (err error) {
 	if s.calls == 0 {
-		const hello = `{"clientInfo":{"name":"agentrun","version":"1"},"capabilities":{"optOutNotificationMethods":
-			["item/agentMessage/delta","item/reasoning/summaryTextDelta","item/reasoning/textDelta","item/started","thread/started","thread/status/changed"]}}`
-		if _, err = s.call("initialize", hello); err == nil {
-			err = s.Send(serverCall{Method: "initialized"})
-		}
+		err = s.greet()
 	} else {
 		err = s.request("thread/unsubscribe", turnParams{Thread: s.thread})
 	}

@@ -1,0 +1,78 @@
+package document
+
+import (
+	"context"
+	"crypto/md5"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+	"unicode/utf16"
+
+	"github.com/agentrun/agentrun/internal/disk"
+)
+
+// Legacy is a format that only LibreOffice reads, named by the extension of the one that it makes of it.
+type Legacy string
+
+// The kinds of legacy format.
+const (
+	LegacyText    Legacy = "docx" // doc, rtf and odt
+	LegacySheet   Legacy = "xlsx" // xls and ods
+	LegacySlides  Legacy = "pptx" // ppt and odp
+	LegacyDrawing Legacy = "pdf"  // odg
+)
+
+// ErrNoLibreOffice is wrapped by the error for a legacy format on a machine without that.
+var ErrNoLibreOffice = errors.New("this format needs LibreOffice")
+
+func (l Legacy) notInstalled() error {
+	part := map[Legacy]string{LegacyText: "writer", LegacySheet: "calc", LegacySlides: "impress", LegacyDrawing: "draw"}[l]
+	return fmt.Errorf("%w: install the package libreoffice-%s, or save the file as .%s", ErrNoLibreOffice, part, l)
+}
+
+// Convert has LibreOffice save data in today's format. reader is the path of agentrun-read, and a timeout of 0 is none.
+func (l Legacy) Convert(ctx context.Context, reader string, timeout time.Duration, data []byte) ([]byte, error) {
+	program, err := exec.LookPath("soffice")
+	if err != nil {
+		program, err = exec.LookPath("/Applications/LibreOffice.app/Contents/MacOS/soffice")
+	}
+	if err != nil {
+		return nil, l.notInstalled()
+	}
+	t := &tool{reader: reader, name: "LibreOffice", timeout: timeout}
+	return t.inScratch("document", data, func(path string) ([]byte, error) {
+		profile := (&url.URL{Scheme: "file", Path: filepath.Join(t.scratch, "profile")}).String()
+		defer os.Remove(socketOf(profile))
+		_, said, err := t.run(ctx, program, "-env:UserInstallation="+profile, "--headless", "--norestore", "--convert-to", string(l), "--outdir", t.scratch, path)
+		if err != nil {
+			return nil, err
+		}
+		folder, err := disk.OpenFolder(t.scratch)
+		if err != nil {
+			return nil, err
+		}
+		defer folder.Close()
+		saved, err := folder.OpenRegular("document."+string(l), os.O_RDONLY) // which follows no link
+		if err != nil {
+			return nil, fmt.Errorf("LibreOffice cannot open it (%.200q); it is corrupt or encrypted, or else %w", said, l.notInstalled())
+		}
+		defer saved.Close()
+		return streamOf(saved).All()
+	})
+}
+
+// socketOf returns the socket that LibreOffice makes for a profile. Confined, it cannot remove that itself.
+func socketOf(profile string) string {
+	sum := md5.New()
+	_ = binary.Write(sum, binary.NativeEndian, utf16.Encode([]rune(profile))) // a hash takes any bytes
+	name := fmt.Sprintf("/tmp/OSL_PIPE_%d_SingleOfficeIPC_", os.Getuid())
+	for _, b := range sum.Sum(nil) {
+		name += fmt.Sprintf("%x", b)
+	}
+	return name
+}

@@ -1,0 +1,94 @@
+package evidence_test
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/agentrun/agentrun/internal/batch/evidence"
+)
+
+const fieldSchema = `{"properties":{"kind":{"enum":["paid","open"]},"sum":{"x-derived":true},"unit":{"enum":["EUR","USD"]}}}`
+
+// outcome checks an answer of one field, and says what becomes of it.
+func outcome(text, quote, field, value string) string {
+	answer := evidence.Answer{Output: fmt.Appendf(nil, `{%q:%s}`, field, value), Quotes: map[string]string{"/" + field: cmp.Or(quote, text)}}
+	found, _ := evidence.Checker{Schema: []byte(fieldSchema), Sources: []evidence.Source{{Text: text}}}.Check(answer)
+	entry := found.Evidence["/"+field]
+	switch {
+	case entry.Missing():
+		return "no quote"
+	case found.Faults == "" && entry.Doubt != "":
+		return "review"
+	}
+	return string(entry.Check)
+}
+
+func TestValuesFollowHoweverTheyAreWritten(t *testing.T) {
+	for value, texts := range map[string][]string{
+		"1284.5":                {"Total 1,284.50 EUR", "1.284,50 €", "1 284,50", "1\u00a0284,50", "CHF 1'284.50", "١٬٢٨٤٫٥٠", "１，２８４．５０円", "EUR1284.5", "$1,284^50", "Sand,2,1284.50"},
+		"-40":                   {"Credit -40.00", "−40,00 €", "-€40", "EUR -40", "40,00-", "(40.00)", "40.00 CR", "△40"},
+		"40":                    {"40,- €", "10-40", "INV-40", "forty days", "四十", "~~50~~40"},
+		"128450":                {"₹1,28,450", "12.845万"},
+		"0.5":                   {"1/2 tablet", "½", "50%", ".5"},
+		"1200000":               {"1.2 million", "1,2 Mio."},
+		`"1284.50"`:             {"1.284,50"},
+		`"2026-03-04"`:          {"04.03.2026", "3/4/26", "March 4th, 2026", "4. März 2026", "4 de marzo de 2026", "4 марта 2026 г.", "2026年3月4日", "令和8年3月4日", "4 มีนาคม 2569", "04-MAR-26", "20260304", "2026-03-04T10:00"},
+		`"14:30"`:               {"2:30 pm", "14h30"},
+		`"EUR"`:                 {"12 €", "12 euros"},
+		`"DE89370400"`:          {"IBAN DE89 3704 00"},
+		`"Sand & Söhne, Leeds"`: {"SAND & SÖHNE\nLeeds", "<to>Sand &amp; S&#246;hne</to><in>Leeds</in>"},
+	} {
+		for _, text := range texts {
+			if got := outcome(text, "", "v", value); got != "follows" {
+				t.Errorf("%s from %q: %s", value, text, got)
+			}
+		}
+	}
+}
+
+func TestValuesThatDoNotFollow(t *testing.T) {
+	const invoice = "Invoice QK-7731 of 2026-03-04 is open\nTotal 1,284.50 EUR\nCredit -40.00\nFee ~~500~~450, code 01234, Müller"
+	for _, c := range []struct{ text, quote, field, value, want string }{
+		{invoice, "1,284.50", "v", "1824.5", "contradicts"},
+		{invoice, "1,284.50", "v", "284.5", "contradicts"},
+		{invoice, "284.50", "v", "284.5", "no quote"},
+		{invoice, "Total 1,284", "v", "1284", "no quote"},
+		{invoice, "40.00", "v", "40", "no quote"},
+		{invoice, "-40.00", "v", "40", "contradicts"},
+		{invoice, "-40.00", "v", `"40.00"`, "contradicts"},
+		{invoice, "e", "v", "9999", "no quote"},
+		{invoice, "e", "kind", `"paid"`, "no quote"},
+		{invoice, "450", "v", "-450", "review"},
+		{invoice, "500", "v", "500", "review"},
+		{invoice, "500450", "v", "500450", "contradicts"},
+		{invoice, "01234", "v", `"1234"`, "contradicts"},
+		{invoice, "QK-7731", "v", `"QK-7732"`, "contradicts"},
+		{invoice, "2026-03-04", "v", `"2026-04-03"`, "contradicts"},
+		{invoice, "Müller", "v", `"Müler"`, "review"},
+		{invoice, "1,284.50 EUR", "unit", `"USD"`, "contradicts"},
+		{invoice, "is open", "kind", `"paid"`, "contradicts"},
+		{invoice, "Credit", "kind", `"paid"`, "derived"},
+		{invoice, "Total 1,284.50", "sum", "1244.5", "derived"},
+		{"Total 1 284,50", "284,50", "v", "284.5", "review"},
+		{"1,284 boxes at 2.50 each", "1,284", "v", "1.284", "review"},
+		{"03/04/2026 and 25/04/2026", "03/04/2026", "v", `"2026-03-04"`, "review"},
+		{"<a>Total</a><b2>1&#160;284,50</b2>", "Total 1 284,50", "v", "1284.5", "follows"},
+	} {
+		if got := outcome(c.text, c.quote, c.field, c.value); got != c.want {
+			t.Errorf("%s quoting %q: %s, want %s", c.value, c.quote, got, c.want)
+		}
+	}
+}
+
+func FuzzValues(f *testing.F) {
+	f.Add("EUR -1 284,50- on 4 March 2026, one half", "-1 284,50")
+	f.Fuzz(func(t *testing.T, text, value string) {
+		quoted, _ := json.Marshal(value)
+		if strings.TrimSpace(value) != "" && outcome(text, "", "v", string(quoted)) == "" {
+			t.Error("the value has no check")
+		}
+	})
+}
