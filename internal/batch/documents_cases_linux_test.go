@@ -13,7 +13,6 @@ import (
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/results"
 	"github.com/agentrun/agentrun/internal/testbed"
-	"github.com/agentrun/agentrun/internal/testbed/samples"
 	"github.com/agentrun/agentrun/internal/verify/model"
 )
 
@@ -143,10 +142,15 @@ func TestOnlyACheckedValueIsOK(t *testing.T) {
 
 func TestRowsForReviewAreKeptAndCheckedAnew(t *testing.T) {
 	t.Parallel()
-	o := newArchive(t, testbed.Claude, func(sent) model.Reply { return totalQuoting("Total 9.50") })
+	o := newArchive(t, testbed.Claude, func(s sent) model.Reply {
+		if s.item == "a.html" {
+			return totalQuoting("Total 9.50")
+		}
+		return model.Structured(`{"output":{"total":1284.50},"evidence":[{"pointer":"/total","quote":"1,284.50 EUR"}]}`)
+	})
 	o.Write("schema.json", totalSchema)
 	o.file("a.html", []byte("<html>Total 9.50"))
-	o.file("b.pdf", samples.ScannedPDF("Total 9.50"))
+	o.addCase("scan-invented.pdf")
 	o.addCase("format-doc.doc")
 	argv := o.overFolder("--schema", "schema.json", "--evidence", "--csv", "t.csv")
 	path := o.Getenv("PATH")
@@ -156,7 +160,7 @@ func TestRowsForReviewAreKeptAndCheckedAnew(t *testing.T) {
 	os.Remove(o.Path("in/format-doc.doc"))
 	argv = append(argv, "--prune")
 	wantIn(t, o.run(3, argv).Stderr, "1 of 2 ok, 1 for review")
-	wantIn(t, o.Read("t.csv"), ",reasons,", "in/b.pdf,review,9.50,", "tesseract is not installed")
+	wantIn(t, o.Read("t.csv"), ",reasons,", "in/scan-invented.pdf,review,1284.50,", "tesseract is not installed")
 
 	// Release 0.2.0 sent the markup, and checked only the quote.
 	key := (job.Job{Agent: "claude", Schema: []byte(totalSchema), Evidence: true}).Keys()("ITEM<in/a.html>\n<html>Total 9.50")
@@ -164,8 +168,8 @@ func TestRowsForReviewAreKeptAndCheckedAnew(t *testing.T) {
 	o.Write("out.jsonl", `{"v":1,"id":"in/a.html","status":"ok","output":{"total":5.90},"evidence":{"/total":{"quote":"Total 9.50","found":true}},"key":"`+key+"\"}\n"+second)
 	o.Setenv("PATH", path)
 	o.run(3, argv)
-	o.wantRows(2, `in/a.html={"total":5.90} in/b.pdf={"total":9.50}`)
-	wantIn(t, o.Read("t.csv"), "in/a.html,review,5.90,total: its quote says something else", "in/b.pdf,ok")
+	o.wantRows(2, `in/a.html={"total":5.90} in/scan-invented.pdf={"total":1284.50}`)
+	wantIn(t, o.Read("t.csv"), "in/a.html,review,5.90,total: its quote says something else", "in/scan-invented.pdf,ok")
 
 	edited := strings.Replace(o.Read("t.csv"), "5.90", "9.50", 1)
 	o.Write("t.csv", edited)
@@ -180,7 +184,7 @@ func TestRecordsAreWhatTheSheetShows(t *testing.T) {
 		o := newArchive(t, agent, func(s sent) model.Reply { return model.Text(s.text) })
 		run := func(code int, name string, flags ...string) testbed.Result {
 			o.Write("out.jsonl", "")
-			return o.run(code, o.command(append(flags, "--prompt", namingPrompt, "--records", "in/"+name)...))
+			return o.run(code, o.command(append(flags, "--prompt", "ITEM<{{.id}}>\n{{.}}", "--records", "in/"+name)...))
 		}
 		for _, name := range []string{"records-cover-sheet.xlsx", "records-two-sheets.xlsx"} {
 			o.addCase(name)

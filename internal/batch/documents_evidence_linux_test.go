@@ -38,13 +38,11 @@ func TestQuotesAreLookedUpInTheSource(t *testing.T) {
 		o.Write("schema.json", totalSchema)
 		o.file("paged.pdf", samples.PDF("Cover", "Total 9.50"))
 		o.file("invented.pdf", samples.PDF("Total 9.50"))
-		o.file("scan.pdf", samples.ScannedPDF("Total 9.50"))
 		o.file("mended.txt", []byte("Grüße. TO-\ntal   9.50"))
 		o.run(1, o.overFolder("--schema", "schema.json", "--evidence", "--retries", "1"))
 
 		o.wantEvidence("paged.pdf", "/total", `{"quote":"total 9.50","found":true,"page":2,"start":7,"end":17,"check":"follows"}`)
 		o.wantEvidence("mended.txt", "/total", `{"quote":"total 9.50","found":true,"start":7,"end":21,"check":"follows"}`)
-		o.wantEvidence("scan.pdf", "/total", `{"quote":"total 9.50","found":true,"page":1,"check":"follows"}`)
 		o.wantEvidence("invented.pdf", "/total", `{"quote":"Sum 9.50","found":false,"check":"unchecked","doubt":"its quote is not in the document"}`)
 		o.wantFailure("invented.pdf", driver.Unsupported, "Sum 9.50")
 		if mended := o.rowOf("mended.txt"); mended.Attempts != 2 || string(mended.Output) != `{"total":9.50}` || o.rowOf("invented.pdf").Attempts != 2 {

@@ -55,7 +55,7 @@ func TestRefusalsThatNoWaitEndsAreNoRateLimits(t *testing.T) {
 		{"", model.APIError(400, "invalid_request_error", "This organization has been disabled."), driver.Auth},
 		{"claude", model.APIError(429, "rate_limit_error", tooLarge), driver.TooLong},
 		{"codex", model.Reply{Status: 200, Body: failedStream, Header: http.Header{"Content-Type": {"text/event-stream"}}}, driver.TooLong},
-		{"", model.APIError(403, "permission_error", "This is forbidden."), driver.Auth},
+		{"", model.APIError(403, "permission_error", "Your API key does not have permission to use the specified resource."), driver.Auth},
 		{"", model.Reply{Status: 403, Body: "<html><body>Forbidden</body></html>", Header: http.Header{"Content-Type": {"text/html"}}}, driver.Server},
 		{"codex", model.Reply{Status: 400, Body: `{"detail":"The 'm' model is not supported when using Codex with a ChatGPT account."}`}, driver.ModelNotFound},
 	}

@@ -47,8 +47,16 @@ func (l Legacy) Convert(ctx context.Context, reader string, timeout time.Duratio
 	t := &tool{reader: reader, name: "LibreOffice", timeout: timeout}
 	return t.inScratch("document", data, func(path string) ([]byte, error) {
 		profile := (&url.URL{Scheme: "file", Path: filepath.Join(t.scratch, "profile")}).String()
-		defer os.Remove(socketOf(profile))
-		_, said, err := t.run(ctx, program, "-env:UserInstallation="+profile, "--headless", "--norestore", "--convert-to", string(l), "--outdir", t.scratch, path)
+		run := func() (said string, err error) {
+			defer os.Remove(socketOf(profile))
+			_, said, err = t.run(ctx, program, "-env:UserInstallation="+profile, "--headless", "--norestore", "--convert-to", string(l), "--outdir", t.scratch, path)
+			return said, err
+		}
+		said, err := run()
+		// It restarts itself once it has made its profile, and then fails at the socket that it could not remove.
+		if _, exited := errors.AsType[*exec.ExitError](err); exited {
+			said, err = run()
+		}
 		if err != nil {
 			return nil, err
 		}

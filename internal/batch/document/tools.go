@@ -2,7 +2,6 @@ package document
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -66,7 +65,7 @@ func (t *tool) run(ctx context.Context, argv ...string) (printed []byte, said st
 	case ctx.Err() != nil:
 		return nil, said, context.Cause(ctx)
 	case err != nil:
-		return nil, said, errors.New(strings.TrimSuffix(fmt.Sprintf("%s failed (%v): %s", t.name, err, said), ": "))
+		return nil, said, fmt.Errorf("%s failed (%w)%s", t.name, err, strings.TrimSuffix(": "+said, ": "))
 	}
 	return stdout.Head(), said, nil
 }

@@ -35,7 +35,7 @@ func search(source Source, claims []*claim, numbers map[string]bool) {
 const filler = "\u200b"
 
 var (
-	markup    = regexp.MustCompile(`</?[A-Za-z][^<>]{0,2000}>|&#?\w{1,30};`)
+	markup    = regexp.MustCompile(`</?[A-Za-z][^<>]*>|&#?\w{1,30};`)
 	inlineTag = regexp.MustCompile(`(?i)^</?(b|i|u|em|strong|span|font|a)[\s>]`)
 )
 

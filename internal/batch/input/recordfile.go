@@ -35,7 +35,9 @@ func (s *Source) unpack(r *records, mayBeDocument bool) (isWorkbook bool, err er
 	if err != nil {
 		return false, err
 	}
-	if mayBeDocument && s.config.Sheet == "" && !isWorkbookFile(data) {
+	isLegacy := bytes.HasPrefix(data, []byte(document.CompoundMark)) || bytes.Contains(data, []byte("opendocument.spreadsheet"))
+	isWanted := !mayBeDocument || s.config.Sheet != ""
+	if mayHaveRecords := isWorkbookFile(data) || (isLegacy && isWanted); !mayHaveRecords {
 		return false, errNoRecords
 	}
 	ctx := context.Background()

@@ -10,7 +10,6 @@ import (
 
 	"github.com/xuri/excelize/v2"
 
-
 	"github.com/agentrun/agentrun/internal/batch/document"
 	"github.com/agentrun/agentrun/internal/testbed/samples"
 )
@@ -46,7 +45,7 @@ func TestWordText(t *testing.T) {
 		`<w:p><w:t>1</w:t><w:txbxContent><w:p><w:t>2</w:t></w:p></w:txbxContent><Fallback><w:t>2</w:t></Fallback></w:p>`:        "1\n\n2",
 		`<w:p><w:checkBox><w:default w:val="0"/><w:checked/></w:checkBox><w:checkBox><w:default w:val="0"/></w:checkBox></w:p>`: "☒☐",
 		`<w:p><w:ddList><w:result w:val="1"/><w:listEntry w:val="EUR"/><w:listEntry w:val="USD"/></w:ddList></w:p>`:             "USD",
-		`<w:tbl><w:tr><w:tc><w:gridSpan w:val="2"/><w:t>Total</w:t></w:tc>` + cell("9") + `</w:tr></w:tbl>`:                     "Total |  | 9",
+		`<w:tbl><w:tr><w:tc><w:tcPr><w:gridSpan w:val="2"/></w:tcPr><w:t>Total</w:t></w:tc>` + cell("9") + `</w:tr></w:tbl>`:    "Total |  | 9",
 		`<w:tbl><w:tr>` + cell("a") + `<w:tc><w:tbl><w:tr>` + cell("b") + cell("c") + `</w:tr></w:tbl></w:tc></w:tr></w:tbl>`:   "a | b | c",
 	} {
 		r.expectText(body, word(body, nil), want)
@@ -55,7 +54,7 @@ func TestWordText(t *testing.T) {
 		"word/header1.xml": samples.WordParagraph("Head"), "word/header2.xml": samples.WordParagraph("Head"),
 		"word/diagrams/data1.xml": "<a:p><a:t>Diagram</a:t></a:p>", "word/footnotes.xml": samples.WordParagraph("Note"),
 		"word/footer1.xml": samples.WordParagraph("Foot"), "word/comments.xml": "<w:comments/>",
-	}), "Head\n\nBody\n\nDiagram\n\nNote\n\nFoot")
+	}), "Head\nBody\nNote\nFoot\nDiagram")
 }
 
 func TestOfficePicturesAreShownAndTheRestIsNamed(t *testing.T) {

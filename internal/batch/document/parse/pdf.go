@@ -60,6 +60,7 @@ func (r *reading) pdf(data []byte) error {
 	}
 	// PDFium takes a page whose content it cannot unpack for a blank one.
 	file.findEmbedded()
+	file.mendEmbedded(r.engine)
 	if allBlank && file.attached == nil {
 		return errors.New("the PDF is corrupt or empty, since all its pages are blank")
 	}

@@ -80,11 +80,11 @@ func TestOnlyTextThatCanBeSeenIsRead(t *testing.T) {
 	r := newReader(t)
 	const old = "BT /F 12 Tf 50 700 Td (500) Tj ET "
 	for drawing, want := range map[string]string{
-		old + "1 g 40 690 90 30 re f 0 g BT /F 12 Tf 50 700 Td (450) Tj ET": "450",
-		old + "BT 3 Tr /F 12 Tf 50 600 Td (9) Tj ET":                        "500",
-		old + "BT /F 12 Tf 5000 600 Td (9) Tj ET":                           "500",
-		"40 690 90 30 re f 1 g " + old:                                      "500",
-		"BT /F 12 Tf 0 1 -1 0 90 90 Tm (one two) Tj 0 -14 Td (three) Tj ET": "one two\nthree",
+		old + "1 g 40 690 90 30 re f 0 g BT /F 12 Tf 50 700 Td (450) Tj 0 -50 Td (due) Tj ET": "due",
+		old + "BT 3 Tr /F 12 Tf 50 600 Td (9) Tj ET":                                          "500",
+		old + "BT /F 12 Tf 5000 600 Td (9) Tj ET":                                             "500",
+		"40 690 90 30 re f 1 g " + old:                                                        "500",
+		"BT /F 12 Tf 0 1 -1 0 90 90 Tm (one two) Tj 0 -14 Td (three) Tj ET":                   "one two\nthree",
 	} {
 		r.expectText(drawing, bytes.Replace(rawPDF("", "", pdfStream("", drawing)), []byte("/Contents 4"), []byte("/Contents 5"), 1), want)
 	}

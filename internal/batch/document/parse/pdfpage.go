@@ -3,6 +3,7 @@ package parse
 import (
 	"bytes"
 	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -70,6 +71,11 @@ func (f *pdfFile) loadFlat(number int) (ref references.FPDF_PAGE, undrawn []stri
 	found, err := f.annotationsOf(page)
 	if err != nil || !found.drawn {
 		return ref, found.texts, err
+	}
+	// Flattening would crop a page that inherits its size to that of US Letter.
+	if got, err := f.FPDF_GetPageBoundingBox(&requests.FPDF_GetPageBoundingBox{Page: page}); err == nil {
+		box := got.Rect
+		_, _ = f.FPDFPage_SetMediaBox(&requests.FPDFPage_SetMediaBox{Page: page, Left: box.Left, Bottom: box.Bottom, Right: box.Right, Top: box.Top})
 	}
 	_, err = f.FPDFPage_Flatten(&requests.FPDFPage_Flatten{Page: page, Usage: requests.FPDFPage_FlattenUsageNormalDisplay})
 	f.closePage(ref)
@@ -198,6 +204,27 @@ func (f *pdfFile) findEmbedded() {
 			continue
 		}
 		f.addEmbedded(got.Attachment)
+	}
+}
+
+var unicodeFileName = regexp.MustCompile(`/UF(\s*[(<])`)
+
+// mendEmbedded looks again for the files that came out empty. PDFium misses one whose name
+// is under the key UF and its content under F, as viewers accept, so a copy gets F for both.
+func (f *pdfFile) mendEmbedded(engine *pdfEngine) {
+	if !slices.ContainsFunc(f.attached, func(file embeddedFile) bool { return len(file.data) == 0 }) {
+		return
+	}
+	mended, err := openPDF(engine, unicodeFileName.ReplaceAll(f.data, []byte("/F $1")))
+	if err != nil {
+		return
+	}
+	mended.findEmbedded()
+	for i, file := range f.attached {
+		at := slices.IndexFunc(mended.attached, func(other embeddedFile) bool { return other.name == file.name })
+		if len(file.data) == 0 && at >= 0 {
+			f.attached[i] = mended.attached[at]
+		}
 	}
 }
 

@@ -40,6 +40,7 @@ func (t pdfText) visible(words []pdfWord) (seen []pdfWord, pictured bool, err er
 	if err != nil {
 		return nil, false, err
 	}
+	hasOverwritten := len(hidden) > 0
 	for i := range objects.Count {
 		if got, err := t.FPDFPage_GetObject(&requests.FPDFPage_GetObject{Page: t.page, Index: i}); err == nil {
 			t.erase(got.PageObject)
@@ -57,7 +58,7 @@ func (t pdfText) visible(words []pdfWord) (seen []pdfWord, pictured bool, err er
 		}
 	}
 	seen = slices.DeleteFunc(slices.Clone(words), func(word pdfWord) bool { return hidden[word.first] && !lacksFonts })
-	return seen, bytes.Count(bare.Pix, bare.Pix[:1]) < len(bare.Pix), nil
+	return seen, hasOverwritten || bytes.Count(bare.Pix, bare.Pix[:1]) < len(bare.Pix), nil
 }
 
 func (t pdfText) objectOf(word pdfWord) references.FPDF_PAGEOBJECT {
@@ -130,17 +131,24 @@ func (t pdfText) overwritten(g glance, whole *image.Gray, words []pdfWord) (map[
 		if err := cmp.Or(errTake, errMode); err != nil {
 			return nil, err
 		}
-		hidden[word.first] = !differs(whole, without, g.areaOf(word))
+		if differs(whole, without, g.areaOf(word)) {
+			continue
+		}
+		hidden[word.first] = true
+		// PDFium drops a character that stands on an equal one, so the new word may lack some. The picture has it.
+		for _, other := range near {
+			hidden[other.first] = hidden[other.first] || word.sharesPlace(other)
+		}
 	}
 	return hidden, nil
 }
 
-// sharesPlace reports whether another word covers most of this one's height, and a good part of its length.
+// sharesPlace reports whether another word covers most of this one's height, and of the shorter one's length.
 func (w pdfWord) sharesPlace(other pdfWord) bool {
 	across := min(w.Right, other.Right) - max(w.Left, other.Left)
 	down := min(w.Bottom, other.Bottom) - max(w.Top, other.Top)
 	isRival := other.Text != w.Text && other.quarters == w.quarters
-	return isRival && across > (w.Right-w.Left)/3 && down > (w.Bottom-w.Top)/2
+	return isRival && across > min(w.Right-w.Left, other.Right-other.Left)/2 && down > (w.Bottom-w.Top)/2
 }
 
 // glance draws a page small and grey.

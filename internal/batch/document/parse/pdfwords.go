@@ -5,10 +5,12 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf16"
 
 	"github.com/klippa-app/go-pdfium/references"
 	"github.com/klippa-app/go-pdfium/requests"
+	"github.com/klippa-app/go-pdfium/responses"
 
 	"github.com/agentrun/agentrun/internal/batch/document/layout"
 	"github.com/agentrun/agentrun/internal/batch/driver"
@@ -65,8 +67,9 @@ func (t pdfText) words() (words []pdfWord, err error) {
 		if len(units) == 0 {
 			continue
 		}
-		text := string(utf16.Decode(units))
-		word, err := t.place(text, max(last+1-len(units), 0), last)
+		first := max(last+1-len(units), 0)
+		t.mendLigatures(units, first)
+		word, err := t.place(string(utf16.Decode(units)), first, last)
 		if err != nil {
 			return nil, err
 		}
@@ -78,6 +81,29 @@ func (t pdfText) words() (words []pdfWord, err error) {
 		units = units[:0]
 	}
 	return words, nil
+}
+
+// mendLigatures is for a word of Arabic, which PDFium turns round letter by letter, and so also within a
+// ligature. The letters of one have the same box. first is the index of the word's first character.
+func (t pdfText) mendLigatures(units []uint16, first int) {
+	if !unicode.Is(unicode.Arabic, rune(units[0])) {
+		return
+	}
+	boxOf := func(i int) (box responses.FPDFText_GetCharBox) {
+		if got, err := t.FPDFText_GetCharBox(&requests.FPDFText_GetCharBox{TextPage: t.ref, Index: first + i}); err == nil {
+			box = *got
+		}
+		box.Index = 0
+		return box
+	}
+	for start := 0; start < len(units); {
+		end := start + 1
+		for end < len(units) && unicode.IsLetter(rune(units[end])) && boxOf(end) == boxOf(start) {
+			end++
+		}
+		slices.Reverse(units[start:end])
+		start = end
+	}
 }
 
 // place finds the box and the direction of the word that has the characters from first to last.
