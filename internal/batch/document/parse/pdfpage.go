@@ -220,10 +220,13 @@ func (f *pdfFile) mendEmbedded(engine *pdfEngine) {
 		return
 	}
 	mended.findEmbedded()
+	found := slices.DeleteFunc(mended.attached, func(other embeddedFile) bool {
+		return len(other.data) == 0 || slices.ContainsFunc(f.attached, func(file embeddedFile) bool { return bytes.Equal(file.data, other.data) })
+	})
 	for i, file := range f.attached {
-		at := slices.IndexFunc(mended.attached, func(other embeddedFile) bool { return other.name == file.name })
-		if len(file.data) == 0 && at >= 0 {
-			f.attached[i] = mended.attached[at]
+		if len(file.data) == 0 && len(found) > 0 {
+			f.attached[i].data = found[0].data
+			found = found[1:]
 		}
 	}
 }
