@@ -152,7 +152,8 @@ func (b *Batch) takes(row results.Row, former formerKey) bool {
 	if former.byDefault {
 		return row.Model == b.Job.Model
 	}
-	return !b.agentPicksModel() || len(b.models.names) == 0 || row.Model == "" || slices.Contains(b.models.names, row.Model)
+	takesAny := !b.agentPicksModel() || len(b.models.names) == 0
+	return takesAny || row.Model == "" || slices.Contains(b.models.names, row.Model)
 }
 
 // findModels learns those of the answers that stay.

@@ -84,10 +84,11 @@ func (m merger) leftOver(items []*jsontree.Value, from Chunk, paired map[*jsontr
 			continue
 		}
 		ends := index.placesOf(item, m.entries)
+		mayBeInOverlap := ends == nil || m.overlap.unread || slices.ContainsFunc(ends, inOverlap)
 		switch {
 		case len(ends) == 1 && inOverlap(ends[0]):
 			left = append(left, reading{item, ends[0]})
-		case i == 0 && (ends == nil || m.overlap.unread || slices.ContainsFunc(ends, inOverlap)):
+		case i == 0 && mayBeInOverlap:
 			return append(left, reading{item, nowhere})
 		default:
 			return left
@@ -117,7 +118,8 @@ func (m merger) reworded(old, next []*jsontree.Value, repeats []pair) (pairs []p
 	for _, r := range nexts {
 		rivals := onLine(olds, r.line)
 		isAlone := len(rivals) == 1 && len(onLine(nexts, r.line)) == 1
-		if isAlone && r.line != nowhere && rivals[0].line == r.line && differsOnlyInWords(rivals[0].item, r.item) {
+		sharesLine := isAlone && r.line != nowhere && rivals[0].line == r.line
+		if sharesLine && differsOnlyInWords(rivals[0].item, r.item) {
 			dropOtherWords(rivals[0].item, r.item)
 			pairs = append(pairs, pair{rivals[0].item, r.item})
 		} else if len(rivals) > 0 {

@@ -81,8 +81,10 @@ func FindTables(text string) (tables Tables) {
 		}
 		at := headerIn(run)
 		found := table{start: run[0].start, end: run[len(run)-1].end}
+		lacksHeader := at < 0 || len(run) == 1
+		fitsLast := len(tables) > 0 && run[0].separator == last.separator && !last.hasAmount
 		switch {
-		case (at < 0 || len(run) == 1) && len(tables) > 0 && run[0].separator == last.separator && !last.hasAmount:
+		case lacksHeader && fitsLast:
 			found.header = tables[len(tables)-1].header
 			found.headerEnd = tables[len(tables)-1].headerEnd
 			tables = append(tables, found)

@@ -124,13 +124,14 @@ func datesIn(text string) (whole, partial []dateReading) {
 		if y.digits == none.digits {
 			years = []int{0}
 		}
-		isDay := d.digits == none.digits || (d.digits > 0 && d.digits <= 2 && d.number >= 1 && d.number <= 31)
+		isDayNumber := d.digits <= 2 && d.number >= 1 && d.number <= 31
+		isDay := d.digits == none.digits || isDayNumber
 		if m.digits == 0 || d.number > 12 || d.number == m.number {
 			order = anyOrder
 		}
 		for _, year := range years {
 			for _, month := range m.months {
-				if isDay && m.digits <= 2 && month >= 1 && month <= 12 {
+				if isMonth := m.digits <= 2 && month >= 1 && month <= 12; isDay && isMonth {
 					*to = append(*to, dateReading{date{year, month, d.number}, order})
 				}
 			}

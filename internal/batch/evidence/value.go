@@ -124,7 +124,8 @@ func (p passage) textFollows(text string) verdict {
 		quoted, _ := datesIn(p.quoted())
 		for _, reading := range own {
 			isSame := func(other dateReading) bool {
-				return other.date == reading.date && (other.order == reading.order || other.order == anyOrder || reading.order == anyOrder)
+				ordersAgree := other.order == reading.order || other.order == anyOrder || reading.order == anyOrder
+				return other.date == reading.date && ordersAgree
 			}
 			if slices.ContainsFunc(quoted, isSame) {
 				return follows
@@ -180,7 +181,9 @@ func (p passage) amountFollows(text string, numbers map[string]bool) verdict {
 	quoted := p.numerals()
 	isPlain := !strings.ContainsAny(text, ".,-")
 	// A code, such as a telephone number or an account, counts by its characters.
-	if (isPlain || whole.values == nil) && p.hasWords(text) && !slices.ContainsFunc(quoted, func(n numeral) bool { return n.signs == negative }) {
+	isCode := isPlain || whole.values == nil
+	hasMinus := slices.ContainsFunc(quoted, func(n numeral) bool { return n.signs == negative })
+	if isCode && p.hasWords(text) && !hasMinus {
 		return follows
 	}
 	if whole.values == nil {
@@ -267,7 +270,11 @@ func (p passage) currencyFollows(code string) verdict {
 	for name := range strings.FieldsSeq(currencyNames[code] + " " + strings.ToLower(fmt.Sprint(currency.NarrowSymbol(unit)))) {
 		const shortest = 3 // letters in a name that can be the start of a word
 		isLetters := strings.ContainsFunc(name, isSpacedLetter) && utf8.RuneCountInString(name) < shortest
-		if (isLetters && p.hasWords(name)) || (!isLetters && strings.Contains(text, name)) {
+		isNamed := strings.Contains(text, name)
+		if isLetters {
+			isNamed = p.hasWords(name)
+		}
+		if isNamed {
 			return follows
 		}
 	}

@@ -26,7 +26,7 @@ var (
 func isUnits(cells, next []string) bool {
 	units := 0
 	for i, cell := range cells {
-		overNumber := i < len(next) && strings.ContainsAny(next[i], "0123456789") && (amount.MatchString(next[i]) || unicode.IsDigit(rune(next[i][0])))
+		overNumber := i < len(next) && startsAsNumber(next[i])
 		switch {
 		case cell == "", unitsLabel.MatchString(cell):
 		case !unit.MatchString(cell), amount.MatchString(cell):
@@ -38,6 +38,10 @@ func isUnits(cells, next []string) bool {
 		}
 	}
 	return units > 0
+}
+
+func startsAsNumber(cell string) bool {
+	return strings.IndexFunc(cell, unicode.IsDigit) == 0 || amount.MatchString(cell)
 }
 
 // readings is a number with a point for its decimal mark, and with a comma.

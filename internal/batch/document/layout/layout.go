@@ -167,10 +167,11 @@ func inColumns(lines []line, most int) string {
 		if !isColumn(left) || !isColumn(right) {
 			continue
 		}
+		columns := []string{inColumns(left, most-1), inColumns(right, most-1)}
 		if isRightToLeft(right[0][0].Text) {
-			left, right = right, left
+			slices.Reverse(columns)
 		}
-		blocks = append(blocks, format(lines[done:start]), inColumns(left, most-1), inColumns(right, most-1))
+		blocks = append(append(blocks, format(lines[done:start])), columns...)
 		done = end
 		i = end - 1
 	}
