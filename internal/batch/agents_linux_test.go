@@ -115,7 +115,6 @@ func TestStops(t *testing.T) {
 	})
 }
 
-
 // A built-in provider takes no setting against retries, and a key only through exec.
 func TestCodexWithItsOwnProvider(t *testing.T) {
 	testbed.Each(t, []testbed.Agent{testbed.Codex, testbed.OldCodex}, func(t *testing.T, agent testbed.Agent) {

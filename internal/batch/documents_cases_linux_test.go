@@ -191,7 +191,7 @@ func TestRecordsAreWhatTheSheetShows(t *testing.T) {
 			wantIn(t, run(125, name).Stderr, "name one with --sheet")
 			wantIn(t, run(125, name, "--sheet", "none").Stderr, "no such sheet")
 		}
-		o.file("units.csv", []byte("item;weight;price\n;kg;(EUR)\nTotal;2;1,50\nSand;3;2,00\n;5;3,50\n"))
+		o.file("units.csv", []byte("Goods;Figures;\nitem;weight;price\n;kg;(EUR)\nTotal;2;1,50\nSand;3;2,00\n;5;3,50\n"))
 		run(0, "units.csv")
 		wantIn(t, fmt.Sprint(len(o.rows()), " ", o.listing()), "2 1=", "Total", "Sand")
 		for name, want := range map[string]string{

@@ -34,7 +34,9 @@ func standIn() {
 		fmt.Printf(`{"type":"result","subtype":"success","stop_reason":"end_turn","session_id":"%d","result":%s}`+"\n", session, strconv.Quote(text))
 	}
 	for in := json.NewDecoder(bufio.NewReader(os.Stdin)); ; {
-		var m struct{ Message struct{ Content json.RawMessage } }
+		var m struct {
+			Message struct{ Content json.RawMessage }
+		}
 		if in.Decode(&m) != nil {
 			return
 		}

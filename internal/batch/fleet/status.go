@@ -13,7 +13,6 @@ import (
 	"go.temporal.io/api/taskqueue/v1"
 	"go.temporal.io/api/workflowservice/v1"
 
-
 	"github.com/agentrun/agentrun/internal/diag"
 )
 

@@ -175,6 +175,9 @@ func layout(rows []row, comma rune, wanted []string) (*table, float64) {
 		if first := slices.IndexFunc(top, func(r row) bool { return r.filled() > 2 && r.filled()*2 > fullest }); first >= 0 {
 			at = min(at, first)
 		}
+		if at+2 < len(rows) && namesGroups(rows[at], rows[at+1], rows[min(at+3, len(rows)-1)]) {
+			at++
+		}
 	}
 	t := &table{comma: comma, header: respell(rows[at].names(), wanted), headerLine: rows[at].line, titles: at, named: named > 0}
 	if below := rows[at+1:]; len(below) > 1 && isUnits(below[0].names(), below[1].names()) {
@@ -193,6 +196,13 @@ func layout(rows []row, comma rune, wanted []string) (*table, float64) {
 	isGrid := len(t.header) > 1 && len(rows) > 1 && fitting == len(rows)
 	t.evident = named > 0 || isGrid
 	return t, float64(named) + score
+}
+
+// namesGroups reports whether a row only names groups of columns: it has gaps, over a full row of names, over numbers.
+// values is not the row right below the names, which may have units.
+func namesGroups(groups, names, values row) bool {
+	hasGaps := groups.filled() < names.filled() && names.filled() == len(names.cells) && strings.TrimSpace(groups.cells[0]) != ""
+	return hasGaps && !slices.ContainsFunc(names.names(), startsAsNumber) && slices.ContainsFunc(values.names(), startsAsNumber)
 }
 
 // continuesTable reports whether the first of the rows above this one is as wide and as full as it, which a title is not.

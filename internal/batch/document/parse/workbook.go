@@ -10,7 +10,6 @@ import (
 
 	"github.com/xuri/excelize/v2"
 
-
 	"github.com/agentrun/agentrun/internal/batch/document"
 )
 
