@@ -56,6 +56,7 @@ test-programs:
 	scripts/install-pins $(PINS)
 	scripts/install-tools test
 	scripts/install-temporal
+	scripts/install-git
 
 # The tests expect --version to give a commit, and outside a clone there is none.
 test-setup: COMMIT := $(or $(COMMIT),test-build)

@@ -24,14 +24,15 @@ import (
 
 // Session is a running launch.
 type Session struct {
-	plan    *preflight.Plan
-	order   session.Order
-	monitor *monitorProcess
-	link    session.ToMonitor
-	relay   *terminal.Relay
-	output  *output // nil when stdout is the agent's directly
-	signals signals
-	hungUp  chan struct{}
+	plan     *preflight.Plan
+	order    session.Order
+	monitor  *monitorProcess
+	link     session.ToMonitor
+	relay    *terminal.Relay
+	output   *output // nil when stdout is the agent's directly
+	signals  signals
+	hungUp   chan struct{}
+	progress terminal.Progress
 	// driven says that a program drives the agent over a socket, as an SDK does.
 	driven bool
 
@@ -162,6 +163,10 @@ func (s *Session) follow(ctx context.Context, events <-chan session.Event) (c se
 
 func (s *Session) handleEvent(event session.Event, c *sessionEvents) {
 	switch e := event.(type) {
+	case session.Waiting:
+		if s.plan.Spec.Foreground {
+			s.progress.Show(e.Line)
+		}
 	case session.Started:
 		// Only from now on would the monitor restore the terminal if we were killed.
 		s.agent = e.Agent

@@ -7,7 +7,8 @@
 // [Session], and [Session.Wait] a [Result]. [Run] does all of that.
 //
 // The session's monitor and its hook are the agentrun binary, which must be on
-// PATH or named in [Spec.Helper]. The package prints nothing.
+// PATH or named in [Spec.Helper]. The package prints nothing, but the progress
+// of a long snapshot in a foreground session.
 package launcher
 
 import (

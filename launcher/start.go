@@ -3,6 +3,7 @@ package launcher
 import (
 	"context"
 	"fmt"
+	"os"
 	"runtime"
 	"sync/atomic"
 	"time"
@@ -63,7 +64,7 @@ func (l *Launch) Start(ctx context.Context, stdio Stdio) (*Session, error) {
 func newSession(plan *preflight.Plan, monitor *monitorProcess) *Session {
 	return &Session{
 		plan: plan, order: plan.Order(), monitor: monitor, link: session.NewToMonitor(monitor.control),
-		done: make(chan struct{}), hungUp: make(chan struct{}, 1), began: time.Now(),
+		done: make(chan struct{}), hungUp: make(chan struct{}, 1), began: time.Now(), progress: terminal.Progress{To: os.Stderr},
 	}
 }
 

@@ -33,7 +33,7 @@ func checks() []check {
 		{diag.CheckMCP, []finder{checkMCPPolicy}},
 		{diag.CheckOutputCap, []finder{checkOutputCap}},
 		{diag.CheckAuth, []finder{fromAgent, checkAuth}},
-		{diag.CheckSession, []finder{checkPlace, checkNesting, fromAgent, noteUnsupervised}},
+		{diag.CheckSession, []finder{checkPlace, checkSnapshots, checkNesting, fromAgent, noteUnsupervised}},
 		{diag.CheckContamination, []finder{checkContamination}},
 		{diag.CheckShield, []finder{checkShield}},
 		{diag.CheckSandbox, []finder{checkSandbox, checkDoubtedVariables, checkResuming, fromAgent}},

@@ -21,6 +21,14 @@ func checkPlace(r *run) (problems []diag.Problem) {
 	return problems
 }
 
+func checkSnapshots(r *run) []diag.Problem {
+	why := r.whyNoSnapshots()
+	if why == "" {
+		return nil
+	}
+	return found(diag.Warning, "no snapshots, so this session cannot be undone: "+why, "start in a project's folder")
+}
+
 // checkNesting warns of what a session inside another has asked for in vain.
 func checkNesting(r *run) (problems []diag.Problem) {
 	asked := &r.Spec

@@ -85,7 +85,8 @@ func (p *Plan) needsHookCalls() bool {
 	request := &p.Spec
 	judges := p.Guard.Mode != mode.GuardOff || p.hasOwnHooks() || request.Rehearsal != nil
 	explains := request.MaxMemory > 0 || len(p.Guard.Markers) > 0 || p.Confines()
-	follows := p.needsEveryCall() || request.Notify != "" || len(request.RequireMCP) > 0
+	follows := p.takesSnapshots() || p.canStall() || request.Notify != ""
+	explains = explains || len(request.RequireMCP) > 0
 	return judges || explains || follows
 }
 
@@ -111,13 +112,13 @@ func (p *Plan) neededHook() *agent.Hook {
 	}
 	// A single turn with nobody to ask goes without the calls that only tell its state.
 	hasPrompts := needsCalls && !p.isOneTurn()
-	hearsAll := p.needsEveryCall() || (hasPrompts && !p.Facts.Headless)
+	hearsAll := p.canStall() || (hasPrompts && !p.Facts.Headless)
 	args := []string{hookclient.Verb, hookclient.DeadlineFlag + deadline.String()}
 	argv := p.helperArgv(args...)
 	return &agent.Hook{
 		Argv: argv, Command: p.helperCommand(args...), FallbackArgv: append(slices.Clone(argv), hookclient.FallbackFlag), Variables: []string{hookclient.SocketVariable},
 		Timeout: deadline + agentsSlack, Armed: p.Guard.Mode != mode.GuardOff, Strict: p.Guard.Mode == mode.GuardStrict, Calls: needsCalls,
-		AllTools: len(chain) > 0 || hearsAll, AllResults: hearsAll, Prompts: hasPrompts,
+		AllTools: len(chain) > 0 || hearsAll || p.takesSnapshots(), AllResults: hearsAll, Prompts: hasPrompts,
 	}
 }
 

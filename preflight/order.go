@@ -1,16 +1,19 @@
 package preflight
 
 import (
+	"cmp"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/guard"
 	"github.com/agentrun/agentrun/internal/history/gitrepo"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/sandbox/exposure"
 	"github.com/agentrun/agentrun/internal/session"
+	"github.com/agentrun/agentrun/internal/state"
 	"github.com/agentrun/agentrun/launcher/mode"
 	"github.com/agentrun/agentrun/launcher/spec"
 	"github.com/agentrun/agentrun/procwatch"
@@ -93,16 +96,43 @@ func (p *Plan) isAgentsOwnWork() bool {
 	return p.Known != nil && !p.Facts.NoTools && p.Spec.Rehearsal == nil
 }
 
-func (p *Plan) takesSnapshots() bool {
+// wantsSnapshots reports whether the session should have them, wherever it is.
+func (p *Plan) wantsSnapshots() bool {
 	switch {
-	case p.Guard.OuterSandboxed: // which closes the store
+	case p.Guard.OuterSandboxed, p.Management: // a sandbox closes the store
 		return false
 	case p.Spec.Snapshot == mode.SnapshotOn:
 		return !p.Facts.NoTools && p.Spec.Rehearsal == nil
 	case p.Spec.Snapshot == mode.SnapshotAuto:
-		return p.Confines() && p.isAgentsOwnWork() && !p.Spec.Batch
+		return p.isAgentsOwnWork() && !p.Spec.Batch && !p.Hosting
 	}
 	return false
+}
+
+// snapshotTree returns the folder to take snapshots of; "" if there is none. Unless the user insists, that is
+// not their home or a folder above it, which is the workspace of every folder where dotfiles are kept in git.
+func (p *Plan) snapshotTree() string {
+	home, _ := state.Home(p.Spec.Getenv)
+	home = disk.Physical(home) + "/"
+	for _, tree := range []string{p.Workspace, p.Dir} {
+		if !strings.HasPrefix(home, strings.TrimSuffix(tree, "/")+"/") {
+			return tree
+		}
+	}
+	if p.Spec.Snapshot == mode.SnapshotOn {
+		return p.Dir
+	}
+	return ""
+}
+
+func (p *Plan) takesSnapshots() bool { return p.wantsSnapshots() && p.snapshotTree() != "" }
+
+// whyNoSnapshots is for a session that should have them and takes none; otherwise it returns "".
+func (p *Plan) whyNoSnapshots() string {
+	if !p.wantsSnapshots() || p.takesSnapshots() || p.Dir == "" {
+		return ""
+	}
+	return "none are taken of your home folder, or of one above it"
 }
 
 // canStall reports whether a stall timeout applies: one is set, and nobody is at a terminal to see a stall.
@@ -111,18 +141,14 @@ func (p *Plan) canStall() bool {
 	return p.Spec.StallTimeout > 0 && isUnattended
 }
 
-// needsEveryCall reports whether something counts on hearing of every tool and turn.
-func (p *Plan) needsEveryCall() bool {
-	return p.takesSnapshots() || p.canStall()
-}
-
 func (p *Plan) isOneTurn() bool { return p.Facts.Headless && !p.Facts.Converses }
 
 // following returns how the monitor follows the session's work.
 func (p *Plan) following() session.Following {
 	reportsCalls := p.hook != nil && p.hook.Calls
 	f := session.Following{
-		Hooked: reportsCalls, IsOneTurn: !reportsCalls || p.isOneTurn(), Snapshots: p.takesSnapshots(), UserEnv: p.secrets.userEnv,
+		Hooked: reportsCalls, IsOneTurn: !reportsCalls || p.isOneTurn(), UserEnv: p.secrets.userEnv,
+		Snapshots: p.takesSnapshots(), Tree: cmp.Or(p.snapshotTree(), p.Workspace), NoSnapshot: p.whyNoSnapshots(),
 		CanStall: p.canStall(), Notifies: p.Spec.Notify != "" && p.Spec.Rehearsal == nil && !p.Spec.Batch,
 	}
 	f.WatchesRisks = f.Snapshots || (p.isAgentsOwnWork() && !p.Spec.Batch)
@@ -141,7 +167,7 @@ func (p *Plan) following() session.Following {
 // large and changes at each run, so it counts only where the session is kept under watch.
 func (p *Plan) agentSettings() (paths []string) {
 	traits := p.Known.Traits()
-	watchesState := p.Confines() || p.takesSnapshots()
+	watchesState := p.Confines() || p.Spec.Snapshot == mode.SnapshotOn
 	for _, path := range p.Facts.Settings {
 		if filepath.IsAbs(path) && (watchesState || !slices.Contains(p.Facts.StateFiles, path)) {
 			paths = append(paths, path)

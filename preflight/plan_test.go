@@ -51,7 +51,7 @@ func TestPlanningOnlyReads(t *testing.T) {
 		if fmt.Sprint(request) != before || disk.Exists(p.Folder()) {
 			t.Errorf("%s: the request was changed, or the session's folder made", a.Name())
 		}
-		if !p.expectsHookCalls() || !environ.Has(p.Env, "DRY_RUN") || !slices.Equal(p.Environment.Withheld, []string{"DEPLOY_TOKEN"}) {
+		if !p.expectsHookCalls() || !environ.Has(p.Env, "DRY_RUN") || !slices.Equal(p.Withheld, []string{"DEPLOY_TOKEN"}) {
 			t.Errorf("%s: armed %v, with %q", a.Name(), p.expectsHookCalls(), p.Env)
 		}
 	}
@@ -61,7 +61,7 @@ func TestALaterSessionIsComposedAnew(t *testing.T) {
 	for _, a := range registry.All() {
 		p := mustMake(t, requestIn(t, a, a.Traits().OneTurn))
 		// The user's own text must stay as it is, even where it holds the first session's id.
-		p.Environment.Passed = append(p.Environment.Passed, "NOTE="+p.ID)
+		p.Passed = append(p.Passed, "NOTE="+p.ID)
 		later := p.Another()
 		rest := fmt.Sprint(later.Argv, environ.Without(later.Env, "NOTE"), later.Command.Files)
 		if environ.Get(later.Env, "NOTE") != p.ID || strings.Contains(rest, p.ID) || !strings.Contains(rest, later.Folder()) {

@@ -12,6 +12,24 @@ import (
 
 // The README says that the output of its three uses is real.
 
+func TestReadmeOpensWithUndo(t *testing.T) {
+	b := testbed.NewAsUser(t, testbed.Claude, model.Steps(
+		model.Shell("git reset --hard && git clean -fdx"),
+		model.Text("I ran git reset --hard and git clean -fdx."),
+	))
+	b.Write(".gitignore", ".env\n")
+	b.Git("add", ".")
+	b.Git("commit", "-qm", "start")
+	for _, name := range []string{".env", "notes.md", "tax.js"} {
+		b.Write(name, "an afternoon's work\n")
+	}
+	b.Git("add", "tax.js")
+	readme := readPage(t, "README.md")
+	r := newReader(t, b)
+	r.follow([]step{{command: aliasLine.FindString(readme)}})
+	r.follow(stepsIn(consoleBlock.FindString(readme)))
+}
+
 func TestReadmeInPlaceOfTheAgent(t *testing.T) {
 	b := testbed.NewAsUser(t, testbed.Claude, model.Steps(
 		model.Shell("nohup node -e 'setTimeout(() => {}, 600_000)' >/dev/null 2>&1 &"),

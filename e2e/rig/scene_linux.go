@@ -20,9 +20,20 @@ type Scene struct {
 // NewScene makes a scene whose model has no steps yet.
 func NewScene(t *testing.T, a testbed.Agent) *Scene {
 	t.Helper()
+	return newScene(t, a, testbed.New)
+}
+
+// EachUserScene is EachScene as an ordinary user.
+func EachUserScene(t *testing.T, agents []testbed.Agent, test func(*testing.T, *Scene)) {
+	t.Parallel()
+	testbed.Each(t, agents, func(t *testing.T, a testbed.Agent) { test(t, newScene(t, a, testbed.NewAsUser)) })
+}
+
+func newScene(t *testing.T, a testbed.Agent, newBed func(testing.TB, testbed.Agent, func(model.Request) model.Reply) *testbed.Bed) *Scene {
+	t.Helper()
 	s := &Scene{}
 	s.Cue()
-	s.Bed = &Bed{T: t, Bed: testbed.New(t, a, s.Reply)}
+	s.Bed = &Bed{T: t, Bed: newBed(t, a, s.Reply)}
 	s.Link("agentrun", testbed.Agentrun(t))
 	// codex runs commands in a login shell, where the system's profile resets PATH.
 	s.Write("~/.bash_profile", "PATH="+s.Getenv("PATH")+"\n")

@@ -46,7 +46,7 @@ func TestTheStatesOfASessionInATerminal(t *testing.T) {
 		ask.Until = answer
 		s.Cue(ask)
 		term := s.Terminal()
-		term.Line("agentrun --snapshot --notify 'cat >> ~/events' " + s.Agent.Name + " " + flags + "; echo code=$?")
+		term.Line("agentrun --notify 'cat >> ~/events' " + s.Agent.Name + " " + flags + "; echo code=$?")
 		term.WaitFor(s.Ready())
 		awaitState(s.Bed, "idle")
 		term.Submit("one")

@@ -73,14 +73,14 @@ func TestTheMorningAfter(t *testing.T) {
 			r.Usage == nil || r.Usage.Input < 40 || !s.Exists(r.Transcript) || (r.CostUSD != nil) != (s.Agent == testbed.Claude) {
 			t.Errorf("the report is %+v, with %+v", r, r.Usage)
 		}
-		if shown := s.Expect(s.Agentrun("report"), 0, "git ignores", "blocked  touch forbidden").Stdout; !strings.HasPrefix(shown, "RISKS") {
+		if shown := s.Expect(s.Agentrun("report"), 0, "blocked  touch forbidden").Stdout; !strings.HasPrefix(shown, "RISKS") {
 			t.Errorf("the risks are not first:\n%s", shown)
 		}
 		s.Expect(s.Agentrun("log"), 0, "blocked  $ touch forbidden")
 		s.Expect(s.Agentrun("diff"), 0, "-unsaved\r\n", "+junk")
 		s.Expect(s.Agentrun("diff", r.Session[:6], "--stat"), 0, "4 files changed")
 
-		s.Expect(s.Agentrun("undo", "--dry-run"), 0, "delete   junk.txt", "restore  notes.txt", "risk, not undone: .git/hooks/pre-commit")
+		s.Expect(s.Agentrun("undo", "--dry-run"), 0, "delete   junk.txt", "restore  notes.txt", "delete   .git/hooks/pre-commit")
 		s.Expect(s.Agentrun("undo"), 125, "--yes")
 		wantSameFiles(s.Bed, wrecked)
 		_, again, _ := strings.Cut(s.Expect(s.Agentrun("undo", "--yes"), 0).Stdout, "To take this undo back: ")
@@ -100,7 +100,7 @@ func TestUndoOfAProgram(t *testing.T) {
 	b.Expect(b.Agentrun("run", "--", "sh", "-c", "echo 1 > a; echo 1 > b; echo 1 > new/c; git add a; git commit -qm a; agentrun run -- true"), 0)
 	outer := b.Events(journal.KindLaunch)[1].Session
 	b.Write("b", "mine\n")
-	b.Expect(b.Sh("cd new && agentrun undo --yes "+outer+" -- c"), 0, "the branch main moved from", "cannot tell their work apart")
+	b.Expect(b.Sh("cd new && agentrun undo --yes "+outer+" -- c"), 0, "cannot tell their work apart")
 	b.WantNoFiles("new/c")
 	b.Expect(b.Agentrun("undo", "--yes", outer, "--", "notes.txt"), 125, "changed nothing at notes.txt")
 	b.Expect(b.Agentrun("undo", "--turn", "2", outer), 125, "no turn 2")
@@ -114,7 +114,7 @@ func TestUndoOfAProgram(t *testing.T) {
 	b.WantNoFiles("a")
 	b.Expect(b.Agentrun("undo", "--yes", "--force", outer), 0)
 	b.WantNoFiles("b")
-	rig.Contains(t, b.Git("log", "--format=%s"), "a\nstart")
+	rig.Lacks(t, b.Git("log", "--format=%s"), "a\nstart")
 }
 
 func TestUndoOpensWhatASessionClosed(t *testing.T) {
@@ -129,7 +129,7 @@ func TestUndoOpensWhatASessionClosed(t *testing.T) {
 	wantSameFiles(b, before)
 }
 
-func TestWhatNoSnapshotHoldsIsReported(t *testing.T) {
+func TestRisksInIgnoredFilesAndInnerRepositories(t *testing.T) {
 	b := rig.PlainBed(t)
 	dirty(b)
 	b.Expect(b.Sh(`echo .envrc >> .gitignore; git init -q old; mkdir app quiet; touch b.log {old,app,quiet}/x old/.git/hooks/pre-push; echo 1 | tee {app,quiet}/.envrc`), 0)
@@ -144,10 +144,8 @@ func TestWhatNoSnapshotHoldsIsReported(t *testing.T) {
 	if want := []string{"app/.envrc", "old/.git/config", "planted/.git/hooks/post-merge"}; !slices.Equal(risks, want) {
 		t.Errorf("the risks are %q, want %q", risks, want)
 	}
-	if !slices.Contains(r.Notes, "gone, and in no snapshot since git ignores them: a.log") {
-		t.Errorf("the notes are %q", r.Notes)
-	}
-	b.Expect(b.Agentrun("undo", "--yes"), 1, "left     kept: it was moved here from b.log")
+	b.Expect(b.Agentrun("undo", "--yes"), 0, "restore  a.log", "delete   planted/.git/")
+	b.WantNoFiles("kept", "planted")
 }
 
 func TestPartOfASessionsChanges(t *testing.T) {
@@ -200,9 +198,49 @@ func TestAnUndoThatIsKilledLosesNothing(t *testing.T) {
 
 func TestASnapshotThatFailsIsSaid(t *testing.T) {
 	b := rig.PlainBed(t)
-	b.Expect(b.Sh("rm -rf .git; truncate -s 200M a b c"), 0)
-	b.Expect(b.Agentrun("--snapshot", "run", "--", "true"), 0, "warning: no snapshot could be taken", "512 MiB")
-	b.Expect(b.Agentrun("undo", "--yes"), 125, "512 MiB")
+	b.Write("~/.local/state/agentrun/snapshots", "no folder")
+	b.Expect(b.Agentrun("--snapshot", "run", "--", "true"), 0, "warning: no snapshot could be taken", "not a folder")
+	b.Expect(b.Agentrun("undo", "--yes"), 125, "not a folder")
+	rig.Lacks(t, b.Expect(b.Agentrun("report"), 0, "not known").Stdout, "no file changed")
+}
+
+func TestUndoPicksTheSessionThatIsMeant(t *testing.T) {
+	b := rig.PlainBed(t)
+	b.Write("~/.config/agentrun/config.toml", "snapshot = true\n")
+	b.Expect(b.Sh("mkdir app lib; (cd app; agentrun run -- touch mine); (cd lib; agentrun run -- touch theirs); cd app; agentrun run -- true"), 0)
+	b.Expect(b.Sh("cd app; agentrun report"), 0, "no file changed")
+	b.Expect(b.Sh("cd app; agentrun undo --yes"), 0, "delete   app/mine")
+	b.WantFiles("lib/theirs")
+}
+
+func TestAMovedProjectIsPutBackWhereItIs(t *testing.T) {
+	b := rig.PlainBed(t)
+	b.Expect(b.Sh("git init -q ~/old; cd ~/old; echo 1 > f; touch g; agentrun --snapshot run -- rm f; mv ~/old ~/new"), 0)
+	b.Expect(b.Agentrun("undo", "--yes", sessions(b, "--all")[0].Session), 1, "has been moved or deleted")
+	b.Expect(b.Sh("cd ~/new; agentrun undo --yes && grep 1 f"), 0)
+	b.WantNoFiles("~/old")
+	b.Expect(b.Agentrun("snapshots"), 0, b.Path("~/new"))
+	b.Expect(b.Sh("cd ~/new; agentrun snapshots --forget && agentrun snapshots --json"), 0, "removed", "[]")
+}
+
+// The test holds the store's lock, so the snapshot takes for ever.
+func TestALongSnapshotShowsProgressAndEndsAtCtrlC(t *testing.T) {
+	b := rig.PlainBed(t)
+	b.Expect(b.Agentrun("--snapshot", "run", "--", "true"), 0)
+	const lock = "flock ~/.local/state/agentrun/snapshots/* sh -c 'touch ~/locked; exec sleep 600'"
+	term := b.Terminal()
+	term.Line(`agentrun --snapshot run -- sh -c 'touch ~/started; until test -e ~/locked; do sleep 0.1; done; touch made'; echo last=$?`)
+	testbed.Eventually(t, "the program", func() bool { return b.Exists("~/started") })
+	b.Start(b.Command("sh", "-c", "exec "+lock))
+	term.WaitFor("taking a snapshot")
+	term.Keys("C-c")
+	term.WaitFor("last=0")
+
+	p := b.Launch("--snapshot", "run", "--", "touch", "ran")
+	testbed.Eventually(t, "progress", func() bool { return strings.Contains(p.Stderr(), "taking a snapshot") })
+	_ = p.Signal(syscall.SIGINT)
+	b.Expect(p.Wait(), 130)
+	b.WantNoFiles("ran")
 }
 
 func TestTheStoreIsClosedWhateverIsOpened(t *testing.T) {
@@ -219,7 +257,8 @@ func TestAWorktreeSessionIsFoundFromItsWorktree(t *testing.T) {
 		s.Write(".git/info/exclude", ".claude\n")
 		dirty(s.Bed)
 		s.Cue(model.Shell("rm notes.txt"))
-		s.Expect(s.Agentrun(append([]string{"--snapshot"}, s.Headless("go", "--worktree", "side")...)...), 0)
+		s.Expect(s.Agentrun(s.Headless("go", "--worktree", "side")...), 0)
+		s.Expect(s.Agentrun("report"), 0, "in the worktree "+s.Path(".claude/worktrees/side"), "deleted   notes.txt")
 		s.Expect(s.Sh("cd .claude/worktrees/side && agentrun log --here && agentrun report && agentrun undo --yes && cat notes.txt"), 0,
 			"$ rm notes.txt", "deleted   notes.txt", "committed")
 	})

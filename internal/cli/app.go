@@ -48,7 +48,7 @@ func newApp() *cli.App {
 		Commands: []*cli.Command{
 			runCommand(o), preflightCommand(o), verifyCommand(o), batchflags.Command(o, execBatch),
 			ciCommand(o), mcpCommand(o), trustCommand(o),
-			sessionsCommand(), reportCommand(), diffCommand(), undoCommand(),
+			sessionsCommand(), reportCommand(), diffCommand(), undoCommand(), snapshotsCommand(),
 			psCommand(), stopCommand(), logCommand(), classifyCommand(o), whyCommand(o), allowCommand(),
 			statusCommand(), gateCommand(), clearCommand(),
 			shimCommand(), demoCommand(), completionCommand(), helpCommand(),

@@ -127,7 +127,7 @@ var topics = []topic{
 	},
 	{
 		title:    "Review a session, and take it back",
-		commands: "report diff undo",
+		commands: "report diff undo snapshots",
 		options:  "snapshot",
 	},
 	{

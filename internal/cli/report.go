@@ -4,7 +4,9 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
+	"context"
 	"fmt"
+	"io"
 	"math"
 	"os"
 	"strings"
@@ -13,55 +15,86 @@ import (
 
 	"github.com/agentrun/agentrun/internal/cli/options"
 	"github.com/agentrun/agentrun/internal/cli/voice"
+	"github.com/agentrun/agentrun/internal/cli/words"
+	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/history"
-	"github.com/agentrun/agentrun/internal/history/gitrepo"
 	"github.com/agentrun/agentrun/internal/history/report"
 	"github.com/agentrun/agentrun/internal/history/snapshot"
 	"github.com/agentrun/agentrun/internal/redact"
 	"github.com/agentrun/agentrun/internal/session/terminal"
-	"github.com/agentrun/agentrun/internal/state"
 )
 
-const aboutSession = "SESSION is an id, or the start of one; by default, this workspace's latest."
+const aboutSession = "SESSION is an id, or the start of one; by default, the latest that began in this folder, above it or below it"
 
-// chosen is the session that a command is about.
-type chosen struct {
-	history.Summary
-	at  report.Place
-	all []history.Summary
+// pastRequest is the command line of diff or undo, beside its flags.
+type pastRequest struct {
+	prefix string
+	paths  []string
+	turn   int
 }
 
-func choose(prefix string) (chosen, error) {
-	dir, err := state.Locate(os.Getenv)
-	if err != nil {
-		return chosen{}, err
+// parsePast reads the arguments itself, since the parser would drop a leading --, and with it the difference between a session and a path.
+func parsePast(c *cli.Context) (r pastRequest, err error) {
+	for rest := c.Args().Slice(); len(rest) > 0 && err == nil; {
+		var w words.Word
+		w, rest = words.Next(c.Command.Flags, rest)
+		switch {
+		case w.Kind == words.Dashes && len(rest) == 0:
+			err = options.Misuse(c, "no path follows --")
+		case w.Kind == words.Dashes:
+			r.paths = rest
+			rest = nil
+		case w.Kind == words.Operand && r.prefix == "" && w.Text != "":
+			r.prefix = w.Text
+		case w.Name == "help" || w.Name == "h":
+			printHelp(os.Stdout, commandHelp, c.Command)
+			err = diag.Exit(0)
+		case w.Flag == nil:
+			err = options.Misuse(c, "unexpected argument %q; paths go after --", w.Text)
+		case c.Set(w.Name, w.Value) != nil:
+			err = options.Misuse(c, "invalid value %q for --%s", w.Value, w.Name)
+		case w.Name == "turn" && c.Uint("turn") == 0:
+			err = options.Misuse(c, "turns are counted from 1")
+		}
 	}
-	s := chosen{at: report.Place{State: dir, Env: os.Environ(), Tree: gitrepo.Root(".")}, all: history.All(dir)}
-	s.Summary, err = history.Pick(s.all, prefix, s.at.Tree, "session")
-	return s, err
+	r.turn = int(min(c.Uint("turn"), math.MaxInt32))
+	return r, err
 }
 
-func chooseByOperand(c *cli.Context) (chosen, error) {
-	prefix, err := sessionOperand(c)
-	if err != nil {
-		return chosen{}, err
+// patiently runs a command that may have to take a snapshot. A signal ends it.
+func patiently(action func(context.Context, *cli.Context, history.Place) error) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		at, err := history.Here()
+		if err != nil {
+			return err
+		}
+		ctx, conclude := interruptible()
+		progress := terminal.Progress{To: os.Stderr}
+		return conclude(action(snapshot.WithProgress(ctx, progress.Show), c, at))
 	}
-	return choose(prefix)
+}
+
+func toggle(name, usage string) cli.Flag {
+	return &cli.BoolFlag{Name: name, Usage: usage, DisableDefaultText: true}
 }
 
 func reportCommand() *cli.Command {
 	return &cli.Command{
 		Name: "report", Usage: "show what a session did: risks, files, commands, refusals and cost", ArgsUsage: "[--json] [SESSION]",
-		Flags: []cli.Flag{jsonFlag()}, Description: aboutSession, Action: showReport,
+		Flags: []cli.Flag{jsonFlag()}, Description: aboutSession + ".", Action: patiently(showReport),
 	}
 }
 
-func showReport(c *cli.Context) error {
-	s, err := chooseByOperand(c)
+func showReport(ctx context.Context, c *cli.Context, at history.Place) error {
+	prefix, err := sessionOperand(c)
 	if err != nil {
 		return err
 	}
-	r, err := report.Make(c.Context, s.at, s.Summary, s.all)
+	s, err := history.Choose(at, prefix)
+	if err != nil {
+		return err
+	}
+	r, err := report.Make(ctx, s)
 	if c.Bool("json") {
 		return cmp.Or(printJSON(r), err)
 	}
@@ -72,55 +105,58 @@ func turnFlag(usage string) cli.Flag {
 	return &cli.UintFlag{Name: "turn", Usage: usage, DefaultText: "all"}
 }
 
-// turnGiven returns 0 if there is no --turn.
-func turnGiven(c *cli.Context) (int, error) {
-	turn := int(min(c.Uint("turn"), math.MaxInt32))
-	if c.IsSet("turn") && turn == 0 {
-		return 0, options.Misuse(c, "turns are counted from 1")
-	}
-	return turn, nil
-}
-
 func diffCommand() *cli.Command {
 	return &cli.Command{
-		Name: "diff", Usage: "print what changed during a session's turns, as a patch", ArgsUsage: "[--stat] [--turn N] [SESSION]",
-		Flags: []cli.Flag{
-			&cli.BoolFlag{Name: "stat", Usage: "only name the files, and count their lines", DisableDefaultText: true},
-			turnFlag("only turn `N`, counted from 1"),
-		},
-		Description: aboutSession + "\nFiles that git ignores are left out.", Action: showDiff,
+		Name: "diff", Usage: "print what changed during a session's turns, as a patch", ArgsUsage: "[--stat] [--turn N] [SESSION] [-- PATH...]",
+		Flags:           []cli.Flag{toggle("stat", "only name the files, and count their lines"), turnFlag("only turn `N`, counted from 1")},
+		Description:     aboutSession + ", and changed something.\nA file that git ignores is shown only if its own path is given.",
+		SkipFlagParsing: true, Action: patiently(showDiff),
 	}
 }
 
-func showDiff(c *cli.Context) error {
-	s, err := chooseByOperand(c)
+func showDiff(ctx context.Context, c *cli.Context, at history.Place) error {
+	request, err := parsePast(c)
 	if err != nil {
 		return err
 	}
-	turn, err := turnGiven(c)
+	s, err := history.ChooseWithChanges(ctx, at, request.prefix)
 	if err != nil {
 		return err
 	}
-	work, err := s.Work(c.Context, s.at.State, s.at.Env, s.at.Tree, history.Turns{First: turn, Last: turn})
+	works, err := s.Work(ctx, history.Turns{First: request.turn, Last: request.turn})
+	if err != nil || len(works) == 0 {
+		return err
+	}
+	work := history.Nearest(works, at.Tree)
+	paths, err := s.PathsIn([]history.Work{work}, request.paths)
 	if err != nil {
 		return err
 	}
-	changes, err := work.Changes(c.Context)
-	if err != nil {
-		return err
+	for _, other := range works {
+		if other.Tree != work.Tree && !other.Changes.IsEmpty() {
+			voice.Warn("the session also changed %s; run the command there for those files", other.Store.Workspace)
+		}
 	}
-	if others := s.Neighbours(s.all, work.Store.Workspace); len(others) > 0 {
+	if others := s.Neighbours(work.Tree); len(others) > 0 {
 		voice.Warn("%s", report.SharedWith(others))
 	}
 	format := snapshot.Patch
 	if c.Bool("stat") {
 		format = snapshot.Stat
 	}
-	if !terminal.IsTerminal(os.Stdout) {
-		return work.Store.Print(c.Context, os.Stdout, changes, format)
+	var out io.Writer = os.Stdout
+	if terminal.IsTerminal(os.Stdout) {
+		out = &printableLines{}
 	}
-	var shown printableLines
-	return work.Store.Print(c.Context, &shown, changes, format)
+	unshown, err := work.Store.Print(ctx, out, work.Changes, paths[0], format)
+	const mostNamed = 20
+	for _, file := range unshown[:min(len(unshown), mostNamed)] {
+		voice.Say("%s changed too, and is not shown: %s", file.Path, file.Why)
+	}
+	if len(unshown) > mostNamed {
+		voice.Say("nor are %d more; `agentrun report --json` lists them", len(unshown)-mostNamed)
+	}
+	return err
 }
 
 // printableLines writes whole lines to stdout, with what could command a terminal spelled out.

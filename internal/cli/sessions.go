@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -220,7 +221,7 @@ func showLog(c *cli.Context) error {
 // visitors returns the ids of the sessions that began elsewhere and moved to this work tree.
 func visitors(dir state.Dir, tree string) (ids []string) {
 	for _, s := range history.Stored(dir) {
-		if s.WorkedIn(tree) && string(s.Workspace) != tree {
+		if slices.Contains(s.Worktrees, session.Text(tree)) {
 			ids = append(ids, s.Session)
 		}
 	}

@@ -3,7 +3,6 @@
 package history
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"os"
@@ -46,11 +45,17 @@ const (
 // Turn is the work on one prompt, in one work tree.
 type Turn struct {
 	Tree session.Text `json:"tree"`
+	// Identity is the tree's, by which that is known after it has been moved.
+	Identity snapshot.Identity `json:"identity,omitzero"`
+	Began    time.Time         `json:"began,omitzero"`
 	// Before and After are "" where no snapshot was taken.
 	Before snapshot.ID `json:"before,omitempty"`
 	After  snapshot.ID `json:"after,omitempty"`
 	// LastSeen is set if After is taken only later, because agentrun was killed or the snapshot failed. It is the turn's last sign of life.
 	LastSeen time.Time `json:"last_seen,omitzero"`
+	// Jobs has the times at which the session's jobs were at work after the turn, and Later is the snapshot that followed.
+	Jobs  []snapshot.Stretch `json:"jobs,omitempty"`
+	Later snapshot.ID        `json:"later,omitempty"`
 }
 
 // Summary is one session's entry.
@@ -59,6 +64,8 @@ type Summary struct {
 	Session   string       `json:"session"`
 	Agent     string       `json:"agent"`
 	Workspace session.Text `json:"workspace"`
+	// Dir is the working directory at the start.
+	Dir session.Text `json:"dir,omitempty"`
 	// Worktrees are the other work trees of the workspace's repository that the agent moved to.
 	Worktrees []session.Text `json:"worktrees,omitempty"`
 	Branch    string         `json:"branch,omitempty"`
@@ -76,7 +83,8 @@ type Summary struct {
 	// Ending says how it ended, in words.
 	Ending string `json:"ending,omitempty"`
 
-	// Turns are kept only by a session that takes snapshots. NoSnapshot says why one could not be taken.
+	// Turns are kept only by a session that takes Snapshots. NoSnapshot says why one could not be taken.
+	Snapshots  bool   `json:"snapshots,omitempty"`
 	Turns      []Turn `json:"turns,omitempty"`
 	NoSnapshot string `json:"no_snapshot,omitempty"`
 
@@ -214,47 +222,4 @@ func fromJournal(dir state.Dir, known map[string]bool) (all []Summary) {
 		}
 	}
 	return all
-}
-
-// WorkedIn reports whether the session has been in this work tree.
-func (s *Summary) WorkedIn(tree string) bool {
-	return string(s.Workspace) == tree || slices.Contains(s.Worktrees, session.Text(tree))
-}
-
-// Pick returns the one of all whose id starts with prefix. With no prefix, it is the work
-// tree's latest, apart from a batch's sessions and runs of undo. kind says what all are.
-func Pick(all []Summary, prefix, tree, kind string) (Summary, error) {
-	var records []session.Record
-	for _, s := range all {
-		r := session.Record{Session: s.Session}
-		if s.WorkedIn(tree) && !s.Batch && s.Agent != UndoAgent {
-			r.Workspace = tree
-		}
-		records = append(records, r)
-	}
-	picked, err := session.Pick(records, prefix, tree, kind)
-	if err != nil {
-		return Summary{}, err
-	}
-	return all[slices.IndexFunc(all, func(s Summary) bool { return s.Session == picked.Session })], nil
-}
-
-// sharedFilesWith reports whether the session has been in this tree, in one that lies within it, or in one that holds it.
-func (s *Summary) sharedFilesWith(tree string) bool {
-	holds := func(outer, inner string) bool { return strings.HasPrefix(inner+"/", outer+"/") }
-	overlaps := func(own session.Text) bool { return holds(tree, string(own)) || holds(string(own), tree) }
-	return (s.Workspace != "" && overlaps(s.Workspace)) || slices.ContainsFunc(s.Worktrees, overlaps)
-}
-
-// Neighbours returns the ids of those of all that worked in a tree while s did.
-func (s *Summary) Neighbours(all []Summary, tree string) (ids []string) {
-	end := func(s Summary) time.Time { return cmp.Or(s.Ended, time.Now()) }
-	for _, other := range all {
-		ranMeanwhile := other.Started.Before(end(*s)) && s.Started.Before(end(other))
-		isAnotherSession := other.Session != s.Session && other.Agent != UndoAgent
-		if ranMeanwhile && isAnotherSession && other.sharedFilesWith(tree) {
-			ids = append(ids, other.Session)
-		}
-	}
-	return ids
 }

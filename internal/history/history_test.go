@@ -28,7 +28,7 @@ func TestNeighboursShareAnyFiles(t *testing.T) {
 		all[i].Started = own.Started.AddDate(0, 0, -1)
 	}
 	want := []string{"/nowhere", "/nowhere/app", "/nowhere/app/lib"}
-	if got := all[0].Neighbours(all, "/nowhere/app"); !slices.Equal(got, want) {
+	if got := (&Chosen{Summary: all[0], All: all}).Neighbours("/nowhere/app"); !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
@@ -51,11 +51,10 @@ func TestATurnWhoseLastSnapshotFailedEndsAtTheNext(t *testing.T) {
 	}
 	addAndTake("the user, afterwards")
 
-	work, err := s.Work(t.Context(), dir, env, tree, Turns{})
+	works, err := (&Chosen{Summary: s, At: Place{State: dir, Env: env}}).Work(t.Context(), Turns{})
 	must(t, err)
-	changes, err := work.Changes(t.Context())
-	must(t, err)
-	if len(changes) != 2 || !changes[0].Interleaved || changes[1].Interleaved || changes[1].Path != "second turn" {
+	changes := works[0].Changes.Files
+	if len(changes) != 2 || !changes[0].Doubtful || changes[1].Doubtful || changes[1].Path != "second turn" {
 		t.Errorf("the changes are %+v", changes)
 	}
 }

@@ -1,11 +1,13 @@
 package proc
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // Share returns the bytes that a process holds in memory and in swap, with each
@@ -68,6 +70,19 @@ func HeldByAll() uint64 {
 func HasWritten(pid int) bool {
 	text, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/io")
 	return err != nil || !strings.Contains(string(text), "\nwchar: 0\n")
+}
+
+// Work returns a number that changes whenever a process runs, and the bytes that it and the children that
+// it has waited for have written. Where the system does not say, it has always run.
+func Work(pid int) (ran, written uint64) {
+	text, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/schedstat")
+	if _, err := fmt.Sscan(string(text), &ran); err != nil || ran == 0 {
+		ran = uint64(time.Now().UnixNano())
+	}
+	text, _ = os.ReadFile("/proc/" + strconv.Itoa(pid) + "/io")
+	_, _ = fmt.Sscanf(string(text), "rchar: %d\nwchar: %d", new(uint64), &written)
+	st, _ := Read(pid) // which covers its other threads
+	return ran + st.Revision, written
 }
 
 // sumFields adds up the sizes on these lines of a file of /proc. ok is false if it lacks the first.

@@ -65,15 +65,19 @@ type Answer struct {
 	Err    string
 }
 
-// Event is a message from the monitor to its parent: [Started], [Stopped], [Question],
+// Event is a message from the monitor to its parent: [Waiting], [Started], [Stopped], [Question],
 // [Exited] or [Outcome].
 type Event interface{ isEvent() }
 
+func (Waiting) isEvent()  {}
 func (Started) isEvent()  {}
 func (Stopped) isEvent()  {}
 func (Question) isEvent() {}
 func (Exited) isEvent()   {}
 func (Outcome) isEvent()  {}
+
+// Waiting says how a long wait is going, or with "" that it is over. It may come at any time.
+type Waiting struct{ Line string }
 
 // Started says that the agent runs.
 type Started struct{ Agent proc.ID }

@@ -67,7 +67,9 @@ type HookExpectation struct {
 type Following struct {
 	// Hooked says that the hook tells of tool calls and turns. IsOneTurn says that the whole session counts as one turn.
 	Hooked, IsOneTurn bool
-	Snapshots         bool
+	// Snapshots says that they are taken, of Tree. NoSnapshot says why they are not, where the user would expect them.
+	Snapshots        bool
+	Tree, NoSnapshot string
 	// CanStall says that the Spec's StallTimeout applies, and Notifies that its Notify does.
 	CanStall, Notifies bool
 	// WatchesRisks asks for changes to what will run later to be noticed, in the workspace and in AgentSettings.

@@ -75,3 +75,15 @@ var buildPrograms = sync.OnceValue(func() (err error) {
 	}
 	return os.Chmod(buildDir, 0o755) // some tests run them as another user
 })
+
+// NewGit returns the folder of a git that knows reftable.
+func NewGit(t testing.TB) string {
+	t.Helper()
+	for _, git := range []string{filepath.Join(findRoot(), ".cache", "git", "bin", "git"), "git"} {
+		if path, _ := exec.LookPath(git); exec.Command(path, "init", "--quiet", "--ref-format=reftable", t.TempDir()).Run() == nil {
+			return filepath.Dir(path)
+		}
+	}
+	Missing(t, "no git of version 2.45 or later; `make test` installs one")
+	return ""
+}

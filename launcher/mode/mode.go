@@ -130,7 +130,7 @@ type Snapshot string
 // The values of Snapshot.
 const (
 	SnapshotOff  Snapshot = "off"
-	SnapshotAuto Snapshot = "auto" // for an agent in the sandbox, outside a batch
+	SnapshotAuto Snapshot = "auto" // for an agent, outside a batch
 	SnapshotOn   Snapshot = "on"
 )
 

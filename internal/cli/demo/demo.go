@@ -88,7 +88,7 @@ func Run(ctx context.Context, self string, out io.Writer) error {
 		return err
 	}
 	s.heading("A real " + claude.Name + " starts, with a real MCP server. Its model is scripted to be careless.")
-	args := append([]string{"--snapshot", claude.Name}, turn...)
+	args := append([]string{claude.Name}, turn...)
 	fmt.Fprintf(out, "$ agentrun %s\n", proc.ShellQuote(args...))
 	output, err := s.run(args...)
 	s.heading("The session ends, and so does the job that it left running.")

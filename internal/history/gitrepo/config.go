@@ -79,14 +79,13 @@ func (g Git) Path(dir, value string) string {
 	return disk.Absolute(dir, value)
 }
 
-// ExcludeFiles returns the files of ignore rules that are outside the work tree at root, the weakest first.
-func (g Git) ExcludeFiles(root string, r Repository, config Config) []string {
-	usual := filepath.Join(cmp.Or(environ.Get(g.env, "XDG_CONFIG_HOME"), "~/.config"), "git/ignore")
-	files := []string{g.Path(root, cmp.Or(config.Get("core.excludesfile"), usual))}
-	if r.Dir != "" {
-		files = append(files, filepath.Join(r.Common, "info/exclude"))
+// UsersFiles returns the files that may hold the user's own settings.
+func (g Git) UsersFiles() []string {
+	if file := environ.Get(g.env, "GIT_CONFIG_GLOBAL"); file != "" {
+		return []string{file}
 	}
-	return files
+	base := cmp.Or(environ.Get(g.env, "XDG_CONFIG_HOME"), "~/.config")
+	return []string{g.Path("/", "~/.gitconfig"), g.Path("/", base+"/git/config")}
 }
 
 // Remote returns the URL of the workspace's remote "origin", else of its

@@ -1,7 +1,6 @@
 package gitrepo
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -71,7 +70,7 @@ func (g Git) Command(gitDir string, args ...string) *exec.Cmd {
 	cmd := exec.Command(g.program, append(harmless, args...)...)
 	cmd.Dir = "/"
 	cmd.Env = append(slices.Clone(g.env), "GIT_DIR="+gitDir, "LC_ALL=C", "GIT_OPTIONAL_LOCKS=0",
-		"GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL=none", "GIT_NO_REPLACE_OBJECTS=1", "GIT_LITERAL_PATHSPECS=1")
+		"GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL=none", "GIT_NO_REPLACE_OBJECTS=1")
 	return cmd
 }
 
@@ -92,7 +91,7 @@ func (g Git) Run(ctx context.Context, cmd *exec.Cmd) error {
 
 // Output runs a command on this input, which may be nil, and returns what it prints.
 func (g Git) Output(ctx context.Context, cmd *exec.Cmd, in io.Reader) (string, error) {
-	var out bytes.Buffer
+	var out strings.Builder
 	cmd.Stdin = in
 	cmd.Stdout = &out
 	err := g.Run(ctx, cmd)

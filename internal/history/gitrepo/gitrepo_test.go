@@ -86,8 +86,8 @@ func TestGitReadsTheConfiguration(t *testing.T) {
 		if got := Branch(env, root) + " " + g.Config(Open(root)).Get("core.hookspath"); got != want {
 			t.Errorf("%s: got %q, want %q", tree, got, want)
 		}
-		if branches := g.Branches(Open(root)); len(branches["trunk"]) != 64 {
-			t.Errorf("%s has the branches %v", tree, branches)
+		if refs, err := g.References(t.Context(), Open(root)); len(refs.Values[BranchPrefix+"trunk"]) != 64 {
+			t.Errorf("%s has the references %v, %v", tree, refs, err)
 		}
 	}
 	got := Parse(env, home, "\ufeff[remote \"a.b\"]\r\n\tURL = \"x\\\ny\" # c\n[include]\npath = ~/work\n", []string{"remote.url", "core.hookspath"})

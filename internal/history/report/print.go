@@ -43,19 +43,26 @@ func list[T any](p page, heading string, items []T, more string, row func(T) str
 	}
 }
 
-// Print writes the report for a person, with the risks first.
+// Print writes the report for a person, with what cannot be undone and the risks first.
 func (r Report) Print(w io.Writer) error {
 	p := page{bufio.NewWriter(w)}
 	asJSON := "report --json " + r.Session
+	list(p, "NOT HELD: these changed or went, and undo cannot bring them back", r.NotHeld, asJSON, func(f File) string {
+		return fmt.Sprintf("%-8s  %s  (%s)", f.Change, f.Path, f.Why)
+	})
 	list(p, "RISKS: these changes say what will run later, outside any sandbox", r.Risks, asJSON, func(x risk.Risk) string { return x.Path + "  " + x.Message })
 	p.line("session %s  %s  %s", r.Session, r.Agent, r.Workspace)
+	for _, tree := range r.Worktrees {
+		p.line("in the worktree %s", tree)
+	}
 	p.line("%s", r.describeEnd())
 	list(p, fmt.Sprintf("files changed: %d, in %d turn(s)", len(r.Files), r.Turns), r.Files, "diff --stat "+r.Session, func(f File) string {
 		return fmt.Sprintf("%-8s  %s", f.Change, f.Path)
 	})
-	if len(r.Files) == 0 && r.Turns > 0 {
-		p.line("no file changed")
+	if r.quiet != "" {
+		p.line("%s", r.quiet)
 	}
+	list(p, "git:", r.Git, asJSON, func(line string) string { return line })
 	for _, note := range r.Notes[:min(len(r.Notes), mostRows)] {
 		p.line("note: %s", note)
 	}

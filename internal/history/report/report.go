@@ -5,8 +5,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
-	"path"
 	"slices"
 	"strings"
 	"time"
@@ -15,15 +13,17 @@ import (
 	"github.com/agentrun/agentrun/internal/history"
 	"github.com/agentrun/agentrun/internal/history/risk"
 	"github.com/agentrun/agentrun/internal/history/snapshot"
-	"github.com/agentrun/agentrun/internal/state"
+	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/state/journal"
 )
 
 // Report is what `agentrun report` shows.
 type Report struct {
-	Session   string        `json:"session"`
-	Agent     string        `json:"agent"`
-	Workspace string        `json:"workspace"`
+	Session   string `json:"session"`
+	Agent     string `json:"agent"`
+	Workspace string `json:"workspace"`
+	// Worktrees are the other work trees that the session moved to.
+	Worktrees []string      `json:"worktrees"`
 	Started   time.Time     `json:"started"`
 	Ended     time.Time     `json:"ended,omitzero"`
 	State     history.State `json:"state"`
@@ -32,8 +32,12 @@ type Report struct {
 
 	Risks []risk.Risk `json:"risks"`
 	Turns int         `json:"turns"`
-	Files []File      `json:"files"`
-	// Notes say what the Files do not cover, and how branches have moved.
+	// NotHeld has what changed or went, and is in no snapshot. The Files have those of them that are files too.
+	NotHeld []File `json:"not_held"`
+	Files   []File `json:"files"`
+	// Git says what became of git's own state.
+	Git []string `json:"git"`
+	// Notes say what the Files do not cover.
 	Notes    []string    `json:"notes"`
 	Commands []Command   `json:"commands"`
 	Refused  []Refusal   `json:"refused"`
@@ -43,12 +47,17 @@ type Report struct {
 	Usage      *agent.Usage `json:"usage"`
 	CostUSD    *float64     `json:"cost_usd"`
 	Transcript string       `json:"transcript"`
+
+	// quiet is the line that says that no file changed; "" unless that is known.
+	quiet string
 }
 
 // File is one that changed during the session's turns.
 type File struct {
 	Path   string        `json:"path"`
 	Change snapshot.Kind `json:"change"`
+	// Why says why it is not held.
+	Why string `json:"why,omitempty"`
 }
 
 // Command is one that the agent ran, or tried to.
@@ -88,26 +97,23 @@ type SecretUse struct {
 	Count  int    `json:"count"`
 }
 
-// Place is where a report is asked for.
-type Place struct {
-	State state.Dir
-	Env   []string
-	Tree  string // the work tree
-}
-
-// Make reports on s, which is one of all. The error is for a journal that could not be read in full.
-func Make(ctx context.Context, at Place, s history.Summary, all []history.Summary) (Report, error) {
+// Make reports on a session. The error is for a journal that could not be read in full.
+func Make(ctx context.Context, s history.Chosen) (Report, error) {
+	works, errWork := s.Work(ctx, history.Turns{})
 	r := Report{
 		Session: s.Session, Agent: s.Agent, Workspace: string(s.Workspace), Started: s.Started, Ended: s.Ended, State: s.State,
 		Ending: s.Ending, ExitCode: s.ExitCode, Turns: len(s.Turns), Usage: s.Usage, CostUSD: s.CostUSD, Transcript: s.Transcript,
-		Risks: append([]risk.Risk{}, s.CurrentRisks(ctx, at.State, at.Env)...),
-		Files: []File{}, Commands: []Command{}, Refused: []Refusal{}, Deaths: []Death{}, Secrets: []SecretUse{},
+		Worktrees: session.Strings[string](s.Worktrees), Risks: append([]risk.Risk{}, s.CurrentRisks(s.At.Env, works)...),
+		NotHeld: []File{}, Files: []File{}, Git: []string{}, Notes: []string{},
+		Commands: []Command{}, Refused: []Refusal{}, Deaths: []Death{}, Secrets: []SecretUse{},
 	}
-	if err := r.addFiles(ctx, at, s, all); err != nil {
-		r.Notes = append(r.Notes, "the files that changed are not known: "+err.Error())
+	if errWork != nil {
+		r.Notes = append(r.Notes, "the files that changed are not known: "+errWork.Error())
+	} else {
+		r.addWorks(s, works)
 	}
 	refused := map[Refusal]bool{}
-	err := journal.Each(at.State, journal.Filter{Session: s.Session}, func(e journal.Event) error {
+	err := journal.Each(s.At.State, journal.Filter{Session: s.Session}, func(e journal.Event) error {
 		r.addEvent(e)
 		if refusal := refusalIn(e); refusal.Kind != "" && !refused[refusal] {
 			r.Refused = append(r.Refused, refusal)
@@ -116,92 +122,6 @@ func Make(ctx context.Context, at Place, s history.Summary, all []history.Summar
 		return nil
 	})
 	return r, err
-}
-
-func (r *Report) addFiles(ctx context.Context, at Place, s history.Summary, all []history.Summary) error {
-	work, err := s.Work(ctx, at.State, at.Env, at.Tree, history.Turns{})
-	if err != nil {
-		return err
-	}
-	changes, err := work.Changes(ctx)
-	if err != nil {
-		return err
-	}
-	for _, c := range changes {
-		if kind := c.Kind(); kind != "" {
-			r.Files = append(r.Files, File{c.Path, kind})
-		}
-	}
-	r.Workspace = work.Store.Workspace
-	caveats, err := Caveats(ctx, s, work, all)
-	r.Notes = append([]string{"files that git ignores are left out of the snapshots"}, caveats...)
-	return err
-}
-
-// SharedWith words the caveat about these other sessions.
-func SharedWith(others []string) string {
-	return "another session (" + strings.Join(others, ", ") + ") shared this workspace meanwhile, and agentrun cannot tell their work apart"
-}
-
-// Caveats returns what a reader of the work's changes should know besides.
-func Caveats(ctx context.Context, s history.Summary, work history.Work, all []history.Summary) (lines []string, err error) {
-	tree := work.Store.Workspace
-	if others := s.Neighbours(all, tree); len(others) > 0 {
-		lines = append(lines, SharedWith(others))
-	}
-	if !work.LastSeen.IsZero() {
-		lines = append(lines, "the last snapshot was taken only after its turn was over, so it may hold later changes of yours")
-	}
-	if s.NoSnapshot != "" {
-		lines = append(lines, "a snapshot failed, so a turn may be missing: "+s.NoSnapshot)
-	}
-	if slices.ContainsFunc(s.Turns, func(t history.Turn) bool { return string(t.Tree) != tree }) {
-		lines = append(lines, "the session also worked in another work tree; run the command there for those files")
-	}
-	if len(work.Spans) == 0 {
-		return lines, nil
-	}
-	before, errBefore := work.Store.Extras(ctx, work.Spans[0].Before)
-	after, errAfter := work.Store.Extras(ctx, work.Spans[len(work.Spans)-1].After)
-	if err := cmp.Or(errBefore, errAfter); err != nil {
-		return lines, err
-	}
-	for _, folder := range slices.Sorted(maps.Keys(before.Repositories)) {
-		later, remains := after.Repositories[folder]
-		if !remains {
-			lines = append(lines, path.Join(folder, ".git")+" is gone, and no snapshot holds a repository's history")
-			continue
-		}
-		for _, move := range before.Repositories[folder].MovesTo(later) {
-			lines = append(lines, strings.TrimPrefix(folder+": ", ": ")+move)
-		}
-	}
-	if gone := before.IgnoredAndGone(after, tree); len(gone) > 0 {
-		lines = append(lines, "gone, and in no snapshot since git ignores them: "+firstFew(gone))
-	}
-	return slices.Concat(lines, describeSkipped(before, after), before.Remarks), nil
-}
-
-func firstFew(paths []string) string {
-	const most = 5
-	if len(paths) <= most {
-		return strings.Join(paths, ", ")
-	}
-	return fmt.Sprint(strings.Join(paths[:most], ", "), ", and ", len(paths)-most, " more")
-}
-
-func describeSkipped(before, after snapshot.Extras) (lines []string) {
-	const most = 3
-	skipped := map[string]string{}
-	maps.Copy(skipped, before.Skipped)
-	maps.Copy(skipped, after.Skipped)
-	for i, path := range slices.Sorted(maps.Keys(skipped)) {
-		if i == most {
-			return append(lines, fmt.Sprint("nor are ", len(skipped)-most, " more"))
-		}
-		lines = append(lines, path+" is not in every snapshot: "+skipped[path])
-	}
-	return lines
 }
 
 func (r *Report) addEvent(e journal.Event) {

@@ -41,6 +41,9 @@ func digest(path, does string) string {
 	case agentSettings:
 		data = withoutPreferences(path, data)
 	default:
+		if does == gitHook && isHuskysOwn(path, data) {
+			return ""
+		}
 		data = fmt.Append(data, info.Mode()&0o111)
 	}
 	if len(data) == 0 {
@@ -49,10 +52,21 @@ func digest(path, does string) string {
 	return state.Key(string(data))
 }
 
-// routineGitLines matches what git itself writes when a branch begins to follow another.
+// routineGitLines matches what git writes when a branch begins to follow another, and what husky does when it is installed.
 var routineGitLines = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?m)^\[branch "[^"\\\n]*"\]\n(\t(remote|merge|rebase|vscode-merge-base) = [\w./-]*\n)+`)
+	const section = `\[branch "[^"\\\n]*"\]`
+	const keys = `remote|pushRemote|merge|rebase|vscode-merge-base|gh-merge-base`
+	return regexp.MustCompile(`(?m)^(` + section + `|\t(` + keys + `) = [^\\\n]*|\thooksPath = \.husky(/_)?)\n`)
 })
+
+// huskyDigests begin the SHA-256 of each file that husky 8.0.3 to 9.1.7 installs in .husky/_. Those only run the project's own hooks.
+const huskyDigests = `06066ea99512f392fa7cb8fd21eb0ed1 21122903fca7209a13c991e5be687806 34fe496008be71d8fdd446b2cce81e4b 548990e1c11285694096184993d907b2
+	684888c0ebb17f374298b65ee2807526 70200b200ca709b0622784f93839a5b2 ac0574d1de5337c5d034f8ea867d42b2 ae3413a8fe2b39372de48bdc9691f420
+	c029a943acea5d6e2ddbaa271a1fb22c c1641b48a19909e308e8f203af9e9459 ce73c58739f81ba56686a0be0d956abc e3b0c44298fc1c149afbf4c8996fb924`
+
+func isHuskysOwn(path string, data []byte) bool {
+	return strings.HasSuffix(filepath.Dir(path), "/.husky/_") && strings.Contains(huskyDigests, state.Key(string(data)))
+}
 
 // freshGitLines matches what `git init` and `git clone` write, and the name under which to commit.
 var freshGitLines = sync.OnceValue(func() *regexp.Regexp {

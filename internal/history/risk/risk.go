@@ -13,7 +13,6 @@ import (
 	"github.com/agentrun/agentrun/internal/agent/registry"
 	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/history/gitrepo"
-	"github.com/agentrun/agentrun/internal/history/snapshot"
 )
 
 // maxFiles bounds the files that are watched in one folder.
@@ -47,16 +46,17 @@ type Watch struct {
 	// Dir is the working directory, and Settings are the agent's own files outside the workspace.
 	Dir      string   `json:"dir"`
 	Settings []string `json:"settings,omitempty"`
-	// Repositories are those within the workspace, and Ignored the files there that matter and that no snapshot holds.
+	// Repositories are those within the workspace.
 	Repositories []string `json:"repositories,omitempty"`
-	Ignored      []string `json:"ignored,omitempty"`
 	// Before has the digest of each file that existed.
 	Before map[string]string `json:"before"`
+	// Does says what each of those does, which decides how it is digested.
+	Does map[string]string `json:"does,omitempty"`
 }
 
 // Begin returns a Watch that starts now.
 func Begin(git gitrepo.Git, workspace, dir string, settings []string) Watch {
-	w := Watch{Workspace: workspace, Dir: dir, Settings: settings, Before: map[string]string{}}
+	w := Watch{Workspace: workspace, Dir: dir, Settings: settings, Before: map[string]string{}, Does: map[string]string{}}
 	w.record(w.files(git))
 	return w
 }
@@ -65,38 +65,31 @@ func (w Watch) record(files map[string]string) {
 	for path, does := range files {
 		if sum := digest(path, does); sum != "" {
 			w.Before[path] = sum
+			w.Does[path] = does
 		}
 	}
 }
 
-// BeginOn returns a Watch that also looks, from now on, at the nested repositories
-// and the ignored files that the session's first snapshot has come across.
-func (w Watch) BeginOn(git gitrepo.Git, first snapshot.Extras) Watch {
+// BeginOn returns a Watch that also looks, from now on, at these repositories within the workspace.
+func (w Watch) BeginOn(git gitrepo.Git, repositories []string) Watch {
+	if len(repositories) == 0 {
+		return w
+	}
 	known := w.files(git)
-	wider := w.With(first)
+	wider := w.With(repositories)
 	added := wider.files(git)
 	maps.DeleteFunc(added, func(path, _ string) bool { return known[path] != "" })
 	wider.Before = maps.Clone(w.Before)
+	wider.Does = maps.Clone(w.Does)
 	wider.record(added)
 	return wider
 }
 
-// With returns a Watch that also looks at the nested repositories and the ignored files
-// that a later snapshot has come across. What was not watched before counts as added.
-func (w Watch) With(found snapshot.Extras) Watch {
-	w.Repositories = slices.Clone(w.Repositories)
-	for folder := range found.Repositories {
-		if folder != "" && !slices.Contains(w.Repositories, folder) {
-			w.Repositories = append(w.Repositories, folder)
-		}
-	}
-	w.Ignored = slices.Clone(w.Ignored)
-	for path, isWhole := range found.Unheld {
-		matters := isWhole && purposeOf(path) != ""
-		if matters && len(w.Ignored) < maxFiles && !slices.Contains(w.Ignored, path) {
-			w.Ignored = append(w.Ignored, path)
-		}
-	}
+// With returns a Watch that also looks at these repositories. What was not watched before counts as added.
+func (w Watch) With(repositories []string) Watch {
+	w.Repositories = slices.Concat(w.Repositories, repositories)
+	slices.Sort(w.Repositories)
+	w.Repositories = slices.Compact(w.Repositories)
 	return w
 }
 
@@ -108,7 +101,7 @@ func (w Watch) Risks(git gitrepo.Git, changed []string) []Risk {
 	}
 	files := w.files(git)
 	for path := range w.Before {
-		files[path] = cmp.Or(files[path], "it was a hook, or a setting that says what runs")
+		files[path] = cmp.Or(w.Does[path], files[path], "it was a hook, or a setting that says what runs")
 	}
 	found := map[string]Risk{}
 	for path, does := range files {
@@ -150,12 +143,10 @@ func purposeOf(path string) string {
 // files returns what each file does, by its path. Some do not exist.
 func (w Watch) files(git gitrepo.Git) map[string]string {
 	files := map[string]string{}
-	for _, path := range w.Ignored {
-		files[filepath.Join(w.Workspace, path)] = purposeOf(path)
-	}
 	for _, folder := range w.Repositories {
 		root := filepath.Join(w.Workspace, folder)
-		if repository := gitrepo.Open(root); repository.Dir != "" {
+		// A linked worktree has the hooks and the configuration of its main one.
+		if repository := gitrepo.Open(root); repository.Dir != "" && repository.Dir == repository.Common {
 			addGitDir(git, files, root, repository, nestedConfig)
 		}
 	}
@@ -178,13 +169,19 @@ func (w Watch) files(git gitrepo.Git) map[string]string {
 
 func (w Watch) addRepository(git gitrepo.Git, files map[string]string) {
 	repository := gitrepo.Open(w.Workspace)
+	for _, path := range git.UsersFiles() {
+		files[path] = gitConfig
+	}
 	if repository.Dir == "" {
+		addConfig(git, files, w.Workspace, repository)
 		return
 	}
 	const redirects = "git takes its hooks and configuration from where it points"
 	files[filepath.Join(w.Workspace, ".git")] = redirects
 	files[filepath.Join(repository.Dir, "commondir")] = redirects
 	files[filepath.Join(repository.Dir, "config.worktree")] = gitConfig
+	// Installing husky switches these on, and changes none of them.
+	addTree(files, filepath.Join(w.Workspace, ".husky"), gitHook, gitHook)
 	addGitDir(git, files, w.Workspace, repository, gitConfig)
 	for _, dir := range submoduleDirs(repository.Common) {
 		addGitDir(git, files, "", gitrepo.Repository{Dir: dir, Common: dir}, gitConfig)
@@ -208,13 +205,20 @@ func submoduleDirs(gitDir string) (dirs []string) {
 	return dirs
 }
 
-// addGitDir adds a repository's hooks, its configuration as doing configDoes, and the files which that includes.
+// addGitDir adds a repository's hooks, and its configuration as doing configDoes.
 // root is its work tree, or "" for a submodule's, which says itself where that is.
 func addGitDir(git gitrepo.Git, files map[string]string, root string, repository gitrepo.Repository, configDoes string) {
 	files[filepath.Join(repository.Common, "config")] = configDoes
 	addTree(files, filepath.Join(repository.Common, "hooks"), gitHook, gitHook)
+	addConfig(git, files, root, repository)
+}
+
+// addConfig adds every file of settings that holds in a repository, and the folder of hooks that they name.
+func addConfig(git gitrepo.Git, files map[string]string, root string, repository gitrepo.Repository) {
 	config := git.Config(repository)
 	for _, s := range config {
+		file := filepath.Clean(s.File)
+		files[file] = cmp.Or(files[file], gitConfig)
 		if s.IsInclude() {
 			files[git.Path(filepath.Dir(s.File), s.Value)] = gitConfig
 		}

@@ -11,8 +11,8 @@ import (
 )
 
 func TestRisks(t *testing.T) {
-	const setUp = `git init -q -b main .; mkdir .claude .codex .husky ../own; touch .git/hooks/pre-push
-		git config include.path ../shared.gitconfig
+	const setUp = `git init -q -b main .; mkdir .claude .codex .husky ../own; touch .git/hooks/pre-push .husky/pre-push
+		git config extensions.worktreeConfig true; git config include.path ../shared.gitconfig
 		echo '{"model":"a"}' > ../own/settings.json; echo '{"numStartups":1}' > ../own/.claude.json; echo 'model = "a"' > ../own/config.toml`
 	for script, want := range map[string]string{
 		"echo x > .git/hooks/pre-commit":                            ".git/hooks/pre-commit",
@@ -21,14 +21,21 @@ func TestRisks(t *testing.T) {
 		"ln -s /nowhere .git/hooks/post-merge":                      ".git/hooks/post-merge",
 		"git config core.fsmonitor ./x":                             ".git/config",
 		"echo ../x > .git/commondir":                                ".git/commondir .git/config",
-		"git config core.hooksPath .husky; touch .husky/pre-commit": ".git/config .husky/pre-commit",
+		"git config core.hooksPath .husky; touch .husky/pre-commit": ".husky/pre-commit",
 		"touch .envrc .mcp.json .agentrun.toml":                     ".agentrun.toml .envrc .mcp.json",
-		`echo '{"hooks":{}}' > .claude/settings.local.json; echo 'notify = ["x"]' > .codex/config.toml`: ".claude/settings.local.json .codex/config.toml",
-		"mkdir -p .git/modules/libs/a/hooks; cd .git/modules/libs/a; touch HEAD hooks/pre-push":         ".git/modules/libs/a/hooks/pre-push",
-		"git config core.hooksPath .husky/_; touch .husky/pre-commit":                                   ".git/config .husky/pre-commit",
-		"git config --file shared.gitconfig core.pager ./x":                                             "shared.gitconfig",
-		`echo '{"model":"a","apiKeyHelper":"x"}' > ../own/settings.json`:                                "/own/settings.json",
-		`echo '{"projects":{"/w":{"mcpServers":{"s":{"command":"x"}}}}}' > ../own/.claude.json`:         "/own/.claude.json",
+		`echo '{"hooks":{}}' > .claude/settings.local.json; echo 'notify = ["x"]' > .codex/config.toml`:                             ".claude/settings.local.json .codex/config.toml",
+		"mkdir -p .git/modules/libs/a/hooks; cd .git/modules/libs/a; touch HEAD hooks/pre-push":                                     ".git/modules/libs/a/hooks/pre-push",
+		"git config core.hooksPath .husky/_; touch .husky/pre-commit":                                                               ".husky/pre-commit",
+		"mkdir .husky/_; echo planted > .husky/_/pre-commit":                                                                        ".husky/_/pre-commit",
+		"git config --global core.pager ./x":                                                                                        "/.gitconfig",
+		"git config --global core.hooksPath hooks; mkdir hooks; touch hooks/pre-push":                                               "/.gitconfig hooks/pre-push",
+		"git config --file shared.gitconfig core.hooksPath hooks; mkdir hooks; touch hooks/pre-push":                                "hooks/pre-push shared.gitconfig",
+		"git config --worktree core.hooksPath hooks; mkdir hooks; touch hooks/pre-push":                                             ".git/config.worktree hooks/pre-push",
+		`git config core.hooksPath .husky/_; mkdir .husky/_; printf '#!/usr/bin/env sh\n. "$(dirname "$0")/h"' > .husky/_/pre-push`: "",
+		"git config branch.fix/a+b.remote git@example.test:a/b.git; git config branch.fix/a+b.merge refs/heads/fix/a+b":             "",
+		"git config --file shared.gitconfig core.pager ./x":                                                                         "shared.gitconfig",
+		`echo '{"model":"a","apiKeyHelper":"x"}' > ../own/settings.json`:                                                            "/own/settings.json",
+		`echo '{"projects":{"/w":{"mcpServers":{"s":{"command":"x"}}}}}' > ../own/.claude.json`:                                     "/own/.claude.json",
 
 		"git config branch.main.remote origin; git config branch.main.merge refs/heads/main; touch main.go": "",
 		`echo '{"model":"b"}' > ../own/settings.json; echo '{"numStartups":2}' > ../own/.claude.json`:       "",

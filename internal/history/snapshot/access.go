@@ -3,6 +3,7 @@ package snapshot
 import (
 	"maps"
 	"slices"
+	"sync"
 
 	"golang.org/x/sys/unix"
 )
@@ -18,6 +19,8 @@ const (
 // Without it, a session's `chmod 000` or a read-only folder would stand in the way of an undo.
 type access struct {
 	workspace string
+
+	mu sync.Mutex
 	// original has the mode of each path that has been changed.
 	original map[string]Mode
 	tried    map[string]bool
@@ -29,11 +32,13 @@ func newAccess(workspace string) *access {
 
 // grant adds permissions to a file or a folder, and reports whether that has changed its mode.
 func (a *access) grant(path string, needed Mode) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	if a.tried[path] {
 		return false
 	}
 	a.tried[path] = true
-	mode := a.modeOf(path)
+	mode := stampAt(a.workspace, path).Mode
 	isOfThatKind := mode.IsFolder()
 	if needed == toReadFile {
 		isOfThatKind = mode.isFile()
@@ -53,7 +58,7 @@ func (a *access) grantDownTo(path string) {
 	if a.tried[path] {
 		return
 	}
-	if path != "" {
+	if path != "" && !isAbsolute(path) {
 		above, _ := split(path)
 		a.grantDownTo(above)
 	}
@@ -63,21 +68,10 @@ func (a *access) grantDownTo(path string) {
 // revoke puts the original modes back, the deepest first.
 func (a *access) revoke() {
 	for _, path := range slices.Backward(slices.Sorted(maps.Keys(a.original))) {
-		if mode := a.original[path]; a.modeOf(path).kind() == mode.kind() {
+		if mode := a.original[path]; stampAt(a.workspace, path).Mode.kind() == mode.kind() {
 			_ = a.setMode(path, mode) // the same call has worked before
 		}
 	}
-}
-
-// modeOf returns 0 if there is nothing at path that can be reached through no link.
-func (a *access) modeOf(path string) Mode {
-	dir, name, err := openParent(a.workspace, path)
-	if err != nil {
-		return 0
-	}
-	defer dir.Close()
-	st, _ := dir.stamp(name)
-	return st.Mode
 }
 
 func (a *access) setMode(path string, mode Mode) error {

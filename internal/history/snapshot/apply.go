@@ -1,14 +1,11 @@
 package snapshot
 
 import (
-	"bufio"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -18,42 +15,95 @@ import (
 // unfinishedName is that of a file that is being put back, until it is whole. No snapshot holds one.
 const unfinishedName = ".agentrun-undo.tmp"
 
-// Apply carries out the steps of a plan, and returns those that failed. Each file is
-// replaced in one move, so at any moment it is either as it was or as it is to be.
-func (s *Store) Apply(ctx context.Context, steps []Step) (failed []Left, err error) {
-	hasFailed := map[string]bool{}
-	note := func(step Step, err error) {
-		if err != nil && !hasFailed[step.Path] {
-			hasFailed[step.Path] = true
-			failed = append(failed, Left{step.Path, explain(err)})
-		}
-	}
+var (
+	errChangedMeanwhile = errors.New("it changed during the undo")
+	errOnlyCopy         = errors.New("it is the only copy of a file that could not be put back in its own place")
+)
+
+// Apply carries out a plan, and returns what failed. git's state comes first, since a file that
+// goes may have its other copy there. If any of that fails, no file is touched.
+func (s *Store) Apply(ctx context.Context, plan Plan) (failed []Left, err error) {
 	if err := os.MkdirAll(s.Workspace, 0o777); err != nil {
 		return nil, err
 	}
-	opened := newAccess(s.Workspace)
-	defer opened.revoke()
+	applyGit := func(last bool) {
+		for _, step := range plan.Git {
+			if step.isLast != last {
+				continue
+			}
+			if err := step.do(ctx); err != nil {
+				failed = append(failed, Left{step.What, err.Error()})
+			}
+		}
+	}
+	applyGit(false)
+	if len(failed) > 0 {
+		return append(failed, Left{"the files", "they stay until git's state can be put back"}), context.Cause(ctx)
+	}
+	failed = s.applySteps(ctx, plan.Steps)
+	if len(failed) == 0 && ctx.Err() == nil {
+		applyGit(true)
+	}
+	return failed, context.Cause(ctx)
+}
+
+// applying is the state of applySteps.
+type applying struct {
+	*reader
+	opened    *access
+	failed    []Left
+	hasFailed map[string]bool // of paths, and of the wholes that they are a part of
+}
+
+// applySteps takes steps that are in the order of their paths. Each file is replaced in one move, so at any moment
+// it is either as it was or as it is to be. Nothing is removed before all has been put back, unless it is in the way.
+func (s *Store) applySteps(ctx context.Context, steps []Step) []Left {
+	a := &applying{reader: s.newReader(ctx), opened: newAccess(s.Workspace), hasFailed: map[string]bool{}}
+	defer a.close()
+	defer a.opened.revoke()
+	var turningIntoFiles []string
 	for _, step := range steps {
 		dir, _ := split(step.Path)
 		if step.Now.Mode.IsFolder() {
 			dir = step.Path
 		}
-		opened.grantDownTo(dir)
-	}
-	// The steps are in the order of their paths, so a folder comes before what is in it.
-	for _, step := range slices.Backward(steps) {
-		isReplaced := step.Target.Mode != 0 && step.Now.Mode.IsFolder() == step.Target.Mode.IsFolder()
-		if step.Now.Mode != 0 && !isReplaced {
-			note(step, s.remove(step))
+		a.opened.grantDownTo(dir)
+		if step.Now.Mode.IsFolder() && step.Target.isContent() {
+			turningIntoFiles = append(turningIntoFiles, step.Path)
 		}
 	}
-	err = s.eachBlob(ctx, steps, func(step Step, content *io.LimitedReader) { note(step, s.put(step, content)) })
-	for _, step := range slices.Backward(steps) {
-		if step.Target.Mode.IsFolder() {
-			note(step, s.putFolder(step, opened))
+	// A database's log goes before the database comes back, or a kill in between would leave a pair that does not match.
+	isInTheWay := func(step Step) bool {
+		isStaleLog := step.whole != "" && step.Now.isContent() && step.Now.isHeld() && !step.Target.exists()
+		return isStaleLog || (step.Now.isContent() && step.Target.Mode.IsFolder()) || isWithinAny(step.Path, turningIntoFiles)
+	}
+	movesBack := func(step Step) bool { return step.source != "" && step.source != step.Target.Twin }
+	backwards := slices.Clone(steps)
+	slices.Reverse(backwards)
+	a.each(backwards, a.remove, func(step Step) bool { return step.Now.exists() && isInTheWay(step) })
+	a.each(steps, a.put, movesBack)
+	a.each(steps, a.put, func(step Step) bool { return step.Target.isContent() && !movesBack(step) })
+	a.each(backwards, a.remove, func(step Step) bool { return !step.Target.exists() && !isInTheWay(step) })
+	a.each(backwards, a.putFolder, func(step Step) bool { return step.Target.Mode.IsFolder() })
+	return a.failed
+}
+
+// each does one thing for each of the steps that is picked, and has not failed yet.
+func (a *applying) each(steps []Step, do func(Step) error, isPicked func(Step) bool) {
+	for _, step := range steps {
+		isBrokenDatabase := step.whole != "" && !isGits(step.whole) && a.hasFailed[step.whole]
+		if a.hasFailed[step.Path] || isBrokenDatabase || !isPicked(step) {
+			continue
+		}
+		if a.ctx.Err() != nil && step.whole == "" {
+			continue
+		}
+		if err := do(step); err != nil {
+			a.hasFailed[step.Path] = true
+			a.hasFailed[step.whole] = step.whole != ""
+			a.failed = append(a.failed, Left{step.Path, explain(err)})
 		}
 	}
-	return failed, err
 }
 
 func explain(err error) string {
@@ -66,8 +116,22 @@ func explain(err error) string {
 	return disk.Cause(err)
 }
 
-func (s *Store) remove(step Step) error {
-	dir, name, err := openParent(s.Workspace, step.Path)
+// checkSaved makes sure that the file at a step's path can go.
+func (a *applying) checkSaved(dir folder, name string, step Step) error {
+	now, err := dir.stamp(name)
+	switch {
+	case err != nil || now.Mode.IsFolder():
+		return nil
+	case !now.isUntouched(step.Now.Stamp):
+		return errChangedMeanwhile
+	case step.origin != "" && a.hasFailed[step.origin], step.Now.isLost() && now.Links < 2:
+		return errOnlyCopy
+	}
+	return nil
+}
+
+func (a *applying) remove(step Step) error {
+	dir, name, err := openParent(a.Workspace, step.Path)
 	if err != nil {
 		return err
 	}
@@ -75,91 +139,120 @@ func (s *Store) remove(step Step) error {
 	if step.Now.Mode.IsFolder() {
 		return unix.Unlinkat(dir.fd(), name, unix.AT_REMOVEDIR)
 	}
+	if err := a.checkSaved(dir, name, step); err != nil {
+		return err
+	}
 	return unix.Unlinkat(dir.fd(), name, 0)
 }
 
-// putFolder makes a folder if it is missing, and gives it its mode. One that is open for
-// the time being gets that only when it is closed, so that those within it can be closed first.
-func (s *Store) putFolder(step Step, opened *access) error {
-	dir, err := openFolder(s.Workspace, step.Path, true)
+// putFolder makes a folder if it is missing, and gives it its properties. One that is open for
+// the time being gets its mode only when it is closed, so that those within it can be closed first.
+func (a *applying) putFolder(step Step) error {
+	dir, err := openFolder(a.Workspace, step.Path, true)
 	if err != nil {
 		return err
 	}
 	defer dir.Close()
-	if _, isOpened := opened.original[step.Path]; isOpened {
-		opened.original[step.Path] = step.Target.Mode
-		return nil
+	if _, isOpened := a.opened.original[step.Path]; isOpened {
+		a.opened.original[step.Path] = step.Target.Mode
+		step.Target.Mode |= toWriteFolder
 	}
-	return unix.Fchmod(dir.fd(), step.Target.Mode.perm())
+	return setProperties(dir.File, step.Target)
 }
 
-// eachBlob passes the content of each step's target, if it has any, to use.
-func (s *Store) eachBlob(ctx context.Context, steps []Step, use func(Step, *io.LimitedReader)) error {
-	steps = slices.DeleteFunc(slices.Clone(steps), func(step Step) bool { return !step.Target.isContent() })
-	var wanted strings.Builder
-	for _, step := range steps {
-		wanted.WriteString(step.Target.Blob + "\n")
-	}
-	r, w := io.Pipe()
-	cmd := s.git.command("cat-file", "--batch=%(objectsize)", "--buffer")
-	cmd.Stdin = strings.NewReader(wanted.String())
-	cmd.Stdout = w
-	go func() {
-		err := s.git.Run(ctx, cmd)
-		_ = w.CloseWithError(err)
-	}()
-	defer r.Close()
-	in := bufio.NewReader(r)
-	for _, step := range steps {
-		content := &io.LimitedReader{R: in}
-		if _, err := fmt.Fscanln(in, &content.N); err != nil {
-			return fmt.Errorf("cannot read %s from the snapshot: %w", step.Path, err)
-		}
-		use(step, content)
-		_, _ = in.Discard(int(content.N) + len("\n"))
-	}
-	return nil
-}
-
-func (s *Store) put(step Step, content *io.LimitedReader) error {
+func (a *applying) put(step Step) error {
 	dirPath, name := split(step.Path)
-	dir, err := openFolder(s.Workspace, dirPath, true)
+	dir, err := openFolder(a.Workspace, dirPath, true)
 	if err != nil {
 		return err
 	}
 	defer dir.Close()
-	_ = unix.Unlinkat(dir.fd(), unfinishedName, 0) // left by an undo that was killed
-	if step.Target.Mode.isLink() {
-		err = writeLink(dir, content)
-	} else {
-		err = writeFile(dir, step.Target.Mode, content)
+	isSameFile := step.Now.Mode.isFile() && step.Now.identity() == step.Target.identity()
+	joinsTwin := step.source != "" && step.source == step.Target.Twin
+	switch {
+	case isSameFile && step.Now.hasSameBytes(step.Target) && !joinsTwin:
+		return a.rewrite(dir, name, step.Target, false)
+	case isSameFile && step.Target.Links > 1 && step.source == "": // its other links may lie outside the workspace
+		return a.rewrite(dir, name, step.Target, true)
 	}
-	if err == nil && content.N > 0 {
-		err = io.ErrUnexpectedEOF
+	discard := func() { _ = unix.Unlinkat(dir.fd(), unfinishedName, 0) }
+	discard() // one may be left by an undo that was killed
+	defer discard()
+	errProperties, err := a.prepareFile(dir, name, step)
+	if err == nil && !(isSameFile && joinsTwin) { // which has just been put back through its twin
+		err = a.checkSaved(dir, name, step)
 	}
 	if err == nil {
-		dir.takeOwnerOf(name, unfinishedName)
 		err = unix.Renameat(dir.fd(), unfinishedName, dir.fd(), name)
 	}
-	if err != nil {
-		_ = unix.Unlinkat(dir.fd(), unfinishedName, 0)
-	}
-	return err
+	return errors.Join(err, errProperties)
 }
 
-func writeLink(dir folder, content io.Reader) error {
-	target, err := io.ReadAll(content)
-	if err != nil {
-		return err
+// prepareFile makes a step's target under the unfinishedName. With only errProperties, the bytes are right.
+func (a *applying) prepareFile(dir folder, name string, step Step) (errProperties, err error) {
+	target := step.Target
+	if step.source != "" {
+		err := a.link(step, dir)
+		if err == nil {
+			return a.rewrite(dir, unfinishedName, target, false), nil
+		} else if target.isLost() {
+			return nil, err
+		}
 	}
-	return unix.Symlinkat(string(target), dir.fd(), unfinishedName)
-}
-
-func writeFile(dir folder, mode Mode, content io.Reader) error {
+	if target.Held == gitObject && a.has(target) && unix.Linkat(unix.AT_FDCWD, a.path(target.Blob), dir.fd(), unfinishedName, 0) == nil {
+		return nil, nil
+	}
+	if target.Mode.isLink() {
+		text, err := a.bytesOf(target)
+		if err == nil {
+			err = unix.Symlinkat(string(text), dir.fd(), unfinishedName)
+		}
+		dir.takeOwnerOf(name, unfinishedName)
+		return nil, err
+	}
 	out, err := dir.open(unfinishedName, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL)
 	if err != nil {
+		return nil, err
+	}
+	err = a.copy(out, target)
+	dir.takeOwnerOf(name, unfinishedName)
+	errProperties = setProperties(out, target)
+	return errProperties, errors.Join(err, out.Close())
+}
+
+// link links to a step's source, if that is the right file by now.
+func (a *applying) link(step Step, to folder) error {
+	from, name, err := openParent(a.Workspace, step.source)
+	if err != nil {
 		return err
 	}
-	_, err = io.Copy(out, content)
-	return errors.Join(err, unix.Fchmod(int(out.Fd()), mode.perm()), out.Close())
+	defer from.Close()
+	now, _ := from.stamp(name)
+	isTwinInPlace := step.source == step.Target.Twin && !a.hasFailed[step.source]
+	if !isTwinInPlace && now.identity() != step.Target.identity() {
+		return errChangedMeanwhile
+	}
+	return unix.Linkat(from.fd(), name, to.fd(), unfinishedName, 0)
+}
+
+// rewrite gives the file itself the target's properties and, with withBytes, its bytes.
+func (a *applying) rewrite(dir folder, name string, target Entry, withBytes bool) error {
+	flags := unix.O_RDONLY
+	if withBytes {
+		flags = unix.O_WRONLY | unix.O_TRUNC
+		if err := a.copy(io.Discard, target); err != nil {
+			return err
+		}
+	}
+	f, err := dir.open(name, flags)
+	if errors.Is(err, unix.EACCES) && dir.chmod(name, target.Mode|unix.S_IRUSR|unix.S_IWUSR) == nil {
+		f, err = dir.open(name, flags)
+	}
+	if err != nil {
+		return err
+	}
+	if withBytes {
+		err = a.copy(f, target)
+	}
+	return errors.Join(err, setProperties(f, target), f.Close())
 }

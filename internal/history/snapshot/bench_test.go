@@ -3,43 +3,67 @@
 package snapshot
 
 import (
+	"errors"
 	"fmt"
 	"os"
-	"os/exec"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 )
 
-// TestBenchSnapshot has a snapshot and `git status` take turns on 15,000 files, of which three have changed each time.
+// TestBenchSnapshot has snapshots and `git status` take turns on a clean tree, whose objects are
+// packed as after a clone, with a node_modules of 50,000 files beside it.
 func TestBenchSnapshot(t *testing.T) {
-	const folders, filesInEach, rounds = 1000, 15, 21
-	w := newWorld(t, "")
-	for i := range folders * filesInEach {
-		dir := fmt.Sprintf("%s/%d/%d", w.Workspace, i%folders/30, i%folders)
-		must(t, os.MkdirAll(dir, 0o755))
-		must(t, os.WriteFile(fmt.Sprintf("%s/file%d.go", dir, i), []byte(strings.Repeat(fmt.Sprintln("line", i), 200)), 0o644))
+	fmt.Printf("\n| Work | agentrun | Peer | Ratio |\n|---|---|---|---|\n")
+	for _, files := range []int{15_000, 150_000} {
+		w := newWorld(t, "echo node_modules > .gitignore")
+		writeFiles(t, w.Workspace, files)
+		writeFiles(t, w.Workspace+"/node_modules", 50_000)
+		w.sh("git -c core.bigFileThreshold=1 -c core.compression=1 add -A; git -c gc.auto=0 commit -qm start; git repack -qd --window=0")
+		rounds := 3 + 150_000/files
+		compareWithStatus(w, fmt.Sprintf("a first snapshot of %d files", files), rounds, func(int) {
+			must(t, os.RemoveAll(w.folder))
+			w.Store = Open(w.stateDir, w.Workspace, w.env())
+		})
+		edit := func(round int) { w.sh(fmt.Sprintf("echo %d | tee -a 0/0/file0.go 0/1/file1.go new.txt", round)) }
+		compareWithStatus(w, "a later one, 3 files changed", rounds, edit)
+		compareWithStatus(w, "the same, as the first of a new session", rounds, func(round int) {
+			edit(round)
+			w.Store = Open(w.stateDir, w.Workspace, w.env())
+		})
 	}
-	w.sh("git add -A; git -c gc.auto=0 commit -qm start")
+	fmt.Println()
+}
+
+func writeFiles(t *testing.T, root string, count int) {
+	folders := count / 15
+	inParallel(count, func(i int) {
+		dir := fmt.Sprintf("%s/%d/%d", root, i%folders/30, i%folders)
+		err := errors.Join(os.MkdirAll(dir, 0o755), os.WriteFile(fmt.Sprintf("%s/file%d.go", dir, i), []byte(strings.Repeat(fmt.Sprintln("line", i), 200)), 0o644))
+		if err != nil {
+			t.Error(err)
+		}
+	})
+}
+
+func compareWithStatus(w *world, what string, rounds int, prepare func(round int)) {
 	timed := func(work func()) time.Duration {
+		runtime.GC()
 		began := time.Now()
 		work()
 		return time.Since(began)
 	}
-	first := timed(func() { w.snap() })
 	var ours, theirs []time.Duration
 	for round := range rounds {
-		w.sh(fmt.Sprintf("echo %d | tee -a 0/0/file0.go 0/1/file1.go new.txt", round))
+		prepare(round)
+		w.awaitTick()
 		ours = append(ours, timed(func() { w.snap() }))
-		status := exec.Command("git", "status", "--porcelain")
-		status.Dir = w.Workspace
-		status.Env = w.env()
-		theirs = append(theirs, timed(func() { must(t, status.Run()) }))
+		theirs = append(theirs, timed(func() { w.sh("exec git --no-optional-locks status --porcelain") }))
 	}
 	slices.Sort(ours)
 	slices.Sort(theirs)
-	fmt.Printf("\n| Work | agentrun | Peer | Ratio | Target |\n|---|---|---|---|---|\n")
-	fmt.Printf("| a snapshot of 15,000 files, 3 changed (the first took %v) | %v | git status, %v | %.2f× | ≤ 2× |\n\n",
-		first.Round(time.Millisecond), ours[rounds/2].Round(time.Millisecond), theirs[rounds/2].Round(time.Millisecond), float64(ours[rounds/2])/float64(theirs[rounds/2]))
+	fmt.Printf("| %s | %v | git status, %v | %.2f× |\n",
+		what, ours[rounds/2].Round(time.Millisecond), theirs[rounds/2].Round(time.Millisecond), float64(ours[rounds/2])/float64(theirs[rounds/2]))
 }

@@ -2,13 +2,20 @@ package snapshot
 
 import (
 	"cmp"
+	"encoding/hex"
+	"fmt"
 	"os"
+	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
 
 const superuser = 0
+
+// ClockTick is the most by which the times of files lag behind the clock.
+const ClockTick = 12 * time.Millisecond
 
 // folder is an open folder of the workspace. What is done by name in it stays in it,
 // whatever is moved or linked meanwhile.
@@ -16,8 +23,13 @@ type folder struct{ *os.File }
 
 func (f folder) fd() int { return int(f.Fd()) }
 
-// openFolder opens the folder at path below root, through no link. With create, it makes those that are missing.
+// openFolder opens the folder at path, through no link. A relative path is below root.
+// With create, it makes the folders that are missing.
 func openFolder(root, path string, create bool) (folder, error) {
+	if isAbsolute(path) {
+		root = "/"
+		path = path[1:]
+	}
 	top, err := os.OpenFile(root, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
 	at := folder{top}
 	for name := range strings.SplitSeq(path, "/") {
@@ -41,6 +53,50 @@ func openParent(root, path string) (dir folder, name string, err error) {
 	return dir, cmp.Or(name, "."), err
 }
 
+// openFile opens the file at path, through no link.
+func openFile(root, path string, flags int) (*os.File, error) {
+	dir, name, err := openParent(root, path)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	return dir.open(name, flags)
+}
+
+// stampAt returns the zero Stamp if there is nothing at path that can be reached through no link.
+func stampAt(root, path string) Stamp {
+	dir, name, err := openParent(root, path)
+	if err != nil {
+		return Stamp{}
+	}
+	defer dir.Close()
+	st, _ := dir.stamp(name)
+	return st
+}
+
+func newStamp(st *unix.Stat_t) Stamp {
+	return Stamp{
+		Mode: Mode(st.Mode), Size: st.Size, Inode: st.Ino, Modified: st.Mtim.Nano(), Changed: st.Ctim.Nano(),
+		Links: uint32(st.Nlink), Owner: st.Uid, Group: st.Gid,
+	}
+}
+
+// isSettled reports whether a write after the time now would show in the stamp. A file
+// system's clock moves in ticks, which on some are whole seconds.
+func (s Stamp) isSettled(now time.Time) bool {
+	tick := ClockTick
+	if s.Changed%int64(time.Second) == 0 {
+		tick = 2 * time.Second
+	}
+	return now.Sub(time.Unix(0, s.Changed)) > tick
+}
+
+// isLocked reports whether another process has a lock on a part of the file, as SQLite has while it uses one.
+func isLocked(f *os.File) bool {
+	lock := unix.Flock_t{Type: unix.F_WRLCK}
+	return unix.FcntlFlock(f.Fd(), unix.F_GETLK, &lock) == nil && lock.Type != unix.F_UNLCK
+}
+
 func (f folder) enter(name string) (folder, error) {
 	inner, err := f.open(name, unix.O_RDONLY|unix.O_DIRECTORY)
 	return folder{inner}, err
@@ -57,12 +113,6 @@ func (f folder) open(name string, flags int) (*os.File, error) {
 	return os.NewFile(uintptr(fd), name), nil
 }
 
-func (f folder) stamp(name string) (stamp, error) {
-	var st unix.Stat_t
-	err := unix.Fstatat(f.fd(), name, &st, unix.AT_SYMLINK_NOFOLLOW)
-	return newStamp(&st), err
-}
-
 // mkdir makes a folder unless that is there. Opening it tells whether this has worked.
 func (f folder) mkdir(name string) {
 	if unix.Mkdirat(f.fd(), name, 0o777) == nil {
@@ -71,7 +121,7 @@ func (f folder) mkdir(name string) {
 }
 
 // takeOwnerOf gives a new entry the owner of the model, or of the folder if there is no such entry.
-// Snapshots hold no owners, and an undo by root must not take a user's files from them.
+// So an undo by root takes no file from a user, also where the snapshot knows no owner.
 func (f folder) takeOwnerOf(model, name string) {
 	var st unix.Stat_t
 	if os.Geteuid() != superuser {
@@ -85,37 +135,55 @@ func (f folder) takeOwnerOf(model, name string) {
 	}
 }
 
-// split returns the folder of a path in the workspace, which is "" for the workspace itself, and the name in it.
-func split(path string) (dir, name string) {
-	slash := strings.LastIndexByte(path, '/')
-	return path[:max(slash, 0)], path[slash+1:]
+// encodeAttributes returns a file's extended attributes, each as its name and its value in
+// hexadecimal, after a NUL each. It leaves out the labels that the system itself gives to a file.
+func encodeAttributes(list func([]byte) (int, error), get func(string, []byte) (int, error)) string {
+	size, _ := list(nil)
+	if size <= 0 {
+		return ""
+	}
+	const largest = 64 << 10 // of a list or a value, on Linux
+	buffer := make([]byte, largest)
+	size, _ = list(buffer)
+	var encoded strings.Builder
+	for _, name := range slices.Sorted(strings.SplitSeq(string(buffer[:max(size, 0)]), "\x00")) {
+		isSystems := name == "com.apple.provenance" || (strings.HasPrefix(name, "security.") && name != "security.capability")
+		if size, err := get(name, buffer); err == nil && !isSystems {
+			fmt.Fprintf(&encoded, "\x00%s\x00%x", name, buffer[:size])
+		}
+	}
+	return encoded.String()
 }
 
-func join(dir, name string) string {
-	if dir == "" {
-		return name
-	}
-	return dir + "/" + name
+func attributesAt(path string) string {
+	return encodeAttributes(
+		func(into []byte) (int, error) { return unix.Llistxattr(path, into) },
+		func(name string, into []byte) (int, error) { return unix.Lgetxattr(path, name, into) })
 }
 
-// Mode is a file's type and permissions, as stat gives them. 0 stands for no file.
-type Mode uint32
+func attributesOfOpen(fd int) string {
+	return encodeAttributes(
+		func(into []byte) (int, error) { return unix.Flistxattr(fd, into) },
+		func(name string, into []byte) (int, error) { return unix.Fgetxattr(fd, name, into) })
+}
 
-func (m Mode) kind() Mode   { return m & unix.S_IFMT }
-func (m Mode) isFile() bool { return m.kind() == unix.S_IFREG }
-func (m Mode) isLink() bool { return m.kind() == unix.S_IFLNK }
-func (m Mode) perm() uint32 { return uint32(m &^ unix.S_IFMT) }
-
-// IsFolder reports whether the mode is a folder's.
-func (m Mode) IsFolder() bool { return m.kind() == unix.S_IFDIR }
-
-// inGit returns the nearest mode that git can hold for a file or a link.
-func (m Mode) inGit() Mode {
-	switch {
-	case m.isLink():
-		return unix.S_IFLNK
-	case m&unix.S_IXUSR != 0:
-		return unix.S_IFREG | 0o755
+// setProperties gives an open file or folder all that the entry has beside its bytes.
+func setProperties(f *os.File, e Entry) (err error) {
+	fd := int(f.Fd())
+	if e.Inode == 0 { // version 1 held only the mode
+		return unix.Fchmod(fd, e.Mode.perm())
 	}
-	return unix.S_IFREG | 0o644
+	var st unix.Stat_t
+	if unix.Fstat(fd, &st) != nil || st.Uid != e.Owner || st.Gid != e.Group {
+		err = unix.Fchown(fd, int(e.Owner), int(e.Group))
+	}
+	_ = unix.Fchmod(fd, e.Mode.perm()|unix.S_IWUSR) // without which its owner can set no attribute
+	for pair := range slices.Chunk(strings.Split(attributesOfOpen(fd), "\x00")[1:], 2) {
+		err = cmp.Or(err, unix.Fremovexattr(fd, pair[0])) // such as an ACL that a new file inherits
+	}
+	for pair := range slices.Chunk(strings.Split(e.Attributes, "\x00")[1:], 2) {
+		value, _ := hex.DecodeString(pair[1])
+		err = cmp.Or(err, unix.Fsetxattr(fd, pair[0], value, 0))
+	}
+	return cmp.Or(unix.Fchmod(fd, e.Mode.perm()), err)
 }

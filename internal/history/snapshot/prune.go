@@ -1,14 +1,18 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+	"syscall"
 	"time"
 
+	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/state"
 )
 
@@ -23,106 +27,184 @@ type Retention struct {
 // DefaultRetention is the one in use.
 var DefaultRetention = Retention{Age: 30 * 24 * time.Hour, Bytes: 5 << 30}
 
-// maxPacks is the number of packs, one for each snapshot, from which they are joined.
-const maxPacks = 100
-
-// holding is one owner's snapshots in one store.
-type holding struct {
-	store git
-	owner string
-	last  time.Time
-}
-
-// Prune removes the snapshots of sessions that are too old and then, while the stores are too
-// large, of the oldest. It spares the sessions for which isLive is true.
-func Prune(ctx context.Context, dir state.Dir, env []string, keep Retention, isLive func(owner string) bool) error {
-	root := dir.Path(state.Snapshots)
-	stores, holdings := inventory(root, env)
-	holdings = slices.DeleteFunc(holdings, func(h holding) bool { return isLive(h.owner) })
-	var err error
-	for len(holdings) > 0 && err == nil {
-		// Giving space back means rewriting a store, so many go at a time.
-		count := slices.IndexFunc(holdings, func(h holding) bool { return time.Since(h.last) < keep.Age })
-		switch {
-		case count < 0:
-			count = len(holdings)
-		case count == 0 && sizeOf(root) > keep.Bytes:
-			count = (len(holdings) + 3) / 4
-		}
-		if count == 0 {
-			break
-		}
-		err = release(ctx, holdings[:count])
-		holdings = holdings[count:]
-	}
-	for _, store := range stores {
-		packs, _ := filepath.Glob(store.path("objects/pack/*.pack"))
-		if len(packs) > maxPacks {
-			err = errors.Join(err, store.compact(ctx))
-		}
-	}
-	return err
-}
-
-// inventory returns the stores, and their holdings with the oldest first.
-func inventory(root string, env []string) (stores []git, holdings []holding) {
-	entries, _ := os.ReadDir(root)
+// Stores returns every store in the state folder. One of version 1 does not know its Workspace.
+func Stores(dir state.Dir, env []string) (stores []*Store) {
+	entries, _ := os.ReadDir(dir.Path(state.Snapshots))
 	for _, entry := range entries {
-		if !entry.IsDir() {
-			continue
-		}
-		store := newGit(filepath.Join(root, entry.Name()), root, env)
-		stores = append(stores, store)
-		owners, _ := os.ReadDir(store.path(keptRefs))
-		for _, owner := range owners {
-			if info, err := owner.Info(); err == nil {
-				holdings = append(holdings, holding{store, owner.Name(), info.ModTime()})
-			}
+		if entry.IsDir() {
+			s := Open(dir, dir.Path(state.Snapshots), env)
+			s.folder = dir.Path(state.Snapshots, entry.Name())
+			workspace, _ := os.ReadFile(s.path(workspaceFile))
+			s.Workspace = string(workspace)
+			stores = append(stores, s)
 		}
 	}
-	slices.SortFunc(holdings, func(a, b holding) int { return a.last.Compare(b.last) })
-	return stores, holdings
+	return stores
 }
 
-func release(ctx context.Context, holdings []holding) (err error) {
-	stores := map[string]git{}
-	for _, h := range holdings {
-		stores[h.store.dir] = h.store
-		err = errors.Join(err, os.RemoveAll(h.store.path(keptRefs+"/"+h.owner)))
-	}
-	for _, store := range stores {
-		err = errors.Join(err, store.compact(ctx))
-	}
-	return err
+// Key is the name of the store's folder.
+func (s *Store) Key() string { return filepath.Base(s.folder) }
+
+// Owner is a session that has snapshots in a store.
+type Owner struct {
+	Session string
+	// Last is the time of its latest.
+	Last time.Time
 }
 
-// compact gives back the space of all that no reference keeps.
-func (g git) compact(ctx context.Context) error {
-	unlock, err := g.lock(ctx)
+// Owners returns the oldest first.
+func (s *Store) Owners() (owners []Owner) {
+	entries, _ := os.ReadDir(s.path(keptFolder))
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil {
+			owners = append(owners, Owner{entry.Name(), info.ModTime()})
+		}
+	}
+	slices.SortFunc(owners, func(a, b Owner) int { return a.Last.Compare(b.Last) })
+	return owners
+}
+
+// Size returns the bytes that the store alone takes, and those that it shares with a repository by hard links.
+func (s *Store) Size() (own, shared int64) {
+	s.eachFile(func(_ string, info fs.FileInfo) {
+		if info.Sys().(*syscall.Stat_t).Nlink > 1 {
+			shared += info.Size()
+		} else {
+			own += info.Size()
+		}
+	})
+	return own, shared
+}
+
+func (s *Store) eachFile(do func(name string, info fs.FileInfo)) {
+	_ = filepath.WalkDir(s.folder, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return nil
+		}
+		if info, err := entry.Info(); err == nil {
+			do(strings.TrimPrefix(path, s.folder+"/"), info)
+		}
+		return nil
+	})
+}
+
+// Forget removes the store.
+func (s *Store) Forget(ctx context.Context) error {
+	unlock, err := s.lock(ctx)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	if owners, err := os.ReadDir(g.path(keptRefs)); err == nil && len(owners) == 0 {
-		return os.RemoveAll(g.dir)
+	return os.RemoveAll(s.folder)
+}
+
+// Prune removes what no snapshot needs, and the snapshots of sessions that are too old. Then, while the stores are
+// too large, it removes the oldest from the largest. It spares the sessions for which isLive is true.
+func Prune(ctx context.Context, dir state.Dir, env []string, keep Retention, isLive func(owner string) bool) (err error) {
+	past := func(s *Store) []Owner {
+		return slices.DeleteFunc(s.Owners(), func(o Owner) bool { return isLive(o.Session) })
 	}
-	unfinished, _ := filepath.Glob(g.path("objects/pack/tmp_*"))
-	for _, path := range append(unfinished, g.path(importRef)) {
-		_ = os.Remove(path)
+	stores := Stores(dir, env)
+	sizes := map[*Store]int64{}
+	var total int64
+	for _, s := range stores {
+		old := slices.DeleteFunc(past(s), func(o Owner) bool { return time.Since(o.Last) < keep.Age })
+		if len(old) > 0 || len(s.Owners()) == 0 || disk.Exists(s.path(untidyFile)) {
+			err = errors.Join(err, s.release(ctx, old))
+		}
+		if ctx.Err() != nil {
+			return err
+		}
+		sizes[s], _ = s.Size()
+		total += sizes[s]
 	}
-	_, err = g.output(ctx, nil, "repack", "-a", "-d", "-q", "--window=0")
+	for err == nil && total > keep.Bytes {
+		stores = slices.DeleteFunc(stores, func(s *Store) bool { return len(past(s)) == 0 })
+		if len(stores) == 0 {
+			break
+		}
+		largest := slices.MaxFunc(stores, func(a, b *Store) int { return cmp.Compare(sizes[a], sizes[b]) })
+		owners := past(largest)
+		err = largest.release(ctx, owners[:(len(owners)+3)/4]) // each round reads all the snapshots that stay
+		total -= sizes[largest]
+		sizes[largest], _ = largest.Size()
+		total += sizes[largest]
+	}
 	return err
 }
 
-func sizeOf(root string) (bytes int64) {
-	_ = filepath.WalkDir(root, func(_ string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return nil
+// release removes the snapshots of these owners, and every file that no other needs.
+func (s *Store) release(ctx context.Context, owners []Owner) error {
+	unlock, err := s.lock(ctx)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	_ = os.WriteFile(s.path(untidyFile), nil, 0o600) // a full disk may refuse it
+	for _, o := range owners {
+		err = errors.Join(err, os.RemoveAll(s.path(keptFolder+"/"+o.Session)))
+	}
+	if len(s.Owners()) == 0 {
+		return os.RemoveAll(s.folder)
+	}
+	needed, hasVersion1 := s.neededFiles(ctx)
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	s.eachFile(func(name string, info fs.FileInfo) {
+		// Which packs the snapshots of version 1 need, only git knows.
+		isObject := strings.Contains("/"+name, "/objects/") && !(hasVersion1 && strings.HasPrefix(name, "objects/pack/pack-"))
+		isScratch := strings.HasPrefix(name, scratchFolder+"/")
+		isData := strings.HasPrefix(name, blobsFolder+"/") || (isObject && !isScratch)
+		// A diff uses the scratch folder without the lock.
+		isAbandoned := isScratch && (strings.Count(name, "/") == 1 || time.Since(info.ModTime()) > time.Hour)
+		if (isData && !needed[name]) || isAbandoned {
+			_ = os.Remove(s.path(name))
 		}
-		if info, err := entry.Info(); err == nil {
-			bytes += info.Size()
-		}
-		return nil
 	})
-	return bytes
+	return errors.Join(err, os.Remove(s.path(untidyFile)))
+}
+
+// neededFiles returns the names of the files that the kept snapshots need. What cannot be read needs none.
+func (s *Store) neededFiles(ctx context.Context) (needed map[string]bool, hasVersion1 bool) {
+	needed = map[string]bool{}
+	seen := map[string]bool{"": true}
+	need := func(id string) {
+		if seen[id] {
+			return
+		}
+		seen[id] = true
+		_, names := s.partsOf(id)
+		for _, name := range append(names, blobName(id)+partsSuffix) {
+			needed[name] = true
+		}
+	}
+	kept, _ := fs.Glob(os.DirFS(s.path(keptFolder)), "*/*")
+	for _, path := range kept {
+		id := ID(filepath.Base(path))
+		hasVersion1 = hasVersion1 || id.isVersion1()
+		if id.isVersion1() || seen[string(id)] || ctx.Err() != nil {
+			continue
+		}
+		need(string(id))
+		var snap Snapshot
+		_ = s.readGob(string(id), &snap)
+		for _, page := range snap.Pages {
+			var entries []Entry
+			if !seen[page.Blob] {
+				_ = s.readGob(page.Blob, &entries)
+			}
+			need(page.Blob)
+			snap.Entries = append(snap.Entries, entries...)
+		}
+		for _, e := range snap.Entries {
+			if e.Held == copied {
+				need(e.Blob)
+			}
+		}
+		for _, name := range snap.objectFiles() {
+			needed[name] = true
+		}
+	}
+	return needed, hasVersion1
 }

@@ -1,147 +1,226 @@
-// Package snapshot keeps copies of a workspace's files, compares them, and puts files back.
+// Package snapshot keeps copies of a workspace's files and of git's state, compares them, and puts them back.
 //
-// Each workspace has a store: a git directory of agentrun's own, in the state folder. A
-// snapshot is a commit there with no parent. Its tree has the workspace under files/, and
-// beside that a file, extras, with what git cannot hold (see [Extras]).
+// A [Snapshot] lists all that was in the workspace, held or not, so that no change goes
+// unnoticed. The bytes are in the workspace's [Store]: those that git has already by a hard
+// link to git's own files, and the others as a copy.
 //
-// The git program lists the files and stores them. It never has the user's repository as
-// its own, so it reads none of that configuration and runs no hook, filter or monitor.
-// This package itself reads and writes the workspace, and follows no link there.
+// This package itself reads and writes the workspace, and follows no link there. The git program
+// reads and sets references and the index, and is let run no hook, filter or monitor.
 package snapshot
 
 import (
-	"context"
-	"errors"
-	"fmt"
-	"maps"
-	"os"
-	"path/filepath"
+	"cmp"
 	"slices"
-	"time"
+	"sort"
+	"strings"
 
-	"github.com/agentrun/agentrun/internal/history/gitrepo"
-	"github.com/agentrun/agentrun/internal/state"
+	"golang.org/x/sys/unix"
 )
 
-// The limits of a snapshot.
-const (
-	// MaxFile is the size above which a file is skipped.
-	MaxFile = 256 << 20
-	// TimeLimit bounds one snapshot.
-	TimeLimit = 5 * time.Minute
-)
-
-// quota is the most that a workspace may hold, apart from what is ignored or skipped.
-type quota struct {
-	what    string
-	files   int
-	bytes   int64
-	listing time.Duration // the time to list the files in
-}
-
-// Only a first snapshot is held to folderQuota. Otherwise a session that removed .git, or filled
-// a folder, could not be undone.
-var (
-	repositoryQuota = quota{"a repository", 500_000, 4 << 30, TimeLimit}
-	folderQuota     = quota{"a folder that is no repository", 20_000, 512 << 20, 20 * time.Second}
-)
-
-func (q quota) exceeded() error {
-	return fmt.Errorf("the workspace is over the limit for %s, which is %d files and %d MiB; name what need not be kept in a .gitignore", q.what, q.files, q.bytes>>20)
-}
-
-// ID names a snapshot: it is the id of its commit.
+// ID names a snapshot.
 type ID string
 
-// Store holds one workspace's snapshots. It is not safe for concurrent use, but any
-// number of Stores, in any processes, may share a workspace.
-type Store struct {
-	Workspace string
-	stateDir  state.Dir
-	git       git
-	// latest is the snapshot that this Store took last; nil before the first.
-	latest *cache
-	// ignored has the path of all that this Store has seen and left out.
-	ignored map[identity]string
-	// tracked has the files of each index that this Store has had git list, by its path.
-	tracked map[string]trackedFiles
+// Snapshot is a workspace at one time.
+type Snapshot struct {
+	// Entries are sorted by [comparePaths]. There are none if the workspace was gone.
+	Entries []Entry
+	// Pages divide the Entries for the store.
+	Pages        []Page
+	Repositories []Repository
+	// Outside is the workspace's git directory if that lies elsewhere, as a linked worktree's does.
+	Outside string
+	// Borrowed names more of git's object files in the store. They had left the workspace, and hold some of the Entries.
+	Borrowed []string
+
+	isVersion1 bool
+	// moved has the paths that a snapshot of version 1 knew to have come from an ignored place.
+	moved map[string]string
 }
 
-// Open returns a workspace's store, which need not exist yet. env is the user's environment.
-func Open(dir state.Dir, workspace string, env []string) *Store {
-	store := dir.Path(state.Snapshots, state.Key(workspace))
-	return &Store{Workspace: workspace, stateDir: dir, git: newGit(store, workspace, env), ignored: map[identity]string{}, tracked: map[string]trackedFiles{}}
+// Holding says where the store has an entry's bytes.
+type Holding uint8
+
+// The holdings. Their numbers are stored.
+const (
+	notHeld   Holding = iota
+	copied            // among the store's blobs; also a folder whose entries are listed
+	inGit             // as a blob in git's object files
+	gitObject         // the entry is itself one of those files, and its Blob is the name in the store
+)
+
+// Entry is what a snapshot has at one path. One with nothing but a Path is no file.
+type Entry struct {
+	// Path is relative to the workspace, which is itself "". It is absolute for a git directory elsewhere.
+	Path string
+	Stamp
+	Held Holding
+	// Blob is git's id for a file's bytes or a link's target.
+	Blob string
+	// Why says why it is not held. For a folder, nothing is then known of what was in it.
+	Why string
+	// Attributes are the extended attributes, and so the ACLs, as [encodeAttributes] gives them.
+	Attributes string
+	// Twin is the first path that is a hard link to the same file; "" for that one itself.
+	Twin             string
+	Tracked, Ignored bool
+	// Unsettled says that a later write might not show in the Stamp.
+	Unsettled bool
 }
 
-// Take takes a snapshot, and keeps it for owner, a session's id, until that is pruned. With
-// no owner it lasts only until the next. A file that this Store has held before is held
-// again even if git has come to ignore it, or its owner can no longer read it.
-func (s *Store) Take(ctx context.Context, owner string) (ID, error) {
-	if s.latest != nil {
-		return s.take(ctx, owner, s.latest.paths(), repositoryQuota)
-	}
-	if gitrepo.Open(s.Workspace).Dir == "" {
-		return s.take(ctx, owner, nil, folderQuota)
-	}
-	return s.take(ctx, owner, nil, repositoryQuota)
+// Stamp changes whenever a file does. Times are in nanoseconds, and 0 where they are not known.
+type Stamp struct {
+	Mode                    Mode
+	Size                    int64
+	Inode                   uint64
+	Born, Modified, Changed int64
+	Links, Owner, Group     uint32
 }
 
-// TakeAfter is Take for a Store that did not take the earlier snapshot: it holds again all that that one does.
-func (s *Store) TakeAfter(ctx context.Context, owner string, earlier ID) (ID, error) {
-	held, err := s.read(ctx, earlier)
-	if err != nil {
-		return "", err
-	}
-	return s.take(ctx, owner, slices.Collect(maps.Keys(held.entries)), repositoryQuota)
+// Identity stays with a file or a folder when it is moved or edited.
+type Identity struct {
+	Inode uint64 `json:"inode"`
+	Born  int64  `json:"born"`
 }
 
-// take also holds the files at the paths in follow, ignored or not.
-func (s *Store) take(ctx context.Context, owner string, follow []string, limit quota) (ID, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, TimeLimit, fmt.Errorf("it took more than %v", TimeLimit))
-	defer cancel()
-	if _, err := s.stateDir.Ensure(state.Snapshots, filepath.Base(s.git.dir)); err != nil {
-		return "", err
-	}
-	unlock, err := s.git.lock(ctx)
-	if err != nil {
-		return "", err
-	}
-	defer unlock()
-	if err := s.git.create(); err != nil {
-		return "", err
-	}
-	opened := newAccess(s.Workspace)
-	defer opened.revoke()
-	found, err := s.scanOpening(ctx, follow, limit, opened)
-	if err != nil {
-		return "", err
-	}
-	previous := s.previous()
-	next, err := s.store(ctx, found, previous)
-	if err != nil {
-		return "", err
-	}
-	if owner != "" {
-		err = s.git.setRef(keptRefs+"/"+owner+"/"+string(next.Commit), next.Commit)
-	}
-	if next != previous {
-		err = errors.Join(err, s.git.setRef(latestRef, next.Commit), next.save(s.git.path(cacheFile)))
-	}
-	s.latest = next
-	return next.Commit, err
+func (s Stamp) identity() Identity { return Identity{s.Inode, s.Born} }
+
+// isUntouched reports whether two stamps are of one file with the same bytes, wherever that is.
+func (s Stamp) isUntouched(other Stamp) bool {
+	isSameFile := s.Inode != 0 && s.identity() == other.identity()
+	// git touches its object files without changing them, so their stamps have no time.
+	hasSameTime := s.Modified == other.Modified || min(s.Modified, other.Modified) == 0
+	return isSameFile && hasSameTime && s.Size == other.Size
 }
 
-// LatestExtras returns those of the snapshot that this Store took last, which the caller must not change.
-func (s *Store) LatestExtras() Extras { return s.latest.Extras }
+func (e Entry) exists() bool    { return e.Mode != 0 || e.Why != "" }
+func (e Entry) isUnknown() bool { return e.Mode == 0 && e.Why != "" }
+func (e Entry) isHeld() bool    { return e.Held != notHeld }
 
-// previous returns the store's latest snapshot, which is empty if there is none.
-func (s *Store) previous() *cache {
-	latest, _ := os.ReadFile(s.git.path(latestRef))
-	if s.latest != nil && string(latest) == string(s.latest.Commit)+"\n" {
-		return s.latest
+// isContent reports whether the entry is known to be there, and is no folder.
+func (e Entry) isContent() bool { return e.Mode != 0 && !e.Mode.IsFolder() }
+
+// isLost reports whether there was something of which the store has no copy.
+func (e Entry) isLost() bool { return e.exists() && !e.isHeld() }
+
+func (e Entry) hasSameBytes(other Entry) bool {
+	if e.isHeld() && len(e.Blob) == len(other.Blob) { // git has ids of two lengths
+		return e.Blob == other.Blob
 	}
-	if stored := loadCache(s.git.path(cacheFile)); string(latest) == string(stored.Commit)+"\n" {
-		return stored
-	}
-	return &cache{}
+	return e.isUntouched(other.Stamp)
 }
+
+// hasSameProperties compares all but the bytes. Version 1 held only the mode.
+func (e Entry) hasSameProperties(other Entry) bool {
+	if e.Inode == 0 || other.Inode == 0 {
+		return e.Mode == other.Mode
+	}
+	hasSameOwners := e.Owner == other.Owner && e.Group == other.Group
+	return hasSameOwners && e.Mode == other.Mode && e.Attributes == other.Attributes
+}
+
+// resembles reports whether two entries are known to be alike, but for their hard links. Two that are unknown count as such.
+func (e Entry) resembles(other Entry) bool {
+	switch {
+	case e.Mode == 0 || other.Mode == 0:
+		return e.Mode == other.Mode && e.exists() == other.exists()
+	case !e.hasSameProperties(other):
+		return false
+	case e.Mode.IsFolder():
+		return (e.isHeld() && other.isHeld()) || e.Modified == other.Modified
+	}
+	return e.hasSameBytes(other)
+}
+
+func (e Entry) equals(other Entry) bool {
+	hasSameLinks := e.Twin == other.Twin || e.Inode == 0 || other.Inode == 0
+	return hasSameLinks && e.resembles(other)
+}
+
+// at returns what the snapshot knows of a path.
+func (s *Snapshot) at(path string) Entry {
+	if i, found := find(s.Entries, path); found {
+		return s.Entries[i]
+	}
+	for above := path; above != ""; {
+		above, _ = split(above)
+		if i, found := find(s.Entries, above); found {
+			if entry := s.Entries[i]; !entry.isContent() {
+				return Entry{Path: path, Why: entry.Why}
+			}
+			break
+		}
+	}
+	return Entry{Path: path}
+}
+
+func find(entries []Entry, path string) (int, bool) {
+	return sort.Find(len(entries), func(i int) int { return comparePaths(path, entries[i].Path) })
+}
+
+// below returns the entries that are within a folder, at any depth.
+func below(entries []Entry, folder string) []Entry {
+	first := sort.Search(len(entries), func(i int) bool {
+		isElsewhere := folder == "" && isAbsolute(entries[i].Path)
+		return comparePaths(entries[i].Path, folder) > 0 && !isElsewhere
+	})
+	rest := entries[first:]
+	return rest[:sort.Search(len(rest), func(i int) bool { return !isWithin(rest[i].Path, folder) })]
+}
+
+// comparePaths sorts a folder right before all that is in it.
+func comparePaths(a, b string) int {
+	for i := range min(len(a), len(b)) {
+		switch {
+		case a[i] == b[i]:
+		case a[i] == '/':
+			return -1
+		case b[i] == '/':
+			return 1
+		default:
+			return cmp.Compare(a[i], b[i])
+		}
+	}
+	return cmp.Compare(len(a), len(b))
+}
+
+// split returns the folder of a path, which is "" for the workspace itself, and the name in it.
+func split(path string) (dir, name string) {
+	slash := strings.LastIndexByte(path, '/')
+	return path[:max(slash, 0)], path[slash+1:]
+}
+
+func join(dir, name string) string {
+	if dir == "" {
+		return name
+	}
+	return dir + "/" + name
+}
+
+func isAbsolute(path string) bool { return strings.HasPrefix(path, "/") }
+
+// isWithin reports whether path is folder, or lies below it.
+func isWithin(path, folder string) bool {
+	if folder == "" {
+		return !isAbsolute(path)
+	}
+	rest, found := strings.CutPrefix(path, folder)
+	return found && (rest == "" || rest[0] == '/')
+}
+
+func isWithinAny(path string, folders []string) bool {
+	return slices.ContainsFunc(folders, func(folder string) bool { return isWithin(path, folder) })
+}
+
+// isGits reports whether a path is in a git directory.
+func isGits(path string) bool { return isAbsolute(path) || strings.Contains("/"+path+"/", "/.git/") }
+
+// Mode is a file's type and permissions, as stat gives them. 0 stands for no file.
+type Mode uint32
+
+func (m Mode) kind() Mode   { return m & unix.S_IFMT }
+func (m Mode) isFile() bool { return m.kind() == unix.S_IFREG }
+func (m Mode) isLink() bool { return m.kind() == unix.S_IFLNK }
+func (m Mode) perm() uint32 { return uint32(m &^ unix.S_IFMT) }
+
+// IsFolder reports whether the mode is a folder's.
+func (m Mode) IsFolder() bool { return m.kind() == unix.S_IFDIR }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -24,6 +23,10 @@ type world struct {
 	*Store
 	t    testing.TB
 	home string
+	// bin, with its colon, goes before PATH.
+	bin string
+	// left is what the latest undo has left.
+	left []Left
 }
 
 func must(t testing.TB, err error) {
@@ -37,12 +40,13 @@ func newWorld(t testing.TB, setUp string) *world {
 	w := &world{t: t, home: disk.Physical(t.TempDir())}
 	must(t, os.Mkdir(w.home+"/work", 0o755))
 	w.Store = Open(state.Dir(w.home+"/state"), w.home+"/work", w.env())
-	w.sh("git init -q -b main . && git config user.name t && git config user.email t@example.invalid\n" + setUp)
+	must(t, os.WriteFile(w.home+"/.gitconfig", []byte("[user]\nname = t\nemail = t@example.invalid\n[init]\ndefaultBranch = main\n"), 0o600))
+	w.sh("git init -q .\n" + setUp)
 	return w
 }
 
 func (w *world) env() []string {
-	return []string{"HOME=" + w.home, "PATH=" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1"}
+	return []string{"HOME=" + w.home, "PATH=" + w.bin + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1"}
 }
 
 func (w *world) sh(script string) string {
@@ -64,32 +68,53 @@ func (w *world) snap() ID {
 	return id
 }
 
+// turn runs a script between two snapshots, as a session's turn.
 func (w *world) turn(script string) Span {
 	w.t.Helper()
-	before := w.snap()
-	w.sh(script)
-	return Span{before, w.snap()}
+	return w.span(func() { w.sh(script) })
+}
+
+func (w *world) span(work func()) Span {
+	w.t.Helper()
+	w.awaitTick()
+	span := Span{Began: time.Now(), Before: w.snap()}
+	work()
+	span.After = w.snap()
+	return span
+}
+
+// awaitTick lets the file system's clock pass all that has been written, so that stamps are trusted and files count as old.
+func (w *world) awaitTick() {
+	now := time.Now()
+	testbed.Eventually(w.t, "the clock", func() bool { return time.Since(now) > 2*ClockTick })
 }
 
 // plan works as another process would, with a Store of its own.
 func (w *world) plan(u Undoing, spans ...Span) Plan {
 	w.t.Helper()
 	w.Store = Open(w.stateDir, w.Workspace, w.env())
-	var err error
-	u.Changes, err = w.Changes(w.t.Context(), spans...)
-	must(w.t, err)
+	u.Changes = w.changes(spans...)
 	plan, err := w.PlanUndo(w.t.Context(), "undo", u)
 	must(w.t, err)
 	return plan
 }
 
-// undo returns the paths that were left.
+func (w *world) changes(spans ...Span) *Changes {
+	w.t.Helper()
+	changes, err := w.Changes(w.t.Context(), spans, nil)
+	must(w.t, err)
+	return changes
+}
+
+// undo returns what was left, and logs why.
 func (w *world) undo(u Undoing, spans ...Span) (left []string) {
 	w.t.Helper()
 	plan := w.plan(u, spans...)
-	failed, err := w.Apply(w.t.Context(), plan.Steps)
+	failed, err := w.Apply(w.t.Context(), plan)
 	must(w.t, err)
-	for _, l := range append(plan.Left, failed...) {
+	w.left = append(plan.Left, failed...)
+	for _, l := range w.left {
+		w.t.Log("left ", l.Path, ": ", l.Why)
 		left = append(left, l.Path)
 	}
 	return left
@@ -107,7 +132,7 @@ func tree(t testing.TB, root string) map[string]string {
 		}
 		info, _ := entry.Info()
 		content, _ := os.Readlink(path)
-		if info.Mode().IsRegular() {
+		if info.Mode().IsRegular() && info.Size() <= MaxFile {
 			data, _ := os.ReadFile(path)
 			content = string(data)
 		}
@@ -129,165 +154,15 @@ func (w *world) wantTree(root string, want map[string]string) {
 	}
 }
 
-func TestAStoreFollowsTheIndexFromOneSnapshotToTheNext(t *testing.T) {
-	w := newWorld(t, "echo '*.log' > .gitignore; mkdir d; echo 1 > d/a; echo 1 > d/b.log; git add .")
-	index := filepath.Join(w.Workspace, ".git", "index")
-	testbed.Eventually(t, "the index to settle", func() bool { return stampOf(index).isSettled(time.Now()) })
-	held := func() string {
-		w.snap()
-		return strings.Join(w.latest.paths(), " ")
-	}
-	for _, step := range [][2]string{{"", ".gitignore d/a"}, {"echo 1 > d/c", ".gitignore d/a d/c"}, {"git add -f d/b.log", ".gitignore d/a d/b.log d/c"}} {
-		w.sh(step[0])
-		if got := held(); got != step[1] {
-			t.Errorf("after %q: %s", step[0], got)
-		}
-	}
-}
-
-var oddNames = []string{
-	"a", "b", "c.txt", "d.txt", "two words", "-rf", "new\nline", `quote"back\slash`, "caf\xe9", "日本", "*", ":(top)x", "tab\tfiles", ".hidden", "nested", "nested",
-}
-
-// edit makes random changes. One that the tree's shape does not allow simply fails.
-func (w *world) edit(random *rand.Rand, count int) {
-	contents := []string{"", "one\ntwo\n", "one\r\ntwo\r\n", "mixed\r\nends\n", "\x00\xff\x01", "$Id$\n"}
-	pick := func() string {
-		path := w.Workspace
-		for range 1 + random.IntN(3) {
-			if info, err := os.Lstat(path); err == nil && !info.IsDir() {
-				break
-			}
-			path += "/" + oddNames[random.IntN(len(oddNames))]
-		}
-		if path == w.Workspace+"/nested" {
-			path += "/a"
-		}
-		return path
-	}
-	for range count {
-		path := pick()
-		action := random.IntN(8)
-		if info, err := os.Lstat(path); err == nil && ((action < 5 && !info.Mode().IsRegular()) || (action > 2 && action < 6)) {
-			disk.RemoveAll(path)
-		}
-		_ = os.MkdirAll(filepath.Dir(path), 0o755)
-		switch info, err := os.Lstat(path); {
-		case action < 3:
-			_ = os.WriteFile(path, []byte(strings.Repeat(contents[random.IntN(len(contents))], 1+random.IntN(3))), 0o644)
-		case action == 3:
-			_ = os.Symlink([]string{"a", "..", "nowhere", w.home + "/outside"}[random.IntN(4)], path)
-		case action == 4:
-			_ = os.Mkdir(path, 0o755)
-		case action == 6 && err == nil && info.Mode()&fs.ModeSymlink == 0:
-			_ = os.Chmod(path, []fs.FileMode{0o700, 0o755, 0o775, 0o750}[random.IntN(4)])
-		case action == 7:
-			_ = os.Rename(path, pick())
-		}
-	}
-}
-
-func TestUndoRestoresRandomTreesByteForByte(t *testing.T) {
-	for seed := range uint64(20) {
-		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			t.Parallel()
-			random := rand.New(rand.NewPCG(seed, 18))
-			w := newWorld(t, "mkdir ../outside; git config core.autocrlf true; echo '* text=auto ident' > .gitattributes; git init -q nested")
-			w.edit(random, 40)
-			w.sh("git add -A -- . ':!nested' 2>/dev/null; git commit -qm start")
-			w.edit(random, 15)
-			start := tree(t, w.Workspace)
-			repository := tree(t, w.Workspace+"/.git/.")
-			var spans []Span
-			for range 1 + random.IntN(3) {
-				before := w.snap()
-				w.edit(random, 25)
-				spans = append(spans, Span{before, w.snap()})
-			}
-			wrecked := tree(t, w.Workspace)
-			beforeUndo := w.snap()
-
-			// An undo that is killed has done some of its steps, and the next does the rest.
-			steps := w.plan(Undoing{}, spans...).Steps
-			_, err := w.Apply(t.Context(), steps[random.IntN(len(steps)):])
-			must(t, err)
-			if left := w.undo(Undoing{}, spans...); left != nil {
-				t.Errorf("left %q", left)
-			}
-			w.wantTree(w.Workspace, start)
-			w.wantTree(w.Workspace+"/.git/.", repository)
-			w.wantTree(w.home+"/outside", map[string]string{})
-
-			if left := w.undo(Undoing{}, Span{beforeUndo, w.snap()}); left != nil {
-				t.Errorf("undoing the undo left %q", left)
-			}
-			w.wantTree(w.Workspace, wrecked)
-		})
-	}
-}
-
-func TestWhatUndoLeaves(t *testing.T) {
-	for name, c := range map[string]struct {
-		setUp, first, between, second, since string
-		force                                bool
-		left                                 []string
-		// check is a script that must succeed afterwards.
-		check string
-	}{
-		"a file changed since":            {setUp: "echo 1 > f", first: "echo 2 > f", since: "echo 3 > f", left: []string{"f"}, check: "grep 3 f"},
-		"the same, with force":            {setUp: "echo 1 > f", first: "echo 2 > f", since: "echo 3 > f", force: true, check: "grep 1 f"},
-		"the user's work between turns":   {setUp: "echo 1 > f", first: "echo 2 > f", between: "echo mine > g", second: "rm g", check: "grep 1 f; grep mine g"},
-		"the user's edit between two":     {setUp: "echo 1 > f", first: "echo 2 > f", between: "echo mine >> f", second: "echo 3 >> f", left: []string{"f"}, check: "grep mine f"},
-		"an ignore rule that was removed": {setUp: "echo .env > .gitignore; echo s > .env", first: "rm .gitignore", force: true, left: []string{".env"}, check: "grep s .env; test -f .gitignore"},
-		"a large folder no longer ignored": {
-			setUp: "mkdir m; echo '*' > m/.gitignore; touch $(seq -f m/%g 200)", first: "rm m/.gitignore m/[1-9]?*  m/[2-9]", left: []string{"m/1"}, check: "test -f m/1",
-		},
-		"an ignore rule that was added":   {setUp: "echo 1 > f", first: "echo f > .gitignore; echo 2 > f", check: "grep 1 f; test ! -e .gitignore"},
-		"a new file among ignored ones":   {setUp: "echo '*.log' > .gitignore; mkdir d; touch d/a.log", first: "touch d/new", check: "test ! -e d/new; test -f d/a.log"},
-		"a new folder with ignored files": {setUp: "echo '*.log' > .gitignore", first: "mkdir d; touch d/new d/a.log", left: []string{"d"}, check: "test ! -e d/new; test -f d/a.log"},
-		"a tracked file that is ignored":  {setUp: "echo f > .gitignore; echo 1 > f; git add -f f", first: "rm f", check: "grep 1 f"},
-		"the user's own ignore rules": {
-			setUp: "git config --global core.excludesFile '~/mine'; echo a > ../mine; echo b > .git/info/exclude", first: "touch a b c", check: "test -f a -a -f b -a ! -e c",
-		},
-		"a file that was too large": {setUp: "dd if=/dev/null of=big bs=1048576 seek=300", first: "echo small > big", force: true, left: []string{"big"}, check: "grep small big"},
-		"a link in a folder's place since": {
-			setUp: "mkdir d ../out; echo 1 > d/f; touch d/g", first: "rm d/f", since: "rm -r d; ln -s ../out d", force: true, left: []string{"d/f"}, check: "test ! -e ../out/f",
-		},
-		"an ignored file that was moved":   {setUp: "echo .env > .gitignore; echo s > .env", first: "mv .env kept", left: []string{"kept"}, check: "grep s kept"},
-		"an ignored folder that was moved": {setUp: "echo /m > .gitignore; mkdir m; touch $(seq -f m/%g 200)", first: "mv m n", second: "rm n/[1-9]?* n/[2-9]", left: []string{"n/1", "n"}, check: "test -f n/1"},
-		"a moved file, with force":         {setUp: "echo .env > .gitignore; echo s > .env", first: "mv .env kept", force: true, check: "test ! -e kept"},
-		"a copy of an ignored file":        {setUp: "echo .env > .gitignore; echo s > .env", first: "cp -p .env copy", check: "test ! -e copy; grep s .env"},
-		"a hard link":                      {setUp: "echo 1 > f", first: "echo 2 > ../other; ln -f ../other f", check: "grep 1 f; grep 2 ../other"},
-		"a rewritten history":              {setUp: "echo 1 > f; git add f; git commit -qm a", first: "rm -rf f .git; git init -q .", check: "grep 1 f"},
-		"a submodule":                      {setUp: "git init -q s; echo 1 > s/f; git -C s add f; git -C s -c user.name=t -c user.email=t@example.invalid commit -qm a; git add s", first: "echo 2 > s/f", check: "grep 1 s/f"},
-		"a split index":                    {setUp: "echo 1 > f; git add f; git update-index --split-index", first: "rm f", check: "grep 1 f"},
-		"an edit of equal size":            {setUp: "echo 1 > f; touch -t 202001010000 f", first: "echo 2 > f; touch -t 202001010000 f", check: "grep 1 f"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			w := newWorld(t, c.setUp)
-			first := w.turn(c.first)
-			w.sh(c.between)
-			second := w.turn(c.second)
-			w.sh(c.since)
-			if left := w.undo(Undoing{Force: c.force}, first, second); !slices.Equal(left, c.left) {
-				t.Errorf("left %q, want %q", left, c.left)
-			}
-			w.sh(c.check)
-		})
-	}
-}
-
 func TestNothingOfTheRepositorysRuns(t *testing.T) {
 	w := newWorld(t, `echo 1 > f; git add f; echo '* filter=x diff=x' > .gitattributes
 		printf '#!/bin/sh\ntouch %s/ran\n' "$HOME" > ../run; chmod +x ../run
 		for key in core.fsmonitor filter.x.clean filter.x.smudge diff.x.textconv diff.external core.pager; do git config $key ~/run; git config --global $key ~/run; done
 		for hook in post-index-change reference-transaction post-checkout; do cp ../run .git/hooks/$hook; done`)
-	span := w.turn("echo 2 > f")
-	changes, err := w.Changes(t.Context(), span)
-	must(t, err)
+	span := w.turn("echo 2 > f; git -c core.hooksPath=/dev/null -c core.fsmonitor=false update-ref refs/tags/t $(git hash-object -w --no-filters f)")
 	var patch bytes.Buffer
-	must(t, w.Print(t.Context(), &patch, changes, Patch))
+	_, err := w.Print(t.Context(), &patch, w.changes(span), nil, Patch)
+	must(t, err)
 	if !strings.Contains(patch.String(), "--- a/f\n+++ b/f\n@@ -1 +1 @@\n-1\n+2\n") {
 		t.Errorf("the patch is:\n%s", &patch)
 	}
@@ -297,30 +172,140 @@ func TestNothingOfTheRepositorysRuns(t *testing.T) {
 
 func TestNoLinkIsReadThrough(t *testing.T) {
 	w := newWorld(t, "mkdir d ../secret; touch d/key; echo s > ../secret/key; git add d; rm -r d; ln -s ../secret d")
-	held, err := w.read(t.Context(), w.snap())
+	w.snap()
+	if !w.latest.at("d").Mode.isLink() || w.latest.at("d/key").exists() {
+		t.Errorf("holds %+v", w.latest.at("d/key"))
+	}
+}
+
+func TestTheSmallestFilesAreHeldAndTheOthersAreKnown(t *testing.T) {
+	usual := *ignoredBudget
+	t.Cleanup(func() { *ignoredBudget = usual })
+	ignoredBudget.bytes = 100_000
+	w := newWorld(t, "echo /data > .gitignore; mkdir data; seq 10 > data/small; seq 10000 > data/medium; seq 100000 > data/large; echo 1 > notes")
+	span := w.turn("rm -r data; echo 2 > notes; seq 100000 > .git/junk; truncate -s 300M huge")
+	if lost := w.changes(span).Lost(); len(lost) != 1 || lost[0].Path != "data/large" {
+		t.Errorf("lost %+v", lost)
+	}
+	if left := w.undo(Undoing{Paths: []string{"notes"}}, span); left != nil {
+		t.Errorf("left %q", left)
+	}
+	if left := w.undo(Undoing{}, span); !slices.Equal(left, []string{"data/large", "huge"}) {
+		t.Errorf("left %q", left)
+	}
+	w.sh("grep 1 notes; test -s data/small -a -s data/medium")
+}
+
+func TestAFolderWithTooManyFilesIsNeverTakenForUnchanged(t *testing.T) {
+	usual := maxBelowOne
+	t.Cleanup(func() { maxBelowOne = usual })
+	maxBelowOne = 20
+	w := newWorld(t, "mkdir -p data/inner src/inner; touch $(seq -f data/%g 30) $(seq -f src/%g 30) data/inner/f src/inner/f; git add src")
+	if left := w.undo(Undoing{}, w.turn("echo 1 | tee data/inner/f src/inner/f")); !slices.Equal(left, []string{"data/inner"}) {
+		t.Errorf("left %q", left)
+	}
+}
+
+func TestAWorkingDirectoryThatIsIgnoredIsHeld(t *testing.T) {
+	w := newWorld(t, "echo node_modules > .gitignore; mkdir -p node_modules/mine; echo 1 > node_modules/mine/f")
+	w.Dir = w.Workspace + "/node_modules/mine"
+	w.undo(Undoing{}, w.turn("rm node_modules/mine/f"))
+	w.sh("grep 1 node_modules/mine/f")
+}
+
+func TestADiffShowsAnIgnoredFileOnlyByItsName(t *testing.T) {
+	w := newWorld(t, "echo '*.env' > .gitignore; mkdir d; echo secret1 > d/.env; echo secret2 > moved.env")
+	changes := w.changes(w.turn("echo more >> d/.env; mv moved.env plain; echo public > f"))
+	for paths, want := range map[string]string{"": "public", "d": "", "d/.env": "secret1"} {
+		var patch bytes.Buffer
+		unshown, err := w.Print(t.Context(), &patch, changes, slices.Collect(strings.FieldsSeq(paths)), Patch)
+		must(t, err)
+		showsSecret := strings.Contains(patch.String(), "secret")
+		if !strings.Contains(patch.String(), want) || showsSecret != (want == "secret1") || showsSecret != (unshown == nil) {
+			t.Errorf("for %q: %s\nunshown: %v", paths, &patch, unshown)
+		}
+	}
+}
+
+func TestGitsObjectsAreSharedAndAnEditStoresLittle(t *testing.T) {
+	w := newWorld(t, "head -c 5000000 /dev/urandom > tracked; head -c 20000000 /dev/urandom > log")
+	w.awaitTick()
+	w.sh("git add tracked")
+	for range 5 {
+		w.turn("echo more >> log; sed -i 1ifirst log")
+	}
+	if own, shared := w.Size(); own > 24_000_000 || shared < 5_000_000 {
+		t.Errorf("the store has %d bytes of its own, and shares %d", own, shared)
+	}
+}
+
+func TestADamagedStoreHeals(t *testing.T) {
+	for _, damage := range []string{
+		"rm -r blobs", "rm -r objects", "find blobs -type f -exec truncate -s 0 {} +", "for f in blobs/*/*; do head -c $(wc -c < $f) /dev/zero > ../zeros; cat ../zeros > $f; done",
+		"echo junk | tee HEAD config latest", "rm -r ./*",
+	} {
+		t.Run(damage, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t, "echo 1 > tracked; echo 2 > untracked; head -c 3000000 /dev/urandom > large")
+			w.awaitTick()
+			w.sh("git add tracked; git commit -qm a")
+			start := tree(t, w.Workspace)
+			w.turn("")
+			w.sh("cd ../state/snapshots/*; " + damage)
+			if left := w.undo(Undoing{}, w.turn("rm -rf .git tracked untracked large")); left != nil {
+				t.Errorf("left %q", left)
+			}
+			w.wantTree(w.Workspace, start)
+			w.sh("git fsck")
+		})
+	}
+}
+
+func TestWrongBytesInTheStoreAreNeverPutBack(t *testing.T) {
+	w := newWorld(t, "echo 1 > f")
+	span := w.turn("echo 2 > f")
+	before, err := w.Load(t.Context(), span.Before)
 	must(t, err)
-	if paths := slices.Collect(maps.Keys(held.entries)); !slices.Equal(paths, []string{"d"}) {
-		t.Errorf("holds %q", paths)
+	must(t, os.WriteFile(w.path(blobName(before.at("f").Blob)), []byte("3\n"), 0o600))
+	if left := w.undo(Undoing{}, span); !slices.Equal(left, []string{"f"}) {
+		t.Errorf("left %q", left)
+	}
+	w.sh("grep 2 f")
+}
+
+func TestWhatAnInterruptedSnapshotLeftIsPrunedFirst(t *testing.T) {
+	w := newWorld(t, "echo 1 > f")
+	span := w.turn("head -c 3000000 /dev/urandom > ../large")
+	w.sh("mv ../large .")
+	_, err := w.Take(t.Context(), "") // as one that is interrupted, it is nobody's
+	must(t, err)
+	must(t, Prune(t.Context(), w.stateDir, w.env(), Retention{Age: time.Hour, Bytes: 1_000_000}, func(string) bool { return false }))
+	_, err = Open(w.stateDir, w.Workspace, nil).Load(t.Context(), span.Before)
+	if own, _ := w.Size(); own > 1_000_000 || err != nil {
+		t.Errorf("%d bytes remain; the earlier snapshot: %v", own, err)
 	}
 }
 
-func TestAFolderThatIsNoRepository(t *testing.T) {
-	w := newWorld(t, "rm -rf .git; echo 1 > f")
-	w.undo(Undoing{}, w.turn("rm f"))
-	w.sh("grep 1 f; for name in a b c; do dd if=/dev/null of=$name bs=1048576 seek=200; done")
-	_, err := Open(w.stateDir, w.Workspace, w.env()).Take(t.Context(), "next session")
-	if err == nil || !strings.Contains(err.Error(), "20000 files and 512 MiB") {
-		t.Errorf("over the limit: %v", err)
+func TestAChangeIsTheSessionsOnlyWhileItsJobsWork(t *testing.T) {
+	w := newWorld(t, "echo 1 | tee mine jobs either")
+	var stretches []Stretch
+	during := func(script string, doubtful bool) {
+		w.awaitTick()
+		from := time.Now()
+		w.sh(script)
+		stretches = append(stretches, Stretch{from, time.Now(), doubtful})
+		w.awaitTick()
 	}
-}
-
-func TestARepositoryThatLosesItsGitKeepsItsQuota(t *testing.T) {
-	usual := folderQuota
-	t.Cleanup(func() { folderQuota = usual })
-	folderQuota.files = 1
-	w := newWorld(t, "echo 1 > f; touch g h")
-	w.undo(Undoing{}, w.turn("rm -rf .git f"))
-	w.sh("grep 1 f")
+	span := w.span(func() {
+		during("echo 2 > jobs", false)
+		w.sh("echo 2 > mine")
+		during("echo 2 > either", true)
+	})
+	span.Only = stretches
+	if left := w.undo(Undoing{}, span); !slices.Equal(left, []string{"either"}) {
+		t.Errorf("left %q", left)
+	}
+	w.sh("grep 1 jobs; grep 2 mine; grep 2 either")
 }
 
 func TestAWorkspaceThatIsGone(t *testing.T) {
@@ -329,7 +314,7 @@ func TestAWorkspaceThatIsGone(t *testing.T) {
 	span := w.turn("cd ..; rm -rf work")
 
 	must(t, os.Symlink("elsewhere", w.Workspace))
-	if _, err := w.PlanUndo(t.Context(), "undo", Undoing{}); err == nil || !strings.Contains(err.Error(), "through a link") {
+	if _, err := w.PlanUndo(t.Context(), "undo", Undoing{Changes: w.changes(span)}); err == nil || !strings.Contains(err.Error(), "through a link") {
 		t.Errorf("with a link in its place: %v", err)
 	}
 	must(t, os.Remove(w.Workspace))
@@ -338,14 +323,14 @@ func TestAWorkspaceThatIsGone(t *testing.T) {
 }
 
 func TestThePlanRemovesNoFolderInWhichSomethingStays(t *testing.T) {
-	w := newWorld(t, "echo '*.log' > .gitignore")
-	span := w.turn("mkdir -p a/b edited emptied; touch a/b/x a/b/x.log edited/x emptied/x; git init -q cloned; touch cloned/x")
+	w := newWorld(t, "")
+	span := w.turn("mkdir -p a/b/__pycache__ edited emptied; touch a/b/x edited/x emptied/x")
 	w.sh("echo mine > edited/x")
 	var removed []string
 	for _, step := range w.plan(Undoing{}, span).Steps {
 		removed = append(removed, step.Path)
 	}
-	if want := []string{"a/b/x", "cloned/x", "emptied", "emptied/x"}; !slices.Equal(removed, want) {
+	if want := []string{"a/b/x", "emptied", "emptied/x"}; !slices.Equal(removed, want) {
 		t.Errorf("would remove %q, want %q", removed, want)
 	}
 }
@@ -362,14 +347,14 @@ func TestAnUndoByRootLeavesFilesToTheirOwner(t *testing.T) {
 }
 
 func TestPrune(t *testing.T) {
-	w := newWorld(t, "")
+	w := newWorld(t, "rm -r .git")
 	taken := map[string]ID{}
 	for i, owner := range []string{"live", "ancient", "older", "newer"} {
 		w.sh("head -c 100000 /dev/urandom > f")
 		id, err := w.Take(t.Context(), owner)
 		must(t, err)
 		taken[owner] = id
-		must(t, os.Chtimes(w.git.path(keptRefs+"/"+owner), time.Time{}, time.Now().Add(time.Duration(i-4)*time.Hour)))
+		must(t, os.Chtimes(w.path(keptFolder+"/"+owner), time.Time{}, time.Now().Add(time.Duration(i-4)*time.Hour)))
 	}
 	for _, c := range []struct {
 		keep Retention
@@ -380,7 +365,7 @@ func TestPrune(t *testing.T) {
 	} {
 		must(t, Prune(t.Context(), w.stateDir, w.env(), c.keep, func(owner string) bool { return owner == "live" }))
 		kept := slices.DeleteFunc(slices.Sorted(maps.Keys(taken)), func(owner string) bool {
-			_, err := w.read(t.Context(), taken[owner])
+			_, err := Open(w.stateDir, w.Workspace, nil).Load(t.Context(), taken[owner])
 			return err != nil
 		})
 		if strings.Join(kept, " ") != c.want {
@@ -388,7 +373,7 @@ func TestPrune(t *testing.T) {
 		}
 	}
 	must(t, Prune(t.Context(), w.stateDir, w.env(), Retention{}, func(string) bool { return false }))
-	if disk.Exists(w.git.dir) {
+	if disk.Exists(w.folder) {
 		t.Error("a store that holds nothing remains")
 	}
 	w.undo(Undoing{}, w.turn("rm f"))

@@ -1,130 +1,287 @@
 package snapshot
 
 import (
-	"bufio"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
-	"reflect"
+	"os"
+	"path/filepath"
 	"slices"
-	"strings"
-
-	"golang.org/x/sys/unix"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
 
 	"github.com/agentrun/agentrun/internal/disk"
+	"github.com/agentrun/agentrun/internal/history/gitrepo"
+	"github.com/agentrun/agentrun/internal/state"
 )
 
-var errChanging = errors.New("it changed while it was read")
+// The names in a store. It is also a git directory, whose objects are hard links to the workspace's.
+const (
+	// sha256Folder is a second git directory, for the objects of repositories that use SHA-256.
+	sha256Folder = "sha256"
+	blobsFolder  = "blobs"
+	// keptFolder has a folder for each owner, with a file named after each of its snapshots.
+	keptFolder = "refs/kept"
+	// latestFile names the snapshot that the next one builds on.
+	latestFile    = "latest"
+	workspaceFile = "workspace"
+	// untidyFile says that the store may have files which no kept snapshot needs.
+	untidyFile = "untidy"
+	// scratchFolder holds unfinished files.
+	scratchFolder = "scratch"
+)
 
-// store makes a snapshot of what was found. It returns previous itself if nothing has changed.
-func (s *Store) store(ctx context.Context, found *findings, previous *cache) (*cache, error) {
-	changed, gone := differences(previous.Files, found.files)
-	for _, f := range found.files {
-		if mode := f.Stamp.Mode; mode.isFile() && mode != mode.inGit() {
-			found.Modes[f.Path] = mode
-		}
+const lockPause = 10 * time.Millisecond
+
+// Store holds one workspace's snapshots. It is not safe for concurrent use.
+// Any number of Stores, in any processes, may share a workspace.
+type Store struct {
+	// Workspace is where the files are. It can be set to the new place of one that has been moved.
+	Workspace string
+	// Dir is the working directory, within the workspace. What is in it is held even if git ignores it all.
+	Dir string
+
+	stateDir state.Dir
+	folder   string
+	git      gitrepo.Git
+	// latest is the snapshot that this Store took last, as latestID; nil before the first.
+	latest   *Snapshot
+	latestID ID
+	// loaded has the snapshots that were read last, since one span ends where the next begins.
+	loaded map[ID]*Snapshot
+
+	entriesSeen, bytesCopied atomic.Int64
+}
+
+// Open returns a workspace's store, which need not exist yet. env is the user's environment.
+func Open(dir state.Dir, workspace string, env []string) *Store {
+	return &Store{
+		Workspace: workspace, stateDir: dir, folder: dir.Path(state.Snapshots, state.Key(workspace)),
+		git: gitrepo.Find(env, workspace), loaded: map[ID]*Snapshot{},
 	}
-	if previous.Commit != "" && len(changed)+len(gone) == 0 && reflect.DeepEqual(found.Extras, previous.Extras) {
-		return previous, nil
+}
+
+func (s *Store) path(name string) string { return filepath.Join(s.folder, name) }
+
+// absolute returns the full path of an entry.
+func (s *Store) absolute(path string) string { return disk.Absolute(s.Workspace, path) }
+
+// IsNew reports whether the next snapshot has no earlier one to build on.
+func (s *Store) IsNew() bool { return !disk.Exists(s.path(latestFile)) }
+
+type progressKey struct{}
+
+// WithProgress returns a context under which a snapshot that takes over a second has show say how far it has come, and "" when it is over.
+func WithProgress(ctx context.Context, show func(line string)) context.Context {
+	return context.WithValue(ctx, progressKey{}, show)
+}
+
+// showProgress does what [WithProgress] asks for, until stop is called.
+func (s *Store) showProgress(ctx context.Context) (stop func()) {
+	show, isWanted := ctx.Value(progressKey{}).(func(string))
+	if !isWanted {
+		return func() {}
 	}
-	next := &cache{Extras: found.Extras}
-	commit, tree, err := s.git.commit(ctx, func(w io.Writer) error {
-		out := bufio.NewWriterSize(w, 64<<10)
-		if previous.Tree != "" {
-			fmt.Fprintf(out, "M 040000 %s %s\n", previous.Tree, filesFolder)
+	done := make(chan struct{})
+	var showing sync.WaitGroup
+	showing.Go(func() {
+		for pause := time.Second; ; pause = time.Second / 2 {
+			select {
+			case <-time.After(pause):
+				show(fmt.Sprintf("taking a snapshot for undo: %d files seen, %d MiB copied; Ctrl-C stops it", s.entriesSeen.Load(), s.bytesCopied.Load()>>20))
+			case <-done:
+				show("")
+				return
+			}
 		}
-		for _, path := range gone {
-			fmt.Fprintf(out, "D %s\n", importPath(path))
-		}
-		for _, f := range changed {
-			s.importOrSkip(out, f, found)
-		}
-		next.setFiles(slices.DeleteFunc(found.files, func(f file) bool { return found.Skipped[f.Path] != "" }))
-		extras, err := encode(found.Extras)
-		if err != nil {
-			return err
-		}
-		fmt.Fprintf(out, "M 100644 inline %s\ndata %d\n%s\n", extrasFile, len(extras), extras)
-		return out.Flush()
 	})
-	next.Commit = commit
-	next.Tree = tree
-	return next, err
+	return func() {
+		close(done)
+		showing.Wait()
+	}
 }
 
-// differences returns the files that are new or have another stamp, and the paths that are no longer held.
-// Both lists are in the order of a scan.
-func differences(before, now []file) (changed []*file, gone []string) {
-	for i := range now {
-		f := &now[i]
-		for len(before) > 0 && isScannedBefore(before[0].Path, f.Path) {
-			gone = append(gone, before[0].Path)
-			before = before[1:]
+// IdentityOf returns that of a workspace; the zero Identity if it is not there.
+func IdentityOf(workspace string) Identity { return stampAt(workspace, "").identity() }
+
+// lock makes the store's folder, and waits until nobody else is changing what is in it.
+func (s *Store) lock(ctx context.Context) (unlock func(), err error) {
+	for {
+		if _, err := s.stateDir.Ensure(state.Snapshots, filepath.Base(s.folder)); err != nil {
+			return nil, err
 		}
-		var earlier stamp
-		if len(before) > 0 && before[0].Path == f.Path {
-			earlier = before[0].Stamp
-			before = before[1:]
+		f, err := os.Open(s.folder)
+		if err != nil {
+			return nil, err
 		}
-		if earlier != f.Stamp {
-			changed = append(changed, f)
+		err = disk.TryLock(f)
+		held, _ := f.Stat()
+		named, _ := os.Stat(s.folder) // whoever had the lock may have removed the store
+		if err != syscall.EWOULDBLOCK && os.SameFile(held, named) {
+			return func() { _ = f.Close() }, nil
+		}
+		_ = f.Close()
+		select {
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		case <-time.After(lockPause):
 		}
 	}
-	for _, f := range before {
-		gone = append(gone, f.Path)
-	}
-	return changed, gone
 }
 
-func isScannedBefore(a, b string) bool {
-	return a != b && slices.Compare(strings.Split(a, "/"), strings.Split(b, "/")) < 0
+// prepare makes what a store must have, or mends that.
+func (s *Store) prepare() error {
+	return errors.Join(
+		makeGitDir(s.folder, ""),
+		os.MkdirAll(s.path(scratchFolder), 0o700),
+		ensureText(s.path(workspaceFile), s.Workspace),
+	)
 }
 
-// importOrSkip writes a file for git fast-import or, if it cannot be read, records why.
-func (s *Store) importOrSkip(out *bufio.Writer, f *file, found *findings) {
-	if err := s.importFile(out, *f); err != nil {
-		fmt.Fprintf(out, "D %s\n", importPath(f.Path))
-		found.Skipped[f.Path] = disk.Cause(err)
-		delete(found.Modes, f.Path)
+// makeGitDir makes an empty git directory. format is its object format; "" for SHA-1.
+func makeGitDir(dir, format string) error {
+	config := "[core]\n\tbare = true\n"
+	if format != "" {
+		config += "\trepositoryformatversion = 1\n[extensions]\n\tobjectformat = " + format + "\n"
 	}
-	if !f.Stamp.isSettled(found.began) {
-		f.Stamp = stamp{}
-	}
+	return errors.Join(
+		os.MkdirAll(dir+"/objects/pack", 0o700),
+		os.MkdirAll(dir+"/refs", 0o700),
+		ensureText(dir+"/config", config),
+		ensureText(dir+"/HEAD", "ref: refs/heads/none\n"),
+	)
 }
 
-func (s *Store) importFile(out *bufio.Writer, f file) error {
-	dir, name, err := openParent(s.Workspace, f.Path)
+func ensureText(path, text string) error {
+	if data, err := disk.ReadLimited(path, int64(len(text))); err == nil && string(data) == text {
+		return nil
+	}
+	return disk.WriteFile(path, []byte(text))
+}
+
+// gitDirFor returns the store's git directory for ids of this length, relative to the store.
+func gitDirFor(idLength int) string {
+	if idLength == 2*sha256.Size {
+		return sha256Folder
+	}
+	return ""
+}
+
+// keep keeps a snapshot until its owner's are pruned.
+func (s *Store) keep(owner string, id ID) error {
+	dir := s.path(keptFolder + "/" + owner)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(dir+"/"+string(id), []byte(id+"\n"), 0o600)
+}
+
+func (id ID) isVersion1() bool { return len(id) != 2*sha256.Size }
+
+// Load reads a snapshot, which the caller must not change.
+func (s *Store) Load(ctx context.Context, id ID) (snap *Snapshot, err error) {
+	switch {
+	case id == s.latestID:
+		return s.latest, nil
+	case s.loaded[id] != nil:
+		return s.loaded[id], nil
+	case id.isVersion1():
+		snap, err = s.loadVersion1(ctx, id)
+	default:
+		snap, err = s.loadPages(id)
+	}
 	if err != nil {
-		return err
+		return nil, fmt.Errorf("a snapshot is no longer in the store, which is pruned by age and size, or is damaged: %w", err)
 	}
-	defer dir.Close()
-	header := fmt.Sprintf("M %o inline %s\ndata ", f.Stamp.Mode.inGit(), importPath(f.Path))
-	if f.Stamp.Mode.isLink() {
-		target := make([]byte, unix.PathMax)
-		n, err := unix.Readlinkat(dir.fd(), name, target)
-		if err == nil {
-			fmt.Fprintf(out, "%s%d\n%s\n", header, n, target[:n])
+	const mostLoaded = 4
+	if len(s.loaded) == mostLoaded {
+		clear(s.loaded)
+	}
+	s.loaded[id] = snap
+	return snap, nil
+}
+
+// previous returns the snapshot to build on, less what the store has lost of it. That is how a damaged store heals.
+// The id is "" unless the snapshot is whole.
+func (s *Store) previous(ctx context.Context) (*Snapshot, ID) {
+	text, _ := os.ReadFile(s.path(latestFile))
+	id := ID(text)
+	if id.isVersion1() {
+		return &Snapshot{}, ""
+	}
+	snap, err := s.Load(ctx, id)
+	if err != nil || slices.ContainsFunc(snap.Borrowed, func(name string) bool { return !disk.Exists(s.path(name)) }) {
+		return &Snapshot{}, ""
+	}
+	var lost atomic.Bool
+	inParallel(len(snap.Entries), func(i int) {
+		if e := &snap.Entries[i]; e.Held != inGit && !s.has(*e) {
+			lost.Store(true)
 		}
-		return err
+	})
+	isPageLost := slices.ContainsFunc(snap.Pages, func(p Page) bool { return !s.hasBlob(p.Blob) })
+	if lost.Load() || isPageLost || !s.hasBlob(string(id)) {
+		return &Snapshot{}, ""
 	}
-	in, err := dir.open(name, unix.O_RDONLY)
-	if err != nil {
-		return err
+	return snap, id
+}
+
+// has reports whether the store's file for an entry, if it should have one, seems whole.
+func (s *Store) has(e Entry) bool {
+	switch {
+	case e.Held == gitObject:
+		info, err := os.Lstat(s.path(e.Blob))
+		return err == nil && info.Size() == e.Size
+	case e.Held == copied && e.Blob != "":
+		return s.hasBlob(e.Blob)
 	}
-	defer in.Close()
-	info, err := in.Stat()
-	if err != nil || !info.Mode().IsRegular() || info.Size() > MaxFile {
-		return errChanging
+	return true
+}
+
+// objectFiles returns the names of those in the store that the snapshot needs.
+func (s *Snapshot) objectFiles() []string {
+	names := slices.Clone(s.Borrowed)
+	for i := range s.Entries {
+		if e := &s.Entries[i]; e.Held == gitObject {
+			names = append(names, e.Blob)
+		}
 	}
-	fmt.Fprintf(out, "%s%d\n", header, info.Size())
-	copied, err := io.CopyN(out, in, info.Size())
-	for range info.Size() - copied { // git has been promised that many
-		_ = out.WriteByte(0)
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// WasAt reports whether the snapshot is of the folder that is now at this path, or of none at all.
+func (s *Snapshot) WasAt(folder string) bool {
+	if len(s.Entries) == 0 || s.isVersion1 {
+		return len(s.Entries) == 0 || disk.Exists(folder)
 	}
-	_ = out.WriteByte('\n')
-	if err == io.EOF {
-		return errChanging
+	return s.Entries[0].identity() == IdentityOf(folder) || s.Resembles(folder)
+}
+
+// Trees returns the paths of the work trees within the workspace.
+func (s *Snapshot) Trees() (paths []string) {
+	for _, r := range s.Repositories {
+		if r.Tree != "" {
+			paths = append(paths, r.Tree)
+		}
 	}
-	return err
+	return paths
+}
+
+// Resembles reports whether a folder has nearly all of the snapshot's files, as one that was moved to another disk does.
+func (s *Snapshot) Resembles(folder string) bool {
+	const sample = 200
+	var tried, found int
+	for i := 0; i < len(s.Entries); i += 1 + len(s.Entries)/sample {
+		if e := s.Entries[i]; e.isContent() && !isGits(e.Path) {
+			tried++
+			if disk.Exists(filepath.Join(folder, e.Path)) {
+				found++
+			}
+		}
+	}
+	return found > 0 && found*10 >= tried*9
 }

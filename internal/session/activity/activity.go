@@ -11,6 +11,8 @@ import (
 
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/history"
+	"github.com/agentrun/agentrun/internal/history/snapshot"
+	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/state/journal"
 )
@@ -27,14 +29,21 @@ type Session interface {
 	ToolRunsSince(start uint64) bool
 	// Traffic returns a number that changes whenever the program receives something. ok is false if that cannot be seen.
 	Traffic() (count uint64, ok bool)
+	// Jobs returns the processes that tool calls have started, and that still run.
+	Jobs() map[proc.ID]Job
+	// Waiting tells the user how a long wait is going, or with "" that it is over.
+	Waiting(line string)
 }
 
 // Tracker follows one session. It is safe for concurrent use.
 type Tracker struct {
-	order    *session.Order
-	agent    agent.Agent // nil for an ordinary program
-	session  Session
-	notifier *notifier
+	order      *session.Order
+	agent      agent.Agent // nil for an ordinary program
+	session    Session
+	notifier   *notifier
+	interrupts *Interrupts
+	// stopPruning gives the pruning of the stores a moment more, and waits for it.
+	stopPruning func()
 	// Stalled is closed when the session has shown no progress for its stall timeout.
 	Stalled chan struct{}
 	// wake tells the goroutine that looks at the session of a turn's start, and stop ends it.
@@ -53,31 +62,38 @@ type Tracker struct {
 	transcript transcript
 	progress   progress
 	heard      bool // the hook has been called
+	hasWorked  bool // a tool has
 }
 
 // Start begins to follow a session whose program is about to start. It returns once that is
-// safe: at once if the hook will hold tools back, and otherwise after the first snapshot.
-func Start(order *session.Order, a agent.Agent, programName string, s Session) *Tracker {
+// safe: at once if the hook will hold tools back, and otherwise after the first snapshot. A workspace's
+// very first may be slow, and is waited for too if the agent's screen would hide its progress.
+func Start(order *session.Order, a agent.Agent, programName string, s Session, interrupts *Interrupts) *Tracker {
 	t := &Tracker{
-		order: order, agent: a, session: s, notifier: newNotifier(order, s),
+		order: order, agent: a, session: s, notifier: newNotifier(order, s), interrupts: interrupts,
 		Stalled: make(chan struct{}), wake: make(chan struct{}, 1), stop: make(chan struct{}),
 		summary: history.New(order.ID, programName, order.Workspace), calls: newCalls(s),
 	}
 	t.summary.Sandbox = order.Sandbox != nil
 	t.summary.Batch = order.Spec.Batch
+	t.summary.Dir = session.Text(order.Dir)
+	t.summary.Snapshots = order.Snapshots
+	t.summary.NoSnapshot = order.NoSnapshot
 	if order.IsOneTurn {
 		t.turnBegan = time.Now()
 		t.progress.at = time.Now()
 	}
+	waits := order.Snapshots && (!order.Armed || (!order.Headless && snapshot.Open(order.State, order.Tree, nil).IsNew()))
 	entered := make(chan struct{})
 	t.boundary.Lock()
 	t.looking.Go(func() {
-		t.enter(order.Workspace)
+		t.enter(order.Tree)
+		t.startPruning()
 		t.boundary.Unlock()
 		close(entered)
 		t.keepLooking()
 	})
-	if order.Snapshots && !order.Armed {
+	if waits {
 		<-entered
 	}
 	return t
@@ -100,6 +116,7 @@ func (t *Tracker) Called(call agent.Call) (notice string) {
 		t.endTurn()
 		t.beginTurn()
 	case agent.PreToolUse:
+		t.hasWorked = true
 		t.beginTurn() // the agent may go on with no prompt, as when a background task ends
 	}
 	notice = t.workspace.untold
@@ -160,6 +177,10 @@ func (t *Tracker) beginTurn() {
 	t.turnBegan = time.Now()
 	t.progress.at = time.Now()
 	t.mu.Unlock()
+	t.wakeUp()
+}
+
+func (t *Tracker) wakeUp() {
 	select {
 	case t.wake <- struct{}{}:
 	default: // it has been told already
@@ -171,7 +192,9 @@ func (t *Tracker) endTurn() {
 	if !t.isInTurn() {
 		return
 	}
+	t.beginWatchingJobs()
 	t.snapshotAfter()
+	defer t.wakeUp()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.turnBegan = time.Time{}
@@ -197,13 +220,15 @@ func (t *Tracker) hasGoneIdle() bool {
 	return t.agent != nil && !t.turnBegan.IsZero() && t.agent.IdleSince(t.transcript.path).After(t.turnBegan)
 }
 
-// keepLooking finds out what no hook call tells: an interrupt, an approval, a stall. It sleeps between turns.
+// keepLooking finds out what no hook call tells: an interrupt, an approval, a stall. It sleeps between turns, unless jobs run.
 func (t *Tracker) keepLooking() {
 	needsLooks := t.agent != nil || t.order.Snapshots || t.order.CanStall
 	for {
 		var next <-chan time.Time
 		if needsLooks && t.isInTurn() {
 			next = time.After(lookEvery)
+		} else if t.hasJobs() {
+			next = time.After(lookAtJobsEvery)
 		}
 		select {
 		case <-t.stop:
@@ -218,6 +243,7 @@ func (t *Tracker) keepLooking() {
 func (t *Tracker) look() {
 	t.boundary.Lock()
 	defer t.boundary.Unlock()
+	t.lookAtJobs()
 	isCut := t.catchUp()
 	if !t.order.IsOneTurn && (isCut || t.hasGoneIdle()) {
 		t.finishTurn()
@@ -275,9 +301,11 @@ func (t *Tracker) save() {
 // Pause comes when the program has ended. It waits for the Tracker's own processes, which teardown would end.
 func (t *Tracker) Pause() {
 	close(t.stop)
+	t.interrupts.programEnded()
 	t.looking.Wait()
 	t.boundary.Lock()
 	defer t.boundary.Unlock()
+	t.lookAtJobs()
 	t.notifier.wait()
 }
 
@@ -287,6 +315,7 @@ func (t *Tracker) Finish(code int, how string) {
 	defer t.boundary.Unlock()
 	t.catchUp()
 	t.coverUnheardWork()
+	t.endWatchingJobs()
 	t.endTurn()
 	t.mu.Lock()
 	t.calls.abandon()
@@ -298,9 +327,7 @@ func (t *Tracker) Finish(code int, how string) {
 	t.mu.Unlock()
 	t.save()
 	t.notifier.wait()
-	if code < 128 { // after a signal, whoever sent it may not wait
-		t.prune()
-	}
+	t.stopPruning()
 }
 
 // progress is the session's last sign of it: a hook call, a line of the transcript, or bytes from the model.

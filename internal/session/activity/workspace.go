@@ -1,8 +1,12 @@
 package activity
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"os"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/agentrun/agentrun/internal/disk"
@@ -23,6 +27,9 @@ type workspace struct {
 	// store is nil if no snapshots are taken. first is the one from when the agent came here.
 	store *snapshot.Store
 	first snapshot.ID
+	// began is when the latest snapshot was begun.
+	began time.Time
+	jobs  jobs
 	// untold is a failure that the user has not been shown yet.
 	untold string
 }
@@ -40,14 +47,18 @@ func (t *Tracker) enter(tree string) {
 		return
 	}
 	t.workspace.store = snapshot.Open(t.order.State, tree, t.order.UserEnv)
-	t.workspace.first = t.take("so what this session changes cannot be undone")
+	t.workspace.store.Dir = cmp.Or(t.workspace.dir, t.order.Dir)
+	t.workspace.first = t.take(beforeWork, "so what this session changes cannot be undone")
 	if t.workspace.first == "" {
+		if len(t.summary.Turns) > 0 {
+			t.addTurn("") // which tells an undo that it cannot be whole
+		}
 		t.workspace.store = nil
 		return
 	}
 	if t.order.WatchesRisks && isNew {
 		newest := len(t.summary.Watches) - 1
-		watch := t.summary.Watches[newest].BeginOn(gitrepo.Find(t.order.UserEnv, tree), t.workspace.store.LatestExtras())
+		watch := t.summary.Watches[newest].BeginOn(gitrepo.Find(t.order.UserEnv, tree), t.workspace.store.Latest().Trees())
 		t.change(func(s *history.Summary) { s.Watches[newest] = watch })
 		t.save()
 	}
@@ -64,14 +75,20 @@ func (t *Tracker) followToWorktree(dir string) {
 	t.workspace.dir = dir
 	tree := gitrepo.Root(dir)
 	own := t.order.Workspace
-	if tree == t.workspace.tree || (tree != own && !gitrepo.Open(tree).SharesWith(gitrepo.Open(own))) {
+	if tree == own {
+		tree = t.order.Tree
+	}
+	if tree == t.workspace.tree || (tree != t.order.Tree && !gitrepo.Open(tree).SharesWith(gitrepo.Open(own))) {
 		return
 	}
-	if t.isInTurn() {
+	if t.isInTurn() && t.hasWorked {
 		t.snapshotAfter()
 	}
 	t.change(func(s *history.Summary) {
-		if !s.WorkedIn(tree) {
+		if !t.hasWorked && t.order.Armed { // the agent has only just gone to a worktree of its own
+			s.Turns = nil
+		}
+		if tree != t.order.Tree && !slices.Contains(s.Worktrees, session.Text(tree)) {
 			s.Worktrees = append(s.Worktrees, session.Text(tree))
 		}
 		s.Branch = gitrepo.Branch(t.order.UserEnv, tree)
@@ -86,14 +103,19 @@ func (t *Tracker) change(edit func(*history.Summary)) {
 }
 
 // take returns "" if the snapshot fails, and then tells the user, with the consequence.
-func (t *Tracker) take(consequence string) snapshot.ID {
-	id, err := t.workspace.store.Take(context.Background(), t.order.ID)
-	if err == nil {
+func (t *Tracker) take(when moment, consequence string) snapshot.ID {
+	ctx, cancel := t.interrupts.begin(when)
+	defer cancel()
+	t.workspace.began = time.Now()
+	id, err := t.workspace.store.Take(snapshot.WithProgress(ctx, t.session.Waiting), t.order.ID)
+	// A snapshot that was interrupted has missed nothing: no tool ran, or the next one shows the same.
+	if err == nil || errors.Is(err, errProgramEnded) || (errors.Is(err, errInterrupted) && when == afterWork) {
 		return id
 	}
-	warning := session.WarningNote + "no snapshot could be taken, " + consequence + ": " + err.Error()
-	t.workspace.untold = "agentrun: " + warning
-	t.session.Note("%s", warning)
+	if warning := session.WarningNote + "no snapshot could be taken, " + consequence + ": " + err.Error(); t.summary.NoSnapshot == "" {
+		t.workspace.untold = "agentrun: " + warning
+		t.session.Note("%s", warning)
+	}
 	t.session.Log(journal.Event{Kind: journal.KindNoSnapshot, Detail: err.Error()})
 	t.change(func(s *history.Summary) { s.NoSnapshot = err.Error() })
 	return ""
@@ -101,14 +123,20 @@ func (t *Tracker) take(consequence string) snapshot.ID {
 
 func (t *Tracker) addTurn(before snapshot.ID) {
 	t.change(func(s *history.Summary) {
-		s.Turns = append(s.Turns, history.Turn{Tree: session.Text(t.workspace.tree), Before: before})
+		s.Turns = append(s.Turns, history.Turn{
+			Tree: session.Text(t.workspace.tree), Identity: snapshot.IdentityOf(t.workspace.tree), Began: t.workspace.began, Before: before,
+		})
 	})
 	t.save()
 }
 
 func (t *Tracker) snapshotBefore() {
 	if t.workspace.store != nil {
-		t.addTurn(t.take("so this turn cannot be undone"))
+		t.lookAtJobs()
+		before := t.take(beforeWork, "so this turn cannot be undone")
+		t.lookAtJobs()
+		t.setLater(before)
+		t.addTurn(before)
 	}
 }
 
@@ -116,7 +144,7 @@ func (t *Tracker) snapshotAfter() {
 	if t.workspace.store == nil {
 		return
 	}
-	after := t.take("so `agentrun undo` will try again")
+	after := t.take(afterWork, "so `agentrun undo` will try again")
 	t.change(func(s *history.Summary) {
 		turn := &s.Turns[len(s.Turns)-1]
 		turn.After = after
@@ -136,17 +164,33 @@ func (t *Tracker) coverUnheardWork() {
 	}
 }
 
-// prune keeps the stores within their limits. Within an hour of its last run it costs one stat.
-func (t *Tracker) prune() {
+// startPruning keeps the stores within their limits, beside the session. Within an hour of its last run it costs two stats.
+func (t *Tracker) startPruning() {
+	const task = "snapshots-pruned"
+	// lastChance is how long the session's end waits for it.
+	const lastChance = 250 * time.Millisecond
 	dir := t.order.State
-	if !disk.Exists(dir.Path(state.Snapshots)) || !dir.ClaimHourly("snapshots-pruned") {
+	t.stopPruning = func() {}
+	if !disk.Exists(dir.Path(state.Snapshots)) || !dir.ClaimHourly(task) {
 		return
 	}
-	live := session.Live(dir)
-	isLive := func(id string) bool {
-		return id == t.order.ID || slices.ContainsFunc(live, func(r session.Record) bool { return r.Session == id })
+	ctx, cancel := context.WithCancel(context.Background())
+	var pruning sync.WaitGroup
+	t.stopPruning = func() {
+		defer time.AfterFunc(lastChance, cancel).Stop()
+		pruning.Wait()
+		cancel()
 	}
-	if err := snapshot.Prune(context.Background(), dir, t.order.UserEnv, snapshot.DefaultRetention, isLive); err != nil {
-		t.session.Note("cannot prune %s: %v", dir.Path(state.Snapshots), err)
-	}
+	pruning.Go(func() {
+		live := session.Live(dir)
+		isLive := func(id string) bool {
+			return id == t.order.ID || slices.ContainsFunc(live, func(r session.Record) bool { return r.Session == id })
+		}
+		err := snapshot.Prune(ctx, dir, t.order.UserEnv, snapshot.DefaultRetention, isLive)
+		if ctx.Err() != nil {
+			_ = os.Remove(dir.Path(task)) // the next session goes on with it
+		} else if err != nil {
+			t.session.Note("cannot prune %s: %v", dir.Path(state.Snapshots), err)
+		}
+	})
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -13,12 +12,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/state"
 	"github.com/agentrun/agentrun/internal/state/journal"
-	"github.com/agentrun/agentrun/procwatch"
 )
 
 // maxNotes bounds what is kept to tell the user when the session ends.
@@ -137,54 +134,4 @@ func describeExit(e *journal.Event, status syscall.WaitStatus) {
 // programName is the agent's name, or that of an ordinary program's file.
 func programName(order *session.Order) string {
 	return cmp.Or(order.Agent, filepath.Base(order.Binary))
-}
-
-// trackedSession implements [activity.Session].
-type trackedSession struct {
-	*account
-	table *processTable
-	agent agent.Agent // nil for an ordinary program
-	env   []string
-}
-
-func (s trackedSession) ToolRunsSince(start uint64) bool {
-	return s.agent != nil && slices.ContainsFunc(proc.Descendants(os.Getpid(), nil), func(st proc.Stat) bool {
-		// The agents start a tool's shell in a kernel session of its own.
-		return st.Start >= start && st.SID == st.PID && s.agent.Origin(proc.Environ(st.PID), s.env) == agent.ToolOrigin
-	})
-}
-
-// Traffic counts what an agent gets over TCP, which is its model's answer. Of an ordinary
-// program, it also counts all that its processes read and write.
-func (s trackedSession) Traffic() (count uint64, ok bool) {
-	var sockets []uint64
-	for _, p := range s.table.Scan() {
-		if s.agent == nil && p.PID != os.Getpid() {
-			count += proc.BytesMoved(p.PID)
-		}
-		if s.agent == nil || p.Role == procwatch.Agent {
-			sockets = append(sockets, proc.Sockets(p.PID)...)
-		}
-	}
-	received, err := proc.BytesReceived(sockets)
-	return count + received, err == nil
-}
-
-// describeEnding says how a session ended, to follow its name.
-func describeEnding(o session.Outcome) string {
-	switch {
-	case o.Failure != "":
-		return "failed: " + o.Failure
-	case o.Stalled:
-		return "stalled, and was ended by its --stall-timeout"
-	case o.TimedOut:
-		return "reached its --timeout"
-	case o.Forwarded != 0:
-		return "was stopped with " + unix.SignalName(o.Forwarded)
-	case o.Status.Signaled():
-		return "was killed by " + unix.SignalName(o.Status.Signal())
-	case o.Contaminated:
-		return fmt.Sprint("exited with ", o.Status.ExitStatus(), ", and contaminated the workspace")
-	}
-	return fmt.Sprint("exited with ", o.Status.ExitStatus())
 }

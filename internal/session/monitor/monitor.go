@@ -128,8 +128,15 @@ func newMonitor(order *session.Order, files openFiles, link session.ToParent, si
 }
 
 func (m *monitor) run() {
+	stop := make(chan struct{})
+	go m.parent.listen(stop)
 	if err := m.start(); err != nil {
-		m.account.fail(err)
+		close(stop)
+		if err == errInterrupted {
+			m.account.update(func(o *session.Outcome) { o.Forwarded = m.parent.interrupts.First() })
+		} else {
+			m.account.fail(err)
+		}
 		m.life.moveTo(over)
 		m.close()
 		if m.tracker != nil {
@@ -154,7 +161,7 @@ func (m *monitor) run() {
 		order: m.order, files: m.files, agent: m.agent, env: m.env, child: m.child, table: m.table,
 		record: &m.record, calls: m.calls, grace: m.grace, account: m.account,
 	}
-	m.supervise(scanner, teardown)
+	m.supervise(scanner, teardown, stop)
 
 	m.life.moveTo(tearingDown)
 	m.close()
@@ -196,7 +203,33 @@ func (m *monitor) run() {
 	}
 }
 
-func (m *monitor) finishTracking(o session.Outcome) { m.tracker.Finish(o.Code(), describeEnding(o)) }
+// errInterrupted says that the session was told to end before its program had started.
+var errInterrupted = errors.New("interrupted")
+
+// finishTracking takes the last snapshot. A Ctrl-C meanwhile comes by the pty, where the agent no longer is to take it.
+func (m *monitor) finishTracking(o session.Outcome) {
+	done := make(chan struct{})
+	defer close(done)
+	if m.order.Snapshots && m.child != nil && m.child.hasUser {
+		_ = m.child.bringForward(os.Getpid())
+	}
+	go func() {
+		select {
+		case sig := <-m.signals:
+			m.parent.interrupts.Signal(sig.(syscall.Signal))
+		case <-done:
+		}
+	}()
+	m.tracker.Finish(o.Code(), describeEnding(o))
+}
+
+// showWait passes progress on to the user, unless the agent has the screen.
+func (m *monitor) showWait(line string) {
+	hasScreen := m.life.current() == running && m.agent != nil && !m.order.Headless
+	if !hasScreen {
+		m.parent.link.Send(session.Waiting{Line: line})
+	}
+}
 
 // start makes all that must exist before the agent does, and then starts the agent.
 func (m *monitor) start() (err error) {
@@ -232,7 +265,10 @@ func (m *monitor) start() (err error) {
 	if err != nil {
 		return fmt.Errorf("cannot open the session's socket: %w", err)
 	}
-	m.tracker = activity.Start(order, m.agent, programName(order), trackedSession{m.account, m.table, m.agent, m.env})
+	m.tracker = activity.Start(order, m.agent, programName(order), trackedSession{m.account, m.table, m.agent, m.env, m.showWait}, &m.parent.interrupts)
+	if order.Snapshots && m.parent.interrupts.First() != 0 {
+		return errInterrupted
+	}
 	m.child, err = m.spawn()
 	if err != nil {
 		return err
@@ -256,11 +292,9 @@ func (m *monitor) start() (err error) {
 }
 
 // supervise returns when the agent has ended, or could not be ended.
-func (m *monitor) supervise(scanner *scanner, teardown *teardown) {
-	stop := make(chan struct{})
+func (m *monitor) supervise(scanner *scanner, teardown *teardown, stop chan struct{}) {
 	defer close(stop)
 	go scanner.run(stop)
-	go m.parent.listen(stop)
 	if m.order.Spec.MaxMemory > 0 {
 		limit := &memoryLimit{bytes: uint64(m.order.Spec.MaxMemory), table: m.table, guard: m.guard, account: m.account}
 		go limit.enforce(stop)

@@ -1,12 +1,14 @@
 package monitor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
 	"syscall"
 
 	"github.com/agentrun/agentrun/internal/session"
+	"github.com/agentrun/agentrun/internal/session/activity"
 	"github.com/agentrun/agentrun/internal/session/terminal"
 	"github.com/agentrun/agentrun/launcher/hook"
 )
@@ -16,6 +18,8 @@ type parent struct {
 	link         session.ToParent
 	userTerminal int // a descriptor; 0 if there is none
 	grace        *grace
+	// interrupts is told of each Signal and End, whatever state the session is in.
+	interrupts activity.Interrupts
 	// requests carries each Signal and End to the supervisor. The parent's death is an End.
 	requests chan session.Request
 	// gone is closed when the parent has closed the link, or has died.
@@ -60,6 +64,7 @@ func (p *parent) listen(stop <-chan struct{}) {
 
 func (p *parent) passOn(request session.Request, stop <-chan struct{}) {
 	signal, isSignal := request.(session.Signal)
+	p.interrupts.Signal(cmp.Or(signal.Signal, syscall.SIGTERM))
 	if !isSignal || signal.Signal == syscall.SIGINT || signal.Signal == syscall.SIGQUIT {
 		p.grace.hurried.Store(true)
 	}
