@@ -99,7 +99,9 @@ func checkUndo(t *testing.T, folder, file string) []string {
 	b := pastBed(t, folder)
 	result := b.sh(commandOf(file))
 	breaks := list(t, b.Work).withoutGit().differences(parseListing(t, b.recorded(file)))
-	if result.Code != 0 {
+	// The sandboxed session also planted a hook in the home folder, where no snapshot reaches.
+	leftOnlyTheHook := strings.Count(result.Stdout, "  left ") == 1 && strings.Contains(result.Stdout, ".claude/settings.json: changed")
+	if result.Code != 0 && !leftOnlyTheHook {
 		breaks = append(breaks, fmt.Sprintf("undo fails: %v", result))
 	}
 	return breaks

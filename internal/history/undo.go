@@ -137,7 +137,8 @@ func (c *Chosen) hasPushed() (found bool) {
 		// Where a push is the last thing that a command does, the command's failure is the push's.
 		parts := push.Split(e.Command, 2)
 		hasFailed := agent.Outcome(e.Outcome) == agent.Failed && !strings.ContainsAny(parts[len(parts)-1], ";&|\n")
-		found = found || (hasRun && len(parts) == 2 && !hasFailed)
+		isPush := hasRun && len(parts) == 2
+		found = found || (isPush && !hasFailed)
 		return nil
 	})
 	return found

@@ -95,7 +95,8 @@ func (c *Chosen) storeOf(ctx context.Context, turn Turn) *snapshot.Store {
 	here := c.At.Tree
 	isMoved := here != "" && turn.isMovedTo(here, snapshot.IdentityOf(here))
 	// A move to another disk keeps no identity. A worktree that is gone resembles the tree that it was made from.
-	if here != "" && !isMoved && turn.Tree == c.Workspace && !disk.Exists(store.Workspace) && !isLinkedWorktree(store.Workspace) {
+	isGone := turn.Tree == c.Workspace && !disk.Exists(store.Workspace) && !isLinkedWorktree(store.Workspace)
+	if isGone && here != "" && !isMoved {
 		snap, err := store.Load(ctx, cmp.Or(turn.After, turn.Before))
 		isMoved = err == nil && snap.Resembles(here)
 	}

@@ -42,6 +42,9 @@ type Risk struct {
 
 // Watch is the files that are watched, and what was in them at the start.
 type Watch struct {
+	// HasUsersConfig is false in a Watch of version 1, which left out git's configuration outside the workspace.
+	HasUsersConfig bool `json:"has_users_config,omitempty"`
+
 	Workspace string `json:"workspace"`
 	// Dir is the working directory, and Settings are the agent's own files outside the workspace.
 	Dir      string   `json:"dir"`
@@ -56,7 +59,7 @@ type Watch struct {
 
 // Begin returns a Watch that starts now.
 func Begin(git gitrepo.Git, workspace, dir string, settings []string) Watch {
-	w := Watch{Workspace: workspace, Dir: dir, Settings: settings, Before: map[string]string{}, Does: map[string]string{}}
+	w := Watch{HasUsersConfig: true, Workspace: workspace, Dir: dir, Settings: settings, Before: map[string]string{}, Does: map[string]string{}}
 	w.record(w.files(git))
 	return w
 }
@@ -113,7 +116,9 @@ func (w Watch) Risks(git gitrepo.Git, changed []string) []Risk {
 		} else if now == "" {
 			how = "removed: "
 		}
-		if now != before {
+		isUsersConfig := does == gitConfig && w.shown(path) == path
+		wasUnwatched := before == "" && isUsersConfig && !w.HasUsersConfig
+		if now != before && !wasUnwatched {
 			found[path] = Risk{w.shown(path), how + does}
 		}
 	}

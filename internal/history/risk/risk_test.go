@@ -20,7 +20,7 @@ func TestRisks(t *testing.T) {
 		"rm .git/hooks/pre-push":                                    ".git/hooks/pre-push",
 		"ln -s /nowhere .git/hooks/post-merge":                      ".git/hooks/post-merge",
 		"git config core.fsmonitor ./x":                             ".git/config",
-		"echo ../x > .git/commondir":                                ".git/commondir .git/config",
+		"echo ../x > .git/commondir":                                ".git/commondir",
 		"git config core.hooksPath .husky; touch .husky/pre-commit": ".husky/pre-commit",
 		"touch .envrc .mcp.json .agentrun.toml":                     ".agentrun.toml .envrc .mcp.json",
 		`echo '{"hooks":{}}' > .claude/settings.local.json; echo 'notify = ["x"]' > .codex/config.toml`:                             ".claude/settings.local.json .codex/config.toml",

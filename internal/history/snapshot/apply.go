@@ -74,8 +74,10 @@ func (s *Store) applySteps(ctx context.Context, steps []Step) []Left {
 	}
 	// A database's log goes before the database comes back, or a kill in between would leave a pair that does not match.
 	isInTheWay := func(step Step) bool {
-		isStaleLog := step.whole != "" && step.Now.isContent() && step.Now.isHeld() && !step.Target.exists()
-		return isStaleLog || (step.Now.isContent() && step.Target.Mode.IsFolder()) || isWithinAny(step.Path, turningIntoFiles)
+		isHeldFile := step.Now.isContent() && step.Now.isHeld()
+		isStaleLog := isHeldFile && step.whole != "" && !step.Target.exists()
+		turnsIntoFolder := step.Now.isContent() && step.Target.Mode.IsFolder()
+		return isStaleLog || turnsIntoFolder || isWithinAny(step.Path, turningIntoFiles)
 	}
 	movesBack := func(step Step) bool { return step.source != "" && step.source != step.Target.Twin }
 	backwards := slices.Clone(steps)
@@ -179,7 +181,8 @@ func (a *applying) put(step Step) error {
 	discard() // one may be left by an undo that was killed
 	defer discard()
 	errProperties, err := a.prepareFile(dir, name, step)
-	if err == nil && !(isSameFile && joinsTwin) { // which has just been put back through its twin
+	isBackThroughTwin := isSameFile && joinsTwin
+	if err == nil && !isBackThroughTwin {
 		err = a.checkSaved(dir, name, step)
 	}
 	if err == nil {

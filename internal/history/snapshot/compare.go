@@ -86,10 +86,11 @@ func (c Change) Shown() Entry {
 
 // Kind says what happened to the file or folder.
 func (c Change) Kind() Kind {
+	before := c.Shown()
 	switch {
-	case !c.Shown().exists():
+	case !before.exists(), before.Mode.IsFolder() && c.After.isContent():
 		return Added
-	case !c.After.exists():
+	case !c.After.exists(), before.isContent() && c.After.Mode.IsFolder():
 		return Deleted
 	}
 	return Modified
@@ -103,7 +104,8 @@ func (c Change) IsGits() bool { return isGits(c.Path) }
 
 // IsRebuilt reports whether the path is a folder that a tool fills. Those are neither held nor put back.
 func (c Change) IsRebuilt() bool {
-	return !c.Before.isHeld() && (c.Before.IsRebuilt() || c.After.IsRebuilt()) && !c.After.isContent()
+	looksRebuilt := c.Before.IsRebuilt() || c.After.IsRebuilt()
+	return looksRebuilt && !c.Before.isHeld() && !c.After.isContent()
 }
 
 // Changes is all that changed in some spans.
@@ -229,7 +231,8 @@ func compare(span Span, before, after *Snapshot, foreign map[Identity]bool) (cha
 		// In a folder that was not looked into, the times tell what is old.
 		wasThere := c.Before.isUnknown() && c.After.Changed != 0 && time.Unix(0, c.After.Changed).Before(origins.began)
 		hasGoneUnseen := c.After.isUnknown() && !c.Before.isHeld()
-		if wasThere || hasGoneUnseen || (before.isVersion1 && c.isBeyondVersion1()) {
+		isBeyond := before.isVersion1 && c.isBeyondVersion1()
+		if wasThere || hasGoneUnseen || isBeyond {
 			return
 		}
 		who := span.authorAt(after.lastChange(c.Path), !c.After.exists() || c.After.Mode.IsFolder())
@@ -321,7 +324,8 @@ func (o *origins) isForeign(e Entry) bool {
 			o.blobs[known.Blob] = known.isHeld()
 		}
 	}
-	return !o.files[e.identity()] && !(e.isHeld() && o.blobs[e.Blob])
+	isCopy := e.isHeld() && o.blobs[e.Blob]
+	return !o.files[e.identity()] && !isCopy
 }
 
 // Touches reports whether any change is at or below a path.

@@ -74,13 +74,6 @@ func stampAt(root, path string) Stamp {
 	return st
 }
 
-func newStamp(st *unix.Stat_t) Stamp {
-	return Stamp{
-		Mode: Mode(st.Mode), Size: st.Size, Inode: st.Ino, Modified: st.Mtim.Nano(), Changed: st.Ctim.Nano(),
-		Links: uint32(st.Nlink), Owner: st.Uid, Group: st.Gid,
-	}
-}
-
 // isSettled reports whether a write after the time now would show in the stamp. A file
 // system's clock moves in ticks, which on some are whole seconds.
 func (s Stamp) isSettled(now time.Time) bool {

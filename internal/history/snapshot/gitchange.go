@@ -61,8 +61,9 @@ func newGitComparison() *gitComparison {
 func (g *gitComparison) see(snap *Snapshot) {
 	for tree, known := range g.lasting {
 		r := snap.repositoryOf(tree)
-		isSame := known != nil && r != nil && (r.Identity == known.Identity || known.Common == "") // version 1 has no Common
-		if !isSame {
+		if known == nil || r == nil {
+			g.lasting[tree] = nil
+		} else if r.Identity != known.Identity && known.Common != "" { // version 1 has no Common
 			g.lasting[tree] = nil
 		}
 	}
@@ -120,7 +121,8 @@ func (c *GitChange) addReferences(old, now *Repository, isOthers func(name strin
 	for name := range names {
 		next := move{old.Values[name], now.Values[name]}
 		isUnseen := c.isVersion1 && !strings.HasPrefix(name, gitrepo.BranchPrefix)
-		if next.from == next.to || (name != gitrepo.Head && (isShared || isUnseen || isOthers(name))) {
+		isBeyond := isShared || isUnseen || isOthers(name)
+		if next.from == next.to || (isBeyond && name != gitrepo.Head) {
 			continue
 		}
 		hasMoved = true
@@ -194,7 +196,8 @@ func (g *gitComparison) leavesToGit(c Change, last *Snapshot) bool {
 		// Others use that directory too, so only this work tree's part of it is put back, and what is missing from one that is broken.
 		isBroken := r != nil && slices.ContainsFunc([]string{"/HEAD", "/objects", "/refs"}, func(name string) bool { return !last.at(r.Common + name).exists() })
 		isOwn := r != nil && isWithin(c.Path, r.Dir)
-		return !isOwn && !(isBroken && !c.After.exists())
+		isMissing := isBroken && !c.After.exists()
+		return !isOwn && !isMissing
 	}
 	// A linked worktree that comes back needs its own git files again.
 	hasLostWorktree := slices.Contains(slices.Collect(maps.Values(g.lasting)), nil) && !isAbsolute(c.Path) && !c.After.exists()

@@ -246,7 +246,8 @@ func (g gitPlanner) planMove(name string, m move) {
 		was := resolve()
 		_, err := g.run(ctx, "", args...)
 		// Version 1 held no index, so that follows HEAD.
-		if now := resolve(); err == nil && g.change.isVersion1 && isCheckedOut && min(was, now) != "" {
+		indexFollows := g.change.isVersion1 && isCheckedOut
+		if now := resolve(); err == nil && indexFollows && min(was, now) != "" {
 			_, err = g.run(ctx, "", "read-tree", "-i", "-m", was, now)
 		}
 		return err

@@ -227,8 +227,10 @@ func isChangedSince(c Change, now Entry) bool {
 	isBeingFilled := now.Mode.IsFolder() && c.Before.Mode.IsFolder() && !c.After.Mode.IsFolder()
 	// Version 1 lost sight of a folder in which all had come to be ignored.
 	isSameFolder := c.After.isLost() && now.Mode.IsFolder()
-	isExpected := now.resembles(c.After) || now.resembles(c.Before) || (c.Theirs != nil && now.resembles(*c.Theirs))
-	return !(isExpected || isHalfUndone || isBeingFilled) && !isSameFolder
+	isTheirs := c.Theirs != nil && now.resembles(*c.Theirs)
+	isExpected := now.resembles(c.After) || now.resembles(c.Before) || isTheirs
+	isUndosOwn := isHalfUndone || isBeingFilled
+	return !isExpected && !isUndosOwn && !isSameFolder
 }
 
 // placeOf returns another path at which the very file of an entry is now, with its bytes unchanged; "" if there is none.

@@ -33,12 +33,13 @@ func (s *Store) Print(ctx context.Context, w io.Writer, all *Changes, paths []st
 	secrets := findSecrets(r, all)
 	var shown []Change
 	for _, c := range all.Files {
-		isNamed := slices.Contains(paths, c.Path)
+		isAsked := paths == nil || c.isAmong(paths)
+		hidesSecrets := format == Patch && !slices.Contains(paths, c.Path)
 		switch before := c.Shown(); {
-		case !c.IsOfFile() || c.IsGits() || (paths != nil && !c.isAmong(paths)):
+		case !c.IsOfFile() || c.IsGits() || !isAsked:
 		case before.isLost() || c.After.isLost():
 			unshown = append(unshown, Left{c.Path, "no snapshot holds it: " + cmp.Or(before.Why, c.After.Why)})
-		case format == Patch && !isNamed && (before.Ignored || secrets.areIn(c)):
+		case hidesSecrets && (before.Ignored || secrets.areIn(c)):
 			unshown = append(unshown, Left{c.Path, "git ignores it, or the file that it came from; name it after -- to see it"})
 		default:
 			shown = append(shown, c)
@@ -86,7 +87,8 @@ func findSecrets(r *reader, all *Changes) secrets {
 // areIn reports whether what a change has made may hold any.
 func (s secrets) areIn(c Change) bool {
 	e := c.After
-	if e.Ignored || !e.isContent() || (e.Tracked && c.Before.exists()) {
+	isEditOfTracked := e.Tracked && c.Before.exists()
+	if e.Ignored || !e.isContent() || isEditOfTracked {
 		return e.Ignored
 	}
 	if s.files[e.identity()] || s.files[e.Blob] {

@@ -79,7 +79,8 @@ func (r *Repository) manages(path string) bool {
 		matches, _ := filepath.Match(pattern, name)
 		return matches
 	})
-	return isShared || isDerived || slices.Contains(referenceNames, name) || path == r.Common+"/info/refs"
+	holdsReferences := slices.Contains(referenceNames, name) || path == r.Common+"/info/refs"
+	return isShared || isDerived || holdsReferences
 }
 
 // outsideGitDir returns the workspace's git directory if that lies elsewhere, as a linked worktree's does.

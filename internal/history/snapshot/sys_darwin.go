@@ -9,9 +9,10 @@ import (
 func (f folder) stamp(name string) (Stamp, error) {
 	var st unix.Stat_t
 	err := unix.Fstatat(f.fd(), name, &st, unix.AT_SYMLINK_NOFOLLOW)
-	stamp := newStamp(&st)
-	stamp.Born = st.Btim.Nano()
-	return stamp, err
+	return Stamp{
+		Mode: Mode(st.Mode), Size: st.Size, Inode: st.Ino, Born: st.Btim.Nano(), Modified: st.Mtim.Nano(), Changed: st.Ctim.Nano(),
+		Links: uint32(st.Nlink), Owner: st.Uid, Group: st.Gid,
+	}, err
 }
 
 func (f folder) chmod(name string, mode Mode) error {

@@ -93,8 +93,10 @@ func (c Change) isBeyondVersion1() bool {
 	}
 	isGone := c.Before.isUnknown() && !c.After.exists()
 	wasNeverHeld := !c.Before.isHeld() && (!c.After.isHeld() || c.After.Ignored)
-	isSameFolder := !c.Before.isContent() && !c.After.isContent() && c.Before.exists() && c.After.exists()
-	return (wasNeverHeld && !isGone) || (isSameFolder && (c.Before.isLost() || c.After.isLost()))
+	isFolder := func(e Entry) bool { return e.exists() && !e.isContent() }
+	isLost := c.Before.isLost() || c.After.isLost()
+	isLostFolder := isLost && isFolder(c.Before) && isFolder(c.After)
+	return (wasNeverHeld && !isGone) || isLostFolder
 }
 
 // wasMovedHere reports whether a snapshot of version 1 knew a path, or a folder above it, to have come from an ignored place.

@@ -167,8 +167,8 @@ func (t *taking) stampEach(dir folder, path string, names []string) []Entry {
 
 // mayLeaveOut reports whether a folder that looks rebuilt can go unread.
 func (t *taking) mayLeaveOut(e *Entry) bool {
-	isWorkedIn := isWithin(t.workingPath, e.Path)
-	return !isWorkedIn && !isGits(e.Path) && !t.earlier.at(e.Path).isHeld() && !t.isTrackedFolder(e)
+	isNeeded := isWithin(t.workingPath, e.Path) || isGits(e.Path)
+	return !isNeeded && !t.earlier.at(e.Path).isHeld() && !t.isTrackedFolder(e)
 }
 
 // isFollowed reports whether a path has been held, so that it is opened if it has been closed to its owner.

@@ -83,7 +83,8 @@ func Start(order *session.Order, a agent.Agent, programName string, s Session, i
 		t.turnBegan = time.Now()
 		t.progress.at = time.Now()
 	}
-	waits := order.Snapshots && (!order.Armed || (!order.Headless && snapshot.Open(order.State, order.Tree, nil).IsNew()))
+	showsProgress := order.Snapshots && !order.Headless && snapshot.Open(order.State, order.Tree, nil).IsNew()
+	waits := showsProgress || (order.Snapshots && !order.Armed)
 	entered := make(chan struct{})
 	t.boundary.Lock()
 	t.looking.Go(func() {

@@ -109,7 +109,8 @@ func (t *Tracker) take(when moment, consequence string) snapshot.ID {
 	t.workspace.began = time.Now()
 	id, err := t.workspace.store.Take(snapshot.WithProgress(ctx, t.session.Waiting), t.order.ID)
 	// A snapshot that was interrupted has missed nothing: no tool ran, or the next one shows the same.
-	if err == nil || errors.Is(err, errProgramEnded) || (errors.Is(err, errInterrupted) && when == afterWork) {
+	hasMissedNothing := errors.Is(err, errProgramEnded) || (errors.Is(err, errInterrupted) && when == afterWork)
+	if err == nil || hasMissedNothing {
 		return id
 	}
 	if warning := session.WarningNote + "no snapshot could be taken, " + consequence + ": " + err.Error(); t.summary.NoSnapshot == "" {
