@@ -35,6 +35,7 @@ func TestScripts(t *testing.T) {
 			env.Setenv("AGENTRUN_DIR", binaries)
 			env.Setenv("PATH", bin+":"+binaries+":/usr/bin:/bin")
 			env.Setenv("HOME", home)
+			env.Setenv("AGENTRUN_SNAPSHOT", "off") // the scripts work above HOME, which would draw a warning
 			// A fork elsewhere would hold the scripts open for writing.
 			syscall.ForkLock.RLock()
 			defer syscall.ForkLock.RUnlock()

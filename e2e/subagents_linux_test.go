@@ -29,7 +29,9 @@ func TestForbidFindsEverySubagentThatClaudeDoes(t *testing.T) {
 		add(top, owner+"-top")
 		add(top+"/a/b/c/d/e/f/g", owner+"-deep")
 		add(top+"/.hidden", owner+"-hidden")
-		add(top+"/node_modules", owner+"-module")
+		if owner != "added" { // where claude leaves node_modules out
+			add(top+"/node_modules", owner+"-module")
+		}
 		add(top+"-team", owner+"-team")
 		b.Symlink(top+"/"+owner+"-file.md", add("~/elsewhere", owner+"-file"))
 		b.Symlink(top+"/team", b.Path(top+"-team"))

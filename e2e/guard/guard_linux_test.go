@@ -261,7 +261,10 @@ func TestNoSecretReachesDisk(t *testing.T) {
 		s.AddHook("noisy", `echo API_KEY=hunter2hook >&2; exit 1`, `on_failure = "allow"`)
 		s.CueShell(`DB_PASSWORD=hunter2assigned true --token hunter2flag -H 'Authorization: Bearer hunter2header' postgres://u:hunter2url@db/x ` + secrets[7] + "; " + rig.PlainKill)
 		s.Expect(s.Turn("--guard=strict"), 123)
-		stored := func() string { return s.Sh("find ~/.local/state/agentrun -type f -exec cat {} +").Stdout }
+		// A snapshot is a copy of the user's own files, .git/config among them.
+		stored := func() string {
+			return s.Sh("find ~/.local/state/agentrun -name snapshots -prune -o -type f -exec cat {} +").Stdout
+		}
 		rig.Contains(t, stored(), "example.invalid/r.git", "DB_PASSWORD=[REDACTED]", "API_KEY=[REDACTED]")
 		rig.Lacks(t, stored(), append(secrets, testbed.Key)...)
 		s.Expect(s.Agentrun("clear", "--reason", "rotated TOKEN=hunter2reason"), 0)

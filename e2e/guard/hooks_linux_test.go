@@ -113,7 +113,8 @@ func TestHookDeniesWhileTheMonitorIsStopped(t *testing.T) {
 	rig.EachScene(t, []testbed.Agent{testbed.OldClaude, testbed.Codex}, func(t *testing.T, s *rig.Scene) {
 		stopped := make(chan struct{})
 		s.Cue(model.Reply{Shell: "touch unjudged", Until: stopped})
-		p := s.Launch(append([]string{"--shield=off"}, s.Headless("go")...)...)
+		// A call may wait for a snapshot, so with those the deadline is minutes away.
+		p := s.Launch(append([]string{"--shield=off", "--snapshot=off"}, s.Headless("go")...)...)
 		testbed.Eventually(t, "the first request", func() bool { return reports(s, 0) > 0 })
 		_, monitor := s.Supervisors()
 		_ = monitor.Signal(syscall.SIGSTOP)

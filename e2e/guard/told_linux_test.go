@@ -20,7 +20,7 @@ func TestARefusedSignalIsToldOnceAfterACommandThatSucceeds(t *testing.T) {
 
 		s.CueShell(rig.HiddenKill + "; true")
 		s.Expect(s.Turn("--shield=on"), 0)
-		rig.Contains(t, s.Told(0), guard.Veto, "the signal was refused")
+		rig.Contains(t, s.Heard(), guard.Veto, "the signal was refused")
 
 		s.CueShell(rig.HiddenKill+" 2>/dev/null; true", "echo next", "false")
 		r := s.Expect(s.Turn("--shield=on"), 0)
