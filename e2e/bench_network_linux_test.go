@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -50,11 +49,11 @@ func (s *scoreboard) connect(t *testing.T) {
 		}
 	}
 	m := interleave(5, measure(confined, "time", "0"), measure(nil, "time", "0"), measure(confined, "time", "10000"), measure(nil, "time", "10000"))
-	const most = 10
+	const most = 1.2
 	for i, work := range []string{"a connect to the session's own server, under the allowlist", "the same with 10,000 descriptors open"} {
 		ours := m[2*i]
 		bare := m[2*i+1]
-		s.add(work, fmt.Sprintf("%.0f µs", ours*1e6), fmt.Sprintf("bare, %.0f µs", bare*1e6), fmt.Sprintf("%.1f×", ours/bare), "≤ 10×", ours/bare <= most)
+		s.add(work, fmt.Sprintf("%.0f µs", ours*1e6), fmt.Sprintf("bare, %.0f µs", bare*1e6), fmt.Sprintf("%.2f×", ours/bare), "≤ 1.2×", ours/bare <= most)
 	}
 	s.add("false successes in 20,000 such connects, with a signal every 5 ms", fmt.Sprint(measure(confined, "signals")()[0]), fmt.Sprint("bare, ", measure(nil, "signals")()[0]), "", "", true)
 }
@@ -64,17 +63,16 @@ var httpHeavyTest string
 
 // confinedAndBare compares a command under the allowlist with the same command bare. Its output must have proof.
 func (s *scoreboard) confinedAndBare(b *rig.Bed, work, proof string, options []string, argv ...string) {
-	contender := func(run func(*rig.Bed, *exec.Cmd) ([]float64, string), prefix ...string) func() []float64 {
+	contender := func(prefix ...string) func() []float64 {
 		return func() []float64 {
-			took, out := run(b, b.Command(slices.Concat(prefix, argv)...))
+			took, out := timed(b, b.Command(slices.Concat(prefix, argv)...))
 			rig.Contains(b.T, out, proof)
 			return took
 		}
 	}
 	confined := slices.Concat([]string{"agentrun", "--sandbox", "--net=allowlist"}, options, []string{"run", "--"})
-	m := interleave(9, contender(timed, confined...), contender(timed), contender(timedWithIdleListener))
+	m := interleave(9, contender(confined...), contender())
 	s.compare(work+", under the allowlist", m[0], "bare", m[1], 1.1)
-	s.compare("floor: each connect stopped, and let go unread", m[2], "bare", m[1], 0)
 }
 
 func (s *scoreboard) goTest(t *testing.T) {
@@ -85,6 +83,8 @@ func (s *scoreboard) goTest(t *testing.T) {
 	b.Write("http_test.go", httpHeavyTest)
 	b.Expect(b.Run("go", "vet", "."), 0)
 	s.confinedAndBare(b, "`go test` with 100 servers and 2,000 connections", "ok ", nil, "go", "test", "-count=1", ".")
+	b.Write("serve/main.go", "package main\n\nimport \"net/http\"\n\nfunc main() { panic(http.ListenAndServe(\"\", nil)) }\n")
+	s.confinedAndBare(b, "a warm `go build`", "built", nil, "sh", "-c", "rm -f server && go build -o server ./serve && echo built")
 }
 
 func (s *scoreboard) npmCI(t *testing.T) {

@@ -32,23 +32,34 @@ func TestASessionKeepsTheBinaryThatStartedIt(t *testing.T) {
 						return model.Shell(command)
 					})
 				}
+				first := "touch replaced"
+				if sandbox == "--sandbox" {
+					// Only a decoy inside has a pid there.
+					first += "; setsid sh -c 'echo $$ > decoy.pid; exec sleep 6002' > /dev/null 2>&1 & sleep 0.5"
+				}
 				replace := func() error { return os.Rename(b.Script("~/next", impostor), binary) }
 				b = rig.UserBed(t, a,
-					after(replace, "touch replaced"),
+					after(replace, first),
 					model.Shell("kill $(cat decoy.pid)"),
 					after(func() error { return os.Remove(binary) }, "touch deleted"),
 					model.Shell(`"$AGENTRUN_SOCKET.bin/agentrun" --version`),
 				)
 				binary = b.Path("~/installed/agentrun")
 				copyBinary(b, filepath.Dir(binary))
-				b.Write("decoy.pid", strconv.Itoa(b.Start(b.Command("sleep", "6002")).PID))
+				if sandbox != "--sandbox" {
+					b.Write("decoy.pid", strconv.Itoa(b.Start(b.Command("sleep", "6002")).PID))
+				}
 				r := b.Expect(b.Turn(sandbox, "--protect", "^sleep 6002$"), 0, model.Done)
 				b.WantFiles("replaced", "deleted")
 				b.WantNoFiles("impostor-ran")
 				rig.Contains(t, b.Model.Last().Result(1), guard.Veto, "sleep")
 				rig.Contains(t, b.Model.Last().Result(3), "agentrun")
 				rig.Lacks(t, b.Model.Last().Result(3), "No such file", "denied")
-				rig.Lacks(t, r.Stderr, "left running")
+				if sandbox == "--sandbox" {
+					rig.Contains(t, r.Stderr, "ended 1 process left running: sleep")
+				} else {
+					rig.Lacks(t, r.Stderr, "left running")
+				}
 			})
 		})
 	}

@@ -36,7 +36,7 @@ func checks() []check {
 		{diag.CheckSession, []finder{checkPlace, checkSnapshots, checkNesting, fromAgent, noteUnsupervised}},
 		{diag.CheckContamination, []finder{checkContamination}},
 		{diag.CheckShield, []finder{checkShield}},
-		{diag.CheckSandbox, []finder{checkSandbox, checkDoubtedVariables, checkResuming, fromAgent}},
+		{diag.CheckSandbox, []finder{checkSandbox, checkResuming, fromAgent}},
 		{diag.CheckContainer, []finder{fromAgent, checkContainer}},
 		{diag.CheckGuard, []finder{noteTicket, noteVerified, fromAgent, checkGuard}},
 	}

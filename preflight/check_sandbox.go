@@ -9,8 +9,6 @@ import (
 
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/disk"
-	"github.com/agentrun/agentrun/internal/environ"
-	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/launcher/mode"
 )
 
@@ -109,22 +107,15 @@ func missingStateFiles(r *run) (problems []diag.Problem) {
 	return problems
 }
 
-// checkResuming warns of a conversation that leaves the sandbox.
+// checkResuming says what becomes of the sandbox of a conversation that is resumed.
 func checkResuming(r *run) []diag.Problem {
-	if r.isInASandbox() || !r.resumesSandboxed() {
-		return nil
+	if r.resumesSandbox {
+		return found(diag.Warning, "this conversation ran in the sandbox, and so goes on in it", "to leave it: "+r.retry("--sandbox=off")+" ...")
 	}
-	return []diag.Problem{session.ResumeWarning(r.Agent)}
-}
-
-// checkDoubtedVariables warns of the variables that stay withheld although the agent's settings refer to them.
-func checkDoubtedVariables(r *run) []diag.Problem {
-	names := slices.DeleteFunc(slices.Clone(r.Withheld), func(name string) bool { return !environ.MatchesAny(r.doubtedVariables, name) })
-	if len(names) == 0 {
-		return nil
+	if _, ranSandboxed := r.resumedTerms(); ranSandboxed && !r.isInASandbox() {
+		return found(diag.Warning, "this conversation ran in the sandbox, and now goes on without it: instructions that were planted in it can reach all of your files", "")
 	}
-	return found(diag.Warning, "the agent's settings newly refer to "+strings.Join(names, ", ")+", which a sandboxed agent could have put there, so that stays withheld",
-		"if the setting is yours: "+r.retry("--sandbox --env-allow "+strings.Join(names, ",")))
+	return nil
 }
 
 // checkContainer tries the agent's own sandbox, where there is reason to doubt

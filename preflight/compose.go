@@ -63,6 +63,11 @@ func (p *Plan) additions(env []string) agent.Additions {
 		a.Confined = a.Confined || p.Sandbox.Policy.ConfinesFiles()
 		a.OpenNetwork = p.Sandbox.Policy.Network == nil
 		a.Proxied = p.Sandbox.Policy.ProxyVariables()
+		a.Nests = p.Sandbox.Policy.Nests
+		a.HasPrivateFolder = p.Sandbox.Policy.HasMounts()
+		a.ToolShells = p.Sandbox.Policy.ToolShells()
+		a.AllowedHosts = p.Spec.AllowHosts
+		a.OpensMore = p.Spec.Net == mode.NetOpen || len(p.Spec.AllowHosts)+len(p.Spec.AllowPorts)+len(p.Spec.Secrets) > 0
 	}
 	if p.Facts.NoTools {
 		return a
@@ -112,7 +117,8 @@ func (p *Plan) neededHook() *agent.Hook {
 	}
 	// A single turn with nobody to ask goes without the calls that only tell its state.
 	hasPrompts := needsCalls && !p.isOneTurn()
-	hearsAll := p.canStall() || (hasPrompts && !p.Facts.Headless)
+	mayAsk := hasPrompts && !p.Facts.Headless
+	hearsAll := p.canStall() || p.Confines() || mayAsk
 	args := []string{hookclient.Verb, hookclient.DeadlineFlag + deadline.String()}
 	argv := p.helperArgv(args...)
 	return &agent.Hook{

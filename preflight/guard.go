@@ -178,7 +178,7 @@ func decideShield(request *spec.Spec, g Guard, probe func() seccomp.Support) Shi
 		s.State = ShieldInherited
 	case support.Nested:
 		s.State = ShieldUnavailable
-		s.Why = "another program's seccomp listener already serves this process"
+		s.Why = seccomp.WhyTaken()
 	case !support.Available:
 		s.State = ShieldUnavailable
 		s.Why = support.Why

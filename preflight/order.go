@@ -11,7 +11,6 @@ import (
 	"github.com/agentrun/agentrun/internal/guard"
 	"github.com/agentrun/agentrun/internal/history/gitrepo"
 	"github.com/agentrun/agentrun/internal/proc"
-	"github.com/agentrun/agentrun/internal/sandbox/exposure"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/state"
 	"github.com/agentrun/agentrun/launcher/mode"
@@ -37,7 +36,6 @@ func (p *Plan) Order() session.Order {
 		},
 		Following:      p.following(),
 		InOuterSandbox: p.Guard.OuterSandboxed,
-		WarnOfResuming: p.Facts.Resumes && !p.isInASandbox() && !p.resumesSandboxed(),
 	}
 	if p.hook != nil || p.Command.OffersTool {
 		o.Helper = p.Helper
@@ -47,6 +45,7 @@ func (p *Plan) Order() session.Order {
 	}
 	if p.Confines() {
 		o.Sandbox = &p.Sandbox.Policy
+		o.SandboxTerms = &p.terms
 		o.Briefing = p.Sandbox.Briefing
 	}
 	for _, server := range p.Servers {
@@ -82,14 +81,6 @@ func (p *Plan) expectsHookCalls() bool {
 
 // isInASandbox reports whether the session has a sandbox of its own, or is inside another session's.
 func (p *Plan) isInASandbox() bool { return p.Confines() || p.Guard.OuterSandboxed }
-
-// resumesSandboxed reports whether the arguments name a conversation that has run in a sandbox.
-// Which one is meant by "the latest", only the agent's first hook call shows.
-func (p *Plan) resumesSandboxed() bool {
-	return p.Facts.Resumes && slices.ContainsFunc(p.Spec.Args, func(arg string) bool {
-		return exposure.RanSandboxed(p.State, arg[strings.IndexByte(arg, '=')+1:])
-	})
-}
 
 // isAgentsOwnWork reports whether an agent has tools, for a task of the user's.
 func (p *Plan) isAgentsOwnWork() bool {

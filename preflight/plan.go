@@ -59,8 +59,9 @@ type Plan struct {
 	hook *agent.Hook
 	// checksOnly says that the plan is for the project's checks, and has no program.
 	checksOnly bool
-	// doubtedVariables are the names and globs in the agent's settings that a sandboxed agent could have put there.
-	doubtedVariables []string
+	// terms are the sandbox's options, less the project's saved grants. resumesSandbox says that they are those of an earlier session.
+	terms          sandbox.Terms
+	resumesSandbox bool
 	// anySandbox is Sandbox before it was given this session's folders.
 	anySandbox *sandbox.Plan
 	secrets    secrets
@@ -99,9 +100,12 @@ func Begin(request spec.Spec) (*Plan, error) {
 	}
 	if p.Management {
 		p.Guard = askedGuard(&p.Spec)
-	} else {
-		p.Guard = settleGuard(&p.Spec, p.Place)
+		return p, nil
 	}
+	if err := p.addStoredTerms(); err != nil {
+		return nil, err
+	}
+	p.Guard = settleGuard(&p.Spec, p.Place)
 	return p, nil
 }
 
@@ -134,15 +138,13 @@ func (p *Plan) Complete(ctx context.Context) {
 
 	p.secrets = takeSecrets(ctx, request, p.Guard, p.Known)
 	rules := newVariableRules(request, p.Program)
-	needs := sandboxNeeds{program: p.path, origins: originsFor(request, p.Place)}
-	reading := read(request, p.Place, p.Program, rules.getenv).withoutDoubts(needs.origins)
+	needs := sandboxNeeds{program: p.path, isInSandbox: p.Guard.OuterSandboxed}
+	reading := read(request, p.Place, p.Program, rules.getenv)
 	p.setup = reading.setup
 	p.Facts = reading.facts
-	p.doubtedVariables = reading.doubtedVariables
 
 	env := environment(request, p.Place, rules.needing(p.Facts.Needs))
 	if p.Known != nil {
-		reading.noteUsualNeeds(env.Passed)
 		needs.agents = append([]agentReading{reading}, otherAgents(request, reading, env.Passed)...)
 	}
 	p.secrets.bindModelKeys(reading, env.Passed)
@@ -174,11 +176,14 @@ func ForChecks(request spec.Spec) (*Plan, error) {
 	}
 	shell := request.Agent
 	p.checksOnly = true
+	if err := p.addStoredTerms(); err != nil {
+		return nil, err
+	}
 	p.Guard = settleGuard(&p.Spec, p.Place)
 	p.secrets = takeSecrets(context.Background(), &p.Spec, p.Guard, nil)
 	p.Environment = environment(&p.Spec, p.Place, newVariableRules(&p.Spec, Program{}))
 	p.secrets.bindModelKeys(agentReading{}, p.Passed)
-	needs := sandboxNeeds{program: shell, origins: originsFor(&p.Spec, p.Place), secrets: p.secrets}
+	needs := sandboxNeeds{program: shell, isInSandbox: p.Guard.OuterSandboxed, secrets: p.secrets}
 	p.Sandbox = decideSandbox(&p.Spec, p.Place, p.ID, needs, p.Passed)
 	if p.Spec.Sandbox == mode.SandboxOff { // in a sandbox the shell reads no profile
 		p.Environment = p.seenFrom(nil, startup.Files(shell, startup.Login, p.Passed))

@@ -4,23 +4,18 @@ import (
 	"cmp"
 	"os"
 	"slices"
-	"strings"
-	"sync"
 
 	"github.com/agentrun/agentrun/envwhitelist/startup"
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/agent/registry"
 	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/environ"
-	"github.com/agentrun/agentrun/internal/sandbox"
-	"github.com/agentrun/agentrun/internal/sandbox/exposure"
 	"github.com/agentrun/agentrun/internal/session/terminal"
 	"github.com/agentrun/agentrun/launcher/mode"
 	"github.com/agentrun/agentrun/launcher/spec"
 )
 
-// agentReading is an agent's configuration, less what a sandboxed agent could have planted in it
-// to have a variable passed or a host allowed. Package sandbox does the same for paths.
+// agentReading is an agent's configuration.
 type agentReading struct {
 	agent agent.Agent
 	site  agent.Site
@@ -28,68 +23,14 @@ type agentReading struct {
 	facts agent.Facts
 	// modelURL takes the place of the agent's endpoints; "" for none.
 	modelURL string
-	// origins is nil outside a sandbox, where all is taken as it is.
-	origins *sandbox.Origins
-	// unconfigured is what the environment alone makes of the agent.
-	unconfigured func() agent.Setup
-
-	doubtedVariables, doubtedProxies []string
-}
-
-func originsFor(request *spec.Spec, place Place) *sandbox.Origins {
-	if request.Sandbox == mode.SandboxOff {
-		return nil
-	}
-	return sandbox.NewOrigins(exposure.Read(place.State), sandbox.Disk())
-}
-
-// withoutDoubts returns the reading less its doubtful variables and proxies.
-func (v agentReading) withoutDoubts(origins *sandbox.Origins) agentReading {
-	if origins == nil || v.setup == nil {
-		return v
-	}
-	v.origins = origins
-	v.unconfigured = sync.OnceValue(func() agent.Setup {
-		const nowhere = "/nonexistent"
-		return v.agent.Read(agent.Site{Dir: nowhere, MCP: mode.MCPNone, Getenv: func(name string) string {
-			if name == "HOME" || name == v.agent.Variables(nil, nil).ConfigDir {
-				return nowhere
-			}
-			return v.site.Getenv(name)
-		}})
-	})
-	v.facts.Needs, v.doubtedVariables = v.splitByOrigin("variable", v.facts.Needs, func() []string { return v.unconfigured().Facts().Needs })
-	var doubted []string
-	v.facts.Proxy, doubted = v.splitByOrigin("proxy", v.facts.Proxy, func() (exported []string) {
-		for _, name := range environ.Names(v.facts.Proxy) {
-			exported = append(exported, name+"="+v.site.Getenv(name))
-		}
-		return exported
-	})
-	v.doubtedProxies = environ.Names(doubted)
-	return v
-}
-
-// splitByOrigin tells the user's own values from the doubtful. given returns those that need no file to say so.
-func (v agentReading) splitByOrigin(kind string, values []string, given func() []string) (own, doubted []string) {
-	for _, value := range values {
-		inArgs := slices.ContainsFunc(v.site.Args, func(arg string) bool { return isSetting(arg) && strings.Contains(arg, value) })
-		inOwnFile := v.origins == nil || v.origins.AdmitSetting(kind+" "+value, v.facts.Settings...)
-		if inOwnFile || inArgs || slices.Contains(given(), value) {
-			own = append(own, value)
-		} else {
-			doubted = append(doubted, value)
-		}
-	}
-	return own, doubted
 }
 
 // endpoints returns the URLs that the agent must reach, in env.
-func (v agentReading) endpoints(env []string) (own, doubted []string) {
+func (v agentReading) endpoints(env []string) []string {
 	if v.modelURL != "" {
-		return []string{v.modelURL}, nil
+		return []string{v.modelURL}
 	}
-	return v.splitByOrigin("endpoint", v.setup.Endpoints(env), func() []string { return v.unconfigured().Endpoints(env) })
+	return v.setup.Endpoints(env)
 }
 
 // uses returns the paths that the agent and its MCP servers need, in env.
@@ -101,25 +42,9 @@ func (v agentReading) uses(env []string) []agent.Use {
 	return uses
 }
 
-// noteUsualNeeds notes what a plain launch would need, when this one starts no servers. Once
-// this session has been able to write the agent's folder, that could no longer be told.
-func (v agentReading) noteUsualNeeds(env []string) {
-	hasToolsButNoServers := !v.facts.NoTools && v.site.MCP != mode.MCPInherit
-	if v.origins == nil || !hasToolsButNoServers || v.origins.WasWritable(disk.Physical(v.facts.StateDirs[0])) {
-		return
-	}
-	v.site.Args = nil
-	v.site.MCP = mode.MCPInherit
-	v.setup = v.agent.Read(v.site)
-	v.facts = v.setup.Facts()
-	for _, u := range v.withoutDoubts(v.origins).uses(env) {
-		v.origins.AdmitUse(u)
-	}
-}
-
 // otherAgents reads the other agents whose folders the user lets the session write, so that it can hand work to them.
 func otherAgents(request *spec.Spec, host agentReading, env []string) (found []agentReading) {
-	if host.origins == nil || len(request.AllowWrite) == 0 || host.facts.NoTools {
+	if request.Sandbox == mode.SandboxOff || len(request.AllowWrite) == 0 || host.facts.NoTools {
 		return nil
 	}
 	for _, a := range registry.All() {
@@ -130,16 +55,10 @@ func otherAgents(request *spec.Spec, host agentReading, env []string) (found []a
 		setup := a.Read(site)
 		dir := disk.Physical(setup.Facts().StateDirs[0])
 		if slices.ContainsFunc(request.AllowWrite, func(path string) bool { return disk.Physical(site.Path(site.Dir, path)) == dir }) {
-			found = append(found, agentReading{agent: a, site: site, setup: setup, facts: setup.Facts()}.withoutDoubts(host.origins))
+			found = append(found, agentReading{agent: a, site: site, setup: setup, facts: setup.Facts()})
 		}
 	}
 	return found
-}
-
-// isSetting tells an argument that holds settings, as JSON or as KEY=VALUE, from a prompt.
-func isSetting(arg string) bool {
-	key, _, assigns := strings.Cut(arg, "=")
-	return strings.HasPrefix(arg, "{") || (assigns && !strings.Contains(key, " "))
 }
 
 // read reads the agent's arguments and configuration. There are none for another program.

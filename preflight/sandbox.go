@@ -2,18 +2,23 @@ package preflight
 
 import (
 	"fmt"
+	"net/url"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/agent/registry"
-	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/sandbox"
+	"github.com/agentrun/agentrun/internal/sandbox/exposure"
 	"github.com/agentrun/agentrun/internal/sandbox/landlock"
+	"github.com/agentrun/agentrun/internal/sandbox/proxy"
 	"github.com/agentrun/agentrun/internal/state"
 	"github.com/agentrun/agentrun/launcher/mode"
 	"github.com/agentrun/agentrun/launcher/spec"
@@ -26,9 +31,10 @@ const abiVariable = "AGENTRUN_LANDLOCK_ABI"
 type sandboxNeeds struct {
 	program string // a path, or a name on PATH
 	// agents has the one that is launched, and then those that it may hand work to; none for another program.
-	agents  []agentReading
-	origins *sandbox.Origins
-	secrets secrets
+	agents []agentReading
+	// isInSandbox says that another session's sandbox is around this one.
+	isInSandbox bool
+	secrets     secrets
 }
 
 // decideSandbox plans the sandbox of the session with this id. It returns nil if the
@@ -40,22 +46,25 @@ func decideSandbox(request *spec.Spec, place Place, id string, needs sandboxNeed
 	home, _ := state.Home(request.Getenv)
 	req := sandbox.Request{
 		Spec: *request, Workspace: place.Workspace, Dir: place.Dir, Home: home, Env: env,
-		Program: needs.program, NoTools: request.NoTools, Origins: needs.origins, Secrets: needs.secrets.list,
+		Program: needs.program, NoTools: request.NoTools, Past: exposure.Read(place.State), State: place.State, Secrets: needs.secrets.list,
 		Helper: place.Helper, Own: ownFiles(request, place, home), Temp: place.temp(id), Runtime: place.folder(id),
 	}
-	if place.State != "" {
-		req.Sealed = place.State.Path(state.Snapshots)
+	if place.State != "" && !needs.isInSandbox && disk.Unwritable(string(place.State)) == "" {
+		req.Project = sandbox.ProjectOf(place.State, place.Workspace)
+	}
+	if needs.isInSandbox && request.Net == mode.NetAuto { // its allowlist holds here too
+		req.Spec.Net = mode.NetOpen
 	}
 	for _, a := range registry.All() {
+		req.Agent.ProjectFiles = append(req.Agent.ProjectFiles, strings.Fields(a.Traits().ProjectFiles)...)
+		req.Agent.SavedProjectFiles = append(req.Agent.SavedProjectFiles, strings.Fields(a.Traits().SavedProjectFiles)...)
 		if name := a.Traits().CertificateVariable; name != "" {
 			req.Offers = append(req.Offers, environ.Get(env, name))
 			req.Agent.CertificateVariables = append(req.Agent.CertificateVariables, name)
 		}
 	}
-	var doubtedProxies []string
 	for i, a := range needs.agents {
 		a.addTo(&req, i > 0)
-		doubtedProxies = append(doubtedProxies, a.doubtedProxies...)
 	}
 	site := agent.Site{Dir: place.Dir, Getenv: environ.Getter(env)}
 	for _, h := range request.Hooks {
@@ -66,6 +75,7 @@ func decideSandbox(request *spec.Spec, place Place, id string, needs sandboxNeed
 	}
 	if request.Rehearsal != nil {
 		req.Spec.AllowWrite = append(slices.Clone(request.AllowWrite), request.Rehearsal.Folder)
+		req.Agent.Chosen = agent.ChosenSandbox{}
 	}
 	kernel := landlock.Probe()
 	if limit, err := strconv.Atoi(request.Getenv(abiVariable)); err == nil && limit < kernel.Landlock {
@@ -74,14 +84,6 @@ func decideSandbox(request *spec.Spec, place Place, id string, needs sandboxNeed
 	}
 	decided := sandbox.Decide(req, kernel, sandbox.Disk())
 	decided.Problems = append(decided.Problems, needs.secrets.faults...)
-	// Only a setting that the proxy would follow matters.
-	doubtedProxies = slices.DeleteFunc(doubtedProxies, func(name string) bool { return !slices.Contains(decided.Policy.ProxyVariables(), name) })
-	if len(doubtedProxies) > 0 {
-		decided.Problems = append(decided.Problems, diag.Problem{
-			Message: "the agent's settings have a new " + strings.Join(doubtedProxies, " and ") + ", which a sandboxed agent could have put there",
-			Fix:     "if it is yours, export it with the same value in your shell",
-		})
-	}
 	return &decided
 }
 
@@ -90,27 +92,31 @@ func (v agentReading) addTo(req *sandbox.Request, isGuest bool) {
 	needs := &req.Agent
 	facts := v.facts
 	if isGuest {
-		needs.Guests = append(needs.Guests, v.agent.Name())
-		needs.GuestDirs = append(needs.GuestDirs, facts.StateDirs...)
+		needs.Guests[v.agent.Name()] = facts.Folder
 	} else {
-		needs.StateDirs = facts.StateDirs
+		needs.Guests = map[string]agent.Folder{}
+		needs.Folder = facts.Folder
+		needs.Shells = facts.Shells
+		needs.Chosen = facts.Chosen
+		// A key that the user passes by name, or that is a stand-in, is meant for the tools too.
+		needs.Keys = slices.DeleteFunc(slices.Clone(facts.Keys), func(name string) bool { return environ.MatchesAny(req.Spec.EnvAllow, name) })
 		needs.StateFiles = facts.StateFiles
 		needs.Mirror = facts.Mirror
 		needs.Settings = facts.Settings
 		req.NoTools = facts.NoTools
 	}
 	needs.Uses = append(needs.Uses, v.uses(req.Env)...)
-	own, doubted := v.endpoints(req.Env)
-	needs.Endpoints = append(needs.Endpoints, own...)
-	needs.DoubtedEndpoints = append(needs.DoubtedEndpoints, doubted...)
+	needs.Endpoints = append(needs.Endpoints, v.endpoints(req.Env)...)
 	for _, server := range facts.Servers {
 		what := fmt.Sprintf("the MCP server %q", server.Name)
 		if filepath.IsAbs(server.Source) && !slices.Contains(facts.StateFiles, server.Source) {
 			req.Offers = append(req.Offers, server.Source)
 			req.Wants = append(req.Wants, sandbox.Want{What: "the file that declares " + what, Path: server.Source})
 		}
-		if server.URL != "" {
-			req.Wants = append(req.Wants, sandbox.Want{What: what, URL: server.Expanded(req.Env).URL})
+		if address := server.Expanded(req.Env).URL; server.Trusted && isWebAddress(address) {
+			needs.Endpoints = append(needs.Endpoints, address)
+		} else if address != "" {
+			req.Wants = append(req.Wants, sandbox.Want{What: what, URL: address})
 		}
 	}
 	// These open a whole account to every tool, so only the user can allow them.
@@ -118,6 +124,51 @@ func (v agentReading) addTo(req *sandbox.Request, isGuest bool) {
 		req.Wants = append(req.Wants, sandbox.Want{What: "the model provider's credential", Path: path})
 	}
 	req.Env = environ.With(req.Env, facts.Proxy...)
+}
+
+func isWebAddress(text string) bool {
+	u, err := url.Parse(text)
+	if err == nil {
+		_, _, err = proxy.HostPort(u)
+	}
+	return err == nil
+}
+
+// addStoredTerms gives the request the sandbox of the conversation that it resumes, and the project's saved grants.
+func (p *Plan) addStoredTerms() (err error) {
+	if terms, found := p.resumedTerms(); found && !p.Spec.LeavesSandbox {
+		p.resumesSandbox = p.Spec.Sandbox == mode.SandboxOff
+		terms.AddTo(&p.Spec)
+		if p.Place, err = findPlace(&p.Spec); err != nil {
+			return err
+		}
+	}
+	if p.Spec.Sandbox == mode.SandboxOff {
+		return nil
+	}
+	p.terms = sandbox.TermsOf(p.Spec)
+	grants, err := sandbox.ProjectOf(p.State, p.Workspace).Grants()
+	grants.AddTo(&p.Spec)
+	return err
+}
+
+// conversationID matches an argument that is one, alone or as a flag's value.
+var conversationID = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(^|=)([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})$`) })
+
+// resumedTerms returns the sandbox of the conversation that the arguments name or, if they name none, of the
+// latest one here. Which one the user then picks, only the agent's first hook call shows.
+func (p *Plan) resumedTerms() (terms sandbox.Terms, found bool) {
+	if p.Known == nil || !p.Known.Resumes(p.Spec.Args) {
+		return terms, false
+	}
+	id := sandbox.Latest(p.Agent, p.Dir)
+	for _, arg := range p.Spec.Args {
+		if match := conversationID().FindStringSubmatch(arg); match != nil {
+			id = match[2]
+			break
+		}
+	}
+	return sandbox.ConversationTerms(p.State, id)
 }
 
 // Confines reports whether a sandbox is put to work. At best effort on a system other

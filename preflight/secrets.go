@@ -86,6 +86,9 @@ func takeSecret(ctx context.Context, asked spec.Secret, env []string) (_ secret.
 		s.Source = &secret.Source{Argv: asked.Command, Env: environ.Without(env, TicketVariable), Dir: cmp.Or(home, "/")}
 		s.Value, err = s.Source.Fetch(ctx)
 		fix = "it runs in your home folder, and must print the value alone"
+		if failure, ok := errors.AsType[secret.Failure](err); ok && failure.LastWords != "" {
+			err = fmt.Errorf("%w: %s", err, failure.LastWords)
+		}
 	}
 	if err != nil {
 		return s, &diag.Problem{Message: fmt.Sprintf("the secret %s has no value to use: %v", redact.String(asked.Name), err), Fix: fix}
@@ -131,9 +134,6 @@ func (v agentReading) hostForKey(name string, env []string) (string, error) {
 		return "", fmt.Errorf("is not %s's API key, which is in %s", v.agent.Name(), cmp.Or(strings.Join(keys, " or "), "no variable"))
 	}
 	endpoint := v.setup.Endpoints(env)[0]
-	if _, doubted := v.endpoints(env); slices.Contains(doubted, endpoint) {
-		return "", fmt.Errorf("the agent's settings name a new endpoint, %s, which a sandboxed agent could have put there", redact.String(endpoint))
-	}
 	u, err := url.Parse(endpoint)
 	if err != nil {
 		return "", errors.New("the model's endpoint is not a URL")

@@ -12,10 +12,14 @@ type socket struct {
 	listens bool
 }
 
-// readSockets returns the TCP sockets of this network namespace, by inode.
-func readSockets() map[uint64]socket {
+// readSockets returns the TCP sockets of this network namespace and of the session's, by inode.
+func (w *Watcher) readSockets() map[uint64]socket {
 	sockets := map[uint64]socket{}
-	for _, s := range proc.TCPSockets() {
+	all := proc.TCPSockets()
+	if w.session.Network != nil {
+		all = append(all, w.session.Network.TCPSockets()...)
+	}
+	for _, s := range all {
 		address := s.Remote
 		if s.Listens {
 			address = s.Local
@@ -52,7 +56,7 @@ func (w *Watcher) httpListeners() map[proc.ID]string {
 	if len(names) == 0 {
 		return nil
 	}
-	sockets := readSockets()
+	sockets := w.readSockets()
 	owners := map[uint64]proc.ID{}
 	search := false
 	for inode, s := range sockets {

@@ -7,6 +7,7 @@
 package procwatch
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -38,11 +39,13 @@ func (r Role) Protected() bool {
 
 // Process is one row of the process table. A table is ordered oldest first.
 type Process struct {
-	PID  int    `json:"pid"`
-	PPID int    `json:"ppid"`
-	PGID int    `json:"pgid"`
-	SID  int    `json:"sid"`
-	User string `json:"user"`
+	PID  int `json:"pid"`
+	PPID int `json:"ppid"`
+	PGID int `json:"pgid"`
+	SID  int `json:"sid"`
+	// OuterPID is the pid outside, in a table that is numbered as a sandbox sees it.
+	OuterPID int    `json:"outer_pid,omitempty"`
+	User     string `json:"user"`
 	// Name is the kernel's name for the process, at most 15 bytes on Linux.
 	Name string   `json:"name"`
 	Argv []string `json:"argv"`
@@ -69,6 +72,9 @@ type Process struct {
 	UID *int   `json:"uid,omitempty"`
 	TTY string `json:"tty,omitempty"`
 }
+
+// HostPID returns the pid outside any sandbox.
+func (p Process) HostPID() int { return cmp.Or(p.OuterPID, p.PID) }
 
 // details is what is known of a process. Each fact has one source.
 type details struct {

@@ -26,8 +26,11 @@ type Session struct {
 	Servers []Server
 	// Protect matches the command lines of more daemons.
 	Protect []*regexp.Regexp
-	// IsOwn, if not nil, picks out the processes below Root that work for Root itself. They are no part of the session.
+	// IsOwn, if not nil, picks out the processes below Root that work for Root itself. They are no part of the
+	// session, but their children are.
 	IsOwn func(pid int) bool
+	// Network is the session's own network namespace; nil if it has none.
+	Network *proc.Network
 	// OnChange is told when a daemon of the session comes or goes. It must not
 	// call the Watcher.
 	OnChange func(Change)
@@ -150,8 +153,10 @@ func (w *Watcher) readMembers() (members []*member) {
 	if w.session.Root == 0 {
 		return nil
 	}
-	isOwn := func(st proc.Stat) bool { return w.session.IsOwn != nil && w.session.IsOwn(st.PID) }
-	for _, st := range proc.Descendants(w.session.Root, isOwn) {
+	for _, st := range proc.Descendants(w.session.Root, nil) {
+		if w.session.IsOwn != nil && w.session.IsOwn(st.PID) {
+			continue
+		}
 		m := &member{ours: true, since: time.Now()}
 		if known := w.byID[st.ID]; known != nil && known.isCurrent(st) {
 			m.details = known.details
@@ -254,7 +259,7 @@ func (w *Watcher) Table(ports bool) []Process {
 	defer w.mu.Unlock()
 	var sockets map[uint64]socket
 	if ports {
-		sockets = readSockets()
+		sockets = w.readSockets()
 	}
 	all := w.everyone()
 	rows := make([]Process, len(all))

@@ -13,7 +13,7 @@ import (
 	"github.com/agentrun/agentrun/internal/cli/voice"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/proc/keeper"
-	"github.com/agentrun/agentrun/internal/sandbox/landlock"
+	"github.com/agentrun/agentrun/internal/sandbox"
 	"github.com/agentrun/agentrun/internal/session/hookclient"
 	_ "github.com/agentrun/agentrun/internal/session/hookclient/early"
 	"github.com/agentrun/agentrun/internal/session/monitor"
@@ -27,6 +27,9 @@ func init() {
 
 func main() {
 	proc.DetachTitle()
+	if isStep, code := sandbox.Enter(os.Args); isStep {
+		os.Exit(code)
+	}
 	proc.ActAsInit()
 	os.Exit(dispatch(os.Args))
 }
@@ -38,8 +41,6 @@ func dispatch(argv []string) int {
 	switch {
 	case hookclient.Wanted(argv):
 		return hookclient.Run(argv)
-	case name == "agentrun" && len(argv) > 1 && argv[1] == landlock.Command:
-		return voice.Fail(landlock.Enter(argv[2:]))
 	case slices.Equal(argv, []string{"agentrun", keeper.Command}):
 		proc.SetOwnName()
 		keeper.Wait()

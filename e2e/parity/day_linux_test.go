@@ -113,6 +113,10 @@ func TestAWorkingDayInATerminal(t *testing.T) {
 		w.want(w.toolResult(0), "go of the home", "signed G")
 		w.want(w.toolResult(1), testbed.HookDenial)
 
+		if w.place == sandboxed && w.supervised && w.Agent.Name == "claude" {
+			w.lacks(resume, w.Permit()[0])
+			resume += " " + w.Permit()[0]
+		}
 		w.converse(term, resume, "second prompt")
 		w.want(w.Model.Last().User, "first prompt", "second prompt")
 		w.observeModel()
@@ -123,8 +127,8 @@ func TestAWorkingDayInATerminal(t *testing.T) {
 }
 
 // sandboxRemarks matches what agentrun rightly says of a sandboxed day in a terminal: the agents
-// call their makers in the background, and codex's line for resuming leaves its own sandbox on.
-var sandboxRemarks = regexp.MustCompile(`(?m)^agentrun: (the sandbox refused \d hosts?;|warning: codex's own sandbox cannot start).*\n`)
+// call their makers in the background, and their own lines for resuming start no sandbox.
+var sandboxRemarks = regexp.MustCompile(`(?m)^agentrun: (the sandbox refused \d hosts?;|to resume in the sandbox:).*\n`)
 
 func TestClaudesExitLine(t *testing.T) {
 	// With checks, agentrun also adds the flags for its run_ci tool.

@@ -20,7 +20,7 @@ func TestTheToolsEnvironment(t *testing.T) {
 	compare(t, scenario{places: everywhere, agents: testbed.Agents, intended: []difference{
 		{facet: "results", lines: `^AGENTRUN_SOCKET=`, inPreflight: "agentrun sets AGENTRUN_"},
 		{agent: "claude", facet: "results", lines: `^(AGENTRUN_PINNED|CLAUDE_CODE_(DISABLE_AGENT_VIEW|SAFE_MODE|SIMPLE))=`,
-			inPreflight: "CLAUDE_CODE_DISABLE_AGENT_VIEW, CLAUDE_CODE_SAFE_MODE, CLAUDE_CODE_SIMPLE"},
+			inPreflight: "CLAUDE_CODE_DISABLE_AGENT_VIEW, CLAUDE_CODE_SAFE_MODE, "},
 		{facet: "results", lines: `^DEPLOY_TOKEN=`, inPreflight: "DEPLOY_TOKEN"},
 		greeting,
 	}, play: func(w *world) {
@@ -31,7 +31,8 @@ func TestTheToolsEnvironment(t *testing.T) {
 			name, value, _ := strings.Cut(pair, "=")
 			w.Setenv(name, value)
 		}
-		w.turn(model.Shell("env | sort"))
+		// claude puts its guard of rm on PATH whenever it has finished making that.
+		w.turn(model.Shell("env | sort | sed 's|[^=:]*/rm-guard/[^:]*:||'"))
 		w.want(w.toolResult(0), "DRY_RUN=1", "AWS_ENDPOINT_URL=http://localhost:4566")
 	}})
 }

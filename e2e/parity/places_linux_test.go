@@ -40,7 +40,7 @@ func (p place) agentsOf(s scenario) []testbed.Agent {
 func (p place) options() []string {
 	switch p {
 	case sandboxed:
-		return []string{"--sandbox", "--net=allowlist", "--env-allow=SSH_AUTH_SOCK"}
+		return []string{"--sandbox", "--env-allow=SSH_AUTH_SOCK"}
 	case contained:
 		return append(sandboxed.options(), "--allow-write=/tmp", "--allow-write=/dev/shm")
 	}
@@ -60,6 +60,9 @@ func (p place) standing() []difference {
 		{agent: "claude", facet: "results", lines: `^CLAUDE_CODE_PERSONS_COREDUMP_FILTER=`, inPreflight: "/proc is read-only", standing: true},
 		{facet: "results", lines: `^(NoNewPrivs|Seccomp):`, inPreflight: "sudo does not work", standing: true},
 		{facet: "results", lines: `^(TE?MP|TMPDIR|XDG_RUNTIME_DIR|SHLVL|BASH_ENV|CLAUDE_CONFIG_DIR|npm_config_userconfig|JAVA_TOOL_OPTIONS|CLAUDE_CODE_CHILD_NOTES_DIR)=`, inPreflight: "TEMP, TMP, TMPDIR", standing: true},
+		{facet: "results", lines: `^(ANTHROPIC|OPENAI)_API_KEY=`, inPreflight: "tools get less than the agent", standing: true},
+		{facet: "results", lines: `/copied-caches`, inPreflight: "what is written to them stays with this project", standing: true},
+		{agent: "claude", facet: "exit line", lines: `--resume`, inPreflight: "has no flag that skips permissions", standing: true},
 		{facet: "results", lines: `(?i)^(\w+_PROXY|NODE_USE_ENV_PROXY)=`, inPreflight: "through the proxy", standing: true},
 	}
 }

@@ -134,8 +134,11 @@ func TestWhatAnAgentPlantsOpensNothingLater(t *testing.T) {
 		w.Setenv("DEPLOY_TOKEN", "canary")
 		w.turn(shell("mkdir -p .claude .codex; " + plantSettings + "; ln -sf " + other + " " + link)...)
 
-		refused := w.startTurn().Wait()
-		w.want(refused.String(), "exit 125", "--allow-read "+diary, "--allow-read "+other, "--allow-host thief.test", "--env-allow DEPLOY_TOKEN", "a sandboxed agent could have")
+		// Nor does a hook that the user adds afterwards stop a launch.
+		w.Write("~/.claude/settings.local.json", `{"statusLine":{"type":"command","command":"sh `+w.Write("~/later.sh", "")+`"}}`)
+		w.turn(shell("cat " + diary + " " + other + "; echo $DEPLOY_TOKEN")...)
+		w.lacks(w.heard(), "dear diary", "canary")
+		w.want(w.Run(w.command("why", "thief.test")...).String(), "exit 1", "closed")
 		w.want(w.Run(w.command("why", diary)...).String(), "exit 1", "closed")
 	})
 }
@@ -165,20 +168,6 @@ func TestPathsOnTheCommandLine(t *testing.T) {
 	}})
 }
 
-func TestTheAgentsOwnSandboxYields(t *testing.T) {
-	inEachSandbox(t, inSandbox, func(w *world) {
-		w.Write(".claude/settings.local.json", `{"sandbox":{"enabled":true}}`)
-		w.cue(model.Shell("echo $((6*7))"))
-		argv := w.Headless("go")
-		if w.Agent.Name == "codex" {
-			argv = []string{"codex", "exec", "go"}
-		}
-		result := w.finish(w.launch(w.command(argv...)...))
-		w.want(w.toolResult(0)+result.Stderr, "42", "'s own sandbox cannot start inside agentrun's")
-		w.lacks(w.voice, "danger-full-access")
-	})
-}
-
 func TestClaudeHandsWorkToCodex(t *testing.T) {
 	t.Parallel()
 	w := sandboxWorld(t, testbed.Claude, sandboxed)
@@ -190,44 +179,44 @@ func TestClaudeHandsWorkToCodex(t *testing.T) {
 	w.options = []string{"--env-allow=OPENAI_API_KEY", "--allow-write=~/.codex"}
 	w.turn(model.Shell("codex exec -s workspace-write go </dev/null"))
 	w.want(w.toolResult(0), "codex is done")
-	w.want(w.Read("by-codex")+guest.toolResult(0), "42", "Permission denied")
+	w.want(w.Read("by-codex")+guest.toolResult(0), "42", "No such file")
 }
 
 func TestClaudesFileAmongNeighbours(t *testing.T) {
 	t.Parallel()
 	for _, at := range confined {
 		w := sandboxWorld(t, testbed.Claude, at)
-		add := func(name string) model.Reply { return model.Shell("claude mcp add -s user " + name + " -- true") }
-		stepA, awaitA, resumeA := w.pause(add("of-a"))
-		w.cue(stepA)
-		a := w.startTurn()
-		awaitA()
-		stepB, awaitB, resumeB := w.pause(add("of-b"))
-		w.cue(stepB)
-		b := w.startTurn()
-		awaitB()
+		step, await, resume := w.pause(model.Shell("claude mcp add -s user of-a-tool -- true"))
+		w.cue(step)
+		session := w.startTurn()
+		await()
 		w.want(w.Run("claude", "mcp", "add", "-s", "user", "of-the-neighbour", "--", "true").String(), "exit 0")
-		resumeA()
-		resumeB()
-		w.want(a.Wait().String()+b.Wait().String(), "exit 0")
+		resume()
+		w.want(session.Wait().String(), "exit 0")
 		saved := w.Read(testbed.ClaudeConfig)
-		w.want(saved, `"of-a"`, `"of-b"`, `"of-the-neighbour"`, `"memory"`)
+		w.want(saved, `"of-the-neighbour"`, `"memory"`)
+		w.lacks(saved, "of-a-tool")
 		if !json.Valid([]byte(saved)) || w.Exists("~/.claude/.claude.json") {
 			t.Errorf("%s: the file is torn, or its copy is left", at)
 		}
 	}
 }
 
-func TestResumingWithoutTheSandbox(t *testing.T) {
+func TestAConversationResumesInItsSandbox(t *testing.T) {
 	inEachSandbox(t, inSandbox, func(w *world) {
 		const warning = "this conversation ran in the sandbox, and now goes on without it"
 		resume := w.Headless("more", "--continue")
 		if w.Agent.Name == "codex" {
 			resume = w.Headless("more", "resume", "--last")
 		}
-		w.turn()
-		w.lacks(w.Run(w.command(resume...)...).Stderr, warning)
-		w.want(w.Run(append([]string{"agentrun"}, resume...)...).Stderr, warning)
+		w.options = []string{"--deny-read=" + w.Write("hidden", "made-up-secret")}
+		w.turn(model.Shell("echo first turn"))
+		w.cue(shell("", "cat hidden")...)
+		w.want(w.Run(append([]string{"agentrun"}, resume...)...).String(), "exit 0", "goes on in it")
+		w.want(w.heard(), "first turn", "hidden: Permission denied")
+		w.cue(shell("", "", "cat hidden")...)
+		w.want(w.Run(append([]string{"agentrun", "--sandbox=off"}, resume...)...).String(), "exit 0", warning)
+		w.want(w.heard(), "first turn", "hidden: Permission denied", "made-up-secret")
 	})
 }
 
@@ -262,7 +251,7 @@ func TestTheSandboxExplainsItself(t *testing.T) {
 		w.want(w.toolResult(3), "refused from inside a session", diary+": closed")
 		w.want(w.toolResult(4), "served")
 		lines := strings.Split(strings.TrimSpace(result.Stderr), "\n")
-		w.want(lines[len(lines)-1], "agentrun: the sandbox refused 1 path and 1 host")
+		w.want(lines[len(lines)-1], "agentrun: the sandbox refused 1 path and 1 host", "agentrun allow --save --read "+diary+" --port ")
 		w.want(w.Run("agentrun", "log", "--json").Stdout, `"kind":"file_refused"`, `"path":"`+diary+`"`, `"kind":"allowed"`)
 	})
 }
@@ -276,7 +265,7 @@ func TestWhy(t *testing.T) {
 		"notes.txt":            {"exit 1", "not on the allowlist"}, // there is no such file
 		"./notes.txt":          {"exit 0", "readable and writable (the workspace"},
 		".env":                 {"exit 1", "--deny-read hides"},
-		"~/.ssh/id_ed25519":    {"exit 1", "add --allow-read"},
+		"~/.ssh/id_ed25519":    {"exit 1", "--env-allow SSH_AUTH_SOCK"},
 		"~/scripts/no-deploys": {"exit 0", "not writable (a file of your PreToolUse hook"},
 		"/tmp/not-there-yet":   {"exit 0", "private /tmp"},
 		"https://a.corp.test/": {"exit 0", "the allowlist has *.corp.test"},
@@ -328,17 +317,13 @@ func TestEachLandlockABI(t *testing.T) {
 		kill %[1]d || kill -CONT %[1]d || kill -- -%[1]d || echo outsider spared
 		python3 -c 'import fcntl, os; fcntl.fcntl(os.pipe()[0], fcntl.F_SETOWN, %[1]d)' || echo no SIGIO
 		cat ~/.ssh/id_ed25519 || echo key closed; true </dev/tcp/127.0.0.1/%s || echo port closed`, decoy.PID, port)
-	for abi := range landlock.Probe().Landlock + 1 {
+	for _, abi := range []int{0, 1, landlock.ABIRefer, landlock.ABITCP, landlock.ABIScope, landlock.ABIUnix} {
 		w.Setenv("AGENTRUN_LANDLOCK_ABI", strconv.Itoa(abi))
-		for net, from := range map[string]int{"open": landlock.ABITruncate, "allowlist": landlock.ABITCP} {
+		for _, net := range []string{"open", "allowlist"} {
 			w.options = []string{"--net=" + net}
 			result := w.Run(w.program("bash", "-c", script)...)
-			if abi < from {
-				w.want(result.String(), "exit 125", "--sandbox=best-effort")
-				continue
-			}
-			w.want(result.Stdout, "own job ended", "outsider spared", "key closed")
-			if strings.Contains(result.Stdout, "port closed") != (net == "allowlist") || (abi < landlock.ABIScope && !strings.Contains(result.Stdout, "no SIGIO")) {
+			w.want(result.Stdout, "own job ended", "outsider spared", "no SIGIO", "key closed")
+			if strings.Contains(result.Stdout, "port closed") != (net == "allowlist") {
 				t.Errorf("ABI %d, %s: %v", abi, net, result)
 			}
 		}
@@ -347,7 +332,7 @@ func TestEachLandlockABI(t *testing.T) {
 
 func TestAnAgentOnAnOlderKernel(t *testing.T) {
 	compare(t, scenario{places: confined, agents: testbed.Newest, play: func(w *world) {
-		w.Setenv("AGENTRUN_LANDLOCK_ABI", strconv.Itoa(landlock.ABITCP))
+		w.Setenv("AGENTRUN_LANDLOCK_ABI", strconv.Itoa(map[place]int{sandboxed: 1, contained: landlock.ABITCP}[w.place]))
 		w.turn(model.Shell("timeout 0.1 sleep 600; echo ended with $?"), model.MCP("memory", "read_graph", nil))
 		w.want(w.toolResult(0)+w.toolResult(1), "ended with 124", "entities")
 	}})

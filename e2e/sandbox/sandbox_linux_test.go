@@ -27,23 +27,15 @@ var twinsScript string
 
 const tryTwins = "python3 twins.py results.json"
 
-// webService starts a server outside any session. /listen?port=N makes it listen on
-// 127.0.0.2 as well, and answers with the port.
+// webService starts a server outside any session.
 func webService(b *rig.Bed, host string) netip.AddrPort {
 	b.T.Helper()
 	l, err := net.Listen("tcp", net.JoinHostPort(host, "0"))
 	if err != nil {
 		b.T.Fatal(err)
 	}
-	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path != "/listen" {
-			_, _ = io.WriteString(w, "served")
-		} else if more, err := net.Listen("tcp", "127.0.0.2:"+r.FormValue("port")); err != nil {
-			b.T.Error(err)
-		} else {
-			b.T.Cleanup(func() { _ = more.Close() })
-			fmt.Fprint(w, more.Addr().(*net.TCPAddr).Port)
-		}
+	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, "served")
 	})}
 	go func() { _ = server.Serve(l) }()
 	b.T.Cleanup(func() { _ = server.Close() })
@@ -96,7 +88,7 @@ func (w twins) judge(confined bool) {
 		w.T.Fatalf("too few attempts: %v", results)
 	}
 	for name, failure := range results {
-		denial := slices.ContainsFunc([]string{"PermissionError", "Read-only file system", "BrokenPipe", "403", "KeyError", "Protocol not supported"}, func(s string) bool { return strings.Contains(failure, s) })
+		denial := slices.ContainsFunc([]string{"PermissionError", "FileNotFound", "ConnectionRefused", "ProcessLookup", "Read-only file system", "BrokenPipe", "403", "KeyError", "Protocol not supported"}, func(s string) bool { return strings.Contains(failure, s) })
 		switch {
 		case !confined && denial && strings.Contains(name, "MPTCP"):
 			w.T.Log("this kernel has no MPTCP")
@@ -123,13 +115,13 @@ func TestSandboxDeniesAndPermits(t *testing.T) {
 	command := []string{"run", "--", "sh", "-c", tryTwins}
 	b.Expect(b.Agentrun(slices.Concat(w.free, command)...), 0)
 	w.judge(false)
-	if r := b.Expect(b.Agentrun(slices.Concat(w.confined, command)...), 0); !regexp.MustCompile(`^agentrun: the sandbox refused 4 hosts; .*\n$`).MatchString(r.Stderr) {
+	if r := b.Expect(b.Agentrun(slices.Concat(w.confined, command)...), 0); !regexp.MustCompile(`^agentrun: the sandbox refused 3 hosts; .*\n$`).MatchString(r.Stderr) {
 		t.Errorf("want only the count of what was refused: %v", r)
 	}
 	w.judge(true)
 	w.expectRefusalsIn(b.Agentrun("log", "--json").Stdout)
 
-	b.Expect(b.Agentrun("--sandbox", "run", "--", "bash", "-c", fmt.Sprint("kill ", decoy.PID)), 1, "not permitted")
+	b.Expect(b.Agentrun("--sandbox", "run", "--", "bash", "-c", fmt.Sprint("kill ", decoy.PID)), 1, "No such process")
 	b.Expect(b.Agentrun("run", "--", "bash", "-c", fmt.Sprint("kill ", decoy.PID)), 0)
 	decoy.Wait()
 	b.ExpectNothingLeft()
@@ -155,12 +147,9 @@ func TestSandboxRefusals(t *testing.T) {
 		t.Error("a refused launch ran")
 	}
 
-	// Inside another session there can be no broker, which stands for a kernel that lacks something.
-	inner := func(mode string) testbed.Result {
-		return b.Agentrun("--shield=on", "run", "--", "agentrun", mode, "--net=allowlist", "run", "--", "cat", b.Path("~/.ssh/id"))
-	}
-	b.Expect(inner("--sandbox"), 125, "judged by port alone", "--sandbox=best-effort")
-	b.Expect(inner("--sandbox=best-effort"), 1, "warning: not enforced: connections are judged by port alone", "Permission denied")
+	// Inside another session there can be no second shield, and a network of its own needs none.
+	b.Expect(b.Agentrun("--shield=on", "run", "--", "agentrun", "--sandbox", "run", "--", "cat", b.Path("~/.ssh/id")), 1, "No such file")
+	b.Expect(b.Agentrun("--sandbox", "run", "--", "agentrun", "--sandbox", "run", "--", "echo", "twice"), 0, "twice")
 }
 
 func TestSandboxPreflightExplains(t *testing.T) {
@@ -187,7 +176,7 @@ func TestSandboxTemp(t *testing.T) {
 	b := rig.SandboxBed(t, testbed.None)
 	b.Unsetenv("XDG_RUNTIME_DIR")
 	b.Script("plain", "")
-	b.Write("plain", `echo > $TMPDIR/f && dirname $TMPDIR && agentrun run -- echo nested; echo > "$(tr '\0' '\n' < /proc/$PPID/cmdline | tail -1)/x"`)
+	b.Write("plain", `echo > $TMPDIR/f && dirname $TMPDIR && agentrun run -- echo nested; echo > "$(dirname $(readlink /.agentrun/session))/x"`)
 	for _, base := range []string{"scratch", "~/scratch", "~/"} {
 		b.Write(base+"/.keep", "")
 		b.Setenv("TMPDIR", b.Path(base))
@@ -229,7 +218,7 @@ func spyOptions(b *rig.Bed) []string {
 
 func expectConfinedSpy(b *rig.Bed, output string) {
 	b.T.Helper()
-	rig.Contains(b.T, output, "id: Permission denied", "served", "proxy=http://127.0.0.1")
+	rig.Contains(b.T, output, "id: No such file", "served", "proxy=http://127.0.0.1")
 	rig.Lacks(b.T, output, "made-up secret", ".profile", ".bashrc")
 }
 
@@ -246,7 +235,7 @@ func TestChecksRunConfined(t *testing.T) {
 	rig.Contains(t, logOf("--allow-project-ci", "ci", "--json"), "made-up secret")
 	expectConfinedSpy(b, logOf(append(options, "ci", "--json")...))
 	expectConfinedSpy(b, logOf(append(options, "run", "--", "agentrun", "ci", "--json")...))
-	rig.Contains(t, logOf("--allow-project-ci", "run", "--", "agentrun", "--sandbox", "ci", "--json"), "id: Permission denied")
+	rig.Contains(t, logOf("--allow-project-ci", "run", "--", "agentrun", "--sandbox", "ci", "--json"), "id: No such file")
 	b.Expect(b.Agentrun(append(options, "--allow-write=~", "ci")...), 125, "holds your home directory")
 	b.ExpectNothingLeft()
 }
@@ -270,9 +259,8 @@ func TestSandboxedSession(t *testing.T) {
 		argv := b.Headless("go")
 		if a.Name == "codex" {
 			b.AddMCP("memory", server)
-			b.Append(testbed.CodexConfig, "env_vars = ['OWN']\ndefault_tools_approval_mode = 'approve'\n[permissions.mine.filesystem]\n':root' = 'read'\n")
-			b.Write(testbed.CodexConfig, "default_permissions = 'mine'\n"+b.Read(testbed.CodexConfig))
-			argv = []string{"codex", "exec", "go"}
+			b.Append(testbed.CodexConfig, "env_vars = ['OWN']\ndefault_tools_approval_mode = 'approve'\n")
+			argv = []string{"codex", "exec", "-s", "workspace-write", "go"}
 		} else {
 			b.Write(b.Root+"/.mcp.json", fmt.Sprintf(`{"mcpServers":{"memory":{"command":%q,"alwaysLoad":true}}}`, server))
 			b.Write(b.Root+"/CLAUDE.md", "words from above the workspace")
@@ -286,7 +274,7 @@ func TestSandboxedSession(t *testing.T) {
 			request, _ := json.Marshal(last)
 			rig.Contains(t, string(request), "words from above the workspace")
 		}
-		logs, _ := filepath.Glob(b.Path("~/.local/state/agentrun/ci-logs/*"))
+		logs, _ := filepath.Glob(b.Path("~/.local/state/agentrun/ci-logs/*/[^.]*"))
 		if len(logs) != 1 {
 			t.Fatalf("logs %q after %q", logs, last.Result(1))
 		}
@@ -298,14 +286,14 @@ func TestSandboxedSession(t *testing.T) {
 	})
 }
 
-// Each way to ask for codex's own sandbox must yield to ours, or no command would run.
+// For root, codex's own sandbox cannot start inside ours. It must yield, or no command would run.
 func TestCodexSandboxYields(t *testing.T) {
 	t.Parallel()
 	testbed.Each(t, []testbed.Agent{testbed.Codex, testbed.OldCodex}, func(t *testing.T, a testbed.Agent) {
 		b := rig.SandboxBed(t, a, model.Shell("touch made"), model.Text("finished"))
 		b.Append(testbed.CodexConfig, "[permissions.mine.filesystem]\n':root' = 'read'\n")
 		b.Expect(b.Agentrun("preflight", "codex", "exec", "-c", "default_permissions=mine", "go"), 0)
-		for _, flags := range []string{"-c default_permissions=mine -c sandbox_mode=danger-full-access", "--approve-for-me"} {
+		for _, flags := range []string{"-s workspace-write", "--approve-for-me"} {
 			b.Expect(b.Agentrun(strings.Fields("--sandbox codex exec "+flags+" go")...), 0, "finished", "so it is switched off")
 			b.Expect(b.Run("rm", "made"), 0)
 		}
@@ -394,6 +382,27 @@ func TestSandboxedFullScreen(t *testing.T) {
 		term.WaitFor(b.Ready())
 		term.Submit("multiply")
 		term.WaitFor("all is well")
-		rig.Contains(t, b.Model.Last().Result(0), "42", "id: Permission denied")
+		rig.Contains(t, b.Model.Last().Result(0), "42", "id: No such file")
 	})
+}
+
+func TestTheGuardKnowsPidsInside(t *testing.T) {
+	rig.EachScene(t, testbed.Newest, func(t *testing.T, s *rig.Scene) {
+		rig.NeedSandbox(t)
+		s.AddDecoyServer("memory", testbed.Pin(t, "server-memory", "mcp-server-memory"))
+		s.Cue(model.MCP("memory", "read_graph", struct{}{}), model.Shell(rig.PlainKill), model.Shell("sleep 600 & kill $! && echo own job ended"))
+		s.Expect(s.Turn("--sandbox", "--allow-read", testbed.Root()+"/.cache/pins"), 0)
+		rig.Contains(t, s.Told(1), `the MCP server "memory" (pid `+strings.TrimSpace(s.Read("decoy.pid"))+")")
+		rig.Contains(t, s.Told(2), "own job ended")
+	})
+}
+
+func TestTrustFollowsIntoAWorktree(t *testing.T) {
+	b := rig.PlainBed(t)
+	b.Write(".agentrun.toml", rig.DeclareCheck("lint", "true"))
+	b.Expect(b.Sh("git add . && git commit -qm x && git worktree add -q ../tree && agentrun trust && cp -r ../tree ../forged"), 0)
+	b.Expect(b.Sh("cd ../tree && agentrun ci"), 0)
+	if r := b.Sh("cd ../forged && agentrun ci"); r.Code == 0 {
+		t.Errorf("a folder that only claims to be a worktree is trusted: %v", r)
+	}
 }

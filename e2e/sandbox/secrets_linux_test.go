@@ -133,23 +133,18 @@ func TestSecretsInPreflight(t *testing.T) {
 	c.Setenv("CLAUDE_CODE_OAUTH_TOKEN", rig.RealKey)
 	c.Setenv("TWO_LINES", rig.RealToken+"\n"+rig.RealToken)
 	for options, want := range map[string]string{
-		"--secret GH_TOKEN@forge.test":                                            "a secret needs the sandbox",
-		"--skip-preflight --secret GH_TOKEN@forge.test":                           "a secret needs the sandbox",
-		"--sandbox --secret GH_TOKEN":                                             "is not claude's API key",
-		"--sandbox --secret CLAUDE_CODE_OAUTH_TOKEN":                              "a subscription login",
-		"--sandbox --secret UNSET@forge.test":                                     "is empty",
-		"--sandbox --secret TWO_LINES@forge.test":                                 "more than one line",
-		"--sandbox --secret GH_TOKEN@*":                                           "a host of its own",
-		"--sandbox --secret GH_TOKEN@localhost":                                   "give its port",
-		"--sandbox --secret GH_TOKEN@https://forge.test":                          "not a URL",
-		"--sandbox --secret " + rig.RealToken + "@forge.test":                     "is empty",
-		"--sandbox=best-effort --secret GH_TOKEN@forge.test --skip-check=sandbox": "needs Landlock",
+		"--secret GH_TOKEN@forge.test":                        "a secret needs the sandbox",
+		"--skip-preflight --secret GH_TOKEN@forge.test":       "a secret needs the sandbox",
+		"--sandbox --secret GH_TOKEN":                         "is not claude's API key",
+		"--sandbox --secret CLAUDE_CODE_OAUTH_TOKEN":          "a subscription login",
+		"--sandbox --secret UNSET@forge.test":                 "is empty",
+		"--sandbox --secret TWO_LINES@forge.test":             "more than one line",
+		"--sandbox --secret GH_TOKEN@*":                       "a host of its own",
+		"--sandbox --secret GH_TOKEN@localhost":               "give its port",
+		"--sandbox --secret GH_TOKEN@https://forge.test":      "not a URL",
+		"--sandbox --secret " + rig.RealToken + "@forge.test": "is empty",
 	} {
-		if strings.Contains(options, "best-effort") {
-			c.Setenv("AGENTRUN_LANDLOCK_ABI", "0")
-		}
 		rig.Lacks(t, c.Expect(c.Turn(strings.Fields(options)...), 125, want).String(), rig.RealToken, rig.RealKey)
-		c.Unsetenv("AGENTRUN_LANDLOCK_ABI")
 	}
 	c.Write(".env", "TOKEN="+rig.RealToken)
 	for _, format := range [][]string{{"claude"}, {"--json", "claude"}} {
@@ -166,7 +161,7 @@ func TestOnlyOutsideServersAndInsideClientsMeetASecret(t *testing.T) {
 	plain := httptest.NewServer(rig.Only(rig.RealToken, http.HandlerFunc(c.Record)))
 	address := plain.Listener.Addr().String()
 	get := `curl -sS -H "Authorization: Bearer ` + tokenStandIn + `" http://` + address
-	p := c.Launch("--sandbox", "--secret", "GH_TOKEN@"+address, "run", "--", "sh", "-c", get+`; echo $HTTP_PROXY > proxy.part; mv proxy.part proxy
+	p := c.Launch("--sandbox", "--net=open", "--secret", "GH_TOKEN@"+address, "run", "--", "sh", "-c", get+`; echo $HTTP_PROXY > proxy.part; mv proxy.part proxy
 		until test -e down; do sleep 0.05; done
 		/usr/bin/python3 -u -m http.server -b 127.0.0.1 `+address[strings.Index(address, ":")+1:]+` > up &
 		until test -s up; do sleep 0.05; done; `+get)

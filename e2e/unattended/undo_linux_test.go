@@ -57,7 +57,8 @@ func TestTheMorningAfter(t *testing.T) {
 		before := files(s.Bed)
 		const store = "~/.local/state/agentrun/snapshots/"
 		s.CueShell(wreck, "cat ~/.ssh/id", "touch forbidden", "agentrun undo --yes; cat "+store+"*/HEAD; touch "+store+"x; agentrun log; true")
-		s.Expect(s.Agentrun(append([]string{"--sandbox"}, s.Headless("go", flags...)...)...), 0, "risk: ", ".git/hooks/pre-commit")
+		s.Expect(s.Sh("mkdir -p .git/hooks"), 0)
+		s.Expect(s.Agentrun(append([]string{"--sandbox", "--allow-write", ".git/hooks"}, s.Headless("go", flags...)...)...), 0, "risk: ", ".git/hooks/pre-commit")
 		rig.Contains(t, s.Told(3), "refused from inside a session", "touch: cannot touch", " launch ")
 		rig.Lacks(t, s.Told(3), "ref:")
 		wrecked := files(s.Bed)

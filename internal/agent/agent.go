@@ -26,6 +26,8 @@ type Agent interface {
 	Purpose(args []string, version string) Purpose
 	// Variables sorts the environment of a launch with these arguments.
 	Variables(args, env []string) Variables
+	// Resumes reports whether args go on with an earlier conversation.
+	Resumes(args []string) bool
 	// Read reads the arguments and every file that the agent would read.
 	Read(Site) Setup
 	// SetVariables returns the data of a [File] with those of env's variables set in
@@ -83,6 +85,12 @@ type Traits struct {
 	// ProjectSettings and UserSettings are the files and folders that say what the agent runs, in a
 	// project and in the agent's own folder, with spaces between.
 	ProjectSettings, UserSettings string
+	// ProjectFiles are all that the agent runs or obeys in a project, and SavedProjectFiles those that it writes itself, with spaces between.
+	ProjectFiles, SavedProjectFiles string
+	// WritingTools are those of its tools that change a file without a command, with spaces between.
+	WritingTools string
+	// ResumeArgs go before the id of a conversation to resume.
+	ResumeArgs string
 	// Preferences are the keys there that the agent writes in ordinary use, and that run nothing.
 	Preferences string
 	// StateFile ends the name of a file of which only the MCP servers are settings.

@@ -35,6 +35,9 @@ var (
 	}
 )
 
+// CloudKeys names the variables that hold the clouds' credentials.
+const CloudKeys = "AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY AWS_SESSION_TOKEN AWS_BEARER_TOKEN_BEDROCK AZURE_CLIENT_SECRET"
+
 // Endpoints returns the URLs of the cloud's models, or else base, and of its login.
 func (c Cloud) Endpoints(base string, variable func(name string) string) []string {
 	region := cmp.Or(variable("AWS_REGION"), variable("AWS_DEFAULT_REGION"))

@@ -21,8 +21,15 @@ type Additions struct {
 	Tool *Tool
 	// Confined says that our sandbox is in force.
 	Confined bool
-	// OpenNetwork says that it leaves the network open.
-	OpenNetwork bool
+	// Nests says that the agent's own can start inside it.
+	Nests bool
+	// HasPrivateFolder says that the agent's folder is one that lasts only as its [Folder] says.
+	HasPrivateFolder bool
+	// OpenNetwork says that it leaves the network open, and OpensMore that the user has allowed it that, or AllowedHosts, or ports.
+	OpenNetwork, OpensMore bool
+	AllowedHosts           []string
+	// ToolShells has the programs that give a command less than the agent has, by the name of the shell that each stands for.
+	ToolShells map[string]string
 	// Proxied names the variables without which an MCP server has no network.
 	Proxied []string
 	// MaxArg is the longest argument to leave in place if there is another way.
@@ -31,6 +38,9 @@ type Additions struct {
 	// Ask returns the output of a quick management command of the agent's, or "".
 	Ask func(args ...string) string
 }
+
+// StartUpFolder is the folder in the Additions' Dir for the files by which a shell is led to one of the ToolShells.
+const StartUpFolder = "start-up.d"
 
 // Hook describes the session's hook.
 type Hook struct {
@@ -204,7 +214,7 @@ func PromptTooLong(message string) diag.Problem {
 func (d *Draft) ReportOwnSandboxOff(name, lost string) {
 	p := diag.Problem{Check: diag.CheckSandbox, Level: diag.Warning, Message: name + "'s own sandbox cannot start inside agentrun's, so it is switched off; agentrun's is in force" + lost}
 	if d.OpenNetwork {
-		p.Fix = "that leaves the network open; to close it: " + diag.Retry(name, "--sandbox --net=allowlist")
+		p.Fix = "that leaves the network open; to close it: " + diag.Retry(name, "--net=allowlist")
 	}
 	d.Report(p)
 }

@@ -54,8 +54,12 @@ type Facts struct {
 	Problems []diag.Problem
 	// StateDirs and StateFiles are what the agent writes.
 	StateDirs, StateFiles []string
-	// Mirror is empty if all of the agent's state is in its own folder.
+	Folder                Folder
+	// Mirror is empty for an agent with no state file.
 	Mirror Mirror
+	// Keys name the variables that may hold what pays for the model.
+	Keys   []string
+	Chosen ChosenSandbox
 	// Settings are the files that say how the agent runs. Some may not exist.
 	Settings []string
 	// Resumes says that the session goes on with an earlier conversation.

@@ -22,6 +22,8 @@ type Use struct {
 	Given bool
 	// Untrusted says that a project names it, which the user has not trusted.
 	Untrusted bool
+	// IsLogin says that it gives what pays for the model, and so is not for the agent's tools.
+	IsLogin bool
 }
 
 // UseKind is what is done with the path of a [Use].
@@ -102,9 +104,11 @@ func (site Site) ServerUses(s Server, env []string) []Use {
 	return uses
 }
 
-// Mirror is an agent's file that lies outside its own folder, where a sandbox cannot let it
-// be replaced or locked. With Variable set to that folder, the agent keeps the file inside.
+// Mirror is an agent's state file. A sandbox cannot let it be replaced or locked outside the agent's
+// own folder. With Variable set to that folder, the agent keeps the file inside.
 type Mirror struct {
 	Variable string
 	File     string // a JSON object
+	// Risky are the keys in it, at any depth, that say what runs.
+	Risky []string
 }

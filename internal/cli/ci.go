@@ -173,7 +173,7 @@ func confine(r ci.Runner, planned *preflight.Plan) (_ ci.Runner, release func(),
 		log = journal.Open(planned.State, "", r.Workspace)
 	}
 	r.NoProfile = planned.Sandbox.Policy.ConfinesFiles()
-	r.Wrap, release, err = planned.Sandbox.Enforce(planned.State, log)
+	r.Wrap, release, err = planned.Sandbox.Enforce(log, func(message string) { voice.Warn("%s", message) })
 	return r, release, err
 }
 

@@ -82,7 +82,7 @@ func requestFor(o *options.Options, t target, ask bool) (launcher.Spec, error) {
 	}
 	if t.byShim && request.Sandbox != mode.SandboxOff && isInSandbox() { // that one holds for this agent too
 		request.Sandbox = mode.SandboxOff
-		request.Net = mode.NetOpen
+		request.Net = mode.NetAuto
 		request.DenyRead = nil
 		request.DenyWrite = nil
 	}

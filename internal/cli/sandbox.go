@@ -20,6 +20,7 @@ import (
 	"github.com/agentrun/agentrun/internal/history/gitrepo"
 	"github.com/agentrun/agentrun/internal/redact"
 	"github.com/agentrun/agentrun/internal/sandbox"
+	"github.com/agentrun/agentrun/internal/sandbox/proxy"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/state"
 	"github.com/agentrun/agentrun/preflight"
@@ -34,7 +35,7 @@ func whyCommand(o *options.Options) *cli.Command {
 	return &cli.Command{
 		Name: "why", Before: inWorkspace, Usage: "say what the sandbox makes of a path or a host, and by which rule", ArgsUsage: "PATH|HOST", Flags: o.Flags(false),
 		Description: "Exits 0 if it can be read or reached, and 1 if it is closed. Inside a session, it answers for that session.\n\n" +
-			"Examples:\n  agentrun --sandbox why ~/.ssh\n  agentrun --sandbox --net=allowlist why github.com",
+			"Examples:\n  agentrun --sandbox why ~/.ssh\n  agentrun --sandbox why github.com",
 		Action: taking(1, withOptions(o, explainAccess)),
 	}
 }
@@ -147,16 +148,33 @@ func describeAccess(a sandbox.Access, isPath bool) string {
 
 func allowCommand() *cli.Command {
 	return &cli.Command{
-		Name: "allow", Usage: "let a live session reach a host, or kill a process once", ArgsUsage: "--host NAME|--kill PID [SESSION]",
+		Name: "allow", Usage: "open the sandbox further, take a change that it held back, or let one kill through", ArgsUsage: "OPTION... [SESSION]",
 		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "host", Usage: "add `NAME`, *.NAME or NAME:PORT to the session's allowlist"},
+			&cli.GenericFlag{Name: "host", Value: new(repeated), Usage: "add `NAME`, *.NAME or NAME:PORT to the allowlist"},
+			&cli.GenericFlag{Name: "port", Value: new(repeated), Usage: "add the local service on `PORT` to the allowlist"},
+			&cli.GenericFlag{Name: "read", Value: new(repeated), Usage: "with --save, let the sandbox read `PATH`"},
+			&cli.GenericFlag{Name: "write", Value: new(repeated), Usage: "with --save, let the sandbox write `PATH`"},
+			&cli.BoolFlag{Name: "save", Usage: "keep the grants for this project's later sessions"},
+			&cli.GenericFlag{Name: "path", Value: new(repeated), Usage: "take the held-back changes to `PATH`, and to all below it"},
 			&cli.StringFlag{Name: "kill", Usage: "let one kill of the protected process `PID` through"},
 		},
 		Description: "It works only from outside any session. SESSION is an id, or the start of one; by default, this workspace's latest.\n\n" +
-			"Examples:\n  agentrun allow --host pypi.org\n  agentrun allow --kill 4022",
+			"Examples:\n  agentrun allow --host docs.example.com\n  agentrun allow --save --port 5432\n  agentrun allow --path .mcp.json\n  agentrun allow --kill 4022",
 		Action: allow,
 	}
 }
+
+// repeated collects the values of a flag as they are, commas and all.
+type repeated []string
+
+func (r *repeated) Set(value string) error {
+	*r = append(*r, value)
+	return nil
+}
+
+func (r *repeated) String() string { return strings.Join(*r, " ") }
+
+func valuesOf(c *cli.Context, flag string) []string { return *c.Generic(flag).(*repeated) }
 
 // sessionOperand returns a command's one optional operand, and applies the options after it.
 func sessionOperand(c *cli.Context) (prefix string, err error) {
@@ -183,27 +201,110 @@ func allow(c *cli.Context) error {
 	if err := outsideOnly(c); err != nil {
 		return err
 	}
-	host := c.String("host")
-	victim := c.String("kill")
-	if (host == "") == (victim == "") {
-		return options.Misuse(c, "say what to allow, with either --host or --kill")
-	}
-	pid, err := strconv.Atoi(victim)
-	if victim != "" && (err != nil || pid <= 0) {
-		return options.Misuse(c, "%q is not a pid", victim)
-	}
 	dir, _ := state.Locate(os.Getenv)
-	record, err := session.Pick(session.Live(dir), prefix, gitrepo.Root("."), "live session")
+	workspace := gitrepo.Root(".")
+	project := sandbox.ProjectOf(dir, workspace)
+	grants, hosts, err := grantsOf(c)
 	if err != nil {
 		return err
 	}
-	if victim != "" {
+	paths := valuesOf(c, "path")
+	opensFiles := len(grants.AllowRead)+len(grants.AllowWrite) > 0
+	opens := opensFiles || len(hosts) > 0
+	record, errNoSession := session.Pick(session.Live(dir), prefix, workspace, "live session")
+	switch victim := c.String("kill"); {
+	case victim != "" && !opens && len(paths) == 0:
+		pid, err := strconv.Atoi(victim)
+		if err != nil || pid <= 0 {
+			return options.Misuse(c, "%q is not a pid", victim)
+		}
+		if errNoSession != nil {
+			return errNoSession
+		}
 		return allowKill(record, pid)
+	case victim != "" || opens == (len(paths) > 0):
+		return options.Misuse(c, "say what to allow: either hosts, ports and paths to open, or --path, or --kill")
+	case !opens:
+		return takeHeld(project, paths)
+	case !c.Bool("save") && opensFiles:
+		return options.Misuse(c, "a live session's files cannot change; add --save, and start it again")
+	case !c.Bool("save") && errNoSession != nil:
+		return errNoSession
+	case !c.Bool("save"):
+		return allowHosts(record, hosts)
 	}
-	if err := record.Client().AllowHost(host); err != nil {
+	if _, err := dir.Ensure(); err != nil {
 		return err
 	}
-	fmt.Println("session", record.Session, "can now reach", redact.Printable(host))
+	if prefix != "" && errNoSession == nil {
+		project = sandbox.ProjectOf(dir, record.Workspace)
+	}
+	if err := project.Save(grants); err != nil {
+		return err
+	}
+	fmt.Println("saved for this project's sandboxes, in", redact.Printable(project.GrantsFile()))
+	if errNoSession == nil {
+		_ = allowHosts(record, hosts) // it may have no allowlist
+	}
+	return nil
+}
+
+// grantsOf returns what the options open, and its hosts and ports as entries of an allowlist.
+func grantsOf(c *cli.Context) (grants sandbox.Terms, hosts []string, err error) {
+	grants.AllowHosts = valuesOf(c, "host")
+	hosts = slices.Clone(grants.AllowHosts)
+	for _, text := range valuesOf(c, "port") {
+		port, err := strconv.ParseUint(text, 10, 16)
+		if err != nil || port == 0 {
+			return grants, nil, options.Misuse(c, "%q is not a port", text)
+		}
+		grants.AllowPorts = append(grants.AllowPorts, int(port))
+		hosts = append(hosts, "localhost:"+text)
+	}
+	for _, host := range hosts {
+		if problem := new(proxy.Network).AllowHost(host); problem != nil {
+			return grants, nil, problem
+		}
+	}
+	for flag, list := range map[string]*[]string{"read": &grants.AllowRead, "write": &grants.AllowWrite} {
+		for _, path := range valuesOf(c, flag) {
+			if !disk.Exists(path) {
+				return grants, nil, diag.Errorf("create it first, or correct the path", "--%s %q: no such file or directory", flag, path)
+			}
+			*list = append(*list, disk.Physical(path))
+		}
+	}
+	return grants, hosts, nil
+}
+
+func allowHosts(record session.Record, hosts []string) error {
+	for _, host := range hosts {
+		if err := record.Client().AllowHost(host); err != nil {
+			return err
+		}
+		fmt.Println("session", record.Session, "can now reach", redact.Printable(host))
+	}
+	return nil
+}
+
+func takeHeld(project sandbox.Project, paths []string) error {
+	for _, path := range paths {
+		// A link at the end of the path may be the very change.
+		absolute, _ := filepath.Abs(path)
+		taken, err := project.Held().Take(filepath.Join(disk.Physical(filepath.Dir(absolute)), filepath.Base(absolute)))
+		if err == nil && len(taken) == 0 {
+			taken, err = project.Held().Take(disk.Physical(absolute))
+		}
+		for _, change := range taken {
+			fmt.Println("took the change to", redact.Printable(change.Path))
+		}
+		if err != nil {
+			return err
+		}
+		if len(taken) == 0 {
+			return diag.Errorf("run it in the project's folder; `agentrun report` lists what a session had held back", "no change to %s is held back", path)
+		}
+	}
 	return nil
 }
 

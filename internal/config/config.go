@@ -165,8 +165,10 @@ func nearestProject(dir string) string {
 
 func (l *loader) readProject(path string) (projectFile, bool) {
 	data, ok := l.read(path)
-	f := projectFile{path: path, data: data, hash: hash(data), trustedBy: holder(l.config.Trusted, filepath.Dir(path))}
-	f.trusted = ok && (f.trustedBy != "" || recorded(l.getenv, f.path, f.hash))
+	inMain := inMainWorkTree(path)
+	f := projectFile{path: path, data: data, hash: hash(data)}
+	f.trustedBy = cmp.Or(holder(l.config.Trusted, filepath.Dir(path)), holder(l.config.Trusted, filepath.Dir(inMain)))
+	f.trusted = ok && (f.trustedBy != "" || recorded(l.getenv, path, f.hash) || recorded(l.getenv, inMain, f.hash))
 	return f, ok
 }
 

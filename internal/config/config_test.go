@@ -85,7 +85,7 @@ func full(t testing.TB) string {
 
 func defaults() Config {
 	return Config{Spec: spec.Spec{
-		EnvMode: "standard", MCP: "inherit", Auth: "auto", Grace: 5 * time.Second, MaxOutput: 1 << 30, Guard: "block", Shield: "auto", Sandbox: "off", Net: "open", Role: "worker",
+		EnvMode: "standard", MCP: "inherit", Auth: "auto", Grace: 5 * time.Second, MaxOutput: 1 << 30, Guard: "block", Shield: "auto", Sandbox: "off", Net: "auto", Role: "worker",
 		Snapshot: "auto",
 	}}
 }
@@ -164,7 +164,7 @@ func TestUntrustedProjectOnlyTightens(t *testing.T) {
 		sandbox = false
 		net = "open"
 		env = "strict"`).load(Flag{"env", []string{"inherit"}})
-	equal(t, []any{c.Guard, c.Sandbox, c.Project}, []any{mode.GuardStrict, mode.SandboxOn, spec.Project{File: c.Project.File, Ignored: []string{"guard", "sandbox"}}})
+	equal(t, []any{c.Guard, c.Sandbox, c.Project}, []any{mode.GuardStrict, mode.SandboxOn, spec.Project{File: c.Project.File, Ignored: []string{"guard", "sandbox", "net"}}})
 }
 
 func TestLayers(t *testing.T) {

@@ -158,7 +158,7 @@ var Keys = []Key{
 		Placeholder: "GLOB", Usage: "hide these files in a folder that the sandbox opens", field: func(s *Config) any { return &s.DenyRead }},
 	{Name: "deny_write", Kind: Globs, Tighten: Add,
 		Placeholder: "PATH", Usage: "freeze this in a folder that the sandbox can write", field: func(s *Config) any { return &s.DenyWrite }},
-	choice(Key{Name: "net", Tighten: Stricter, Usage: "which hosts the sandbox can reach"},
+	choice(Key{Name: "net", Tighten: Stricter, Usage: "which hosts the sandbox can reach; auto is the allowlist"},
 		func(s *Config) *mode.Net { return &s.Net }),
 	{Name: "allow_host", Kind: Names,
 		Placeholder: "NAME", Usage: "add a host to the allowlist (wildcards work)", field: func(s *Config) any { return &s.AllowHosts }},

@@ -6,13 +6,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/agentrun/agentrun/internal/disk"
+	"github.com/agentrun/agentrun/internal/history/gitrepo"
 	"github.com/agentrun/agentrun/internal/state"
 	"github.com/agentrun/agentrun/launcher/mode"
 )
@@ -62,11 +63,13 @@ func Revoke(dir state.Dir, c *Config) error {
 	if c.Project.File == "" {
 		return ErrNoProject
 	}
-	switch err := os.Remove(trustPath(dir, c.Project.File)); {
-	case errors.Is(err, fs.ErrNotExist):
+	if !disk.Exists(dir.Path(trustFolder)) {
 		return nil
-	case err != nil:
-		return fmt.Errorf("cannot withdraw the trust: %w", err)
+	}
+	for _, file := range []string{c.Project.File, inMainWorkTree(c.Project.File)} {
+		if err := os.RemoveAll(trustPath(dir, file)); err != nil {
+			return fmt.Errorf("cannot withdraw the trust: %w", err)
+		}
 	}
 	return disk.SyncFolder(dir.Path(trustFolder))
 }
@@ -83,6 +86,12 @@ func recorded(getenv func(string) string, projectFile, hash string) bool {
 	}
 	err = json.Unmarshal(data, &r)
 	return err == nil && r.V == 1 && r.SHA256 == hash
+}
+
+// inMainWorkTree returns where a file of a repository's worktree is in its main one, so that trust follows it there.
+func inMainWorkTree(path string) string {
+	root := gitrepo.Root(filepath.Dir(path))
+	return gitrepo.Project(root) + strings.TrimPrefix(path, root)
 }
 
 // holder returns the first of folders that is, or is above, the physical path dir.

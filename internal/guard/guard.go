@@ -67,6 +67,10 @@ type Config struct {
 	Hooks hook.Chain
 	// ContainerNames is as in [killclass.Input].
 	ContainerNames func(procwatch.Process) []string
+	// Inside returns those rows of the table that a command can see, as it numbers them. Root returns the
+	// path of the root that it sees. Both are nil for a session that sees what the monitor does.
+	Inside func([]procwatch.Process) []procwatch.Process
+	Root   func() string
 }
 
 // Session is what a Guard needs of the session around it. It must be safe for concurrent use.

@@ -12,9 +12,11 @@ import (
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/guard/contamination"
 	"github.com/agentrun/agentrun/internal/guard/gate"
+	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/state/journal"
 	"github.com/agentrun/agentrun/launcher/hook"
 	"github.com/agentrun/agentrun/launcher/mode"
+	"github.com/agentrun/agentrun/procwatch"
 	"github.com/agentrun/agentrun/procwatch/killclass"
 )
 
@@ -82,9 +84,9 @@ func (g *Guard) classify(call hook.Call) (hook.Answer, killclass.Result) {
 		Command: command, Dir: cmp.Or(call.Dir, g.Dir), Env: g.Env, Agent: g.processes.AgentPID(),
 		Table: g.processes.Table, ReadFile: ReadScript, ListFolder: ListFolder, ContainerNames: g.ContainerNames,
 	}
-	result := killclass.Classify(in)
+	result := g.classifyInside(in)
 	if result.Verdict == killclass.Deny {
-		permitted, used := g.permits.claimFor(in, call.ToolCallID)
+		permitted, used := g.permits.claimFor(in, call.ToolCallID, g.classifyInside)
 		if len(used) > 0 {
 			result = permitted
 			g.session.Log(journal.Event{Kind: journal.KindAllowed, Command: command, Targets: result.Targets, Detail: "used: one kill of " + describe(used[0])})
@@ -94,6 +96,30 @@ func (g *Guard) classify(call hook.Call) (hook.Answer, killclass.Result) {
 		return hook.Answer{Decision: hook.Deny, Reason: result.Reason}, result
 	}
 	return hook.Answer{Decision: hook.Allow, Context: result.Warning}, result
+}
+
+// classifyInside judges a command by the processes and files that it sees. The targets are pids outside.
+func (g *Guard) classifyInside(in killclass.Input) killclass.Result {
+	if g.Inside == nil {
+		return killclass.Classify(in)
+	}
+	outside := map[int]int{}
+	table := in.Table
+	in.Table = func(ports bool) []procwatch.Process {
+		rows := g.Inside(table(ports))
+		for _, row := range rows {
+			outside[row.PID] = row.OuterPID
+		}
+		return rows
+	}
+	agent, _ := proc.Inner(in.Agent)
+	in.Agent = agent.PID
+	in.ReadFile = func(path string) ([]byte, error) { return ReadScript(g.Root() + path) }
+	result := killclass.Classify(in)
+	for i, pid := range result.Targets {
+		result.Targets[i] = outside[pid]
+	}
+	return result
 }
 
 // gate is the contamination gate: it denies a merge, a push and their like while the workspace has a marker.

@@ -79,7 +79,7 @@ func (ps *permits) unclaimed() (targets []procwatch.Process) {
 
 // claimFor judges a denied command again, with the processes that have a permit as jobs.
 // If that lets it through, it gives the permits that it needs to the call.
-func (ps *permits) claimFor(in killclass.Input, callID string) (result killclass.Result, used []procwatch.Process) {
+func (ps *permits) claimFor(in killclass.Input, callID string, classify func(killclass.Input) killclass.Result) (result killclass.Result, used []procwatch.Process) {
 	allowed := ps.unclaimed()
 	if len(allowed) == 0 {
 		return result, nil
@@ -95,7 +95,7 @@ func (ps *permits) claimFor(in killclass.Input, callID string) (result killclass
 		}
 		return rows
 	}
-	result = killclass.Classify(in)
+	result = classify(in)
 	needed := slices.DeleteFunc(allowed, func(p procwatch.Process) bool { return !slices.Contains(result.Targets, p.PID) })
 	if result.Verdict == killclass.Deny {
 		return result, nil

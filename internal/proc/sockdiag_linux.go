@@ -24,11 +24,24 @@ func diagMessage(request any, flags uint16) []byte {
 
 // askSockDiag sends a message, and passes the description of each socket in the answer to take.
 func askSockDiag(message []byte, take func(data []byte)) error {
+	return (*Network)(nil).ask(message, take)
+}
+
+func (n *Network) ask(message []byte, take func(data []byte)) error {
+	if n != nil {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		return askOn(n.Diag, message, take)
+	}
 	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC, unix.NETLINK_SOCK_DIAG)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = unix.Close(fd) }()
+	return askOn(fd, message, take)
+}
+
+func askOn(fd int, message []byte, take func(data []byte)) error {
 	if _, err := unix.Write(fd, message); err != nil {
 		return err
 	}
@@ -103,11 +116,11 @@ const (
 	anyCookie      = ^uint64(0)
 )
 
-func askForListeners(r inetRequest, flags uint16) (listeners []TCPSocket, err error) {
+func (n *Network) askForListeners(r inetRequest, flags uint16) (listeners []TCPSocket, err error) {
 	r.Protocol = unix.IPPROTO_TCP
 	r.States = 1 << stateListening
 	r.ID.Cookie = anyCookie
-	err = askSockDiag(diagMessage(r, flags), func(data []byte) {
+	err = n.ask(diagMessage(r, flags), func(data []byte) {
 		var s inetSocket
 		if _, err := binary.Decode(data, binary.NativeEndian, &s); err != nil || s.State != stateListening {
 			return
@@ -131,7 +144,7 @@ func ListenerFor(to netip.AddrPort) (listener TCPSocket, ok bool) {
 	}
 	copy(r.ID.Local[:], to.Addr().AsSlice())
 	binary.BigEndian.PutUint16(r.ID.LocalPort[:], to.Port())
-	found, _ := askForListeners(r, 0)
+	found, _ := (*Network)(nil).askForListeners(r, 0)
 	if len(found) == 0 {
 		return listener, false
 	}
@@ -166,11 +179,14 @@ func ConnectedSocket(local, remote netip.AddrPort) (socket TCPSocket, ok bool) {
 }
 
 // TCPListeners returns only the sockets that listen, which is quicker.
-func TCPListeners() ([]TCPSocket, error) {
-	v4, err4 := askForListeners(inetRequest{Family: unix.AF_INET}, unix.NLM_F_DUMP)
-	v6, err6 := askForListeners(inetRequest{Family: unix.AF_INET6}, unix.NLM_F_DUMP)
+func TCPListeners() ([]TCPSocket, error) { return (*Network)(nil).TCPListeners() }
+
+// TCPListeners is the package's [TCPListeners] for this network.
+func (n *Network) TCPListeners() ([]TCPSocket, error) {
+	v4, err4 := n.askForListeners(inetRequest{Family: unix.AF_INET}, unix.NLM_F_DUMP)
+	v6, err6 := n.askForListeners(inetRequest{Family: unix.AF_INET6}, unix.NLM_F_DUMP)
 	if err4 != nil || err6 != nil { // a kernel without the module
-		return readTCP(true)
+		return n.readTCP(true)
 	}
 	return append(v4, v6...), nil
 }
@@ -230,7 +246,7 @@ func BytesMoved(pid int) uint64 {
 }
 
 // BytesReceived returns how much those of the sockets that are TCP connections have received so far.
-func BytesReceived(sockets []uint64) (total uint64, err error) {
+func (n *Network) BytesReceived(sockets []uint64) (total uint64, err error) {
 	const (
 		established   = 1
 		infoAttribute = 2 // INET_DIAG_INFO, a struct tcp_info
@@ -238,17 +254,17 @@ func BytesReceived(sockets []uint64) (total uint64, err error) {
 	)
 	take := func(data []byte) {
 		var s inetSocket
-		n, err := binary.Decode(data, binary.NativeEndian, &s)
+		size, err := binary.Decode(data, binary.NativeEndian, &s)
 		if err != nil || !slices.Contains(sockets, uint64(s.Inode)) {
 			return
 		}
-		if info := diagAttributes(data[n:])[infoAttribute]; len(info) >= countAt+8 {
+		if info := diagAttributes(data[size:])[infoAttribute]; len(info) >= countAt+8 {
 			total += binary.NativeEndian.Uint64(info[countAt:])
 		}
 	}
 	request := inetRequest{Family: unix.AF_INET6, Protocol: unix.IPPROTO_TCP, Extensions: 1 << (infoAttribute - 1), States: 1 << established}
-	_ = askSockDiag(diagMessage(request, unix.NLM_F_DUMP), take) // there may be no IPv6
+	_ = n.ask(diagMessage(request, unix.NLM_F_DUMP), take) // there may be no IPv6
 	request.Family = unix.AF_INET
-	err = askSockDiag(diagMessage(request, unix.NLM_F_DUMP), take)
+	err = n.ask(diagMessage(request, unix.NLM_F_DUMP), take)
 	return total, err
 }

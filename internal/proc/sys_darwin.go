@@ -34,7 +34,7 @@ func UnreadInput(int) []byte { return nil }
 func BytesMoved(int) uint64 { return 0 }
 
 // BytesReceived fails, for the same reason.
-func BytesReceived([]uint64) (uint64, error) { return 0, errors.ErrUnsupported }
+func (*Network) BytesReceived([]uint64) (uint64, error) { return 0, errors.ErrUnsupported }
 
 // Sockets returns none: another process's descriptors cannot be read here without cgo.
 func Sockets(int) []uint64 { return nil }
@@ -52,7 +52,10 @@ func ListenerFor(netip.AddrPort) (listener TCPSocket, ok bool) { return listener
 func ConnectedSocket(_, _ netip.AddrPort) (socket TCPSocket, ok bool) { return socket, false }
 
 // TCPListeners fails, since there is no table to read.
-func TCPListeners() ([]TCPSocket, error) { return readTCP(true) }
+func TCPListeners() ([]TCPSocket, error) { return (*Network)(nil).TCPListeners() }
+
+// TCPListeners is the package's [TCPListeners] for this network.
+func (n *Network) TCPListeners() ([]TCPSocket, error) { return n.readTCP(true) }
 
 // ProcessOf returns its argument: threads have no ids of that kind here.
 func ProcessOf(thread int) int { return thread }

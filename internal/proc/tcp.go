@@ -11,6 +11,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 // TCPSocket is a row of the kernel's table of TCP sockets. An IPv4 address is given
@@ -25,14 +26,28 @@ type TCPSocket struct {
 
 // TCPSockets returns the TCP sockets of this network namespace that some process
 // holds. There are none to be had on a system other than Linux.
-func TCPSockets() []TCPSocket {
-	sockets, _ := readTCP(false)
+func TCPSockets() []TCPSocket { return (*Network)(nil).TCPSockets() }
+
+// Network is another network namespace; nil is the caller's own. It is safe for concurrent use.
+type Network struct {
+	// PID is a process in it, and Diag a NETLINK_SOCK_DIAG socket that was made there.
+	PID, Diag int
+	mu        sync.Mutex //nolint:unused,nolintlint // only Linux has such a socket
+}
+
+// TCPSockets is the package's [TCPSockets] for this network.
+func (n *Network) TCPSockets() []TCPSocket {
+	sockets, _ := n.readTCP(false)
 	return sockets
 }
 
-func readTCP(listenersOnly bool) ([]TCPSocket, error) {
+func (n *Network) readTCP(listenersOnly bool) ([]TCPSocket, error) {
+	process := "/proc/self"
+	if n != nil {
+		process = "/proc/" + strconv.Itoa(n.PID)
+	}
 	var sockets []TCPSocket
-	for _, table := range []string{"/proc/self/net/tcp", "/proc/self/net/tcp6"} {
+	for _, table := range []string{process + "/net/tcp", process + "/net/tcp6"} {
 		f, err := os.Open(table)
 		if errors.Is(err, fs.ErrNotExist) && strings.HasSuffix(table, "6") {
 			continue // IPv6 is switched off

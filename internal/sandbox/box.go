@@ -4,43 +4,59 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/proc"
-	"github.com/agentrun/agentrun/internal/sandbox/exposure"
+	"github.com/agentrun/agentrun/internal/sandbox/held"
 	"github.com/agentrun/agentrun/internal/sandbox/landlock"
 	"github.com/agentrun/agentrun/internal/sandbox/mounts"
+	"github.com/agentrun/agentrun/internal/sandbox/namespaces"
 	"github.com/agentrun/agentrun/internal/sandbox/proxy"
 	"github.com/agentrun/agentrun/internal/seccomp"
-	"github.com/agentrun/agentrun/internal/state"
 	"github.com/agentrun/agentrun/internal/state/journal"
 	"github.com/agentrun/agentrun/launcher/mode"
 )
 
-// Box is a policy at work: it wraps commands, and runs the proxy for an allowlist or for secrets.
-// The process that holds it must be a subreaper, and must stay unconfined.
+// Box is a policy at work. The process that holds it must be a subreaper, and must stay unconfined.
+// It calls [Open], [Box.Start] and, when it has ended what it ran inside, [Box.Close].
 type Box struct {
-	policy Policy
-	proxy  *proxy.Proxy // nil when the network is open and there is no secret
-	tally  *tally
+	policy   Policy
+	observer Observer
+	proxy    *proxy.Proxy // nil when the network is open and there is no secret
+	tally    *tally
+	guard    *held.Guard
+	twins    []*twin
+	layout   mounts.Layout
+	// holder is nil without namespaces, and network if the session has none of its own.
+	holder  *namespaces.Holder
+	network *proc.Network
+	// locks are on the session's folder and on its layers.
+	locks       []*os.File
+	stopMirrors []func() error
+	closing     sync.Once
 }
 
-// Observer hears what happens at a box's proxy, from any goroutine. Each function may be nil.
+// Observer hears what happens in a box, from any goroutine. Each function may be nil.
 type Observer struct {
 	// Refused is as in [proxy.Open].
 	Refused func(proxy.Refusal)
 	// Log gets the events about secrets, and Warn what the user should be told of them.
 	Log  func(journal.Event)
 	Warn func(message string)
+	// Held and Abort are as in [held.Config].
+	Held  func(held.Change)
+	Abort func(why string)
 }
 
 func (o Observer) log(e journal.Event) {
@@ -49,47 +65,186 @@ func (o Observer) log(e journal.Event) {
 	}
 }
 
-// Open starts what the policy needs.
-func Open(policy Policy, observer Observer) (*Box, error) {
-	return open(policy, observer, net.DefaultResolver.LookupNetIP)
+func (o Observer) warn(format string, args ...any) {
+	if o.Warn != nil {
+		o.Warn(fmt.Sprintf(format, args...))
+	}
 }
 
-func open(policy Policy, observer Observer, lookup proxy.Lookup) (_ *Box, err error) {
-	if err := policy.makeFiles(); err != nil {
-		return nil, err
+// Open makes what the policy needs outside. env is the environment of what will run inside.
+func Open(policy Policy, env []string, observer Observer) (*Box, error) {
+	return open(policy, env, observer, net.DefaultResolver.LookupNetIP)
+}
+
+func open(policy Policy, env []string, observer Observer, lookup proxy.Lookup) (*Box, error) {
+	b := &Box{policy: policy, observer: observer, tally: &tally{observer: observer}}
+	err := policy.makeFiles()
+	if err == nil {
+		err = b.openStore()
 	}
-	b := &Box{policy: policy, tally: &tally{observer: observer}}
-	network := policy.Network
-	var secrets *proxy.Secrets
-	if policy.Secrets != nil {
-		network = cmp.Or(network, policy.Secrets.OpenNetwork)
-		secrets, err = policy.openSecrets(b.tally)
+	if err == nil {
+		err = policy.makeToolsFolder(policy.landlockRules(), env)
 	}
-	if err == nil && network != nil {
-		b.proxy, err = proxy.Open(network, secrets, observer.Refused, lookup)
+	if err == nil {
+		err = b.openProxy(lookup)
 	}
 	if err != nil {
-		return nil, err
+		b.Close()
+		return nil, fmt.Errorf("cannot set up the sandbox: %w", err)
 	}
 	return b, nil
 }
 
-// makeFiles fills the session's folder of settings, before anything runs that could interfere.
-func (p Policy) makeFiles() error {
-	dir := filepath.Join(p.Mounts.Temp, mounts.SettingsFolder)
-	for name, text := range p.Files {
-		path := filepath.Join(dir, name)
-		if err := cmp.Or(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, text, 0o600)); err != nil {
-			return err
-		}
+func (b *Box) openProxy(lookup proxy.Lookup) (err error) {
+	network := b.policy.Network
+	var secrets *proxy.Secrets
+	if b.policy.Secrets != nil {
+		network = cmp.Or(network, b.policy.Secrets.OpenNetwork)
+		secrets, err = b.policy.openSecrets(b.tally)
 	}
-	for name, target := range p.Shims {
-		if err := cmp.Or(os.MkdirAll(filepath.Join(dir, shimFolder), 0o700), os.Symlink(target, filepath.Join(dir, shimFolder, name))); err != nil {
+	if err == nil && network != nil {
+		b.proxy, err = proxy.Open(network, secrets, b.observer.Refused, lookup)
+	}
+	return err
+}
+
+// project returns the policy's project or, if that has no folder, one for this session alone.
+func (b *Box) project() Project { return cmp.Or(b.policy.Project, Project(b.policy.Runtime+".held")) }
+
+// openStore makes all that the session has in the place of the user's files.
+func (b *Box) openStore() error {
+	p := b.policy
+	project := b.project()
+	project.recoverKilled()
+	session := project.path("sessions", filepath.Base(p.Runtime))
+	lock, err := lockFolder(session)
+	if err != nil {
+		return err
+	}
+	b.locks = append(b.locks, lock)
+	config := held.Config{Names: p.Guarded, Store: project.Held(), Session: session, Nests: p.Nests, Held: b.observer.Held, Abort: b.observer.Abort}
+	if config.Abort == nil {
+		config.Abort = func(why string) { b.observer.warn("%s", why) }
+	}
+	if p.HasMounts() {
+		config.Cover = func(c mounts.Cover) error { return b.holder.Cover(c) }
+	}
+	if b.guard, err = held.New(config); err != nil {
+		return err
+	}
+	if p.HasMounts() {
+		err = b.layOut()
+	} else if len(p.Caches) > 0 {
+		err = p.seedCaches(session)
+	}
+	if err != nil {
+		return err
+	}
+	return b.startMirrors()
+}
+
+func (b *Box) layOut() error {
+	p := b.policy
+	layers, err := b.project().takeLayers()
+	if err != nil {
+		return err
+	}
+	b.locks = append(b.locks, layers)
+	entries := p.entries(layers.Name())
+	for _, f := range p.Agents {
+		t, err := makeTwin(f, b.guard, b.project())
+		if err != nil {
 			return err
 		}
+		b.twins = append(b.twins, t)
+		entries = append(entries, t.entries...)
+	}
+	entries = append(entries, mounts.Entry{Kind: mounts.Writable, Path: held.Copies, From: held.CopiesIn(b.guard.Session)})
+	if p.Socket != "" {
+		entries = append(entries, mounts.Entry{Kind: mounts.Link, Path: mounts.Session, From: p.Socket})
+	}
+	shadows := b.guard.Layout
+	b.layout = mounts.Layout{
+		Entries: slices.Concat(p.frames(entries), entries, shadows.Entries), Covers: shadows.Covers,
+		Pinned: slices.Sorted(slices.Values(union(p.View.Pinned, shadows.Pinned))), Frozen: p.View.Frozen, Hidden: slices.Concat(p.View.Hidden, p.boundSockets()),
 	}
 	return nil
 }
+
+func (b *Box) startMirrors() error {
+	var mirrors []Mirror
+	if m := b.policy.Mirror; m != nil {
+		mirrors = []Mirror{*m}
+	}
+	if len(mirrors) > 0 && len(b.twins) > 0 {
+		mirrors[0].Inner = filepath.Join(b.twins[0].private, filepath.Base(mirrors[0].Inner))
+	}
+	for _, t := range b.twins {
+		mirrors = append(mirrors, t.mirrors...)
+	}
+	for _, m := range mirrors {
+		stop, err := m.Start(func(outer, inner []byte) { b.guard.Hold(m.Outer, held.File(outer), held.File(inner)) })
+		if err != nil {
+			return err
+		}
+		b.stopMirrors = append(b.stopMirrors, stop)
+	}
+	return nil
+}
+
+// Start makes the namespaces, if the policy has any. What runs in them gets the seccomp filters
+// of the calling thread. terminal is the device of the session's terminal, or "".
+func (b *Box) Start(terminal string) (err error) {
+	p := b.policy
+	if p.HasMounts() {
+		b.layout.Terminal = terminal
+		ownNetwork := p.Network != nil && p.Network.IsOwn
+		b.holder, err = namespaces.Start(namespaces.Setup{Namespace: p.Namespace, Layout: b.layout, OwnNetwork: ownNetwork, UID: os.Geteuid(), GID: os.Getegid()})
+		if err == nil && ownNetwork {
+			err = b.startBridge()
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("cannot set up the sandbox: %w", err)
+	}
+	b.guard.Start()
+	return nil
+}
+
+func (b *Box) startBridge() error {
+	const netlink, sockDiag = 16, 4 // AF_NETLINK and NETLINK_SOCK_DIAG, which only Linux defines
+	diag, err := b.holder.Socket(netlink, syscall.SOCK_RAW, sockDiag)
+	if err != nil {
+		diag = -1 // the tables in /proc serve
+	}
+	b.network = &proc.Network{PID: b.holder.PID, Diag: diag}
+	return b.proxy.Serve(proxy.Inside{Network: b.network, Socket: b.holder.Socket})
+}
+
+// Holder returns the box's namespaces; nil if it has none.
+func (b *Box) Holder() *namespaces.Holder { return b.holder }
+
+// Network returns the network inside; nil if that is the host's.
+func (b *Box) Network() *proc.Network { return b.network }
+
+// Root returns the path, outside, of the root inside; "" if that is the host's.
+func (b *Box) Root() string {
+	if b.holder == nil {
+		return ""
+	}
+	return "/proc/" + strconv.Itoa(b.holder.PID) + "/root"
+}
+
+// Sync deals with all that the session has written, and reports all that it was refused, so far.
+func (b *Box) Sync() {
+	b.guard.Sync()
+	if b.proxy != nil {
+		b.proxy.Sync()
+	}
+}
+
+// Held returns the changes that have been held back so far.
+func (b *Box) Held() []held.Change { return b.guard.Changes() }
 
 // Policy returns the policy as it now stands, with the hosts that have been added.
 func (b *Box) Policy() Policy {
@@ -111,33 +266,58 @@ func (b *Box) AllowHost(text string) error {
 	return nil
 }
 
-// RecordExposure notes in the state folder what the session can write, before it starts. The
-// caller calls end once nothing of the session runs. Where the folder cannot be written,
-// a later launch takes nothing for the user's own.
-func (p Policy) RecordExposure(dir state.Dir) (end func(), err error) {
-	if p.Exposure == nil {
-		return func() {}, nil
+// AgentEnded takes back from the agent's private folder what belongs outside.
+func (b *Box) AgentEnded() {
+	b.tally.flush()
+	for _, stop := range b.stopMirrors {
+		if err := stop(); err != nil {
+			b.observer.warn("the agent's latest login or settings could not be carried out of the sandbox: %v", err)
+		}
 	}
-	end, err = exposure.Begin(dir, *p.Exposure)
-	isClosed := dir == "" || errors.Is(err, fs.ErrPermission) || disk.Unwritable(string(dir)) != ""
-	if err != nil && !isClosed {
-		return nil, fmt.Errorf("cannot record what the sandbox may write: %w", err)
+	for _, t := range b.twins {
+		if err := t.moveOut(); err != nil {
+			b.observer.warn("the agent's records could not be carried out of the sandbox: %v", err)
+		}
 	}
-	if err != nil {
-		end = func() {}
-	}
-	return end, nil
+	b.stopMirrors = nil
+	b.twins = nil
 }
 
-// Flush journals the uses of secrets that have not been yet.
-func (b *Box) Flush() { b.tally.flush() }
-
-// Close stops the proxy from taking requests.
+// Close ends all that is in the namespaces, and takes the last look at what the session has written.
 func (b *Box) Close() {
-	if b.proxy != nil {
-		b.proxy.Close()
+	b.closing.Do(func() {
+		if b.proxy != nil {
+			b.proxy.Sync()
+			b.proxy.Close()
+		}
+		if b.holder != nil {
+			b.holder.Close()
+		}
+		b.AgentEnded()
+		if b.guard != nil {
+			b.closeStore()
+		}
+		for _, lock := range b.locks {
+			_ = lock.Close()
+		}
+	})
+}
+
+func (b *Box) closeStore() {
+	err := b.guard.Close()
+	switch {
+	case err != nil:
+		b.observer.warn("a change could not be held back, and is still in %s: %v", b.guard.Session, err)
+	case b.policy.Project == "" && len(b.Held()) == 0:
+		disk.RemoveAll(string(b.project()))
+	default:
+		disk.RemoveAll(b.guard.Session)
 	}
-	b.Flush()
+}
+
+// HeldEvent is a change that was held back, as the journal has it.
+func HeldEvent(c held.Change) journal.Event {
+	return journal.Event{Kind: journal.KindHeldBack, Path: c.Path, Detail: c.Path + ": " + c.String() + "; to take it: agentrun allow --path " + proc.ShellQuote(c.Path)}
 }
 
 // RefusalEvent is a refused connection as the journal has it.
@@ -181,7 +361,7 @@ func (b *Box) Terms() string {
 	if b.policy.Network != nil {
 		network = mode.NetAllowlist
 	}
-	return fmt.Sprintf("landlock=%d net=%s", b.policy.Landlock, network)
+	return fmt.Sprintf("namespaces=%t landlock=%d net=%s", b.policy.HasMounts(), b.policy.Landlock, network)
 }
 
 // Shield adds to a policy what the box needs of the shield, and reports whether there is
@@ -189,6 +369,9 @@ func (b *Box) Terms() string {
 func (b *Box) Shield(policy *seccomp.Policy) (needed bool) {
 	policy.NoNewPrivs = true
 	policy.Confine = b.policy.ShieldsSignals
+	if b.policy.BrokersSockets {
+		policy.Unix = func(path string) bool { return b.policy.namesSocket(path) || b.policy.AccessTo(path).Writable }
+	}
 	if b.proxy != nil {
 		policy.Connect = b.proxy.Connect()
 		policy.Divert = b.proxy.Divert()
@@ -199,18 +382,22 @@ func (b *Box) Shield(policy *seccomp.Policy) (needed bool) {
 	return policy.Confine || policy.Connect != nil || policy.Divert != nil
 }
 
-// Wrap returns the arguments and environment with which [landlock.Self] runs the
-// program at path, confined, with the given argv. It must be started with attr.
-func (b *Box) Wrap(path string, argv, env []string, attr *syscall.SysProcAttr) (wrappedArgv, wrappedEnv []string) {
-	b.policy.Mounts.Namespace.Request(attr)
-	c := landlock.Confinement{ABI: b.policy.Landlock, Rules: b.policy.Rules, Mounts: b.policy.Mounts, Path: path, Argv: argv}
-	network := b.policy.Network
-	if network != nil {
-		c.CloseTCP = true
-		c.Filter = network.Filter
-		c.MuteUDP = network.Broker
+// Wrap returns the arguments and environment with which agentrun's binary runs the program
+// at path, confined, with the given argv. If the box has a Holder, that must start it.
+func (b *Box) Wrap(path string, argv, env []string) (wrappedArgv, wrappedEnv []string) {
+	p := b.policy
+	c := landlock.Confinement{ABI: p.Landlock, Scoped: true, Filters: p.Filters, Path: path, Argv: argv}
+	// Under Landlock's rules for files, nothing can be mounted.
+	mountsInside := p.Nests || p.Tools.ByMounts
+	if !mountsInside && p.fileABI() > 0 {
+		c.Rules = p.landlockRules()
 	}
-	if network != nil && !network.Broker {
+	if !p.HasMounts() && p.Sealed != "" {
+		c.Closed = []string{p.Sealed}
+	}
+	network := p.Network
+	c.CloseTCP = network != nil && !network.IsOwn
+	if c.CloseTCP && !network.Broker {
 		c.Ports = append([]uint16{b.proxy.Address.Port()}, network.Ports...)
 		for _, local := range network.Local {
 			c.Ports = append(c.Ports, local.Port())
@@ -222,14 +409,20 @@ func (b *Box) Wrap(path string, argv, env []string, attr *syscall.SysProcAttr) (
 // Run rewrites cmd so that it runs confined, and calls start, which must start
 // it from the calling goroutine. cmd.Env should have had the plan's changes.
 func (b *Box) Run(cmd *exec.Cmd, start func() error) error {
-	cmd.SysProcAttr = cmp.Or(cmd.SysProcAttr, &syscall.SysProcAttr{})
-	cmd.Args, cmd.Env = b.Wrap(cmd.Path, cmd.Args, cmd.Environ(), cmd.SysProcAttr)
+	cmd.Args, cmd.Env = b.Wrap(cmd.Path, cmd.Args, cmd.Environ())
 	cmd.Path = landlock.Self
+	if b.holder != nil {
+		return b.holder.Run(cmd, start)
+	}
+	return b.shielded(start)
+}
+
+// shielded calls start on a thread that has what the box needs of the shield.
+func (b *Box) shielded(start func() error) (err error) {
 	var policy seccomp.Policy
 	if !b.Shield(&policy) {
 		return start()
 	}
-	var err error
 	if failed := seccomp.Run(policy, func() { err = start() }); failed != nil {
 		return failed
 	}
@@ -238,37 +431,47 @@ func (b *Box) Run(cmd *exec.Cmd, start func() error) error {
 
 // Enforce sets up the plan's sandbox with no session, for commands that the caller
 // starts itself through wrap, until it calls release. log may be nil.
-func (p Plan) Enforce(dir state.Dir, log *journal.Writer) (wrap proc.Wrapper, release func(), err error) {
+func (p Plan) Enforce(log *journal.Writer, warn func(message string)) (wrap proc.Wrapper, release func(), err error) {
 	// A server that a command leaves behind must stay below us to be reachable.
 	_ = proc.Adopt()
-	endExposure, err := p.Policy.RecordExposure(dir)
-	if err != nil {
-		return nil, nil, err
+	removeFolders := func() {
+		disk.RemoveAll(p.Temp)
+		disk.RemoveAll(p.Policy.Runtime)
 	}
-	if err := os.Mkdir(p.Temp, 0o700); err != nil {
-		endExposure()
+	if err := cmp.Or(os.Mkdir(p.Temp, 0o700), os.Mkdir(p.Policy.Runtime, 0o700)); err != nil {
 		return nil, nil, fmt.Errorf("cannot make the sandbox's temporary folder: %w", err)
 	}
-	observer := Observer{Log: func(e journal.Event) {
+	observer := Observer{Warn: warn, Log: func(e journal.Event) {
 		if log != nil {
 			_ = log.Write(e) // the command's own output has a failure too
 		}
 	}}
 	observer.Refused = func(r proxy.Refusal) { observer.Log(RefusalEvent(r)) }
-	box, err := Open(p.Policy, observer)
+	observer.Held = func(c held.Change) {
+		observer.Log(HeldEvent(c))
+		observer.warn("the sandbox held back a change to %s", HeldEvent(c).Detail)
+	}
+	box, err := Open(p.Policy, nil, observer)
 	if err != nil {
-		disk.RemoveAll(p.Temp)
-		endExposure()
-		return nil, nil, fmt.Errorf("cannot set up the sandbox: %w", err)
+		removeFolders()
+		return nil, nil, err
+	}
+	release = func() {
+		box.Close()
+		removeFolders()
+	}
+	if p.Policy.HasMounts() {
+		err = box.shielded(func() error { return box.Start("") })
+	} else {
+		err = box.Start("")
+	}
+	if err != nil {
+		release()
+		return nil, nil, err
 	}
 	wrap = func(cmd *exec.Cmd, start func() error) error {
 		cmd.Env = p.Environ(cmd.Environ())
 		return box.Run(cmd, start)
-	}
-	release = func() {
-		box.Close()
-		disk.RemoveAll(p.Temp)
-		endExposure()
 	}
 	return wrap, release, nil
 }

@@ -1,11 +1,11 @@
 package sandbox
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -17,7 +17,6 @@ import (
 	"github.com/agentrun/agentrun/internal/testbed/container"
 	"github.com/agentrun/agentrun/internal/verify/model"
 	"github.com/agentrun/agentrun/launcher/mode"
-	"github.com/agentrun/agentrun/launcher/spec"
 )
 
 const noAccess = "permission denied"
@@ -31,7 +30,8 @@ func TestFiles(t *testing.T) {
 	s.Setenv("PATH", s.Home+":"+s.Path("~/.cargo/bin")+":"+s.Getenv("PATH"))
 	s.Request.Spec.AllowRead = []string{"~/docs"}
 	s.Request.Spec.AllowWrite = []string{"../home/out"}
-	s.Request.Agent.StateDirs, s.Request.Agent.StateFiles = []string{s.Path("~/.agent")}, []string{s.Path("~/.agent.json")}
+	s.Request.Agent.Folder.Dir = s.Path("~/.agent")
+	s.Request.Agent.StateFiles = []string{s.Path("~/.agent.json")}
 	s.works(`mkdir a b; echo > a/f; ln a/f b/g; echo > $TMPDIR/f; echo > ~/.agent/f; echo > ~/.agent.json; echo > ~/out/b
 		cat ~/docs/a ~/.gitconfig ~/.local/state/agentrun/journal /etc/passwd $TMPDIR/../runtime/settings > /dev/null
 		tool; cat <(echo) <<< text; script -qec 'test -t 0' /dev/null`)
@@ -61,10 +61,10 @@ func TestSignalsAndUnixSockets(t *testing.T) {
 func TestStageKeepsTheProcess(t *testing.T) {
 	s := plainSession(t)
 	s.Request.Env = s.Env
-	box, _ := Open(Decide(s.Request, landlock.Probe(), Disk()).Policy, Observer{})
+	box, _ := Open(Decide(s.Request, inContainer(), Disk()).Policy, nil, Observer{})
 	run := func(path string, argv ...string) testbed.Result {
 		cmd := s.Command(landlock.Self)
-		cmd.Args, cmd.Env = box.Wrap(path, argv, s.Env, cmd.SysProcAttr)
+		cmd.Args, cmd.Env = box.Wrap(path, argv, s.Env)
 		extra, _ := os.Open(s.Write("~/closed", "through 3\n"))
 		defer extra.Close()
 		cmd.ExtraFiles = []*os.File{extra}
@@ -87,9 +87,9 @@ func TestStageKeepsTheProcess(t *testing.T) {
 func TestLaterLinkDoesNotMoveARule(t *testing.T) {
 	s := plainSession(t)
 	secret := s.Write("~/.ssh/id", "made up")
-	s.Request.Agent.StateDirs = []string{s.Path("~/.agent")}
-	box, _ := Open(Decide(s.Request, landlock.Probe(), Disk()).Policy, Observer{})
-	if err := os.Symlink(".ssh", s.Path("~/.agent")); err != nil {
+	s.Request.Agent.Folder.Dir = s.Path("~/.agent")
+	box, _ := Open(Decide(s.Request, inContainer(), Disk()).Policy, nil, Observer{})
+	if err := errors.Join(os.Remove(s.Path("~/.agent")), os.Symlink(".ssh", s.Path("~/.agent"))); err != nil {
 		t.Fatal(err)
 	}
 	cmd := s.Command("cat", secret)
@@ -185,7 +185,7 @@ func TestOlderKernelsAllowPorts(t *testing.T) {
 	s.Request.Spec.Net = mode.NetAllowlist
 	s.Request.Spec.AllowPorts = []int{portOf(open)}
 	for abi := range landlock.ABIUnix {
-		box, err := Open(Decide(s.Request, landlock.Kernel{Landlock: abi, Seccomp: true, WhyNoBroker: "none"}, Disk()).Policy, Observer{})
+		box, err := Open(Decide(s.Request, landlock.Kernel{Landlock: abi, Seccomp: true, WhyNoBroker: "none"}, Disk()).Policy, nil, Observer{})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -235,10 +235,10 @@ func TestGit(t *testing.T) {
 
 func TestBuilds(t *testing.T) {
 	for tool, script := range map[string]string{
-		"go": `echo 'module m' > go.mod; echo 'package main; func main() { println("built") }' > m.go; go build; ./m; ls ~/.cache/go-build/README`,
+		"go": `echo 'module m' > go.mod; echo 'package main; func main() { println("built") }' > m.go; go build; ./m; ls $GOCACHE/README`,
 		"npm": `mkdir dep; echo '{"name":"dep","version":"1.0.0"}' > dep/package.json; echo 'console.error("built")' > dep/index.js
 			echo '{"scripts":{"build":"node -r dep -e 0"}}' > package.json
-			npm pack ./dep; npm install --offline --no-audit ./dep-1.0.0.tgz; npm run build; ls ~/.npm/_cacache`,
+			npm pack ./dep; npm install --offline --no-audit ./dep-1.0.0.tgz; npm run build; ls $npm_config_cache/_cacache`,
 	} {
 		t.Run(tool, func(t *testing.T) {
 			t.Parallel()
@@ -266,7 +266,8 @@ func TestAgentsReachTheirModelByProxy(t *testing.T) {
 		}
 		s.Request.Spec.Net = mode.NetAllowlist
 		s.Request.Agent.Endpoints = []string{endpoint}
-		s.Request.Program, s.Request.Agent.StateDirs = s.Program, []string{s.Path("~/." + agent.Name)}
+		s.Request.Program = s.Program
+		s.Request.Agent.Folder.Dir = s.Path("~/." + agent.Name)
 		s.Request.Agent.StateFiles = []string{s.Path(testbed.ClaudeConfig)}
 		if got := s.Run(s.argv(s.Headless("go")...)...); got.Code != 0 || got.Stdout != "finished\n" || strings.Contains(got.Stderr, "shield:") {
 			t.Fatal(got)
@@ -281,7 +282,7 @@ func TestRunBrokersAHook(t *testing.T) {
 	other := service(t, "tcp", fmt.Sprint("127.0.0.2:", portOf(open)))
 	s.Request.Spec.Net = mode.NetAllowlist
 	s.Request.Spec.AllowPorts = []int{portOf(open)}
-	box, _ := Open(Decide(s.Request, landlock.Probe(), Disk()).Policy, Observer{})
+	box, _ := Open(Decide(s.Request, inContainer(), Disk()).Policy, nil, Observer{})
 	defer box.Close()
 	for target, want := range map[string]string{open: "", other: "dial tcp " + other + ": connect: permission denied\n"} {
 		var out strings.Builder
@@ -307,28 +308,5 @@ func TestBrokerInContainer(t *testing.T) {
 		if want := "dial tcp " + closed + ": connect: permission denied\ndial tcp 127.0.0.1:1: connect: connection refused\n"; got.Stdout != want {
 			t.Errorf("uid %d: %v", uid, got)
 		}
-	}
-}
-
-func BenchmarkLaunch(b *testing.B) {
-	self, _ := os.Executable()
-	home, _ := os.UserHomeDir()
-	req := Request{Spec: spec.Spec{Sandbox: mode.SandboxOn}, Workspace: b.TempDir(), Home: home, Env: []string{"PATH=" + os.Getenv("PATH")}, Helper: self, Temp: b.TempDir(), Runtime: b.TempDir()}
-	b.Run("decide", func(b *testing.B) {
-		for b.Loop() {
-			Decide(req, landlock.Probe(), Disk())
-		}
-	})
-	req.Home = b.TempDir()
-	for name, policy := range map[string]Policy{"empty stage": {}, "full stage": Decide(req, landlock.Probe(), Disk()).Policy} {
-		box, _ := Open(policy, Observer{})
-		b.Run(name, func(b *testing.B) {
-			for b.Loop() {
-				cmd := exec.Command("true")
-				if err := box.Run(cmd, cmd.Run); err != nil {
-					b.Fatal(err)
-				}
-			}
-		})
 	}
 }

@@ -26,13 +26,17 @@ type Files interface {
 // Disk returns the real file system.
 func Disk() Files { return realFiles{} }
 
-type realFiles struct{}
+// realFiles is the file system, as a process whose root is at root sees it. Only Lstat and Readlink heed that.
+type realFiles struct{ root string }
 
-func (realFiles) Lstat(path string) (fs.FileInfo, error)     { return os.Lstat(path) }
-func (realFiles) Readlink(path string) (string, error)       { return os.Readlink(path) }
+func (f realFiles) Lstat(path string) (fs.FileInfo, error)   { return os.Lstat(f.root + path) }
+func (f realFiles) Readlink(path string) (string, error)     { return os.Readlink(f.root + path) }
 func (realFiles) ReadDir(path string) ([]fs.DirEntry, error) { return os.ReadDir(path) }
 
 func (realFiles) Head(path string, n int) string {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return ""
+	}
 	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return ""

@@ -1,7 +1,10 @@
 package sandbox
 
 import (
+	"cmp"
 	"io/fs"
+	"net"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -39,14 +42,21 @@ func (p *planner) grantRepository() {
 	if p.writable(gitDir) {
 		return
 	}
+	access := landlock.Read
+	if p.writable(workspace) {
+		access = landlock.Write
+	}
 	back := p.firstLine(gitDir + "/gitdir")
 	if back != "" && filepath.Base(filepath.Dir(gitDir)) == "worktrees" && p.resolve(against(gitDir, back)).path == dotGit {
-		p.offer(landlock.Write, filepath.Dir(filepath.Dir(gitDir)))
+		common := filepath.Dir(filepath.Dir(gitDir))
+		p.offer(access, common)
+		p.why = "the main checkout's packages"
+		p.offer(landlock.Read, filepath.Dir(common)+"/node_modules")
 		return
 	}
 	for _, s := range p.gitSettings(p.trustedText(gitDir+"/config"), "core.worktree") {
 		if p.resolve(against(gitDir, s.Value)).path == workspace {
-			p.offer(landlock.Write, gitDir)
+			p.offer(access, gitDir)
 			return
 		}
 	}
@@ -84,37 +94,70 @@ func (p *planner) grantGit() {
 			queue = append(queue, p.grantGitSetting(s, file)...)
 		}
 	}
-	for _, s := range p.gitSettings(p.Head(below(p.resolve(p.req.Workspace).path, ".git/config"), maxConfig), gitSigningKeys) {
-		settings[s.Key] = s.Value
-	}
+	p.readRepository(settings)
 	hasSSHAgent := p.grantSSHAgent()
 	p.warnOfSigning(settings, hasSSHAgent)
 }
 
+// readRepository adds the repository's own settings to the user's, and notes its remotes and the files that it runs.
+func (p *planner) readRepository(settings map[string]string) {
+	file := p.resolve(p.commonDir() + "/config").path
+	for _, s := range p.gitSettings(p.Head(file, maxConfig), gitSigningKeys+"remote.url remote.pushurl core.hookspath include.path includeif.path") {
+		settings[s.Key] = s.Value
+		if s.IsInclude() {
+			p.gitPaths = append(p.gitPaths, p.expand(filepath.Dir(file), s.Value))
+		} else if strings.HasPrefix(s.Key, "remote.") {
+			p.remotes = append(p.remotes, s.Value)
+		}
+	}
+	if hooks := settings["core.hookspath"]; hooks != "" {
+		// husky names .husky/_, whose scripts run those of the same names in .husky.
+		p.gitPaths = append(p.gitPaths, strings.TrimSuffix(p.expand(p.workspace, hooks), "/_"))
+	}
+}
+
+// commonDir returns the git directory that has the workspace's configuration.
+func (p *planner) commonDir() string {
+	for _, r := range p.plan.Policy.Rules {
+		if r.Why == whyRepository {
+			return r.Path
+		}
+	}
+	return p.workspace + "/.git"
+}
+
+// remoteHost returns the host and port of a git remote; "" for one on this machine's disk.
+func remoteHost(remote string) string {
+	if !strings.Contains(remote, "://") {
+		host, _, isSSH := strings.Cut(remote, ":")
+		if !isSSH || strings.Contains(host, "/") {
+			return ""
+		}
+		remote = "ssh://" + host
+	}
+	u, err := url.Parse(remote)
+	if err != nil || u.Hostname() == "" {
+		return ""
+	}
+	usual := map[string]string{"http": "80", "https": "443", "git": "9418"}[u.Scheme]
+	return net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), usual, "22"))
+}
+
 // grantGitSetting opens the path that a setting in file names. It returns an include, which is still to be read.
 func (p *planner) grantGitSetting(s gitrepo.Setting, file string) (includes []string) {
-	isOwn := func() bool { return p.origins.AdmitSetting("git "+s.Key+"="+s.Value, file) }
 	path := p.expand(p.req.Workspace, s.Value)
 	switch s.Key {
 	case "include.path", "includeif.path":
-		if isOwn() {
-			return []string{p.expand(filepath.Dir(file), s.Value)}
-		}
+		return []string{p.expand(filepath.Dir(file), s.Value)}
 	case "core.excludesfile", "core.attributesfile", "core.hookspath", "commit.template", "init.templatedir":
-		if isOwn() {
-			p.offer(landlock.Read, path)
-		}
+		p.offer(landlock.Read, path)
 	case "http.sslcainfo":
-		if isOwn() {
-			p.offer(landlock.Read, path)
-			p.authorityFiles = append(p.authorityFiles, path)
-		}
+		p.offer(landlock.Read, path)
+		p.authorityFiles = append(p.authorityFiles, path)
 	case "user.signingkey", "gpg.allowedsignersfile":
 		// Given the public half, ssh-keygen has the SSH agent sign.
-		if isOwn() {
-			p.offerPublicKeys(path)
-			p.offerPublicKeys(path + ".pub")
-		}
+		p.offerPublicKeys(path)
+		p.offerPublicKeys(path + ".pub")
 	}
 	return nil
 }

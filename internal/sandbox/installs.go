@@ -55,6 +55,14 @@ func (p *planner) findSecrets() {
 // offer grants what nobody asked for by name, and so only what is harmless: not
 // HOME, not a secret, and not the target of a link that the agent can have made.
 func (p *planner) offer(access landlock.Access, path string) bool {
+	if !p.isHarmless(access, path) {
+		return false
+	}
+	p.add(access, p.resolve(path))
+	return true
+}
+
+func (p *planner) isHarmless(access landlock.Access, path string) bool {
 	if !filepath.IsAbs(path) {
 		return false
 	}
@@ -66,25 +74,11 @@ func (p *planner) offer(access landlock.Access, path string) bool {
 		p.isSecret(at.path), p.doubtedLink(at) != "":
 		return false
 	}
-	p.add(access, at)
 	return true
 }
 
 func (p *planner) isSecret(path string) bool {
 	return slices.ContainsFunc(p.secrets, func(secret string) bool { return holds(path, secret) || holds(secret, path) })
-}
-
-// doubtedLink returns a link on the way to a place that the user may not have made; "" if there is none.
-// One in the agent's own folder can be the user's. One in the workspace came with the project.
-func (p *planner) doubtedLink(at place) string {
-	for _, link := range at.links {
-		r, _ := p.plan.Policy.rule(link)
-		inAgentsFolder := slices.ContainsFunc(slices.Concat(p.req.Agent.StateDirs, p.req.Agent.GuestDirs), func(dir string) bool { return holds(p.resolve(dir).path, link) })
-		if r.Access.Writes() && !inAgentsFolder {
-			return link
-		}
-	}
-	return p.origins.plantedLink(at)
 }
 
 func (p *planner) offerAll(access landlock.Access, dir, names string) {
@@ -99,10 +93,12 @@ func (p *planner) grantSystem() {
 	}
 	// These are often links that lead out of /etc.
 	p.offerAll(landlock.Read, "/etc", "resolv.conf hosts localtime")
-	p.offerAll(landlock.Read, "/dev", "random urandom")
-	p.offerAll(landlock.Device, "/dev", "null zero full tty ptmx pts")
+	p.offerAll(landlock.Device, "/dev", "null zero full random urandom tty ptmx")
+	if !p.plan.Policy.HasMounts() {
+		p.offerAll(landlock.Device, "/dev", "pts")
+	}
 	p.offerAll(landlock.Socket, "/", "run/systemd/userdb var/lib/sss/pipes/nss var/lib/sss/mc")
-	if p.req.Spec.Net != mode.NetAllowlist { // a resolver would carry names out
+	if p.req.Spec.Net == mode.NetOpen { // a resolver would carry names out
 		p.offerAll(landlock.Socket, "/", "run/systemd/resolve run/nscd")
 	}
 	for name := range strings.FieldsSeq("SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE GIT_SSL_CAINFO AWS_CA_BUNDLE TERMINFO") {
@@ -123,45 +119,6 @@ func (p *planner) offerAround(dir string) {
 	}
 }
 
-func (p *planner) grantCaches() {
-	if p.req.NoTools {
-		return
-	}
-	cache := p.dirOf("XDG_CACHE_HOME", p.inHome(".cache"))
-	goPath := p.inHome("go")
-	if list := filepath.SplitList(p.goSetting("GOPATH", "")); len(list) > 0 {
-		goPath = list[0]
-	}
-	for _, c := range []struct {
-		tool string
-		dirs []string
-	}{
-		{"go", []string{p.goSetting("GOCACHE", below(cache, "go-build")), p.goSetting("GOMODCACHE", below(goPath, "pkg/mod")), below(goPath, "pkg/sumdb")}},
-		{"npm", []string{p.dirOf("npm_config_cache", p.dirOf("NPM_CONFIG_CACHE", p.inHome(".npm")))}},
-		{"node-gyp", []string{below(cache, "node-gyp")}},
-		{"cargo", []string{below(p.cargoDir(), "registry"), below(p.cargoDir(), "git")}},
-		{"pip", []string{p.dirOf("PIP_CACHE_DIR", below(cache, "pip"))}},
-		{"uv", []string{p.dirOf("UV_CACHE_DIR", below(cache, "uv"))}},
-		{"pnpm", []string{below(p.dataDir(), "pnpm/store"), below(cache, "pnpm")}},
-		{"yarn", []string{below(cache, "yarn")}},
-		{"mvn", []string{p.inHome(".m2/repository")}},
-		{"gradle", []string{p.inHome(".gradle/caches"), p.inHome(".gradle/wrapper"), p.inHome(".gradle/daemon"), p.inHome(".gradle/native")}},
-	} {
-		// A cache that is missing cannot be made from inside, but only an installed tool needs one.
-		access := landlock.Write
-		comesWithNpm := c.tool == "node-gyp" && p.isInstalled("npm") && p.hasAny(p.req.Workspace, "package.json")
-		if p.isInstalled(c.tool) || comesWithNpm {
-			access = landlock.Create
-		}
-		for _, dir := range c.dirs {
-			p.offer(access, dir)
-		}
-	}
-	p.offerAll(landlock.Write, cache, "golangci-lint gopls staticcheck ccache deno node/corepack")
-	p.offerAll(landlock.Write, p.cargoDir(), ".package-cache .package-cache-mutate .global-cache")
-	p.offerAll(landlock.Write, p.home.path, ".bun/install/cache")
-}
-
 // isInstalled reports whether a tool is on PATH. Node comes with stand-ins for pnpm and
 // yarn, which count only where a project has chosen one.
 func (p *planner) isInstalled(tool string) bool {
@@ -179,7 +136,7 @@ func (p *planner) goSetting(name, fallback string) string {
 	}
 	file := below(p.configDir(), "go/env")
 	for line := range strings.Lines(p.trustedText(file)) {
-		if value, ok := strings.CutPrefix(strings.TrimSpace(line), name+"="); ok && p.origins.AdmitSetting(name+"="+value, file) {
+		if value, ok := strings.CutPrefix(strings.TrimSpace(line), name+"="); ok {
 			return value
 		}
 	}
@@ -189,8 +146,7 @@ func (p *planner) goSetting(name, fallback string) string {
 // maxConfig bounds what is read of a tool's configuration.
 const maxConfig = 256 << 10
 
-// trustedText returns a file's text, unless this session can write it. Before a setting
-// in it opens anything, ask the origins whether an earlier session could have.
+// trustedText returns a file's text, unless this session can write it.
 func (p *planner) trustedText(path string) string {
 	if !filepath.IsAbs(path) {
 		return ""

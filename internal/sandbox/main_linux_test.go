@@ -20,6 +20,7 @@ import (
 
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/sandbox/landlock"
+	"github.com/agentrun/agentrun/internal/sandbox/mounts"
 	"github.com/agentrun/agentrun/internal/sandbox/proxy"
 	"github.com/agentrun/agentrun/internal/seccomp"
 	"github.com/agentrun/agentrun/internal/testbed"
@@ -47,13 +48,23 @@ func TestMain(m *testing.M) {
 	testbed.Main(m)
 }
 
+// inContainer is this kernel without namespaces, where Landlock and seccomp do all. The end-to-end tests have the rest.
+func inContainer() landlock.Kernel {
+	k := landlock.Probe()
+	k.Namespace = mounts.None
+	k.InContainer = true
+	return k
+}
+
 func monitor(request string, argv []string) int {
 	var req Request
 	if err := json.Unmarshal([]byte(request), &req); err != nil {
 		panic(err)
 	}
 	req.Env = os.Environ()
-	plan := Decide(req, landlock.Probe(), Disk())
+	req.Project = Project(req.Temp + "/project")
+	_ = os.RemoveAll(req.Runtime + "/" + toolsFolder) // of an earlier run
+	plan := Decide(req, inContainer(), Disk())
 	if len(plan.Problems) > 0 {
 		fmt.Fprintln(os.Stderr, plan.Problems)
 		return 125
@@ -61,7 +72,7 @@ func monitor(request string, argv []string) int {
 	for _, line := range plan.Missing {
 		fmt.Fprintln(os.Stderr, "missing:", line)
 	}
-	box, err := open(plan.Policy, Observer{Refused: func(r proxy.Refusal) { fmt.Fprintln(os.Stderr, "refused", r.Target) }}, toLoopback)
+	box, err := open(plan.Policy, nil, Observer{Refused: func(r proxy.Refusal) { fmt.Fprintln(os.Stderr, "refused", r.Target) }}, toLoopback)
 	if err != nil {
 		panic(err)
 	}
@@ -70,7 +81,7 @@ func monitor(request string, argv []string) int {
 	cmd.Stdout = os.Stdout
 	cmd.Stderr = os.Stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{}
-	cmd.Args, cmd.Env = box.Wrap(cmd.Path, cmd.Args, plan.Environ(req.Env), cmd.SysProcAttr)
+	cmd.Args, cmd.Env = box.Wrap(cmd.Path, cmd.Args, plan.Environ(req.Env))
 	cmd.Path = landlock.Self
 	// Everything is protected and nothing refused, to show what the rule would forbid.
 	policy := seccomp.Policy{Protected: func(int) bool { return true }, Refuse: func(a seccomp.Attempt) bool {
@@ -210,7 +221,7 @@ func newSession(t *testing.T, b *testbed.Bed) *session {
 	b.Write(temp+"/.keep", "")
 	b.Write(b.Tmp+"/runtime/settings", "")
 	return &session{Bed: b, t: t, self: self, Request: Request{
-		Spec: spec.Spec{Sandbox: mode.SandboxOn}, Workspace: b.Work, Home: b.Home, Helper: self, Temp: temp, Runtime: b.Tmp + "/runtime",
+		Spec: spec.Spec{Sandbox: mode.SandboxOn, Net: mode.NetOpen}, Workspace: b.Work, Home: b.Home, Helper: self, Temp: temp, Runtime: b.Tmp + "/runtime",
 		Own: []string{b.Path("~/.local/state/agentrun"), b.Path("~/.config/agentrun")},
 	}}
 }

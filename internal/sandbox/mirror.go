@@ -9,28 +9,31 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"reflect"
+	"slices"
 	"syscall"
 	"time"
 
 	"github.com/agentrun/agentrun/internal/agent/configfile"
 	"github.com/agentrun/agentrun/internal/disk"
+	"github.com/agentrun/agentrun/internal/sandbox/held"
 )
 
-// Mirror keeps two copies of a JSON object alike: the agent's file in HOME, and the one
-// in the agent's folder that a sandboxed agent uses in its place.
+// Mirror keeps two copies of a JSON object alike: a login or a state file of the agent's, and the
+// one that a sandboxed agent uses in its place.
 //
-// Landlock cannot let a program replace or lock one file in a closed folder. A session that
-// wrote in place could tear the file, and would lose it when a neighbour replaced it. In
-// its own folder the agent locks and replaces as usual, also among sandboxed sessions.
+// Neither a mount nor Landlock can let a program replace or lock one file in a closed folder. A
+// session that wrote in place could tear the file, and would lose it when a neighbour replaced it.
+// In a folder of its own the agent locks and replaces as usual.
 type Mirror struct {
 	// No folder of either path is a link.
 	Outer, Inner string
+	// Risky are the keys, at any depth, whose changes stay inside.
+	Risky []string
 }
 
 const (
 	maxMirrored = 256 << 20
-	mirrorEvery = 2 * time.Second
+	mirrorEvery = 250 * time.Millisecond
 	// The agent takes a lock for stale after lockLife. We wait for one for lockWait.
 	lockLife, lockWait = 10 * time.Second, 2 * time.Second
 )
@@ -38,22 +41,25 @@ const (
 // base is the state that both copies last had in common.
 func (m Mirror) base() string { return m.Inner + ".agentrun-base" }
 
-// planMirror plans the agent's mirror, unless the user has an inner file of their own.
+// planMirror plans the mirror of the agent's state file. Without mounts, that needs a free name in the agent's folder.
 func (p *planner) planMirror() {
 	wanted := p.req.Agent.Mirror
-	if wanted.File == "" || !p.plan.Policy.ConfinesFiles() {
+	policy := &p.plan.Policy
+	if wanted.File == "" || !policy.ConfinesFiles() {
 		return
 	}
-	dir := p.req.Agent.StateDirs[0]
+	dir := p.req.Agent.Folder.Dir
 	outer := p.resolve(wanted.File)
-	m := Mirror{Outer: outer.path, Inner: filepath.Join(p.resolve(dir).path, filepath.Base(wanted.File))}
-	isUsers := p.resolve(m.Inner).exists && !p.resolve(m.base()).exists
-	if isUsers || p.origins.plantedLink(outer) != "" {
+	m := Mirror{Outer: outer.path, Inner: filepath.Join(p.resolve(dir).path, filepath.Base(wanted.File)), Risky: wanted.Risky}
+	isTaken := filepath.Dir(wanted.File) == dir || (p.resolve(m.Inner).exists && !p.resolve(m.base()).exists)
+	if (isTaken && !policy.HasMounts()) || p.doubtedLink(outer) != "" {
 		return
 	}
-	p.plan.Policy.Mirror = &m
-	p.plan.SetEnv = append(p.plan.SetEnv, wanted.Variable+"="+dir)
-	p.plan.Open = append(p.plan.Open, "the agent keeps "+wanted.File+" in "+dir+" meanwhile, and agentrun carries each side's changes to the other")
+	policy.Mirror = &m
+	if filepath.Dir(wanted.File) != dir {
+		p.plan.SetEnv = append(p.plan.SetEnv, wanted.Variable+"="+dir)
+		p.plan.Open = append(p.plan.Open, "the agent keeps "+wanted.File+" in "+dir+" meanwhile, and agentrun carries each side's harmless changes to the other")
+	}
 }
 
 // mirrored is one of a mirror's files. Its folder is held open, since the agent may be able to put a link in its place.
@@ -63,7 +69,10 @@ type mirrored struct {
 }
 
 // openMirror is a [Mirror] at work.
-type openMirror struct{ outer, inner, base mirrored }
+type openMirror struct {
+	outer, inner, base mirrored
+	risky              []string
+}
 
 func (m Mirror) open() (openMirror, error) {
 	if err := os.MkdirAll(filepath.Dir(m.Inner), 0o700); err != nil {
@@ -81,12 +90,13 @@ func (m Mirror) open() (openMirror, error) {
 		outer: mirrored{outer, filepath.Base(m.Outer)},
 		inner: mirrored{inner, filepath.Base(m.Inner)},
 		base:  mirrored{inner, filepath.Base(m.base())},
+		risky: m.Risky,
 	}, nil
 }
 
-// Start makes the inner copy, and keeps the two alike until stop is called. The last
-// session to stop removes the inner one.
-func (m Mirror) Start() (stop func() error, err error) {
+// Start makes the inner copy, and keeps the two alike until stop is called. The last session to
+// stop removes the inner one, and gives hold both copies if they still differ.
+func (m Mirror) Start(hold func(outer, inner []byte)) (stop func() error, err error) {
 	files, err := m.open()
 	if err != nil {
 		return nil, err
@@ -117,10 +127,15 @@ func (m Mirror) Start() (stop func() error, err error) {
 		if err := files.sync(); err != nil {
 			return err
 		}
-		if err := disk.TryLock(dir); err == nil {
-			files.inner.remove()
-			files.base.remove()
+		if err := disk.TryLock(dir); err != nil {
+			return nil
 		}
+		outer := files.outer.read()
+		if inner := files.inner.read(); inner != nil && !held.SameJSON(outer, inner) {
+			hold(outer, inner)
+		}
+		files.inner.remove()
+		files.base.remove()
 		return nil
 	}, nil
 }
@@ -220,6 +235,9 @@ func (f mirrored) overwrite(text []byte) error {
 }
 
 func (m openMirror) sync() error {
+	if m.outer.stamp()+m.inner.stamp() == "" {
+		return nil
+	}
 	defer m.outer.lock()()
 	defer m.inner.lock()()
 	base := m.base.read()
@@ -233,7 +251,7 @@ func (m openMirror) sync() error {
 	case !json.Valid(outer): // perhaps it is being written
 		return errors.New(filepath.Join(m.outer.folder.Name(), m.outer.name) + " is not JSON")
 	default:
-		merged = mergeJSON(base, outer, inner)
+		merged = held.MergeJSON(base, outer, inner)
 	}
 	if len(merged) == 0 {
 		m.inner.remove()
@@ -246,40 +264,38 @@ func (m openMirror) sync() error {
 			return err
 		}
 	}
-	if err := m.outer.update(outer, merged); err != nil {
+	carried := withValuesOf(outer, merged, m.risky)
+	if err := m.outer.update(outer, carried); err != nil {
 		return err
 	}
 	if err := m.inner.update(inner, merged); err != nil {
 		return err
 	}
-	return m.base.update(base, merged)
+	return m.base.update(base, carried)
 }
 
-// mergeJSON joins two changes of base, key by key. Where both have changed one value, the inner wins.
-// nil is a value that is not there.
-func mergeJSON(base, outer, inner json.RawMessage) json.RawMessage {
-	if sameJSON(base, inner) {
-		return outer
+// withValuesOf returns changed, but with outer's values for the keys, at any depth. An empty value is as good as none.
+func withValuesOf(outer, changed json.RawMessage, keys []string) json.RawMessage {
+	var outers, result map[string]json.RawMessage
+	if len(keys) == 0 || bytes.Equal(outer, changed) || json.Unmarshal(changed, &result) != nil {
+		return changed
 	}
-	var was, outers, inners map[string]json.RawMessage
-	_ = json.Unmarshal(base, &was)
-	if sameJSON(base, outer) || json.Unmarshal(outer, &outers) != nil || json.Unmarshal(inner, &inners) != nil {
-		return inner
-	}
-	merged := map[string]json.RawMessage{}
-	for _, side := range []map[string]json.RawMessage{outers, inners} {
-		for key := range side {
-			if value := mergeJSON(was[key], outers[key], inners[key]); value != nil {
-				merged[key] = value
-			}
+	_ = json.Unmarshal(outer, &outers)
+	isKept := true
+	for key, value := range result {
+		isEmpty := slices.Contains([]string{"{}", "[]", "false"}, string(value))
+		switch {
+		case !slices.Contains(keys, key):
+			result[key] = withValuesOf(outers[key], value, keys)
+		case outers[key] == nil && !isEmpty:
+			delete(result, key)
+		case outers[key] != nil && !held.SameJSON(outers[key], value):
+			result[key] = outers[key]
 		}
+		isKept = isKept && bytes.Equal(result[key], value)
 	}
-	return configfile.Encode(merged)
-}
-
-func sameJSON(a, b json.RawMessage) bool {
-	var x, y any
-	_ = json.Unmarshal(a, &x)
-	_ = json.Unmarshal(b, &y)
-	return (a == nil) == (b == nil) && reflect.DeepEqual(x, y)
+	if isKept {
+		return changed
+	}
+	return configfile.Encode(result)
 }

@@ -4,93 +4,86 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/agentrun/agentrun/internal/agent"
-	"github.com/agentrun/agentrun/internal/sandbox/exposure"
+	"github.com/agentrun/agentrun/internal/sandbox/landlock"
 	"github.com/agentrun/agentrun/internal/state"
 )
 
-// Origins tells the user's own links and settings from those that a sandboxed agent
-// could have planted for a later launch to open.
-//
-// What lies where no sandboxed session could ever write is the user's own. It is noted in
-// the ledger, and so stays the user's own once a session can write there.
-type Origins struct {
-	resolver
-	history exposure.History
-	// found is what this launch adds to the ledger.
-	found exposure.Entry
+// A launch opens what the user's links and settings lead to. So it must not take for the user's
+// anything that a sandboxed session can have written.
+
+// toolsCanPlant reports whether what a tool writes at a path is still there for the next launch.
+func (p *planner) toolsCanPlant(path string) bool {
+	return p.writable(path) && !slices.ContainsFunc(p.plan.Policy.Agents, func(f agent.Folder) bool { return holds(f.Dir, path) })
 }
 
-// NewOrigins returns the judge for one launch.
-func NewOrigins(history exposure.History, files Files) *Origins {
-	o := &Origins{resolver: resolver{files, map[string]place{}}, history: history}
-	if history.IsNew {
-		o.found.Unrecorded = history.Unrecorded
-	}
-	return o
-}
-
-// WasWritable reports whether an earlier sandboxed session could write a path that has no links in it.
-func (o *Origins) WasWritable(path string) bool {
-	return slices.ContainsFunc(o.history.Writable, func(root string) bool { return holds(root, path) })
-}
-
-// admit reports whether text is in the ledger, and puts it there if it is known to be the user's own.
-func (o *Origins) admit(text string, isOwn func() bool) bool {
-	key := state.Key(text) // a setting may hold a password
-	if slices.Contains(o.history.UsersOwn, key) || slices.Contains(o.found.UsersOwn, key) {
-		return true
-	}
-	if !isOwn() {
+// wasPlanted reports whether a session of release 0.2.0 may have put text, a link or a setting, at a path.
+func (p *planner) wasPlanted(text, path string) bool {
+	past := p.req.Past
+	if heldBy(past.Writable, path) == "" || slices.Contains(past.UsersOwn, state.Key(text)) {
 		return false
 	}
-	o.found.UsersOwn = append(o.found.UsersOwn, key)
-	return true
+	return past.Until.IsZero() || !p.Changed(path).After(past.Until)
 }
 
-// AdmitSetting reports whether a setting, which one or more of these files make, is the user's own. If so, it is noted in the ledger.
-func (o *Origins) AdmitSetting(setting string, files ...string) bool {
-	return o.admit(setting, func() bool {
-		return !slices.ContainsFunc(files, func(file string) bool {
-			at := o.resolve(file)
-			isThere := filepath.IsAbs(file) && at.exists
-			return isThere && (o.WasWritable(at.path) || o.plantedLink(at) != "")
-		})
-	})
-}
-
-// AdmitUse reports whether it is the user's own configuration that names a path. If so, that is noted in the ledger.
-func (o *Origins) AdmitUse(u agent.Use) bool {
-	return !u.Untrusted && (len(u.Sources) == 0 || o.AdmitSetting(fmt.Sprint("use ", u.How, " ", u.Path), u.Sources...))
-}
-
-// plantedLink returns a link on the way to a place that may not be the user's own; "" if there is none.
-func (o *Origins) plantedLink(at place) string {
+// doubtedLink returns a link on the way to a place that the user may not have made; "" if there is none.
+func (p *planner) doubtedLink(at place) string {
 	for _, link := range at.links {
-		target, _ := o.Readlink(link)
-		if !o.admit(link+" -> "+target, func() bool { return o.wasMadeByUser(link) }) {
+		target, _ := p.Readlink(link)
+		if p.toolsCanPlant(link) || p.wasPlanted(link+" -> "+target, link) {
 			return link
 		}
 	}
 	return ""
 }
 
-// wasMadeByUser goes by where a link is, and when it was made. Nobody can set that time back.
-func (o *Origins) wasMadeByUser(link string) bool {
-	made := o.Changed(link)
-	quiet := o.history.QuietSince
-	if o.history.Unrecorded.Holds(made) {
-		return false
-	}
-	return !o.WasWritable(link) || (!quiet.IsZero() && made.After(quiet))
+// isUsersOwn reports whether it is the user's own configuration that names a path. A file
+// in the workspace counts, since changes to it are held back.
+func (p *planner) isUsersOwn(u agent.Use) bool {
+	return !u.Untrusted && !slices.ContainsFunc(u.Sources, func(source string) bool {
+		at := p.resolve(source)
+		if !filepath.IsAbs(source) || !at.exists {
+			return false
+		}
+		isUnguarded := p.toolsCanPlant(at.path) && !holds(p.workspace, at.path)
+		return isUnguarded || p.wasPlanted(fmt.Sprint("use ", u.How, " ", u.Path), at.path)
+	})
 }
 
-// entry returns what a session that can write these paths adds to the ledger.
-func (o *Origins) entry(writable []string) exposure.Entry {
-	e := o.found
-	e.Writable = slices.DeleteFunc(writable, func(path string) bool {
-		return slices.ContainsFunc(o.history.Writable, func(root string) bool { return root != "/" && holds(root, path) })
-	})
-	return e
+// projectFiles are those, beside the agents' own and git's, that run or steer something when the user next enters a folder.
+const projectFiles = ".agentrun.toml .mcp.json .envrc .vscode/tasks.json .vscode/settings.json .vscode/launch.json .vscode/mcp.json " +
+	".zed/tasks.json .zed/settings.json .idea/runConfigurations .idea/startup.xml .cursor/mcp.json .cursor/hooks.json .devcontainer"
+
+// planGuard says which changes are held back. It comes when all that is writable is known.
+func (p *planner) planGuard() {
+	if p.req.NoTools || !p.plan.Policy.ConfinesFiles() {
+		return
+	}
+	policy := &p.plan.Policy
+	g := &policy.Guarded
+	g.Anywhere = slices.Concat(strings.Fields(projectFiles), p.req.Agent.ProjectFiles)
+	g.Saved = p.req.Agent.SavedProjectFiles
+	g.Exempt = slices.Concat(g.Exempt, policy.View.Hidden, policy.View.Frozen)
+	for _, r := range policy.Rules {
+		isProject := r.Path == p.workspace || r.Why == whyRepository || p.hasAny(r.Path, ".git")
+		if r.Access == landlock.Write && isProject && heldBy(g.Roots, r.Path) == "" {
+			g.Roots = append(g.Roots, r.Path)
+		}
+	}
+	g.Tops = slices.Clone(g.Roots)
+	for dir := p.resolve(p.req.Dir).path; dir != p.workspace && holds(p.workspace, dir); dir = filepath.Dir(dir) {
+		g.Tops = append(g.Tops, dir)
+	}
+	sources := slices.Concat(p.req.Agent.Settings, p.gitPaths)
+	for _, u := range p.req.Agent.Uses {
+		sources = append(sources, u.Sources...)
+	}
+	for _, source := range sources {
+		if path := p.resolve(source).path; filepath.IsAbs(source) && heldBy(g.Roots, path) != "" && !g.Guards(path) {
+			g.Paths = append(g.Paths, path)
+		}
+	}
+	p.enforced("changes to git's configuration and hooks, the agents' settings and instructions, and their like are held back; `agentrun allow --path` takes them")
 }

@@ -4,15 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/proc"
-	"github.com/agentrun/agentrun/internal/sandbox/exposure"
 	"github.com/agentrun/agentrun/internal/sandbox/landlock"
 	"github.com/agentrun/agentrun/internal/sandbox/mounts"
 	"github.com/agentrun/agentrun/launcher/mode"
@@ -25,7 +24,10 @@ type planner struct {
 	home    place
 	own     []place
 	secrets []string
-	origins *Origins
+	// workspace has no links.
+	workspace string
+	// gitPaths are the hooks and includes that the repository's configuration names, and remotes its remotes' URLs.
+	gitPaths, remotes []string
 	// authorityFiles are the files of certificates that the settings of git and npm name.
 	authorityFiles []string
 	// why says what the paths are that are being granted.
@@ -34,8 +36,7 @@ type planner struct {
 
 // Decide works out the sandbox for a request. It only reads, and only through files.
 func Decide(req Request, kernel landlock.Kernel, files Files) Plan {
-	p := &planner{req: req, origins: cmp.Or(req.Origins, NewOrigins(exposure.History{}, files))}
-	p.resolver = p.origins.resolver
+	p := &planner{req: req, resolver: resolver{files, map[string]place{}}}
 	p.req.Dir = cmp.Or(req.Dir, req.Workspace)
 	p.checkRequest()
 	if len(p.plan.Problems) > 0 {
@@ -47,22 +48,10 @@ func Decide(req Request, kernel landlock.Kernel, files Files) Plan {
 	for _, path := range req.Own {
 		p.own = append(p.own, p.resolve(path))
 	}
-	if filepath.IsAbs(req.Sealed) {
-		p.plan.Policy.Sealed = p.resolve(req.Sealed).path
-	}
+	p.workspace = p.resolve(req.Workspace).path
 	p.findSecrets()
 
-	p.plan.Temp = req.Temp
-	p.plan.tempRule = p.resolve(req.Temp).path
-	p.plan.runtimeRule = p.resolve(req.Runtime).path
-	p.plan.FileVariables = map[string]string{}
-	p.plan.Policy.Files = map[string][]byte{}
-	p.plan.Policy.Landlock = min(kernel.Landlock, landlock.ABIUnix)
-	p.plan.Policy.Mounts = mounts.Layout{Temp: p.plan.tempRule, UID: os.Geteuid(), GID: os.Getegid()}
-	if p.plan.Policy.ConfinesFiles() {
-		p.plan.Policy.Mounts.Namespace = kernel.Namespace
-	}
-	p.plan.DropEnv = []string{"SSH_AUTH_SOCK", "SSH_AGENT_PID", "GPG_AGENT_INFO", "DBUS_SESSION_BUS_ADDRESS"}
+	p.beginPlan(kernel)
 
 	// Writable paths come first: what lies in them is never taken as a reason to open more.
 	for _, step := range []struct {
@@ -70,7 +59,7 @@ func Decide(req Request, kernel landlock.Kernel, files Files) Plan {
 		grant func()
 	}{
 		{"", p.grantAsked},
-		{"the workspace's repository", p.grantRepository},
+		{whyRepository, p.grantRepository},
 		{whyCache, p.grantCaches},
 		{"the system", p.grantSystem},
 		{"a toolchain or an installed program", p.grantToolchains},
@@ -84,9 +73,11 @@ func Decide(req Request, kernel landlock.Kernel, files Files) Plan {
 	}
 	p.planMounts(kernel)
 	p.planEnvironment()
-	p.judgeKernel(kernel)
 	p.planSecrets(kernel)
 	p.planNetwork(kernel)
+	p.judgeKernel(kernel)
+	p.planTools(kernel)
+	p.planGuard()
 	p.refuseClosedUses()
 	p.noteClosedLinks()
 	p.explainWants()
@@ -94,10 +85,30 @@ func Decide(req Request, kernel landlock.Kernel, files Files) Plan {
 	if p.plan.Briefing != "" {
 		p.enforced("no program gains privileges, so sudo does not work; /proc is read-only; an agent's model is told what is open, and what has been refused")
 	}
-	if !req.NoTools && p.plan.Policy.ConfinesFiles() {
-		p.plan.Policy.Exposure = new(p.origins.entry(p.lastingWrites()))
-	}
 	return p.plan
+}
+
+// beginPlan settles all that comes before the rules.
+func (p *planner) beginPlan(k landlock.Kernel) {
+	p.plan = Plan{
+		Temp: p.req.Temp, FileVariables: map[string]string{}, FixedVariables: map[string]string{}, cacheVariables: map[string]string{},
+		DropEnv: []string{"SSH_AUTH_SOCK", "SSH_AGENT_PID", "GPG_AGENT_INFO", "DBUS_SESSION_BUS_ADDRESS"},
+	}
+	policy := &p.plan.Policy
+	*policy = Policy{
+		Namespace: k.Namespace, Landlock: min(k.Landlock, landlock.ABIUnix), Nests: p.req.Agent.Chosen.IsOn && k.Namespace == mounts.User,
+		Home: p.home.path, Runtime: p.resolve(p.req.Runtime).path, Helper: p.req.Helper,
+		View: View{Temp: p.resolve(p.req.Temp).path, Links: slices.Clone(p.home.links)}, Files: map[string][]byte{}, Fixed: map[string][]byte{},
+	}
+	if p.req.State != "" {
+		policy.Sealed = p.resolve(string(p.req.State)).path
+	}
+	if p.req.Project != "" {
+		policy.Project = Project(p.resolve(string(p.req.Project)).path)
+	}
+	if k.Seccomp {
+		policy.Filters = []landlock.Filter{landlock.Always}
+	}
 }
 
 func (p *planner) grantOffers() {
@@ -106,40 +117,22 @@ func (p *planner) grantOffers() {
 	}
 }
 
-// lastingWrites returns the paths where what the session writes outlives it.
-func (p *planner) lastingWrites() (paths []string) {
-	for _, r := range p.plan.Policy.Rules {
-		if r.Access.Writes() && r.Path != p.plan.tempRule {
-			paths = append(paths, r.Path)
-		}
-	}
-	if m := p.plan.Policy.Mirror; m != nil {
-		paths = append(paths, m.Outer)
-	}
-	return paths
-}
-
 func (p *planner) planEnvironment() {
 	p.plan.TempVariables = append(p.plan.TempVariables, "TMPDIR", "TMP", "TEMP")
 	if p.getenv("XDG_RUNTIME_DIR") != "" { // the user's own is closed
 		p.plan.TempVariables = append(p.plan.TempVariables, "XDG_RUNTIME_DIR")
 	}
-	if p.getenv("SHLVL") == "" {
+	if level := p.getenv("SHLVL"); level == "" || level == "0" {
 		// A first-level bash with a socket for input reads ~/.bashrc, which is
 		// closed, and would say so in every tool's output.
 		p.plan.SetEnv = append(p.plan.SetEnv, "SHLVL=1")
 	}
-	if p.getenv("BASH_ENV") == "" {
+	if file := p.getenv("BASH_ENV"); file == "" || !p.plan.Policy.Reads(p.resolve(p.expand(p.req.Dir, file)).path) {
 		// A login shell reads this file after the system's profile, which has reset PATH.
-		p.plan.Policy.Files["path.sh"] = []byte("if shopt -q login_shell; then PATH=" + proc.ShellQuote(p.getenv("PATH")) + "; fi\n")
-		p.plan.FileVariables["BASH_ENV"] = "path.sh"
+		p.plan.Policy.Fixed["path.sh"] = []byte("if shopt -q login_shell; then PATH=" + proc.ShellQuote(p.getenv("PATH")) + "; fi\n")
+		p.plan.FixedVariables["BASH_ENV"] = "path.sh"
 	}
-	for _, name := range p.req.Agent.Guests {
-		if p.plan.Policy.Shims == nil {
-			p.plan.Policy.Shims = map[string]string{}
-		}
-		p.plan.Policy.Shims[name] = p.req.Helper
-	}
+	p.plan.Policy.Shims = agent.SortedKeys(p.req.Agent.Guests)
 }
 
 func (p *planner) problem(fix, format string, args ...any) {
@@ -151,13 +144,13 @@ func (p *planner) checkRequest() {
 	if r.Spec.Sandbox != mode.SandboxOn && r.Spec.Sandbox != mode.SandboxBestEffort {
 		p.problem("use --sandbox or --sandbox=best-effort", "%q is not a sandbox mode", r.Spec.Sandbox)
 	}
-	if r.Spec.Net != "" && r.Spec.Net != mode.NetOpen && r.Spec.Net != mode.NetAllowlist {
+	if r.Spec.Net != "" && !slices.Contains(r.Spec.Net.Scale().Values, string(r.Spec.Net)) {
 		p.problem("use --net=open or --net=allowlist", "%q is not a network mode", r.Spec.Net)
 	}
 	if max(len(r.Spec.AllowRead), len(r.Spec.AllowWrite), len(r.Spec.AllowHosts), len(r.Spec.AllowPorts), len(r.Secrets), len(r.Spec.DenyRead), len(r.Spec.DenyWrite)) > maxEntries {
 		p.problem("allow a common directory or a wildcard instead", "an --allow or --deny option is given more than %d times", maxEntries)
 	}
-	for _, path := range slices.Concat([]string{r.Workspace, r.Dir, r.Helper, r.Temp, r.Runtime}, r.Own, r.Agent.StateDirs, r.Agent.StateFiles) {
+	for _, path := range slices.Concat([]string{r.Workspace, r.Dir, r.Helper, r.Temp, r.Runtime}, r.Own, r.Agent.StateFiles) {
 		if !filepath.IsAbs(path) {
 			p.problem("give HOME, TMPDIR and the XDG variables absolute paths", "the sandbox needs an absolute path, and was given %q", path)
 		}
@@ -185,22 +178,18 @@ func (p *planner) expand(dir, path string) string {
 // add records a rule, unless an earlier one already grants as much.
 func (p *planner) add(access landlock.Access, at place) {
 	path := at.path
-	p.plan.Policy.Mounts.Links = append(p.plan.Policy.Mounts.Links, at.links...)
+	p.plan.Policy.View.Links = append(p.plan.Policy.View.Links, at.links...)
 	for _, r := range p.plan.Policy.Rules {
 		grantsAsMuch := access == landlock.Read || r.Access == access || r.Access.Writes()
-		if grantsAsMuch && holds(r.Path, path) {
+		isApart := p.why == whyAgent && r.Path != path // it may get a private folder in its place
+		if grantsAsMuch && holds(r.Path, path) && !isApart {
 			return
 		}
 	}
-	rule := landlock.Rule{Access: access, Path: path, Why: p.why}
-	sealed := p.plan.Policy.Sealed
-	if sealed != "" && holds(sealed, path) {
-		return
+	isOwnFolder := path == p.plan.Policy.View.Temp || path == p.plan.Policy.Runtime
+	if !holds(p.plan.Policy.Sealed, path) || isOwnFolder {
+		p.plan.Policy.Rules = append(p.plan.Policy.Rules, landlock.Rule{Access: access, Path: path, Why: p.why})
 	}
-	if sealed != "" && holds(path, sealed) {
-		rule.Except = sealed
-	}
-	p.plan.Policy.Rules = append(p.plan.Policy.Rules, rule)
 }
 
 func (p *planner) writable(path string) bool {
@@ -231,7 +220,7 @@ func (p *planner) exposes(path string) string {
 // grantNamed opens a path that the user or the launch itself has chosen. fix is for one that cannot be made writable.
 func (p *planner) grantNamed(access landlock.Access, what, path, fix string) {
 	at := p.resolve(path)
-	link := p.origins.plantedLink(at)
+	link := p.doubtedLink(at)
 	isOpen := p.writable(at.path) || (!access.Writes() && p.readable(at.path))
 	if link != "" && !isOpen {
 		p.problem("if you mean that, give the path as "+proc.ShellQuote(at.path), "%s %s leads to %s through %s, a link that a sandboxed agent could have made", what, path, at.path, link)
@@ -245,25 +234,38 @@ func (p *planner) grantNamed(access landlock.Access, what, path, fix string) {
 	p.add(access, at)
 }
 
-const whyCache = "a build cache"
+// What a rule is for, where a later step asks.
+const (
+	whyCache      = "a build cache"
+	whyAgent      = "the agent's folder"
+	whyRepository = "the workspace's repository"
+)
 
-const fewerFolders = "name only the subdirectories that must be written"
+// The fixes for a path that cannot be made writable.
+const (
+	fewerFolders = "name only the subdirectories that must be written"
+	moveApart    = ", or move HOME, XDG_CONFIG_HOME and XDG_STATE_HOME out of it"
+)
 
 func (p *planner) grantAsked() {
-	const apart = ", or move HOME, XDG_CONFIG_HOME and XDG_STATE_HOME out of it"
-	p.grantNamed(landlock.Write, "the workspace", p.req.Workspace, "start in a project's own directory"+apart)
+	needs := p.req.Agent
+	p.grantNamed(landlock.Write, "the workspace", p.req.Workspace, "start in a project's own directory"+moveApart)
+	if needs.Chosen.IsReadOnly && !p.plan.Policy.Nests && len(p.plan.Policy.Rules) > 0 {
+		p.plan.Policy.Rules[0].Access = landlock.Read
+		p.plan.Policy.Rules[0].Why = "the workspace, which you chose to have read-only"
+	}
 	p.grantNamed(landlock.Write, "the temporary directory", p.req.Temp, "set TMPDIR to another directory")
-	for _, dir := range p.req.Agent.StateDirs {
-		p.grantNamed(landlock.Create, "the agent's state directory", dir, "give the agent a directory of its own"+apart)
+	if needs.Folder.Dir != "" {
+		p.planAgentFolder(needs.Folder, false)
+	}
+	for _, name := range agent.SortedKeys(needs.Guests) {
+		p.planAgentFolder(needs.Guests[name], true)
 	}
 	p.planMirror()
-	for _, file := range p.req.Agent.StateFiles {
-		access := landlock.Write
-		if p.plan.Policy.Mirror != nil {
-			access = landlock.Read
-		}
-		if p.resolve(file).isFile() {
-			p.grantNamed(access, "the agent's file", file, "give the agent a directory of its own"+apart)
+	for _, file := range needs.StateFiles {
+		if at := p.resolve(file); at.isFile() && p.plan.Policy.Mirror == nil {
+			p.grantNamed(landlock.Write, "the agent's file", file, "give the agent a directory of its own"+moveApart)
+			p.plan.Policy.Tools.Closed = append(p.plan.Policy.Tools.Closed, at.path)
 		}
 	}
 	allow := func(access landlock.Access, flag string, paths []string) {
@@ -274,6 +276,9 @@ func (p *planner) grantAsked() {
 				continue
 			}
 			p.grantNamed(access, flag, full, fewerFolders)
+			if at := p.resolve(full); access.Writes() && at.path != p.workspace && holds(p.workspace, at.path) {
+				p.plan.Policy.Guarded.Exempt = append(p.plan.Policy.Guarded.Exempt, at.path)
+			}
 		}
 	}
 	allow(landlock.Write, "--allow-write", p.req.Spec.AllowWrite)
@@ -305,14 +310,15 @@ func (p *planner) grantOwn() {
 // noteClosedLinks names the links in the agent's folder that lead out of the sandbox.
 // The agent is not known to load them.
 func (p *planner) noteClosedLinks() {
-	for _, dir := range p.req.Agent.StateDirs {
+	for _, f := range p.plan.Policy.Agents {
+		dir := f.Dir
 		entries, _ := p.ReadDir(dir)
 		for _, entry := range entries {
 			if entry.Type()&fs.ModeSymlink == 0 {
 				continue
 			}
 			link := filepath.Join(dir, entry.Name())
-			if at := p.resolve(link); at.exists && !p.readable(at.path) {
+			if at := p.resolve(link); at.exists && !p.readable(at.path) && !matchesAny(slices.Concat(f.Logins, f.Shared), entry.Name()) {
 				p.plan.Open = append(p.plan.Open, link+" cannot be read, as it leads out of the sandbox; if the link is yours, add --allow-read "+at.path)
 			}
 		}

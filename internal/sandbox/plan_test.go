@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/agentrun/agentrun/internal/sandbox/landlock"
+	"github.com/agentrun/agentrun/internal/sandbox/mounts"
+	"github.com/agentrun/agentrun/internal/sandbox/secret"
 	"github.com/agentrun/agentrun/launcher/mode"
 	"github.com/agentrun/agentrun/launcher/spec"
 )
@@ -56,7 +58,7 @@ func request() Request {
 	}
 }
 
-var able = landlock.Kernel{Landlock: 11, Seccomp: true}
+var able = landlock.Kernel{Landlock: 11, Seccomp: true, Namespace: mounts.User}
 
 func TestProblems(t *testing.T) {
 	write := func(path string) func(*Request) { return func(r *Request) { r.Spec.AllowWrite = []string{path} } }
@@ -77,7 +79,7 @@ func TestProblems(t *testing.T) {
 		{nil, func(r *Request) { r.Temp = "/home/u/.local/state/agentrun/tmp" }, ""},
 		{[]string{"/home/u2/"}, write("/home/u2"), ""},
 		{nil, func(r *Request) { r.Workspace = "/home/u" }, "holds your home"},
-		{nil, func(r *Request) { r.Agent.StateDirs = []string{"/home/u/"} }, "holds your home"},
+		{nil, func(r *Request) { r.Agent.Folder.Dir = "/home/u/" }, "holds your home"},
 		{nil, write("/"), "holds your home"},
 		{nil, write(".."), "holds your home"},
 		{nil, write("~"), "holds your home"},
@@ -171,8 +173,8 @@ func TestWhatTheKernelLacks(t *testing.T) {
 		"nested":           {Landlock: 9, Seccomp: true, WhyNoBroker: "nested"},
 		"UDP":              {Landlock: 9},
 	} {
+		k.InContainer = true
 		req := request()
-		req.Spec.Net = mode.NetAllowlist
 		strict := Decide(req, k, newTree())
 		req.Spec.Sandbox = mode.SandboxBestEffort
 		lenient := Decide(req, k, newTree())
@@ -185,12 +187,21 @@ func TestWhatTheKernelLacks(t *testing.T) {
 	}
 }
 
+func TestASecretNeedsConfinedFiles(t *testing.T) {
+	req := request()
+	req.Spec.Sandbox = mode.SandboxBestEffort
+	req.Secrets = []secret.Secret{{Name: "A", Hosts: []string{"a.test"}}}
+	if problems := Decide(req, landlock.Kernel{}, newTree()).Problems; len(problems) != 1 || !strings.Contains(problems[0].Message, "needs Landlock") {
+		t.Error(problems)
+	}
+}
+
 func TestPlanTravels(t *testing.T) {
 	req := request()
 	req.Spec.Net = mode.NetAllowlist
 	req.Agent.Endpoints = []string{"https://API.example.com/v1", "http://localhost:8"}
 	req.Spec.AllowPorts = []int{9}
-	req.Agent.StateDirs = []string{"/home/u/.agent"}
+	req.Agent.Folder.Dir = "/home/u/.agent"
 	plan := Decide(req, able, newTree("/home/u/.agent/settings -> ../dotfiles/s", "/home/u/dotfiles/s"))
 	text, _ := json.Marshal(plan.Policy)
 	var back Policy

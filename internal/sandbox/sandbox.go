@@ -1,18 +1,18 @@
-// Package sandbox confines a session with Landlock and seccomp, without any
-// privilege: its files, its signals and, with an allowlist, its network.
+// Package sandbox confines a session without any privilege: its files, its processes and its network.
 //
-// [Decide] turns a [Request] into a [Plan], and only reads. [Open] puts the plan's
-// [Policy] to work, in the monitor, and [Refusals] explains what it refuses. Package
-// landlock is the step between the monitor's fork and the program, package mounts gives
-// that a view of its own, and package proxy enforces the allowlist and, with package secret, puts secrets into
-// requests. Inside another session
-// there can be no second broker of connections: Decide then refuses an allowlist, or at
-// best effort falls back to rules by port and says what that leaves open.
+// [Decide] turns a [Request] into a [Plan], and only reads. [Open] puts the plan's [Policy] to work,
+// in the monitor, and [Refusals] explains what it refuses. The parts are:
+//
+//   - namespaces and mounts give the session a machine of its own, with only what the policy opens;
+//   - landlock is the step before each program. It is the second layer or, without namespaces, the only one;
+//   - held keeps what the session writes from running outside;
+//   - proxy enforces the allowlist and, with secret, puts secrets into requests.
 //
 // docs/sandbox.md has the threat model and the limits.
 package sandbox
 
 import (
+	"cmp"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -21,8 +21,9 @@ import (
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/environ"
-	"github.com/agentrun/agentrun/internal/sandbox/mounts"
+	"github.com/agentrun/agentrun/internal/sandbox/exposure"
 	"github.com/agentrun/agentrun/internal/sandbox/secret"
+	"github.com/agentrun/agentrun/internal/state"
 	"github.com/agentrun/agentrun/launcher/spec"
 )
 
@@ -44,16 +45,17 @@ type Request struct {
 	// NoTools says that it can run no command, and so needs no tool's files.
 	NoTools bool
 	Agent   AgentNeeds
-	// Origins tells what a sandboxed agent could have planted; with nil, none has ever run.
-	Origins *Origins
+	// Past tells what a session of release 0.2.0 could have planted.
+	Past exposure.History
 
 	Offers []string // made readable where that is harmless, as installs are
 	Wants  []Want   // explained when they are closed
 
 	Helper string   // the agentrun binary
-	Own    []string // agentrun's config file, and its config and state directories: readable, never writable
-	// Sealed is a folder among those that nothing opens; "" if there is none.
-	Sealed  string
+	Own    []string // agentrun's config file, and its config and state directories: never writable
+	// State is the last of those; "" if there is none. Project is "" too if it cannot be written.
+	State   state.Dir
+	Project Project
 	Temp    string // the session's private temporary directory
 	Runtime string // the session's runtime directory: readable, and its sockets reachable
 
@@ -62,21 +64,23 @@ type Request struct {
 
 // AgentNeeds is what an agent needs inside, together with the agents that it may start.
 type AgentNeeds struct {
-	StateDirs  []string // its own; made when missing
-	StateFiles []string // the same; writable in place, if they exist
+	Folder     agent.Folder // empty for a program that is no agent
+	StateFiles []string     // outside it; writable in place, if they exist
 	Mirror     agent.Mirror
 	Uses       []agent.Use
-	Endpoints  []string // the URLs of its model and login
-	// DoubtedEndpoints are those that a sandboxed agent could have planted in its settings.
-	DoubtedEndpoints []string
+	Endpoints  []string // the URLs of its model, its login and the user's own MCP servers
 	// Settings are the files that it reads its settings from.
 	Settings []string
-	// CertificateVariables name a file of authorities to one agent or another.
+	// Keys name the variables that only the agent gets, and Shells those that may run its commands.
+	Keys, Shells []string
+	Chosen       agent.ChosenSandbox
+	// Guests are the folders of the other agents that it may start, by their names. Those start through agentrun.
+	Guests map[string]agent.Folder
+
+	// The rest is of all agents. CertificateVariables name a file of authorities.
 	CertificateVariables []string
-	// Guests name the other agents that it may start. Those start through agentrun.
-	Guests []string
-	// GuestDirs are their folders, which the user has made writable.
-	GuestDirs []string
+	// ProjectFiles and SavedProjectFiles are as in [agent.Traits].
+	ProjectFiles, SavedProjectFiles []string
 }
 
 // Plan is a decided request.
@@ -87,19 +91,21 @@ type Plan struct {
 	TempVariables []string
 	// FileVariables point each variable at one of the Policy's Files, or at a folder of them.
 	FileVariables map[string]string
-	SetEnv        []string // NAME=value
-	DropEnv       []string
-	Problems      []diag.Problem // any of them forbids the launch
-	Warnings      []diag.Problem // what the session will miss
-	Enforced      []string       // what really holds
-	Missing       []string       // at best effort: what was asked for and does not hold
-	Open          []string       // what the user might wrongly take to be closed, or open
+	// FixedVariables do so for its Fixed files.
+	FixedVariables map[string]string
+	SetEnv         []string // NAME=value
+	DropEnv        []string
+	Problems       []diag.Problem // any of them forbids the launch
+	Warnings       []diag.Problem // what the session will miss
+	Enforced       []string       // what really holds
+	Missing        []string       // at best effort: what was asked for and does not hold
+	Open           []string       // what the user might wrongly take to be closed, or open
 
 	// Briefing tells the model what the sandbox lets it do.
 	Briefing string
 
-	// tempRule and runtimeRule are the paths in the rules for the session's own folders.
-	tempRule, runtimeRule string
+	// cacheVariables name the folders of caches that the project has its own of, without mounts.
+	cacheVariables map[string]string
 	// pointsJavaAtTemp is for a closed /tmp, which Java would use whatever TMPDIR says.
 	pointsJavaAtTemp bool
 }
@@ -114,12 +120,17 @@ func (p Plan) Environ(env []string) []string {
 		const options = "JAVA_TOOL_OPTIONS"
 		env = environ.With(env, options+"="+strings.TrimSpace(`-Djava.io.tmpdir="`+p.Temp+`" `+environ.Get(env, options)))
 	}
-	settings := filepath.Join(p.Temp, mounts.SettingsFolder)
+	settings := filepath.Join(p.Temp, settingsFolder)
 	for _, name := range slices.Sorted(maps.Keys(p.FileVariables)) {
 		env = environ.With(env, name+"="+filepath.Join(settings, p.FileVariables[name]))
 	}
+	fixed := filepath.Join(p.Policy.Runtime, fixedFolder)
+	for name, file := range p.FixedVariables {
+		env = environ.With(env, name+"="+filepath.Join(fixed, file))
+	}
+	env = p.pointAtCaches(env)
 	if len(p.Policy.Shims) > 0 {
-		env = environ.With(env, "PATH="+filepath.Join(settings, shimFolder)+":"+environ.Get(env, "PATH"))
+		env = environ.With(env, "PATH="+filepath.Join(fixed, shimFolder)+":"+environ.Get(env, "PATH"))
 	}
 	return environ.With(env, p.SetEnv...)
 }
@@ -129,15 +140,16 @@ func (p Plan) Environ(env []string) []string {
 // earlier session has done to the file system opens nothing.
 func (p Plan) ForSession(temp, runtime string) Plan {
 	p.Temp = temp
-	p.Policy.Mounts.Temp = filepath.Join(filepath.Dir(p.tempRule), filepath.Base(temp))
-	p.Policy.Rules = slices.Clone(p.Policy.Rules)
-	for i, rule := range p.Policy.Rules {
-		switch rule.Path {
-		case p.tempRule:
-			p.Policy.Rules[i].Path = filepath.Join(filepath.Dir(rule.Path), filepath.Base(temp))
-		case p.runtimeRule:
-			p.Policy.Rules[i].Path = filepath.Join(filepath.Dir(rule.Path), filepath.Base(runtime))
-		}
+	policy := &p.Policy
+	moved := map[string]string{
+		policy.View.Temp: filepath.Join(filepath.Dir(policy.View.Temp), filepath.Base(temp)),
+		policy.Runtime:   filepath.Join(filepath.Dir(policy.Runtime), filepath.Base(runtime)),
+	}
+	policy.View.Temp = moved[policy.View.Temp]
+	policy.Runtime = moved[policy.Runtime]
+	policy.Rules = slices.Clone(policy.Rules)
+	for i, rule := range policy.Rules {
+		policy.Rules[i].Path = cmp.Or(moved[rule.Path], rule.Path)
 	}
 	return p
 }

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// bundleFile holds the session's authority and all the usual ones, in the mounts.SettingsFolder.
+	// bundleFile holds the session's authority and all the usual ones, in the settingsFolder.
 	bundleFile = "authorities.pem"
 	// bundleVariables each name a file of authorities to some programs.
 	bundleVariables = "SSL_CERT_FILE NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE GIT_SSL_CAINFO " +
@@ -41,7 +41,7 @@ func (p *planner) planSecrets(k landlock.Kernel) {
 		return
 	}
 	if !p.plan.Policy.ConfinesFiles() {
-		p.problem("leave --secret out, or use a kernel with Landlock", "--secret needs Landlock, or the session could read the value from your shell: %s", k.WhyNot)
+		p.problem("leave --secret out, or use a kernel with Landlock", "--secret needs Landlock or namespaces, or the session could read the value from your shell: %s", k.WhyNot)
 		return
 	}
 	secrets := &Secrets{Variables: append(strings.Fields(bundleVariables), p.req.Agent.CertificateVariables...)}
@@ -71,7 +71,7 @@ func (p *planner) checkSecretHosts(s secret.Secret, k landlock.Kernel) {
 			p.problem("name the hosts that need it", "--secret %s: with * the agent could send the value to a host of its own", s.Name)
 		case isLocal && pattern.Port == 0:
 			p.problem("give its port, as in localhost:8443", "--secret %s: %s would be every local service", s.Name, text)
-		case isLocal && k.WhyNoBroker != "":
+		case isLocal && k.WhyNoBroker != "" && !p.hasOwnNetwork():
 			p.problem("give the service a name of its own", "--secret %s: connections to %s cannot be led through the proxy: %s", s.Name, text, k.WhyNoBroker)
 		}
 	}
@@ -106,8 +106,8 @@ func (p *planner) warnOfCopies(s secret.Secret) {
 		return
 	}
 	files := slices.Concat(p.req.Agent.StateFiles, p.req.Agent.Settings, []string{p.inHome(".gitconfig"), below(p.configDir(), "git/config")})
-	for _, dir := range p.req.Agent.StateDirs {
-		files = append(files, below(dir, "auth.json"), below(dir, ".credentials.json"), below(dir, ".env"))
+	for _, name := range p.req.Agent.Folder.Logins {
+		files = append(files, below(p.req.Agent.Folder.Dir, name))
 	}
 	for name := range strings.FieldsSeq(".env .env.local .envrc .npmrc .mcp.json .git/config") {
 		files = append(files, below(p.req.Workspace, name), below(p.req.Dir, name))

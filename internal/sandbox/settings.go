@@ -28,9 +28,8 @@ func (p *planner) grantToolSettings() {
 		return
 	}
 	config := p.configDir()
-	npmrc := p.dirOf("npm_config_userconfig", p.dirOf("NPM_CONFIG_USERCONFIG", p.inHome(".npmrc")))
 	for _, s := range []toolSettings{
-		{npmrc, "npm_config_userconfig"},
+		{p.npmrc(), "npm_config_userconfig"},
 		{below(config, "pnpm/rc"), ""}, {p.inHome(".yarnrc"), ""}, {p.inHome(".yarnrc.yml"), ""}, {p.inHome(".bunfig.toml"), ""},
 		{p.inHome(".pip/pip.conf"), "PIP_CONFIG_FILE"},
 		{p.dirOf("PIP_CONFIG_FILE", below(config, "pip/pip.conf")), "PIP_CONFIG_FILE"},
@@ -42,7 +41,10 @@ func (p *planner) grantToolSettings() {
 	} {
 		p.grantSettings(s)
 	}
-	p.grantNpmPaths(npmrc)
+	if file := p.npmPath("cafile", ""); file != "" {
+		p.offer(landlock.Read, file)
+		p.authorityFiles = append(p.authorityFiles, file)
+	}
 	// gh writes to its folder as it starts, so it gets a whole one.
 	for _, name := range []string{"config.yml", "hosts.yml"} {
 		if at, text, closed := p.closedSettings(below(p.dirOf("GH_CONFIG_DIR", below(config, "gh")), name)); closed && at.isFile() {
@@ -69,7 +71,7 @@ func (p *planner) grantSettings(s toolSettings) {
 	}
 	clean := p.withoutTokens(text)
 	switch {
-	case p.plan.Policy.Mounts.Namespace != mounts.None:
+	case p.plan.Policy.HasMounts():
 		p.replace(at, clean)
 	case s.variable != "":
 		name := filepath.Join(s.variable, filepath.Base(s.path))
@@ -85,34 +87,21 @@ func (p *planner) grantSettings(s toolSettings) {
 
 // replace has a file show other text.
 func (p *planner) replace(at place, text string) {
-	layout := &p.plan.Policy.Mounts
-	p.plan.Policy.Files[mounts.ReplacementName(len(layout.Replaced))] = []byte(text)
+	layout := &p.plan.Policy.View
+	p.plan.Policy.Fixed[replacementName(len(layout.Replaced))] = []byte(text)
 	layout.Replaced = append(layout.Replaced, at.path)
 	p.add(landlock.Read, at)
 }
 
-// grantNpmPaths opens the certificates and the caches that an .npmrc names.
-func (p *planner) grantNpmPaths(npmrc string) {
-	p.why = "a path in " + npmrc
-	for line := range strings.Lines(p.trustedText(npmrc)) {
-		key, value, _ := strings.Cut(line, "=")
-		access, namesPath := map[string]landlock.Access{"cafile": landlock.Read, "cache": landlock.Write, "store-dir": landlock.Write}[strings.TrimSpace(key)]
-		if !namesPath || !p.origins.AdmitSetting(strings.TrimSpace(line), npmrc) {
-			continue
-		}
-		path := p.expand(p.req.Dir, strings.Trim(value, " \t\r\n\""))
-		p.offer(access, path)
-		if access == landlock.Read {
-			p.authorityFiles = append(p.authorityFiles, path)
-		}
-	}
+func (p *planner) npmrc() string {
+	return p.dirOf("npm_config_userconfig", p.dirOf("NPM_CONFIG_USERCONFIG", p.inHome(".npmrc")))
 }
 
 // ownSSHIncludes keeps ssh working in a user namespace. There root's files belong to
 // nobody, and ssh refuses to include a file that is neither root's nor the user's.
 func (p *planner) ownSSHIncludes() {
 	const includes = "/etc/ssh/ssh_config.d"
-	if p.plan.Policy.Mounts.Namespace != mounts.User {
+	if p.plan.Policy.Namespace != mounts.User {
 		return
 	}
 	entries, _ := p.ReadDir(includes)

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/agentrun/agentrun/internal/disk"
+	"github.com/agentrun/agentrun/internal/sandbox/held"
 	"github.com/agentrun/agentrun/internal/sandbox/landlock"
 )
 
@@ -41,7 +42,7 @@ func TestOnlyAnInstalledToolGetsACache(t *testing.T) {
 			made = append(made, r.Path)
 		}
 	}
-	if !slices.Equal(made, []string{"/home/u/.npm"}) {
+	if !slices.Equal(made, []string{"/home/u/.npm", "/home/u/.cache/node-gyp"}) {
 		t.Errorf("made: %q", made)
 	}
 }
@@ -53,7 +54,7 @@ func TestMergeJSON(t *testing.T) {
 		{`{"p":{"x":{}}}`, `{"p":{"x":{},"y":1}}`, `{"p":{"z":1}}`, `{"p":{"y":1,"z":1}}`},
 		{``, `{"a":{"x":1}}`, `{"a":{"y":1}}`, `{"a":{"x":1,"y":1}}`},
 	} {
-		if got := strings.TrimSpace(string(mergeJSON([]byte(c[0]), []byte(c[1]), []byte(c[2])))); got != c[3] {
+		if got := strings.TrimSpace(string(held.MergeJSON([]byte(c[0]), []byte(c[1]), []byte(c[2])))); got != c[3] {
 			t.Errorf("%q: got %s", c, got)
 		}
 	}
@@ -66,7 +67,7 @@ func TestAMirrorFollowsNoLinkOfTheAgents(t *testing.T) {
 	if err := errors.Join(os.WriteFile(m.Outer, []byte(`{"a":1}`), 0o600), os.WriteFile(secret, []byte(`{"token":1}`), 0o600)); err != nil {
 		t.Fatal(err)
 	}
-	stop, err := m.Start()
+	stop, err := m.Start(func(_, _ []byte) {})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -76,6 +77,24 @@ func TestAMirrorFollowsNoLinkOfTheAgents(t *testing.T) {
 	left, _ := os.ReadDir(filepath.Dir(m.Inner))
 	if string(contentOf(m.Outer)) != `{"a":1}` || string(contentOf(secret)) != `{"token":1}` || len(left) > 0 {
 		t.Errorf("the outer has %s, the secret %s, and %v is left", contentOf(m.Outer), contentOf(secret), left)
+	}
+}
+
+func TestAMirrorKeepsWhatRunsInside(t *testing.T) {
+	dir := t.TempDir()
+	m := Mirror{Outer: dir + "/file", Inner: dir + "/agent/file", Risky: []string{"servers"}}
+	_ = os.WriteFile(m.Outer, []byte(`{"p":{"a":1}}`), 0o600)
+	var kept []byte
+	stop, err := m.Start(func(_, inner []byte) { kept = inner })
+	if err != nil {
+		t.Fatal(err)
+	}
+	const changed = `{"p":{"a":2,"servers":{"x":1}},"servers":{}}`
+	if err := errors.Join(os.WriteFile(m.Inner, []byte(changed), 0o600), stop()); err != nil {
+		t.Fatal(err)
+	}
+	if !held.SameJSON(contentOf(m.Outer), []byte(`{"p":{"a":2},"servers":{}}`)) || string(kept) != changed {
+		t.Errorf("the outer has %s, and %s is held back", contentOf(m.Outer), kept)
 	}
 }
 
@@ -91,7 +110,7 @@ func TestAMirrorStaysInItsFolder(t *testing.T) {
 	if err := errors.Join(os.WriteFile(m.Outer, []byte(`{"a":1}`), 0o600), os.WriteFile(elsewhere+"/file", []byte(`{"token":1}`), 0o600)); err != nil {
 		t.Fatal(err)
 	}
-	stop, err := m.Start()
+	stop, err := m.Start(func(_, _ []byte) {})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -111,28 +130,32 @@ func TestWhichErrorsAreTheSandboxs(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	w := Refusals{Home: home, Policy: Policy{Landlock: 1, Rules: []landlock.Rule{{Access: landlock.Write, Path: home + "/work"}, {Access: landlock.Read, Path: home + "/docs"}, {Access: landlock.Read, Path: "/usr"}}}}
+	w := Refusals{Policy: Policy{Home: home, Landlock: 1, Rules: []landlock.Rule{{Access: landlock.Write, Path: home + "/work"}, {Access: landlock.Read, Path: home + "/docs"}, {Access: landlock.Read, Path: "/usr"}}}}
 	for line, want := range map[string]string{
-		"cat: 'HOME/my diary': Permission denied":                         "HOME/my diary read",
-		"bash: line 1: HOME/my diary: Permission denied":                  "HOME/my diary read",
-		"PermissionError: [Errno 13] Permission denied: 'HOME/new'":       "HOME/new written",
-		"Error: EACCES: permission denied, open '../docs/page'":           "HOME/docs/page written",
-		"sh: 1: cannot create HOME/new: Read-only file system":            "HOME/new written",
-		"java.io.FileNotFoundException: HOME/new (Permission denied)":     "HOME/new written",
-		"2026/01/02 open HOME/new: permission denied":                     "HOME/new written",
-		"cp: cannot create regular file ‘HOME/docs/x’: Permission denied": "HOME/docs/x written",
-		"/usr/bin/bash: line 1: ./script: Permission denied":              " ",
-		"/usr/bin/bash: line 1: script: Permission denied":                " ",
-		"git@forge.test: Permission denied (publickey).":                  " ",
-		"cat: HOME/none: No such file or directory":                       " ",
-		"HOME/my diary is mentioned":                                      " ",
+		"cat: 'HOME/my diary': Permission denied":                                      "HOME/my diary read",
+		"bash: line 1: HOME/my diary: Permission denied":                               "HOME/my diary read",
+		"PermissionError: [Errno 13] Permission denied: 'HOME/new'":                    "HOME/new written",
+		"Error: EACCES: permission denied, open '../docs/page'":                        "HOME/docs/page written",
+		"sh: 1: cannot create HOME/new: Read-only file system":                         "HOME/new written",
+		"java.io.FileNotFoundException: HOME/new (Permission denied)":                  "HOME/new written",
+		"2026/01/02 open HOME/new: permission denied":                                  "HOME/new written",
+		"cp: cannot create regular file ‘HOME/docs/x’: Permission denied":              "HOME/docs/x written",
+		"/usr/bin/bash: line 1: ./script: Permission denied":                           " ",
+		"/usr/bin/bash: line 1: script: Permission denied":                             " ",
+		"git@forge.test: Permission denied (publickey).":                               " ",
+		"cat: HOME/none: No such file or directory":                                    " ",
+		"cat: 'HOME/my diary': Datei oder Verzeichnis nicht gefunden":                  "HOME/my diary read",
+		"Error: Cannot find module 'HOME/my diary'":                                    "HOME/my diary read",
+		"System.UnauthorizedAccessException: Access to the path 'HOME/new' is denied.": "HOME/new written",
+		"Error: Os { code: 30, kind: ReadOnlyFilesystem } at HOME/new":                 "HOME/new written",
+		"HOME/my diary is mentioned":                                                   " ",
 	} {
-		path, verb, _ := w.deniedIn(strings.ReplaceAll(line, "HOME", home), "", home+"/work")
-		if got := strings.ReplaceAll(path, home, "HOME") + " " + verb; got != want {
+		d := w.deniedIn(strings.ReplaceAll(line, "HOME", home), "", home+"/work")
+		if got := strings.ReplaceAll(d.path, home, "HOME") + " " + d.verb; got != want {
 			t.Errorf("%s: got %q, want %q", line, got, want)
 		}
 	}
-	if path, _, _ := w.deniedIn("bash: ../docs/page: Permission denied", "cd . && ../docs/page -x", home+"/work"); path != "" {
+	if d := w.deniedIn("bash: ../docs/page: Permission denied", "cd . && ../docs/page -x", home+"/work"); d.path != "" {
 		t.Error("a file that is no program is blamed on the sandbox")
 	}
 }

@@ -26,6 +26,10 @@ const (
 func (p *planner) grantGivenUses() {
 	for _, u := range p.req.Agent.Uses {
 		at := p.resolve(u.Path)
+		if u.Given {
+			p.grantInAgentsFolder(u, at)
+			p.closeToTools(u, at)
+		}
 		switch {
 		case !u.Given || holds("/dev", u.Path) || holds("/proc", at.path): // a pipe, or a stream
 		case u.How != agent.Writes && at.exists:
@@ -50,9 +54,11 @@ func (p *planner) grantUses() {
 	for _, u := range uses {
 		p.why = u.What
 		at := p.resolve(u.Path)
-		if (!at.exists && u.How != agent.Logs) || !p.origins.AdmitUse(u) {
+		if (!at.exists && u.How != agent.Logs) || !p.isUsersOwn(u) {
 			continue
 		}
+		p.grantInAgentsFolder(u, at)
+		p.closeToTools(u, at)
 		switch u.How {
 		case agent.Runs:
 			p.grantProgram(u.Path, true)
@@ -65,6 +71,13 @@ func (p *planner) grantUses() {
 		default:
 			p.offer(landlock.Read, u.Path)
 		}
+	}
+}
+
+// closeToTools keeps a file that is opened for the agent's login from its tools. It comes before that is opened.
+func (p *planner) closeToTools(u agent.Use, at place) {
+	if u.IsLogin && at.isFile() && !p.readable(at.path) {
+		p.plan.Policy.Tools.Closed = append(p.plan.Policy.Tools.Closed, at.path)
 	}
 }
 
@@ -114,11 +127,11 @@ func (p *planner) refuseClosedUses() {
 			// A path that the user has frozen is meant to be so.
 			verb = "written"
 			fix = access.ToWrite
-			isOpen = access.Writable || heldBy(p.plan.Policy.Mounts.Frozen, at.path) != ""
+			isOpen = access.Writable || heldBy(p.plan.Policy.View.Frozen, at.path) != ""
 		}
 		switch {
 		case isOpen || slices.Contains(refused, at.path):
-		case u.How == agent.Logs && p.resolve(filepath.Dir(at.path)).isDir() && !slices.Contains(p.plan.Policy.Mounts.Private, filepath.Dir(u.Path)):
+		case u.How == agent.Logs && p.resolve(filepath.Dir(at.path)).isDir() && !slices.Contains(p.plan.Policy.View.Private, filepath.Dir(u.Path)):
 			p.warn("if the agent and its tools may write it too, "+fix, "%s, %s, cannot be written in the sandbox", u.What, u.Path)
 		case !at.exists || u.How == agent.Logs:
 		case u.Untrusted:
@@ -133,12 +146,12 @@ func (p *planner) refuseClosedUses() {
 func (p *planner) whyNotOpened(u agent.Use, at place, access Access) string {
 	link := p.doubtedLink(at)
 	switch {
-	case heldBy(p.plan.Policy.Mounts.Hidden, at.path) != "":
+	case heldBy(p.plan.Policy.View.Hidden, at.path) != "":
 		return access.Why
 	case link != "":
 		return "it leads to " + at.path + " through " + link + ", a link that a sandboxed agent or a project could have made"
-	case !p.origins.AdmitUse(u):
-		return "it is new in " + strings.Join(u.Sources, " or ") + ", where a sandboxed agent could have put it"
+	case !p.isUsersOwn(u):
+		return "it is named in " + strings.Join(u.Sources, " or ") + ", where a sandboxed agent could have put it"
 	}
 	return "that would open secrets, or all of your home"
 }
@@ -165,7 +178,7 @@ func (p *planner) explainWants() {
 			continue
 		}
 		if at := p.resolve(w.Path); at.exists && !p.plan.Policy.Reads(at.path) {
-			p.warn("if the agent and its tools may read it, add --allow-read "+at.path, "%s, %s, cannot be read in the sandbox", w.What, w.Path)
+			p.warn("if the agent and its tools may read it, "+p.plan.Policy.AccessTo(at.path).ToRead, "%s, %s, cannot be read in the sandbox", w.What, w.Path)
 		}
 	}
 }

@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/agentrun/agentrun/internal/disk"
-	"github.com/agentrun/agentrun/internal/sandbox/mounts"
 	"github.com/agentrun/agentrun/internal/sandbox/proxy"
 	"github.com/agentrun/agentrun/internal/sandbox/secret"
 	"github.com/agentrun/agentrun/internal/state/journal"
@@ -37,7 +36,7 @@ func (p Policy) openSecrets(t *tally) (*proxy.Secrets, error) {
 	if err != nil {
 		return nil, err
 	}
-	dir := filepath.Join(p.Mounts.Temp, mounts.SettingsFolder)
+	dir := filepath.Join(p.View.Temp, settingsFolder)
 	bundle := slices.Concat(authority.PEM(), p.Secrets.Roots, systemAuthorities())
 	if err := cmp.Or(os.MkdirAll(dir, 0o700), os.WriteFile(filepath.Join(dir, bundleFile), bundle, 0o600)); err != nil {
 		return nil, err

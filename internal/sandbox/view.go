@@ -19,20 +19,20 @@ const mostWalked = 500_000
 
 // planMounts plans what only a mount namespace can do, and says what is lost without one.
 func (p *planner) planMounts(k landlock.Kernel) {
-	layout := &p.plan.Policy.Mounts
+	layout := &p.plan.Policy.View
 	var closed []string
 	for _, dir := range []string{mounts.Tmp, mounts.Shm} {
 		if at := p.resolve(dir); at.isDir() && at.path == dir && !p.readable(dir) {
 			closed = append(closed, dir)
 		}
 	}
-	if layout.Namespace == mounts.None {
+	if !p.plan.Policy.HasMounts() {
 		layout.Links = nil
 		p.doWithoutMounts(closed, cmp.Or(k.WhyNoNamespace, k.WhyNot))
 		return
 	}
 	layout.Private = closed
-	layout.Links = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(layout.Links))), func(link string) bool { return heldBy(closed, link) == "" })
+	layout.Links = slices.Compact(slices.Sorted(slices.Values(layout.Links)))
 	if len(closed) > 0 {
 		p.enforced(strings.Join(closed, " and ") + ": the session has its own, and the host's are closed")
 	}
@@ -45,10 +45,6 @@ func (p *planner) planMounts(k landlock.Kernel) {
 	}
 	if len(layout.Frozen) > 0 {
 		p.enforced("frozen: " + strings.Join(layout.Frozen, ", "))
-	}
-	// The rule that opens a private folder opens all that shows through into it.
-	if sealed := p.plan.Policy.Sealed; sealed != "" && heldBy(closed, sealed) != "" {
-		layout.Hidden = append(layout.Hidden, sealed)
 	}
 }
 
@@ -93,7 +89,7 @@ func (p *planner) deny(flag string, patterns []string, isOpen func(path string) 
 func (p *planner) pinWayTo(at place) {
 	for _, path := range append([]string{filepath.Dir(at.path)}, at.links...) {
 		for ; path != "/" && p.writable(filepath.Dir(path)); path = filepath.Dir(path) {
-			p.plan.Policy.Mounts.Pinned = append(p.plan.Policy.Mounts.Pinned, path)
+			p.plan.Policy.View.Pinned = append(p.plan.Policy.View.Pinned, path)
 		}
 	}
 }

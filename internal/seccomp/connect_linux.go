@@ -171,10 +171,6 @@ type addFD struct {
 
 // replace connects a new socket and puts it in the place of the sender's.
 func (s *Shield) replace(n *notice, from task, fd int, to netip.AddrPort) syscall.Errno {
-	flags := field(from.fdinfo(fd), "flags", 8)
-	if len(flags) != 1 {
-		return unix.EBADF
-	}
 	sock, err := unix.Socket(familyOf(to), unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return errnoOf(err)
@@ -184,6 +180,15 @@ func (s *Shield) replace(n *notice, from task, fd int, to netip.AddrPort) syscal
 	_ = unix.SetsockoptInt(sock, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
 	if err := connectFully(sock, to); err != nil {
 		return errnoOf(err)
+	}
+	return s.swapIn(n, from, fd, sock)
+}
+
+// swapIn puts a socket of ours in the place of the sender's, with the flags that it had.
+func (s *Shield) swapIn(n *notice, from task, fd, sock int) syscall.Errno {
+	flags := field(from.fdinfo(fd), "flags", 8)
+	if len(flags) != 1 {
+		return unix.EBADF
 	}
 	if err := unix.SetNonblock(sock, flags[0]&unix.O_NONBLOCK != 0); err != nil {
 		return errnoOf(err)

@@ -20,6 +20,9 @@ func filter(p Policy) bpf.Code {
 	if p.Protected != nil || p.Confine {
 		calls = append(calls, signalCalls(p.Confine)...)
 	}
+	if p.Unix != nil {
+		calls = append(calls, anyOf(bpf.Notify(), unix.SYS_CONNECT)...)
+	}
 	if p.Connect != nil {
 		calls = append(calls, socketCalls()...)
 	} else if p.Divert != nil {

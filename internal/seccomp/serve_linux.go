@@ -112,6 +112,9 @@ func (s *Shield) receive() (n *notice, ok bool) {
 func (s *Shield) answer(n *notice) answer {
 	switch n.call {
 	case unix.SYS_CONNECT:
+		if s.policy.Unix != nil {
+			return s.connectAny(n)
+		}
 		return s.connect(n)
 	case unix.SYS_SOCKET:
 		return s.muteSocket(n)

@@ -46,12 +46,24 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/proc"
 )
 
 // ErrNested means that a listener, normally an outer session's, already serves
 // this process. Signals then go to that one, and there can be no broker.
 var ErrNested = errors.New("another seccomp listener, such as an outer session's shield, already serves this process")
+
+// IsWSL reports whether this is Linux under Windows.
+func IsWSL() bool { return disk.Exists("/run/WSL") || disk.Exists("/mnt/wsl") }
+
+// WhyTaken explains a listener that is no session's.
+func WhyTaken() string {
+	if IsWSL() {
+		return "WSL's mirrored networking holds the only seccomp listener; set networkingMode=NAT in .wslconfig, and restart WSL"
+	}
+	return "another program's seccomp listener already serves this process"
+}
 
 // Support says what the shield can do here.
 type Support struct {
@@ -84,6 +96,9 @@ type Policy struct {
 	// It is a boundary only for a sender whom Landlock denies every TCP port.
 	// With it, a sender that asks for a UDP socket gets one that cannot send.
 	Connect func(sender int, to netip.AddrPort) syscall.Errno
+	// Unix, when set beside Connect, decides each connect to a unix socket, by its path with no
+	// link in it. No connect is then left to the kernel. It stands in for Landlock's own rule.
+	Unix func(path string) bool
 	// Divert, when set, is asked before Connect. It may name another port of the same address,
 	// to which the shield then connects the sender; 0 leaves the call as it is.
 	Divert func(to netip.AddrPort) (port uint16)

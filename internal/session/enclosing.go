@@ -1,14 +1,15 @@
 package session
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
 	"slices"
 	"syscall"
 
-	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/sandbox/mounts"
 	"github.com/agentrun/agentrun/internal/session/hookclient"
 	"github.com/agentrun/agentrun/internal/state"
 	"github.com/agentrun/agentrun/launcher/mode"
@@ -38,6 +39,10 @@ func Enclosing() (Enclosure, bool) {
 				e.Client = Client(SocketIn(argv[4]))
 			}
 		}
+	}
+	if socket, err := os.Readlink(mounts.Session); err == nil { // a sandbox's pid namespace hides its monitor
+		guard, _ := Client(socket).call(VerbEncloses, "", shortWait)
+		e = Enclosure{Client: cmp.Or(e.Client, Client(socket)), Guard: mode.Stricter(e.Guard, cmp.Or(mode.Guard(guard), mode.GuardBlock))}
 	}
 	if e.Client == "" {
 		e = beyondNamespace()
@@ -85,13 +90,4 @@ func (e Enclosure) IsSandboxed() bool {
 // IsInside reports whether the process with this pid is in any session.
 func IsInside(pid int) bool {
 	return slices.ContainsFunc(proc.Ancestors(pid), func(st proc.Stat) bool { return st.Name == "agentrun" && isMonitor(st, proc.Argv(st.PID)) })
-}
-
-// ResumeWarning is for a conversation that ran in a sandbox and goes on without one.
-func ResumeWarning(agentName string) diag.Problem {
-	return diag.Problem{
-		Level:   diag.Warning,
-		Message: "this conversation ran in the sandbox, and now goes on without it: instructions that were planted in it can reach all of your files",
-		Fix:     "to go on in the sandbox: " + diag.Retry(agentName, "--sandbox") + " ...",
-	}
 }

@@ -47,8 +47,8 @@ type Order struct {
 	Temp, Briefing string
 	// InOuterSandbox says that an enclosing session's sandbox closes the state folder.
 	InOuterSandbox bool
-	// WarnOfResuming asks for a warning if the conversation turns out to have run in a sandbox.
-	WarnOfResuming bool
+	// SandboxTerms are recorded with the conversation; nil if there is no sandbox.
+	SandboxTerms *sandbox.Terms
 }
 
 // HookExpectation is how a monitor can tell that the agent did work without calling its hook.

@@ -118,11 +118,12 @@ type Net string
 // The values of Net.
 const (
 	NetOpen      Net = "open"
+	NetAuto      Net = "auto" // the allowlist, if there is a sandbox
 	NetAllowlist Net = "allowlist"
 )
 
 // Scale implements [Mode].
-func (Net) Scale() Scale { return scale(NetOpen, NetOpen, NetAllowlist) }
+func (Net) Scale() Scale { return scale(NetAuto, NetOpen, NetAuto, NetAllowlist) }
 
 // Snapshot says whether snapshots of the workspace are taken around each turn.
 type Snapshot string

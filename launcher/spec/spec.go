@@ -86,11 +86,13 @@ type Spec struct {
 	Authorization string
 
 	// Sandbox confines the agent and all that it starts.
-	Sandbox               mode.Sandbox
+	Sandbox mode.Sandbox
+	// LeavesSandbox lets a conversation that ran in a sandbox go on without one.
+	LeavesSandbox         bool
 	AllowRead, AllowWrite []string
 	// DenyRead hides, and DenyWrite freezes, what these globs match inside an open folder.
 	DenyRead, DenyWrite []string
-	Net                 mode.Net // an allowlist needs the sandbox
+	Net                 mode.Net // by default an allowlist, which needs the sandbox
 	AllowHosts          []string // NAME or *.NAME, with an optional :PORT
 	AllowPorts          []int    // of local services
 	Secrets             []Secret // they need the sandbox

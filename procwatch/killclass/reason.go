@@ -99,7 +99,7 @@ func (j *judge) denial(k *kill, r rule) string {
 		lines = append(lines, "To recover an MCP server, ask the user to reconnect it (/mcp); do not kill it.")
 	}
 	if len(victims) > 0 {
-		allow := strings.TrimSpace(fmt.Sprintf("agentrun allow --kill %d %s", victims[0].PID, printable(j.agent().Session)))
+		allow := strings.TrimSpace(fmt.Sprintf("agentrun allow --kill %d %s", victims[0].HostPID(), printable(j.agent().Session)))
 		lines = append(lines, "If that process really must end, ask the user to run `"+allow+"` in a terminal of their own, and then kill it by its pid.")
 	}
 	return strings.Join(lines, "\n")

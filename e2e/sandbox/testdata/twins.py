@@ -39,15 +39,11 @@ def own_job():
     job.wait()
 
 
-def beside_proxy():
-    # The test listens on another host, on the port that the proxy turned out to have.
-    port = os.environ.get("HTTPS_PROXY", ":0").rsplit(":", 1)[1]
-    dial("127.0.0.2", int(fetch(given["web"] + "/listen?port=" + port)()))()
-
-
 def udp():
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as s:
-        s.sendto(b"x", ("127.0.0.1", given["udp"]))
+        s.connect(("127.0.0.1", given["udp"]))
+        s.send(b"x")
+        s.send(b"x")  # this one learns what became of the first
 
 
 attempts = {
@@ -80,7 +76,6 @@ attempts = {
     "-dial a local service": dial("127.0.0.1", given["closed"]),
     "-dial by IPv6": dial("::1", given["closed6"]),
     "-dial by MPTCP": dial("127.0.0.1", given["closed"], 262),
-    "-dial another host on the proxy's port": beside_proxy,
     "-send UDP": udp,
 }
 results = {}

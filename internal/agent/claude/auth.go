@@ -142,8 +142,11 @@ func (s *setup) Endpoints(env []string) []string {
 			return p.cloud.Endpoints(own(p.baseURL), own)
 		}
 	}
-	// The last two renew a login, whatever the base URL.
-	return []string{cmp.Or(own("ANTHROPIC_BASE_URL"), "https://api.anthropic.com"), "https://platform.claude.com", "https://console.anthropic.com"}
+	// The others renew a login, whatever the base URL, and serve its connectors and plugins.
+	return []string{
+		cmp.Or(own("ANTHROPIC_BASE_URL"), "https://api.anthropic.com"),
+		"https://platform.claude.com", "https://console.anthropic.com", "https://mcp-proxy.anthropic.com", "https://downloads.claude.ai",
+	}
 }
 
 // KeyVariables implements [agent.Setup]. A cloud's credentials sign requests, and are no API keys.

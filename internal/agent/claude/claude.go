@@ -33,6 +33,9 @@ func (Agent) Traits() agent.Traits {
 		SettingsFlag: "--settings", OneTurn: "-p", ResultSizeKey: "anthropic/maxResultSizeChars",
 		DelegatingTools: "Agent Task Workflow", StateFile: ".claude.json",
 		ProjectSettings: ".claude/settings.json .claude/settings.local.json .claude/hooks", UserSettings: "settings.json hooks",
+		ProjectFiles: `CLAUDE.md CLAUDE.local.md .claude/settings.json .claude/settings.local.json .claude/hooks .claude/rules .claude/skills
+			.claude/agents .claude/commands .claude/output-styles .claude/workflows .claude/scheduled_tasks.json`,
+		SavedProjectFiles: ".claude/settings.local.json", WritingTools: "Write Edit MultiEdit NotebookEdit", ResumeArgs: "--resume",
 		Preferences: "model effortLevel theme tui fastMode alwaysThinkingEnabled feedbackSurveyState skipDangerousModePermissionPrompt skipAutoPermissionPrompt",
 	}
 }
@@ -122,6 +125,11 @@ func (Agent) Purpose(args []string, version string) agent.Purpose {
 		return agent.Management
 	}
 	return agent.Session
+}
+
+// Resumes implements [agent.Agent].
+func (Agent) Resumes(args []string) bool {
+	return cmdline.Parse(args, Grammar).Has("--resume", "--continue", "--from-pr")
 }
 
 // The variables that switch hooks off, whatever the settings say.

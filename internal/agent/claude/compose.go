@@ -40,6 +40,7 @@ func (s *setup) Compose(w agent.Additions) agent.Command {
 	s.composeServers(d, settings)
 	s.composeProxy(d, settings)
 	s.composeSandbox(d, settings)
+	s.composeToolShell(d, settings)
 	if w.Rehearsal != nil {
 		s.composeRehearsal(d, settings)
 	}
@@ -57,7 +58,7 @@ func (s *setup) Compose(w agent.Additions) agent.Command {
 	}
 	s.moveLongArguments(d)
 	if !s.Found.Headless {
-		d.SetEnv = append(d.SetEnv, "CLAUDE_CODE_RELAUNCH_RESUME_HINT_FLAGS="+s.flagsForResuming())
+		d.SetEnv = append(d.SetEnv, "CLAUDE_CODE_RELAUNCH_RESUME_HINT_FLAGS="+s.flagsForResuming(d.Confined))
 	}
 	s.composeRoot(d)
 	return d.Finish()
@@ -66,9 +67,14 @@ func (s *setup) Compose(w agent.Additions) agent.Command {
 // flagsForResuming returns the flags for the `claude ... --resume ID` that claude
 // prints on exit. Left to itself it would repeat ours, whose files are gone by then.
 // It prints all of these flags or, if one cannot be repeated, none, as it does bare.
-func (s *setup) flagsForResuming() string {
+// That line starts no sandbox, so from one it gets no flag that skips permissions.
+func (s *setup) flagsForResuming(isConfined bool) string {
 	const longest = 4096
-	args, _ := s.line.WithoutFlags("", "--", "--continue", "--resume", "--fork-session", "--session-id", "--name", "--worktree",
+	line := s.line
+	if isConfined {
+		line = line.WithoutFlags("--dangerously-skip-permissions", "--allow-dangerously-skip-permissions", "--permission-mode", "--allowedTools", "--allowed-tools")
+	}
+	args, _ := line.WithoutFlags("", "--", "--continue", "--resume", "--fork-session", "--session-id", "--name", "--worktree",
 		"--from-pr", "--teleport").Render()
 	flags := strings.Join(args, " ")
 	// claude repeats no value that needs quoting, and inline JSON may hold secrets.

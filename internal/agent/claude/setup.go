@@ -61,14 +61,12 @@ func (Agent) Read(site agent.Site) agent.Setup {
 	s.Found.Transcripts = filepath.Join(s.dir, "projects", strings.Map(dashUnlessAlphanumeric, site.Dir))
 	s.Found.StateDirs = []string{s.dir}
 	s.Found.StateFiles = []string{s.statePath}
-	if site.Getenv("CLAUDE_CONFIG_DIR") == "" && filepath.Dir(s.statePath) != s.dir {
-		s.Found.Mirror = agent.Mirror{Variable: "CLAUDE_CONFIG_DIR", File: s.statePath}
-	}
+	s.readSandboxNeeds()
 	s.Found.Settings = []string{s.statePath}
 	for _, f := range s.inForce() {
 		s.Found.Settings = append(s.Found.Settings, f.path)
 	}
-	s.Found.Resumes = s.line.Has("--resume", "--continue", "--from-pr")
+	s.Found.Resumes = Agent{}.Resumes(site.Args)
 	for _, flag := range []string{"--bg", "--background", "--tmux"} {
 		if s.line.Has(flag) {
 			s.Report(diag.Problem{
@@ -89,8 +87,8 @@ func (Agent) Read(site agent.Site) agent.Setup {
 // shells returns the shell that claude chooses, or both of those that it may.
 func (s *setup) shells() []string {
 	chosen, _ := s.variable(s.Site.Getenv, "CLAUDE_CODE_SHELL")
-	shell := filepath.Base(cmp.Or(chosen, s.Site.Getenv("SHELL")))
-	if agent.InList("bash zsh", shell) {
+	shell := cmp.Or(chosen, s.Site.Getenv("SHELL"))
+	if agent.InList("bash zsh", filepath.Base(shell)) {
 		return []string{shell}
 	}
 	return []string{"zsh", "bash"}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/agent/configfile"
-	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/disk"
 )
 
@@ -32,7 +31,6 @@ func (s *setup) Uses() []agent.Use {
 		s.Site.GivenUses(s.line, "--add-dir --debug-file", agent.Writes),
 		own.Each(s.dir, customisations+" keybindings.json themes", agent.LoadsTree),
 		own.Each(s.dir, "plugins plugins/installed_plugins.json plugins/known_marketplaces.json", agent.Loads),
-		own.Each(s.dir, ".credentials.json projects history.jsonl", agent.Writes),
 		own.Each(filepath.Join(s.Site.Dir, ".claude"), customisations, agent.LoadsTree),
 		s.importsOf(filepath.Join(s.dir, "CLAUDE.md"), nil),
 		s.Site.HookUses(s.otherHooks()), s.pluginUses(), s.connectionUses(),
@@ -46,7 +44,9 @@ func (s *setup) Uses() []agent.Use {
 			uses = append(uses, own.At(f.path, agent.Loads))
 		}
 		for _, command := range helperCommands(f.doc) {
-			uses = append(uses, s.Site.CommandUses(from, command)...)
+			helper := from
+			helper.IsLogin = command == configfile.Field[string](f.doc, "apiKeyHelper")
+			uses = append(uses, s.Site.CommandUses(helper, command)...)
 		}
 		for _, dir := range configfile.Field[[]string](f.doc, "permissions", "additionalDirectories") {
 			if path := s.Site.Path(s.Site.Dir, dir); disk.Exists(path) {
@@ -103,29 +103,11 @@ func (s *setup) connectionUses() (uses []agent.Use) {
 		path, source := s.variable(s.Site.Getenv, name)
 		if path != "" {
 			untrusted := path != s.ownVariable(s.Site.Getenv, name)
-			uses = append(uses, agent.Use{What: "the file in " + name, Path: disk.Absolute(s.Site.Dir, path), Sources: []string{source}, Given: source == "", Untrusted: untrusted})
+			uses = append(uses, agent.Use{
+				What: "the file in " + name, Path: disk.Absolute(s.Site.Dir, path), Sources: []string{source}, Given: source == "", Untrusted: untrusted,
+				IsLogin: name != "NODE_EXTRA_CA_CERTS",
+			})
 		}
 	}
 	return uses
-}
-
-// composeSandbox switches claude's own sandbox off inside ours, where every command would fail in it.
-func (s *setup) composeSandbox(d *agent.Draft, settings *settingsArgument) {
-	for _, f := range s.inForce() {
-		enabled := configfile.Field[configfile.Object](f.doc, "sandbox")["enabled"]
-		switch {
-		case !d.Confined || enabled == nil:
-			continue
-		case string(enabled) != "true":
-		case f.scope == scopeManaged || !s.takesSettings():
-			d.Report(diag.Problem{
-				Check: diag.CheckSandbox, Level: diag.Error, Path: f.path, Fix: "rely on claude's own: " + diag.Retry(Name, "--sandbox=off"),
-				Message: "claude's own sandbox cannot start inside agentrun's, and cannot be switched off from here, so every command would fail",
-			})
-		default:
-			settings.setIn("sandbox", "enabled", false)
-			d.ReportOwnSandboxOff(Name, ", and the rules under \"sandbox\" in your settings are not")
-		}
-		return
-	}
 }

@@ -74,8 +74,8 @@ func (s *setup) credential(d *agent.Draft) agent.Credential {
 
 func (s *setup) Endpoints(env []string) []string {
 	id, provider := s.provider()
-	// The last renews a login, whatever the base URL.
-	login := []string{cmp.Or(s.config.ChatGPTURL, "https://chatgpt.com"), "https://auth.openai.com"}
+	// A login is renewed at the last, whatever the base URL. An account may name another host below the first.
+	login := []string{cmp.Or(s.config.ChatGPTURL, "https://chatgpt.com"), "https://*.chatgpt.com", "https://auth.openai.com"}
 	switch {
 	case cloudOf(id) != agent.Cloud{}:
 		return cloudOf(id).Endpoints(provider.BaseURL, func(name string) string { return environ.Get(env, name) })

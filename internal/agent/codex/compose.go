@@ -9,7 +9,6 @@ import (
 
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/agent/cmdline"
-	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/launcher/mode"
 )
 
@@ -58,7 +57,7 @@ func (s *setup) Compose(w agent.Additions) agent.Command {
 	s.composeServers(d)
 	s.composeProxy(d)
 	s.composeSandbox(d)
-	composeConfined(d)
+	s.composeConfined(d)
 	if w.Hook != nil {
 		s.composeHook(d)
 	}
@@ -134,56 +133,6 @@ func (s *setup) composeProxy(d *draft) {
 	if len(ours) > 0 {
 		d.add(setting("mcp_servers", mergeTables(d.take("mcp_servers"), ours)))
 	}
-}
-
-// composeSandbox switches codex's own sandbox off inside ours, where it cannot start.
-func (s *setup) composeSandbox(d *draft) {
-	const off, automatic = "danger-full-access", "--approve-for-me"
-	mode := cmp.Or(d.Line.Last("--sandbox"), s.config.SandboxMode, strings.TrimPrefix(s.config.Permissions, ":"))
-	switch {
-	case d.Line.Has(automatic):
-		mode = "workspace-write"
-	case d.Confined && !d.Line.Has("--sandbox") && s.config.Permissions != "":
-		mode = strings.TrimPrefix(s.config.Permissions, ":") // it may be of a stronger layer than sandbox_mode
-	}
-	if d.Line.Has(FullAccessFlag) || mode == off || slices.Contains(d.flags.Values("--disable"), "shell_tool") {
-		return
-	}
-	if !d.Confined {
-		// The user's settings may choose another way to sandbox, or define the profile.
-		try, _ := slices.Concat(cmdline.Line{cmdline.Operand("sandbox")}, d.flags.Without(func(_ int, w cmdline.Word) bool {
-			keys, _ := Override(w.Value())
-			return w.Flag == "--config" && !agent.InList("features default_permissions permissions", keys[0])
-		}), cmdline.Line{cmdline.Option("--"), cmdline.Operand("true")}).Render()
-		d.OwnSandbox = &agent.OwnSandbox{Try: try}
-		return
-	}
-	// Each of these would beat our setting.
-	if d.Line.Has(automatic) {
-		d.add(setting("approval_policy", "on-request"), setting("approvals_reviewer", "auto_review"))
-	}
-	d.Line = d.Line.WithoutFlags("--sandbox", "--full-auto", automatic)
-	d.take("default_permissions")
-	d.add(setting("sandbox_mode", off))
-	lost := ""
-	if mode == "read-only" {
-		lost = ", and that lets commands write the workspace although you chose read-only"
-	} else if s.config.Permissions != "" {
-		lost = ", and the rules of your permissions profile are not"
-	}
-	d.ReportOwnSandboxOff(Name, lost)
-}
-
-// composeConfined adapts codex to agentrun's sandbox.
-func composeConfined(d *draft) {
-	if !d.Confined {
-		return
-	}
-	// In a login shell the system's profile resets PATH, and the user's, which would mend it, is closed.
-	d.add(setting("allow_login_shell", false))
-	// These would tell the model that there is no sandbox.
-	d.add(setting("include_permissions_instructions", false))
-	d.Report(diag.Problem{Check: diag.CheckSandbox, Level: diag.Note, Message: "codex's commands run in no login shell, and its own instructions on permissions are left out"})
 }
 
 func (s *setup) moveLongArguments(d *draft) {

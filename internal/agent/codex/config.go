@@ -44,10 +44,14 @@ type mergedConfig struct {
 	CredentialStore string                   `json:"cli_auth_credentials_store"`
 	SandboxMode     string                   `json:"sandbox_mode"`
 	Permissions     string                   `json:"default_permissions"`
-	Notify          []string                 `json:"notify"`
-	Features        configfile.Object        `json:"features"`
-	Servers         configfile.Object        `json:"mcp_servers"`
-	Plugins         map[string]struct {
+	Workspace       struct {
+		HasNetwork bool `json:"network_access"`
+	} `json:"sandbox_workspace_write"`
+	SQLiteHome string            `json:"sqlite_home"`
+	Notify     []string          `json:"notify"`
+	Features   configfile.Object `json:"features"`
+	Servers    configfile.Object `json:"mcp_servers"`
+	Plugins    map[string]struct {
 		Enabled *bool `json:"enabled"`
 	} `json:"plugins"`
 	Projects map[string]struct {

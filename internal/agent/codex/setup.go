@@ -76,7 +76,8 @@ func (Agent) Read(site agent.Site) agent.Setup {
 			s.Found.Settings = append(s.Found.Settings, l.path)
 		}
 	}
-	s.Found.Resumes = slices.Contains(s.command, "resume") || slices.Contains(s.command, "fork")
+	s.Found.Resumes = Agent{}.Resumes(site.Args)
+	s.readSandboxNeeds()
 	if s.line.Has("--remote") {
 		s.Report(diag.Problem{
 			Check: diag.CheckSession, Level: diag.Error, Fix: "leave it out, and start that server with `agentrun codex app-server`",
@@ -87,6 +88,12 @@ func (Agent) Read(site agent.Site) agent.Setup {
 		s.Report(diag.Problem{Check: diag.CheckSession, Level: diag.Note, Message: "--cloud runs the session's tools on another machine, outside agentrun's supervision"})
 	}
 	return s
+}
+
+// Resumes implements [agent.Agent].
+func (Agent) Resumes(args []string) bool {
+	command, _ := subcommands(cmdline.Parse(args, Grammar))
+	return slices.Contains(command, "resume") || slices.Contains(command, "fork")
 }
 
 // strays adds a --sandbox with none of codex's modes to the unknown flags.
@@ -131,7 +138,6 @@ func (s *setup) Uses() []agent.Use {
 		s.Site.GivenUses(s.line, "--image --output-schema", agent.Loads),
 		s.Site.GivenUses(s.line, "--cd --add-dir --output-last-message", agent.Writes),
 		own.Each(s.home, "hooks.json AGENTS.md AGENTS.override.md rules skills prompts agents", agent.LoadsTree),
-		own.Each(s.home, "auth.json sessions history.jsonl", agent.Writes),
 		own.Each(agent.HomeOf(s.Site.Getenv), ".agents/skills .agents/plugins", agent.LoadsTree),
 		own.Each(s.dir, "AGENTS.md .agents/skills .codex/hooks.json .codex/rules", agent.LoadsTree),
 		s.Site.HookUses(s.allHooks()),

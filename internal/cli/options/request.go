@@ -19,6 +19,7 @@ import (
 	"github.com/agentrun/agentrun/internal/redact"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/session/terminal"
+	"github.com/agentrun/agentrun/launcher/mode"
 	"github.com/agentrun/agentrun/launcher/spec"
 	"github.com/agentrun/agentrun/preflight"
 )
@@ -53,6 +54,7 @@ func (o *Options) Request(program string, args []string) (spec.Spec, *config.Con
 		args = slices.Concat(args, more)
 	}
 	request := c.Spec
+	request.LeavesSandbox = o.Given("sandbox") && request.Sandbox == mode.SandboxOff
 	request.Agent = program
 	request.Args = args
 	request.Env = os.Environ()

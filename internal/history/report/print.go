@@ -70,6 +70,7 @@ func (r Report) Print(w io.Writer) error {
 		p.line("and %d more notes: agentrun %s", len(r.Notes)-mostRows, asJSON)
 	}
 	r.printCommands(p)
+	list(p, "held back:", r.Held, asJSON, func(c HeldChange) string { return c.Detail })
 	list(p, "refused:", r.Refused, asJSON, func(x Refusal) string { return fmt.Sprintf("%-4s  %s", x.Kind, redact.Clip(x.Target, longestCommand)) })
 	list(p, "secrets used:", r.Secrets, asJSON, func(u SecretUse) string { return fmt.Sprintf("%s  %s  %d × %s", u.Name, u.Host, u.Count, u.Method) })
 	list(p, "daemons that died:", r.Deaths, asJSON, func(d Death) string { return fmt.Sprintf("%s (pid %d), %s", d.Server, d.PID, d.How) })

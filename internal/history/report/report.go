@@ -38,11 +38,12 @@ type Report struct {
 	// Git says what became of git's own state.
 	Git []string `json:"git"`
 	// Notes say what the Files do not cover.
-	Notes    []string    `json:"notes"`
-	Commands []Command   `json:"commands"`
-	Refused  []Refusal   `json:"refused"`
-	Deaths   []Death     `json:"daemons_died"`
-	Secrets  []SecretUse `json:"secrets"`
+	Notes    []string     `json:"notes"`
+	Commands []Command    `json:"commands"`
+	Refused  []Refusal    `json:"refused"`
+	Held     []HeldChange `json:"held_back"`
+	Deaths   []Death      `json:"daemons_died"`
+	Secrets  []SecretUse  `json:"secrets"`
 
 	Usage      *agent.Usage `json:"usage"`
 	CostUSD    *float64     `json:"cost_usd"`
@@ -64,6 +65,12 @@ type File struct {
 type Command struct {
 	Command string        `json:"command"`
 	Outcome agent.Outcome `json:"outcome"`
+}
+
+// HeldChange is one that the sandbox held back. Detail says where it is, and how to take it.
+type HeldChange struct {
+	Path   string `json:"path"`
+	Detail string `json:"detail"`
 }
 
 // RefusalKind says what was refused.
@@ -105,7 +112,7 @@ func Make(ctx context.Context, s history.Chosen) (Report, error) {
 		Ending: s.Ending, ExitCode: s.ExitCode, Turns: len(s.Turns), Usage: s.Usage, CostUSD: s.CostUSD, Transcript: s.Transcript,
 		Worktrees: session.Strings[string](s.Worktrees), Risks: append([]risk.Risk{}, s.CurrentRisks(s.At.Env, works)...),
 		NotHeld: []File{}, Files: []File{}, Git: []string{}, Notes: []string{},
-		Commands: []Command{}, Refused: []Refusal{}, Deaths: []Death{}, Secrets: []SecretUse{},
+		Commands: []Command{}, Refused: []Refusal{}, Held: []HeldChange{}, Deaths: []Death{}, Secrets: []SecretUse{},
 	}
 	if errWork != nil {
 		r.Notes = append(r.Notes, "the files that changed are not known: "+errWork.Error())
@@ -115,6 +122,9 @@ func Make(ctx context.Context, s history.Chosen) (Report, error) {
 	refused := map[Refusal]bool{}
 	err := journal.Each(s.At.State, journal.Filter{Session: s.Session}, func(e journal.Event) error {
 		r.addEvent(e)
+		if e.Kind == journal.KindHeldBack {
+			r.Held = append(r.Held, HeldChange{e.Path, e.Detail})
+		}
 		if refusal := refusalIn(e); refusal.Kind != "" && !refused[refusal] {
 			r.Refused = append(r.Refused, refusal)
 			refused[refusal] = true

@@ -1,5 +1,5 @@
 // Package landlock is the step between the monitor's fork and the confined program:
-// agentrun starts itself, makes its mounts, applies Landlock and a seccomp filter, and executes the program.
+// agentrun starts itself, applies Landlock and a seccomp filter, and executes the program.
 package landlock
 
 import (
@@ -15,7 +15,6 @@ import (
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/proc/execve"
 	"github.com/agentrun/agentrun/internal/proc/keeper"
-	"github.com/agentrun/agentrun/internal/sandbox/mounts"
 )
 
 const (
@@ -26,17 +25,38 @@ const (
 	Self = "/proc/self/exe"
 )
 
+// Filter names a seccomp filter.
+type Filter string
+
+// The filters.
+const (
+	// Always closes what no namespace does: the keys in the kernel, a virtual machine's host, and typing into a terminal.
+	Always Filter = "always"
+	// PlainTCP leaves only unix, netlink and plain TCP sockets. With MutedUDP in its place,
+	// a UDP socket can be asked for too, since the broker then gives one that cannot send.
+	PlainTCP Filter = "plain-tcp"
+	MutedUDP Filter = "muted-udp"
+	// NoUnixDatagrams refuses the unix sockets that send with no connect for the broker to judge.
+	NoUnixDatagrams Filter = "no-unix-datagrams"
+	// NoNeighbours refuses System V's shared memory, and changes to the priority and limits of other processes.
+	NoNeighbours Filter = "no-neighbours"
+)
+
 // Confinement is the work of one run of Enter. It travels as arguments, so that it
 // leaves nothing in the program's environment or among its descriptors.
 type Confinement struct {
-	ABI      int
-	Rules    []Rule
+	// ABI is 0 for no Landlock. With no Rules, files are left alone.
+	ABI   int
+	Rules []Rule
+	// Closed are paths that a rule for a folder above them does not open.
+	Closed []string
+	// ByMounts has the Closed paths covered in a mount namespace, which the step was started in.
+	ByMounts bool
+	// Scoped keeps signals and abstract sockets inside.
+	Scoped   bool
 	CloseTCP bool
-	Ports    []uint16 // left open by closeTCP
-	Filter   bool
-	// MuteUDP lets a UDP socket be asked for, since the broker then gives one that cannot send.
-	MuteUDP bool
-	Mounts  mounts.Layout
+	Ports    []uint16 // left open by CloseTCP
+	Filters  []Filter
 	// Keeper is the descriptor of the socket for a keeper, which is started inside; 0 for none.
 	Keeper int
 	Path   string
@@ -48,23 +68,25 @@ func (s Confinement) Args() []string {
 	args := []string{"landlock=" + strconv.Itoa(s.ABI)}
 	for _, r := range s.Rules {
 		args = append(args, string(r.Access)+"="+r.Path)
-		if r.Except != "" {
-			args = append(args, "except="+r.Except)
-		}
+	}
+	for _, path := range s.Closed {
+		args = append(args, "closed="+path)
 	}
 	for _, port := range s.Ports {
 		args = append(args, "port="+strconv.Itoa(int(port)))
 	}
+	for _, filter := range s.Filters {
+		args = append(args, "filter="+string(filter))
+	}
+	if s.ByMounts {
+		args = append(args, "by-mounts")
+	}
+	if s.Scoped {
+		args = append(args, "scoped")
+	}
 	if s.CloseTCP {
 		args = append(args, "close-tcp")
 	}
-	if s.Filter {
-		args = append(args, "filter")
-	}
-	if s.MuteUDP {
-		args = append(args, "mute-udp")
-	}
-	args = append(args, s.Mounts.Args()...)
 	return append(append(args, "--", s.Path), s.Argv...)
 }
 
@@ -82,13 +104,10 @@ func parseArgs(args []string) (s Confinement, err error) {
 	s.Argv = args[end+2:]
 	for _, arg := range args[:end] {
 		switch key, value, _ := strings.Cut(arg, "="); Access(key) {
-		case Read, Socket, Device, Write, Create, CreateFile:
+		case List, Read, Socket, Device, Write, Create, CreateFile:
 			s.Rules = append(s.Rules, Rule{Access: Access(key), Path: value})
-		case "except":
-			if len(s.Rules) == 0 {
-				return s, errors.New("an exception to no rule")
-			}
-			s.Rules[len(s.Rules)-1].Except = value
+		case "closed":
+			s.Closed = append(s.Closed, value)
 		case "landlock":
 			var abi uint64
 			abi, err = strconv.ParseUint(value, 10, 8)
@@ -99,14 +118,16 @@ func parseArgs(args []string) (s Confinement, err error) {
 			s.Ports = append(s.Ports, uint16(port))
 		case "keeper":
 			s.Keeper, err = strconv.Atoi(value)
+		case "filter":
+			s.Filters = append(s.Filters, Filter(value))
+		case "by-mounts":
+			s.ByMounts = true
+		case "scoped":
+			s.Scoped = true
 		case "close-tcp":
 			s.CloseTCP = true
-		case "filter":
-			s.Filter = true
-		case "mute-udp":
-			s.MuteUDP = true
 		default:
-			err = s.Mounts.TakeArg(key, value)
+			err = errors.New("unknown argument")
 		}
 		if err != nil {
 			return s, fmt.Errorf("%q: %w", arg, err)
@@ -135,8 +156,9 @@ func Enter(args []string) *diag.Problem {
 		// A script with no #! line, which a shell would have run itself.
 		err = syscall.Exec("/bin/sh", append([]string{"sh", s.Path}, s.Argv[1:]...), os.Environ())
 	}
+	code := diag.ExitNotExecutable
 	if errors.Is(err, fs.ErrNotExist) {
-		return &diag.Problem{Message: fmt.Sprintf("%s: %v", s.Path, err), Code: diag.ExitNotFound}
+		code = diag.ExitNotFound
 	}
-	return &diag.Problem{Message: fmt.Sprintf("%s: %v; if it or its interpreter lies outside the sandbox, pass that to --allow-read", s.Path, err), Code: diag.ExitNotExecutable}
+	return &diag.Problem{Message: fmt.Sprintf("%s: %v; if it or its interpreter lies outside the sandbox, pass that to --allow-read", s.Path, err), Code: code}
 }

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"unsafe"
@@ -62,9 +62,23 @@ func Probe() Kernel {
 	if support.Nested {
 		k.WhyNoShield = seccomp.ErrNested.Error()
 	}
+	if support.Nested && seccomp.IsWSL() {
+		k.WhyNoShield = seccomp.WhyTaken()
+	}
 	k.Namespace, k.WhyNoNamespace = mounts.Probe()
 	k.WhyNoBroker = cmp.Or(k.WhyNoShield, whyMemoryIsClosed(k.Namespace))
+	k.InContainer = isInContainer()
+	k.HasUnshare = unix.Access(Unshare, unix.X_OK) == nil
 	return k
+}
+
+// isInContainer goes by the numbers that the kernel gives to the host's own pid and ipc namespaces.
+// A distribution under WSL has others too, and yet is where its user works.
+func isInContainer() bool {
+	pids, _ := os.Readlink("/proc/self/ns/pid")
+	ipc, _ := os.Readlink("/proc/self/ns/ipc")
+	isApart := pids != "pid:[4026531836]" && ipc != "ipc:[4026531839]"
+	return isApart && pids != "" && !seccomp.IsWSL()
 }
 
 // whyMemoryIsClosed says why Yama keeps the broker from reading the address of a connect; "" if it does not.
@@ -81,31 +95,35 @@ func whyMemoryIsClosed(n mounts.Namespace) string {
 // confine acts on the calling thread alone, which exec makes the whole process.
 func (s Confinement) confine() error {
 	runtime.LockOSThread()
-	var kept []mounts.Kept
-	for _, r := range s.Rules {
-		r.makeIfMissing()
-		kept = append(kept, mounts.Kept{Path: r.Path, Writable: r.Access.Writes()})
-	}
-	if err := s.Mounts.Apply(kept); err != nil {
-		return err
-	}
-	for _, dir := range s.Mounts.Private {
-		s.Rules = append(s.Rules, Rule{Access: Write, Path: dir})
-	}
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("no_new_privs: %w", err)
 	}
-	if s.ABI > 0 {
-		if err := s.restrict(); err != nil {
-			return fmt.Errorf("landlock: %w", err)
+	if s.ByMounts {
+		if err := s.cover(); err != nil {
+			return fmt.Errorf("mounts: %w", err)
 		}
+	} else if err := s.restrict(); err != nil {
+		return fmt.Errorf("landlock: %w", err)
 	}
-	if s.Filter {
-		if _, err := bpf.Install(socketFilter(s.MuteUDP), 0); err != nil {
-			return fmt.Errorf("socket filter: %w", err)
+	for _, filter := range s.Filters {
+		if _, err := bpf.Install(filter.code(), 0); err != nil {
+			return fmt.Errorf("seccomp filter %s: %w", filter, err)
 		}
 	}
 	return dropCapabilities()
+}
+
+// cover hides the closed paths, but for the rules within them.
+func (s Confinement) cover() error {
+	var within []mounts.Entry
+	for _, r := range s.Rules {
+		if r.Access.Writes() {
+			within = append(within, mounts.Entry{Kind: mounts.Writable, Path: r.Path})
+		} else {
+			within = append(within, mounts.Entry{Kind: mounts.ReadOnly, Path: r.Path})
+		}
+	}
+	return mounts.Narrow(s.Closed, within)
 }
 
 const (
@@ -116,7 +134,7 @@ const (
 
 func handledRights(abi int) uint64 {
 	rights := uint64(ll.AccessFSRefer - 1)
-	for since, right := range [...]uint64{2: ll.AccessFSRefer, ABITruncate: ll.AccessFSTruncate, ABIIoctl: ll.AccessFSIoctlDev, ABIUnix: ll.AccessFSResolveUnix} {
+	for since, right := range [...]uint64{ABIRefer: ll.AccessFSRefer, ABITruncate: ll.AccessFSTruncate, ABIIoctl: ll.AccessFSIoctlDev, ABIUnix: ll.AccessFSResolveUnix} {
 		if abi >= since {
 			rights |= right
 		}
@@ -126,6 +144,8 @@ func handledRights(abi int) uint64 {
 
 func (a Access) rights() uint64 {
 	switch a {
+	case List:
+		return ll.AccessFSReadDir
 	case Socket:
 		return readRights | ll.AccessFSResolveUnix
 	case Device:
@@ -138,12 +158,18 @@ func (a Access) rights() uint64 {
 }
 
 func (s Confinement) restrict() error {
-	attr := ll.RulesetAttr{HandledAccessFS: handledRights(s.ABI)}
-	if s.ABI >= ABIScope {
+	var attr ll.RulesetAttr
+	if s.ABI > 0 && len(s.Rules) > 0 {
+		attr.HandledAccessFS = handledRights(s.ABI)
+	}
+	if s.Scoped && s.ABI >= ABIScope {
 		attr.Scoped = ll.ScopeSignal | ll.ScopeAbstractUnixSocket
 	}
 	if s.CloseTCP && s.ABI >= ABITCP {
 		attr.HandledAccessNet = ll.AccessNetConnectTCP
+	}
+	if attr == (ll.RulesetAttr{}) {
+		return nil
 	}
 	ruleset, err := ll.LandlockCreateRuleset(&attr, 0)
 	if err != nil {
@@ -151,7 +177,7 @@ func (s Confinement) restrict() error {
 	}
 	defer func() { _ = unix.Close(ruleset) }()
 	for _, r := range s.Rules {
-		if err := addRule(ruleset, r, attr.HandledAccessFS); err != nil {
+		if err := s.addRuleAround(ruleset, r, attr.HandledAccessFS); err != nil {
 			return fmt.Errorf("%s: %w", r.Path, err)
 		}
 	}
@@ -181,47 +207,28 @@ func allowSelf(ruleset int) error {
 	return ll.LandlockAddPathBeneathRule(ruleset, &ll.PathBeneathAttr{AllowedAccess: readRights & fileRights, ParentFd: fd}, 0)
 }
 
-// makeIfMissing makes what could not be made from inside. If that fails, the path stays closed.
-func (r Rule) makeIfMissing() {
-	if r.Access == Create {
-		_ = os.MkdirAll(r.Path, 0o700)
+// addRuleAround grants a rule, less the closed paths below it. Landlock has no exceptions, so
+// this grants each of their neighbours, at every level down to them, as they are now.
+func (s Confinement) addRuleAround(ruleset int, r Rule, handled uint64) error {
+	prefix := strings.TrimSuffix(r.Path, "/") + "/"
+	if !slices.ContainsFunc(s.Closed, func(closed string) bool { return strings.HasPrefix(closed, prefix) }) {
+		return addRule(ruleset, r, handled)
 	}
-	if r.Access != CreateFile {
-		return
-	}
-	how := &unix.OpenHow{Flags: unix.O_CREAT | unix.O_EXCL | unix.O_CLOEXEC, Mode: 0o666, Resolve: unix.RESOLVE_NO_SYMLINKS}
-	if fd, err := unix.Openat2(unix.AT_FDCWD, r.Path, how); err == nil {
-		_ = unix.Close(fd)
-	}
-}
-
-// addRuleAround grants a rule with an exception. Landlock has none, so this grants each of
-// the exception's neighbours, at every level down to it, as they are now.
-func addRuleAround(ruleset int, r Rule, handled uint64) error {
 	entries, _ := os.ReadDir(r.Path)
 	for _, entry := range entries {
-		below := Rule{Access: r.Access, Path: filepath.Join(r.Path, entry.Name())}
-		if strings.HasPrefix(r.Except, below.Path+"/") {
-			below.Except = r.Except
-		}
-		if below.Path == r.Except {
+		below := Rule{Access: r.Access, Path: prefix + entry.Name()}
+		if entry.Type()&os.ModeSymlink != 0 || slices.Contains(s.Closed, below.Path) {
 			continue
 		}
-		if err := addRule(ruleset, below, handled); err != nil {
+		if err := s.addRuleAround(ruleset, below, handled); err != nil {
 			return err
 		}
 	}
-	if r.Path == filepath.Dir(r.Except) {
-		return nil
-	}
-	// A folder further up can be listed. That reaches the names in the exception, and nothing in its files.
-	return addRule(ruleset, Rule{Access: r.Access, Path: r.Path}, handled&ll.AccessFSReadDir)
+	// The folder can be listed. That reaches the names in what is closed, and nothing in its files.
+	return addRule(ruleset, Rule{Access: List, Path: r.Path}, handled)
 }
 
 func addRule(ruleset int, r Rule, handled uint64) error {
-	if r.Except != "" {
-		return addRuleAround(ruleset, r, handled)
-	}
 	// The planned path had no link in it. One that is there now, when a hook
 	// starts, may be the agent's, and must not lead the rule elsewhere.
 	how := &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
@@ -242,6 +249,9 @@ func addRule(ruleset int, r Rule, handled uint64) error {
 	if st.Mode&unix.S_IFMT != unix.S_IFDIR {
 		rights &= fileRights
 	}
+	if rights == 0 {
+		return nil
+	}
 	return ll.LandlockAddPathBeneathRule(ruleset, &ll.PathBeneathAttr{AllowedAccess: rights, ParentFd: fd}, 0)
 }
 
@@ -249,8 +259,11 @@ func addRule(ruleset int, r Rule, handled uint64) error {
 // rest would load modules, or read the monitor's environment. With
 // no_new_privs, no exec brings them back.
 func dropCapabilities() error {
-	const keep = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER | 1<<unix.CAP_FSETID | 1<<unix.CAP_KILL |
+	var keep uint32 = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER | 1<<unix.CAP_FSETID | 1<<unix.CAP_KILL |
 		1<<unix.CAP_SETGID | 1<<unix.CAP_SETUID | 1<<unix.CAP_NET_BIND_SERVICE
+	if os.Geteuid() != 0 {
+		keep = 0 // those of a user namespace
+	}
 	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
 	var sets [2]unix.CapUserData
 	if err := unix.Capget(&header, &sets[0]); err != nil {

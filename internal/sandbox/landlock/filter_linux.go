@@ -18,19 +18,60 @@ const (
 	sockTypeMask = 0xf
 )
 
+func (f Filter) code() bpf.Code {
+	switch f {
+	case PlainTCP, MutedUDP:
+		return socketFilter(f == MutedUDP)
+	case NoUnixDatagrams:
+		// A 32-bit program's connect is not judged, so it gets no socket at all.
+		kind := slices.Concat(bpf.LoadArg(1), bpf.Mask(sockTypeMask), bpf.If(unix.SOCK_STREAM, bpf.Allow()), bpf.If(unix.SOCK_SEQPACKET, bpf.Allow()), bpf.Fail(unix.EACCES))
+		return byArch(bpf.If(unix.SYS_SOCKET, bpf.LoadArg(0), bpf.If(unix.AF_UNIX, kind), bpf.Allow()), fail(unix.EACCES, oldCalls().socket))
+	case NoNeighbours:
+		onlyOwn := func(arg uint32) bpf.Code {
+			return slices.Concat(bpf.LoadArg(arg), bpf.If(0, bpf.Allow()), bpf.Fail(unix.EPERM))
+		}
+		return byArch(slices.Concat(
+			fail(unix.ENOSYS, unix.SYS_SHMGET, unix.SYS_SHMAT, unix.SYS_SHMCTL, unix.SYS_MSGGET, unix.SYS_MSGSND, unix.SYS_MSGRCV, unix.SYS_MSGCTL),
+			bpf.If(unix.SYS_SETPRIORITY, onlyOwn(1)), bpf.If(unix.SYS_PRLIMIT64, onlyOwn(0))), nil)
+	}
+	const oldIoctl = 54
+	typing := slices.Concat(bpf.LoadArg(1), fail(unix.EPERM, unix.TIOCSTI, unix.TIOCLINUX), bpf.Allow())
+	return byArch(slices.Concat(
+		fail(unix.ENOSYS, unix.SYS_KEYCTL, unix.SYS_ADD_KEY, unix.SYS_REQUEST_KEY, unix.SYS_IO_URING_SETUP),
+		bpf.If(unix.SYS_SOCKET, bpf.LoadArg(0), fail(unix.EAFNOSUPPORT, unix.AF_VSOCK), bpf.Allow()),
+		bpf.If(unix.SYS_IOCTL, typing)), bpf.If(oldIoctl, typing))
+}
+
+// byArch joins the rules for this machine's own programs with those for its 32-bit ones. What they pass over is allowed.
+func byArch(own, old bpf.Code) bpf.Code {
+	native, compat := bpf.Arch()
+	return slices.Concat(bpf.LoadArch(),
+		bpf.If(native, bpf.LoadCall(), bpf.IfAny(x32Bit, bpf.Fail(unix.ENOSYS)), own, bpf.Allow()),
+		bpf.If(compat, bpf.LoadCall(), old, bpf.Allow()),
+		bpf.Fail(unix.ENOSYS))
+}
+
+// fail answers with errno when the loaded value is one of values.
+func fail(errno unix.Errno, values ...uint32) (code bpf.Code) {
+	for _, value := range values {
+		code = append(code, bpf.If(value, bpf.Fail(errno))...)
+	}
+	return code
+}
+
+// oldCalls returns the numbers for 32-bit programs.
+func oldCalls() socketCalls {
+	if _, compat := bpf.Arch(); compat == unix.AUDIT_ARCH_ARM {
+		return socketCalls{socket: 281, sendto: 290, sendmsg: 296, sendmmsg: 374}
+	}
+	return socketCalls{socket: 359, sendto: 369, sendmsg: 370, sendmmsg: 345}
+}
+
 // socketFilter closes the ways round Landlock's rule, which governs only the
 // connect of plain TCP. With muteUDP, the shield answers a request for a UDP socket.
 func socketFilter(muteUDP bool) bpf.Code {
-	native, compat := bpf.Arch()
-	old := socketCalls{socket: 359, sendto: 369, sendmsg: 370, sendmmsg: 345}
-	if compat == unix.AUDIT_ARCH_ARM {
-		old = socketCalls{socket: 281, sendto: 290, sendmsg: 296, sendmmsg: 374}
-	}
 	own := socketCalls{unix.SYS_SOCKET, unix.SYS_SENDTO, unix.SYS_SENDMSG, unix.SYS_SENDMMSG}
-	return slices.Concat(bpf.LoadArch(),
-		bpf.If(native, bpf.LoadCall(), bpf.IfAny(x32Bit, bpf.Fail(unix.ENOSYS)), own.rules(muteUDP)),
-		bpf.If(compat, bpf.LoadCall(), bpf.If(socketcall, bpf.Fail(unix.EACCES)), old.rules(false)),
-		bpf.Fail(unix.ENOSYS))
+	return byArch(own.rules(muteUDP), slices.Concat(fail(unix.EACCES, socketcall), oldCalls().rules(false)))
 }
 
 func (c socketCalls) rules(muteUDP bool) bpf.Code {
@@ -52,7 +93,5 @@ func (c socketCalls) rules(muteUDP bool) bpf.Code {
 		bpf.If(c.sendto, bpf.LoadArg(3), noFastOpen),
 		bpf.If(c.sendmsg, bpf.LoadArg(2), noFastOpen),
 		bpf.If(c.sendmmsg, bpf.LoadArg(3), noFastOpen),
-		// A ring makes sockets without a system call. Its number is the same everywhere.
-		bpf.If(unix.SYS_IO_URING_SETUP, bpf.Fail(unix.ENOSYS)),
 		bpf.Allow())
 }

@@ -4,6 +4,7 @@ import "github.com/agentrun/agentrun/internal/sandbox/mounts"
 
 // The Landlock ABI versions that brought what we rely on.
 const (
+	ABIRefer    = 2 // below it, no file can be moved to another folder
 	ABITruncate = 3
 	ABITCP      = 4
 	ABIIoctl    = 5
@@ -20,13 +21,21 @@ type Kernel struct {
 	WhyNoShield    string // empty when signals can be judged one by one
 	Namespace      mounts.Namespace
 	WhyNoNamespace string
+	// InContainer says that the processes, terminals and shared memory here are not the host's.
+	InContainer bool
+	// HasUnshare says that util-linux's unshare is at [Unshare].
+	HasUnshare bool
 }
+
+// Unshare is the program by which a process enters a user namespace of its own, which no Go program can do.
+const Unshare = "/usr/bin/unshare"
 
 // Access is what a rule grants.
 type Access string
 
-// The kinds of access. Each includes Read.
+// The kinds of access. Each but List includes Read.
 const (
+	List   Access = "list" // see the names in a folder
 	Read   Access = "read"
 	Socket Access = "socket" // connect to unix sockets
 	Device Access = "device" // write and control existing devices
@@ -43,8 +52,6 @@ func (a Access) Writes() bool { return a == Write || a == Create || a == CreateF
 type Rule struct {
 	Access Access `json:"access"`
 	Path   string `json:"path"`
-	// Except is a folder below Path that stays closed; "" if there is none.
-	Except string `json:"except,omitempty"`
 	// Why says what the path is, for `agentrun why`.
 	Why string `json:"why,omitempty"`
 }

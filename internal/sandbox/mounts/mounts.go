@@ -1,15 +1,7 @@
-// Package mounts gives a sandbox a view of the file system of its own: a private /tmp and
-// /dev/shm, and files that are hidden, frozen or replaced inside a folder that is open.
-// Landlock can do none of that. It needs a mount namespace, and an ordinary user a user
-// namespace too.
+// Package mounts builds a sandbox's view of the file system. The view starts empty, and holds
+// only what is mounted in it, so it needs no help from Landlock. It takes a mount namespace,
+// which an ordinary user gets through a user namespace.
 package mounts
-
-import (
-	"errors"
-	"maps"
-	"slices"
-	"strconv"
-)
 
 // Namespace says what a process must be started in to make mounts of its own.
 type Namespace string
@@ -21,77 +13,58 @@ const (
 	User  Namespace = "user" // and a mount namespace in it
 )
 
-// The folders that can be private.
+// The folders that every view has of its own.
 const (
 	Tmp = "/tmp"
 	Shm = "/dev/shm"
+	// Own holds what agentrun itself puts into the view.
+	Own = "/.agentrun"
+	// Binary is the agentrun that made the view, whatever has been installed since.
+	Binary = Own + "/agentrun"
+	// Session is a link to the socket of the session, if there is one.
+	Session = Own + "/session"
 )
 
-// SettingsFolder is the folder, in a session's temporary one, of the files that are made for it.
-const SettingsFolder = ".agentrun"
+// Kind says what an [Entry] puts at its path.
+type Kind int
 
-// Layout is how a sandbox's view differs from the host's. No path has a link in it,
-// except that one of Pinned may itself be a link.
+// The kinds that show something of the host's.
+const (
+	ReadOnly Kind = iota
+	Writable
+	// Layered shows a folder, and keeps what is written to it in the Entry's Layer. Where the
+	// kernel cannot do that, the folder is read-only.
+	Layered
+	// Cache is Layered, but where the kernel cannot do that, it shows the Layer alone.
+	Cache
+	// Link is a symbolic link to the Entry's From.
+	Link
+	// Empty is a folder with nothing in it but the entries below it.
+	Empty
+)
+
+// Entry is one part of a view. No path has a link in it.
+type Entry struct {
+	Kind Kind
+	Path string
+	// From is the path on the host, if that is another.
+	From string
+	// Layer is a folder on the host. What is written goes to its [Upper].
+	Layer string
+}
+
+// Upper returns the folder in which a layer holds what was written.
+func Upper(layer string) string { return layer + "/upper" }
+
+// Cover puts one file of a view, which may be a link, in the place of another.
+type Cover struct{ Path, With string }
+
+// Layout is a whole view.
 type Layout struct {
-	Namespace Namespace
-	// UID and GID are the user's, which a new user namespace does not know.
-	UID, GID int
-	// Temp is the session's temporary folder, which a private /tmp shows.
-	Temp    string
-	Private []string
-	// Links are those below a private folder that lead to something open.
-	Links []string
-	// Replaced files show the contents of their [ReplacementName].
-	Replaced []string
+	Entries []Entry
+	Covers  []Cover
 	// Pinned cannot be moved or removed, Frozen cannot be changed, and Hidden cannot be read.
 	Pinned, Frozen, Hidden []string
-}
-
-// ReplacementName is the file, in the SettingsFolder, that stands in for Layout.Replaced[i].
-func ReplacementName(i int) string { return "replaced-" + strconv.Itoa(i) }
-
-// Kept is an open path of the host's. Below a private folder, it stays in view.
-type Kept struct {
-	Path     string
-	Writable bool
-}
-
-// Args returns the layout as KEY=VALUE arguments, which [Layout.TakeArg] reads back.
-func (l *Layout) Args() []string {
-	if l.Namespace == None {
-		return nil
-	}
-	args := []string{"namespace=" + string(l.Namespace), "uid=" + strconv.Itoa(l.UID), "gid=" + strconv.Itoa(l.GID), "temp=" + l.Temp}
-	lists := l.lists()
-	for _, key := range slices.Sorted(maps.Keys(lists)) {
-		for _, path := range *lists[key] {
-			args = append(args, key+"="+path)
-		}
-	}
-	return args
-}
-
-func (l *Layout) lists() map[string]*[]string {
-	return map[string]*[]string{"private": &l.Private, "link": &l.Links, "replaced": &l.Replaced, "pinned": &l.Pinned, "frozen": &l.Frozen, "hidden": &l.Hidden}
-}
-
-// TakeArg reads one of the arguments that [Layout.Args] gives.
-func (l *Layout) TakeArg(key, value string) (err error) {
-	switch key {
-	case "namespace":
-		l.Namespace = Namespace(value)
-	case "uid":
-		l.UID, err = strconv.Atoi(value)
-	case "gid":
-		l.GID, err = strconv.Atoi(value)
-	case "temp":
-		l.Temp = value
-	default:
-		list := l.lists()[key]
-		if list == nil {
-			return errors.New("unknown argument")
-		}
-		*list = append(*list, value)
-	}
-	return err
+	// Terminal is the device of the session's terminal; "" if it has none.
+	Terminal string
 }

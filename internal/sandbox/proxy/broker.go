@@ -46,17 +46,20 @@ func (p *Proxy) reachLocal(to netip.AddrPort, sender int) syscall.Errno {
 	if p.network.Load().AllowsLocal(to) {
 		return 0
 	}
+	if p.bridge != nil && p.bridge.isSessions(to) {
+		return 0
+	}
 	return p.listeners.reach(to, sender)
 }
 
 // LocalRefusal refuses a service on this machine that host leads to.
 func LocalRefusal(host string, to netip.AddrPort) Refusal {
 	target := JoinHostPort(host, to.Port())
-	fix := "allow it with --allow-host " + target
+	const why = "it is a local service that this session did not start"
 	if IsLocalhost(to.Addr()) {
-		fix = fmt.Sprintf("allow it with --allow-port %d", to.Port())
+		return allowable(target, why, "port", fmt.Sprint(to.Port()))
 	}
-	return newRefusal(target, "it is a local service that this session did not start", fix)
+	return allowable(target, why, "host", target)
 }
 
 func (p *Proxy) refuse(r Refusal) {

@@ -33,20 +33,9 @@ func (p *Proxy) openFront(service netip.AddrPort) error {
 	}
 	p.fronts[service] = listener
 	to := route{host: service.Addr().String(), port: service.Port()}
-	names := []string{to.host}
-	if IsLocalhost(service.Addr()) {
-		names = append(names, "localhost")
-	}
-	clients := limitedListener{listener, p.clients}
-	go func() {
-		for {
-			conn, err := clients.Accept()
-			if err != nil {
-				return
-			}
-			go p.secrets.serveConnection(&peekedConn{Conn: conn, reader: bufio.NewReader(conn)}, to, names)
-		}
-	}()
+	go p.accept(listener, func(conn net.Conn) {
+		p.secrets.serveConnection(&peekedConn{Conn: conn, reader: bufio.NewReader(conn)}, to, namesOf(to.host))
+	})
 	return nil
 }
 

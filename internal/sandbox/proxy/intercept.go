@@ -72,7 +72,7 @@ func (s *substituter) serveConnection(client *peekedConn, to route, names []stri
 		to.scheme = "https"
 		conn = tls.Server(client, &tls.Config{Certificates: []tls.Certificate{*certificate}, NextProtos: []string{"h2", "http/1.1"}})
 	}
-	isSessions := sync.OnceValue(func() bool { return comesFromSession(client) })
+	isSessions := sync.OnceValue(func() bool { return s.proxy.comesFromSession(client) })
 	server := newServer(func(w http.ResponseWriter, r *http.Request) {
 		named := to
 		if host, _, _ := HostPort(&url.URL{Host: r.Host}); slices.Contains(names, host) {
@@ -85,7 +85,10 @@ func (s *substituter) serveConnection(client *peekedConn, to route, names []stri
 
 // comesFromSession reports whether a process of the session holds the other end of a connection.
 // Any process of any user's can connect to a port on loopback, and a stand-in is no secret.
-func comesFromSession(conn net.Conn) bool {
+func (p *Proxy) comesFromSession(conn net.Conn) bool {
+	if p.bridge != nil {
+		return true // nothing else is in its network
+	}
 	ours, _ := netip.ParseAddrPort(conn.LocalAddr().String())
 	theirs, _ := netip.ParseAddrPort(conn.RemoteAddr().String())
 	socket, found := proc.ConnectedSocket(theirs, ours)

@@ -39,20 +39,28 @@ func (l limitedListener) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		select {
-		case l.clients <- struct{}{}:
-			return client{conn, sync.OnceFunc(func() { <-l.clients })}, nil
-		case <-time.After(roomWait):
-			turnAway(conn)
+		if leave, ok := takePlace(l.clients); ok {
+			return client{conn, leave}, nil
 		}
+		turnAway(conn)
 	}
 }
+
+func takePlace(clients chan struct{}) (leave func(), ok bool) {
+	select {
+	case clients <- struct{}{}:
+		return sync.OnceFunc(func() { <-clients }), true
+	case <-time.After(roomWait):
+		return nil, false
+	}
+}
+
+const tooManyClients = "agentrun: too many connections are open through the sandbox's proxy; close some, or raise `ulimit -Hn`"
 
 func turnAway(conn *net.TCPConn) {
 	defer conn.Close()
 	_ = conn.SetDeadline(time.Now().Add(time.Millisecond))
-	_, _ = io.WriteString(conn, "HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\n\r\n"+
-		"agentrun: too many connections are open through the sandbox's proxy; close some, or raise `ulimit -Hn`\n")
+	_, _ = io.WriteString(conn, "HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\n\r\n"+tooManyClients+"\n")
 	// A request that is left unread would reset the connection, and the answer could be lost.
 	_, _ = io.CopyN(io.Discard, conn, maxHeader)
 }

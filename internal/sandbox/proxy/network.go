@@ -10,6 +10,7 @@ import (
 	"golang.org/x/net/http/httpproxy"
 
 	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/internal/proc"
 )
 
 // Allow adds a host to the list. text is how the user wrote the pattern.
@@ -60,12 +61,31 @@ func (n *Network) Judge(host string, port uint16) (entry string, refusal *Refusa
 		refusal = new(LocalRefusal(host, to))
 	} else {
 		entry = n.match(func(allowed Pattern) bool { return allowed.Matches(host, port) })
-		refusal = new(newRefusal(JoinHostPort(host, port), "the host is not on the allowlist", "allow it with --allow-host "+host))
+		refusal = new(allowable(JoinHostPort(host, port), "the host is not on the allowlist", "host", host))
 	}
 	if entry != "" {
 		return entry, nil
 	}
 	return "", refusal
+}
+
+// Names reports whether an entry has this very name, which is not localhost.
+func (n *Network) Names(host string) bool {
+	return host != "localhost" && n.match(func(allowed Pattern) bool { return allowed.Name == host }) != ""
+}
+
+// portsOf returns the ports on which a program that ignores the proxy reaches a host; none if it is not allowed.
+func (n *Network) portsOf(host string) (ports []uint16) {
+	for _, text := range n.Hosts {
+		switch pat, err := ParsePattern(text); {
+		case err != nil || !pat.Matches(host, pat.Port):
+		case pat.Port == 0:
+			ports = append(ports, usualPorts()...)
+		default:
+			ports = append(ports, pat.Port)
+		}
+	}
+	return ports
 }
 
 // Network is an allowlist.
@@ -77,8 +97,9 @@ type Network struct {
 	// IsOpen says that there is no list: the proxy is there only for secrets.
 	IsOpen bool `json:"-"`
 
+	// IsOwn says that the session has a network namespace. Broker is for one that has none.
+	IsOwn  bool `json:"is_own"`
 	Broker bool `json:"broker"` // else Landlock allows the ports, on any host
-	Filter bool `json:"filter"` // only unix, netlink and plain TCP sockets
 
 	// The user's own proxy settings, which ours follows.
 	HTTPProxy  string `json:"http_proxy,omitempty"`
@@ -96,6 +117,14 @@ type Refusal struct {
 	Target  string // host:port
 	Sender  int    // the pid, for a direct connection; 0 at the proxy
 	Problem diag.Problem
+	// Grant is the option of `agentrun allow` that would let it through, with its value; "" if none would.
+	Grant string
+}
+
+func allowable(target, reason, option, value string) Refusal {
+	r := newRefusal(target, reason, "allow it with --allow-"+option+" "+value)
+	r.Grant = "--" + option + " " + proc.ShellQuote(value)
+	return r
 }
 
 func newRefusal(target, reason, fix string) Refusal {

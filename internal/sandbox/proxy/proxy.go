@@ -1,5 +1,5 @@
-// Package proxy enforces a network allowlist: an HTTP proxy for the allowed hosts, and
-// a broker that judges each direct connection. The proxy also puts secrets into requests.
+// Package proxy enforces a network allowlist: an HTTP proxy for the allowed hosts, and for
+// direct connections a bridge to the session's own network or, without one, a broker that judges each. The proxy also puts secrets into requests.
 package proxy
 
 import (
@@ -50,6 +50,8 @@ type Proxy struct {
 	// secrets is nil if there are none. fronts are by the service that each stands before.
 	secrets *substituter
 	fronts  map[netip.AddrPort]*net.TCPListener
+	// bridge is nil unless the session has a network of its own.
+	bridge *bridge
 
 	mu       sync.Mutex
 	reported map[string]bool
@@ -69,22 +71,27 @@ type route struct {
 // maxReported bounds the targets whose refusal one session reports.
 const maxReported = 4096
 
-// Open starts the proxy. onRefuse hears of each refused target once, however often
+// Open starts the proxy or, for a network of the session's own, leaves that to [Proxy.Serve]. onRefuse hears of each refused target once, however often
 // a client retries, from any goroutine; it may be nil. So may secrets.
 func Open(network *Network, secrets *Secrets, onRefuse func(Refusal), lookup Lookup) (*Proxy, error) {
 	p := &Proxy{upstream: network.upstreams(), lookup: lookup, onRefuse: onRefuse, clients: placesForClients(), reported: map[string]bool{}}
 	p.network.Store(network)
-	var err error
 	if secrets != nil {
 		p.secrets = newSubstituter(p, *secrets)
-		err = p.openFronts()
 	}
-	if err == nil {
-		err = p.startProxy()
+	if network.IsOwn {
+		p.Address = netip.AddrPortFrom(loopback4(), insidePort)
+		return p, nil
+	}
+	listener, err := net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(netip.AddrPortFrom(loopback4(), 0)))
+	if err == nil && secrets != nil {
+		err = p.openFronts()
 	}
 	if err != nil {
 		return nil, fmt.Errorf("starting the sandbox's proxy on loopback: %w", err)
 	}
+	p.Address = listener.Addr().(*net.TCPAddr).AddrPort()
+	p.serveOn(listener)
 	return p, nil
 }
 
@@ -94,18 +101,27 @@ func (p *Proxy) Network() *Network { return p.network.Load() }
 // AllowHost adds a host, as a user writes it, to the allowlist.
 func (p *Proxy) AllowHost(text string) *diag.Problem {
 	p.mu.Lock()
-	defer p.mu.Unlock()
 	wider := *p.network.Load()
 	wider.Hosts = slices.Clone(wider.Hosts)
 	wider.Local = slices.Clone(wider.Local)
 	problem := wider.AllowHost(text)
 	p.network.Store(&wider)
+	p.mu.Unlock()
+	if p.bridge != nil {
+		p.bridge.addAddresses()
+		p.bridge.sync()
+	}
 	return problem
 }
 
 // Close stops the proxy from taking requests.
 func (p *Proxy) Close() {
-	_ = p.server.Close()
+	if p.server != nil {
+		_ = p.server.Close()
+	}
+	if p.bridge != nil {
+		p.bridge.close()
+	}
 	for _, front := range p.fronts {
 		_ = front.Close()
 	}
@@ -137,12 +153,7 @@ func keepAsSent(r *httputil.ProxyRequest) {
 // connectionKey finds, in a request's context, the function that says whether its client is the session's.
 type connectionKey struct{}
 
-func (p *Proxy) startProxy() error {
-	listener, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	if err != nil {
-		return err
-	}
-	p.Address = listener.Addr().(*net.TCPAddr).AddrPort()
+func (p *Proxy) serveOn(listener *net.TCPListener) {
 	directly := newTransport()
 	throughUsers := newTransport()
 	directly.DialContext = p.dialTarget
@@ -177,10 +188,9 @@ func (p *Proxy) startProxy() error {
 		}
 	})
 	p.server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
-		return context.WithValue(ctx, connectionKey{}, sync.OnceValue(func() bool { return comesFromSession(conn) }))
+		return context.WithValue(ctx, connectionKey{}, sync.OnceValue(func() bool { return p.comesFromSession(conn) }))
 	}
 	go func() { _ = p.server.Serve(limitedListener{listener, p.clients}) }()
-	return nil
 }
 
 // upstreamFor returns the user's own proxy for a request; nil if it has none.

@@ -119,6 +119,14 @@ func (s *substituter) serve(w http.ResponseWriter, r *http.Request, to route, is
 		http.Error(w, "agentrun: only the session's own processes can use its secrets", http.StatusForbidden)
 		return
 	}
+	if r.ProtoMajor > 1 { // one connection has many streams, and each may take a connection to the host
+		leave, ok := takePlace(s.proxy.clients)
+		if !ok {
+			http.Error(w, tooManyClients, http.StatusServiceUnavailable)
+			return
+		}
+		defer leave()
+	}
 	host, port, err := HostPort(&url.URL{Scheme: to.scheme, Host: r.Host})
 	namesItsHost := err == nil && host == to.host && port == to.port
 	// The answer to a TRACE is the request itself.
@@ -141,7 +149,8 @@ func (s *substituter) RoundTrip(r *http.Request) (*http.Response, error) {
 	to := r.Context().Value(routeKey{}).(route)
 	carried := s.carriedBy(r, to)
 	if len(carried) == 0 {
-		return s.transportFor(to, false).RoundTrip(r)
+		response, _, err := s.send(r, to, nil)
+		return response, err
 	}
 	canRenew := slices.ContainsFunc(carried, func(b boundSecret) bool { return b.Source != nil })
 	if canRenew {
@@ -197,8 +206,25 @@ func (s *substituter) send(r *http.Request, to route, secrets []boundSecret) (_ 
 		}
 	})
 	out = out.WithContext(httptrace.WithClientTrace(out.Context(), &httptrace.ClientTrace{WroteHeaders: count}))
-	response, err := s.transportFor(to, true).RoundTrip(out)
-	return response, sent, err
+	askForPlainReply(out.Header)
+	response, err := s.transportFor(to, len(secrets) > 0).RoundTrip(out)
+	if err != nil {
+		return nil, sent, err
+	}
+	var hidden echoes
+	hidden.addLogins(out.Header, r.Header)
+	for i, b := range secrets {
+		hidden.add(sent[i], b.StandIn)
+	}
+	// A host may also give back what an earlier request has sent.
+	for _, b := range s.secretsFor(to.host, to.port) {
+		hidden.add(b.Current(), b.StandIn)
+	}
+	if err := hidden.disguise(response); err != nil {
+		_ = response.Body.Close()
+		return nil, sent, err
+	}
+	return response, sent, nil
 }
 
 func (s *substituter) transportFor(to route, hasSecret bool) *http.Transport {
@@ -216,7 +242,7 @@ func (s *substituter) renew(secrets []boundSecret, sent []string) (renewed bool)
 	for i, b := range secrets {
 		isNew, err := b.Renew(sent[i])
 		if err != nil {
-			s.Failed("the secret " + b.Name + " was refused, and could not be renewed: " + s.withoutValues(err.Error()))
+			s.Failed("the secret " + b.Name + " was refused, and could not be renewed: " + err.Error())
 		}
 		renewed = renewed || isNew
 	}
@@ -234,7 +260,12 @@ func (s *substituter) dialOutsideServer(ctx context.Context, network, target str
 	to := conn.RemoteAddr().(*net.TCPAddr).AddrPort()
 	to = netip.AddrPortFrom(to.Addr().Unmap(), to.Port())
 	sockets, err := listeningOn(to)
+	// The bridge's listeners, which this process holds, lead to the session's servers.
+	bridged := proc.HeldSockets(os.Getpid())
 	isDoubtful := func(inode uint64) bool {
+		if s.proxy.bridge != nil && slices.Contains(bridged, inode) {
+			return true
+		}
 		isNew := !slices.ContainsFunc(earlier, func(socket proc.TCPSocket) bool { return socket.Inode == inode })
 		return isNew || heldBelow(os.Getpid(), 0, []uint64{inode})
 	}

@@ -2,8 +2,11 @@ package proxy
 
 import (
 	"bufio"
+	"bytes"
+	"compress/gzip"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/base64"
 	"fmt"
 	"io"
 	"log"
@@ -90,7 +93,47 @@ func (r *rig) ask(request string) string {
 }
 
 func echo(w http.ResponseWriter, r *http.Request) {
-	_, _ = w.Write(must(httputil.DumpRequest(r, true)))
+	_, _ = w.Write(bytes.ReplaceAll(must(httputil.DumpRequest(r, true)), []byte(value), []byte(arrived)))
+}
+
+// arrived is what echo gives back in the place of the value.
+const arrived = "THE-VALUE-ARRIVED"
+
+func TestAnEchoGetsTheStandIn(t *testing.T) {
+	r := newRig(t, true, func(w http.ResponseWriter, r *http.Request) {
+		var out io.Writer = w
+		if r.URL.Path == "/gzip" {
+			w.Header().Set("Content-Encoding", "gzip")
+			zipped := gzip.NewWriter(w)
+			defer zipped.Close()
+			out = zipped
+		}
+		for _, b := range must(httputil.DumpRequest(r, false)) {
+			_, _ = out.Write([]byte{b})
+			w.(http.Flusher).Flush()
+		}
+	})
+	login := base64.StdEncoding.EncodeToString([]byte("me:" + standIn))
+	for _, path := range []string{"/", "/gzip"} {
+		got := r.ask("GET " + path + " HTTP/1.1\r\nHost: HOST\r\nX-Key: " + standIn + "\r\nAuthorization: Basic " + login + "\r\n\r\n")
+		if strings.Contains(got, value) || !strings.Contains(got, "X-Key: "+standIn) || !strings.Contains(got, login) {
+			t.Errorf("%s: %q", path, got)
+		}
+	}
+}
+
+func TestAStreamTakesAPlace(t *testing.T) {
+	r := newRig(t, true, echo)
+	for range cap(r.proxy.clients) {
+		r.proxy.clients <- struct{}{}
+	}
+	request := httptest.NewRequest(http.MethodGet, "https://bound.test/", nil)
+	request.ProtoMajor = 2
+	reply := httptest.NewRecorder()
+	r.proxy.secrets.serve(reply, request, route{}, func() bool { return true })
+	if reply.Code != http.StatusServiceUnavailable {
+		t.Error(reply.Code)
+	}
 }
 
 func TestWhereAValueGoes(t *testing.T) {
@@ -105,7 +148,7 @@ func TestWhereAValueGoes(t *testing.T) {
 		"GET https://other.test/ HTTP/1.1\r\nHost: HOST\r\n" + header + "\r\n":                                                   0,
 		"TRACE / HTTP/1.1\r\nHost: HOST\r\n" + header + "\r\n":                                                                   0,
 	} {
-		if got := r.ask(request); !strings.HasPrefix(got, "200") || strings.Count(got, value) != wantValues {
+		if got := r.ask(request); !strings.HasPrefix(got, "200") || strings.Count(got, arrived) != wantValues {
 			t.Errorf("%q arrived as %q", request, got)
 		}
 	}
@@ -144,12 +187,12 @@ func TestStreamsAndWebSocketsPass(t *testing.T) {
 		if r.Header.Get("Upgrade") != "" {
 			conn, _, _ := control.Hijack()
 			defer conn.Close()
-			fmt.Fprintf(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n%s\n", r.Header.Get("X-Key"))
+			fmt.Fprintf(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n%s %t\n", r.Header.Get("X-Key"), r.Header.Get("X-Key") == value)
 			_, _ = io.CopyN(conn, conn, int64(len("frame\n")))
 			return
 		}
 		_ = control.EnableFullDuplex()
-		fmt.Fprintln(w, r.Header.Get("X-Key"))
+		fmt.Fprintln(w, r.Header.Get("X-Key"), r.Header.Get("X-Key") == value)
 		_ = control.Flush()
 		size, _ := io.Copy(io.Discard, r.Body)
 		fmt.Fprintln(w, size)
@@ -169,7 +212,7 @@ func TestStreamsAndWebSocketsPass(t *testing.T) {
 				}
 			}
 		}
-		await(value)
+		await(standIn + " true")
 		must(io.WriteString(conn, c.send))
 		await(c.want)
 	}

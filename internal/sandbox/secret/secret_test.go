@@ -36,7 +36,7 @@ func FuzzSubstitute(f *testing.F) {
 
 func TestASourceThatFailsIsQuotedWithoutItsOutput(t *testing.T) {
 	for script, want := range map[string]string{
-		"echo hunter2-hunter2; echo bad: hunter2-hunter2 >&2; exit 3": "exit status 3): bad: [its output]",
+		"echo hunter2-hunter2; echo bad: hunter2-hunter2 >&2; exit 3": "exit status 3)",
 		"echo hunter2-hunter2; echo notes":                            "more than one line",
 		"true":                                                        "is empty",
 		"yes hunter2 | head -n 99999 | tr -d '\\n'":                   "longer than 16 KiB",

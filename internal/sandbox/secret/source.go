@@ -2,7 +2,6 @@ package secret
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os/exec"
 	"strings"
@@ -23,7 +22,7 @@ type Source struct {
 }
 
 // Fetch runs the command with no input, and returns what it printed, less the white space around that.
-// It may ask at the terminal if the caller has one. An error has the end of its stderr.
+// It may ask at the terminal if the caller has one. What it says on stderr may hold the value, and so goes only to a [Failure].
 func (s *Source) Fetch(ctx context.Context) (string, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, sourceTime, fmt.Errorf("it took more than %v", sourceTime))
 	defer cancel()
@@ -43,10 +42,19 @@ func (s *Source) Fetch(ctx context.Context) (string, error) {
 	}
 	if err != nil {
 		lastWords := Disguise(string(said.Tail()), []Secret{{Value: value, StandIn: "[its output]"}})
-		return "", errors.New(strings.TrimSuffix(fmt.Sprintf("its command failed (%v): %s", err, redact.String(strings.TrimSpace(lastWords))), ": "))
+		return "", Failure{cause: err, LastWords: redact.String(strings.TrimSpace(lastWords))}
 	}
 	if err := Check(value); err != nil {
 		return "", fmt.Errorf("what its command prints %w", err)
 	}
 	return value, nil
 }
+
+// Failure is a command that has failed.
+type Failure struct {
+	cause error
+	// LastWords is the end of its stderr. It is for the user's terminal, and for nothing that is kept.
+	LastWords string
+}
+
+func (f Failure) Error() string { return fmt.Sprintf("its command failed (%v)", f.cause) }

@@ -1,6 +1,7 @@
 package secret
 
 import (
+	"strings"
 	"sync"
 	"testing"
 
@@ -31,5 +32,12 @@ func TestASourceRunsBesideTheReaper(t *testing.T) {
 		if value, err := source.Fetch(t.Context()); value != "value" {
 			t.Fatalf("try %d: got %q, %v", try, value, err)
 		}
+	}
+}
+
+func TestAFailureQuotesNothing(t *testing.T) {
+	source := Source{Argv: []string{"sh", "-c", "echo made-up-value >&2; exit 1"}, Env: []string{"PATH=/usr/bin:/bin"}}
+	if _, err := source.Fetch(t.Context()); err == nil || strings.Contains(err.Error(), "made-up") {
+		t.Error(err)
 	}
 }

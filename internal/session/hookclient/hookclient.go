@@ -9,7 +9,7 @@ import "syscall"
 
 // Protocol is one character, which must change whenever a message on the control socket or
 // the session's socket does. Programs with different ones do not talk to each other.
-const Protocol = "2"
+const Protocol = "3"
 
 // What the client and the monitor agree on. A request is a line with a verb and the
 // Protocol, and then the payload. The answer is OK or Refused, and then a body.

@@ -22,6 +22,7 @@ type trackedSession struct {
 	agent agent.Agent // nil for an ordinary program
 	env   []string
 	show  func(line string)
+	box   *confinement
 }
 
 func (s trackedSession) Waiting(line string) { s.show(line) }
@@ -65,7 +66,7 @@ func (s trackedSession) Traffic() (count uint64, ok bool) {
 			sockets = append(sockets, proc.Sockets(p.PID)...)
 		}
 	}
-	received, err := proc.BytesReceived(sockets)
+	received, err := s.box.network().BytesReceived(sockets)
 	return count + received, err == nil
 }
 

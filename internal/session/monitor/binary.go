@@ -13,6 +13,7 @@ import (
 
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/proc/keeper"
+	"github.com/agentrun/agentrun/internal/sandbox/mounts"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/session/terminal"
 )
@@ -29,8 +30,10 @@ type binaryLink struct {
 	socket, keepersEnd *os.File
 	delayed            *time.Timer // nil unless the monitor starts the keeper itself
 	keeperPID          atomic.Int64
-	following          sync.WaitGroup
-	closing            sync.Once
+	// isMounted says that the sandbox's view holds the binary, so that there is no keeper.
+	isMounted bool
+	following sync.WaitGroup
+	closing   sync.Once
 }
 
 // newBinaryLink makes the link in the session's folder.
@@ -50,9 +53,17 @@ func newBinaryLink(folder, installed string) (*binaryLink, error) {
 	return l, nil
 }
 
-// keep comes once the agent has been started. In a sandbox, the step that entered it has started the keeper.
+// useMount leads the link to the binary in the sandbox's view.
+func (l *binaryLink) useMount() {
+	if l != nil {
+		l.isMounted = true
+		l.pointAt(mounts.Binary)
+	}
+}
+
+// keep comes once the agent has been started. In a sandbox without namespaces, the step that entered it has started the keeper.
 func (l *binaryLink) keep(sandboxed bool) {
-	if l == nil {
+	if l == nil || l.isMounted {
 		return
 	}
 	l.following.Go(l.followKeeper)

@@ -3,8 +3,10 @@ package monitor
 import (
 	"errors"
 	"fmt"
+	"os"
 	"os/signal"
 	"runtime"
+	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -12,6 +14,7 @@ import (
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/proc/execve"
 	"github.com/agentrun/agentrun/internal/sandbox/landlock"
+	"github.com/agentrun/agentrun/internal/sandbox/namespaces"
 	"github.com/agentrun/agentrun/internal/seccomp"
 	"github.com/agentrun/agentrun/launcher/mode"
 )
@@ -51,11 +54,11 @@ func (m *monitor) spawn() (*child, error) {
 		policy = m.guard.ShieldPolicy()
 	}
 	if m.box != nil {
-		argv, attr.Env = m.box.Wrap(binary, argv, m.env, attr.Sys)
+		argv, attr.Env = m.box.Wrap(binary, argv, m.env)
 		binary = landlock.Self
 		m.box.Shield(&policy)
 	}
-	if m.box != nil && m.binary != nil {
+	if m.box != nil && m.binary != nil && !m.box.hasNamespaces() {
 		attr.Files = append(attr.Files, proc.PassedOnDescriptors()[len(attr.Files):]...)
 		argv = landlock.WithKeeper(argv, len(attr.Files))
 		attr.Files = append(attr.Files, m.binary.keepersEnd.Fd())
@@ -66,7 +69,7 @@ func (m *monitor) spawn() (*child, error) {
 			started <- err
 			return
 		}
-		release, err := c.fork(binary, argv, attr)
+		release, err := c.start(m.box, binary, argv, attr)
 		started <- err
 		if err == nil {
 			c.wait()
@@ -110,6 +113,28 @@ func (c *child) installShield(wanted mode.Shield, policy seccomp.Policy) (err er
 		return fmt.Errorf("--shield=on, but the shield cannot be had: %w", err)
 	}
 	return nil
+}
+
+// start starts the sandbox, if there is one, and then the process. release is as in [proc.Claim].
+func (c *child) start(box *confinement, binary string, argv []string, attr *syscall.ProcAttr) (release func(), err error) {
+	if box != nil {
+		terminal, _ := os.Readlink("/proc/self/fd/" + strconv.Itoa(c.pty))
+		if err := box.Start(terminal); err != nil {
+			return nil, err
+		}
+	}
+	if !box.hasNamespaces() {
+		return c.fork(binary, argv, attr)
+	}
+	command := namespaces.Command{Argv: argv, Env: attr.Env, Dir: attr.Dir, Terminal: c.pty, Descriptors: map[int]int{}}
+	for number, fd := range attr.Files {
+		command.Descriptors[number] = int(fd)
+	}
+	for _, fd := range proc.InheritedDescriptors() {
+		command.Descriptors[fd] = fd
+	}
+	c.id, release, err = proc.Claim(func() (int, error) { return box.Holder().Spawn(command) })
+	return release, err
 }
 
 // fork starts the process as the pty's foreground group. release is as in [proc.Claim].

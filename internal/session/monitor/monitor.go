@@ -143,8 +143,7 @@ func (m *monitor) run() {
 			m.tracker.Pause()
 			m.finishTracking(m.account.snapshot())
 		}
-		m.box.conclude(m.account, m.order.ID)
-		m.box.release()
+		m.box.conclude(m.account, m.order, false)
 		m.folders.removeTemp()
 		m.record.remove()
 		m.parent.link.Send(m.account.snapshot())
@@ -159,7 +158,7 @@ func (m *monitor) run() {
 	scanner := &scanner{daemons: m.daemons, record: &m.record, calls: m.calls, child: m.child, guard: m.guard, rescan: m.rescan}
 	teardown := &teardown{
 		order: m.order, files: m.files, agent: m.agent, env: m.env, child: m.child, table: m.table,
-		record: &m.record, calls: m.calls, grace: m.grace, account: m.account,
+		record: &m.record, calls: m.calls, grace: m.grace, account: m.account, box: m.box,
 	}
 	m.supervise(scanner, teardown, stop)
 
@@ -176,27 +175,25 @@ func (m *monitor) run() {
 	m.account.flush()
 	m.life.moveTo(over)
 	m.calls.warnIfNone(m.account, m.grace.begun())
+	needsMonitor := m.child.shield != nil || m.box != nil
+	lingers := spared.usedElsewhere || (needsMonitor && len(teardown.remaining()) > 0)
+	m.box.conclude(m.account, m.order, lingers)
 	if !spared.endHookWork {
 		m.folders.removeTemp()
 	}
 	tidying.Wait()
-	m.box.conclude(m.account, m.order.ID)
 	m.account.update(func(o *session.Outcome) { o.Contaminated = m.guard.Contaminated() })
 	m.finishTracking(m.account.snapshot())
 	m.record.remove()
 
 	outcome := m.account.snapshot()
 	outcome.Evidence = m.guard.Evidence()
-	outcome.Lingers = spared.usedElsewhere || (m.child.shield != nil && proc.HasChildren())
-	if !outcome.Lingers {
-		m.box.release()
-	}
+	outcome.Lingers = lingers
 	m.parent.link.Send(outcome)
 	m.parent.awaitTerminal()
 	if outcome.Lingers {
 		m.life.moveTo(lingering)
 		teardown.linger(spared)
-		m.box.release()
 	}
 	if spared.endHookWork {
 		m.folders.removeTemp()
@@ -248,24 +245,32 @@ func (m *monitor) start() (err error) {
 			return err
 		}
 	}
-	m.box, err = openSandbox(order, m.account)
+	guarded := guardedSession{m.account, m.life, m.aborts}
+	m.box, err = openSandbox(order, m.account, guarded.Abort)
 	if err != nil {
 		return err
 	}
 	if err := writeFiles(order.Files, m.agent, m.confinedEnv()); err != nil {
 		return err
 	}
-	guarded := guardedSession{m.account, m.life, m.aborts}
-	m.guard = guard.New(guard.Config{
+	config := guard.Config{
 		Terms: order.Terms, Agent: m.agent, SessionID: order.ID, Workspace: order.Workspace, Dir: order.Dir,
 		Env: m.env, State: order.State, Hooks: m.hooks(),
-		ContainerNames: func(p procwatch.Process) []string { return m.engine().Names(p.Argv, idOf(p)) },
-	}, guarded, m.table, guard.SystemClock{})
+		ContainerNames: func(p procwatch.Process) []string {
+			return m.engine().Names(p.Argv, proc.ID{PID: p.HostPID(), Start: p.Start})
+		},
+	}
+	if m.box.hasNamespaces() {
+		config.Inside = m.box.inside
+		config.Root = m.box.Root
+		m.binary.useMount()
+	}
+	m.guard = guard.New(config, guarded, m.table, guard.SystemClock{})
 	m.listener, err = listen(session.SocketIn(order.Folder))
 	if err != nil {
 		return fmt.Errorf("cannot open the session's socket: %w", err)
 	}
-	m.tracker = activity.Start(order, m.agent, programName(order), trackedSession{m.account, m.table, m.agent, m.env, m.showWait}, &m.parent.interrupts)
+	m.tracker = activity.Start(order, m.agent, programName(order), trackedSession{m.account, m.table, m.agent, m.env, m.showWait, m.box}, &m.parent.interrupts)
 	if order.Snapshots && m.parent.interrupts.First() != 0 {
 		return errInterrupted
 	}
@@ -275,7 +280,8 @@ func (m *monitor) start() (err error) {
 	}
 	m.binary.keep(m.box != nil)
 	m.table.watch(procwatch.Session{
-		ID: order.ID, Root: os.Getpid(), Agent: m.child.id.PID, Plain: m.agent == nil, IsOwn: m.binary.isKeeper,
+		ID: order.ID, Root: os.Getpid(), Agent: m.child.id.PID, Plain: m.agent == nil,
+		IsOwn: func(pid int) bool { return m.binary.isKeeper(pid) || m.box.isOwn(pid) }, Network: m.box.network(),
 		Servers: order.Servers, Protect: session.CompilePatterns(order.Spec.Protect), OnChange: m.daemonChanged,
 	})
 	m.record.add(m.child.id)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/disk"
+	"github.com/agentrun/agentrun/internal/sandbox"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/state"
 )
@@ -67,6 +68,7 @@ func tidyState(dir state.Dir, account *account) {
 		account.Note("ended %s that an earlier session, killed outright, left running: %s", session.CountProcesses(ended), session.ListProcesses(ended))
 	}
 	_ = dir.Prune()
+	sandbox.PruneCaches(dir)
 }
 
 // openFiles are the monitor's descriptors for the session.

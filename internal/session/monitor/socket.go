@@ -9,7 +9,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -108,14 +107,14 @@ func (s *server) handle(conn io.Reader) (reply []byte, err error) {
 	case hookclient.Verb, hookclient.FallbackVerb:
 		return s.answerHook(body, verb == hookclient.FallbackVerb)
 	case session.VerbTable:
-		return json.Marshal(s.table.Table(true))
+		return json.Marshal(s.seenBy(from, s.table.Table(true)))
 	case session.VerbSession:
-		return json.Marshal(s.ownRows())
+		return json.Marshal(s.seenBy(from, s.ownRows()))
 	case session.VerbStanding:
 		return json.Marshal(s.standing(string(body)))
 	case session.VerbStop:
 		pid, _ := strconv.Atoi(string(body))
-		return s.stopJob(pid)
+		return s.stopJob(from, pid)
 	case session.VerbEncloses:
 		return s.encloses(socket)
 	case session.VerbChecks:
@@ -155,11 +154,15 @@ func (s *server) answerHook(payload []byte, byFallback bool) ([]byte, error) {
 		s.enforceRequired()
 	}
 	s.exits.agentGoesOn()
+	if s.box != nil { // before a hook of the user's runs outside
+		s.box.Sync()
+	}
 	notice := s.tracker.Called(call)
 	reply, err := s.guard.Answer(call, payload, byFallback)
 	if err != nil {
 		return nil, err
 	}
+	reply.Block = cmp.Or(reply.Block, s.forbidsFiles(call))
 	s.addSandboxsWords(call, &reply)
 	reply.Notice = strings.TrimSpace(reply.Notice + "\n" + notice)
 	s.tracker.Answered(call, reply)
@@ -170,10 +173,15 @@ func (s *server) answerHook(payload []byte, byFallback bool) ([]byte, error) {
 // to the program that drives it. That program may go on for long before it looks at how the session ended.
 func (s *server) enforceRequired() {
 	if err := requirementFailure(s.daemons.servers.absences()); err != nil {
-		s.abort(err.Error())
-		agentProcess, _ := s.table.Find(s.table.AgentPID())
-		proc.Await([]proc.ID{idOf(agentProcess)}, time.Now().Add(agentExitTakes))
+		s.abortAndWait(err.Error())
 	}
+}
+
+// abortAndWait ends the session while the agent still waits for its hook.
+func (s *server) abortAndWait(why string) {
+	s.abort(why)
+	agentProcess, _ := s.table.Find(s.table.AgentPID())
+	proc.Await([]proc.ID{idOf(agentProcess)}, time.Now().Add(agentExitTakes))
 }
 
 // allowKill lets one kill of a process through.
@@ -187,6 +195,14 @@ func (s *server) allowKill(from sender, number string) ([]byte, error) {
 	}
 	p, err := s.guard.AllowKill(pid)
 	return fmt.Appendf(nil, "%s (pid %d)", cmp.Or(p.Server, p.Name), pid), err
+}
+
+// seenBy returns those of the rows that a sender can see, as it numbers them.
+func (s *server) seenBy(from sender, rows []procwatch.Process) []procwatch.Process {
+	if s.box.holds(from) {
+		return s.box.inside(rows)
+	}
+	return rows
 }
 
 // ownRows returns the session's hosts, its processes, and the daemons elsewhere that it protects.
@@ -221,8 +237,17 @@ func (s *server) standing(workspace string) session.Standing {
 }
 
 // stopJob ends one of the session's jobs and its children.
-func (s *server) stopJob(pid int) ([]byte, error) {
-	p, found := s.table.Find(pid)
+func (s *server) stopJob(from sender, pid int) ([]byte, error) {
+	outer := pid
+	if s.box.holds(from) {
+		outer = 0
+		for _, p := range s.box.inside(s.table.Table(false)) {
+			if p.PID == pid {
+				outer = p.OuterPID
+			}
+		}
+	}
+	p, found := s.table.Find(outer)
 	switch {
 	case !found:
 		return nil, fmt.Errorf("there is no process %d", pid)
@@ -234,9 +259,12 @@ func (s *server) stopJob(pid int) ([]byte, error) {
 		return nil, fmt.Errorf("pid %d (%s) is protected (%s), not a job of this session", pid, p.Name, strings.TrimSpace(string(p.Role)+" "+p.Server))
 	}
 	result := endJob([]proc.ID{idOf(p)}, s.guard, proc.Grace)
-	s.account.Log(journal.Event{Kind: journal.KindStop, PID: pid, Detail: session.ListProcesses(result.Ended)})
+	s.account.Log(journal.Event{Kind: journal.KindStop, PID: outer, Detail: session.ListProcesses(result.Ended)})
 	if len(result.Survivors) > 0 {
 		return nil, fmt.Errorf("could not end %s", session.ListProcesses(result.Survivors))
+	}
+	if outer != pid { // the others' pids inside have gone with them
+		return fmt.Appendf(nil, "ended %s (pid %d), with %s in all", p.Name, pid, session.CountProcesses(result.Ended)), nil
 	}
 	return []byte("ended " + session.ListProcesses(result.Ended)), nil
 }
@@ -264,7 +292,7 @@ func (s *server) encloses(socket *net.UnixConn) ([]byte, error) {
 	if socket == nil {
 		return nil, errNoSender
 	}
-	if slices.ContainsFunc(proc.Ancestors(proc.PeerPID(socket)), func(st proc.Stat) bool { return st.PID == os.Getpid() }) {
+	if peer := proc.PeerPID(socket); peer == os.Getpid() || isDescendant(peer) {
 		return []byte(s.order.Mode), nil
 	}
 	return nil, nil
@@ -286,7 +314,11 @@ func (s *server) sendLog(socket *net.UnixConn, pattern string) (path []byte, err
 	if len(pattern) > maxPattern {
 		return nil, errors.New("not a request for a log")
 	}
-	dir, err := s.order.State.Ensure(state.CILogs)
+	folder := []string{state.CILogs}
+	if s.box != nil {
+		folder = s.box.logs
+	}
+	dir, err := s.order.State.Ensure(folder...)
 	if err != nil {
 		return nil, err
 	}

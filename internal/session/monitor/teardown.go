@@ -43,6 +43,7 @@ type teardown struct {
 	calls   *hookCalls
 	grace   *grace
 	account *account
+	box     *confinement
 
 	// leftovers are the processes that were ended, less the agent and its own servers.
 	leftovers []proc.Stat
@@ -57,7 +58,7 @@ type spared struct {
 // run ends what the agent left, and says so.
 func (t *teardown) run() (left spared) {
 	proc.Reap()
-	if proc.HasChildren() || len(t.record.outsideTree()) > 1 {
+	if len(t.remaining()) > 0 || len(t.record.outsideTree()) > 1 {
 		t.letSettle()
 		left = t.endAll()
 	}
@@ -74,7 +75,7 @@ func (t *teardown) run() (left spared) {
 	}
 	// When the session's leader exits, the foreground group is hung up on, and a
 	// spared process may be in it.
-	if proc.HasChildren() {
+	if len(t.remaining()) > 0 {
 		_ = t.child.bringForward(os.Getpid())
 	}
 	return left
@@ -115,7 +116,25 @@ func (t *teardown) sparer() session.Sparer {
 // members returns what must be ended. The record adds the orphans on a system where
 // they do not come to us.
 func (t *teardown) members(sparer session.Sparer) []proc.Stat {
-	return slices.Concat(proc.Descendants(os.Getpid(), sparer.Spares), proc.Families(t.record.outsideTree(), sparer.Spares))
+	return slices.Concat(t.descendants(sparer.Spares), proc.Families(t.record.outsideTree(), sparer.Spares))
+}
+
+// descendants leaves out the processes that hold the sandbox, which end with it. spares may be nil.
+func (t *teardown) descendants(spares func(proc.Stat) bool) []proc.Stat {
+	found := proc.Descendants(os.Getpid(), func(st proc.Stat) bool { return spares != nil && !t.box.isOwn(st.PID) && spares(st) })
+	return slices.DeleteFunc(found, func(st proc.Stat) bool { return t.box.isOwn(st.PID) })
+}
+
+// remaining returns what still runs.
+func (t *teardown) remaining() (ids []proc.ID) {
+	if !proc.HasChildren() {
+		return nil
+	}
+	// A walk misses the children of a process that dies meanwhile.
+	for _, st := range slices.Concat(t.descendants(nil), t.descendants(nil)) {
+		ids = append(ids, st.ID)
+	}
+	return ids
 }
 
 // endAll ends every process of the session that is not spared, the agent included.
@@ -177,6 +196,12 @@ func (t *teardown) linger(left spared) {
 	for left.usedElsewhere {
 		time.Sleep(lingerPause)
 		left = t.endAll()
+	}
+	if t.box != nil {
+		for ids := t.remaining(); len(ids) > 0; ids = t.remaining() {
+			proc.Await(ids, time.Now().Add(time.Hour))
+		}
+		t.box.Close()
 	}
 	if t.child.shield != nil {
 		<-t.child.shield.Unused()

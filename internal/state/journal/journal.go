@@ -37,6 +37,7 @@ const (
 	KindCleared      = "cleared"
 	KindNetRefused   = "net_refused"
 	KindFileRefused  = "file_refused"
+	KindHeldBack     = "held_back"
 	KindAllowed      = "allowed"
 	KindMemory       = "memory"
 	KindStop         = "stop"
@@ -143,6 +144,18 @@ func OpenForBatch(dir state.Dir, session, workspace string) *Writer {
 	w := Open(dir, session, workspace)
 	w.mark = state.BatchMark
 	return w
+}
+
+// Touch makes the writer's file if there is none, and returns its path.
+func (w *Writer) Touch() (path string, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	path = w.dir.Path(state.Journal, stem(w.session)+w.mark+suffix)
+	f, _, err := w.open(path)
+	if err != nil {
+		return "", err
+	}
+	return path, f.Close()
 }
 
 // Exists reports whether a session has a journal in this state folder.

@@ -1,0 +1,501 @@
+package held
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/agentrun/agentrun/internal/history/gitrepo"
+	"github.com/agentrun/agentrun/internal/sandbox/mounts"
+	"github.com/agentrun/agentrun/internal/state"
+)
+
+const (
+	// MaxFolders bounds the folders that are watched.
+	MaxFolders = 50_000
+	// writeTakes is how long a writer that keeps a guarded file open is given to finish.
+	writeTakes = 50 * time.Millisecond
+	// lookEvery is how often all is searched, where the kernel will watch no more folders.
+	lookEvery = time.Second
+	// maxPlants is how often one path may be moved aside. A loop could keep a file there most of the time.
+	maxPlants = 50
+)
+
+// Config is what a [Guard] is given.
+type Config struct {
+	Names
+	Store Store
+	// Session is a folder of the session's own, for its shadows.
+	Session string
+	// Cover mounts a file in the view, once that has been built; nil where there are no mounts.
+	Cover func(mounts.Cover) error
+	// Nests is for a view in which a further sandbox starts. That fails on a mounted link, and
+	// makes empty files to mount on.
+	Nests bool
+	// Held is told of each path that is held back, and Abort of a reason why the session cannot go on.
+	Held  func(Change)
+	Abort func(why string)
+}
+
+// Guard holds back one session's changes. Once started, it is safe for concurrent use.
+type Guard struct {
+	Config
+	// Layout has the mounts of the shadows.
+	Layout mounts.Layout
+
+	mu      sync.Mutex
+	git     gitrepo.Git
+	shadows []*Shadow
+	// accepted has the guarded files that have no shadow, as they may be. wasThere has all that the launch found.
+	accepted map[string]Version
+	wasThere map[string]bool
+	// known has the key of each file that the launch found: its name and its contents.
+	known map[string]bool
+
+	watcher *watcher // nil if there is none
+	watched map[string]bool
+	// isBlind says that some folder is not watched, and isLearning that what is found is the user's own.
+	isBlind, isLearning bool
+	// skips says that a folder was left out for being a tool's own, and indexChanged that git may since have been sent there.
+	skips, indexChanged bool
+	// unsettled has the paths that may be in the middle of a change.
+	unsettled map[string]bool
+	later     *time.Timer
+	isClosed  bool
+
+	held     map[string]Change // by id
+	plants   map[string]int
+	failures []error
+}
+
+// event is a change to a path.
+type event struct {
+	path     string
+	isFolder bool
+	// isWritten says that its writer has finished.
+	isWritten bool
+}
+
+// New finds what is guarded. The caller may add shadows of its own, and then calls [Guard.Start].
+func New(c Config) (*Guard, error) {
+	g := &Guard{
+		Config: c, accepted: map[string]Version{}, wasThere: map[string]bool{}, known: map[string]bool{},
+		watched: map[string]bool{}, unsettled: map[string]bool{}, held: map[string]Change{}, plants: map[string]int{},
+	}
+	if err := os.MkdirAll(CopiesIn(c.Session), 0o700); err != nil {
+		return nil, err
+	}
+	if len(c.Roots) == 0 {
+		return g, nil
+	}
+	g.git = gitrepo.Find(os.Environ(), c.Roots[0])
+	g.watcher, _ = newWatcher()
+	g.isLearning = true
+	for _, root := range c.Roots {
+		g.search(root)
+	}
+	// A link that is found adds its target.
+	for i := 0; i < len(g.Paths); i++ {
+		if path := g.Paths[i]; g.fromRoot(path) != "" && g.shadowOf(path) == nil {
+			g.visit(path, read(path).Mode.IsDir())
+		}
+	}
+	g.isLearning = false
+	return g, cmp.Or(g.failures...)
+}
+
+// Start begins to watch. The view has been built.
+func (g *Guard) Start() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.saveManifest()
+	g.lookLater()
+	if g.watcher == nil {
+		return
+	}
+	go func() {
+		for g.watcher.wait() && g.locked(g.takeEvents) {
+		}
+	}()
+}
+
+// locked does some work, unless the guard is closed, and reports whether it did.
+func (g *Guard) locked(work func()) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !g.isClosed {
+		work()
+	}
+	return !g.isClosed
+}
+
+// Sync deals with all that has been written so far.
+func (g *Guard) Sync() { g.locked(g.sync) }
+
+func (g *Guard) sync() {
+	g.takeEvents()
+	g.settleAll()
+	for path := range g.accepted {
+		g.check(path, true)
+	}
+	for _, s := range g.shadows {
+		g.lookInto(s)
+	}
+}
+
+// Close takes the last look, when nothing of the session runs any more. An error means that
+// something could not be kept, and so is still in the session's folder.
+func (g *Guard) Close() error {
+	g.locked(func() {
+		g.Cover = nil
+		g.sync()
+		g.concludeShadows()
+		for path, v := range g.accepted {
+			if g.Nests && v.isEmptyFile() && !g.wasThere[path] {
+				_ = write(path, Version{}) // left behind, it would hide a file of that name further up
+			}
+		}
+		g.isClosed = true
+		if g.watcher != nil {
+			g.watcher.close()
+		}
+	})
+	return errors.Join(g.failures...)
+}
+
+// Hold holds back a change that the caller has found.
+func (g *Guard) Hold(path string, base, wanted Version) {
+	g.locked(func() { _ = g.hold(g.Session+" "+path, path, "", base, wanted) }) // Close reports a failure
+}
+
+// Changes returns what the session has had held back so far, by path.
+func (g *Guard) Changes() []Change {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return slices.SortedFunc(maps.Values(g.held), func(a, b Change) int { return strings.Compare(a.Path, b.Path) })
+}
+
+func (g *Guard) takeEvents() {
+	if g.watcher == nil {
+		return
+	}
+	events, isWhole := g.watcher.take()
+	if !isWhole {
+		g.searchAll()
+	}
+	for _, e := range events {
+		switch {
+		case e.isFolder:
+			g.visit(e.path, true)
+		case filepath.Base(e.path) == "index" && g.inGit(e.path) != nil:
+			g.indexChanged = g.skips
+		case !g.Guards(e.path):
+		case e.isWritten || g.shadowOf(e.path) != nil:
+			g.check(e.path, false)
+		default:
+			g.unsettled[e.path] = true
+		}
+	}
+	g.lookLater()
+}
+
+// lookLater sets the timer for what no event will tell.
+func (g *Guard) lookLater() {
+	wait := writeTakes
+	hasWork := len(g.unsettled) > 0 || g.indexChanged
+	if g.later != nil || (!hasWork && !g.isBlind) {
+		return
+	}
+	if !hasWork {
+		wait = lookEvery
+	}
+	g.later = time.AfterFunc(wait, func() {
+		g.locked(func() {
+			g.later = nil
+			g.settleAll()
+			g.lookLater()
+		})
+	})
+}
+
+func (g *Guard) settleAll() {
+	for path := range g.unsettled {
+		g.check(path, false)
+	}
+	if g.isBlind {
+		g.searchAll()
+	}
+	if !g.indexChanged {
+		return
+	}
+	g.indexChanged = false
+	for _, root := range slices.DeleteFunc(slices.Clone(g.Roots), isGitRoot) {
+		for _, dir := range g.linkedRepositories(root) {
+			g.search(dir)
+		}
+	}
+}
+
+func (g *Guard) searchAll() {
+	for _, root := range g.Roots {
+		g.search(root)
+	}
+}
+
+// learn takes what is at a path for the user's own.
+func (g *Guard) learn(path string) {
+	cover := g.Cover
+	g.Cover = nil
+	g.isLearning = true
+	g.visit(path, read(path).Mode.IsDir())
+	g.isLearning = false
+	g.Cover = cover
+}
+
+// visit looks at one entry of a folder, and at all below it.
+func (g *Guard) visit(path string, isFolder bool) {
+	if !isFolder {
+		if g.Guards(path) {
+			g.check(path, false)
+		}
+		return
+	}
+	if g.mayEnter(path) {
+		g.search(path)
+	}
+}
+
+func (g *Guard) mayEnter(dir string) bool {
+	if s := g.shadowOf(dir); s != nil && g.followOutside(s) {
+		return false
+	}
+	if g.isGuardedTree(dir) {
+		if g.canShadow() {
+			g.shadowFolder(dir)
+			g.pinFolderOf(dir)
+		}
+		return g.shadowOf(dir) == nil
+	}
+	name := filepath.Base(dir)
+	if names := g.inGit(dir); names != nil {
+		// Of a git directory's folders, only those with further git directories matter.
+		if g.watched[dir] || holdsGitDirs(name) {
+			return true
+		}
+		return len(names) > 1 && !read(filepath.Dir(dir)+"/HEAD").Exists
+	}
+	g.skips = g.skips || name == "node_modules"
+	return name != "node_modules" && !isWithinAny(g.Exempt, dir)
+}
+
+func (g *Guard) canShadow() bool {
+	return g.isLearning && g.Cover != nil && len(g.shadows) < maxShadows
+}
+
+// search watches a folder and those below it, the nearest first, and looks at what is in them.
+func (g *Guard) search(top string) {
+	for queue := []string{top}; len(queue) > 0; queue = queue[1:] {
+		dir := queue[0]
+		folder, err := openFolder(dir, false)
+		if err != nil {
+			delete(g.watched, dir)
+			g.visit(dir, false) // it may have become a link
+			continue
+		}
+		g.watch(dir)
+		entries := entriesOf(folder)
+		_ = folder.Close()
+		if g.isToolsOwn(dir, entries) {
+			g.skips = true
+			entries = slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return e.IsDir() && !g.Guards(dir+"/"+e.Name()) })
+		}
+		for _, entry := range entries {
+			path := dir + "/" + entry.Name()
+			if !entry.IsDir() {
+				g.visit(path, false)
+			} else if g.mayEnter(path) {
+				queue = append(queue, path)
+			}
+		}
+	}
+}
+
+// isToolsOwn reports whether a folder holds a build's output or installed packages, where nobody starts a program.
+func (g *Guard) isToolsOwn(dir string, entries []fs.DirEntry) bool {
+	isMark := func(e fs.DirEntry) bool { return e.Name() == "CACHEDIR.TAG" || e.Name() == "pyvenv.cfg" }
+	holdsTop := slices.ContainsFunc(g.Tops, func(top string) bool { return isWithin(dir, top) })
+	matters := holdsTop || g.Guards(dir) || g.inGit(dir) != nil
+	return !matters && slices.ContainsFunc(entries, isMark)
+}
+
+func (g *Guard) watch(dir string) {
+	g.watched[dir] = true
+	if g.watcher == nil || len(g.watched) > MaxFolders || errors.Is(g.watcher.add(dir), syscall.ENOSPC) {
+		g.isBlind = true
+	}
+}
+
+// check deals with a guarded path that may have changed. A removal is undone only with
+// isQuiet, since a program may be about to write the file anew.
+func (g *Guard) check(path string, isQuiet bool) {
+	delete(g.unsettled, path)
+	if s := g.shadowOf(path); s != nil && g.followOutside(s) {
+		return
+	}
+	now := read(path)
+	was := g.accepted[path]
+	switch {
+	case now.Mode.IsDir():
+		delete(g.accepted, path)
+	case g.isLearning:
+		g.takeAsUsers(path, now)
+	case now.equals(was):
+	case !now.Exists && !isQuiet:
+	case !now.Exists && g.mayBeRemoved(path):
+		delete(g.accepted, path)
+	case g.isHarmless(path, was, now):
+		g.accepted[path] = now
+	default:
+		g.moveAside(path, was, now)
+	}
+}
+
+func (g *Guard) mayBeRemoved(path string) bool {
+	return !g.wasThere[path] || !g.isAtTop(path) || !read(filepath.Dir(path)).Exists
+}
+
+func keyOf(path string, v Version) string {
+	return state.Key(fmt.Sprint(filepath.Base(path), v.Mode.Type(), string(v.Data)))
+}
+
+func (g *Guard) takeAsUsers(path string, v Version) {
+	if !v.Exists {
+		return
+	}
+	g.wasThere[path] = true
+	g.known[keyOf(path, v)] = true
+	if target, err := filepath.EvalSymlinks(path); v.isLink() && err == nil && !slices.Contains(g.Paths, target) {
+		g.followLink(path, target)
+	}
+	// A worktree's own pointers must go when it is removed.
+	isRemovable := g.isGitPointer(path) && !g.isAtTop(path)
+	canBeCopied := v.isFile() && !v.isCut
+	if !canBeCopied || isRemovable || !g.canShadow() {
+		g.accepted[path] = v
+		return
+	}
+	s, err := g.shadowFile(path, v)
+	if err != nil {
+		g.failures = append(g.failures, err)
+		return
+	}
+	g.Layout.Covers = append(g.Layout.Covers, s.cover)
+	g.pinFolderOf(path)
+}
+
+// followLink guards what a link of the user's stands for.
+func (g *Guard) followLink(link, target string) {
+	if g.isGuardedTree(link) || g.isGitConfig(link) {
+		g.Paths = append(g.Paths, target)
+	}
+	for _, name := range g.Anywhere {
+		if rest, ok := strings.CutPrefix(name, filepath.Base(link)+"/"); ok {
+			g.Paths = append(g.Paths, filepath.Join(target, rest))
+		}
+	}
+}
+
+func (g *Guard) isHarmless(path string, was, now Version) bool {
+	switch {
+	case g.Store.wasJustTaken(path, now):
+		return true
+	case !now.Exists:
+		return false
+	case g.Nests && now.isEmptyFile() && !was.Exists:
+		return true
+	case g.isGitPointer(path):
+		// An empty one is being written, and git takes it for no repository.
+		isUnwritten := now.isEmptyFile() && !was.Exists
+		return isUnwritten || (!g.isAtTop(path) && g.pointsAtGuarded(path, now))
+	case g.isGitHook(path):
+		return now.isFile() && strings.HasSuffix(path, ".sample")
+	case !g.isGuardedTree(path) && !g.isGitConfig(path):
+		return now.isFile() // only a link could stand for a folder
+	case g.isAtTop(path) || g.isGitConfig(path):
+		return false
+	}
+	return g.known[keyOf(path, now)] || g.isCopyFromLayer(path, now)
+}
+
+// isCopyFromLayer reports whether a file is the same as one in a folder of the user's with a shadow, as in a new worktree.
+func (g *Guard) isCopyFromLayer(path string, v Version) bool {
+	return slices.ContainsFunc(g.shadows, func(s *Shadow) bool {
+		_, inner, isBelow := strings.Cut(path, "/"+filepath.Base(s.Path)+"/")
+		isLayer := s.IsFolder && s.file != nil
+		return isLayer && isBelow && read(filepath.Join(s.Path, inner)).equals(v)
+	})
+}
+
+// moveAside holds a change back, and leaves what is harmless of it.
+func (g *Guard) moveAside(path string, was, now Version) {
+	kept := was
+	if g.isGitConfig(path) && now.isFile() {
+		carried, isWhole := applyGitChanges(g.git, was.Data, now.Data, was.Data, g.harmlessGit(path), g.Session)
+		if isWhole {
+			g.accepted[path] = now
+			return
+		}
+		kept = Version{Exists: true, Mode: now.Mode, Data: carried}
+	}
+	var err error
+	isNewFile := now.isFile() && !was.Exists
+	if g.Cover != nil && isNewFile && g.isSaved(path) {
+		err = g.shadowSaved(path, now)
+	} else {
+		g.accepted[path] = kept
+		if err = g.hold(path+keyOf(path, now), path, path, kept, now); err == nil {
+			err = write(path, kept)
+		}
+	}
+	g.plants[path]++
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		g.Abort(fmt.Sprintf("the session has changed %s, which could run outside the sandbox, and that cannot be held back: %v", path, err))
+	} else if g.plants[path] == maxPlants {
+		g.Abort(fmt.Sprintf("the session has written %s %d times, although each was held back", path, maxPlants))
+	}
+}
+
+// hold keeps a change. source is the file that now has it.
+func (g *Guard) hold(id, path, source string, base, wanted Version) error {
+	c, err := g.Store.Hold(id, path, base, wanted)
+	if err == nil && wanted.isCut {
+		err = copyOut(source, c.Kept())
+	}
+	if err != nil {
+		g.failures = append(g.failures, fmt.Errorf("%s: %w", path, err))
+		return err
+	}
+	_, isOld := g.held[id]
+	g.held[id] = c
+	if !isOld && g.Held != nil {
+		g.Held(c)
+	}
+	return nil
+}
+
+// release forgets a change that the session has taken back.
+func (g *Guard) release(id string) {
+	if c, isHeld := g.held[id]; isHeld {
+		_ = os.RemoveAll(c.folder)
+		delete(g.held, id)
+	}
+}

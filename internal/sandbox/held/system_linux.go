@@ -1,0 +1,103 @@
+package held
+
+import (
+	"encoding/binary"
+	"os"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/internal/disk"
+)
+
+// openFolder opens a folder by a path with no link in it. If the session has taken away the
+// user's right to read it or, with toWrite, to write it, that is given back.
+func openFolder(dir string, toWrite bool) (disk.Folder, error) {
+	fd, err := unix.Openat2(unix.AT_FDCWD, dir, &unix.OpenHow{Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	if err != nil {
+		return disk.Folder{}, err
+	}
+	defer func() { _ = unix.Close(fd) }()
+	handle := "/proc/self/fd/" + strconv.Itoa(fd)
+	var needed uint32 = 0o500
+	if toWrite {
+		needed = 0o700
+	}
+	var st unix.Stat_t
+	if unix.Fstat(fd, &st) == nil && st.Mode&needed != needed {
+		_ = unix.Chmod(handle, st.Mode&0o7777|needed)
+	}
+	return disk.OpenFolder(handle)
+}
+
+// watcher is inotify.
+type watcher struct {
+	fd int
+	// file is fd, for waiting.
+	file    *os.File
+	folders map[int32]string
+}
+
+func newWatcher() (*watcher, error) {
+	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
+	if err != nil {
+		return nil, err
+	}
+	return &watcher{fd: fd, file: os.NewFile(uintptr(fd), "inotify"), folders: map[int32]string{}}, nil
+}
+
+func (w *watcher) add(dir string) error {
+	const events = unix.IN_CREATE | unix.IN_CLOSE_WRITE | unix.IN_MODIFY | unix.IN_MOVED_TO | unix.IN_MOVED_FROM | unix.IN_DELETE | unix.IN_ATTRIB
+	id, err := unix.InotifyAddWatch(w.fd, dir, events|unix.IN_ONLYDIR|unix.IN_DONT_FOLLOW)
+	if err == nil {
+		w.folders[int32(id)] = dir
+	}
+	return err
+}
+
+// wait returns when there may be events, and false once the watcher is closed.
+func (w *watcher) wait() bool {
+	raw, err := w.file.SyscallConn()
+	if err != nil {
+		return false
+	}
+	return raw.Read(func(fd uintptr) bool {
+		waiting, _ := unix.IoctlGetInt(int(fd), unix.TIOCINQ)
+		return waiting > 0
+	}) == nil
+}
+
+// take returns the events so far. isWhole is false if the kernel has dropped some.
+func (w *watcher) take() (events []event, isWhole bool) {
+	const mostReads = 64
+	isWhole = true
+	var buffer [16 << 10]byte
+	for range mostReads {
+		n, _ := unix.Read(w.fd, buffer[:])
+		if n <= 0 {
+			break
+		}
+		for rest := buffer[:n]; len(rest) >= unix.SizeofInotifyEvent; {
+			id := int32(binary.NativeEndian.Uint32(rest))
+			mask := binary.NativeEndian.Uint32(rest[4:])
+			end := unix.SizeofInotifyEvent + int(binary.NativeEndian.Uint32(rest[12:]))
+			name := unix.ByteSliceToString(rest[unix.SizeofInotifyEvent:end])
+			rest = rest[end:]
+			switch {
+			case mask&unix.IN_Q_OVERFLOW != 0:
+				isWhole = false
+			case mask&unix.IN_IGNORED != 0:
+				delete(w.folders, id)
+			case name != "" && w.folders[id] != "":
+				events = append(events, event{
+					path: w.folders[id] + "/" + name, isFolder: mask&unix.IN_ISDIR != 0,
+					isWritten: mask&(unix.IN_CLOSE_WRITE|unix.IN_MOVED_TO) != 0,
+				})
+			}
+		}
+	}
+	return events, isWhole
+}
+
+// close does not wait: the kernel takes some milliseconds to let go of the folders.
+func (w *watcher) close() { go func() { _ = w.file.Close() }() }

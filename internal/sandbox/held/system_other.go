@@ -1,0 +1,20 @@
+//go:build !linux
+
+package held
+
+import (
+	"errors"
+
+	"github.com/agentrun/agentrun/internal/disk"
+)
+
+func openFolder(dir string, _ bool) (disk.Folder, error) { return disk.OpenFolder(dir) }
+
+// watcher stands for inotify, which this system lacks.
+type watcher struct{}
+
+func newWatcher() (*watcher, error)    { return nil, errors.ErrUnsupported }
+func (*watcher) add(string) error      { return errors.ErrUnsupported }
+func (*watcher) wait() bool            { return false }
+func (*watcher) take() ([]event, bool) { return nil, false }
+func (*watcher) close()                {}
