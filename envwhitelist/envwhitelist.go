@@ -3,9 +3,9 @@
 // environment comes out.
 //
 // It keeps secrets out of an agent's transcript by accident of inheritance,
-// and does no more. It judges mostly by name, so a secret stored in EDITOR
-// passes, as does the password in a proxy's URL. It cannot hide files, nor
-// what a shell's start-up files export again.
+// and does no more. A secret stored in EDITOR passes, as do the password in a
+// proxy's URL, and one of plain words under a name that does not sound secret.
+// It cannot hide files, nor what a shell's start-up files export again.
 package envwhitelist
 
 import (

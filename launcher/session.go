@@ -167,6 +167,8 @@ func (s *Session) handleEvent(event session.Event, c *sessionEvents) {
 		if s.plan.Spec.Foreground {
 			s.progress.Show(e.Line)
 		}
+	case session.ServiceWanted:
+		s.startService()
 	case session.Started:
 		// Only from now on would the monitor restore the terminal if we were killed.
 		s.agent = e.Agent

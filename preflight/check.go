@@ -33,7 +33,7 @@ func checks() []check {
 		{diag.CheckMCP, []finder{checkMCPPolicy}},
 		{diag.CheckOutputCap, []finder{checkOutputCap}},
 		{diag.CheckAuth, []finder{fromAgent, checkAuth}},
-		{diag.CheckSession, []finder{checkPlace, checkSnapshots, checkNesting, fromAgent, noteUnsupervised}},
+		{diag.CheckSession, []finder{checkPlace, checkSnapshots, checkNesting, checkDetaching, fromAgent, noteUnsupervised}},
 		{diag.CheckContamination, []finder{checkContamination}},
 		{diag.CheckShield, []finder{checkShield}},
 		{diag.CheckSandbox, []finder{checkSandbox, checkResuming, fromAgent}},
@@ -183,6 +183,13 @@ type Finding struct {
 // Error gives the finding as path:line:column: message.
 func (f Finding) Error() string {
 	return (&diag.Problem{Message: f.Message, Path: f.Path, Line: f.Line, Col: f.Column}).Error()
+}
+
+// LowersProtection reports whether the finding is a warning that a secret gets through, or that
+// the guard, the shield, the sandbox or supervision itself does less than usual.
+func (f Finding) LowersProtection() bool {
+	protections := []diag.Check{diag.CheckEnvironment, diag.CheckSession, diag.CheckShield, diag.CheckSandbox, diag.CheckGuard}
+	return f.Level == Warning && slices.Contains(protections, diag.Check(f.Check))
 }
 
 // Report is the findings of every check, in the order of the checks.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/diag"
 )
 
@@ -52,6 +53,9 @@ func checkNesting(r *run) (problems []diag.Problem) {
 // noteUnsupervised names whatever will run outside the session, or without the filter.
 func noteUnsupervised(r *run) (problems []diag.Problem) {
 	const outside = "outside agentrun's supervision"
+	if r.Purpose == agent.Dispatching && r.unsupervised == nil {
+		return note("this command talks to the agent's background service, each of whose sessions is started through agentrun")
+	}
 	if r.Management {
 		return note("this is a management command: it, and any daemon or session that it starts, runs " + outside +
 			", with the whole environment unfiltered and with none of agentrun's options")

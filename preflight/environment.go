@@ -30,6 +30,8 @@ type Environment struct {
 	// Dropped names all that the program does not get. Of those, Withheld are the ones that
 	// --env-allow would pass, and Barred the ones that nothing would.
 	Dropped, Withheld, Barred []string
+	// StoodIn names the withheld variables that are set to a value that cannot work, as unset they would choose another target.
+	StoodIn []string
 	// DroppedByProject and KeptDespiteProject name what an untrusted project asked to withhold.
 	DroppedByProject, KeptDespiteProject []string
 	// ExportedAgain holds the dropped variables that a shell's start-up file brings back.
@@ -159,6 +161,9 @@ func environment(request *spec.Spec, place Place, rules variableRules) Environme
 			e.Withheld = append(e.Withheld, name)
 		}
 	}
+	standIns := rules.standIns(e.Withheld, place)
+	e.StoodIn = environ.Names(standIns)
+	e.Passed = append(e.Passed, standIns...)
 	return e
 }
 

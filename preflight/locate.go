@@ -52,6 +52,8 @@ type Program struct {
 	// Management says that the arguments ask for something other than a session, such as a login.
 	// They and the environment are passed on as they are. Hosting is as in [agent.Hosting].
 	Management, Hosting bool
+	// Purpose is what the arguments ask of the agent.
+	Purpose agent.Purpose
 	// Script says that the file to run is one.
 	Script bool
 
@@ -109,7 +111,11 @@ func findAgent(request *spec.Spec, a agent.Agent, search execve.Search) Program 
 	install := a.Install(binary)
 	purpose := a.Purpose(request.Args, install.Version)
 	p.Version = install.Version
-	p.Management = reentered || purpose == agent.Management
+	p.Purpose = purpose
+	if reentered {
+		p.Purpose = agent.Management
+	}
+	p.Management = p.Purpose != agent.Session && p.Purpose != agent.Hosting
 	p.Hosting = purpose == agent.Hosting
 	if !p.Management && install.Binary != binary {
 		p.path = install.Binary

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/guard"
@@ -132,6 +133,14 @@ func (p *Plan) canStall() bool {
 	return p.Spec.StallTimeout > 0 && isUnattended
 }
 
+// TakesScreen reports whether the program is an agent that will draw over what has been printed.
+func (p *Plan) TakesScreen() bool {
+	if p.Management {
+		return p.Purpose != agent.Management
+	}
+	return p.Known != nil && !p.Facts.Headless && !p.Hosting
+}
+
 func (p *Plan) isOneTurn() bool { return p.Facts.Headless && !p.Facts.Converses }
 
 // following returns how the monitor follows the session's work.
@@ -142,6 +151,7 @@ func (p *Plan) following() session.Following {
 		Snapshots: p.takesSnapshots(), Tree: cmp.Or(p.snapshotTree(), p.Workspace), NoSnapshot: p.whyNoSnapshots(),
 		CanStall: p.canStall(), Notifies: p.Spec.Notify != "" && p.Spec.Rehearsal == nil && !p.Spec.Batch,
 	}
+	f.OutlivesTerminal = p.Command.OutlivesTerminal && reportsCalls
 	f.WatchesRisks = f.Snapshots || (p.isAgentsOwnWork() && !p.Spec.Batch)
 	if !f.Notifies {
 		f.UserEnv = slices.DeleteFunc(slices.Clone(f.UserEnv), func(pair string) bool {

@@ -30,6 +30,8 @@ import (
 // Plan is exactly what one session will run, and the facts that were found on the way.
 // It does not change once made, and is safe for concurrent use.
 type Plan struct {
+	// unsupervised says why work that a management command starts is beyond supervision; nil if it is not.
+	unsupervised error
 	// Agent is "claude" or "codex"; "" for any other program.
 	Agent  string
 	Binary string
@@ -132,6 +134,7 @@ func (p *Plan) Complete(ctx context.Context) {
 	request := &p.Spec
 	if p.Management {
 		p.Environment = unfiltered(request)
+		p.dispatch()
 		p.compose()
 		return
 	}

@@ -162,8 +162,15 @@ func lacksAgentsMark(m, parent *member) bool {
 }
 
 // agent returns the agent that a process runs; nil if it is none.
-func (m *member) agent() agent.Agent { return registry.Running(m.Name, m.argv) }
+func (m *member) agent() agent.Agent {
+	if proc.StandsFor(m.argv) {
+		return nil
+	}
+	return registry.Running(m.Name, m.argv)
+}
 
-func (m *member) isSupervisor() bool { return m.Name == "agentrun" || m.Name == "agentrun-fleet" }
+func (m *member) isSupervisor() bool {
+	return m.Name == "agentrun" || m.Name == "agentrun-fleet" || proc.StandsFor(m.argv)
+}
 
 func (w *Watcher) protects(m *member) bool { return proc.Matches(w.session.Protect, m.argv) }

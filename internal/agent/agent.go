@@ -100,6 +100,8 @@ type Traits struct {
 	CertificateVariable string
 	// SettingsFlag gives the agent settings that it may drop as a whole, the hook with them.
 	SettingsFlag string
+	// HookNeedsFolder says that the agent cannot start a hook once its working directory is gone, and then runs calls without.
+	HookNeedsFolder bool
 	// OneTurn is the argument that has the agent answer one prompt and exit.
 	OneTurn string
 }
@@ -126,6 +128,10 @@ const (
 	Management
 	// Hosting runs tools for someone else, and takes none of a session's flags.
 	Hosting
+	// Dispatching hands work to the background service of a [Dispatcher].
+	Dispatching
+	// Detaching can start work where no supervisor reaches: in a shared daemon, another program or a cloud.
+	Detaching
 )
 
 // Install describes an installed agent.

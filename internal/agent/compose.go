@@ -35,6 +35,8 @@ type Additions struct {
 	// MaxArg is the longest argument to leave in place if there is another way.
 	MaxArg    int
 	Rehearsal *Rehearsal
+	// Handover is nil if the session may not hand itself over to a background service.
+	Handover *Handover
 	// Ask returns the output of a quick management command of the agent's, or "".
 	Ask func(args ...string) string
 }
@@ -128,6 +130,10 @@ type Command struct {
 	// when it is not pinned on. Unpinned says that it is known not to be.
 	Switches []string
 	Unpinned bool
+	// Service is the arguments and variables that start the background service; nil if the session may not use one.
+	Service *Service
+	// OutlivesTerminal says that the bare agent would finish its turn after its terminal has closed.
+	OutlivesTerminal bool
 	// OffersTool says that the Additions' Tool is on offer.
 	OffersTool bool
 	// BypassesTrust says that the arguments switch off the agent's trust in hooks.

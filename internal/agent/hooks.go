@@ -37,6 +37,8 @@ type Call struct {
 	// Response is what a tool gave, in any shape, and Failure what it failed with.
 	Response json.RawMessage `json:"tool_response"`
 	Failure  json.RawMessage `json:"error"`
+	// OtherDirs are where else than in Dir the call may run.
+	OtherDirs []string `json:"-"`
 }
 
 // Output returns all the text that a tool call has given.
@@ -198,6 +200,8 @@ func (u Usage) Minus(other Usage) Usage {
 type TranscriptLine struct {
 	// Began is the id of a tool call that the agent is about to make.
 	Began string
+	// Dirs are the working directories that the call names, where the hook is not told of those.
+	Dirs []string
 	// Results has the tool calls that have ended, by id. Blocked stands for any error
 	// that does not show the tool to have run.
 	Results map[string]Outcome

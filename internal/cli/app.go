@@ -16,6 +16,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/agent/registry"
 	"github.com/agentrun/agentrun/internal/cli/batchflags"
 	"github.com/agentrun/agentrun/internal/cli/options"
@@ -28,15 +29,21 @@ import (
 )
 
 // Run runs the command line argv. The error is for [voice.Fail].
-func Run(argv []string) error { return words.Run(newApp(), argv) }
+func Run(argv []string) error {
+	if len(argv) > 3 && argv[1] == agent.HostedCommand {
+		return host(argv[2], argv[3], argv[4:])
+	}
+	return words.Run(newApp(), argv)
+}
 
 // RunAgent launches an agent with these arguments, none of which is agentrun's.
 func RunAgent(name string, args []string) error {
 	return launch(&options.Options{}, target{program: name, args: args, byShim: true})
 }
 
-func newApp() *cli.App {
-	o := &options.Options{}
+func newApp() *cli.App { return newAppWith(&options.Options{}) }
+
+func newAppWith(o *options.Options) *cli.App {
 	cli.HelpPrinter = printHelp
 	app := &cli.App{
 		Name: "agentrun", HelpName: "agentrun", CustomAppHelpTemplate: help,
@@ -84,7 +91,19 @@ func launchNamed(c *cli.Context, o *options.Options) error {
 	case registry.Named(name) == nil && !strings.Contains(name, "/"):
 		return diag.Errorf("to supervise any other program: agentrun run -- "+name+"; for the commands: agentrun --help", "%q is neither an agent nor a command", name)
 	}
-	return launch(o, target{program: name, args: c.Args().Tail()})
+	return launch(o, target{program: name, args: c.Args().Tail(), typed: typedOptions(c)})
+}
+
+// typedOptions returns the words before the agent's name. A file of the agent's arguments has been used up.
+func typedOptions(c *cli.Context) (typed []string) {
+	all := os.Args[1:max(1, len(os.Args)-c.NArg())]
+	for i, word := range all {
+		isArgsFile := strings.HasPrefix(word, "--args-file") || (i > 0 && all[i-1] == "--args-file")
+		if !isArgsFile {
+			typed = append(typed, word)
+		}
+	}
+	return typed
 }
 
 func jsonFlag() cli.Flag {

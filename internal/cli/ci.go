@@ -142,7 +142,7 @@ func openRunner(o *options.Options, run checkRun) (r ci.Runner, release func(), 
 	if request.Project.HasRefusedChecks && run.needsMore(request.Checks) {
 		r.Refusal = refusedOutside
 	} else if len(r.Checks) > 0 {
-		findings.TellWithheld(planned, "agentrun --env-allow NAME ci")
+		findings.TellWithheld(findings.UntoldWithheld(planned), "agentrun --env-allow NAME ci")
 	}
 	return confine(r, planned)
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/agentrun/agentrun/internal/cli/voice"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/session/terminal"
 	"github.com/agentrun/agentrun/launcher"
 	"github.com/agentrun/agentrun/launcher/mode"
 	"github.com/agentrun/agentrun/preflight"
@@ -44,6 +45,8 @@ type target struct {
 	plain bool
 	// byShim says that agentrun was started under the agent's name.
 	byShim bool
+	// typed are the options before the agent's name.
+	typed []string
 }
 
 // bareRequest is the request that the target makes with no configuration.
@@ -57,10 +60,8 @@ func (t target) purpose() (purpose agent.Purpose, found bool) {
 	switch {
 	case err != nil:
 		return agent.Session, false
-	case program.Management:
-		return agent.Management, true
-	case program.Hosting:
-		return agent.Hosting, true
+	case program.Purpose != agent.Session:
+		return program.Purpose, true
 	}
 	return agent.Session, program.Missing == nil
 }
@@ -102,11 +103,18 @@ func launch(o *options.Options, t target) error {
 	} else {
 		proc.SetTitle(filepath.Base(t.program))
 	}
-	request, err := requestFor(o, t, true)
+	request, err := requestFor(o, t, o.Hosted == nil)
 	if err != nil {
 		return err
 	}
 	request.StartsNext = true
+	request.Typed = t.typed
+	if o.Hosted != nil {
+		if request.Sandbox != mode.SandboxOff {
+			return diag.Errorf("keep a sandboxed session in tmux", "the sandbox that you have asked for cannot hold a background session, which has to reach its service")
+		}
+		request.SetEnv = append(request.SetEnv, o.Hosted.Needed...)
+	}
 	l, err := launcher.Prepare(context.Background(), request)
 	if err != nil {
 		return err
@@ -117,12 +125,21 @@ func launch(o *options.Options, t target) error {
 	if code := l.Report.ExitCode(); code != 0 {
 		return diag.Exit(code)
 	}
+	isWatched := o.Hosted == nil && terminal.CanAsk(os.Stdin, os.Stderr)
+	isCovered := isWatched && l.Plan.TakesScreen()
+	if isCovered && !findings.Acknowledge(l.Plan, l.Report) {
+		return diag.Exit(128 + int(syscall.SIGINT))
+	}
 	if l.Plan.Management {
 		p := l.Plan
 		voice.Fail(fmt.Errorf("cannot start %s: %w", p.Binary, syscall.Exec(p.Binary, p.Argv, p.Env)))
 		return diag.Exit(diag.ExitNotExecutable)
 	}
-	findings.TellWithheld(l.Plan, diag.Retry(l.Plan.Agent, "--env-allow NAME"))
+	withheld := findings.UntoldWithheld(l.Plan)
+	findings.TellWithheld(withheld, diag.Retry(l.Plan.Agent, "--env-allow NAME"))
+	if l.Plan.TakesScreen() {
+		proc.TakeName(l.Plan.Agent)
+	}
 
 	began := time.Now()
 	s, err := l.Start(context.Background(), launcher.Stdio{In: os.Stdin, Out: os.Stdout, Err: os.Stderr})
@@ -133,6 +150,10 @@ func launch(o *options.Options, t target) error {
 	proc.FreeStartUpMemory()
 	r := s.Wait()
 	signal.Ignore(syscall.SIGPIPE) // a closed stderr must not change the exit code
+	if isCovered {
+		findings.Print(l.Report)
+		findings.TellWithheld(withheld, diag.Retry(l.Plan.Agent, "--env-allow NAME"))
+	}
 	wentWrong := r.TimedOut || r.Contaminated || r.Err != nil
 	if wentWrong || len(r.Notes) > 0 {
 		conclude(r, began, request.Timeout, terminated)

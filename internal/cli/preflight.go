@@ -119,7 +119,7 @@ func (out *preflightJSON) fill(p *preflight.Plan, r preflight.Report) {
 	out.Version = p.Version
 	out.Argv = redact.Argv(p.Argv)
 	out.Env.Dropped = p.Dropped
-	out.Env.Kept = append(out.Env.Kept, environ.Names(p.Env)...)
+	out.Env.Kept = append(out.Env.Kept, environ.Names(environ.Without(p.Env, p.StoodIn...))...)
 	slices.Sort(out.Env.Kept)
 }
 

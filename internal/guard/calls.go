@@ -62,7 +62,7 @@ func (g *Guard) greet() string {
 	if len(g.Withheld) > most {
 		names += fmt.Sprint(" and ", len(g.Withheld)-most, " more")
 	}
-	return "This session runs under agentrun, which withheld these environment variables: " + names + ". If a command needs one, " +
+	return "This session runs under agentrun, which withheld these environment variables: " + names + ". Some are set to a value that cannot work. If a command needs one, " +
 		"do not look for its value elsewhere: tell the user, who can pass it by starting again with `" + diag.Retry(g.Agent.Name(), "--env-allow NAME") + "`."
 }
 
@@ -83,6 +83,7 @@ func (g *Guard) callEnded(callID string) {
 	for _, detail := range g.BlameDeaths() {
 		g.Remark(VetoWarn + detail + ". The workspace is now marked as contaminated; say so in your final report.")
 	}
+	g.tellOfStrangers()
 	g.suspects.callEnded(callID)
 	g.permits.callEnded(callID)
 	g.losses.callEnded(callID)
@@ -105,6 +106,7 @@ func (g *Guard) takeRemarks() string {
 // turnEnded returns why the model must write its final report again; "" if it stands.
 func (g *Guard) turnEnded(report string) string {
 	g.BlameDeaths()
+	g.tellOfStrangers()
 	g.suspects.clear()
 	g.reportLosses(g.losses.take(false))
 	g.losses.clear()

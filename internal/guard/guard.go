@@ -136,11 +136,13 @@ type Guard struct {
 	refusedSignal string
 	remarks       []string
 	evidence      Evidence
+	// strangers are the user's own processes that the session has aimed at, by pid.
+	strangers map[int]stranger
 }
 
 // New returns the guard of a session.
 func New(config Config, session Session, processes Processes, clock Clock) *Guard {
-	g := &Guard{Config: config, session: session, processes: processes, clock: clock}
+	g := &Guard{Config: config, session: session, processes: processes, clock: clock, strangers: map[int]stranger{}}
 	g.suspects = suspects{processes: processes, clock: clock}
 	g.losses = lossLog{clock: clock}
 	g.markers = markers{config: config, session: session}

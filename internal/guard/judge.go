@@ -31,9 +31,10 @@ func (g *Guard) judge(call agent.Call, payload []byte) agent.Reply {
 
 	// The kill guard leaves its verdict here. If it overruns, it may do so after the chain has ended.
 	var verdict atomic.Pointer[killclass.Result]
+	otherDirs := call.OtherDirs
 	killGuard := func(_ context.Context, call hook.Call) (hook.Answer, error) {
 		verdict.Store(&killclass.Result{})
-		answer, result := g.classify(call)
+		answer, result := g.classify(call, otherDirs)
 		verdict.Store(&result)
 		return answer, nil
 	}
@@ -71,8 +72,9 @@ func (g *Guard) judge(call agent.Call, payload []byte) agent.Reply {
 	return reply
 }
 
-// classify is the kill guard: it works out whom a call's command would signal.
-func (g *Guard) classify(call hook.Call) (hook.Answer, killclass.Result) {
+// classify is the kill guard: it works out whom a call's command would signal. If that
+// may also run in otherDirs, the worst verdict counts.
+func (g *Guard) classify(call hook.Call, otherDirs []string) (hook.Answer, killclass.Result) {
 	command, isShell := g.Agent.Traits().ShellCommand(call.ToolName, call.Input)
 	if !isShell || g.Mode == mode.GuardOff {
 		return hook.Answer{Decision: hook.Allow}, killclass.Result{}
@@ -85,6 +87,14 @@ func (g *Guard) classify(call hook.Call) (hook.Answer, killclass.Result) {
 		Table: g.processes.Table, ReadFile: ReadScript, ListFolder: ListFolder, ContainerNames: g.ContainerNames,
 	}
 	result := g.classifyInside(in)
+	for _, dir := range otherDirs {
+		there := in
+		there.Dir = dir
+		if other := g.classifyInside(there); result.Verdict != killclass.Deny && other.Verdict != killclass.Allow {
+			in = there
+			result = other
+		}
+	}
 	if result.Verdict == killclass.Deny {
 		permitted, used := g.permits.claimFor(in, call.ToolCallID, g.classifyInside)
 		if len(used) > 0 {
@@ -166,6 +176,9 @@ func (g *Guard) actOn(j judgement) (warning string) {
 		g.permits.giveBack(j.call.ToolCallID)
 	} else {
 		g.losses.callBegins(j.call.ToolCallID, j.command)
+		if j.result.Foreign {
+			g.aimAtStrangers(j.result.Targets, j.command)
+		}
 		g.mu.Lock()
 		g.lastCommand = j.command
 		g.lastMarked = marks

@@ -3,6 +3,7 @@ package guard
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -36,6 +37,9 @@ func (g *Guard) find(pid int) procwatch.Process {
 func (g *Guard) signalPassed(a seccomp.Attempt) {
 	if a.Sender == g.processes.AgentPID() {
 		g.losses.agentSignalled(a.Targets)
+	}
+	if slices.Contains([]unix.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGABRT, unix.SIGKILL, unix.SIGTERM}, unix.Signal(a.Signal)) {
+		g.signalledStrangers(a.Targets)
 	}
 }
 

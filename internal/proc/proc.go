@@ -239,3 +239,9 @@ type waitStatus interface {
 // IsStop reports whether a child has only stopped. On macOS, the status's own
 // Stopped method is false after SIGSTOP.
 func IsStop(status waitStatus) bool { return !status.Exited() && !status.Signaled() }
+
+// standsForMark follows the agent's name in the command line of an agentrun that has taken that name.
+const standsForMark = "(agentrun)"
+
+// StandsFor reports whether a command line is that of an agentrun which goes by its agent's name.
+func StandsFor(argv []string) bool { return len(argv) > 1 && argv[1] == standsForMark }

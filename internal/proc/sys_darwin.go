@@ -82,6 +82,9 @@ func DetachTitle() {}
 // SetTitle does nothing here.
 func SetTitle(...string) {}
 
+// TakeName does nothing here.
+func TakeName(string) {}
+
 // SetOwnName does nothing here.
 func SetOwnName() {}
 

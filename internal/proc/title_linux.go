@@ -33,9 +33,20 @@ func DetachTitle() {
 // others of the same user.
 func SetTitle(words ...string) {
 	SetOwnName()
+	setCommandLine(append([]string{"agentrun"}, words...))
+	Seal()
+}
+
+// TakeName gives the process an agent's name, by which tmux and its like know the agent's pane. [StandsFor] recognises it.
+func TakeName(agent string) {
+	setName(agent)
+	setCommandLine([]string{agent, standsForMark})
+}
+
+func setCommandLine(words []string) {
 	if area, room := startUpMemory(); area != nil {
 		clear(area)
-		text := strings.Join(append([]string{"agentrun"}, words...), "\x00")
+		text := strings.Join(words, "\x00")
 		if len(text) < room {
 			copy(area, text)
 		} else {
@@ -43,7 +54,6 @@ func SetTitle(words ...string) {
 			copy(area[:len(area)-1], strings.ReplaceAll(text, "\x00", " "))
 		}
 	}
-	Seal()
 }
 
 // startUpMemory returns the kernel's copy of the arguments and of the environment after
@@ -64,9 +74,11 @@ func startUpMemory() (area []byte, argumentsSize int) {
 
 // SetOwnName sets the name by which agentrun's processes know each other, whatever
 // the link or file that started this one is called.
-func SetOwnName() {
+func SetOwnName() { setName("agentrun") }
+
+func setName(name string) {
 	if fd, err := unix.Open("/proc/self/comm", unix.O_WRONLY|unix.O_CLOEXEC, 0); err == nil {
-		_, _ = unix.Write(fd, []byte("agentrun"))
+		_, _ = unix.Write(fd, []byte(name))
 		_ = unix.Close(fd)
 	}
 }

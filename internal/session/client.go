@@ -49,6 +49,8 @@ const (
 	VerbAllowHost = "allow-host"
 	// VerbAllowKill lets one kill of the pid in the body through, for the same.
 	VerbAllowKill = "allow-kill"
+	// VerbService has the agent's background service started outside the session, if the session may use one.
+	VerbService = "service"
 
 	// maxReply bounds an answer, of which the process table is the largest.
 	maxReply = 1 << 30
@@ -138,6 +140,12 @@ func ask[T any](c Client, verb, body string, limit time.Duration) (value T, err 
 // Table returns the whole process table, with its roles as that session sees them.
 func (c Client) Table() ([]procwatch.Process, error) {
 	return ask[[]procwatch.Process](c, VerbTable, "", RequestWait)
+}
+
+// StartService asks for the agent's background service, and does not wait for it.
+func (c Client) StartService() error {
+	_, err := c.call(VerbService, "", RequestWait)
+	return err
 }
 
 // Stop ends one of the session's jobs, and returns a line that says what ended.

@@ -67,7 +67,7 @@ func (l ToMonitor) Send(r Request) { l.send(r) }
 
 // Receive returns the next event, or an error once the monitor has gone.
 func (l ToMonitor) Receive() (Event, error) {
-	return receive[Event](l.link, Waiting{}, Started{}, Stopped{}, Question{}, Exited{}, Outcome{})
+	return receive[Event](l.link, Waiting{}, ServiceWanted{}, Started{}, Stopped{}, Question{}, Exited{}, Outcome{})
 }
 
 // ToParent is the monitor's end of the control socket.

@@ -65,7 +65,7 @@ type Answer struct {
 	Err    string
 }
 
-// Event is a message from the monitor to its parent: [Waiting], [Started], [Stopped], [Question],
+// Event is a message from the monitor to its parent: [Waiting], [ServiceWanted], [Started], [Stopped], [Question],
 // [Exited] or [Outcome].
 type Event interface{ isEvent() }
 
@@ -75,6 +75,11 @@ func (Stopped) isEvent()  {}
 func (Question) isEvent() {}
 func (Exited) isEvent()   {}
 func (Outcome) isEvent()  {}
+
+// ServiceWanted asks the parent to start the agent's background service, which has to outlive the session.
+type ServiceWanted struct{}
+
+func (ServiceWanted) isEvent() {}
 
 // Waiting says how a long wait is going, or with "" that it is over. It may come at any time.
 type Waiting struct{ Line string }

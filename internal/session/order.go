@@ -65,6 +65,8 @@ type HookExpectation struct {
 
 // Following is how a monitor follows the session's work.
 type Following struct {
+	// OutlivesTerminal says that a hang-up waits for the end of the turn.
+	OutlivesTerminal bool
 	// Hooked says that the hook tells of tool calls and turns. IsOneTurn says that the whole session counts as one turn.
 	Hooked, IsOneTurn bool
 	// Snapshots says that they are taken, of Tree. NoSnapshot says why they are not, where the user would expect them.

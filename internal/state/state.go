@@ -144,18 +144,28 @@ const (
 // Untold returns those of words that have not come up before under this topic and
 // subject, and records them. Where that cannot be done, they are untold every time.
 func (d Dir) Untold(topic, subject string, words []string) []string {
-	if d == "" {
-		return words
-	}
-	path := d.Path(toldFolder, topic+"-"+Key(subject))
-	text, _ := disk.ReadLimited(path, maxTold)
-	told := strings.Split(string(text), "\x00")
-	untold := slices.DeleteFunc(slices.Clone(words), func(word string) bool { return slices.Contains(told, word) })
-	if len(untold) == 0 {
-		return nil
+	untold := d.PeekUntold(topic, subject, words)
+	if len(untold) == 0 || d == "" {
+		return untold
 	}
 	if _, err := d.Ensure(toldFolder); err == nil {
+		path, told := d.told(topic, subject)
 		_ = disk.WriteFile(path, []byte(strings.Join(append(told, untold...), "\x00")))
 	}
 	return untold
+}
+
+// PeekUntold is [Dir.Untold] that records nothing.
+func (d Dir) PeekUntold(topic, subject string, words []string) []string {
+	if d == "" {
+		return words
+	}
+	_, told := d.told(topic, subject)
+	return slices.DeleteFunc(slices.Clone(words), func(word string) bool { return slices.Contains(told, word) })
+}
+
+func (d Dir) told(topic, subject string) (path string, words []string) {
+	path = d.Path(toldFolder, topic+"-"+Key(subject))
+	text, _ := disk.ReadLimited(path, maxTold)
+	return path, strings.Split(string(text), "\x00")
 }

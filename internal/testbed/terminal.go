@@ -128,11 +128,25 @@ func (t *Terminal) WaitForPrompt() string {
 func (t *Terminal) Wait(what string, ok func(screen string) bool) string {
 	t.bed.t.Helper()
 	var screen string
-	if !poll(func() bool { screen = t.Screen(); return ok(screen) }) {
+	answered := ""
+	if !poll(func() bool {
+		screen = t.Screen()
+		if ok(screen) {
+			return true
+		}
+		if strings.HasSuffix(strings.TrimSpace(screen), "or Ctrl-C to stop") && screen != answered { // as a user does who has read a warning
+			answered = screen
+			t.Keys("Space")
+		}
+		return false
+	}) {
 		t.bed.t.Fatalf("timed out waiting for %s; the screen:\n%s", what, screen)
 	}
 	return screen
 }
+
+// Close takes the terminal away, as a dropped connection does.
+func (t *Terminal) Close() { t.run("kill-session") }
 
 // Format expands a tmux format for the pane, such as "#{alternate_on}" or "#{pane_pid}".
 func (t *Terminal) Format(format string) string {

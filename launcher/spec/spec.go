@@ -45,6 +45,8 @@ type Spec struct {
 	// ExitsNext promises that the caller exits when its foreground session ends, and so
 	// need not get its signals back.
 	ExitsNext bool
+	// Typed is for the agentrun command: its options as they were typed, which a session keeps in the background.
+	Typed []string
 
 	Dir    string   // the working directory; the caller's when empty
 	Env    []string // the environment before filtering; the caller's when nil

@@ -116,11 +116,32 @@ func (s *setup) credential(env []string) agent.Credential {
 		key.Name = strings.TrimSuffix("the profile in ANTHROPIC_PROFILE, set by "+source, ", set by ")
 		return key
 	}
+	if profile, isFederated := activeProfile(env); profile != "" && token == "" && (isFederated || login.Kind == agent.NoCredential) {
+		key.Name = "the Console profile in " + profile
+		return key
+	}
 	if login.Kind == agent.NoCredential && configfile.Field[string](s.state, "primaryApiKey") != "" {
 		key.Name = "the API key stored in " + s.statePath
 		return key
 	}
 	return login
+}
+
+// activeProfile returns the file of the Console sign-in that claude finds with no variable set; "" if there is none.
+// A stored login beats it, unless it is a workload's.
+func activeProfile(env []string) (path string, isFederated bool) {
+	const maxSize = 1 << 20
+	getenv := environ.Getter(env)
+	config := cmp.Or(getenv("XDG_CONFIG_HOME"), filepath.Join(agent.HomeOf(getenv), ".config"))
+	dir := cmp.Or(getenv("ANTHROPIC_CONFIG_DIR"), filepath.Join(config, "anthropic"))
+	active, _ := disk.ReadLimited(filepath.Join(dir, "active_config"), maxSize)
+	path = filepath.Join(dir, "configs", cmp.Or(strings.TrimSpace(string(active)), "default")+".json")
+	text, err := disk.ReadLimited(path, maxSize)
+	if err != nil {
+		return "", false
+	}
+	profile, _ := configfile.ParseObject(text)
+	return path, configfile.Field[string](profile, "authentication", "type") == "oidc_federation"
 }
 
 // keyDeclined reports whether the user told the interactive claude not to use

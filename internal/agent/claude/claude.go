@@ -3,6 +3,7 @@ package claude
 
 import (
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/agentrun/agentrun/internal/agent"
@@ -94,7 +95,7 @@ var flags = cmdline.Flags{
 }
 
 const (
-	managementCommands = "agents auth auto-mode doctor install mcp plugin plugins setup-token ultrareview update upgrade"
+	managementCommands = "agents auth auto-mode doctor install mcp plugin plugins setup-token update upgrade"
 	// After any flag, these are the first word of a prompt.
 	leadingCommands = "attach daemon kill logs respawn rm stop"
 	// To other versions, so are these.
@@ -111,11 +112,22 @@ func (Agent) Purpose(args []string, version string) agent.Purpose {
 	if l.SurelyHas("--help", "--version") {
 		return agent.Management
 	}
+	if l.Has("--bg", "--background") {
+		return agent.Dispatching
+	}
+	if l.Has("--tmux") {
+		return agent.Detaching
+	}
 	// After --print, "doctor" is a prompt.
 	if l.Subcommand() == "" || l.Has("--print") {
 		return agent.Session
 	}
+	onlyAsks := slices.Contains(args, "--json") || slices.Contains(args, "status") || slices.Contains(args, "stop")
 	switch operands := l.Values(""); {
+	case (operands[0] == "agents" || agent.InList("attach daemon respawn", args[0])) && !onlyAsks:
+		return agent.Dispatching
+	case operands[0] == "ultrareview":
+		return agent.Detaching
 	case operands[0] == "remote-control", len(operands) > 1 && operands[0] == "mcp" && operands[1] == "serve":
 		return agent.Hosting
 	case agent.InList(managementCommands, operands[0]),

@@ -26,9 +26,6 @@ const (
 
 func (s *setup) Compose(w agent.Additions) agent.Command {
 	d := &agent.Draft{Additions: w, Line: slices.Clone(s.line)}
-	d.SetEnv = []string{"CLAUDE_CODE_DISABLE_AGENT_VIEW=1"}
-	d.Report(diag.Problem{Check: diag.CheckSession, Level: diag.Note,
-		Message: `claude's agent view is off, with /background and its catch-all subagent "claude", because it hands sessions to a shared daemon`})
 	d.Credential = s.credential(w.Env)
 
 	settings := &settingsArgument{doc: configfile.Object{}}
@@ -56,6 +53,7 @@ func (s *setup) Compose(w agent.Additions) agent.Command {
 		d.Prepend(cmdline.Option("--settings", d.AddFile("settings.json", configfile.Encode(settings.doc))))
 		d.Files[len(d.Files)-1].Proxied = settings.proxied
 	}
+	s.composeHandover(d)
 	s.moveLongArguments(d)
 	if !s.Found.Headless {
 		d.SetEnv = append(d.SetEnv, "CLAUDE_CODE_RELAUNCH_RESUME_HINT_FLAGS="+s.flagsForResuming(d.Confined))

@@ -30,8 +30,8 @@ type setup struct {
 	inline map[string][]byte
 }
 
-// Read implements [agent.Agent].
-func (Agent) Read(site agent.Site) agent.Setup {
+// readConfiguration reads the arguments, the state and the settings.
+func readConfiguration(site agent.Site) *setup {
 	s := &setup{Reading: agent.Reading{Site: site}, line: cmdline.Parse(site.Args, Grammar), home: agent.HomeOf(site.Getenv)}
 	s.Found.Headless = s.line.Has("--print", "--sdk-url") || !site.Terminal
 	s.Found.DropsOutput = true
@@ -42,6 +42,12 @@ func (Agent) Read(site agent.Site) agent.Setup {
 	s.Report(problems...)
 	s.readState()
 	s.readSettings()
+	return s
+}
+
+// Read implements [agent.Agent].
+func (Agent) Read(site agent.Site) agent.Setup {
+	s := readConfiguration(site)
 	s.findPlugins()
 	hooks := s.otherHooks()
 	s.SettleMCP(agent.HookOnServer(hooks))
@@ -67,18 +73,9 @@ func (Agent) Read(site agent.Site) agent.Setup {
 		s.Found.Settings = append(s.Found.Settings, f.path)
 	}
 	s.Found.Resumes = Agent{}.Resumes(site.Args)
-	for _, flag := range []string{"--bg", "--background", "--tmux"} {
-		if s.line.Has(flag) {
-			s.Report(diag.Problem{
-				Check: diag.CheckSession, Level: diag.Error,
-				Message: flag + " hands the session to a shared daemon, where agentrun can neither guard it nor clean up after it",
-				Fix:     "leave it out, and run agentrun inside tmux to keep a session in the background",
-			})
-		}
-	}
 	for _, flag := range []string{"--cloud", "--remote", "--environment"} {
 		if s.line.Has(flag) {
-			s.Report(diag.Problem{Check: diag.CheckSession, Level: diag.Note, Message: flag + " runs the session's tools on another machine, outside agentrun's supervision"})
+			s.Report(diag.Problem{Check: diag.CheckSession, Level: diag.Warning, Message: flag + " runs the session's tools on another machine, outside agentrun's supervision"})
 		}
 	}
 	return s

@@ -34,7 +34,7 @@ func (Agent) Traits() agent.Traits {
 		// For a model that it does not know, codex cuts the middle out of a result of
 		// more than 12,000 bytes, wrappers and all.
 		MaxToolResult:       11_500,
-		CertificateVariable: "CODEX_CA_CERTIFICATE", OneTurn: "exec",
+		CertificateVariable: "CODEX_CA_CERTIFICATE", OneTurn: "exec", HookNeedsFolder: true,
 		ProjectFiles: "AGENTS.md AGENTS.override.md .codex .agents/skills .agents/plugins", WritingTools: "apply_patch", ResumeArgs: "resume",
 		ProjectSettings: ".codex/config.toml .codex/hooks.json .codex/hooks .codex/rules", UserSettings: "config.toml hooks.json hooks",
 		Preferences: "model model_reasoning_effort personality service_tier notice tui projects",
@@ -169,13 +169,26 @@ func (Agent) Purpose(args []string, version string) agent.Purpose {
 	switch {
 	case agent.InList(hostingCommands, first): // what follows may be another program's flags
 		return agent.Hosting
-	case l.SurelyHas("--help", "--version"), slices.Contains(path, "help"), len(path) > 1 && first == "app-server",
+	case l.SurelyHas("--help", "--version"), slices.Contains(path, "help"):
+		return agent.Management
+	case len(path) > 1 && first == "app-server",
 		agent.InList(managementCommands, first),
 		agent.InList(newCommands, first) && agent.VersionAtLeast(version, newVersion),
 		agent.InList(oldCommands, first) && version != "" && agent.VersionAtLeast(oldVersion, version):
-		return agent.Management
+		return managementOrDetaching(first, args)
 	}
 	return agent.Session
+}
+
+// managementOrDetaching tells apart the commands that can start work in codex's shared daemon, its desktop app or its cloud.
+func managementOrDetaching(command string, args []string) agent.Purpose {
+	onlyAsks := slices.ContainsFunc(args, func(arg string) bool {
+		return agent.InList("stop status version list diff apply", arg) || strings.HasPrefix(arg, "generate-")
+	})
+	if agent.InList("agents app app-server cloud cloud-tasks queue remote-control", command) && !onlyAsks {
+		return agent.Detaching
+	}
+	return agent.Management
 }
 
 // Variables implements [agent.Agent].

@@ -65,6 +65,7 @@ func (s *setup) Compose(w agent.Additions) agent.Command {
 	isInteractive := !s.Found.Headless && w.Rehearsal == nil
 	if isInteractive && !s.line.Has("--no-daemon") && strings.Contains(d.Ask("--help"), "--no-daemon") {
 		d.add(cmdline.Option("--no-daemon"))
+		d.OutlivesTerminal = true // as the daemon does
 	}
 	_, end := subcommands(d.Line)
 	d.Line = slices.Insert(d.Line, end, d.flags...)

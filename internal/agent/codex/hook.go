@@ -237,7 +237,10 @@ type transcriptLine struct {
 		Type   string `json:"type"`
 		CallID string `json:"call_id"`
 		Output string `json:"output"`
-		Info   struct {
+		// A call has Arguments in JSON, or a script as its Input.
+		Arguments string `json:"arguments"`
+		Input     string `json:"input"`
+		Info      struct {
 			Total *agent.Usage `json:"total_token_usage"`
 		} `json:"info"`
 	} `json:"payload"`
@@ -248,6 +251,13 @@ var commandStatus = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?m)^(?:Process running|(?:Process exited with code|Exit code:) (-?\d+))`)
 })
 
+// workdir matches the folder of a command, in JSON or JavaScript. codex does not tell its hooks.
+var workdir = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?:^|[{,\s])["']?workdir["']?\s*:\s*["'\x60]([^"'\x60]+)`)
+})
+
+const maxWorkdirs = 8
+
 // ReadTranscript implements [agent.Agent].
 func (Agent) ReadTranscript(text []byte) agent.TranscriptLine {
 	var line transcriptLine
@@ -256,6 +266,9 @@ func (Agent) ReadTranscript(text []byte) agent.TranscriptLine {
 	switch event := line.Payload; event.Type {
 	case "function_call", "custom_tool_call":
 		read.Began = event.CallID
+		for _, match := range workdir().FindAllStringSubmatch(event.Arguments+event.Input, maxWorkdirs) {
+			read.Dirs = append(read.Dirs, match[1])
+		}
 	case "function_call_output", "custom_tool_call_output":
 		read.Results = map[string]agent.Outcome{event.CallID: outcomeIn(event.Output)}
 	case "turn_aborted", "task_complete":

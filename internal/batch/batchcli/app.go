@@ -87,7 +87,7 @@ func runBatch(o *options.Options, helper string, b *batch.Batch) error {
 	}
 	defer pool.Close()
 	if b.Job.Tools {
-		findings.TellWithheld(pool.Launch.Plan, "agentrun --env-allow NAME batch ...")
+		findings.TellWithheld(findings.UntoldWithheld(pool.Launch.Plan), "agentrun --env-allow NAME batch ...")
 	}
 	if err := checkAgent(b); err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 	"github.com/agentrun/agentrun/internal/cli/voice"
 	"github.com/agentrun/agentrun/internal/config"
 	"github.com/agentrun/agentrun/internal/session/terminal"
+	"github.com/agentrun/agentrun/internal/state"
 	"github.com/agentrun/agentrun/preflight"
 )
 
@@ -40,14 +41,39 @@ func PlaceOptions(agentName string, ownArgs []string, r preflight.Report) {
 	}
 }
 
-// TellWithheld names the withheld variables that the user has not yet been told of
-// in this workspace, if stderr is a terminal. retry is a command that passes one, NAME.
-func TellWithheld(p *preflight.Plan, retry string) {
+// UntoldWithheld returns the withheld variables that the user has not yet been told of in this
+// workspace, if stderr is a terminal. They then count as told.
+func UntoldWithheld(p *preflight.Plan) []string {
 	if len(p.Withheld) == 0 || !terminal.IsTerminal(os.Stderr) {
-		return
+		return nil
 	}
-	if names := p.State.Untold("withheld", p.Workspace, p.Withheld); len(names) > 0 {
+	return p.State.Untold("withheld", p.Workspace, p.Withheld)
+}
+
+// TellWithheld names variables as withheld. retry is a command that passes one, NAME.
+func TellWithheld(names []string, retry string) {
+	if len(names) > 0 {
 		voice.Say("these variables are withheld from the session: %s", strings.Join(names, ", "))
 		voice.Hint("to pass one: %s; each is named once in a workspace, and `agentrun preflight` lists them all", retry)
 	}
+}
+
+// Acknowledge waits for a key if a warning says that the session is less protected than the user may
+// think, and the user has not gone on from that warning in this workspace before. It reports whether to go on.
+func Acknowledge(p *preflight.Plan, r preflight.Report) bool {
+	const topic = "acknowledged"
+	var warnings []string
+	for _, f := range r.Findings {
+		if f.LowersProtection() {
+			warnings = append(warnings, state.Key(f.Error()))
+		}
+	}
+	if len(warnings) == 0 || len(p.State.PeekUntold(topic, p.Workspace, warnings)) == 0 {
+		return true
+	}
+	goesOn := terminal.AwaitKey(os.Stdin, func() { voice.Say("press a key to go on, or Ctrl-C to stop") })
+	if goesOn {
+		p.State.Untold(topic, p.Workspace, warnings)
+	}
+	return goesOn
 }

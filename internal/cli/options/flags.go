@@ -10,6 +10,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/agent/registry"
 	"github.com/agentrun/agentrun/internal/config"
 	"github.com/agentrun/agentrun/internal/diag"
@@ -18,7 +19,9 @@ import (
 // Options collects the global options as they are parsed. Their values are kept as
 // typed, for package config to judge.
 type Options struct {
-	given []config.Flag
+	// Hosted is the background session that is being launched; nil for any other launch.
+	Hosted *agent.Hosted
+	given  []config.Flag
 }
 
 // Flags returns the global options. A command takes them too, unlisted, so that

@@ -395,7 +395,7 @@ func (p *planner) keepOnlyCopies() bool {
 			step.origin = origin.Path
 		}
 		switch {
-		case step.Now.isLost() && !(isGoingBack && step.Now.isUntouched(origin.Before.Stamp)):
+		case step.Now.isLost() && (!isGoingBack || !step.Now.isUntouched(origin.Before.Stamp)):
 			reasons[step.Path] = "what is there now could not be saved first: " + step.Now.Why
 		case p.Force || isGoingBack:
 		case isMoved:

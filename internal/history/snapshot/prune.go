@@ -153,7 +153,8 @@ func (s *Store) release(ctx context.Context, owners []Owner) error {
 	}
 	s.eachFile(func(name string, info fs.FileInfo) {
 		// Which packs the snapshots of version 1 need, only git knows.
-		isObject := strings.Contains("/"+name, "/objects/") && !(hasVersion1 && strings.HasPrefix(name, "objects/pack/pack-"))
+		isOfVersion1 := hasVersion1 && strings.HasPrefix(name, "objects/pack/pack-")
+		isObject := strings.Contains("/"+name, "/objects/") && !isOfVersion1
 		isScratch := strings.HasPrefix(name, scratchFolder+"/")
 		isData := strings.HasPrefix(name, blobsFolder+"/") || (isObject && !isScratch)
 		// A diff uses the scratch folder without the lock.

@@ -162,6 +162,20 @@ func (t *Tracker) finishTurn() {
 	}
 }
 
+// IsWorking reports whether a turn is under way that does not wait for the user.
+func (t *Tracker) IsWorking() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return !t.turnBegan.IsZero() && t.calls.state() != history.Waiting
+}
+
+// IsInTool reports whether a tool call is in play.
+func (t *Tracker) IsInTool() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.calls.state() != ""
+}
+
 func (t *Tracker) isInTurn() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()

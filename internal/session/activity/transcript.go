@@ -4,9 +4,11 @@ import (
 	"bufio"
 	"io"
 	"os"
+	"strings"
 	"syscall"
 
 	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/disk"
 )
 
 const (
@@ -34,6 +36,8 @@ type transcript struct {
 	since, lastUsage agent.Usage
 	lastMessage      string
 	hasCost          bool
+	// dirs has the folders that each open call names, by its id.
+	dirs map[string][]string
 }
 
 // follow turns to the file at path, from its present end, unless that is the one in hand.
@@ -52,6 +56,7 @@ func (tr *transcript) follow(path string, a agent.Agent) {
 	}
 	own.offset = earlier.offset
 	own.latest = earlier.latest
+	own.dirs = earlier.dirs
 	*tr = own
 }
 
@@ -76,7 +81,37 @@ func (tr *transcript) readOn(take func(agent.TranscriptLine)) {
 		tr.offset += int64(len(text))
 		line := tr.agent.ReadTranscript(text)
 		tr.count(line)
+		tr.noteDirs(line)
 		take(line)
+	}
+}
+
+func (tr *transcript) noteDirs(line agent.TranscriptLine) {
+	if tr.dirs == nil || !line.TurnCut.IsZero() {
+		tr.dirs = map[string][]string{}
+	}
+	if line.Began != "" {
+		tr.dirs[line.Began] = line.Dirs
+	}
+	for id := range line.Results {
+		delete(tr.dirs, id)
+	}
+}
+
+// Locate gives a call the working directory that the transcript names. A call
+// that a script makes is not in the transcript, and may run in any that the script names.
+func (t *Tracker) Locate(call *agent.Call) {
+	t.catchUp()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if dirs, isKnown := t.transcript.dirs[call.ToolCallID]; isKnown && len(dirs) <= 1 {
+		call.Dir = disk.Absolute(call.Dir, strings.Join(dirs, ""))
+		return
+	}
+	for _, dirs := range t.transcript.dirs {
+		for _, dir := range dirs {
+			call.OtherDirs = append(call.OtherDirs, disk.Absolute(call.Dir, dir))
+		}
 	}
 }
 

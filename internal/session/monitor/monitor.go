@@ -103,6 +103,8 @@ type monitor struct {
 	// aborts carries the guard's reason for ending the session, and rescan a request for a scan soon.
 	aborts chan string
 	rescan chan struct{}
+	// toolBegins says that a tool call has been answered.
+	toolBegins chan struct{}
 
 	// These are set while the session is preparing.
 	box      *confinement // nil outside a sandbox
@@ -117,7 +119,7 @@ func newMonitor(order *session.Order, files openFiles, link session.ToParent, si
 	m := &monitor{
 		order: order, files: files, agent: registry.Named(order.Agent), env: order.Env,
 		account: newAccount(order), grace: &grace{length: order.Spec.Grace},
-		table: newProcessTable(), aborts: make(chan string, 1), rescan: make(chan struct{}, 1), signals: signals,
+		table: newProcessTable(), aborts: make(chan string, 1), rescan: make(chan struct{}, 1), toolBegins: make(chan struct{}, 1), signals: signals,
 	}
 	m.exits = &daemonExits{log: m.account.Log}
 	m.life = &lifecycle{complain: m.account.Note}
@@ -291,6 +293,7 @@ func (m *monitor) start() (err error) {
 	server := &server{
 		order: order, agent: m.agent, guard: m.guard, table: m.table, calls: m.calls, account: m.account,
 		checksEnv: m.confinedEnv(), box: m.box, rescan: m.rescan, daemons: m.daemons, abort: guarded.Abort,
+		toolBegins: m.toolBegins, send: m.parent.link.Send,
 		tracker: m.tracker, exits: m.exits, signals: m.signals,
 	}
 	go server.serve(m.listener)
@@ -305,12 +308,18 @@ func (m *monitor) supervise(scanner *scanner, teardown *teardown, stop chan stru
 		limit := &memoryLimit{bytes: uint64(m.order.Spec.MaxMemory), table: m.table, guard: m.guard, account: m.account}
 		go limit.enforce(stop)
 	}
+	folder := &folderKeeper{dir: m.order.Dir, session: trackedSession{m.account, m.table, m.agent, m.env, nil, m.box}, isInTool: m.tracker.IsInTool}
+	if m.agent != nil && m.agent.Traits().HookNeedsFolder && m.order.Armed {
+		go folder.keep(m.toolBegins, stop)
+		defer folder.removeStandIn()
+	}
 	s := &supervisor{
 		timeout: m.order.Spec.Timeout, life: m.life, grace: m.grace, account: m.account, send: m.parent.link.Send,
 		statuses: m.child.statuses, requests: m.parent.requests, signals: m.signals, aborts: m.aborts,
 		stalled: m.tracker.Stalled, stallTimeout: m.order.Spec.StallTimeout,
 		signalAgent: m.child.signal, agentAlive: m.child.id.Alive,
-		admitAgent: func(stop syscall.Signal) bool { return scanner.admit(m.child.id.PID, stop) },
+		admitAgent:   func(stop syscall.Signal) bool { return folder.hasStopped(stop) || scanner.admit(m.child.id.PID, stop) },
+		finishesTurn: func() bool { return m.order.OutlivesTerminal && m.tracker.IsWorking() },
 		endAll: func() {
 			m.removePrivateFolder() // whoever ends us may not wait for the rest
 			teardown.endAll()

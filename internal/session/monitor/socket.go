@@ -45,7 +45,10 @@ type server struct {
 	// abort has the session ended, for this reason.
 	abort  func(why string)
 	rescan chan<- struct{}
-	box    *confinement // nil outside a sandbox
+	// toolBegins wakes the [folderKeeper], and send reaches the monitor's parent.
+	toolBegins chan<- struct{}
+	send       func(session.Event)
+	box        *confinement // nil outside a sandbox
 	// checksEnv is the environment for the project's checks.
 	checksEnv []string
 }
@@ -129,6 +132,9 @@ func (s *server) handle(conn io.Reader) (reply []byte, err error) {
 		return s.allowHost(from, string(body))
 	case session.VerbAllowKill:
 		return s.allowKill(from, string(body))
+	case session.VerbService:
+		s.send(session.ServiceWanted{})
+		return nil, nil
 	case session.VerbLog:
 		return s.sendLog(socket, string(body))
 	}
@@ -158,6 +164,10 @@ func (s *server) answerHook(payload []byte, byFallback bool) ([]byte, error) {
 		s.box.Sync()
 	}
 	notice := s.tracker.Called(call)
+	if call.Event == agent.PreToolUse {
+		s.tracker.Locate(&call)
+		defer askForScan(s.toolBegins)
+	}
 	reply, err := s.guard.Answer(call, payload, byFallback)
 	if err != nil {
 		return nil, err

@@ -40,6 +40,9 @@ type supervisor struct {
 	forwardedAt time.Time
 	// graceOver fires when a signal that insists has had its time; nil before such a signal.
 	graceOver <-chan time.Time
+	// finishesTurn reports whether a hang-up has to wait, and hangUpDue fires when it is time to ask again.
+	finishesTurn func() bool
+	hangUpDue    <-chan time.Time
 }
 
 // agentEnd is how the agent ended.
@@ -72,6 +75,8 @@ func (s *supervisor) run() (end agentEnd, ok bool) {
 			}
 		case sig := <-s.signals:
 			s.forward(session.Signal{Signal: sig.(syscall.Signal), Insist: sig == syscall.SIGTERM || sig == syscall.SIGHUP})
+		case <-s.hangUpDue:
+			s.forward(session.Signal{Signal: syscall.SIGHUP, Insist: true})
 		case why := <-s.aborts:
 			s.account.fail(errors.New(why))
 			s.endNow()
@@ -103,6 +108,11 @@ func (s *supervisor) run() (end agentEnd, ok bool) {
 
 // forward passes a signal on. The first that insists begins the grace.
 func (s *supervisor) forward(r session.Signal) {
+	const askEvery = 200 * time.Millisecond
+	if r.Signal == syscall.SIGHUP && s.finishesTurn != nil && s.finishesTurn() {
+		s.hangUpDue = time.After(askEvery)
+		return
+	}
 	s.signalAgent(r.Signal)
 	if r.Insist {
 		s.signalAgent(syscall.SIGCONT) // a stopped process cannot act on the signal

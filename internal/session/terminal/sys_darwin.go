@@ -24,3 +24,6 @@ func withDefaultAction(sig syscall.Signal) (restore func()) {
 }
 
 func beingRead(*os.File) bool { return false }
+
+// setTermiosAndFlush also drops the input that waits.
+const setTermiosAndFlush = unix.TIOCSETAF

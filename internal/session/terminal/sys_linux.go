@@ -38,3 +38,6 @@ func beingRead(slave *os.File) bool {
 	_, err = unix.Read(fd, nil)
 	return err == unix.EAGAIN
 }
+
+// setTermiosAndFlush also drops the input that waits.
+const setTermiosAndFlush = unix.TCSETSF

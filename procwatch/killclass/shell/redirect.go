@@ -34,7 +34,7 @@ func (x *evaluator) redirected(s *syntax.Stmt) outcome {
 			x.in = &stream{Value: Value{target.Text + "\n", target.Trace}}
 		case r.Op == syntax.DplIn:
 		case !writes:
-			x.in = &stream{file: target.Text}
+			x.in = &stream{Value: Value{Trace: target.Trace}, file: target.Text}
 		case !stdout || target.Text == "1" || target.Text == "/dev/stdout":
 		case r.Op == syntax.DplOut || strings.HasPrefix(target.Text, "/dev/"):
 			x.out = nil

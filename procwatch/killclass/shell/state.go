@@ -250,7 +250,8 @@ func (s *stream) peek(x *evaluator) Value {
 	if s.file != "" {
 		name := s.file
 		s.file = ""
-		s.Value = x.readFile(name)
+		read := x.readFile(name)
+		s.Value = Value{read.Text, read.Trace.With(s.Trace)} // what is in a file depends on which file was named
 	}
 	return s.Value
 }

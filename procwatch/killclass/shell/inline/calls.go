@@ -267,6 +267,11 @@ func (s *scanner) kill(self value, receiver, name string) {
 			signal = args[1].String()
 		}
 	}
+	if s.searches && !text.Known(pids.String()) {
+		if command := s.searchCommand(); command != "" {
+			pids = value{items: strings.Fields(s.Run([]string{command}, true)), list: true}
+		}
+	}
 	var hints []string
 	if !text.Known(pids.String()) {
 		hints = s.hints

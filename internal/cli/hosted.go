@@ -1,0 +1,58 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/agent/registry"
+	"github.com/agentrun/agentrun/internal/cli/options"
+	"github.com/agentrun/agentrun/internal/cli/words"
+	"github.com/agentrun/agentrun/internal/session"
+)
+
+// serviceStartTakes is more than an agent waits for its background service to answer.
+const serviceStartTakes = time.Minute
+
+// host starts a process that an agent starts from its own program. A background session becomes a launch like any other.
+func host(name, program string, args []string) error {
+	dispatcher, ok := registry.Named(name).(agent.Dispatcher)
+	if !ok {
+		return fmt.Errorf("%q has no background service", name)
+	}
+	hosted, err := dispatcher.Host(args, os.Environ())
+	if err != nil {
+		return err
+	}
+	enclosure, isInside := session.Enclosing()
+	switch {
+	case hosted.Kind == agent.HostedService && isInside:
+		if err := enclosure.Client.StartService(); err != nil {
+			return err
+		}
+		time.Sleep(serviceStartTakes) // the agent takes an early exit for a failure
+		return nil
+	case hosted.Kind == agent.HostedSession && !isInside:
+		return launchHosted(program, hosted)
+	}
+	return syscall.Exec(program, append([]string{program}, args...), os.Environ())
+}
+
+// launchHosted turns this process into the command that the user would have typed for the session.
+func launchHosted(program string, hosted agent.Hosted) error {
+	for _, pair := range hosted.Env {
+		name, value, _ := strings.Cut(pair, "=")
+		_ = os.Setenv(name, value)
+	}
+	if hosted.Dir != "" {
+		if err := os.Chdir(hosted.Dir); err != nil {
+			return err
+		}
+	}
+	os.Args = slices.Concat(os.Args[:1], hosted.Options, []string{program}, hosted.Args)
+	return words.Run(newAppWith(&options.Options{Hosted: &hosted}), os.Args)
+}
