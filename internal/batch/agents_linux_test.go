@@ -308,26 +308,3 @@ func TestAKilledAgentIsReplaced(t *testing.T) {
 		}
 	})
 }
-
-// The example runs as docs/batch.md gives it, in the folder that it names.
-func TestWorkedExample(t *testing.T) {
-	doc, err := os.ReadFile(testbed.Root() + "/docs/batch.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	_, section, _ := strings.Cut(string(doc), "## A worked example")
-	blocks := regexp.MustCompile("(?s)```(?:sh|csv)\n(.*?)```").FindAllStringSubmatch(section, 2)
-	b := testbed.New(t, testbed.Claude, func(r model.Request) model.Reply {
-		field := func(pattern string) string { return regexp.MustCompile(pattern).FindStringSubmatch(r.User)[1] }
-		return model.Structured(fmt.Sprintf(`{"number":%q,"date":%q,"total":%s,"currency":%q}`,
-			field(`Invoice (\S+\d)`), field(`(\d{4}-\d\d-\d\d)\n\n`), field(`Total due: (\S+)`), field(`Total due: \S+ (\w+)`)))
-	})
-	b.Link("agentrun", testbed.Agentrun(t))
-	if err := os.CopyFS(b.Path("examples/batch"), os.DirFS(testbed.Root()+"/examples/batch")); err != nil {
-		t.Fatal(err)
-	}
-	r := b.Run("sh", "-ec", blocks[0][1])
-	if r.Code != 0 || !strings.HasSuffix(r.Stdout, blocks[1][1]) || !strings.HasPrefix(r.Stdout, "3 items\n") || b.Model.Count() != 2+2+1+1 {
-		t.Errorf("%d requests, %s", b.Model.Count(), r)
-	}
-}

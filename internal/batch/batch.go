@@ -3,7 +3,7 @@
 // [Open] checks the whole input, and [Batch.Resume] finds what is left to do.
 // [Batch.Run] does that on this machine. To do it elsewhere, take the tasks
 // from [Batch.Pending], give each row to [Batch.Record], do the same with those from
-// [Batch.Late] and [Batch.FollowUps], and call [Batch.Finish].
+// [Batch.Late] and [Batch.FollowUps], and call [Batch.Finish]. [Batch.Publish] comes last.
 package batch
 
 import (
@@ -17,6 +17,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agentrun/agentrun/internal/batch/check"
 	"github.com/agentrun/agentrun/internal/batch/document"
 	"github.com/agentrun/agentrun/internal/batch/input"
 	"github.com/agentrun/agentrun/internal/batch/job"
@@ -24,6 +25,7 @@ import (
 	"github.com/agentrun/agentrun/internal/batch/queue"
 	"github.com/agentrun/agentrun/internal/batch/results"
 	"github.com/agentrun/agentrun/internal/batch/runner"
+	"github.com/agentrun/agentrun/internal/batch/schema"
 	"github.com/agentrun/agentrun/internal/diag"
 )
 
@@ -43,7 +45,14 @@ type Batch struct {
 	reading     context.Context
 	stopReading context.CancelCauseFunc
 	key         func(identity string) string
-	items       []item // all of the input's, picked or not
+	items       []item         // all of the input's, picked or not
+	indexes     map[string]int // of the items, by id
+	schema      *schema.Schema // nil for plain text
+	checks      check.Set
+	truth       map[string]*knownAnswer // by id
+	given       correctionsFile
+	words       map[string]personsWord // by id
+	isSecond    bool                   // it asks for the second answers of another batch, which owns the source
 	// formerKeys has, by an item's index, the other keys under which its answer may be stored.
 	formerKeys map[int][]formerKey
 	models     models
@@ -55,7 +64,8 @@ type Batch struct {
 	// twins has, by the id of an item that is to be asked, the ids of those identical to it.
 	twins map[string][]string
 
-	changed tally // the files that changed during the run
+	finished bool  // the rows are in their final order
+	changed  tally // the files that changed during the run
 
 	file       *results.File
 	csv        *results.CSV // nil unless wanted, as are the next two
@@ -64,10 +74,12 @@ type Batch struct {
 
 // item is what a batch remembers of one between its readings of the input.
 type item struct {
-	id, key string
-	fault   *results.Error // why it cannot be sent
-	number  int            // of its first task, among those of the whole input
-	pieces  int32          // more than 1 if it is cut into chunks
+	id, key  string
+	document string         // a digest of its content
+	known    bool           // --truth has values for it
+	fault    *results.Error // why it cannot be sent
+	number   int            // of its first task, among those of the whole input
+	pieces   int32          // more than 1 if it is cut into chunks
 	// uncounted says that only a converter could tell its pieces, which the survey does not wait for.
 	uncounted    bool
 	picked, redo bool
@@ -99,22 +111,23 @@ func Open(o Options) (*Batch, error) {
 	if err := o.checkOutputs(); err != nil {
 		return nil, err
 	}
-	b := &Batch{Options: o, late: map[string]bool{}, formerKeys: map[int][]formerKey{},
-		remarks: remarks{byID: map[string][]string{}},
-		chunks:  chunking{byID: map[string]*assembly{}, unjoinable: map[string]bool{}}}
+	b := newBatch(o)
 	if err := b.openDerived(); err != nil {
 		return nil, err
 	}
 	b.Input.Skip = []string{o.Out, results.KeptPath(o.Out), results.ChunksPath(o.Out), o.CSV, results.DigestPath(o.CSV), o.XLSX, o.HTML,
-		o.PromptFile, o.SchemaFile, o.SystemFile, "/dev/stdout", "/dev/stderr"}
+		o.PromptFile, o.SchemaFile, o.SystemFile, o.Truth, o.Corrections, "/dev/stdout", "/dev/stderr"}
+	second := results.SecondPath(o.Out)
+	b.Input.Skip = append(b.Input.Skip, second, results.KeptPath(second), results.ChunksPath(second))
 	b.Input.NeedsText = o.Job.Evidence || o.HTML != ""
-	b.reading, b.stopReading = context.WithCancelCause(context.Background())
 	prompt, err := b.readJob()
 	if err != nil {
 		return nil, err
 	}
 	b.key = b.Job.Keys()
-	b.ocr.Timeout = b.Job.ItemTimeout
+	if err := b.checkSecond(); err != nil {
+		return nil, err
+	}
 	b.source, err = input.Open(b.Input, prompt)
 	if err != nil {
 		return nil, err
@@ -122,6 +135,9 @@ func Open(o Options) (*Batch, error) {
 	b.Notes = append(b.Notes, b.source.Notes...)
 	b.Warnings = append(b.Warnings, b.source.Warnings...)
 	err = b.survey()
+	if err == nil {
+		err = errors.Join(b.readTruth(), b.readCorrections())
+	}
 	if err == nil {
 		err = b.Pick.apply(b.items)
 	}
@@ -136,18 +152,26 @@ func Open(o Options) (*Batch, error) {
 	return b, nil
 }
 
+func newBatch(o Options) *Batch {
+	b := &Batch{Options: o, late: map[string]bool{}, formerKeys: map[int][]formerKey{}, indexes: map[string]int{},
+		remarks: remarks{byID: map[string][]string{}},
+		chunks:  chunking{byID: map[string]*assembly{}, unjoinable: map[string]bool{}}}
+	b.reading, b.stopReading = context.WithCancelCause(context.Background())
+	b.ocr.Timeout = o.Job.ItemTimeout
+	return b
+}
+
 // survey reads every item. It has a document parsed only if its chunks must be counted.
 func (b *Batch) survey() error {
 	formerKeysOf := b.formerKeyMaker()
-	numbers := map[string]int{}
 	tasks := 0
 	for read, err := range b.source.Items() {
 		if err != nil {
 			return err
 		}
-		if earlier, ok := numbers[read.ID]; ok {
+		if earlier, ok := b.indexes[read.ID]; ok {
 			return fmt.Errorf("%s: duplicate id %q, which record %d has too; make the ids unique, or leave out --id-field to use record numbers",
-				read.Where, read.ID, earlier)
+				read.Where, read.ID, earlier+1)
 		}
 		pieces, fault := b.countPieces(read)
 		uncounted := errors.Is(fault, input.ErrSlow)
@@ -165,12 +189,13 @@ func (b *Batch) survey() error {
 				return err
 			}
 		}
-		b.items = append(b.items, item{id: id, key: b.key(identity), fault: b.faultOf(fault), number: tasks, pieces: pieces, uncounted: uncounted})
+		b.items = append(b.items, item{id: id, key: b.key(identity), document: read.Document(),
+			fault: b.faultOf(fault), number: tasks, pieces: pieces, uncounted: uncounted})
 		tasks += int(pieces)
 		if uncounted {
 			tasks += input.MaxChunks
 		}
-		numbers[id] = len(b.items)
+		b.indexes[id] = len(b.items) - 1
 	}
 	return nil
 }
@@ -233,7 +258,9 @@ func (b *Batch) Tasks() (all, done int) {
 // Close releases the input and the output.
 func (b *Batch) Close() {
 	b.stopReading(nil)
-	b.source.Close()
+	if !b.isSecond {
+		b.source.Close()
+	}
 	b.ocr.Close()
 	b.copies.Close()
 	b.chunks.texts.Close()

@@ -15,7 +15,6 @@ import (
 	"github.com/agentrun/agentrun/internal/batch/input"
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/results"
-	"github.com/agentrun/agentrun/internal/batch/schema"
 )
 
 // An item that --chunk cuts goes through these steps:
@@ -26,9 +25,8 @@ import (
 
 // chunking is the state of those items.
 type chunking struct {
-	answers *results.File  // nil without --chunk
-	texts   input.Spool    // the chunks of each item, by its id
-	schema  *schema.Schema // the user's, for the joined answers; nil for plain text
+	answers *results.File // nil without --chunk
+	texts   input.Spool   // the chunks of each item, by its id
 
 	mu         sync.Mutex
 	byID       map[string]*assembly
@@ -242,8 +240,8 @@ func (b *Batch) join(a *assembly, parts []chunk.Part) (*job.Task, results.Row) {
 		}
 		return &task, results.Row{}
 	}
-	if b.chunks.schema != nil {
-		err = b.chunks.schema.Validate(joined.Output())
+	if b.schema != nil {
+		err = b.schema.Validate(joined.Output())
 	}
 	if err != nil {
 		row := task.Fail(results.Error{Class: driver.InvalidOutput, Message: "the joined answer of the chunks is invalid: " + err.Error()})

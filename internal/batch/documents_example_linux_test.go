@@ -63,6 +63,7 @@ func TestTheWorkedExampleForDocuments(t *testing.T) {
 	}
 	// The first row is chosen, which is the workbook's.
 	wantIn(t, rendered(t, b, "examples/batch/review.html"), "1–7 of 7", "4 found", ">Invoice K-310</mark>")
+	wantIn(t, rendered(t, b, "examples/batch/review.html#row=inbox/paper.pdf"), `alt="Page 1"`, `class="place current"`)
 }
 
 func TestTheReviewPageShowsScansRejectionsAndOldRows(t *testing.T) {
@@ -82,7 +83,7 @@ func TestTheReviewPageShowsScansRejectionsAndOldRows(t *testing.T) {
 	if o.Model.Count() != 3 {
 		t.Errorf("%d requests", o.Model.Count())
 	}
-	wantIn(t, o.Read("in/page.html"), `"pointer":"/total","text":"9.50","evidence":{"quote":"Total 9.50","found":false,`, "No total here.", "this item is not in the input")
-	page := rendered(t, o.Bed, "in/page.html")
-	wantIn(t, page, "<title>out.jsonl</title>", "1–3 of 3", "1 not found", "&lt;/script&gt;&lt;img src=x", ">Total 9.50</mark>", `alt="Page 1" src="data:image/jpeg;base64,/9j/`)
+	wantIn(t, o.Read("in/page.html"), `"evidence":{"/total":{"quote":"Total 9.50","found":false,`, "No total here.", "this item is not in the input")
+	page := rendered(t, o.Bed, "in/page.html#show=all")
+	wantIn(t, page, "<title>out.jsonl</title>", "1 not found", "total: its quote is not in the document", "&lt;/script&gt;&lt;img src=x", ">Total 9.50</mark>", `alt="Page 1" src="data:image/jpeg;base64,/9j/`)
 }

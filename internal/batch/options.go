@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/agentrun/agentrun/internal/batch/check"
 	"github.com/agentrun/agentrun/internal/batch/input"
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/queue"
@@ -28,8 +29,11 @@ type Options struct {
 	Out                    string // may be [Stdout]
 	CSV, XLSX, Explode     string
 	HTML                   string // the page for review
+	Truth, Corrections     string // files
+	Second                 string // AGENT or AGENT:MODEL
 	Prune                  bool   // remove the rows of items that have left the input
 	DryRun                 bool
+	JSON                   bool // print the accuracy as that
 	// Remote says that the agent runs on other machines, which may have files that this one lacks.
 	Remote bool
 
@@ -52,6 +56,9 @@ func (o Options) checkOutputs() error {
 			if sameFile(path, other[1]) {
 				return fmt.Errorf("%s and %s name the same file; give each its own", flag, other[0])
 			}
+		}
+		if sameFile(path, o.Truth) || sameFile(path, o.Corrections) {
+			return fmt.Errorf("%s would be replaced by %s; give --truth or --corrections a copy under another name", path, flag)
 		}
 		if sameFile(path, o.Input.Records) {
 			return fmt.Errorf("%s is both input and output; choose another name for the output", path)
@@ -107,6 +114,10 @@ func (b *Batch) readJob() (*input.Template, error) {
 			return nil, fmt.Errorf("--schema %s: %w", b.SchemaFile, err)
 		}
 	}
+	b.checks, err = check.Compile(b.Job.Checks, b.schema)
+	if err != nil {
+		return nil, err
+	}
 	return prompt, b.consultAgent()
 }
 
@@ -131,7 +142,7 @@ func (b *Batch) readSchema() error {
 	if err != nil {
 		return err
 	}
-	b.chunks.schema = compiled
+	b.schema = compiled
 	top, _, _ := strings.Cut(b.Explode, ".")
 	if top != "" && compiled.Lacks(top) && compiled.Lacks(b.Explode) {
 		return fmt.Errorf("it has no field %q, which --explode names", top)

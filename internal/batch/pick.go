@@ -67,6 +67,9 @@ func (p Pick) apply(items []item) error {
 		slices.SortFunc(picked, func(a, b int) int { return cmp.Compare(ranks[a], ranks[b]) })
 	}
 	if p.Trial() {
+		isKnown := func(i int) bool { return items[i].known }
+		others := slices.DeleteFunc(slices.Clone(picked), isKnown)
+		picked = append(slices.DeleteFunc(picked, func(i int) bool { return !isKnown(i) }), others...)
 		picked = picked[:min(len(picked), max(p.Limit, p.Sample))]
 	}
 	for _, i := range picked {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/input"
+	"github.com/agentrun/agentrun/internal/batch/runner"
 	"github.com/agentrun/agentrun/internal/redact"
 )
 
@@ -34,7 +35,11 @@ func (b *Batch) Preview(w io.Writer) error {
 		}
 		lines = append(lines, standing...)
 	}
-	prompt, err := b.firstPrompt()
+	show := b.firstPrompt
+	if len(b.Pick.Only) > 0 && b.Count == 1 {
+		show = b.wholeRequests
+	}
+	prompt, err := show()
 	if err != nil {
 		return err
 	}
@@ -132,6 +137,56 @@ func (b *Batch) firstPrompt() (lines []string, err error) {
 	return lines, err
 }
 
+// wholeRequests shows all that the model would get for the one item that is picked.
+func (b *Batch) wholeRequests() (lines []string, err error) {
+	add := func(title, text string) {
+		if text == "" {
+			return
+		}
+		lines = append(lines, title+":")
+		for line := range strings.SplitSeq(text, "\n") {
+			lines = append(lines, printableLine(line))
+		}
+	}
+	err = b.reread(func(it item) bool { return it.picked && it.fault == nil }, func(read input.Item, _ *item) error {
+		content, pieces, err := b.cut(b.reading, read, input.Forever)
+		if err != nil {
+			return err
+		}
+		system, asked, err := runner.Instructions(b.Job, len(pieces) > 1)
+		if err != nil {
+			return err
+		}
+		add("instructions", system)
+		add("schema", string(asked))
+		for n, piece := range pieces {
+			request, err := content.Request(b.reading, piece)
+			if err != nil {
+				return err
+			}
+			title := fmt.Sprintf("first prompt (id %.200q)", read.ID)
+			if n > 0 {
+				title = fmt.Sprintf("prompt for chunk %d of %d", n+1, len(pieces))
+			}
+			add(title, request.Prompt)
+			for _, file := range request.Attached {
+				lines = append(lines, fmt.Sprintf("attached to it: %s of %d bytes", file.MediaType, len(file.Data)))
+			}
+		}
+		return nil
+	})
+	return lines, err
+}
+
+// printableLine makes a line safe for a terminal, and keeps its tabs.
+func printableLine(line string) string {
+	cells := strings.Split(line, "\t")
+	for i, cell := range cells {
+		cells[i] = redact.Printable(cell)
+	}
+	return strings.Join(cells, "\t")
+}
+
 // screenful returns the lines of text, safe for a terminal. If they would fill more than a
 // screen, it leaves out the middle: the instructions are at one end, and the item at the other.
 func screenful(text string) []string {
@@ -144,13 +199,9 @@ func screenful(text string) []string {
 		shown = strings.ToValidUTF8(text[:enough]+"\n"+text[len(text)-enough:], "")
 	}
 	for line := range strings.SplitSeq(shown, "\n") {
-		cells := strings.Split(line, "\t")
-		for i, cell := range cells {
-			cells[i] = redact.Printable(cell)
-		}
 		row := ""
 		width := 0
-		for _, r := range strings.Join(cells, "\t") {
+		for _, r := range printableLine(line) {
 			step := max(1, uniseg.StringWidth(string(r)))
 			if r == '\t' {
 				step = 8 - width%8

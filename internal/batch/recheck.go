@@ -19,7 +19,7 @@ func (b *Batch) judgeAnew() error {
 	hasOCR := b.Job.Evidence && document.HasOCR()
 	stale := map[string]bool{}
 	settle := func(it *item, was, row results.Row) error {
-		row = row.Judged()
+		row = b.judge(row)
 		if it.picked && row.Status == results.Review {
 			b.DoneForReview++
 		}
@@ -32,7 +32,7 @@ func (b *Batch) judgeAnew() error {
 		if b.agentPicksModel() {
 			b.models.add(row.Model)
 		}
-		if it.picked && row.Evidence.IsStale(hasOCR) {
+		if it.picked && row.Uncorrected().Error == nil && row.Evidence.IsStale(hasOCR) {
 			stale[it.id] = true
 			return nil
 		}
@@ -77,7 +77,7 @@ func (b *Batch) checkAnew(row results.Row, content *input.Content, pieces ...inp
 			}
 		}
 	}
-	findings, err := checker.Check(evidence.AnswerOf(row.Output, row.Evidence))
+	findings, err := checker.Check(evidence.AnswerOf(row.Uncorrected().Output, row.Evidence))
 	if err != nil {
 		return row.Evidence
 	}

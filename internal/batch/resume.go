@@ -22,12 +22,20 @@ func (b *Batch) Resume() error {
 			return err
 		}
 	}
+	for _, step := range []func() error{b.judgeEarlierRows, b.gatherCorrections, b.takeCorrections} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
 	for _, it := range b.items {
 		if it.picked || b.Out != Stdout {
 			b.file.Place(it.id, it.key)
 		}
 	}
 	if err := b.recall(); err != nil {
+		return err
+	}
+	if err := b.storeCorrections(); err != nil {
 		return err
 	}
 	if err := b.judgeAnew(); err != nil {
@@ -50,7 +58,11 @@ func (b *Batch) openOutput() (err error) {
 		}
 		return err
 	}
-	b.file, err = results.Open(b.Out)
+	open := results.Open
+	if b.isSecond {
+		open = results.OpenSecond
+	}
+	b.file, err = open(b.Out)
 	if err == nil && wantsChunks {
 		b.chunks.answers, err = results.OpenChunks(b.Out)
 	}

@@ -6,19 +6,20 @@ import (
 	"io"
 	"iter"
 	"path/filepath"
+	"strings"
 
+	"github.com/agentrun/agentrun/internal/batch/compare"
 	"github.com/agentrun/agentrun/internal/batch/driver"
-	"github.com/agentrun/agentrun/internal/batch/evidence"
 	"github.com/agentrun/agentrun/internal/batch/input"
 	"github.com/agentrun/agentrun/internal/batch/results"
 	"github.com/agentrun/agentrun/internal/batch/review"
-	"github.com/agentrun/agentrun/internal/batch/schema"
 )
 
-// The limits on the pictures of scans and photos in the page for review, which keep it small enough for a browser.
+// The limits on the pictures of PDF pages and photos in the page for review, which keep it small enough for a browser.
 const (
-	maxPicturesInRow = 10
-	maxPictureBytes  = 40 << 20 // of all rows together
+	maxPicturesInRow  = 10
+	maxPictureBytes   = 40 << 20 // of all rows together
+	maxOKPictureBytes = 10 << 20 // of the rows that need no look, so that room is left for those that do
 )
 
 // writeReview writes the page of --html. Rows do not store their sources, so it reads the input once more.
@@ -32,20 +33,17 @@ func (b *Batch) writeReview() error {
 	}
 	next, stop := iter.Pull2(b.source.Items())
 	defer stop()
-	r := reviewer{batch: b, nextItem: next, indexes: map[string]int{}}
-	for i, it := range b.items {
-		r.indexes[it.id] = i
-	}
+	r := reviewer{batch: b, nextItem: next}
 	return b.html.Replace(func(w io.Writer) error { return review.Write(w, title, r.rows) })
 }
 
 // reviewer pairs the rows with their sources. Both come in input order.
 type reviewer struct {
-	batch        *Batch
-	indexes      map[string]int // of the items, by id
-	nextItem     func() (input.Item, error, bool)
-	itemsRead    int
-	pictureBytes int
+	batch          *Batch
+	nextItem       func() (input.Item, error, bool)
+	itemsRead      int
+	pictureBytes   int
+	okPictureBytes int
 }
 
 func (r *reviewer) rows(yield func(review.Row, error) bool) {
@@ -54,7 +52,7 @@ func (r *reviewer) rows(yield func(review.Row, error) bool) {
 			yield(review.Row{}, err)
 			return
 		}
-		shown := reviewRow(row)
+		shown := r.batch.reviewRow(row)
 		if why := r.addSource(&shown, row); why != "" {
 			shown.Notes = append(shown.Notes, "the source is not shown: "+why)
 		}
@@ -64,25 +62,60 @@ func (r *reviewer) rows(yield func(review.Row, error) bool) {
 	}
 }
 
-func reviewRow(row results.Row) review.Row {
-	shown := review.Row{ID: row.ID, Status: row.Status, Output: row.Output, Evidence: row.Evidence, Reasons: row.Reasons}
-	if row.Error == nil {
-		return shown
+// failureWords says to a person what each class of failure means.
+var failureWords = map[driver.Class]string{
+	driver.InvalidOutput: "The model's answer did not have the form that was asked for",
+	driver.Unsupported:   "The model could not show where the document says these values",
+	driver.Empty:         "The model gave no answer",
+	driver.Truncated:     "The model's answer was cut short",
+	driver.Timeout:       "The model took too long",
+	driver.Refused:       "The model declined to answer",
+	driver.TooLong:       "The document is too long",
+	driver.BadInput:      "The document could not be read",
+}
+
+func (b *Batch) reviewRow(row results.Row) review.Row {
+	shown := review.Row{ID: row.ID, Status: row.Status, Output: row.Shown(), Evidence: row.Evidence, Reasons: row.Reasons, LastEntry: row.LastEntry}
+	if row.ModelOutput != nil {
+		shown.Output = row.ModelOutput
 	}
-	shown.Error = fmt.Sprintf("%s: %s", row.Error.Class, row.Error.Message)
-	if row.Error.Class == driver.Unsupported {
-		// The reply has failed only for its quotes, so a person can judge its values.
-		reply, _ := schema.Unwrap(row.Raw)
-		answer, _ := evidence.Split(reply)
-		shown.Output = answer.Output
+	if row.Correction.InUse() {
+		shown.Given = row.Correction.Values
+		shown.Checked = row.Correction.Checked && row.Status == results.OK
+	}
+	if it := b.itemOf(row.ID); it != nil && it.fault == nil {
+		shown.Document = cmp.Or(row.Document, it.document)
+	}
+	switch {
+	case row.Error == nil:
+		shown.Passed = b.passed(row)
+	case row.Error.Class == driver.Unsupported: // whose message is worded for the model
+		shown.Reasons = append([]string{failureWords[row.Error.Class]}, row.Evidence.Reasons()...)
+	default:
+		shown.Reasons = []string{cmp.Or(failureWords[row.Error.Class], "The model could not be asked") + ": " + row.Error.Message}
 	}
 	return shown
+}
+
+// passed says what has been checked of a row that has an answer, and found good.
+func (b *Batch) passed(row results.Row) (words []string) {
+	it := b.itemOf(row.ID)
+	if it == nil || it.key != row.Key {
+		return nil
+	}
+	if len(b.checks) > 0 && row.FailedChecks == nil {
+		words = append(words, fmt.Sprintf("passes the checks: %.300s", strings.Join(b.Job.Checks, "; ")))
+	}
+	if s := row.Second; s != nil && s.Error == nil && compare.Same(treeOf(s.Output), treeOf(row.Output)) {
+		words = append(words, s.By+" gives the same answer")
+	}
+	return words
 }
 
 // addSource gives a row the text and the pictures of its item, or else returns why it cannot.
 func (r *reviewer) addSource(shown *review.Row, row results.Row) (why string) {
 	b := r.batch
-	index, inInput := r.indexes[row.ID]
+	index, inInput := b.indexes[row.ID]
 	if !inInput {
 		return "this item is not in the input"
 	}
@@ -118,16 +151,21 @@ func (r *reviewer) advanceTo(index int) (read input.Item) {
 
 func (r *reviewer) addPictures(shown *review.Row, content *input.Content) {
 	most := maxPicturesInRow
-	if r.pictureBytes >= maxPictureBytes {
+	isOK := shown.Status == results.OK
+	if r.pictureBytes >= maxPictureBytes || (isOK && r.okPictureBytes >= maxOKPictureBytes) {
 		most = 0
 	}
-	thumbnails, omitted, err := content.Thumbnails(r.batch.reading, most)
+	thumbnails, omitted, err := content.Thumbnails(r.batch.reading, shown.Evidence, most)
 	shown.Pictures = thumbnails
 	for _, thumbnail := range thumbnails {
 		r.pictureBytes += len(thumbnail.JPEG)
+		if isOK {
+			r.okPictureBytes += len(thumbnail.JPEG)
+		}
 	}
 	if omitted > 0 {
-		why := cmp.Or(err, fmt.Errorf("this page keeps %d for a row, and %d MiB in all", maxPicturesInRow, maxPictureBytes>>20))
-		shown.Notes = append(shown.Notes, fmt.Sprintf("%d scanned pages or pictures are not shown: %v", omitted, why))
+		why := cmp.Or(err, fmt.Errorf("this page keeps %d for a row, %d MiB for the rows that are ok, and %d MiB in all",
+			maxPicturesInRow, maxOKPictureBytes>>20, maxPictureBytes>>20))
+		shown.Notes = append(shown.Notes, fmt.Sprintf("%d pages or pictures are not shown: %v", omitted, why))
 	}
 }

@@ -58,6 +58,8 @@ func (b *Batch) recordItem(row results.Row, count func(results.Row)) (err error)
 		rows = append(rows, row.Twin(id))
 	}
 	for _, row := range rows {
+		row.Document = b.itemOf(row.ID).document
+		row = b.judge(row)
 		row.Input, err = b.copies.Get(row.ID)
 		if err != nil {
 			return err
@@ -70,12 +72,12 @@ func (b *Batch) recordItem(row results.Row, count func(results.Row)) (err error)
 	return nil
 }
 
-// Finish leaves one row an item, in input order, and writes the tables. It is for
+// Finish leaves one row an item, in input order. It is for
 // the end of every run, whole or not. It returns why the output is not to be
 // relied on, or nil.
 func (b *Batch) Finish() *diag.Problem {
 	if err := b.writeOut(); err != nil {
-		return &diag.Problem{Message: err.Error(), Fix: "every row is safe; if a file could not be written, check its folder and the room on its disk"}
+		return problemOfOutput(err)
 	}
 	const fix = "each row so far belongs to the input as it was; the same command does what is new"
 	switch change := b.source.Change(); {
@@ -107,10 +109,27 @@ func (b *Batch) writeOut() error {
 	if outdated := b.file.Outdated(); outdated > 0 {
 		b.Warnings = append(b.Warnings, fmt.Sprintf("%d rows of %s are still from an earlier prompt or text, until a run does their items", outdated, b.Out))
 	}
-	if err := b.writeTables(); err != nil {
-		return err
+	b.finished = true
+	return nil
+}
+
+// Publish writes the tables and the page for review, if Finish has put the rows in order.
+func (b *Batch) Publish() *diag.Problem {
+	if !b.finished {
+		return nil
 	}
-	return b.writeReview()
+	if err := b.writeTables(); err != nil {
+		return problemOfOutput(err)
+	}
+	return problemOfOutput(b.writeReview())
+}
+
+// problemOfOutput returns nil for no error.
+func problemOfOutput(err error) *diag.Problem {
+	if err == nil {
+		return nil
+	}
+	return &diag.Problem{Message: err.Error(), Fix: "every row is safe; if a file could not be written, check its folder and the room on its disk"}
 }
 
 func (b *Batch) writeTables() error {

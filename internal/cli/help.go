@@ -154,10 +154,11 @@ var topics = []topic{
 // batchTopics does the same for the options of `agentrun batch`, which are too many for one table.
 var batchTopics = []topic{
 	{title: "What to ask", options: "agent model prompt prompt-file system-file schema evidence"},
-	{title: "What to read", options: "records id-field no-header encoding convert chunk"},
+	{title: "How good it is", options: "truth json check second corrections"},
+	{title: "What to read", options: "records sheet id-field no-header encoding convert chunk"},
 	{title: "What to write", options: "out csv xlsx html copy-fields explode prune"},
 	{title: "Which items", options: "dry-run limit sample only redo shard"},
-	{title: "How to run", options: "jobs retries item-timeout max-wait max-cost max-tokens tools fresh"},
+	{title: "How to run", options: "jobs retries item-timeout max-wait max-cost max-tokens allow-overage tools fresh"},
 }
 
 func (t topic) commandsOf(app *cli.App) []*cli.Command {

@@ -170,3 +170,14 @@ func (b *Bed) setUpAgent() {
 		b.setUpClaude()
 	}
 }
+
+// AddAgent sets up another agent beside the bed's own, with the same model.
+func (b *Bed) AddAgent(other Agent) {
+	own := b.Agent
+	program := b.Program
+	b.Agent = other
+	b.setUpAgent()
+	b.Setenv("PATH", b.Bin+":"+filepath.Dir(program)+":"+b.Getenv("PATH"))
+	b.Agent = own
+	b.Program = program
+}

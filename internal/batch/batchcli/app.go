@@ -3,6 +3,7 @@
 package batchcli
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/agentrun/agentrun/internal/batch"
 	"github.com/agentrun/agentrun/internal/batch/progress"
+	"github.com/agentrun/agentrun/internal/batch/runner"
 	"github.com/agentrun/agentrun/internal/cli/batchflags"
 	"github.com/agentrun/agentrun/internal/cli/findings"
 	"github.com/agentrun/agentrun/internal/cli/options"
@@ -92,9 +94,25 @@ func runBatch(o *options.Options, helper string, b *batch.Batch) error {
 	if err := checkAgent(b); err != nil {
 		return err
 	}
+	var secondPool *runner.Pool
+	if b.Second != "" {
+		secondPool, err = openPool(ctx, base, b.SecondJob())
+		if err != nil {
+			return err
+		}
+		defer secondPool.Close()
+	}
 	if err := resume(b); err != nil {
 		return err
 	}
+	first := runOn(ctx, interrupt, pool, b)
+	return conclude(b, withSecond(b, first, func(second *batch.Batch) (outcome, error) {
+		return runOn(ctx, interrupt, secondPool, second), nil
+	}))
+}
+
+// runOn asks a pool what is left of a batch that has been resumed.
+func runOn(ctx, interrupt context.Context, pool *runner.Pool, b *batch.Batch) outcome {
 	for _, note := range pool.Plan.Notes {
 		voice.Say("%s", note)
 	}
@@ -113,5 +131,5 @@ func runBatch(o *options.Options, helper string, b *batch.Batch) error {
 	meter := progress.Start(bar, say, b.Count, b.Done, pool.Plan.Model)
 	pool.Warn = meter.Say
 	stop := b.Run(ctx, interrupt, pool, meter)
-	return conclude(b, meter.Stop(), stop)
+	return outcome{meter.Stop(), stop}
 }

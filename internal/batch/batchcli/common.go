@@ -3,6 +3,7 @@ package batchcli
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
@@ -13,12 +14,14 @@ import (
 	"github.com/agentrun/agentrun/internal/agent/registry"
 	"github.com/agentrun/agentrun/internal/batch"
 	"github.com/agentrun/agentrun/internal/batch/job"
-	"github.com/agentrun/agentrun/internal/batch/progress"
+	"github.com/agentrun/agentrun/internal/batch/jsontree"
+	"github.com/agentrun/agentrun/internal/batch/results"
 	"github.com/agentrun/agentrun/internal/batch/runner"
 	"github.com/agentrun/agentrun/internal/cli/findings"
 	"github.com/agentrun/agentrun/internal/cli/voice"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/redact"
 	"github.com/agentrun/agentrun/launcher"
 )
 
@@ -78,8 +81,32 @@ func resume(b *batch.Batch) error {
 	return nil
 }
 
-// conclude prints the account of a run, and returns its exit status.
-func conclude(b *batch.Batch, totals progress.Totals, stop *diag.Problem) error {
+// tellAccuracy prints the measurement against --truth.
+func tellAccuracy(b *batch.Batch) error {
+	if b.Truth == "" {
+		return nil
+	}
+	report, err := b.Accuracy()
+	if err != nil {
+		return err
+	}
+	if !b.JSON {
+		for _, line := range report.Lines() {
+			voice.Say("%s", redact.Printable(line))
+		}
+		return nil
+	}
+	data, err := jsontree.Marshal(report)
+	if err == nil {
+		_, err = fmt.Printf("%s\n", results.PrintableJSON(data))
+	}
+	return err
+}
+
+// conclude writes the tables, prints the account of a run, and returns its exit status.
+func conclude(b *batch.Batch, end outcome) error {
+	totals := end.totals
+	stop := cmp.Or(end.stop, b.Publish())
 	tell(b)
 	totals.Review += b.DoneForReview
 	if stop != nil {
@@ -96,6 +123,10 @@ func conclude(b *batch.Batch, totals progress.Totals, stop *diag.Problem) error 
 			voice.Say("%s", projection)
 		}
 	}
+	if err := tellAccuracy(b); err != nil {
+		stop = cmp.Or(stop, &diag.Problem{Message: err.Error()})
+		voice.Warn("no accuracy: %v", err)
+	}
 	code := 0
 	hint := ""
 	switch {
@@ -106,7 +137,7 @@ func conclude(b *batch.Batch, totals progress.Totals, stop *diag.Problem) error 
 		code = exitFailed
 		hint = "the reasons are in " + b.Out + "; to retry the failed items"
 	case totals.Review > 0:
-		voice.Hint(`each row for review has its "reasons"; --html FILE shows the rows beside their sources`)
+		voice.Hint(`each row for review has its "reasons"; --html FILE writes a page on which to correct them, for --corrections`)
 		return diag.Exit(exitReview)
 	}
 	if code != 0 && b.Out == batch.Stdout {

@@ -32,6 +32,7 @@ func optionsOf(c *cli.Context) (batch.Options, error) {
 	o := batch.Options{
 		Job: job.Job{
 			Agent: c.String("agent"), Model: c.String("model"), Args: args, Tools: c.Bool("tools"), Fresh: c.Bool("fresh"),
+			Checks:   c.StringSlice("check"),
 			Evidence: c.Bool("evidence"), AllowOverage: c.Bool("allow-overage"), Retries: c.Int("retries"), ItemTimeout: c.Duration("item-timeout"),
 		},
 		Input: input.Config{
@@ -42,9 +43,10 @@ func optionsOf(c *cli.Context) (batch.Options, error) {
 		Prompt: c.String("prompt"), PromptFile: c.String("prompt-file"), SchemaFile: c.String("schema"), SystemFile: c.String("system-file"),
 		Out: c.String("out"), CSV: c.String("csv"), XLSX: c.String("xlsx"), HTML: c.String("html"),
 		Explode: c.String("explode"), Prune: c.Bool("prune"), DryRun: c.Bool("dry-run"), Remote: c.App.Name == sibling.Fleet,
+		Truth: c.String("truth"), Corrections: c.String("corrections"), Second: c.String("second"), JSON: c.Bool("json"),
 		Jobs: c.Int("jobs"), Limits: queue.Limits{MaxWait: c.Duration("max-wait"), MaxCost: c.Float64("max-cost"), MaxTokens: c.Int64("max-tokens")},
 	}
-	for _, name := range []string{"schema", "records", "id-field", "csv", "shard", "system-file", "encoding", "xlsx", "explode", "convert", "chunk", "html", "sheet"} {
+	for _, name := range []string{"schema", "records", "id-field", "csv", "shard", "system-file", "encoding", "xlsx", "explode", "convert", "chunk", "html", "sheet", "truth", "corrections", "second"} {
 		if c.IsSet(name) && c.String(name) == "" { // as from a shell variable that is not set
 			return o, fmt.Errorf("--%s is empty", name)
 		}
@@ -82,6 +84,12 @@ func checkOptions(c *cli.Context, o batch.Options) error {
 		return errors.New("--explode needs --schema; without that, an answer is plain text")
 	case o.Prune && (o.Out == "" || o.Out == batch.Stdout):
 		return errors.New("--prune needs --out, the file to remove rows from")
+	case o.JSON && o.Truth == "":
+		return errors.New("--json prints the accuracy, so it needs --truth")
+	case o.JSON && o.Out == batch.Stdout:
+		return errors.New("--json needs --out, since the rows would go to standard output too")
+	case o.Second != "" && o.Out == batch.Stdout && !o.DryRun:
+		return errors.New("--second needs --out, beside which the second answers are kept")
 	case slices.Contains([]string{o.CSV, o.XLSX, o.HTML}, batch.Stdout):
 		return errors.New("name a file for --csv, --xlsx or --html; only the rows can go to standard output")
 	case o.Jobs < 1 || o.Jobs > queue.MaxJobs:

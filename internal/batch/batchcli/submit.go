@@ -1,11 +1,13 @@
 package batchcli
 
 import (
+	"context"
 	"os"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/agentrun/agentrun/internal/batch"
+	"github.com/agentrun/agentrun/internal/batch/fleet"
 	"github.com/agentrun/agentrun/internal/batch/progress"
 	"github.com/agentrun/agentrun/internal/cli/batchflags"
 	"github.com/agentrun/agentrun/internal/cli/options"
@@ -64,9 +66,19 @@ func submit(c *cli.Context, o *options.Options, b *batch.Batch) error {
 	if err := resume(b); err != nil {
 		return err
 	}
-	s, err := client.Submit(ctx, b, shared)
+	ask := func(b *batch.Batch) (outcome, error) { return follow(ctx, client, shared, b) }
+	first, err := ask(b)
 	if err != nil {
 		return err
+	}
+	return conclude(b, withSecond(b, first, ask))
+}
+
+// follow has the fleet do what is left of a batch that has been resumed.
+func follow(ctx context.Context, client *fleet.Client, shared *fleet.Shared, b *batch.Batch) (outcome, error) {
+	s, err := client.Submit(ctx, b, shared)
+	if err != nil {
+		return outcome{}, err
 	}
 	if left := b.Count - b.Done; left > 0 {
 		how := "started"
@@ -85,5 +97,5 @@ func submit(c *cli.Context, o *options.Options, b *batch.Batch) error {
 	}
 	meter := progress.Start(os.Stderr, say, b.Count, b.Done, b.Job.Model)
 	stop := s.Follow(ctx, meter)
-	return conclude(b, meter.Stop(), stop)
+	return outcome{meter.Stop(), stop}, nil
 }

@@ -15,7 +15,7 @@ const (
 	// Program is the parser's file name.
 	Program = "agentrun-read"
 	// ServeArgument starts the exchange. Its number changes whenever the messages do.
-	ServeArgument = "serve-3"
+	ServeArgument = "serve-4"
 )
 
 // Verb is what a request asks for.
@@ -61,4 +61,20 @@ type Response struct {
 type Rendering struct {
 	driver.Attachment
 	First, Last int
+	// Words are those of a PDF's page that is shown [AsThumbnails].
+	Words []Word `json:",omitempty"`
+}
+
+// Word is one on a picture.
+type Word struct {
+	Text string
+	Box
+}
+
+// Box is a place on a picture, in shares of its width and height from the top left.
+type Box struct {
+	Left   float32 `json:"left"`
+	Top    float32 `json:"top"`
+	Right  float32 `json:"right"`
+	Bottom float32 `json:"bottom"`
 }

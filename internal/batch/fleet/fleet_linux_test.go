@@ -34,7 +34,7 @@ func TestFleet(t *testing.T) {
 		{"nothing is paid for twice", paidOnce}, {"detached", detached}, {"half sent", halfSent}, {"cancel", cancelled}, {"policy", policy},
 		{"large", large}, {"usage limit", usageLimit}, {"rate", rate}, {"stops", stops}, {"signals", signals}, {"connection", connection},
 		{"client certificate", clientCertificate}, {"sandbox", sandboxed}, {"credentials", credentials}, {"cut character", cutCharacter}, {"notes", notes},
-		{"working loop", workingLoop}, {"rejections", rejections},
+		{"working loop", workingLoop}, {"rejections", rejections}, {"accuracy loop", accuracyLoop},
 		{"documents in a mixed folder", mixedFolder}, {"documents in chunks", chunks}, {"documents that are large", largePicture},
 		{"review and a slow converter", reviewAndSlowConverter},
 	} {

@@ -47,3 +47,24 @@ func rejections(t *testing.T, s *server) {
 		t.Errorf("%d requests", len(o.all()))
 	}
 }
+
+func accuracyLoop(t *testing.T, s *server) {
+	o := newOffice(t, s, testbed.Claude, plain(3)...)
+	o.meddle(func(c call, req model.Request, reply *model.Reply) {
+		if c.n == 1 && strings.Contains(string(req.Body), "other-model") {
+			*reply = model.Structured(right(7))
+		}
+	})
+	o.worker("a", "-j1")
+	o.Write("truth.csv", "id,n\n"+name(1)+",1\n")
+	flags := []string{"--model", "some-model", "--check", ".n < 2", "--truth", "truth.csv"}
+	o.ends(o.submit(flags...), 3, "2 of 3 ok", "whole rows: 1 of 1 right")
+	flags = append(flags, "--second", "claude:other-model")
+	o.ends(o.submit(flags...), 3, "1 of 3 ok, 2 for review")
+	o.Write("marks.csv", "id,checked\n"+name(1)+",yes\n"+name(2)+",yes\n")
+	o.ends(o.submit(append(flags, "--corrections", "marks.csv")...), 0, "3 of 3 ok")
+	// Each item is asked of both models, and the failed check is put once.
+	if len(o.all()) != 3+3+1 {
+		t.Errorf("%d requests", len(o.all()))
+	}
+}

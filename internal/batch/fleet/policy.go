@@ -81,6 +81,14 @@ func (s secrets) message(text string) string { return redact.String(s.values.Rep
 // mask leaves alone what merely looks like a key in the model's words: finding
 // such things may be the job.
 func (s secrets) mask(o *job.Outcome) {
+	if o.Tally.Held != nil {
+		held := job.Outcome{Row: *o.Tally.Held}
+		s.mask(&held)
+		o.Tally.Held = &held.Row
+		if held.Row.Error != nil {
+			o.Tally.Held = nil
+		}
+	}
 	if e := o.Row.Error; e != nil && (e.Class == driver.InvalidOutput || e.Class == driver.Unsupported) {
 		e.Message = s.values.Replace(e.Message)
 	} else if e != nil {
@@ -108,7 +116,9 @@ func (s secrets) mask(o *job.Outcome) {
 			o.Row.Error = &results.Error{Class: driver.InvalidOutput, Message: "the answer holds a credential of its worker"}
 		}
 	}
-	for i, reason := range o.Row.Reasons {
-		o.Row.Reasons[i] = s.values.Replace(reason)
+	for _, reasons := range [][]string{o.Row.Reasons, o.Row.FailedChecks} {
+		for i, reason := range reasons {
+			reasons[i] = s.values.Replace(reason)
+		}
 	}
 }

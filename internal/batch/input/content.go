@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -171,15 +172,25 @@ func (c *Content) Sources(piece Piece) []evidence.Source {
 	return sources
 }
 
-// Thumbnails returns small pictures of the first parts that have to be seen, up to most. omitted counts the others.
-func (c *Content) Thumbnails(ctx context.Context, most int) (pictures []review.Picture, omitted int, err error) {
-	var seen []int
+// Thumbnails returns small pictures of the PDF pages and the photos, up to most. The pages
+// that have quotes come before the others. omitted counts those that are left out.
+func (c *Content) Thumbnails(ctx context.Context, quotes evidence.Set, most int) (pictures []review.Picture, omitted int, err error) {
+	isQuoted := map[int]bool{}
+	for _, entry := range quotes {
+		isQuoted[entry.Page] = true
+	}
+	var seen, others []int
 	for i, part := range c.parts {
-		if part.Pictured && !part.Small {
+		switch {
+		case part.Kind == document.PDFPage && isQuoted[part.Page]:
 			seen = append(seen, i)
+		case part.Kind == document.PDFPage, part.Pictured && !part.Small:
+			others = append(others, i)
 		}
 	}
+	seen = append(seen, others...)
 	shown := seen[:min(len(seen), most)]
+	slices.Sort(shown)
 	if len(shown) == 0 {
 		return nil, len(seen), nil
 	}
@@ -188,7 +199,7 @@ func (c *Content) Thumbnails(ctx context.Context, most int) (pictures []review.P
 		return nil, len(seen), err
 	}
 	for _, rendering := range renderings {
-		pictures = append(pictures, review.Picture{Page: c.parts[rendering.First].Page, JPEG: rendering.Data})
+		pictures = append(pictures, review.Picture{Page: c.parts[rendering.First].Page, JPEG: rendering.Data, Words: rendering.Words})
 	}
 	return pictures, len(seen) - len(shown), nil
 }

@@ -3,6 +3,7 @@
 package input
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -68,11 +69,23 @@ type Item struct {
 	// FormerIdentity is the one that it had in earlier releases, if that was another.
 	FormerIdentity string
 
+	record      object // without its id; nil for a file
 	file        *saved // nil unless it has to be parsed or converted
 	text        string // otherwise the file's, or the longest field of the record that the prompt uses
 	otherFields string // the rest of what the prompt uses of a record
 	// render returns the prompt with this text in place of the item's own, or an error as [Template.fill] does.
 	render func(text string) (string, error)
+}
+
+// Document returns a digest of the item's content, whatever its id and the prompt. Rows store it.
+func (i Item) Document() string {
+	content := []byte(i.text)
+	if i.record != nil {
+		content = []byte(i.record.String())
+	} else if i.file != nil {
+		content = i.file.data
+	}
+	return fmt.Sprintf("%.8x", sha256.Sum256(content))
 }
 
 // Source yields the same items each time that it is read.
@@ -139,6 +152,9 @@ func (s *Source) Name() string {
 	}
 	return s.records.name
 }
+
+// SetTakesPDF changes [Config.TakesPDF], for another agent.
+func (s *Source) SetTakesPDF(takes bool) { s.config.TakesPDF = takes }
 
 // HasDocuments reports whether any item so far has had no Prompt and no Fault.
 func (s *Source) HasDocuments() bool { return s.hasDocuments }

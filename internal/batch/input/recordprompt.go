@@ -9,6 +9,7 @@ import (
 
 // fillRecord completes a record's item.
 func (s *Source) fillRecord(item Item, fields object) (Item, error) {
+	item.record = s.records.content(fields)
 	used := s.usedOf(fields)
 	main := s.mainField(fields)
 	item.text, _ = fields[main].(string)

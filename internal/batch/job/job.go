@@ -32,6 +32,8 @@ type Job struct {
 	Tools    bool   `json:"tools,omitempty"`
 	Fresh    bool   `json:"fresh,omitempty"`
 	Evidence bool   `json:"evidence,omitempty"` // each value needs a quote from the item
+	// Checks are jq expressions that must be true of an answer. They are no part of the key.
+	Checks []string `json:"checks,omitempty"`
 	// AllowOverage lets a subscription go on past its limit, at a price.
 	AllowOverage bool          `json:"allow_overage,omitempty"`
 	Retries      int           `json:"retries"`
@@ -113,6 +115,10 @@ type Tally struct {
 	Feedback string       `json:"feedback,omitempty"` // goes after the prompt
 	// Doubted says that the model has been told of values in doubt, which it is only once.
 	Doubted bool `json:"doubted,omitempty"`
+	// Rechecked is the same for failed checks.
+	Rechecked bool `json:"rechecked,omitempty"`
+	// Held is the valid answer that was put to the model again. It stands if no other comes.
+	Held *results.Row `json:"held,omitempty"`
 }
 
 // Fail returns the row of a task that ends with this failure.

@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -192,3 +193,8 @@ func textCell(text string) string {
 	}
 	return text
 }
+
+var formulaGuard = regexp.MustCompile(`(^|[;\t])'([ "]*[-=+@＝＋－＠\t\r])`)
+
+// CellAsWritten takes out the apostrophes that the CSV puts before what could be taken for a formula.
+func CellAsWritten(cell string) string { return formulaGuard.ReplaceAllString(cell, "$1$2") }

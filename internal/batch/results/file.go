@@ -115,7 +115,7 @@ func (f *File) open() (err error) {
 		return err
 	}
 	if isNew { // whoever removes the results means to start over
-		if err := errors.Join(removeRows(f.at.beside(KeptPath)), removeRows(f.at.beside(ChunksPath))); err != nil {
+		if err := errors.Join(removeRows(f.at.beside(KeptPath)), removeRows(f.at.beside(ChunksPath)), removeRows(f.at.beside(SecondPath))); err != nil {
 			return err
 		}
 	}

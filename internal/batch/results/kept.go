@@ -66,6 +66,9 @@ func (f *File) Adopt(id, key, former string, suits func(Row) bool) (bool, error)
 	}
 	if a.claimed {
 		row = row.Twin(id)
+		if row.Error != nil {
+			return false, nil // the answer was a person's, for the other item
+		}
 	} else if row.ID != id {
 		row.ID = id
 		row.Input = nil
@@ -76,6 +79,24 @@ func (f *File) Adopt(id, key, former string, suits func(Row) bool) (bool, error)
 	f.answers[digestOf(former)] = a
 	// No sync: until Finish, which syncs, the row that was copied is still there.
 	return true, f.write(row)
+}
+
+// KeptRows returns the kept answers of the wanted ids. It comes before Finish.
+func (f *File) KeptRows(wanted func(id string) bool) (map[string][]Row, error) {
+	rows := map[string][]Row{}
+	for _, a := range slices.SortedFunc(maps.Values(f.answers), func(a, b stored) int { return cmp.Compare(a.offset, b.offset) }) {
+		if !a.kept {
+			continue
+		}
+		row, err := readRow(f.source(a))
+		if err != nil {
+			return nil, err
+		}
+		if wanted(row.ID) {
+			rows[row.ID] = append(rows[row.ID], row)
+		}
+	}
+	return rows, nil
 }
 
 // SetAside has Finish put an answer among the kept ones, and not among the rows.
@@ -201,6 +222,12 @@ func removeRows(at location) error {
 // ChunksPath returns the file, beside the results at path, that has the answers
 // for the chunks of items which are not finished. It is a results file itself.
 func ChunksPath(path string) string { return path + ".chunks" }
+
+// SecondPath returns the file, beside the results at path, that has the second answers. It is a results file itself.
+func SecondPath(path string) string { return path + ".second" }
+
+// OpenSecond is [Open] for a path from [SecondPath]. The user has not named that one, so it must be no link.
+func OpenSecond(path string) (*File, error) { return openAt(locateExactly(path)) }
 
 // OpenChunks is [Open] for the file at [ChunksPath]. The user has not named that one, so it must be no link.
 func OpenChunks(path string) (*File, error) { return openAt(locateExactly(ChunksPath(path))) }

@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -40,26 +39,21 @@ type Row struct {
 	Input    json.RawMessage `json:"input,omitempty"` // an object of the item's copied fields
 	Evidence evidence.Set    `json:"evidence,omitempty"`
 	Notes    []string        `json:"notes,omitempty"` // what was left out of the item, or guessed
+	// FailedChecks says in a sentence each which of the last run's checks Output does not pass.
+	FailedChecks []string `json:"failed_checks,omitempty"`
+	Second       *Second  `json:"second,omitempty"`
+	// ModelOutput is the model's own answer, if Output has a person's values.
+	ModelOutput json.RawMessage `json:"model_output,omitempty"`
+	Correction  *Correction     `json:"correction,omitempty"`
+	// LastEntry is a digest of what a file of corrections last said of the item, so that this is taken only once.
+	LastEntry string `json:"last_entry,omitempty"`
+	// Document is a digest of the item alone. Rows of releases up to 0.2.0 have none.
+	Document string `json:"document,omitempty"`
 	// Key stands for all that decides the answer: content, prompt, schema and model.
 	Key string `json:"key"`
 }
 
 func isAnswer(status string) bool { return status == OK || status == Review }
-
-// Judged returns a row that has an answer with its status and its reasons. They follow from the rest
-// of the row alone, so they can be worked out again whenever that changes.
-func (r Row) Judged() Row {
-	r.Reasons = nil
-	if r.Error != nil {
-		return r
-	}
-	r.Reasons = slices.Concat(r.Notes, r.Evidence.Reasons())
-	r.Status = OK
-	if len(r.Reasons) > 0 {
-		r.Status = Review
-	}
-	return r
-}
 
 // Error says why an item failed.
 type Error struct {
@@ -91,6 +85,7 @@ func AddCosts(a, b float64) float64 { return float64(int64((a+b)*1e9+0.5)) / 1e9
 
 // Twin returns the row for an identical item with this id, on which nothing was spent.
 func (r Row) Twin(id string) Row {
+	r = r.Uncorrected()
 	r.ID = id
 	r.Input = nil
 	r.Attempts = 0
@@ -132,8 +127,8 @@ func PrintableJSON(data []byte) []byte {
 	return out
 }
 
-// spellControls writes what could steer a terminal as JSON would. Line ends and tabs stay.
-func spellControls(text string) string {
+// SpellControls writes what could steer a terminal as JSON would. Line ends and tabs stay.
+func SpellControls(text string) string {
 	if !strings.ContainsFunc(text, steers) {
 		return text
 	}

@@ -21,6 +21,11 @@ const (
 	reasonsColumn = "reasons"
 )
 
+// TrailingColumns returns the names of the columns that can follow those of the answer.
+func TrailingColumns() []string {
+	return append(strings.Split(lastColumns, ","), reasonsColumn, noteColumn)
+}
+
 // maxColumns is the most fields that get a column each. Output with more goes
 // into one column, as JSON.
 const maxColumns = 1000
@@ -228,9 +233,9 @@ func treeOf(raw json.RawMessage) *jsontree.Value {
 func cellText(cell *jsontree.Value) (text string, isText bool) {
 	switch {
 	case cell.IsNull(), cell.Is(jsontree.String):
-		return spellControls(cell.AsString()), true
+		return SpellControls(cell.AsString()), true
 	case cell.Is(jsontree.Array), cell.Is(jsontree.Object):
-		return spellControls(string(cell.JSON())), true
+		return SpellControls(string(cell.JSON())), true
 	}
 	return cell.Text, false
 }

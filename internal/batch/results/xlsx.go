@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf16"
 
 	"github.com/xuri/excelize/v2"
@@ -35,7 +36,7 @@ func OpenXLSX(path string) (*Derived, error) {
 	})
 }
 
-// WriteXLSX writes the table as a workbook, whose cells are text, numbers and
+// WriteXLSX writes the table as a workbook, whose cells are text, numbers, dates and
 // booleans, and never formulas.
 func (t *Table) WriteXLSX(to *Derived) error {
 	book := excelize.NewFile()
@@ -69,6 +70,8 @@ func (t *Table) WriteXLSX(to *Derived) error {
 type sheet struct {
 	*excelize.StreamWriter
 	headerStyle, textStyle int
+	reviewStyle            int                  // for the id and the status of a row for review
+	dateStyles             map[string]int       // by the layout of the text
 	numberStyles           [maxDecimals + 1]int // by the number of decimals
 	rows                   int                  // so far
 	cut                    int                  // the cells that were too long
@@ -90,6 +93,11 @@ func newSheet(book *excelize.File) (s *sheet, err error) {
 	s = &sheet{
 		headerStyle: addStyle(excelize.Style{NumFmt: textFormat, Font: &excelize.Font{Bold: true, Family: "Calibri", Size: 11}}),
 		textStyle:   addStyle(excelize.Style{NumFmt: textFormat}),
+		reviewStyle: addStyle(excelize.Style{NumFmt: textFormat, Fill: excelize.Fill{Type: "pattern", Pattern: 1, Color: []string{"FFEB9C"}}}),
+		dateStyles: map[string]int{
+			time.DateOnly:         addStyle(excelize.Style{CustomNumFmt: new("yyyy-mm-dd")}),
+			"2006-01-02T15:04:05": addStyle(excelize.Style{CustomNumFmt: new("yyyy-mm-dd hh:mm:ss")}),
+		},
 	}
 	for decimals := range s.numberStyles {
 		code := strings.TrimSuffix("0."+strings.Repeat("0", decimals), ".")
@@ -109,12 +117,19 @@ func (s *sheet) addRow(line []*jsontree.Value) error {
 	if s.rows == 1 {
 		textStyle = s.headerStyle
 	}
+	const statusAt = 1
 	cells := make([]any, len(line))
 	for i, value := range line {
 		text, _ := cellText(value)
 		exact, isExact := exactNumber(value)
+		date, isDate := s.dateCell(text)
+		isFixed := i <= statusAt || s.rows == 1
 		switch {
 		case text == "":
+		case isFixed && line[statusAt].AsString() == Review:
+			cells[i] = excelize.Cell{StyleID: s.reviewStyle, Value: literally(text)}
+		case isDate && !isFixed:
+			cells[i] = date
 		case value.Is(jsontree.Boolean):
 			cells[i] = value.IsBool(true)
 		case isExact:
@@ -124,6 +139,20 @@ func (s *sheet) addRow(line []*jsontree.Value) error {
 		}
 	}
 	return s.SetRow("A"+strconv.Itoa(s.rows), cells)
+}
+
+// dateCell returns the cell for a date, or a time without a zone, in ISO form.
+func (s *sheet) dateCell(text string) (excelize.Cell, bool) {
+	const firstYear = 1901 // spreadsheets differ in how they count the days before
+	for layout, style := range s.dateStyles {
+		if len(text) != len(layout) {
+			continue
+		}
+		if date, err := time.Parse(layout, text); err == nil && date.Year() >= firstYear {
+			return excelize.Cell{StyleID: style, Value: date}, true
+		}
+	}
+	return excelize.Cell{}, false
 }
 
 // cutToFit shortens a text that is too long for a cell, and counts it.

@@ -1,5 +1,5 @@
 // Package review writes a batch's rows as one HTML page, on which a person can compare
-// each value with its source. The page needs no server, and cannot reach the network.
+// each value with its source, and correct it. The page needs no server, and cannot reach the network.
 //
 // Nothing from a row is ever markup: rows are embedded as JSON with "<" escaped, and
 // the page's script shows them as text nodes.
@@ -9,7 +9,7 @@ import (
 	"bufio"
 	"cmp"
 	"crypto/sha256"
-	_ "embed" // for the page's three files
+	_ "embed" // for the page's files
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -18,6 +18,7 @@ import (
 	"iter"
 	"strings"
 
+	"github.com/agentrun/agentrun/internal/batch/document"
 	"github.com/agentrun/agentrun/internal/batch/evidence"
 	"github.com/agentrun/agentrun/internal/batch/jsontree"
 )
@@ -28,7 +29,11 @@ var (
 	//go:embed page.css
 	style string
 	//go:embed page.js
-	script string
+	pageScript string
+	//go:embed work.js
+	workScript string
+
+	script = workScript + pageScript
 )
 
 // The limits on the source text that the page keeps, in characters. Of a longer text
@@ -44,21 +49,28 @@ const (
 
 // Row is one item of a batch.
 type Row struct {
-	ID       string
-	Status   string
-	Error    string          // why it failed, or ""
-	Output   json.RawMessage // nil if there is none
-	Evidence evidence.Set
-	Source   evidence.Source // of the whole document
-	Pictures []Picture       // of its scanned pages and photos
-	Reasons  []string        // why a person must look
-	Notes    []string        // what was left out of this page
+	ID      string
+	Status  string
+	Output  json.RawMessage // the model's; nil if there is none
+	Given   json.RawMessage // a person's values; nil if there are none
+	Checked bool            // by a person
+	// Document is the digest of the item. A row with none cannot be corrected.
+	Document  string
+	LastEntry string   // changes when the batch takes a correction for the row
+	Passed    []string // what has been checked, and found good
+	Evidence  evidence.Set
+	Source    evidence.Source // of the whole document
+	Pictures  []Picture       // of its PDF pages and photos
+	Reasons   []string        // why a person must look
+	Notes     []string        // what was left out of this page
 }
 
-// Picture shows a part of a document that has no text.
+// Picture shows a page of a PDF, or a photo.
 type Picture struct {
 	Page int    `json:"page,omitempty"` // 0 if it is not a page
 	JPEG []byte `json:"jpeg"`
+	// Words are those of a PDF's page, in the order in which it draws them.
+	Words []document.Word `json:"-"`
 }
 
 // Write writes the page. It holds one row in memory at a time, and stops at the first error.
@@ -76,12 +88,19 @@ func Write(w io.Writer, title string, rows iter.Seq2[Row, error]) error {
 		if kept >= MaxAllSources {
 			limit = MaxLateSource
 		}
-		shown := detail{Error: cmp.Or(row.Error, strings.Join(row.Reasons, "\n")), Values: valuesOf(row), Source: excerptOf(row.Source, row.Evidence, limit), Pictures: row.Pictures, Notes: row.Notes}
+		shown := detail{Reasons: row.Reasons, Passed: row.Passed, Answer: cmp.Or(string(row.Output), "null"), Given: string(row.Given),
+			Evidence: row.Evidence, Source: excerptOf(row.Source, row.Evidence, limit), Notes: row.Notes}
 		kept += shown.Source.Kept
-		if err := writeData(out, "summary", summaryOf(row, shown.Values)); err != nil {
+		if err := writeData(out, "summary", summaryOf(row)); err != nil {
 			return err
 		}
 		if err := writeData(out, "detail", shown); err != nil {
+			return err
+		}
+		if len(row.Pictures) == 0 {
+			continue
+		}
+		if err := writeData(out, "pictures", markedPictures(row)); err != nil {
 			return err
 		}
 	}
@@ -121,9 +140,13 @@ func writeData(out io.Writer, class string, value any) error {
 
 // summary is a row's line in the table. The page parses all summaries as it opens.
 type summary struct {
-	ID     string `json:"id"`
-	Status string `json:"status"`
-	Gist   string `json:"gist"` // the start of the error, or of the values
+	ID        string `json:"id"`
+	Status    string `json:"status"`
+	Gist      string `json:"gist"` // the start of the reasons, or of the values
+	Document  string `json:"document,omitempty"`
+	LastEntry string `json:"lastEntry,omitempty"`
+	Corrected bool   `json:"corrected,omitempty"`
+	Checked   bool   `json:"checked,omitempty"`
 	// Quotes counts the row's quotes, of which some were found and some are known to be missing.
 	Quotes  int `json:"quotes"`
 	Found   int `json:"found"`
@@ -132,36 +155,23 @@ type summary struct {
 
 // detail is the rest of a row, which the page parses only when the row is chosen.
 type detail struct {
-	Error    string    `json:"error,omitempty"`
-	Values   []value   `json:"values,omitempty"`
-	Source   excerpt   `json:"source"`
-	Pictures []Picture `json:"pictures,omitempty"`
-	Notes    []string  `json:"notes,omitempty"`
-}
-
-// value is one single value of an output. It is text, since JavaScript would round a number.
-type value struct {
-	Pointer  string          `json:"pointer"`
-	Text     string          `json:"text"`
-	Blank    bool            `json:"blank,omitempty"` // Text is null, or an empty string, array or object
-	Evidence *evidence.Entry `json:"evidence,omitempty"`
+	Reasons []string `json:"reasons,omitempty"`
+	Passed  []string `json:"passed,omitempty"`
+	// Answer and Given are JSON in a string, since JavaScript would round a number.
+	Answer   string       `json:"answer"`
+	Given    string       `json:"given,omitempty"`
+	Evidence evidence.Set `json:"evidence,omitempty"`
+	Source   excerpt      `json:"source"`
+	Notes    []string     `json:"notes,omitempty"`
 }
 
 // gistLength is the most characters in a summary's gist.
 const gistLength = 160
 
-func summaryOf(row Row, values []value) summary {
-	gist := cmp.Or(row.Error, strings.Join(row.Reasons, "; "))
-	if gist == "" {
-		var texts []string
-		for _, v := range values[:min(len(values), gistLength)] {
-			if !v.Blank {
-				texts = append(texts, v.Text)
-			}
-		}
-		gist = strings.Join(texts, " · ")
-	}
-	s := summary{ID: row.ID, Status: row.Status, Gist: fmt.Sprintf("%.*s", gistLength, gist), Quotes: len(row.Evidence)}
+func summaryOf(row Row) summary {
+	gist := cmp.Or(strings.Join(row.Reasons, "; "), gistOfValues(row))
+	s := summary{ID: row.ID, Status: row.Status, Gist: fmt.Sprintf("%.*s", gistLength, gist), Quotes: len(row.Evidence),
+		Document: row.Document, LastEntry: row.LastEntry, Corrected: row.Given != nil, Checked: row.Checked}
 	for _, entry := range row.Evidence {
 		if entry.Missing() {
 			s.Missing++
@@ -172,25 +182,24 @@ func summaryOf(row Row, values []value) summary {
 	return s
 }
 
-func valuesOf(row Row) []value {
-	output, err := jsontree.ParseStored(row.Output)
-	if err != nil || output.Kind == jsontree.Null {
-		return nil // a failed row has no output
+func gistOfValues(row Row) string {
+	answer, _ := jsontree.ParseStored(row.Output) // a failed row has none
+	given, _ := jsontree.ParseStored(row.Given)
+	if answer.Is(jsontree.Object) {
+		for name, value := range given.Members() {
+			answer.Set(name, value)
+		}
+	} else if given != nil {
+		answer = given
 	}
-	var values []value
-	for pointer, item := range output.All() {
-		if len(item.Items) > 0 {
-			continue
-		}
-		shown := value{Pointer: pointer, Text: item.Text}
-		if !item.Stated() {
-			shown.Text = string(item.JSON())
-			shown.Blank = true
-		}
-		if entry, ok := row.Evidence[pointer]; ok {
-			shown.Evidence = &entry
-		}
-		values = append(values, shown)
+	if answer == nil {
+		return ""
 	}
-	return values
+	var texts []string
+	for _, value := range answer.All() {
+		if value.Stated() && len(texts) < gistLength {
+			texts = append(texts, value.Text)
+		}
+	}
+	return strings.Join(texts, " · ")
 }

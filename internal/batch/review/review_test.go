@@ -98,10 +98,10 @@ func TestAnExcerptKeepsToItsLimitAndPrefersQuotes(t *testing.T) {
 
 func FuzzTextIsNeverMarkup(f *testing.F) {
 	f.Add("</script><!-- {{script}} \xff")
-	plain := bytes.Count(pageOf(f, "", Row{}), []byte("<"))
+	plain := bytes.Count(pageOf(f, "", Row{Pictures: []Picture{{}}}), []byte("<"))
 	f.Fuzz(func(t *testing.T, text string) {
 		output := jsontree.Value{Kind: jsontree.String, Text: text}
-		page := pageOf(t, text, Row{ID: text, Status: text, Error: text, Output: output.JSON(), Evidence: evidence.Set{"": {Quote: text}},
+		page := pageOf(t, text, Row{ID: text, Status: text, Reasons: []string{text}, Given: output.JSON(), Output: output.JSON(), Evidence: evidence.Set{"": {Quote: text}},
 			Source: evidence.Source{Text: text}, Pictures: []Picture{{JPEG: []byte(text)}}, Notes: []string{text}})
 		if got := bytes.Count(page, []byte("<")); got != plain {
 			t.Errorf("%d opening brackets, where a plain page has %d", got, plain)

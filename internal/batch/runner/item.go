@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agentrun/agentrun/internal/batch/check"
 	"github.com/agentrun/agentrun/internal/batch/chunk"
 	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/evidence"
@@ -56,6 +57,17 @@ func (p *Pool) judge(ctx context.Context, task job.Task, reply driver.Reply, now
 		failure = &results.Error{Class: driver.Unsupported, Message: found.remarks}
 		tally.Doubted = true
 	}
+	var answer results.Row
+	if found.failure == nil {
+		var faults string
+		answer, faults = p.contract.rowOf(task, found)
+		mayRecheck := !tally.Rechecked && tally.Attempts < p.job.Retries
+		if failure == nil && faults != "" && mayRecheck {
+			failure = &results.Error{Class: failedChecks, Message: faults}
+			tally.Rechecked = true
+			tally.Held = held(answer)
+		}
+	}
 	tally.Usage = tally.Usage.Plus(reply.Usage)
 	if p.priced {
 		tally.CostUSD = new(results.AddCosts(task.Row().Cost(), reply.Cost))
@@ -64,11 +76,7 @@ func (p *Pool) judge(ctx context.Context, task job.Task, reply driver.Reply, now
 		tally.Attempts++
 	}
 	if failure == nil {
-		row := task.Row()
-		row.Output = found.output
-		row.Evidence = found.evidence
-		row.Notes = task.Notes
-		return job.Outcome{Row: row.Judged(), Tally: *tally}
+		return outcomeOf(task, answer)
 	}
 	if failure.Class != driver.InvalidOutput && failure.Class != driver.Unsupported { // whose lists of faults have their own bounds
 		failure.Message = clip(failure.Message)
@@ -92,6 +100,10 @@ func (p *Pool) judge(ctx context.Context, task job.Task, reply driver.Reply, now
 		o.Retry = again
 		tally.Feedback = fmt.Sprintf("\n\nAn earlier answer to this task was invalid.\nThe answer: %s\nThe validation errors, each with its place in the answer:\n%s\nGive a whole, corrected answer.",
 			clip(reply.Text), failure.Message)
+	case failedChecks:
+		o.Retry = true
+		o.Row = outcomeOf(task, answer).Row
+		tally.Feedback = fmt.Sprintf(checkFeedback, clip(reply.Text), failure.Message)
 	case driver.Unsupported:
 		o.Retry = again
 		tally.Feedback = fmt.Sprintf("\n\nAn earlier answer to this task was not supported by the document.\nThe answer: %s\nThe faults in its evidence:\n%s\nGive a whole, corrected answer.",
@@ -101,6 +113,10 @@ func (p *Pool) judge(ctx context.Context, task job.Task, reply driver.Reply, now
 		o.Delay = job.RetryBackoff(tally.Attempts)
 	}
 	o.Tally = *tally
+	stopsBatch := failure.Class == driver.Auth || failure.Class == driver.ModelNotFound
+	if o.Final() && tally.Held != nil && !stopsBatch {
+		return outcomeOf(task, *tally.Held)
+	}
 	return o
 }
 
@@ -139,6 +155,7 @@ type contract struct {
 	whole  *schema.Schema  // that, compiled; nil for plain text
 	answer *schema.Schema  // for one reply's output: whole, or for chunks a looser one
 	quotes bool
+	checks check.Set
 }
 
 func contractOf(j job.Job, s scope) (c contract, err error) {
@@ -161,7 +178,18 @@ func contractOf(j job.Job, s scope) (c contract, err error) {
 	if err != nil {
 		return c, fmt.Errorf("schema: %w", err)
 	}
-	return c, nil
+	c.checks, err = check.Compile(j.Checks, c.whole)
+	return c, err
+}
+
+// Instructions returns the system prompt and the schema that the agent gets with each item, or with each chunk of one.
+func Instructions(j job.Job, forChunks bool) (system string, asked json.RawMessage, err error) {
+	s := wholeItems
+	if forChunks {
+		s = chunks
+	}
+	c, err := contractOf(j, s)
+	return c.system, c.asked, err
 }
 
 // finding is what a reply holds.

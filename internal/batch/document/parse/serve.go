@@ -95,8 +95,12 @@ func (r *reading) show(indexes []int, form document.Form) (renderings []document
 		if err != nil {
 			return nil, err
 		}
+		var words []document.Word
+		if pdf := r.views[first].pdf; pdf != nil && form == document.AsThumbnails {
+			words, _ = pdf.wordsOn(r.Parts[first].Page) // the page is of use without them
+		}
 		for _, file := range files {
-			renderings = append(renderings, document.Rendering{Attachment: file, First: first, Last: last})
+			renderings = append(renderings, document.Rendering{Attachment: file, First: first, Last: last, Words: words})
 			size += len(file.Data)
 		}
 		if len(renderings) > document.MaxPictures {

@@ -1,0 +1,2 @@
+// Package browser drives headless Chromium in tests, on Linux.
+package browser
