@@ -133,7 +133,7 @@ func checkBatch(t *testing.T, folder string) (breaks []string) {
 		return []string{fmt.Sprintf("the batch does not resume: %v", result)}
 	}
 	rows := decodeAll[map[string]any](t, o.Read(rowsFile))
-	if strings.Contains(o.Read(tableFile), ",error,") {
+	if strings.Contains(o.Read(tableFile), ",failed,") {
 		breaks = append(breaks, "the release's table was not replaced")
 	}
 	// A table that has been edited is never replaced, so one that is made afresh is compared.

@@ -27,7 +27,9 @@ func ChoosesTarget(name, value string) bool {
 	namesATarget := hasWord(lastWord, "URL URI DSN HOST ADDR ENDPOINT BUCKET DATABASE DB CLUSTER PROJECT ACCOUNT ARN") ||
 		hasWord(name, "CONNECTION CONNECTIONSTRINGS CONNSTR CONN")
 	namesAnAccount := lastWord == "ID" && hasWord(name, "ACCOUNT PROJECT TENANT SUBSCRIPTION ORG ORGANIZATION")
-	return strings.Contains(value, "://") || namesATarget || namesAnAccount || environ.MatchesAny(strings.Fields(cloudKeys), name)
+	isCloudKey := environ.MatchesAny(strings.Fields(cloudKeys), name)
+	choosesAccount := namesAnAccount || isCloudKey
+	return strings.Contains(value, "://") || namesATarget || choosesAccount
 }
 
 // StandIn returns what a withheld variable is set to where leaving it unset would send a program to another

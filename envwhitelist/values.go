@@ -45,7 +45,8 @@ func isHarmless(name, value string) bool {
 	// These set off a login, as in scott/tiger@prod, or are what people put in passwords.
 	hasMarks := strings.ContainsAny(text, "!#$&?^;\\") || (strings.Contains(text, "@") && !isMailAddress(text))
 	namesASecret := strings.ContainsAny(text, "=: ") && soundsSecret(strings.Join(wordsOf(text), "_"))
-	if hasMarks || namesASecret || isUserAndPassword(text) || isWordAndDigits(name, text) {
+	isShapedAsPassword := hasMarks || isUserAndPassword(text) || isWordAndDigits(name, text)
+	if namesASecret || isShapedAsPassword {
 		return false
 	}
 	return len(wordsOf(text)) <= maxWords && areWords(text)
@@ -94,9 +95,8 @@ func isRandom(word string) bool {
 		return false
 	}
 	letters := strings.Trim(word, "0123456789")
-	hasInnerDigits := strings.ContainsFunc(letters, unicode.IsDigit)
-	hasManyDigits := len(word)-len(letters) > maxAbbreviation
-	return hasInnerDigits || hasManyDigits || len(word) > maxWord || oddness(letters) > 1
+	hasOddDigits := strings.ContainsFunc(letters, unicode.IsDigit) || len(word)-len(letters) > maxAbbreviation
+	return hasOddDigits || len(word) > maxWord || oddness(letters) > 1
 }
 
 // isRound reports whether a number is one that people choose as a size: a digit and zeros, or a power of two.
@@ -205,7 +205,8 @@ func isPlainURL(text string) bool {
 	}
 	isHook := strings.Contains(u.Host+u.Path, "hook") // which anyone who has its address can call
 	hasPlainPath := areWords(u.Path) || (u.Host == "" && isPath(u.Path))
-	return strings.Contains(text, ":/") && !holdsLogin(text) && hasPlainPath && !isHook
+	givesAccess := holdsLogin(text) || isHook
+	return strings.Contains(text, ":/") && hasPlainPath && !givesAccess
 }
 
 // hasOnlyPlainSettings reports whether all that follows a URL's host is a path, and

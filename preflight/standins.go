@@ -7,6 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/agentrun/agentrun/envwhitelist"
 	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/environ"
@@ -51,7 +54,7 @@ func (r variableRules) storedLogins() (names []string) {
 
 // dotenvNames returns the variables that the project's .env files set. Those nearest to the working directory are found first.
 func dotenvNames(place Place) (names []string) {
-	assignment := regexp.MustCompile(`(?m)^[ \t]*(?:export[ \t]+)?([A-Za-z_][\w.]*)[ \t]*[=:]`)
+	assignment := regexp.MustCompile(`(?m)(?:^|\r)[ \t]*(?:export[ \t]+)?([A-Za-z_][\w.]*)[ \t]*[=:]`)
 	for _, root := range slices.Compact([]string{place.Dir, place.Workspace}) {
 		// Outside a repository, the folders below may be anyone's projects.
 		isProject := disk.Exists(filepath.Join(place.Workspace, ".git"))
@@ -73,6 +76,6 @@ func dotenvNames(place Place) (names []string) {
 // readDotenv returns "" for what is no regular file, such as the pipe that a password manager puts there.
 func readDotenv(path string) string {
 	data, _ := disk.ReadLimited(path, maxDotenvSize)
-	// Only names matter, and those are ASCII: without a byte order mark and zero bytes, UTF-16 is too.
-	return strings.NewReplacer("\x00", "", "\r", "\n").Replace(strings.TrimLeft(string(data), "\xef\xbb\xbf\xff\xfe\ufeff"))
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return string(text)
 }

@@ -38,7 +38,7 @@ func (g *Guard) signalPassed(a seccomp.Attempt) {
 	if a.Sender == g.processes.AgentPID() {
 		g.losses.agentSignalled(a.Targets)
 	}
-	if slices.Contains([]unix.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGABRT, unix.SIGKILL, unix.SIGTERM}, unix.Signal(a.Signal)) {
+	if slices.Contains([]unix.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGABRT, unix.SIGKILL, unix.SIGTERM}, a.Signal) {
 		g.signalledStrangers(a.Targets)
 	}
 }

@@ -116,7 +116,9 @@ func (s *setup) credential(env []string) agent.Credential {
 		key.Name = strings.TrimSuffix("the profile in ANTHROPIC_PROFILE, set by "+source, ", set by ")
 		return key
 	}
-	if profile, isFederated := activeProfile(env); profile != "" && token == "" && (isFederated || login.Kind == agent.NoCredential) {
+	profile, isFederated := activeProfile(env)
+	beatsLogin := isFederated || login.Kind == agent.NoCredential
+	if profile != "" && token == "" && beatsLogin {
 		key.Name = "the Console profile in " + profile
 		return key
 	}

@@ -134,6 +134,20 @@ func (s *setup) handoverFlags(d *agent.Draft) ([]cmdline.Word, error) {
 	return c.flags(d.Handover.Folder)
 }
 
+// checkCloud is for a session whose tools run on another machine.
+func (s *setup) checkCloud(d *agent.Draft) {
+	for _, flag := range []string{"--cloud", "--remote", "--environment"} {
+		p := diag.Problem{Check: diag.CheckSession, Level: diag.Warning, Message: flag + " runs the session's tools on another machine, outside agentrun's supervision"}
+		if d.Confined {
+			p.Level = diag.Error
+			p.Fix = "the sandbox cannot hold there; to do without it: " + diag.Retry(Name, "--sandbox=off")
+		}
+		if s.line.Has(flag) {
+			d.Report(p)
+		}
+	}
+}
+
 // Host implements [agent.Dispatcher].
 func (Agent) Host(args, env []string) (agent.Hosted, error) {
 	h := agent.Hosted{Kind: agent.HostedSession, Args: args, Env: env}

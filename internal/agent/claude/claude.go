@@ -115,7 +115,7 @@ func (Agent) Purpose(args []string, version string) agent.Purpose {
 	if l.Has("--bg", "--background") {
 		return agent.Dispatching
 	}
-	if l.Has("--tmux") {
+	if l.Has("--tmux", "--desktop") {
 		return agent.Detaching
 	}
 	// After --print, "doctor" is a prompt.

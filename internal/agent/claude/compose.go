@@ -54,6 +54,7 @@ func (s *setup) Compose(w agent.Additions) agent.Command {
 		d.Files[len(d.Files)-1].Proxied = settings.proxied
 	}
 	s.composeHandover(d)
+	s.checkCloud(d)
 	s.moveLongArguments(d)
 	if !s.Found.Headless {
 		d.SetEnv = append(d.SetEnv, "CLAUDE_CODE_RELAUNCH_RESUME_HINT_FLAGS="+s.flagsForResuming(d.Confined))

@@ -11,7 +11,6 @@ import (
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/agent/cmdline"
 	"github.com/agentrun/agentrun/internal/agent/configfile"
-	"github.com/agentrun/agentrun/internal/diag"
 )
 
 // setup is claude's arguments and configuration.
@@ -73,11 +72,6 @@ func (Agent) Read(site agent.Site) agent.Setup {
 		s.Found.Settings = append(s.Found.Settings, f.path)
 	}
 	s.Found.Resumes = Agent{}.Resumes(site.Args)
-	for _, flag := range []string{"--cloud", "--remote", "--environment"} {
-		if s.line.Has(flag) {
-			s.Report(diag.Problem{Check: diag.CheckSession, Level: diag.Warning, Message: flag + " runs the session's tools on another machine, outside agentrun's supervision"})
-		}
-	}
 	return s
 }
 
