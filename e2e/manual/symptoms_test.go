@@ -43,7 +43,7 @@ func productSource(t *testing.T) string {
 		}
 		return err
 	}
-	for _, folder := range []string{"internal", "preflight", "procwatch"} {
+	for _, folder := range []string{"envwhitelist", "internal", "preflight", "procwatch"} {
 		if err := fs.WalkDir(os.DirFS(testbed.Root()), folder, collect); err != nil {
 			t.Fatal(err)
 		}
