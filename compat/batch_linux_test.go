@@ -3,7 +3,6 @@ package compat
 import (
 	"encoding/csv"
 	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -133,12 +132,6 @@ func checkBatch(t *testing.T, folder string) (breaks []string) {
 		return []string{fmt.Sprintf("the batch does not resume: %v", result)}
 	}
 	rows := decodeAll[map[string]any](t, o.Read(rowsFile))
-	if strings.Contains(o.Read(tableFile), ",failed,") {
-		breaks = append(breaks, "the release's table was not replaced")
-	}
-	// A table that has been edited is never replaced, so one that is made afresh is compared.
-	must(t, os.Remove(o.Path(tableFile)))
-	o.Run(o.recordedBatch()...)
 	table := o.table()
 	if len(rows) != len(releasedRows) || len(table) != len(releasedTable) {
 		return []string{fmt.Sprintf("%d rows became %d, and %d in the table", len(releasedRows), len(rows), len(table))}

@@ -91,7 +91,7 @@ var damages = map[string]damage{
 		[]string{"asked for the invoices [0 1 2 3]"}},
 	"batch's table": {"stored/batch-codex",
 		[]edit{replace("id,status,number,", "id,status,no,")},
-		[]string{"table[0].no was"}},
+		[]string{"the batch does not resume", "table.csv is not as a batch wrote it"}},
 	"history's steps": {"stored/fleet/histories-under-way",
 		[]edit{replace(`"dispatch"`, `"hand-out"`)},
 		[]string{"batch-1.json does not replay"}},

@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"sync/atomic"
 	"testing"
 
 	"github.com/agentrun/agentrun/e2e/rig"
@@ -22,8 +23,7 @@ func TestASessionKeepsTheBinaryThatStartedIt(t *testing.T) {
 				rig.NeedSandbox(t)
 			}
 			testbed.Each(t, testbed.Agents, func(t *testing.T, a testbed.Agent) {
-				var b *rig.Bed
-				var binary string
+				var next, installed atomic.Value // paths, for the model's goroutine
 				after := func(change func() error, command string) model.Step {
 					return model.Func(func(model.Request) model.Reply {
 						if err := change(); err != nil {
@@ -37,14 +37,16 @@ func TestASessionKeepsTheBinaryThatStartedIt(t *testing.T) {
 					// Only a decoy inside has a pid there.
 					first += "; setsid sh -c 'echo $$ > decoy.pid; exec sleep 6002' > /dev/null 2>&1 & sleep 0.5"
 				}
-				replace := func() error { return os.Rename(b.Script("~/next", impostor), binary) }
-				b = rig.UserBed(t, a,
+				replace := func() error { return os.Rename(next.Load().(string), installed.Load().(string)) }
+				b := rig.UserBed(t, a,
 					after(replace, first),
 					model.Shell("kill $(cat decoy.pid)"),
-					after(func() error { return os.Remove(binary) }, "touch deleted"),
+					after(func() error { return os.Remove(installed.Load().(string)) }, "touch deleted"),
 					model.Shell(`"$AGENTRUN_SOCKET.bin/agentrun" --version`),
 				)
-				binary = b.Path("~/installed/agentrun")
+				binary := b.Path("~/installed/agentrun")
+				installed.Store(binary)
+				next.Store(b.Script("~/next", impostor))
 				copyBinary(b, filepath.Dir(binary))
 				if sandbox != "--sandbox" {
 					b.Write("decoy.pid", strconv.Itoa(b.Start(b.Command("sleep", "6002")).PID))
