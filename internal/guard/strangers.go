@@ -1,6 +1,10 @@
 package guard
 
 import (
+	"os"
+	"slices"
+
+	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/redact"
 	"github.com/agentrun/agentrun/procwatch"
 )
@@ -28,7 +32,11 @@ func (g *Guard) aimAtStrangers(pids []int, command string) {
 }
 
 // signalledStrangers is for a signal that the shield has seen go out, however well the command hid it.
-func (g *Guard) signalledStrangers(pids []int) {
+func (g *Guard) signalledStrangers(targets []int) {
+	// To find a process's role takes a scan, which a job that ends its many children must not cause.
+	pids := slices.DeleteFunc(slices.Clone(targets), func(pid int) bool {
+		return slices.ContainsFunc(proc.Ancestors(pid), func(st proc.Stat) bool { return st.PID == os.Getpid() })
+	})
 	g.mu.Lock()
 	command := g.lastCommand
 	g.mu.Unlock()
