@@ -80,6 +80,7 @@ func TestStandIns(t *testing.T) {
 		"AWS_SECRET_ACCESS_KEY=x":                         "withheld",
 		"GOOGLE_APPLICATION_CREDENTIALS=/home/u/key.json": "/dev/null/",
 		"AWS_ACCOUNT_ID=123456789012":                     "withheld",
+		"TEST_DB=myapp2":                                  "/dev/null/",
 		"NPM_TOKEN=x":                                     "",
 		"API_URL=https://staging.example.test":            "",
 	} {
@@ -87,7 +88,7 @@ func TestStandIns(t *testing.T) {
 		if envwhitelist.ChoosesTarget(name, value) != (start != "") {
 			t.Errorf("%s: ChoosesTarget is wrong", pair)
 		}
-		got := envwhitelist.StandIn(value)
+		got := envwhitelist.StandIn(name, value)
 		if !strings.HasPrefix(got, start) || !strings.Contains(got, "agentrun") || !strings.Contains(got, "--env-allow") {
 			t.Errorf("%s: the stand-in is %s", pair, got)
 		}

@@ -12,8 +12,12 @@ func isStandard(name, value string) bool {
 	case inGroup(name, proxyNames, baseNames):
 		// A proxy's password is needed to reach the model at all.
 		return true
+	case value == "":
+		return true
 	case holdsLogin(value):
 		return false
+	case (isBoolean(value) || isPlainURL(value)) && !soundsSecret(withoutTopics(name)):
+		return true
 	case strings.HasPrefix(name, "GIT_CONFIG_KEY_"): // the name of a setting
 		return true
 	case isHarmless(name, value) && !soundsSecret(name):
@@ -82,18 +86,24 @@ func isLocation(name, value string) bool {
 	}, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
 }
 
+// withoutTopics takes out of a name the words that may only say what it is about, as in SKIP_AUTH and NEXTAUTH_URL.
+func withoutTopics(name string) string {
+	return strings.NewReplacer("AUTH", "_", "DSN", "_", "LOGIN", "_").Replace(strings.ToUpper(name))
+}
+
 // secretWords make a name sound secret when they stand between underscores.
-const secretWords = `PAT PW PSW DSN JWT PIN PINCODE OTP TOTP MFA 2FA CVV CVC SALT PEPPER PSK HMAC BEARER SIGNATURE SK SAS HOOK LOGIN
+const secretWords = `PAT PSW DSN JWT PIN PINCODE OTP TOTP MFA 2FA CVV CVC SALT PEPPER PSK HMAC BEARER SIGNATURE SK SAS HOOK LOGIN
 	COMMUNITY ANSWER RECOVERY UNLOCK`
 
 // soundsSecret keeps a family, a suffix or a plain value from admitting a secret: a person may choose any word as a password.
 // People put tokens in LC_* variables, for one, because ssh forwards those.
 func soundsSecret(name string) bool {
 	upper := strings.ToUpper(name)
-	for _, harmless := range []string{"VALKEY", "KEYCLOAK", "KEYBOARD", "MONKEY", "BYPASS", "COMPASS", "PASSENGER", "TOKENIZER", "KEYSPACE", "AUTHOR_"} {
+	for _, harmless := range []string{"VALKEY", "KEYCLOAK", "KEYBOARD", "MONKEY", "BYPASS", "COMPASS", "PASSENGER", "TOKENIZER", "KEYSPACE", "MAX_TOKENS", "AUTHOR_"} {
 		upper = strings.ReplaceAll(upper, harmless, "_")
 	}
-	return hasWord(name, secretWords) || strings.HasSuffix(upper, "PWD") || slices.ContainsFunc([]string{
-		"TOKEN", "SECRET", "PASS", "KEY", "CRED", "AUTH", "COOKIE", "PRIVATE", "WEBHOOK", "PHRASE", "MNEMONIC", "PSWD", "LICENSE", "LICENCE",
+	endsAsPassword := func(word string) bool { return strings.HasSuffix(strings.TrimRight(word, "0123456789"), "PW") }
+	return hasWord(name, secretWords) || slices.ContainsFunc(wordsOf(upper), endsAsPassword) || slices.ContainsFunc([]string{
+		"TOKEN", "SECRET", "PASS", "KEY", "CRED", "AUTH", "COOKIE", "PRIVATE", "WEBHOOK", "PHRASE", "MNEMONIC", "PSWD", "PWD", "LICENSE", "LICENCE",
 	}, func(word string) bool { return strings.Contains(upper, word) })
 }

@@ -34,7 +34,7 @@ func ChoosesTarget(name, value string) bool {
 
 // StandIn returns what a withheld variable is set to where leaving it unset would send a program to another
 // target. It cannot work, and has the shape of value, so that the program's error is likely to quote it.
-func StandIn(value string) string {
+func StandIn(name, value string) string {
 	scheme := regexp.MustCompile(`^[a-z][a-z0-9+:]{0,30}://`).FindString(value)
 	switch {
 	case strings.HasPrefix(value, "file:"):
@@ -43,7 +43,7 @@ func StandIn(value string) string {
 		return scheme + "//dev/null/" + unusable
 	case scheme != "":
 		return scheme + unusable + "/withheld"
-	case isPath(value):
+	case isPath(value), hasWord(name[strings.LastIndex(name, "_")+1:], "DB DATABASE FILE PATH"):
 		return "/dev/null/" + unusable // which nothing can create
 	}
 	return unusable

@@ -22,7 +22,7 @@ const (
 )
 
 // commonPairs has, for each letter, those that often follow it in English and in the names of software.
-const commonPairs = `a:bcdfgiklmnprstuvwxyz b:aeilorsuy c:acehiklorstuy d:abdegilmnorsuvy e:abcdefgilmnopqrstuvwxy f:aefilorstu
+const commonPairs = `a:bcdfgiklmnprstuvwxyz b:aeilorsuy c:acehiklmorstuy d:abdegilmnorsuvy e:abcdefgilmnopqrstuvwxy f:aefilorstu
 	g:aeghilmnorsu h:aeimortuy i:abcdefgklmnoprstvxz j:aeosu k:aeisu l:adeilmopstuvy m:abeilmopsuy n:acdefgiklnopstuvxy
 	o:abcdfgijklmnoprstuvwxy p:aehiloprstuy q:lu r:abcdefgiklmnoprstuvy s:acehiklmopqstuwy t:acefghilmoprstuwy
 	u:abcdefgilmnprstx v:aeio w:aehinors x:aceipt y:aelmnopst z:aeiou`
@@ -37,7 +37,8 @@ func isHarmless(name, value string) bool {
 	}
 	var prose []string
 	for _, part := range strings.FieldsFunc(value, func(r rune) bool { return r == ' ' || r == ',' }) {
-		if !isPlainURL(part) && !isPath(part) && !isHost(part) {
+		isPlace := isPlainURL(part) || isPath(part) || isHost(part)
+		if !isPlace && !isGitRemote(part) && !isJavaOption(part) {
 			prose = append(prose, part)
 		}
 	}
@@ -45,7 +46,7 @@ func isHarmless(name, value string) bool {
 	// These set off a login, as in scott/tiger@prod, or are what people put in passwords.
 	hasMarks := strings.ContainsAny(text, "!#$&?^;\\") || (strings.Contains(text, "@") && !isMailAddress(text))
 	namesASecret := strings.ContainsAny(text, "=: ") && soundsSecret(strings.Join(wordsOf(text), "_"))
-	isShapedAsPassword := hasMarks || isUserAndPassword(text) || isWordAndDigits(name, text)
+	isShapedAsPassword := hasMarks || hasLogin(name, prose) || isWordAndDigits(name, text)
 	if namesASecret || isShapedAsPassword {
 		return false
 	}
@@ -54,7 +55,11 @@ func isHarmless(name, value string) bool {
 
 // isSwitch reports whether a value is empty, a boolean or a short number.
 func isSwitch(value string) bool {
-	return value == "" || isShortNumber(value) || inGroup(strings.ToLower(value), "true false yes no t f y n on off enabled disabled always never auto")
+	return value == "" || isShortNumber(value) || isBoolean(value)
+}
+
+func isBoolean(value string) bool {
+	return inGroup(strings.ToLower(value), "0 1 true false yes no t f y n on off enabled disabled always never auto")
 }
 
 func isShortNumber(value string) bool {
@@ -78,7 +83,7 @@ func areWords(text string) bool {
 	// Licence keys and app passwords come in groups of one length.
 	isGrouped := len(words) >= 3 && len(words[0]) >= 4 && !slices.ContainsFunc(words, func(w string) bool { return len(w) != len(words[0]) })
 	if isGrouped {
-		return odd == 0 && len(words) == 3 && !isDigits(strings.Join(words, ""))
+		return odd == 0 && !isDigits(strings.Join(words, ""))
 	}
 	return odd <= 2+len(words)/2 && !slices.ContainsFunc(words, isRandom)
 }
@@ -90,9 +95,6 @@ func isRandom(word string) bool {
 		return false
 	case isDigits(word):
 		return len(word) > maxDigits && !isRound(word)
-	}
-	if strings.HasPrefix(word, "Xm") && len(word) <= 2*maxAbbreviation { // Java's -Xmx2g
-		return false
 	}
 	letters := strings.Trim(word, "0123456789")
 	hasOddDigits := strings.ContainsFunc(letters, unicode.IsDigit) || len(word)-len(letters) > maxAbbreviation
@@ -146,6 +148,29 @@ func isWordAndDigits(name, text string) bool {
 	return isOneWord && word != text && !strings.Contains(strings.ToUpper(name), strings.ToUpper(word))
 }
 
+// hasLogin recognises a user with a password among the parts of a value: as a pair, as two options, or as Oracle's scott/tiger.
+func hasLogin(name string, parts []string) bool {
+	hasOption := func(option string) bool {
+		return slices.ContainsFunc(parts, func(part string) bool { return strings.HasPrefix(strings.ToLower(part), option) })
+	}
+	isConnection := hasWord(name, "CONN CONNECT CONNECTION USERID") && strings.Contains(strings.Join(parts, ""), "/")
+	hasPair := slices.ContainsFunc(parts, isUserAndPassword) && !hasWord(name, "DEBUG IMAGE") // app:server, node:alpine
+	hasOptions := hasOption("-u") && hasOption("-p")
+	return isConnection || hasPair || hasOptions
+}
+
+// isGitRemote recognises git@host:path.
+func isGitRemote(text string) bool {
+	rest, isGits := strings.CutPrefix(text, "git@")
+	host, path, _ := strings.Cut(rest, ":")
+	return isGits && isHost(host) && areWords(path)
+}
+
+// isJavaOption recognises -Xmx512m and -XX:+UseG1GC, whose words are not spelt as words are.
+func isJavaOption(text string) bool {
+	return strings.HasPrefix(text, "-X") && !strings.Contains(text, "=") && len(text) <= 2*maxWord
+}
+
 // isUserAndPassword recognises admin:letmein. What follows the colon of a port, a version or a module's object is no password.
 func isUserAndPassword(text string) bool {
 	user, password, found := strings.Cut(text, ":")
@@ -191,7 +216,14 @@ func isHost(text string) bool {
 	const endings = "com net org io dev co app cloud ai sh test local internal localhost example lan de uk eu fr cn"
 	labels := strings.Split(text, ".")
 	hasOnlyItsCharacters := strings.Trim(text, "abcdefghijklmnopqrstuvwxyz0123456789-.") == ""
-	return hasOnlyItsCharacters && len(labels) > 1 && inGroup(labels[len(labels)-1], endings)
+	isName := hasOnlyItsCharacters && len(labels) > 1
+	return isName && !hasKeyAsLabel(text) && inGroup(labels[len(labels)-1], endings)
+}
+
+// hasKeyAsLabel reports whether a host's name has a part that is as long as a key. Some services give each customer such a name.
+func hasKeyAsLabel(host string) bool {
+	const shortestKey = 32
+	return slices.ContainsFunc(wordsOf(host), func(word string) bool { return len(word) >= shortestKey })
 }
 
 // isPlainURL reports whether a text is a URL in which nothing could be a password or a token.
@@ -205,7 +237,7 @@ func isPlainURL(text string) bool {
 	}
 	isHook := strings.Contains(u.Host+u.Path, "hook") // which anyone who has its address can call
 	hasPlainPath := areWords(u.Path) || (u.Host == "" && isPath(u.Path))
-	givesAccess := holdsLogin(text) || isHook
+	givesAccess := holdsLogin(text) || isHook || hasKeyAsLabel(u.Host)
 	return strings.Contains(text, ":/") && hasPlainPath && !givesAccess
 }
 
@@ -243,7 +275,11 @@ func holdsLogin(value string) bool {
 		login, _, hasUser := strings.Cut(host, "@")
 		takesAName := slices.ContainsFunc(wordsOf(before), func(word string) bool { return inGroup(word, "ssh postgres postgresql mysql mysql2 mariadb") })
 		isName := takesAName && !strings.Contains(login, ":") && isShortName(login)
-		if hasUser && !isName {
+		// A slash in a password seems to end the host, and what comes before it is no port.
+		_, port, hasColon := strings.Cut(host[strings.LastIndex(host, "]")+1:], ":")
+		port, _, _ = strings.Cut(port, ",")
+		isCutShort := hasColon && !isShortNumber(port) && strings.Contains(rest[len(host):], "@")
+		if (hasUser && !isName) || isCutShort {
 			return true
 		}
 		value = rest

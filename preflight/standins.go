@@ -33,7 +33,7 @@ func (r variableRules) standIns(withheld []string, place Place) (pairs []string)
 	for _, name := range withheld {
 		value := environ.Get(r.env, name)
 		if envwhitelist.ChoosesTarget(name, value) || slices.Contains(setElsewhere, name) {
-			pairs = append(pairs, name+"="+envwhitelist.StandIn(value))
+			pairs = append(pairs, name+"="+envwhitelist.StandIn(name, value))
 		}
 	}
 	return pairs

@@ -105,6 +105,8 @@ func (w *world) wantBackgroundWorkSupervised() {
 func TestASessionStartedInTheBackground(t *testing.T) {
 	bothWays(t, claudes[:1], func(w *world) {
 		w.cueBackgroundWork()
+		w.options = nil
+		w.Setenv("AGENTRUN_ENV_ALLOW", "CHOSEN_TOKEN")
 		started := w.Run(w.command("claude", "--settings", w.Path("~/mine.json"), "--bg", "the task", w.Permit()[0])...)
 		w.want(started.Stdout, "backgrounded")
 		w.wantBackgroundWorkSupervised()

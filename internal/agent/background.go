@@ -14,7 +14,7 @@ type Dispatcher interface {
 
 // Handover is what a background session needs in order to be launched as the command that began it was.
 type Handover struct {
-	// Helper is the agentrun binary, and Options are those that were typed before the agent's name.
+	// Helper is the agentrun binary, and Options are its variables, as NAME=value, and then the words before the agent's name.
 	Helper  string
 	Options []string
 	// Folder is where files can be kept that outlast the command.

@@ -12,6 +12,8 @@ import (
 	"github.com/agentrun/agentrun/internal/agent/registry"
 	"github.com/agentrun/agentrun/internal/cli/options"
 	"github.com/agentrun/agentrun/internal/cli/words"
+	"github.com/agentrun/agentrun/internal/config"
+	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/session"
 )
 
@@ -48,6 +50,15 @@ func launchHosted(program string, hosted agent.Hosted) error {
 		name, value, _ := strings.Cut(pair, "=")
 		_ = os.Setenv(name, value)
 	}
+	// The service has the variables of the command that first needed it, and those are not this session's options.
+	for _, pair := range optionVariables() {
+		_ = os.Unsetenv(environ.Name(pair))
+	}
+	for len(hosted.Options) > 0 && strings.HasPrefix(hosted.Options[0], optionPrefix) {
+		name, value, _ := strings.Cut(hosted.Options[0], "=")
+		_ = os.Setenv(name, value)
+		hosted.Options = hosted.Options[1:]
+	}
 	if hosted.Dir != "" {
 		if err := os.Chdir(hosted.Dir); err != nil {
 			return err
@@ -55,4 +66,17 @@ func launchHosted(program string, hosted agent.Hosted) error {
 	}
 	os.Args = slices.Concat(os.Args[:1], hosted.Options, []string{program}, hosted.Args)
 	return words.Run(newAppWith(&options.Options{Hosted: &hosted}), os.Args)
+}
+
+const optionPrefix = "AGENTRUN_"
+
+// optionVariables returns the pairs of the environment that set options.
+func optionVariables() (pairs []string) {
+	for _, key := range config.Keys {
+		name := key.Variable()
+		if value, isSet := os.LookupEnv(name); isSet {
+			pairs = append(pairs, name+"="+value)
+		}
+	}
+	return pairs
 }

@@ -108,7 +108,7 @@ func launch(o *options.Options, t target) error {
 		return err
 	}
 	request.StartsNext = true
-	request.Typed = t.typed
+	request.Typed = append(optionVariables(), t.typed...)
 	if o.Hosted != nil {
 		if request.Sandbox != mode.SandboxOff {
 			return diag.Errorf("keep a sandboxed session in tmux", "the sandbox that you have asked for cannot hold a background session, which has to reach its service")

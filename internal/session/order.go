@@ -67,6 +67,8 @@ type HookExpectation struct {
 type Following struct {
 	// OutlivesTerminal says that a hang-up waits for the end of the turn.
 	OutlivesTerminal bool
+	// HasService says that the parent can start the agent's background service.
+	HasService bool
 	// Hooked says that the hook tells of tool calls and turns. IsOneTurn says that the whole session counts as one turn.
 	Hooked, IsOneTurn bool
 	// Snapshots says that they are taken, of Tree. NoSnapshot says why they are not, where the user would expect them.

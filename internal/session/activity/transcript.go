@@ -155,3 +155,14 @@ func (tr *transcript) cost() *float64 {
 	}
 	return new(tr.used.costUSD)
 }
+
+// TranscriptSize returns the size of the conversation's transcript; 0 if none is known.
+func (t *Tracker) TranscriptSize() int64 {
+	t.mu.Lock()
+	path := t.transcript.path
+	t.mu.Unlock()
+	if info, err := os.Stat(path); err == nil {
+		return info.Size()
+	}
+	return 0
+}

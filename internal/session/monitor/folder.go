@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/agentrun/agentrun/internal/disk"
+	"github.com/agentrun/agentrun/internal/session/activity"
 	"github.com/agentrun/agentrun/procwatch"
 )
 
@@ -20,9 +21,9 @@ const (
 
 // folderKeeper sees to it that the working directory exists, for an agent that runs calls unjudged without it.
 type folderKeeper struct {
-	dir      string
-	session  trackedSession
-	isInTool func() bool
+	dir     string
+	session trackedSession
+	tracker *activity.Tracker
 	// isHolding says that a stop of the agent's is ours, and hasMade that the folder is.
 	isHolding, hasMade atomic.Bool
 }
@@ -30,7 +31,7 @@ type folderKeeper struct {
 func (k *folderKeeper) keep(toolBegins, stop <-chan struct{}) {
 	for {
 		pause := lookAtRest
-		if k.isInTool() {
+		if k.tracker.IsInTool() {
 			pause = lookInTool
 		}
 		select {
@@ -39,10 +40,27 @@ func (k *folderKeeper) keep(toolBegins, stop <-chan struct{}) {
 		case <-toolBegins:
 		case <-time.After(pause):
 		}
-		if !disk.Exists(k.dir) {
+		if !disk.Exists(k.dir) && k.awaitWork(stop) {
 			k.replace()
 		}
 	}
+}
+
+// awaitWork leaves the place free while the agent is idle, as the user may be about to move the folder back. No
+// hook can tell of the next prompt, but the transcript does. It reports whether the folder is still missing by then.
+func (k *folderKeeper) awaitWork(stop <-chan struct{}) bool {
+	size := k.tracker.TranscriptSize()
+	for size > 0 && !k.tracker.IsWorking() && k.tracker.TranscriptSize() == size {
+		select {
+		case <-stop:
+			return false
+		case <-time.After(3 * lookInTool):
+		}
+		if disk.Exists(k.dir) {
+			return false
+		}
+	}
+	return true
 }
 
 // replace makes an empty folder. The command that took the old one away may be about to put another there, so

@@ -308,7 +308,7 @@ func (m *monitor) supervise(scanner *scanner, teardown *teardown, stop chan stru
 		limit := &memoryLimit{bytes: uint64(m.order.Spec.MaxMemory), table: m.table, guard: m.guard, account: m.account}
 		go limit.enforce(stop)
 	}
-	folder := &folderKeeper{dir: m.order.Dir, session: trackedSession{m.account, m.table, m.agent, m.env, nil, m.box}, isInTool: m.tracker.IsInTool}
+	folder := &folderKeeper{dir: m.order.Dir, session: trackedSession{m.account, m.table, m.agent, m.env, nil, m.box}, tracker: m.tracker}
 	if m.agent != nil && m.agent.Traits().HookNeedsFolder && m.order.Armed {
 		go folder.keep(m.toolBegins, stop)
 		defer folder.removeStandIn()

@@ -133,6 +133,9 @@ func (s *server) handle(conn io.Reader) (reply []byte, err error) {
 	case session.VerbAllowKill:
 		return s.allowKill(from, string(body))
 	case session.VerbService:
+		if !s.order.HasService {
+			return nil, errors.New("a background service cannot be started from inside this session; start it in a terminal of your own")
+		}
 		s.send(session.ServiceWanted{})
 		return nil, nil
 	case session.VerbLog:
