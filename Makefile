@@ -72,7 +72,10 @@ cover: test-programs
 bench: test-setup
 	scripts/install-pins srt
 	scripts/install-tools bench
-	CI=true $(call tagged,bench,TestBench,$(BENCH))
+	{ CI=true $(call tagged,bench,TestBench,$(BENCH)); echo $$? >.cache/bench.status; } | tee .cache/bench.log
+	@printf '\n| Work | agentrun | Peer | Ratio | Target |\n|---|---|---|---|---|\n'
+	@sed -n '/^| /p' .cache/bench.log
+	@exit $$(cat .cache/bench.status)
 
 stress: test-setup
 	$(call tagged,stress,TestStress,$(STRESS))

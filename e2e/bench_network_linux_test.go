@@ -23,7 +23,7 @@ var connectsScript string
 //go:embed testdata/requests.py
 var requestsScript string
 
-func (s *scoreboard) secret(t *testing.T) {
+func benchSecret(t *testing.T) {
 	c := rig.NewCompany(rig.SandboxBed(t, testbed.None))
 	host := c.Host(rig.Only(rig.RealToken, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "welcome") })))
 	client := []string{"python3", c.Write("client.py", requestsScript), host}
@@ -32,13 +32,15 @@ func (s *scoreboard) secret(t *testing.T) {
 			return []float64{rig.Decode[float64](t, c.Expect(c.Run(slices.Concat(prefix, client)...), 0).Stdout)}
 		}
 	}
-	m := interleave(5, measure("agentrun", "--sandbox", "--secret", "GH_TOKEN@"+host, "run", "--"), measure())
+	m := testbed.Interleave(5, measure("agentrun", "--sandbox", "--secret", "GH_TOKEN@"+host, "run", "--"), measure())
 	const most = 0.002
-	s.add("an HTTPS request with a secret, on a kept connection", fmt.Sprintf("%.0f µs", m[0]*1e6), fmt.Sprintf("bare, %.0f µs", m[1]*1e6),
-		fmt.Sprintf("+%.2f ms", (m[0]-m[1])*1e3), "< +2 ms", m[0]-m[1] < most)
+	testbed.Row{
+		Work: "an HTTPS request with a secret, on a kept connection", Ours: fmt.Sprintf("%.0f µs", m[0]*1e6), Peer: fmt.Sprintf("bare, %.0f µs", m[1]*1e6),
+		Ratio: fmt.Sprintf("+%.2f ms", (m[0]-m[1])*1e3), Target: "< +2 ms", Met: m[0]-m[1] < most,
+	}.Print()
 }
 
-func (s *scoreboard) connect(t *testing.T) {
+func benchConnect(t *testing.T) {
 	b := rig.SandboxBed(t, testbed.None)
 	b.Write("connects.py", connectsScript)
 	confined := []string{"agentrun", "--sandbox", "--net=allowlist", "run", "--"}
@@ -48,21 +50,27 @@ func (s *scoreboard) connect(t *testing.T) {
 			return []float64{rig.Decode[float64](t, printed)}
 		}
 	}
-	m := interleave(5, measure(confined, "time", "0"), measure(nil, "time", "0"), measure(confined, "time", "10000"), measure(nil, "time", "10000"))
+	m := testbed.Interleave(5, measure(confined, "time", "0"), measure(nil, "time", "0"), measure(confined, "time", "10000"), measure(nil, "time", "10000"))
 	const most = 1.2
 	for i, work := range []string{"a connect to the session's own server, under the allowlist", "the same with 10,000 descriptors open"} {
 		ours := m[2*i]
 		bare := m[2*i+1]
-		s.add(work, fmt.Sprintf("%.0f µs", ours*1e6), fmt.Sprintf("bare, %.0f µs", bare*1e6), fmt.Sprintf("%.2f×", ours/bare), "≤ 1.2×", ours/bare <= most)
+		testbed.Row{
+			Work: work, Ours: fmt.Sprintf("%.0f µs", ours*1e6), Peer: fmt.Sprintf("bare, %.0f µs", bare*1e6),
+			Ratio: fmt.Sprintf("%.2f×", ours/bare), Target: "≤ 1.2×", Met: ours/bare <= most,
+		}.Print()
 	}
-	s.add("false successes in 20,000 such connects, with a signal every 5 ms", fmt.Sprint(measure(confined, "signals")()[0]), fmt.Sprint("bare, ", measure(nil, "signals")()[0]), "", "", true)
+	testbed.Row{
+		Work: "false successes in 20,000 such connects, with a signal every 5 ms",
+		Ours: fmt.Sprint(measure(confined, "signals")()[0]), Peer: fmt.Sprint("bare, ", measure(nil, "signals")()[0]),
+	}.Print()
 }
 
 //go:embed testdata/http_test.go.txt
 var httpHeavyTest string
 
 // confinedAndBare compares a command under the allowlist with the same command bare. Its output must have proof.
-func (s *scoreboard) confinedAndBare(b *rig.Bed, work, proof string, options []string, argv ...string) {
+func confinedAndBare(b *rig.Bed, work, proof string, options []string, argv ...string) {
 	contender := func(prefix ...string) func() []float64 {
 		return func() []float64 {
 			took, out := timed(b, b.Command(slices.Concat(prefix, argv)...))
@@ -71,23 +79,23 @@ func (s *scoreboard) confinedAndBare(b *rig.Bed, work, proof string, options []s
 		}
 	}
 	confined := slices.Concat([]string{"agentrun", "--sandbox", "--net=allowlist"}, options, []string{"run", "--"})
-	m := interleave(9, contender(confined...), contender())
-	s.compare(work+", under the allowlist", m[0], "bare", m[1], 1.1)
+	m := testbed.Interleave(9, contender(confined...), contender())
+	testbed.Compare(work+", under the allowlist", m[0], "bare", m[1], 1.1)
 }
 
-func (s *scoreboard) goTest(t *testing.T) {
+func benchGoTest(t *testing.T) {
 	b := rig.SandboxBed(t, testbed.None)
 	b.Setenv("PATH", b.Getenv("PATH")+":"+filepath.Dir(testbed.Tool(t, "go")))
 	b.Setenv("CGO_ENABLED", "0")
 	b.Write("go.mod", "module heavy\n\ngo 1.22\n")
 	b.Write("http_test.go", httpHeavyTest)
 	b.Expect(b.Run("go", "vet", "."), 0)
-	s.confinedAndBare(b, "`go test` with 100 servers and 2,000 connections", "ok ", nil, "go", "test", "-count=1", ".")
+	confinedAndBare(b, "`go test` with 100 servers and 2,000 connections", "ok ", nil, "go", "test", "-count=1", ".")
 	b.Write("serve/main.go", "package main\n\nimport \"net/http\"\n\nfunc main() { panic(http.ListenAndServe(\"\", nil)) }\n")
-	s.confinedAndBare(b, "a warm `go build`", "built", nil, "sh", "-c", "rm -f server && go build -o server ./serve && echo built")
+	confinedAndBare(b, "a warm `go build`", "built", nil, "sh", "-c", "rm -f server && go build -o server ./serve && echo built")
 }
 
-func (s *scoreboard) npmCI(t *testing.T) {
+func benchNpmCI(t *testing.T) {
 	const packages = 200
 	b := rig.SandboxBed(t, testbed.None)
 	b.Link("node", testbed.Tool(t, "node"))
@@ -110,6 +118,6 @@ func (s *scoreboard) npmCI(t *testing.T) {
 		b.Write(name, string(text))
 	}
 	b.Write(".npmrc", "registry="+registry.URL+"\ncache=cache\naudit=false\nfund=false\nupdate-notifier=false\n")
-	s.confinedAndBare(b, fmt.Sprint("`npm ci` of ", packages, " packages from a loopback registry"), fmt.Sprint("added ", packages, " packages"),
+	confinedAndBare(b, fmt.Sprint("`npm ci` of ", packages, " packages from a loopback registry"), fmt.Sprint("added ", packages, " packages"),
 		[]string{"--allow-host", registry.Listener.Addr().String()}, "sh", "-c", "rm -rf cache node_modules && npm ci")
 }

@@ -11,12 +11,13 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/agentrun/agentrun/internal/testbed"
 )
 
 // TestBenchSnapshot has snapshots and `git status` take turns on a clean tree, whose objects are
 // packed as after a clone, with a node_modules of 50,000 files beside it.
 func TestBenchSnapshot(t *testing.T) {
-	fmt.Printf("\n| Work | agentrun | Peer | Ratio |\n|---|---|---|---|\n")
 	for _, files := range []int{15_000, 150_000} {
 		w := newWorld(t, "echo node_modules > .gitignore")
 		writeFiles(t, w.Workspace, files)
@@ -34,7 +35,6 @@ func TestBenchSnapshot(t *testing.T) {
 			w.Store = Open(w.stateDir, w.Workspace, w.env())
 		})
 	}
-	fmt.Println()
 }
 
 func writeFiles(t *testing.T, root string, count int) {
@@ -64,6 +64,5 @@ func compareWithStatus(w *world, what string, rounds int, prepare func(round int
 	}
 	slices.Sort(ours)
 	slices.Sort(theirs)
-	fmt.Printf("| %s | %v | git status, %v | %.2f× |\n",
-		what, ours[rounds/2].Round(time.Millisecond), theirs[rounds/2].Round(time.Millisecond), float64(ours[rounds/2])/float64(theirs[rounds/2]))
+	testbed.Compare(what, ours[rounds/2].Seconds(), "git status", theirs[rounds/2].Seconds(), 0)
 }
