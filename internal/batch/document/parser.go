@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/agentrun/agentrun/internal/batch/driver"
+	"github.com/agentrun/agentrun/internal/agent/fault"
 	"github.com/agentrun/agentrun/internal/cli/sibling"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/stream"
@@ -179,7 +179,7 @@ var outOfMemorySigns = []string{"out of memory", "cannot allocate memory", "runt
 // explainEnd explains a process that has ended without an answer.
 func (p *parserProcess) explainEnd() error {
 	said := string(p.stderr.Head())
-	if driver.Mentions(said, outOfMemorySigns...) {
+	if fault.Mentions(said, outOfMemorySigns...) {
 		return TooLarge("reading it needs more than %d GiB of memory; save it anew, or split it", MaxMemory>>30)
 	}
 	firstLine, _, _ := strings.Cut(strings.ToValidUTF8(said, ""), "\n")

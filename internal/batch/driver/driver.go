@@ -177,16 +177,6 @@ func (u Usage) Plus(v Usage) Usage {
 // Total returns the tokens of all kinds.
 func (u Usage) Total() int64 { return u.Input + u.Output + u.CacheRead + u.CacheWrite }
 
-// Failure is read from an agent's error events, never from an answer.
-type Failure struct {
-	Class   Class
-	Message string
-	Until   time.Time     // when a limit ends, if the agent says
-	Wait    time.Duration // how long it lasts, if the agent says that instead
-	// Stale says that a login's token has expired, which a new process renews.
-	Stale bool
-}
-
 // MapValues returns the arguments of line, with each value of a flag replaced by what change makes of it.
 func MapValues(line cmdline.Line, change func(flag, value string) string) []string {
 	for i, w := range line {

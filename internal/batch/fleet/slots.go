@@ -7,7 +7,7 @@ import (
 
 	"go.temporal.io/sdk/worker"
 
-	"github.com/agentrun/agentrun/internal/batch/job"
+	"github.com/agentrun/agentrun/internal/agent/fault"
 	"github.com/agentrun/agentrun/internal/batch/queue"
 )
 
@@ -102,7 +102,7 @@ func (s *slotSupplier) addLimit(start time.Time, named time.Duration) (pause tim
 		s.began = now
 		slots = s.pace.Allowed()
 		if named == 0 {
-			named = job.LimitBackoff(inARow)
+			named = fault.LimitBackoff(inARow)
 		}
 	}
 	if until := now.Add(min(named, maxPause)); until.After(s.resume) {

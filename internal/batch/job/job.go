@@ -8,7 +8,6 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
-	"math/rand/v2"
 	"path/filepath"
 	"time"
 
@@ -151,19 +150,7 @@ func (o Outcome) Final() bool { return o.Limit == nil && !o.Retry }
 
 // Limit is a rate or usage limit.
 type Limit struct {
-	// Wait is 0 when the agent does not say; see [LimitBackoff].
+	// Wait is 0 when the agent does not say; see fault.LimitBackoff.
 	Wait    time.Duration `json:"wait"`
 	Message string        `json:"message"`
-}
-
-// LimitBackoff is how long to pause at the nth limit in a row that names no wait.
-func LimitBackoff(n int) time.Duration { return backoff(n, 2*time.Second, 2*time.Minute) }
-
-// RetryBackoff is how long to wait after an item's nth passing fault.
-func RetryBackoff(n int) time.Duration { return backoff(n, time.Second, time.Minute) }
-
-// backoff doubles from first up to most, and takes off up to half at random.
-func backoff(n int, first, most time.Duration) time.Duration {
-	d := min(first<<min(max(n-1, 0), 20), most)
-	return d - rand.N(d/2)
 }

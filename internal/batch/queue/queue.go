@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/agentrun/agentrun/internal/agent/fault"
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/results"
 	"github.com/agentrun/agentrun/internal/diag"
@@ -293,7 +294,7 @@ func (q *queue) takeResult(a attempt) {
 		q.pause(*o.Limit, beganBeforePause)
 		w.limits = a.limits + 1
 		if w.limits > LimitsForgiven {
-			w.due = q.resume.Add(job.LimitBackoff(w.limits - LimitsForgiven))
+			w.due = q.resume.Add(fault.LimitBackoff(w.limits - LimitsForgiven))
 		}
 	} else if a.task.Fault == nil {
 		verdict := q.streaks.Add(Attempt{Failure: o.Row.Error, Final: o.Final(), Repeat: a.repeat})
@@ -322,7 +323,7 @@ func (q *queue) pause(limit job.Limit, beganBeforePause bool) {
 	}
 	left := q.MaxWait - now.Sub(q.since)
 	if !named {
-		limit.Wait = min(job.LimitBackoff(inARow), left)
+		limit.Wait = min(fault.LimitBackoff(inARow), left)
 	}
 	if left <= 0 || limit.Wait > left {
 		stop := q.WaitedTooLong(limit.Message)

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agentrun/agentrun/internal/agent/fault"
 	"github.com/agentrun/agentrun/internal/batch/check"
 	"github.com/agentrun/agentrun/internal/batch/chunk"
 	"github.com/agentrun/agentrun/internal/batch/driver"
@@ -90,12 +91,7 @@ func (p *Pool) judge(ctx context.Context, task job.Task, reply driver.Reply, now
 	again := tally.Attempts <= p.job.Retries
 	switch failure.Class {
 	case driver.RateLimited:
-		o.Limit = &job.Limit{Message: failure.Message}
-		if until := reply.Failure.Until; until.After(now) {
-			o.Limit.Wait = until.Sub(now) + time.Second // the end is named to the second
-		} else if reply.Failure.Wait > 0 {
-			o.Limit.Wait = max(reply.Failure.Wait, time.Second)
-		}
+		o.Limit = &job.Limit{Message: failure.Message, Wait: reply.Failure.Lasts(now)}
 	case driver.InvalidOutput:
 		o.Retry = again
 		tally.Feedback = fmt.Sprintf("\n\nAn earlier answer to this task was invalid.\nThe answer: %s\nThe validation errors, each with its place in the answer:\n%s\nGive a whole, corrected answer.",
@@ -110,7 +106,7 @@ func (p *Pool) judge(ctx context.Context, task job.Task, reply driver.Reply, now
 			clip(reply.Text), failure.Message)
 	case driver.Empty, driver.Truncated, driver.Timeout, driver.Server, driver.Crashed:
 		o.Retry = again
-		o.Delay = job.RetryBackoff(tally.Attempts)
+		o.Delay = fault.RetryBackoff(tally.Attempts)
 	}
 	o.Tally = *tally
 	stopsBatch := failure.Class == driver.Auth || failure.Class == driver.ModelNotFound

@@ -3,11 +3,11 @@ package claude
 import (
 	"cmp"
 	"encoding/json"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
+	"github.com/agentrun/agentrun/internal/agent/claude"
+	"github.com/agentrun/agentrun/internal/agent/fault"
 	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/jsontree"
 )
@@ -87,7 +87,7 @@ func (t *turnEvents) judge(e *event) driver.Reply {
 	}
 	fail := func(class driver.Class, message string) driver.Reply {
 		reply.Failure = &driver.Failure{Class: class, Message: message, Until: t.until}
-		reply.Failure.Stale = class == driver.Auth && driver.Mentions(message, "token has expired", "token has been revoked", "token revoked")
+		reply.Failure.Stale = class == driver.Auth && fault.Mentions(message, "token has expired", "token has been revoked", "token revoked")
 		return reply
 	}
 	message := cmp.Or(e.Result, strings.Join(e.Errors, "; "), e.Subtype)
@@ -108,7 +108,7 @@ func (t *turnEvents) judge(e *event) driver.Reply {
 	case e.Subtype != "success" && e.Subtype != "":
 		return fail(driver.Crashed, message)
 	case e.IsError || t.problem != "":
-		return fail(t.classify(e.Status, message), message)
+		return fail(claude.ClassOfError(t.problem, e.Status, message), message)
 	}
 	switch {
 	case exact == nil && t.callID != "" && hasLongNumber(t.call):
@@ -127,32 +127,6 @@ func (t *turnEvents) judge(e *event) driver.Reply {
 		reply.Text = e.Result
 	}
 	return reply
-}
-
-func (t *turnEvents) classify(status int, message string) driver.Class {
-	// Without the field, the status is at the start of claude's own message.
-	if rest, ok := strings.CutPrefix(message, "API Error: "); ok && status == 0 && len(rest) >= 3 {
-		status, _ = strconv.Atoi(rest[:3])
-	}
-	if class := driver.ClassOfRefusal(status, message); class != "" {
-		return class
-	}
-	switch {
-	case status == 403 && !driver.Mentions(message, "/login", "authenticate", "permission", "not allowed", "access to", "token", "{"):
-		return driver.Server // of a page of HTML claude gives only the title, and the service's own refusals say more
-	case t.problem == "model_not_found" || driver.Mentions(message, "issue with the selected model"):
-		return driver.ModelNotFound
-	case slices.Contains([]string{"authentication_failed", "billing_error", "cloud_credential_error", "wif_credential_error"}, t.problem),
-		driver.Mentions(message, "please run /login", "invalid api key", "credit balance is too low"):
-		return driver.Auth
-	case status < 500 && t.problem == "rate_limit":
-		return driver.RateLimited
-	case status == 0 && driver.Mentions(message, "(429)", "rate limit", "rate_limit", "hit your limit"):
-		return driver.RateLimited
-	case status == 0 && driver.Mentions(message, "empty or malformed response", "failed to parse json", "stream ended", "incomplete"):
-		return driver.Truncated
-	}
-	return driver.ClassOfStatus(status, message)
 }
 
 func hasLongNumber(answer json.RawMessage) bool {

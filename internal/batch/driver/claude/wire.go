@@ -6,6 +6,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/agentrun/agentrun/internal/agent/fault"
 	"github.com/agentrun/agentrun/internal/batch/driver"
 )
 
@@ -228,7 +229,7 @@ func (e *event) dropsAttachment() bool {
 	if e.Type != "assistant" || e.Parent != "" {
 		return false
 	}
-	return e.APIError == "media_removed" || (e.Message.Model == "<synthetic>" && driver.Mentions(e.words(), "was removed", "were removed"))
+	return e.APIError == "media_removed" || (e.Message.Model == "<synthetic>" && fault.Mentions(e.words(), "was removed", "were removed"))
 }
 
 func (e *event) words() (said string) {
@@ -241,7 +242,7 @@ func (e *event) words() (said string) {
 func (e *event) attachmentFailure() *driver.Failure {
 	const dropped = "the service rejected a PDF or picture, and claude dropped it"
 	said := e.words()
-	if driver.Mentions(said, "too large", "too long", "too many", "maximum of") {
+	if fault.Mentions(said, "too large", "too long", "too many", "maximum of") {
 		return &driver.Failure{Class: driver.TooLong, Message: dropped + ": " + said}
 	}
 	// claude's words are the same for a damaged file and for one with more pages than the service takes.

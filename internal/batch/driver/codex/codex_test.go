@@ -5,25 +5,11 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/agentrun/agentrun/internal/agent/cmdline"
 	"github.com/agentrun/agentrun/internal/agent/codex"
 	"github.com/agentrun/agentrun/internal/batch/driver"
 )
-
-func TestCodexWording(t *testing.T) {
-	for message, want := range map[string]driver.Failure{
-		"You’ve hit your usage limit. Upgrade to Plus to continue using Codex, or try again at 8:47 AM.": {Class: driver.RateLimited},
-		"To use Codex with your ChatGPT plan, upgrade to Plus.":                                          {Class: driver.Auth},
-		"rate limit exceeded: Rate limit reached. Please try again in 11.5s.":                            {Class: driver.RateLimited, Wait: 11500 * time.Millisecond},
-		`{"error":{"message":"This model's maximum context length is 128000 tokens."}}`:                  {Class: driver.TooLong},
-	} {
-		if got := failureOf(message, ""); got.Class != want.Class || got.Wait != want.Wait {
-			t.Errorf("got %+v", got)
-		}
-	}
-}
 
 func TestThePlanNamesTheInstructionsThatCodexAdds(t *testing.T) {
 	for _, name := range []string{"AGENTS.md", "AGENTS.override.md"} {

@@ -7,14 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
 
 	"github.com/agentrun/agentrun/internal/agent/codex"
+	"github.com/agentrun/agentrun/internal/agent/fault"
 	"github.com/agentrun/agentrun/internal/batch/driver"
 )
 
@@ -95,7 +94,7 @@ func (s *execRun) Ask(prompt string, pictures ...driver.Attachment) (reply drive
 				reply.Text = e.Item.Text
 			}
 		case "error":
-			if f := failureOf(e.Message, ""); retryIsUseless(f) {
+			if f := codex.FailureOf(e.Message, ""); retryIsUseless(f) {
 				reply.Failure = f
 				reply.Busy = true
 				return reply, nil
@@ -103,7 +102,7 @@ func (s *execRun) Ask(prompt string, pictures ...driver.Attachment) (reply drive
 				reply.Text = "" // of a stream that broke
 			}
 		case "turn.failed":
-			reply.Failure = failureOf(e.Error.Message, "")
+			reply.Failure = codex.FailureOf(e.Error.Message, "")
 			fallthrough
 		case "turn.completed":
 			reply.Usage = withoutCache(driver.Usage(e.Usage))
@@ -130,7 +129,7 @@ type serverError struct {
 }
 
 func (e serverError) failure() *driver.Failure {
-	return failureOf(strings.TrimSpace(e.Message+" "+e.Details), string(e.Info))
+	return codex.FailureOf(strings.TrimSpace(e.Message+" "+e.Details), string(e.Info))
 }
 
 type limitWindow struct {
@@ -305,79 +304,13 @@ func (s *appServer) Ask(prompt string, pictures ...driver.Attachment) (reply dri
 	}
 }
 
-// failureOf classifies an error of codex. info is its type, which exec and
-// older versions often leave out, so the wording counts as well.
-func failureOf(message, info string) *driver.Failure {
-	status := 0
-	for _, lead := range []string{`"httpStatusCode":`, "unexpected status ", "last status: "} {
-		if _, rest, ok := strings.Cut(info+message, lead); ok && status == 0 && len(rest) >= 3 {
-			status, _ = strconv.Atoi(rest[:3])
-		}
-	}
-	f := &driver.Failure{Message: message}
-	if _, rest, ok := strings.Cut(message, "try again in "); ok {
-		word, _, _ := strings.Cut(rest, " ")
-		f.Wait, _ = time.ParseDuration(strings.TrimRight(word, `.,"}`))
-	}
-	f.Until = endOfLimit(message, time.Now())
-	// Another process has renewed the login, and a new one reads the result.
-	f.Stale = driver.Mentions(message, "refresh token was already used")
-	lasting := driver.ClassOfRefusal(status, message)
-	switch all := info + " " + message; {
-	case lasting != "":
-		f.Class = lasting
-	case driver.Mentions(all, "SpendLimitExceeded"):
-		f.Class = driver.Auth
-	case driver.Mentions(all, "modelNotFound"):
-		f.Class = driver.ModelNotFound
-	case status != 0:
-		f.Class = driver.ClassOfStatus(status, message)
-	case driver.Mentions(all, "quota exceeded", "unauthorized", "missing environment variable", "sign in again"),
-		driver.Mentions(all, "upgrade to plus") && !driver.Mentions(all, "usage limit"): // the free plan's limit advertises too
-		f.Class = driver.Auth
-	case driver.Mentions(all, "usageLimitExceeded", "usage limit", "rateLimitExceeded", "rate limit"):
-		f.Class = driver.RateLimited
-	case driver.Mentions(all, "content_filter", "cyberPolicy", "invalid_prompt", "usage polic"):
-		f.Class = driver.Refused
-	case driver.Mentions(all, "contextWindowExceeded", "exceeds the maximum length"):
-		f.Class = driver.TooLong
-	case driver.Mentions(all, "incomplete response", "stream closed before"):
-		f.Class = driver.Truncated
-	case driver.Mentions(all, "badRequest") || strings.HasPrefix(message, "{"): // codex passes on the body of a 400
-		f.Class = driver.ClassOfStatus(400, message)
-	default:
-		f.Class = driver.ClassOfStatus(0, message)
-	}
-	return f
-}
-
-// namedEnd matches the end of a usage limit, in local time. It has a date unless that is today's.
-var namedEnd = regexp.MustCompile(`(?i)try again at (?:(\w{3} \d+)\w\w, (\d{4}) )?(\d+:\d\d [AP]M)`)
-
-// endOfLimit returns the time by which the limit in a message is over, or zero if it names none.
-func endOfLimit(message string, now time.Time) time.Time {
-	match := namedEnd.FindStringSubmatch(message)
-	if match == nil {
-		return time.Time{}
-	}
-	day := now.Format("Jan 2 2006")
-	if match[1] != "" {
-		day = match[1] + " " + match[2]
-	}
-	end, err := time.ParseInLocation("Jan 2 2006 3:04 PM", day+" "+match[3], now.Location())
-	if err != nil {
-		return time.Time{}
-	}
-	return end.Add(time.Minute) // the seconds are cut off
-}
-
 // retryIsUseless reports whether to stop codex from retrying by itself, which under
 // a built-in provider no setting does. Its retries after faults of the
 // connection are left alone, since they lead to its fallback from WebSocket.
 func retryIsUseless(f *driver.Failure) bool {
-	if f.Class == driver.Auth && !driver.Mentions(f.Message, "403") {
+	if f.Class == driver.Auth && !fault.Mentions(f.Message, "403") {
 		return true
 	}
 	isFinal := slices.Contains([]driver.Class{driver.Refused, driver.ModelNotFound, driver.TooLong}, f.Class)
-	return isFinal || driver.Mentions(f.Message, "incomplete response")
+	return isFinal || fault.Mentions(f.Message, "incomplete response")
 }
