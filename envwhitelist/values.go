@@ -76,6 +76,9 @@ func wordsOf(text string) []string {
 // areWords reports whether a person could have made up all of a text, with no part of it drawn at random.
 func areWords(text string) bool {
 	words := wordsOf(text)
+	if slices.ContainsFunc(words, func(word string) bool { return len(word) > maxWord && !isDigits(word) }) {
+		return false
+	}
 	odd := 0
 	for _, word := range words {
 		odd += oddness(word)

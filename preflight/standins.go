@@ -55,9 +55,9 @@ func (r variableRules) storedLogins() (names []string) {
 // dotenvNames returns the variables that the project's .env files set. Those nearest to the working directory are found first.
 func dotenvNames(place Place) (names []string) {
 	assignment := regexp.MustCompile(`(?m)(?:^|\r)[ \t]*(?:export[ \t]+)?([A-Za-z_][\w.]*)[ \t]*[=:]`)
+	// Outside a repository, the folders below may be anyone's projects.
+	isProject := disk.Exists(filepath.Join(place.Workspace, ".git"))
 	for _, root := range slices.Compact([]string{place.Dir, place.Workspace}) {
-		// Outside a repository, the folders below may be anyone's projects.
-		isProject := disk.Exists(filepath.Join(place.Workspace, ".git"))
 		disk.Walker{Limit: maxDotenvEntries}.Walk(root, func(entry disk.Entry) (enter bool) {
 			name := entry.Name()
 			if strings.HasPrefix(name, ".env") || strings.HasSuffix(name, ".env") {

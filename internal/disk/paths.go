@@ -138,6 +138,8 @@ type Entry struct {
 	fs.DirEntry
 	Path  string // through the root and the links that led here
 	Depth int    // 1 for what is in the root
+
+	physical string // the path with no link in it, of an entry that is entered
 }
 
 // Walk visits what is below root, the nearest first. Where visit returns true for a folder, or a
@@ -150,24 +152,27 @@ func (w Walker) Walk(root string, visit func(Entry) (enter bool)) (complete bool
 	}
 	left := cmp.Or(w.Limit, maxWalked)
 	entered := map[string]bool{}
-	for queue := []Entry{{Path: root}}; len(queue) > 0; queue = queue[1:] {
+	for queue := []Entry{{Path: root, physical: w.Physical(root)}}; len(queue) > 0; queue = queue[1:] {
 		folder := queue[0]
-		physical := w.Physical(folder.Path)
-		if entered[physical] {
+		if entered[folder.physical] {
 			continue
 		}
-		entered[physical] = true
-		children, _ := w.ReadDir(physical) // a link to anything but a folder has none
+		entered[folder.physical] = true
+		children, _ := w.ReadDir(folder.physical) // a link to anything but a folder has none
 		for _, child := range children {
 			if left == 0 {
 				return false
 			}
 			left--
-			entry := Entry{child, filepath.Join(folder.Path, child.Name()), folder.Depth + 1}
-			enter := visit(entry)
-			if enter && !child.Type().IsRegular() {
-				queue = append(queue, entry)
+			entry := Entry{DirEntry: child, Path: filepath.Join(folder.Path, child.Name()), Depth: folder.Depth + 1}
+			if !visit(entry) || child.Type().IsRegular() {
+				continue
 			}
+			entry.physical = filepath.Join(folder.physical, child.Name())
+			if !child.IsDir() {
+				entry.physical = w.Physical(entry.physical)
+			}
+			queue = append(queue, entry)
 		}
 	}
 	return true

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"bufio"
 	"encoding/gob"
 	"errors"
 	"fmt"
@@ -21,12 +22,15 @@ import (
 type link struct {
 	conn *os.File
 	mu   sync.Mutex
-	out  *gob.Encoder
-	in   *gob.Decoder
+	// buffer makes one write of a message, where out makes one for each type in it.
+	buffer *bufio.Writer
+	out    *gob.Encoder
+	in     *gob.Decoder
 }
 
 func newLink(conn *os.File) *link {
-	return &link{conn: conn, out: gob.NewEncoder(conn), in: gob.NewDecoder(conn)}
+	buffer := bufio.NewWriterSize(conn, 16<<10)
+	return &link{conn: conn, buffer: buffer, out: gob.NewEncoder(buffer), in: gob.NewDecoder(conn)}
 }
 
 // send ignores a failure. That means that the other side has died, which the receiver is about to learn.
@@ -35,6 +39,7 @@ func (l *link) send(message any) {
 	defer l.mu.Unlock()
 	_ = l.out.Encode(reflect.TypeOf(message).Name())
 	_ = l.out.Encode(message)
+	_ = l.buffer.Flush()
 }
 
 // receive reads the next message, which must have the type of one of expected.
