@@ -34,10 +34,11 @@ func (d Dialect) sets(name string) bool {
 // JSONServers reads a map of servers in the .mcp.json form. The entries that
 // the agent would skip come back as well, with a warning each.
 func (d Dialect) JSONServers(entries configfile.Object, text []byte, from Server) (servers, skipped []Server, problems []diag.Problem) {
+	lines := configfile.LinesOfNames(text, `"mcpServers"`)
 	for _, name := range SortedKeys(entries) {
 		s := from
 		s.Name = name
-		s.Line = configfile.LineOf(text, `"mcpServers"`, string(configfile.Encode(name)))
+		s.Line = lines[name]
 		if why := s.fill(configfile.Field[configfile.Object](entries, name), d); why != "" {
 			skipped = append(skipped, s)
 			problems = append(problems, s.Problem(diag.Warning, fmt.Sprintf("%s will skip the MCP server %q without a word: %s", d.AgentName, name, why), "fix the entry, or remove it"))

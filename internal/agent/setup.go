@@ -97,6 +97,9 @@ type Signs struct {
 type Reading struct {
 	Site  Site
 	Found Facts
+
+	// sources has the source of each server that will start, by its name.
+	sources map[string]string
 }
 
 // Facts implements a part of [Setup].
@@ -127,12 +130,14 @@ func (r *Reading) SettleMCP(dependent string) {
 // Load adds a server that will start. Sources come in order of precedence, so
 // the first of a name wins.
 func (r *Reading) Load(s Server) {
-	for _, winner := range r.Found.Servers {
-		if winner.Name == s.Name {
-			r.Report(s.Problem(diag.Warning, fmt.Sprintf("name clash: the MCP server %q is also in %s, which wins", s.Name, winner.Source), "rename or remove one of the two"))
-			return
-		}
+	if winner, isTaken := r.sources[s.Name]; isTaken {
+		r.Report(s.Problem(diag.Warning, fmt.Sprintf("name clash: the MCP server %q is also in %s, which wins", s.Name, winner), "rename or remove one of the two"))
+		return
 	}
+	if r.sources == nil {
+		r.sources = map[string]string{}
+	}
+	r.sources[s.Name] = s.Source
 	r.Found.Servers = append(r.Found.Servers, s)
 	if s.Trusted {
 		r.Found.Needs = append(r.Found.Needs, s.Refs...)

@@ -24,6 +24,7 @@ const (
 
 // readServers reads every source of MCP servers, strongest first.
 func (s *setup) readServers() {
+	s.choices = s.readChoices()
 	s.inline = map[string][]byte{}
 	on := s.Site.MCP == mode.MCPInherit
 	if s.Site.MCP != mode.MCPNone {
@@ -64,10 +65,11 @@ func (s *setup) addServers(entries configfile.Object, text []byte, from agent.Se
 	if starts {
 		s.Report(problems...)
 	}
+	isProjects := filepath.Base(from.Source) == ".mcp.json" && from.Check == diag.CheckMCPWalkup
 	for _, server := range servers {
-		if filepath.Base(from.Source) == ".mcp.json" && from.Check == diag.CheckMCPWalkup {
-			server.Trusted = server.Trusted || s.approved(server.Name)
-			s.declare(server, starts && !s.rejected(server.Name))
+		if isProjects {
+			server.Trusted = server.Trusted || s.choices.approvesAll || s.choices.approved[server.Name]
+			s.declare(server, starts && !s.choices.rejected[server.Name])
 		} else {
 			s.declare(server, starts)
 		}
@@ -77,25 +79,40 @@ func (s *setup) addServers(entries configfile.Object, text []byte, from agent.Se
 func (s *setup) declare(server agent.Server, starts bool) {
 	server.ReferToInherited(s.Site, dialect)
 	s.Found.Declared = append(s.Found.Declared, server)
-	if starts && !slices.Contains(configfile.Field[[]string](s.project, "disabledMcpServers"), server.Name) {
+	if starts && !s.choices.disabled[server.Name] {
 		s.Load(server)
 	}
 }
 
-// approved reports whether the user has approved a project's server in claude.
-// A repository's own settings count only once the user has trusted the folder.
-func (s *setup) approved(name string) bool {
-	approves := func(doc configfile.Object) bool {
-		return configfile.Field[bool](doc, "enableAllProjectMcpServers") || slices.Contains(configfile.Field[[]string](doc, "enabledMcpjsonServers"), name)
-	}
-	return approves(s.project) || slices.ContainsFunc(s.inForce(), func(f settingsFile) bool { return s.usersOwn(f) && approves(f.doc) })
+// serverChoices is what the user has said in claude about servers, by their names.
+type serverChoices struct {
+	// approvesAll, approved and rejected are about a project's servers.
+	approvesAll        bool
+	approved, rejected map[string]bool
+	disabled           map[string]bool
 }
 
-func (s *setup) rejected(name string) bool {
-	rejects := func(doc configfile.Object) bool {
-		return slices.Contains(configfile.Field[[]string](doc, "disabledMcpjsonServers"), name)
+// readChoices counts an approval in a repository's own settings only once the user has trusted the folder.
+func (s *setup) readChoices() serverChoices {
+	c := serverChoices{approved: map[string]bool{}, rejected: map[string]bool{}, disabled: map[string]bool{}}
+	add := func(set map[string]bool, doc configfile.Object, key string) {
+		for _, name := range configfile.Field[[]string](doc, key) {
+			set[name] = true
+		}
 	}
-	return rejects(s.project) || slices.ContainsFunc(s.inForce(), func(f settingsFile) bool { return rejects(f.doc) })
+	read := func(doc configfile.Object, mayApprove bool) {
+		add(c.rejected, doc, "disabledMcpjsonServers")
+		if mayApprove {
+			c.approvesAll = c.approvesAll || configfile.Field[bool](doc, "enableAllProjectMcpServers")
+			add(c.approved, doc, "enabledMcpjsonServers")
+		}
+	}
+	add(c.disabled, s.project, "disabledMcpServers")
+	read(s.project, true)
+	for _, f := range s.inForce() {
+		read(f.doc, s.usersOwn(f))
+	}
+	return c
 }
 
 // serverMap returns the servers of an MCP config that parsed as JSON.

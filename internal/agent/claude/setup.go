@@ -25,6 +25,7 @@ type setup struct {
 	folderTrusted  bool
 	settings       []settingsFile // weakest first
 	plugins        []installedPlugin
+	choices        serverChoices
 	// inline holds the --mcp-config values that go into files, by their text.
 	inline map[string][]byte
 }

@@ -241,8 +241,9 @@ func (l configLayer) servers() table {
 func (s *setup) readServers() {
 	sources := map[string]agent.Server{}
 	for _, l := range s.layers {
+		lines := configfile.LinesOfNames(l.text, "mcp_servers")
 		for _, name := range agent.SortedKeys(l.servers()) {
-			server := agent.Server{Name: name, Source: l.path, Line: configfile.LineOf(l.text, "mcp_servers", name), Check: diag.CheckMCPWalkup, Trusted: l.read}
+			server := agent.Server{Name: name, Source: l.path, Line: lines[name], Check: diag.CheckMCPWalkup, Trusted: l.read}
 			entry, _ := l.servers()[name].(table)
 			earlier, known := sources[name]
 			defines := entry["command"] != nil || entry["url"] != nil

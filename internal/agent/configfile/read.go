@@ -4,6 +4,7 @@ package configfile
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -119,6 +120,28 @@ func LineOf(data []byte, texts ...string) int {
 		offset += at + len(text)
 	}
 	return FaultAt(data, offset, "").Line
+}
+
+// LinesOfNames returns the line on which each name is first found, from the text start on.
+// A name is what stands in double quotes, or a word outside them. It serves for JSON and TOML.
+func LinesOfNames(data []byte, start string) map[string]int {
+	lines := map[string]int{}
+	before, rest, _ := strings.Cut(string(data), start)
+	number := 1 + strings.Count(before, "\n")
+	isSeparator := func(r rune) bool { return strings.ContainsRune(" \t\r\n.,:=[]{}'", r) }
+	for line := range strings.Lines(rest) {
+		for i, part := range strings.Split(line, `"`) {
+			names := []string{part}
+			if isQuoted := i%2 == 1; !isQuoted {
+				names = strings.FieldsFunc(part, isSeparator)
+			}
+			for _, name := range names {
+				lines[name] = cmp.Or(lines[name], number)
+			}
+		}
+		number++
+	}
+	return lines
 }
 
 // IsUTF16 reports whether data begins as ASCII text in UTF-16 does.
