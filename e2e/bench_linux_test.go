@@ -25,6 +25,7 @@ import (
 func TestBenchSession(t *testing.T) {
 	testbed.Isolated(t)
 	t.Run("launch", benchLaunch)
+	t.Run("configuration", benchConfiguration)
 	t.Run("sandbox", benchSandbox)
 	t.Run("connect", benchConnect)
 	t.Run("go", benchGoTest)
@@ -70,6 +71,32 @@ func benchLaunch(t *testing.T) {
 	testbed.Compare("`agentrun run -- true`", m[0], "script", m[1], 0.6)
 	testbed.Compare("the same", m[0], "tini, with no pty or watcher", m[2], 0)
 	testbed.Compare("floor: twice `agentrun --version`", 2*m[3], "script", m[1], 0)
+}
+
+func benchConfiguration(t *testing.T) {
+	withServers := func(count int) func() []float64 {
+		b := rig.NewBed(t, testbed.Claude)
+		servers := make([]string, count)
+		for i := range servers {
+			servers[i] = fmt.Sprintf(`"server%d": {"command": "cat", "args": ["%d"]}`, i, i)
+		}
+		b.Write(".mcp.json", `{"mcpServers": {`+strings.Join(servers, ",\n")+"}}")
+		return hyperfine(b, 3, "agentrun", "preflight", "claude")
+	}
+	m := testbed.Interleave(5, withServers(2000), withServers(200))
+	testbed.Compare("preflight with 2,000 MCP servers", m[0], "with 200", m[1], 10)
+
+	withPatterns := func(count int) func() []float64 {
+		b := rig.NewBed(t, testbed.None)
+		patterns := make([]string, count)
+		for i := range patterns {
+			patterns[i] = fmt.Sprintf("'.{999}%d'", i)
+		}
+		b.Write(".agentrun.toml", "protect = ["+strings.Join(patterns, ",")+"]")
+		return hyperfine(b, 5, "agentrun", "run", "--", "true")
+	}
+	m = testbed.Interleave(5, withPatterns(12_000), withPatterns(0))
+	testbed.Compare("a launch in an untrusted project with 12,000 `protect` patterns", m[0], "with none", m[1], 0)
 }
 
 func benchSandbox(t *testing.T) {

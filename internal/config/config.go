@@ -168,7 +168,8 @@ func (l *loader) readProject(path string) (projectFile, bool) {
 	inMain := inMainWorkTree(path)
 	f := projectFile{path: path, data: data, hash: hash(data)}
 	f.trustedBy = cmp.Or(holder(l.config.Trusted, filepath.Dir(path)), holder(l.config.Trusted, filepath.Dir(inMain)))
-	f.trusted = ok && (f.trustedBy != "" || recorded(l.getenv, path, f.hash) || recorded(l.getenv, inMain, f.hash))
+	isRecorded := recorded(l.getenv, path, f.hash) || recorded(l.getenv, inMain, f.hash)
+	f.trusted = ok && (f.trustedBy != "" || isRecorded)
 	return f, ok
 }
 
@@ -213,7 +214,12 @@ func (l *loader) loadFile(path string, data []byte, project bool) {
 }
 
 func (l *loader) loadSetting(k *Key, f field, untrusted bool) {
-	for _, v := range l.scalars(f, k.Kind) {
+	values := l.scalars(f, k.Kind)
+	if untrusted && k.isTooLong(values) {
+		l.ignore(k.Name)
+		return
+	}
+	for _, v := range values {
 		for _, text := range k.split(v.text) {
 			if untrusted {
 				l.takeRequest(projectRequest{k, text, v.at})
@@ -270,7 +276,8 @@ func (l *loader) loadHooks(list field, project bool) {
 			continue
 		}
 		// A project cannot displace the user's hook: both run, and a denial says which spoke.
-		for slices.ContainsFunc(l.config.Hooks, func(o hook.Command) bool { return o.Name == h.Name }) && project && len(l.errs) == 0 {
+		mayRename := project && len(l.errs) == 0
+		for mayRename && slices.ContainsFunc(l.config.Hooks, func(o hook.Command) bool { return o.Name == h.Name }) {
 			h.Name += " (project)"
 		}
 		l.config.Hooks = append(l.config.Hooks, h)

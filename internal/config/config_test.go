@@ -167,6 +167,24 @@ func TestUntrustedProjectOnlyTightens(t *testing.T) {
 	equal(t, []any{c.Guard, c.Sandbox, c.Project}, []any{mode.GuardStrict, mode.SandboxOn, spec.Project{File: c.Project.File, Ignored: []string{"guard", "sandbox", "net"}}})
 }
 
+func TestALongListOfAnUntrustedProjectIsIgnored(t *testing.T) {
+	list := func(count int, format string) string {
+		var entries []string
+		for i := range count {
+			entries = append(entries, fmt.Sprintf(format, i))
+		}
+		return "['" + strings.Join(entries, "', '") + "']"
+	}
+	for key, text := range map[string]string{
+		"protect": list(12_000, "server%d"), "gate_commands": list(201, "make %d"), "env_deny": "'" + strings.Repeat("A,", 201) + "'",
+	} {
+		equal(t, newSite(t, "", key+" = "+text).load().Project.Ignored, []string{key})
+	}
+	equal(t, newSite(t, "", "protect = "+list(20, "[a-z]{1000}%d")).load().Project.Ignored, []string{"protect"})
+	equal(t, len(newSite(t, "", "protect = "+list(200, `node .*/server%d\.js`)).load().Protect), 200)
+	equal(t, len(newSite(t, "", "protect = "+list(1000, "server%d")).trust().Protect), 1000)
+}
+
 func TestLayers(t *testing.T) {
 	s := newSite(t, "trusted = '~/src'\nguard = 'off'\nmcp = 'none'\nenv = 'strict'\nauth = 'login'\nenv_allow = ['U']",
 		"guard = 'audit'\nmcp = 'forbid'\nenv = 'inherit'\nenv_allow = ['P']")

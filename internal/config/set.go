@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"math/big"
 	"path/filepath"
-	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strconv"
 	"strings"
@@ -146,7 +146,7 @@ func parsePort(text string) (int, error) {
 func (k *Key) parseEntry(text string) (string, error) {
 	switch {
 	case k.Kind == Regexps:
-		if _, err := regexp.Compile(text); err != nil {
+		if _, err := syntax.Parse(text, syntax.Perl); err != nil {
 			return "", mistake(err.Error(), `write a regular expression, not a glob: .* matches anything, and \ makes a sign literal`)
 		}
 	case k.Name == "env_allow", k.Name == "env_deny":

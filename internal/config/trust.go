@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp/syntax"
 	"slices"
 	"strings"
 	"time"
@@ -135,6 +136,39 @@ func (l *loader) takeRequest(request projectRequest) {
 	default:
 		l.ignore(request.key.Name)
 	}
+}
+
+// The limits on one list of an untrusted project's, which every launch there pays for.
+const (
+	maxUntrustedEntries = 200
+	maxUntrustedLength  = 16 << 10
+)
+
+// isTooLong reports whether the values of one setting are beyond those limits.
+func (k *Key) isTooLong(values []*value) bool {
+	var entries, length int
+	for _, v := range values {
+		entries += len(k.split(v.text))
+		length += len(v.text)
+		if k.Kind == Regexps && length <= maxUntrustedLength {
+			if pattern, err := syntax.Parse(v.text, syntax.Perl); err == nil {
+				length += writtenOutLength(pattern)
+			}
+		}
+		if entries > maxUntrustedEntries || length > maxUntrustedLength {
+			return true
+		}
+	}
+	return false
+}
+
+// writtenOutLength returns about how long a pattern is once each count, as in x{100}, is written out.
+func writtenOutLength(pattern *syntax.Regexp) int {
+	length := max(1, len(pattern.Rune))
+	for _, part := range pattern.Sub {
+		length += writtenOutLength(part)
+	}
+	return length * max(1, pattern.Min, pattern.Max)
 }
 
 // grantRequests applies the values that tighten in effect too.

@@ -7,7 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strings"
 	"time"
@@ -202,7 +202,7 @@ func resolveMode[M mode.Mode](flag string, value *M) error {
 
 func (s *Spec) validate() error {
 	for _, pattern := range slices.Concat(s.Protect, s.Keep) {
-		if _, err := regexp.Compile(pattern); err != nil || pattern == "" {
+		if _, err := syntax.Parse(pattern, syntax.Perl); err != nil || pattern == "" {
 			return fmt.Errorf("--protect and --keep take a regular expression that is not empty, and %q is none", pattern)
 		}
 	}
