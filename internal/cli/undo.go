@@ -168,7 +168,7 @@ func showSnapshots(ctx context.Context, c *cli.Context, at history.Place) error 
 			return nil
 		}
 	}
-	stores := history.Stores(at)
+	stores := history.Stores(ctx, at)
 	if c.Bool("json") {
 		return printJSON(stores)
 	}

@@ -36,6 +36,9 @@ type Chosen struct {
 	At Place
 	// All has every session, oldest first.
 	All []Summary
+
+	// open is a store that has the session's snapshots in memory; nil if there is none.
+	open *snapshot.Store
 }
 
 // Choose returns the session whose id starts with prefix or, with no prefix, the latest at a place.
@@ -65,7 +68,7 @@ func ChooseWithChanges(ctx context.Context, at Place, prefix string) (Chosen, er
 	}
 	here := snapshot.IdentityOf(at.Tree)
 	for _, s := range slices.Backward(latest.All) {
-		c := Chosen{s, at, latest.All}
+		c := Chosen{Summary: s, At: at, All: latest.All}
 		if s.isAt(at, here) && c.mayHaveChanges(ctx) {
 			return c, nil
 		}

@@ -23,7 +23,7 @@ type Store struct {
 }
 
 // Stores returns them all, the largest first.
-func Stores(at Place) []Store {
+func Stores(ctx context.Context, at Place) []Store {
 	workspaces := map[string]string{}
 	for _, s := range Stored(at.State) {
 		for _, tree := range s.trees() {
@@ -33,7 +33,7 @@ func Stores(at Place) []Store {
 	stores := []Store{}
 	for _, found := range snapshot.Stores(at.State, at.Env) {
 		store := Store{Workspace: cmp.Or(found.Workspace, workspaces[found.Key()])}
-		store.Bytes, store.SharedBytes = found.Size()
+		store.Bytes, store.SharedBytes = found.Size(ctx)
 		for _, owner := range found.Owners() {
 			store.Sessions++
 			store.Latest = owner.Last
@@ -57,7 +57,7 @@ func Forget(ctx context.Context, at Place) (freed int64, err error) {
 	}
 	for _, tree := range trees {
 		store := snapshot.Open(at.State, tree, at.Env)
-		own, _ := store.Size()
+		own, _ := store.Size(ctx)
 		freed += own
 		err = errors.Join(err, store.Forget(ctx))
 	}

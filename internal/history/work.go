@@ -91,6 +91,9 @@ func (c *Chosen) Work(ctx context.Context, which Turns) (works []Work, err error
 
 // storeOf opens the store of a turn's tree, for the place to which that has been moved if the command is run there.
 func (c *Chosen) storeOf(ctx context.Context, turn Turn) *snapshot.Store {
+	if c.open != nil && c.open.Workspace == string(turn.Tree) {
+		return c.open
+	}
 	store := snapshot.Open(c.At.State, string(turn.Tree), c.At.Env)
 	here := c.At.Tree
 	isMoved := here != "" && turn.isMovedTo(here, snapshot.IdentityOf(here))
@@ -191,7 +194,7 @@ func Conclude(dir state.Dir, id string, env []string, code int, how string) []st
 		turn := &s.Turns[last]
 		turn.After, _ = snapshot.Open(dir, string(turn.Tree), env).TakeAfter(context.Background(), id, turn.Before) // or it is taken when it is needed
 	}
-	lines := s.Settle(dir, env)
+	lines := s.Settle(dir, env, nil)
 	_ = s.Save(dir)
 	return lines
 }
@@ -200,11 +203,12 @@ func Conclude(dir state.Dir, id string, env []string, code int, how string) []st
 func (t Turn) isUnfinished() bool { return t.After == "" || (len(t.Jobs) > 0 && t.Later == "") }
 
 // Settle makes the Risks final, and returns the lines that tell the user of them.
-func (s *Summary) Settle(dir state.Dir, env []string) []string {
+// store, which may be nil, is the one that took the last snapshots.
+func (s *Summary) Settle(dir state.Dir, env []string, store *snapshot.Store) []string {
 	const most = 5
 	var works []Work
 	if len(s.Watches) > 0 && !slices.ContainsFunc(s.Turns, Turn.isUnfinished) {
-		chosen := Chosen{Summary: *s, At: Place{State: dir, Env: env}}
+		chosen := Chosen{Summary: *s, At: Place{State: dir, Env: env}, open: store}
 		works, _ = chosen.Work(context.Background(), Turns{}) // without them, a watch still has the files that it knows itself
 	}
 	s.Risks = s.CurrentRisks(env, works)

@@ -65,8 +65,8 @@ func (s *Store) Owners() (owners []Owner) {
 }
 
 // Size returns the bytes that the store alone takes, and those that it shares with a repository by hard links.
-func (s *Store) Size() (own, shared int64) {
-	s.eachFile(func(_ string, info fs.FileInfo) {
+func (s *Store) Size(ctx context.Context) (own, shared int64) {
+	s.eachFile(ctx, func(_ string, info fs.FileInfo) {
 		if info.Sys().(*syscall.Stat_t).Nlink > 1 {
 			shared += info.Size()
 		} else {
@@ -76,7 +76,8 @@ func (s *Store) Size() (own, shared int64) {
 	return own, shared
 }
 
-func (s *Store) eachFile(do func(name string, info fs.FileInfo)) {
+// eachFile calls do with the store's files, until ctx ends.
+func (s *Store) eachFile(ctx context.Context, do func(name string, info fs.FileInfo)) {
 	_ = filepath.WalkDir(s.folder, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return nil
@@ -84,7 +85,7 @@ func (s *Store) eachFile(do func(name string, info fs.FileInfo)) {
 		if info, err := entry.Info(); err == nil {
 			do(strings.TrimPrefix(path, s.folder+"/"), info)
 		}
-		return nil
+		return ctx.Err()
 	})
 }
 
@@ -115,7 +116,7 @@ func Prune(ctx context.Context, dir state.Dir, env []string, keep Retention, isL
 		if ctx.Err() != nil {
 			return err
 		}
-		sizes[s], _ = s.Size()
+		sizes[s], _ = s.Size(ctx)
 		total += sizes[s]
 	}
 	for err == nil && total > keep.Bytes {
@@ -127,7 +128,7 @@ func Prune(ctx context.Context, dir state.Dir, env []string, keep Retention, isL
 		owners := past(largest)
 		err = largest.release(ctx, owners[:(len(owners)+3)/4]) // each round reads all the snapshots that stay
 		total -= sizes[largest]
-		sizes[largest], _ = largest.Size()
+		sizes[largest], _ = largest.Size(ctx)
 		total += sizes[largest]
 	}
 	return err
@@ -142,16 +143,19 @@ func (s *Store) release(ctx context.Context, owners []Owner) error {
 	defer unlock()
 	_ = os.WriteFile(s.path(untidyFile), nil, 0o600) // a full disk may refuse it
 	for _, o := range owners {
-		err = errors.Join(err, os.RemoveAll(s.path(keptFolder+"/"+o.Session)))
+		if ctx.Err() == nil {
+			err = errors.Join(err, os.RemoveAll(s.path(keptFolder+"/"+o.Session)))
+		}
 	}
-	if len(s.Owners()) == 0 {
-		return os.RemoveAll(s.folder)
+	isEmpty := len(s.Owners()) == 0
+	if isEmpty { // no later snapshot must build on what is about to go
+		_ = os.Remove(s.path(latestFile))
 	}
 	needed, hasVersion1 := s.neededFiles(ctx)
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	s.eachFile(func(name string, info fs.FileInfo) {
+	s.eachFile(ctx, func(name string, info fs.FileInfo) {
 		// Which packs the snapshots of version 1 need, only git knows.
 		isOfVersion1 := hasVersion1 && strings.HasPrefix(name, "objects/pack/pack-")
 		isObject := strings.Contains("/"+name, "/objects/") && !isOfVersion1
@@ -163,6 +167,12 @@ func (s *Store) release(ctx context.Context, owners []Owner) error {
 			_ = os.Remove(s.path(name))
 		}
 	})
+	switch {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case isEmpty:
+		return os.RemoveAll(s.folder)
+	}
 	return errors.Join(err, os.Remove(s.path(untidyFile)))
 }
 
@@ -192,7 +202,7 @@ func (s *Store) neededFiles(ctx context.Context) (needed map[string]bool, hasVer
 		_ = s.readGob(string(id), &snap)
 		for _, page := range snap.Pages {
 			var entries []Entry
-			if !seen[page.Blob] {
+			if !seen[page.Blob] && ctx.Err() == nil {
 				_ = s.readGob(page.Blob, &entries)
 			}
 			need(page.Blob)

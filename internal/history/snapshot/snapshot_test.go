@@ -234,7 +234,7 @@ func TestGitsObjectsAreSharedAndAnEditStoresLittle(t *testing.T) {
 	for range 5 {
 		w.turn("echo more >> log; sed -i 1ifirst log")
 	}
-	if own, shared := w.Size(); own > 24_000_000 || shared < 5_000_000 {
+	if own, shared := w.Size(t.Context()); own > 24_000_000 || shared < 5_000_000 {
 		t.Errorf("the store has %d bytes of its own, and shares %d", own, shared)
 	}
 }
@@ -281,7 +281,7 @@ func TestWhatAnInterruptedSnapshotLeftIsPrunedFirst(t *testing.T) {
 	must(t, err)
 	must(t, Prune(t.Context(), w.stateDir, w.env(), Retention{Age: time.Hour, Bytes: 1_000_000}, func(string) bool { return false }))
 	_, err = Open(w.stateDir, w.Workspace, nil).Load(t.Context(), span.Before)
-	if own, _ := w.Size(); own > 1_000_000 || err != nil {
+	if own, _ := w.Size(t.Context()); own > 1_000_000 || err != nil {
 		t.Errorf("%d bytes remain; the earlier snapshot: %v", own, err)
 	}
 }

@@ -115,6 +115,10 @@ func (s *Store) take(ctx context.Context, owner string, earlier *Snapshot, neede
 	if err == nil && wasTidy && owner != "" {
 		_ = os.Remove(s.path(untidyFile))
 	}
+	clear(s.loaded)
+	if s.latest != nil {
+		s.loaded[s.latestID] = s.latest // the next comparison starts from it
+	}
 	s.latest = &snap
 	s.latestID = id
 	return id, err

@@ -335,7 +335,7 @@ func (t *Tracker) Finish(code int, how string) {
 	t.mu.Lock()
 	t.calls.abandon()
 	t.summary.End(code, how)
-	for _, line := range t.summary.Settle(t.order.State, t.order.UserEnv) {
+	for _, line := range t.summary.Settle(t.order.State, t.order.UserEnv, t.workspace.store) {
 		t.session.Note("%s", line)
 	}
 	t.notifier.send(eventEnded, t.current())

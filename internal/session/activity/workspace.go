@@ -168,8 +168,8 @@ func (t *Tracker) coverUnheardWork() {
 // startPruning keeps the stores within their limits, beside the session. Within an hour of its last run it costs two stats.
 func (t *Tracker) startPruning() {
 	const task = "snapshots-pruned"
-	// lastChance is how long the session's end waits for it.
-	const lastChance = 250 * time.Millisecond
+	// lastChance is how long the session's end waits for it. What is left then falls to the next session.
+	const lastChance = 25 * time.Millisecond
 	dir := t.order.State
 	t.stopPruning = func() {}
 	if !disk.Exists(dir.Path(state.Snapshots)) || !dir.ClaimHourly(task) {
