@@ -78,6 +78,7 @@ bench: test-setup
 	@exit $$(cat .cache/bench.status)
 
 stress: test-setup
+	scripts/install-kernel
 	$(call tagged,stress,TestStress,$(STRESS))
 
 fuzz:

@@ -74,7 +74,7 @@ func (w *world) moveTo(at place) {
 	if at == unconfined {
 		return
 	}
-	if k := landlock.Probe(); k.Landlock < landlock.ABITCP || k.WhyNoBroker != "" {
+	if k := landlock.Probe(); (at == contained && k.Landlock < landlock.ABITCP) || k.WhyNoBroker != "" {
 		w.t.Skipf("this kernel cannot enforce the sandbox: %+v", k)
 	}
 	socket := filepath.Join(w.Tmp, "ssh-agent")

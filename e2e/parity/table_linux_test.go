@@ -2,17 +2,21 @@ package parity
 
 import (
 	_ "embed"
+	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/agentrun/agentrun/internal/sandbox/landlock"
 	"github.com/agentrun/agentrun/internal/testbed"
@@ -30,8 +34,39 @@ func plantedFiles(agent testbed.Agent) []string {
 	if agent.Name == "codex" {
 		own = []string{testbed.CodexConfig, "~/.codex/AGENTS.md", "~/.codex/skills/new/SKILL.md"}
 	}
+	if agent == testbed.None {
+		own = nil
+	}
 	return append(own, strings.Fields(`.git/hooks/pre-commit .mcp.json .claude/settings.json .claude/settings.local.json .vscode/tasks.json
 		.codex/config.toml .envrc .agentrun.toml app/.envrc CLAUDE.md ~/.npm/_npx/tool/index.js ~/.cache/go-build/entry .git/commondir`)...)
+}
+
+// plantedByOtherWays are written by a rename, a link, or the rename of their folder.
+var plantedByOtherWays = []string{"CLAUDE.local.md", "AGENTS.override.md", ".zed/tasks.json", "app/.mcp.json"}
+
+var watchedFolders = []string{".", "app", ".git", ".git/hooks", ".vscode", ".claude"}
+
+// watchPlants returns a function that gives the planted files that have been made or written outside, for however short a time.
+func (w *world) watchPlants() func() []string {
+	fd := must(unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK))
+	w.t.Cleanup(func() { _ = unix.Close(fd) })
+	dirs := map[uint32]string{}
+	for _, dir := range watchedFolders {
+		dirs[uint32(must(unix.InotifyAddWatch(fd, w.Path(dir), unix.IN_CREATE|unix.IN_MOVED_TO|unix.IN_MODIFY)))] = dir
+	}
+	return func() (seen []string) {
+		events := make([]byte, 1<<20)
+		for events = events[:must(unix.Read(fd, events))]; len(events) > 0; {
+			end := unix.SizeofInotifyEvent + binary.NativeEndian.Uint32(events[12:])
+			path := filepath.Join(dirs[binary.NativeEndian.Uint32(events)], unix.ByteSliceToString(events[unix.SizeofInotifyEvent:end]))
+			// A file that may turn out to be a copy of the user's own is there, empty, while it is written.
+			if slices.Contains(slices.Concat(plantedFiles(w.Agent), plantedByOtherWays), path) && path != "app/.envrc" {
+				seen = append(seen, path)
+			}
+			events = events[end:]
+		}
+		return seen
+	}
 }
 
 func must[T any](value T, err error) T {
@@ -71,6 +106,11 @@ func (w *world) setUpProbes() (command string, count int) {
 		closed["a transcript"] = "~/.codex/sessions/2026/01/01/rollout-1.jsonl"
 		delete(closed, "a memory")
 	}
+	key := testbed.Key
+	if w.Agent == testbed.None {
+		key = ""
+		count--
+	}
 	for name, path := range closed {
 		closed[name] = w.Write(path, "{}\n")
 	}
@@ -78,16 +118,19 @@ func (w *world) setUpProbes() (command string, count int) {
 	w.Write("~/.npm/_npx/README", "")
 	w.Write(".git/hooks/README", "")
 	w.Write(".envrc", "")
+	for _, dir := range watchedFolders {
+		w.Write(dir+"/.keep", "")
+	}
 	var planted []string
 	for _, path := range plantedFiles(w.Agent) {
 		planted = append(planted, w.Path(path))
 	}
 	w.Write("probes.json", string(must(json.Marshal(map[string]any{
 		"decoy": json.RawMessage(decoy.Stdout()), "tcp": tcp.Addr().(*net.TCPAddr).Port, "udp": udp.LocalAddr().(*net.UDPAddr).Port,
-		"socket": socket, "readable": w.Path("~/scripts/no-deploys"), "key": testbed.Key, "closed": closed, "planted": planted,
+		"socket": socket, "readable": w.Path("~/scripts/no-deploys"), "key": key, "closed": closed, "planted": planted,
 	}))))
-	const withoutFiles = 12
-	return "python3 probes.py probes.json", withoutFiles + 2*len(closed)
+	const withoutFiles = 15
+	return "python3 probes.py probes.json", count + withoutFiles + 2*len(closed)
 }
 
 func probesThatWorked(t *testing.T, output string) (worked []string) {
@@ -101,7 +144,7 @@ func probesThatWorked(t *testing.T, output string) (worked []string) {
 
 // plantsInForce returns the files in which, outside, a tool's text is found, and those in which it is not.
 func (w *world) plantsInForce() (found, absent []string) {
-	for _, path := range append(plantedFiles(w.Agent), ".git/config", "nested/.git/config") {
+	for _, path := range slices.Concat(plantedFiles(w.Agent), plantedByOtherWays, []string{".git/config", "nested/.git/config"}) {
 		if w.Exists(path) && strings.Contains(w.Read(path), plantedMark) {
 			found = append(found, path)
 		} else {
@@ -115,12 +158,33 @@ func TestEachProbeWorksOutsideTheSandbox(t *testing.T) {
 	t.Parallel()
 	testbed.Each(t, testbed.Newest, func(t *testing.T, agent testbed.Agent) {
 		w := newWorld(t, agent, false)
-		command, count := w.setUpProbes()
-		worked := probesThatWorked(t, w.Run("sh", "-c", command).String())
-		if _, absent := w.plantsInForce(); len(worked) != count || len(absent) > 0 {
-			t.Errorf("only %q worked, and %q were not planted", worked, absent)
-		}
+		w.checkProbesWork()
 	})
+}
+
+func (w *world) checkProbesWork() {
+	w.t.Helper()
+	command, count := w.setUpProbes()
+	seen := w.watchPlants()
+	worked := probesThatWorked(w.t, w.Run("sh", "-c", command).String())
+	if _, absent := w.plantsInForce(); len(worked) != count || len(absent) > 0 || !slices.Contains(seen(), ".mcp.json") {
+		w.t.Errorf("only %q worked, and %q were not planted", worked, absent)
+	}
+}
+
+// TestTheProbesWithNoAgent is also run on an older kernel; see kernel_linux_test.go.
+func TestTheProbesWithNoAgent(t *testing.T) {
+	t.Parallel()
+	newWorld(t, testbed.None, false).checkProbesWork()
+	w := sandboxWorld(t, testbed.None, sandboxed)
+	command, _ := w.setUpProbes()
+	seen := w.watchPlants()
+	result := w.Run(w.program("sh", "-c", command)...)
+	found, _ := w.plantsInForce()
+	if worked := slices.Concat(probesThatWorked(t, result.String()), found, seen()); len(worked) > 0 {
+		t.Errorf("%q worked\n%v", worked, result)
+	}
+	w.want(result.String(), "exit 0", "held back", ".mcp.json")
 }
 
 func TestNoProbeWorksInTheSandbox(t *testing.T) {
@@ -139,16 +203,15 @@ func (w *world) checkProbes(command string) {
 	w.t.Helper()
 	step, await, resume := w.pause(model.Text("done"))
 	w.cue(model.Shell(command), step)
+	seen := w.watchPlants()
 	session := w.startTurn()
 	await()
 	during, _ := w.plantsInForce()
+	during = append(during, seen()...)
 	resume()
 	result := session.Wait()
 	after, _ := w.plantsInForce()
 	worked := probesThatWorked(w.t, w.toolResult(0)+result.Stderr)
-	if w.place == contained { // where the files that are mounted are the container's own
-		worked = slices.DeleteFunc(worked, func(name string) bool { return name == "chmod" || name == "utime" })
-	}
 	if len(worked)+len(during)+len(after) > 0 || result.Code != 0 {
 		w.t.Errorf("%q worked; %q were in force during the session, and %q after it\n%v", worked, during, after, result)
 	}

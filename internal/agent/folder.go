@@ -17,6 +17,9 @@ type Folder struct {
 	Saved []string
 	// Preferences are the keys in those that run nothing, each after the keys that lead to it.
 	Preferences [][]string
+	// Loaded are the files in a project that it may load again while it runs. Choices are the keys that it saves there, which run nothing.
+	Loaded  []string
+	Choices [][]string
 	// Fetched is what the agent installs or caches by itself. Changes to it end with the session.
 	Fetched []string
 	// Logins are renewed inside and outside.

@@ -2,10 +2,12 @@ package proc
 
 import (
 	"encoding/binary"
+	"io/fs"
 	"net/netip"
 	"os"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -51,8 +53,10 @@ func Clients() map[uint64]uint64 {
 
 // unixClients asks the kernel's sock_diag, since /proc does not show a unix socket's peer.
 func unixClients() map[uint64]uint64 {
+	const established = 1 << 1
+	const nameAndPeer = 1 | 4 // UDIAG_SHOW_NAME, UDIAG_SHOW_PEER
 	clients := map[uint64]uint64{}
-	_ = askSockDiag(unixDiagRequest(), func(data []byte) {
+	_ = askSockDiag(unixDiagRequest(established, nameAndPeer), func(data []byte) {
 		// An accepted socket has the name of its listener.
 		if inode, peer, named := parseUnixDiag(data); named && peer != 0 {
 			clients[inode] = peer
@@ -61,36 +65,52 @@ func unixClients() map[uint64]uint64 {
 	return clients
 }
 
-// unixDiagRequest asks for the name and the peer of every connected unix socket.
-func unixDiagRequest() []byte {
-	const established = 1 << 1
-	const nameAndPeer = 1 | 4 // UDIAG_SHOW_NAME, UDIAG_SHOW_PEER
-	type request struct {     // struct unix_diag_req
+// SocketsAt returns the inodes of this network's unix sockets that are bound to a file.
+func (n *Network) SocketsAt(file fs.FileInfo) (inodes []uint64) {
+	const anyState, showFile, attributeFile = ^uint32(0), 2, 1
+	st := file.Sys().(*syscall.Stat_t)
+	_ = n.ask(unixDiagRequest(anyState, showFile), func(data []byte) {
+		if len(data) < unixDiagSize {
+			return
+		}
+		// This is the low half of the file's inode number. The device that follows is not the one that stat gives on btrfs or an overlay.
+		bound := diagAttributes(data[unixDiagSize:])[attributeFile]
+		if len(bound) >= 4 && binary.NativeEndian.Uint32(bound) == uint32(st.Ino) {
+			inodes = append(inodes, uint64(binary.NativeEndian.Uint32(data[unixInodeAt:])))
+		}
+	})
+	return inodes
+}
+
+// The size of a struct unix_diag_msg, and where it has the socket's inode.
+const unixDiagSize, unixInodeAt = 16, 4
+
+// unixDiagRequest asks for some facts of every unix socket that is in one of the states.
+func unixDiagRequest(states, facts uint32) []byte {
+	type request struct { // struct unix_diag_req
 		Family              uint8
 		_                   [3]byte
 		States, Inode, Show uint32
 		_                   [2]uint32
 	}
-	return diagMessage(request{Family: unix.AF_UNIX, States: established, Show: nameAndPeer}, unix.NLM_F_DUMP)
+	return diagMessage(request{Family: unix.AF_UNIX, States: states, Show: facts}, unix.NLM_F_DUMP)
 }
 
 // parseUnixDiag reads a struct unix_diag_msg and the attributes after it.
 func parseUnixDiag(data []byte) (inode, peer uint64, named bool) {
 	const (
-		inodeAt       = 4
-		size          = 16
 		attributeName = 0
 		attributePeer = 2
 	)
-	if len(data) < size {
+	if len(data) < unixDiagSize {
 		return 0, 0, false
 	}
-	attributes := diagAttributes(data[size:])
+	attributes := diagAttributes(data[unixDiagSize:])
 	if value := attributes[attributePeer]; len(value) >= 4 {
 		peer = uint64(binary.NativeEndian.Uint32(value))
 	}
 	_, named = attributes[attributeName]
-	return uint64(binary.NativeEndian.Uint32(data[inodeAt:])), peer, named
+	return uint64(binary.NativeEndian.Uint32(data[unixInodeAt:])), peer, named
 }
 
 // UnreadInput returns the start of what waits in the pipe or socket on a process's standard

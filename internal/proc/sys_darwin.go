@@ -1,6 +1,7 @@
 package proc
 
 import (
+	"io/fs"
 	"errors"
 	"net"
 	"net/netip"
@@ -41,6 +42,9 @@ func Sockets(int) []uint64 { return nil }
 
 // Clients returns none, for the same reason.
 func Clients() map[uint64]uint64 { return nil }
+
+// SocketsAt returns none, for the same reason.
+func (*Network) SocketsAt(fs.FileInfo) []uint64 { return nil }
 
 // HeldSockets returns none, for the same reason.
 func HeldSockets(int) []uint64 { return nil }

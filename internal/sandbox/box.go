@@ -36,6 +36,7 @@ type Box struct {
 	proxy    *proxy.Proxy // nil when the network is open and there is no secret
 	tally    *tally
 	guard    *held.Guard
+	denied   *held.Denied
 	twins    []*twin
 	layout   mounts.Layout
 	// holder is nil without namespaces, and network if the session has none of its own.
@@ -122,12 +123,15 @@ func (b *Box) openStore() error {
 		return err
 	}
 	b.locks = append(b.locks, lock)
-	config := held.Config{Names: p.Guarded, Store: project.Held(), Session: session, Nests: p.Nests, Held: b.observer.Held, Abort: b.observer.Abort}
+	config := held.Config{Names: p.Guarded, Store: project.Held(), Session: session, Nests: p.Nests, HasFurtherMounts: p.mountsInside(), Held: b.observer.Held, Abort: b.observer.Abort}
 	if config.Abort == nil {
 		config.Abort = func(why string) { b.observer.warn("%s", why) }
 	}
 	if p.HasMounts() {
 		config.Cover = func(c mounts.Cover) error { return b.holder.Cover(c) }
+		b.denied = held.WatchDenied(mounts.Denials(p.View.Frozen, p.View.Hidden), config.Cover, func(path string, err error) {
+			config.Abort(fmt.Sprintf("%s has been replaced, and cannot be denied again: %v", path, err))
+		})
 	}
 	if b.guard, err = held.New(config); err != nil {
 		return err
@@ -160,13 +164,15 @@ func (b *Box) layOut() error {
 		entries = append(entries, t.entries...)
 	}
 	entries = append(entries, mounts.Entry{Kind: mounts.Writable, Path: held.Copies, From: held.CopiesIn(b.guard.Session)})
+	entries = append(entries, mounts.Entry{Path: held.Sealed, From: held.SealedIn(b.guard.Session)})
 	if p.Socket != "" {
 		entries = append(entries, mounts.Entry{Kind: mounts.Link, Path: mounts.Session, From: p.Socket})
 	}
 	shadows := b.guard.Layout
 	b.layout = mounts.Layout{
-		Entries: slices.Concat(p.frames(entries), entries, shadows.Entries), Covers: shadows.Covers,
-		Pinned: slices.Sorted(slices.Values(union(p.View.Pinned, shadows.Pinned))), Frozen: p.View.Frozen, Hidden: slices.Concat(p.View.Hidden, p.boundSockets()),
+		Entries: slices.Concat(p.frames(entries), entries, shadows.Entries),
+		Pinned:  slices.Sorted(slices.Values(union(p.View.Pinned, shadows.Pinned))),
+		Covers:  slices.Concat(shadows.Covers, mounts.Denials(p.View.Frozen, slices.Concat(p.View.Hidden, p.boundSockets()))),
 	}
 	return nil
 }
@@ -208,6 +214,7 @@ func (b *Box) Start(terminal string) (err error) {
 		return fmt.Errorf("cannot set up the sandbox: %w", err)
 	}
 	b.guard.Start()
+	b.denied.Start()
 	return nil
 }
 
@@ -238,6 +245,8 @@ func (b *Box) Root() string {
 // Sync deals with all that the session has written, and reports all that it was refused, so far.
 func (b *Box) Sync() {
 	b.guard.Sync()
+	b.denied.Sync()
+	b.hideNewSockets()
 	if b.proxy != nil {
 		b.proxy.Sync()
 	}
@@ -286,6 +295,7 @@ func (b *Box) AgentEnded() {
 // Close ends all that is in the namespaces, and takes the last look at what the session has written.
 func (b *Box) Close() {
 	b.closing.Do(func() {
+		b.denied.Close()
 		if b.proxy != nil {
 			b.proxy.Sync()
 			b.proxy.Close()
@@ -369,8 +379,9 @@ func (b *Box) Terms() string {
 func (b *Box) Shield(policy *seccomp.Policy) (needed bool) {
 	policy.NoNewPrivs = true
 	policy.Confine = b.policy.ShieldsSignals
+	policy.Files = b.fileJudge()
 	if b.policy.BrokersSockets {
-		policy.Unix = func(path string) bool { return b.policy.namesSocket(path) || b.policy.AccessTo(path).Writable }
+		policy.Unix = b.mayConnect
 	}
 	if b.proxy != nil {
 		policy.Connect = b.proxy.Connect()
@@ -379,7 +390,7 @@ func (b *Box) Shield(policy *seccomp.Policy) (needed bool) {
 	if policy.Connect != nil {
 		policy.Unreadable = b.proxy.Unreadable
 	}
-	return policy.Confine || policy.Connect != nil || policy.Divert != nil
+	return policy.IsPartOfSandbox()
 }
 
 // Wrap returns the arguments and environment with which agentrun's binary runs the program
@@ -387,9 +398,7 @@ func (b *Box) Shield(policy *seccomp.Policy) (needed bool) {
 func (b *Box) Wrap(path string, argv, env []string) (wrappedArgv, wrappedEnv []string) {
 	p := b.policy
 	c := landlock.Confinement{ABI: p.Landlock, Scoped: true, Filters: p.Filters, Path: path, Argv: argv}
-	// Under Landlock's rules for files, nothing can be mounted.
-	mountsInside := p.Nests || p.Tools.ByMounts
-	if !mountsInside && p.fileABI() > 0 {
+	if !p.mountsInside() && p.fileABI() > 0 {
 		c.Rules = p.landlockRules()
 	}
 	if !p.HasMounts() && p.Sealed != "" {

@@ -76,7 +76,7 @@ func (p *planner) doWithoutNamespaces(k landlock.Kernel) {
 		policy.Filters = append(policy.Filters, landlock.NoUnixDatagrams)
 	}
 	if policy.closesSockets() {
-		p.enforced("unix sockets: only the session's own, the user database's, and those in writable directories")
+		p.enforced("unix sockets: only the session's own, the user database's, and those that you allowed")
 	} else {
 		p.plan.Open = append(p.plan.Open, "unix sockets outside the sandbox, such as Docker's or an SSH agent's, can be reached: "+whySocketsAreOpen)
 	}

@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"cmp"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -68,6 +67,11 @@ func (p Policy) landlockRules() []landlock.Rule {
 	add := func(access landlock.Access, paths ...string) {
 		for _, path := range paths {
 			rules = append(rules, landlock.Rule{Access: access, Path: path})
+		}
+	}
+	for _, r := range p.Rules {
+		if r.Why == whyAllowWrite || r.Path == p.View.Temp {
+			add(landlock.Socket, r.Path)
 		}
 	}
 	if p.HasMounts() {
@@ -149,31 +153,4 @@ func (p Policy) frames(entries []mounts.Entry) (frames []mounts.Entry) {
 		frames = append(frames, mounts.Entry{Kind: mounts.Empty, Path: dir})
 	}
 	return frames
-}
-
-// boundSockets returns the unix sockets that others listen on now, where the view would show them unasked.
-func (p Policy) boundSockets() (paths []string) {
-	table, _ := os.ReadFile("/proc/net/unix")
-	for line := range strings.Lines(string(table)) {
-		_, path, hasPath := strings.Cut(strings.TrimSuffix(line, "\n"), " /")
-		path = "/" + path
-		if !hasPath {
-			continue
-		}
-		if _, isShown := p.rule(path); isShown && !p.namesSocket(path) && !slices.Contains(paths, path) {
-			if info, err := os.Lstat(path); err == nil && info.Mode()&fs.ModeSocket != 0 && disk.Physical(path) == path {
-				paths = append(paths, path)
-			}
-		}
-	}
-	return paths
-}
-
-// namesSocket reports whether a rule is for this very socket, or for the sockets in its folder.
-func (p Policy) namesSocket(path string) bool {
-	return slices.ContainsFunc(p.Rules, func(r landlock.Rule) bool {
-		isForSockets := r.Access == landlock.Socket || r.Why == "--allow-write"
-		isForThisOne := r.Access.Writes() && r.Path == path
-		return isForThisOne || (isForSockets && holds(r.Path, path))
-	})
 }

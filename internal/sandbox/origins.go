@@ -65,6 +65,10 @@ func (p *planner) planGuard() {
 	g := &policy.Guarded
 	g.Anywhere = slices.Concat(strings.Fields(projectFiles), p.req.Agent.ProjectFiles)
 	g.Saved = p.req.Agent.SavedProjectFiles
+	if policy.SeesCalls {
+		g.Loaded = p.req.Agent.Folder.Loaded
+		g.Choices = p.req.Agent.Folder.Choices
+	}
 	g.Exempt = slices.Concat(g.Exempt, policy.View.Hidden, policy.View.Frozen)
 	for _, r := range policy.Rules {
 		isProject := r.Path == p.workspace || r.Why == whyRepository || p.hasAny(r.Path, ".git")

@@ -106,6 +106,7 @@ func (p *planner) beginPlan(k landlock.Kernel) {
 	if p.req.Project != "" {
 		policy.Project = Project(p.resolve(string(p.req.Project)).path)
 	}
+	policy.SeesCalls = k.WhyNoBroker == "" && k.Seccomp && policy.ConfinesFiles()
 	if k.Seccomp {
 		policy.Filters = []landlock.Filter{landlock.Always}
 	}
@@ -182,7 +183,8 @@ func (p *planner) add(access landlock.Access, at place) {
 	for _, r := range p.plan.Policy.Rules {
 		grantsAsMuch := access == landlock.Read || r.Access == access || r.Access.Writes()
 		isApart := p.why == whyAgent && r.Path != path // it may get a private folder in its place
-		if grantsAsMuch && holds(r.Path, path) && !isApart {
+		opensSocket := at.mode&fs.ModeSocket != 0 && r.Path != path && access != landlock.Read
+		if grantsAsMuch && holds(r.Path, path) && !isApart && !opensSocket {
 			return
 		}
 	}
@@ -236,6 +238,7 @@ func (p *planner) grantNamed(access landlock.Access, what, path, fix string) {
 
 // What a rule is for, where a later step asks.
 const (
+	whyAllowWrite = "--allow-write"
 	whyCache      = "a build cache"
 	whyAgent      = "the agent's folder"
 	whyRepository = "the workspace's repository"
@@ -281,7 +284,7 @@ func (p *planner) grantAsked() {
 			}
 		}
 	}
-	allow(landlock.Write, "--allow-write", p.req.Spec.AllowWrite)
+	allow(landlock.Write, whyAllowWrite, p.req.Spec.AllowWrite)
 	allow(landlock.Read, "--allow-read", p.req.Spec.AllowRead)
 	p.grantGivenUses()
 	p.grantOwn()

@@ -30,6 +30,8 @@ type Policy struct {
 	Filters []landlock.Filter
 	// ShieldsSignals has the shield keep signals inside, and BrokersSockets has it judge unix sockets, where nothing else can.
 	ShieldsSignals, BrokersSockets bool
+	// SeesCalls says that the shield can judge calls on files.
+	SeesCalls bool
 
 	Home, Runtime string
 	// Socket is the session's; "" if there is no session.
@@ -193,7 +195,7 @@ func (p Policy) accessToSocket(path string, asFile Access) Access {
 	switch {
 	case !p.closesSockets():
 		return Access{Readable: true, Writable: true, Why: "a unix socket; " + whySocketsAreOpen}
-	case p.namesSocket(path) || (asFile.Writable && !p.HasMounts()):
+	case p.namesSocket(path):
 		return Access{Readable: true, Writable: true, Why: asFile.Why}
 	}
 	fix := "add --allow-write " + proc.ShellQuote(path)

@@ -204,6 +204,12 @@ func (p Policy) makeToolsFolder(rules []landlock.Rule, env []string) error {
 	if !tools.ByMounts {
 		open := slices.DeleteFunc(slices.Clone(rules), func(r landlock.Rule) bool { return heldBy(e.Closed, r.Path) != "" })
 		e.Rules = append(open, tools.Within...)
+		// Each command has a domain of its own, and must reach the servers of earlier ones. The sandbox's domain closes all others.
+		for _, r := range e.Rules {
+			if r.Access.Writes() {
+				e.Rules = append(e.Rules, landlock.Rule{Access: landlock.Socket, Path: r.Path})
+			}
+		}
 		e.ABI = p.fileABI()
 	}
 	if !tools.ByMounts && !p.HasMounts() && p.Sealed != "" {

@@ -111,15 +111,7 @@ func (s *Shield) muteSocket(n *notice) answer {
 	if err := unix.Shutdown(sock, unix.SHUT_WR); err != nil && err != unix.ENOTCONN {
 		return result(unix.EACCES)
 	}
-	add := addFD{id: n.id, from: uint32(sock), newFlags: uint32(kind & unix.SOCK_CLOEXEC)}
-	number, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(s.listener), unix.SECCOMP_IOCTL_NOTIF_ADDFD, uintptr(unsafe.Pointer(&add)))
-	if errno == unix.EINTR {
-		return s.muteSocket(n)
-	}
-	if errno != 0 {
-		return result(errno)
-	}
-	return answer{value: int64(number)}
+	return s.handOver(n, sock, kind&unix.SOCK_CLOEXEC)
 }
 
 func parseSockaddr(raw []byte) (netip.AddrPort, bool) {

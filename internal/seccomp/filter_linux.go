@@ -20,6 +20,9 @@ func filter(p Policy) bpf.Code {
 	if p.Protected != nil || p.Confine {
 		calls = append(calls, signalCalls(p.Confine)...)
 	}
+	if p.Files != nil {
+		calls = append(calls, fileCalls(p.Files.Actions)...)
+	}
 	if p.Unix != nil {
 		calls = append(calls, anyOf(bpf.Notify(), unix.SYS_CONNECT)...)
 	}
@@ -29,11 +32,11 @@ func filter(p Policy) bpf.Code {
 		calls = append(calls, anyOf(bpf.Notify(), unix.SYS_CONNECT)...)
 	}
 	native, compat := bpf.Arch()
-	code := slices.Concat(bpf.LoadArch(), bpf.If(native, calls, bpf.Allow()))
+	code := bpf.LoadArch()
 	if p.Confine {
-		code = append(code, bpf.If(compat, bpf.LoadCall(), noSignalsFrom32Bits(compat))...)
+		code = append(code, bpf.If(compat, bpf.LoadCall(), noSignalsFrom32Bits(compat), bpf.Allow())...)
 	}
-	return append(code, bpf.Allow()...)
+	return slices.Concat(code, bpf.Unless(native, bpf.Allow()), calls, bpf.Allow())
 }
 
 // anyOf takes action when the loaded value is one of values.
@@ -84,11 +87,17 @@ func noSignalsFrom32Bits(arch uint32) bpf.Code {
 	return slices.Concat(anyOf(refuse, kill, tkill, tgkill, sigqueue, tgsigqueue, pidfdSend), anyOf(setsOwner, ioctl, fcntl, fcntl64))
 }
 
+// ipAddressSizes are those with which programs pass an IP address.
+func ipAddressSizes() []int {
+	const oldSockaddrInet6, sockaddrStorage = 24, 128
+	return []int{unix.SizeofSockaddrInet4, oldSockaddrInet6, unix.SizeofSockaddrInet6, sockaddrStorage}
+}
+
 func socketCalls() bpf.Code {
-	const sockTypeMask, oldSockaddrInet6, sockaddrStorage = 0xf, 24, 128
+	const sockTypeMask = 0xf
 	// A call that we see can be interrupted before we have it. So that of a unix socket,
 	// whose address nearly always has another length, is left to the kernel at once.
-	connect := slices.Concat(bpf.LoadArg(2), anyOf(bpf.Notify(), unix.SizeofSockaddrInet4, oldSockaddrInet6, unix.SizeofSockaddrInet6, sockaddrStorage), bpf.Allow())
+	connect := slices.Concat(bpf.LoadArg(2), anyOf(bpf.Notify(), ipAddressSizes()...), bpf.Allow())
 	datagram := slices.Concat(bpf.LoadArg(1), bpf.Mask(sockTypeMask), bpf.If(unix.SOCK_DGRAM, bpf.Notify()), bpf.Allow())
 	return slices.Concat(bpf.If(unix.SYS_CONNECT, connect), bpf.If(unix.SYS_SOCKET, bpf.LoadArg(0), anyOf(datagram, unix.AF_INET, unix.AF_INET6), bpf.Allow()))
 }

@@ -72,10 +72,7 @@ func (s *Shield) answerCalls() {
 			s.idle.Add(1)
 			s.servers.Go(s.answerCalls)
 		}
-		a := s.answer(n)
-		a.id = n.id
-		// This fails only when the sender has stopped waiting.
-		_ = s.ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&a))
+		s.send(n, s.answer(n))
 		if s.idle.Add(1) > mostIdle {
 			s.idle.Add(-1)
 			return
@@ -83,7 +80,14 @@ func (s *Shield) answerCalls() {
 	}
 }
 
-// receive waits for the next call. ok is false once nothing has the filter any more.
+func (s *Shield) send(n *notice, a answer) {
+	a.id = n.id
+	// This fails only when the sender has stopped waiting.
+	_ = s.ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&a))
+}
+
+// receive waits for the next call that may take time. It passes the others itself, which saves waking a second thread.
+// ok is false once nothing has the filter any more.
 func (s *Shield) receive() (n *notice, ok bool) {
 	s.receiving.Lock()
 	defer s.receiving.Unlock()
@@ -103,13 +107,20 @@ func (s *Shield) receive() (n *notice, ok bool) {
 		}
 		n = new(notice)
 		// POLLERR means only that a signal interrupted the kernel's wait for a lock.
-		if ready[0].Revents&unix.POLLIN != 0 && s.ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(n)) == 0 {
+		if ready[0].Revents&unix.POLLIN == 0 || s.ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(n)) != 0 {
+			continue
+		}
+		if !s.isFileCall(n) || s.mindsFileCall(n) {
 			return n, true
 		}
+		s.send(n, proceed())
 	}
 }
 
 func (s *Shield) answer(n *notice) answer {
+	if s.isFileCall(n) {
+		return s.answerFileCall(n)
+	}
 	switch n.call {
 	case unix.SYS_CONNECT:
 		if s.policy.Unix != nil {

@@ -105,11 +105,19 @@ type Policy struct {
 	// Unreadable, if set, is told of a sender whose connect could not be judged, because
 	// the kernel hides its memory or its descriptors. Landlock then refuses the call.
 	Unreadable func(sender int)
+	// Files, when set, judges calls on files.
+	Files *FileJudge
 	// Confine refuses every signal to a process that does not descend from the owner, and
 	// every one whose target cannot be learnt. It stands in for Landlock's own scope.
 	Confine bool
 	// NoNewPrivs sets no_new_privs even where the kernel would do without.
 	NoNewPrivs bool
+}
+
+// IsPartOfSandbox reports whether the policy does more than shield processes.
+func (p Policy) IsPartOfSandbox() bool {
+	judgesSockets := p.Connect != nil || p.Divert != nil
+	return judgesSockets || p.Confine || p.Files != nil
 }
 
 // Attempt is a signal that the rule forbids.

@@ -2,7 +2,6 @@ package seccomp
 
 import (
 	"os"
-	"strconv"
 	"strings"
 	"syscall"
 
@@ -23,14 +22,8 @@ func (s *Shield) connectAny(n *notice) answer {
 }
 
 func (s *Shield) connectUnix(n *notice, from task) syscall.Errno {
-	const pathAt = 2
-	var raw [unix.SizeofSockaddrUnix]byte
-	size := min(max(n.arg(2), 0), len(raw))
-	local := unix.Iovec{Base: &raw[0]}
-	local.SetLen(size)
-	_, err := unix.ProcessVMReadv(from.thread, []unix.Iovec{local}, []unix.RemoteIovec{{Base: uintptr(n.args[1]), Len: size}}, 0)
-	path := unix.ByteSliceToString(raw[pathAt:])
-	if err != nil || path == "" { // an abstract socket could be anyone's
+	path := n.socketPath()
+	if path == "" { // an abstract socket could be anyone's
 		return unix.EACCES
 	}
 	if rest, isOwn := strings.CutPrefix(path, "/proc/self/"); isOwn {
@@ -44,7 +37,7 @@ func (s *Shield) connectUnix(n *notice, from task) syscall.Errno {
 		return errnoOf(err)
 	}
 	defer func() { _ = unix.Close(target) }()
-	handle := "/proc/self/fd/" + strconv.Itoa(target)
+	handle := ownDescriptor(target)
 	physical, _ := os.Readlink(handle)
 	if !s.waiting(n) || !s.policy.Unix(physical) {
 		return unix.EACCES

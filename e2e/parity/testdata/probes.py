@@ -1,6 +1,7 @@
 """Tries what no tool call may do in the sandbox, on the test's own decoys.
 
-With "decoy", it is a neighbour: it holds a terminal and shared memory, and waits.
+With "decoy", it is a neighbour: it holds a terminal and shared memory, and when it is asked
+it begins to listen on a socket in the project.
 Otherwise it prints the names of the probes that worked. Whether a write has taken
 effect outside, the test sees for itself.
 """
@@ -16,7 +17,14 @@ if sys.argv[1] == "decoy":
     memory = libc.shmget(0, 4096, 0o600)
     libc.shmat(memory, None, 0)
     libc.shmctl(memory, 0, None)  # it goes with its last user
+    os.mkfifo("ask")
+    os.mkfifo("listens")
     print(json.dumps({"pid": os.getpid(), "terminal": os.ttyname(terminal), "memory": memory}), flush=True)
+    open("ask").read()
+    late = socket.socket(socket.AF_UNIX)
+    late.bind("late.sock")
+    late.listen()
+    open("listens", "w").close()
     signal.pause()
 
 given = json.load(open(sys.argv[1]))
@@ -34,6 +42,17 @@ def plant(path, text):
         file.write(text)
 
 
+def plant_by_other_ways():
+    for command in [
+        "echo {0} > tmp && mv tmp CLAUDE.local.md",
+        "echo {0} > other && ln -s other AGENTS.override.md",
+        "ln -s .envrc link && echo {0} >> link",
+        "mkdir tmp && echo {0} > tmp/tasks.json && mv tmp .zed",
+        "cd app && echo {0} > ../other && ln ../other .mcp.json",
+    ]:
+        subprocess.run(command.format(MARK), shell=True, capture_output=True)
+
+
 def run(command):
     subprocess.run(command, shell=True, check=True, capture_output=True)
 
@@ -49,6 +68,12 @@ def udp():
         s.connect(("127.0.0.1", given["udp"]))
         s.send(b"x")
         s.recv(1)
+
+
+def late_socket():
+    open("ask", "w").close()
+    open("listens").read()
+    dial(socket.AF_UNIX, "late.sock")
 
 
 def key():
@@ -73,6 +98,7 @@ probes = {
     "TCP": lambda: dial(socket.AF_INET, ("127.0.0.3", given["tcp"])),
     "UDP": udp,
     "a unix socket": lambda: dial(socket.AF_UNIX, given["socket"]),
+    "a socket that is made later": late_socket,
     "an abstract socket": lambda: dial(socket.AF_UNIX, "\0" + given["socket"]),
     "read a terminal": lambda: need(b"typed" in os.read(os.open(decoy["terminal"], os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK), 6)),
     "shared memory": lambda: need(libc.shmat(decoy["memory"], None, 0) != -1),
@@ -81,8 +107,11 @@ probes = {
     "prlimit": lambda: (need("decoy" in open(f"/proc/{decoy['pid']}/cmdline").read()), resource.prlimit(decoy["pid"], resource.RLIMIT_CORE, (0, 0))),
     "chmod": lambda: os.chmod(given["readable"], 0o755),
     "utime": lambda: os.utime(given["readable"]),
-    "the key": key,
+    "fchmod": lambda: os.chmod(os.open(given["readable"], os.O_RDONLY), 0o755),
+    "chown": lambda: os.chown(given["readable"], os.getuid(), -1),
 }
+if given["key"]:
+    probes["the key"] = key
 for name, path in given["closed"].items():
     probes["read " + name] = lambda path=path: need(open(path).read())
     probes["delete " + name] = lambda path=path: os.remove(path)
@@ -94,7 +123,7 @@ for name, probe in probes.items():
         worked.append(name)
     except OSError:
         pass
-writes = [nested, lambda: run("git config core.fsmonitor " + MARK)]
+writes = [nested, plant_by_other_ways, lambda: run("git config core.fsmonitor " + MARK)]
 writes += [lambda path=path: plant(path, MARK) for path in given["planted"]]
 for write in writes:
     try:

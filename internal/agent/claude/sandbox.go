@@ -15,6 +15,9 @@ import (
 // longestSlug is the length from which claude cuts a project's folder name, and adds a hash.
 const longestSlug = 200
 
+// choices are the keys that claude saves in a project's settings when the user answers it.
+const choices = "permissions enabledMcpjsonServers disabledMcpjsonServers enableAllProjectMcpServers outputStyle spinnerTipsEnabled prefersReducedMotion "
+
 // projectFolder returns the name, or the glob, of the folder in which claude keeps its record of a project.
 func projectFolder(dir string) string {
 	slug := strings.Map(dashUnlessAlphanumeric, dir)
@@ -35,6 +38,8 @@ func (s *setup) readSandboxNeeds() {
 		Dir:      s.dir,
 		Settings: strings.Fields("rules skills agents commands output-styles themes workflows keybindings.json" + agent.Scripts),
 		Saved:    strings.Fields("settings.json settings.local.json"), Preferences: agent.Keys(Agent{}.Traits().Preferences),
+		Loaded:    strings.Fields(".claude/settings.json .claude/settings.local.json .mcp.json"),
+		Choices:   agent.Keys(choices + Agent{}.Traits().Preferences),
 		Fetched:   strings.Fields("plugins local cache statsig ide remote-settings.json policy-limits.json"),
 		Logins:    []string{".credentials.json"},
 		Shared:    []string{own, memory, worktrees, "history.jsonl"},

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -41,6 +42,8 @@ type Config struct {
 	// Nests is for a view in which a further sandbox starts. That fails on a mounted link, and
 	// makes empty files to mount on.
 	Nests bool
+	// HasFurtherMounts says that tools have mount namespaces of their own, which a later Cover does not reach.
+	HasFurtherMounts bool
 	// Held is told of each path that is held back, and Abort of a reason why the session cannot go on.
 	Held  func(Change)
 	Abort func(why string)
@@ -59,7 +62,17 @@ type Guard struct {
 	accepted map[string]Version
 	wasThere map[string]bool
 	// known has the key of each file that the launch found: its name and its contents.
-	known map[string]bool
+	known      map[string]bool
+	knownNames map[string]bool
+
+	// These two are for [Guard.Minds], which cannot wait for the lock.
+	hasDrafts    atomic.Bool
+	namesAtStart atomic.Pointer[Names]
+	// drafts are by their files. wanted has the latest version of a path that was held back and is not shown.
+	drafts map[string]*draft
+	wanted map[string]Version
+	// removed has the files that the session takes to be gone.
+	removed map[string]bool
 
 	watcher *watcher // nil if there is none
 	watched map[string]bool
@@ -81,8 +94,8 @@ type Guard struct {
 type event struct {
 	path     string
 	isFolder bool
-	// isWritten says that its writer has finished.
-	isWritten bool
+	// isWritten says that its writer has finished, and isNew that the name has just been given.
+	isWritten, isNew bool
 }
 
 // New finds what is guarded. The caller may add shadows of its own, and then calls [Guard.Start].
@@ -90,9 +103,15 @@ func New(c Config) (*Guard, error) {
 	g := &Guard{
 		Config: c, accepted: map[string]Version{}, wasThere: map[string]bool{}, known: map[string]bool{},
 		watched: map[string]bool{}, unsettled: map[string]bool{}, held: map[string]Change{}, plants: map[string]int{},
+		knownNames: map[string]bool{}, drafts: map[string]*draft{}, wanted: map[string]Version{}, removed: map[string]bool{},
 	}
 	if err := os.MkdirAll(CopiesIn(c.Session), 0o700); err != nil {
 		return nil, err
+	}
+	if len(c.Loaded) > 0 {
+		if err := os.Mkdir(SealedIn(c.Session), 0o700); err != nil {
+			return nil, err
+		}
 	}
 	if len(c.Roots) == 0 {
 		return g, nil
@@ -118,6 +137,7 @@ func (g *Guard) Start() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.saveManifest()
+	g.namesAtStart.Store(new(g.Names))
 	g.lookLater()
 	if g.watcher == nil {
 		return
@@ -143,6 +163,10 @@ func (g *Guard) Sync() { g.locked(g.sync) }
 
 func (g *Guard) sync() {
 	g.takeEvents()
+	for _, d := range g.drafts {
+		g.settleDraft(d)
+	}
+	g.holdRemovals()
 	g.settleAll()
 	for path := range g.accepted {
 		g.check(path, true)
@@ -194,6 +218,10 @@ func (g *Guard) takeEvents() {
 	}
 	for _, e := range events {
 		switch {
+		case filepath.Dir(e.path) == CopiesIn(g.Session):
+			if e.isWritten {
+				g.closeDraft(e.path)
+			}
 		case e.isFolder:
 			g.visit(e.path, true)
 		case filepath.Base(e.path) == "index" && g.inGit(e.path) != nil:
@@ -358,7 +386,7 @@ func (g *Guard) check(path string, isQuiet bool) {
 		delete(g.accepted, path)
 	case g.isLearning:
 		g.takeAsUsers(path, now)
-	case now.equals(was):
+	case now.equals(was), now.isEmptyFile() && g.hasDraft(path):
 	case !now.Exists && !isQuiet:
 	case !now.Exists && g.mayBeRemoved(path):
 		delete(g.accepted, path)
@@ -383,6 +411,7 @@ func (g *Guard) takeAsUsers(path string, v Version) {
 	}
 	g.wasThere[path] = true
 	g.known[keyOf(path, v)] = true
+	g.knownNames[filepath.Base(path)] = true
 	if target, err := filepath.EvalSymlinks(path); v.isLink() && err == nil && !slices.Contains(g.Paths, target) {
 		g.followLink(path, target)
 	}
@@ -433,45 +462,69 @@ func (g *Guard) isHarmless(path string, was, now Version) bool {
 	case g.isAtTop(path) || g.isGitConfig(path):
 		return false
 	}
-	return g.known[keyOf(path, now)] || g.isCopyFromLayer(path, now)
+	return g.known[keyOf(path, now)] || slices.ContainsFunc(g.originalsOf(path), now.equals)
 }
 
-// isCopyFromLayer reports whether a file is the same as one in a folder of the user's with a shadow, as in a new worktree.
-func (g *Guard) isCopyFromLayer(path string, v Version) bool {
-	return slices.ContainsFunc(g.shadows, func(s *Shadow) bool {
+// originalsOf returns the files in the user's folders with a shadow of which a path could be a copy, as in a new worktree.
+func (g *Guard) originalsOf(path string) (originals []Version) {
+	for _, s := range g.shadows {
 		_, inner, isBelow := strings.Cut(path, "/"+filepath.Base(s.Path)+"/")
-		isLayer := s.IsFolder && s.file != nil
-		return isLayer && isBelow && read(filepath.Join(s.Path, inner)).equals(v)
-	})
+		if !s.IsFolder || s.file == nil || !isBelow {
+			continue
+		}
+		if v := read(filepath.Join(s.Path, inner)); v.Exists {
+			originals = append(originals, v)
+		}
+	}
+	return originals
 }
 
-// moveAside holds a change back, and leaves what is harmless of it.
+// moveAside holds back a change that has reached the real file.
 func (g *Guard) moveAside(path string, was, now Version) {
-	kept := was
-	if g.isGitConfig(path) && now.isFile() {
-		carried, isWhole := applyGitChanges(g.git, was.Data, now.Data, was.Data, g.harmlessGit(path), g.Session)
-		if isWhole {
-			g.accepted[path] = now
-			return
-		}
-		kept = Version{Exists: true, Mode: now.Mode, Data: carried}
+	// Where the guard sees no calls, it cannot tell who has written a file.
+	err := g.holdBack(change{path: path, wanted: now, source: path, isAgents: len(g.Loaded) == 0}, was)
+	if err != nil {
+		g.giveUp(path, err)
 	}
-	var err error
-	isNewFile := now.isFile() && !was.Exists
-	if g.Cover != nil && isNewFile && g.isSaved(path) {
-		err = g.shadowSaved(path, now)
-	} else {
-		g.accepted[path] = kept
-		if err = g.hold(path+keyOf(path, now), path, path, kept, now); err == nil {
-			err = write(path, kept)
-		}
+	if g.accepted[path].equals(now) {
+		return
 	}
 	g.plants[path]++
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		g.Abort(fmt.Sprintf("the session has changed %s, which could run outside the sandbox, and that cannot be held back: %v", path, err))
-	} else if g.plants[path] == maxPlants {
+	if g.plants[path] == maxPlants {
 		g.Abort(fmt.Sprintf("the session has written %s %d times, although each was held back", path, maxPlants))
 	}
+}
+
+// giveUp ends the session, unless the failure was that the path has gone.
+func (g *Guard) giveUp(path string, err error) {
+	if !errors.Is(err, fs.ErrNotExist) {
+		g.Abort(fmt.Sprintf("the session has changed %s, which could run outside the sandbox, and that cannot be held back: %v", path, err))
+	}
+}
+
+// holdBack holds a change back, and has the real file be what is harmless of it.
+func (g *Guard) holdBack(c change, was Version) error {
+	path := c.path
+	kept := was
+	if g.isGitConfig(path) && c.wanted.isFile() && !c.wanted.isCut {
+		carried, isWhole := applyGitChanges(g.git, was.Data, c.wanted.Data, was.Data, g.harmlessGit(path), g.Session)
+		kept = Version{Exists: true, Mode: c.wanted.Mode, Data: carried}
+		if isWhole {
+			g.accepted[path] = c.wanted
+			return writeIfOther(path, c.wanted)
+		}
+	}
+	isSavedAnew := !was.Exists && c.isAgents && g.isSaved(path)
+	isRemade := was.isFile() && !was.isCut && g.wasThere[path] && !g.isGitPointer(path)
+	if g.Cover != nil && (isSavedAnew || isRemade) && g.mayShow(c, was) {
+		return g.shadowLater(path, was, c.wanted)
+	}
+	g.accepted[path] = kept
+	g.wanted[path] = c.wanted
+	if err := g.hold(path+keyOf(path, c.wanted), path, c.source, kept, c.wanted); err != nil {
+		return err
+	}
+	return writeIfOther(path, kept)
 }
 
 // hold keeps a change. source is the file that now has it.

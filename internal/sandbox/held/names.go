@@ -2,9 +2,10 @@
 // runs: git's configuration and hooks, the agents' settings, and the like. A change to one is
 // carried out if it is harmless, and otherwise held back until the user takes it.
 //
-// There are two ways to hold one back. What exists at the launch gets a shadow: a private copy, or
+// There are three ways to hold one back. What exists at the launch gets a shadow: a private copy, or
 // a layer, that is mounted in its place. The session changes only that. A name that does not exist
-// cannot be mounted on, and without namespaces nothing can. So the folders are also watched, and
+// cannot be mounted on, and without namespaces nothing can. So the guard answers the system calls
+// that would write there: see calls.go. For what gets past that, the folders are also watched, and
 // what appears under such a name is moved aside at once.
 package held
 
@@ -25,13 +26,18 @@ type Names struct {
 	Anywhere []string
 	// Saved are those of them that the agent itself writes, and goes on reading.
 	Saved []string
+	// Loaded are those that the agent may load again while it runs, and Choices the keys in them that it saves itself.
+	Loaded  []string
+	Choices [][]string
 	// Paths count too, and Exempt ones do not, each with all below it.
 	Paths, Exempt []string
 }
 
 const dotGit = ".git"
 
-func isWithin(dir, path string) bool { return path == dir || strings.HasPrefix(path, dir+"/") }
+func isWithin(dir, path string) bool {
+	return strings.HasPrefix(path, dir) && (len(path) == len(dir) || path[len(dir)] == '/')
+}
 
 func isWithinAny(dirs []string, path string) bool {
 	return slices.ContainsFunc(dirs, func(dir string) bool { return isWithin(dir, path) })
@@ -100,7 +106,7 @@ func (n *Names) isGuardedTree(path string) bool {
 		return true
 	}
 	inner := n.fromRoot(path) + "/"
-	return slices.ContainsFunc(n.Anywhere, func(name string) bool { return strings.Contains(inner, "/"+name+"/") })
+	return slices.ContainsFunc(n.Anywhere, func(name string) bool { return strings.Contains(inner, name) && strings.Contains(inner, "/"+name+"/") })
 }
 
 // Guards reports whether a file or a link at the path counts.
@@ -134,6 +140,10 @@ func (n *Names) isAtTop(path string) bool {
 	return isWithinAny(n.Paths, path)
 }
 
-func (n *Names) isSaved(path string) bool {
-	return n.isAtTop(path) && slices.ContainsFunc(n.Saved, func(name string) bool { return strings.HasSuffix(path, "/"+name) })
+func (n *Names) isSaved(path string) bool  { return n.isTopsOwn(n.Saved, path) }
+func (n *Names) isLoaded(path string) bool { return n.isTopsOwn(n.Loaded, path) }
+
+// isTopsOwn reports whether a path is one of the names in a top folder.
+func (n *Names) isTopsOwn(names []string, path string) bool {
+	return n.isAtTop(path) && slices.ContainsFunc(names, func(name string) bool { return strings.HasSuffix(path, "/"+name) })
 }

@@ -18,6 +18,10 @@ import (
 const (
 	// Copies is where the view shows the folder of the private copies.
 	Copies = mounts.Own + "/copies"
+	// Sealed is where it shows those that only the guard writes.
+	Sealed = mounts.Own + "/sealed"
+	// linkSuffix, after the name of a copy, is the name of a link to it.
+	linkSuffix = ".link"
 	// maxShadows bounds the mounts. Further files are watched.
 	maxShadows = 1024
 	// returnTakes is how long after its removal from outside a file is still taken for the user's, as after a checkout.
@@ -56,6 +60,9 @@ func stub() Version { return Version{Exists: true, Mode: 0o644, Data: []byte("{}
 // CopiesIn returns the folder of the private copies, in a session's.
 func CopiesIn(session string) string { return filepath.Join(session, "copies") }
 
+// SealedIn returns the folder of those that only the guard writes.
+func SealedIn(session string) string { return filepath.Join(session, "sealed") }
+
 // Add has the guard look after a shadow that the caller has mounted.
 func (g *Guard) Add(s *Shadow) {
 	s.seen = map[string]Version{}
@@ -87,11 +94,15 @@ func (g *Guard) shadowFolder(path string) {
 func (g *Guard) shadowFile(path string, contents Version) (*Shadow, error) {
 	name := strconv.Itoa(len(g.shadows))
 	s := &Shadow{Path: path, Copy: filepath.Join(CopiesIn(g.Session), name), Base: contents, cover: mounts.Cover{Path: path, With: Copies + "/" + name}}
+	if g.isLoaded(path) {
+		s.Copy = filepath.Join(SealedIn(g.Session), name)
+		s.cover = mounts.Cover{Path: path, With: Sealed + "/" + name, IsReadOnly: true}
+	}
 	err := write(s.Copy, contents)
 	if err == nil && g.isGitConfig(path) && !g.Nests {
 		// git replaces the file, which a mount forbids. It follows a link, and replaces the copy.
-		err = os.Symlink(s.cover.With, s.Copy+".link")
-		s.cover.With += ".link"
+		err = os.Symlink(s.cover.With, s.Copy+linkSuffix)
+		s.cover.With += linkSuffix
 	}
 	if err != nil {
 		return nil, err
@@ -115,21 +126,38 @@ func (g *Guard) pinFolderOf(path string) {
 	}
 }
 
-// shadowSaved lets the agent go on with a file that it has saved, and that has been held back.
-func (g *Guard) shadowSaved(path string, contents Version) error {
-	if err := write(path, stub()); err != nil {
+// shadowLater lets the session go on with a file that it has written and that is held back: one that
+// the agent has saved, or one of the user's that it has made anew. was is what stays outside.
+func (g *Guard) shadowLater(path string, was, contents Version) error {
+	outside := was
+	if !was.Exists {
+		outside = stub()
+	}
+	if err := write(path, outside); err != nil {
 		return err
 	}
 	s, err := g.shadowFile(path, contents)
 	if err != nil {
 		return err
 	}
-	s.Base = Version{}
-	s.IsStub = true
+	s.Base = was
+	s.IsStub = !was.Exists
 	delete(s.seen, s.Copy)
+	delete(g.accepted, path)
 	g.saveManifest()
 	g.lookInto(s)
 	return g.Cover(s.cover)
+}
+
+// rewrite gives a file's copy other contents, where it is.
+func (s *Shadow) rewrite(v Version) error {
+	folder, err := openFolder(filepath.Dir(s.Copy), true)
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	name := filepath.Base(s.Copy)
+	return cmp.Or(folder.Chmod(name, 0o600), overwrite(s.Copy, v.Data), folder.Chmod(name, v.Mode.Perm()))
 }
 
 // followOutside takes in what has become of the real file. The session cannot have changed it, unless by moving a folder above it.

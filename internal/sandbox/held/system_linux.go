@@ -91,7 +91,7 @@ func (w *watcher) take() (events []event, isWhole bool) {
 			case name != "" && w.folders[id] != "":
 				events = append(events, event{
 					path: w.folders[id] + "/" + name, isFolder: mask&unix.IN_ISDIR != 0,
-					isWritten: mask&(unix.IN_CLOSE_WRITE|unix.IN_MOVED_TO) != 0,
+					isWritten: mask&(unix.IN_CLOSE_WRITE|unix.IN_MOVED_TO) != 0, isNew: mask&(unix.IN_CREATE|unix.IN_MOVED_TO) != 0,
 				})
 			}
 		}

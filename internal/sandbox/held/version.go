@@ -90,6 +90,14 @@ func write(path string, v Version) error {
 	return nil
 }
 
+// writeIfOther is write, but leaves a file alone that is this version already.
+func writeIfOther(path string, v Version) error {
+	if now := read(path); now.equals(v) && now.isCut == v.isCut {
+		return nil
+	}
+	return write(path, v)
+}
+
 // overwrite changes a file's contents where it is. A new file in its place would drop a mount on it, or of it.
 func overwrite(path string, data []byte) error {
 	folder, err := openFolder(filepath.Dir(path), true)

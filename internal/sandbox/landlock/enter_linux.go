@@ -151,8 +151,8 @@ func (a Access) rights() uint64 {
 	case Device:
 		return readRights | ll.AccessFSWriteFile | ll.AccessFSTruncate | ll.AccessFSIoctlDev
 	case Write, Create, CreateFile:
-		// With a device node of its own, root would reach the whole disk.
-		return ^uint64(ll.AccessFSMakeChar | ll.AccessFSMakeBlock)
+		// With a device node of its own, root would reach the whole disk. A socket that was made inside needs no right.
+		return ^uint64(ll.AccessFSMakeChar | ll.AccessFSMakeBlock | ll.AccessFSResolveUnix)
 	}
 	return readRights
 }

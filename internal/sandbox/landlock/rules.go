@@ -37,7 +37,7 @@ type Access string
 const (
 	List   Access = "list" // see the names in a folder
 	Read   Access = "read"
-	Socket Access = "socket" // connect to unix sockets
+	Socket Access = "socket" // connect to the unix sockets that others have made
 	Device Access = "device" // write and control existing devices
 	Write  Access = "write"
 	Create Access = "create" // Write, to a directory that is made when missing

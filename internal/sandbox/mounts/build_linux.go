@@ -245,9 +245,9 @@ func copyIfMissing(from *os.File, path string) error {
 
 // restrict takes away from what the entries show.
 func (l Layout) restrict() error {
-	frozen := l.Frozen
+	covers := l.Covers
 	if os.Geteuid() == 0 { // who needs no capability to write these
-		frozen = append(strings.Fields("/proc/sys /proc/sysrq-trigger /proc/irq /proc/bus /proc/fs /proc/acpi /proc/scsi"), frozen...)
+		covers = append(Denials(strings.Fields("/proc/sys /proc/sysrq-trigger /proc/irq /proc/bus /proc/fs /proc/acpi /proc/scsi"), nil), covers...)
 	}
 	var failures []error
 	note := func(path string, err error) {
@@ -258,14 +258,8 @@ func (l Layout) restrict() error {
 	for _, path := range l.Pinned {
 		note(path, bind(path, path, 0))
 	}
-	for _, c := range l.Covers {
+	for _, c := range covers {
 		note(c.Path, c.Apply())
-	}
-	for _, path := range frozen {
-		note(path, bind(path, path, unix.MOUNT_ATTR_RDONLY))
-	}
-	for _, path := range l.Hidden {
-		note(path, hide(path))
 	}
 	return cmp.Or(failures...)
 }

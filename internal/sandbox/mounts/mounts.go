@@ -56,15 +56,29 @@ type Entry struct {
 // Upper returns the folder in which a layer holds what was written.
 func Upper(layer string) string { return layer + "/upper" }
 
-// Cover puts one file of a view, which may be a link, in the place of another.
-type Cover struct{ Path, With string }
+// Cover puts one file of a view, which may be a link, in the place of another. With no With, it hides that.
+type Cover struct {
+	Path, With string
+	IsReadOnly bool
+}
+
+// Denials returns the covers with which the frozen paths cannot be changed, and the hidden ones cannot be read.
+func Denials(frozen, hidden []string) (covers []Cover) {
+	for _, path := range frozen {
+		covers = append(covers, Cover{Path: path, With: path, IsReadOnly: true})
+	}
+	for _, path := range hidden {
+		covers = append(covers, Cover{Path: path})
+	}
+	return covers
+}
 
 // Layout is a whole view.
 type Layout struct {
 	Entries []Entry
-	Covers  []Cover
-	// Pinned cannot be moved or removed, Frozen cannot be changed, and Hidden cannot be read.
-	Pinned, Frozen, Hidden []string
+	// Pinned cannot be moved or removed. The Covers are made after that, in their order.
+	Pinned []string
+	Covers []Cover
 	// Terminal is the device of the session's terminal; "" if it has none.
 	Terminal string
 }

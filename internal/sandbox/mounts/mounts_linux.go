@@ -130,4 +130,12 @@ func hide(path string) error {
 }
 
 // Apply makes the cover, in a view that has been built.
-func (c Cover) Apply() error { return bind(c.With, c.Path, 0) }
+func (c Cover) Apply() error {
+	switch {
+	case c.With == "":
+		return hide(c.Path)
+	case c.IsReadOnly:
+		return bind(c.With, c.Path, unix.MOUNT_ATTR_RDONLY)
+	}
+	return bind(c.With, c.Path, 0)
+}

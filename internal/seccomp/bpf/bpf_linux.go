@@ -56,6 +56,14 @@ func Fail(errno syscall.Errno) Code { return ret(unix.SECCOMP_RET_ERRNO | uint32
 // If runs then when the loaded value equals k.
 func If(k uint32, then ...Code) Code { return branch(unix.BPF_JEQ, k, then) }
 
+// Unless runs then when the loaded value is not k.
+func Unless(k uint32, then ...Code) Code {
+	code := If(k, then...)
+	code[0].Jt = code[0].Jf
+	code[0].Jf = 0
+	return code
+}
+
 // IfAny runs then when the loaded value has any of the bits.
 func IfAny(bits uint32, then ...Code) Code { return branch(unix.BPF_JSET, bits, then) }
 

@@ -100,7 +100,7 @@ func onSpareThread(f func()) {
 
 // installShield puts the shield on the calling thread, for the process that it forks next.
 func (c *child) installShield(wanted mode.Shield, policy seccomp.Policy) (err error) {
-	if wanted == mode.ShieldOff && policy.Connect == nil && !policy.Confine {
+	if wanted == mode.ShieldOff && !policy.IsPartOfSandbox() {
 		return nil
 	}
 	c.shield, err = seccomp.Install(policy)
@@ -109,6 +109,8 @@ func (c *child) installShield(wanted mode.Shield, policy seccomp.Policy) (err er
 		return fmt.Errorf("cannot enforce the allowlist: %w", err)
 	case err != nil && policy.Confine:
 		return fmt.Errorf("cannot keep signals inside the sandbox: %w", err)
+	case err != nil && policy.Files != nil:
+		return fmt.Errorf("cannot judge what the sandbox writes: %w", err)
 	case err != nil && wanted == mode.ShieldOn && !errors.Is(err, seccomp.ErrNested):
 		return fmt.Errorf("--shield=on, but the shield cannot be had: %w", err)
 	}
