@@ -7,6 +7,7 @@ import (
 	"os"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/xuri/excelize/v2"
@@ -253,4 +254,37 @@ func TestAnExplodedTableCanBeCorrected(t *testing.T) {
 	wantIn(t, o.run(1, append(argv, "--corrections", "edited.csv")).Stderr, "for 1 items")
 	o.wantRow("a", "ok", `{"total":3,"lines":[{"n":1,"unit":null},{"n":2,"unit":"kg"}]}`)
 	o.wantRow("b", "ok", empty)
+}
+
+func TestAnOldTableCorrectsOnlyWhatWasEditedInIt(t *testing.T) {
+	t.Parallel()
+	const redone = `{"net":5,"tax":2,"total":7}`
+	var isRedo atomic.Bool
+	o := newArchive(t, testbed.Codex, func(s sent) model.Reply {
+		switch {
+		case isRedo.Load():
+			return model.Structured(redone)
+		case s.item == "d":
+			return model.Structured("{}")
+		}
+		return model.Structured(badSum)
+	})
+	o.Write("schema.json", sumSchema)
+	for _, name := range []string{"a", "b", "c", "d"} {
+		o.file(name, []byte("text"))
+	}
+	argv := o.overFolder("--schema", "schema.json", "--csv", "table.csv", "--retries", "0")
+	o.run(1, argv)
+	// The edit of a is what the model will say too, and c and the failed d have none.
+	edits := strings.NewReplacer("in/a,ok,1,2,100", "in/a,ok,1,2,7", "in/b,ok,1,2,100", "in/b,ok,1,9,100")
+	o.Write("old.csv", edits.Replace(o.Read("table.csv")))
+	isRedo.Store(true)
+	o.run(0, append(argv, "--redo", "*"))
+	wantIn(t, o.run(0, append(argv, "--corrections", "old.csv")).Stderr, "for 1 items", "not taken for corrections: in/a, in/b, in/c, in/d")
+	o.wantRows(8, fmt.Sprintf(`in/a=%[1]s in/b={"net":5,"tax":9,"total":7} in/c=%[1]s in/d=%[1]s`, redone))
+
+	// Today's table names its answers, so one can be corrected to what it was.
+	o.Write("new.csv", strings.Replace(o.Read("table.csv"), "in/c,ok,5,2,7", "in/c,ok,1,2,100", 1))
+	o.run(0, append(argv, "--corrections", "new.csv"))
+	o.wantRow("c", "ok", badSum)
 }

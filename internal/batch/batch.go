@@ -61,6 +61,8 @@ type Batch struct {
 	copies     input.Spool // the copied fields, by id
 	remarks    remarks
 	chunks     chunking
+	packs      packing
+	followUps  taskList
 	// twins has, by the id of an item that is to be asked, the ids of those identical to it.
 	twins map[string][]string
 
@@ -84,6 +86,9 @@ type item struct {
 	uncounted    bool
 	picked, redo bool
 	ask          bool // Resume has found that it needs a row of its own
+
+	packedSize int32        // 0 if --pack cannot take it
+	pack       *plannedPack // nil if it is asked alone
 }
 
 // tally counts things, and names the first.
@@ -155,6 +160,7 @@ func Open(o Options) (*Batch, error) {
 func newBatch(o Options) *Batch {
 	b := &Batch{Options: o, late: map[string]bool{}, formerKeys: map[int][]formerKey{}, indexes: map[string]int{},
 		remarks: remarks{byID: map[string][]string{}},
+		packs:   packing{byKey: map[string]*plannedPack{}, alone: map[string]askedAlone{}},
 		chunks:  chunking{byID: map[string]*assembly{}, unjoinable: map[string]bool{}}}
 	b.reading, b.stopReading = context.WithCancelCause(context.Background())
 	b.ocr.Timeout = o.Job.ItemTimeout
@@ -190,7 +196,7 @@ func (b *Batch) survey() error {
 			}
 		}
 		b.items = append(b.items, item{id: id, key: b.key(identity), document: read.Document(),
-			fault: b.faultOf(fault), number: tasks, pieces: pieces, uncounted: uncounted})
+			fault: b.faultOf(fault), number: tasks, pieces: pieces, uncounted: uncounted, packedSize: b.packedSize(read)})
 		tasks += int(pieces)
 		if uncounted {
 			tasks += input.MaxChunks
@@ -232,6 +238,9 @@ func (b *Batch) sumUp() {
 			unusable.add(it.id + ": " + it.fault.Message)
 		}
 	}
+	if b.Pack > 1 {
+		fmt.Fprintln(digest, "packs of", b.Pack)
+	}
 	b.Digest = hex.EncodeToString(digest.Sum(nil))
 	if cut > 0 {
 		b.Notes = append(b.Notes, fmt.Sprintf("--chunk cuts %d of the items, into %d chunks", cut, chunks))
@@ -241,10 +250,14 @@ func (b *Batch) sumUp() {
 	}
 }
 
-// Tasks returns Count and Done with each chunk counted as one.
+// Tasks returns Count and Done with each chunk, and each pack, counted as one.
 func (b *Batch) Tasks() (all, done int) {
+	openPacks := map[*plannedPack]bool{}
 	for _, it := range b.items {
-		if !it.picked {
+		if it.pack != nil && it.ask {
+			openPacks[it.pack] = true
+		}
+		if !it.picked || it.pack != nil {
 			continue
 		}
 		all += int(it.pieces)
@@ -252,7 +265,8 @@ func (b *Batch) Tasks() (all, done int) {
 			done += int(it.pieces)
 		}
 	}
-	return all, done
+	packs := len(b.packs.byKey)
+	return all + packs, done + packs - len(openPacks)
 }
 
 // Close releases the input and the output.
@@ -264,6 +278,8 @@ func (b *Batch) Close() {
 	b.ocr.Close()
 	b.copies.Close()
 	b.chunks.texts.Close()
+	b.chunks.tasks.Close()
+	b.packs.members.Close()
 	b.csv.Close()
 	b.xlsx.Close()
 	b.html.Close()
@@ -300,5 +316,5 @@ func (b *Batch) Run(ctx, interrupt context.Context, pool *runner.Pool, meter *pr
 			meter.Say(fmt.Sprintf("rate limit: pausing for %s, then running %d at once (%s)", limit.Wait.Round(time.Second), jobs, limit.Message))
 		},
 	})
-	return cmp.Or(stop, b.Finish())
+	return cmp.Or(stop, b.Finish(meter.Add))
 }

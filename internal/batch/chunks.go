@@ -4,17 +4,20 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"sync"
 
+	"github.com/agentrun/agentrun/internal/batch/check"
 	"github.com/agentrun/agentrun/internal/batch/chunk"
 	"github.com/agentrun/agentrun/internal/batch/document"
 	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/input"
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/results"
+	"github.com/agentrun/agentrun/internal/batch/runner"
 )
 
 // An item that --chunk cuts goes through these steps:
@@ -22,11 +25,13 @@ import (
 //  1. Each chunk that has no stored answer is a task. Its answer is stored beside the output.
 //  2. When every chunk has ended, the item is ready, and FollowUps joins the answers.
 //  3. If they conflict, one more task settles that, and its row is the item's.
+//  4. If that row fails a check, each chunk is told so and asked once more, and the steps are repeated.
 
 // chunking is the state of those items.
 type chunking struct {
 	answers *results.File // nil without --chunk
 	texts   input.Spool   // the chunks of each item, by its id
+	tasks   input.Spool   // under --check, the tasks of all those chunks
 
 	mu         sync.Mutex
 	byID       map[string]*assembly
@@ -43,6 +48,7 @@ type assembly struct {
 	settling  bool                              // all have been answered, and the task that settles their conflicts is under way
 	spent     results.Row                       // the attempts, usage, cost and model of this run
 	failed    *results.Row                      // of the first chunk that failed
+	held      *results.Row                      // the answer whose failed checks were put to the model; it stands if no other comes
 }
 
 // storedID is the id of a chunk's answer. It starts with the item's key, so that it outlasts a change of name.
@@ -52,7 +58,7 @@ func storedID(itemKey, chunkKey string) string { return itemKey + "/" + chunkKey
 func (b *Batch) emitChunks(it item, content *input.Content, pieces []input.Piece, emit func(job.Task) error) error {
 	c := &b.chunks
 	a := &assembly{item: it, render: content.Renderer()}
-	var tasks []job.Task
+	var all, tasks []job.Task
 	var chunks []chunk.Chunk
 	for n, piece := range pieces {
 		task := job.Task{ID: it.id, Number: it.number + n, Redo: it.redo,
@@ -62,6 +68,7 @@ func (b *Batch) emitChunks(it item, content *input.Content, pieces []input.Piece
 		}
 		task.Key = b.key(task.Identity)
 		a.chunkKeys = append(a.chunkKeys, task.Key)
+		all = append(all, task)
 		chunks = append(chunks, piece.Chunk)
 		if it.redo || !c.answers.Done(storedID(it.key, task.Key), task.Key) {
 			tasks = append(tasks, task)
@@ -69,23 +76,51 @@ func (b *Batch) emitChunks(it item, content *input.Content, pieces []input.Piece
 			return err
 		}
 	}
-	encoded, _ := json.Marshal(chunks) // they have only strings and numbers
-	if err := c.texts.Put(it.id, encoded); err != nil {
+	if err := c.texts.PutValue(it.id, chunks); err != nil {
 		return err
 	}
-	a.open = len(tasks)
-	c.mu.Lock()
-	c.byID[a.id] = a
-	if a.open == 0 {
-		c.ready = append(c.ready, a)
+	if b.mayRecheck() {
+		for n, task := range all {
+			if err := c.tasks.PutValue(task.Key, b.fill(task, content, pieces[n])); err != nil {
+				return err
+			}
+		}
 	}
-	c.mu.Unlock()
+	c.await(a, len(tasks))
 	for _, task := range tasks {
-		if err := emit(b.fill(task, content, pieces[task.Number-it.number])); err != nil {
+		filled, err := b.filledChunk(task, content, pieces[task.Number-it.number])
+		if err == nil {
+			err = emit(filled)
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// mayRecheck reports whether a failed check can be put to the model.
+func (b *Batch) mayRecheck() bool { return len(b.checks) > 0 && b.Job.Retries > 0 }
+
+// filledChunk is fill, without drawing the pages again of a chunk whose task is stored.
+func (b *Batch) filledChunk(task job.Task, content *input.Content, piece input.Piece) (filled job.Task, err error) {
+	if !b.mayRecheck() {
+		return b.fill(task, content, piece), nil
+	}
+	err = b.chunks.tasks.GetValue(task.Key, &filled)
+	return filled, err
+}
+
+// await has an assembly wait for so many chunks.
+func (c *chunking) await(a *assembly, chunks int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.byID[a.id] = a
+	a.open = chunks
+	a.settling = false
+	if a.open == 0 {
+		c.ready = append(c.ready, a)
+	}
 }
 
 // refreshChunk checks the evidence of a chunk's stored answer anew, if it needs that.
@@ -105,8 +140,8 @@ func (c *chunking) assemblyOf(id string) *assembly {
 	return c.byID[id]
 }
 
-// recordPart takes the row of a chunk, or of the task that settles conflicts. It returns the item's row, once there is one.
-func (c *chunking) recordPart(a *assembly, row results.Row) (whole *results.Row, err error) {
+// recordPart takes the row of a chunk, or of the task that settles conflicts. It returns the row that ends the assembly, once there is one.
+func (c *chunking) recordPart(a *assembly, row results.Row) (last *results.Row, err error) {
 	if !a.settling && row.Error == nil {
 		stored := row
 		stored.ID = storedID(a.key, row.Key)
@@ -118,7 +153,7 @@ func (c *chunking) recordPart(a *assembly, row results.Row) (whole *results.Row,
 	defer c.mu.Unlock()
 	a.spent = a.spent.Plus(row)
 	if a.settling {
-		return c.end(a, row), nil
+		return &row, nil
 	}
 	if row.Error != nil && a.failed == nil {
 		row.Error = &results.Error{Class: row.Error.Class, Message: fmt.Sprintf("chunk %d of %d: %s", slices.Index(a.chunkKeys, row.Key)+1, a.pieces, row.Error.Message)}
@@ -129,22 +164,57 @@ func (c *chunking) recordPart(a *assembly, row results.Row) (whole *results.Row,
 		return nil, nil
 	}
 	if a.failed != nil {
-		return c.end(a, *a.failed), nil
+		return a.failed, nil
 	}
 	c.ready = append(c.ready, a)
 	return nil, nil
 }
 
-// end makes the item's row of its last one, with what all have spent. c.mu is held.
-func (c *chunking) end(a *assembly, last results.Row) *results.Row {
-	delete(c.byID, a.id)
+// endAssembly makes the item's row of its last one, with what all have spent, unless the chunks are to be asked again.
+func (b *Batch) endAssembly(a *assembly, last results.Row, count func(results.Row)) error {
+	if last.Error == nil && a.held == nil && b.mayRecheck() {
+		if faults := check.ForModel(b.checks.Run(last.Output)); faults != "" {
+			a.held = &last
+			return b.recheckChunks(a, faults)
+		}
+	}
+	if last.Error != nil && a.held != nil {
+		last = *a.held
+	}
+	b.chunks.mu.Lock()
+	delete(b.chunks.byID, a.id)
+	b.chunks.mu.Unlock()
 	last.ID = a.id
 	last.Key = a.key
 	last.Attempts = a.spent.Attempts
 	last.Usage = a.spent.Usage
 	last.CostUSD = a.spent.CostUSD
 	last.Model = a.spent.Model
-	return &last
+	return b.recordItem(last, count)
+}
+
+// recheckChunks tells each chunk of the checks that the joined answer has failed. Only a chunk has the text that can mend them.
+func (b *Batch) recheckChunks(a *assembly, faults string) error {
+	c := &b.chunks
+	var tasks []job.Task
+	for n, key := range a.chunkKeys {
+		var task job.Task
+		earlier, _, err := c.answers.Row(storedID(a.key, key))
+		if err := errors.Join(err, c.tasks.GetValue(key, &task)); err != nil {
+			return err
+		}
+		feedback := runner.ChunkFeedback(earlier.Output, faults)
+		task.Prompt += feedback
+		task.Identity += fmt.Sprintf(" after %x", sha256.Sum256([]byte(feedback)))
+		task.Key = b.key(task.Identity)
+		a.chunkKeys[n] = task.Key
+		if a.redo || !c.answers.Done(storedID(a.key, task.Key), task.Key) {
+			tasks = append(tasks, task)
+		}
+	}
+	c.await(a, len(tasks))
+	b.followUps.add(tasks...)
+	return nil
 }
 
 // tidyChunks keeps only the answers that a later run can use.
@@ -168,45 +238,47 @@ func (b *Batch) tidyChunks() error {
 	return err
 }
 
-// FollowUps joins the answers of each item whose chunks have all been answered. It records
-// the item's row, and passes it to count, or else returns the task that settles its conflicts.
-func (b *Batch) FollowUps(count func(results.Row)) (tasks []job.Task, err error) {
+// joinReady joins the answers of each item whose chunks have all been answered. It records the
+// item's row, and passes it to count, or else adds the tasks that it still needs to the follow-ups.
+func (b *Batch) joinReady(count func(results.Row)) error {
 	c := &b.chunks
-	c.mu.Lock()
-	ready := c.ready
-	c.ready = nil
-	c.mu.Unlock()
-	for _, a := range ready {
+	for a := c.nextReady(); a != nil; a = c.nextReady() {
 		parts, err := b.answeredChunks(a)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		task, row := b.join(a, parts)
 		if task != nil {
 			a.settling = true
-			tasks = append(tasks, *task)
+			b.followUps.add(*task)
 			continue
 		}
 		c.mu.Lock()
 		// A joined answer that is invalid would be so again, so the next run asks for the chunks anew.
 		c.unjoinable[a.key] = row.Error != nil
-		whole := c.end(a, row)
 		c.mu.Unlock()
-		if err := b.recordItem(*whole, withoutSpending(count)); err != nil {
-			return nil, err
+		if err := b.endAssembly(a, row, count); err != nil {
+			return err
 		}
 	}
-	slices.SortFunc(tasks, func(x, y job.Task) int { return x.Number - y.Number })
-	return tasks, nil
+	return nil
+}
+
+// nextReady returns nil if no item is ready.
+func (c *chunking) nextReady() *assembly {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.ready) == 0 {
+		return nil
+	}
+	a := c.ready[0]
+	c.ready = c.ready[1:]
+	return a
 }
 
 func (b *Batch) answeredChunks(a *assembly) (parts []chunk.Part, err error) {
-	encoded, err := b.chunks.texts.Get(a.id)
-	if err != nil {
-		return nil, err
-	}
 	var chunks []chunk.Chunk
-	if err := json.Unmarshal(encoded, &chunks); err != nil {
+	if err := b.chunks.texts.GetValue(a.id, &chunks); err != nil {
 		return nil, err
 	}
 	for n, text := range chunks {
@@ -252,13 +324,4 @@ func (b *Batch) join(a *assembly, parts []chunk.Part) (*job.Task, results.Row) {
 	row.Output = joined.Output()
 	row.Evidence = joined.Evidence()
 	return nil, row
-}
-
-// withoutSpending is for the row of an item whose chunks have each been counted with what they spent.
-func withoutSpending(count func(results.Row)) func(results.Row) {
-	return func(row results.Row) {
-		row.Usage = driver.Usage{}
-		row.CostUSD = nil
-		count(row)
-	}
 }

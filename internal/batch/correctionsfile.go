@@ -1,19 +1,12 @@
 package batch
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
-	"maps"
-	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/agentrun/agentrun/internal/batch/accuracy"
 	"github.com/agentrun/agentrun/internal/batch/check"
-	"github.com/agentrun/agentrun/internal/batch/compare"
-	"github.com/agentrun/agentrun/internal/batch/evidence"
 	"github.com/agentrun/agentrun/internal/batch/jsontree"
 	"github.com/agentrun/agentrun/internal/batch/known"
 	"github.com/agentrun/agentrun/internal/batch/results"
@@ -37,7 +30,7 @@ func (b *Batch) takeCorrections() error {
 	if b.given.File == nil {
 		return nil
 	}
-	kept, err := b.earlierRows()
+	kept, err := b.file.KeptRows(func(id string) bool { return b.given.IsCopy && b.given.byID[id] != nil })
 	if err != nil {
 		return err
 	}
@@ -53,25 +46,23 @@ func (b *Batch) takeCorrections() error {
 		if err != nil {
 			return err
 		}
-		seen := row
-		values := entry.Values
-		if b.given.IsTable && hasRow {
-			rows := []results.Row{row}
-			if b.given.IsCopy {
-				rows = slices.Concat(rows, []results.Row{row.Uncorrected()}, kept[it.id])
-			}
-			seen, values = edits(entry.Values, rows)
-		}
 		word.lastEntry = entry.Digest
-		isUntouched := !hasValues(values) && !entry.Checked
-		switch {
-		case b.given.IsCopy && !hasRow && !entry.Checked, isUntouched && !bytes.Equal(seen.Output, row.Output):
+		line := tableLine{seen: row, edited: entry.Values}
+		if b.given.IsTable && hasRow {
+			line = compareLine(entry, b.sourcesOfLine(entry, row, kept[it.id]), row)
+		}
+		line.isUnclear = line.isUnclear || (b.given.IsCopy && !hasRow)
+		if line.isUnclear && !entry.Checked {
 			unclear = append(unclear, it.id)
+		}
+		isUntouched := !hasValues(line.edited) && !entry.Checked
+		switch {
+		case b.given.IsCopy && !hasRow && !entry.Checked:
 		case isUntouched && entry.Document != "":
 			word.correction = nil // the person has taken it back on the page
 		case isUntouched:
 		default:
-			c := b.correctionOf(entry, values, seen, word.correction, it)
+			c := b.correctionOf(entry, line.edited, line.seen, word.correction, it)
 			if c == nil {
 				break
 			}
@@ -87,39 +78,10 @@ func (b *Batch) takeCorrections() error {
 	}
 	b.Notes = append(b.Notes, fmt.Sprintf("%s has new corrections or marks for %d items", b.Corrections, taken))
 	if len(unclear) > 0 {
-		b.Warnings = append(b.Warnings, fmt.Sprintf(`%s: taken for unedited lines of an earlier table: %s; to keep such a line, write "checked" as its status`,
+		b.Warnings = append(b.Warnings, fmt.Sprintf(`%s: these lines have values of an earlier answer, which are not taken for corrections: %s; to keep all of such a line, write "checked" as its status`,
 			b.Corrections, accuracy.Some(unclear)))
 	}
 	return nil
-}
-
-// earlierRows returns the answers to earlier prompts from which a copy of the table may have been
-// made. There are none if more of its lines have the present answer than an earlier one that differs.
-func (b *Batch) earlierRows() (map[string][]results.Row, error) {
-	if !b.given.IsCopy {
-		return nil, nil
-	}
-	kept, err := b.file.KeptRows(func(id string) bool { return b.given.byID[id] != nil })
-	if err != nil {
-		return nil, err
-	}
-	lead := 0
-	for id, earlier := range kept {
-		row, _, err := b.file.Row(id)
-		if err != nil {
-			return nil, err
-		}
-		if _, edited := edits(b.given.byID[id].Values, []results.Row{row}); !hasValues(edited) {
-			lead++
-		}
-		if _, edited := edits(b.given.byID[id].Values, earlier); !hasValues(edited) {
-			lead--
-		}
-	}
-	if lead > 0 {
-		return nil, nil
-	}
-	return kept, nil
 }
 
 // correctionOf joins an entry's values to the item's earlier correction, which may be nil. seen is the row
@@ -155,73 +117,4 @@ func (b *Batch) correctionOf(entry *known.Entry, values *jsontree.Value, seen re
 	}
 	c.Values = results.PrintableJSON(all.JSON())
 	return c
-}
-
-// edits returns the values of a table's line that a person has changed. A table does not
-// say from which answer it was made, so that is taken to be the nearest of the item's rows.
-func edits(line *jsontree.Value, rows []results.Row) (from results.Row, edited *jsontree.Value) {
-	for _, row := range rows {
-		changed := &jsontree.Value{Kind: jsontree.Object}
-		answer := compare.Fields(treeOf(row.Output))
-		for name, cell := range compare.Fields(line).Members() {
-			if !isUnedited(cell, answer.Get(name)) {
-				changed.Add(name, completed(cell, answer.Get(name)))
-			}
-		}
-		if edited == nil || len(changed.Keys) < len(edited.Keys) {
-			from = row
-			edited = changed
-		}
-	}
-	if !line.Is(jsontree.Object) {
-		return from, edited.Get(compare.WholeAnswer)
-	}
-	return from, edited
-}
-
-// isUnedited allows for what a table and a spreadsheet do to a value.
-func isUnedited(cell, value *jsontree.Value) bool {
-	switch {
-	case compare.IsBlank(cell) && compare.IsBlank(value), isShortened(cell, value):
-		return true
-	case !value.Is(jsontree.String):
-		return compare.Agrees(cell, value)
-	}
-	text := results.CellAsWritten(results.SpellControls(value.Text))
-	isSameDate := slices.Contains(slices.Collect(maps.Values(evidence.DatesOf(cell.AsString()))), text)
-	return isSameDate || compare.Same(jsontree.NewString(cell.AsString()), jsontree.NewString(text))
-}
-
-var scientific = regexp.MustCompile(`^-?\d(?:[.,](\d+))?E\+\d+$`)
-
-// isShortened reports whether a cell is what a spreadsheet makes of a value that looks like
-// a number: 007 and 7.0 become 7, and 1234567890123456 becomes 1.23457E+15.
-func isShortened(cell, value *jsontree.Value) bool {
-	if cell.IsNull() || value.IsNull() {
-		return false
-	}
-	number, err := strconv.ParseFloat(value.Text, 64)
-	if err != nil {
-		return false
-	}
-	if match := scientific.FindStringSubmatch(cell.Text); match != nil {
-		return strings.Replace(cell.Text, ",", ".", 1) == strconv.FormatFloat(number, 'E', len(match[1]), 64)
-	}
-	const digitsKept = 15
-	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(number, 'e', digitsKept-1, 64), 64)
-	return cell.Text == strconv.FormatFloat(rounded, 'f', -1, 64)
-}
-
-// completed gives an object the fields of a value for which the table has no column.
-func completed(cell, value *jsontree.Value) *jsontree.Value {
-	if !cell.Is(jsontree.Object) || !value.Is(jsontree.Object) {
-		return cell
-	}
-	whole := &jsontree.Value{Kind: jsontree.Object, Keys: slices.Clone(value.Keys), Items: slices.Clone(value.Items)}
-	for name, inner := range cell.Members() {
-		if !inner.IsNull() || value.Has(name) {
-			whole.Set(name, completed(inner, value.Get(name)))
-		}
-	}
-	return whole
 }

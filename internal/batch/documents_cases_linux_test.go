@@ -106,6 +106,20 @@ func TestTheModelGetsWhatAReaderSees(t *testing.T) {
 	})
 }
 
+func TestSlidesAndDrawingsGoThroughLibreOffice(t *testing.T) {
+	t.Parallel()
+	testbed.Tool(t, "soffice")
+	o := newArchive(t, testbed.Codex, answerDone)
+	names := []string{"format-ppt.ppt.gz", "format-odp.odp", "format-odg.odg"}
+	for _, name := range names {
+		o.addCase(name)
+	}
+	o.run(0, o.overFolder("-j", "3"))
+	for _, name := range names {
+		wantIn(t, o.onlySentFor(name).text, "1,284.50 EUR")
+	}
+}
+
 func TestOnlyACheckedValueIsOK(t *testing.T) {
 	testbed.Tool(t, "tesseract")
 	type answer struct {
@@ -170,6 +184,8 @@ func TestRowsForReviewAreKeptAndCheckedAnew(t *testing.T) {
 	o.run(3, argv)
 	o.wantRows(2, `in/a.html={"total":5.90} in/scan-invented.pdf={"total":1284.50}`)
 	wantIn(t, o.Read("t.csv"), "in/a.html,review,5.90,total: its quote says something else", "in/scan-invented.pdf,ok")
+	o.run(3, append(argv, "--html", "page.html"))
+	wantIn(t, o.Read("page.html"), `"places":[{"pointer":"/total","left":0.`)
 
 	edited := strings.Replace(o.Read("t.csv"), "5.90", "9.50", 1)
 	o.Write("t.csv", edited)
@@ -257,5 +273,28 @@ func TestAnotherDefaultModelStopsTheRun(t *testing.T) {
 	o.run(0, o.argv("--model", "scripted"))
 	if o.count(0) != 1 || strings.Contains(o.text(), "newer") {
 		t.Errorf("asked %v for %s", o.asked, o.text())
+	}
+}
+
+func TestRecordsThatNowReadOtherwiseAreNotPaidForAgain(t *testing.T) {
+	t.Parallel()
+	o := newArchive(t, testbed.Codex, answerDone)
+	o.addCase("records-merged.xlsx")
+	o.addCase("records-dates.xlsx")
+	for name, formerTexts := range map[string][]string{
+		"records-merged.xlsx": {`{"customer":"Alder Ltd","text":"late delivery"}`, `{"customer":"","text":"wrong colour"}`, `{"customer":"Birch Ltd","text":"all fine"}`},
+		"records-dates.xlsx":  {`{"due":"04/03/26","text":"first"}`, `{"due":"6-May","text":"second"}`},
+	} {
+		var rows strings.Builder
+		for n, text := range formerTexts {
+			key := job.Job{Agent: "codex"}.Keys()("ITEM<x>\n" + text)
+			fmt.Fprintf(&rows, `{"v":1,"id":"%d","status":"ok","output":"old %[1]d","attempts":1,"key":%q}`+"\n", n+1, key)
+		}
+		o.Write("out.jsonl", rows.String())
+		argv := o.command("--prompt", "ITEM<x>\n{{.}}", "--records", "in/"+name)
+		wantIn(t, o.run(0, argv).Stderr, "were read otherwise")
+		o.run(0, argv)
+		wantIn(t, o.listing(), `1="old 1" 2="old 2"`)
+		o.wantRequests(0)
 	}
 }

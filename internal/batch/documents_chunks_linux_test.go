@@ -108,6 +108,33 @@ func TestAJoinedAnswerMustFitTheSchema(t *testing.T) {
 	o.wantFailure("long.txt", driver.InvalidOutput, "the joined answer")
 }
 
+func TestAFailedCheckOfAJoinedAnswerIsPutToEachChunkOnce(t *testing.T) {
+	t.Parallel()
+	o := newArchive(t, testbed.Codex, func(s sent) model.Reply {
+		isAgain := strings.Contains(s.text, "the left side is 1, and the right is 3")
+		switch {
+		case strings.HasPrefix(s.text, "[Part 1 of 2]"):
+			return model.Structured(`{"total":3,"lines":[1]}`)
+		case isAgain && s.item == "misread":
+			return model.Structured(`{"lines":[2]}`)
+		case isAgain && s.item == "refused":
+			return model.APIError(400, "invalid_request_error", "no good")
+		}
+		return model.Structured(`{"lines":[]}`)
+	})
+	o.Write("schema.json", `{"type":"object","properties":{"total":{"type":"number"},"lines":{"type":"array","items":{"type":"number"}}}}`)
+	for _, name := range []string{"misread", "odd", "refused"} {
+		o.file(name, []byte("Total 3, of which 1\n\nand then another 2"))
+	}
+	argv := o.overFolder("--schema", "schema.json", "--chunk", "25", "--check", "(.lines | add) == .total")
+	o.run(3, argv)
+	o.run(3, argv)
+	o.wantRow("misread", "ok", `{"total":3,"lines":[1,2]}`)
+	o.wantRow("odd", "review", `{"total":3,"lines":[1]}`)
+	o.wantRow("refused", "review", `{"total":3,"lines":[1]}`)
+	o.wantRequests(3 * (2 + 2))
+}
+
 func TestTooLongNamesTheFlag(t *testing.T) {
 	testbed.Each(t, testbed.Newest, func(t *testing.T, agent testbed.Agent) {
 		o := newArchive(t, agent, func(s sent) model.Reply { return fault("long", 0, s.Request) })

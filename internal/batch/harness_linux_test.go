@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -30,7 +31,7 @@ const numberSchema = `{"$schema":"https://json-schema.org/draft/2020-12/schema",
 
 // A document is "DOC-7-END", whose right answer is {"n":7}, and then perhaps a
 // fault that it meets "always" or "once".
-var document = regexp.MustCompile(`DOC-(\d+)-END(?: (always|once) ([a-z0-9_]+))?`)
+var document = regexp.MustCompile(`DOC-(\d+)-END(?: (always|once|packed) ([a-z0-9_]+))?`)
 
 // clerk is a scripted model that answers documents.
 type clerk struct {
@@ -44,6 +45,9 @@ type clerk struct {
 func (c *clerk) script(req model.Request) model.Reply {
 	if req.Side {
 		return model.Aside(req)
+	}
+	if items := testbed.PackedItems(req); items != nil {
+		return c.answerPack(items, req)
 	}
 	found := document.FindAllStringSubmatch(string(req.Body), -1)
 	if len(found) == 0 {
@@ -67,6 +71,33 @@ func (c *clerk) script(req model.Request) model.Reply {
 		reply.Until = c.hold(n)
 	}
 	return reply
+}
+
+// answerPack gives the answers in reverse order. A document that says "packed" and a fault meets that only here.
+func (c *clerk) answerPack(items []testbed.PackedItem, req model.Request) model.Reply {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var entries []string
+	for _, item := range slices.Backward(items) {
+		found := document.FindStringSubmatch(item.Text)
+		n, _ := strconv.Atoi(found[1])
+		c.asked[n]++
+		right := item.Entry(fmt.Sprintf(`{"n":%d}`, n))
+		switch kind := found[3]; {
+		case kind == "", found[2] == "once" && c.asked[n] > 1:
+			entries = append(entries, right)
+		case kind == "missing":
+		case kind == "doubled":
+			entries = append(entries, right, item.Entry(`{"n":999}`))
+		case kind == "misnamed":
+			entries = append(entries, strings.Replace(right, item.ID, "other", 1))
+		case kind == "invalid":
+			entries = append(entries, item.Entry(`{"n":-1}`))
+		default:
+			return fault(kind, n, req)
+		}
+	}
+	return testbed.PackedReply(entries)
 }
 
 func (c *clerk) count(n int) int {

@@ -38,6 +38,7 @@ type Options struct {
 	Remote bool
 
 	Jobs int
+	Pack int // the most items in one request; 0 and 1 are alike
 	queue.Limits
 }
 

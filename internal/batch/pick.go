@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
+	"math"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -156,7 +157,10 @@ func (b *Batch) Project(run progress.Totals) string {
 		// A trial of fewer items than run at once has left some of them unused. A fleet's are not known.
 		unused := 1.0
 		if !b.Remote {
-			unused = float64(min(b.Jobs, len(requests))) / float64(min(b.Jobs, run.Asked))
+			busy := func(items int) float64 {
+				return min(float64(b.Jobs), math.Ceil(float64(items)/float64(max(b.Pack, 1))))
+			}
+			unused = busy(len(requests)) / busy(run.Asked)
 		}
 		whole := time.Duration(float64(run.Elapsed) * float64(len(requests)) / float64(run.Asked) / unused)
 		duration = "time " + max(whole.Round(time.Second), time.Second).String()

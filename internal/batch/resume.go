@@ -42,6 +42,7 @@ func (b *Batch) Resume() error {
 		return err
 	}
 	b.assign()
+	b.planPacks()
 	return b.settleLeft()
 }
 
@@ -87,6 +88,8 @@ type formerKey struct {
 	byDefault bool
 	// withoutFiles says that it lacks the files that the agent's arguments name, as the first release stored it.
 	withoutFiles bool
+	// readOtherwise says that it is from a record as an earlier release read it.
+	readOtherwise bool
 }
 
 // formerKeyMaker returns the function that gives an item with this identity its former keys.
@@ -121,12 +124,49 @@ func (b *Batch) formerKeyMaker() func(read input.Item, identity string) []former
 	}
 }
 
+// addFormerReadings gives the records of a workbook the keys that they had when it was read otherwise.
+// That takes a second reading, so it is done only if a row of such a release has no item.
+func (b *Batch) addFormerReadings() error {
+	if !b.source.HasWorkbook() {
+		return nil
+	}
+	hasOldRow, err := b.file.HasUnclaimed(func(row results.Row) bool { return row.Document == "" })
+	if !hasOldRow {
+		return err
+	}
+	former := b.source.Former(b.reading)
+	if former == nil {
+		return nil
+	}
+	defer former.Close()
+	var keys []string
+	for read, err := range former.Items() {
+		if err != nil || len(keys) == len(b.items) {
+			return nil // the two readings cannot be paired
+		}
+		keys = append(keys, b.key(b.identity(read, b.items[len(keys)].pieces)))
+	}
+	if len(keys) < len(b.items) {
+		return nil
+	}
+	for i, key := range keys {
+		if key != b.items[i].key {
+			b.formerKeys[i] = append(b.formerKeys[i], formerKey{key: key, readOtherwise: true})
+		}
+	}
+	return nil
+}
+
 // recall finds the earlier answers of the shard's items, picked or not, and brings their copied fields up to date.
 func (b *Batch) recall() error {
 	if err := b.findModels(); err != nil {
 		return err
 	}
+	if err := b.addFormerReadings(); err != nil {
+		return err
+	}
 	withoutFiles := 0
+	var readOtherwise tally
 	for i, it := range b.items {
 		if !b.Pick.Shard.Has(it.id) {
 			continue
@@ -138,6 +178,9 @@ func (b *Batch) recall() error {
 			}
 			if done && former.withoutFiles {
 				withoutFiles++
+			}
+			if done && former.readOtherwise {
+				readOtherwise.add(it.id)
 			}
 			if done {
 				break
@@ -152,6 +195,10 @@ func (b *Batch) recall() error {
 		}
 	}
 	b.formerKeys = nil
+	if readOtherwise.count > 0 {
+		b.Warnings = append(b.Warnings, fmt.Sprintf("the answers for record %s are from when dates, merged cells and hidden columns were read otherwise, "+
+			"and count as done; to ask for them again, add --redo '*'", readOtherwise))
+	}
 	if withoutFiles > 0 {
 		b.Warnings = append(b.Warnings, fmt.Sprintf("%d answers are from when the files that the agent's arguments name were not part of the key, "+
 			"and count as done; if those files have been edited since, add --redo '*'", withoutFiles))
@@ -161,6 +208,9 @@ func (b *Batch) recall() error {
 
 // takes reports whether a stored answer is by the model that the output is to have.
 func (b *Batch) takes(row results.Row, former formerKey) bool {
+	if former.readOtherwise && row.Document != "" {
+		return false // it is the answer for a record that reads so today
+	}
 	if former.byDefault {
 		return row.Model == b.Job.Model
 	}

@@ -22,6 +22,9 @@ const (
 	maxOKPictureBytes = 10 << 20 // of the rows that need no look, so that room is left for those that do
 )
 
+// maxOKScans is on how many scans and photos of the rows that need no look the quotes are marked, which takes about a second each.
+const maxOKScans = 20
+
 // writeReview writes the page of --html. Rows do not store their sources, so it reads the input once more.
 func (b *Batch) writeReview() error {
 	if b.HTML == "" {
@@ -44,6 +47,7 @@ type reviewer struct {
 	itemsRead      int
 	pictureBytes   int
 	okPictureBytes int
+	okScans        int
 }
 
 func (r *reviewer) rows(yield func(review.Row, error) bool) {
@@ -155,12 +159,19 @@ func (r *reviewer) addPictures(shown *review.Row, content *input.Content) {
 	if r.pictureBytes >= maxPictureBytes || (isOK && r.okPictureBytes >= maxOKPictureBytes) {
 		most = 0
 	}
-	thumbnails, omitted, err := content.Thumbnails(r.batch.reading, shown.Evidence, most)
+	ocr := &r.batch.ocr
+	if isOK && r.okScans >= maxOKScans {
+		ocr = nil
+	}
+	thumbnails, omitted, err := content.Thumbnails(r.batch.reading, shown.Evidence, most, ocr)
 	shown.Pictures = thumbnails
 	for _, thumbnail := range thumbnails {
 		r.pictureBytes += len(thumbnail.JPEG)
 		if isOK {
 			r.okPictureBytes += len(thumbnail.JPEG)
+		}
+		if isOK && thumbnail.Scanned != nil {
+			r.okScans++
 		}
 	}
 	if omitted > 0 {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/batch/input"
 	"github.com/agentrun/agentrun/internal/batch/job"
 	"github.com/agentrun/agentrun/internal/batch/results"
@@ -21,36 +22,44 @@ func (b *Batch) FailedBefore(task job.Task) bool {
 	return b.file.Failed(task.ID, task.Key)
 }
 
-// Record writes the row of a task, and those of the items identical to it, as [results.File.Post] does: a slow disk
-// must not hold up the agents. It passes each to count; for a chunk, that is a row with no status. It is safe for concurrent use.
+// Record writes the row of a task, and those of the items identical to it, as [results.File.Post] does: a slow disk must not
+// hold up the agents. It passes each to count; for a chunk or a pack, that is a row with no status. It is safe for concurrent use.
 func (b *Batch) Record(row results.Row, count func(results.Row)) error {
+	if b.packs.byKey[row.Key] != nil {
+		return b.recordPack(row, count)
+	}
+	count(spendingOf(row))
 	a := b.chunks.assemblyOf(row.ID)
 	if a == nil {
-		return b.recordItem(row, count)
+		return b.recordItem(row.Plus(b.packs.takeShare(row.ID)), count)
 	}
-	spent := results.Row{}.Plus(row)
-	if row.Error != nil {
-		spent.Model = "" // which did not answer
-	}
-	count(spent)
 	if row.Error == nil && b.agentPicksModel() {
 		if err := b.models.admit(row.Model); err != nil {
 			return err
 		}
 	}
-	whole, err := b.chunks.recordPart(a, row)
-	if whole == nil {
+	last, err := b.chunks.recordPart(a, row)
+	if last == nil {
 		return err
 	}
-	return b.recordItem(*whole, withoutSpending(count))
+	return b.endAssembly(a, *last, count)
 }
 
+// spendingOf returns a row that has no status, and what this one has spent.
+func spendingOf(row results.Row) results.Row {
+	spent := results.Row{}.Plus(row)
+	if row.Error != nil {
+		spent.Model = "" // which did not answer
+	}
+	return spent
+}
+
+// recordItem writes the rows of an item and of its twins. What they have spent has been counted with its requests, so count gets them without that.
 func (b *Batch) recordItem(row results.Row, count func(results.Row)) (err error) {
 	row.Model = cmp.Or(row.Model, b.Job.Model)
 	row.Notes = b.remarks.take(row.ID)
 	row = row.Judged()
 	if err := b.checkModel(row); err != nil {
-		count(results.Row{}.Plus(row))
 		return err
 	}
 	rows := []results.Row{row}
@@ -59,6 +68,10 @@ func (b *Batch) recordItem(row results.Row, count func(results.Row)) (err error)
 	}
 	for _, row := range rows {
 		row.Document = b.itemOf(row.ID).document
+		row.EarlierOutputs, err = b.earlierOutputs(row)
+		if err != nil {
+			return err
+		}
 		row = b.judge(row)
 		row.Input, err = b.copies.Get(row.ID)
 		if err != nil {
@@ -67,6 +80,8 @@ func (b *Batch) recordItem(row results.Row, count func(results.Row)) (err error)
 		if err := b.file.Post(row); err != nil {
 			return err
 		}
+		row.Usage = driver.Usage{}
+		row.CostUSD = nil
 		count(row)
 	}
 	return nil
@@ -74,8 +89,9 @@ func (b *Batch) recordItem(row results.Row, count func(results.Row)) (err error)
 
 // Finish leaves one row an item, in input order. It is for
 // the end of every run, whole or not. It returns why the output is not to be
-// relied on, or nil.
-func (b *Batch) Finish() *diag.Problem {
+// relied on, or nil. count is as for Record.
+func (b *Batch) Finish(count func(results.Row)) *diag.Problem {
+	b.endPacks(count)
 	if err := b.writeOut(); err != nil {
 		return problemOfOutput(err)
 	}

@@ -55,7 +55,7 @@ func (b *Batch) checkSecond() error {
 // spent has left of the budget. It comes after Finish. Close it before b.
 func (b *Batch) OpenSecond(spent progress.Totals) (*Batch, error) {
 	second := newBatch(Options{Job: b.SecondJob(), Input: b.Input, Pick: Pick{Shard: b.Pick.Shard}, Out: results.SecondPath(b.Out),
-		Prune: true, Remote: b.Remote, Jobs: b.Jobs, Limits: b.Limits})
+		Prune: true, Remote: b.Remote, Jobs: b.Jobs, Pack: b.Pack, Limits: b.Limits})
 	second.isSecond = true
 	second.source = b.source
 	second.schema = b.schema

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/agentrun/agentrun/internal/batch/document"
@@ -23,11 +25,46 @@ var (
 // Interrupt ends the reading of a document, and of all later ones. It is safe for concurrent use.
 func (b *Batch) Interrupt() { b.stopReading(errors.New("interrupted")) }
 
-// Pending reads the input again, and yields the tasks that are to be asked, in input order: one for an item, or
-// for each of its chunks. It leaves an item whose converter is slow to [Batch.Late]. Record may be called meanwhile.
+// Pending reads the input again, and yields the tasks that are to be asked, in input order: one for an item, for
+// each of its chunks, or for its pack. It leaves an item whose converter is slow to [Batch.Late]. Record may be called meanwhile.
 // A record that is not what Open found is an error; a file that is not is passed over, and Finish tells of it.
 func (b *Batch) Pending() iter.Seq2[job.Task, error] {
-	return b.tasksOf(b.reading, func(it item) bool { return it.ask })
+	return b.pendingTasks(b.reading)
+}
+
+func (b *Batch) pendingTasks(ctx context.Context) iter.Seq2[job.Task, error] {
+	return b.packed(b.tasksOf(ctx, func(it item) bool { return it.ask }))
+}
+
+// FollowUps returns the tasks that have arisen from the rows so far, in input order: those of the items that their packs
+// have left, and those about the answers of chunks. It records the row of each item whose chunks need none, and passes it to count.
+func (b *Batch) FollowUps(count func(results.Row)) ([]job.Task, error) {
+	if err := b.joinReady(count); err != nil {
+		return nil, err
+	}
+	tasks := b.followUps.take()
+	slices.SortFunc(tasks, func(x, y job.Task) int { return x.Number - y.Number })
+	return tasks, nil
+}
+
+// taskList is safe for concurrent use.
+type taskList struct {
+	mu    sync.Mutex
+	tasks []job.Task
+}
+
+func (l *taskList) add(tasks ...job.Task) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.tasks = append(l.tasks, tasks...)
+}
+
+func (l *taskList) take() []job.Task {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	tasks := l.tasks
+	l.tasks = nil
+	return tasks
 }
 
 // HasLate reports whether any item waits for a converter.
@@ -46,7 +83,7 @@ func (b *Batch) lateTasks(ctx context.Context) iter.Seq2[job.Task, error] {
 // allTasks yields the pending tasks, and then the late ones. It ends with an error if ctx ends first.
 func (b *Batch) allTasks(ctx context.Context) iter.Seq2[job.Task, error] {
 	return func(yield func(job.Task, error) bool) {
-		tasks := b.tasksOf(ctx, func(it item) bool { return it.ask })
+		tasks := b.pendingTasks(ctx)
 		for {
 			for task, err := range tasks {
 				if goOn := yield(task, err); !goOn || err != nil {

@@ -44,7 +44,7 @@ func optionsOf(c *cli.Context) (batch.Options, error) {
 		Out: c.String("out"), CSV: c.String("csv"), XLSX: c.String("xlsx"), HTML: c.String("html"),
 		Explode: c.String("explode"), Prune: c.Bool("prune"), DryRun: c.Bool("dry-run"), Remote: c.App.Name == sibling.Fleet,
 		Truth: c.String("truth"), Corrections: c.String("corrections"), Second: c.String("second"), JSON: c.Bool("json"),
-		Jobs: c.Int("jobs"), Limits: queue.Limits{MaxWait: c.Duration("max-wait"), MaxCost: c.Float64("max-cost"), MaxTokens: c.Int64("max-tokens")},
+		Jobs: c.Int("jobs"), Pack: c.Int("pack"), Limits: queue.Limits{MaxWait: c.Duration("max-wait"), MaxCost: c.Float64("max-cost"), MaxTokens: c.Int64("max-tokens")},
 	}
 	for _, name := range []string{"schema", "records", "id-field", "csv", "shard", "system-file", "encoding", "xlsx", "explode", "convert", "chunk", "html", "sheet", "truth", "corrections", "second"} {
 		if c.IsSet(name) && c.String(name) == "" { // as from a shell variable that is not set
@@ -94,6 +94,10 @@ func checkOptions(c *cli.Context, o batch.Options) error {
 		return errors.New("name a file for --csv, --xlsx or --html; only the rows can go to standard output")
 	case o.Jobs < 1 || o.Jobs > queue.MaxJobs:
 		return fmt.Errorf("-j must be from 1 to %d", queue.MaxJobs)
+	case notPositive("pack", float64(o.Pack)), o.Pack > batch.MaxPack:
+		return fmt.Errorf("--pack must be from 1 to %d", batch.MaxPack)
+	case o.Pack > 1 && o.Job.Tools:
+		return errors.New("--tools gives each item a session of its own, so it does not go with --pack")
 	case o.Job.Retries < 0 || o.Job.ItemTimeout < 0 || o.MaxWait < 0:
 		return errors.New("--retries, --item-timeout and --max-wait cannot be negative")
 	case notPositive("max-cost", o.MaxCost), notPositive("max-tokens", float64(o.MaxTokens)):

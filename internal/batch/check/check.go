@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -131,6 +132,12 @@ func Reasons(failures []Failure) (reasons []string) {
 		reasons = append(reasons, failure.Reason)
 	}
 	return reasons
+}
+
+// ForModel returns a line for each failure that the model may be able to mend.
+func ForModel(failures []Failure) string {
+	mendable := slices.DeleteFunc(slices.Clone(failures), func(failure Failure) bool { return failure.Stopped })
+	return strings.Join(Reasons(mendable), "\n")
 }
 
 func (c *check) run(answer any) *Failure {

@@ -46,6 +46,7 @@ type scanKey struct {
 type Scan struct {
 	// Rows has them in lines as they are printed, and Blocks in tesseract's own order, which follows columns.
 	Rows, Blocks string
+	Words        []Word
 	// Sure says that there are words, and that tesseract is confident of every one.
 	Sure bool
 }
@@ -132,11 +133,11 @@ func (o *OCR) scan(ctx context.Context, picture []byte, mode string) (Scan, erro
 
 // scanOf reads tesseract's table, which has a row for each block, line and word.
 func scanOf(table string) Scan {
-	const lineLevel, wordLevel, leastConfidence = "4", "5", 75
+	const pageLevel, lineLevel, wordLevel, leastConfidence = "1", "4", "5", 75
 	const level, left, top, width, height, confidence, text = 0, 6, 7, 8, 9, 10, 11 // its columns
 	var words []layout.Word
 	var blocks strings.Builder
-	var line layout.Word
+	var page, line layout.Word
 	sure := true
 	for row := range strings.Lines(strings.ToValidUTF8(table, "")) {
 		cells := strings.Split(strings.TrimRight(row, "\r\n"), "\t")
@@ -146,6 +147,9 @@ func scanOf(table string) Scan {
 		number := func(column int) float64 {
 			n, _ := strconv.ParseFloat(cells[column], 64)
 			return n
+		}
+		if cells[level] == pageLevel {
+			page = layout.Word{Right: number(width), Bottom: number(height)}
 		}
 		if cells[level] == lineLevel {
 			line = layout.Word{Top: number(top), Bottom: number(top) + number(height)}
@@ -158,7 +162,18 @@ func scanOf(table string) Scan {
 			sure = sure && number(confidence) >= leastConfidence
 		}
 	}
-	return Scan{Rows: layout.Rows(words), Blocks: blocks.String(), Sure: sure && len(words) > 0}
+	placed := placedOn(page, words)
+	return Scan{Rows: layout.Rows(words), Blocks: blocks.String(), Words: placed, Sure: sure && len(words) > 0}
+}
+
+// placedOn gives words their places in shares of a page.
+func placedOn(page layout.Word, words []layout.Word) (placed []Word) {
+	across := func(x float64) float32 { return float32(x / max(page.Right, 1)) }
+	down := func(y float64) float32 { return float32(y / max(page.Bottom, 1)) }
+	for _, w := range words {
+		placed = append(placed, Word{w.Text, Box{across(w.Left), down(w.Top), across(w.Right), down(w.Bottom)}})
+	}
+	return placed
 }
 
 // Close ends the parser.

@@ -73,6 +73,12 @@ func (p *Parser) Table(ctx context.Context, data []byte, sheet string) (Document
 	return response.Document, err
 }
 
+// FormerTable returns the answer to [VerbFormerTable].
+func (p *Parser) FormerTable(ctx context.Context, data []byte, sheet string) (Document, error) {
+	response, err := p.call(ctx, Request{Verb: VerbFormerTable, Size: len(data), Sheet: sheet}, data)
+	return response.Document, err
+}
+
 // Close ends the program. It exits by itself when its input ends, and is killed if it does not.
 func (p *Parser) Close() {
 	const grace = time.Second

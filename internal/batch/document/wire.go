@@ -15,7 +15,7 @@ const (
 	// Program is the parser's file name.
 	Program = "agentrun-read"
 	// ServeArgument starts the exchange. Its number changes whenever the messages do.
-	ServeArgument = "serve-4"
+	ServeArgument = "serve-5"
 )
 
 // Verb is what a request asks for.
@@ -26,6 +26,8 @@ const (
 	VerbOpen  Verb = "open"  // the file's Document
 	VerbShow  Verb = "show"  // the Renderings of some parts of the open file
 	VerbTable Verb = "table" // a workbook's sheet of records, as a Document whose one part is CSV, or Foreign
+	// VerbFormerTable gives the same rows with their cells as release 0.2.0 read them. The keys of its answers were made from those.
+	VerbFormerTable Verb = "former-table"
 )
 
 // Form is the way in which parts are shown.

@@ -99,39 +99,5 @@ const wrapperSchema = `{
 // Schema returns the schema of a reply that has an answer under the user's schema
 // in "output", and its quotes in "evidence". With no user's schema the answer is a string.
 func Schema(user json.RawMessage) (json.RawMessage, error) {
-	wrapper, _ := jsontree.Parse([]byte(wrapperSchema))
-	if len(user) == 0 {
-		return wrapper.JSON(), nil
-	}
-	output, err := schema.Parse(user)
-	if err != nil {
-		return nil, err
-	}
-	refs := schema.ResolveRefs(output)
-	// These keywords concern the whole schema, and are looked for only at its root.
-	for _, keyword := range []string{"$schema", "$id", "id", "$defs", "definitions"} {
-		if value := output.Take(keyword); value != nil {
-			wrapper.Set(keyword, value)
-		}
-	}
-	// The services follow a reference only to the root or to a definition.
-	if refs.LeadTo(output) {
-		output = define(wrapper, output)
-	}
-	wrapper.Get("properties").Set("output", output)
-	refs.Repoint(wrapper)
-	return wrapper.JSON(), nil
-}
-
-// define adds a schema to the definitions of root, and returns one that refers to it.
-func define(root, definition *jsontree.Value) *jsontree.Value {
-	if !root.Get("$defs").Is(jsontree.Object) {
-		root.Set("$defs", &jsontree.Value{Kind: jsontree.Object})
-	}
-	name := "output"
-	for root.Get("$defs").Has(name) || root.Get("definitions").Has(name) {
-		name += "_"
-	}
-	root.Get("$defs").Set(name, definition)
-	return jsontree.NewObject("$ref", jsontree.NewString("#/$defs/"+name))
+	return schema.Embed(wrapperSchema, "/properties", "output", user)
 }

@@ -35,3 +35,18 @@ func TestBenchThreeWorkersAgainstOne(t *testing.T) {
 	fmt.Printf("fleet, claude, %d items of %s, -j %s: three workers have %.2fx the throughput of one (%.1f s against %.1f s)\n",
 		items, delay, jobs, one.Seconds()/three.Seconds(), three.Seconds(), one.Seconds())
 }
+
+// TestBenchPacksOnAFleet times the whole submit command with one worker, and a model that answers at once.
+func TestBenchPacksOnAFleet(t *testing.T) {
+	s := newServer(t)
+	for _, c := range []struct{ items, pack int }{{100, 1}, {1000, 50}, {10_000, 50}} {
+		o := newOffice(t, s, testbed.Claude, plain(c.items)...)
+		worker := o.worker("a", "-j4")
+		start := time.Now()
+		o.ends(o.submit("--pack", strconv.Itoa(c.pack)), 0)
+		took := time.Since(start)
+		kill(worker)
+		o.allRight(c.items)
+		fmt.Printf("fleet, claude, %d items, --pack %d: %.1f items/s\n", c.items, c.pack, float64(c.items)/took.Seconds())
+	}
+}

@@ -120,7 +120,8 @@ func (c control) dispatch(ctx context.Context, order dispatch) (dispatched, erro
 				return ours, err
 			}
 		}
-		it := item{V: 1, Round: order.Round, Page: order.Page, Slot: s}
+		at, _ := p.find(s.Number)
+		it := item{V: 1, Round: order.Round, Page: order.Page, Slot: s, Tally: p.Entries[at].Tally}
 		reuse := enums.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE_FAILED_ONLY
 		if s.Redo {
 			reuse = enums.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE

@@ -54,7 +54,7 @@ func chunks(t *testing.T, s *server) {
 	o.Write("in/long.txt", testbed.Statement)
 	o.worker("a", "-j1")
 	submit := func() *testbed.Process { return o.submit("--evidence", "--chunk", testbed.StatementChunk) }
-	o.ends(submit(), 0, "settles the differing answers", "1 of 1 ok")
+	o.ends(submit(), 0, "follow from the answers for chunks", "1 of 1 ok")
 	row := o.rows()[0]
 	paid := o.Model.Count()
 	if string(row.Output) != testbed.StatementAnswer || row.Attempts != paid || row.Evidence["/entries/11"].Quote != "Entry 12" {

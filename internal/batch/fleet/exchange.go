@@ -50,7 +50,7 @@ func (s *Submission) upload(ctx context.Context) error {
 		} else if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		e := entry{slot: slot{Number: task.Number, Key: task.Key, Repeat: s.batch.FailedBefore(task), Redo: task.Redo}, Prompt: task.Prompt, Material: task.Material}
+		e := entry{slot: slot{Number: task.Number, Key: task.Key, Repeat: s.batch.FailedBefore(task), Redo: task.Redo}, Prompt: task.Prompt, Material: task.Material, Tally: task.Tally}
 		send := sending() && task.Number >= have.Until
 		length := 0
 		if task.Fault == nil {

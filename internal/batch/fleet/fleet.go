@@ -125,6 +125,8 @@ type entry struct {
 
 	Material    job.Material `json:"material,omitzero"`
 	MaterialRef string       `json:"material_ref,omitempty"` // in place of Material
+
+	Tally job.Tally `json:"tally,omitzero"` // that it starts with, if it has had an attempt in a pack
 }
 
 // owner is the memo of an item: who started it, and so pays for it.

@@ -178,6 +178,9 @@ func plain(count int) []string { return make([]string, count) }
 const keyPrefix = "sk-ant-api03-made-up-0123456789-0123456789-"
 
 func (o *office) script(req model.Request) model.Reply {
+	if items := testbed.PackedItems(req); items != nil {
+		return o.answerPack(items, req)
+	}
 	found := document.FindStringSubmatch(req.User)
 	if req.Side || found == nil {
 		return model.Aside(req)
@@ -195,6 +198,29 @@ func (o *office) script(req model.Request) model.Reply {
 	case fault == "wordy":
 		reply = model.Structured(fmt.Sprintf(`{"n":%d,"tag":"%s"}`, n, strings.Repeat("w", 2<<20)))
 	}
+	return o.noteCall(n, req, reply)
+}
+
+// aPack stands for the number of a document in the call for a pack.
+const aPack = -1
+
+func (o *office) answerPack(items []testbed.PackedItem, req model.Request) model.Reply {
+	var entries []string
+	for _, item := range items {
+		found := document.FindStringSubmatch(item.Text)
+		n, _ := strconv.Atoi(found[1])
+		switch found[2] {
+		case "missing":
+		case "mended":
+			entries = append(entries, item.Entry(`{"n":-1,"tag":""}`))
+		default:
+			entries = append(entries, item.Entry(right(n)))
+		}
+	}
+	return o.noteCall(aPack, req, testbed.PackedReply(entries))
+}
+
+func (o *office) noteCall(n int, req model.Request, reply model.Reply) model.Reply {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	c := call{n, strings.TrimPrefix(req.Credential, keyPrefix), time.Now()}

@@ -1,8 +1,14 @@
 package fleet_test
 
 import (
+	"fmt"
+	"net/http"
+	"os"
+	"strconv"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/agentrun/agentrun/internal/batch/queue"
 	"github.com/agentrun/agentrun/internal/testbed"
@@ -66,5 +72,66 @@ func accuracyLoop(t *testing.T, s *server) {
 	// Each item is asked of both models, and the failed check is put once.
 	if len(o.all()) != 3+3+1 {
 		t.Errorf("%d requests", len(o.all()))
+	}
+}
+
+func packs(t *testing.T, s *server) {
+	o := newOffice(t, s, testbed.Codex, "", "missing", "mended", "", "missing", "mended")
+	release := make(chan struct{})
+	o.meddle(func(_ call, _ model.Request, reply *model.Reply) {
+		if len(o.calls) == 2 {
+			reply.Until = release
+		}
+	})
+	o.worker("a", "-j1")
+	// The submitter leaves with a part of one pack's rows, and the next finds the same packs.
+	first := o.submit("--pack", "3")
+	testbed.Eventually(t, "the first row", func() bool { return o.text("out.jsonl") != "" })
+	_ = first.Signal(syscall.SIGTERM)
+	o.ends(first, 75)
+	second := o.hear(o.submit("--pack", "3"), "attached to")
+	close(release)
+	o.ends(second, 0, "6 of 6 ok")
+	var attempts []int
+	for n, row := range o.rows() {
+		attempts = append(attempts, row.Attempts)
+		if string(row.Output) != right(n) {
+			t.Errorf("row %d has %s", n, row.Output)
+		}
+	}
+	if len(o.all()) != 2+4 || fmt.Sprint(attempts) != "[1 2 2 1 2 2]" {
+		t.Errorf("%d requests, and the attempts %v", len(o.all()), attempts)
+	}
+	// The server has all those answers for another output too.
+	o.ends(o.submit("--pack", "3", "--out", "other.jsonl"), 0, "6 of 6 ok", "this run: 0 tokens")
+}
+
+func paidUsage(t *testing.T, s *server) {
+	o := newOffice(t, s, testbed.Claude, plain(3)...)
+	o.meddle(func(_ call, _ model.Request, reply *model.Reply) {
+		reply.Header = http.Header{}
+		for name, value := range map[string]string{"Status": "rejected", "Representative-Claim": "five_hour", "Overage-Status": "allowed",
+			"Overage-In-Use": "true", "Reset": strconv.FormatInt(time.Now().Add(time.Hour).Unix(), 10)} {
+			reply.Header.Set("Anthropic-Ratelimit-Unified-"+name, value)
+		}
+	})
+	o.worker("subscriber", "-j1")
+	o.ends(o.submit("--max-wait", "1ms"), 75, "--allow-overage", "1 of 3 ok")
+	if len(o.all()) != 1 {
+		t.Errorf("%d requests were paid for", len(o.all()))
+	}
+}
+
+func anotherModel(t *testing.T, s *server) {
+	o := newOffice(t, s, testbed.Claude, plain(2)...)
+	o.worker("a", "-j1")
+	o.ends(o.submit("--limit", "1"), 0)
+	today := o.rows()[0].Model
+	if err := os.WriteFile(o.Path("out.jsonl"), []byte(strings.Replace(o.text("out.jsonl"), today, "earlier-model", 1)), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	o.ends(o.submit(), 75, "--model earlier-model", "--model "+today)
+	if len(o.rows()) != 1 {
+		t.Errorf("the rows are\n%s", o.text("out.jsonl"))
 	}
 }

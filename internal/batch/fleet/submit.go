@@ -119,7 +119,7 @@ func (s *Submission) Follow(ctx context.Context, meter *progress.Meter) *diag.Pr
 		more = next != last
 		last = next
 	}
-	if problem := s.batch.Finish(); problem != nil {
+	if problem := s.batch.Finish(meter.Add); problem != nil {
 		return problem
 	}
 	return last.conclude(ctx, end, err)
@@ -273,12 +273,12 @@ func (s *Submission) record(row results.Row, paid bool) error {
 }
 
 // followUps returns the tasks that were not known when the pages were sent, and what they do: those that
-// settle the conflicts among chunks' answers, or else those of the items whose converters were slow.
+// follow from the answers for chunks and packs, or else those of the items whose converters were slow.
 func (s *Submission) followUps() (tasks []job.Task, purpose string, err error) {
 	for {
 		tasks, err = s.batch.FollowUps(s.meter.Add)
 		if err != nil || len(tasks) > 0 || !s.batch.HasLate() {
-			return tasks, fmt.Sprintf("settles the differing answers for the chunks of %d items", len(tasks)), err
+			return tasks, fmt.Sprintf("has %d requests that follow from the answers for chunks or packs", len(tasks)), err
 		}
 		for task, err := range s.batch.Late() {
 			if err != nil {
@@ -328,7 +328,7 @@ func (s *Submission) followUp(ctx context.Context, end Progress) (*Submission, P
 	if err := next.submit(ctx, len(tasks), 0); err != nil {
 		return s, end, err
 	}
-	// The chunks' answers are on disk.
+	// The answers so far are on disk.
 	s.release(ctx)
 	next.lost.Store(s.lost.Load())
 	s.meter.Say("batch " + next.Name + " " + purpose)

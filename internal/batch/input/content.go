@@ -174,10 +174,15 @@ func (c *Content) Sources(piece Piece) []evidence.Source {
 
 // Thumbnails returns small pictures of the PDF pages and the photos, up to most. The pages
 // that have quotes come before the others. omitted counts those that are left out.
-func (c *Content) Thumbnails(ctx context.Context, quotes evidence.Set, most int) (pictures []review.Picture, omitted int, err error) {
+// ocr, unless it is nil, finds the words of the scans and photos from which a quote may be.
+func (c *Content) Thumbnails(ctx context.Context, quotes evidence.Set, most int, ocr *document.OCR) (pictures []review.Picture, omitted int, err error) {
 	isQuoted := map[int]bool{}
+	isQuotedAsPicture := map[int]bool{}
 	for _, entry := range quotes {
 		isQuoted[entry.Page] = true
+		if entry.Start == nil && !entry.Missing() {
+			isQuotedAsPicture[entry.Page] = true
+		}
 	}
 	var seen, others []int
 	for i, part := range c.parts {
@@ -199,7 +204,24 @@ func (c *Content) Thumbnails(ctx context.Context, quotes evidence.Set, most int)
 		return nil, len(seen), err
 	}
 	for _, rendering := range renderings {
-		pictures = append(pictures, review.Picture{Page: c.parts[rendering.First].Page, JPEG: rendering.Data, Words: rendering.Words})
+		part := c.parts[rendering.First]
+		picture := review.Picture{Page: part.Page, JPEG: rendering.Data, Words: rendering.Words}
+		if ocr != nil && part.Pictured && isQuotedAsPicture[part.Page] {
+			picture.Scanned = c.scannedWords(ctx, ocr, rendering.First)
+		}
+		pictures = append(pictures, picture)
 	}
 	return pictures, len(seen) - len(shown), nil
+}
+
+// scannedWords returns those that tesseract finds in a part. Its picture is of use without them, so a fault gives none.
+func (c *Content) scannedWords(ctx context.Context, ocr *document.OCR, part int) []document.Word {
+	shown, err := c.source.parser.Show(ctx, []int{part}, document.ForOCR)
+	if err != nil || len(shown) == 0 {
+		return nil
+	}
+	for scan := range ocr.Read(ctx, shown[0].Attachment, 0) {
+		return scan.Words // a later reading may have turned the picture
+	}
+	return nil
 }

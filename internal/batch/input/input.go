@@ -101,7 +101,8 @@ type Source struct {
 	records      *records
 	piped        *records // standard input, if that is a document
 	hasDocuments bool
-	hasWorkbook  bool // of records
+	hasWorkbook  bool   // of records
+	workbook     []byte // that file, if it is an .xlsx
 
 	parser      document.Parser
 	conversions *conversions
@@ -155,6 +156,9 @@ func (s *Source) Name() string {
 
 // SetTakesPDF changes [Config.TakesPDF], for another agent.
 func (s *Source) SetTakesPDF(takes bool) { s.config.TakesPDF = takes }
+
+// HasWorkbook reports whether the items are the records of one.
+func (s *Source) HasWorkbook() bool { return s.hasWorkbook }
 
 // HasDocuments reports whether any item so far has had no Prompt and no Fault.
 func (s *Source) HasDocuments() bool { return s.hasDocuments }

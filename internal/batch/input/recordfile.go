@@ -42,6 +42,9 @@ func (s *Source) unpack(r *records, mayBeDocument bool) (isWorkbook bool, err er
 	}
 	ctx := context.Background()
 	table, err := s.parser.Table(ctx, data, s.config.Sheet)
+	if !isLegacy {
+		s.workbook = data
+	}
 	if err == nil && len(table.Parts) > 0 && table.Parts[0].Kind == document.Foreign {
 		data, err = s.modernize(ctx, Forever, document.LegacySheet, data)
 		if err == nil {
@@ -59,6 +62,25 @@ func (s *Source) unpack(r *records, mayBeDocument bool) (isWorkbook bool, err er
 		csv += part.Text
 	}
 	return true, r.replace(strings.NewReader(csv))
+}
+
+// Former returns the same records as release 0.2.0 read them, or nil unless they are from a workbook.
+// That release left dates in their cells' formats and merged cells empty, and read hidden columns. Close the result.
+func (s *Source) Former(ctx context.Context) *Source {
+	if s.workbook == nil {
+		return nil
+	}
+	table, err := s.parser.FormerTable(ctx, s.workbook, s.config.Sheet)
+	if err != nil || len(table.Parts) == 0 {
+		return nil
+	}
+	former := &Source{config: s.config, prompt: s.prompt, sendsContent: s.sendsContent, conversions: newConversions(),
+		records: &records{name: s.records.name, idField: s.records.idField}}
+	if former.records.replace(strings.NewReader(table.Parts[0].Text)) != nil || former.findLayout(".csv", false) != nil {
+		former.Close()
+		return nil
+	}
+	return former
 }
 
 // isWorkbookFile goes by the names of members, which an archive stores uncompressed.

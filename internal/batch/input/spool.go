@@ -1,6 +1,7 @@
 package input
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"sync"
@@ -54,4 +55,22 @@ func (s *Spool) Get(name string) ([]byte, error) {
 // Close frees the file.
 func (s *Spool) Close() {
 	s.file.Close() // harmless on nil
+}
+
+// PutValue is Put for a value, as JSON.
+func (s *Spool) PutValue(name string, value any) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return s.Put(name, data)
+}
+
+// GetValue reads what PutValue has stored.
+func (s *Spool) GetValue(name string, value any) error {
+	data, err := s.Get(name)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(data, value)
 }

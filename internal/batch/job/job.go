@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/agentrun/agentrun/internal/batch/chunk"
@@ -70,7 +71,7 @@ func (j Job) Keys() func(prompt string) string {
 	}
 }
 
-// Task is one item, or one request for an item that is cut into chunks, ready to run.
+// Task is one item, one request for an item that is cut into chunks, or a pack of items, ready to run.
 type Task struct {
 	ID     string `json:"id"`
 	Key    string `json:"key"`
@@ -82,7 +83,7 @@ type Task struct {
 	Redo bool `json:"redo,omitempty"`
 	// Fault is set for an item that cannot be sent. [Task.Fail] gives its row.
 	Fault *results.Error `json:"fault,omitempty"`
-	// Tally is zero at first, and then that of the last Outcome.
+	// Tally is zero at first, and then that of the last Outcome, which may be from a pack.
 	Tally Tally `json:"tally,omitzero"`
 }
 
@@ -101,9 +102,24 @@ type Material struct {
 	Partial bool `json:"partial,omitempty"`
 	// Settles has the chunks' answers, if the task is to decide between them. Its row then has the joined answer.
 	Settles []chunk.Part `json:"settles,omitempty"`
+	// Members has the items of a pack, which has no prompt of its own. If the model answers, the output
+	// of the pack's row is a JSON array of the [Outcome] of each member. One that has no answer has only its row's key.
+	Members []Member `json:"members,omitempty"`
 }
 
-// HasMaterial reports whether the task has anything besides its prompt. One with attachments, or for a chunk, has an Identity.
+// Member is an item in a pack.
+type Member struct {
+	Key     string            `json:"key"`
+	Text    string            `json:"text"` // what follows [Job.Shared] in its prompt
+	Sources []evidence.Source `json:"sources,omitempty"`
+}
+
+// ConcernsWholePack reports whether a failure of a pack is one that its members would meet alone too.
+func ConcernsWholePack(class driver.Class) bool {
+	return slices.Contains([]driver.Class{driver.Server, driver.RateLimited, driver.Auth, driver.ModelNotFound}, class)
+}
+
+// HasMaterial reports whether the task has anything besides its prompt. One with attachments, for a chunk or for a pack has an Identity.
 func (t Task) HasMaterial() bool { return t.Identity != "" || t.Sources != nil }
 
 // Tally is what an item's attempts so far have left.

@@ -2,6 +2,7 @@
 package known
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"maps"
@@ -42,6 +43,10 @@ type Entry struct {
 	Checked bool
 	// Document is the digest of the document that the person saw, if the file has that.
 	Document string
+	// Version is the [results.Row.Version] of the answer that the person saw, if a table has that.
+	Version string
+	// Failed says that it is a table's line for a row that had failed.
+	Failed bool
 	// Digest stands for all that the file says of the item.
 	Digest string
 
@@ -175,6 +180,8 @@ func (r *reader) takeMarks(entry *Entry, fields *jsontree.Value, isWrapped bool)
 		return nil
 	}
 	status, _ := take(fields, "status")
+	entry.Version = cmp.Or(entry.Version, strings.TrimSpace(fields.Get(results.VersionColumn).AsString()))
+	entry.Failed = fields.Get("error_class").AsString() != ""
 	reasons := ""
 	for _, name := range results.TrailingColumns() {
 		text := fields.Take(name).AsString()

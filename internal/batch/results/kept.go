@@ -81,6 +81,19 @@ func (f *File) Adopt(id, key, former string, suits func(Row) bool) (bool, error)
 	return true, f.write(row)
 }
 
+// HasUnclaimed reports whether any answer that no item has is one that suits. It comes after every Place.
+func (f *File) HasUnclaimed(suits func(Row) bool) (bool, error) {
+	for _, a := range f.answers {
+		if a.claimed {
+			continue
+		}
+		if row, err := readRow(f.source(a)); err != nil || suits(row) {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}
+
 // KeptRows returns the kept answers of the wanted ids. It comes before Finish.
 func (f *File) KeptRows(wanted func(id string) bool) (map[string][]Row, error) {
 	rows := map[string][]Row{}

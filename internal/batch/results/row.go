@@ -5,6 +5,7 @@ package results
 import (
 	"bytes"
 	"cmp"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -33,10 +34,11 @@ type Row struct {
 	Error    *Error          `json:"error"`
 	Attempts int             `json:"attempts"`
 	Usage    driver.Usage    `json:"usage"`
-	CostUSD  *float64        `json:"cost_usd"`        // nil when the agent reports none
-	Raw      string          `json:"raw,omitempty"`   // the last reply of a failed item
-	Model    string          `json:"model,omitempty"` // that was asked, where that is known
-	Input    json.RawMessage `json:"input,omitempty"` // an object of the item's copied fields
+	CostUSD  *float64        `json:"cost_usd"`         // nil when the agent reports none
+	Raw      string          `json:"raw,omitempty"`    // the last reply of a failed item
+	Model    string          `json:"model,omitempty"`  // that was asked, where that is known
+	Packed   int             `json:"packed,omitempty"` // the items in the request that gave this answer, under --pack
+	Input    json.RawMessage `json:"input,omitempty"`  // an object of the item's copied fields
 	Evidence evidence.Set    `json:"evidence,omitempty"`
 	Notes    []string        `json:"notes,omitempty"` // what was left out of the item, or guessed
 	// FailedChecks says in a sentence each which of the last run's checks Output does not pass.
@@ -45,6 +47,8 @@ type Row struct {
 	// ModelOutput is the model's own answer, if Output has a person's values.
 	ModelOutput json.RawMessage `json:"model_output,omitempty"`
 	Correction  *Correction     `json:"correction,omitempty"`
+	// EarlierOutputs has some of the model's other answers for this document, which a copy of the table may still show.
+	EarlierOutputs []json.RawMessage `json:"earlier_outputs,omitempty"`
 	// LastEntry is a digest of what a file of corrections last said of the item, so that this is taken only once.
 	LastEntry string `json:"last_entry,omitempty"`
 	// Document is a digest of the item alone. Rows of releases up to 0.2.0 have none.
@@ -94,6 +98,11 @@ func (r Row) Twin(id string) Row {
 		r.CostUSD = new(0.0)
 	}
 	return r
+}
+
+// Version names the model's answer in a table. Its first letter keeps a spreadsheet from taking it for a number.
+func (r Row) Version() string {
+	return fmt.Sprintf("v%.4x", sha256.Sum256(treeOf(r.Uncorrected().Output).JSON()))
 }
 
 // Text returns a plain answer as the Output of a row.

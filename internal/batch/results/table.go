@@ -19,11 +19,13 @@ const (
 	noteColumn = "row_note"
 	// reasonsColumn is there only if a row is for review.
 	reasonsColumn = "reasons"
+	// VersionColumn is there only if an answer has replaced another. It tells a line of an earlier table from an edited one.
+	VersionColumn = "answer_version"
 )
 
 // TrailingColumns returns the names of the columns that can follow those of the answer.
 func TrailingColumns() []string {
-	return append(strings.Split(lastColumns, ","), reasonsColumn, noteColumn)
+	return append(strings.Split(lastColumns, ","), reasonsColumn, VersionColumn, noteColumn)
 }
 
 // maxColumns is the most fields that get a column each. Output with more goes
@@ -45,6 +47,7 @@ type Table struct {
 	outputs  columns // none if the output has one column
 	noted    bool
 	reviewed bool
+	revised  bool
 }
 
 // columns is names in the order in which they first appear.
@@ -99,6 +102,7 @@ func (f *File) Table(explode string) (*Table, error) {
 			return nil, err
 		}
 		t.reviewed = t.reviewed || row.Reasons != nil
+		t.revised = t.revised || row.EarlierOutputs != nil
 		t.inputs.add(fieldsOf(treeOf(row.Input)))
 		if !e.ok || oneColumn {
 			continue
@@ -142,6 +146,9 @@ func (t *Table) header() []*jsontree.Value {
 	var occasional []string
 	if t.reviewed {
 		occasional = append(occasional, reasonsColumn)
+	}
+	if t.revised {
+		occasional = append(occasional, VersionColumn)
 	}
 	if t.noted {
 		occasional = append(occasional, noteColumn)
@@ -193,6 +200,9 @@ func (t *Table) linesOf(row Row, note string) (lines [][]*jsontree.Value) {
 	var after []*jsontree.Value
 	if t.reviewed {
 		after = append(after, jsontree.NewString(strings.Join(row.Reasons, "; ")))
+	}
+	if t.revised {
+		after = append(after, jsontree.NewString(row.Version()))
 	}
 	if t.noted {
 		after = append(after, jsontree.NewString(note))

@@ -34,6 +34,7 @@ func markedPictures(row Row) (pictures []markedPicture) {
 		marked := markedPicture{Picture: picture, Width: size.Width, Height: size.Height}
 		drawn := indexOf(picture.Words)
 		printed := indexOf(inPrintedOrder(picture.Words))
+		scanned := indexOf(inPrintedOrder(picture.Scanned))
 		for _, pointer := range slices.Sorted(maps.Keys(row.Evidence)) {
 			entry := row.Evidence[pointer]
 			if entry.Page != picture.Page || entry.Missing() {
@@ -42,6 +43,9 @@ func markedPictures(row Row) (pictures []markedPicture) {
 			words := drawn.find(entry.Quote)
 			if words == nil {
 				words = printed.find(entry.Quote)
+			}
+			if words == nil {
+				words = scanned.find(entry.Quote)
 			}
 			for _, word := range words {
 				marked.Places = append(marked.Places, place{pointer, word.Box})

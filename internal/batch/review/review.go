@@ -71,6 +71,8 @@ type Picture struct {
 	JPEG []byte `json:"jpeg"`
 	// Words are those of a PDF's page, in the order in which it draws them.
 	Words []document.Word `json:"-"`
+	// Scanned are the words that tesseract has found in a scan or a photo.
+	Scanned []document.Word `json:"-"`
 }
 
 // Write writes the page. It holds one row in memory at a time, and stops at the first error.

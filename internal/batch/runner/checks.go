@@ -1,7 +1,8 @@
 package runner
 
 import (
-	"strings"
+	"encoding/json"
+	"fmt"
 
 	"github.com/agentrun/agentrun/internal/batch/check"
 	"github.com/agentrun/agentrun/internal/batch/driver"
@@ -18,7 +19,21 @@ const checkFeedback = `
 An earlier answer to this task did not pass some checks, which are jq expressions.
 The answer: %s
 %s
-Read the document again. If a value was misread or left out, correct it. The document itself may not pass the checks: if the answer is what it says, give the same answer again. Never change or invent a value to make a check pass.`
+Read the document again. ` + noPressure
+
+const chunkFeedback = `
+
+The answers for all parts of the document were joined, and the whole did not pass some checks, which are jq expressions.
+%s
+The earlier answer for this part: %s
+Read this part again, and answer for it alone; the fault may be in another. ` + noPressure
+
+const noPressure = `If a value was misread or left out, correct it. The document itself may not pass the checks: if the answer is what it says, give the same answer again. Never change or invent a value to make a check pass.`
+
+// ChunkFeedback returns what follows the prompt of a chunk that had this answer, when the joined answer has these faults.
+func ChunkFeedback(answer json.RawMessage, faults string) string {
+	return fmt.Sprintf(chunkFeedback, faults, clip(string(answer)))
+}
 
 // rowOf returns the answer in a finding, and the failed checks that the model may be able to mend.
 func (c contract) rowOf(task job.Task, found finding) (row results.Row, faults string) {
@@ -28,13 +43,7 @@ func (c contract) rowOf(task job.Task, found finding) (row results.Row, faults s
 	}
 	failures := c.checks.Run(found.output)
 	row.FailedChecks = check.Reasons(failures)
-	var lines []string
-	for _, failure := range failures {
-		if !failure.Stopped {
-			lines = append(lines, failure.Reason)
-		}
-	}
-	return row, strings.Join(lines, "\n")
+	return row, check.ForModel(failures)
 }
 
 // held returns an answer for [job.Tally.Held], or nil if it is too large to travel with each attempt on a fleet.

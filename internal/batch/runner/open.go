@@ -41,16 +41,22 @@ func Open(ctx context.Context, base launcher.Spec, j job.Job) (*Pool, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.forChunks = sync.OnceValues(func() (*Pool, error) {
-		other, err := open(p.ctx, base, j, chunks)
-		if err == nil {
+	p.poolFor = map[scope]func() (*Pool, error){}
+	for _, s := range []scope{chunks, packs} {
+		p.poolFor[s] = sync.OnceValues(func() (*Pool, error) {
+			other, err := open(p.ctx, base, j, s)
+			if err != nil {
+				return nil, err
+			}
 			other.gate = p.gate
 			other.overage = p.overage
 			other.Warn = p.Warn
-			p.chunkPool.Store(other)
-		}
-		return other, err
-	})
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.others = append(p.others, other)
+			return other, nil
+		})
+	}
 	return p, nil
 }
 

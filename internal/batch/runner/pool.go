@@ -51,9 +51,8 @@ type Pool struct {
 	start   starter // of Launch
 	gate    *startGate
 	overage *overagePause
-	// forChunks opens the pool for partial tasks, once. It is nil in that pool.
-	forChunks func() (*Pool, error)
-	chunkPool atomic.Pointer[Pool]
+	// poolFor has the functions that open the pools for chunks and for packs, once. It is nil in those pools.
+	poolFor map[scope]func() (*Pool, error)
 
 	streams   atomic.Bool // the agent answers before its input ends
 	takesMany atomic.Bool // a process has started a second conversation
@@ -65,9 +64,10 @@ type Pool struct {
 
 	warned sync.Map // the warnings that Warn has had
 
-	mu   sync.Mutex
-	warm bool
-	idle []*worker
+	mu     sync.Mutex
+	warm   bool
+	idle   []*worker
+	others []*Pool // that poolFor has opened
 }
 
 // startGate lets one process start before all others, for an agent whose plan is Staggered.
@@ -99,10 +99,10 @@ func (g *startGate) enter(ctx context.Context) error {
 
 // Close ends all processes, and returns when they are gone. No attempt may be under way.
 func (p *Pool) Close() {
-	if other := p.chunkPool.Load(); other != nil {
+	p.retireIdle()
+	for _, other := range p.others {
 		other.Close()
 	}
-	p.retireIdle()
 	p.workers.Wait()
 	p.cancel()
 	p.ocr.Close()

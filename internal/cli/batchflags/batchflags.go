@@ -51,6 +51,7 @@ func Flags() []cli.Flag {
 		&cli.StringFlag{Name: "encoding", Usage: "read text that is not UTF-8 and has no byte-order mark as `NAME`, such as windows-1252 or shift_jis"},
 		&cli.StringFlag{Name: "convert", Usage: "read other formats, HTML and old Office files included, with `COMMAND`, which prints the text of the file at {}"},
 		&cli.StringFlag{Name: "chunk", Usage: "ask about long items in chunks of `SIZE` characters, such as 50k, and join the answers"},
+		&cli.IntFlag{Name: "pack", DefaultText: "off", Usage: "put up to `N` short text items into one request, where they see each other"},
 		&cli.BoolFlag{Name: "evidence", DisableDefaultText: true, Usage: "ask for a quote for each value, and check that it is in the item and that the value follows"},
 		&cli.StringSliceFlag{Name: "check", KeepSpace: true, Usage: "mark a row for review unless the jq `EXPRESSION` is true of its answer; repeatable"},
 		&cli.StringFlag{Name: "second", Usage: "also ask `AGENT[:MODEL]`, and mark a row for review where the answers differ"},

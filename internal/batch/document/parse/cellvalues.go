@@ -87,12 +87,13 @@ func isoFormatFor(id int, code string) string {
 	return ""
 }
 
-// precision is which digits a workbook's numbers are read with.
-type precision int
+// cellReading is how a workbook's cells are read.
+type cellReading int
 
 const (
-	asShown  precision = iota
-	asStored           // where the cell's format rounds the number
+	asShown    cellReading = iota
+	asStored               // with all its digits, where the cell's format rounds a number
+	asFormerly             // the same, but with dates in their own formats, merged cells unfilled, and hidden columns
 )
 
 // shownNumber matches a number between signs such as those of a currency.

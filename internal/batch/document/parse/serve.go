@@ -76,7 +76,9 @@ func (s *server) answer(request document.Request, data []byte) (response documen
 		}
 		response.Renderings, err = s.open.show(request.Parts, request.Form)
 	case document.VerbTable:
-		response.Document, err = recordsOf(data, request.Sheet)
+		response.Document, err = recordsOf(data, request.Sheet, asStored)
+	case document.VerbFormerTable:
+		response.Document, err = recordsOf(data, request.Sheet, asFormerly)
 	default:
 		err = fmt.Errorf("unknown request %q", request.Verb)
 	}

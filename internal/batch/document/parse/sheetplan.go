@@ -106,3 +106,17 @@ func (p sheetPlan) hide(rows [][]string) (hadValues bool) {
 	}
 	return hadValues
 }
+
+// emptyUnseenRows empties the rows that hide would leave without a value, and keeps all cells of the others.
+func (p sheetPlan) emptyUnseenRows(rows [][]string) {
+	var seen [][]string
+	for _, cells := range rows {
+		seen = append(seen, slices.Clone(cells))
+	}
+	p.hide(seen)
+	for y, cells := range seen {
+		if !hasValues(cells) {
+			rows[y] = nil
+		}
+	}
+}

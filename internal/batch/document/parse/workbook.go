@@ -28,13 +28,13 @@ type comment struct {
 
 // workbook reads each visible sheet as a table. The text boxes, charts and pictures follow.
 func (r *reading) workbook(file officeFile, data []byte) error {
-	book, err := openWorkbook(file, data)
+	book, err := openWorkbook(file, data, asShown)
 	if err != nil {
 		return err
 	}
 	defer book.Close()
 	for _, name := range book.visibleSheets() {
-		s, err := book.read(name, asShown, document.MaxText-r.textSize)
+		s, err := book.read(name, document.MaxText-r.textSize)
 		if err != nil {
 			return err
 		}
@@ -64,8 +64,8 @@ func (s sheet) text() string {
 	return "Sheet: " + s.name + "\n" + strings.Join(lines, "\n")
 }
 
-// recordsOf answers [document.VerbTable].
-func recordsOf(data []byte, wanted string) (document.Document, error) {
+// recordsOf answers [document.VerbTable] and [document.VerbFormerTable].
+func recordsOf(data []byte, wanted string, cells cellReading) (document.Document, error) {
 	var r reading
 	file, legacy, err := r.openRecords(data)
 	if err != nil {
@@ -77,7 +77,7 @@ func recordsOf(data []byte, wanted string) (document.Document, error) {
 	if file.Reader == nil || file.members("xl/workbook.xml") == nil {
 		return r.Document, errors.New("an Office file or archive that is not a workbook; save it as text or CSV, or if it is one document give it without --records")
 	}
-	book, err := openWorkbook(file, data)
+	book, err := openWorkbook(file, data, cells)
 	if err != nil {
 		return r.Document, err
 	}
@@ -125,11 +125,11 @@ func (b workbook) sheetOfRecords(wanted string) (only sheet, err error) {
 		if at < 0 {
 			return only, fmt.Errorf("--sheet %.100q: there is no such sheet; the workbook has %.500s", wanted, fmt.Sprintf("%q", names))
 		}
-		return b.read(names[at], asStored, document.MaxText)
+		return b.read(names[at], document.MaxText)
 	}
 	var filled []string
 	for _, name := range b.visibleSheets() {
-		s, err := b.read(name, asStored, document.MaxText)
+		s, err := b.read(name, document.MaxText)
 		if err != nil {
 			return only, err
 		}
@@ -179,14 +179,15 @@ func hasValues(cells []string) bool {
 type workbook struct {
 	*excelize.File
 	file    officeFile
+	cells   cellReading
 	members map[string]string // by the names of their sheets
 	// standIns are what the formulas that were never worked out hold for a value.
 	standIns []string
 }
 
-func openWorkbook(file officeFile, data []byte) (workbook, error) {
+func openWorkbook(file officeFile, data []byte, cells cellReading) (workbook, error) {
 	const main = "xl/workbook.xml"
-	b := workbook{file: file, members: map[string]string{}, standIns: []string{""}}
+	b := workbook{file: file, cells: cells, members: map[string]string{}, standIns: []string{""}}
 	root, errRoot := file.xml(main)
 	related, errRelated := file.relationsOf(main)
 	if err := cmp.Or(errRoot, errRelated); err != nil {
@@ -201,8 +202,9 @@ func openWorkbook(file officeFile, data []byte) (workbook, error) {
 	}
 	var err error
 	// The two limits are the same, so that it writes no temporary files.
-	b.File, err = excelize.OpenReader(bytes.NewReader(data), excelize.Options{UnzipSizeLimit: document.MaxFile, UnzipXMLSizeLimit: document.MaxFile})
-	if err == nil {
+	options := excelize.Options{UnzipSizeLimit: document.MaxFile, UnzipXMLSizeLimit: document.MaxFile, ShortDatePattern: isoDate}
+	b.File, err = excelize.OpenReader(bytes.NewReader(data), options)
+	if err == nil && cells != asFormerly {
 		err = showDatesAsISO(b.File)
 	}
 	if err != nil {
@@ -219,7 +221,7 @@ func (b workbook) visibleSheets() []string {
 }
 
 // read returns a sheet, which may have so many bytes of text.
-func (b workbook) read(name string, numbers precision, room int) (s sheet, err error) {
+func (b workbook) read(name string, room int) (s sheet, err error) {
 	s.name = name
 	plan, err := b.planOf(name)
 	if err != nil {
@@ -229,12 +231,17 @@ func (b workbook) read(name string, numbers precision, room int) (s sheet, err e
 	if err != nil {
 		return s, err
 	}
-	if numbers == asStored {
+	if b.cells != asShown {
 		stored, err := b.rowsOf(name, room, excelize.Options{RawCellValue: true})
 		if err != nil {
 			return s, err
 		}
 		restoreDigits(s.rows, stored)
+	}
+	if b.cells == asFormerly {
+		err := b.calculate(s, plan.uncalculated)
+		plan.emptyUnseenRows(s.rows)
+		return s, err
 	}
 	if err := cmp.Or(b.calculate(s, plan.uncalculated), plan.fillMerged(s.rows, room)); err != nil {
 		return s, err

@@ -13,7 +13,7 @@ func TestWhatASpreadsheetDoesIsNoEdit(t *testing.T) {
 		`{"account":"1234567890123460"}`:                                       `{}`,
 		`{"zip":"0007","account":"1234567890123457","on":"3/4/2026","n":null}`: `{"zip":"0007","account":"1234567890123457","on":"3/4/2026","n":null}`,
 	} {
-		if _, got := edits(treeOf([]byte(line)), []results.Row{row}); string(got.JSON()) != want {
+		if got := differingCells(treeOf([]byte(line)), row); string(got.JSON()) != want {
 			t.Errorf("%s gives the edits %s", line, got.JSON())
 		}
 	}
