@@ -45,6 +45,9 @@ func startMonitor(plan *preflight.Plan) (*monitorProcess, error) {
 	attr := &syscall.ProcAttr{
 		Env: []string{"GOMAXPROCS=2", "PATH=/usr/bin:/bin"}, Files: append(files, theirs.Fd()), Sys: &syscall.SysProcAttr{Setsid: true},
 	}
+	if zone := plan.Spec.Getenv("TZ"); zone != "" { // the end of a limit is read and told in local time
+		attr.Env = append(attr.Env, "TZ="+zone)
+	}
 	proc.OnParentDeath(attr.Sys, syscall.SIGCONT) // a stopped monitor could not clean up
 	m := &monitorProcess{control: ours}
 	m.ID, m.release, err = forkHelper(plan.Helper, argv, attr)

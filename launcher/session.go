@@ -15,10 +15,10 @@ import (
 	"github.com/agentrun/agentrun/internal/guard"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/session"
+	"github.com/agentrun/agentrun/internal/session/spool"
 	"github.com/agentrun/agentrun/internal/session/terminal"
 	"github.com/agentrun/agentrun/internal/state/journal"
 	"github.com/agentrun/agentrun/launcher/hook"
-	"github.com/agentrun/agentrun/launcher/internal/spool"
 	"github.com/agentrun/agentrun/preflight"
 )
 
@@ -252,9 +252,9 @@ func intercept(ctx context.Context, i hook.Interceptor, call hook.Call) (hook.An
 
 // Result is how a session ended.
 type Result struct {
-	// Code is the agent's exit code, or 128+n after signal n. It is 123 if the
-	// agent exited 0 but contaminated the workspace, 124 after the timeout, 125 if
-	// agentrun failed, and 126 or 127 if the program could not be started.
+	// Code is the agent's exit code, or 128+n after signal n. If the agent exited 0, it
+	// is 122 after a required check has failed, and 123 in a workspace that it contaminated. It is
+	// 124 after the timeout, 125 if agentrun failed, and 126 or 127 if the program could not be started.
 	Code int
 	// Signal is the one that ended the agent; 0 if none did.
 	Signal   syscall.Signal
@@ -262,6 +262,11 @@ type Result struct {
 	// Stalled says that the timeout was the one for a lack of progress.
 	Stalled      bool
 	Contaminated bool
+	// Limited says that a usage or rate limit has stopped the agent. LimitEnds is zero if its end is not known.
+	Limited   bool
+	LimitEnds time.Time
+	// FailedChecks names the required checks that have failed at the last.
+	FailedChecks []string
 	// Notes are lines for the user, such as what was left running and ended.
 	Notes []string
 	// Evidence is what the guard saw of its hook, if the Spec has a Rehearsal.
@@ -282,6 +287,9 @@ func (r *Result) fail(err error) {
 // why we ended the session; 0 if we did not.
 func (s *Session) interpret(o session.Outcome, cutShort syscall.Signal) Result {
 	r := Result{TimedOut: o.TimedOut, Stalled: o.Stalled, Contaminated: o.Contaminated, Notes: o.Notes, Evidence: o.Evidence}
+	r.Limited = o.Limited
+	r.LimitEnds = o.LimitEnds
+	r.FailedChecks = o.FailedChecks
 	if o.Status.Signaled() {
 		r.Signal = o.Status.Signal()
 	}

@@ -8,7 +8,8 @@
 //
 // The session's monitor and its hook are the agentrun binary, which must be on
 // PATH or named in [Spec.Helper]. The package prints nothing, but the progress
-// of a long snapshot in a foreground session.
+// of a long snapshot in a foreground session. A session that waits for a limit or runs its
+// required checks says so on its own stderr.
 package launcher
 
 import (

@@ -15,9 +15,9 @@ import (
 
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/internal/session/spool"
 	"github.com/agentrun/agentrun/internal/session/terminal"
 	"github.com/agentrun/agentrun/internal/state/journal"
-	"github.com/agentrun/agentrun/launcher/internal/spool"
 )
 
 // streams are the agent's stdin, stdout and stderr.

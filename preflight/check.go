@@ -33,7 +33,7 @@ func checks() []check {
 		{diag.CheckMCP, []finder{checkMCPPolicy}},
 		{diag.CheckOutputCap, []finder{checkOutputCap}},
 		{diag.CheckAuth, []finder{fromAgent, checkAuth}},
-		{diag.CheckSession, []finder{checkPlace, checkSnapshots, checkNesting, checkDetaching, fromAgent, noteUnsupervised}},
+		{diag.CheckSession, []finder{checkPlace, checkSnapshots, checkNesting, checkDetaching, checkRequiredChecks, checkResumption, fromAgent, noteUnsupervised}},
 		{diag.CheckContamination, []finder{checkContamination}},
 		{diag.CheckShield, []finder{checkShield}},
 		{diag.CheckSandbox, []finder{checkSandbox, checkResuming, fromAgent}},

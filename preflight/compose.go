@@ -70,11 +70,11 @@ func (p *Plan) additions(env []string) agent.Additions {
 		a.AllowedHosts = p.Spec.AllowHosts
 		a.OpensMore = p.Spec.Net == mode.NetOpen || len(p.Spec.AllowHosts)+len(p.Spec.AllowPorts)+len(p.Spec.Secrets) > 0
 	}
-	if p.Facts.NoTools {
+	if p.Facts.NoTools && !p.wantsResumption() { // only the hook tells the conversation's id
 		return a
 	}
 	a.Hook = p.neededHook()
-	if len(p.Spec.Checks) > 0 && p.Facts.MCP == mode.MCPInherit {
+	if len(p.Spec.Checks) > 0 && p.Facts.MCP == mode.MCPInherit && !p.Facts.NoTools {
 		a.Tool = &agent.Tool{
 			Server: "agentrun", Name: "run_ci", Argv: p.helperArgv("mcp"), Timeout: 24 * time.Hour,
 			Variables: []string{hookclient.SocketVariable},
@@ -101,7 +101,7 @@ func (p *Plan) hasOwnHooks() bool { return len(p.Spec.Hooks)+len(p.Spec.Intercep
 // neededHook returns the session's hook; nil if nothing needs one.
 func (p *Plan) neededHook() *agent.Hook {
 	needsCalls := p.needsHookCalls()
-	needsGreeting := len(p.Withheld) > 0 || p.Facts.Resumes
+	needsGreeting := len(p.Withheld) > 0 || p.Facts.Resumes || p.wantsResumption()
 	if !needsCalls && !needsGreeting {
 		return nil
 	}

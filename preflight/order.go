@@ -36,6 +36,7 @@ func (p *Plan) Order() session.Order {
 			Transcripts: p.Facts.Transcripts, TranscriptMark: p.Facts.TranscriptMark,
 		},
 		Following:      p.following(),
+		Finishing:      p.finishing(),
 		InOuterSandbox: p.Guard.OuterSandboxed,
 	}
 	if p.hook != nil || p.Command.OffersTool {

@@ -114,6 +114,13 @@ func NewWatcher(s Session) *Watcher {
 	return &Watcher{session: s, daemons: map[proc.ID]*daemon{}, users: map[int]string{}, scriptWords: map[string][]string{}}
 }
 
+// SetAgent names the child of Root that has taken the place of the Session's Agent.
+func (w *Watcher) SetAgent(pid int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.session.Agent = pid
+}
+
 // Scan looks at the session's own processes, which is cheap however many others
 // there are, and returns them, each after its parent.
 func (w *Watcher) Scan() []Process {

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/agentrun/agentrun/internal/agent/fault"
 )
 
 // Agent is one of the coding agents.
@@ -41,6 +43,12 @@ type Agent interface {
 	// IdleSince returns when the agent last went idle in the conversation with this transcript, where
 	// it records that in another place. It is zero while the agent is busy, and if there is no such record.
 	IdleSince(transcript string) time.Time
+	// LastError returns the error with which the model's service ended the latest turn in these lines of
+	// a transcript. It is the zero Failure if that turn ended otherwise, or before the time since.
+	LastError(lines [][]byte, since time.Time) fault.Failure
+	// ReadEvent reads a line of a headless run's output, where that is [Events]. run counts from 0. It
+	// returns the line as the session's output has it.
+	ReadEvent(line []byte, run int) (EventKind, []byte)
 	// Disarms reports whether a settings file with these contents switches hooks off.
 	Disarms(settings []byte) bool
 

@@ -134,6 +134,8 @@ type Command struct {
 	Service *Service
 	// OutlivesTerminal says that the bare agent would finish its turn after its terminal has closed.
 	OutlivesTerminal bool
+	// Resumption is for a headless agent.
+	Resumption Resumption
 	// OffersTool says that the Additions' Tool is on offer.
 	OffersTool bool
 	// BypassesTrust says that the arguments switch off the agent's trust in hooks.

@@ -3,7 +3,6 @@ package batch_test
 import (
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"os"
 	"regexp"
 	"slices"
@@ -148,11 +147,7 @@ func fault(kind string, n int, req model.Request) model.Reply {
 	case "429":
 		return model.APIError(429, "rate_limit_error", "slow down")
 	case "usage":
-		at := strconv.FormatInt(time.Now().Add(time.Hour).Unix(), 10)
-		return model.Reply{Status: 429, Body: `{"error":{"type":"usage_limit_reached","message":"limit","resets_at":` + at + `}}`, Header: http.Header{
-			"Anthropic-Ratelimit-Unified-Status": {"rejected"}, "Anthropic-Ratelimit-Unified-Reset": {at},
-			"Anthropic-Ratelimit-Unified-Representative-Claim": {"five_hour"}, "X-Codex-Primary-Used-Percent": {"100"}, "X-Codex-Primary-Reset-At": {at},
-		}}
+		return model.UsageLimit(time.Now().Add(time.Hour))
 	case "overage":
 		reply := model.Structured(answer)
 		reply.Header = fault("usage", n, req).Header

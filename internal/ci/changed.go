@@ -54,7 +54,11 @@ func (r Runner) changedFiles(ctx context.Context) ([]string, error) {
 			return nil, errors.New("git does not list the changes inside " + file)
 		}
 	}
-	return files, nil
+	if r.AlsoChanged == nil {
+		return files, nil
+	}
+	more, err := r.AlsoChanged()
+	return append(files, more...), err
 }
 
 func (r Runner) git(ctx context.Context, args ...string) (string, error) {
@@ -64,7 +68,11 @@ func (r Runner) git(ctx context.Context, args ...string) (string, error) {
 		return "", err
 	}
 	// The agent may be using the index at the same time.
-	cmd := r.command("git", append([]string{"--no-optional-locks", "-c", "core.fsmonitor=false"}, args...)...)
+	argv := append([]string{"git", "--no-optional-locks", "-c", "core.fsmonitor=false"}, args...)
+	if r.Shell != "" { // a repository can have git run a program
+		argv = append([]string{r.Shell, "-c", `exec "$@"`, Shell}, argv...)
+	}
+	cmd := r.command(argv[0], argv[1:]...)
 	cmd.Stdout = pipe.Child
 	tree, err := r.Wrap.Start(cmd)
 	if err == nil {

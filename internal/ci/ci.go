@@ -31,6 +31,10 @@ type Runner struct {
 	// files: CreateLog stands in for os.CreateTemp there, and NoProfile skips them.
 	CreateLog func(pattern string) (*os.File, error) `json:"-"`
 	NoProfile bool                                   `json:"no_profile,omitempty"`
+	// Shell, if not empty, is the path of the bash that runs the checks, and git too.
+	Shell string `json:"-"`
+	// AlsoChanged, if not nil, lists files that count as changed whatever git says. After an error, all checks run.
+	AlsoChanged func() ([]string, error) `json:"-"`
 	// Wrap puts the checks, and git, into a sandbox; nil for none.
 	Wrap proc.Wrapper `json:"-"`
 

@@ -1,6 +1,7 @@
 package ci
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -71,7 +72,7 @@ func (r Runner) runCommand(ctx context.Context, check Check, output io.Writer) e
 		return fmt.Errorf("cannot start: %w", err)
 	}
 	defer pipe.Close()
-	cmd := r.command(Shell, "-lc", keepPath+check.Command, Shell, r.path())
+	cmd := r.command(cmp.Or(r.Shell, Shell), "-lc", keepPath+check.Command, Shell, r.path())
 	if r.NoProfile {
 		cmd.Args = slices.Insert(cmd.Args, 1, "--noprofile")
 	}

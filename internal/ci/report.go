@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/agentrun/agentrun/internal/agent/configfile"
+	"github.com/agentrun/agentrun/internal/redact"
 )
 
 // ErrorType says why no check ran.
@@ -163,6 +164,28 @@ func (r Report) within(limit int) Report {
 		r.Message += fmt.Sprintf(note, left)
 	}
 	return r.share(limit - r.bareSize())
+}
+
+// ForModel returns the report in words, for a prompt.
+func (r Report) ForModel() string { return r.within(modelLimit).prose() }
+
+// String is the result in one line, for a person.
+func (r Result) String() string { return r.line(line) }
+
+// LastLines returns up to n lines from the end of a failure's output, with secrets masked.
+func (r Result) LastLines(n int) []string {
+	const longestLine = 300
+	if !r.hasFailureOutput() {
+		return nil
+	}
+	tail := r.output.Tail()
+	text := redact.String(clean(string(tail[max(0, len(tail)-kept):])))
+	lines := strings.FieldsFunc(text, func(r rune) bool { return r == '\n' })
+	lines = lines[max(0, len(lines)-n):]
+	for i := range lines {
+		lines[i] = redact.Clip(strings.ReplaceAll(lines[i], "\t", "    "), longestLine)
+	}
+	return lines
 }
 
 // prose is the report in words, for a model.

@@ -199,6 +199,9 @@ func openRunnerInSession(o *options.Options, run checkRun, client session.Client
 			r.Refusal = refusedInside
 		}
 	}
+	if run.forTool { // a command of the agent's has come through that shell already
+		r.Shell = string(given.Shell)
+	}
 	if given.Sandboxed {
 		r.CreateLog = client.CreateLog
 		r.NoProfile = true

@@ -121,6 +121,10 @@ var topics = []topic{
 		options:  "notify timeout stall-timeout grace max-memory keep",
 	},
 	{
+		title:   "Have an unattended run finish its work",
+		options: "max-wait require-checks",
+	},
+	{
 		title:    "Confine an unattended run",
 		commands: "why allow",
 		options:  "sandbox allow-read allow-write deny-read deny-write net allow-host allow-port secret",

@@ -50,6 +50,7 @@ func manual(app *cli.App) string {
 		}
 	}
 	page.section("EXIT STATUS", "A session exits with the agent's code, or 128+n after signal n. These codes are agentrun's own:")
+	page.item("122", "the agent exited 0, but a check failed under --require-checks")
 	page.item("123", "the agent exited 0, but the session contaminated the workspace")
 	page.item("124", "the session reached its --timeout or --stall-timeout")
 	page.item("125", "agentrun refused or failed, or was used wrongly")

@@ -53,6 +53,8 @@ type sessionRow struct {
 	Sandbox   bool          `json:"sandbox"`
 	State     history.State `json:"state"`
 	ExitCode  *int          `json:"exit_code"`
+	// WaitsUntil is for a session that waits for a limit to end.
+	WaitsUntil time.Time `json:"waits_until,omitzero"`
 }
 
 func listSessions(c *cli.Context) error {
@@ -101,7 +103,7 @@ func sessionRows(dir state.Dir, withPast bool) []sessionRow {
 		if s.State != history.Ended {
 			s.Branch = gitrepo.Branch(os.Environ(), string(tree))
 		}
-		rows = append(rows, sessionRow{s.Session, s.Agent, string(tree), s.Branch, s.Started, s.Sandbox, s.State, s.ExitCode})
+		rows = append(rows, sessionRow{s.Session, s.Agent, string(tree), s.Branch, s.Started, s.Sandbox, s.State, s.ExitCode, s.WaitsUntil})
 	}
 	return rows
 }
@@ -122,6 +124,9 @@ func formatSessions(rows []sessionRow, asJSON bool) string {
 		sandbox := "off"
 		if r.ExitCode != nil {
 			doing += fmt.Sprintf(" (%d)", *r.ExitCode)
+		}
+		if r.State == history.Limited {
+			doing += ", waiting until " + history.Clock(r.WaitsUntil)
 		}
 		if r.Sandbox {
 			sandbox = "on"

@@ -132,6 +132,7 @@ func TestEveryKey(t *testing.T) {
 				AllowPorts: []int{5432, 6379}, MaxMemory: 512 << 20, GateCommands: []string{"make release"}, GateTools: []string{"*deploy*"},
 				Secrets:  []spec.Secret{{Name: "GH_TOKEN", Hosts: []string{"github.com", "api.github.com"}, Command: []string{"/bin/sh", "-c", "gh auth token"}, FromFile: true}},
 				Snapshot: "on", Notify: "notify-send agentrun", StallTimeout: 5 * time.Minute,
+				MaxWait: 6 * time.Hour, RequireChecks: spec.RequiredChecks{On: true, Turns: 2},
 				Hooks: []hook.Command{{
 					Name: "no-prod", Argv: []string{dir + "/scripts/no-prod", ""}, Tools: []string{"Bash"}, Timeout: 2 * time.Second, OnFailure: "allow", Protocol: "claude", Project: true, Dir: dir,
 				}},
@@ -153,7 +154,7 @@ func TestUntrustedProjectOnlyTightens(t *testing.T) {
 	want.GateCommands = []string{"make release"}
 	want.GateTools = []string{"*deploy*"}
 	want.Declared = []Check{fullsCheck}
-	want.Project.Ignored = strings.Fields(`trusted env env_allow require_mcp auth skip_check skip_preflight timeout grace max_output expect_output stall_timeout snapshot notify keep guard
+	want.Project.Ignored = strings.Fields(`trusted env env_allow require_mcp auth skip_check skip_preflight timeout grace max_output expect_output stall_timeout max_wait require_checks snapshot notify keep guard
 		sandbox allow_read allow_write allow_host allow_port max_memory hook secret deny_read deny_write`)
 	want.UserFile = c.UserFile
 	want.Project.File = c.Project.File

@@ -17,6 +17,7 @@ const (
 	Bool                 // true or false
 	Duration             // see [ParseDuration]
 	Size                 // see [ParseSize]
+	Turns                // true, false or a number of turns; see spec.RequiredChecks
 	Text                 // taken as it is
 	Names                // words or globs; a comma separates them
 	Regexps              // never split at commas
@@ -131,6 +132,11 @@ var Keys = []Key{
 		Placeholder: "DURATION", Usage: "time to finish after TERM or --timeout; 0 waits for ever", field: func(s *Config) any { return &s.Grace }},
 	{Name: "stall_timeout", Kind: Duration,
 		Placeholder: "DURATION", Usage: "end a headless session that shows no progress for this long", field: func(s *Config) any { return &s.StallTimeout }},
+	{Name: "max_wait", Kind: Duration,
+		Placeholder: "DURATION", Usage: "have a headless agent wait this long for a usage limit to end", field: func(s *Config) any { return &s.MaxWait }},
+	// Not for an untrusted project, whose checks may not run.
+	{Name: "require_checks", Kind: Turns, Bare: "true",
+		Placeholder: "N", Usage: "exit 122 if a check fails after a headless run and N more turns", field: func(s *Config) any { return &s.RequireChecks }},
 	choice(Key{Name: "snapshot", Bare: "on", Usage: "keep the files from around each turn, for undo"},
 		func(s *Config) *mode.Snapshot { return &s.Snapshot }),
 	{Name: "notify", Kind: Text,

@@ -70,6 +70,8 @@ func (l *loader) set(s *Config, k *Key, text string, at place) bool {
 		err = assign(p.(*time.Duration), ParseDuration, text)
 	case k.Kind == Size:
 		err = assign(p.(*int64), ParseSize, text)
+	case k.Kind == Turns:
+		err = assign(p.(*spec.RequiredChecks), parseTurns, text)
 	case k.Kind == Ports:
 		err = add(p.(*[]int), parsePort, text)
 	case k.Kind == Secrets:
@@ -133,6 +135,17 @@ func parseBool(text string) (bool, error) {
 		return false, nil
 	}
 	return false, mistake(fmt.Sprintf("%q is neither true nor false", text), "use true or false")
+}
+
+// parseTurns takes every number for one of turns, 0 and 1 too.
+func parseTurns(text string) (spec.RequiredChecks, error) {
+	if turns, err := strconv.Atoi(text); err == nil && turns >= 0 && turns <= spec.MaxCheckTurns {
+		return spec.RequiredChecks{On: true, Turns: turns}, nil
+	}
+	if on, err := parseBool(text); err == nil {
+		return spec.RequiredChecks{On: on}, nil
+	}
+	return spec.RequiredChecks{}, mistake(fmt.Sprintf("%q is not a number of turns", text), fmt.Sprintf("use a number from 0 to %d, true or false", spec.MaxCheckTurns))
 }
 
 func parsePort(text string) (int, error) {

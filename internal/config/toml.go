@@ -226,6 +226,10 @@ func (l *loader) scalars(f field, kind Kind) []*value {
 	case Size:
 		also = isNumber
 		example = `"512MiB"`
+	case Turns:
+		want = isNumber
+		also = isBool
+		example = "2"
 	case Ports:
 		want = isNumber
 		example = "[5432]"

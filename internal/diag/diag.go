@@ -16,6 +16,7 @@ const (
 
 // The exit codes that only a session has.
 const (
+	ExitChecksFailed = 122
 	ExitContaminated = 123
 	ExitTimedOut     = 124
 )

@@ -113,6 +113,13 @@ func (g *Guard) turnEnded(report string) string {
 	return g.markers.objectTo(report)
 }
 
+// AgentExited forgets the calls of an agent that may be started again. Its daemons end with
+// it, and no call that reported no end is to blame for that.
+func (g *Guard) AgentExited() {
+	g.suspects.clear()
+	g.losses.clear()
+}
+
 // pollSwitchesEvery is short enough to see a change before the agent reloads its settings.
 const pollSwitchesEvery = 200 * time.Millisecond
 

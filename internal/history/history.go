@@ -38,6 +38,10 @@ const (
 	Waiting State = "waiting" // for the user's approval
 	Idle    State = "idle"    // between turns
 	Ended   State = "ended"
+	// Limited and Checking are for a headless agent that has exited, and may be resumed: its session
+	// waits for a usage limit to end, or runs the required checks.
+	Limited  State = "limited"
+	Checking State = "checking"
 	// Unknown is for a session in a terminal that has no hook, or does not answer.
 	Unknown State = "unknown"
 )
@@ -82,6 +86,12 @@ type Summary struct {
 	ExitCode *int      `json:"exit_code"`
 	// Ending says how it ended, in words.
 	Ending string `json:"ending,omitempty"`
+
+	// WaitsUntil is set while the session is Limited, and Waited is all the time that it has been.
+	WaitsUntil time.Time     `json:"waits_until,omitzero"`
+	Waited     time.Duration `json:"waited,omitempty"`
+	// Checks is nil unless they were required.
+	Checks *Verdict `json:"checks,omitempty"`
 
 	// Turns are kept only by a session that takes Snapshots. NoSnapshot says why one could not be taken.
 	Snapshots  bool   `json:"snapshots,omitempty"`

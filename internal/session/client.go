@@ -173,6 +173,8 @@ type ApprovedChecks struct {
 	Env              []Text
 	Workspace, State Text
 	Sandboxed        bool
+	// Shell is the one that gives a check no more than the agent's commands get; "" if any does.
+	Shell Text
 }
 
 // Checks returns the session's checks.

@@ -27,6 +27,7 @@ package session
 
 import (
 	"syscall"
+	"time"
 
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/guard"
@@ -96,7 +97,7 @@ type Question struct {
 	Call      hook.Call
 }
 
-// Exited says that the agent has ended, and the teardown begins.
+// Exited says that the agent has ended and will not be resumed, and the teardown begins.
 type Exited struct{}
 
 // Outcome is the monitor's last message.
@@ -112,6 +113,11 @@ type Outcome struct {
 	// Stalled says that the timeout was the one for a lack of progress.
 	Stalled      bool
 	Contaminated bool
+	// Limited says that a usage or rate limit has stopped the agent. LimitEnds is zero if its end is not known.
+	Limited   bool
+	LimitEnds time.Time
+	// FailedChecks names the required checks that have failed at the last.
+	FailedChecks []string
 	// Notes are lines for the user. A warning begins with WarningNote.
 	Notes    []string
 	Evidence guard.Evidence
@@ -133,6 +139,8 @@ func (o Outcome) Code() int {
 		return diag.ExitTimedOut
 	case o.Forwarded != 0:
 		return 128 + int(o.Forwarded)
+	case code == 0 && len(o.FailedChecks) > 0:
+		return diag.ExitChecksFailed
 	case code == 0 && o.Contaminated:
 		return diag.ExitContaminated
 	}

@@ -41,6 +41,7 @@ type Order struct {
 	Shield mode.Shield
 	HookExpectation
 	Following
+	Finishing
 
 	// Sandbox is nil if there is none. Temp is its temporary folder, and Briefing what the model is told of it.
 	Sandbox        *sandbox.Policy
@@ -81,4 +82,15 @@ type Following struct {
 	AgentSettings []string
 	// UserEnv is as much of the user's environment as notifying and the snapshots need.
 	UserEnv []string
+}
+
+// Finishing is what a monitor does when a headless agent has exited by itself.
+type Finishing struct {
+	// NamesLimit has it look whether a usage limit was the cause, and RunsChecks has it run the Spec's checks.
+	NamesLimit, RunsChecks bool
+	// Resumption is nil if the agent is never started again.
+	Resumption *agent.Resumption
+	// SpoolIn is a folder for the output that is held back until it is known whether it is. DropsOutput is as in agent.Facts.
+	SpoolIn     string
+	DropsOutput bool
 }

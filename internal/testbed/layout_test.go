@@ -19,8 +19,8 @@ import (
 
 // layers lists the module's folders from the top down. A package may import those in
 // its own folder and in later ones. The longest prefix of its path decides.
-var layers = strings.Fields(`cmd internal/batch/batchcli internal/cli internal/batch internal/cli/words internal/ci internal/verify launcher preflight
-	internal/session/monitor internal/session/activity internal/history internal/session internal/sandbox internal/guard internal/seccomp
+var layers = strings.Fields(`cmd internal/batch/batchcli internal/cli internal/batch internal/cli/words internal/verify launcher preflight
+	internal/session/monitor internal/ci internal/session/activity internal/history internal/session internal/sandbox internal/guard internal/seccomp
 	procwatch/killclass procwatch internal/config launcher/spec launcher/hook internal/agent internal/cli/voice internal/cli/sibling internal/cli/version
 	internal/state internal/redact internal/history/gitrepo internal/proc procwatch/killclass/getopt
 	envwhitelist launcher/mode internal/environ internal/stream internal/disk internal/diag`)

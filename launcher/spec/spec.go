@@ -66,6 +66,9 @@ type Spec struct {
 	Timeout time.Duration // 0 is none
 	// StallTimeout ends a headless session that shows no progress for this long. 0 is none.
 	StallTimeout time.Duration
+	// MaxWait is how long a headless agent may wait for one usage or rate limit to end, after which it
+	// goes on with its conversation. The session says so on its stderr. With 0 a limit ends the session.
+	MaxWait time.Duration
 	// Grace is how long the program has to finish, and the readers of its output to
 	// take it, after SIGTERM or the Timeout. 0 is 5 seconds; a negative one never ends.
 	Grace time.Duration
@@ -111,6 +114,8 @@ type Spec struct {
 	Hooks []hook.Command
 	// Checks are what the agent can run with the run_ci tool, or with `agentrun ci`.
 	Checks []Check
+	// RequireChecks has them decide the result of a headless agent's session.
+	RequireChecks RequiredChecks
 
 	// Project is what the project's .agentrun.toml asked for and did not simply get.
 	// Only agentrun's commands read that file.
@@ -138,6 +143,20 @@ type Check struct {
 	Glob    string        `json:"glob,omitempty"`    // comma-separated patterns
 	Timeout time.Duration `json:"timeout,omitempty"` // 0 is none
 }
+
+// RequiredChecks has a session's checks run when its agent has exited with 0. If one fails, so
+// does the session, with the code 122. A launch that has no check is refused.
+type RequiredChecks struct {
+	On bool
+	// Turns is how many times the agent gets the report of a failure and goes on, up to [MaxCheckTurns].
+	Turns int
+	// OnlyIfHeadless passes over a launch that is not a headless agent's, which is otherwise refused.
+	// It is for a setting that serves all launches.
+	OnlyIfHeadless bool
+}
+
+// MaxCheckTurns is the most Turns of [RequiredChecks].
+const MaxCheckTurns = 100
 
 // Project is what became of a project's file, beside the options that it has set.
 type Project struct {
@@ -206,9 +225,12 @@ func (s *Spec) validate() error {
 			return fmt.Errorf("--protect and --keep take a regular expression that is not empty, and %q is none", pattern)
 		}
 	}
-	hasNegativeLimit := min(s.Timeout, s.StallTimeout) < 0 || s.MaxMemory < 0
+	hasNegativeLimit := min(s.Timeout, s.StallTimeout, s.MaxWait) < 0 || s.MaxMemory < 0
 	if s.Agent == "" || hasNegativeLimit {
 		return errors.New("a launch needs a program, and limits that are not negative")
+	}
+	if turns := s.RequireChecks.Turns; turns < 0 || turns > MaxCheckTurns {
+		return fmt.Errorf("the Turns of RequireChecks must be from 0 to %d", MaxCheckTurns)
 	}
 	for _, secret := range s.Secrets {
 		// The name is left out of the message, in case it is the value.

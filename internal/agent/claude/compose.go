@@ -60,6 +60,7 @@ func (s *setup) Compose(w agent.Additions) agent.Command {
 		d.SetEnv = append(d.SetEnv, "CLAUDE_CODE_RELAUNCH_RESUME_HINT_FLAGS="+s.flagsForResuming(d.Confined))
 	}
 	s.composeRoot(d)
+	d.Resumption = resumption(d.Line)
 	return d.Finish()
 }
 

@@ -67,6 +67,7 @@ func (s *setup) Compose(w agent.Additions) agent.Command {
 		d.add(cmdline.Option("--no-daemon"))
 		d.OutlivesTerminal = true // as the daemon does
 	}
+	d.Resumption = s.resumption(d)
 	_, end := subcommands(d.Line)
 	d.Line = slices.Insert(d.Line, end, d.flags...)
 	return d.Finish()

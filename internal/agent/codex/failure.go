@@ -1,7 +1,9 @@
 package codex
 
 import (
+	"encoding/json"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -77,4 +79,58 @@ func endOfLimit(message string, now time.Time) time.Time {
 		return time.Time{}
 	}
 	return end.Add(time.Minute) // the seconds are cut off
+}
+
+// eventLine is a line of a transcript, as far as it tells of a turn's end or of the account's limits.
+type eventLine struct {
+	Time    time.Time `json:"timestamp"`
+	Payload struct {
+		Type  string `json:"type"`
+		Error struct {
+			Message string `json:"message"`
+		} `json:"error"`
+		Limits struct{ Primary, Secondary limitWindow } `json:"rate_limits"`
+	} `json:"payload"`
+}
+
+type limitWindow struct {
+	UsedPercent float64 `json:"used_percent"`
+	ResetsAt    int64   `json:"resets_at"`
+}
+
+// LastError implements [agent.Agent].
+func (Agent) LastError(lines [][]byte, since time.Time) (f fault.Failure) {
+	for _, text := range slices.Backward(lines) {
+		var line eventLine
+		_ = json.Unmarshal(text, &line) // a field of another type leaves the rest to be read
+		switch event := line.Payload; {
+		case line.Time.IsZero():
+		case line.Time.Before(since):
+			return f
+		case event.Type == "task_complete":
+			if f.Class != "" || event.Error.Message == "" {
+				return f
+			}
+			f = *FailureOf(event.Error.Message, "")
+		case event.Type == "token_count":
+			// The message has the end only to the minute, and in the time zone that codex takes for the user's.
+			if end := latestReset(event.Limits.Primary, event.Limits.Secondary); f.Class != "" && end.After(line.Time) {
+				f.Until = end
+				f.Rounding = 0
+			}
+			return f
+		}
+	}
+	return f
+}
+
+// latestReset returns when the last of the windows that are used up begins anew.
+func latestReset(windows ...limitWindow) time.Time {
+	var latest int64
+	for _, w := range windows {
+		if w.UsedPercent >= 100 {
+			latest = max(latest, w.ResetsAt)
+		}
+	}
+	return time.Unix(latest, 0)
 }

@@ -78,6 +78,9 @@ func runBatch(o *options.Options, helper string, b *batch.Batch) error {
 	if err != nil {
 		return err
 	}
+	if o.Given("max_wait") { // before the command's name
+		b.MaxWait = base.MaxWait
+	}
 	if len(base.Args) > 0 {
 		return diag.Errorf("put the agent's arguments after --", "a batch takes no --args-file")
 	}

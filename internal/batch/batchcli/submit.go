@@ -25,7 +25,7 @@ func submitCommand(o *options.Options) *cli.Command {
 	words.Find(own, "tools").(*cli.BoolFlag).Usage = "give each item a full guarded session, in the worker's folder, if the worker allows it"
 	return &cli.Command{
 		Name: "submit", Usage: "run a batch on the fleet, and keep a validated row for each item",
-		ArgsUsage: batchflags.ArgsUsage, Flags: append(append(own, rateFlag(), sharedFlag()), o.Flags(false)...),
+		ArgsUsage: batchflags.ArgsUsage, Flags: o.FlagsAfter(append(own, rateFlag(), sharedFlag())),
 		Description: `Exits 0 when every item is ok, 1 when some failed, 3 when some need review, and 75 when it stopped early.
 If it is interrupted, the batch goes on, and the same command attaches again.
 
@@ -42,7 +42,7 @@ Example:
 func checkJob(c *cli.Context, o *options.Options, b *batch.Batch) error {
 	for _, f := range o.Flags(false) {
 		name := f.Names()[0]
-		if _, ok := given(c, name); ok && name != "timeout" {
+		if _, ok := given(c, name); ok && name != "timeout" && name != "max-wait" {
 			return diag.Errorf("give it to `agentrun-fleet worker`", "--%s is for a worker's operator to set, and not for a job", name)
 		}
 	}
@@ -56,6 +56,9 @@ func submit(c *cli.Context, o *options.Options, b *batch.Batch) error {
 	config, err := o.Config()
 	if err != nil {
 		return err
+	}
+	if o.Given("max_wait") { // before the command's name
+		b.MaxWait = config.MaxWait
 	}
 	ctx, _ := watchSignals(config.Timeout)
 	client, shared, err := join(ctx, c, false, nil)

@@ -23,7 +23,7 @@ func Command(o *options.Options, action cli.ActionFunc) *cli.Command {
 	out.DefaultText = "standard output"
 	return &cli.Command{
 		Name: "batch", Usage: "put one prompt to many documents, and keep a validated row for each",
-		ArgsUsage: ArgsUsage, Flags: append(flags, o.Flags(false)...), Action: action,
+		ArgsUsage: ArgsUsage, Flags: o.FlagsAfter(flags), Action: action,
 		Description: options.NameAgents(`Exits 0 when every item is ok, 1 when some failed, 3 when some need review, and 75 when it stopped early.
 With --out, the same command resumes, and retries what failed.
 

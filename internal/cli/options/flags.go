@@ -34,6 +34,14 @@ func (o *Options) Flags(listed bool) []cli.Flag {
 	return flags
 }
 
+// FlagsAfter returns a command's own flags, and then the global options whose names those leave free.
+func (o *Options) FlagsAfter(own []cli.Flag) []cli.Flag {
+	isTaken := func(global cli.Flag) bool {
+		return slices.ContainsFunc(own, func(f cli.Flag) bool { return f.Names()[0] == global.Names()[0] })
+	}
+	return slices.Concat(own, slices.DeleteFunc(o.Flags(false), isTaken))
+}
+
 // Given reports whether the command line has the option with this key.
 func (o *Options) Given(key string) bool {
 	return slices.ContainsFunc(o.given, func(f config.Flag) bool { return f.Key == key })
@@ -96,6 +104,9 @@ func (f *Flag) String() string {
 	}
 	if len(key.Choices) > 0 && !key.TakesValue() {
 		value = "[" + value + "]"
+	}
+	if key.Kind == config.Turns {
+		value = "[=" + key.Placeholder + "]"
 	}
 	usage := key.Usage
 	if key.Default != "" {

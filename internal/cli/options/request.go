@@ -55,6 +55,7 @@ func (o *Options) Request(program string, args []string) (spec.Spec, *config.Con
 	}
 	request := c.Spec
 	request.LeavesSandbox = o.Given("sandbox") && request.Sandbox == mode.SandboxOff
+	request.RequireChecks.OnlyIfHeadless = !o.Given("require_checks")
 	request.Agent = program
 	request.Args = args
 	request.Env = os.Environ()

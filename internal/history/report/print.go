@@ -56,6 +56,10 @@ func (r Report) Print(w io.Writer) error {
 		p.line("in the worktree %s", tree)
 	}
 	p.line("%s", r.describeEnd())
+	if r.WaitedSeconds > 0 {
+		p.line("waited %v for a usage or rate limit to end", time.Duration(r.WaitedSeconds)*time.Second)
+	}
+	r.printChecks(p)
 	list(p, fmt.Sprintf("files changed: %d, in %d turn(s)", len(r.Files), r.Turns), r.Files, "diff --stat "+r.Session, func(f File) string {
 		return fmt.Sprintf("%-8s  %s", f.Change, f.Path)
 	})

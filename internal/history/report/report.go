@@ -30,6 +30,12 @@ type Report struct {
 	Ending    string        `json:"ending,omitempty"`
 	ExitCode  *int          `json:"exit_code"`
 
+	// WaitedSeconds is how long the session has waited for usage limits to end.
+	WaitedSeconds int `json:"waited_seconds"`
+	// Checks is nil unless they were required. Tests are those of the Files that are tests, and were changed or deleted.
+	Checks *history.Verdict `json:"checks"`
+	Tests  []File           `json:"tests_changed"`
+
 	Risks []risk.Risk `json:"risks"`
 	Turns int         `json:"turns"`
 	// NotHeld has what changed or went, and is in no snapshot. The Files have those of them that are files too.
@@ -119,6 +125,9 @@ func Make(ctx context.Context, s history.Chosen) (Report, error) {
 	} else {
 		r.addWorks(s, works)
 	}
+	r.WaitedSeconds = int(s.Waited.Round(time.Second).Seconds())
+	r.Checks = s.Checks
+	r.addTests()
 	refused := map[Refusal]bool{}
 	err := journal.Each(s.At.State, journal.Filter{Session: s.Session}, func(e journal.Event) error {
 		r.addEvent(e)

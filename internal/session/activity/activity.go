@@ -61,8 +61,10 @@ type Tracker struct {
 	calls      calls
 	transcript transcript
 	progress   progress
-	heard      bool // the hook has been called
-	hasWorked  bool // a tool has
+	// between is the session's state while its agent has exited and may be resumed; otherwise "".
+	between   history.State
+	heard     bool // the hook has been called
+	hasWorked bool // a tool has
 }
 
 // Start begins to follow a session whose program is about to start. It returns once that is
@@ -79,6 +81,9 @@ func Start(order *session.Order, a agent.Agent, programName string, s Session, i
 	t.summary.Dir = session.Text(order.Dir)
 	t.summary.Snapshots = order.Snapshots
 	t.summary.NoSnapshot = order.NoSnapshot
+	if order.RunsChecks {
+		t.summary.Checks = &history.Verdict{Result: history.NotRun, Checks: []history.Check{}}
+	}
 	if order.IsOneTurn {
 		t.turnBegan = time.Now()
 		t.progress.at = time.Now()
@@ -280,6 +285,8 @@ func (t *Tracker) current() history.Summary {
 	s.CostUSD = t.transcript.cost()
 	switch {
 	case s.State == history.Ended:
+	case t.between != "":
+		s.State = t.between
 	case t.agent != nil && !t.order.Hooked && !t.order.OneTurn:
 		s.State = history.Unknown
 	case t.turnBegan.IsZero():
@@ -360,7 +367,8 @@ func (t *Tracker) checkProgress() {
 		return
 	}
 	traffic, isSeen := t.session.Traffic()
-	mayBeSilent := t.turnBegan.IsZero() || t.calls.excuseSilence() || t.mayHideTool()
+	isAtRest := t.turnBegan.IsZero() || t.between != ""
+	mayBeSilent := isAtRest || t.calls.excuseSilence() || t.mayHideTool()
 	switch {
 	case !isSeen:
 		t.session.Note("%s--stall-timeout had no effect: on this system agentrun cannot see whether the model is still sending", session.WarningNote)

@@ -61,7 +61,8 @@ func (t *Tracker) currentJobs() jobs { return jobs{at: time.Now(), processes: t.
 
 // beginWatchingJobs comes as a turn ends.
 func (t *Tracker) beginWatchingJobs() {
-	if t.workspace.store != nil && !t.order.IsOneTurn {
+	mayGoOn := !t.order.IsOneTurn || t.between == history.Limited
+	if t.workspace.store != nil && mayGoOn {
 		t.workspace.jobs = t.currentJobs()
 	}
 }

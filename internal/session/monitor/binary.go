@@ -53,6 +53,19 @@ func newBinaryLink(folder, installed string) (*binaryLink, error) {
 	return l, nil
 }
 
+// renew ends the keeper, and readies the link for another.
+func (l *binaryLink) renew() error {
+	l.close()
+	socket, keepersEnd, err := proc.SocketPair()
+	if err != nil {
+		return err
+	}
+	l.socket = socket
+	l.keepersEnd = keepersEnd
+	l.closing = sync.Once{}
+	return nil
+}
+
 // useMount leads the link to the binary in the sandbox's view.
 func (l *binaryLink) useMount() {
 	if l != nil {

@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"os/signal"
 	"runtime"
 	"strconv"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -21,14 +23,19 @@ import (
 
 // child is the agent's process, or that of an ordinary program.
 type child struct {
-	id proc.ID
+	// latest is the process of the latest run.
+	latest atomic.Pointer[proc.ID]
 	// statuses carries each of its stops and, last, its end.
 	statuses chan syscall.WaitStatus
 	shield   *seccomp.Shield // nil if there is none
 	pty      int
 	// hasUser says that a person's terminal is behind the pty.
 	hasUser bool
+	// forks carries work to the thread that has the shield, once the first run is over. Closing it ends the thread.
+	forks chan func()
 }
+
+func (c *child) id() proc.ID { return *c.latest.Load() }
 
 // execError is the kernel's refusal to start the program.
 type execError struct {
@@ -38,45 +45,93 @@ type execError struct {
 
 func (e execError) Error() string { return fmt.Sprintf("cannot start %s: %v", e.binary, e.errno) }
 
-// spawn starts the program, in the sandbox and under the shield if the order asks for them.
-func (m *monitor) spawn() (*child, error) {
-	order := m.order
-	c := &child{statuses: make(chan syscall.WaitStatus, 1), pty: m.files.pty, hasUser: m.files.userTerminal != 0}
-	binary := order.Binary
-	argv := order.Argv
-	attr := &syscall.ProcAttr{
-		Dir: order.Dir, Env: m.env,
-		Files: []uintptr{uintptr(m.files.stdin), uintptr(m.files.stdout), uintptr(m.files.stderr)},
-		Sys:   &syscall.SysProcAttr{Setpgid: true, Foreground: c.pty != 0, Ctty: c.pty},
+// command is one start of the program.
+type command struct {
+	binary string
+	argv   []string
+	attr   *syscall.ProcAttr
+}
+
+// command returns the one that starts the program with these arguments and streams, in the sandbox if there is one.
+func (m *monitor) command(argv []string, stdin, stdout uintptr) command {
+	c := command{binary: m.order.Binary, argv: argv, attr: &syscall.ProcAttr{
+		Dir: m.order.Dir, Env: m.env,
+		Files: []uintptr{stdin, stdout, uintptr(m.files.stderr)},
+		Sys:   &syscall.SysProcAttr{Setpgid: true, Foreground: m.files.pty != 0, Ctty: m.files.pty},
+	}}
+	if m.box != nil {
+		c.argv, c.attr.Env = m.box.Wrap(c.binary, argv, m.env)
+		c.binary = landlock.Self
 	}
+	if m.entersWithKeeper() {
+		c.attr.Files = append(c.attr.Files, proc.PassedOnDescriptors()[len(c.attr.Files):]...)
+		c.argv = landlock.WithKeeper(c.argv, len(c.attr.Files))
+		c.attr.Files = append(c.attr.Files, m.binary.keepersEnd.Fd())
+	}
+	return c
+}
+
+// entersWithKeeper reports whether the step into the sandbox starts the keeper of agentrun's binary.
+func (m *monitor) entersWithKeeper() bool {
+	return m.box != nil && m.binary != nil && !m.box.hasNamespaces()
+}
+
+// spawn starts the program, in the sandbox and under the shield if the order asks for them.
+func (m *monitor) spawn(stdout uintptr) (*child, error) {
+	order := m.order
+	c := &child{statuses: make(chan syscall.WaitStatus, 1), pty: m.files.pty, hasUser: m.files.userTerminal != 0, forks: make(chan func())}
+	first := m.command(order.Argv, uintptr(m.files.stdin), stdout)
 	var policy seccomp.Policy
 	if order.Shield != mode.ShieldOff {
 		policy = m.guard.ShieldPolicy()
 	}
 	if m.box != nil {
-		argv, attr.Env = m.box.Wrap(binary, argv, m.env)
-		binary = landlock.Self
 		m.box.Shield(&policy)
-	}
-	if m.box != nil && m.binary != nil && !m.box.hasNamespaces() {
-		attr.Files = append(attr.Files, proc.PassedOnDescriptors()[len(attr.Files):]...)
-		argv = landlock.WithKeeper(argv, len(attr.Files))
-		attr.Files = append(attr.Files, m.binary.keepersEnd.Fd())
 	}
 	started := make(chan error)
 	go onSpareThread(func() {
-		if err := c.installShield(order.Shield, policy); err != nil {
+		err := c.installShield(order.Shield, policy)
+		if err == nil && m.box != nil {
+			terminal, _ := os.Readlink("/proc/self/fd/" + strconv.Itoa(c.pty))
+			err = m.box.Start(terminal)
+		}
+		if err != nil {
 			started <- err
 			return
 		}
-		release, err := c.start(m.box, binary, argv, attr)
-		started <- err
-		if err == nil {
-			c.wait()
-			release()
+		c.run(m.box, first, started)
+		for work := range c.forks {
+			work()
 		}
 	})
 	return c, <-started
+}
+
+// respawn starts the agent again, after it has ended.
+func (c *child) respawn(box *confinement, next command) error {
+	// Since bringForward the signal may be ignored, which the agent would inherit.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGTTOU)
+	started := make(chan error)
+	c.forks <- func() { c.run(box, next, started) }
+	return <-started
+}
+
+// underShield is a [proc.Wrapper] for the time between two runs.
+func (c *child) underShield(_ *exec.Cmd, start func() error) error {
+	started := make(chan error)
+	c.forks <- func() { started <- start() }
+	return <-started
+}
+
+// run starts the process, tells started how that went, and returns when the process has ended.
+func (c *child) run(box *confinement, cmd command, started chan<- error) {
+	id, release, err := c.start(box, cmd)
+	c.latest.Store(&id)
+	started <- err
+	if err == nil {
+		c.wait(id.PID)
+		release()
+	}
 }
 
 // onSpareThread runs f on a thread that is not the main one and ends with f.
@@ -117,46 +172,39 @@ func (c *child) installShield(wanted mode.Shield, policy seccomp.Policy) (err er
 	return nil
 }
 
-// start starts the sandbox, if there is one, and then the process. release is as in [proc.Claim].
-func (c *child) start(box *confinement, binary string, argv []string, attr *syscall.ProcAttr) (release func(), err error) {
-	if box != nil {
-		terminal, _ := os.Readlink("/proc/self/fd/" + strconv.Itoa(c.pty))
-		if err := box.Start(terminal); err != nil {
-			return nil, err
-		}
-	}
+// start starts the process. release is as in [proc.Claim].
+func (c *child) start(box *confinement, cmd command) (id proc.ID, release func(), err error) {
 	if !box.hasNamespaces() {
-		return c.fork(binary, argv, attr)
+		return fork(cmd.binary, cmd.argv, cmd.attr)
 	}
-	command := namespaces.Command{Argv: argv, Env: attr.Env, Dir: attr.Dir, Terminal: c.pty, Descriptors: map[int]int{}}
-	for number, fd := range attr.Files {
-		command.Descriptors[number] = int(fd)
+	inside := namespaces.Command{Argv: cmd.argv, Env: cmd.attr.Env, Dir: cmd.attr.Dir, Terminal: c.pty, Descriptors: map[int]int{}}
+	for number, fd := range cmd.attr.Files {
+		inside.Descriptors[number] = int(fd)
 	}
 	for _, fd := range proc.InheritedDescriptors() {
-		command.Descriptors[fd] = fd
+		inside.Descriptors[fd] = fd
 	}
-	c.id, release, err = proc.Claim(func() (int, error) { return box.Holder().Spawn(command) })
-	return release, err
+	return proc.Claim(func() (int, error) { return box.Holder().Spawn(inside) })
 }
 
 // fork starts the process as the pty's foreground group. release is as in [proc.Claim].
-func (c *child) fork(binary string, argv []string, attr *syscall.ProcAttr) (release func(), err error) {
+func fork(binary string, argv []string, attr *syscall.ProcAttr) (id proc.ID, release func(), err error) {
 	proc.OnParentDeath(attr.Sys, syscall.SIGTERM)
-	c.id, release, err = proc.ForkExec(binary, argv, attr)
+	id, release, err = proc.ForkExec(binary, argv, attr)
 	if err == syscall.ENOEXEC && execve.IsText(binary) {
-		c.id, release, err = proc.ForkExec("/bin/sh", append([]string{"sh", binary}, argv[1:]...), attr)
+		id, release, err = proc.ForkExec("/bin/sh", append([]string{"sh", binary}, argv[1:]...), attr)
 	}
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
-		return nil, execError{binary, errno}
+		return id, nil, execError{binary, errno}
 	}
-	return release, err
+	return id, release, err
 }
 
 // wait feeds statuses until the process has ended.
-func (c *child) wait() {
+func (c *child) wait(pid int) {
 	for {
 		var status syscall.WaitStatus
-		if _, err := syscall.Wait4(c.id.PID, &status, syscall.WUNTRACED, nil); err == syscall.EINTR {
+		if _, err := syscall.Wait4(pid, &status, syscall.WUNTRACED, nil); err == syscall.EINTR {
 			continue
 		}
 		c.statuses <- status
@@ -169,14 +217,15 @@ func (c *child) wait() {
 // signal sends what a terminal would send to the whole foreground group, and the
 // rest to the agent alone, which then stops its daemons in order.
 func (c *child) signal(sig syscall.Signal) {
-	if !c.id.Alive() {
+	id := c.id()
+	if !id.Alive() {
 		return
 	}
 	switch sig {
 	case syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTSTP, syscall.SIGCONT:
-		_ = syscall.Kill(-c.id.PID, sig)
+		_ = syscall.Kill(-id.PID, sig)
 	default:
-		_ = c.id.Signal(sig)
+		_ = id.Signal(sig)
 	}
 }
 

@@ -85,6 +85,7 @@ func (c *containers) stop(engine container.Engine, dir string, account *account)
 	for id, known := range c.known {
 		if !id.Alive() { // or else teardown has spared it
 			work.Go(func() { known.stop(engine, dir, account) })
+			delete(c.known, id)
 		}
 	}
 	work.Wait()

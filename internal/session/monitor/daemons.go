@@ -103,6 +103,13 @@ func (d *daemonExits) sessionEnds() {
 	d.flush()
 }
 
+// agentResumes has the ends of daemons looked into again.
+func (d *daemonExits) agentResumes() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.isOver = false
+}
+
 func (d *daemonExits) flush() {
 	for _, e := range d.held {
 		if d.isOver && e.Signal != "" {

@@ -5,7 +5,7 @@
 // This file starts the parts, and takes a session through its states. Each part has a
 // file: the states, the account of what happened, the folders, the parent, the agent's
 // process, the supervisor, the scanner, the check that MCP servers stay up, their containers, the socket's
-// server, the memory limit and teardown.
+// server, the memory limit, what follows a headless run (a wait for a limit, the checks, another run) and teardown.
 package monitor
 
 import (
@@ -20,6 +20,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -113,6 +114,7 @@ type monitor struct {
 	listener net.Listener
 	tracker  *activity.Tracker
 	child    *child
+	runs     *runs
 }
 
 func newMonitor(order *session.Order, files openFiles, link session.ToParent, signals chan os.Signal) *monitor {
@@ -126,6 +128,7 @@ func newMonitor(order *session.Order, files openFiles, link session.ToParent, si
 	m.parent = newParent(link, files.userTerminal, m.grace)
 	m.daemons = &daemonScan{table: m.table, servers: newServerCheck(order), account: m.account}
 	m.calls = newHookCalls(order.HookExpectation, m.agent, m.env)
+	m.runs = &runs{monitor: m, began: time.Now()}
 	return m
 }
 
@@ -152,8 +155,8 @@ func (m *monitor) run() {
 		return
 	}
 	m.life.moveTo(running)
-	m.parent.link.Send(session.Started{Agent: m.child.id})
-	m.account.Log(journal.Event{Kind: journal.KindLaunch, Agent: programName(m.order), PID: m.child.id.PID, Ticket: m.order.Ticket, Detail: m.describe()})
+	m.parent.link.Send(session.Started{Agent: m.child.id()})
+	m.account.Log(journal.Event{Kind: journal.KindLaunch, Agent: programName(m.order), PID: m.child.id().PID, Ticket: m.order.Ticket, Detail: m.describe()})
 	var tidying sync.WaitGroup
 	tidying.Go(func() { tidyState(m.order.State, m.account) })
 
@@ -164,15 +167,15 @@ func (m *monitor) run() {
 	}
 	m.supervise(scanner, teardown, stop)
 
+	wasBetweenRuns := m.life.current() == betweenRuns
 	m.life.moveTo(tearingDown)
 	m.close()
 	m.tracker.Pause()
-	m.exits.sessionEnds()
-	if len(m.order.Servers) > 0 {
-		m.daemons.scan()
-		m.daemons.servers.conclude(m.account)
+	if !wasBetweenRuns {
+		m.concludeServers()
 	}
 	spared := teardown.run()
+	m.runs.output.finish(m.account)
 	m.daemons.containers.stop(m.engine(), m.order.Dir, m.account)
 	m.account.flush()
 	m.life.moveTo(over)
@@ -191,6 +194,7 @@ func (m *monitor) run() {
 	outcome := m.account.snapshot()
 	outcome.Evidence = m.guard.Evidence()
 	outcome.Lingers = lingers
+	outcome.Notes = append(outcome.Notes, m.runs.lastWords...)
 	m.parent.link.Send(outcome)
 	m.parent.awaitTerminal()
 	if outcome.Lingers {
@@ -199,6 +203,15 @@ func (m *monitor) run() {
 	}
 	if spared.endHookWork {
 		m.folders.removeTemp()
+	}
+}
+
+// concludeServers comes once after each run of the agent.
+func (m *monitor) concludeServers() {
+	m.exits.sessionEnds()
+	if len(m.order.Servers) > 0 {
+		m.daemons.scan()
+		m.daemons.servers.conclude(m.account)
 	}
 }
 
@@ -219,7 +232,7 @@ func (m *monitor) finishTracking(o session.Outcome) {
 		case <-done:
 		}
 	}()
-	m.tracker.Finish(o.Code(), describeEnding(o))
+	m.tracker.Finish(o.Code(), m.runs.describeEnding(o))
 }
 
 // showWait passes progress on to the user, unless the agent has the screen.
@@ -276,23 +289,30 @@ func (m *monitor) start() (err error) {
 	if order.Snapshots && m.parent.interrupts.First() != 0 {
 		return errInterrupted
 	}
-	m.child, err = m.spawn()
+	if m.runs.output, err = newOutput(order, m.agent, m.files.stdout, guarded.Abort); err != nil {
+		return err
+	}
+	err = m.runs.output.withStdout(m.files.stdout, func(stdout uintptr) (err error) {
+		m.child, err = m.spawn(stdout)
+		return err
+	})
 	if err != nil {
 		return err
 	}
 	m.binary.keep(m.box != nil)
 	m.table.watch(procwatch.Session{
-		ID: order.ID, Root: os.Getpid(), Agent: m.child.id.PID, Plain: m.agent == nil,
+		ID: order.ID, Root: os.Getpid(), Agent: m.child.id().PID, Plain: m.agent == nil,
 		IsOwn: func(pid int) bool { return m.binary.isKeeper(pid) || m.box.isOwn(pid) }, Network: m.box.network(),
 		Servers: order.Servers, Protect: session.CompilePatterns(order.Spec.Protect), OnChange: m.daemonChanged,
 	})
-	m.record.add(m.child.id)
+	m.record.add(m.child.id())
 	// A writer into the agent's stdin must see it close when the agent closes it.
 	proc.DropDescriptors(m.files.stdin, m.files.stdout)
 
+	m.runs.checks = m.approvedChecks()
 	server := &server{
 		order: order, agent: m.agent, guard: m.guard, table: m.table, calls: m.calls, account: m.account,
-		checksEnv: m.confinedEnv(), box: m.box, rescan: m.rescan, daemons: m.daemons, abort: guarded.Abort,
+		checks: m.runs.checks, box: m.box, rescan: m.rescan, daemons: m.daemons, abort: guarded.Abort,
 		toolBegins: m.toolBegins, send: m.parent.link.Send,
 		tracker: m.tracker, exits: m.exits, signals: m.signals,
 	}
@@ -300,7 +320,7 @@ func (m *monitor) start() (err error) {
 	return nil
 }
 
-// supervise returns when the agent has ended, or could not be ended.
+// supervise returns when the agent has ended and will not be resumed, or could not be ended.
 func (m *monitor) supervise(scanner *scanner, teardown *teardown, stop chan struct{}) {
 	defer close(stop)
 	go scanner.run(stop)
@@ -314,25 +334,36 @@ func (m *monitor) supervise(scanner *scanner, teardown *teardown, stop chan stru
 		defer folder.removeStandIn()
 	}
 	s := &supervisor{
-		timeout: m.order.Spec.Timeout, life: m.life, grace: m.grace, account: m.account, send: m.parent.link.Send,
+		timedOut: after(m.order.Spec.Timeout), life: m.life, grace: m.grace, account: m.account, send: m.parent.link.Send,
 		statuses: m.child.statuses, requests: m.parent.requests, signals: m.signals, aborts: m.aborts,
 		stalled: m.tracker.Stalled, stallTimeout: m.order.Spec.StallTimeout,
-		signalAgent: m.child.signal, agentAlive: m.child.id.Alive,
-		admitAgent:   func(stop syscall.Signal) bool { return folder.hasStopped(stop) || scanner.admit(m.child.id.PID, stop) },
+		signalAgent: m.child.signal, agentAlive: func() bool { return m.child.id().Alive() },
+		admitAgent: func(stop syscall.Signal) bool {
+			return folder.hasStopped(stop) || scanner.admit(m.child.id().PID, stop)
+		},
 		finishesTurn: func() bool { return m.order.OutlivesTerminal && m.tracker.IsWorking() },
 		endAll: func() {
 			m.removePrivateFolder() // whoever ends us may not wait for the rest
 			teardown.endAll()
 		},
 	}
-	if end, ok := s.run(); ok {
+	defer close(m.child.forks)
+	for {
+		end, ok := s.run()
+		if !ok {
+			return
+		}
 		m.logExit(end)
+		if !m.runs.next(end, s, teardown) {
+			m.parent.link.Send(session.Exited{})
+			return
+		}
 	}
 }
 
 // logExit journals the agent's end.
 func (m *monitor) logExit(end agentEnd) {
-	e := journal.Event{Kind: journal.KindExit, Agent: programName(m.order), PID: m.child.id.PID}
+	e := journal.Event{Kind: journal.KindExit, Agent: programName(m.order), PID: m.child.id().PID}
 	describeExit(&e, end.status)
 	if end.forwarded != 0 || m.life.current() == ending {
 		e.Recent = []journal.Recent{} // nobody wonders who ended it

@@ -117,7 +117,7 @@ func askForScan(rescan chan<- struct{}) {
 // admitReaders finds the processes that the kernel has stopped for using the pty.
 func (s *scanner) admitReaders(rows []procwatch.Process) {
 	for _, p := range rows {
-		if s.child.hasUser || p.SID != os.Getpid() || p.PGID == s.child.id.PID {
+		if s.child.hasUser || p.SID != os.Getpid() || p.PGID == s.child.id().PID {
 			continue
 		}
 		if st, ok := proc.Read(p.PID); ok && s.admit(st.PGID, st.Stopped) {
@@ -185,7 +185,7 @@ func (r *recorder) write() error {
 func (r *recorder) add(agent proc.ID) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.record.Processes = []proc.ID{agent}
+	r.record.Processes = append([]proc.ID{agent}, r.record.Processes...)
 	r.stale = true
 }
 

@@ -57,6 +57,19 @@ func newServerCheck(order *session.Order) *serverCheck {
 	return r
 }
 
+// restart forgets what was seen of the servers, which a resumed agent starts anew.
+func (r *serverCheck) restart() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, s := range r.all {
+		*s = serverStatus{Server: s.Server, required: s.required}
+	}
+	r.began = time.Now()
+	r.atWork = time.Time{}
+	r.turnEnded = false
+	r.unnamed = 0
+}
+
 // checkRequired refuses a required server that is not configured, and warns of one that cannot be watched.
 func (r *serverCheck) checkRequired(names []string, account *account) error {
 	for _, name := range names {

@@ -22,7 +22,6 @@ import (
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/session/activity"
 	"github.com/agentrun/agentrun/internal/session/hookclient"
-	"github.com/agentrun/agentrun/internal/state"
 	"github.com/agentrun/agentrun/internal/state/journal"
 	"github.com/agentrun/agentrun/launcher/mode"
 	"github.com/agentrun/agentrun/procwatch"
@@ -49,8 +48,8 @@ type server struct {
 	toolBegins chan<- struct{}
 	send       func(session.Event)
 	box        *confinement // nil outside a sandbox
-	// checksEnv is the environment for the project's checks.
-	checksEnv []string
+	// checks are the project's, as the session may run them.
+	checks session.ApprovedChecks
 }
 
 func listen(path string) (net.Listener, error) {
@@ -121,7 +120,7 @@ func (s *server) handle(conn io.Reader) (reply []byte, err error) {
 	case session.VerbEncloses:
 		return s.encloses(socket)
 	case session.VerbChecks:
-		return json.Marshal(s.approvedChecks())
+		return json.Marshal(s.checks)
 	case session.VerbSummary:
 		return s.tracker.Summary()
 	case session.VerbEnd:
@@ -156,7 +155,7 @@ func (s *server) answerHook(payload []byte, byFallback bool) ([]byte, error) {
 	if err := json.Unmarshal(payload, &call); err != nil {
 		return nil, errUnknown
 	}
-	s.calls.record(call.Event)
+	s.calls.record(call)
 	defer askForScan(s.rescan)
 	s.daemons.beforeAnswer(call.Event)
 	if call.Event == agent.Stop && s.order.Converses {
@@ -311,13 +310,6 @@ func (s *server) encloses(socket *net.UnixConn) ([]byte, error) {
 	return nil, nil
 }
 
-func (s *server) approvedChecks() session.ApprovedChecks {
-	return session.ApprovedChecks{
-		Approved: s.order.Spec.Checks, Refused: s.order.Spec.Project.HasRefusedChecks, Env: session.Strings[session.Text](s.checksEnv),
-		Workspace: session.Text(s.order.Workspace), State: session.Text(s.order.State), Sandboxed: (s.box != nil && s.box.Policy().ConfinesFiles()) || s.order.InOuterSandbox,
-	}
-}
-
 // sendLog makes a file among the logs of checks, sends its descriptor, and returns its path.
 func (s *server) sendLog(socket *net.UnixConn, pattern string) (path []byte, err error) {
 	const maxPattern = 128
@@ -327,15 +319,7 @@ func (s *server) sendLog(socket *net.UnixConn, pattern string) (path []byte, err
 	if len(pattern) > maxPattern {
 		return nil, errors.New("not a request for a log")
 	}
-	folder := []string{state.CILogs}
-	if s.box != nil {
-		folder = s.box.logs
-	}
-	dir, err := s.order.State.Ensure(folder...)
-	if err != nil {
-		return nil, err
-	}
-	f, err := os.CreateTemp(dir, pattern) // refuses a pattern with a separator
+	f, err := createCheckLog(s.order.State, s.box, pattern)
 	if err != nil {
 		return nil, err
 	}

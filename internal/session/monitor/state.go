@@ -8,7 +8,8 @@ import (
 	"github.com/agentrun/agentrun/internal/proc"
 )
 
-// phase is the state that a session is in. It only moves down this list.
+// phase is the state that a session is in. It only moves down this list, but for the
+// step back from betweenRuns.
 type phase int32
 
 const (
@@ -16,6 +17,9 @@ const (
 	preparing phase = iota
 	// running: the agent is at work.
 	running
+	// betweenRuns: a headless agent has exited by itself. The monitor may wait for a limit to end or
+	// run the checks, and then resume the agent.
+	betweenRuns
 	// draining: the session has been told to end, and the agent has its grace to do so.
 	draining
 	// ending: the monitor is ending the agent, and all else with it.
@@ -29,7 +33,7 @@ const (
 )
 
 func (p phase) String() string {
-	return [...]string{"preparing", "running", "draining", "ending", "tearing down", "over", "lingering"}[p]
+	return [...]string{"preparing", "running", "between runs", "draining", "ending", "tearing down", "over", "lingering"}[p]
 }
 
 // successors returns the states that may follow p.
@@ -38,7 +42,9 @@ func (p phase) successors() []phase {
 	case preparing:
 		return []phase{running, over}
 	case running:
-		return []phase{draining, ending, tearingDown}
+		return []phase{betweenRuns, draining, ending, tearingDown}
+	case betweenRuns:
+		return []phase{running, tearingDown}
 	case draining:
 		return []phase{ending, tearingDown}
 	case ending:
@@ -71,7 +77,7 @@ func (l *lifecycle) moveTo(next phase) {
 }
 
 // Ending reports whether the session's daemons are by now expected to die.
-func (l *lifecycle) Ending() bool { return l.current() >= draining }
+func (l *lifecycle) Ending() bool { return l.current() >= betweenRuns }
 
 // Over reports whether only the processes that teardown spared are left.
 func (l *lifecycle) Over() bool { return l.current() >= over }

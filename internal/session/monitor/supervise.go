@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"context"
 	"errors"
 	"os"
 	"syscall"
@@ -14,10 +15,10 @@ import (
 // supervisor waits for the agent's end. Meanwhile it passes signals on, and moves the
 // session to draining or ending when it is told to end or runs out of time.
 type supervisor struct {
-	timeout time.Duration // 0 is none
-	life    *lifecycle
-	grace   *grace
-	account *account
+	timedOut <-chan time.Time // nil if there is no timeout
+	life     *lifecycle
+	grace    *grace
+	account  *account
 
 	statuses <-chan syscall.WaitStatus
 	requests <-chan session.Request
@@ -51,12 +52,16 @@ type agentEnd struct {
 	forwarded syscall.Signal // the signal of ours that ended it; 0 if none did
 }
 
+// after is [time.After], where 0 is never.
+func after(timeout time.Duration) <-chan time.Time {
+	if timeout == 0 {
+		return nil
+	}
+	return time.After(timeout)
+}
+
 // run returns when the agent has ended. ok is false if it could not be ended.
 func (s *supervisor) run() (end agentEnd, ok bool) {
-	var timedOut <-chan time.Time
-	if s.timeout > 0 {
-		timedOut = time.After(s.timeout)
-	}
 	for {
 		select {
 		case status := <-s.statuses:
@@ -80,7 +85,7 @@ func (s *supervisor) run() (end agentEnd, ok bool) {
 		case why := <-s.aborts:
 			s.account.fail(errors.New(why))
 			s.endNow()
-		case <-timedOut:
+		case <-s.timedOut:
 			s.account.update(func(o *session.Outcome) { o.TimedOut = true })
 			s.grace.begin()
 			s.endNow()
@@ -104,6 +109,56 @@ func (s *supervisor) run() (end agentEnd, ok bool) {
 			return agentEnd{}, false
 		}
 	}
+}
+
+// between does work while no agent runs, and reports whether the session may go on after it. All that
+// would have ended the agent ends the work's context instead.
+func (s *supervisor) between(work func(context.Context)) bool {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		work(ctx)
+	}()
+	// The agent's own status must not stand for a session that was cut short.
+	endAs := func(sig syscall.Signal) {
+		s.account.update(func(o *session.Outcome) { o.Status = syscall.WaitStatus(sig) })
+		cancel()
+	}
+	take := func(sig syscall.Signal) {
+		switch sig {
+		case syscall.SIGTSTP:
+			s.send(session.Stopped{})
+		case syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP, syscall.SIGTERM:
+			s.account.update(func(o *session.Outcome) { o.Forwarded = sig })
+			s.grace.begin()
+			endAs(sig)
+		}
+	}
+	for ctx.Err() == nil {
+		select {
+		case <-done:
+			return true
+		case request := <-s.requests:
+			if r, isSignal := request.(session.Signal); isSignal {
+				take(r.Signal)
+			} else {
+				endAs(syscall.SIGTERM)
+			}
+		case sig := <-s.signals:
+			take(sig.(syscall.Signal))
+		case why := <-s.aborts:
+			s.account.fail(errors.New(why))
+			cancel()
+		case <-s.timedOut:
+			s.account.update(func(o *session.Outcome) { o.TimedOut = true })
+			s.grace.begin()
+			cancel()
+		}
+	}
+	<-done
+	return false
 }
 
 // forward passes a signal on. The first that insists begins the grace.
@@ -147,7 +202,6 @@ func (s *supervisor) agentEnded(status syscall.WaitStatus) agentEnd {
 	if s.graceOver == nil && time.Since(s.forwardedAt) > spec.DefaultGrace {
 		end.forwarded = 0 // the agent took that signal, and went on
 	}
-	s.send(session.Exited{})
 	s.account.update(func(o *session.Outcome) {
 		o.Status = end.status
 		o.Forwarded = end.forwarded

@@ -31,7 +31,7 @@ type rig struct {
 func startRig(t *testing.T, timeout, graceLength time.Duration) *rig {
 	r := &rig{t: t, statuses: make(chan syscall.WaitStatus, 1), requests: make(chan session.Request), aborts: make(chan string), done: make(chan agentEnd, 1)}
 	r.supervisor = &supervisor{
-		timeout: timeout, life: &lifecycle{complain: t.Errorf}, grace: &grace{length: graceLength}, account: &account{},
+		timedOut: after(timeout), life: &lifecycle{complain: t.Errorf}, grace: &grace{length: graceLength}, account: &account{},
 		statuses: r.statuses, requests: r.requests, aborts: r.aborts,
 		send:        func(e session.Event) { r.record(reflect.TypeOf(e).Name()) },
 		signalAgent: func(sig syscall.Signal) { r.record(unix.SignalName(sig)) },
@@ -73,7 +73,7 @@ func TestTermDrainsForTheGraceAndThenEnds(t *testing.T) {
 		r := startRig(t, 0, time.Minute)
 		r.requests <- session.Signal{Signal: syscall.SIGTERM, Insist: true}
 		r.after(time.Minute-time.Second, draining, "SIGTERM SIGCONT")
-		r.after(time.Second, ending, "SIGTERM SIGCONT SIGKILL endAll Exited")
+		r.after(time.Second, ending, "SIGTERM SIGCONT SIGKILL endAll")
 		if end := <-r.done; end.forwarded != syscall.SIGTERM {
 			t.Errorf("put down to %v", end.forwarded)
 		}
@@ -96,7 +96,7 @@ func TestTheTimeoutEndsTheSession(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := startRig(t, time.Hour, time.Second)
 		r.after(time.Hour-time.Second, running, "")
-		r.after(time.Second, ending, "endAll Exited")
+		r.after(time.Second, ending, "endAll")
 		if !r.account.snapshot().TimedOut {
 			t.Error("the outcome does not say so")
 		}
@@ -112,7 +112,7 @@ func TestOnlyAUsersStopReachesTheParent(t *testing.T) {
 		r.statuses <- stoppedBy(syscall.SIGTSTP)
 		r.after(0, running, "Stopped")
 		r.requests <- session.End{}
-		r.after(0, ending, "Stopped endAll Exited")
+		r.after(0, ending, "Stopped endAll")
 	})
 }
 
@@ -133,6 +133,9 @@ func TestAFailureIsNeverAQuietEnd(t *testing.T) {
 func TestASessionNeverMovesBack(t *testing.T) {
 	for from := preparing; from <= lingering; from++ {
 		for to := preparing; to <= from; to++ {
+			if from == betweenRuns && to == running {
+				continue // the agent is resumed
+			}
 			complained := false
 			life := &lifecycle{complain: func(string, ...any) { complained = true }}
 			life.phase.Store(int32(from))

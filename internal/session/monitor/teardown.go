@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"maps"
 	"os"
 	"os/signal"
 	"slices"
@@ -31,7 +32,7 @@ const (
 // lingerPause is the time between two looks at a daemon that another session uses.
 const lingerPause = 500 * time.Millisecond
 
-// teardown ends a session's processes. Only the monitor's main goroutine uses it.
+// teardown ends a session's processes. One goroutine at a time uses it.
 type teardown struct {
 	order   *session.Order
 	files   openFiles
@@ -81,6 +82,18 @@ func (t *teardown) run() (left spared) {
 	return left
 }
 
+// endDaemons ends the MCP daemons of an agent that may be resumed, and would then start them anew. Its jobs stay.
+func (t *teardown) endDaemons() {
+	sparer := t.sparer()
+	daemons := func() []proc.Stat {
+		return slices.DeleteFunc(t.members(sparer), func(st proc.Stat) bool { return !sparer.Daemons[st.ID] })
+	}
+	proc.Await(slices.Collect(maps.Keys(sparer.Daemons)), time.Now().Add(daemonSettles))
+	proc.End(daemons, proc.Grace)
+	proc.Reap()
+	t.table.Scan() // journals their ends
+}
+
 // letSettle waits for what is on its way out.
 func (t *teardown) letSettle() {
 	var jobs, daemons, turnEndPrograms []proc.ID
@@ -102,7 +115,7 @@ func (t *teardown) letSettle() {
 }
 
 func (t *teardown) sparer() session.Sparer {
-	sparer := session.NewSparer(t.order.Spec.Keep, t.child.id)
+	sparer := session.NewSparer(t.order.Spec.Keep, t.child.id())
 	sparer.Daemons = map[proc.ID]bool{}
 	for _, p := range t.table.Scan() {
 		// What a daemon detaches, such as a browser for a login, is judged like a job.
@@ -155,7 +168,7 @@ func (t *teardown) endAll() (left spared) {
 	proc.Reap()
 	for _, st := range result.Ended {
 		ownServer := t.agent != nil && sparer.Daemons[st.ID]
-		if st.ID != t.child.id && !ownServer && !hooks[st.ID] {
+		if st.ID != t.child.id() && !ownServer && !hooks[st.ID] {
 			t.leftovers = append(t.leftovers, st)
 		}
 	}
@@ -179,7 +192,7 @@ func ownHooks(members []proc.Stat) map[proc.ID]bool {
 // isEndHookWork reports whether one of the user's hooks has started a process since
 // the agent's last tool call, as one that uploads a transcript does.
 func (t *teardown) isEndHookWork(st proc.Stat) bool {
-	endHooksMayHaveRun := t.order.EndHooks && t.agent != nil && !t.child.id.Alive()
+	endHooksMayHaveRun := t.order.EndHooks && t.agent != nil && !t.child.id().Alive()
 	return endHooksMayHaveRun && st.Start >= t.calls.lastToolCall.Load() && t.agent.Origin(proc.Environ(st.PID), t.env) == agent.HookOrigin
 }
 

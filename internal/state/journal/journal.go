@@ -44,6 +44,9 @@ const (
 	KindLeftover     = "leftover"
 	KindUnread       = "unread"
 	KindNoSnapshot   = "no_snapshot"
+	KindLimit        = "limit"
+	KindChecks       = "checks"
+	KindResumed      = "resumed"
 	KindSecretUsed   = "secret_used"
 	KindSecretFailed = "secret_failed"
 	// KindOutcome follows a command that was let through, and then failed or was blocked by something else.
