@@ -229,7 +229,7 @@ func shareOf(row results.Row, i, n int) results.Row {
 
 // noteAlone remembers an item that is asked again. ofPack is the failure of its pack, or nil.
 func (p *packing) noteAlone(a askedAlone, ofPack *results.Error) {
-	cause := "its answer was missing, doubled or under a wrong id"
+	cause := "its answer was missing, doubled or not clearly its own"
 	switch {
 	case ofPack != nil:
 		cause = fmt.Sprintf("its pack failed as %s, which a smaller --pack may avoid", ofPack.Class)

@@ -19,15 +19,21 @@ func TestAnAnswerNeverLandsOnAnotherItem(t *testing.T) {
 		entries []string
 		want    string
 	}{
-		"in another order":     {[]string{green, red, blue}, "[10 11 12]"},
-		"missing":              {[]string{red, green}, "[10  12]"},
-		"doubled":              {[]string{red, blue, blue, green}, "[10  12]"},
-		"under an unknown id":  {[]string{red, `{"id":"2","words":"blue","answer":11}`, green}, "[10  12]"},
-		"under a neighbour's":  {[]string{red, entry(0, "blue", 11), green}, "[  12]"},
-		"swapped":              {[]string{entry(0, "blue", 11), entry(1, "red", 10), green}, "[  12]"},
-		"shifted":              {[]string{entry(0, "blue", 11), entry(1, "green", 12)}, "[  ]"},
-		"with words misquoted": {[]string{entry(0, "a red kettle", 10), blue, green}, "[10 11 12]"},
-		"malformed":            {[]string{"null", "7", fmt.Sprintf(`{"id":%q}`, r.items[0].ID), blue}, "[ 11 ]"},
+		"in another order":          {[]string{green, red, blue}, "[10 11 12]"},
+		"missing":                   {[]string{red, green}, "[10  12]"},
+		"doubled":                   {[]string{red, blue, blue, green}, "[10  12]"},
+		"under an unknown id":       {[]string{red, `{"id":"2","words":"blue","answer":11}`, green}, "[10  12]"},
+		"under a neighbour's":       {[]string{red, entry(0, "blue", 11), green}, "[  12]"},
+		"swapped":                   {[]string{entry(0, "blue", 11), entry(1, "red", 10), green}, "[  12]"},
+		"shifted":                   {[]string{entry(0, "blue", 11), entry(1, "green", 12)}, "[  ]"},
+		"with other marks":          {[]string{entry(0, "“red, kettle”", 10), blue, green}, "[10 11 12]"},
+		"swapped and misquoted":     {[]string{entry(0, "a blue one", 11), entry(1, "a red one", 10), green}, "[  12]"},
+		"swapped without words":     {[]string{entry(0, "", 11), entry(1, "", 10), green}, "[  12]"},
+		"swapped with common words": {[]string{entry(0, "The", 11), entry(1, "The", 10), green}, "[  12]"},
+		"shifted with common words": {[]string{entry(0, "The", 11), green}, "[  12]"},
+		"alone with common words":   {[]string{entry(0, "The", 10), blue, green}, "[10 11 12]"},
+		"alike with common words":   {[]string{entry(0, "The", 7), entry(1, "The", 7), green}, "[7 7 12]"},
+		"malformed":                 {[]string{"null", "7", fmt.Sprintf(`{"id":%q}`, r.items[0].ID), blue}, "[ 11 ]"},
 	} {
 		answers, err := r.Answers([]byte(`{"answers":[` + strings.Join(c.entries, ",") + `]}`))
 		if got := fmt.Sprintf("%s", answers); err != nil || got != c.want {
