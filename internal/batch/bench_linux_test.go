@@ -5,7 +5,6 @@ package batch_test
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -27,46 +26,77 @@ type contender struct {
 	items int
 	// prepare writes the input, and returns the work that is timed.
 	prepare func(o *office, items int) func() error
+	target  float64 // times the throughput of the loop; 0 is none
 }
 
-// TestBenchAgainstParallel compares a batch with the loop that it replaces, on the same prompt and schema, with
-// a model that answers at once. They take turns. The loop, whose pace does not depend on their number, gets fewer items.
+// effort is what some items have taken.
+type effort struct {
+	items, requests, bytes int
+	seconds                float64
+}
+
+func (e effort) rate() float64 { return float64(e.items) / e.seconds }
+
+func (e effort) String() string {
+	return fmt.Sprintf("%.1f items/s, %.1f requests/s, %d bytes an item", e.rate(), float64(e.requests)/e.seconds, e.bytes/e.items)
+}
+
+// addRun has a contender do its items.
+func (e *effort) addRun(t *testing.T, agent testbed.Agent, c contender) {
+	o := newOffice(t, agent)
+	work := c.prepare(o, c.items)
+	start := time.Now()
+	if err := work(); err != nil || len(o.asked) != c.items {
+		t.Fatalf("%s: %d items asked: %v", c.name, len(o.asked), err)
+	}
+	e.seconds += time.Since(start).Seconds()
+	e.items += c.items
+	for _, req := range o.Model.Requests() {
+		e.requests++
+		e.bytes += len(req.Body)
+	}
+}
+
+// TestBenchAgainstParallel compares a batch with the loop that it replaces, on the same prompt and schema, with a model that
+// answers at once. The loop, whose pace does not depend on their number, gets a few items before the batches and a few after.
 func TestBenchAgainstParallel(t *testing.T) {
-	const rounds = 3
 	testbed.Tool(t, "parallel")
-	for agent, loop := range map[*testbed.Agent]string{
-		&testbed.Claude: `claude -p --output-format json --json-schema "$(cat loop.json)" "Find the number." < {}`,
-		&testbed.Codex:  `codex exec --json --output-schema loop.json "Find the number." < {}`,
+	packed := asBatch("--pack", "50")
+	for _, race := range []struct {
+		agent      testbed.Agent
+		loop       string
+		contenders []contender
+	}{
+		{testbed.Claude, `claude -p --output-format json --json-schema "$(cat loop.json)" "Find the number." < {}`, []contender{
+			{"a claude batch", 100, asBatch(), 0},
+			{"a claude batch", 1000, asBatch(), 10},
+			{"its floor: the warm agents without agentrun", 1000, onBareAgents, 0},
+			{"a claude batch with `--pack 50`", 2000, packed, 100},
+			{"a claude batch with `--pack 50`", 20_000, packed, 100},
+		}},
+		{testbed.Codex, `codex exec --json --output-schema loop.json "Find the number." < {}`, []contender{
+			{"a codex batch", 400, asBatch(), 0},
+			{"a codex batch with `--pack 50`", 20_000, packed, 0},
+		}},
 	} {
-		t.Run(agent.Name, func(t *testing.T) {
-			contenders := []contender{
-				{"GNU parallel", 24, inParallel(loop)},
-				{"a batch", 400, asBatch()},
-				{"its floor, the warm agents without agentrun", 400, onBareAgents},
-				{"a batch with --pack 50", 5000, asBatch("--pack", "50")},
+		t.Run(race.agent.Name, func(t *testing.T) {
+			loop := contender{name: "GNU parallel", items: 6 * benchJobs, prepare: inParallel(race.loop)}
+			var peer effort
+			efforts := make([]effort, len(race.contenders))
+			peer.addRun(t, race.agent, loop)
+			for i, c := range race.contenders {
+				efforts[i].addRun(t, race.agent, c)
 			}
-			rates := make([][]float64, len(contenders))
-			for round := range rounds {
-				for i, c := range contenders {
-					o := newOffice(t, *agent)
-					work := c.prepare(o, c.items)
-					start := time.Now()
-					if err := work(); err != nil || len(o.asked) != c.items {
-						t.Fatalf("%s: %d items asked: %v", c.name, len(o.asked), err)
-					}
-					rates[i] = append(rates[i], float64(c.items)/time.Since(start).Seconds())
-					if round < rounds-1 {
-						continue
-					}
-					bytes := 0
-					for _, req := range o.Model.Requests() {
-						bytes += len(req.Body)
-					}
-					slices.Sort(rates[i])
-					rate := rates[i][rounds/2]
-					fmt.Printf("batch, %s, -j %d, %s: %.1fx the throughput of parallel (%.1f items/s); %d items in %d requests, %d bytes an item\n",
-						agent.Name, benchJobs, c.name, rate/rates[0][rounds/2], rate, c.items, o.Model.Count(), bytes/c.items)
+			peer.addRun(t, race.agent, loop)
+			for i, c := range race.contenders {
+				ours := efforts[i]
+				ratio := ours.rate() / peer.rate()
+				row := testbed.Row{Work: fmt.Sprintf("%s, %d items in %d requests", c.name, c.items, ours.requests), Ours: ours.String(),
+					Peer: fmt.Sprintf("%s, %s", loop.name, peer), Ratio: fmt.Sprintf("%.1f× the throughput", ratio), Met: ratio >= c.target}
+				if c.target > 0 {
+					row.Target = fmt.Sprintf("≥ %g×", c.target)
 				}
+				row.Print()
 			}
 		})
 	}
@@ -95,13 +125,16 @@ func inParallel(loop string) func(*office, int) func() error {
 	}
 }
 
-// asBatch is a batch over files, which exits 0 only if every row is ok.
+// asBatch is a batch over records, which exits 0 only if every row is ok.
 func asBatch(flags ...string) func(*office, int) func() error {
 	return func(o *office, items int) func() error {
+		var records strings.Builder
 		for n := range items {
-			o.Write(name(n), benchText(n))
+			fmt.Fprintf(&records, "{\"text\":%q}\n", benchText(n))
 		}
-		return o.work(o.argv(append(flags, "-j", fmt.Sprint(benchJobs))...)...)
+		o.Write("r.jsonl", records.String())
+		options := []string{"--prompt", "Find the number.\n\n{{.text}}", "--schema", "schema.json", "--records", "r.jsonl", "-j", fmt.Sprint(benchJobs)}
+		return o.work(o.command(append(options, flags...)...)...)
 	}
 }
 
@@ -170,8 +203,11 @@ func TestBenchFinishedRows(t *testing.T) {
 		}
 	}
 	for i, flags := range steps {
-		fmt.Printf("batch, resuming %d finished rows %v: %.2f s, %.1fx its time for %d\n",
-			many, flags, took[many][i].Seconds(), took[many][i].Seconds()/took[few][i].Seconds(), few)
+		work := fmt.Sprintf("a batch of %d finished rows, run again", many)
+		if len(flags) > 0 {
+			work += " with `" + flags[0] + "`"
+		}
+		testbed.Compare(work, took[many][i].Seconds(), fmt.Sprint(few, " rows"), took[few][i].Seconds(), 0)
 	}
 }
 

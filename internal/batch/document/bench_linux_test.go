@@ -44,10 +44,17 @@ func TestBenchDocuments(t *testing.T) {
 			check(t, exec.Command(pdftoppm, "-r", "150", "-jpeg", path, path).Run())
 		}
 	})
-	fmt.Printf("documents, %d PDFs of %d pages, one core: %s\n", many, pagesInAFile, ours)
-	fmt.Printf("documents, pdftoppm on the same: %s; agentrun takes %.2fx its time (%.2fx by CPU time); target 1.5\n", peer, peer.byClock/ours.byClock, peer.byCPU/ours.byCPU)
-	fmt.Printf("documents, peak memory at %d and %d PDFs: agentrun-read %.0f and %.0f MiB (%.2fx), its caller %.0f and %.0f MiB (%.2fx)\n",
-		few, many, small.reader, large.reader, large.reader/small.reader, small.caller, large.caller, large.caller/small.caller)
+	const target = 1.5
+	ratio := peer.byClock / ours.byClock
+	testbed.Row{Work: fmt.Sprintf("%d PDFs of %d pages made into requests for codex, pictures included, on one core", many, pagesInAFile),
+		Ours: ours.String(), Peer: "pdftoppm, " + peer.String(), Ratio: fmt.Sprintf("%.2f× its time (%.2f× by CPU time)", ratio, peer.byCPU/ours.byCPU),
+		Target: fmt.Sprintf("≤ %g×", target), Met: ratio <= target}.Print()
+	printPeak := func(program string, ofMany, ofFew float64) {
+		testbed.Row{Work: fmt.Sprintf("peak memory of %s for %d such PDFs", program, many), Ours: fmt.Sprintf("%.0f MiB", ofMany),
+			Peer: fmt.Sprintf("for %d, %.0f MiB", few, ofFew), Ratio: fmt.Sprintf("%.2f×", ofMany/ofFew)}.Print()
+	}
+	printPeak("`agentrun-read`", large.reader, small.reader)
+	printPeak("its caller", large.caller, small.caller)
 }
 
 func check(t *testing.T, err error) {

@@ -15,7 +15,7 @@ import (
 // TestBenchThreeWorkersAgainstOne times the whole submit command, with workers
 // that are up and have no agent warm yet.
 func TestBenchThreeWorkersAgainstOne(t *testing.T) {
-	const items, jobs, delay = 36, "2", 5 * time.Second
+	const items, jobs, delay = 18, "2", 3 * time.Second
 	s := newServer(t)
 	measure := func(workers int) time.Duration {
 		o := newOffice(t, s, testbed.Claude, plain(items)...)
@@ -31,22 +31,32 @@ func TestBenchThreeWorkersAgainstOne(t *testing.T) {
 		o.allRight(items)
 		return took
 	}
-	one, three := measure(1), measure(3)
-	fmt.Printf("fleet, claude, %d items of %s, -j %s: three workers have %.2fx the throughput of one (%.1f s against %.1f s)\n",
-		items, delay, jobs, one.Seconds()/three.Seconds(), three.Seconds(), one.Seconds())
+	one := measure(1).Seconds()
+	three := measure(3).Seconds()
+	testbed.Row{Work: fmt.Sprintf("%d items of %s on a fleet of three workers, each at `-j %s`", items, delay, jobs), Ours: fmt.Sprintf("%.1f s", three),
+		Peer: fmt.Sprintf("one worker, %.1f s", one), Ratio: fmt.Sprintf("%.2f× the throughput", one/three)}.Print()
 }
 
 // TestBenchPacksOnAFleet times the whole submit command with one worker, and a model that answers at once.
 func TestBenchPacksOnAFleet(t *testing.T) {
+	const pack = 50
 	s := newServer(t)
-	for _, c := range []struct{ items, pack int }{{100, 1}, {1000, 50}, {10_000, 50}} {
-		o := newOffice(t, s, testbed.Claude, plain(c.items)...)
-		worker := o.worker("a", "-j4")
+	rate := func(items int, flags ...string) float64 {
+		o := newOffice(t, s, testbed.Claude, plain(items)...)
+		defer kill(o.worker("a", "-j4"))
 		start := time.Now()
-		o.ends(o.submit("--pack", strconv.Itoa(c.pack)), 0)
+		if out, err := o.Command(append([]string{"agentrun-fleet", "submit"}, o.job(flags...)...)...).CombinedOutput(); err != nil {
+			t.Fatalf("%v: %s", err, out)
+		}
 		took := time.Since(start)
-		kill(worker)
-		o.allRight(c.items)
-		fmt.Printf("fleet, claude, %d items, --pack %d: %.1f items/s\n", c.items, c.pack, float64(c.items)/took.Seconds())
+		o.allRight(items)
+		return float64(items) / took.Seconds()
+	}
+	const few = 100
+	alone := rate(few)
+	for _, items := range []int{1000, 10_000} {
+		packed := rate(items, "--pack", strconv.Itoa(pack))
+		testbed.Row{Work: fmt.Sprintf("%d items on a fleet of one worker, with `--pack %d`", items, pack), Ours: fmt.Sprintf("%.1f items/s", packed),
+			Peer: fmt.Sprintf("%d items without it, %.1f items/s", few, alone), Ratio: fmt.Sprintf("%.1f× the throughput", packed/alone)}.Print()
 	}
 }
