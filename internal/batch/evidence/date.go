@@ -41,7 +41,7 @@ var monthsByName = sync.OnceValue(func() map[string][]int {
 		add(name, i%12+1)
 	}
 	for _, counted := range []string{"", "月", "월"} { // these follow the month's number
-		delete(months, counted)
+		delete(months, withoutAccents(counted))
 	}
 	return months
 })

@@ -21,6 +21,8 @@ type numeral struct {
 	decimalMarks []rune
 	signs        signs
 	padded       bool // with a leading zero, as a code has
+	// partial counts the first of values, which leave out what seems to be the rest of the number: the 3 of "3 1/2".
+	partial int
 	// siblings is set for a piece of what may be one number: 2 and 100.00 in "2 100.00". It has the other pieces.
 	siblings []*big.Rat
 }
@@ -77,15 +79,21 @@ var (
 	dashBefore   = regexp.MustCompile(`(?:-\pZ|[(△▲]|(?i:minus|less)\pZ)\pZ?(?:\p{Sc}|[A-Z]{3})?\pZ?$`)
 	minusAfter   = regexp.MustCompile(`^-(?:$|[^\pL\d-])`)
 	balanceAfter = regexp.MustCompile(`^\pZ?(?:CR|DR|Cr|Dr|S|H|-)(?:$|\PL)`)
-	suffix       = regexp.MustCompile(`^(?:\^(\d\d)\b|[eE]([-+]?\d{1,3})\b|(?: (\d{1,3}))?/(\d{1,3})\b|\pZ?([½¼¾]))`)
+	suffix       = regexp.MustCompile(`^(?:[\^·€](\d\d)\b|[eE]([-+]?\d{1,3})\b|(?: (\d{1,3}))?/(\d{1,3})\b|\pZ?([½¼¾]))`)
+	restOfNumber = regexp.MustCompile(`^(?:[\^·]\d\d\b|[eE][-+]?\d{1,3}\b| (?:1/[2348]|2/3|3/[48]|[57]/8)(?:$|[^\d/])|\pZ?[½¼¾])`)
 	scaleWord    = regexp.MustCompile(`^\pZ?([%‰万萬億亿千만억]|\pL+)`)
-	csvComma     = regexp.MustCompile(`[^\d\s],\S|\d,[^\d\s-]`)
+	// yenBefore matches the sign of an amount that a dash may close, so that no digit can be added.
+	yenBefore = regexp.MustCompile(`[¥￥]\pZ?$`)
+	// myriads matches the rest of a number that mixes digits and East Asian units, as 1億2000万 does.
+	myriads    = regexp.MustCompile(`^(?:[百千万萬億亿백천만억](?: ?\d+(?:,\d{3})*)?)+`)
+	myriadPart = regexp.MustCompile(`[\d,]+|\pL`)
+	csvComma   = regexp.MustCompile(`[^\d\s],\S|\d,[^\d\s-]`)
 )
 
 // scales has the words after a number that multiply it, by the starts of those over three letters.
 var scales = map[string]float64{
 	"%": 1e-2, "perc": 1e-2, "proz": 1e-2, "pour": 1e-2, "‰": 1e-3, "cent": 1e-2, "ct": 1e-2, "p": 1e-2,
-	"k": 1e3, "thou": 1e3, "tsd": 1e3, "taus": 1e3, "mil": 1e3, "тыс": 1e3, "千": 1e3, "万": 1e4, "萬": 1e4, "만": 1e4, "lakh": 1e5,
+	"k": 1e3, "thou": 1e3, "tsd": 1e3, "taus": 1e3, "mil": 1e3, "тыс": 1e3, "百": 1e2, "백": 1e2, "千": 1e3, "천": 1e3, "万": 1e4, "萬": 1e4, "만": 1e4, "lakh": 1e5,
 	"m": 1e6, "mn": 1e6, "mio": 1e6, "mln": 1e6, "mill": 1e6, "mili": 1e6, "milh": 1e6, "milj": 1e6, "млн": 1e6, "cror": 1e7,
 	"億": 1e8, "亿": 1e8, "억": 1e8, "b": 1e9, "bn": 1e9, "bill": 1e9, "mrd": 1e9, "mld": 1e9, "млрд": 1e9,
 }
@@ -133,7 +141,13 @@ func readDigits(digits string) (values []*big.Rat, marks []rune) {
 // numeralsIn returns those of a line of [plainRunes].
 func numeralsIn(line string) (all []numeral) {
 	for _, at := range digitRun.FindAllStringIndex(line, -1) {
-		all = append(all, numeralsAt(line, at[0], at[1])...)
+		start := at[0]
+		// The last dot of a leader is no decimal point: "Total....12", "Total . . .12.50".
+		followsDot := strings.HasSuffix(line[:start], ".")
+		if line[start] == '.' && (followsDot || strings.Contains(line[start+1:at[1]], ".")) {
+			start++
+		}
+		all = append(all, numeralsAt(line, start, at[1])...)
 	}
 	return append(all, spelledNumerals(line)...)
 }
@@ -180,7 +194,7 @@ func numeralsAt(line string, start, end int) (found []numeral) {
 
 // newNumeral reads one number, with the signs and words round it. Its values are nil if it is none.
 func newNumeral(line string, start, end int) numeral {
-	const reach = 16 // bytes
+	const reach = 32 // bytes
 	digits := line[start:end]
 	before := line[max(start-reach, 0):start]
 	after := line[end:min(end+reach, len(line))]
@@ -193,11 +207,14 @@ func newNumeral(line string, start, end int) numeral {
 	case minus != nil:
 		n.signs = negative
 		n.start -= utf8.RuneCountInString(minus[1] + minus[2])
-	case minusAfter.MatchString(after) && strings.ContainsAny(digits, ".,"):
+	case minusAfter.MatchString(after) && strings.ContainsAny(digits, ".,") && !yenBefore.MatchString(before):
 		n.signs = negative
 		n.end++
 	case dashBefore.MatchString(before), balanceAfter.MatchString(after):
 		n.signs = positive | negative
+	}
+	if restOfNumber.MatchString(after) {
+		n.partial = len(n.values)
 	}
 	for i, value := range slices.Clone(n.values) {
 		for _, other := range withSuffix(value, after) {
@@ -229,7 +246,33 @@ func withSuffix(value *big.Rat, after string) (values []*big.Rat) {
 			add((*big.Rat).Mul, strconv.FormatFloat(scale, 'g', -1, 64))
 		}
 	}
+	if rest := myriads.FindString(after); rest != "" {
+		values = append(values, withMyriads(value, rest))
+	}
 	return values
+}
+
+// withMyriads returns the number that begins with first, and whose rest [myriads] matches.
+func withMyriads(first *big.Rat, rest string) *big.Rat {
+	total := new(big.Rat)
+	group := new(big.Rat) // below the next unit of 10,000 or more
+	digits := new(big.Rat).Set(first)
+	for _, part := range myriadPart.FindAllString(rest, -1) {
+		unit := new(big.Rat).SetFloat64(scales[part])
+		switch {
+		case scales[part] == 0:
+			digits.SetString(strings.ReplaceAll(part, ",", ""))
+			continue
+		case scales[part] < 1e4:
+			group.Add(group, digits.Mul(digits, unit))
+		default:
+			group.Add(group, digits)
+			total.Add(total, group.Mul(group, unit))
+			group = new(big.Rat)
+		}
+		digits = new(big.Rat)
+	}
+	return total.Add(total, group.Add(group, digits))
 }
 
 // numberWords has those of English, and the characters of Chinese and Japanese.

@@ -150,7 +150,7 @@ func (p passage) numberFollows(wanted *big.Rat, numbers map[string]bool) verdict
 			if value.Cmp(size) != 0 {
 				continue
 			}
-			if v := p.judgeReading(n, n.decimalMarks[i], wanted.Sign(), numbers); v.outranks(best) {
+			if v := p.judgeReading(n, i, wanted.Sign(), numbers); v.outranks(best) {
 				best = v
 			}
 		}
@@ -158,15 +158,16 @@ func (p passage) numberFollows(wanted *big.Rat, numbers map[string]bool) verdict
 	return best
 }
 
-// judgeReading is for a numeral that has the digits of the value, if the text has this decimal mark.
-func (p passage) judgeReading(n numeral, mark rune, sign int, numbers map[string]bool) verdict {
+// judgeReading is for a numeral whose value at this index has the digits that are wanted.
+func (p passage) judgeReading(n numeral, index, sign int, numbers map[string]bool) verdict {
+	mark := n.decimalMarks[index]
 	inAnswer := func(sibling *big.Rat) bool { return numbers[sibling.RatString()] }
 	switch {
 	case sign > 0 && n.signs&positive == 0:
 		return contradicted
 	case sign < 0 && n.signs&negative == 0:
 		return verdict{check: Derived, doubt: "its quote has no minus", asksAgain: true}
-	case n.siblings != nil && !slices.ContainsFunc(n.siblings, inAnswer):
+	case index < n.partial, n.siblings != nil && !slices.ContainsFunc(n.siblings, inAnswer):
 		return verdict{check: Unchecked, doubt: "it may be only a part of the number in the document", asksAgain: true}
 	case mark != 0 && p.habits().decimalMark != 0 && p.habits().decimalMark != mark:
 		return verdict{check: Unchecked, doubt: "the document's other numbers have another decimal mark", asksAgain: true}
