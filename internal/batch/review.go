@@ -110,7 +110,7 @@ func (b *Batch) passed(row results.Row) (words []string) {
 	if len(b.checks) > 0 && row.FailedChecks == nil {
 		words = append(words, fmt.Sprintf("passes the checks: %.300s", strings.Join(b.Job.Checks, "; ")))
 	}
-	if s := row.Second; s != nil && s.Error == nil && compare.Same(treeOf(s.Output), treeOf(row.Output)) {
+	if s := row.Second; s != nil && s.Error == nil && compare.Differing(treeOf(s.Output), treeOf(row.Output)) == nil {
 		words = append(words, s.By+" gives the same answer")
 	}
 	return words

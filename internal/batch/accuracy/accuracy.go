@@ -73,8 +73,9 @@ type Verdict map[string]bool
 // Judge compares an answer, which is nil for an item that has failed, with what is known.
 func Judge(known, answer *jsontree.Value) Verdict {
 	verdict := Verdict{}
-	for name, value := range compare.Fields(known).Members() {
-		verdict[name] = answer != nil && compare.Agrees(value, compare.Fields(answer).Get(name))
+	got := compare.Fields(compare.Plain(answer))
+	for name, value := range compare.Fields(compare.Plain(known)).Members() {
+		verdict[name] = answer != nil && compare.Agrees(value, got.Get(name))
 	}
 	return verdict
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"golang.org/x/text/unicode/norm"
+	"golang.org/x/text/width"
 
 	"github.com/agentrun/agentrun/internal/batch/evidence"
 	"github.com/agentrun/agentrun/internal/batch/jsontree"
@@ -33,6 +34,26 @@ func Fields(answer *jsontree.Value) *jsontree.Value {
 
 // Same reports whether two values say the same. Either may be nil.
 func Same(a, b *jsontree.Value) bool { return canonical(a) == canonical(b) }
+
+// typography has what a word processor or a spreadsheet puts in place of the marks that a person types.
+var typography = strings.NewReplacer("‘", "'", "’", "'", "‚", "'", "“", `"`, "”", `"`, "„", `"`,
+	"‐", "-", "‑", "-", "–", "-", "—", "-", "−", "-", "…", "...")
+
+// Plain returns a copy of a value, which may be nil, whose texts have plain quotation marks and dashes, and letters of
+// the usual width. Such a difference makes no answer wrong, although a person may make it as a correction.
+func Plain(value *jsontree.Value) *jsontree.Value {
+	if value.Is(jsontree.String) {
+		return jsontree.NewString(typography.Replace(width.Fold.String(value.Text)))
+	}
+	if len(value.List()) == 0 {
+		return value
+	}
+	plain := &jsontree.Value{Kind: value.Kind, Keys: value.Keys}
+	for _, item := range value.Items {
+		plain.Items = append(plain.Items, Plain(item))
+	}
+	return plain
+}
 
 // IsBlank reports whether a value is null, or has nothing but nulls inside.
 func IsBlank(value *jsontree.Value) bool {
@@ -125,10 +146,10 @@ func canonicalText(text string) string {
 	return text
 }
 
-// Differing returns the names of the fields in which two answers differ.
+// Differing returns the names of the fields in which two answers differ, once they are [Plain].
 func Differing(a, b *jsontree.Value) (names []string) {
-	a = Fields(a)
-	b = Fields(b)
+	a = Fields(Plain(a))
+	b = Fields(Plain(b))
 	for _, name := range slices.Concat(a.Keys, b.Keys) {
 		if !slices.Contains(names, name) && !Same(a.Get(name), b.Get(name)) {
 			names = append(names, name)

@@ -19,6 +19,8 @@ func TestAgrees(t *testing.T) {
 		{`"1.2.30"`, `"01.02.30"`, false},
 		{`"007"`, `"7"`, false},
 		{`"A  B"`, `"A B "`, true},
+		{`["O’Brien – “Ｌｔｄ”"]`, `["O'Brien - \"Ltd\""]`, true},
+		{`"m²"`, `"m2"`, false},
 		{`[1,2,2]`, `[2,1.0,2]`, true},
 		{`[1,2,2]`, `[1,1,2]`, false},
 		{`[{"n":1},{"n":2}]`, `[{"n":2,"x":0},{"n":1,"x":0}]`, true},
@@ -28,7 +30,7 @@ func TestAgrees(t *testing.T) {
 	} {
 		known, _ := jsontree.Parse([]byte(c.known))
 		got, _ := jsontree.Parse([]byte(c.got))
-		if Agrees(known, got) != c.want {
+		if Agrees(Plain(known), Plain(got)) != c.want {
 			t.Errorf("%s and %s: want %v", c.known, c.got, c.want)
 		}
 	}
