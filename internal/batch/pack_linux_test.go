@@ -38,7 +38,8 @@ func TestPackedItemsKeepTheirOwnRows(t *testing.T) {
 		if spent.Usage.Total() != tokens {
 			t.Errorf("the rows have %d tokens", spent.Usage.Total())
 		}
-		wantIn(t, r.Stderr, "10 of 10 ok", fmt.Sprintf("this run: %d tokens", tokens), "7 of the packed items needed a request of their own")
+		wantIn(t, r.Stderr, "10 of 10 ok", fmt.Sprintf("this run: %d tokens", tokens), "7 of the packed items needed a request of their own",
+			"puts 9 items into 2 request(s)", "leaves 1 item(s)")
 		wantIn(t, fmt.Sprint(promptsOf(o.Model.Requests())), "DOC-5-END packed invalid\n\nAn earlier answer to this task was invalid")
 
 		// A key depends neither on --pack nor on an item's neighbours.

@@ -93,8 +93,29 @@ func (b *Batch) planPacks() {
 		size += int(it.packedSize)
 	}
 	endPack()
-	if b.Pack > 1 && b.Count-b.Done > 1 && len(planned) == 0 {
-		b.Warnings = append(b.Warnings, fmt.Sprintf("--pack takes only plain texts and records of up to %d KiB, so each of these items is asked alone", maxPackedText>>10))
+	b.tellPacks()
+}
+
+// tellPacks says what the plan means for the items that are to be asked.
+func (b *Batch) tellPacks() {
+	requests := map[*plannedPack]bool{}
+	packed := 0
+	unfit := 0
+	for _, it := range b.items {
+		switch {
+		case !it.ask, it.fault != nil:
+		case it.pack != nil:
+			requests[it.pack] = true
+			packed++
+		case it.packedSize == 0:
+			unfit++
+		}
+	}
+	if packed > len(requests) {
+		b.Notes = append(b.Notes, fmt.Sprintf("--pack puts %d items into %d request(s), in which they see each other", packed, len(requests)))
+	}
+	if b.Pack > 1 && unfit > 0 {
+		b.Notes = append(b.Notes, fmt.Sprintf("--pack takes only plain texts and records of up to %d KiB, and leaves %d item(s) to be asked alone", maxPackedText>>10, unfit))
 	}
 }
 
