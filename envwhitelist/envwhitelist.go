@@ -3,9 +3,8 @@
 // environment comes out.
 //
 // It keeps secrets out of an agent's transcript by accident of inheritance,
-// and does no more. A secret stored in EDITOR passes, as do the password in a
-// proxy's URL, and one of plain words under a name that does not sound secret.
-// It cannot hide files, nor what a shell's start-up files export again.
+// and does no more. The password in a proxy's URL passes, as does one of plain
+// words under a name that does not sound secret. It cannot hide files.
 package envwhitelist
 
 import (

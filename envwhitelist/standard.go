@@ -3,6 +3,8 @@ package envwhitelist
 import (
 	"slices"
 	"strings"
+
+	"github.com/agentrun/agentrun/internal/redact"
 )
 
 // isStandard reports whether a variable is known, by its name and its value, to
@@ -22,12 +24,28 @@ func isStandard(name, value string) bool {
 		return true
 	case isHarmless(name, value) && !soundsSecret(name):
 		return true
-	case inGroup(name, terminalNames, tlsNames, desktopNames, sshAndGitNames, toolchainNames, cloudNames, selectorNames):
-		return true
+	case isSetting(name):
+		return !holdsKey(value)
 	default:
 		fitsAPattern := inFamily(name) || isLocation(name, value) || selects(name, value)
 		return fitsAPattern && !soundsSecret(name)
 	}
+}
+
+// isSetting reports whether name is a known setting of the terminal or of a tool, whose value may have any form.
+func isSetting(name string) bool {
+	return inGroup(name, terminalNames, tlsNames, desktopNames, sshAndGitNames, toolchainNames, cloudNames, selectorNames)
+}
+
+// holdsKey reports whether a setting, such as a tool's flags, has a secret in it that is more than
+// a plain word. Plain words are spared for the sake of flags such as PasswordAuthentication=no.
+func holdsKey(value string) bool {
+	masked := redact.String(value)
+	if masked == value {
+		return false
+	}
+	parts := strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune(` ="'`, r) })
+	return slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(masked, part) && !isHarmless("", part) })
 }
 
 // Steers reports whether a program that lacks the variable may do something else
@@ -38,7 +56,7 @@ func Steers(name, value string) bool {
 	switch {
 	case inGroup(name, terminalNames, desktopNames, "SSH_AUTH_SOCK GPG_AGENT_INFO"):
 		return false
-	case isStandard(name, value), strings.Contains(value, "://"), strings.HasPrefix(name, "GIT_CONFIG_"):
+	case isStandard(name, value), isSetting(name), strings.Contains(value, "://"), strings.HasPrefix(name, "GIT_CONFIG_"):
 		return true
 	}
 	// A path says where a setting is, and the word for it may well be "auth" or "key".

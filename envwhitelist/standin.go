@@ -29,7 +29,9 @@ func ChoosesTarget(name, value string) bool {
 	namesAnAccount := lastWord == "ID" && hasWord(name, "ACCOUNT PROJECT TENANT SUBSCRIPTION ORG ORGANIZATION")
 	isCloudKey := environ.MatchesAny(strings.Fields(cloudKeys), name)
 	choosesAccount := namesAnAccount || isCloudKey
-	return strings.Contains(value, "://") || namesATarget || choosesAccount
+	// A tool's flags may name its registry or its login.
+	mayNameATarget := strings.Contains(value, "://") || isSetting(name)
+	return mayNameATarget || namesATarget || choosesAccount
 }
 
 // StandIn returns what a withheld variable is set to where leaving it unset would send a program to another

@@ -26,7 +26,7 @@ func checks() []check {
 		{diag.CheckBinary, []finder{checkBinary}},
 		{diag.CheckArgMax, []finder{fromAgent, checkArgMax}},
 		{diag.CheckConfig, []finder{checkIgnoredKeys, checkHookTools, checkSystem, checkMisplacedOptions, checkBarredVariables, checkProjectsVariables, fromAgent}},
-		{diag.CheckEnvironment, []finder{noteInherit, checkStartUpFiles, noteAddedVariables}},
+		{diag.CheckEnvironment, []finder{noteInherit, noteAddedVariables}},
 		{diag.CheckConfigDir, []finder{checkEmptyConfigDir, fromAgent}},
 		{diag.CheckMCPConfig, []finder{fromAgent, checkServers}},
 		{diag.CheckMCPWalkup, []finder{fromAgent, checkServers}},
@@ -185,10 +185,10 @@ func (f Finding) Error() string {
 	return (&diag.Problem{Message: f.Message, Path: f.Path, Line: f.Line, Col: f.Column}).Error()
 }
 
-// LowersProtection reports whether the finding is a warning that a secret gets through, or that
-// the guard, the shield, the sandbox or supervision itself does less than usual.
+// LowersProtection reports whether the finding is a warning that the guard,
+// the shield, the sandbox or supervision itself does less than usual.
 func (f Finding) LowersProtection() bool {
-	protections := []diag.Check{diag.CheckEnvironment, diag.CheckSession, diag.CheckShield, diag.CheckSandbox, diag.CheckGuard}
+	protections := []diag.Check{diag.CheckSession, diag.CheckShield, diag.CheckSandbox, diag.CheckGuard}
 	return f.Level == Warning && slices.Contains(protections, diag.Check(f.Check))
 }
 

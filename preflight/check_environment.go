@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agentrun/agentrun/envwhitelist/startup"
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/environ"
@@ -16,26 +15,6 @@ func noteInherit(r *run) []diag.Problem {
 		return nil
 	}
 	return note("--env=inherit: the environment is not filtered, so the session sees every secret in it")
-}
-
-// checkStartUpFiles warns of each of the shell's start-up files that exports a dropped variable again.
-func checkStartUpFiles(r *run) (problems []diag.Problem) {
-	var firsts []startup.Export // of each file
-	names := map[string][]string{}
-	for _, export := range r.ExportedAgain {
-		if names[export.Path] == nil {
-			firsts = append(firsts, export)
-		}
-		names[export.Path] = append(names[export.Path], export.Name)
-	}
-	for _, first := range firsts {
-		problems = append(problems, diag.Problem{
-			Level: diag.Warning, Path: first.Path, Line: first.Line,
-			Message: "the shell of each command reads this file, which exports again what agentrun withholds: " + strings.Join(names[first.Path], ", "),
-			Fix:     "export it only in interactive shells; or, if commands may have it: " + r.retry("--env-allow "+strings.Join(names[first.Path], ",")),
-		})
-	}
-	return problems
 }
 
 // noteAddedVariables says what the program finds in its environment that the caller's lacks.

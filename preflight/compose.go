@@ -73,6 +73,9 @@ func (p *Plan) additions(env []string) agent.Additions {
 	if p.Facts.NoTools && !p.wantsResumption() { // only the hook tells the conversation's id
 		return a
 	}
+	if !a.Confined { // a sandbox closes the start-up files
+		a.KeptFromShells = p.keptFromShells
+	}
 	a.Hook = p.neededHook()
 	if len(p.Spec.Checks) > 0 && p.Facts.MCP == mode.MCPInherit && !p.Facts.NoTools {
 		a.Tool = &agent.Tool{

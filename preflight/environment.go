@@ -8,10 +8,10 @@ import (
 	"strconv"
 	"strings"
 
+	"mvdan.cc/sh/v3/syntax"
+
 	"github.com/agentrun/agentrun/envwhitelist"
-	"github.com/agentrun/agentrun/envwhitelist/startup"
 	"github.com/agentrun/agentrun/internal/agent/registry"
-	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/sandbox"
@@ -34,9 +34,13 @@ type Environment struct {
 	StoodIn []string
 	// DroppedByProject and KeptDespiteProject name what an untrusted project asked to withhold.
 	DroppedByProject, KeptDespiteProject []string
-	// ExportedAgain holds the dropped variables that a shell's start-up file brings back.
-	// They are not called withheld.
-	ExportedAgain []startup.Export
+	// keptFromShells names the withheld variables that a shell's start-up files may not bring back.
+	keptFromShells []string
+}
+
+// WithholdingScript returns lines for a shell that withhold again what its start-up files have exported.
+func (e Environment) WithholdingScript() string {
+	return proc.ShellReset(e.Passed, e.keptFromShells...)
 }
 
 // variableRules decide on one variable at a time.
@@ -164,7 +168,19 @@ func environment(request *spec.Spec, place Place, rules variableRules) Environme
 	standIns := rules.standIns(e.Withheld, place)
 	e.StoodIn = environ.Names(standIns)
 	e.Passed = append(e.Passed, standIns...)
+	e.keptFromShells = slices.DeleteFunc(slices.Clone(e.Withheld), rules.mayShellSet)
 	return e
+}
+
+// mayShellSet reports whether a command's shell may give a withheld variable a value of its own. Under the
+// strict mode that is so for ordinary settings, such as TERM, which the agent and the shell set themselves.
+func (r variableRules) mayShellSet(name string) bool {
+	isShellsOwn := slices.Contains([]string{"PWD", "OLDPWD", "SHLVL", "_"}, name)
+	standard := envwhitelist.Policy{Deny: slices.Clone(r.user.Deny)}
+	if r.project != nil {
+		standard.Deny = append(standard.Deny, r.project.Deny...)
+	}
+	return isShellsOwn || !syntax.ValidName(name) || standard.Passes(name, environ.Get(r.env, name))
 }
 
 // derivedUser returns the pair that sets USER; nil if the user has no name, or the policy would drop it.
@@ -182,25 +198,16 @@ func unfiltered(request *spec.Spec) Environment {
 	return Environment{Passed: environ.Without(request.Env, TicketVariable), Dropped: []string{}}
 }
 
-// seenFrom returns the environment as a tool's command finds it: inside a sandbox,
-// unless that is nil, and after its shell has read startUpFiles.
-func (e Environment) seenFrom(box *sandbox.Plan, startUpFiles []string) Environment {
-	var notWithheld []string
-	if box != nil {
-		gone := slices.DeleteFunc(slices.Clone(box.DropEnv), func(name string) bool { return !environ.Has(e.Passed, name) })
-		e.Dropped = append(slices.Clone(e.Dropped), gone...)
-		slices.Sort(e.Dropped)
-		// No --env-allow would bring these back, so nobody is told that it would.
-		notWithheld = box.DropEnv
-		startUpFiles = slices.DeleteFunc(slices.Clone(startUpFiles), func(file string) bool { return !box.Policy.Reads(disk.Physical(file)) })
+// seenFrom returns the environment as a tool's command finds it inside a sandbox, unless that is nil.
+func (e Environment) seenFrom(box *sandbox.Plan) Environment {
+	if box == nil {
+		return e
 	}
-	e.Withheld = without(e.Withheld, notWithheld...)
-	if len(e.Withheld) > 0 {
-		e.ExportedAgain = startup.Exports(startUpFiles, e.Passed, e.Withheld)
-	}
-	for _, export := range e.ExportedAgain {
-		e.Withheld = without(e.Withheld, export.Name)
-	}
+	gone := slices.DeleteFunc(slices.Clone(box.DropEnv), func(name string) bool { return !environ.Has(e.Passed, name) })
+	e.Dropped = append(slices.Clone(e.Dropped), gone...)
+	slices.Sort(e.Dropped)
+	// No --env-allow would bring these back, so nobody is told that it would.
+	e.Withheld = without(e.Withheld, box.DropEnv...)
 	return e
 }
 

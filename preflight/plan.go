@@ -17,12 +17,10 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/agentrun/agentrun/envwhitelist/startup"
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/sandbox"
 	"github.com/agentrun/agentrun/internal/session"
-	"github.com/agentrun/agentrun/launcher/mode"
 	"github.com/agentrun/agentrun/launcher/spec"
 	"github.com/agentrun/agentrun/preflight/internal/probe"
 )
@@ -153,7 +151,7 @@ func (p *Plan) Complete(ctx context.Context) {
 	p.secrets.bindModelKeys(reading, env.Passed)
 	needs.secrets = p.secrets
 	p.anySandbox = decideSandbox(request, p.Place, p.ID, needs, env.Passed)
-	p.Environment = env.seenFrom(p.anySandbox, startUpFiles(p.Facts, env.Passed))
+	p.Environment = env.seenFrom(p.anySandbox)
 
 	if p.Known != nil {
 		p.Prober = newProber(p.Place, p.Program, env.Passed)
@@ -188,9 +186,6 @@ func ForChecks(request spec.Spec) (*Plan, error) {
 	p.secrets.bindModelKeys(agentReading{}, p.Passed)
 	needs := sandboxNeeds{program: shell, isInSandbox: p.Guard.OuterSandboxed, secrets: p.secrets}
 	p.Sandbox = decideSandbox(&p.Spec, p.Place, p.ID, needs, p.Passed)
-	if p.Spec.Sandbox == mode.SandboxOff { // in a sandbox the shell reads no profile
-		p.Environment = p.seenFrom(nil, startup.Files(shell, startup.Login, p.Passed))
-	}
 	return p, nil
 }
 

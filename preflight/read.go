@@ -5,7 +5,6 @@ import (
 	"os"
 	"slices"
 
-	"github.com/agentrun/agentrun/envwhitelist/startup"
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/agent/registry"
 	"github.com/agentrun/agentrun/internal/disk"
@@ -85,16 +84,4 @@ func read(request *spec.Spec, place Place, program Program, getenv func(string) 
 		v.modelURL = request.Rehearsal.ModelURL
 	}
 	return v
-}
-
-// startUpFiles returns those that the shell of a tool call reads.
-func startUpFiles(facts agent.Facts, env []string) []string {
-	if facts.NoTools {
-		return nil
-	}
-	var files []string
-	for _, shell := range facts.Shells {
-		files = append(files, startup.Files(shell, facts.ShellUse, env)...)
-	}
-	return files
 }

@@ -168,28 +168,32 @@ func TestATurnOutlivesItsTerminal(t *testing.T) {
 	})
 }
 
-func TestWarningsAreSeenAndThePaneHasTheAgentsName(t *testing.T) {
-	supervised(t, testbed.Newest, func(w *world) {
-		const warning = "exports again what agentrun withholds"
-		w.Setenv("AGAIN_TOKEN", "canary")
-		w.Setenv("SHLVL", "0")
-		w.Write("~/.zshenv", "export AGAIN_TOKEN=again\n")
-		w.SetLoginShell(testbed.Tool(w.t, "zsh"))
+func TestWarningsAreSeen(t *testing.T) {
+	supervised(t, claudes[:1], func(w *world) {
+		const warning = "rewrites tool calls outside agentrun's chain"
+		w.Write(".claude/settings.local.json", `{"hooks":{"PreToolUse":[{"hooks":[{"type":"command","command":"true updatedInput"}]}]}}`)
 		term := w.terminal()
-		term.Line(w.Agent.Name + "; echo code=$?")
+		term.Line("claude; echo code=$?")
 		w.want(term.WaitFor("press a key"), warning)
 		term.Keys("C-c")
 		term.WaitFor("code=130")
 
-		term.Line("clear; " + w.Agent.Name + "; echo code=$?")
+		term.Line("clear; claude; echo code=$?")
 		term.WaitFor("press a key")
 		w.awaitAgent(term)
+		term.Submit("/exit")
+		_, atTheExit, _ := strings.Cut(term.WaitFor("code=0"), "press a key")
+		w.want(atTheExit, warning)
+	})
+}
+
+func TestThePaneHasTheAgentsName(t *testing.T) {
+	supervised(t, testbed.Newest, func(w *world) {
+		term := w.open()
 		if name := term.Format("#{pane_current_command}"); name != w.Agent.Name {
 			w.t.Errorf("tmux sees %q", name)
 		}
 		term.Submit("/exit")
-		_, atTheExit, _ := strings.Cut(term.WaitFor("code=0"), "press a key")
-		w.want(atTheExit, warning)
 	})
 }
 

@@ -5,7 +5,6 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -68,32 +67,43 @@ func TestVariablesThatTheUsersConfigurationNames(t *testing.T) {
 	}})
 }
 
-// The agents' shells are the oracle: agentrun warns of exactly those variables that a command sees.
-func TestStartUpFilesThatExportAgain(t *testing.T) {
+func TestStartUpFilesBringNoWithheldVariableBack(t *testing.T) {
 	t.Parallel()
-	files := []string{".profile", ".bash_profile", ".bashrc", ".zshenv", ".zprofile", ".zshrc", ".secrets"}
+	files := []string{".bash_profile", ".bashrc", ".zshenv", ".zprofile", ".zshrc"}
 	testbed.Each(t, testbed.Agents, func(t *testing.T, agent testbed.Agent) {
-		for _, c := range []struct{ shell, level string }{{"bash", "1"}, {"bash", "0"}, {"zsh", "1"}} {
-			w := newWorld(t, agent, true)
-			w.SetLoginShell(testbed.Tool(t, c.shell))
-			w.Setenv("SHLVL", c.level)
-			for _, file := range files {
-				w.Setenv("TOKEN_"+file[1:]+"_", "outer")
-				w.Write("~/"+file, "export TOKEN_"+file[1:]+"_=again\n")
-			}
-			w.Append("~/.bashrc", "case $- in *i*) ;; *) return ;; esac\n. ~/.secrets\n")
-			w.Append("~/.zshenv", "source $HOME/.secrets\n")
-			w.turn(model.Shell("env"))
-			for _, file := range files {
-				name := "TOKEN_" + file[1:] + "_"
-				seen := strings.Contains(w.toolResult(0), name+"=again")
-				warned := regexp.MustCompile(regexp.QuoteMeta(w.Path("~/"+file)) + `:1: .*` + name).MatchString(w.voice)
-				calledWithheld := strings.Contains(w.Model.Last().System+w.Model.Last().User, name)
-				if warned != seen || calledWithheld == seen {
-					t.Errorf("%+v, %s: seen %v, warned %v, called withheld %v", c, file, seen, warned, calledWithheld)
+		for _, shell := range []string{"bash", "zsh"} {
+			// With its snapshot off, codex starts a login shell for each command.
+			for _, flags := range map[string][][]string{"claude": {nil}, "codex": {nil, {"--disable", "shell_snapshot"}}}[agent.Name] {
+				w := newWorld(t, agent, true)
+				w.SetLoginShell(testbed.Tool(t, shell))
+				w.Setenv("SHLVL", "0")
+				w.Setenv("FORGE_TOKEN", "canary")
+				w.Setenv("REPORTS_URL", "postgres://app:canary@db/test")
+				w.Write("~/.secrets", "FORGE_TOKEN=canary REPORTS_URL=postgres://app:canary@db/test COLOUR=green\n")
+				for _, file := range files {
+					w.Write("~/"+file, "export $(cat ~/.secrets)\n")
 				}
+				w.cue(model.Shell("env; echo; FORGE_TOKEN=chosen bash -c 'echo nested=$FORGE_TOKEN'"))
+				w.finish(w.startTurn(flags...))
+				w.want(w.toolResult(0), "COLOUR=green", "REPORTS_URL=postgres://withheld-by-agentrun", "nested=chosen")
+				w.lacks(w.toolResult(0), "canary", "\nFORGE_TOKEN=", "ZDOTDIR=", "BASH_ENV=", "CLAUDE_ENV_FILE=")
 			}
 		}
+	})
+}
+
+func TestWhatTheAgentsSettingsGiveItsCommandsIsKept(t *testing.T) {
+	bothWays(t, testbed.Newest, func(w *world) {
+		w.Setenv("FORGE_TOKEN", "canary")
+		w.Setenv("WIKI_TOKEN", "canary")
+		script := w.Write("~/before.sh", "export PREPARED=yes\n")
+		w.cue(model.Shell("echo $FORGE_TOKEN $PREPARED"))
+		flags := []string{"--settings", fmt.Sprintf(`{"env":{"FORGE_TOKEN":"chosen","CLAUDE_ENV_FILE":%q}}`, script)}
+		if w.Agent.Name == "codex" {
+			flags = []string{"-c", fmt.Sprintf(`shell_environment_policy.set={FORGE_TOKEN="chosen",BASH_ENV=%q}`, script)}
+		}
+		w.finish(w.startTurn(flags...))
+		w.want(w.toolResult(0), "chosen yes")
 	})
 }
 

@@ -15,6 +15,9 @@ type Additions struct {
 	Version string
 	Env     []string // the filtered environment
 	Dir     string   // a private folder for the session's files
+	// KeptFromShells names the withheld variables that a command's shell must not get from its start-up files.
+	// Env has the stand-in of each that has one.
+	KeptFromShells []string
 	// Hook is nil when the session has none.
 	Hook *Hook
 	// Tool is an MCP server of ours to offer, or nil.

@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/agentrun/agentrun/envwhitelist/startup"
 	"github.com/agentrun/agentrun/internal/agent/cmdline"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/disk"
@@ -68,9 +67,8 @@ type Facts struct {
 	MCP mode.MCP
 	// Proxy holds the NAME=value pairs by which the user's settings choose a proxy, or the authorities to trust.
 	Proxy []string
-	// Shells are those of which one runs each tool call, and ShellUse how it is started.
-	Shells   []string
-	ShellUse startup.Use
+	// Shells are those of which one runs each tool call.
+	Shells []string
 	// EndHooks says that the user may have hooks that run as a turn or the session ends.
 	EndHooks bool
 	// HasHooks says that a hook of the user's was found, for any event.

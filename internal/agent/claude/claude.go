@@ -48,7 +48,8 @@ func (Agent) Origin(env, _ []string) agent.Origin {
 		return agent.OtherOrigin
 	case !environ.Has(env, ProjectVariable):
 		return agent.ToolOrigin
-	case environ.Has(env, "CLAUDE_ENV_FILE"): // a SessionStart hook gets this
+	case environ.Has(env, envFileVariable) && filepath.Base(environ.Get(env, envFileVariable)) != withholdingFile:
+		// A SessionStart hook gets a file of its own.
 		return agent.OtherOrigin
 	}
 	return agent.HookOrigin

@@ -38,6 +38,7 @@ func (s *setup) Compose(w agent.Additions) agent.Command {
 	s.composeProxy(d, settings)
 	s.composeSandbox(d, settings)
 	s.composeToolShell(d, settings)
+	s.composeWithholding(d, settings)
 	if w.Rehearsal != nil {
 		s.composeRehearsal(d, settings)
 	}

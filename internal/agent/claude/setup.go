@@ -7,7 +7,6 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/agentrun/agentrun/envwhitelist/startup"
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/agent/cmdline"
 	"github.com/agentrun/agentrun/internal/agent/configfile"
@@ -60,7 +59,6 @@ func (Agent) Read(site agent.Site) agent.Setup {
 	s.Found.Needs = append(s.Found.Needs, s.commandVariables(hooks)...)
 	s.Found.Strays = s.line.Strays()
 	s.Found.Shells = s.shells()
-	s.Found.ShellUse = startup.Command
 	s.readConnection()
 	s.Found.HasHooks = len(hooks) > 0
 	s.Found.EndHooks = true // skills and subagents bring hooks too, in files that are not read here

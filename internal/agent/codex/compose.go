@@ -58,6 +58,7 @@ func (s *setup) Compose(w agent.Additions) agent.Command {
 	s.composeProxy(d)
 	s.composeSandbox(d)
 	s.composeConfined(d)
+	s.composeWithholding(d)
 	if w.Hook != nil {
 		s.composeHook(d)
 	}

@@ -47,6 +47,9 @@ type mergedConfig struct {
 	Workspace       struct {
 		HasNetwork bool `json:"network_access"`
 	} `json:"sandbox_workspace_write"`
+	Shell struct {
+		Set map[string]string `json:"set"`
+	} `json:"shell_environment_policy"`
 	SQLiteHome string            `json:"sqlite_home"`
 	Notify     []string          `json:"notify"`
 	Features   configfile.Object `json:"features"`

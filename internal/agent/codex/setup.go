@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agentrun/agentrun/envwhitelist/startup"
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/agent/cmdline"
 	"github.com/agentrun/agentrun/internal/agent/configfile"
@@ -68,8 +67,7 @@ func (Agent) Read(site agent.Site) agent.Setup {
 		// prompt. The transcript of a codex that works elsewhere must not count.
 		s.Found.TranscriptMark = `"cwd":` + string(configfile.Encode(s.dir))
 	}
-	s.Found.Shells = []string{cmp.Or(startup.UsersShell(), site.Getenv("SHELL"))}
-	s.Found.ShellUse = startup.LoginAndRC
+	s.Found.Shells = []string{cmp.Or(accountsShell(), site.Getenv("SHELL"))}
 	s.Found.StateDirs = []string{s.home}
 	for _, l := range s.layers {
 		if l.read {
