@@ -67,6 +67,7 @@ func (p *Plan) additions(env []string) agent.Additions {
 		a.Nests = p.Sandbox.Policy.Nests
 		a.HasPrivateFolder = p.Sandbox.Policy.HasMounts()
 		a.ToolShells = p.Sandbox.Policy.ToolShells()
+		a.KeysNotForTools = p.Sandbox.Policy.Tools.Keys
 		a.AllowedHosts = p.Spec.AllowHosts
 		a.OpensMore = p.Spec.Net == mode.NetOpen || len(p.Spec.AllowHosts)+len(p.Spec.AllowPorts)+len(p.Spec.Secrets) > 0
 	}

@@ -33,6 +33,8 @@ type Additions struct {
 	AllowedHosts           []string
 	// ToolShells has the programs that give a command less than the agent has, by the name of the shell that each stands for.
 	ToolShells map[string]string
+	// KeysNotForTools names the variables that those programs take away.
+	KeysNotForTools []string
 	// Proxied names the variables without which an MCP server has no network.
 	Proxied []string
 	// MaxArg is the longest argument to leave in place if there is another way.

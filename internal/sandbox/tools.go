@@ -147,6 +147,14 @@ func (p *planner) planTools(k landlock.Kernel) {
 			tools.Shells[name] = shell
 		}
 	}
+	if !p.replacePlainShell() {
+		const message = "the agent's commands can read its login, since they run in %s, which agentrun cannot lead into the tools' part of the sandbox"
+		if p.hasLogin() {
+			p.lacksUnless("make bash or zsh your account's shell; to `podman run`, add --passwd=false; or ", fmt.Sprintf(message, p.req.Agent.Shells[0]))
+		}
+		p.plan.Open = append(p.plan.Open, "the agent's folder and process cannot be closed to its commands, which run in "+p.req.Agent.Shells[0])
+		return
+	}
 	// Landlock cannot leave a part out of a writable folder, and it keeps a sandbox of the agent's own from starting.
 	var exposed []string
 	for _, closed := range tools.Closed {
@@ -163,10 +171,34 @@ func (p *planner) planTools(k landlock.Kernel) {
 	}
 	tools.Exposed = exposed
 	const message = "the agent's commands can read its login, since %s lies in a writable folder, or Landlock is too old"
-	if slices.ContainsFunc(policy.Agents[0].Logins, func(name string) bool { return p.hasAny(policy.Agents[0].Dir, name) }) {
+	if p.hasLogin() {
 		p.lacks(fmt.Sprintf(message, exposed[0]))
 	}
 	p.plan.Open = append(p.plan.Open, strings.Join(exposed, " and ")+" cannot be closed to the agent's commands")
+}
+
+// hasLogin reports whether the agent's folder holds a login.
+func (p *planner) hasLogin() bool {
+	folder := p.plan.Policy.Agents[0]
+	return slices.ContainsFunc(folder.Logins, func(name string) bool { return p.hasAny(folder.Dir, name) })
+}
+
+// replacePlainShell sees to it that no command runs in sh, and reports whether it could. codex takes its shell
+// from the account, to which useradd and podman give sh. That reads no start-up file, so nothing leads it to a link.
+func (p *planner) replacePlainShell() bool {
+	shells := p.req.Agent.Shells
+	if len(shells) == 0 || filepath.Base(shells[0]) != "sh" {
+		return true
+	}
+	const path = "/etc/passwd"
+	bash := p.plan.Policy.Tools.Shells["bash"]
+	accounts := p.Head(path, maxConfig)
+	if !p.plan.Policy.HasMounts() || bash == "" || len(accounts) == maxConfig {
+		return false
+	}
+	p.why = "the system"
+	p.replace(p.resolve(path), strings.ReplaceAll(accounts, ":"+shells[0]+"\n", ":"+bash+"\n"))
+	return true
 }
 
 func isToolShell(name string) bool { return name == "bash" || name == "zsh" }

@@ -9,6 +9,7 @@ import (
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/agent/cmdline"
 	"github.com/agentrun/agentrun/internal/diag"
+	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/history/gitrepo"
 	"github.com/agentrun/agentrun/internal/proc"
 )
@@ -127,10 +128,13 @@ func (s *setup) composeToolShell(d *draft) {
 		script := `exec ` + proc.ShellQuote(link) + ` ${ZSH_EXECUTION_STRING+-c} ${ZSH_EXECUTION_STRING+"$ZSH_EXECUTION_STRING"}` + "\n"
 		d.add(setting(prefix+"ZDOTDIR", filepath.Dir(d.AddFile(agent.StartUpFolder+"/.zshenv", []byte(script)))))
 	}
-	if shell := s.Found.Shells[0]; filepath.Base(shell) == "sh" {
-		d.Report(diag.Problem{
-			Check: diag.CheckSandbox, Level: diag.Warning, Fix: "make bash or zsh your account's shell",
-			Message: "codex runs its commands in " + shell + ", which agentrun cannot keep from codex's login and key",
-		})
+	if filepath.Base(s.Found.Shells[0]) != "sh" {
+		return
+	}
+	// sh reads no start-up file. Where the sandbox cannot put bash in its place, this keeps the keys out of its variables.
+	for _, key := range d.KeysNotForTools {
+		if environ.Has(d.Env, key) {
+			d.add(setting(prefix+key, ""))
+		}
 	}
 }
