@@ -58,6 +58,9 @@ type Process struct {
 	Session string `json:"session"`
 	// Server is an MCP daemon's configured name, where that is known.
 	Server string `json:"server"`
+	// ContainerOf is set for the processes of a container that one of the session's daemons
+	// runs with podman. It is the pid of that daemon, from which they do not descend.
+	ContainerOf int `json:"-"`
 	// RSS is the resident memory in bytes.
 	RSS uint64 `json:"rss"`
 	// CPUSeconds is the processor time used so far, and State is "running", "sleep",

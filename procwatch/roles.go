@@ -42,6 +42,7 @@ func (w *Watcher) assignRoles() {
 		case w.passesDaemonOn(parent):
 			m.role = MCP
 			m.top = parent.top
+			m.contained = parent.contained
 		default:
 			m.become(Job)
 		}
@@ -50,6 +51,7 @@ func (w *Watcher) assignRoles() {
 		}
 	}
 	w.name(toName)
+	w.adoptContainers(byPID)
 	for _, m := range w.members {
 		if m.top != nil {
 			m.server = m.top.server
@@ -62,6 +64,7 @@ func (m *member) become(role Role) {
 	m.role = role
 	m.top = nil
 	m.server = ""
+	m.contained = false
 }
 
 // becomeDaemon makes a process the outermost one of a daemon.

@@ -87,6 +87,8 @@ type member struct {
 	since time.Time
 	// unmarked says that the agent did not start it as it starts its daemons.
 	unmarked bool
+	// contained says that it is in the container that its daemon runs, or is that container's parent.
+	contained bool
 }
 
 // daemon is one whose start has been reported.
@@ -352,6 +354,9 @@ func (w *Watcher) row(m *member) Process {
 	}
 	if m.ours || m.PID == w.session.Root {
 		p.Session = w.session.ID
+	}
+	if m.contained {
+		p.ContainerOf = m.top.PID
 	}
 	if m.role == Neighbour {
 		p.Session = m.session

@@ -151,49 +151,6 @@ func TestCopiesOfAServerAreTotalled(t *testing.T) {
 	}
 }
 
-// standInEngine keeps each container as a file, which outlives its client.
-const standInEngine = `cd "$HOME"; case $1 in
-run) id=$(printf %064x $$); name=eager_turing; [ $3 = --name ] && name=$4
-	printf '{"Id":"%s","Name":"/%s","Created":"%s","Config":{"Image":"%s"}}' $id $name $(date -u +%FT%T.%NZ) ${!#} > $id.container
-	sleep 600 ;;
-ps) ls | sed -n 's/.container$//p' ;;
-inspect) shift; echo [; for id; do echo $comma; cat $id.container; comma=,; done; echo ] ;;
-stop) rm ${!#}.container ;;
-esac`
-
-func TestTeardownStopsOnlyTheSessionsOwnContainers(t *testing.T) {
-	b := rig.PlainBed(t)
-	b.Script(b.Bin+"/docker", standInEngine)
-	b.Write("~/abc.container", `{"Id":"abc","Name":"/older","Created":"2001-01-01T00:00:00Z","Config":{"Image":"example/tickets"}}`)
-	p := b.Launch(standInAgent(b,
-		`"tickets": {"command": "docker", "args": ["run", "-i", "--name", "tickets", "example/tickets"]}, "wiki": {"command": "docker", "args": ["run", "-i", "example/wiki"]}`,
-		"daemon docker run -i --name tickets example/tickets; echo $! > named; daemon docker run -i example/wiki; echo $! > unnamed; "+awaitGo)...)
-	named := fmt.Sprintf("%064x", b.PidIn("named").PID)
-	unnamed := fmt.Sprintf("%064x", b.PidIn("unnamed").PID)
-	for _, id := range []string{named, unnamed} {
-		testbed.Eventually(t, "the container", func() bool { return b.Exists("~/"+id+".container") && b.Read("~/"+id+".container") != "" })
-		b.Expect(b.Agentrun("classify", "--", "docker kill "+id), 1, "manual_daemon_kill")
-	}
-	b.Expect(b.Agentrun("classify", "--", "docker kill abc"), 0)
-	b.Write("go", "")
-	b.Expect(p.Wait(), 0, `was left running: it may be that of the MCP server "wiki"`)
-	b.WantNoFiles("~/" + named + ".container")
-	b.WantFiles("~/abc.container", "~/"+unnamed+".container")
-}
-
-func TestAContainerIsKnownByItsIDFile(t *testing.T) {
-	b := rig.PlainBed(t)
-	b.Script(b.Bin+"/docker", `[ $1 = run ] && [ $3 = --cidfile ] && printf %064x $$ > $4`+"\n"+standInEngine)
-	p := b.Launch(standInAgent(b, `"wiki": {"command": "docker", "args": ["run", "-i", "--cidfile", "wiki.id", "example/wiki"]}`,
-		"daemon docker run -i --cidfile wiki.id example/wiki; echo $! > client; "+awaitGo)...)
-	container := fmt.Sprintf("~/%064x.container", b.PidIn("client").PID)
-	testbed.Eventually(t, "the container", func() bool { return b.Exists(container) && b.Read(container) != "" })
-	b.Expect(b.Agentrun("classify", "--", "docker kill $(cat wiki.id)"), 1, "manual_daemon_kill")
-	b.Write("go", "")
-	rig.Lacks(t, b.Expect(p.Wait(), 0).Stderr, "left running")
-	b.WantNoFiles(container)
-}
-
 func TestAShellKillsItsOwnJobsUnderTheShield(t *testing.T) {
 	b := rig.PlainBed(t)
 	const script = `for round in $(seq 40); do

@@ -72,9 +72,7 @@ func classify(c *cli.Context, o *options.Options) error {
 		Table: func(ports bool) []procwatch.Process { return withDaemons(table(ports), c.IntSlice("mcp-pid")) },
 	}
 	if c.String("processes") == "" {
-		in.ContainerNames = func(p procwatch.Process) []string {
-			return container.Engine{Env: os.Environ()}.Names(p.Argv, proc.ID{PID: p.PID, Start: p.Start})
-		}
+		in.ContainerNames = container.Engine{Env: os.Environ()}.NewNamer()
 	}
 	result := killclass.Classify(in)
 	code := map[killclass.Verdict]diag.Exit{killclass.Allow: 0, killclass.Deny: 1, killclass.Ambiguous: 3}[result.Verdict]

@@ -20,6 +20,7 @@ import (
 	"github.com/agentrun/agentrun/launcher/mode"
 	"github.com/agentrun/agentrun/procwatch"
 	"github.com/agentrun/agentrun/procwatch/killclass"
+	"github.com/agentrun/agentrun/procwatch/killclass/container"
 )
 
 // The marks that open what the guard says to the model.
@@ -65,8 +66,8 @@ type Config struct {
 	State                     state.Dir // "" if there is no state folder
 	// Hooks are asked about each tool call before the guard's own participants are.
 	Hooks hook.Chain
-	// ContainerNames is as in [killclass.Input].
-	ContainerNames func(procwatch.Process) []string
+	// Engine is asked about the containers of MCP servers.
+	Engine container.Engine
 	// Inside returns those rows of the table that a command can see, as it numbers them. Root returns the
 	// path of the root that it sees. Both are nil for a session that sees what the monitor does.
 	Inside func([]procwatch.Process) []procwatch.Process

@@ -84,7 +84,7 @@ func (g *Guard) classify(call hook.Call, otherDirs []string) (hook.Answer, killc
 	}
 	in := killclass.Input{
 		Command: command, Dir: cmp.Or(call.Dir, g.Dir), Env: g.Env, Agent: g.processes.AgentPID(),
-		Table: g.processes.Table, ReadFile: ReadScript, ListFolder: ListFolder, ContainerNames: g.ContainerNames,
+		Table: g.processes.Table, ReadFile: ReadScript, ListFolder: ListFolder, ContainerNames: g.Engine.NewNamer(),
 	}
 	result := g.classifyInside(in)
 	for _, dir := range otherDirs {

@@ -48,7 +48,8 @@ func (g *Guard) AllowKill(pid int) (procwatch.Process, error) {
 		return target, fmt.Errorf("there is no process %d", pid)
 	}
 	related := slices.DeleteFunc(g.processes.Daemons(), func(p procwatch.Process) bool {
-		return target.Role != procwatch.MCP || p.Server != target.Server || p.PGID != target.PGID
+		endsWithTarget := p.PGID == target.PGID || p.PID == target.ContainerOf
+		return target.Role != procwatch.MCP || p.Server != target.Server || !endsWithTarget
 	})
 	g.permits.mu.Lock()
 	defer g.permits.mu.Unlock()

@@ -89,6 +89,10 @@ func (g *Guard) refuseSignal(a seccomp.Attempt) bool {
 			names = append(names, describe(p))
 		}
 	}
+	isForbidden := func(p procwatch.Process) bool { return !g.mayEndContainer(a.Sender, p) }
+	if !slices.ContainsFunc(targets, isForbidden) {
+		return false
+	}
 	sender := g.find(a.Sender).Name
 	e.Class = classOf(targets)
 	e.Detail = fmt.Sprintf("%s (pid %d) sent %s to %s", sender, a.Sender, e.Signal, strings.Join(names, ", "))
@@ -104,6 +108,19 @@ func (g *Guard) refuseSignal(a seccomp.Attempt) bool {
 		g.markers.add(e.Class, cmp.Or(command, sender), e.Detail)
 	}
 	return refuse
+}
+
+// mayEndContainer reports whether target is in a daemon's container that sender may end. The daemon
+// may, as it may end a child. So may the command for which the user has allowed the daemon's kill.
+// And anyone may once the daemon has gone, since the container then serves nobody.
+func (g *Guard) mayEndContainer(sender int, target procwatch.Process) bool {
+	if target.ContainerOf == 0 {
+		return false
+	}
+	from := g.find(sender)
+	client, isConnected := g.processes.Find(target.ContainerOf)
+	isSameDaemon := from.Role == procwatch.MCP && from.Server == target.Server
+	return !isConnected || isSameDaemon || g.permits.excuses(client)
 }
 
 // settleSignal journals a signal, and reports whether it is refused. If so, the model is told its detail and this advice.

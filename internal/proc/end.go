@@ -2,6 +2,7 @@ package proc
 
 import (
 	"errors"
+	"maps"
 	"slices"
 	"syscall"
 	"time"
@@ -30,7 +31,28 @@ const hurryEvery = 100 * time.Millisecond
 
 // EndUnhurried is End with a grace that may be long. Once hurry, which may be nil,
 // returns true, no more than the usual Grace is left of it.
+//
+// A [ContainerParent] is ended last, and only if it has not gone by itself after its container.
 func EndUnhurried(list func() []Stat, grace time.Duration, hurry func() bool) Ending {
+	awaited := map[ID]bool{}
+	account := endInRounds(func() []Stat {
+		cleaners, rest := splitContainerCleaners(list())
+		for _, st := range cleaners {
+			awaited[st.ID] = true
+		}
+		return rest
+	}, grace, hurry)
+	if len(awaited) == 0 {
+		return account
+	}
+	ids := slices.Collect(maps.Keys(awaited))
+	Await(ids, time.Now().Add(containerCleanupTakes))
+	last := endInRounds(func() []Stat { return slices.Concat(list(), Families(ids, nil)) }, 0, nil)
+	last.Ended = append(account.Ended, last.Ended...)
+	return last
+}
+
+func endInRounds(list func() []Stat, grace time.Duration, hurry func() bool) Ending {
 	var met []Stat
 	seen := map[ID]bool{}
 	denied := map[ID]bool{}

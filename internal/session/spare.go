@@ -65,6 +65,7 @@ func belongsToUser(name string, argv []string) bool {
 	case name == "tmux: server", is("SCREEN"), is("zellij") && has("--server"):
 	case is("ssh-agent gpg-agent dirmngr keyboxd gnome-keyring-daemon"), is("ssh:") && has("[mux]"), is("dbus-daemon dbus-launch"):
 	case is("git") && has("credential-cache--daemon", "fsmonitor--daemon"), is("git-credential-cache--daemon"):
+	case name == "podman pause", is("catatonit") && has("-P"): // it holds the namespaces of all the user's containers
 	case is("xclip xsel wl-copy"): // they hold the clipboard
 	case is("sccache watchman buck2d mvnd bloop"), strings.HasPrefix(argv[0], "bazel("), strings.HasPrefix(argv[0], "buck2d["):
 	case is("java") && has("GradleDaemon", "KotlinCompileDaemon", "mvnd.", "bloop.", "-Dsbt.script"):

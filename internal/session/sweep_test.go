@@ -19,6 +19,8 @@ func TestShared(t *testing.T) {
 		"/usr/share/code/code --new-window":          true,
 		"/opt/google/chrome/chrome http://localhost": true,
 		"chrome --headless=new":                      false,
+		"catatonit -P":                               true,
+		"catatonit -- server":                        false,
 		"node code":                                  false,
 		"agentrun lingering":                         true,
 		"agentrun monitor 3 block /tmp/x":            false,

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/procwatch"
 	"github.com/agentrun/agentrun/procwatch/killclass/container"
 	"github.com/agentrun/agentrun/procwatch/killclass/getopt"
@@ -129,6 +130,11 @@ func (j *judge) lookUpContainer(c *shell.Call, s *containerServer, word string) 
 }
 
 func (j *judge) learnNames(c *shell.Call, s *containerServer) []string {
+	for _, p := range j.scan(c, false) {
+		if p.ContainerOf == s.HostPID() && p.Name == proc.ContainerParent {
+			return container.NamesByParent(p.Argv)
+		}
+	}
 	if j.ContainerNames != nil {
 		if names := j.ContainerNames(*s.process); len(names) > 0 {
 			return names

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -27,6 +28,9 @@ type serverContainer struct {
 	server string
 	// started and ended bound the life of its client; ended is zero while that runs.
 	started, ended time.Time
+	// At the session's end, proven is the id of its container, or else doubted has the ids that may be.
+	proven  string
+	doubted []string
 }
 
 // containers keeps track of the session's server containers. They are no descendants
@@ -81,42 +85,64 @@ func (c *containers) observe(rows []procwatch.Process) {
 func (c *containers) stop(engine container.Engine, dir string, account *account) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	var ended []*serverContainer
 	var work sync.WaitGroup
 	for id, known := range c.known {
 		if !id.Alive() { // or else teardown has spared it
+			ended = append(ended, known)
 			work.Go(func() { known.stop(engine, dir, account) })
 			delete(c.known, id)
 		}
 	}
 	work.Wait()
+	// Servers may share an image, so one's own container can be among another's doubts.
+	told := map[string]bool{}
+	for _, s := range ended {
+		told[s.proven] = true
+	}
+	for _, s := range ended {
+		for _, id := range s.doubted {
+			if !told[id] {
+				told[id] = true
+				s.warn(account, "the container %s was left running: it may be that of the MCP server %q, but nothing proves it; if so, run `%s stop %[1]s`, "+
+					"and give the server's command a --name", shorten(id), s.server, filepath.Base(s.Program))
+			}
+		}
+	}
 }
 
+// stop stops the server's container if that is proven, and otherwise notes those in doubt.
 func (s *serverContainer) stop(engine container.Engine, dir string, account *account) {
 	program := filepath.Base(s.Program)
-	left := func(format string, args ...any) {
-		what := redact.Printable(fmt.Sprintf(format, args...))
-		account.Log(journal.Event{Kind: journal.KindLeftover, Server: s.server, Detail: what})
-		account.Warn("%s", what)
-	}
 	ended := s.ended
 	if ended.IsZero() {
 		ended = time.Now()
 	}
 	candidates, err := engine.Candidates(s.Client, s.started)
 	if err != nil {
-		left("the container of the MCP server %q may have been left running, since %s could not be asked (%v); see `%[2]s ps`", s.server, program, err)
+		s.warn(account, "the container of the MCP server %q may have been left running, since %s could not be asked (%v); see `%[2]s ps`", s.server, program, err)
 	}
-	for _, found := range candidates {
-		id := found.ID[:min(len(found.ID), shortID)]
-		switch {
-		case found.Created.After(ended):
-		case !s.Made(found, dir, s.started, ended):
-			left("the container %s was left running: it may be that of the MCP server %q, but nothing proves it; if so, run `%s stop %[1]s`, "+
-				"and give the server's command a --name", id, s.server, program)
-		case engine.Stop(s.Client, found.ID) != nil:
-			left("the container %s of the MCP server %q was left running, since it could not be stopped; run `%s stop %[1]s`", id, s.server, program)
-		default:
-			account.Log(journal.Event{Kind: journal.KindStop, Server: s.server, Detail: "the container " + found.ID})
+	own := slices.IndexFunc(candidates, func(found container.Container) bool { return s.Made(found, dir, s.started, ended) })
+	if own < 0 {
+		for _, found := range candidates {
+			if !found.Created.After(ended) {
+				s.doubted = append(s.doubted, found.ID)
+			}
 		}
+		return
 	}
+	s.proven = candidates[own].ID
+	if engine.Stop(s.Client, s.proven) != nil {
+		s.warn(account, "the container %s of the MCP server %q was left running, since it could not be stopped; run `%s stop %[1]s`", shorten(s.proven), s.server, program)
+		return
+	}
+	account.Log(journal.Event{Kind: journal.KindStop, Server: s.server, Detail: "the container " + s.proven})
 }
+
+func (s *serverContainer) warn(account *account, format string, args ...any) {
+	what := redact.Printable(fmt.Sprintf(format, args...))
+	account.Log(journal.Event{Kind: journal.KindLeftover, Server: s.server, Detail: what})
+	account.Warn("%s", what)
+}
+
+func shorten(id string) string { return id[:min(len(id), shortID)] }

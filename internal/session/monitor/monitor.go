@@ -271,9 +271,7 @@ func (m *monitor) start() (err error) {
 	config := guard.Config{
 		Terms: order.Terms, Agent: m.agent, SessionID: order.ID, Workspace: order.Workspace, Dir: order.Dir,
 		Env: m.env, State: order.State, Hooks: m.hooks(),
-		ContainerNames: func(p procwatch.Process) []string {
-			return m.engine().Names(p.Argv, proc.ID{PID: p.HostPID(), Start: p.Start})
-		},
+		Engine: m.engine(),
 	}
 	if m.box.hasNamespaces() {
 		config.Inside = m.box.inside

@@ -130,8 +130,13 @@ func (r *serverCheck) observe(rows []procwatch.Process) (warning string) {
 // Writing alone says little: a server that hangs or crashes as it starts most often logs a line first.
 // In processes, each must come after its parent.
 func seemsUp(processes []procwatch.Process) bool {
+	hasContainer := slices.ContainsFunc(processes, func(p procwatch.Process) bool { return p.ContainerOf != 0 })
 	greetingIsUnread := map[int]bool{}
 	for _, p := range processes {
+		isInContainer := p.ContainerOf != 0 && p.Name != proc.ContainerParent
+		if hasContainer && !isInContainer {
+			continue // it only passes the greeting on
+		}
 		greetingIsUnread[p.PID] = greetingIsUnread[p.PPID] || isGreeting(proc.UnreadInput(p.PID))
 		if !greetingIsUnread[p.PID] && proc.HasWritten(p.PID) {
 			return true

@@ -119,7 +119,8 @@ func (t *teardown) sparer() session.Sparer {
 	sparer.Daemons = map[proc.ID]bool{}
 	for _, p := range t.table.Scan() {
 		// What a daemon detaches, such as a browser for a login, is judged like a job.
-		if p.Role == procwatch.MCP && p.SID == os.Getpid() {
+		isDetached := p.SID != os.Getpid() && p.ContainerOf == 0
+		if p.Role == procwatch.MCP && !isDetached {
 			sparer.Daemons[idOf(p)] = true
 		}
 	}

@@ -24,10 +24,16 @@ type Command struct {
 	Args []string
 }
 
+// globalOptions are those of docker, podman and nerdctl that come before the verb and take a value.
+const globalOptions = `H|host= c|context|connection= config= l|log-level= tlscacert= tlscert= tlskey=
+	url= identity= ssh= root= runroot= tmpdir= imagestore= volumepath= storage-driver= storage-opt= db-backend= events-backend=
+	runtime= runtime-flag= conmon= cgroup-manager= hooks-dir= cdi-spec-dir= module= out= registries-conf=
+	network-config-dir= cni-config-dir= network-backend= network-cmd-path=
+	n|namespace= a|address= data-root= snapshotter= cni-path= cni-netconfpath= hosts-dir= host-gateway-ip=`
+
 // ParseCommand reads the arguments of an engine's client.
 func ParseCommand(args []string) Command {
-	rest := getopt.Leading(args, "H|host= c|context|connection= config= l|log-level= url= identity= root= runroot= n|namespace= "+
-		"tlscacert= tlscert= tlskey= a|address=").Operands
+	rest := getopt.Leading(args, globalOptions).Operands
 	c := Command{Global: args[:len(args)-len(rest)]}
 	if len(rest) > 0 && rest[0] == "container" {
 		rest = rest[1:]
@@ -88,7 +94,7 @@ func (c Command) Operands() []string {
 // splitOptions reads the options of run, exec and start. Nearly all of the hundred take a value, so it lists those that do not.
 func splitOptions(args []string) (options getopt.Parsed, operands []string) {
 	flags := strings.Fields("rm interactive tty detach init privileged read-only publish-all quiet no-healthcheck oom-kill-disable sig-proxy " +
-		"disable-content-trust use-api-socket replace rmi env-host no-hosts http-proxy tls-verify read-only-tmpfs")
+		"disable-content-trust use-api-socket replace rmi env-host no-hosts http-proxy tls-verify read-only-tmpfs rootfs passwd unsetenv-all no-hostname")
 	for len(args) > 0 && strings.HasPrefix(args[0], "-") {
 		word := args[0]
 		args = args[1:]

@@ -14,12 +14,14 @@ import (
 	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/stream"
+	"github.com/agentrun/agentrun/procwatch"
 )
 
 const (
-	// askWait bounds a question to the engine, and stopWait the stopping of a container.
-	askWait  = 2 * time.Second
-	stopWait = 5 * time.Second
+	// namingWait bounds all the questions about one command, which a hook must judge in time.
+	namingWait = 3 * time.Second
+	// cleanUpWait bounds each of the two steps at a session's end: finding a container, and stopping it.
+	cleanUpWait = 10 * time.Second
 	// maxAnswer bounds what is read of an answer, and maxListed the containers that are inspected, newest first.
 	maxAnswer = 8 << 20
 	maxListed = 256
@@ -41,7 +43,7 @@ type Engine struct {
 	Wrap proc.Wrapper
 }
 
-func (e Engine) run(c Client, limit time.Duration, args ...string) ([]byte, error) {
+func (e Engine) run(c Client, deadline time.Time, args ...string) ([]byte, error) {
 	name := filepath.Base(c.Program) // a process may be anyone's, so only its program's name counts
 	program := environ.LookPath(environ.Get(e.Env, "PATH"), name)
 	if program == "" {
@@ -56,7 +58,7 @@ func (e Engine) run(c Client, limit time.Duration, args ...string) ([]byte, erro
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	ctx, cancel := context.WithDeadline(context.Background(), deadline)
 	defer cancel()
 	if err := tree.Wait(ctx, 0); err != nil {
 		return nil, err
@@ -66,7 +68,13 @@ func (e Engine) run(c Client, limit time.Duration, args ...string) ([]byte, erro
 
 // Candidates returns the running containers that a client, which started at that time, may stand for.
 func (e Engine) Candidates(c Client, started time.Time) ([]Container, error) {
-	listed, err := e.run(c, askWait, "ps", "-q", "--no-trunc")
+	running, err := e.running(c, time.Now().Add(cleanUpWait))
+	return slices.DeleteFunc(running, func(found Container) bool { return !c.mayStandFor(found, started) }), err
+}
+
+// running returns the running containers of a client's engine.
+func (e Engine) running(c Client, deadline time.Time) ([]Container, error) {
+	listed, err := e.run(c, deadline, "ps", "-q", "--no-trunc")
 	ids := strings.Fields(string(listed))
 	if err != nil || len(ids) == 0 {
 		return nil, err
@@ -74,7 +82,7 @@ func (e Engine) Candidates(c Client, started time.Time) ([]Container, error) {
 	if slices.ContainsFunc(ids, func(id string) bool { return !IsID(id) }) {
 		return nil, errors.New("its list of containers cannot be read")
 	}
-	answer, err := e.run(c, askWait, append([]string{"inspect"}, ids[:min(len(ids), maxListed)]...)...)
+	answer, err := e.run(c, deadline, append([]string{"inspect"}, ids[:min(len(ids), maxListed)]...)...)
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +93,7 @@ func (e Engine) Candidates(c Client, started time.Time) ([]Container, error) {
 	for i := range running {
 		running[i].Name = strings.TrimPrefix(running[i].Name, "/")
 	}
-	return slices.DeleteFunc(running, func(found Container) bool { return !c.mayStandFor(found, started) }), nil
+	return running, nil
 }
 
 func (c Client) mayStandFor(found Container, started time.Time) bool {
@@ -95,13 +103,42 @@ func (c Client) mayStandFor(found Container, started time.Time) bool {
 	return SameImage(found.Config.Image, c.Image) && !found.Created.Before(started)
 }
 
-// Names returns the ids and names that the container of a live client may go by; nil if the engine does not say.
-func (e Engine) Names(argv []string, id proc.ID) (names []string) {
-	c, _ := ParseClient(argv)
-	c.Global = nil // a stranger's options must not choose whom we call
-	candidates, _ := e.Candidates(c, id.Started())
-	for _, found := range candidates {
-		names = append(names, found.ID, found.Name)
+// A Namer returns the ids and names that the container of a live client may go by; nil if they are not known.
+type Namer func(client procwatch.Process) []string
+
+// NewNamer returns a Namer for the judging of one command. It asks each engine once, however many clients there are.
+func (e Engine) NewNamer() Namer {
+	var deadline time.Time
+	byProgram := map[string][]Container{}
+	return func(p procwatch.Process) (names []string) {
+		if deadline.IsZero() {
+			deadline = time.Now().Add(namingWait)
+		}
+		c, _ := ParseClient(p.Argv)
+		c.Global = nil // a stranger's options must not choose whom we call
+		running, asked := byProgram[c.Program]
+		if !asked {
+			running, _ = e.running(c, deadline)
+			byProgram[c.Program] = running
+		}
+		started := proc.ID{PID: p.HostPID(), Start: p.Start}.Started()
+		for _, found := range running {
+			if c.mayStandFor(found, started) {
+				names = append(names, found.ID, found.Name)
+			}
+		}
+		return names
+	}
+}
+
+// NamesByParent returns the id and the name of the container whose [proc.ContainerParent] has this command line.
+func NamesByParent(argv []string) (names []string) {
+	for _, option := range []string{"-c", "-n"} {
+		at := slices.Index(argv, option)
+		if at < 0 || at+1 == len(argv) {
+			return nil
+		}
+		names = append(names, argv[at+1])
 	}
 	return names
 }
@@ -126,6 +163,6 @@ func (c Client) Made(found Container, dir string, started, ended time.Time) bool
 
 // Stop stops a container. Its server has had its time to finish.
 func (e Engine) Stop(c Client, id string) error {
-	_, err := e.run(c, stopWait, "stop", "-t", "1", id)
+	_, err := e.run(c, time.Now().Add(cleanUpWait), "stop", "-t", "1", id)
 	return err
 }
