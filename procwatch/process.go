@@ -1,6 +1,10 @@
 // Package procwatch reads the process table, gives each process its role in a
 // session, and reports MCP daemons as they come and go.
 //
+// gopsutil gives the facts about a session's processes. Package proc reads what gopsutil lacks: group and session
+// ids, and a start time fine enough to tell a reused pid. It also reads the whole table behind a verdict, for which a
+// tool call waits, in two reads a process where gopsutil would make seven.
+//
 // Roles rest on ancestry, on sessions and on command lines. They are good
 // enough to stop an accident, and a process that sets out to disguise itself
 // can fool them. Ports are known on Linux only.

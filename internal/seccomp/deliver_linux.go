@@ -17,6 +17,7 @@ import (
 // signal's handler asks for a restart. dash's handler of SIGCHLD does not, so the death of one
 // job would break the kill of the next. For such a sender we send the signal ourselves and
 // answer once the child has died: the SIGCHLD then comes while nothing can interrupt the call.
+// That needs Linux 5.19, and the child sees the monitor as the sender.
 
 // How long an answer waits for the child's death. The wait ends when that comes.
 const (

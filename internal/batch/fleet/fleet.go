@@ -14,6 +14,16 @@
 // Prompts are stored once, in pages. Answers are the results of items, and
 // never pass through the batch.
 //
+// So no workflow grows with the number of items, and each stays within Temporal's default limits:
+//
+//   - A payload may have 2 MiB. A page or a row has at most 1 MiB, and a job's schema and instructions 1.5 MiB.
+//   - A history may have 51,200 events or 50 MiB. A batch continues as new after 2,000 events. An item has
+//     16, and about 10 for each further attempt. Both also continue as new when the server suggests it.
+//   - A run may have 2,000 pending activities. A batch has 32.
+//
+// A million prompts of 4 KB with answers of 1 KB would make 4 GB of pages, 6 GB of items and 0.4 GB
+// of the batch's runs. That is scaled up from 1,100 items, by `make stress STRESS=Histories`.
+//
 // Workers of different versions replay each other's histories, so a change to
 // the steps of a workflow needs workflow.GetVersion.
 package fleet
