@@ -25,7 +25,8 @@ func (p *Plan) Order() session.Order {
 	o := session.Order{
 		Spec: p.specForMonitor(), ID: p.ID, Parent: proc.Self(), Folder: p.Folder(), Files: p.Command.Files,
 		Agent: p.Agent, Binary: p.Binary, Argv: p.Argv, Env: p.Env, Dir: p.Dir, Workspace: p.Workspace, State: p.State,
-		Headless: p.Facts.Headless, Converses: p.Facts.Converses, EndHooks: p.Facts.EndHooks,
+		Withholding: p.WithholdingScript(),
+		Headless:    p.Facts.Headless, Converses: p.Facts.Converses, EndHooks: p.Facts.EndHooks,
 		Terms: guard.Terms{
 			Mode: p.Guard.Mode, Role: p.Guard.Role, Ticket: p.Guard.Ticket, GateCommands: request.GateCommands, GateTools: request.GateTools,
 			Withheld: p.Withheld, Switches: p.Command.Switches, Unpinned: p.Command.Unpinned, Rehearsal: request.Rehearsal != nil,

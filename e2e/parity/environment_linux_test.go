@@ -92,6 +92,21 @@ func TestStartUpFilesBringNoWithheldVariableBack(t *testing.T) {
 	})
 }
 
+func TestAProfileGivesACheckNoWithheldVariable(t *testing.T) {
+	supervised(t, claudes[:1], func(w *world) {
+		w.Setenv("FORGE_TOKEN", "canary")
+		w.Write("~/.bash_profile", "export FORGE_TOKEN=canary COLOUR=green\n")
+		w.Write("~/.config/agentrun/config.toml", "[[ci]]\nname = 'see'\ncommand = 'echo \"$COLOUR,$FORGE_TOKEN\" >> seen'\n")
+		w.want(w.Run("agentrun", "ci").String(), "exit 0")
+		w.cue(model.Shell("agentrun ci"))
+		w.Setenv("AGENTRUN_REQUIRE_CHECKS", "true")
+		w.finish(w.startTurn())
+		if seen := w.Read("seen"); seen != strings.Repeat("green,\n", 3) {
+			w.t.Errorf("outside a session, inside and at its end, the check saw:\n%s", seen)
+		}
+	})
+}
+
 func TestWhatTheAgentsSettingsGiveItsCommandsIsKept(t *testing.T) {
 	bothWays(t, testbed.Newest, func(w *world) {
 		w.Setenv("FORGE_TOKEN", "canary")

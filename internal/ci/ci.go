@@ -27,6 +27,9 @@ type Runner struct {
 	LogDir    string   `json:"log_dir"` // made if need be; gets one file for each check that runs
 	Jobs      int      `json:"jobs"`    // checks at a time; 1 when less
 
+	// AfterProfile is shell text that runs between the user's profile and each check.
+	AfterProfile string `json:"after_profile,omitempty"`
+
 	// For a sandbox, which can neither write LogDir nor read the shell's start-up
 	// files: CreateLog stands in for os.CreateTemp there, and NoProfile skips them.
 	CreateLog func(pattern string) (*os.File, error) `json:"-"`

@@ -23,6 +23,9 @@ const Shell = "bash"
 // which would lose the user's toolchains and virtual environment.
 const keepPath = `PATH=${1:+$1:}$PATH; shift; `
 
+// runAfterProfile comes next. The text is an argument, so that the shell's messages number the check's lines from 1.
+const runAfterProfile = `eval "$1"; shift; `
+
 func (r Runner) execute(ctx context.Context, check Check) Result {
 	result := Result{Name: check.Name, ExitCode: -1}
 	if ctx.Err() != nil {
@@ -72,7 +75,7 @@ func (r Runner) runCommand(ctx context.Context, check Check, output io.Writer) e
 		return fmt.Errorf("cannot start: %w", err)
 	}
 	defer pipe.Close()
-	cmd := r.command(cmp.Or(r.Shell, Shell), "-lc", keepPath+check.Command, Shell, r.path())
+	cmd := r.command(cmp.Or(r.Shell, Shell), "-lc", keepPath+runAfterProfile+check.Command, Shell, r.path(), r.AfterProfile)
 	if r.NoProfile {
 		cmd.Args = slices.Insert(cmd.Args, 1, "--noprofile")
 	}

@@ -139,6 +139,7 @@ func openRunner(o *options.Options, run checkRun) (r ci.Runner, release func(), 
 	}
 	request := &planned.Spec
 	r = ci.Runner{Checks: request.Checks, Workspace: planned.Workspace, Env: planned.Passed, LogDir: logDir(planned.State)}
+	r.AfterProfile = planned.WithholdingScript()
 	if request.Project.HasRefusedChecks && run.needsMore(request.Checks) {
 		r.Refusal = refusedOutside
 	} else if len(r.Checks) > 0 {
@@ -186,7 +187,7 @@ func openRunnerInSession(o *options.Options, run checkRun, client session.Client
 	}
 	r = ci.Runner{
 		Checks: given.Approved, Workspace: string(given.Workspace),
-		Env: session.Strings[string](given.Env), LogDir: logDir(state.Dir(given.State)),
+		Env: session.Strings[string](given.Env), AfterProfile: given.Withholding, LogDir: logDir(state.Dir(given.State)),
 	}
 	if !run.forTool || len(given.Approved) == 0 {
 		r.Workspace = gitrepo.Root(".")

@@ -173,6 +173,8 @@ type ApprovedChecks struct {
 	Env              []Text
 	Workspace, State Text
 	Sandboxed        bool
+	// Withholding is as in [Order].
+	Withholding string
 	// Shell is the one that gives a check no more than the agent's commands get; "" if any does.
 	Shell Text
 }

@@ -27,9 +27,11 @@ type Order struct {
 	// Helper is the installed agentrun binary; "" if the agent runs nothing of ours.
 	Helper string
 
-	Agent          string // "" for an ordinary program
-	Binary         string
-	Argv, Env      []string
+	Agent     string // "" for an ordinary program
+	Binary    string
+	Argv, Env []string
+	// Withholding is shell text that takes back the withheld variables which a profile has exported.
+	Withholding    string
 	Dir, Workspace string
 	State          state.Dir // "" if there is no state folder
 

@@ -119,14 +119,13 @@ func (s *setup) composeToolShell(d *draft) {
 	if len(d.ToolShells) == 0 {
 		return
 	}
-	const prefix = "shell_environment_policy.set."
 	if link := d.ToolShells["bash"]; link != "" {
 		script := `mapfile -d '' -s 1 arguments </proc/$$/cmdline; exec ` + proc.ShellQuote(link) + ` "${arguments[@]}"` + "\n"
-		d.add(setting(prefix+"BASH_ENV", d.AddFile(agent.StartUpFolder+"/bash", []byte(script))))
+		d.add(setting(setForCommands+"BASH_ENV", d.AddFile(agent.StartUpFolder+"/bash", []byte(script))))
 	}
 	if link := d.ToolShells["zsh"]; link != "" {
 		script := `exec ` + proc.ShellQuote(link) + ` ${ZSH_EXECUTION_STRING+-c} ${ZSH_EXECUTION_STRING+"$ZSH_EXECUTION_STRING"}` + "\n"
-		d.add(setting(prefix+"ZDOTDIR", filepath.Dir(d.AddFile(agent.StartUpFolder+"/.zshenv", []byte(script)))))
+		d.add(setting(setForCommands+"ZDOTDIR", filepath.Dir(d.AddFile(agent.StartUpFolder+"/.zshenv", []byte(script)))))
 	}
 	if filepath.Base(s.Found.Shells[0]) != "sh" {
 		return
@@ -134,7 +133,7 @@ func (s *setup) composeToolShell(d *draft) {
 	// sh reads no start-up file. Where the sandbox cannot put bash in its place, this keeps the keys out of its variables.
 	for _, key := range d.KeysNotForTools {
 		if environ.Has(d.Env, key) {
-			d.add(setting(prefix+key, ""))
+			d.add(setting(setForCommands+key, ""))
 		}
 	}
 }

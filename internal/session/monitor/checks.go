@@ -31,7 +31,7 @@ func (m *monitor) approvedChecks() session.ApprovedChecks {
 	order := m.order
 	env := m.confinedEnv()
 	checks := session.ApprovedChecks{
-		Approved: order.Spec.Checks, Refused: order.Spec.Project.HasRefusedChecks,
+		Approved: order.Spec.Checks, Refused: order.Spec.Project.HasRefusedChecks, Withholding: order.Withholding,
 		Workspace: session.Text(order.Workspace), State: session.Text(order.State), Sandboxed: order.InOuterSandbox,
 	}
 	if m.box != nil {
@@ -101,8 +101,9 @@ func (r *runs) checkRunner(ctx context.Context, tree string) ci.Runner {
 	env := session.Strings[string](r.checks.Env)
 	runner := ci.Runner{
 		Checks: slices.Clone(r.checks.Approved), Workspace: tree, Env: env, NoProfile: r.checks.Sandboxed, Wrap: r.child.underShield,
-		Shell:     cmp.Or(string(r.checks.Shell), environ.LookPath(environ.Get(env, "PATH"), ci.Shell)),
-		CreateLog: func(pattern string) (*os.File, error) { return createCheckLog(r.order.State, r.box, pattern) },
+		Shell:        cmp.Or(string(r.checks.Shell), environ.LookPath(environ.Get(env, "PATH"), ci.Shell)),
+		CreateLog:    func(pattern string) (*os.File, error) { return createCheckLog(r.order.State, r.box, pattern) },
+		AfterProfile: r.checks.Withholding,
 		// git does not list what the agent has committed to the trunk.
 		AlsoChanged: func() ([]string, error) { return r.tracker.ChangedFiles(ctx, tree) },
 	}
