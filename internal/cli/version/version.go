@@ -9,7 +9,7 @@ import (
 
 // Number is the release. It is in the source, so that a build from a clone with
 // no tags, or from no clone, knows it too.
-const Number = "0.2.0"
+const Number = "0.3.0"
 
 // The linker sets commit in a build by make.
 var commit string
