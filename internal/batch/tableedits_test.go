@@ -18,3 +18,17 @@ func TestWhatASpreadsheetDoesIsNoEdit(t *testing.T) {
 		}
 	}
 }
+
+func TestAnIdIsFoundAsASpreadsheetSavesIt(t *testing.T) {
+	b := newBatch(Options{})
+	for i, id := range []string{"0007", "000", "08", "008", "09", "9", "in/a.txt", "0x"} {
+		b.items = append(b.items, item{id: id})
+		b.indexes[id] = i
+	}
+	idOf := b.idFinder()
+	for written, want := range map[string]string{"7": "0007", "0": "000", "8": "", "9": "9", `.\in\a.txt`: "in/a.txt", "x": ""} {
+		if id, _ := idOf(written); id != want {
+			t.Errorf("%s is taken for %q, want %q", written, id, want)
+		}
+	}
+}

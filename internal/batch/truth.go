@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"path/filepath"
@@ -22,14 +23,15 @@ func (b *Batch) readKnown(flag, path string) (*known.File, map[string]*known.Ent
 	b.Warnings = append(b.Warnings, file.Warnings...)
 	entries := map[string]*known.Entry{}
 	var strangers []string
+	idOf := b.idFinder()
 	for _, entry := range file.Entries {
-		id := entry.ID
-		if b.itemOf(id) == nil {
-			id = filepath.Clean(strings.ReplaceAll(id, `\`, "/"))
-		}
-		if b.itemOf(id) == nil {
+		id, found := idOf(entry.ID)
+		switch {
+		case !found:
 			strangers = append(strangers, entry.ID)
-		} else {
+		case entries[id] != nil:
+			return nil, nil, fmt.Errorf("%s: %s: the item %q is also at %s; keep one of them", flag, entry.Where, id, entries[id].Where)
+		default:
 			entries[id] = entry
 		}
 	}
@@ -40,6 +42,29 @@ func (b *Batch) readKnown(flag, path string) (*known.File, map[string]*known.Ent
 		b.Warnings = append(b.Warnings, fmt.Sprintf("%s: left out, since no item has such an id: %s", path, accuracy.Some(strangers)))
 	}
 	return file, entries, nil
+}
+
+// idFinder returns the function that gives the id of the item that a person's file names.
+// The file may spell a path otherwise, and a spreadsheet may have made 7 of 007.
+func (b *Batch) idFinder() func(written string) (id string, found bool) {
+	padded := map[string][]string{} // the ids with leading zeros, by their numbers
+	for _, it := range b.items {
+		if strings.HasPrefix(it.id, "0") && strings.Trim(it.id, "0123456789") == "" {
+			number := cmp.Or(strings.TrimLeft(it.id, "0"), "0")
+			padded[number] = append(padded[number], it.id)
+		}
+	}
+	return func(written string) (string, bool) {
+		for _, id := range []string{written, filepath.Clean(strings.ReplaceAll(written, `\`, "/"))} {
+			if b.itemOf(id) != nil {
+				return id, true
+			}
+		}
+		if ids := padded[written]; len(ids) == 1 {
+			return ids[0], true
+		}
+		return "", false
+	}
 }
 
 // itemOf returns nil if no item has this id.

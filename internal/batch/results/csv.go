@@ -75,7 +75,7 @@ func (c *CSV) digest() (string, error) {
 }
 
 func (c *CSV) errEdited() error {
-	return fmt.Errorf("%s is not as a batch wrote it, so it is left as it is; rename or delete it, or choose another --csv", c.at.path)
+	return fmt.Errorf("%s is not as a batch wrote it, so it is left as it is; rename it, and give it to --corrections if it has edits to keep, or choose another --csv", c.at.path)
 }
 
 // CheckUnedited returns an error unless the file is as a batch wrote it. One whose digest is not known,
