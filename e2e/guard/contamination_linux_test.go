@@ -109,6 +109,11 @@ func TestDaemonDeath(t *testing.T) {
 		code     int
 	}{
 		"in an ambiguous call": {[]string{rig.AmbiguousKill + rig.AwaitDecoy}, 123},
+		"in the background": {[]string{
+			"setsid sh -c " + testbed.Quote("touch ready; until [ -e go ]; do sleep 0.02; done; "+rig.AmbiguousKill) +
+				" >/dev/null 2>&1 & until [ -e ready ]; do sleep 0.02; done",
+			"touch go" + rig.AwaitDecoy,
+		}, 123},
 		// The first call is ambiguous and harms nobody. Nothing in the second's text is a kill.
 		"by a crash": {[]string{"kill $(python3 -c 'import sys; sys.exit()')", rig.HiddenKill + rig.AwaitDecoy}, 0},
 	} {

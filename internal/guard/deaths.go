@@ -37,11 +37,14 @@ type Loss struct {
 // mayBeAgents reports whether there is reason to think that the agent itself ended a daemon. It gives
 // up on a server that does not answer, and ends a thread's copy of a server along with the thread.
 func (g *Guard) mayBeAgents(loss Loss) bool {
-	isOtherCopy := func(p procwatch.Process) bool {
-		sameServer := p.Server != "" && p.Server == loss.Daemon.Server
-		return sameServer && p.PPID == loss.Daemon.PPID && p.PID != loss.Daemon.PID
-	}
-	return loss.Unshielded && (loss.Unanswered || slices.ContainsFunc(g.processes.Daemons(), isOtherCopy))
+	return loss.Unshielded && (loss.Unanswered || hasOtherCopy(loss.Daemon, g.processes.Daemons()))
+}
+
+func hasOtherCopy(daemon procwatch.Process, live []procwatch.Process) bool {
+	return slices.ContainsFunc(live, func(p procwatch.Process) bool {
+		sameServer := p.Server != "" && p.Server == daemon.Server
+		return sameServer && p.PPID == daemon.PPID && p.PID != daemon.PID
+	})
 }
 
 // watchedCall is a shell command that was let through.
@@ -142,6 +145,9 @@ func (l *lossLog) clear() {
 func (g *Guard) DaemonLost(loss Loss) {
 	if !g.permits.excuses(loss.Daemon) {
 		g.losses.note(loss)
+	}
+	if loss.Unshielded && !loss.Unanswered {
+		g.suspects.noteKilled(loss.Daemon)
 	}
 }
 

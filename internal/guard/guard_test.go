@@ -143,6 +143,47 @@ func TestWhichDeathsAreBlamedOnABlindKill(t *testing.T) {
 	}
 }
 
+func TestABlindKillThatGoesOnIsBlamedForALaterKill(t *testing.T) {
+	killed := Loss{Signal: "SIGTERM", Unshielded: true}
+	for name, c := range map[string]struct {
+		leaves  string // the name of a job that the call leaves running
+		isGone  bool   // before the next call
+		hasPost bool
+		loss    *Loss
+		blamed  bool
+	}{
+		"in the background":   {leaves: "sleep", hasPost: true, loss: &killed, blamed: true},
+		"beside a later call": {leaves: "sleep", loss: &killed, blamed: true},
+		"a job that is over":  {leaves: "sleep", hasPost: true, isGone: true, loss: &killed},
+		"only our hook":       {leaves: "agentrun", hasPost: true, loss: &killed},
+		"under the shield":    {leaves: "sleep", hasPost: true, loss: &Loss{Signal: "SIGKILL"}},
+		"an exit of its own":  {leaves: "sleep", hasPost: true},
+	} {
+		w := newWorld(t, Terms{Mode: mode.GuardBlock})
+		daemon, _ := w.Find(daemonPID)
+		w.call(agent.PreToolUse, blindKill)
+		w.rows = append(w.rows, procwatch.Process{PID: 200, SID: 200, Name: c.leaves, Role: procwatch.Job})
+		if c.hasPost {
+			w.call(agent.PostToolUse, blindKill)
+		}
+		if c.isGone {
+			w.rows = w.rows[:len(w.rows)-1]
+		}
+		w.call(agent.PreToolUse, "ls")
+		w.Sleep(time.Minute)
+		w.loseDaemon()
+		if c.loss != nil {
+			loss := *c.loss
+			loss.Daemon = daemon
+			w.DaemonLost(loss)
+		}
+		w.DaemonEnded()
+		if got := len(w.LiveMarkers()) > 0; got != c.blamed {
+			t.Errorf("%s: blamed is %v", name, got)
+		}
+	}
+}
+
 func TestTheModelHearsOfARefusedSignalOnce(t *testing.T) {
 	w := newWorld(t, Terms{Mode: mode.GuardBlock})
 	policy := w.ShieldPolicy()

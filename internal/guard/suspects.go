@@ -23,11 +23,17 @@ const (
 )
 
 // suspect is a tool call that was let through although its kill could not be worked
-// out. If a daemon dies during it, the call is to blame.
+// out. If a daemon dies during it, the call is to blame. So it is for the rest of the turn if a
+// daemon is killed while something that the call started goes on, as in the background.
 type suspect struct {
 	callID, command string
-	daemons         []procwatch.Process // those alive before it ran
-	// until is when it stops being a suspect; zero while the call runs.
+	// daemons and earlierJobs were alive before it ran.
+	daemons, earlierJobs []procwatch.Process
+	// jobs are those that it had left running when it ended, or when the next call began.
+	jobs []procwatch.Process
+	// killed are those of its daemons that a signal has ended which no shield saw.
+	killed []procwatch.Process
+	// until is when it stops being to blame for any death; zero while the call runs.
 	until time.Time
 	ended bool
 }
@@ -42,38 +48,81 @@ type suspects struct {
 }
 
 func (s *suspects) add(callID, command string) {
-	daemons := s.processes.Daemons()
+	c := &suspect{callID: callID, command: command, daemons: s.processes.Daemons(), earlierJobs: s.jobs()}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.calls = append(s.calls, &suspect{callID: callID, command: command, daemons: daemons})
+	s.calls = append(s.calls, c)
+}
+
+// jobs returns the session's jobs, without the hook that is asking and the shell around it.
+func (s *suspects) jobs() []procwatch.Process {
+	rows := s.processes.Table(false)
+	hasHook := map[int]bool{}
+	for _, p := range rows {
+		hasHook[p.SID] = hasHook[p.SID] || p.Name == "agentrun"
+	}
+	return slices.DeleteFunc(slices.Clone(rows), func(p procwatch.Process) bool { return p.Role != procwatch.Job || hasHook[p.SID] })
+}
+
+// noteJobs records what the calls that fit have left running. The watcher holds its own
+// lock when it tells of a death, so the table must not be asked under ours.
+func (s *suspects) noteJobs(fits func(*suspect) bool) {
+	if !s.any(fits) {
+		return
+	}
+	jobs := s.jobs()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, c := range s.calls {
+		if fits(c) {
+			c.jobs = slices.DeleteFunc(slices.Clone(jobs), func(p procwatch.Process) bool { return isAmong(p, c.earlierJobs) })
+		}
+	}
+}
+
+func (s *suspects) noteKilled(daemon procwatch.Process) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, c := range s.calls {
+		if isAmong(daemon, c.daemons) {
+			c.killed = append(c.killed, daemon)
+		}
+	}
+}
+
+func (s *suspects) any(fits func(*suspect) bool) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.ContainsFunc(s.calls, fits)
 }
 
 func (s *suspects) has(callID string) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.ContainsFunc(s.calls, func(c *suspect) bool { return c.callID == callID })
+	return s.any(func(c *suspect) bool { return c.callID == callID })
 }
 
 func (s *suspects) anyRunning() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.ContainsFunc(s.calls, func(c *suspect) bool { return c.until.IsZero() })
+	return s.any(func(c *suspect) bool { return c.until.IsZero() || len(c.jobs) > 0 })
 }
 
-// callBegins clears the calls that have ended. One that has reported no end may have been
-// refused by the user, or may be running beside the new one, so it stays for a blameWindow.
+// callBegins clears the calls that have ended and left nothing running. One that has reported no end may
+// have been refused by the user, or may be running beside the new one, so it stays for a blameWindow.
 func (s *suspects) callBegins() {
+	s.noteJobs(func(c *suspect) bool { return !c.ended && len(c.jobs) == 0 })
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.calls = slices.DeleteFunc(s.calls, func(c *suspect) bool { return c.ended })
+	now := s.clock.Now()
 	for _, c := range s.calls {
-		if c.until.IsZero() {
-			c.until = s.clock.Now().Add(blameWindow)
+		c.jobs = slices.DeleteFunc(c.jobs, func(p procwatch.Process) bool { return !s.processes.Alive(p) })
+		if c.ended {
+			c.until = now
+		} else if c.until.IsZero() {
+			c.until = now.Add(blameWindow)
 		}
 	}
 }
 
 func (s *suspects) callEnded(callID string) {
+	s.noteJobs(func(c *suspect) bool { return c.callID == callID })
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, c := range s.calls {
@@ -99,19 +148,29 @@ type death struct {
 // takeDeaths returns a death for each suspect that has outlived a daemon. It forgets
 // those suspects, and those whose time is up.
 func (s *suspects) takeDeaths(excused func(procwatch.Process) bool) []death {
+	var live []procwatch.Process
+	if s.any(func(c *suspect) bool { return len(c.killed) > 0 }) {
+		live = s.processes.Daemons()
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var deaths []death
 	var remaining []*suspect
 	for _, c := range s.calls {
-		if !c.until.IsZero() && s.clock.Now().After(c.until) {
-			continue
+		daemons := c.daemons
+		if isOver := !c.until.IsZero() && !s.clock.Now().Before(c.until); isOver {
+			if len(c.jobs) == 0 {
+				continue
+			}
+			// The agent ends a thread's copy of a server along with the thread.
+			c.killed = slices.DeleteFunc(c.killed, func(p procwatch.Process) bool { return hasOtherCopy(p, live) })
+			daemons = c.killed
 		}
-		dead := slices.IndexFunc(c.daemons, func(p procwatch.Process) bool { return !s.processes.Alive(p) && !excused(p) })
+		dead := slices.IndexFunc(daemons, func(p procwatch.Process) bool { return !s.processes.Alive(p) && !excused(p) })
 		if dead < 0 {
 			remaining = append(remaining, c)
 		} else {
-			deaths = append(deaths, death{c.command, c.daemons[dead]})
+			deaths = append(deaths, death{c.command, daemons[dead]})
 		}
 	}
 	s.calls = remaining
