@@ -172,5 +172,5 @@ func ListFolder(path string) []string {
 	return names
 }
 
-// ReadScript gives the classifier a pid file or a small script.
-func ReadScript(path string) ([]byte, error) { return disk.ReadLimited(path, killclass.MaxFile) }
+// ReadScript gives the classifier a pid file or a script.
+func ReadScript(path string) ([]byte, error) { return disk.ReadLimited(path, killclass.MaxSkimmed) }

@@ -159,6 +159,21 @@ func TestAContainersIDThatIsNotKnownIsAmbiguous(t *testing.T) {
 	check(t, in, []example{{Command: "docker kill 3f4e2a9b", Verdict: killclass.Ambiguous}, {Command: "docker kill db", Verdict: killclass.Allow}})
 }
 
+func TestAKillInAScriptTooLongToEvaluateIsAmbiguous(t *testing.T) {
+	padding := strings.Repeat("# a comment\n", killclass.MaxFile/10)
+	files := map[string]string{
+		"long.sh": padding + "pkill node\n", "long.py": padding + "os.kill(4040, 9)\n", "Makefile": padding + "all:\n\tpkill node\n", "quiet.sh": padding + "ls\n",
+	}
+	var examples []example
+	for _, command := range []string{"bash long.sh", "./long.sh", ". ./long.sh", "python3 long.py", "make"} {
+		examples = append(examples, example{Command: command, Verdict: killclass.Ambiguous})
+	}
+	for _, command := range []string{"cat long.sh", "bash quiet.sh"} {
+		examples = append(examples, example{Command: command, Verdict: killclass.Allow})
+	}
+	check(t, project(t, files), examples)
+}
+
 func TestABuildTooLargeToFollowIsNotDenied(t *testing.T) {
 	bomb := "A = x x x x x x x x\nB = $(foreach a,$A,$(foreach b,$A,$(foreach c,$A,$(foreach d,$A,$(foreach e,$A,$(foreach f,$A,$(foreach g,$A,$A)))))))\nall:\n\techo $B\n"
 	check(t, project(t, map[string]string{"Makefile": bomb}), []example{

@@ -6,6 +6,19 @@
 // inside a compiled program or an imported module. It does not expand globs, and it
 // assumes that every signal would be permitted. It guards against accidents and is no
 // security boundary.
+//
+// Beside the rules in docs/kill-guard.md, these hold:
+//
+//   - What the command itself starts is a job, whatever its name: $!, %1, jobs -p, children
+//     of $$, and a background program that a later pattern matches.
+//   - The command's own shell is never a target, but a -f pattern that matches it gets a warning.
+//   - Text that does not parse is judged as far as it can be, and a build that is too large is
+//     followed as far as it can be. Neither is allowed if it holds a word such as kill.
+//   - A test on a lookup's results narrows them. In a Python or Node file every call counts,
+//     and in a recipe every target is out of date.
+//   - An option that chooses by what the table lacks, such as pkill's --older, is taken to
+//     match where it stands beside a pattern.
+//   - Time is linear in the command's size. One that expands out of proportion is over the limit.
 package killclass
 
 import (
@@ -17,10 +30,12 @@ import (
 )
 
 // The limits on input. A command that passes MaxCommand or MaxDepth is denied;
-// a file over MaxFile counts as unreadable.
+// a file over MaxFile counts as unreadable. Up to MaxSkimmed, such a script is
+// still searched for a word such as kill, which makes the command ambiguous.
 const (
 	MaxCommand = shell.MaxCommand // bytes
 	MaxFile    = shell.MaxFile    // bytes
+	MaxSkimmed = shell.MaxSkimmed // bytes
 	MaxDepth   = shell.MaxDepth   // nested commands, wrappers and substitutions
 )
 
@@ -62,7 +77,7 @@ type Input struct {
 	// that could not be read. So, except on Linux, do the ports of a table with none.
 	Table func(ports bool) []procwatch.Process
 	// ReadFile reads a pid file or a script by its absolute path. It should
-	// refuse all but regular files of at most MaxFile bytes. It may be nil.
+	// refuse all but regular files of at most MaxSkimmed bytes. It may be nil.
 	ReadFile func(path string) ([]byte, error)
 	// ListFolder returns the names in a folder, by its absolute path. It serves to find
 	// the packages of a workspace, and may be nil.

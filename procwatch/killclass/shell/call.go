@@ -109,7 +109,7 @@ func (x *evaluator) dispatch(c *Call) outcome {
 	}
 	// A program file is named by its path, except to a runner such as uv.
 	if strings.Contains(c.Path, "/") || path.Ext(c.Name) == ".py" {
-		readable := x.program(x.readFile(c.Path), c)
+		readable := x.program(x.readCode(c.Path), c)
 		if readable {
 			return outcome{}
 		}

@@ -82,7 +82,7 @@ func (x *evaluator) task(name string, body func()) {
 
 // projectFile returns one of a project's files, if its contents are known.
 func (x *evaluator) projectFile(name string) (source string, ok bool) {
-	source = x.readFile(name).Text
+	source = x.readCode(name).Text
 	if !isReadable(source) {
 		return "", false
 	}

@@ -75,7 +75,7 @@ func (x *evaluator) shell(c *Call, args []string) {
 		x.script(x.in.drain(x))
 	default:
 		x.params = rest
-		x.scriptFile(x.readFile(rest[0].Text))
+		x.scriptFile(x.readCode(rest[0].Text))
 	}
 }
 
@@ -107,7 +107,7 @@ func (x *evaluator) sourceFile(argv []Value) {
 	if len(argv) > 1 {
 		x.params = append(params[:1:1], argv[1:]...)
 	}
-	x.scriptFile(x.readFile(argv[0].Text))
+	x.scriptFile(x.readCode(argv[0].Text))
 	x.params = params
 	if x.leaving.keyword == "return" {
 		x.leaving = jump{}

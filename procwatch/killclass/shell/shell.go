@@ -21,7 +21,8 @@ import (
 // The limits on input.
 const (
 	MaxCommand = 1 << 20  // bytes in a command
-	MaxFile    = 64 << 10 // bytes in a file that is read
+	MaxFile    = 64 << 10 // bytes in a file that is evaluated
+	MaxSkimmed = 4 << 20  // bytes in all the longer scripts, which are given to Opaque
 	MaxDepth   = 100      // levels of nested commands, wrappers and substitutions
 )
 
@@ -220,11 +221,14 @@ func Evaluate(command string, cfg Config) (err error) {
 		aliases: map[string]string{},
 		files:   map[string]Value{},
 		onDisk:  map[string]string{},
-		fuel:    fuel,
-		reserve: fuel,
-		guess:   Trace{{Kind: Guess}},
-		branch:  Trace{{Kind: branch}},
-		project: project{fuel: baseFuel, sources: map[string]bool{}},
+		tooLong: map[string]string{},
+
+		mayStillSkim: MaxSkimmed,
+		fuel:         fuel,
+		reserve:      fuel,
+		guess:        Trace{{Kind: Guess}},
+		branch:       Trace{{Kind: branch}},
+		project:      project{fuel: baseFuel, sources: map[string]bool{}},
 	}
 	x.script(Value{Text: command})
 	return nil

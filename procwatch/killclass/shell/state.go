@@ -42,6 +42,10 @@ type evaluator struct {
 	project       project
 	// onDisk holds the files that have been read, by their absolute paths.
 	onDisk map[string]string
+	// tooLong holds those that are over MaxFile, until they have been given to Opaque.
+	tooLong map[string]string
+	// mayStillSkim is what is left of MaxSkimmed.
+	mayStillSkim int
 }
 
 // frame is the state that a nested command inherits and cannot change for its parent.
@@ -328,6 +332,16 @@ func (x *evaluator) readFile(name string) Value {
 	return v
 }
 
+// readCode is readFile for a file that is run. One that is too long to evaluate runs what cannot be worked out.
+func (x *evaluator) readCode(name string) Value {
+	code := x.readFile(name)
+	if source, isTooLong := x.tooLong[x.resolve(name)]; isTooLong && x.Opaque != nil {
+		delete(x.tooLong, x.resolve(name))
+		x.Opaque(source)
+	}
+	return code
+}
+
 // readDisk asks the host for a file, once.
 func (x *evaluator) readDisk(name string) string {
 	if contents, ok := x.onDisk[name]; ok {
@@ -335,8 +349,12 @@ func (x *evaluator) readDisk(name string) string {
 	}
 	x.spend(1 << 10)
 	contents := text.Unknown
-	if data, err := x.ReadFile(name); err == nil && len(data) <= MaxFile {
+	data, err := x.ReadFile(name)
+	if err == nil && len(data) <= MaxFile {
 		contents = string(data)
+	} else if err == nil && len(data) <= x.mayStillSkim && !slices.Contains(data, 0) {
+		x.mayStillSkim -= len(data)
+		x.tooLong[name] = string(data)
 	}
 	x.onDisk[name] = contents
 	return contents
