@@ -25,6 +25,9 @@ import (
 func TestBenchSession(t *testing.T) {
 	testbed.Isolated(t)
 	t.Run("launch", benchLaunch)
+	t.Run("library", benchLibrary)
+	t.Run("undo", benchUndo)
+	t.Run("checks", benchChecks)
 	t.Run("configuration", benchConfiguration)
 	t.Run("sandbox", benchSandbox)
 	t.Run("connect", benchConnect)

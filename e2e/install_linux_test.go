@@ -79,6 +79,7 @@ func TestStressInstall(t *testing.T) {
 			b.Expect(b.Agentrun("demo"), 0, "AGENTRUN-VETO", "is still running")
 			b.Expect(b.Agentrun("verify", "claude"), 0, "ready")
 			b.ExpectNothingLeft()
+			expectToRunANight(t, prefix)
 			expectToReadDocuments(t, prefix)
 		})
 	}
@@ -87,6 +88,17 @@ func TestStressInstall(t *testing.T) {
 	if left := run(scratch, "find", "my prefix", "-type", "f"); left != "" {
 		t.Errorf("make uninstall left:\n%s", left)
 	}
+}
+
+// expectToRunANight runs claude in the sandbox, with a required check, and takes its work back.
+func expectToRunANight(t *testing.T, prefix string) {
+	b := rig.NewBed(t, testbed.Claude, model.Shell("echo mended > notes.txt"))
+	b.Link("agentrun", prefix+"/bin/agentrun")
+	b.Write("notes.txt", "broken\n")
+	b.Write("~/.config/agentrun/config.toml", "[[ci]]\nname = 'notes'\ncommand = 'grep mended notes.txt'\n")
+	b.Expect(b.Turn("--sandbox", "--max-wait=1h", "--require-checks"), 0)
+	b.Expect(b.Agentrun("undo", "--yes"), 0, "notes.txt")
+	rig.Contains(t, b.Read("notes.txt"), "broken")
 }
 
 // expectToReadDocuments sends a PDF through a batch and through a fleet. The programs
