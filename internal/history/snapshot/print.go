@@ -124,7 +124,8 @@ func (s *Store) printWithGit(ctx context.Context, w io.Writer, changes []Change,
 		written <- s.writeCommits(ctx, commands, changes)
 		_ = commands.Close()
 	}()
-	cmd := s.git.Command(dir, "-c", "pack.compression=0", "fast-import", "--quiet", "--depth=0")
+	// The objects are read once and then thrown away, so they stay in one plain pack that need not reach the disk.
+	cmd := s.git.Command(dir, "-c", "pack.compression=0", "-c", "fastimport.unpackLimit=0", "-c", "core.fsync=none", "fast-import", "--quiet", "--depth=0")
 	cmd.Env = append(cmd.Env, isolated...)
 	_, err = s.git.Output(ctx, cmd, input)
 	_ = input.Close()
