@@ -284,9 +284,9 @@ func TestStressHookCalls(t *testing.T) {
 		if err != nil || strings.Contains(string(out), guard.Veto) != vetoed {
 			t.Fatalf("call %d: %v: %s", n, err, out)
 		}
-		// A call that the user declines or interrupts never reports its end.
+		// Only a call that fails reports its end.
 		if !vetoed && random.IntN(2) == 0 {
-			if out, err := w.call(w.hooks["PostToolUse"], "PostToolUse", n, command).CombinedOutput(); err != nil {
+			if out, err := w.call(w.hooks["PostToolUseFailure"], "PostToolUseFailure", n, command).CombinedOutput(); err != nil {
 				t.Fatalf("after call %d: %v: %s", n, err, out)
 			}
 		}

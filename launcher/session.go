@@ -260,7 +260,9 @@ type Result struct {
 	Signal   syscall.Signal
 	TimedOut bool
 	// Stalled says that the timeout was the one for a lack of progress.
-	Stalled      bool
+	Stalled bool
+	// Looped says that the session was ended, as by a timeout, since one call gave the same result again and again.
+	Looped       bool
 	Contaminated bool
 	// Limited says that a usage or rate limit has stopped the agent. LimitEnds is zero if its end is not known.
 	Limited   bool
@@ -286,7 +288,7 @@ func (r *Result) fail(err error) {
 // interpret turns the monitor's last word into a Result. cutShort stands for the reason
 // why we ended the session; 0 if we did not.
 func (s *Session) interpret(o session.Outcome, cutShort syscall.Signal) Result {
-	r := Result{TimedOut: o.TimedOut, Stalled: o.Stalled, Contaminated: o.Contaminated, Notes: o.Notes, Evidence: o.Evidence}
+	r := Result{TimedOut: o.TimedOut, Stalled: o.Stalled, Looped: o.Loop != "", Contaminated: o.Contaminated, Notes: o.Notes, Evidence: o.Evidence}
 	r.Limited = o.Limited
 	r.LimitEnds = o.LimitEnds
 	r.FailedChecks = o.FailedChecks

@@ -100,6 +100,10 @@ func (p *Plan) needsHookCalls() bool {
 	return judges || explains || follows
 }
 
+// needsResults reports whether the hook must be called after each tool call too. A sandbox's refusal shows only in
+// the call's output, and the model should read the explanation with that.
+func (p *Plan) needsResults() bool { return p.Confines() || p.Facts.NoTranscript }
+
 func (p *Plan) hasOwnHooks() bool { return len(p.Spec.Hooks)+len(p.Spec.Interceptors) > 0 }
 
 // neededHook returns the session's hook; nil if nothing needs one.
@@ -121,15 +125,15 @@ func (p *Plan) neededHook() *agent.Hook {
 		deadline += 3 * snapshot.TimeLimit // a call may wait for one, end a turn and begin the next
 	}
 	// A single turn with nobody to ask goes without the calls that only tell its state.
-	hasPrompts := needsCalls && !p.isOneTurn()
+	hasPrompts := needsCalls && (!p.isOneTurn() || p.Facts.NoTranscript)
 	mayAsk := hasPrompts && !p.Facts.Headless
-	hearsAll := p.canStall() || p.Confines() || mayAsk
+	hearsAll := p.canStall() || p.needsResults() || mayAsk
 	args := []string{hookclient.Verb, hookclient.DeadlineFlag + deadline.String()}
 	argv := p.helperArgv(args...)
 	return &agent.Hook{
 		Argv: argv, Command: p.helperCommand(args...), FallbackArgv: append(slices.Clone(argv), hookclient.FallbackFlag), Variables: []string{hookclient.SocketVariable},
 		Timeout: deadline + agentsSlack, Armed: p.Guard.Mode != mode.GuardOff, Strict: p.Guard.Mode == mode.GuardStrict, Calls: needsCalls,
-		AllTools: len(chain) > 0 || hearsAll || p.takesSnapshots(), AllResults: hearsAll, Prompts: hasPrompts,
+		AllTools: len(chain) > 0 || hearsAll || p.takesSnapshots(), Results: p.needsResults(), Prompts: hasPrompts,
 	}
 }
 

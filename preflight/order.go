@@ -154,6 +154,7 @@ func (p *Plan) following() session.Following {
 		CanStall: p.canStall(), Notifies: p.Spec.Notify != "" && p.Spec.Rehearsal == nil && !p.Spec.Batch,
 	}
 	f.OutlivesTerminal = p.Command.OutlivesTerminal && reportsCalls
+	f.NoTranscript = p.Facts.NoTranscript
 	f.HasService = p.Command.Service != nil
 	f.WatchesRisks = f.Snapshots || (p.isAgentsOwnWork() && !p.Spec.Batch)
 	if !f.Notifies {

@@ -86,6 +86,7 @@ func TestChainRunsSafetyNet(t *testing.T) {
 func TestHookFailsClosed(t *testing.T) {
 	rig.EachScene(t, testbed.Agents, func(t *testing.T, s *rig.Scene) {
 		socket := func() string { return strings.TrimSpace(s.Read("socket")) }
+		binary := func() string { return session.BinaryIn(filepath.Dir(socket())) }
 		after := func(change func() error, command string) model.Step {
 			return model.Func(func(model.Request) model.Reply {
 				if err := change(); err != nil {
@@ -98,13 +99,19 @@ func TestHookFailsClosed(t *testing.T) {
 			model.Shell("echo $AGENTRUN_SOCKET > socket"),
 			after(func() error { return os.Rename(socket(), socket()+".gone") }, "touch no-monitor"),
 			after(func() error { return os.Rename(socket()+".gone", socket()) }, "touch back"),
-			after(func() error { return os.RemoveAll(filepath.Dir(session.BinaryIn(filepath.Dir(socket())))) }, "touch no-binary"),
+			after(func() error { return os.Remove(binary()) }, "touch no-binary"),
+			after(func() error { return os.WriteFile(binary(), []byte("#!/bin/sh\nkill -KILL $$\n"), 0o700) }, "touch crashed"),
 		)
 		s.Expect(s.Turn(), 0)
 		s.WantFiles("back")
-		s.WantNoFiles("no-monitor", "no-binary")
+		s.WantNoFiles("no-monitor", "no-binary", "crashed")
 		rig.Contains(t, s.Told(1), "could not judge this call")
-		rig.Contains(t, s.Told(3), "could not judge this call")
+		denial := "could not judge this call"
+		if s.Agent == testbed.Claude { // which starts the hook with no shell
+			denial = "blocking because onFailure"
+		}
+		rig.Contains(t, s.Told(3), denial)
+		rig.Contains(t, s.Told(4), denial)
 	})
 }
 

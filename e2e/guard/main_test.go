@@ -7,4 +7,7 @@ import (
 	"github.com/agentrun/agentrun/internal/testbed"
 )
 
-func TestMain(m *testing.M) { testbed.Main(m) }
+func TestMain(m *testing.M) {
+	testbed.AlsoScripting = true
+	testbed.Main(m)
+}

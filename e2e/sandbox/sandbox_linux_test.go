@@ -312,8 +312,7 @@ func TestMaxMemory(t *testing.T) {
 		b.AddMemory()
 		b.Expect(b.Turn("--max-memory=64MiB"), 0, "finished", "agentrun: ended the job of python3", "--max-memory is 64 MiB")
 		last := b.Model.Last()
-		request, _ := json.Marshal(last)
-		rig.Contains(t, string(request), "agentrun ended the job of python3")
+		rig.Contains(t, string(last.Body), "agentrun ended the job of python3")
 		rig.Contains(t, last.Result(2), "spared")
 		rig.Contains(t, last.Result(3), "relations")
 		if events := b.Events(journal.KindMemory); len(events) != 1 || !strings.Contains(events[0].Command, "120 << 20") {

@@ -40,6 +40,8 @@ type Agent interface {
 	Answer(event string, r Reply) []byte
 	// ReadTranscript reads one line of the file in which the agent records a conversation.
 	ReadTranscript(line []byte) TranscriptLine
+	// Subagents returns the transcripts of a conversation's subagents, by their ids. It may leave out those that began before since.
+	Subagents(transcript string, since time.Time) map[string]string
 	// IdleSince returns when the agent last went idle in the conversation with this transcript, where
 	// it records that in another place. It is zero while the agent is busy, and if there is no such record.
 	IdleSince(transcript string) time.Time
@@ -85,6 +87,14 @@ type Traits struct {
 	ToolAliases string
 	// DelegatingTools are those that wait for another agent's model, with spaces between.
 	DelegatingTools string
+	// HasUnhookedCalls says that the model has tools of which no hook is told.
+	HasUnhookedCalls bool
+	// HasFailureHook says that PostToolUseFailure comes for a call that fails, so that PostToolUse means success.
+	HasFailureHook bool
+	// VaryingText is a regular expression for what differs in the results of two calls that have done the same.
+	VaryingText string
+	// Permissions names the agent's permission system, as the one that has denied a call.
+	Permissions string
 	// MaxToolResult is how many bytes of an MCP tool's result reach the model whole.
 	MaxToolResult int
 	// ResultSizeKey is the key, in an MCP tool's metadata, that raises the limit on its results.

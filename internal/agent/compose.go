@@ -68,8 +68,8 @@ type Hook struct {
 	Calls bool
 	// AllTools asks for every tool; without it, for shells and MCP tools.
 	AllTools bool
-	// AllResults asks for the end of every tool's call; without it, for that of a shell's.
-	AllResults bool
+	// Results asks for the end of every tool's call. Without it a call that succeeds costs one process, and the transcript tells of its end.
+	Results bool
 	// Prompts asks for the start of each turn, and for each request for the user's approval.
 	Prompts bool
 	// Strict closes the gaps that cost the agent some ability to close.
@@ -77,20 +77,19 @@ type Hook struct {
 }
 
 // Matchers returns the events that the hook asks for, each with its matcher; "" is for every tool.
-// before and after are the agent's matchers for the usual tools.
-func (h *Hook) Matchers(before, after string) map[string]string {
+// usual is the agent's matcher for shells and MCP tools.
+func (h *Hook) Matchers(usual string) map[string]string {
 	matchers := map[string]string{SessionStart: ""}
 	if !h.Calls {
 		return matchers
 	}
+	matchers[PreToolUse] = usual
 	if h.AllTools {
-		before = ""
+		matchers[PreToolUse] = ""
 	}
-	if h.AllResults {
-		after = ""
+	if h.Results {
+		matchers[PostToolUse] = ""
 	}
-	matchers[PreToolUse] = before
-	matchers[PostToolUse] = after
 	matchers[Stop] = ""
 	if h.Prompts {
 		matchers[UserPromptSubmit] = ""

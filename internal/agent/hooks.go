@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"encoding/json"
 	"strings"
-	"time"
 
 	"github.com/agentrun/agentrun/internal/agent/configfile"
 	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/session/hookclient"
 )
 
 // The hook events that agentrun uses. Both agents name them alike.
@@ -34,6 +34,9 @@ type Call struct {
 	// Conversation is the agent's id for it.
 	Conversation string `json:"session_id"`
 	Transcript   string `json:"transcript_path"`
+	// Subagent is the id of the one that makes the call; "" for the conversation itself.
+	Subagent string `json:"agent_id"`
+	Prompt   string `json:"prompt"`
 	// Response is what a tool gave, in any shape, and Failure what it failed with.
 	Response json.RawMessage `json:"tool_response"`
 	Failure  json.RawMessage `json:"error"`
@@ -59,6 +62,8 @@ func (c Call) Output() string {
 type Reply struct {
 	// Block refuses a tool call or sends back a final report, with this reason.
 	Block string
+	// Denier names who has refused the tool call. It is "" for one that is only put off, until the model has read the Block.
+	Denier string
 	// Ask wants the user to confirm the call, for this reason.
 	Ask string
 	// Input replaces the tool's input.
@@ -131,7 +136,7 @@ type HookHandler struct {
 // FailClosed is a command for any shell that runs command, and blocks the tool
 // call if that fails in any way, a missing program included.
 func FailClosed(command string) string {
-	return command + ` || exec /bin/sh -c 'echo "AGENTRUN-VETO: the guard could not judge this call, so it is denied. Ask the user to restart the session." >&2; exit 2'`
+	return command + ` || exec /bin/sh -c 'echo "` + hookclient.Unjudged + `" >&2; exit 2'`
 }
 
 // Trust is what an agent's runtime says of our hook.
@@ -166,52 +171,4 @@ func (t Traits) ShellCommand(tool string, input json.RawMessage) (command string
 		command = proc.ShellQuote(argv...)
 	}
 	return command, command != "" || tool == t.ShellTool
-}
-
-// Outcome is what became of a tool call.
-type Outcome string
-
-// The outcomes.
-const (
-	Ran    Outcome = "ran"
-	Failed Outcome = "failed"
-	// Blocked is a call that a hook, a rule or the user kept from running.
-	Blocked Outcome = "blocked"
-)
-
-// Usage counts tokens. Input includes those that came from the provider's cache, which Cached counts.
-type Usage struct {
-	Input  int64 `json:"input_tokens"`
-	Cached int64 `json:"cached_input_tokens"`
-	Output int64 `json:"output_tokens"`
-}
-
-// Plus returns the sum of two counts.
-func (u Usage) Plus(other Usage) Usage {
-	return Usage{u.Input + other.Input, u.Cached + other.Cached, u.Output + other.Output}
-}
-
-// Minus returns the difference of two counts.
-func (u Usage) Minus(other Usage) Usage {
-	return Usage{u.Input - other.Input, u.Cached - other.Cached, u.Output - other.Output}
-}
-
-// TranscriptLine is what one line of an agent's transcript says of its work.
-type TranscriptLine struct {
-	// Began is the id of a tool call that the agent is about to make.
-	Began string
-	// Dirs are the working directories that the call names, where the hook is not told of those.
-	Dirs []string
-	// Results has the tool calls that have ended, by id. Blocked stands for any error
-	// that does not show the tool to have run.
-	Results map[string]Outcome
-	// TurnCut is when a turn ended without the Stop hook, as on an interrupt; zero if none did.
-	TurnCut time.Time
-
-	// Usage is that of the model's answer with the id Message, which several lines may repeat.
-	Message string
-	Usage   Usage
-	// TotalUsage and TotalCostUSD are those of the whole conversation so far; nil if the line has none.
-	TotalUsage   *Usage
-	TotalCostUSD *float64
 }

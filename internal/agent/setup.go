@@ -78,6 +78,8 @@ type Facts struct {
 	Transcripts string
 	// TranscriptMark, if not empty, narrows that to a new file that has this text near its start.
 	TranscriptMark string
+	// NoTranscript says that the agent may record none of the conversation.
+	NoTranscript bool
 	// Strays are the flags that the agent does not take as they are given.
 	Strays []cmdline.Stray
 }

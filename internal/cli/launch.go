@@ -171,7 +171,7 @@ func conclude(r launcher.Result, began time.Time, timeout time.Duration, termina
 		for _, note := range r.Notes {
 			voice.Say("%s", note)
 		}
-		if r.TimedOut && !r.Stalled {
+		if r.TimedOut && !r.Stalled && !r.Looped {
 			voice.Say("the session reached its --timeout and was ended")
 		}
 		if r.Contaminated {

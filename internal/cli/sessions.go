@@ -45,14 +45,16 @@ func sessionsCommand() *cli.Command {
 
 // sessionRow is one session, as JSON.
 type sessionRow struct {
-	Session   string        `json:"session"`
-	Agent     string        `json:"agent"`
-	Workspace string        `json:"workspace"`
-	Branch    string        `json:"branch"`
-	Started   time.Time     `json:"started"`
-	Sandbox   bool          `json:"sandbox"`
-	State     history.State `json:"state"`
-	ExitCode  *int          `json:"exit_code"`
+	Session      string        `json:"session"`
+	Agent        string        `json:"agent"`
+	Workspace    string        `json:"workspace"`
+	Branch       string        `json:"branch"`
+	Started      time.Time     `json:"started"`
+	Sandbox      bool          `json:"sandbox"`
+	State        history.State `json:"state"`
+	ExitCode     *int          `json:"exit_code"`
+	Task         string        `json:"task"`
+	Conversation string        `json:"conversation"`
 	// WaitsUntil is for a session that waits for a limit to end.
 	WaitsUntil time.Time `json:"waits_until,omitzero"`
 }
@@ -103,7 +105,7 @@ func sessionRows(dir state.Dir, withPast bool) []sessionRow {
 		if s.State != history.Ended {
 			s.Branch = gitrepo.Branch(os.Environ(), string(tree))
 		}
-		rows = append(rows, sessionRow{s.Session, s.Agent, string(tree), s.Branch, s.Started, s.Sandbox, s.State, s.ExitCode, s.WaitsUntil})
+		rows = append(rows, sessionRow{s.Session, s.Agent, string(tree), s.Branch, s.Started, s.Sandbox, s.State, s.ExitCode, s.Task, s.Conversation(), s.WaitsUntil})
 	}
 	return rows
 }
@@ -118,7 +120,7 @@ func formatSessions(rows []sessionRow, asJSON bool) string {
 	}
 	var text bytes.Buffer
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "SESSION\tAGENT\tSTATE\tAGE\tSANDBOX\tBRANCH\tWORKSPACE")
+	fmt.Fprintln(table, "SESSION\tAGENT\tSTATE\tAGE\tSANDBOX\tBRANCH\tWORKSPACE\tTASK")
 	for _, r := range rows {
 		doing := string(r.State)
 		sandbox := "off"
@@ -131,11 +133,25 @@ func formatSessions(rows []sessionRow, asJSON bool) string {
 		if r.Sandbox {
 			sandbox = "on"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", redact.Printable(r.Session), redact.Printable(r.Agent), doing, age(time.Since(r.Started)), sandbox,
-			redact.Printable(cmp.Or(r.Branch, "-")), redact.Printable(r.Workspace))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", redact.Printable(r.Session), redact.Printable(r.Agent), doing, age(time.Since(r.Started)), sandbox,
+			redact.Printable(cmp.Or(r.Branch, "-")), redact.Printable(r.Workspace), cmp.Or(headline(r.Task), "-"))
 	}
 	_ = table.Flush()
 	return text.String()
+}
+
+// headline returns the start of a text, on one line.
+func headline(text string) string {
+	const longest = 60
+	var line []rune
+	for word := range strings.FieldsSeq(text) {
+		line = append(append(line, ' '), []rune(word)...)
+		if len(line) > longest {
+			line = append(line[:longest], '…')
+			break
+		}
+	}
+	return redact.Printable(strings.TrimSpace(string(line)))
 }
 
 func age(d time.Duration) string {

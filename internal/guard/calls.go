@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,6 +15,12 @@ import (
 
 // maxRemarks bounds what waits to be told to the model.
 const maxRemarks = 20
+
+// No hook follows a call that succeeds. So what the model must hear of one takes the place of its next call, or of its turn's end.
+const (
+	putOff      = "AGENTRUN-WAIT: this call has not run, so that you read the above first. Make it again if it is still what you want."
+	answerAgain = "Now give your final answer again, whole, with what the user must know of this."
+)
 
 // Answer answers one call of the agent's hook. payload is the call as the agent wrote
 // it. byFallback says that it came by the agent's second way of loading the hook, which
@@ -35,11 +42,19 @@ func (g *Guard) Answer(call agent.Call, payload []byte, byFallback bool) (agent.
 		return agent.Reply{Context: g.greet()}, nil
 	case agent.PreToolUse:
 		if switchedOff != "" {
-			return agent.Reply{Block: Veto + switchedOff}, nil
+			return agent.Reply{Block: Veto + switchedOff, Denier: "agentrun"}, nil
 		}
-		return g.judge(call, payload), nil
+		g.review(g.losses.takeAll)
+		news, isUrgent := g.takeNews()
+		if isUrgent {
+			return agent.Reply{Block: news + "\n" + putOff}, nil
+		}
+		reply := g.judge(call, payload)
+		reply.Context = strings.TrimSpace(news + "\n" + reply.Context)
+		return reply, nil
 	case agent.PostToolUse, agent.PostToolUseFailure:
-		g.callEnded(call.ToolCallID)
+		g.CallEnded(call.ToolCallID, true)
+		g.review(g.losses.takeEnded)
 		return agent.Reply{Context: g.takeRemarks()}, nil
 	case agent.UserPromptSubmit, agent.PermissionRequest:
 		return agent.Reply{}, nil
@@ -66,7 +81,7 @@ func (g *Guard) greet() string {
 		"do not look for its value elsewhere: tell the user, who can pass it by starting again with `" + diag.Retry(g.Agent.Name(), "--env-allow NAME") + "`."
 }
 
-// Remark has the model told something when its current tool call ends.
+// Remark has the model told something before its next tool call runs.
 func (g *Guard) Remark(text string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -75,19 +90,31 @@ func (g *Guard) Remark(text string) {
 	}
 }
 
-// callEnded draws the consequences of a call that has just ended, and makes remarks of them.
-func (g *Guard) callEnded(callID string) {
-	if g.suspects.has(callID) {
-		g.clock.Sleep(signalTakes)
-	}
-	for _, detail := range g.BlameDeaths() {
-		g.Remark(VetoWarn + detail + ". The workspace is now marked as contaminated; say so in your final report.")
-	}
-	g.tellOfStrangers()
-	g.suspects.callEnded(callID)
-	g.permits.callEnded(callID)
+// CallEnded takes in the end of a tool call. hasRun is false if it was denied, or was cut short as when the agent exits.
+func (g *Guard) CallEnded(callID string, hasRun bool) {
 	g.losses.callEnded(callID)
-	g.reportLosses(g.losses.take(false))
+	if hasRun {
+		g.suspects.callEnded(callID)
+		g.permits.callEnded(callID)
+	}
+}
+
+// review draws the consequences of the calls so far, and makes remarks of them.
+func (g *Guard) review(takeLosses func() []callLoss) {
+	g.clock.Sleep(g.suspects.timeForSignals())
+	g.BlameDeaths()
+	g.tellOfStrangers()
+	g.reportLosses(takeLosses())
+}
+
+// takeNews is takeRemarks for a moment at which the model can be stopped to read them. It is never
+// stopped twice in a row, since a job that makes news all the time would keep it from any work.
+func (g *Guard) takeNews() (news string, isUrgent bool) {
+	news = g.takeRemarks()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.hasJustStopped = news != "" && !g.hasJustStopped
+	return news, g.hasJustStopped
 }
 
 // takeRemarks returns what the model has not been told yet.
@@ -105,12 +132,16 @@ func (g *Guard) takeRemarks() string {
 
 // turnEnded returns why the model must write its final report again; "" if it stands.
 func (g *Guard) turnEnded(report string) string {
-	g.BlameDeaths()
-	g.tellOfStrangers()
+	g.review(g.losses.takeAll)
 	g.suspects.clear()
-	g.reportLosses(g.losses.take(false))
 	g.losses.clear()
-	return g.markers.objectTo(report)
+	objection := g.markers.objectTo(report)
+	if news, isUrgent := g.takeNews(); isUrgent {
+		return news + "\n" + cmp.Or(objection, answerAgain)
+	} else if news != "" {
+		g.Remark(news)
+	}
+	return objection
 }
 
 // AgentExited forgets the calls of an agent that may be started again. Its daemons end with

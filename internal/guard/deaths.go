@@ -55,7 +55,7 @@ type watchedCall struct {
 }
 
 // lossLog notes which daemons die during which calls. It holds a death back until the
-// call has ended: one that the agent's own exit explains is followed by no such end.
+// agent calls its hook again: one that the agent's own exit explains is followed by no such call.
 type lossLog struct {
 	clock Clock
 
@@ -116,6 +116,9 @@ type callLoss struct {
 	command string
 }
 
+func (l *lossLog) takeAll() []callLoss   { return l.take(true) }
+func (l *lossLog) takeEnded() []callLoss { return l.take(false) }
+
 // take returns the deaths during the calls that have ended or, with all, during any. Each comes once, with the latest of its calls.
 func (l *lossLog) take(all bool) (taken []callLoss) {
 	l.mu.Lock()
@@ -154,10 +157,10 @@ func (g *Guard) DaemonLost(loss Loss) {
 // AgentLost draws the consequences of the agent's own death by a signal, which ends every call.
 func (g *Guard) AgentLost() {
 	g.BlameDeaths()
-	g.reportLosses(g.losses.take(true))
+	g.reportLosses(g.losses.takeAll())
 }
 
-// reportLosses tells the user, the journal and, at the end of its call, the model.
+// reportLosses tells the user, the journal and the model.
 func (g *Guard) reportLosses(losses []callLoss) {
 	for _, loss := range losses {
 		how := "died"

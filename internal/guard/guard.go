@@ -133,10 +133,11 @@ type Guard struct {
 	// lastCommand is the latest that was let through, and lastMarked says that it has its marker.
 	lastCommand string
 	lastMarked  bool
-	// refusedSignal and remarks wait for the end of a tool call, to be told to the model.
-	refusedSignal string
-	remarks       []string
-	evidence      Evidence
+	// refusedSignal and remarks wait to be told to the model. hasJustStopped says that its latest step was put off for such news.
+	refusedSignal  string
+	remarks        []string
+	hasJustStopped bool
+	evidence       Evidence
 	// strangers are the user's own processes that the session has aimed at, by pid.
 	strangers map[int]stranger
 }

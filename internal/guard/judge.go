@@ -25,8 +25,6 @@ const BuiltInTime = 8 * time.Second
 
 // judge runs the chain on a tool call that is about to run.
 func (g *Guard) judge(call agent.Call, payload []byte) agent.Reply {
-	g.BlameDeaths()
-	g.reportLosses(g.losses.take(false))
 	g.suspects.callBegins()
 
 	// The kill guard leaves its verdict here. If it overruns, it may do so after the chain has ended.

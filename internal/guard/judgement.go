@@ -43,7 +43,9 @@ func (j judgement) reply() agent.Reply {
 		return reply
 	}
 	reason := o.Reason
+	reply.Denier = "the " + o.Denial.Who.String()
 	if j.reachedGuard {
+		reply.Denier = "agentrun's " + strings.ReplaceAll(o.Denial.Who.Name, "-", " ")
 		reason = Veto + o.Denial.Reason + "\n(denied by " + o.Denial.Who.String() + ")"
 	}
 	reply.Block = strings.Join(append([]string{reason}, rewrites...), "\n")

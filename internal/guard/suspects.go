@@ -15,8 +15,8 @@ const (
 	// blameWindow is how long after the end of a suspect call a daemon's death is still
 	// blamed on it, unless another call has begun: a signal takes a moment to work.
 	blameWindow = time.Second
-	// signalTakes is how long the end of a suspect call is held up, so that a next call
-	// which is already queued does not cut the blameWindow to nothing.
+	// signalTakes is how long the step after a suspect call is held up, so that one
+	// which follows at once does not cut the blameWindow to nothing.
 	signalTakes = 150 * time.Millisecond
 	// exitTakes is longer than an agent needs between stopping its daemons and its own exit.
 	exitTakes = 3 * time.Second
@@ -96,8 +96,19 @@ func (s *suspects) any(fits func(*suspect) bool) bool {
 	return slices.ContainsFunc(s.calls, fits)
 }
 
-func (s *suspects) has(callID string) bool {
-	return s.any(func(c *suspect) bool { return c.callID == callID })
+// timeForSignals returns how long the signals of the suspects may still need to work.
+func (s *suspects) timeForSignals() (wait time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, c := range s.calls {
+		if c.until.IsZero() { // it may have ended just now
+			return signalTakes
+		}
+		if c.ended {
+			wait = max(wait, c.until.Add(signalTakes-blameWindow).Sub(s.clock.Now()))
+		}
+	}
+	return wait
 }
 
 func (s *suspects) anyRunning() bool {
@@ -126,7 +137,7 @@ func (s *suspects) callEnded(callID string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, c := range s.calls {
-		if c.callID == callID {
+		if c.callID == callID && !c.ended {
 			c.ended = true
 			c.until = s.clock.Now().Add(blameWindow)
 		}
@@ -186,16 +197,14 @@ func (g *Guard) DaemonEnded() {
 	g.BlameDeaths()
 }
 
-// BlameDeaths marks the workspace for each suspect call that has outlived a daemon,
-// and returns a sentence on each.
-func (g *Guard) BlameDeaths() (details []string) {
+// BlameDeaths marks the workspace for each suspect call that has outlived a daemon, and has the model told.
+func (g *Guard) BlameDeaths() {
 	if g.session.Ending() {
-		return nil
+		return
 	}
 	for _, d := range g.suspects.takeDeaths(g.permits.excuses) {
 		detail := fmt.Sprintf("the MCP server %q (pid %d) died during a kill whose targets could not be worked out", cmp.Or(d.daemon.Server, d.daemon.Name), d.daemon.PID)
 		g.markers.add(killclass.ManualDaemonKill, d.command, detail)
-		details = append(details, detail)
+		g.Remark(VetoWarn + detail + ". The workspace is now marked as contaminated; say so in your final report.")
 	}
-	return details
 }

@@ -102,6 +102,14 @@ type Summary struct {
 	Watches []risk.Watch `json:"watches,omitempty"`
 	Risks   []risk.Risk  `json:"risks,omitempty"`
 
+	// Task is the session's first prompt, Answer the model's last text, and Error why the agent gave up. All are redacted.
+	Task   string `json:"task,omitempty"`
+	Answer string `json:"answer,omitempty"`
+	Error  string `json:"error,omitempty"`
+	// Conversations are the agent's own ids, the latest last.
+	Conversations []string `json:"conversations,omitempty"`
+	Denied        Denials  `json:"denied,omitempty"`
+
 	Transcript string       `json:"transcript,omitempty"`
 	Usage      *agent.Usage `json:"usage,omitempty"`
 	CostUSD    *float64     `json:"cost_usd,omitempty"`
@@ -113,6 +121,14 @@ func New(id, agentName, workspace string) Summary {
 		V: version, Session: id, Agent: agentName, Workspace: session.Text(workspace), Branch: gitrepo.Branch(os.Environ(), workspace),
 		Keeper: proc.Self(), PIDSpace: proc.PIDSpace(), Started: time.Now(), State: Working,
 	}
+}
+
+// Conversation returns the agent's id for the session's latest; "" if none is known.
+func (s *Summary) Conversation() string {
+	if len(s.Conversations) == 0 {
+		return ""
+	}
+	return s.Conversations[len(s.Conversations)-1]
 }
 
 // End records the session's end, now.

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/agentrun/agentrun/procwatch/killclass/getopt"
 )
@@ -30,6 +31,8 @@ type Stat struct {
 	TTY             int    // device number of the controlling terminal, or 0
 	RSS             uint64 // bytes
 	Zombie          bool
+	// ChildrenTime is the CPU time of the children that it has waited for, and of theirs; Linux only.
+	ChildrenTime time.Duration
 	// Stopped is the signal that has stopped it, until its parent has asked; Linux only.
 	Stopped syscall.Signal
 	Kernel  bool // a kernel thread

@@ -49,20 +49,25 @@ func Read(pid int) (Stat, bool) {
 
 // Fields of /proc/PID/stat, counted from the one after the name.
 const (
-	fieldState    = 0
-	fieldPPID     = 1
-	fieldPGID     = 2
-	fieldSID      = 3
-	fieldTTY      = 4
-	fieldFlags    = 6
-	fieldThreads  = 17
-	fieldStart    = 19
-	fieldRSS      = 21
-	fieldExitCode = 49
+	fieldState          = 0
+	fieldPPID           = 1
+	fieldPGID           = 2
+	fieldSID            = 3
+	fieldTTY            = 4
+	fieldFlags          = 6
+	fieldChildrenUser   = 13
+	fieldChildrenSystem = 14
+	fieldThreads        = 17
+	fieldStart          = 19
+	fieldRSS            = 21
+	fieldExitCode       = 49
 
 	flagForkNoExec   = 0x00000040
 	flagKernelThread = 0x00200000
 )
+
+// clockTick is the unit of the times there.
+const clockTick = 10 * time.Millisecond
 
 var revisionSeed = maphash.MakeSeed()
 
@@ -96,9 +101,10 @@ func parseStat(pid int, line []byte) (Stat, bool) {
 		Stopped: syscall.Signal(stopped),
 		ID:      ID{PID: pid, Start: num(fieldStart)},
 		PPID:    int(num(fieldPPID)), PGID: int(num(fieldPGID)), SID: int(num(fieldSID)),
-		Name: string(line[open+1 : end]),
-		TTY:  int(num(fieldTTY)),
-		RSS:  num(fieldRSS) * uint64(os.Getpagesize()),
+		Name:         string(line[open+1 : end]),
+		TTY:          int(num(fieldTTY)),
+		ChildrenTime: time.Duration(num(fieldChildrenUser)+num(fieldChildrenSystem)) * clockTick,
+		RSS:          num(fieldRSS) * uint64(os.Getpagesize()),
 		// A process whose first thread has ended reads Z while the others run.
 		Zombie:   (state == 'Z' || state == 'X') && num(fieldThreads) <= 1,
 		Kernel:   num(fieldFlags)&flagKernelThread != 0,

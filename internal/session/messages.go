@@ -111,7 +111,9 @@ type Outcome struct {
 	Forwarded syscall.Signal
 	TimedOut  bool
 	// Stalled says that the timeout was the one for a lack of progress.
-	Stalled      bool
+	Stalled bool
+	// Loop describes the one in which the agent was ended, which counts as a timeout too; "" if it was not.
+	Loop         string
 	Contaminated bool
 	// Limited says that a usage or rate limit has stopped the agent. LimitEnds is zero if its end is not known.
 	Limited   bool

@@ -74,6 +74,8 @@ type Following struct {
 	HasService bool
 	// Hooked says that the hook tells of tool calls and turns. IsOneTurn says that the whole session counts as one turn.
 	Hooked, IsOneTurn bool
+	// NoTranscript says that the agent may keep none, so that the hook tells of prompts and results too.
+	NoTranscript bool
 	// Snapshots says that they are taken, of Tree. NoSnapshot says why they are not, where the user would expect them.
 	Snapshots        bool
 	Tree, NoSnapshot string

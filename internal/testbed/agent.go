@@ -1,9 +1,11 @@
 package testbed
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -13,24 +15,38 @@ type Agent struct {
 	Name   string // "claude" or "codex"
 	Pin    string // its entry in testdata/pins.txt
 	Newest bool
+	// Model is one that codex knows, and that calls its tools from scripts; "" for one that calls them directly.
+	Model string
 }
 
 // The pinned agents. None makes a bed without one.
 var (
-	Claude    = Agent{"claude", "claude-new", true}
-	OldClaude = Agent{"claude", "claude-old", false}
-	Codex     = Agent{"codex", "codex-new", true}
-	OldCodex  = Agent{"codex", "codex-old", false}
+	Claude    = Agent{Name: "claude", Pin: "claude-new", Newest: true}
+	OldClaude = Agent{Name: "claude", Pin: "claude-old"}
+	Codex     = Agent{Name: "codex", Pin: "codex-new", Newest: true}
+	OldCodex  = Agent{Name: "codex", Pin: "codex-old"}
+	// ScriptingCodex works as codex does with its real models.
+	ScriptingCodex = Agent{Name: "codex", Pin: "codex-new", Newest: true, Model: "gpt-5.6-sol"}
 	None      = Agent{}
 
 	Agents = []Agent{Claude, OldClaude, Codex, OldCodex}
 	Newest = []Agent{Claude, Codex}
 )
 
+// AlsoScripting, which a package sets in its TestMain, has each of its tests of Codex run on ScriptingCodex too.
+var AlsoScripting bool
+
 // Each runs test as a parallel subtest for each of agents.
 func Each(t *testing.T, agents []Agent, test func(*testing.T, Agent)) {
+	if AlsoScripting && slices.Contains(agents, Codex) {
+		agents = append(slices.Clone(agents), ScriptingCodex)
+	}
 	for _, agent := range agents {
-		t.Run(agent.Pin, func(t *testing.T) {
+		name := agent.Pin
+		if agent.Model != "" {
+			name = "codex-scripting"
+		}
+		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			test(t, agent)
 		})
@@ -66,7 +82,7 @@ func (b *Bed) setUpCodex() {
 	// With plugins on, an offline codex waits seconds for their catalogue.
 	// codex's sandbox makes a .git in each folder that it may write to. One in /tmp
 	// would put the folders of all other tests inside a repository.
-	b.Write(CodexConfig, fmt.Sprintf(`model = "scripted"
+	b.Write(CodexConfig, fmt.Sprintf(`model = %s
 model_provider = "local"
 check_for_update_on_startup = false
 sandbox_workspace_write.exclude_slash_tmp = true
@@ -85,7 +101,7 @@ wire_api = "responses"
 
 [projects.%s]
 trust_level = "trusted"
-`, quote(b.Model.URL+"/v1"), quote(b.Work)))
+`, quote(cmp.Or(b.Agent.Model, "scripted")), quote(b.Model.URL+"/v1"), quote(b.Work)))
 }
 
 // quote writes strings and lists of strings in a form that is both JSON and TOML.
@@ -145,7 +161,7 @@ func (b *Bed) Headless(prompt string, flags ...string) []string {
 // Ready returns text that the agent's full screen shows once it takes a prompt.
 func (b *Bed) Ready() string {
 	if b.Agent.Name == "codex" {
-		return "scripted default ·"
+		return cmp.Or(b.Agent.Model, "scripted") + " default ·"
 	}
 	return "❯"
 }

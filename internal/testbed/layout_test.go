@@ -22,7 +22,7 @@ import (
 var layers = strings.Fields(`cmd internal/batch/batchcli internal/cli internal/batch internal/cli/words internal/verify launcher preflight
 	internal/session/monitor internal/ci internal/session/activity internal/history internal/session internal/sandbox internal/guard internal/seccomp
 	procwatch/killclass procwatch internal/config launcher/spec launcher/hook internal/agent internal/cli/voice internal/cli/sibling internal/cli/version
-	internal/state internal/history/gitrepo internal/proc procwatch/killclass/getopt
+	internal/session/hookclient internal/state internal/history/gitrepo internal/proc procwatch/killclass/getopt
 	envwhitelist internal/redact launcher/mode internal/environ internal/stream internal/disk internal/diag`)
 
 // source is one file of the product, parsed.

@@ -32,7 +32,7 @@ func (Agent) Traits() agent.Traits {
 		InstallFolder: "/claude/versions/", Script: "/claude-code/cli.js", DaemonVariable: ProjectVariable,
 		Tools: tools, ShellTool: shellTool, OtherShellTools: otherShellTools, ToolAliases: toolAliases,
 		SettingsFlag: "--settings", OneTurn: "-p", ResultSizeKey: "anthropic/maxResultSizeChars",
-		DelegatingTools: "Agent Task Workflow", StateFile: ".claude.json",
+		DelegatingTools: "Agent Task Workflow", StateFile: ".claude.json", HasFailureHook: true, Permissions: byPermissions,
 		ProjectSettings: ".claude/settings.json .claude/settings.local.json .claude/hooks", UserSettings: "settings.json hooks",
 		ProjectFiles: `CLAUDE.md CLAUDE.local.md .claude/settings.json .claude/settings.local.json .claude/hooks .claude/rules .claude/skills
 			.claude/agents .claude/commands .claude/output-styles .claude/workflows .claude/scheduled_tasks.json`,

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/agentrun/agentrun/internal/agent"
@@ -11,12 +12,15 @@ import (
 	"github.com/agentrun/agentrun/internal/agent/configfile"
 	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/proc"
+	"github.com/agentrun/agentrun/internal/session/hookclient"
 )
 
 const (
 	pluginName = "agentrun"
 	// pinnedVariable reaches a hook only if claude loaded our settings.
 	pinnedVariable = "AGENTRUN_PINNED"
+	// blocksOnFailureSince is the first version known to obey onFailure, and deny a call whose hook is missing or crashes.
+	blocksOnFailureSince = "2.1.358"
 )
 
 // composeHook injects the hook.
@@ -81,19 +85,23 @@ func (s *setup) composeHook(d *agent.Draft, settings *settingsArgument) {
 // exec form, which CLAUDE_CODE_SHELL_PREFIX does not wrap. prelude is shell text to run first.
 func addHooks(events configfile.Object, d *agent.Draft, argv []string, prelude string) configfile.Object {
 	shells := strings.ReplaceAll(shellTool+" "+otherShellTools, " ", "|")
-	matchers := d.Hook.Matchers("^("+shells+"|mcp__.*)$", shells)
-	if d.Hook.Calls && d.Confined { // the sandbox can make any tool fail, and then explains
+	matchers := d.Hook.Matchers("^(" + shells + "|mcp__.*)$")
+	if d.Hook.Calls {
 		matchers[agent.PostToolUseFailure] = ""
-	} else if d.Hook.Calls {
-		matchers[agent.PostToolUseFailure] = matchers[agent.PostToolUse]
 	}
+	needsShell := prelude != "" || !agent.VersionAtLeast(d.Version, blocksOnFailureSince)
 	for event, matcher := range matchers {
 		command := argv
 		handler := agent.HookHandler{Type: "command", Timeout: d.Hook.Timeout.Seconds()}
 		if event == agent.PreToolUse {
-			command = []string{"/bin/sh", "-c", prelude + agent.FailClosed(proc.ShellQuote(argv...))}
 			handler.OnFailure = "block"
-		} else if prelude != "" {
+		}
+		switch {
+		case event == agent.PreToolUse && needsShell:
+			command = []string{"/bin/sh", "-c", prelude + agent.FailClosed(proc.ShellQuote(argv...))}
+		case event == agent.PreToolUse:
+			command = append(slices.Clone(argv), hookclient.DenyFlag)
+		case prelude != "":
 			command = []string{"/bin/sh", "-c", prelude + "exec " + proc.ShellQuote(argv...)}
 		}
 		handler.Command = command[0]

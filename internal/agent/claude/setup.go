@@ -63,6 +63,8 @@ func (Agent) Read(site agent.Site) agent.Setup {
 	s.Found.HasHooks = len(hooks) > 0
 	s.Found.EndHooks = true // skills and subagents bring hooks too, in files that are not read here
 	s.Found.Transcripts = filepath.Join(s.dir, "projects", strings.Map(dashUnlessAlphanumeric, site.Dir))
+	skipsHistory, _ := s.variable(site.Getenv, "CLAUDE_CODE_SKIP_PROMPT_HISTORY")
+	s.Found.NoTranscript = s.line.Has("--no-session-persistence") || agent.Truthy(skipsHistory)
 	s.Found.StateDirs = []string{s.dir}
 	s.Found.StateFiles = []string{s.statePath}
 	s.readSandboxNeeds()

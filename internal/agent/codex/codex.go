@@ -35,6 +35,7 @@ func (Agent) Traits() agent.Traits {
 		// more than 12,000 bytes, wrappers and all.
 		MaxToolResult:       11_500,
 		CertificateVariable: "CODEX_CA_CERTIFICATE", OneTurn: "exec", HookNeedsFolder: true,
+		HasUnhookedCalls: true, VaryingText: varyingText, Permissions: byPermissions,
 		ProjectFiles: "AGENTS.md AGENTS.override.md .codex .agents/skills .agents/plugins", WritingTools: "apply_patch", ResumeArgs: "resume",
 		ProjectSettings: ".codex/config.toml .codex/hooks.json .codex/hooks .codex/rules", UserSettings: "config.toml hooks.json hooks",
 		Preferences: "model model_reasoning_effort personality service_tier notice tui projects",

@@ -5,11 +5,8 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/agent/cmdline"
@@ -29,7 +26,7 @@ func (s *setup) composeHook(d *draft) {
 	state, _ := hooks["state"].(table)
 	state = mergeTables(nil, state)
 	var guardKey string
-	for event, matcher := range h.Matchers("^(Bash|mcp__.*)$", "^Bash$") {
+	for event, matcher := range h.Matchers("^(Bash|mcp__.*)$") {
 		theirs, _ := hooks[event].([]any)
 		key := fmt.Sprintf("/<session-flags>/config.toml:%s:%d:0", snakeCase(event), len(theirs))
 		handler := agent.HookHandler{Type: "command", Command: h.Command, Seconds: int(h.Timeout.Seconds())}
@@ -230,64 +227,3 @@ const shellTool = "Bash"
 const tools = shellTool + `
 	apply_patch close_agent create_goal get_goal list_agent_models list_mcp_resource_templates list_mcp_resources read_mcp_resource
 	request_user_input resume_agent send_input spawn_agent update_goal update_plan view_image wait_agent web_search`
-
-type transcriptLine struct {
-	Time    time.Time `json:"timestamp"`
-	Payload struct {
-		Type   string `json:"type"`
-		CallID string `json:"call_id"`
-		Output string `json:"output"`
-		// A call has Arguments in JSON, or a script as its Input.
-		Arguments string `json:"arguments"`
-		Input     string `json:"input"`
-		Info      struct {
-			Total *agent.Usage `json:"total_token_usage"`
-		} `json:"info"`
-	} `json:"payload"`
-}
-
-// commandStatus matches the line, ahead of a command's output, that says how it stands.
-var commandStatus = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?m)^(?:Process running|(?:Process exited with code|Exit code:) (-?\d+))`)
-})
-
-// workdir matches the folder of a command, in JSON or JavaScript. codex does not tell its hooks.
-var workdir = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?:^|[{,\s])["']?workdir["']?\s*:\s*["'\x60]([^"'\x60]+)`)
-})
-
-const maxWorkdirs = 8
-
-// ReadTranscript implements [agent.Agent].
-func (Agent) ReadTranscript(text []byte) agent.TranscriptLine {
-	var line transcriptLine
-	_ = json.Unmarshal(text, &line) // an MCP tool's output is a list, and the rest is read all the same
-	read := agent.TranscriptLine{TotalUsage: line.Payload.Info.Total}
-	switch event := line.Payload; event.Type {
-	case "function_call", "custom_tool_call":
-		read.Began = event.CallID
-		for _, match := range workdir().FindAllStringSubmatch(event.Arguments+event.Input, maxWorkdirs) {
-			read.Dirs = append(read.Dirs, match[1])
-		}
-	case "function_call_output", "custom_tool_call_output":
-		read.Results = map[string]agent.Outcome{event.CallID: outcomeIn(event.Output)}
-	case "turn_aborted", "task_complete":
-		read.TurnCut = line.Time
-	}
-	return read
-}
-
-func outcomeIn(output string) agent.Outcome {
-	head, _, _ := strings.Cut(output, "\nOutput:")
-	status := commandStatus().FindStringSubmatch(head)
-	switch {
-	case status == nil:
-		return agent.Blocked
-	case status[1] == "" || status[1] == "0":
-		return agent.Ran
-	}
-	return agent.Failed
-}
-
-// IdleSince implements [agent.Agent]. codex's transcript has the end of every turn.
-func (Agent) IdleSince(string) time.Time { return time.Time{} }

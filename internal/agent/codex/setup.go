@@ -55,6 +55,7 @@ func (Agent) Read(site agent.Site) agent.Setup {
 	for _, h := range s.hooks {
 		s.Found.Needs = append(s.Found.Needs, h.Variables...)
 	}
+	s.Found.NoTranscript = s.line.Has("--ephemeral") || s.Found.Converses // there the client decides, for each thread
 	s.Found.Strays = s.strays()
 	s.Found.EndHooks = len(s.config.Notify) > 0 || s.pluginWithHooks() != "" ||
 		slices.ContainsFunc(s.allHooks(), func(h agent.OtherHook) bool { return h.Event == agent.Stop || h.Event == "SessionEnd" })

@@ -13,9 +13,9 @@ func FuzzTranscript(f *testing.F) {
 	f.Add(`{"payload":{"type":"function_call_output","call_id":"1","output":"Process exited with code -1\nOutput:\n"}}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		for _, name := range []string{"claude", "codex"} {
-			for id, outcome := range Named(name).ReadTranscript([]byte(text)).Results {
-				if !slices.Contains([]agent.Outcome{agent.Ran, agent.Failed, agent.Blocked}, outcome) {
-					t.Errorf("%s gives the call %q the outcome %q", name, id, outcome)
+			for _, result := range Named(name).ReadTranscript([]byte(text)).Results {
+				if !slices.Contains([]agent.Outcome{agent.Ran, agent.Failed, agent.Blocked}, result.Outcome) {
+					t.Errorf("%s gives the call %q the outcome %q", name, result.ID, result.Outcome)
 				}
 			}
 		}

@@ -136,6 +136,8 @@ func (w *worker) endWithFailure(cause error) *driver.Failure {
 		return &driver.Failure{Class: driver.Timeout, Message: fmt.Sprintf("the agent was not ready after %s", maxStart)}
 	case exited && w.result.Stalled:
 		return &driver.Failure{Class: driver.Timeout, Message: "the agent stalled: it showed no progress for its --stall-timeout"}
+	case exited && w.result.Looped:
+		return &driver.Failure{Class: driver.Timeout, Message: "the agent was ended in a loop: one tool call gave the same result again and again"}
 	case errors.Is(cause, driver.ErrCut) && w.result.Code == 0:
 		return &driver.Failure{Class: driver.Truncated, Message: "the agent exited, and " + cause.Error()}
 	case exited && w.result.Code == 0 && w.result.Err == nil:

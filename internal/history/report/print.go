@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/agentrun/agentrun/internal/agent"
@@ -27,6 +28,17 @@ type page struct{ *bufio.Writer }
 
 func (p page) line(format string, args ...any) {
 	fmt.Fprintln(p, redact.Printable(fmt.Sprintf(format, args...)))
+}
+
+// quote writes a text of the user's or the model's, if there is one. Each of several lines is marked, so that none passes for the report's own.
+func (p page) quote(heading, text, more string) {
+	const longestLine = 400
+	lines := strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == '\r' })
+	if len(lines) == 1 {
+		p.line("%s: %s", heading, redact.Clip(lines[0], mostRows*longestCommand))
+		return
+	}
+	list(p, heading+":", lines, more, func(line string) string { return "> " + redact.Clip(line, longestLine) })
 }
 
 // list writes a heading and its first rows, or nothing if there is no row. more names the command that shows all.
@@ -55,11 +67,17 @@ func (r Report) Print(w io.Writer) error {
 	for _, tree := range r.Worktrees {
 		p.line("in the worktree %s", tree)
 	}
+	p.quote("task", r.Task, asJSON)
 	p.line("%s", r.describeEnd())
+	p.quote("error", r.Error, asJSON)
 	if r.WaitedSeconds > 0 {
 		p.line("waited %v for a usage or rate limit to end", time.Duration(r.WaitedSeconds)*time.Second)
 	}
 	r.printChecks(p)
+	if len(r.Denied) > 0 {
+		p.line("%v", r.Denied)
+	}
+	p.quote("last answer", r.Answer, asJSON)
 	list(p, fmt.Sprintf("files changed: %d, in %d turn(s)", len(r.Files), r.Turns), r.Files, "diff --stat "+r.Session, func(f File) string {
 		return fmt.Sprintf("%-8s  %s", f.Change, f.Path)
 	})
@@ -83,6 +101,9 @@ func (r Report) Print(w io.Writer) error {
 	}
 	if r.CostUSD != nil {
 		p.line("cost: $%.4f", *r.CostUSD)
+	}
+	if r.Resume != "" {
+		p.line("resume: %s", r.Resume)
 	}
 	if r.Transcript != "" {
 		p.line("transcript: %s", r.describeTranscript())
@@ -117,11 +138,14 @@ func (r Report) printCommands(p page) {
 	commands := slices.Clone(r.Commands)
 	if len(commands) > mostRows {
 		rank := func(c Command) int {
-			return slices.Index([]agent.Outcome{agent.Blocked, agent.Failed, agent.Ran}, c.Outcome)
+			return slices.Index([]agent.Outcome{agent.Blocked, agent.Failed, agent.Unknown, agent.Ran}, c.Outcome)
 		}
 		slices.SortStableFunc(commands, func(a, b Command) int { return rank(a) - rank(b) })
 	}
 	heading := fmt.Sprintf("commands: %d ran, %d failed, %d blocked", count[agent.Ran], count[agent.Failed], count[agent.Blocked])
+	if count[agent.Unknown] > 0 {
+		heading += fmt.Sprintf(", and %d whose outcome %s has not recorded", count[agent.Unknown], r.Agent)
+	}
 	list(p, heading, commands, "log --session "+r.Session, func(c Command) string {
 		return fmt.Sprintf("%-7s  %s", c.Outcome, redact.Clip(c.Command, longestCommand))
 	})

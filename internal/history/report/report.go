@@ -10,9 +10,12 @@ import (
 	"time"
 
 	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/agent/registry"
+	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/history"
 	"github.com/agentrun/agentrun/internal/history/risk"
 	"github.com/agentrun/agentrun/internal/history/snapshot"
+	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/state/journal"
 )
@@ -30,6 +33,13 @@ type Report struct {
 	Ending    string        `json:"ending,omitempty"`
 	ExitCode  *int          `json:"exit_code"`
 
+	// Task, Answer and Error are as in [history.Summary]. Conversation is the agent's id, and Resume a command that goes on with it.
+	Task         string `json:"task"`
+	Answer       string `json:"answer"`
+	Error        string `json:"error,omitempty"`
+	Conversation string `json:"conversation"`
+	Resume       string `json:"resume"`
+
 	// WaitedSeconds is how long the session has waited for usage limits to end.
 	WaitedSeconds int `json:"waited_seconds"`
 	// Checks is nil unless they were required. Tests are those of the Files that are tests, and were changed or deleted.
@@ -44,12 +54,13 @@ type Report struct {
 	// Git says what became of git's own state.
 	Git []string `json:"git"`
 	// Notes say what the Files do not cover.
-	Notes    []string     `json:"notes"`
-	Commands []Command    `json:"commands"`
-	Refused  []Refusal    `json:"refused"`
-	Held     []HeldChange `json:"held_back"`
-	Deaths   []Death      `json:"daemons_died"`
-	Secrets  []SecretUse  `json:"secrets"`
+	Notes    []string        `json:"notes"`
+	Commands []Command       `json:"commands"`
+	Denied   history.Denials `json:"denied"`
+	Refused  []Refusal       `json:"refused"`
+	Held     []HeldChange    `json:"held_back"`
+	Deaths   []Death         `json:"daemons_died"`
+	Secrets  []SecretUse     `json:"secrets"`
 
 	Usage      *agent.Usage `json:"usage"`
 	CostUSD    *float64     `json:"cost_usd"`
@@ -117,6 +128,7 @@ func Make(ctx context.Context, s history.Chosen) (Report, error) {
 		Session: s.Session, Agent: s.Agent, Workspace: string(s.Workspace), Started: s.Started, Ended: s.Ended, State: s.State,
 		Ending: s.Ending, ExitCode: s.ExitCode, Turns: len(s.Turns), Usage: s.Usage, CostUSD: s.CostUSD, Transcript: s.Transcript,
 		Worktrees: session.Strings[string](s.Worktrees), Risks: append([]risk.Risk{}, s.CurrentRisks(s.At.Env, works)...),
+		Task: s.Task, Answer: s.Answer, Error: s.Error, Conversation: s.Conversation(), Resume: resumeCommand(s), Denied: append(history.Denials{}, s.Denied...),
 		NotHeld: []File{}, Files: []File{}, Git: []string{}, Notes: []string{},
 		Commands: []Command{}, Refused: []Refusal{}, Held: []HeldChange{}, Deaths: []Death{}, Secrets: []SecretUse{},
 	}
@@ -141,6 +153,20 @@ func Make(ctx context.Context, s history.Chosen) (Report, error) {
 		return nil
 	})
 	return r, err
+}
+
+// resumeCommand returns "" unless the session has ended, and its agent still has the conversation. One that ran in the sandbox goes on there.
+func resumeCommand(s history.Chosen) string {
+	a := registry.Named(s.Agent)
+	isKept := s.Conversation() != "" && disk.Exists(s.Transcript)
+	if a == nil || !isKept || s.State != history.Ended {
+		return ""
+	}
+	command := proc.ShellQuote("agentrun", s.Agent, a.Traits().ResumeArgs, s.Conversation())
+	if dir := string(cmp.Or(s.Dir, s.Workspace)); dir != s.At.Dir && disk.Exists(dir) {
+		return "cd " + proc.ShellQuote(dir) + " && " + command
+	}
+	return command
 }
 
 func (r *Report) addEvent(e journal.Event) {

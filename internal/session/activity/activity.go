@@ -17,8 +17,12 @@ import (
 	"github.com/agentrun/agentrun/internal/state/journal"
 )
 
-// lookEvery is the time between two looks at a session that is in a turn.
-const lookEvery = 500 * time.Millisecond
+const (
+	// lookEvery is the time between two looks at a session that is in a turn.
+	lookEvery = 500 * time.Millisecond
+	// readEvery is the time between two readings of its transcripts, and so how late a call's end may be known.
+	readEvery = 100 * time.Millisecond
+)
 
 // Session is what a Tracker needs of the session around it. It must be safe for concurrent use.
 type Session interface {
@@ -27,6 +31,10 @@ type Session interface {
 	Note(format string, args ...any)
 	// ToolRunsSince reports whether a tool's process runs that began at that time, in the unit of proc.ID.Start, or later.
 	ToolRunsSince(start uint64) bool
+	// ToolTime returns the CPU time that the commands which have ended have used.
+	ToolTime() time.Duration
+	// CallEnded tells of the end of a call that no hook has told of. hasRun is false if it was denied or cut short.
+	CallEnded(id string, hasRun bool)
 	// Traffic returns a number that changes whenever the program receives something. ok is false if that cannot be seen.
 	Traffic() (count uint64, ok bool)
 	// Jobs returns the processes that tool calls have started, and that still run.
@@ -46,6 +54,8 @@ type Tracker struct {
 	stopPruning func()
 	// Stalled is closed when the session has shown no progress for its stall timeout.
 	Stalled chan struct{}
+	// Looped gets a description of the loop, once, when a headless session must be ended for one.
+	Looped chan string
 	// wake tells the goroutine that looks at the session of a turn's start, and stop ends it.
 	wake, stop chan struct{}
 	looking    sync.WaitGroup
@@ -57,10 +67,14 @@ type Tracker struct {
 	mu      sync.Mutex
 	summary history.Summary
 	// turnBegan is zero between turns.
-	turnBegan  time.Time
-	calls      calls
-	transcript transcript
-	progress   progress
+	turnBegan time.Time
+	// turnCut is when the transcript last had the end of a turn.
+	turnCut   time.Time
+	calls     calls
+	threads   threads
+	words     words
+	hasLooped bool
+	progress  progress
 	// between is the session's state while its agent has exited and may be resumed; otherwise "".
 	between   history.State
 	heard     bool // the hook has been called
@@ -73,9 +87,14 @@ type Tracker struct {
 func Start(order *session.Order, a agent.Agent, programName string, s Session, interrupts *Interrupts) *Tracker {
 	t := &Tracker{
 		order: order, agent: a, session: s, notifier: newNotifier(order, s), interrupts: interrupts,
-		Stalled: make(chan struct{}), wake: make(chan struct{}, 1), stop: make(chan struct{}),
-		summary: history.New(order.ID, programName, order.Workspace), calls: newCalls(s),
+		Stalled: make(chan struct{}), Looped: make(chan string, 1), wake: make(chan struct{}, 1), stop: make(chan struct{}),
+		summary: history.New(order.ID, programName, order.Workspace),
 	}
+	t.calls = calls{session: s, noTranscript: order.NoTranscript}
+	if a != nil {
+		t.calls.traits = a.Traits()
+	}
+	t.threads = threads{agent: a, since: t.summary.Started.Truncate(time.Millisecond)}
 	t.summary.Sandbox = order.Sandbox != nil
 	t.summary.Batch = order.Spec.Batch
 	t.summary.Dir = session.Text(order.Dir)
@@ -113,14 +132,17 @@ func (t *Tracker) Called(call agent.Call) (notice string) {
 	t.mu.Lock()
 	t.heard = true
 	t.progress.at = time.Now()
-	t.transcript.follow(call.Transcript, t.agent)
+	t.threads.follow(call)
+	t.words.hear(call)
 	t.mu.Unlock()
+	t.catchUp()
 	t.followToWorktree(call.Dir)
 	switch call.Event {
 	case agent.UserPromptSubmit:
-		t.catchUp()
-		t.endTurn()
-		t.beginTurn()
+		if !t.order.IsOneTurn {
+			t.endTurn()
+			t.beginTurn()
+		}
 	case agent.PreToolUse:
 		t.hasWorked = true
 		t.beginTurn() // the agent may go on with no prompt, as when a background task ends
@@ -135,29 +157,34 @@ func (t *Tracker) Answered(call agent.Call, reply agent.Reply) {
 	if call.Event == agent.Stop && reply.Block == "" {
 		t.boundary.Lock()
 		defer t.boundary.Unlock()
+		t.mu.Lock()
+		t.calls.agentStops()
+		t.mu.Unlock()
 		t.finishTurn()
 		return
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	th := t.threads.of(call)
 	switch call.Event {
 	case agent.PreToolUse:
-		if reply.Block == "" {
-			t.calls.begin(call, t.agent)
-		}
+		t.calls.judged(th, call, reply)
 	case agent.PermissionRequest:
-		t.calls.await(call, t.agent)
-		t.notifier.send(eventWaiting, t.current())
+		if !t.order.IsOneTurn { // or nobody is there to ask
+			t.calls.await(th, call)
+			t.notifier.send(eventWaiting, t.current())
+		}
 	case agent.PostToolUse, agent.PostToolUseFailure:
-		t.calls.end(call)
+		t.calls.end(th, call)
 	}
+	t.noticeLoop(th)
 }
 
 // finishTurn is for a turn that the agent has ended. The caller holds boundary.
 func (t *Tracker) finishTurn() {
 	wasInTurn := t.isInTurn()
 	if !t.order.IsOneTurn { // there, the session's end takes care of it
-		t.catchUp()
+		t.readAll()
 		t.endTurn()
 	}
 	t.mu.Lock()
@@ -171,14 +198,28 @@ func (t *Tracker) finishTurn() {
 func (t *Tracker) IsWorking() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return !t.turnBegan.IsZero() && t.calls.state() != history.Waiting
+	return !t.turnBegan.IsZero() && t.toolState() != history.Waiting
 }
 
 // IsInTool reports whether a tool call is in play.
 func (t *Tracker) IsInTool() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.calls.state() != ""
+	return t.toolState() != ""
+}
+
+// toolState returns "" if no tool is in play. The caller holds mu.
+func (t *Tracker) toolState() history.State {
+	state := t.calls.state()
+	if state == "" && t.hasUnhookedCall() {
+		return history.Tool
+	}
+	return state
+}
+
+// hasUnhookedCall reports whether the model waits for a call that the hook may not have seen. The caller holds mu.
+func (t *Tracker) hasUnhookedCall() bool {
+	return t.calls.traits.HasUnhookedCalls && t.threads.haveRequests()
 }
 
 func (t *Tracker) isInTurn() bool {
@@ -219,35 +260,67 @@ func (t *Tracker) endTurn() {
 	defer t.mu.Unlock()
 	t.turnBegan = time.Time{}
 	t.calls.settle()
+	t.threads.forgetRequests()
 }
 
-// catchUp reads what is new in the transcript, and reports whether that ends the current turn.
-func (t *Tracker) catchUp() (isCut bool) {
+// catchUp reads what is new in the transcripts that are in use.
+func (t *Tracker) catchUp() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.transcript.readOn(func(line agent.TranscriptLine) {
-		t.progress.at = time.Now()
-		t.calls.read(line)
-		isCut = isCut || line.TurnCut.After(t.turnBegan)
-	})
-	return isCut
+	for _, th := range t.threads.inUse() {
+		t.read(th)
+	}
 }
 
-// hasGoneIdle reports whether the agent says that it has gone idle since the current turn began.
+// readAll is catchUp for all transcripts, with those of the subagents that have never called the hook.
+func (t *Tracker) readAll() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.threads.findSubagents()
+	for _, th := range t.threads.all {
+		t.read(th)
+	}
+}
+
+// read reads what is new in one transcript. The caller holds mu.
+func (t *Tracker) read(th *thread) {
+	th.readOn(func(line agent.TranscriptLine) {
+		t.progress.at = time.Now()
+		th.lastUsed = t.progress.at
+		t.calls.read(th, line)
+		t.noticeLoop(th)
+		if th.isSubagent {
+			return
+		}
+		t.words.read(line)
+		if th == t.threads.current && !line.TurnCut.IsZero() {
+			t.turnCut = line.TurnCut
+		}
+	})
+}
+
+// hasGoneIdle reports whether the agent has recorded that the current turn is over.
 func (t *Tracker) hasGoneIdle() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.agent != nil && !t.turnBegan.IsZero() && t.agent.IdleSince(t.transcript.path).After(t.turnBegan)
+	if t.agent == nil || t.turnBegan.IsZero() {
+		return false
+	}
+	return t.turnCut.After(t.turnBegan) || t.agent.IdleSince(t.threads.path()).After(t.turnBegan)
 }
 
 // keepLooking finds out what no hook call tells: an interrupt, an approval, a stall. It sleeps between turns, unless jobs run.
 func (t *Tracker) keepLooking() {
 	needsLooks := t.agent != nil || t.order.Snapshots || t.order.CanStall
-	for {
+	for lastLook := time.Now(); ; {
 		var next <-chan time.Time
-		if needsLooks && t.isInTurn() {
+		isInTurn := t.isInTurn()
+		switch {
+		case isInTurn && t.agent != nil:
+			next = time.After(readEvery)
+		case isInTurn && needsLooks:
 			next = time.After(lookEvery)
-		} else if t.hasJobs() {
+		case t.hasJobs():
 			next = time.After(lookAtJobsEvery)
 		}
 		select {
@@ -255,7 +328,12 @@ func (t *Tracker) keepLooking() {
 			return
 		case <-t.wake:
 		case <-next:
-			t.look()
+			if isInTurn && time.Since(lastLook) < lookEvery {
+				t.catchUp()
+			} else {
+				t.look()
+				lastLook = time.Now()
+			}
 		}
 	}
 }
@@ -264,9 +342,12 @@ func (t *Tracker) look() {
 	t.boundary.Lock()
 	defer t.boundary.Unlock()
 	t.lookAtJobs()
-	isCut := t.catchUp()
-	if !t.order.IsOneTurn && (isCut || t.hasGoneIdle()) {
+	t.catchUp()
+	if !t.order.IsOneTurn && t.hasGoneIdle() {
 		t.finishTurn()
+	}
+	if t.hasUnsavedTask() {
+		t.save()
 	}
 	if t.order.Snapshots {
 		history.Touch(t.order.State, t.order.ID)
@@ -280,9 +361,12 @@ func (t *Tracker) look() {
 // current returns the summary as it stands. The caller holds mu.
 func (t *Tracker) current() history.Summary {
 	s := t.summary
-	s.Transcript = t.transcript.path
-	s.Usage = t.transcript.usage()
-	s.CostUSD = t.transcript.cost()
+	s.Transcript = t.threads.path()
+	s.Usage, s.CostUSD = t.threads.used()
+	s.Denied = t.calls.denied
+	if !s.Batch { // whose prompts are the user's records
+		t.words.copyTo(&s)
+	}
 	switch {
 	case s.State == history.Ended:
 	case t.between != "":
@@ -292,7 +376,7 @@ func (t *Tracker) current() history.Summary {
 	case t.turnBegan.IsZero():
 		s.State = history.Idle
 	default:
-		s.State = cmp.Or(t.calls.state(), history.Working)
+		s.State = cmp.Or(t.toolState(), history.Working)
 	}
 	return s
 }
@@ -317,6 +401,7 @@ func (t *Tracker) save() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	s := t.current()
+	t.words.isTaskSaved = t.words.task != ""
 	_ = s.Save(t.order.State) // a state folder that cannot be written has been noted through the journal
 }
 
@@ -335,13 +420,14 @@ func (t *Tracker) Pause() {
 func (t *Tracker) Finish(code int, how string) {
 	t.boundary.Lock()
 	defer t.boundary.Unlock()
-	t.catchUp()
+	t.readAll()
 	t.coverUnheardWork()
 	t.endWatchingJobs()
 	t.endTurn()
 	t.mu.Lock()
 	t.calls.abandon()
 	t.summary.End(code, how)
+	t.tellOfDenials()
 	for _, line := range t.summary.Settle(t.order.State, t.order.UserEnv, t.workspace.store) {
 		t.session.Note("%s", line)
 	}
@@ -350,6 +436,15 @@ func (t *Tracker) Finish(code int, how string) {
 	t.save()
 	t.notifier.wait()
 	t.stopPruning()
+}
+
+// tellOfDenials is for a run that nobody has watched, and that may look like a success. The caller holds mu.
+func (t *Tracker) tellOfDenials() {
+	isUsersOwn := !t.order.Spec.Batch && !t.order.Rehearsal
+	isUnwatched := t.order.Headless && t.order.Hooked && isUsersOwn
+	if isUnwatched && len(t.calls.denied) > 0 {
+		t.session.Note("%s%v; see `agentrun report %s`", session.WarningNote, t.calls.denied, t.order.ID)
+	}
 }
 
 // progress is the session's last sign of it: a hook call, a line of the transcript, or bytes from the model.
@@ -368,7 +463,7 @@ func (t *Tracker) checkProgress() {
 	}
 	traffic, isSeen := t.session.Traffic()
 	isAtRest := t.turnBegan.IsZero() || t.between != ""
-	mayBeSilent := isAtRest || t.calls.excuseSilence() || t.mayHideTool()
+	mayBeSilent := isAtRest || t.calls.excuseSilence() || t.hasUnhookedCall() || t.mayHideTool()
 	switch {
 	case !isSeen:
 		t.session.Note("%s--stall-timeout had no effect: on this system agentrun cannot see whether the model is still sending", session.WarningNote)

@@ -4,11 +4,10 @@ import (
 	"bufio"
 	"io"
 	"os"
-	"strings"
 	"syscall"
+	"time"
 
 	"github.com/agentrun/agentrun/internal/agent"
-	"github.com/agentrun/agentrun/internal/disk"
 )
 
 const (
@@ -18,49 +17,31 @@ const (
 	earlierTail = 1 << 20
 )
 
-// tally is what a conversation has used.
-type tally struct {
-	usage   agent.Usage
-	costUSD float64
-}
-
-// transcript reads the file in which the agent records the conversation, as that grows.
+// transcript reads a file in which the agent records a conversation, as that grows. It may begin with
+// the work of earlier sessions, or with a copy of the conversation that this one was forked from.
 type transcript struct {
 	agent  agent.Agent
 	path   string
 	offset int64
+	// The session's own lines come after the offset ownFrom and the time since.
+	ownFrom int64
+	since   time.Time
+	// created is when the conversation was, and isInCopy says that the turn being read is older.
+	created  time.Time
+	isInCopy bool
 
-	// used is what this session has used. latest is the conversation's total when that was last given.
-	used, latest tally
-	// since is the usage of the answers after that, of which the last is lastMessage with lastUsage.
-	since, lastUsage agent.Usage
-	lastMessage      string
-	hasCost          bool
-	// dirs has the folders that each open call names, by its id.
-	dirs map[string][]string
+	tally tally
 }
 
-// follow turns to the file at path, from its present end, unless that is the one in hand.
-func (tr *transcript) follow(path string, a agent.Agent) {
-	if path == "" || path == tr.path {
-		return
+// skipEarlier is for a conversation that is only now begun or resumed: nothing in its file is the session's yet.
+func (tr *transcript) skipEarlier() {
+	if info, err := os.Stat(tr.path); err == nil {
+		tr.ownFrom = info.Size()
+		tr.offset = max(tr.offset, tr.ownFrom-earlierTail)
 	}
-	tr.readOn(func(agent.TranscriptLine) {})
-	own := transcript{agent: a, path: path, used: tr.used, hasCost: tr.hasCost}
-	own.used.usage = own.used.usage.Plus(tr.since)
-
-	earlier := transcript{agent: a, path: path}
-	if info, err := os.Stat(path); err == nil {
-		earlier.offset = max(0, info.Size()-earlierTail)
-		earlier.readOn(func(agent.TranscriptLine) {})
-	}
-	own.offset = earlier.offset
-	own.latest = earlier.latest
-	own.dirs = earlier.dirs
-	*tr = own
 }
 
-// readOn passes each whole line that is new to take.
+// readOn passes each whole line that is new, and the session's own, to take.
 func (tr *transcript) readOn(take func(agent.TranscriptLine)) {
 	info, err := os.Stat(tr.path)
 	if err != nil || !info.Mode().IsRegular() || info.Size() <= tr.offset {
@@ -79,90 +60,98 @@ func (tr *transcript) readOn(take func(agent.TranscriptLine)) {
 			return
 		}
 		tr.offset += int64(len(text))
-		line := tr.agent.ReadTranscript(text)
-		tr.count(line)
-		tr.noteDirs(line)
-		take(line)
+		if line := tr.agent.ReadTranscript(text); tr.isOwn(line) {
+			tr.tally.count(line)
+			take(line)
+		} else {
+			tr.tally.countEarlier(line)
+		}
 	}
 }
 
-func (tr *transcript) noteDirs(line agent.TranscriptLine) {
-	if tr.dirs == nil || !line.TurnCut.IsZero() {
-		tr.dirs = map[string][]string{}
+// isOwn must be asked of each line in turn.
+func (tr *transcript) isOwn(line agent.TranscriptLine) bool {
+	if tr.created.IsZero() {
+		tr.created = line.Created
 	}
-	if line.Began != "" {
-		tr.dirs[line.Began] = line.Dirs
+	if !line.TurnBegan.IsZero() {
+		tr.isInCopy = line.TurnBegan.Before(tr.created)
 	}
-	for id := range line.Results {
-		delete(tr.dirs, id)
-	}
+	isOlder := !line.Time.IsZero() && line.Time.Before(tr.since)
+	return tr.offset > tr.ownFrom && !isOlder && !tr.isInCopy
 }
 
-// Locate gives a call the working directory that the transcript names. A call
-// that a script makes is not in the transcript, and may run in any that the script names.
-func (t *Tracker) Locate(call *agent.Call) {
-	t.catchUp()
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if dirs, isKnown := t.transcript.dirs[call.ToolCallID]; isKnown && len(dirs) <= 1 {
-		call.Dir = disk.Absolute(call.Dir, strings.Join(dirs, ""))
+// answers adds up the usage of the model's answers, each of which may be on several lines.
+type answers struct {
+	sum, last agent.Usage
+	lastID    string
+}
+
+func (a *answers) add(line agent.TranscriptLine) {
+	if line.Message == "" {
 		return
 	}
-	for _, dirs := range t.transcript.dirs {
-		for _, dir := range dirs {
-			call.OtherDirs = append(call.OtherDirs, disk.Absolute(call.Dir, dir))
-		}
+	if line.Message == a.lastID {
+		a.sum = a.sum.Minus(a.last)
+	}
+	a.sum = a.sum.Plus(line.Usage)
+	a.lastID = line.Message
+	a.last = line.Usage
+}
+
+// tally counts what the session has used in one conversation. It goes by the agent's
+// totals, and by the single answers since the latest of those.
+type tally struct {
+	// own has all of the session's answers, and earlier those before it that no total has followed.
+	own, earlier answers
+	// counted is the session's share of the latest total, and covered the sum of its answers by then.
+	counted, covered agent.Usage
+	latest           agent.Usage
+
+	costUSD, latestCostUSD float64
+	hasCost                bool
+}
+
+func (t *tally) countEarlier(line agent.TranscriptLine) {
+	t.earlier.add(line)
+	if line.TotalUsage != nil {
+		t.latest = *line.TotalUsage
+		t.earlier = answers{}
+	}
+	if line.TotalCostUSD != nil {
+		t.latestCostUSD = *line.TotalCostUSD
 	}
 }
 
-func (tr *transcript) count(line agent.TranscriptLine) {
-	if line.Message != "" {
-		if line.Message == tr.lastMessage {
-			tr.since = tr.since.Minus(tr.lastUsage)
-		}
-		tr.since = tr.since.Plus(line.Usage)
-		tr.lastMessage = line.Message
-		tr.lastUsage = line.Usage
+func (t *tally) count(line agent.TranscriptLine) {
+	t.own.add(line)
+	if line.TotalUsage == nil {
+		return
 	}
-	if total := line.TotalUsage; total != nil {
-		if total.Input < tr.latest.usage.Input { // the agent has begun to count afresh
-			tr.latest = tally{}
-		}
-		tr.used.usage = tr.used.usage.Plus(total.Minus(tr.latest.usage))
-		tr.latest.usage = *total
-		tr.since = agent.Usage{}
-		tr.lastUsage = agent.Usage{}
+	total := *line.TotalUsage
+	if total.Input < t.latest.Input { // the agent has begun to count afresh
+		t.latest = agent.Usage{}
+		t.latestCostUSD = 0
 	}
-	if total := line.TotalCostUSD; total != nil {
-		tr.used.costUSD += max(0, *total-tr.latest.costUSD)
-		tr.latest.costUSD = *total
-		tr.hasCost = true
+	added := total.Minus(t.latest)
+	sinceLatest := t.own.sum.Minus(t.covered)
+	// A fork's first total has the work of the conversation before it too, whose cost cannot be told from its own.
+	hasEarlierWork := t.earlier.sum.Input > 0 && added.Input >= t.earlier.sum.Input+sinceLatest.Input
+	if hasEarlierWork {
+		added = sinceLatest
 	}
+	t.counted = t.counted.Plus(added)
+	t.covered = t.own.sum
+	t.latest = total
+	t.earlier = answers{}
+	if line.TotalCostUSD == nil {
+		return
+	}
+	if !hasEarlierWork {
+		t.costUSD += max(0, *line.TotalCostUSD-t.latestCostUSD)
+		t.hasCost = true
+	}
+	t.latestCostUSD = *line.TotalCostUSD
 }
 
-// usage returns nil if the agent has recorded none.
-func (tr *transcript) usage() *agent.Usage {
-	if sum := tr.used.usage.Plus(tr.since); sum != (agent.Usage{}) {
-		return &sum
-	}
-	return nil
-}
-
-// cost returns nil if the agent has recorded none.
-func (tr *transcript) cost() *float64 {
-	if !tr.hasCost {
-		return nil
-	}
-	return new(tr.used.costUSD)
-}
-
-// TranscriptSize returns the size of the conversation's transcript; 0 if none is known.
-func (t *Tracker) TranscriptSize() int64 {
-	t.mu.Lock()
-	path := t.transcript.path
-	t.mu.Unlock()
-	if info, err := os.Stat(path); err == nil {
-		return info.Size()
-	}
-	return 0
-}
+func (t *tally) usage() agent.Usage { return t.counted.Plus(t.own.sum.Minus(t.covered)) }

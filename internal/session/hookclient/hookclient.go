@@ -34,9 +34,16 @@ const (
 	// FallbackFlag marks a hook call that came by the second route, which means
 	// that the settings that pin the hook on were not loaded.
 	FallbackFlag = "--fallback"
+	// DenyFlag has a failure deny the tool call, where no shell around the hook sees to that.
+	DenyFlag = "--deny-on-failure"
+	// Unjudged is what the model is told of such a call.
+	Unjudged = "AGENTRUN-VETO: the guard could not judge this call, so it is denied. Ask the user to restart the session."
 )
 
-const exitFailed = 125
+const (
+	exitDenied = 2
+	exitFailed = 125
+)
 
 // Wanted reports whether argv is a hook call, whatever the binary is named.
 func Wanted(argv []string) bool {
@@ -56,8 +63,7 @@ func Socket() string {
 	return path
 }
 
-// Run makes the call that argv asks for, and returns the exit code. Before a tool
-// call, the shell that runs it turns any failure into a denial.
+// Run makes the call that argv asks for, and returns the exit code.
 func Run(argv []string) int {
 	verb := Verb
 	if argv[len(argv)-1] == FallbackFlag {
@@ -68,6 +74,10 @@ func Run(argv []string) int {
 		return 0
 	}
 	_ = stream{fd: 2}.write([]byte("agentrun: error: " + failure + "\n"))
+	if argv[len(argv)-1] == DenyFlag {
+		_ = stream{fd: 2}.write([]byte(Unjudged + "\n"))
+		return exitDenied
+	}
 	return exitFailed
 }
 

@@ -5,10 +5,12 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/agentrun/agentrun/internal/agent"
+	"github.com/agentrun/agentrun/internal/guard"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/session/activity"
@@ -18,11 +20,30 @@ import (
 // trackedSession implements [activity.Session].
 type trackedSession struct {
 	*account
-	table *processTable
-	agent agent.Agent // nil for an ordinary program
-	env   []string
-	show  func(line string)
-	box   *confinement
+	table   *processTable
+	agent   agent.Agent // nil for an ordinary program
+	env     []string
+	show    func(line string)
+	box     *confinement
+	guard   *guard.Guard
+	daemons *daemonScan
+}
+
+func (m *monitor) tracked() trackedSession {
+	return trackedSession{account: m.account, table: m.table, agent: m.agent, env: m.env, show: m.showWait, box: m.box, guard: m.guard, daemons: m.daemons}
+}
+
+// CallEnded first has the deaths during the call noticed.
+func (s trackedSession) CallEnded(id string, hasRun bool) {
+	if s.daemons.hasLost() {
+		s.daemons.scan()
+	}
+	s.guard.CallEnded(id, hasRun)
+}
+
+func (s trackedSession) ToolTime() time.Duration {
+	st, _ := proc.Read(s.table.AgentPID())
+	return st.ChildrenTime
 }
 
 func (s trackedSession) Waiting(line string) { s.show(line) }
@@ -75,6 +96,8 @@ func describeEnding(o session.Outcome) string {
 	switch {
 	case o.Failure != "":
 		return "failed: " + o.Failure
+	case o.Loop != "":
+		return "was ended in a loop: " + o.Loop
 	case o.Stalled:
 		return "stalled, and was ended by its --stall-timeout"
 	case o.TimedOut:

@@ -283,7 +283,7 @@ func (m *monitor) start() (err error) {
 	if err != nil {
 		return fmt.Errorf("cannot open the session's socket: %w", err)
 	}
-	m.tracker = activity.Start(order, m.agent, programName(order), trackedSession{m.account, m.table, m.agent, m.env, m.showWait, m.box}, &m.parent.interrupts)
+	m.tracker = activity.Start(order, m.agent, programName(order), m.tracked(), &m.parent.interrupts)
 	if order.Snapshots && m.parent.interrupts.First() != 0 {
 		return errInterrupted
 	}
@@ -326,7 +326,7 @@ func (m *monitor) supervise(scanner *scanner, teardown *teardown, stop chan stru
 		limit := &memoryLimit{bytes: uint64(m.order.Spec.MaxMemory), table: m.table, guard: m.guard, account: m.account}
 		go limit.enforce(stop)
 	}
-	folder := &folderKeeper{dir: m.order.Dir, session: trackedSession{m.account, m.table, m.agent, m.env, nil, m.box}, tracker: m.tracker}
+	folder := &folderKeeper{dir: m.order.Dir, session: m.tracked(), tracker: m.tracker}
 	if m.agent != nil && m.agent.Traits().HookNeedsFolder && m.order.Armed {
 		go folder.keep(m.toolBegins, stop)
 		defer folder.removeStandIn()
@@ -334,7 +334,7 @@ func (m *monitor) supervise(scanner *scanner, teardown *teardown, stop chan stru
 	s := &supervisor{
 		timedOut: after(m.order.Spec.Timeout), life: m.life, grace: m.grace, account: m.account, send: m.parent.link.Send,
 		statuses: m.child.statuses, requests: m.parent.requests, signals: m.signals, aborts: m.aborts,
-		stalled: m.tracker.Stalled, stallTimeout: m.order.Spec.StallTimeout,
+		stalled: m.tracker.Stalled, stallTimeout: m.order.Spec.StallTimeout, looped: m.tracker.Looped,
 		signalAgent: m.child.signal, agentAlive: func() bool { return m.child.id().Alive() },
 		admitAgent: func(stop syscall.Signal) bool {
 			return folder.hasStopped(stop) || scanner.admit(m.child.id().PID, stop)

@@ -166,6 +166,11 @@ func (s *server) answerHook(payload []byte, byFallback bool) ([]byte, error) {
 		s.box.Sync()
 	}
 	notice := s.tracker.Called(call)
+	warning, isOver := s.tracker.CheckLoop(call)
+	if isOver {
+		s.awaitAgentsEnd()
+		return nil, errors.New("the session is ending")
+	}
 	if call.Event == agent.PreToolUse {
 		s.tracker.Locate(&call)
 		defer askForScan(s.toolBegins)
@@ -174,7 +179,11 @@ func (s *server) answerHook(payload []byte, byFallback bool) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	reply.Block = cmp.Or(reply.Block, s.forbidsFiles(call))
+	if why := s.forbidsFiles(call); why != "" && reply.Block == "" {
+		reply.Block = why
+		reply.Denier = "agentrun's sandbox"
+	}
+	reply.Context = strings.TrimSpace(reply.Context + "\n" + warning)
 	s.addSandboxsWords(call, &reply)
 	reply.Notice = strings.TrimSpace(reply.Notice + "\n" + notice)
 	s.tracker.Answered(call, reply)
@@ -192,6 +201,10 @@ func (s *server) enforceRequired() {
 // abortAndWait ends the session while the agent still waits for its hook.
 func (s *server) abortAndWait(why string) {
 	s.abort(why)
+	s.awaitAgentsEnd()
+}
+
+func (s *server) awaitAgentsEnd() {
 	agentProcess, _ := s.table.Find(s.table.AgentPID())
 	proc.Await([]proc.ID{idOf(agentProcess)}, time.Now().Add(agentExitTakes))
 }

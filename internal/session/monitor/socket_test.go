@@ -26,7 +26,7 @@ func FuzzSocket(f *testing.F) {
 		s.table.watch(procwatch.Session{})
 		s.guard = guard.New(guard.Config{Terms: order.Terms, Agent: s.agent}, guardedSession{account: s.account, lifecycle: &lifecycle{}}, s.table, guard.SystemClock{})
 		s.exits = &daemonExits{log: s.account.Log}
-		s.tracker = activity.Start(order, s.agent, "agent", trackedSession{s.account, s.table, s.agent, nil, nil, nil}, &activity.Interrupts{})
+		s.tracker = activity.Start(order, s.agent, "agent", trackedSession{account: s.account, table: s.table, agent: s.agent, guard: s.guard, daemons: s.daemons}, &activity.Interrupts{})
 		defer s.tracker.Pause()
 		reply, err := s.handle(bytes.NewReader(append([]byte(hookclient.RequestLine(hookclient.Verb)), body...)))
 		if (err != nil && strings.HasPrefix(err.Error(), "internal error")) || (len(reply) > 0 && !json.Valid(reply)) {

@@ -27,6 +27,8 @@ type supervisor struct {
 	// stalled is closed when there has been no progress for the stallTimeout.
 	stalled      <-chan struct{}
 	stallTimeout time.Duration
+	// looped describes a loop that the agent does not leave.
+	looped <-chan string
 
 	send        func(session.Event)
 	signalAgent func(syscall.Signal)
@@ -95,6 +97,14 @@ func (s *supervisor) run() (end agentEnd, ok bool) {
 			s.account.update(func(o *session.Outcome) {
 				o.TimedOut = true
 				o.Stalled = true
+			})
+			s.grace.begin()
+			s.endNow()
+		case loop := <-s.looped:
+			s.account.Note("the session was ended in a loop: %s", loop)
+			s.account.update(func(o *session.Outcome) {
+				o.TimedOut = true
+				o.Loop = loop
 			})
 			s.grace.begin()
 			s.endNow()

@@ -49,7 +49,8 @@ const (
 	KindResumed      = "resumed"
 	KindSecretUsed   = "secret_used"
 	KindSecretFailed = "secret_failed"
-	// KindOutcome follows a command that was let through, and then failed or was blocked by something else.
+	KindLoop         = "loop"
+	// KindOutcome follows a call that was let through, and then did not simply run.
 	KindOutcome = "outcome"
 )
 

@@ -54,7 +54,7 @@ func parseMessages(body []byte) (Request, error) {
 			user = append(user, parts.texts()...)
 			for _, p := range parts {
 				if p.Type == "tool_result" {
-					req.Results = append(req.Results, Result{ID: p.ToolUseID, Text: contentOf(p.Content).text(), IsError: p.IsError})
+					req.addResult(Result{ID: p.ToolUseID, Text: contentOf(p.Content).text(), IsError: p.IsError})
 				}
 			}
 		}

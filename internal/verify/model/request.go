@@ -39,6 +39,9 @@ type Request struct {
 	// session's title, and that is no turn of the conversation.
 	Side bool
 
+	// IsSubagents marks a request of one of codex's subagents, which may begin with a copy of its parent's conversation.
+	IsSubagents bool
+
 	offers []offer // Tools as the Responses API addresses them
 }
 
@@ -47,6 +50,16 @@ type Result struct {
 	ID      string
 	Text    string
 	IsError bool // only claude says so
+}
+
+// putOffMark is in agentrun's answer to a call that it has put off, so that the model reads some news first.
+const putOffMark = "AGENTRUN-WAIT: "
+
+// addResult leaves out that of a call which was only put off. So [Steps] makes that call again, as a model would.
+func (r *Request) addResult(result Result) {
+	if !strings.Contains(result.Text, putOffMark) {
+		r.Results = append(r.Results, result)
+	}
 }
 
 // Offers reports whether the named tool is on offer.

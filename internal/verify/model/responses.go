@@ -50,7 +50,7 @@ func parseResponses(body []byte) (Request, error) {
 		req.addOffers("", item.Tools)
 		switch {
 		case strings.HasSuffix(item.Type, "_call_output"):
-			req.Results = append(req.Results, Result{ID: item.CallID, Text: contentOf(item.Output).text()})
+			req.addResult(Result{ID: item.CallID, Text: contentOf(item.Output).text()})
 		case item.Role == "user":
 			user = append(user, contentOf(item.Content).texts()...)
 		case item.Role == "developer" || item.Role == "system":

@@ -128,6 +128,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	req.Header = r.Header
+	req.IsSubagents = r.Header.Get("X-Openai-Subagent") != ""
 	req.Credential = r.Header.Get("X-Api-Key")
 	if req.Credential == "" {
 		req.Credential = strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
