@@ -14,14 +14,13 @@ import (
 // The hook calls that agentrun needs in a headless turn, as hooks that do nothing.
 const (
 	idleClaudeHooks = `{"hooks": {
-	"SessionStart": [{"hooks": [{"type": "command", "command": "/bin/true"}]}],
-	"PreToolUse": [{"hooks": [{"type": "command", "command": "/bin/true"}]}],
-	"PostToolUse": [{"hooks": [{"type": "command", "command": "/bin/true"}]}],
-	"Stop": [{"hooks": [{"type": "command", "command": "/bin/true"}]}]
+	"SessionStart": [{"hooks": [{"type": "command", "command": "/bin/true", "args": []}]}],
+	"PreToolUse": [{"hooks": [{"type": "command", "command": "/bin/true", "args": []}]}],
+	"PostToolUseFailure": [{"hooks": [{"type": "command", "command": "/bin/true", "args": []}]}],
+	"Stop": [{"hooks": [{"type": "command", "command": "/bin/true", "args": []}]}]
 }}`
 	idleCodexHooks = `hooks={SessionStart=[{hooks=[{type="command",command="/bin/true"}]}],` +
 		`PreToolUse=[{hooks=[{type="command",command="/bin/true"}]}],` +
-		`PostToolUse=[{hooks=[{type="command",command="/bin/true"}]}],` +
 		`Stop=[{hooks=[{type="command",command="/bin/true"}]}]}`
 )
 

@@ -196,7 +196,7 @@ func turnWith(t *testing.T, a testbed.Agent, calls, rounds int, target float64) 
 		work = fmt.Sprint(calls, " tool calls")
 	}
 	testbed.Compare("a headless "+a.Name+" turn with "+work, m[0], "bare "+a.Name, m[1], target)
-	testbed.Compare("floor: "+a.Name+" with three hooks that do nothing", m[2], "bare "+a.Name, m[1], 0)
+	testbed.Compare("floor: "+a.Name+" with the same hooks, doing nothing", m[2], "bare "+a.Name, m[1], 0)
 }
 
 func benchPTY(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"strings"
@@ -110,8 +111,10 @@ func jsonFlag() cli.Flag {
 	return &cli.BoolFlag{Name: "json", Usage: "print JSON, for programs", DisableDefaultText: true}
 }
 
-func printJSON(value any) error {
-	out := json.NewEncoder(os.Stdout)
+func printJSON(value any) error { return writeJSON(os.Stdout, value) }
+
+func writeJSON(w io.Writer, value any) error {
+	out := json.NewEncoder(w)
 	out.SetEscapeHTML(false)
 	return out.Encode(value)
 }

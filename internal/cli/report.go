@@ -24,7 +24,7 @@ import (
 	"github.com/agentrun/agentrun/internal/session/terminal"
 )
 
-const aboutSession = "SESSION is an id, or the start of one; by default, the latest that began in this folder, above it or below it"
+const aboutSession = "SESSION is an id, the start of one, or the agent's id for a conversation; by default, the latest that began in this folder, above it or below it"
 
 // pastRequest is the command line of diff or undo, beside its flags.
 type pastRequest struct {

@@ -17,6 +17,7 @@ import (
 	"github.com/agentrun/agentrun/internal/cli/words"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/disk"
+	"github.com/agentrun/agentrun/internal/history"
 	"github.com/agentrun/agentrun/internal/history/gitrepo"
 	"github.com/agentrun/agentrun/internal/redact"
 	"github.com/agentrun/agentrun/internal/sandbox"
@@ -211,7 +212,7 @@ func allow(c *cli.Context) error {
 	paths := valuesOf(c, "path")
 	opensFiles := len(grants.AllowRead)+len(grants.AllowWrite) > 0
 	opens := opensFiles || len(hosts) > 0
-	record, errNoSession := session.Pick(session.Live(dir), prefix, workspace, "live session")
+	record, errNoSession := session.Pick(session.Live(dir), history.ResolveID(dir, prefix), workspace, "live session")
 	switch victim := c.String("kill"); {
 	case victim != "" && !opens && len(paths) == 0:
 		pid, err := strconv.Atoi(victim)

@@ -1,12 +1,12 @@
 package cli
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -173,7 +173,8 @@ func namesSession(dir state.Dir, operand string) bool {
 	const shortest = 4
 	pid, err := strconv.Atoi(operand)
 	if err != nil {
-		return operand != "" && strings.Trim(operand, "0123456789abcdef") == ""
+		isConversation := history.ResolveID(dir, operand) != operand
+		return isConversation || (operand != "" && strings.Trim(operand, "0123456789abcdef") == "")
 	}
 	if _, exists := proc.Read(pid); (exists && operand[0] != '0') || len(operand) < shortest {
 		return false
@@ -187,7 +188,7 @@ func stopSession(c *cli.Context, dir state.Dir, prefix string) error {
 	if _, inside := session.Enclosing(); inside {
 		return diag.Errorf("`"+c.Command.HelpName+" PID` ends a job of your own", "a session can be stopped only from outside any session")
 	}
-	record, err := session.Pick(session.Live(dir), prefix, "", "live session")
+	record, err := session.Pick(session.Live(dir), history.ResolveID(dir, prefix), "", "live session")
 	if err != nil {
 		return err
 	}
@@ -210,7 +211,7 @@ func logCommand() *cli.Command {
 		Flags: []cli.Flag{
 			&cli.BoolFlag{Name: "json", Usage: "print JSON Lines, for programs", DisableDefaultText: true},
 			&cli.BoolFlag{Name: "here", Usage: "only this workspace", DisableDefaultText: true},
-			&cli.StringFlag{Name: "session", Usage: "only the session whose id starts with `ID`"},
+			&cli.StringFlag{Name: "session", Usage: "only the session whose id starts with `ID`, or whose conversation has it"},
 			&cli.UintFlag{Name: "last", Aliases: []string{"n"}, Usage: "only the newest `N` events", DefaultText: "all"},
 			&cli.BoolFlag{Name: "follow", Aliases: []string{"f"}, Usage: "go on with new events, until Ctrl-C", DisableDefaultText: true},
 		},
@@ -223,28 +224,19 @@ func showLog(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	filter := journal.Filter{Session: c.String("session"), Last: int(c.Uint("last"))}
+	filter := journal.Filter{Session: history.ResolveID(dir, c.String("session")), Last: int(c.Uint("last"))}
 	if c.Bool("here") {
 		filter.Workspace = gitrepo.Root(".")
-		filter.Visitors = visitors(dir, filter.Workspace)
+		filter.Visitors = history.Visitors(dir, filter.Workspace)
 	}
-	show := func(e journal.Event) error { return journal.Print(os.Stdout, e) }
+	out := bufio.NewWriter(os.Stdout)
+	show := func(e journal.Event) error { return journal.Print(out, e) }
 	if c.Bool("json") {
-		show = func(e journal.Event) error { return printJSON(e) }
+		show = func(e journal.Event) error { return writeJSON(out, e) }
 	}
 	if c.Bool("follow") {
 		interrupted, _ := interruptible()
-		return journal.Follow(interrupted, dir, filter, show)
+		return journal.Follow(interrupted, dir, filter, func(e journal.Event) error { return cmp.Or(show(e), out.Flush()) })
 	}
-	return journal.Each(dir, filter, show)
-}
-
-// visitors returns the ids of the sessions that began elsewhere and moved to this work tree.
-func visitors(dir state.Dir, tree string) (ids []string) {
-	for _, s := range history.Stored(dir) {
-		if slices.Contains(s.Worktrees, session.Text(tree)) {
-			ids = append(ids, s.Session)
-		}
-	}
-	return ids
+	return cmp.Or(journal.Each(dir, filter, show), out.Flush())
 }

@@ -6,9 +6,8 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/agentrun/agentrun/internal/agent/registry"
+	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/history/gitrepo"
 	"github.com/agentrun/agentrun/internal/history/snapshot"
@@ -34,99 +33,133 @@ func Here() (Place, error) {
 type Chosen struct {
 	Summary
 	At Place
-	// All has every session, oldest first.
-	All []Summary
 
+	// meanwhile has the other sessions that ran while this one did.
+	meanwhile []brief
 	// open is a store that has the session's snapshots in memory; nil if there is none.
 	open *snapshot.Store
 }
 
-// Choose returns the session whose id starts with prefix or, with no prefix, the latest at a place.
-func Choose(at Place, prefix string) (Chosen, error) {
-	c := Chosen{At: at, All: All(at.State)}
-	here := snapshot.IdentityOf(at.Tree)
-	var records []session.Record
-	for _, s := range c.All {
-		r := session.Record{Session: s.Session}
-		if prefix == "" && s.isAt(at, here) {
-			r.Workspace = at.Tree
-		}
-		records = append(records, r)
-	}
-	picked, err := session.Pick(records, prefix, at.Tree, "session")
-	if err == nil {
-		c.Summary = c.All[slices.IndexFunc(c.All, func(s Summary) bool { return s.Session == picked.Session })]
-	}
-	return c, err
+// chooser finds sessions from a place.
+type chooser struct {
+	at   Place
+	live []Summary
+	all  []brief
 }
 
-// ChooseWithChanges is Choose, but with no prefix it passes over the sessions that are known to have changed nothing.
-func ChooseWithChanges(ctx context.Context, at Place, prefix string) (Chosen, error) {
-	latest, err := Choose(at, prefix)
-	if err != nil || prefix != "" {
-		return latest, err
+func newChooser(at Place) chooser {
+	live := Live(at.State)
+	return chooser{at: at, live: live, all: briefs(at.State, live)}
+}
+
+// named returns the sessions that a name may stand for or, with none, those at the place. The latest comes last.
+func (ch chooser) named(name string) (fitting []*brief, err error) {
+	if mayBeConversation(name) {
+		name = resolveID(ch.all, name)
 	}
-	here := snapshot.IdentityOf(at.Tree)
-	for _, s := range slices.Backward(latest.All) {
-		c := Chosen{Summary: s, At: at, All: latest.All}
-		if s.isAt(at, here) && c.mayHaveChanges(ctx) {
-			return c, nil
+	here := snapshot.IdentityOf(ch.at.Tree)
+	isInGit := gitrepo.Open(ch.at.Tree).Dir != ""
+	for i := range ch.all {
+		b := &ch.all[i]
+		isDefault := name == "" && b.isAt(ch.at, here, isInGit)
+		if isDefault || (name != "" && strings.HasPrefix(b.Session, name)) {
+			fitting = append(fitting, b)
 		}
 	}
-	return latest, nil
+	slices.SortFunc(fitting, func(a, b *brief) int { return cmp.Compare(a.Started, b.Started) })
+	const enough = 2 // to tell none from one, and one from several
+	var records []session.Record
+	for _, b := range fitting[:min(len(fitting), enough)] {
+		records = append(records, session.Record{Session: b.Session, Workspace: ch.at.Tree})
+	}
+	_, err = session.Pick(records, name, ch.at.Tree, "session")
+	return fitting, err
+}
+
+func (ch chooser) load(b *brief) (Chosen, error) {
+	c := Chosen{At: ch.at}
+	found := true
+	if at := slices.IndexFunc(ch.live, func(s Summary) bool { return s.Session == b.Session }); at >= 0 {
+		c.Summary = ch.live[at]
+	} else {
+		c.Summary, found = loadPast(ch.at.State, b.Session)
+	}
+	if !found {
+		return c, diag.Errorf("`agentrun sessions --all` lists the others", "the entry of session %s cannot be read", b.Session)
+	}
+	for i := range ch.all {
+		other := &ch.all[i]
+		overlaps := other.Started < b.Ended && b.Started < other.Ended
+		if overlaps && other.Session != b.Session && !other.IsUndo {
+			c.meanwhile = append(c.meanwhile, *other)
+		}
+	}
+	slices.SortFunc(c.meanwhile, func(a, b brief) int { return cmp.Compare(a.Started, b.Started) })
+	return c, nil
+}
+
+// Choose returns the session with this name: its id, the start of that, or the agent's id for
+// its conversation. With no name, it is the latest at a place.
+func Choose(at Place, name string) (Chosen, error) {
+	ch := newChooser(at)
+	fitting, err := ch.named(name)
+	if err != nil {
+		return Chosen{}, err
+	}
+	return ch.load(fitting[len(fitting)-1])
+}
+
+// ChooseWithChanges is Choose, but with no name it passes over the sessions that are known to have changed nothing.
+func ChooseWithChanges(ctx context.Context, at Place, name string) (Chosen, error) {
+	if name != "" {
+		return Choose(at, name)
+	}
+	ch := newChooser(at)
+	fitting, err := ch.named("")
+	if err != nil {
+		return Chosen{}, err
+	}
+	for _, b := range slices.Backward(fitting) {
+		if b.HasNoChanges {
+			continue
+		}
+		if c, err := ch.load(b); err != nil || c.mayHaveChanges(ctx) {
+			return c, err
+		}
+	}
+	return ch.load(fitting[len(fitting)-1])
 }
 
 func (c *Chosen) mayHaveChanges(ctx context.Context) bool {
-	if len(c.Turns) == 0 {
-		// A program takes no snapshots unless it is asked to, and is not what an undo is after.
-		return c.NoSnapshot != "" || (!c.Snapshots && registry.Named(c.Agent) != nil)
-	}
 	works, err := c.Work(ctx, Turns{})
-	return err != nil || c.NoSnapshot != "" || slices.ContainsFunc(works, func(w Work) bool { return !w.Changes.IsEmpty() })
+	return err != nil || c.NoSnapshot != "" || hasChanges(works)
+}
+
+func hasChanges(works []Work) bool {
+	return slices.ContainsFunc(works, func(w Work) bool { return !w.Changes.IsEmpty() })
 }
 
 // isAt reports whether a session is one of the user's at a place, whose tree has this identity.
 // That is not a batch's, an undo, or one that began in another folder of a large repository.
-func (s *Summary) isAt(at Place, here snapshot.Identity) bool {
-	if s.Batch || s.Agent == UndoAgent {
+func (b *brief) isAt(at Place, here snapshot.Identity, isInGit bool) bool {
+	if b.IsBatch || b.IsUndo {
 		return false
 	}
-	dir := string(cmp.Or(s.Dir, s.Workspace))
+	dir := cmp.Or(b.Dir, b.Workspace)
 	isOnOnePath := func(a, b string) bool { return holds(a, b) || holds(b, a) }
-	for _, turn := range s.Turns {
-		if turn.isMovedTo(at.Tree, here) {
-			return isOnOnePath(at.Tree+strings.TrimPrefix(dir, string(turn.Tree)), at.Dir)
+	for _, o := range b.Origins {
+		if o.isMovedTo(at.Tree, here) {
+			return isOnOnePath(at.Tree+strings.TrimPrefix(dir, o.Tree), at.Dir)
 		}
 	}
 	// Outside git, a folder below a workspace is a workspace too.
-	isBelow := len(s.Turns) > 0 && holds(string(s.Workspace), at.Tree) && gitrepo.Open(at.Tree).Dir == ""
-	isOwn := string(s.Workspace) == at.Tree || isBelow
-	return (isOwn && isOnOnePath(dir, at.Dir)) || slices.Contains(s.Worktrees, session.Text(at.Tree))
-}
-
-// isMovedTo reports whether the turn's tree is now at another path, whose folder has this identity.
-func (t Turn) isMovedTo(tree string, identity snapshot.Identity) bool {
-	return string(t.Tree) != tree && t.Identity == identity && identity.Born != 0
+	isBelow := !isInGit && len(b.Origins) > 0 && holds(b.Workspace, at.Tree)
+	isOwn := b.Workspace == at.Tree || isBelow
+	return (isOwn && isOnOnePath(dir, at.Dir)) || slices.Contains(b.Worktrees, at.Tree)
 }
 
 func holds(outer, inner string) bool {
 	return outer != "" && strings.HasPrefix(inner+"/", strings.TrimSuffix(outer, "/")+"/")
-}
-
-// trees returns the work trees in which the session has worked.
-func (s *Summary) trees() (trees []string) {
-	for _, turn := range s.Turns {
-		if !slices.Contains(trees, string(turn.Tree)) {
-			trees = append(trees, string(turn.Tree))
-		}
-	}
-	if len(trees) == 0 && len(s.Worktrees) == 0 {
-		return []string{string(s.Workspace)}
-	}
-	if len(trees) == 0 {
-		return session.Strings[string](s.Worktrees)
-	}
-	return trees
 }
 
 // sharesFiles reports whether one work tree is, holds or lies in another. A linked worktree shares none with the tree around it.
@@ -143,20 +176,10 @@ func isLinkedWorktree(tree string) bool {
 	return repository.Dir != repository.Common || (!disk.Exists(tree) && strings.Contains(tree, "worktree"))
 }
 
-// meanwhile returns the other sessions that ran while this one did.
-func (c *Chosen) meanwhile() []Summary {
-	end := func(s Summary) time.Time { return cmp.Or(s.Ended, time.Now()) }
-	return slices.DeleteFunc(slices.Clone(c.All), func(other Summary) bool {
-		overlaps := other.Started.Before(end(c.Summary)) && c.Started.Before(end(other))
-		return !overlaps || other.Session == c.Session || other.Agent == UndoAgent
-	})
-}
-
 // Neighbours returns the ids of the sessions that worked on a tree's files while this one did.
 func (c *Chosen) Neighbours(tree string) (ids []string) {
-	for _, other := range c.meanwhile() {
-		hasNotWorked := other.Snapshots && len(other.Turns) == 0 && other.NoSnapshot == ""
-		if !hasNotWorked && slices.ContainsFunc(other.trees(), func(theirs string) bool { return sharesFiles(tree, theirs) }) {
+	for _, other := range c.meanwhile {
+		if !other.IsBystander && slices.ContainsFunc(other.trees(), func(theirs string) bool { return sharesFiles(tree, theirs) }) {
 			ids = append(ids, other.Session)
 		}
 	}

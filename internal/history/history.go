@@ -97,6 +97,8 @@ type Summary struct {
 	Snapshots  bool   `json:"snapshots,omitempty"`
 	Turns      []Turn `json:"turns,omitempty"`
 	NoSnapshot string `json:"no_snapshot,omitempty"`
+	// ChangedNothing is set if the snapshots have shown that at its end.
+	ChangedNothing bool `json:"changed_nothing,omitempty"`
 
 	// Watches are kept until the Risks are final.
 	Watches []risk.Watch `json:"watches,omitempty"`
@@ -165,9 +167,12 @@ func Load(dir state.Dir, id string) (s Summary, found bool) {
 	if err != nil || s.V != version || s.Session != id {
 		return s, false
 	}
+	if s.State == Ended {
+		return s, true
+	}
 	info, err := os.Stat(path(dir, id))
 	switch {
-	case s.State == Ended || err != nil:
+	case err != nil:
 	case s.PIDSpace == proc.PIDSpace() && s.Keeper.Alive():
 		s.State = Unknown // only its monitor knows
 	default:
@@ -195,57 +200,37 @@ func Live(dir state.Dir) (all []Summary) {
 	return all
 }
 
-// Stored returns every entry in the state folder, in no order.
-func Stored(dir state.Dir) (all []Summary) {
-	entries, _ := os.ReadDir(dir.Path(state.History))
-	for _, entry := range entries {
-		if s, found := Load(dir, strings.TrimSuffix(entry.Name(), ".json")); found {
-			all = append(all, s)
-		}
-	}
-	return all
-}
-
 // All returns the live sessions and the past ones, oldest first.
 func All(dir state.Dir) []Summary {
 	all := Live(dir)
-	known := map[string]bool{}
-	for _, s := range all {
-		known[s.Session] = true
-	}
-	for _, s := range Stored(dir) {
-		if !known[s.Session] {
+	ids := pastIDs(dir, all)
+	all = slices.Grow(all, len(ids))
+	for _, id := range ids {
+		if s, found := loadPast(dir, id); found {
 			all = append(all, s)
-			known[s.Session] = true
 		}
 	}
-	all = append(all, fromJournal(dir, known)...)
 	slices.SortFunc(all, func(a, b Summary) int { return a.Started.Compare(b.Started) })
 	return all
 }
 
-// fromJournal makes up the entries of the sessions that have only a journal, as those of an earlier release do.
-func fromJournal(dir state.Dir, known map[string]bool) (all []Summary) {
-	for _, id := range journal.Sessions(dir) {
-		if known[id] {
-			continue
-		}
-		s := Summary{Session: id, State: Ended, Ending: "ended"}
-		journal.Skim(dir, id, func(e journal.Event) {
-			s.Ended = e.Time
-			switch e.Kind {
-			case journal.KindLaunch:
-				s.Agent = e.Agent
-				s.Workspace = session.Text(e.Workspace)
-				s.Started = e.Time
-				s.Sandbox = strings.Contains(e.Detail, "landlock=")
-			case journal.KindExit:
-				s.ExitCode = e.Code
-			}
-		})
-		if !s.Started.IsZero() {
-			all = append(all, s)
-		}
+// loadPast is Load, but makes up the entry of a session that has only a journal, as those of an earlier release do.
+func loadPast(dir state.Dir, id string) (s Summary, found bool) {
+	if s, found = Load(dir, id); found {
+		return s, true
 	}
-	return all
+	s = Summary{Session: id, State: Ended, Ending: "ended"}
+	journal.Skim(dir, id, func(e journal.Event) {
+		s.Ended = e.Time
+		switch e.Kind {
+		case journal.KindLaunch:
+			s.Agent = e.Agent
+			s.Workspace = session.Text(e.Workspace)
+			s.Started = e.Time
+			s.Sandbox = strings.Contains(e.Detail, "landlock=")
+		case journal.KindExit:
+			s.ExitCode = e.Code
+		}
+	})
+	return s, !s.Started.IsZero()
 }

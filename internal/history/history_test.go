@@ -1,6 +1,7 @@
 package history
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,16 +20,15 @@ func must(t *testing.T, err error) {
 }
 
 func TestNeighboursShareAnyFiles(t *testing.T) {
-	own := New("own", "run", "/nowhere/app")
-	all := []Summary{own}
-	for _, tree := range []string{"/nowhere", "/nowhere/app", "/nowhere/app/lib", "/nowhere/application"} {
-		all = append(all, New(tree, "run", tree))
+	at := Place{State: state.Dir(t.TempDir())}
+	for i, tree := range []string{"/nowhere/app", "/nowhere", "/nowhere/app", "/nowhere/app/lib", "/nowhere/application"} {
+		s := New(fmt.Sprint(i), "run", tree)
+		must(t, s.Save(at.State))
 	}
-	for i := range all {
-		all[i].Started = own.Started.AddDate(0, 0, -1)
-	}
-	want := []string{"/nowhere", "/nowhere/app", "/nowhere/app/lib"}
-	if got := (&Chosen{Summary: all[0], All: all}).Neighbours("/nowhere/app"); !slices.Equal(got, want) {
+	own, err := Choose(at, "0")
+	must(t, err)
+	want := []string{"1", "2", "3"}
+	if got := own.Neighbours("/nowhere/app"); !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
@@ -57,4 +57,38 @@ func TestATurnWhoseLastSnapshotFailedEndsAtTheNext(t *testing.T) {
 	if len(changes) != 2 || !changes[0].Doubtful || changes[1].Doubtful || changes[1].Path != "second turn" {
 		t.Errorf("the changes are %+v", changes)
 	}
+}
+
+func TestSessionsAreFoundWithAndWithoutTheIndex(t *testing.T) {
+	at := Place{State: state.Dir(t.TempDir()), Dir: "/nowhere/1", Tree: "/nowhere/1"}
+	add := func(n int) {
+		s := New(fmt.Sprintf("%04d", n), "claude", fmt.Sprint("/nowhere/", n%2))
+		s.Conversations = []string{fmt.Sprint("talk-", n/10)}
+		s.End(0, "")
+		must(t, s.Save(at.State))
+	}
+	expect := func(name, want string) {
+		t.Helper()
+		if got, err := Choose(at, name); got.Session != want {
+			t.Errorf("%q is session %q, not %q: %v", name, got.Session, want, err)
+		}
+	}
+	for n := range 41 {
+		add(n)
+	}
+	expect("", "0039")
+	expect("TALK-1", "0019")
+	expect("talk-9", "")
+	expect("003", "")
+	add(41)
+	expect("", "0041")
+	must(t, os.Remove(path(at.State, "0041")))
+	must(t, os.Remove(path(at.State, "0039")))
+	expect("", "0037")
+	indexes, _ := filepath.Glob(at.State.Path(state.Cache, "*"))
+	if len(indexes) != 1 {
+		t.Fatalf("the indexes are %q", indexes)
+	}
+	must(t, os.Truncate(indexes[0], 500))
+	expect("talk-3", "0038")
 }

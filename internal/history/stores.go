@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/agentrun/agentrun/internal/history/snapshot"
@@ -24,22 +25,28 @@ type Store struct {
 
 // Stores returns them all, the largest first.
 func Stores(ctx context.Context, at Place) []Store {
-	workspaces := map[string]string{}
-	for _, s := range Stored(at.State) {
-		for _, tree := range s.trees() {
-			workspaces[state.Key(tree)] = tree
+	workspaces := sync.OnceValue(func() map[string]string {
+		byKey := map[string]string{}
+		for _, b := range briefs(at.State, nil) {
+			for _, tree := range b.trees() {
+				byKey[state.Key(tree)] = tree
+			}
 		}
-	}
+		return byKey
+	})
+	index := state.OpenIndex[snapshot.Contents](at.State, state.Snapshots)
+	var keys []string
 	stores := []Store{}
 	for _, found := range snapshot.Stores(at.State, at.Env) {
-		store := Store{Workspace: cmp.Or(found.Workspace, workspaces[found.Key()])}
-		store.Bytes, store.SharedBytes = found.Size(ctx)
-		for _, owner := range found.Owners() {
-			store.Sessions++
-			store.Latest = owner.Last
+		contents := found.Measure(ctx, index)
+		store := Store{Workspace: found.Workspace, Sessions: contents.Owners, Latest: contents.Latest, Bytes: contents.Bytes, SharedBytes: contents.SharedBytes}
+		if store.Workspace == "" {
+			store.Workspace = workspaces()[found.Key()]
 		}
 		stores = append(stores, store)
+		keys = append(keys, found.Key())
 	}
+	index.Save(keys)
 	slices.SortStableFunc(stores, func(a, b Store) int { return cmp.Compare(b.Bytes, a.Bytes) })
 	return stores
 }
@@ -48,10 +55,10 @@ func Stores(ctx context.Context, at Place) []Store {
 func Forget(ctx context.Context, at Place) (freed int64, err error) {
 	trees := []string{at.Tree, at.Dir}
 	here := snapshot.IdentityOf(at.Tree)
-	for _, s := range Stored(at.State) {
-		for _, turn := range s.Turns {
-			if turn.isMovedTo(at.Tree, here) && !slices.Contains(trees, string(turn.Tree)) {
-				trees = append(trees, string(turn.Tree))
+	for _, b := range briefs(at.State, nil) {
+		for _, o := range b.Origins {
+			if o.isMovedTo(at.Tree, here) && !slices.Contains(trees, o.Tree) {
+				trees = append(trees, o.Tree)
 			}
 		}
 	}

@@ -58,11 +58,14 @@ func (c *Chosen) Work(ctx context.Context, which Turns) (works []Work, err error
 	case which.First > len(c.Turns):
 		return nil, diag.Errorf("the first is 1", "session %s has no turn %d; its last is %d", c.Session, which.First, len(c.Turns))
 	}
-	others := c.trees()
-	for _, other := range c.meanwhile() {
+	own := c.brief().trees()
+	others := slices.Clone(own)
+	for _, other := range c.meanwhile {
 		others = append(others, other.trees()...)
 	}
-	for _, tree := range c.trees() {
+	slices.Sort(others)
+	others = slices.Compact(others)
+	for _, tree := range own {
 		work := Work{Tree: tree}
 		var spans []snapshot.Span
 		for i := max(which.First, 1) - 1; i < cmp.Or(which.Last, len(c.Turns)); i++ {
@@ -96,7 +99,7 @@ func (c *Chosen) storeOf(ctx context.Context, turn Turn) *snapshot.Store {
 	}
 	store := snapshot.Open(c.At.State, string(turn.Tree), c.At.Env)
 	here := c.At.Tree
-	isMoved := here != "" && turn.isMovedTo(here, snapshot.IdentityOf(here))
+	isMoved := here != "" && turn.origin().isMovedTo(here, snapshot.IdentityOf(here))
 	// A move to another disk keeps no identity. A worktree that is gone resembles the tree that it was made from.
 	isGone := turn.Tree == c.Workspace && !disk.Exists(store.Workspace) && !isLinkedWorktree(store.Workspace)
 	if isGone && here != "" && !isMoved {
@@ -210,6 +213,7 @@ func (s *Summary) Settle(dir state.Dir, env []string, store *snapshot.Store) []s
 	if len(s.Watches) > 0 && !slices.ContainsFunc(s.Turns, Turn.isUnfinished) {
 		chosen := Chosen{Summary: *s, At: Place{State: dir, Env: env}, open: store}
 		works, _ = chosen.Work(context.Background(), Turns{}) // without them, a watch still has the files that it knows itself
+		s.ChangedNothing = len(works) > 0 && !hasChanges(works) && s.NoSnapshot == ""
 	}
 	s.Risks = s.CurrentRisks(env, works)
 	s.Watches = nil

@@ -95,11 +95,7 @@ func (t *tally) flush() {
 	defer t.mu.Unlock()
 	byText := func(a, b secretUse) int { return strings.Compare(fmt.Sprint(a), fmt.Sprint(b)) }
 	for _, use := range slices.SortedFunc(maps.Keys(t.pending), byText) {
-		count := t.pending[use]
-		t.observer.log(journal.Event{
-			Kind: journal.KindSecretUsed, Secret: use.name, Host: use.host, Method: use.method, Count: count,
-			Detail: fmt.Sprintf("%s in %d × %s to %s", use.name, count, use.method, use.host),
-		})
+		t.observer.log(journal.Event{}.OfSecretUse(use.name, use.host, use.method, t.pending[use]))
 	}
 	t.pending = nil
 }

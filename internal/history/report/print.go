@@ -131,10 +131,7 @@ func (r Report) describeEnd() string {
 
 // printCommands shows, of a long list, first those that did not simply run.
 func (r Report) printCommands(p page) {
-	count := map[agent.Outcome]int{}
-	for _, c := range r.Commands {
-		count[c.Outcome]++
-	}
+	count := r.Counts
 	commands := slices.Clone(r.Commands)
 	if len(commands) > mostRows {
 		rank := func(c Command) int {
@@ -145,6 +142,9 @@ func (r Report) printCommands(p page) {
 	heading := fmt.Sprintf("commands: %d ran, %d failed, %d blocked", count[agent.Ran], count[agent.Failed], count[agent.Blocked])
 	if count[agent.Unknown] > 0 {
 		heading += fmt.Sprintf(", and %d whose outcome %s has not recorded", count[agent.Unknown], r.Agent)
+	}
+	if r.unlisted > 0 {
+		heading += fmt.Sprintf("; %d of the earlier ones are no longer listed", r.unlisted)
 	}
 	list(p, heading, commands, "log --session "+r.Session, func(c Command) string {
 		return fmt.Sprintf("%-7s  %s", c.Outcome, redact.Clip(c.Command, longestCommand))

@@ -54,13 +54,15 @@ type Report struct {
 	// Git says what became of git's own state.
 	Git []string `json:"git"`
 	// Notes say what the Files do not cover.
-	Notes    []string        `json:"notes"`
-	Commands []Command       `json:"commands"`
-	Denied   history.Denials `json:"denied"`
-	Refused  []Refusal       `json:"refused"`
-	Held     []HeldChange    `json:"held_back"`
-	Deaths   []Death         `json:"daemons_died"`
-	Secrets  []SecretUse     `json:"secrets"`
+	Notes []string `json:"notes"`
+	// Counts are of all commands. Of a very long session, the Commands lack the earlier ones.
+	Counts   map[agent.Outcome]int `json:"command_counts"`
+	Commands []Command             `json:"commands"`
+	Denied   history.Denials       `json:"denied"`
+	Refused  []Refusal             `json:"refused"`
+	Held     []HeldChange          `json:"held_back"`
+	Deaths   []Death               `json:"daemons_died"`
+	Secrets  []SecretUse           `json:"secrets"`
 
 	Usage      *agent.Usage `json:"usage"`
 	CostUSD    *float64     `json:"cost_usd"`
@@ -68,6 +70,8 @@ type Report struct {
 
 	// quiet is the line that says that no file changed; "" unless that is known.
 	quiet string
+	// unlisted is the number of commands that are only in the Counts.
+	unlisted int
 }
 
 // File is one that changed during the session's turns.
@@ -82,6 +86,7 @@ type File struct {
 type Command struct {
 	Command string        `json:"command"`
 	Outcome agent.Outcome `json:"outcome"`
+	call    string
 }
 
 // HeldChange is one that the sandbox held back. Detail says where it is, and how to take it.
@@ -130,6 +135,7 @@ func Make(ctx context.Context, s history.Chosen) (Report, error) {
 		Worktrees: session.Strings[string](s.Worktrees), Risks: append([]risk.Risk{}, s.CurrentRisks(s.At.Env, works)...),
 		Task: s.Task, Answer: s.Answer, Error: s.Error, Conversation: s.Conversation(), Resume: resumeCommand(s), Denied: append(history.Denials{}, s.Denied...),
 		NotHeld: []File{}, Files: []File{}, Git: []string{}, Notes: []string{},
+		Counts:   map[agent.Outcome]int{agent.Ran: 0, agent.Failed: 0, agent.Blocked: 0, agent.Unknown: 0},
 		Commands: []Command{}, Refused: []Refusal{}, Held: []HeldChange{}, Deaths: []Death{}, Secrets: []SecretUse{},
 	}
 	if errWork != nil {
@@ -172,11 +178,13 @@ func resumeCommand(s history.Chosen) string {
 func (r *Report) addEvent(e journal.Event) {
 	switch {
 	case e.Kind == journal.KindCommand && e.Command != "":
-		outcome := cmp.Or(agent.Outcome(e.Outcome), agent.Ran)
-		if e.WasDenied() {
-			outcome = agent.Blocked
-		}
-		r.Commands = append(r.Commands, Command{e.Command, outcome})
+		r.Commands = append(r.Commands, Command{e.Command, agent.Outcome(e.Fate()), e.Call})
+		r.Counts[agent.Outcome(e.Fate())]++
+	case e.Kind == journal.KindCommands:
+		r.Counts[agent.Outcome(e.Outcome)] += e.Count
+		r.unlisted += e.Count
+	case e.Kind == journal.KindOutcome && e.Command != "":
+		r.addLateOutcome(e)
 	case e.Kind == journal.KindSecretUsed:
 		r.addSecretUse(e)
 	case e.Kind == journal.KindSecretFailed:
@@ -186,6 +194,19 @@ func (r *Report) addEvent(e journal.Event) {
 		r.Deaths = append(r.Deaths, Death{cmp.Or(e.Server, e.Detail), e.PID, "by " + e.Signal})
 	case e.Code != nil && *e.Code != 0:
 		r.Deaths = append(r.Deaths, Death{cmp.Or(e.Server, e.Detail), e.PID, fmt.Sprint("with status ", *e.Code)})
+	}
+}
+
+// addLateOutcome takes in an outcome whose command is in an earlier file of the journal, and has counted as one that ran.
+func (r *Report) addLateOutcome(e journal.Event) {
+	outcome := agent.Outcome(e.Outcome)
+	at := slices.IndexFunc(r.Commands, func(c Command) bool { return c.call == e.Call && c.Outcome == agent.Ran })
+	if at >= 0 {
+		r.Commands[at].Outcome = outcome
+	}
+	if at >= 0 || r.unlisted > 0 {
+		r.Counts[agent.Ran]--
+		r.Counts[outcome]++
 	}
 }
 

@@ -65,8 +65,10 @@ func (s *Store) Owners() (owners []Owner) {
 }
 
 // Size returns the bytes that the store alone takes, and those that it shares with a repository by hard links.
-func (s *Store) Size(ctx context.Context) (own, shared int64) {
-	s.eachFile(ctx, func(_ string, info fs.FileInfo) {
+func (s *Store) Size(ctx context.Context) (own, shared int64) { return s.sizeOf(ctx, "") }
+
+func (s *Store) sizeOf(ctx context.Context, part string) (own, shared int64) {
+	s.eachFile(ctx, part, func(_ string, info fs.FileInfo) {
 		if info.Sys().(*syscall.Stat_t).Nlink > 1 {
 			shared += info.Size()
 		} else {
@@ -76,9 +78,60 @@ func (s *Store) Size(ctx context.Context) (own, shared int64) {
 	return own, shared
 }
 
-// eachFile calls do with the store's files, until ctx ends.
-func (s *Store) eachFile(ctx context.Context, do func(name string, info fs.FileInfo)) {
-	_ = filepath.WalkDir(s.folder, func(path string, entry fs.DirEntry, err error) error {
+// Contents is what a store holds.
+type Contents struct {
+	Owners int
+	// Latest is the time of the latest snapshot.
+	Latest time.Time
+	// Bytes and SharedBytes are as from [Store.Size].
+	Bytes, SharedBytes int64
+	// Changed is the time of the store's folder, in nanoseconds.
+	Changed int64
+}
+
+// Measure returns the Contents. The index spares it the parts that grow with each session, while
+// those are unchanged. git's objects are always looked at, since git may drop its links at any time.
+func (s *Store) Measure(ctx context.Context, index *state.Index[Contents]) Contents {
+	// settled is longer than a tick of the clock by which files get their times.
+	const settled = 50 * time.Millisecond
+	remembered := []string{blobsFolder, filepath.Dir(keptFolder)}
+	info, err := os.Stat(s.folder)
+	if err != nil {
+		return Contents{}
+	}
+	// Whoever changes a store makes the untidyFile and removes it, which changes the folder's time.
+	isAtRest := !disk.Exists(s.path(untidyFile)) && time.Since(info.ModTime()) > settled
+	c, _ := index.Get(s.Key())
+	add := func(part string) {
+		own, shared := s.sizeOf(ctx, part)
+		c.Bytes += own
+		c.SharedBytes += shared
+	}
+	if !isAtRest || c.Changed != info.ModTime().UnixNano() {
+		c = Contents{Changed: info.ModTime().UnixNano()}
+		for _, owner := range s.Owners() {
+			c.Owners++
+			c.Latest = owner.Last
+		}
+		for _, part := range remembered {
+			add(part)
+		}
+		if isAtRest && ctx.Err() == nil {
+			index.Put(s.Key(), c, c.Owners)
+		}
+	}
+	parts, _ := os.ReadDir(s.folder)
+	for _, part := range parts {
+		if !slices.Contains(remembered, part.Name()) {
+			add(part.Name())
+		}
+	}
+	return c
+}
+
+// eachFile calls do with the files in a part of the store, or with "" in all of it, until ctx ends.
+func (s *Store) eachFile(ctx context.Context, part string, do func(name string, info fs.FileInfo)) {
+	_ = filepath.WalkDir(filepath.Join(s.folder, part), func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return nil
 		}
@@ -155,7 +208,7 @@ func (s *Store) release(ctx context.Context, owners []Owner) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	s.eachFile(ctx, func(name string, info fs.FileInfo) {
+	s.eachFile(ctx, "", func(name string, info fs.FileInfo) {
 		// Which packs the snapshots of version 1 need, only git knows.
 		isOfVersion1 := hasVersion1 && strings.HasPrefix(name, "objects/pack/pack-")
 		isObject := strings.Contains("/"+name, "/objects/") && !isOfVersion1

@@ -3,7 +3,6 @@ package journal
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,7 +12,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/agentrun/agentrun/internal/disk"
@@ -49,6 +47,7 @@ func Follow(ctx context.Context, dir state.Dir, f Filter, visit func(Event) erro
 			return err
 		}
 		r.filter.Last = 0
+		r.isFollowing = true
 		select {
 		case <-ctx.Done():
 			return nil
@@ -59,10 +58,10 @@ func Follow(ctx context.Context, dir state.Dir, f Filter, visit func(Event) erro
 
 // Sessions returns the ids of the sessions that have a journal, apart from those of batches.
 func Sessions(dir state.Dir) (ids []string) {
-	files, _ := list(dir, time.Time{})
-	for _, file := range files {
-		if strings.HasSuffix(file.path, file.stem+suffix) {
-			ids = append(ids, file.stem)
+	names, _ := dir.Names(state.Journal)
+	for _, name := range names {
+		if f, _ := fileNamed(name); name[len(f.stem):] == suffix {
+			ids = append(ids, f.stem)
 		}
 	}
 	return ids
@@ -85,6 +84,10 @@ type reader struct {
 	filter Filter
 	// read has how much of each file has been visited.
 	read map[identity]int64
+	// index is nil if one session is asked for, whose files are known by their names.
+	index *state.Index[outline]
+	// isFollowing says that the files have been read before.
+	isFollowing bool
 }
 
 // identity tells a file from all others. A file keeps its inode when it is moved aside,
@@ -96,7 +99,11 @@ type identity struct {
 
 func newReader(dir state.Dir, f Filter) *reader {
 	f.Workspace = stored(f.Workspace, maxText)
-	return &reader{dir: dir, filter: f, read: map[identity]int64{}}
+	r := &reader{dir: dir, filter: f, read: map[identity]int64{}}
+	if f.Session == "" {
+		r.index = state.OpenIndex[outline](dir, state.Journal)
+	}
+	return r
 }
 
 // readOn visits the events that it has not visited yet.
@@ -128,55 +135,47 @@ func (r *reader) merge(visit func(Event) error) error {
 	}()
 	for len(cursors) > 0 {
 		c := cursors[0]
-		cursors = cursors[1:]
 		if c.file == nil {
 			unread = errors.Join(unread, c.open())
 			c.findOutcomes()
-		} else if r.selects(c.next) {
+		} else if r.selects(c.next.Workspace, c.next.Session) {
 			if err := visit(c.next); err != nil {
-				c.close()
 				return err
 			}
 		}
 		if !c.advance() {
 			r.read[c.id] = c.offset
 			c.close()
+			cursors = cursors[1:]
 			continue
 		}
-		at, _ := slices.BinarySearchFunc(cursors, c, (*cursor).compare)
-		cursors = slices.Insert(cursors, at, c)
+		at, _ := slices.BinarySearchFunc(cursors[1:], c, (*cursor).compare)
+		copy(cursors, cursors[1:at+1])
+		cursors[at] = c
 	}
 	return unread
 }
 
-func (r *reader) selects(e Event) bool {
+func (r *reader) selects(workspace, session string) bool {
 	f := r.filter
-	return f.Workspace == "" || e.Workspace == f.Workspace || slices.Contains(f.Visitors, e.Session)
+	return f.Workspace == "" || workspace == f.Workspace || slices.Contains(f.Visitors, session)
 }
 
-// cursors returns a closed cursor for each file that has something new, with the time of that.
+// cursors returns a closed cursor for each file that has something new, with a time before which that has not happened.
 func (r *reader) cursors() (cursors []*cursor, err error) {
-	files, err := list(r.dir, time.Time{})
-	read := map[identity]int64{}
-	for i, file := range files {
-		if !strings.HasPrefix(file.stem, r.filter.Session) && file.stem != stem(r.filter.Session) {
-			continue
+	files, err := r.outlines()
+	tooOld := r.tooOld(files)
+	read := make(map[identity]int64, len(files))
+	for _, f := range files {
+		start := r.read[f.identity()]
+		repeatsOthers := r.isFollowing && strings.HasSuffix(f.name, condensedSuffix)
+		if f.Last <= tooOld || repeatsOthers {
+			start = f.stamp.Size
 		}
-		c := &cursor{path: file.path, rank: -i}
-		err = errors.Join(err, c.open())
-		if !c.advance() {
-			c.close()
-			continue
+		read[f.identity()] = start
+		if start < f.stamp.Size {
+			cursors = append(cursors, &cursor{path: f.path(r.dir), source: f.file, id: f.identity(), offset: start, next: Event{Time: time.Unix(0, f.First)}})
 		}
-		c.id = identity{inode: file.info.Sys().(*syscall.Stat_t).Ino, began: c.next.Time.UnixNano()}
-		start := r.read[c.id]
-		read[c.id] = start
-		if start == 0 || c.seek(start) {
-			cursors = append(cursors, c)
-		}
-		c.close()
-		c.offset = start
-		c.next = Event{Time: c.next.Time}
 	}
 	r.read = read
 	slices.SortFunc(cursors, (*cursor).compare)
@@ -187,8 +186,8 @@ func (r *reader) cursors() (cursors []*cursor, err error) {
 type cursor struct {
 	path string
 	id   identity
-	// rank orders the files among which a time is the same.
-	rank   int
+	// source orders the files among which a time is the same.
+	source file
 	offset int64
 	next   Event
 
@@ -200,7 +199,10 @@ type cursor struct {
 }
 
 func (c *cursor) compare(other *cursor) int {
-	return cmp.Or(c.next.Time.Compare(other.next.Time), c.rank-other.rank)
+	if order := c.next.Time.Compare(other.next.Time); order != 0 {
+		return order
+	}
+	return newerFirst(other.source, c.source)
 }
 
 func (c *cursor) open() (err error) {

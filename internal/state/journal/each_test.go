@@ -93,3 +93,24 @@ func TestABatchPushesNoSessionOut(t *testing.T) {
 		t.Error("a journal was pruned")
 	}
 }
+
+func TestTheIndexHidesNoEvent(t *testing.T) {
+	dir := state.Dir(t.TempDir())
+	for n := range 26 {
+		must(t, Open(dir, fmt.Sprint(n), fmt.Sprint("/", n%2)).Write(Event{Kind: KindCommand, Call: "1", Command: string(rune('a' + n))}))
+	}
+	expect := func(f Filter, want string) {
+		t.Helper()
+		if got := commands(read(t, dir, f)); got != want {
+			t.Errorf("%+v: got %s, want %s", f, got, want)
+		}
+	}
+	expect(Filter{Last: 3}, "xyz")
+	must(t, Open(dir, "0", "/0").Write(Event{Command: "!"}))
+	must(t, Open(dir, "1", "/1").Write(Event{Kind: KindOutcome, Call: "1", Outcome: "failed"}))
+	must(t, Open(dir, "", "/0").Write(Event{Command: "?"}))
+	must(t, Open(dir, "", "/1").Write(Event{Command: "."}))
+	expect(Filter{Last: 4}, "z!?.")
+	expect(Filter{Last: 3, Workspace: "/1"}, "xz.")
+	expect(Filter{Last: 3, Workspace: "/0", Visitors: []string{"25"}}, "z!?")
+}

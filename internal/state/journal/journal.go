@@ -50,6 +50,8 @@ const (
 	KindSecretUsed   = "secret_used"
 	KindSecretFailed = "secret_failed"
 	KindLoop         = "loop"
+	// KindCommands stands for a Count of commands with one Outcome, which a long session's journal no longer lists.
+	KindCommands = "commands"
 	// KindOutcome follows a call that was let through, and then did not simply run.
 	KindOutcome = "outcome"
 )
@@ -65,13 +67,14 @@ const (
 	maxRecentText = 512
 	maxTargets    = 256
 	maxLine       = 1 << 20 // above what the caps allow, even with every byte escaped
-	maxFile       = 4 << 20 // a session keeps this file and the one before it
+	maxFile       = 4 << 20 // a session keeps this file, the one before it, and as much again condensed
 
 	recentPerSession = 3
 	recentSessions   = 64
 
-	suffix    = ".jsonl"
-	oldSuffix = ".old" + suffix
+	suffix          = ".jsonl"
+	oldSuffix       = ".old" + suffix
+	condensedSuffix = ".condensed" + suffix
 )
 
 // Event is one line of the journal.
@@ -236,7 +239,7 @@ func (w *Writer) appendLine(line []byte) error {
 	base := w.dir.Path(state.Journal, stem(w.session)+w.mark)
 	f, size, err := w.open(base + suffix)
 	if err == nil && size >= w.maxFile {
-		err = rotate(f, base)
+		err = rotate(f, base, w.maxFile)
 		_ = f.Close()
 		if err == nil {
 			f, size, err = w.open(base + suffix)
@@ -290,7 +293,7 @@ func openRegular(path string, flag int) (*os.File, int64, error) {
 // rotate moves the full file f aside. Two processes may both find it full,
 // and the second must not move the first one's fresh file over it. So each
 // renames only while it holds f's lock and f still has the name.
-func rotate(f *os.File, base string) error {
+func rotate(f *os.File, base string, room int64) error {
 	// Never wait: the holder may be stopped. Where there are no locks, rotate without.
 	if syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == syscall.EWOULDBLOCK {
 		return nil
@@ -300,6 +303,7 @@ func rotate(f *os.File, base string) error {
 		return err
 	}
 	if current, err := os.Stat(base + suffix); err == nil && os.SameFile(full, current) {
+		_ = condense(base+oldSuffix, base+condensedSuffix, room) // on a full disk, the renaming makes room
 		return os.Rename(base+suffix, base+oldSuffix)
 	}
 	return nil

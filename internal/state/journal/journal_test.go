@@ -156,8 +156,15 @@ func TestSizeIsBounded(t *testing.T) {
 			t.Fatalf("after %d: %v", i, r)
 		}
 	}
-	if n := len(read(t, dir, Filter{})); n < 9 || n > 24 {
-		t.Errorf("%d events kept", n)
+	var listed, counted int
+	for _, e := range read(t, dir, Filter{}) {
+		counted += e.Count
+		if e.Kind == KindCommand {
+			listed++
+		}
+	}
+	if listed < 9 || listed > 24 || listed+counted != 100 {
+		t.Errorf("%d commands are listed, and %d counted", listed, counted)
 	}
 }
 

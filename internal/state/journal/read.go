@@ -2,15 +2,15 @@ package journal
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
-	"errors"
 	"io"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/agentrun/agentrun/internal/state"
 )
@@ -28,8 +28,8 @@ const (
 // session that wrote in the past hour, in any workspace. It looks no further
 // once it has 64 sessions with commands, and passes over what it cannot read.
 func LastCommands(dir state.Dir, perSession int) []Recent {
-	files, _ := list(dir, time.Now().Add(-activeFor))
-	isBatchs := func(f file) int { return strings.Count(filepath.Base(f.path), state.BatchMark) }
+	files := writtenSince(dir, time.Now().Add(-activeFor))
+	isBatchs := func(f file) int { return strings.Count(f.name, state.BatchMark) }
 	slices.SortStableFunc(files, func(a, b file) int { return isBatchs(a) - isBatchs(b) }) // they must not take all the places
 	var all []Recent
 	taken := map[string]int{}
@@ -40,7 +40,7 @@ func LastCommands(dir state.Dir, perSession int) []Recent {
 		}
 		var found []Recent
 		placeOf := map[string]int{}
-		scanTail(file.path, recentTail, func(e Event) {
+		scanTail(file.path(dir), recentTail, func(e Event) {
 			if at, known := placeOf[e.Call]; known && e.Kind == KindOutcome && e.Outcome == "blocked" {
 				found[at].Verdict = e.Outcome
 			}
@@ -59,38 +59,54 @@ func LastCommands(dir state.Dir, perSession int) []Recent {
 	return all
 }
 
+// file is one of the journal's.
 type file struct {
-	path, stem string
-	newest     time.Time // no event in the file is later
-	info       fs.FileInfo
+	name, stem string
+	stamp      stamp
 }
 
-// list returns the files that may hold events after since, newest first.
-func list(dir state.Dir, since time.Time) ([]file, error) {
-	if dir == "" {
-		return nil, nil
+// stamp changes whenever a file does. Modified is in nanoseconds.
+type stamp struct {
+	Inode          uint64
+	Size, Modified int64
+}
+
+func fileNamed(name string) (f file, isJournal bool) {
+	stem, _, _ := strings.Cut(name, ".")
+	return file{name: name, stem: stem}, strings.HasSuffix(name, suffix)
+}
+
+func (f *file) path(dir state.Dir) string { return dir.Path(state.Journal, f.name) }
+
+// look takes the file's stamp, and reports whether it is a regular file. One may be pruned or rotated at any time.
+func (f *file) look(folder *os.File) bool {
+	var st unix.Stat_t
+	err := unix.Fstatat(int(folder.Fd()), f.name, &st, unix.AT_SYMLINK_NOFOLLOW)
+	f.stamp = stamp{Inode: st.Ino, Size: st.Size, Modified: st.Mtim.Nano()}
+	return err == nil && st.Mode&unix.S_IFMT == unix.S_IFREG
+}
+
+// newerFirst orders files by when they were written. On a tie, a session's current file comes before its older ones.
+func newerFirst(a, b file) int {
+	return cmp.Or(cmp.Compare(b.stamp.Modified, a.stamp.Modified), cmp.Compare(len(a.name), len(b.name)), strings.Compare(a.name, b.name))
+}
+
+// writtenSince returns the files that may hold events after a time, newest first.
+func writtenSince(dir state.Dir, since time.Time) (files []file) {
+	names, _ := dir.Names(state.Journal)
+	folder, err := os.Open(dir.Path(state.Journal))
+	if err != nil {
+		return nil
 	}
-	entries, err := os.ReadDir(dir.Path(state.Journal))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	var files []file
-	for _, e := range entries {
-		if !e.Type().IsRegular() || !strings.HasSuffix(e.Name(), suffix) {
-			continue
-		}
-		info, err := e.Info()
-		if err != nil {
-			continue // pruned or rotated meanwhile
-		}
-		if newest := info.ModTime().Add(mtimeSlack); !newest.Before(since) {
-			name, _, _ := strings.Cut(e.Name(), ".")
-			files = append(files, file{dir.Path(state.Journal, e.Name()), name, newest, info})
+	defer folder.Close()
+	for _, name := range names {
+		f, isJournal := fileNamed(name)
+		if isJournal && f.look(folder) && f.stamp.Modified >= since.Add(-mtimeSlack).UnixNano() {
+			files = append(files, f)
 		}
 	}
-	// On a tie the order of names stands, which puts a session's current file before its old one.
-	slices.SortStableFunc(files, func(a, b file) int { return b.newest.Compare(a.newest) })
-	return files, err
+	slices.SortFunc(files, newerFirst)
+	return files
 }
 
 // scanTail visits the events in the last bytes of a file, if it can be read.
