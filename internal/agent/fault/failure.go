@@ -28,6 +28,18 @@ func (f Failure) Lasts(now time.Time) time.Duration {
 	return 0
 }
 
+// LimitPause returns how long to pause at the nth limit in a row, when this much of --max-wait is left; 0 if the
+// limit outlasts that. named is how long the limit says that it lasts, or 0.
+func LimitPause(named time.Duration, n int, left time.Duration) time.Duration {
+	switch {
+	case left <= 0, named > left:
+		return 0
+	case named > 0:
+		return named
+	}
+	return min(LimitBackoff(n), left)
+}
+
 // LimitBackoff is how long to pause at the nth limit in a row that names no wait.
 func LimitBackoff(n int) time.Duration { return backoff(n, 2*time.Second, 2*time.Minute) }
 

@@ -321,11 +321,8 @@ func (q *queue) pause(limit job.Limit, beganBeforePause bool) {
 	if inARow == 1 {
 		q.since = now
 	}
-	left := q.MaxWait - now.Sub(q.since)
-	if !named {
-		limit.Wait = min(fault.LimitBackoff(inARow), left)
-	}
-	if left <= 0 || limit.Wait > left {
+	wait := fault.LimitPause(limit.Wait, inARow, q.MaxWait-now.Sub(q.since))
+	if wait == 0 {
 		stop := q.WaitedTooLong(limit.Message)
 		if named {
 			stop.Fix = "the limit ends at " + now.Add(limit.Wait).Format("15:04 on 2 January") + "; try then, or raise --max-wait"
@@ -333,6 +330,7 @@ func (q *queue) pause(limit job.Limit, beganBeforePause bool) {
 		q.halt(stop, false)
 		return
 	}
+	limit.Wait = wait
 	q.pauses++
 	q.resume = now.Add(limit.Wait)
 	if q.stop == nil {
