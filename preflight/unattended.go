@@ -54,7 +54,8 @@ func checkRequiredChecks(r *run) []diag.Problem {
 		return found(diag.Error, "--require-checks needs the project's checks, which may not run since it is not trusted",
 			"read "+config.ProjectFileName+", and then run `agentrun trust` or pass --allow-project-ci")
 	case len(r.Spec.Checks) == 0:
-		return found(diag.Error, "--require-checks needs a check, and this project has none", "declare one as a [[ci]] entry in "+config.ProjectFileName)
+		return found(diag.Error, "--require-checks needs a check, and this project has none",
+			"declare one as a [[ci]] entry in "+config.ProjectFileName+", or pass --require-checks=false")
 	}
 	return nil
 }

@@ -117,6 +117,7 @@ func TestANightMeetsALimitFailsACheckAndMendsIt(t *testing.T) {
 		argv := append([]string{"agentrun", "--sandbox", "--max-wait", "1h", "--require-checks=2", "--require-mcp=memory"}, s.Headless("the task", asEvents(s)...)...)
 		r := s.Expect(s.Sh("set -o pipefail; "+testbed.Quote(argv...)+" | cat"), 0, "final answer")
 		rig.Contains(t, r.Stderr, "waiting until", "failed the check unit", "turn 1 of 2", "checks: 1 passed, 0 failed")
+		rig.Contains(t, lastLine(r.Stderr), "changed or deleted tests: tests/sum.sh (modified)")
 		rig.Lacks(t, r.Stderr, "warning", "left running")
 		wantOneRun(t, s, r.Stdout)
 		heard := s.Model.Last().User
@@ -205,6 +206,30 @@ func TestALongLimit(t *testing.T) {
 	})
 }
 
+// claudeResult is what claude writes as JSON.
+type claudeResult struct {
+	Result  string
+	Usage   model.Usage
+	CostUSD float64 `json:"total_cost_usd"`
+}
+
+// The check has failed from the start, and the agent changes nothing that its glob matches.
+func TestAClaimOfSuccessIsCheckedWithinOneBudget(t *testing.T) {
+	rig.EachUserScene(t, rig.JustClaude, func(t *testing.T, s *rig.Scene) {
+		sumProject(s)
+		s.Write("sum", "5\n")
+		s.Git("commit", "--quiet", "-am", "broken")
+		const tokens = 40_000 // $0.40
+		s.Cue(model.Reply{Text: "all tests pass", Usage: model.Usage{Input: 10, Output: tokens}})
+		argv := s.Headless("fix the test", "--max-budget-usd", "0.7", "--output-format", "json")
+		r := s.Expect(s.Agentrun(append([]string{"--require-checks=9"}, argv...)...), 1, "turn 1 of 9")
+		got := rig.Decode[claudeResult](t, r.Stdout)
+		if s.Model.Count() != 2 || int(got.CostUSD*10) != 8 {
+			t.Errorf("after %d requests, the result is %s", s.Model.Count(), r.Stdout)
+		}
+	})
+}
+
 // The older agents, outside the sandbox, with a limit at the very first request.
 func TestOneAnswerComesOutOfSeveralRuns(t *testing.T) {
 	rig.EachUserScene(t, []testbed.Agent{testbed.OldClaude, testbed.OldCodex}, func(t *testing.T, s *rig.Scene) {
@@ -224,7 +249,11 @@ func TestOneAnswerComesOutOfSeveralRuns(t *testing.T) {
 		r := s.Expect(s.Agentrun(s.Headless("the task", flags...)...), 0, "whose end is not known")
 		answer := strings.TrimSpace(r.Stdout)
 		if s.Agent.Name == "claude" {
-			answer = rig.Decode[struct{ Result string }](t, r.Stdout).Result
+			result := rig.Decode[claudeResult](t, r.Stdout)
+			answer = result.Result
+			if result.Usage.Output != 4*5 {
+				t.Errorf("the result does not count the four answers: %s", r.Stdout)
+			}
 		}
 		if answer != "final answer" {
 			t.Errorf("stdout is %q", r.Stdout)
@@ -238,6 +267,7 @@ func TestRequiredChecksAreRefusedWhereTheyCouldNotDecide(t *testing.T) {
 		s.Expect(s.Turn("--require-checks"), 125, "this project has none", "[[ci]]")
 		s.Write(".agentrun.toml", rig.DeclareCheck("unit", "false"))
 		s.Expect(s.Turn("--require-checks"), 125, "not trusted", "agentrun trust")
+		s.Expect(s.Turn("--require-checks", "2"), 125, "write --require-checks=2")
 		s.Expect(s.Turn("--require-checks=many"), 125, "not a number of turns")
 		s.Expect(s.Agentrun("--require-checks", "--allow-project-ci", "run", "--", "true"), 125, "headless")
 		s.Expect(s.Sh("AGENTRUN_REQUIRE_CHECKS=true agentrun run -- true"), 0)

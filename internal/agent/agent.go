@@ -51,6 +51,9 @@ type Agent interface {
 	// ReadEvent reads a line of a headless run's output, where that is [Events]. run counts from 0. It
 	// returns the line as the session's output has it.
 	ReadEvent(line []byte, run int) (EventKind, []byte)
+	// JoinClosings returns the latest run's [Closing], with what an earlier one has counted added to it.
+	// isCostCarried says that the transcript has the cost, so that a resumed agent has gone on from it.
+	JoinClosings(earlier, latest []byte, isCostCarried bool) []byte
 	// Disarms reports whether a settings file with these contents switches hooks off.
 	Disarms(settings []byte) bool
 

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/agentrun/agentrun/internal/agent/cmdline"
@@ -15,11 +16,23 @@ type Resumption struct {
 	// Before and After are the arguments around the conversation's id.
 	Before, After []string
 	Output        OutputForm
+	// Budget is in neither Before nor After, since a run gets only what the earlier ones have left of it.
+	Budget Budget
 }
 
-// Args returns the arguments that resume a conversation.
-func (r Resumption) Args(conversation string) []string {
-	return slices.Concat(r.Before, []string{conversation}, r.After)
+// Budget is the user's cap on what the agent spends. Without a Flag there is none.
+type Budget struct {
+	Flag string
+	USD  float64
+}
+
+// Args returns the arguments that resume a conversation on which the session has spent this much.
+func (r Resumption) Args(conversation string, spentUSD float64) []string {
+	args := slices.Concat(r.Before, []string{conversation}, r.After)
+	if r.Budget.Flag != "" {
+		args = append(args, r.Budget.Flag+"="+strconv.FormatFloat(r.Budget.USD-spentUSD, 'f', -1, 64))
+	}
+	return args
 }
 
 // NewResumption returns the Resumption with these words around the conversation's id. obstacles are the
@@ -61,8 +74,10 @@ type OutputForm int
 
 // The forms of output.
 const (
-	// OneAnswer is a text or a JSON document. Only the last run's counts.
+	// OneAnswer is the model's last message. Only the last run's counts.
 	OneAnswer OutputForm = iota
+	// OneResult is a JSON document, which is all of it a [Closing].
+	OneResult
 	// Events is JSON Lines, written as the work goes on.
 	Events
 )
@@ -78,6 +93,6 @@ const (
 	Opening
 	// Work shows that the run goes on, in spite of any Closing before it.
 	Work
-	// Closing says how the run has ended. Only the last run's count.
+	// Closing says how the run has ended. Only the last run's count, with the totals of the earlier ones joined in.
 	Closing
 )

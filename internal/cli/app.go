@@ -11,6 +11,8 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -24,6 +26,7 @@ import (
 	"github.com/agentrun/agentrun/internal/cli/sibling"
 	"github.com/agentrun/agentrun/internal/cli/version"
 	"github.com/agentrun/agentrun/internal/cli/words"
+	"github.com/agentrun/agentrun/internal/config"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/session"
@@ -90,9 +93,23 @@ func launchNamed(c *cli.Context, o *options.Options) error {
 	case name == "":
 		return diag.Errorf("try `agentrun "+registry.Names("`, `agentrun ")+"` or `agentrun --help`", "no agent or command was named")
 	case registry.Named(name) == nil && !strings.Contains(name, "/"):
+		if typed := typedOptions(c); len(typed) > 0 && takesOptionalValue(typed[len(typed)-1], name) {
+			option := typed[len(typed)-1]
+			return diag.Errorf("write "+option+"="+name, "the value of %s goes after an equals sign", option)
+		}
 		return diag.Errorf("to supervise any other program: agentrun run -- "+name+"; for the commands: agentrun --help", "%q is neither an agent nor a command", name)
 	}
 	return launch(o, target{program: name, args: c.Args().Tail(), typed: typedOptions(c)})
+}
+
+// takesOptionalValue reports whether an option that can stand alone could also have this value.
+func takesOptionalValue(option, value string) bool {
+	_, err := strconv.Atoi(value)
+	isNumber := err == nil
+	return slices.ContainsFunc(config.Keys, func(key config.Key) bool {
+		fits := slices.Contains(key.Choices, value) || (key.Kind == config.Turns && isNumber)
+		return option == "--"+key.Flag() && !key.TakesValue() && fits
+	})
 }
 
 // typedOptions returns the words before the agent's name. A file of the agent's arguments has been used up.

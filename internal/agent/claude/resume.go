@@ -3,6 +3,8 @@ package claude
 import (
 	"encoding/json"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/agent/cmdline"
@@ -14,10 +16,21 @@ func resumption(line cmdline.Line) agent.Resumption {
 	flags := agent.WithoutOperands(line, 0).WithoutFlags("--continue", "--resume", "--fork-session", "--session-id", "--from-pr", "--teleport",
 		"--resume-session-at", "--resume-drops-turn", "--rewind-files", "--file", "--prefill", "--worktree")
 	output := agent.OneAnswer
-	if line.Last("--output-format") == "stream-json" {
+	switch line.Last("--output-format") {
+	case "json":
+		output = agent.OneResult
+	case "stream-json":
 		output = agent.Events
 	}
-	return agent.NewResumption(cmdline.Line{cmdline.Option("--resume")}, flags, output, "--no-session-persistence --bare --safe-mode --sdk-url")
+	const budgetFlag = "--max-budget-usd"
+	var budget agent.Budget
+	if usd, err := strconv.ParseFloat(strings.TrimSpace(line.Last(budgetFlag)), 64); err == nil {
+		budget = agent.Budget{Flag: budgetFlag, USD: usd}
+		flags = flags.WithoutFlags(budgetFlag)
+	}
+	r := agent.NewResumption(cmdline.Line{cmdline.Option("--resume")}, flags, output, "--no-session-persistence --bare --safe-mode --sdk-url")
+	r.Budget = budget
+	return r
 }
 
 // ReadEvent implements [agent.Agent].

@@ -113,7 +113,7 @@ var flags = cmdline.Flags{
 		--output-schema --profile --remote --remote-auth-token-env --sandbox --startup-client-info --thread-source --title
 		--ws-audience --ws-auth --ws-issuer --ws-max-clock-skew-seconds --ws-shared-secret-file --ws-token-file --ws-token-sha256`,
 	NoValue: `--all --approve-for-me --cloud --dangerously-bypass-approvals-and-sandbox --dangerously-bypass-hook-trust
-		--ephemeral --full-auto --help --ignore-rules --ignore-user-config --include-non-interactive --json --last
+		--ephemeral --experimental-json --full-auto --help --ignore-rules --ignore-user-config --include-non-interactive --json --last
 		--no-alt-screen --no-daemon --oss --search --skip-git-repo-check --strict-config --trust --version --worktree`,
 }
 

@@ -48,3 +48,6 @@ func (Agent) ReadEvent(line []byte, run int) (agent.EventKind, []byte) {
 	}
 	return agent.Remark, line
 }
+
+// JoinClosings implements [agent.Agent]. codex counts the tokens of the whole thread.
+func (Agent) JoinClosings(_, latest []byte, _ bool) []byte { return latest }

@@ -16,6 +16,8 @@ func TestTheArgumentsThatResumeAConversation(t *testing.T) {
 		"claude -p task --model m":                           "--resume ID -p --model m",
 		"claude -pc --fork-session --allowedTools a -- task": "--resume ID -p --allowedTools a",
 		"claude -p --session-id X --later-flag value task":   "--resume ID -p --later-flag value",
+		"claude -p --max-budget-usd 2 task":                  "--resume ID -p --max-budget-usd=1.5",
+		"codex exec --experimental-json task":                "exec --experimental-json resume ID -",
 		"claude -p --no-session-persistence task":            "not with --no-session-persistence",
 		"claude -p --system-prompt-file /dev/fd/63 task":     "not with --system-prompt-file from a pipe, which can be read only once",
 		"codex -m m e -c a=1 -i a.png -s read-only task":     "-m m e -s read-only resume -c a=1 ID -",
@@ -30,12 +32,35 @@ func TestTheArgumentsThatResumeAConversation(t *testing.T) {
 		getenv := func(name string) string { return map[string]string{"HOME": home}[name] }
 		setup := Named(words[0]).Read(agent.Site{Args: words[1:], Dir: home, Getenv: getenv, MCP: mode.MCPInherit})
 		r := setup.Compose(agent.Additions{MaxArg: 1000, Ask: func(...string) string { return "" }}).Resumption
-		got := strings.Join(r.Args("ID"), " ")
+		got := strings.Join(r.Args("ID", 0.5), " ")
 		if r.WhyNot != "" {
 			got = "not with " + r.WhyNot
 		}
 		if got != want {
 			t.Errorf("%s: got %q, want %q", typed, got, want)
+		}
+	}
+}
+
+func TestTheLastResultCountsAllRuns(t *testing.T) {
+	const (
+		earlier = `{"is_error":true,"modelUsage":{"m":{"contextWindow":9,"costUSD":1}},"num_turns":2,"permission_denials":[{"tool_name":"Bash"}],"usage":{"output_tokens":5000000,"speed":"a"}}`
+		latest  = `{"modelUsage":{"m":{"contextWindow":9,"costUSD":3}},"num_turns":1,"permission_denials":[],"result":"<b>","structured_output":9007199254740993,"usage":{"output_tokens":1,"speed":"b"}}`
+		joined  = `{"modelUsage":{"m":{"contextWindow":9,"costUSD":3}},"num_turns":3,"permission_denials":[{"tool_name":"Bash"}],"result":"<b>","structured_output":9007199254740993,"usage":{"output_tokens":5000001,"speed":"b"}}`
+	)
+	for _, c := range []struct {
+		earlier, latest, want string
+		isCostCarried         bool
+	}{
+		{earlier, latest, joined + "\n", true},
+		{earlier, latest, strings.Replace(joined, `"costUSD":3`, `"costUSD":4`, 1) + "\n", false},
+		{`["a",` + earlier + `]`, `["b",` + latest + `]`, `["a","b",` + joined + "]\n", true},
+		{"not JSON", latest, latest, true},
+		{earlier, "null", "null", true},
+		{earlier, "", "", true},
+	} {
+		if got := string(Named("claude").JoinClosings([]byte(c.earlier), []byte(c.latest), c.isCostCarried)); got != c.want {
+			t.Errorf("got  %s\nwant %s", got, c.want)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"context"
 	"fmt"
 	"path"
 	"regexp"
@@ -20,36 +21,66 @@ var testPath = sync.OnceValue(func() *regexp.Regexp {
 		`|[a-z0-9](Tests?|Spec)\.\w+$|\.(bats|feature)$`)
 })
 
-// addTests picks from the Files those that could make a check pass without the work being done: the
-// tests that were there before, and whatever a required check's command names.
-func (r *Report) addTests() {
-	var named []string
-	if r.Checks != nil {
-		for _, check := range r.Checks.Checks {
-			for word := range strings.FieldsFuncSeq(check.Command, func(c rune) bool { return strings.ContainsRune(" \t\n;&|()<>='\"", c) }) {
-				named = append(named, path.Clean(word))
-			}
-		}
+// recipes has the files in which a program looks up what to run, or how.
+var recipes = map[string]string{
+	"make": "Makefile makefile GNUmakefile", "just": "justfile Justfile", "task": "Taskfile.yml Taskfile.yaml", "rake": "Rakefile",
+	"npm": "package.json", "pnpm": "package.json", "yarn": "package.json", "bun": "package.json",
+	"pytest": "pytest.ini conftest.py pyproject.toml setup.cfg tox.ini", "tox": "tox.ini", "nox": "noxfile.py",
+	"mvn": "pom.xml", "mvnw": "pom.xml", "gradle": "build.gradle build.gradle.kts", "gradlew": "build.gradle build.gradle.kts",
+}
+
+// ChangesToChecks returns the report's notes on what a session changed that could make a check pass without the work being done.
+func ChangesToChecks(ctx context.Context, s history.Chosen) []string {
+	works, err := s.Work(ctx, history.Turns{})
+	if err != nil || s.NoSnapshot != "" {
+		return []string{"whether the session changed or deleted tests is not known"}
 	}
+	r := Report{Checks: s.Checks}
+	r.addWorks(s, works)
+	r.Notes = nil
+	r.addTests()
+	return r.Notes
+}
+
+// addTests picks from the Files those that could make a check pass without the work being done: the
+// tests that were there before, and what a required check's command names or looks up.
+func (r *Report) addTests() {
+	named, lookedUp := filesOfChecks(r.Checks)
 	r.Tests = []File{}
 	var tests, others []string
 	for _, f := range r.Files {
 		described := fmt.Sprintf("%s (%s)", f.Path, f.Change)
+		isFile := func(name string) bool { return strings.HasSuffix("/"+f.Path, "/"+name) } // a command may change its folder
+		wasThere := f.Change != snapshot.Added
 		switch {
-		case f.Change == snapshot.Added:
-		case testPath().MatchString(f.Path):
+		case wasThere && testPath().MatchString(f.Path):
 			r.Tests = append(r.Tests, f)
 			tests = append(tests, described)
-		case slices.Contains(named, f.Path):
+		case wasThere && slices.ContainsFunc(named, isFile), slices.ContainsFunc(lookedUp, isFile):
 			others = append(others, described)
 		}
 	}
 	if len(others) > 0 {
-		r.Notes = slices.Insert(r.Notes, 0, "the session changed what a check's command names: "+firstFew(others))
+		r.Notes = slices.Insert(r.Notes, 0, "the session changed what a check's command uses: "+firstFew(others))
 	}
 	if len(tests) > 0 {
 		r.Notes = slices.Insert(r.Notes, 0, "the session changed or deleted tests: "+firstFew(tests))
 	}
+}
+
+// filesOfChecks returns the words of the checks' commands, as paths, and the recipes of the programs among them. verdict may be nil.
+func filesOfChecks(verdict *history.Verdict) (named, lookedUp []string) {
+	if verdict == nil {
+		return nil, nil
+	}
+	isSeparator := func(c rune) bool { return strings.ContainsRune(" \t\n;&|()<>='\"", c) }
+	for _, check := range verdict.Checks {
+		for word := range strings.FieldsFuncSeq(check.Command, isSeparator) {
+			named = append(named, path.Clean(word))
+			lookedUp = append(lookedUp, strings.Fields(recipes[path.Base(word)])...)
+		}
+	}
+	return named, lookedUp
 }
 
 // printChecks shows the verdict of the required checks, with the failures first.

@@ -25,11 +25,14 @@ func TestWhichFilesAreTests(t *testing.T) {
 func TestANewTestIsNoChangedOne(t *testing.T) {
 	gone := File{Path: "old_test.go", Change: snapshot.Deleted}
 	r := Report{
-		Files:  []File{{Path: "new_test.go", Change: snapshot.Added}, gone, {Path: "check.sh", Change: snapshot.Modified}, {Path: "main.go", Change: snapshot.Modified}},
-		Checks: &history.Verdict{Checks: []history.Check{{Command: "make && ./check.sh"}}},
+		Files: []File{
+			{Path: "new_test.go", Change: snapshot.Added}, gone, {Path: "web/check.sh", Change: snapshot.Modified},
+			{Path: "main.go", Change: snapshot.Modified}, {Path: "GNUmakefile", Change: snapshot.Added}, {Path: "package.json", Change: snapshot.Modified},
+		},
+		Checks: &history.Verdict{Checks: []history.Check{{Command: "make && cd web && ./check.sh"}}},
 	}
 	r.addTests()
-	notes := []string{"the session changed or deleted tests: old_test.go (deleted)", "the session changed what a check's command names: check.sh (modified)"}
+	notes := []string{"the session changed or deleted tests: old_test.go (deleted)", "the session changed what a check's command uses: web/check.sh (modified), GNUmakefile (added)"}
 	if !slices.Equal(r.Tests, []File{gone}) || !slices.Equal(r.Notes, notes) {
 		t.Errorf("the tests are %v, and the notes %q", r.Tests, r.Notes)
 	}

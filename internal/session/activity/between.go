@@ -5,7 +5,9 @@ import (
 	"errors"
 	"time"
 
+	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/history"
+	"github.com/agentrun/agentrun/internal/history/report"
 	"github.com/agentrun/agentrun/internal/history/snapshot"
 )
 
@@ -66,15 +68,28 @@ func (t *Tracker) BeginRun() {
 	t.change(func(*history.Summary) { t.between = "" })
 }
 
-// OutputTokens returns how many the model has written in this session.
-func (t *Tracker) OutputTokens() int64 {
+// Used returns what the session has used so far. costUSD is nil if the agent has recorded none.
+func (t *Tracker) Used() (usage agent.Usage, costUSD *float64) {
 	t.catchUp()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if usage := t.current().Usage; usage != nil {
-		return usage.Output
+	s := t.current()
+	if s.Usage != nil {
+		usage = *s.Usage
 	}
-	return 0
+	return usage, s.CostUSD
+}
+
+// DoubtsAboutPass returns, after Finish, a line for each way in which the session has changed the required checks that it passed.
+func (t *Tracker) DoubtsAboutPass() []string {
+	t.mu.Lock()
+	s := t.current()
+	t.mu.Unlock()
+	if s.Checks == nil || s.Checks.Result != history.Passed {
+		return nil
+	}
+	at := history.Place{State: t.order.State, Env: t.order.UserEnv, Tree: t.order.Tree}
+	return report.ChangesToChecks(context.Background(), history.Chosen{Summary: s, At: at})
 }
 
 // ChangedFiles returns the paths in a work tree that differ from when the agent came there. An error says that they are not known.

@@ -3,6 +3,7 @@ package monitor
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -24,6 +25,9 @@ const afterChecks = "When you stopped, agentrun ran the project's checks, and no
 
 // shownLines is how much of a failed check's output the user is shown.
 const shownLines = 8
+
+// errRunAll has a runner of checks pass over their globs.
+var errRunAll = errors.New("the changed files do not say which checks to run")
 
 // approvedChecks returns the project's checks, and how the session runs them. A check runs
 // what the agent has written, so in a sandbox it gets no more than the agent's commands do.
@@ -60,7 +64,13 @@ func createCheckLog(dir state.Dir, box *confinement, pattern string) (*os.File, 
 // runChecks runs the required checks. It returns the prompt with which the agent goes on; "" if it does not.
 func (r *runs) runChecks(ctx context.Context) (prompt string) {
 	r.doing = "its checks ran"
-	report := r.checkRunner(ctx, r.tracker.BeginChecking()).Run(ctx, nil, nil)
+	runner := r.checkRunner(ctx, r.tracker.BeginChecking())
+	report := runner.Run(ctx, nil, nil)
+	hasRun := slices.ContainsFunc(report.Checks, func(result ci.Result) bool { return !result.Skipped })
+	if !hasRun { // skips alone are no pass
+		runner.AlsoChanged = func() ([]string, error) { return nil, errRunAll }
+		report = runner.Run(ctx, nil, nil)
+	}
 	if ctx.Err() != nil {
 		return "" // a check that was interrupted says nothing of the work
 	}
@@ -80,7 +90,9 @@ func (r *runs) runChecks(ctx context.Context) (prompt string) {
 	failure = redact.Clip(failure, longestList)
 	r.account.Log(journal.Event{Kind: journal.KindChecks, Detail: failure + "; " + report.Message})
 
-	if allowed := r.order.Spec.RequireChecks.Turns; r.moreTurns < allowed && r.conversation() != "" {
+	allowed := r.order.Spec.RequireChecks.Turns
+	obstacle := r.whyNoResumption()
+	if r.moreTurns < allowed && obstacle == "" {
 		r.moreTurns++
 		r.limits = limitsInARow{}
 		r.tracker.SetVerdict(history.Verdict{Result: history.NotRun, MoreTurns: r.moreTurns, Checks: []history.Check{}})
@@ -91,6 +103,9 @@ func (r *runs) runChecks(ctx context.Context) (prompt string) {
 	r.ending = failure
 	if r.moreTurns > 0 {
 		r.ending += fmt.Sprintf(" after %d more turn(s)", r.moreTurns)
+	}
+	if r.moreTurns < allowed {
+		r.ending += fmt.Sprintf(", and %s cannot be resumed, since %s", r.agent.Name(), obstacle)
 	}
 	r.lastWords = append(failureLines(verdict), fmt.Sprintf("the work %s; see `agentrun report %s`", r.ending, r.order.ID))
 	return ""
@@ -104,8 +119,14 @@ func (r *runs) checkRunner(ctx context.Context, tree string) ci.Runner {
 		Shell:        cmp.Or(string(r.checks.Shell), environ.LookPath(environ.Get(env, "PATH"), ci.Shell)),
 		CreateLog:    func(pattern string) (*os.File, error) { return createCheckLog(r.order.State, r.box, pattern) },
 		AfterProfile: r.checks.Withholding,
-		// git does not list what the agent has committed to the trunk.
-		AlsoChanged: func() ([]string, error) { return r.tracker.ChangedFiles(ctx, tree) },
+	}
+	// git does not list what the agent has committed to the trunk.
+	runner.AlsoChanged = func() ([]string, error) {
+		files, err := r.tracker.ChangedFiles(ctx, tree)
+		if err == nil && len(files) == 0 { // it may have been asked to fix a check, and have done nothing
+			err = errRunAll
+		}
+		return files, err
 	}
 	if r.box != nil {
 		runner.Wrap = r.box.Run

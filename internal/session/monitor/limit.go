@@ -37,14 +37,15 @@ func (l *limitsInARow) wait(limit fault.Failure, now time.Time, tokens int64, ma
 	l.count++
 	left := maxWait - now.Sub(l.since)
 	lasts := limit.Lasts(now)
-	endsTooLate := limit.Until.After(now.Add(left+limit.Rounding)) || limit.Wait > left
-	switch {
-	case left <= 0, endsTooLate:
-		return 0
-	case lasts == 0:
-		return min(fault.LimitBackoff(l.count), left)
+	mayEndInTime := limit.Until.After(now) && !limit.Until.After(now.Add(left+limit.Rounding))
+	if mayEndInTime {
+		lasts = min(lasts, left)
 	}
-	return min(lasts, left+time.Second)
+	pause := fault.LimitPause(lasts, l.count, left)
+	if pause > 0 && l.count > 1 { // each try adds to the conversation, so a service that keeps naming short waits gets longer ones
+		pause = max(pause, fault.LimitPause(0, l.count, left))
+	}
+	return pause
 }
 
 // planWait comes after a run that has failed. It returns the step that waits, if a limit was the
@@ -69,7 +70,10 @@ func (r *runs) planWait() func(context.Context) string {
 	r.account.Log(journal.Event{Kind: journal.KindLimit, Detail: met})
 
 	maxWait := r.order.Spec.MaxWait
-	if wait := r.limits.wait(limit, now, r.tracker.OutputTokens(), maxWait); wait > 0 && r.conversation() != "" {
+	usage, _ := r.tracker.Used()
+	wait := r.limits.wait(limit, now, usage.Output, maxWait)
+	obstacle := r.whyNoResumption()
+	if wait > 0 && obstacle == "" {
 		return func(ctx context.Context) string { return r.waitUntil(ctx, now.Add(wait), met) }
 	}
 	r.account.update(func(o *session.Outcome) {
@@ -77,14 +81,18 @@ func (r *runs) planWait() func(context.Context) string {
 		o.LimitEnds = ends
 	})
 	r.ending = "stopped at " + what
-	advice := "to wait for a limit and go on: "
-	if maxWait > 0 {
-		r.ending += ", and outlasts --max-wait " + maxWait.String()
-		advice = fmt.Sprintf("that outlasts --max-wait %v; to wait longer: ", maxWait)
-	}
 	const usualHours = 6 // longer than a subscription's shortest window
 	hours := max(usualHours, int(limit.Lasts(now).Hours())+1, int(maxWait.Hours())+1)
-	r.lastWords = []string{met + "; " + advice + diag.Retry(r.agent.Name(), fmt.Sprintf("--max-wait %dh", hours))}
+	retry := diag.Retry(r.agent.Name(), fmt.Sprintf("--max-wait %dh", hours))
+	advice := "to wait for a limit and go on: " + retry
+	switch {
+	case wait > 0:
+		advice = "it cannot be resumed, since " + obstacle
+	case maxWait > 0:
+		r.ending += ", and outlasts --max-wait " + maxWait.String()
+		advice = fmt.Sprintf("that outlasts --max-wait %v; to wait longer: %s", maxWait, retry)
+	}
+	r.lastWords = []string{met + "; " + advice}
 	return nil
 }
 

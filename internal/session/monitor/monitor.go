@@ -194,7 +194,7 @@ func (m *monitor) run() {
 	outcome := m.account.snapshot()
 	outcome.Evidence = m.guard.Evidence()
 	outcome.Lingers = lingers
-	outcome.Notes = append(outcome.Notes, m.runs.lastWords...)
+	outcome.Notes = slices.Concat(outcome.Notes, m.runs.lastWords, m.tracker.DoubtsAboutPass())
 	m.parent.link.Send(outcome)
 	m.parent.awaitTerminal()
 	if outcome.Lingers {

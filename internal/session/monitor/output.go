@@ -8,6 +8,7 @@ import (
 	"io"
 	"math"
 	"os"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -32,6 +33,9 @@ type output struct {
 
 	// started counts the runs.
 	started int
+	// closing is that of the runs so far, and isCostCarried is as in [agent.Agent.JoinClosings].
+	closing       []byte
+	isCostCarried bool
 	// end comes after the latest run. With isLast it passes on what was held back.
 	end func(isLast bool) error
 }
@@ -81,22 +85,44 @@ func (o *output) follow(file *spool.Spool, run int) func(isLast bool) error {
 		}
 		return full
 	}
-	if o.order.Resumption.Output == agent.OneAnswer {
+	if o.order.Resumption.Output != agent.Events {
 		return func(isLast bool) error {
 			trouble := finish()
 			if !isLast {
-				return file.Deliver(io.Discard)
+				return o.deliverWhole(file, io.Discard)
 			}
-			return cmp.Or(file.Deliver(o.to), trouble)
+			return cmp.Or(o.deliverWhole(file, o.to), trouble)
 		}
 	}
-	events := &eventWriter{to: o.to, agent: o.agent, run: run}
+	events := &eventWriter{to: o.to, agent: o.agent, run: run, join: o.join}
 	delivered := make(chan error, 1)
 	go func() { delivered <- file.Deliver(events) }()
 	return func(isLast bool) error {
 		trouble := finish()
 		return cmp.Or(<-delivered, events.end(isLast), trouble)
 	}
+}
+
+// deliverWhole passes on the output of a run that has ended.
+func (o *output) deliverWhole(file *spool.Spool, to io.Writer) error {
+	if o.order.Resumption.Output != agent.OneResult || file.Waiting() > maxEvent {
+		return file.Deliver(to)
+	}
+	var result bytes.Buffer
+	if err := file.Deliver(&result); err != nil {
+		return err
+	}
+	_, err := to.Write(o.join(result.Bytes()))
+	return err
+}
+
+// join takes in a run's closing, and returns it with the totals of all runs so far.
+func (o *output) join(closing []byte) []byte {
+	if len(o.closing) > 0 {
+		closing = o.agent.JoinClosings(o.closing, closing, o.isCostCarried)
+	}
+	o.closing = closing
+	return closing
 }
 
 // finish comes when the last run, and all that could write to its stdout, has ended.
@@ -124,10 +150,13 @@ type eventWriter struct {
 	to    io.Writer
 	agent agent.Agent
 	run   int
+	join  func(closing []byte) []byte
 	// partial is a line that has not ended yet.
 	partial []byte
 	// held has the lines from the first that may close the run, and remarks has those of them that do not.
 	held, remarks []byte
+	// closingAt is where in held the last closing line begins.
+	closingAt int
 }
 
 func (w *eventWriter) Write(p []byte) (int, error) {
@@ -153,6 +182,7 @@ func (w *eventWriter) take(line []byte) error {
 	w.held = append(w.held, line...)
 	switch {
 	case kind == agent.Closing:
+		w.closingAt = len(w.held) - len(line)
 		return nil
 	case kind == agent.Remark && followsClosing:
 		w.remarks = append(w.remarks, line...)
@@ -161,11 +191,16 @@ func (w *eventWriter) take(line []byte) error {
 	_, err := w.to.Write(w.held)
 	w.held = w.held[:0]
 	w.remarks = nil
+	w.closingAt = 0
 	return err
 }
 
 // end passes on what is left. Unless the run is the last, that leaves out how it closed, and any line that it did not finish.
 func (w *eventWriter) end(isLast bool) error {
+	if closing, after, isWhole := bytes.Cut(w.held[w.closingAt:], []byte("\n")); isWhole {
+		joined := w.join(slices.Concat(closing, []byte("\n")))
+		w.held = slices.Concat(w.held[:w.closingAt], joined, after)
+	}
 	rest := w.remarks
 	if isLast {
 		rest = append(w.held, w.partial...)

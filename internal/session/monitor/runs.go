@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/redact"
 	"github.com/agentrun/agentrun/internal/session"
 	"github.com/agentrun/agentrun/internal/state/journal"
@@ -43,13 +44,24 @@ type runs struct {
 // conversationID matches an id that is safe among the agent's arguments. Any process of the session can call the hook.
 var conversationID = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[0-9a-fA-F][0-9a-fA-F-]{7,63}$`) })
 
-// conversation returns the id of the one to resume; "" if the agent cannot be resumed.
-func (r *runs) conversation() string {
-	greeting := r.calls.greeting.Load()
-	if r.order.Resumption == nil || greeting == nil || !conversationID().MatchString(greeting.Conversation) {
-		return ""
+// whyNoResumption says, to follow "since", why the agent that has just exited cannot be started again; "" if it can.
+func (r *runs) whyNoResumption() string {
+	resumption := r.order.Resumption
+	if resumption == nil {
+		return "its command line rules that out"
 	}
-	return greeting.Conversation
+	if greeting := r.calls.greeting.Load(); greeting == nil || !conversationID().MatchString(greeting.Conversation) {
+		return "it has not told agentrun its conversation's id"
+	}
+	usage, costUSD := r.tracker.Used()
+	switch budget := resumption.Budget; {
+	case budget.Flag == "":
+	case costUSD == nil && usage != agent.Usage{}:
+		return "it does not record how much of its " + budget.Flag + " it has spent"
+	case costUSD != nil && *costUSD >= budget.USD:
+		return "it has spent its " + budget.Flag
+	}
+	return ""
 }
 
 // next comes when the agent has ended, and reports whether it runs again.
@@ -102,7 +114,13 @@ func (r *runs) next(end agentEnd, s *supervisor, t *teardown) bool {
 
 // resume starts the agent again, and gives it the prompt.
 func (r *runs) resume(prompt string) error {
-	argv := append([]string{r.order.Argv[0]}, r.order.Resumption.Args(r.conversation())...)
+	var spentUSD float64
+	if _, costUSD := r.tracker.Used(); costUSD != nil {
+		spentUSD = *costUSD
+		r.output.isCostCarried = true
+	}
+	args := r.order.Resumption.Args(r.calls.greeting.Load().Conversation, spentUSD)
+	argv := append([]string{r.order.Argv[0]}, args...)
 	stdin, feed, err := os.Pipe()
 	if err != nil {
 		return err

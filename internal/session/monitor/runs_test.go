@@ -45,8 +45,12 @@ func TestLimitsInARowShareTheirTimeUntilTheModelAnswers(t *testing.T) {
 	if waited := now.Sub(began); waited != time.Hour || limits.count > 70 {
 		t.Errorf("gave up after %v and %d tries", waited, limits.count)
 	}
-	if limits.wait(fault.Failure{}, now, 10, time.Hour) == 0 {
-		t.Error("a limit after an answer is not waited for")
+	began = now
+	for wait := time.Nanosecond; wait > 0; now = now.Add(wait) {
+		wait = limits.wait(fault.Failure{Wait: time.Second}, now, 10, time.Hour)
+	}
+	if waited := now.Sub(began); waited < time.Hour-time.Second || limits.count > 70 {
+		t.Errorf("after an answer, and with short limits, gave up after %v and %d tries", waited, limits.count)
 	}
 }
 
@@ -92,7 +96,7 @@ func TestOnlyTheLastRunClosesTheEvents(t *testing.T) {
 	} {
 		for isLast, rest := range map[bool]string{false: c.ifResumed, true: c.ifLast} {
 			var out strings.Builder
-			w := &eventWriter{to: &out, agent: registry.Named("claude")}
+			w := &eventWriter{to: &out, agent: registry.Named("claude"), join: new(output).join}
 			for i := range len(c.written) {
 				_, _ = w.Write([]byte{c.written[i]})
 			}
