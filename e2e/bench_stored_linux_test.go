@@ -47,7 +47,7 @@ func TestBenchStored(t *testing.T) {
 		testbed.Compare("`"+command+"` with 5,000 sessions stored", m[0], "with one", m[1], 5)
 	}
 	for _, command := range []string{"log", "sessions --all"} {
-		took, out := timed(full.Bed, full.Command("agentrun", strings.Fields(command)...))
+		took, out := timed(full.Bed, full.Command(strings.Fields("agentrun "+command)...))
 		lines := strings.Count(out, "\n")
 		if lines < storedSessions {
 			t.Fatalf("%s printed %d lines", command, lines)
