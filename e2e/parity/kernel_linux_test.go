@@ -19,6 +19,7 @@ import (
 var onDebiansKernel = []string{
 	"TestTheProbesWithNoAgent", "TestEverydayGitInTheSandbox", "TestEverydayWorkOnGuardedFiles", "TestAnEditFromOutsideIsTheUsers",
 	"TestADeniedFileThatIsReplacedStaysDenied", "TestACacheStaysWithItsProject", "TestTheSessionsOwnSocketsWork/sandboxed",
+	"TestAConnectEndsAsItWouldOutside",
 }
 
 // guestScript puts the scratch folders on a real disk, and runs this binary's tests there.

@@ -43,14 +43,16 @@ type bridge struct {
 	done   chan struct{}
 
 	mu sync.Mutex
-	// fixed lead to the proxy and to allowed hosts, and forwarded to the host's local services.
+	// fixed lead to the proxy, and forwarded to the host's local services.
 	fixed, forwarded map[netip.AddrPort]*net.TCPListener
 	// published are on the host's loopback, and lead to the session's servers.
 	published map[netip.AddrPort]*net.TCPListener
 	// hosts has the allowed hosts that have an address inside.
-	hosts    map[netip.Addr]string
-	resolver net.PacketConn
-	isClosed bool
+	hosts map[netip.Addr]string
+	// handshakes is nil until one has.
+	handshakes *handshakes
+	resolver   net.PacketConn
+	isClosed   bool
 }
 
 func loopback4() netip.Addr { return netip.AddrFrom4([4]byte{127, 0, 0, 1}) }
@@ -114,6 +116,9 @@ func (b *bridge) close() {
 	if b.resolver != nil {
 		_ = b.resolver.Close()
 	}
+	if b.handshakes != nil {
+		_ = b.handshakes.raw.Close()
+	}
 	for _, fd := range b.resets {
 		_ = syscall.Close(fd)
 	}
@@ -173,9 +178,19 @@ func (b *bridge) forward(services []netip.AddrPort) {
 		}
 		if listener, err := b.listen(to); err == nil { // or else the session has the port
 			b.forwarded[to] = listener
-			go b.proxy.accept(listener, func(conn net.Conn) { b.proxy.carry(conn, to.Addr().String(), to.Port()) })
+			go b.proxy.accept(listener, func(conn net.Conn) { b.proxy.carryLocal(conn, to) })
 		}
 	}
+}
+
+func (p *Proxy) carryLocal(conn net.Conn, to netip.AddrPort) {
+	if p.carry(to.Addr().String(), to.Port(), func() (net.Conn, error) { return conn, nil }) {
+		return
+	}
+	if tcp, ok := conn.(interface{ SetLinger(int) error }); ok {
+		_ = tcp.SetLinger(0) // a reset, and no orderly end that could pass for an empty answer
+	}
+	_ = conn.Close()
 }
 
 // publish lets the host's loopback reach the session's servers.
@@ -224,30 +239,42 @@ func (p *Proxy) accept(listener *net.TCPListener, serve func(net.Conn)) {
 	}
 }
 
-// carry relays a connection that was made to a host's address, and not through the proxy.
-func (p *Proxy) carry(conn net.Conn, host string, port uint16) {
+// carry relays a connection that is made to a host's address, and not through the proxy. It calls accept
+// once it has reached the host, and reports whether it got as far as relaying.
+func (p *Proxy) carry(host string, port uint16, accept func() (net.Conn, error)) bool {
 	to := route{host: host, port: port}
 	request := &http.Request{URL: &url.URL{Host: JoinHostPort(host, port)}}
 	chain, err := p.admit(request, host, port)
+	if err != nil {
+		p.refuseIfRefusal(err)
+		return false
+	}
 	to.chain = chain && (port == httpsPort || port == httpPort) // outside, other protocols would not use a proxy
-	if err == nil && len(p.secrets.secretsFor(host, port)) > 0 && p.secrets.isWebPort(to) {
-		p.secrets.serveConnection(&peekedConn{Conn: conn, reader: bufio.NewReader(conn)}, to, namesOf(host))
-		return
+	if len(p.secrets.secretsFor(host, port)) > 0 && p.secrets.isWebPort(to) {
+		conn, err := accept()
+		if err == nil {
+			p.secrets.serveConnection(&peekedConn{Conn: conn, reader: bufio.NewReader(conn)}, to, namesOf(host))
+		}
+		return err == nil
+	}
+	far, fromFar, err := p.dialTunnel(request.WithContext(context.Background()), to)
+	if err != nil {
+		p.refuseIfRefusal(err)
+		return false
+	}
+	conn, err := accept()
+	if err != nil {
+		_ = far.Close()
+		return false
 	}
 	defer conn.Close()
-	if err == nil {
-		far, fromFar, failure := p.dialTunnel(request.WithContext(context.Background()), to)
-		if failure == nil {
-			splice(conn, conn, far, fromFar)
-			return
-		}
-		err = failure
-	}
+	splice(conn, conn, far, fromFar)
+	return true
+}
+
+func (p *Proxy) refuseIfRefusal(err error) {
 	if r, ok := errors.AsType[Refusal](err); ok {
 		p.refuse(r)
-	}
-	if tcp, ok := conn.(interface{ SetLinger(int) error }); ok {
-		_ = tcp.SetLinger(0) // a reset, and no orderly end that could pass for an empty answer
 	}
 }
 
@@ -274,7 +301,10 @@ func (b *bridge) socket(at netip.AddrPort, kind int) (*os.File, syscall.Sockaddr
 	return os.NewFile(uintptr(fd), "socket"), address, nil
 }
 
-func (b *bridge) listen(at netip.AddrPort) (*net.TCPListener, error) {
+// socketOption is set on a socket before that is bound.
+type socketOption func(fd int) error
+
+func (b *bridge) listen(at netip.AddrPort, options ...socketOption) (*net.TCPListener, error) {
 	file, address, err := b.socket(at, syscall.SOCK_STREAM)
 	if err != nil {
 		return nil, err
@@ -282,6 +312,11 @@ func (b *bridge) listen(at netip.AddrPort) (*net.TCPListener, error) {
 	defer file.Close()
 	fd := int(file.Fd())
 	_ = syscall.SetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1)
+	for _, set := range options {
+		if err := set(fd); err != nil {
+			return nil, err
+		}
+	}
 	if err := syscall.Bind(fd, address); err != nil {
 		return nil, err
 	}

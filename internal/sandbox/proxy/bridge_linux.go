@@ -7,15 +7,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Where a TCP header has its parts.
-const (
-	sequenceAt = 4
-	flagsAt    = 13
-	flagReset  = 0x04
-	// ipv4Header comes first in what a raw IPv4 socket gets. The kernel's own resets have no options.
-	ipv4Header = 20
-)
-
 // watchResets opens the raw sockets. The kernel answers a connection that nobody takes with a
 // reset whose sequence number is 0, and a filter lets only those through. Without them, refusals go unreported.
 func (b *bridge) watchResets() {
@@ -33,7 +24,7 @@ func (b *bridge) watchResets() {
 			{Code: unix.BPF_RET | unix.BPF_K, K: keptBytes},
 			{Code: unix.BPF_RET | unix.BPF_K, K: 0},
 		}
-		if unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}) != nil {
+		if attachFilter(fd, filter...) != nil {
 			_ = unix.Close(fd)
 			continue
 		}

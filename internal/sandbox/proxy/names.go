@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"strconv"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -15,22 +15,17 @@ import (
 )
 
 // A program that ignores the proxy looks a host up, and connects to its address. So inside, each
-// allowed name has an address on loopback, where the bridge listens on that host's ports.
+// allowed name has an address on loopback, whose connections the bridge carries to that host.
 
 const (
 	// Resolver is the address of the name server inside.
 	Resolver = "127.77.0.0"
+	// namedHosts has the addresses of the allowed names.
+	namedHosts = Resolver + "/16"
 	// maxNames bounds the hosts that get an address.
-	maxNames = 512
+	maxNames = 4096
 	httpPort = 80
 )
-
-// usualPorts are those that a program which ignores the proxy reaches on a host that is allowed with
-// no port: ssh, the web, git, and the common databases. No socket can listen on every port. Another
-// one is opened when a connection to it has been refused, in time for the next try.
-func usualPorts() []uint16 {
-	return []uint16{22, httpPort, httpsPort, 9418, 1433, 3306, 5432, 6379, 27017}
-}
 
 func (b *bridge) startResolver() error {
 	const dnsPort = 53
@@ -97,8 +92,7 @@ func (b *bridge) resolve(host string) (addr netip.Addr, found bool) {
 	if host == "" || isAddr(host) {
 		return addr, false
 	}
-	ports := p.Network().portsOf(host)
-	if len(ports) == 0 {
+	if !p.Network().allowsSomePort(host) {
 		_, refusal := p.Network().Judge(host, 0)
 		refusal.Target = host
 		p.refuse(*refusal)
@@ -120,56 +114,55 @@ func (b *bridge) resolve(host string) (addr netip.Addr, found bool) {
 	if b.hosts[addr] == "" && len(b.hosts) >= maxNames {
 		return addr, false
 	}
-	b.lead(addr, host, ports...)
-	return addr, true
+	return addr, b.lead(addr, host)
 }
 
 // addAddresses gives the network inside the allowed IPv4 addresses, which nobody looks up.
 func (b *bridge) addAddresses() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	n := b.proxy.Network()
-	for _, text := range n.Hosts {
+	for _, text := range b.proxy.Network().Hosts {
 		pattern, _ := ParsePattern(text)
 		addr, _ := netip.ParseAddr(pattern.Name)
-		if !addr.Is4() || specified(addr).IsLoopback() {
+		if !addr.Is4() || specified(addr).IsLoopback() || b.hosts[addr] != "" {
 			continue
 		}
-		if b.hosts[addr] != "" || b.addAlias(addr, strconv.Itoa(len(b.hosts))) == nil {
-			b.lead(addr, pattern.Name, n.portsOf(pattern.Name)...)
+		if b.lead(addr, pattern.Name) {
+			_ = b.routeFromCallers(netip.PrefixFrom(addr, addr.BitLen())) // or else only the proxy leads there
 		}
 	}
 }
 
-// lead has the ports of an address inside lead to a host.
-func (b *bridge) lead(addr netip.Addr, host string, ports ...uint16) {
-	b.hosts[addr] = host
-	for _, port := range ports {
-		at := netip.AddrPortFrom(addr, port)
-		if b.isClosed || b.fixed[at] != nil {
-			continue
-		}
-		if listener, err := b.listen(at); err == nil { // or else the session has the port on every address
-			b.fixed[at] = listener
-			go b.proxy.accept(listener, func(conn net.Conn) { b.proxy.carry(conn, host, port) })
-		}
+// lead has an address inside lead to a host, and reports whether it does.
+func (b *bridge) lead(addr netip.Addr, host string) bool {
+	if b.isClosed {
+		return false
 	}
+	if b.handshakes == nil {
+		raw, err := b.openHandshakes()
+		if err != nil {
+			b.proxy.refuse(newRefusal(host, "a program that ignores the proxy cannot reach it here: "+err.Error(), "open the network with --net=open"))
+			return false
+		}
+		b.handshakes = &handshakes{bridge: b, raw: raw}
+		go b.handshakes.serve()
+	}
+	b.hosts[addr] = host
+	return true
+}
+
+func (b *bridge) hostAt(addr netip.Addr) string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.hosts[addr]
 }
 
 // noteRefused is told of a connection inside that found no listener. services are the host's local ones.
 func (b *bridge) noteRefused(to netip.AddrPort, services []netip.AddrPort) {
-	host := b.hosts[to.Addr()]
-	for _, service := range services {
-		if service == to {
-			host = to.Addr().String()
-		}
-	}
-	if host == "" {
+	if !slices.Contains(services, to) {
 		return // it would have been refused outside too
 	}
-	if _, refusal := b.proxy.Network().Judge(host, to.Port()); refusal != nil {
+	if _, refusal := b.proxy.Network().Judge(to.Addr().String(), to.Port()); refusal != nil {
 		b.proxy.refuse(*refusal)
-	} else if b.hosts[to.Addr()] != "" && len(b.fixed) < maxNames*len(usualPorts()) {
-		b.lead(to.Addr(), host, to.Port())
 	}
 }

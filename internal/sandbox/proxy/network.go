@@ -74,18 +74,8 @@ func (n *Network) Names(host string) bool {
 	return host != "localhost" && n.match(func(allowed Pattern) bool { return allowed.Name == host }) != ""
 }
 
-// portsOf returns the ports on which a program that ignores the proxy reaches a host; none if it is not allowed.
-func (n *Network) portsOf(host string) (ports []uint16) {
-	for _, text := range n.Hosts {
-		switch pat, err := ParsePattern(text); {
-		case err != nil || !pat.Matches(host, pat.Port):
-		case pat.Port == 0:
-			ports = append(ports, usualPorts()...)
-		default:
-			ports = append(ports, pat.Port)
-		}
-	}
-	return ports
+func (n *Network) allowsSomePort(host string) bool {
+	return n.match(func(allowed Pattern) bool { return allowed.Matches(host, allowed.Port) }) != ""
 }
 
 // Network is an allowlist.
