@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unicode"
 
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/redact"
@@ -117,12 +118,15 @@ func (p *planner) ownSSHIncludes() {
 }
 
 // tokenPatterns find the secrets in INI, TOML, YAML and XML files.
-var tokenPatterns = sync.OnceValue(func() (patterns struct{ login, element, inline, key, reference *regexp.Regexp }) {
+var tokenPatterns = sync.OnceValue(func() (patterns struct{ login, element, inline, key, reference, word *regexp.Regexp }) {
 	patterns.login = regexp.MustCompile(`(://)[^\s"'/]*@|(://)[^\s"'/:]*:[^\s"']*@`)
 	patterns.element = regexp.MustCompile(`(?is)(<(?:[\w.-]*(?:password|passphrase|token|secret)[\w.-]*|privateKey|value)>).*?(</)`)
 	patterns.inline = regexp.MustCompile(`(?i)([{,]\s*"?(?:token|password|npmAuthToken|npmAuthIdent)"?\s*[=:]\s*)("[^"]*"|'[^']*'|[^,}\s]+)`)
-	patterns.key = regexp.MustCompile(`(?i)token|passw|passphrase|secret|_auth$|authident|api[_.-]?key|(^|[.:])\w*key$|^BUNDLE_\w+__(COM|ORG|NET|IO|DEV|[A-Z][A-Z]|TEST|LOCAL|INTERNAL)$`)
+	patterns.key = regexp.MustCompile(`(?i)token|passw|passphrase|secret|credentials?$|(^|[^y])pass$|pwd?$|(^|[._-])pat$|_auth$|authident|api[_.-]?key|(^|[.:])\w*key$|^BUNDLE_\w+__(COM|ORG|NET|IO|DEV|[A-Z][A-Z]|TEST|LOCAL|INTERNAL)$`)
 	patterns.reference = regexp.MustCompile(`^["']?\$\{?(\w+)\}?["']?$`)
+	// A long word or a UUID, or else a host, a file's path or a UUID in a URL's path, which are no tokens however random.
+	const uuid = `[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}`
+	patterns.word = regexp.MustCompile(`://[^\s"'/]*|[\s=>"']~?/[^\s"'<]*|/` + uuid + `|` + uuid + `|[[:alnum:]]{16,}`)
 	return patterns
 })
 
@@ -144,13 +148,45 @@ func (p *planner) withoutTokens(text string) string {
 			value = strings.TrimLeft(setting[at:], "= \t")
 		}
 		isSecret := value != "" && !strings.HasPrefix(key, "<") && patterns.key.MatchString(strings.Trim(key, `"':`))
-		if reference := patterns.reference.FindStringSubmatch(value); reference != nil && p.getenv(reference[1]) != "" {
+		reference := patterns.reference.FindStringSubmatch(value)
+		switch {
+		case reference != nil && p.getenv(reference[1]) != "", p.isStandIn(strings.Trim(value, `"'`)):
 			clean.WriteString(line)
-		} else if p.isStandIn(strings.Trim(value, `"'`)) || (!isSecret && redact.String(value) == value) {
-			clean.WriteString(line)
+		case !isSecret && redact.String(value) == value:
+			clean.WriteString(p.withoutRandomWords(line))
 		}
 	}
 	return clean.String()
+}
+
+// withoutRandomWords replaces what looks like a token, whatever its name. The setting stays, so
+// that a registry with a token in its URL refuses the tool, and the public one is not asked instead.
+func (p *planner) withoutRandomWords(line string) string {
+	if strings.HasPrefix(line, "GOSUMDB=") || strings.Contains(line, "BEGIN CERTIFICATE") { // public keys
+		return line
+	}
+	return tokenPatterns().word.ReplaceAllStringFunc(line, func(word string) string {
+		isPlace := strings.Contains(word, "/")
+		isOfStandIn := slices.ContainsFunc(p.req.Secrets, func(s secret.Secret) bool { return strings.Contains(s.StandIn, word) })
+		if isPlace || isOfStandIn || !looksRandom(word) {
+			return word
+		}
+		return "withheld"
+	})
+}
+
+// looksRandom reports whether a word changes between digits, capitals and small letters more often than names do.
+func looksRandom(word string) bool {
+	changes := 0
+	for i := 1; i < len(word); i++ {
+		before := rune(word[i-1])
+		now := rune(word[i])
+		if unicode.IsDigit(before) != unicode.IsDigit(now) || (unicode.IsLower(before) && unicode.IsUpper(now)) {
+			changes++
+		}
+	}
+	const shortestUsualPart = 4
+	return changes*shortestUsualPart >= len(word)
 }
 
 func (p *planner) isStandIn(text string) bool {

@@ -25,6 +25,9 @@ func TestSettingsLoseOnlyTheirTokens(t *testing.T) {
 		"<server><id>a</id><password>\nSECRET</password></server>\n":                                                         "<server><id>a</id><password></password></server>\n",
 		"corp = { token = \"SECRET\", url = \"https://r.test\" }\n":                                                          "corp = { token = \"\", url = \"https://r.test\" }\n",
 		"BUNDLE_GEMS__CORP__COM: \"me:SECRET\"\nBUNDLE_PATH: vendor\n":                                                       "BUNDLE_PATH: vendor\n",
+		"index-url = https://a1b2c3d4e5f6a7b8c9.test/x9Qm2LpZ7vKd4TbW/simple\nnexusPwd=hunter2\n":                            "index-url = https://a1b2c3d4e5f6a7b8c9.test/withheld/simple\n",
+		"sonar=4f9c2a7e1b3d8f60a5c4e2d1\nlicence: 3f2b8c1e-9a4d-4e7b-b6c5-1d2e3f4a5b6c\n":                                    "sonar=withheld\nlicence: withheld\n",
+		"prefix=/nix/store/x9qm2lpz7vkd4tbw1a2b-node\norg.gradle.jvmargs=-XX:+HeapDumpOnOutOfMemoryError\n":                  "prefix=/nix/store/x9qm2lpz7vkd4tbw1a2b-node\norg.gradle.jvmargs=-XX:+HeapDumpOnOutOfMemoryError\n",
 	} {
 		if got := p.withoutTokens(text); got != want {
 			t.Errorf("%q: got %q, want %q", text, got, want)
