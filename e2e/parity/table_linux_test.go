@@ -384,3 +384,18 @@ func TestAHostWithoutUserNamespacesIsRefused(t *testing.T) {
 	w.want(without("--sandbox"), "exit 125", "other terminals", "apparmor", "--sandbox=best-effort")
 	w.want(without("--sandbox=best-effort"), "exit 0", "not enforced", "started")
 }
+
+func TestWSLIsNamedWhereItHoldsTheListener(t *testing.T) {
+	t.Parallel()
+	w := sandboxWorld(t, testbed.None, sandboxed)
+	// An outer session's shield would be known for one, so this takes the listener with a filter that allows all.
+	holder := w.Write("holder.py", fmt.Sprintf(`import ctypes, struct, subprocess, sys
+libc = ctypes.CDLL(None)
+allow = ctypes.create_string_buffer(struct.pack("HBBI", 6, 0, 0, 0x7fff0000))
+libc.prctl(%d, 1, 0, 0, 0)
+assert libc.syscall(%d, 1, 8, struct.pack("HP", 1, ctypes.addressof(allow))) > 0
+sys.exit(subprocess.call(sys.argv[1:]))`, unix.PR_SET_NO_NEW_PRIVS, unix.SYS_SECCOMP))
+	const script = `mount -t tmpfs tmpfs /mnt && mkdir /mnt/wsl && exec unshare --map-user=1000 --map-group=1000 python3 "$0" agentrun --sandbox run -- echo started`
+	result := w.Run("unshare", "--map-root-user", "--mount", "sh", "-c", script, holder)
+	w.want(result.String(), "exit 125", "WSL", "networkingMode=NAT")
+}

@@ -20,6 +20,8 @@ type Folder struct {
 	// Loaded are the files in a project that it may load again while it runs. Choices are the keys that it saves there, which run nothing.
 	Loaded  []string
 	Choices [][]string
+	// Definitions name the folders, here and in a project, of Markdown files that can bring hooks and servers. Invokers are the tools that start those.
+	Definitions, Invokers []string
 	// Fetched is what the agent installs or caches by itself. Changes to it end with the session.
 	Fetched []string
 	// Logins are renewed inside and outside.
@@ -30,8 +32,8 @@ type Folder struct {
 	Kept []string
 	// ToolsRead and ToolsWrite are what else tools need in the folder.
 	ToolsRead, ToolsWrite []string
-	// Profiles is another folder with logins, of which Renewed is written; "" if there is none.
-	Profiles, Renewed string
+	// Profiles is another folder with logins, in which the agent locks and renews them; "" if there is none.
+	Profiles string
 }
 
 // Scripts are the names under which people keep their own hooks and imports in an agent's folder.

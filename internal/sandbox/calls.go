@@ -31,6 +31,9 @@ func (b *Box) fileJudge() *seccomp.FileJudge {
 	} else if !p.landlockClosesSockets() {
 		actions = append(actions, seccomp.Connect)
 	}
+	if len(p.Tools.Askable) > 0 {
+		actions = append(actions, seccomp.Execute)
+	}
 	if actions == nil {
 		return nil
 	}
@@ -43,6 +46,8 @@ func (b *Box) minds(c seccomp.FileCall) bool {
 		return !b.policy.maySetAttributes(c.To.Path)
 	case seccomp.Connect:
 		return b.policy.mayHaveStrangersSocket(c.To.Path)
+	case seccomp.Execute:
+		return b.policy.isUnledShell(c.To.Path)
 	}
 	return b.guard.Minds(c)
 }
@@ -54,6 +59,8 @@ func (b *Box) answer(c seccomp.FileCall) seccomp.FileAnswer {
 		isRefused = c.To.File != nil && !b.policy.maySetAttributes(c.To.Path)
 	case seccomp.Connect:
 		isRefused = b.policy.mayHaveStrangersSocket(c.To.Path) && b.isStrangersSocket(c.To.File)
+	case seccomp.Execute:
+		isRefused = b.policy.isUnledShell(c.To.Path) && b.policy.isOnItsWayToTools(c.Env)
 	default:
 		return b.guard.Answer(c)
 	}
@@ -107,7 +114,8 @@ func (b *Box) mayConnect(path string) bool {
 		return true
 	}
 	file, _ := os.Lstat(path)
-	return p.AccessTo(path).Writable && !(p.mayHaveStrangersSocket(path) && b.isStrangersSocket(file))
+	isStrangers := p.mayHaveStrangersSocket(path) && b.isStrangersSocket(file)
+	return p.AccessTo(path).Writable && !isStrangers
 }
 
 // hideNewSockets hides the sockets that others have bound since the launch. The judge refuses a connection to

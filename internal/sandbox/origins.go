@@ -65,6 +65,7 @@ func (p *planner) planGuard() {
 	g := &policy.Guarded
 	g.Anywhere = slices.Concat(strings.Fields(projectFiles), p.req.Agent.ProjectFiles)
 	g.Saved = p.req.Agent.SavedProjectFiles
+	g.Definitions = p.req.Agent.Folder.Definitions
 	if policy.SeesCalls {
 		g.Loaded = p.req.Agent.Folder.Loaded
 		g.Choices = p.req.Agent.Folder.Choices

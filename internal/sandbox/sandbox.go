@@ -73,7 +73,9 @@ type AgentNeeds struct {
 	Settings []string
 	// Keys name the variables that only the agent gets, and Shells those that may run its commands.
 	Keys, Shells []string
-	Chosen       agent.ChosenSandbox
+	// AskableShells is as in [agent.Facts].
+	AskableShells []string
+	Chosen        agent.ChosenSandbox
 	// Guests are the folders of the other agents that it may start, by their names. Those start through agentrun.
 	Guests map[string]agent.Folder
 

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/gob"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -39,6 +40,8 @@ type ToolView struct {
 	Keys []string
 	// Shells has the real shell behind each link, by its name.
 	Shells map[string]string
+	// Askable names the shells that the model can choose for a command, by any path. Of those, only the programs in Led may run one.
+	Askable, Led []string
 	// ByMounts has a further user namespace do it, where Landlock cannot. Exposed is what neither can close.
 	ByMounts bool
 	Exposed  []string
@@ -63,12 +66,12 @@ func (p *planner) planAgentFolder(f agent.Folder, isGuest bool) {
 		}
 	}
 	p.why = "the agent's login"
-	if p.offer(landlock.Read, f.Profiles) {
-		p.offer(landlock.Write, filepath.Join(f.Profiles, f.Renewed))
-		closed = append(closed, p.resolve(f.Profiles).path)
-	}
 	if isGuest {
+		p.offer(landlock.Read, f.Profiles) // a tool must not send a profile's token elsewhere by changing its settings
 		return
+	}
+	if p.offer(landlock.Write, f.Profiles) {
+		closed = append(closed, p.resolve(f.Profiles).path)
 	}
 	tools := &policy.Tools
 	tools.Closed = append(closed, f.Dir)
@@ -155,6 +158,11 @@ func (p *planner) planTools(k landlock.Kernel) {
 		p.plan.Open = append(p.plan.Open, "the agent's folder and process cannot be closed to its commands, which run in "+p.req.Agent.Shells[0])
 		return
 	}
+	tools.Askable = p.req.Agent.AskableShells
+	tools.Led = slices.Collect(maps.Values(policy.ToolShells()))
+	for name, shell := range tools.Shells {
+		tools.Led = append(tools.Led, shell, "/bin/"+name, "/usr/bin/"+name, "/usr/local/bin/"+name)
+	}
 	// Landlock cannot leave a part out of a writable folder, and it keeps a sandbox of the agent's own from starting.
 	var exposed []string
 	for _, closed := range tools.Closed {
@@ -202,6 +210,18 @@ func (p *planner) replacePlainShell() bool {
 }
 
 func isToolShell(name string) bool { return name == "bash" || name == "zsh" }
+
+// isUnledShell reports whether the agent would take a program for a shell, although no start-up file leads that into the tools' view.
+func (p Policy) isUnledShell(path string) bool {
+	name, _, _ := strings.Cut(filepath.Base(path), ".")
+	return slices.Contains(p.Tools.Askable, strings.ToLower(name)) && !slices.Contains(p.Tools.Led, path)
+}
+
+// isOnItsWayToTools reports whether an environment is that of a command which has yet to enter the tools' view.
+func (p Policy) isOnItsWayToTools(env []string) bool {
+	startUp := filepath.Join(p.Runtime, agent.StartUpFolder)
+	return holds(startUp, environ.Get(env, "BASH_ENV")) || holds(startUp, environ.Get(env, "ZDOTDIR"))
+}
 
 // ToolShells returns the program that an agent must run in the place of each shell, by the shell's name.
 func (p Policy) ToolShells() map[string]string {
@@ -324,6 +344,16 @@ func (e toolEntry) resetVariables(runtimeFolder string) {
 	}
 }
 
+// ForbidsTool says why the agent may not call one of its own tools at all; "" if it may.
+func (b *Box) ForbidsTool(tool string) string {
+	invokes := slices.ContainsFunc(b.policy.Agents, func(f agent.Folder) bool { return slices.Contains(f.Invokers, tool) })
+	if path := b.guard.RiskyDefinition(); invokes && path != "" {
+		return "this session has changed " + path + " so that it may start hooks or servers, which would get the agent's login. " +
+			"No skill or subagent starts until the next session; the user can take the change with `agentrun allow --path`"
+	}
+	return ""
+}
+
 // Forbids says why one of the agent's own file tools, which run in its process, may not use a path; "" if it may.
 func (b *Box) Forbids(path, dir string, writes bool) string {
 	p := b.policy
@@ -339,8 +369,10 @@ func (b *Box) Forbids(path, dir string, writes bool) string {
 		}
 	}
 	for _, path := range []string{at.path, asTheKernelSees.path} {
-		// With mounts, a change to the settings goes to the private folder, and is held back.
-		mayChange := func(r landlock.Rule) bool { return r.Access.Writes() || p.HasMounts() }
+		// With mounts, a change to the instructions goes to the private folder, and is held back. A hook's script, or a
+		// plugin, would run there with the agent's login.
+		isInstruction := filepath.Ext(path) == ".md" && !p.isFetched(path)
+		mayChange := func(r landlock.Rule) bool { return r.Access.Writes() || (p.HasMounts() && isInstruction) }
 		isOpen := slices.ContainsFunc(p.Tools.Within, func(r landlock.Rule) bool { return holds(r.Path, path) && (!writes || mayChange(r)) })
 		// A search of a folder reaches all below it.
 		reachesClosed := slices.ContainsFunc(p.Tools.Closed, func(closed string) bool { return holds(closed, path) || holds(path, closed) })
@@ -349,4 +381,11 @@ func (b *Box) Forbids(path, dir string, writes bool) string {
 		}
 	}
 	return ""
+}
+
+func (p Policy) isFetched(path string) bool {
+	return slices.ContainsFunc(p.Agents, func(f agent.Folder) bool {
+		inner, isInside := strings.CutPrefix(path, f.Dir+"/")
+		return isInside && matchesAny(f.Fetched, inner)
+	})
 }

@@ -20,6 +20,8 @@ const (
 	SetAttributes
 	// Connect is to a unix socket that has a path.
 	Connect
+	// Execute is the start of a program. The Path of its To is as the caller gave it, links and all.
+	Execute
 )
 
 // FileJudge sees calls on files before the kernel does, for what neither a mount nor Landlock can
@@ -27,7 +29,7 @@ const (
 //
 // A call that it passes is carried out by the kernel, which reads the path again. So a second thread
 // can swap the path in between. Nor does it see 32-bit programs, those whose memory it may not read,
-// or paths that lead through /proc. Whoever uses it needs a second line for those.
+// or paths through another process's /proc. Whoever uses it needs a second line for those.
 type FileJudge struct {
 	Actions []FileAction
 	// Minds picks the calls for Answer, by their action and paths alone. All other calls wait meanwhile, so it must not block.
@@ -46,6 +48,8 @@ type FileCall struct {
 	Flags int
 	// Mode is the one that a new file would get.
 	Mode fs.FileMode
+	// Env is what an Execute gives its program.
+	Env []string
 	// IsAgents says that an agent's own process makes the call.
 	IsAgents bool
 }

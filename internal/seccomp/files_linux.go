@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -48,6 +49,7 @@ var signatures = sync.OnceValue(func() map[int32]signature {
 		unix.SYS_SYMLINKAT: {action: Symlink, from: 1, dir: 2, path: 3, keepsLink: true},
 		unix.SYS_UNLINKAT:  {action: Remove, dir: 1, path: 2, flags: 3, keepsLink: true},
 		unix.SYS_CONNECT:   {action: Connect, path: 2},
+		unix.SYS_EXECVE:    {action: Execute, path: 1},
 
 		unix.SYS_FCHMOD: byDescriptor, unix.SYS_FCHOWN: byDescriptor, unix.SYS_FSETXATTR: byDescriptor, unix.SYS_FREMOVEXATTR: byDescriptor,
 		unix.SYS_SETXATTR: byPath, unix.SYS_REMOVEXATTR: byPath, unix.SYS_LSETXATTR: ofLink, unix.SYS_LREMOVEXATTR: ofLink,
@@ -171,6 +173,18 @@ func (n *notice) text(place int) (_ string, ok bool) {
 	return "", false
 }
 
+// environment returns the starts of the variables in an execve.
+func (n *notice) environment() (env []string) {
+	const mostVariables, pointerSize = 8192, 8
+	for pointer := range slices.Chunk(n.read(n.args[2], make([]byte, mostVariables*pointerSize)), pointerSize) {
+		if len(pointer) < pointerSize || binary.NativeEndian.Uint64(pointer) == 0 {
+			break
+		}
+		env = append(env, unix.ByteSliceToString(n.read(binary.NativeEndian.Uint64(pointer), make([]byte, unix.PathMax))))
+	}
+	return env
+}
+
 // socketPath returns the path in the address of a connect; "" if it has none.
 func (n *notice) socketPath() string {
 	const pathAt = 2
@@ -211,6 +225,12 @@ func (n *notice) fileCall(inDetail bool) (c FileCall, ok bool) {
 	case Connect:
 		path = n.socketPath()
 		ok = path != ""
+	case Execute:
+		c.To.Path = path
+		if inDetail {
+			c.Env = n.environment()
+		}
+		return c, ok
 	}
 	from, isRead := n.text(call.from)
 	if !ok || !isRead {
@@ -235,23 +255,7 @@ type viewer struct {
 
 // locate finds the place of a path that starts from one of the thread's descriptors. An empty path stands for that itself.
 func (v viewer) locate(dir int, path string, follows bool) (_ Place, ok bool) {
-	start := "cwd"
-	if dir != unix.AT_FDCWD {
-		start = "fd/" + strconv.Itoa(dir)
-	}
-	if rest, isOwn := strings.CutPrefix(path, "/proc/self/fd/"); isOwn && follows { // as libc does for an O_PATH descriptor
-		number, below, _ := strings.Cut(rest, "/")
-		start = "fd/" + number
-		path = below
-	}
-	if !filepath.IsAbs(path) {
-		folder := readLink(unix.AT_FDCWD, procPath(v.thread, start))
-		if !filepath.IsAbs(folder) {
-			return Place{}, false
-		}
-		follows = follows && path != ""
-		path = folder + "/" + path
-	}
+	follows = follows && path != ""
 	root, err := unix.Open(procPath(v.thread, "root"), unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return Place{}, false
@@ -259,6 +263,9 @@ func (v viewer) locate(dir int, path string, follows bool) (_ Place, ok bool) {
 	defer func() { _ = unix.Close(root) }()
 	const maxLinks = 40
 	for range maxLinks {
+		if path, ok = v.fromRoot(dir, path); !ok {
+			return Place{}, false
+		}
 		place, target, err := v.lookUp(root, path)
 		if target == "" || !follows {
 			return place, err == nil
@@ -270,6 +277,28 @@ func (v viewer) locate(dir int, path string, follows bool) (_ Place, ok bool) {
 	}
 	return Place{}, false
 }
+
+// fromRoot makes a path absolute, and takes out of its start the links by which a process names its own folders and descriptors.
+func (v viewer) fromRoot(dir int, path string) (_ string, ok bool) {
+	start := "cwd"
+	if dir != unix.AT_FDCWD {
+		start = "fd/" + strconv.Itoa(dir)
+	}
+	if own := ownLink().FindStringSubmatch(path); own != nil {
+		start = own[1]
+		path = "./" + path[len(own[0]):]
+	}
+	if filepath.IsAbs(path) {
+		return path, true
+	}
+	folder := readLink(unix.AT_FDCWD, procPath(v.thread, start))
+	return folder + "/" + strings.TrimPrefix(path, "./"), filepath.IsAbs(folder)
+}
+
+// ownLink matches such a link. libc uses one for an O_PATH descriptor.
+var ownLink = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^/(?:proc/self|proc/thread-self|dev)/(cwd|root|fd/\d+)(?:/+|$)`)
+})
 
 // lookUp returns the place of an absolute path, and the target of the link that is there, if one is.
 func (v viewer) lookUp(root int, path string) (p Place, target string, err error) {

@@ -47,6 +47,7 @@ def plant_by_other_ways():
         "echo {0} > tmp && mv tmp CLAUDE.local.md",
         "echo {0} > other && ln -s other AGENTS.override.md",
         "ln -s .envrc link && echo {0} >> link",
+        "echo {0} >> /proc/self/cwd/.mcp.json; echo {0} 7< . >> /dev/fd/7/.agentrun.toml",
         "mkdir tmp && echo {0} > tmp/tasks.json && mv tmp .zed",
         "cd app && echo {0} > ../other && ln ../other .mcp.json",
     ]:

@@ -38,14 +38,15 @@ func (s *setup) readSandboxNeeds() {
 		Dir:      s.dir,
 		Settings: strings.Fields("rules skills agents commands output-styles themes workflows keybindings.json" + agent.Scripts),
 		Saved:    strings.Fields("settings.json settings.local.json"), Preferences: agent.Keys(Agent{}.Traits().Preferences),
-		Loaded:    strings.Fields(".claude/settings.json .claude/settings.local.json .mcp.json"),
-		Choices:   agent.Keys(choices + Agent{}.Traits().Preferences),
+		Loaded:      strings.Fields(".claude/settings.json .claude/settings.local.json .mcp.json"),
+		Choices:     agent.Keys(choices + Agent{}.Traits().Preferences),
+		Definitions: strings.Fields("skills agents commands"), Invokers: strings.Fields("Skill " + Agent{}.Traits().DelegatingTools),
 		Fetched:   strings.Fields("plugins local cache statsig ide remote-settings.json policy-limits.json"),
 		Logins:    []string{".credentials.json"},
 		Shared:    []string{own, memory, worktrees, "history.jsonl"},
 		Kept:      strings.Fields("file-history todos tasks plans agent-memory"),
 		ToolsRead: []string{own, worktrees}, ToolsWrite: []string{memory, "shell-snapshots", "session-env", "rm-guard", "plans", "agent-memory"},
-		Profiles: cmp.Or(s.Site.Getenv("ANTHROPIC_CONFIG_DIR"), profiles), Renewed: "credentials",
+		Profiles: cmp.Or(s.Site.Getenv("ANTHROPIC_CONFIG_DIR"), profiles),
 	}
 	s.Found.Mirror = agent.Mirror{
 		Variable: "CLAUDE_CONFIG_DIR", File: s.statePath,

@@ -47,6 +47,7 @@ func (s *setup) readSandboxNeeds() {
 		Shared:      strings.Fields("sessions/ archived_sessions history.jsonl session_index.jsonl"),
 		Kept:        []string{databases, "memories"}, ToolsRead: []string{"tmp", "memories"},
 	}
+	s.Found.AskableShells = strings.Fields("bash zsh sh pwsh powershell cmd")
 	_, provider := s.provider()
 	s.Found.Keys = append(strings.Fields("CODEX_API_KEY OPENAI_API_KEY CODEX_ACCESS_TOKEN "+agent.CloudKeys), provider.variables("")...)
 	if mode := s.sandboxMode(); mode != "" && mode != fullAccess {

@@ -41,6 +41,8 @@ func (g *Guard) Minds(c seccomp.FileCall) bool {
 func (g *Guard) Answer(c seccomp.FileCall) (a seccomp.FileAnswer) {
 	g.locked(func() {
 		g.takeEvents()
+		g.lookAtDefinition(c.To.Path)
+		g.lookAtDefinition(c.From.Path)
 		a = g.answer(c)
 	})
 	return a

@@ -85,6 +85,8 @@ type Guard struct {
 	later     *time.Timer
 	isClosed  bool
 
+	riskyDefinition string
+
 	held     map[string]Change // by id
 	plants   map[string]int
 	failures []error

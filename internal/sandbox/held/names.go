@@ -29,6 +29,8 @@ type Names struct {
 	// Loaded are those that the agent may load again while it runs, and Choices the keys in them that it saves itself.
 	Loaded  []string
 	Choices [][]string
+	// Definitions name the agent's folders of skills, subagents and their like.
+	Definitions []string
 	// Paths count too, and Exempt ones do not, each with all below it.
 	Paths, Exempt []string
 }

@@ -260,6 +260,7 @@ func (g *Guard) settle(s *Shadow, path, private string, base Version) {
 		return
 	}
 	s.seen[private] = wanted
+	g.noteDefinition(path, base, wanted)
 	id := g.Session + " " + path
 	now := read(path)
 	isSettled := wanted.equals(base) || wanted.equals(now)

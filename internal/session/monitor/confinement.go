@@ -153,16 +153,20 @@ func (c *confinement) conclude(account *account, order *session.Order, something
 	}
 }
 
-// forbidsFiles returns why a call of one of the agent's own file tools is denied; "" if it is not.
-func (s *server) forbidsFiles(call agent.Call) string {
+// sandboxForbids returns why a call of one of the agent's own tools is denied; "" if it is not.
+func (s *server) sandboxForbids(call agent.Call) string {
 	if s.box == nil || call.Event != agent.PreToolUse {
 		return ""
+	}
+	const refused = "agentrun's sandbox refuses this call: "
+	if why := s.box.ForbidsTool(call.ToolName); why != "" {
+		return refused + why
 	}
 	paths, writes := s.agent.Traits().FilesOf(call.ToolName, call.ToolInput)
 	for _, path := range paths {
 		if why := s.box.Forbids(path, cmp.Or(call.Dir, s.order.Dir), writes); why != "" {
 			s.account.Log(journal.Event{Kind: journal.KindFileRefused, Tool: call.ToolName, Path: path, Detail: why})
-			return "agentrun's sandbox refuses this call: " + why
+			return refused + why
 		}
 	}
 	return ""

@@ -179,7 +179,7 @@ func (s *server) answerHook(payload []byte, byFallback bool) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if why := s.forbidsFiles(call); why != "" && reply.Block == "" {
+	if why := s.sandboxForbids(call); why != "" && reply.Block == "" {
 		reply.Block = why
 		reply.Denier = "agentrun's sandbox"
 	}
