@@ -33,6 +33,7 @@ func TestBenchSession(t *testing.T) {
 	t.Run("connect", benchConnect)
 	t.Run("go", benchGoTest)
 	t.Run("npm", benchNpmCI)
+	t.Run("git", benchCheckout)
 	t.Run("secret", benchSecret)
 	t.Run("hook", benchHook)
 	t.Run("turn", benchTurn)

@@ -95,6 +95,13 @@ func benchGoTest(t *testing.T) {
 	confinedAndBare(b, "a warm `go build`", "built", nil, "sh", "-c", "rm -f server && go build -o server ./serve && echo built")
 }
 
+// benchCheckout is the worst case for the judge of calls on files: the work is little else.
+func benchCheckout(t *testing.T) {
+	b := rig.SandboxBed(t, testbed.None)
+	b.FillRepository()
+	confinedAndBare(b, "removing 2,000 files and checking them out again", "restored", nil, "sh", "-c", "rm -r src && git checkout -q . && echo restored")
+}
+
 func benchNpmCI(t *testing.T) {
 	const packages = 200
 	b := rig.SandboxBed(t, testbed.None)

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/agentrun/agentrun/internal/disk"
@@ -42,6 +43,8 @@ type Box struct {
 	// holder is nil without namespaces, and network if the session has none of its own.
 	holder  *namespaces.Holder
 	network *proc.Network
+	// root is the root inside, once the box has started.
+	root atomic.Pointer[os.File]
 	// locks are on the session's folder and on its layers.
 	locks       []*os.File
 	stopMirrors []func() error
@@ -213,6 +216,11 @@ func (b *Box) Start(terminal string) (err error) {
 	if err != nil {
 		return fmt.Errorf("cannot set up the sandbox: %w", err)
 	}
+	// A sandbox of the agent's own may show other links, as in a /tmp of its own.
+	if !p.Nests {
+		root, _ := os.Open(b.Root() + "/") // without it, calls are only judged more slowly
+		b.root.Store(root)
+	}
 	b.guard.Start()
 	b.denied.Start()
 	return nil
@@ -296,6 +304,7 @@ func (b *Box) AgentEnded() {
 func (b *Box) Close() {
 	b.closing.Do(func() {
 		b.denied.Close()
+		_ = b.root.Swap(nil).Close()
 		if b.proxy != nil {
 			b.proxy.Sync()
 			b.proxy.Close()

@@ -37,7 +37,7 @@ func (b *Box) fileJudge() *seccomp.FileJudge {
 	if actions == nil {
 		return nil
 	}
-	return &seccomp.FileJudge{Actions: actions, Minds: b.minds, Answer: b.answer}
+	return &seccomp.FileJudge{Actions: actions, Minds: b.minds, Answer: b.answer, Root: &b.root}
 }
 
 func (b *Box) minds(c seccomp.FileCall) bool {

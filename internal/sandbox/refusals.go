@@ -131,7 +131,8 @@ func (w *Refusals) Explain(command, output, dir string) (remarks []string) {
 	defer w.mu.Unlock()
 	if len(w.held) > 0 {
 		remarks = append(remarks, "agentrun's sandbox holds back the change to "+redact.Clip(strings.Join(w.held, ", "), 1000)+
-			", which could run outside it. Nothing is lost, and the user is told how to take it. Do not write it again.")
+			", which could run outside it. Nothing is lost, and the user is told how to take it. Do not write it again. "+
+			"Where git now shows such a file as changed or deleted although you did not mean that, leave it out of your commits.")
 		w.held = nil
 	}
 	// The agent itself tries hosts too, which are no concern of the model's.

@@ -3,6 +3,7 @@ package seccomp
 import (
 	"io/fs"
 	"os"
+	"sync/atomic"
 	"syscall"
 )
 
@@ -35,6 +36,8 @@ type FileJudge struct {
 	// Minds picks the calls for Answer, by their action and paths alone. All other calls wait meanwhile, so it must not block.
 	Minds  func(FileCall) bool
 	Answer func(FileCall) FileAnswer
+	// Root, while it is set, is a folder from which all callers see the same links. It makes the look for Minds quicker.
+	Root *atomic.Pointer[os.File]
 }
 
 // FileCall is a system call that waits for its answer.

@@ -105,12 +105,12 @@ func (s *Shield) isFileCall(n *notice) bool {
 
 // mindsFileCall is the quick look that nearly every call on a file ends with.
 func (s *Shield) mindsFileCall(n *notice) bool {
-	call, ok := n.fileCall(false)
+	call, ok := n.fileCall(viewer{thread: int(n.thread), sharedRoot: s.policy.Files.Root.Load()})
 	return ok && s.policy.Files.Minds(call)
 }
 
 func (s *Shield) answerFileCall(n *notice) answer {
-	call, ok := n.fileCall(true)
+	call, ok := n.fileCall(viewer{thread: int(n.thread), inDetail: true})
 	from, found := readTask(int(n.thread))
 	if !ok || !found || !s.waiting(n) {
 		return proceed()
@@ -206,28 +206,34 @@ func (n *notice) openFlags(call signature) (flags, mode int) {
 }
 
 // fileCall works out a call. ok is false for one that changes no file that has a name, and for one that cannot be read.
-func (n *notice) fileCall(inDetail bool) (c FileCall, ok bool) {
+func (n *notice) fileCall(v viewer) (c FileCall, ok bool) {
 	call := signatures()[n.call]
 	c = FileCall{Action: call.action, Flags: n.at(call.flags, 0)}
 	follows := !call.keepsLink
-	path, ok := n.text(call.path)
+	changesFile := true
 	switch call.action {
 	case OpenToWrite:
 		flags, mode := n.openFlags(call)
 		c.Flags = flags
 		c.Mode = fs.FileMode(mode).Perm()
 		follows = flags&(unix.O_NOFOLLOW|unix.O_EXCL) == 0
-		ok = ok && flags&writeFlags != 0 && flags&(unix.O_PATH|unix.O_DIRECTORY) == 0
+		changesFile = flags&writeFlags != 0 && flags&(unix.O_PATH|unix.O_DIRECTORY) == 0
 	case Remove:
-		ok = ok && c.Flags&unix.AT_REMOVEDIR == 0
+		changesFile = c.Flags&unix.AT_REMOVEDIR == 0
 	case SetAttributes:
 		follows = follows && c.Flags&unix.AT_SYMLINK_NOFOLLOW == 0
+	}
+	if !changesFile {
+		return c, false
+	}
+	path, ok := n.text(call.path)
+	switch call.action {
 	case Connect:
 		path = n.socketPath()
 		ok = path != ""
 	case Execute:
 		c.To.Path = path
-		if inDetail {
+		if v.inDetail {
 			c.Env = n.environment()
 		}
 		return c, ok
@@ -236,7 +242,6 @@ func (n *notice) fileCall(inDetail bool) (c FileCall, ok bool) {
 	if !ok || !isRead {
 		return c, false
 	}
-	v := viewer{thread: int(n.thread), inDetail: inDetail}
 	c.To, ok = v.locate(n.at(call.dir, unix.AT_FDCWD), path, follows)
 	if call.action == Symlink {
 		c.Target = from
@@ -251,11 +256,19 @@ type viewer struct {
 	thread int
 	// inDetail asks for all of a [Place], and not only for what Minds needs.
 	inDetail bool
+	// sharedRoot is as in [FileJudge]; it may be nil.
+	sharedRoot *os.File
 }
 
 // locate finds the place of a path that starts from one of the thread's descriptors. An empty path stands for that itself.
 func (v viewer) locate(dir int, path string, follows bool) (_ Place, ok bool) {
 	follows = follows && path != ""
+	if path, ok = v.fromRoot(dir, path); !ok {
+		return Place{}, false
+	}
+	if place, isPlain := v.glance(path); isPlain {
+		return place, true
+	}
 	root, err := unix.Open(procPath(v.thread, "root"), unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return Place{}, false
@@ -263,19 +276,36 @@ func (v viewer) locate(dir int, path string, follows bool) (_ Place, ok bool) {
 	defer func() { _ = unix.Close(root) }()
 	const maxLinks = 40
 	for range maxLinks {
-		if path, ok = v.fromRoot(dir, path); !ok {
-			return Place{}, false
-		}
 		place, target, err := v.lookUp(root, path)
 		if target == "" || !follows {
 			return place, err == nil
 		}
-		path = target
 		if !filepath.IsAbs(target) {
-			path = filepath.Dir(place.Path) + "/" + target
+			target = filepath.Dir(place.Path) + "/" + target
+		}
+		if path, ok = v.fromRoot(dir, target); !ok {
+			break
 		}
 	}
 	return Place{}, false
+}
+
+// glance returns the place of a path that has no link in it, as nearly all do, by one system call.
+func (v viewer) glance(path string) (p Place, isPlain bool) {
+	root, err := v.sharedRoot.SyscallConn()
+	if err != nil || strings.Contains(path, "/..") {
+		return p, false
+	}
+	_ = root.Control(func(root uintptr) {
+		how := unix.OpenHow{Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_SYMLINKS}
+		folder, err := unix.Openat2(int(root), path, &how)
+		if err == nil {
+			_ = unix.Close(folder)
+		}
+		p = Place{Path: filepath.Clean(path), IsFolder: err == nil}
+		isPlain = err == nil || err == unix.ENOENT || err == unix.ENOTDIR
+	})
+	return p, isPlain
 }
 
 // fromRoot makes a path absolute, and takes out of its start the links by which a process names its own folders and descriptors.
