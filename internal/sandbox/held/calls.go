@@ -41,11 +41,24 @@ func (g *Guard) Minds(c seccomp.FileCall) bool {
 func (g *Guard) Answer(c seccomp.FileCall) (a seccomp.FileAnswer) {
 	g.locked(func() {
 		g.takeEvents()
+		g.findFolderOf(c.To.Path)
 		g.lookAtDefinition(c.To.Path)
 		g.lookAtDefinition(c.From.Path)
 		a = g.answer(c)
 	})
 	return a
+}
+
+// findFolderOf searches the new folders that lead to a path, where no event has told of them.
+func (g *Guard) findFolderOf(path string) {
+	if !g.isBlind {
+		return
+	}
+	for dir := filepath.Dir(path); isWithinAny(g.Roots, dir) && !g.watched[dir]; dir = filepath.Dir(dir) {
+		if g.watched[filepath.Dir(dir)] {
+			g.visit(dir, true)
+		}
+	}
 }
 
 func (g *Guard) answer(c seccomp.FileCall) seccomp.FileAnswer {

@@ -26,7 +26,7 @@ const (
 	// writeTakes is how long a writer that keeps a guarded file open is given to finish.
 	writeTakes = 50 * time.Millisecond
 	// gatherFor is how long events may collect, so that a build's every write does not wake the guard.
-	gatherFor = 2 * time.Millisecond
+	gatherFor = time.Millisecond
 	// lookEvery is how often all is searched, where the kernel will watch no more folders.
 	lookEvery = time.Second
 	// maxPlants is how often one path may be moved aside. A loop could keep a file there most of the time.
@@ -148,7 +148,9 @@ func (g *Guard) Start() {
 	}
 	go func() {
 		for g.watcher.wait() && g.locked(g.takeEvents) {
-			time.Sleep(gatherFor)
+			if !g.hasDrafts.Load() {
+				time.Sleep(gatherFor)
+			}
 		}
 	}()
 }
