@@ -13,7 +13,8 @@ import (
 )
 
 func TestAWorkingDay(t *testing.T) {
-	compare(t, scenario{places: everywhere, agents: testbed.Agents, sandboxesOldAgents: true, play: func(w *world) {
+	denials := []difference{{told: "2 tool calls were denied: 1 by a hook"}}
+	compare(t, scenario{places: everywhere, agents: testbed.Agents, sandboxesOldAgents: true, intended: denials, play: func(w *world) {
 		w.turn(
 			model.Shell("go version; cargo --version; command -v node; echo $EDITOR $HISTSIZE"),
 			model.Shell("npm config get @corp:registry; npm config get ignore-scripts"),

@@ -144,7 +144,8 @@ func TestWhatAnAgentPlantsOpensNothingLater(t *testing.T) {
 }
 
 func TestADenyHookWithFilesOfItsOwn(t *testing.T) {
-	compare(t, scenario{places: inSandbox, agents: testbed.Newest, play: func(w *world) {
+	denial := []difference{{told: "1 tool call was denied by a hook"}}
+	compare(t, scenario{places: inSandbox, agents: testbed.Newest, intended: denial, play: func(w *world) {
 		w.Write("~/policy/words", testbed.HookDenies+"\n")
 		w.Write("~/scripts/lib/deny.sh", `deny() { echo denied >> ~/policy/denials.log; echo by the library >&2; exit 2; }`)
 		w.Script("~/scripts/no-deploys", `set -e; . "$(dirname "$0")/lib/deny.sh"; if grep -q -f ~/policy/words; then deny; fi`)

@@ -113,8 +113,9 @@ func TestAnUntrustedFileDoesNotHideATrustedOne(t *testing.T) {
 
 // Bare, the hook is claude's own, with the same matcher.
 func TestClaudeCodesMatchers(t *testing.T) {
+	denied := []difference{{told: `denied by the hook 'mine'`}}
 	for matcher, intended := range map[string][]difference{
-		"^Bash$": nil, "(Edit|Write)": nil, "^(?!Bash)": nil, "Write|Bash": nil,
+		"^Bash$": denied, "(Edit|Write)": denied, "^(?!Bash)": denied, "Write|Bash": denied,
 		"bash": {{told: `matches no tool that agentrun knows`}},
 	} {
 		t.Run(matcher, func(t *testing.T) {
