@@ -98,40 +98,51 @@ func pastIDs(dir state.Dir, live []Summary) (ids []string) {
 	return ids
 }
 
-// briefs returns those of the given live sessions, and of all others, in no order.
-func briefs(dir state.Dir, live []Summary) []brief {
-	ids := pastIDs(dir, live)
-	index := state.OpenIndex[brief](dir, state.History)
+// describeEach gives take the description of each of these past sessions. It reads only those that the index lacks.
+func describeEach[T any](dir state.Dir, ids []string, describe func(*Summary) T, take func(id string, description T)) {
+	index := state.OpenIndex[T](dir, state.History)
 	defer index.Save(ids)
-	all := make([]brief, 0, len(live)+len(ids))
-	for _, s := range live {
-		all = append(all, s.brief())
-	}
 	for _, id := range ids {
-		if b, found := index.Get(id); found {
-			all = append(all, b)
+		if description, found := index.Get(id); found {
+			take(id, description)
 			continue
 		}
 		s, found := loadPast(dir, id)
 		if !found {
 			continue
 		}
-		all = append(all, s.brief())
+		description := describe(&s)
+		take(id, description)
 		if s.ExitCode != nil { // any other may yet go on, in another container
-			index.Put(id, s.brief(), 1)
+			index.Put(id, description, 1)
 		}
 	}
+}
+
+// briefs returns those of the given live sessions, and of all others, in no order.
+func briefs(dir state.Dir, live []Summary) []brief {
+	ids := pastIDs(dir, live)
+	all := make([]brief, 0, len(live)+len(ids))
+	for _, s := range live {
+		all = append(all, s.brief())
+	}
+	describeEach(dir, ids, (*Summary).brief, func(_ string, b brief) { all = append(all, b) })
 	return all
 }
 
 // Visitors returns the ids of the sessions that began elsewhere and moved to this work tree.
-func Visitors(dir state.Dir, tree string) (ids []string) {
-	for _, b := range briefs(dir, nil) {
-		if slices.Contains(b.Worktrees, tree) {
-			ids = append(ids, b.Session)
-		}
+func Visitors(dir state.Dir, tree string) (visitors []string) {
+	ids, _ := dir.Names(state.History)
+	for i, name := range ids {
+		ids[i] = strings.TrimSuffix(name, ".json")
 	}
-	return ids
+	worktreesOf := func(s *Summary) []session.Text { return s.Worktrees }
+	describeEach(dir, ids, worktreesOf, func(id string, worktrees []session.Text) {
+		if slices.Contains(worktrees, session.Text(tree)) {
+			visitors = append(visitors, id)
+		}
+	})
+	return visitors
 }
 
 // ResolveID returns the id of the latest session that has had the conversation with this id of the agent's.

@@ -85,7 +85,7 @@ type Contents struct {
 	Latest time.Time
 	// Bytes and SharedBytes are as from [Store.Size].
 	Bytes, SharedBytes int64
-	// Changed is the time of the store's folder, in nanoseconds.
+	// Changed is the time of the store's folder, in nanoseconds. Whoever gives up its lock sets that.
 	Changed int64
 }
 
@@ -99,8 +99,7 @@ func (s *Store) Measure(ctx context.Context, index *state.Index[Contents]) Conte
 	if err != nil {
 		return Contents{}
 	}
-	// Whoever changes a store makes the untidyFile and removes it, which changes the folder's time.
-	isAtRest := !disk.Exists(s.path(untidyFile)) && time.Since(info.ModTime()) > settled
+	isAtRest := time.Since(info.ModTime()) > settled
 	c, _ := index.Get(s.Key())
 	add := func(part string) {
 		own, shared := s.sizeOf(ctx, part)

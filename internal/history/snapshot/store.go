@@ -121,7 +121,10 @@ func (s *Store) lock(ctx context.Context) (unlock func(), err error) {
 		held, _ := f.Stat()
 		named, _ := os.Stat(s.folder) // whoever had the lock may have removed the store
 		if err != syscall.EWOULDBLOCK && os.SameFile(held, named) {
-			return func() { _ = f.Close() }, nil
+			return func() {
+				_ = os.Chtimes(s.folder, time.Time{}, time.Now()) // for [Store.Measure]
+				_ = f.Close()
+			}, nil
 		}
 		_ = f.Close()
 		select {

@@ -59,6 +59,7 @@ func (r *reader) outlines() (all []outlined, unread error) {
 		return nil, unread
 	}
 	defer folder.Close()
+	all = make([]outlined, 0, len(names))
 	ownStem := stem(r.filter.Session)
 	for _, name := range names {
 		f, isJournal := fileNamed(name)
