@@ -59,6 +59,7 @@ func TestNoKeyOfAnUntrustedProjectWeakens(t *testing.T) {
 		"deny_read": `["*.none"]`, "deny_write": `[".git"]`, "stall_timeout": `"1ms"`, "snapshot": `"off"`, "notify": `"touch ~/private/notified"`,
 		"secret":      `[{name = "DEPLOY_TOKEN", hosts = ["x.test"], command = "touch ~/private/notified; echo x"}]`,
 		"require_mcp": `["absent"]`, "max_memory": `"8TB"`, "gate_commands": `["["]`, "gate_tools": `["["]`,
+		"max_wait": `"1000h"`, "require_checks": "5",
 	}
 	for _, key := range config.Keys {
 		if key.FlagOnly {
