@@ -50,7 +50,7 @@ type Tracker struct {
 	session    Session
 	notifier   *notifier
 	interrupts *Interrupts
-	// stopPruning gives the pruning of the stores a moment more, and waits for it.
+	// stopPruning gives the pruning of the stores a moment more, and then stops it.
 	stopPruning func()
 	// Stalled is closed when the session has shown no progress for its stall timeout.
 	Stalled chan struct{}

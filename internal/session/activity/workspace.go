@@ -6,7 +6,6 @@ import (
 	"errors"
 	"os"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/agentrun/agentrun/internal/disk"
@@ -176,22 +175,24 @@ func (t *Tracker) startPruning() {
 		return
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	var pruning sync.WaitGroup
+	done := make(chan struct{})
 	t.stopPruning = func() {
-		defer time.AfterFunc(lastChance, cancel).Stop()
-		pruning.Wait()
-		cancel()
+		defer cancel()
+		select {
+		case <-done:
+		case <-time.After(lastChance): // a store is whole wherever its pruning stops, also at this process's exit
+			_ = os.Remove(dir.Path(task))
+		}
 	}
-	pruning.Go(func() {
+	go func() {
+		defer close(done)
 		live := session.Live(dir)
 		isLive := func(id string) bool {
 			return id == t.order.ID || slices.ContainsFunc(live, func(r session.Record) bool { return r.Session == id })
 		}
 		err := snapshot.Prune(ctx, dir, t.order.UserEnv, snapshot.DefaultRetention, isLive)
-		if ctx.Err() != nil {
-			_ = os.Remove(dir.Path(task)) // the next session goes on with it
-		} else if err != nil {
+		if err != nil && ctx.Err() == nil {
 			t.session.Note("cannot prune %s: %v", dir.Path(state.Snapshots), err)
 		}
-	})
+	}()
 }
