@@ -360,7 +360,7 @@ function focusValue(index) {
 
 function caveats({ source, notes = [] }) {
   const lines = notes.map((note) => `Note: ${note}`);
-  if (source.unread) lines.push("Quotes from scans and pictures are not marked.");
+  if (source.unread) lines.push("A quote from a scan or a picture is marked on it, if its place was found.");
   if (source.kept < source.length) lines.push(`This page keeps ${count(source.kept)} of the text's ${count(source.length)} characters.`);
   return lines;
 }
