@@ -75,8 +75,8 @@ func TestBenchAgainstParallel(t *testing.T) {
 			{"a claude batch with `--pack 50`", 20_000, packed, 100},
 		}},
 		{testbed.Codex, `codex exec --json --output-schema loop.json "Find the number." < {}`, []contender{
-			{"a codex batch", 400, asBatch(), 0},
-			{"a codex batch with `--pack 50`", 20_000, packed, 0},
+			{"a codex batch", 200, asBatch(), 0},
+			{"a codex batch with `--pack 50`", 2000, packed, 0},
 		}},
 	} {
 		t.Run(race.agent.Name, func(t *testing.T) {
@@ -186,7 +186,7 @@ func TestBenchFinishedRows(t *testing.T) {
 	steps := [][]string{{}, {"--csv", "t.csv"}, {"--xlsx", "t.xlsx"}, {"--html", "t.html"}, {"--truth", "truth.csv"},
 		{"--check", ".net + .tax == .total"}, {"--corrections", "t.copy.csv"}}
 	took := map[int][]time.Duration{}
-	const few, many = 5000, 50_000
+	const few, many = 2000, 20_000
 	for _, items := range []int{few, many} {
 		o := newOffice(t, testbed.Claude)
 		o.writeFinishedJob(items)

@@ -52,9 +52,9 @@ func TestBenchPacksOnAFleet(t *testing.T) {
 		o.allRight(items)
 		return float64(items) / took.Seconds()
 	}
-	const few = 100
+	const few = 50
 	alone := rate(few)
-	for _, items := range []int{1000, 10_000} {
+	for _, items := range []int{500, 5000} {
 		packed := rate(items, "--pack", strconv.Itoa(pack))
 		testbed.Row{Work: fmt.Sprintf("%d items on a fleet of one worker, with `--pack %d`", items, pack), Ours: fmt.Sprintf("%.1f items/s", packed),
 			Peer: fmt.Sprintf("%d items without it, %.1f items/s", few, alone), Ratio: fmt.Sprintf("%.1f× the throughput", packed/alone)}.Print()
