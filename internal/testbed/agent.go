@@ -27,7 +27,7 @@ var (
 	OldCodex  = Agent{Name: "codex", Pin: "codex-old"}
 	// ScriptingCodex works as codex does with its real models.
 	ScriptingCodex = Agent{Name: "codex", Pin: "codex-new", Newest: true, Model: "gpt-5.6-sol"}
-	None      = Agent{}
+	None           = Agent{}
 
 	Agents = []Agent{Claude, OldClaude, Codex, OldCodex}
 	Newest = []Agent{Claude, Codex}
@@ -102,6 +102,9 @@ wire_api = "responses"
 [projects.%s]
 trust_level = "trusted"
 `, quote(cmp.Or(b.Agent.Model, "scripted")), quote(b.Model.URL+"/v1"), quote(b.Work)))
+	if b.Agent.Model != "" { // or else the full screen first offers its successor
+		b.Append(CodexConfig, fmt.Sprintf("\n[notice.model_migrations]\n%s = \"gpt-6-sol\"\n", quote(b.Agent.Model)))
+	}
 }
 
 // quote writes strings and lists of strings in a form that is both JSON and TOML.
@@ -161,7 +164,7 @@ func (b *Bed) Headless(prompt string, flags ...string) []string {
 // Ready returns text that the agent's full screen shows once it takes a prompt.
 func (b *Bed) Ready() string {
 	if b.Agent.Name == "codex" {
-		return cmp.Or(b.Agent.Model, "scripted") + " default ·"
+		return " default ·" // after the name of the model
 	}
 	return "❯"
 }
