@@ -24,7 +24,7 @@ var onDebiansKernel = []string{
 
 // guestScript puts the scratch folders on a real disk, and runs this binary's tests there.
 const guestScript = `set -e
-export PATH=%[1]s HOME=/tmp CI=true AGENTRUN_TEST_BINARY=/tmp/agentrun
+export PATH=%[1]s HOME=/tmp CI=true AGENTRUN_TEST_BINARY=/tmp/agentrun ` + testbed.EmulatedVariable + `=1
 mkfs.ext4 -q /dev/vda
 mkdir /run/disk
 mount /dev/vda /run/disk

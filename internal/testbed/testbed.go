@@ -18,7 +18,17 @@ import (
 )
 
 // Patience bounds every wait. It is for a loaded machine; no passing test uses it up.
-const Patience = 60 * time.Second
+var Patience = patience()
+
+// EmulatedVariable is set where the processor is emulated, and all takes far longer.
+const EmulatedVariable = "AGENTRUN_TEST_EMULATED"
+
+func patience() time.Duration {
+	if os.Getenv(EmulatedVariable) != "" {
+		return 5 * time.Minute
+	}
+	return time.Minute
+}
 
 var (
 	// The module is found before any test can change directory.
