@@ -100,7 +100,10 @@ func (w *Watcher) agentChain(byPID map[int]*member) map[*member]bool {
 		}
 		var path []*member
 		at := m
-		for ; at != nil && at != spawned && !w.configured(at); at = byPID[at.PPID] {
+		for ; at != nil && at != spawned; at = byPID[at.PPID] {
+			if w.configured(at) && !at.hasArgumentsOf(spawned) {
+				break
+			}
 			path = append(path, at)
 		}
 		for _, step := range path {
@@ -132,7 +135,25 @@ func (w *Watcher) isDaemon(m, spawned, parent *member) bool {
 	if w.session.Plain || m.SID != session {
 		return false
 	}
+	if m.hasArgumentsOf(parent) {
+		return false
+	}
 	return w.configured(m) || (parent != nil && looksLikeDaemon(m, parent))
+}
+
+// hasArgumentsOf reports whether a process ends its command line with all the arguments of an agent's process, which
+// may be nil. So do the program behind a wrapper, and a fork until its exec. Those arguments may well name
+// a server, in a setting or in the prompt, which does not make the process that server.
+func (m *member) hasArgumentsOf(agent *member) bool {
+	if agent == nil || len(agent.argv) < 2 {
+		return false
+	}
+	arguments := agent.argv[1:]
+	if isInterpreter := len(identifyingWords(agent.argv[:1])) == 0; isInterpreter {
+		arguments = arguments[1:] // less the script
+	}
+	at := len(m.argv) - len(arguments)
+	return len(arguments) > 0 && at > 0 && slices.Equal(m.argv[at:], arguments)
 }
 
 // looksLikeDaemon recognises the servers that no file of ours names: those of
