@@ -134,6 +134,10 @@ func TestANightMeetsALimitFailsACheckAndMendsIt(t *testing.T) {
 		if got.Checks.Result != history.Passed || got.Checks.MoreTurns != 1 || got.WaitedSeconds == 0 || len(got.Commands) != 2 || len(got.Deaths) != 0 {
 			t.Errorf("the report is %+v, with the checks %+v", got, got.Checks)
 		}
+		isToldWhole := got.Task == "the task" && got.Answer == "final answer" && got.Error == "" && got.Resume != ""
+		if !isToldWhole || got.Usage.Output != 4*5 {
+			t.Errorf("the report on three runs, with four answers, is %+v and counts %+v", got, got.Usage)
+		}
 		s.Expect(s.Agentrun("report"), 0, "exited with 0", "checks: passed, after 1 more turn", "changed or deleted tests: tests/sum.sh (modified)")
 		s.Expect(s.Agentrun("undo", "--yes"), 0)
 		if left := s.Git("status", "--short"); left != "" {
