@@ -162,7 +162,7 @@ var batchTopics = []topic{
 	{title: "What to read", options: "records sheet id-field no-header encoding convert chunk"},
 	{title: "What to write", options: "out csv xlsx html copy-fields explode prune"},
 	{title: "Which items", options: "dry-run limit sample only redo shard"},
-	{title: "How to run", options: "jobs retries item-timeout max-wait max-cost max-tokens allow-overage tools fresh"},
+	{title: "How to run", options: "jobs pack retries item-timeout max-wait max-cost max-tokens allow-overage tools fresh"},
 }
 
 func (t topic) commandsOf(app *cli.App) []*cli.Command {
