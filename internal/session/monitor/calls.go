@@ -30,8 +30,8 @@ type hookCalls struct {
 	earlier []string
 
 	called atomic.Bool
-	// greeting is the call with which the latest run began; nil before that. A later one of its kind may be a subagent's.
-	greeting atomic.Pointer[agent.Call]
+	// sessionStart is the call with which the latest run began; nil before that. A later one of its kind may be a subagent's.
+	sessionStart atomic.Pointer[agent.Call]
 	// lastToolCall is when one last began or ended, in the unit of proc.ID.Start.
 	lastToolCall atomic.Uint64
 	// unhookedTool says that a tool was seen to run before any call had come.
@@ -53,7 +53,7 @@ func (c *hookCalls) record(call agent.Call) {
 	c.called.Store(true)
 	event := call.Event
 	if event == agent.SessionStart {
-		c.greeting.CompareAndSwap(nil, &call)
+		c.sessionStart.CompareAndSwap(nil, &call)
 	}
 	if event != agent.SessionStart && event != agent.UserPromptSubmit && event != agent.Stop {
 		c.lastToolCall.Store(proc.Now())

@@ -79,7 +79,7 @@ func (r *runs) runChecks(ctx context.Context) (prompt string) {
 	r.tracker.SetVerdict(verdict)
 	if len(failed) == 0 {
 		r.account.Log(journal.Event{Kind: journal.KindChecks, Detail: report.Message})
-		r.lastWords = []string{"checks: " + report.Message}
+		r.closingLines = []string{"checks: " + report.Message}
 		return ""
 	}
 	const longestList = 200
@@ -107,7 +107,7 @@ func (r *runs) runChecks(ctx context.Context) (prompt string) {
 	if r.moreTurns < allowed {
 		r.ending += fmt.Sprintf(", and %s cannot be resumed, since %s", r.agent.Name(), obstacle)
 	}
-	r.lastWords = append(failureLines(verdict), fmt.Sprintf("the work %s; see `agentrun report %s`", r.ending, r.order.ID))
+	r.closingLines = append(failureLines(verdict), fmt.Sprintf("the work %s; see `agentrun report %s`", r.ending, r.order.ID))
 	return ""
 }
 

@@ -92,7 +92,7 @@ func (r *runs) planWait() func(context.Context) string {
 		r.ending += ", and outlasts --max-wait " + maxWait.String()
 		advice = fmt.Sprintf("that outlasts --max-wait %v; to wait longer: %s", maxWait, retry)
 	}
-	r.lastWords = []string{met + "; " + advice}
+	r.closingLines = []string{met + "; " + advice}
 	return nil
 }
 
@@ -117,11 +117,11 @@ func (r *runs) waitUntil(ctx context.Context, until time.Time, met string) strin
 // lastError returns the error with which the model's service ended the latest run, by the end of its transcript.
 func (r *runs) lastError() fault.Failure {
 	const tail = 1 << 20
-	greeting := r.calls.greeting.Load()
-	if greeting == nil {
+	start := r.calls.sessionStart.Load()
+	if start == nil {
 		return fault.Failure{}
 	}
-	f, err := os.OpenFile(greeting.Transcript, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	f, err := os.OpenFile(start.Transcript, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return fault.Failure{}
 	}

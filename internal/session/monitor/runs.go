@@ -36,9 +36,9 @@ type runs struct {
 
 	// doing says, to follow "while", what the session does between two runs.
 	doing string
-	// ending says why the work is not finished, and lastWords tell the user of the checks or the limit.
-	ending    string
-	lastWords []string
+	// ending says why the work is not finished, and closingLines tell the user of the checks or the limit.
+	ending       string
+	closingLines []string
 }
 
 // conversationID matches an id that is safe among the agent's arguments. Any process of the session can call the hook.
@@ -50,7 +50,7 @@ func (r *runs) whyNoResumption() string {
 	if resumption == nil {
 		return "its command line rules that out"
 	}
-	if greeting := r.calls.greeting.Load(); greeting == nil || !conversationID().MatchString(greeting.Conversation) {
+	if start := r.calls.sessionStart.Load(); start == nil || !conversationID().MatchString(start.Conversation) {
 		return "it has not told agentrun its conversation's id"
 	}
 	usage, costUSD := r.tracker.Used()
@@ -119,7 +119,7 @@ func (r *runs) resume(prompt string) error {
 		spentUSD = *costUSD
 		r.output.isCostCarried = true
 	}
-	args := r.order.Resumption.Args(r.calls.greeting.Load().Conversation, spentUSD)
+	args := r.order.Resumption.Args(r.calls.sessionStart.Load().Conversation, spentUSD)
 	argv := append([]string{r.order.Argv[0]}, args...)
 	stdin, feed, err := os.Pipe()
 	if err != nil {
@@ -137,7 +137,7 @@ func (r *runs) resume(prompt string) error {
 		}
 	}
 	r.began = time.Now()
-	r.calls.greeting.Store(nil)
+	r.calls.sessionStart.Store(nil)
 	r.daemons.servers.restart()
 	err = r.output.withStdout(r.files.stdout, func(stdout uintptr) error {
 		return r.child.respawn(r.box, r.command(argv, stdin.Fd(), stdout))
