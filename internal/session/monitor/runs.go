@@ -97,6 +97,11 @@ func (r *runs) next(end agentEnd, s *supervisor, t *teardown) bool {
 		if r.box != nil {
 			r.box.Sync()
 		}
+		// Each step into Landlock makes a domain of its own, from which an earlier one's keeper
+		// cannot be seen. So checks use the installed binary, and the next run gets a new keeper.
+		if r.entersWithKeeper() {
+			r.binary.close()
+		}
 		if prompt = step(ctx); prompt != "" {
 			r.tracker.BeginRun()
 		}
@@ -130,7 +135,6 @@ func (r *runs) resume(prompt string) error {
 		defer feed.Close()
 		_, _ = io.WriteString(feed, prompt) // an agent that does not read it has failed, and says why
 	}()
-	// Each step into Landlock makes a domain of its own, from which an earlier one's keeper cannot be seen.
 	if r.entersWithKeeper() {
 		if err := r.binary.renew(); err != nil {
 			return err
