@@ -151,8 +151,9 @@ func (p *planner) planTools(k landlock.Kernel) {
 		}
 	}
 	if !p.replacePlainShell() {
-		const message = "the agent's commands can read its login, since they run in %s, which agentrun cannot lead into the tools' part of the sandbox"
-		if p.hasLogin() {
+		const message = "the agent's commands can read its login or key, since they run in %s, which agentrun cannot lead into the tools' part of the sandbox"
+		hasKey := slices.ContainsFunc(tools.Keys, func(name string) bool { return environ.Get(p.req.Env, name) != "" })
+		if hasKey || p.hasLogin() {
 			p.lacksUnless("make bash or zsh your account's shell; to `podman run`, add --passwd=false; or ", fmt.Sprintf(message, p.req.Agent.Shells[0]))
 		}
 		p.plan.Open = append(p.plan.Open, "the agent's folder and process cannot be closed to its commands, which run in "+p.req.Agent.Shells[0])
