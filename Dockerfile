@@ -18,11 +18,12 @@ RUN pin() { awk -v name="$1" '$1 == name { print $2 }' /usr/local/share/agentrun
     && npm install --global --ignore-scripts --no-audit --no-fund "$(pin claude-new)" "$(pin codex-new)" \
     && node "$(npm root --global)/@anthropic-ai/claude-code/install.cjs" \
     && npm cache clean --force \
-    && install -d -o node -g node /workspace
+    && install -d -o node -g node /workspace \
+    && chmod 1777 /home/node
 COPY --from=build /out/ /usr/local/bin/
 
-# HOME is set for a --user with no passwd entry. CLAUDE_CONFIG_DIR keeps all of
-# claude's state in one folder, which the sandbox can let it write.
+# HOME is set for a --user with no passwd entry, and a new volume there takes its mode, so any user can write it.
+# CLAUDE_CONFIG_DIR keeps all of claude's state in one folder, which the sandbox can let it write.
 # A container's /tmp and /dev/shm are private already, so the sandbox opens them.
 ENV HOME=/home/node CLAUDE_CONFIG_DIR=/home/node/.claude DISABLE_AUTOUPDATER=1 AGENTRUN_ALLOW_WRITE=/tmp:/dev/shm
 USER 1000:1000

@@ -79,6 +79,7 @@ bench: test-setup
 
 stress: test-setup
 	scripts/install-kernel
+	if echo Image | grep -Eq '^($(STRESS))'; then scripts/install-tools image && scripts/build-image; fi
 	$(call tagged,stress,TestStress,$(STRESS))
 
 fuzz:

@@ -51,7 +51,7 @@ func NewCompany(b *Bed) *Company {
 
 // Host starts a TLS server, and returns its address.
 func (c *Company) Host(handler http.HandlerFunc) string {
-	certificate, err := c.authority.Issue("127.0.0.1", "localhost", "forge.test", "other.test")
+	certificate, err := c.authority.Issue("127.0.0.1", "localhost", "forge.test", "other.test", "api.anthropic.com", "api.openai.com", "api.github.com")
 	if err != nil {
 		c.T.Fatal(err)
 	}

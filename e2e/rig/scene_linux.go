@@ -23,6 +23,12 @@ func NewScene(t *testing.T, a testbed.Agent) *Scene {
 	return newScene(t, a, testbed.New)
 }
 
+// NewSceneOutsideTmp is NewScene with a bed that lies outside /tmp.
+func NewSceneOutsideTmp(t *testing.T, a testbed.Agent) *Scene {
+	t.Helper()
+	return newScene(t, a, testbed.NewOutsideTmp)
+}
+
 // EachUserScene is EachScene as an ordinary user.
 func EachUserScene(t *testing.T, agents []testbed.Agent, test func(*testing.T, *Scene)) {
 	t.Parallel()

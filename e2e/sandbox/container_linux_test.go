@@ -245,18 +245,18 @@ func TestContainerExamples(t *testing.T) {
 		b.Link("agentrun", testbed.Agentrun(t))
 		b.Expect(b.Run("rm", b.Path(testbed.ClaudeConfig)), 0)
 		b.Setenv("CLAUDE_CONFIG_DIR", b.Path("~/.claude"))
+		b.Setenv("AGENTRUN_ALLOW_WRITE", "/tmp:/dev/shm")
 		b.Unsetenv("TMPDIR")
 		b.Unsetenv("XDG_RUNTIME_DIR")
 		return b
 	}
 	t.Run("docker run", func(t *testing.T) {
 		b := fresh(t, model.Shell("echo $((6*7)) | tee /tmp/out /dev/shm/out > out && mv out answer"), model.Text("finished"))
+		b.Write(".agentrun.toml", rig.DeclareCheck("sums", "grep -x 42 answer"))
 		b.Script(b.Bin+"/docker", `until [ "$1" = agentrun ]; do shift; done; shift; printf '%s\n' "$@"`)
 		args := strings.Split(strings.TrimSpace(b.Expect(b.Run(examples+"/containers/docker-run.sh", "do the sums"), 0).Stdout), "\n")
-		r := b.Expect(asInit(b, container.Spec{UID: noPasswdEntry}, args...).Start().Wait(), 0, "finished")
-		if r.Stderr != "" || b.Read("answer") != "42\n" {
-			t.Error(r)
-		}
+		r := b.Expect(asInit(b, container.Spec{UID: noPasswdEntry}, args...).Start().Wait(), 0, "finished", "checks: 1 passed")
+		rig.Lacks(t, r.Stderr, "warning")
 	})
 	t.Run("indexed job", func(t *testing.T) {
 		b := fresh(t, model.Structured(`{"number":"1","date":"2026-01-02","total":3,"currency":"EUR"}`))

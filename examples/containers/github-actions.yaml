@@ -18,5 +18,5 @@ jobs:
           docker run --rm --read-only --cap-drop ALL --user "$(id -u):$(id -g)" \
             --tmpfs /home/node:exec,mode=1777 --tmpfs /tmp:exec \
             --volume "$PWD:/workspace:ro" --env CODEX_API_KEY "$IMAGE" \
-            --sandbox --allow-write /tmp --allow-write /dev/shm --net=allowlist --timeout 15m \
+            --sandbox --max-wait 10m --timeout 30m \
             codex exec "Review the changes in: git diff HEAD^" >> "$GITHUB_STEP_SUMMARY"

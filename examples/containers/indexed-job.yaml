@@ -20,8 +20,7 @@ spec:
       containers:
         - name: batch
           image: registry.example.com/agentrun:latest
-          args: ["--sandbox", "--allow-write=/tmp", "--allow-write=/dev/shm", "--net=allowlist",
-                 "batch", "--agent", "claude",
+          args: ["--sandbox", "batch", "--agent", "claude",
                  "--prompt-file", "extract.txt", "--schema", "invoice.json",
                  "--shard", "$(JOB_COMPLETION_INDEX)/8", "--out", "part-$(JOB_COMPLETION_INDEX).jsonl", "invoices/"]
           env:
