@@ -21,7 +21,7 @@ type numeral struct {
 	decimalMarks []rune
 	signs        signs
 	padded       bool // with a leading zero, as a code has
-	// partial counts the first of values, which leave out what seems to be the rest of the number: the 3 of "3 1/2".
+	// partial counts the first of values, which leave out what seems to be the rest of the number: the 3 of "3 1/2" or "3 million".
 	partial int
 	// siblings is set for a piece of what may be one number: 2 and 100.00 in "2 100.00". It has the other pieces.
 	siblings []*big.Rat
@@ -81,7 +81,11 @@ var (
 	balanceAfter = regexp.MustCompile(`^\pZ?(?:CR|DR|Cr|Dr|S|H|-)(?:$|\PL)`)
 	suffix       = regexp.MustCompile(`^(?:[\^·€](\d\d)\b|[eE]([-+]?\d{1,3})\b|(?: (\d{1,3}))?/(\d{1,3})\b|\pZ?([½¼¾]))`)
 	restOfNumber = regexp.MustCompile(`^(?:[\^·]\d\d\b|[eE][-+]?\d{1,3}\b| (?:1/[2348]|2/3|3/[48]|[57]/8)(?:$|[^\d/])|\pZ?[½¼¾])`)
-	scaleWord    = regexp.MustCompile(`^\pZ?([%‰万萬億亿千만억]|\pL+)`)
+	// largeScale matches those of the [scales] that can be nothing else, as the m of metres can.
+	largeScale = regexp.MustCompile(`^\pZ?(?:[万萬億亿만억]|(?i:thousand|tausend|tsd|lakh|crore|[mb]illion|milliard|mio\b|mrd|mln|bn\b|тыс|млн|млрд))`)
+	scaleWord  = regexp.MustCompile(`^\pZ?([%‰万萬億亿千만억]|\pL+)`)
+	// swedishCents matches the end of a Swedish amount, whose colon is elsewhere that of a time.
+	swedishCents = regexp.MustCompile(`^:(\d\d)\pZ?(?:kr|SEK)\b`)
 	// yenBefore matches the sign of an amount that a dash may close, so that no digit can be added.
 	yenBefore = regexp.MustCompile(`[¥￥]\pZ?$`)
 	// myriads matches the rest of a number that mixes digits and East Asian units, as 1億2000万 does.
@@ -213,7 +217,7 @@ func newNumeral(line string, start, end int) numeral {
 	case dashBefore.MatchString(before), balanceAfter.MatchString(after):
 		n.signs = positive | negative
 	}
-	if restOfNumber.MatchString(after) {
+	if restOfNumber.MatchString(after) || largeScale.MatchString(after) {
 		n.partial = len(n.values)
 	}
 	for i, value := range slices.Clone(n.values) {
@@ -240,6 +244,9 @@ func withSuffix(value *big.Rat, after string) (values []*big.Rat) {
 		if match[3] == "" {
 			add((*big.Rat).Quo, match[4])
 		}
+	}
+	if match := swedishCents.FindStringSubmatch(after); match != nil {
+		add((*big.Rat).Add, "0."+match[1])
 	}
 	if match := scaleWord.FindStringSubmatch(after); match != nil {
 		if scale := scales[fmt.Sprintf("%.4s", strings.ToLower(match[1]))]; scale != 0 {

@@ -106,6 +106,8 @@ func (p passage) judgeAsWritten(value *jsontree.Value, numbers map[string]bool) 
 		return p.numberFollows(ratOf(text), numbers)
 	case isoValue.MatchString(text) && !p.hasWords(text):
 		return p.dateFollows(isoValue.FindStringSubmatch(text))
+	case p.cutsName(text):
+		return verdict{check: Unchecked, doubt: "it may be only a part of the address or code in the document", asksAgain: true}
 	case amountValue.MatchString(text):
 		return p.amountFollows(text, numbers)
 	case p.hasWords(text):
@@ -114,6 +116,34 @@ func (p passage) judgeAsWritten(value *jsontree.Value, numbers map[string]bool) 
 		return p.currencyFollows(text)
 	}
 	return p.textFollows(text)
+}
+
+// cutsName reports whether a value such as ann@shop.example or INV-2026 is in the quote only as a piece of a
+// longer one, which goes on with a mark that the value has too: ann@shop.example.org, INV-2026-17.
+func (p passage) cutsName(value string) bool {
+	if !strings.ContainsAny(value, "@0123456789") || strings.Contains(value, " ") || isoValue.MatchString(value) {
+		return false
+	}
+	goesOn := func(mark, next int) bool {
+		if next < 0 || next >= len(p.text) {
+			return false
+		}
+		isOwnMark := strings.ContainsRune(".-_/", p.text[mark]) && strings.ContainsRune(value, p.text[mark])
+		return isOwnMark && (isSpacedLetter(p.text[next]) || unicode.IsDigit(p.text[next]))
+	}
+	length := utf8.RuneCountInString(value)
+	isCut := false
+	for start := p.start; start+length <= p.end; start++ {
+		end := start + length
+		if !strings.EqualFold(string(p.text[start:end]), value) {
+			continue
+		}
+		if !goesOn(start-1, start-2) && !goesOn(end, end+1) {
+			return false
+		}
+		isCut = true
+	}
+	return isCut
 }
 
 // textFollows judges a string that the quote does not have word for word.

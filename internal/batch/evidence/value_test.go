@@ -28,7 +28,7 @@ func outcome(text, quote, field, value string) string {
 
 func TestValuesFollowHoweverTheyAreWritten(t *testing.T) {
 	for value, texts := range map[string][]string{
-		"1284.5":                {"Total 1,284.50 EUR", "1.284,50 €", "1 284,50", "1\u00a0284,50", "CHF 1'284.50", "١٬٢٨٤٫٥٠", "１，２８４．５０円", "EUR1284.5", "$1,284^50", "Sand,2,1284.50", "Total....1284.50", "Total . . .1284.50", "1284€50"},
+		"1284.5":                {"Total 1,284.50 EUR", "1.284,50 €", "1 284,50", "1\u00a0284,50", "CHF 1'284.50", "١٬٢٨٤٫٥٠", "１，２８４．５０円", "EUR1284.5", "$1,284^50", "Sand,2,1284.50", "Total....1284.50", "Total . . .1284.50", "1284€50", "1 284:50 kr"},
 		"-40":                   {"Credit -40.00", "−40,00 €", "-€40", "EUR -40", "40,00-", "(40.00)", "40.00 CR", "△40"},
 		"40":                    {"40,- €", "10-40", "INV-40", "forty days", "四十", "~~50~~40"},
 		"128450":                {"₹1,28,450", "12.845万", "12万8千450円", "12만 8,450원", "¥128,450-"},
@@ -74,6 +74,13 @@ func TestValuesThatDoNotFollow(t *testing.T) {
 		{invoice, "Total 1,284.50", "sum", "1244.5", "derived"},
 		{"Total 1 284,50", "284,50", "v", "284.5", "review"},
 		{"3 1/2 cups", "", "v", "3", "review"},
+		{"2.5 million", "", "v", "2.5", "review"},
+		{"2.5 m of cable", "", "v", "2.5", "follows"},
+		{"ann@shop.example.org", "", "v", `"ann@shop.example"`, "review"},
+		{"mary.ann@shop.example", "ann@shop.example", "v", `"ann@shop.example"`, "review"},
+		{"Write to ann@shop.example. Thanks", "", "v", `"ann@shop.example"`, "follows"},
+		{"INV-2026-17", "", "v", `"INV-2026"`, "review"},
+		{"see INV-2026.pdf", "", "v", `"INV-2026"`, "follows"},
 		{"Total....12", "", "v", "0.12", "contradicts"},
 		{"$49^99", "", "v", "49", "review"},
 		{"1.5e3 cells", "", "v", "1.5", "review"},
