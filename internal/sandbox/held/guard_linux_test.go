@@ -1,12 +1,14 @@
 package held
 
 import (
+	"os"
 	"os/exec"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/agentrun/agentrun/internal/disk"
+	"github.com/agentrun/agentrun/internal/seccomp"
 )
 
 // Each script stands for a session without mounts, in a repository that has an .envrc and docs/RULES.md.
@@ -57,6 +59,22 @@ func TestWhatIsMovedAside(t *testing.T) {
 		if strings.Join(slices.Compact(got), " ") != want || run("cat .envrc") != "mine\n" {
 			t.Errorf("%s: held %q, want %q", script, got, want)
 		}
+	}
+}
+
+func TestANewFolderIsGuardedWhereNoneIsWatched(t *testing.T) {
+	root := disk.Physical(t.TempDir())
+	g, _ := New(Config{Names: Names{Roots: []string{root}, Anywhere: []string{".envrc"}}, Store: Store(t.TempDir()), Session: disk.Physical(t.TempDir())})
+	g.watcher.close()
+	g.watcher = nil
+	g.isBlind = true
+	defer g.Close()
+	dir := root + "/new/deeper"
+	_ = os.MkdirAll(dir, 0o700)
+	folder, _ := os.Stat(dir)
+	a := g.Answer(seccomp.FileCall{Action: seccomp.Symlink, To: seccomp.Place{Path: dir + "/.envrc", Folder: folder}, Target: "planted"})
+	if !a.IsDone || len(g.Changes()) != 1 || read(dir+"/.envrc").Exists {
+		t.Errorf("%+v, and %d held", a, len(g.Changes()))
 	}
 }
 

@@ -26,6 +26,8 @@ const (
 	resentTTL = 1
 	// acceptWait is how long a caller has to finish its handshake. One that has given up never does.
 	acceptWait = time.Second
+	// rememberFor is longer than any answer takes.
+	rememberFor = 2 * dialWait
 )
 
 // Where a packet has its parts. The IPv4 header has no options, and the places in the TCP header count from its end.
@@ -60,6 +62,8 @@ func (p packet) flow() flow {
 	return flow{from: end(sourceAt, 0), to: end(targetAt, 2)}
 }
 
+func (p packet) sequence() uint32 { return binary.BigEndian.Uint32(p[ipv4Header+sequenceAt:]) }
+
 // refusal returns the answer to a SYN that nobody takes.
 func (p packet) refusal() packet {
 	f := p.flow()
@@ -70,7 +74,7 @@ func (p packet) refusal() packet {
 	tcp := answer[ipv4Header:]
 	binary.BigEndian.PutUint16(tcp, f.to.Port())
 	binary.BigEndian.PutUint16(tcp[2:], f.from.Port())
-	binary.BigEndian.PutUint32(tcp[ackAt:], binary.BigEndian.Uint32(p[ipv4Header+sequenceAt:])+1)
+	binary.BigEndian.PutUint32(tcp[ackAt:], p.sequence()+1)
 	tcp[lengthAt] = tcpHeader / 4 << 4
 	tcp[flagsAt] = flagReset | flagAck
 	return answer
@@ -100,8 +104,8 @@ type handshakes struct {
 	bridge *bridge
 	// raw gets each SYN from the callers, and sends packets.
 	raw *os.File
-	// pending has each flow that waits for its answer, and whose caller meanwhile repeats its SYN.
-	pending sync.Map
+	// seen has the attempts of the last [rememberFor]. A caller repeats its SYN until it has an answer.
+	seen sync.Map
 	// listening is held while there is a listener, since one address takes only one.
 	listening sync.Mutex
 }
@@ -117,15 +121,27 @@ func (h *handshakes) serve() {
 			continue
 		}
 		syn := packet(slices.Clone(buffer[:n]))
-		if _, isRepeated := h.pending.LoadOrStore(syn.flow(), true); isRepeated {
+		if h.isRepeated(syn) {
 			continue
 		}
 		if leave, hasRoom := takePlace(h.bridge.proxy.clients); hasRoom {
 			go h.answer(syn, leave)
 		} else {
-			h.refuse(syn)
+			h.send(syn.refusal())
 		}
 	}
+}
+
+func (h *handshakes) isRepeated(syn packet) bool {
+	attempt := struct {
+		flow
+		sequence uint32
+	}{syn.flow(), syn.sequence()}
+	_, wasSeen := h.seen.LoadOrStore(attempt, true)
+	if !wasSeen {
+		time.AfterFunc(rememberFor, func() { h.seen.Delete(attempt) })
+	}
+	return wasSeen
 }
 
 // answer gives the connection its place among the proxy's clients, or else leaves that.
@@ -138,13 +154,8 @@ func (h *handshakes) answer(syn packet, leave func()) {
 	}
 	if host == "" || !h.bridge.proxy.carry(host, to.Port(), accept) {
 		leave()
-		h.refuse(syn)
+		h.send(syn.refusal())
 	}
-}
-
-func (h *handshakes) refuse(syn packet) {
-	h.pending.Delete(syn.flow())
-	h.send(syn.refusal())
 }
 
 // accept completes a handshake. It fails if a server of the session's has the port on every address.
@@ -157,7 +168,6 @@ func (h *handshakes) accept(syn packet) (*net.TCPConn, error) {
 		return nil, err
 	}
 	defer listener.Close()
-	defer h.pending.Delete(f)
 	h.send(syn)
 	_ = listener.SetDeadline(time.Now().Add(acceptWait))
 	return listener.AcceptTCP()
@@ -167,6 +177,6 @@ func (h *handshakes) send(p packet) {
 	p.finish()
 	to := &syscall.SockaddrInet4{Addr: p.flow().to.Addr().As4()}
 	if raw, err := h.raw.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { _ = syscall.Sendto(int(fd), p, 0, to) }) // or else the caller repeats its SYN
+		_ = raw.Control(func(fd uintptr) { _ = syscall.Sendto(int(fd), p, 0, to) }) // the loopback loses none
 	}
 }
