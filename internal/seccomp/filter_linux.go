@@ -1,6 +1,8 @@
 package seccomp
 
 import (
+	"reflect"
+	"runtime"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -21,6 +23,7 @@ func filter(p Policy) bpf.Code {
 		calls = append(calls, signalCalls(p.Confine)...)
 	}
 	if p.Files != nil {
+		calls = append(calls, passOwnExec()...)
 		calls = append(calls, fileCalls(p.Files.Actions)...)
 	}
 	if p.Unix != nil {
@@ -37,6 +40,17 @@ func filter(p Policy) bpf.Code {
 		code = append(code, bpf.If(compat, bpf.LoadCall(), noSignalsFrom32Bits(compat), bpf.Allow())...)
 	}
 	return slices.Concat(code, bpf.Unless(native, bpf.Allow()), calls, bpf.Allow())
+}
+
+// passOwnExec lets the exec of our own forks through unjudged. Go cannot interrupt a thread that forks until
+// the child has called exec. A garbage collection would wait for that thread, and keep us from ever answering.
+//
+// Go makes all system calls in a package that the runtime imports, and which so lies just before it in
+// the binary. The agents make theirs at addresses far from there.
+func passOwnExec() bpf.Code {
+	const window = 1 << 20
+	inRuntime := reflect.ValueOf(runtime.GC).Pointer()
+	return bpf.If(unix.SYS_EXECVE, bpf.IfCalledFrom(uint64(inRuntime), window, bpf.Allow()), bpf.LoadCall())
 }
 
 // anyOf takes action when the loaded value is one of values.

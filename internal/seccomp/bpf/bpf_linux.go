@@ -67,6 +67,17 @@ func Unless(k uint32, then ...Code) Code {
 // IfAny runs then when the loaded value has any of the bits.
 func IfAny(bits uint32, then ...Code) Code { return branch(unix.BPF_JSET, bits, then) }
 
+// IfCalledFrom runs then when the call's instruction lies up to size bytes below the address end. It changes the loaded value.
+func IfCalledFrom(end uint64, size uint32, then ...Code) Code {
+	const lowHalf, highHalf = 8, 12
+	low := uint32(end)
+	ifBelowEnd := branch(unix.BPF_JGE, low, then)
+	ifBelowEnd[0].Jt = ifBelowEnd[0].Jf
+	ifBelowEnd[0].Jf = 0
+	inWindow := branch(unix.BPF_JGE, low-min(low, size), []Code{ifBelowEnd})
+	return slices.Concat(load(highHalf), If(uint32(end>>32), load(lowHalf), inWindow))
+}
+
 func branch(test uint16, k uint32, then []Code) Code {
 	body := slices.Concat(then...)
 	if len(body) > 255 {
