@@ -88,7 +88,8 @@ func (p Policy) landlockClosesSockets() bool {
 // mayHaveStrangersSocket reports whether a path is in a folder that the session shares with others, and was not allowed as a socket.
 func (p Policy) mayHaveStrangersSocket(path string) bool {
 	r, isShown := p.rule(path)
-	isPrivate := r.Path == p.View.Temp || slices.Contains(p.Caches, r.Path) || (r.Why == whyAgent && p.HasMounts())
+	isAgentsCopy := r.Why == whyAgent && p.HasMounts()
+	isPrivate := r.Path == p.View.Temp || slices.Contains(p.Caches, r.Path) || isAgentsCopy
 	return isShown && !isPrivate && !p.namesSocket(path)
 }
 

@@ -184,7 +184,8 @@ func (p *planner) add(access landlock.Access, at place) {
 		grantsAsMuch := access == landlock.Read || r.Access == access || r.Access.Writes()
 		isApart := p.why == whyAgent && r.Path != path // it may get a private folder in its place
 		opensSocket := at.mode&fs.ModeSocket != 0 && r.Path != path && access != landlock.Read
-		if grantsAsMuch && holds(r.Path, path) && !isApart && !opensSocket {
+		needsOwnRule := isApart || opensSocket
+		if grantsAsMuch && holds(r.Path, path) && !needsOwnRule {
 			return
 		}
 	}

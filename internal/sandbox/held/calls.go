@@ -98,8 +98,11 @@ func (g *Guard) isReal(p seccomp.Place) bool {
 	case s != nil && isAt(s.Copy, p.File), s != nil && isAt(s.Copy+linkSuffix, p.File):
 		return true
 	}
+	if p.File == nil || isAt(p.Path, p.File) {
+		return true
+	}
 	// The guard may have replaced a guarded file since the call was read.
-	return p.File == nil || isAt(p.Path, p.File) || (g.counts(p.Path) && p.File.Mode().IsRegular())
+	return g.counts(p.Path) && p.File.Mode().IsRegular()
 }
 
 func isAt(path string, file fs.FileInfo) bool {

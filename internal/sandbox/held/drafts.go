@@ -54,7 +54,8 @@ func (g *Guard) openDraft(c seccomp.FileCall, start Version) (*os.File, error) {
 // mayBeHarmless reports whether some contents would be carried out at a path.
 func (g *Guard) mayBeHarmless(path string) bool {
 	isRepositorysOwn := filepath.Base(path) == "commondir" && len(g.inGit(path)) == 1
-	if g.isAtTop(path) || g.isGitHook(path) || isRepositorysOwn || g.shadowOf(path) != nil {
+	isAlwaysHeld := g.isAtTop(path) || g.isGitHook(path) || isRepositorysOwn
+	if isAlwaysHeld || g.shadowOf(path) != nil {
 		return false
 	}
 	hasOriginal := g.knownNames[filepath.Base(path)] || len(g.originalsOf(path)) > 0

@@ -12,7 +12,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/agentrun/agentrun/internal/history/gitrepo"
@@ -296,89 +295,6 @@ func (g *Guard) learn(path string) {
 	g.Cover = cover
 }
 
-// visit looks at one entry of a folder, and at all below it.
-func (g *Guard) visit(path string, isFolder bool) {
-	if !isFolder {
-		if g.Guards(path) {
-			g.check(path, false)
-		}
-		return
-	}
-	if g.mayEnter(path) {
-		g.search(path)
-	}
-}
-
-func (g *Guard) mayEnter(dir string) bool {
-	if s := g.shadowOf(dir); s != nil && g.followOutside(s) {
-		return false
-	}
-	if g.isGuardedTree(dir) {
-		if g.canShadow() {
-			g.shadowFolder(dir)
-			g.pinFolderOf(dir)
-		}
-		return g.shadowOf(dir) == nil
-	}
-	name := filepath.Base(dir)
-	if names := g.inGit(dir); names != nil {
-		// Of a git directory's folders, only those with further git directories matter.
-		if g.watched[dir] || holdsGitDirs(name) {
-			return true
-		}
-		return len(names) > 1 && !read(filepath.Dir(dir)+"/HEAD").Exists
-	}
-	g.skips = g.skips || name == "node_modules"
-	return name != "node_modules" && !isWithinAny(g.Exempt, dir)
-}
-
-func (g *Guard) canShadow() bool {
-	return g.isLearning && g.Cover != nil && len(g.shadows) < maxShadows
-}
-
-// search watches a folder and those below it, the nearest first, and looks at what is in them.
-func (g *Guard) search(top string) {
-	for queue := []string{top}; len(queue) > 0; queue = queue[1:] {
-		dir := queue[0]
-		folder, err := openFolder(dir, false)
-		if err != nil {
-			delete(g.watched, dir)
-			g.visit(dir, false) // it may have become a link
-			continue
-		}
-		g.watch(dir)
-		entries := entriesOf(folder)
-		_ = folder.Close()
-		if g.isToolsOwn(dir, entries) {
-			g.skips = true
-			entries = slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return e.IsDir() && !g.Guards(dir+"/"+e.Name()) })
-		}
-		for _, entry := range entries {
-			path := dir + "/" + entry.Name()
-			if !entry.IsDir() {
-				g.visit(path, false)
-			} else if g.mayEnter(path) {
-				queue = append(queue, path)
-			}
-		}
-	}
-}
-
-// isToolsOwn reports whether a folder holds a build's output or installed packages, where nobody starts a program.
-func (g *Guard) isToolsOwn(dir string, entries []fs.DirEntry) bool {
-	isMark := func(e fs.DirEntry) bool { return e.Name() == "CACHEDIR.TAG" || e.Name() == "pyvenv.cfg" }
-	holdsTop := slices.ContainsFunc(g.Tops, func(top string) bool { return isWithin(dir, top) })
-	matters := holdsTop || g.Guards(dir) || g.inGit(dir) != nil
-	return !matters && slices.ContainsFunc(entries, isMark)
-}
-
-func (g *Guard) watch(dir string) {
-	g.watched[dir] = true
-	if g.watcher == nil || len(g.watched) > MaxFolders || errors.Is(g.watcher.add(dir), syscall.ENOSPC) {
-		g.isBlind = true
-	}
-}
-
 // check deals with a guarded path that may have changed. A removal is undone only with
 // isQuiet, since a program may be about to write the file anew.
 func (g *Guard) check(path string, isQuiet bool) {
@@ -522,8 +438,10 @@ func (g *Guard) holdBack(c change, was Version) error {
 		}
 	}
 	isSavedAnew := !was.Exists && c.isAgents && g.isSaved(path)
-	isRemade := was.isFile() && !was.isCut && g.wasThere[path] && !g.isGitPointer(path)
-	if g.Cover != nil && (isSavedAnew || isRemade) && g.mayShow(c, was) {
+	wasWholeFile := was.isFile() && !was.isCut
+	isRemade := wasWholeFile && g.wasThere[path] && !g.isGitPointer(path)
+	deservesShadow := isSavedAnew || isRemade
+	if deservesShadow && g.Cover != nil && g.mayShow(c, was) {
 		return g.shadowLater(path, was, c.wanted)
 	}
 	g.accepted[path] = kept

@@ -6,16 +6,14 @@ import (
 	"strconv"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/agentrun/agentrun/internal/disk"
 )
 
-// openFolder opens a folder by a path with no link in it. If the session has taken away the
+// reachFolder has open open a folder by a path with no link in it. If the session has taken away the
 // user's right to read it or, with toWrite, to write it, that is given back.
-func openFolder(dir string, toWrite bool) (disk.Folder, error) {
+func reachFolder[T any](dir string, toWrite bool, open func(string) (T, error)) (none T, err error) {
 	fd, err := unix.Openat2(unix.AT_FDCWD, dir, &unix.OpenHow{Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
 	if err != nil {
-		return disk.Folder{}, err
+		return none, err
 	}
 	defer func() { _ = unix.Close(fd) }()
 	handle := "/proc/self/fd/" + strconv.Itoa(fd)
@@ -27,7 +25,7 @@ func openFolder(dir string, toWrite bool) (disk.Folder, error) {
 	if unix.Fstat(fd, &st) == nil && st.Mode&needed != needed {
 		_ = unix.Chmod(handle, st.Mode&0o7777|needed)
 	}
-	return disk.OpenFolder(handle)
+	return open(handle)
 }
 
 // watcher is inotify.

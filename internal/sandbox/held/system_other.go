@@ -2,13 +2,11 @@
 
 package held
 
-import (
-	"errors"
+import "errors"
 
-	"github.com/agentrun/agentrun/internal/disk"
-)
-
-func openFolder(dir string, _ bool) (disk.Folder, error) { return disk.OpenFolder(dir) }
+func reachFolder[T any](dir string, _ bool, open func(string) (T, error)) (T, error) {
+	return open(dir)
+}
 
 // watcher stands for inotify, which this system lacks.
 type watcher struct{}

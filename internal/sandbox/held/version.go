@@ -135,23 +135,22 @@ func copyOut(path, to string) error {
 
 // list returns a folder's entries; none if a link is on the way.
 func list(dir string) []fs.DirEntry {
-	folder, err := openFolder(dir, false)
+	folder, err := openToList(dir)
 	if err != nil {
 		return nil
 	}
 	defer folder.Close()
-	return entriesOf(folder)
-}
-
-func entriesOf(folder disk.Folder) []fs.DirEntry {
-	file, err := folder.Open(".")
-	if err != nil {
-		return nil
-	}
-	defer file.Close()
-	entries, _ := file.ReadDir(-1)
+	entries, _ := folder.ReadDir(-1) // it gives those before an error
 	return entries
 }
+
+// openFolder opens a folder for work on its files, as [reachFolder] does.
+func openFolder(dir string, toWrite bool) (disk.Folder, error) {
+	return reachFolder(dir, toWrite, disk.OpenFolder)
+}
+
+// openToList opens a folder as a plain file, whose listing needs no stat of each entry, as that of a [disk.Folder] does.
+func openToList(dir string) (*os.File, error) { return reachFolder(dir, false, os.Open) }
 
 // eachFile calls visit with the path, from root on, of each thing below it that is no folder.
 func eachFile(root, below string, visit func(inner string)) {
