@@ -116,6 +116,8 @@ func TestDaemonDeath(t *testing.T) {
 		}, 123},
 		// The first call is ambiguous and harms nobody. Nothing in the second's text is a kill.
 		"by a crash": {[]string{"kill $(python3 -c 'import sys; sys.exit()')", rig.HiddenKill + rig.AwaitDecoy}, 0},
+		// No hook tells of this first call's end.
+		"by a crash after a success": {[]string{"kill $(python3 -c 'import sys; sys.exit()'); true", rig.HiddenKill + rig.AwaitDecoy}, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			rig.EachScene(t, testbed.Newest, func(t *testing.T, s *rig.Scene) {

@@ -119,11 +119,16 @@ func (s *suspects) anyRunning() bool {
 // have been refused by the user, or may be running beside the new one, so it stays for a blameWindow.
 func (s *suspects) callBegins() {
 	s.noteJobs(func(c *suspect) bool { return !c.ended && len(c.jobs) == 0 })
+	// What was noted may be the shell around this very hook, seen before it had started the hook.
+	var jobs []procwatch.Process
+	if s.any(func(c *suspect) bool { return len(c.jobs) > 0 }) {
+		jobs = s.jobs()
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := s.clock.Now()
 	for _, c := range s.calls {
-		c.jobs = slices.DeleteFunc(c.jobs, func(p procwatch.Process) bool { return !s.processes.Alive(p) })
+		c.jobs = slices.DeleteFunc(c.jobs, func(p procwatch.Process) bool { return !isAmong(p, jobs) })
 		if c.ended {
 			c.until = now
 		} else if c.until.IsZero() {
@@ -132,8 +137,9 @@ func (s *suspects) callBegins() {
 	}
 }
 
+// callEnded may come again, from the transcript, when the next call is already running.
 func (s *suspects) callEnded(callID string) {
-	s.noteJobs(func(c *suspect) bool { return c.callID == callID })
+	s.noteJobs(func(c *suspect) bool { return c.callID == callID && !c.ended })
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, c := range s.calls {
@@ -186,6 +192,11 @@ func (s *suspects) takeDeaths(excused func(procwatch.Process) bool) []death {
 	}
 	s.calls = remaining
 	return deaths
+}
+
+// AwaitsEndOfSuspect reports whether a call is a suspect for as long as its end is not known.
+func (g *Guard) AwaitsEndOfSuspect() bool {
+	return g.suspects.any(func(c *suspect) bool { return c.until.IsZero() })
 }
 
 // DaemonEnded looks for a call to blame for a daemon's death. During a call, the death

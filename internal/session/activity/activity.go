@@ -22,6 +22,8 @@ const (
 	lookEvery = 500 * time.Millisecond
 	// readEvery is the time between two readings of its transcripts, and so how late a call's end may be known.
 	readEvery = 100 * time.Millisecond
+	// transcriptLags bounds the wait for results that an agent has yet to write down.
+	transcriptLags = time.Second
 )
 
 // Session is what a Tracker needs of the session around it. It must be safe for concurrent use.
@@ -269,6 +271,16 @@ func (t *Tracker) catchUp() {
 	defer t.mu.Unlock()
 	for _, th := range t.threads.inUse() {
 		t.read(th)
+	}
+}
+
+// AwaitTranscript reads on while isBehind holds, but no longer than an agent takes to write down what has happened.
+func (t *Tracker) AwaitTranscript(isBehind func() bool) {
+	if t.order.NoTranscript {
+		return
+	}
+	for end := time.Now().Add(transcriptLags); isBehind() && time.Now().Before(end); t.catchUp() {
+		time.Sleep(readEvery / 10)
 	}
 }
 

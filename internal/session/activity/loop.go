@@ -19,8 +19,6 @@ const (
 	tellAt, endAt = 10, 50
 	// A call that takes longCall or more has waited, unless its commands have used a tenth of that time on a CPU.
 	longCall = time.Second
-	// transcriptLags bounds the wait for results that an agent has yet to write down.
-	transcriptLags = time.Second
 )
 
 // pauses matches a call that says that it waits, however briefly: a command sleep or wait, or a function that sleeps.
@@ -98,9 +96,7 @@ func (t *Tracker) CheckLoop(call agent.Call) (warning string, isOver bool) {
 		return "", false
 	}
 	deed := deedOf(t.calls.traits, call.ToolName, string(call.ToolInput))
-	for end := time.Now().Add(transcriptLags); t.mayReachLimit(call) && time.Now().Before(end); t.catchUp() {
-		time.Sleep(readEvery / 10)
-	}
+	t.AwaitTranscript(func() bool { return t.mayReachLimit(call) })
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	th := t.threads.of(call)
@@ -124,9 +120,6 @@ func (t *Tracker) mayReachLimit(call agent.Call) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	th := t.threads.of(call)
-	if t.calls.noTranscript {
-		return false
-	}
 	deed, unanswered := t.calls.latestUnanswered(th)
 	known := 0
 	if deed == th.loop.last.deed {

@@ -37,6 +37,7 @@ func (s *server) answerHook(payload []byte, byFallback bool) ([]byte, error) {
 		return nil, errors.New("the session is ending")
 	}
 	if call.Event == agent.PreToolUse {
+		s.tracker.AwaitTranscript(s.guard.AwaitsEndOfSuspect) // or that would be blamed for what this call does
 		s.tracker.Locate(&call)
 		defer askForScan(s.toolBegins)
 	}
