@@ -62,7 +62,8 @@ func (s *Summary) brief() brief {
 	hasNoTurn := len(s.Turns) == 0 && s.NoSnapshot == ""
 	b.IsBystander = hasNoTurn && s.Snapshots
 	// A program takes no snapshots unless it is asked to, and is not what an undo is after.
-	b.HasNoChanges = s.ChangedNothing || b.IsBystander || (hasNoTurn && registry.Named(s.Agent) == nil)
+	isPlainProgram := hasNoTurn && registry.Named(s.Agent) == nil
+	b.HasNoChanges = s.ChangedNothing || b.IsBystander || isPlainProgram
 	return b
 }
 

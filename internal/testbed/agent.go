@@ -33,7 +33,7 @@ var (
 	Newest = []Agent{Claude, Codex}
 )
 
-// AlsoScripting, which a package sets in its TestMain, has each of its tests of Codex run on ScriptingCodex too.
+// AlsoScripting has each test of Codex run on ScriptingCodex too. A package sets it in its TestMain.
 var AlsoScripting bool
 
 // Each runs test as a parallel subtest for each of agents.

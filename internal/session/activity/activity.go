@@ -475,7 +475,8 @@ func (t *Tracker) checkProgress() {
 	}
 	traffic, isSeen := t.session.Traffic()
 	isAtRest := t.turnBegan.IsZero() || t.between != ""
-	mayBeSilent := isAtRest || t.calls.excuseSilence() || t.hasUnhookedCall() || t.mayHideTool()
+	mayRunTool := t.calls.excuseSilence() || t.hasUnhookedCall() || t.mayHideTool()
+	mayBeSilent := isAtRest || mayRunTool
 	switch {
 	case !isSeen:
 		t.session.Note("%s--stall-timeout had no effect: on this system agentrun cannot see whether the model is still sending", session.WarningNote)

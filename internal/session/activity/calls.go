@@ -48,7 +48,8 @@ func (c *toolCall) isAwaited() bool { return c.outcome == "" && c.answered.IsZer
 
 func (c *toolCall) runs() bool {
 	isStarting := time.Since(c.began) < shellStartTakes
-	mayBeAtWork := c.hasProcess || (!c.outlivedTurn && (c.command == "" || isStarting))
+	needsNoProcess := c.command == "" || isStarting
+	mayBeAtWork := c.hasProcess || (needsNoProcess && !c.outlivedTurn)
 	return mayBeAtWork && c.isAwaited() && !c.waiting
 }
 
@@ -201,7 +202,8 @@ func (cs *calls) answer(c *toolCall, result agent.Result) {
 		result.Denier = ""
 	}
 	c.likely = result
-	mayStillExit := cs.recordsExits && c.command != "" && (result.GoesOn || result.EndsScript)
+	isUnfinished := result.GoesOn || result.EndsScript
+	mayStillExit := cs.recordsExits && c.command != "" && isUnfinished
 	if c.outcome != "" || !mayStillExit {
 		cs.decide(c, result)
 	}
