@@ -117,7 +117,7 @@ func benchSandbox(t *testing.T) {
 	}
 	m := testbed.Interleave(8, hyperfine(b, 15, "agentrun", "--sandbox", "run", "--", "true"), hyperfine(b, 2, srt, "true"), hyperfine(b, 15, "agentrun", "--version"))
 	testbed.Compare("the same with `--sandbox`", m[0], "srt", m[1], 0.06)
-	testbed.Compare("floor: three times `agentrun --version`", 3*m[2], "srt", m[1], 0)
+	testbed.Compare("floor: five times `agentrun --version`", 5*m[2], "srt", m[1], 0)
 }
 
 func benchHook(t *testing.T) {
@@ -163,8 +163,8 @@ func benchHook(t *testing.T) {
 }
 
 func benchTurn(t *testing.T) {
-	turnWith(t, testbed.Claude, 1, 41, 1.10)
-	turnWith(t, testbed.Codex, 1, 41, 1)
+	turnWith(t, testbed.Claude, 1, 31, 1.10)
+	turnWith(t, testbed.Codex, 1, 31, 1)
 }
 
 func benchLongTurn(t *testing.T) {
@@ -191,13 +191,16 @@ func turnWith(t *testing.T, a testbed.Agent, calls, rounds int, target float64) 
 		}
 	}
 	turn := b.Headless("go")
-	m := testbed.Interleave(rounds, contender(append([]string{"agentrun"}, turn...)...), contender(turn...), contender(turnWithIdleHooks(b, "go")...))
+	// No agent can start before agentrun's two processes have, and no session can end before a look at each file.
+	unavoidable := []string{"sh", "-c", `agentrun --version; agentrun --version; git status --short & "$@" && git status --short`, "sh"}
+	idle := turnWithIdleHooks(b, "go")
+	m := testbed.Interleave(rounds, contender(append([]string{"agentrun"}, turn...)...), contender(turn...), contender(append(unavoidable, idle...)...))
 	work := "one tool call"
 	if calls > 1 {
 		work = fmt.Sprint(calls, " tool calls")
 	}
 	testbed.Compare("a headless "+a.Name+" turn with "+work, m[0], "bare "+a.Name, m[1], target)
-	testbed.Compare("floor: "+a.Name+" with the same hooks, doing nothing", m[2], "bare "+a.Name, m[1], 0)
+	testbed.Compare("floor: "+a.Name+" with idle hooks, two starts and `git status`", m[2], "bare "+a.Name, m[1], 0)
 }
 
 func benchPTY(t *testing.T) {

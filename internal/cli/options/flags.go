@@ -36,9 +36,11 @@ func (o *Options) Flags(listed bool) []cli.Flag {
 
 // FlagsAfter returns a command's own flags, and then the global options whose names those leave free.
 func (o *Options) FlagsAfter(own []cli.Flag) []cli.Flag {
-	isTaken := func(global cli.Flag) bool {
-		return slices.ContainsFunc(own, func(f cli.Flag) bool { return f.Names()[0] == global.Names()[0] })
+	taken := map[string]bool{}
+	for _, f := range own {
+		taken[f.Names()[0]] = true
 	}
+	isTaken := func(global cli.Flag) bool { return taken[global.Names()[0]] }
 	return slices.Concat(own, slices.DeleteFunc(o.Flags(false), isTaken))
 }
 

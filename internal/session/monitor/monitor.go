@@ -54,7 +54,8 @@ func Main(args []string) error {
 		}
 	}
 	_ = proc.Adopt() // where there are no subreapers, teardown goes by what the watcher saw
-	proc.ReserveThreads(spareThreads)
+	var reserving sync.WaitGroup
+	reserving.Go(func() { proc.ReserveThreads(spareThreads) }) // while the order is read
 
 	link := session.NewToParent(os.NewFile(uintptr(control), "control"))
 	descriptors, err := link.ReceiveDescriptors()
@@ -73,6 +74,7 @@ func Main(args []string) error {
 		link.Send(session.Outcome{Failure: "cannot give the monitor its terminal and streams: " + err.Error()})
 		return nil
 	}
+	reserving.Wait()
 	newMonitor(&order, files, link, signals).run()
 	return nil
 }
