@@ -45,11 +45,14 @@ type loop struct {
 	last   round
 	count  int
 	isTold bool
+	// isWaitInVain says that the transcript has given no result during a whole wait, nor since.
+	isWaitInVain bool
 }
 
 func (l *loop) add(next round, traits agent.Traits) {
 	last := l.last
 	l.last = next
+	l.isWaitInVain = false
 	if next.deed != last.deed || !isSameOutput(next.output, last.output, traits) || pauses().MatchString(next.deed) {
 		l.count = 1
 		l.isTold = false
@@ -97,9 +100,11 @@ func (t *Tracker) CheckLoop(call agent.Call) (warning string, isOver bool) {
 	}
 	deed := deedOf(t.calls.traits, call.ToolName, string(call.ToolInput))
 	t.AwaitTranscript(func() bool { return t.mayReachLimit(call) })
+	isStillBehind := t.mayReachLimit(call)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	th := t.threads.of(call)
+	th.loop.isWaitInVain = th.loop.isWaitInVain || isStillBehind
 	isDue := th.loop.count >= tellAt-1 && !th.loop.isTold
 	if t.hasLooped || !isDue || !th.isRepeatedBy(deed, t.calls.traits) {
 		return "", t.hasLooped
@@ -120,6 +125,9 @@ func (t *Tracker) mayReachLimit(call agent.Call) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	th := t.threads.of(call)
+	if th.loop.isWaitInVain {
+		return false
+	}
 	deed, unanswered := t.calls.latestUnanswered(th)
 	known := 0
 	if deed == th.loop.last.deed {
