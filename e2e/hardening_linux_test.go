@@ -247,9 +247,12 @@ func TestWorkingDirectoryDeletedUnderTheAgent(t *testing.T) {
 		bystander = startBystander(b)
 		close(assigned)
 		b.Expect(b.Turn("--shield=on", "--protect", "^sleep 86399$"), 0, model.Done)
-		// codex starts its hooks in that folder, and runs the call when it cannot.
-		// That leaves the shield.
-		rig.Contains(t, b.Model.Last().Result(1), map[string]string{"claude": guard.Veto, "codex": "Operation not permitted"}[a.Name])
+		// codex starts its hooks in that folder, and runs the call when it cannot. So if
+		// the call comes before agentrun has put an empty folder there, the shield refuses it.
+		told := b.Model.Last().Result(1)
+		if isShielded := a == testbed.Codex && strings.Contains(told, "Operation not permitted"); !isShielded {
+			rig.Contains(t, told, guard.Veto)
+		}
 		dismiss(b, bystander)
 		b.ExpectNothingLeft()
 	})
