@@ -173,6 +173,8 @@ type report struct {
 	Review  bool           `json:"review,omitempty"` // it has an answer that a person must look at
 	// Cut says that it is done before its attempts were.
 	Cut bool `json:"cut,omitempty"`
+	// At is when the attempt met its limit, or else when it began, by the worker's clock. Reports may come in any order.
+	At time.Time `json:"at,omitzero"`
 }
 
 // Progress is the state of a batch, as its memo shows it.

@@ -24,6 +24,8 @@ type batchState struct {
 	Exhausted bool `json:"exhausted,omitempty"` // every item has been started
 	Dropped   bool `json:"dropped,omitempty"`   // one has ended without its final row
 	Withdrawn bool `json:"withdrawn,omitempty"`
+	// PausedAt is the At of the report that gave the Progress its Pause.
+	PausedAt time.Time `json:"paused_at,omitzero"`
 	queue.Streaks
 }
 
@@ -95,12 +97,14 @@ func (l *batchState) addReport(r report, now time.Time) {
 			since = p.Pause.Since
 		}
 		p.Pause = &Pause{Worker: r.Worker, Message: r.Limit.Message, Until: now.Add(r.Limit.Wait), Since: since}
+		l.PausedAt = r.At
 	default:
 		verdict := l.Add(queue.Attempt{Failure: r.Failure, Final: r.Done, Repeat: repeat, Worker: r.Worker})
 		l.halt(verdict.Stop)
+		precedesPause := p.Pause != nil && p.Pause.Worker == r.Worker && r.At.Before(l.PausedAt)
 		if verdict.Hopeless {
 			l.Dropped = true
-		} else {
+		} else if !precedesPause {
 			p.Pause = nil
 		}
 	}

@@ -251,6 +251,18 @@ func TestABudgetBoundsTheWindow(t *testing.T) {
 	})
 }
 
+func TestOnlyAnAnswerFromAfterALimitEndsThePause(t *testing.T) {
+	met := time.Unix(1000, 0)
+	for began, wantsPause := range map[time.Time]bool{met.Add(-time.Second): true, met.Add(time.Second): false} {
+		l := batchState{Open: []slot{{Number: 0}, {Number: 1}}}
+		l.addReport(report{Owner: owner{Number: 1}, Worker: "a", Limit: &job.Limit{Wait: time.Hour}, At: met}, met)
+		l.addReport(report{Worker: "a", Done: true, At: began}, met)
+		if (l.Progress.Pause != nil) != wantsPause {
+			t.Errorf("after an answer that began at %v, the pause is %v", began, l.Progress.Pause)
+		}
+	}
+}
+
 func TestAnOutageStopsABatch(t *testing.T) {
 	for _, repeat := range []bool{false, true} {
 		var l batchState

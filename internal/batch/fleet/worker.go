@@ -173,14 +173,18 @@ func (r *attempter) run(ctx context.Context, it item) (verdict, error) {
 	r.secrets.mask(&o)
 	if o.Limit == nil {
 		r.slots.addAnswer(start)
-		return r.pack(o), nil
+		v := r.pack(o)
+		v.At = start
+		return v, nil
 	}
 	pause, slots := r.slots.addLimit(start, o.Limit.Wait)
 	o.Limit.Wait = pause
 	if slots > 0 {
 		r.Say(fmt.Sprintf("rate limit: pausing for %s, then running %d at once (%s)", pause.Round(time.Second), slots, o.Limit.Message))
 	}
-	return r.pack(o), nil
+	v := r.pack(o)
+	v.At = time.Now()
+	return v, nil
 }
 
 func (r *attempter) load(ctx context.Context, it item) (job.Job, entry, error) {

@@ -48,6 +48,8 @@ type verdict struct {
 	Returned bool `json:"returned,omitempty"`
 	// Refusal says why the worker cannot run this job at all.
 	Refusal *Stop `json:"refusal,omitempty"`
+	// At is as in a [report].
+	At time.Time `json:"at,omitzero"`
 }
 
 // itemWorkflow succeeds only with an answer, since its id can then never be
@@ -86,7 +88,7 @@ func itemWorkflow(ctx workflow.Context, it item) (answer, error) {
 		last = &answer{V: 1, Owner: it.owner(), Row: o.Row, Ref: v.Ref}
 		it.Tally = o.Tally
 		tell(report{Worker: v.Worker, Cost: o.Row.Cost() - before.Cost(), Tokens: o.Row.Usage.Total() - before.Usage.Total(),
-			Failure: o.Row.Error, Limit: o.Limit, Done: o.Final(), Review: o.Row.Status == results.Review})
+			Failure: o.Row.Error, Limit: o.Limit, Done: o.Final(), Review: o.Row.Status == results.Review, At: v.At})
 		if o.Final() {
 			return last.result()
 		}
