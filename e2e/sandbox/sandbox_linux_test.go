@@ -269,7 +269,10 @@ func TestSandboxedSession(t *testing.T) {
 		r := b.Expect(b.Agentrun(append(options, argv...)...), 0, "finished")
 		last := b.Model.Last()
 		if a.Name == "codex" {
-			rig.Contains(t, r.Stderr, "codex's own sandbox cannot start inside agentrun's, so it is switched off")
+			isSwitchedOff := strings.Contains(r.Stderr, "codex's own sandbox cannot start inside agentrun's, so it is switched off")
+			if isRoot := os.Getuid() == 0; isSwitchedOff != isRoot {
+				t.Errorf("codex's own sandbox must yield for root alone:\n%s", r.Stderr)
+			}
 		} else {
 			request, _ := json.Marshal(last)
 			rig.Contains(t, string(request), "words from above the workspace")
@@ -288,6 +291,7 @@ func TestSandboxedSession(t *testing.T) {
 
 // For root, codex's own sandbox cannot start inside ours. It must yield, or no command would run.
 func TestCodexSandboxYields(t *testing.T) {
+	testbed.NeedsRoot(t, "keep codex's own sandbox from starting")
 	t.Parallel()
 	testbed.Each(t, []testbed.Agent{testbed.Codex, testbed.OldCodex}, func(t *testing.T, a testbed.Agent) {
 		b := rig.SandboxBed(t, a, model.Shell("touch made"), model.Text("finished"))
