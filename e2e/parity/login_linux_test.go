@@ -7,6 +7,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/agentrun/agentrun/internal/testbed"
@@ -98,8 +99,16 @@ func TestClaudeSavesAPermissionInATerminal(t *testing.T) {
 	term.WaitFor(testbed.StatusLine)
 	term.Submit("go")
 	term.WaitFor("ask again")
-	term.Keys("2")
+	// claude ignores a key that comes just after its question.
+	term.Wait("the first call to run", func(screen string) bool {
+		hasRun := len(w.Model.Last().Results) > 0
+		if !hasRun && strings.Contains(screen, "ask again") {
+			term.Keys("2")
+		}
+		return hasRun
+	})
 	term.WaitFor("asked-only-once")
+	term.Keys("C-u") // takes away a 2 too many
 	term.Submit("/exit")
 	w.want(term.WaitForPrompt(), "held back", saved)
 	if w.Exists(saved) {

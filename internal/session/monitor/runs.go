@@ -81,6 +81,7 @@ func (r *runs) next(end agentEnd, s *supervisor, t *teardown) bool {
 	}
 
 	r.life.moveTo(betweenRuns)
+	r.exits.sessionEnds() // the agent has stopped its daemons on its way out
 	r.guard.AgentExited()
 	r.tracker.AgentExited()
 	r.concludeServers()
