@@ -75,17 +75,26 @@ type daemonExits struct {
 	held []journal.Event
 	// isOver says that the session is ending in an orderly way.
 	isOver bool
+	// flushes tells a timer whether what it was set for is still held.
+	flushes int
 }
 
 func (d *daemonExits) hold(e journal.Event) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.held = append(d.held, e)
-	if d.isOver || e.Signal == "" {
+	if d.isOver || (e.Signal == "" && len(d.held) == 1) {
 		d.flush()
 		return
 	}
-	time.AfterFunc(agentExitTakes, d.agentGoesOn)
+	flushes := d.flushes
+	time.AfterFunc(agentExitTakes, func() {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		if d.flushes == flushes {
+			d.flush()
+		}
+	})
 }
 
 // agentGoesOn journals what is held as deaths.
@@ -111,6 +120,7 @@ func (d *daemonExits) agentResumes() {
 }
 
 func (d *daemonExits) flush() {
+	d.flushes++
 	for _, e := range d.held {
 		if d.isOver && e.Signal != "" {
 			e.Signal = ""
