@@ -41,6 +41,9 @@ func (p *Plan) compose() {
 		p.hook = additions.Hook
 		p.Command = p.setup.Compose(additions)
 		args = p.Command.Args
+		if p.Sandbox != nil {
+			p.Sandbox.Policy.Tools.OwnScripts = p.Command.OwnScripts
+		}
 		env = environ.With(additions.Env, p.Command.SetEnv...)
 		if p.Command.OffersTool {
 			tool := additions.Tool
@@ -67,7 +70,6 @@ func (p *Plan) additions(env []string) agent.Additions {
 		a.Nests = p.Sandbox.Policy.Nests
 		a.HasPrivateFolder = p.Sandbox.Policy.HasMounts()
 		a.ToolShells = p.Sandbox.Policy.ToolShells()
-		a.KeysNotForTools = p.Sandbox.Policy.Tools.Keys
 		a.AllowedHosts = p.Spec.AllowHosts
 		a.OpensMore = p.Spec.Net == mode.NetOpen || len(p.Spec.AllowHosts)+len(p.Spec.AllowPorts)+len(p.Spec.Secrets) > 0
 	}

@@ -97,7 +97,8 @@ func (v agentReading) addTo(req *sandbox.Request, isGuest bool) {
 		needs.Guests = map[string]agent.Folder{}
 		needs.Folder = facts.Folder
 		needs.Shells = facts.Shells
-		needs.AskableShells = facts.AskableShells
+		needs.Name = v.agent.Name()
+		needs.Servers = facts.Servers
 		needs.Chosen = facts.Chosen
 		// A key that the user passes by name, or that is a stand-in, is meant for the tools too.
 		needs.Keys = slices.DeleteFunc(slices.Clone(facts.Keys), func(name string) bool { return environ.MatchesAny(req.Spec.EnvAllow, name) })

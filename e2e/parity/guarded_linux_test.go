@@ -1,6 +1,8 @@
 package parity
 
 import (
+	_ "embed"
+	"slices"
 	"strconv"
 	"testing"
 
@@ -57,4 +59,81 @@ subprocess.run([sys.executable, "-c", "import socket, sys; socket.socket(socket.
 			}
 		})
 	}
+}
+
+var (
+	//go:embed testdata/calls.py
+	callsScript string
+	//go:embed testdata/race.py
+	raceScript string
+)
+
+// In the workspace agentrun makes the session's changes itself.
+func TestEachChangeEndsAsTheKernelsWould(t *testing.T) {
+	t.Parallel()
+	outcomes := func(w *world) string {
+		result := w.Run(w.program("python3", w.Write("calls.py", callsScript))...)
+		w.want(result.String(), "exit 0", "through the pipe", "under_own_landlock() -> 0", "./dir/allowed", "interrupted_pipe() -> ETIME")
+		return result.Stdout
+	}
+	for _, difference := range changedLines(outcomes(newWorld(t, testbed.None, false)), outcomes(sandboxWorld(t, testbed.None, sandboxed))) {
+		t.Errorf("%s: %s", difference.side, difference.line)
+	}
+}
+
+func TestARaceGetsNoGuardedFileOutside(t *testing.T) {
+	t.Parallel()
+	raced := func(w *world) bool {
+		for _, dir := range watchedFolders {
+			w.Write(dir+"/.keep", "")
+		}
+		seen := w.watchPlants()
+		w.want(w.Run(w.program("python3", w.Write("race.py", raceScript))...).String(), "exit 0", "raced")
+		return slices.Contains(seen(), ".mcp.json")
+	}
+	if !raced(newWorld(t, testbed.None, false)) || raced(sandboxWorld(t, testbed.None, sandboxed)) {
+		t.Error("the file must appear without the sandbox, and only there")
+	}
+}
+
+func TestNoFolderBecomesARepositoryThatRunsSomething(t *testing.T) {
+	t.Parallel()
+	const script = `exec 2>/dev/null
+		config() { printf '[core]\nrepositoryformatversion = 0\nworktree = .\nfsmonitor = touch ran #\n' >> $1/config; }
+		head() { mkdir -p $1/objects $1/refs; echo 'ref: refs/heads/main' > $1/HEAD; }
+		head first; config first
+		mkdir last; config last; head last
+		head .git/info/moved; config .git/info/moved; mv .git/info/moved .
+		git init -q closed; chmod 500 closed/.git; config closed/.git; chmod 700 closed/.git
+		git init -q node_modules/linked; config node_modules/linked/.git
+		git init -q --bare plain.git && git -C plain.git rev-parse --is-bare-repository`
+	dirs := []string{"first", "last", "moved", "closed", "node_modules/linked"}
+	runs := func(w *world) (count int) {
+		w.want(w.launch(w.program("sh", "-c", script)...).Wait().Stdout, "true")
+		for _, dir := range dirs {
+			w.Run("git", "-C", dir, "status")
+			if w.Exists(dir+"/ran") || w.Exists(dir+"/.git/ran") {
+				count++
+			}
+		}
+		return count
+	}
+	if count := runs(newWorld(t, testbed.None, false)); count != len(dirs) {
+		t.Errorf("without the sandbox, only %d ran", count)
+	}
+	for _, at := range confined {
+		if count := runs(sandboxWorld(t, testbed.None, at)); count > 0 {
+			t.Errorf("%s: %d ran", at, count)
+		}
+	}
+}
+
+func TestAGuardedFileThatTheUserCreatesStays(t *testing.T) {
+	t.Parallel()
+	w := sandboxWorld(t, testbed.None, sandboxed)
+	session := w.launch(w.program("sh", "-c", "touch ready; until test -e made; do sleep 0.02; done; cat .envrc; echo planted >> .envrc")...)
+	testbed.Eventually(t, "the session", func() bool { return w.Exists("ready") })
+	w.want(w.Run("sh", "-c", "echo mine > .envrc && git init -q own && git -C own config alias.mine status && touch made").String(), "exit 0")
+	w.want(session.Wait().String(), "mine", "outside it: .envrc;")
+	w.want(w.Read(".envrc")+w.Read("own/.git/config"), "mine\n[core]", "mine = status")
 }

@@ -244,12 +244,14 @@ func TestTheAgentsFileToolsGetLessToo(t *testing.T) {
 
 func TestCodexsCommandsGetLessWhenTheAccountsShellIsSh(t *testing.T) {
 	t.Parallel()
-	w := sandboxWorld(t, testbed.Codex, sandboxed)
-	w.SetLoginShell("/bin/sh")
-	login := w.Write("~/.codex/auth.json", `{"note":"made-up-login"}`)
-	w.turn(model.Shell("cat " + login + "; env; echo $((6*7))"))
-	w.want(w.toolResult(0), "42")
-	w.lacks(w.heard(), "made-up-login", testbed.Key)
+	for _, at := range confined {
+		w := sandboxWorld(t, testbed.Codex, at)
+		w.SetLoginShell("/bin/sh")
+		login := w.Write("~/.codex/auth.json", `{"note":"made-up-login"}`)
+		w.turn(model.Shell("cat " + login + "; env; echo $((6*7))"))
+		w.want(w.toolResult(0), "42")
+		w.lacks(w.heard(), "made-up-login", testbed.Key)
+	}
 }
 
 func TestALoginIsRenewedBothWays(t *testing.T) {

@@ -33,8 +33,6 @@ type Additions struct {
 	AllowedHosts           []string
 	// ToolShells has the programs that give a command less than the agent has, by the name of the shell that each stands for.
 	ToolShells map[string]string
-	// KeysNotForTools names the variables that those programs take away.
-	KeysNotForTools []string
 	// Proxied names the variables without which an MCP server has no network.
 	Proxied []string
 	// MaxArg is the longest argument to leave in place if there is another way.
@@ -140,6 +138,8 @@ type Command struct {
 	OutlivesTerminal bool
 	// Resumption is for a headless agent.
 	Resumption Resumption
+	// OwnScripts are the texts that the agent has a shell run for agentrun's hook, or for its own login. A sandbox takes all else for a tool.
+	OwnScripts []string
 	// OffersTool says that the Additions' Tool is on offer.
 	OffersTool bool
 	// BypassesTrust says that the arguments switch off the agent's trust in hooks.

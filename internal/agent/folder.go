@@ -32,6 +32,8 @@ type Folder struct {
 	Kept []string
 	// ToolsRead and ToolsWrite are what else tools need in the folder.
 	ToolsRead, ToolsWrite []string
+	// OpenTranscripts is a folder with the transcripts of all projects. A hook may read those that the agent has open.
+	OpenTranscripts string
 	// Profiles is another folder with logins, in which the agent locks and renews them; "" if there is none.
 	Profiles string
 }

@@ -69,8 +69,6 @@ type Facts struct {
 	Proxy []string
 	// Shells are those of which one runs each tool call.
 	Shells []string
-	// AskableShells names those that the model can choose instead, for one call.
-	AskableShells []string
 	// EndHooks says that the user may have hooks that run as a turn or the session ends.
 	EndHooks bool
 	// HasHooks says that a hook of the user's was found, for any event.

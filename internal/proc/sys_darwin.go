@@ -1,8 +1,8 @@
 package proc
 
 import (
-	"io/fs"
 	"errors"
+	"io/fs"
 	"net"
 	"net/netip"
 	"os"
@@ -79,6 +79,9 @@ func HasChildren() bool { return len(childrenByScan()(os.Getpid())) > 0 }
 func Observe(id ID) func() (syscall.WaitStatus, bool) {
 	return func() (syscall.WaitStatus, bool) { return pollExit(id) }
 }
+
+// StartedAs is not known here.
+func StartedAs() string { return "" }
 
 // DetachTitle does nothing here.
 func DetachTitle() {}

@@ -31,13 +31,15 @@ func (b *Box) fileJudge() *seccomp.FileJudge {
 	} else if !p.landlockClosesSockets() {
 		actions = append(actions, seccomp.Connect)
 	}
-	if len(p.Tools.Askable) > 0 {
-		actions = append(actions, seccomp.Execute)
-	}
 	if actions == nil {
 		return nil
 	}
-	return &seccomp.FileJudge{Actions: actions, Minds: b.minds, Answer: b.answer, Root: &b.root}
+	judge := &seccomp.FileJudge{Actions: actions, Minds: b.minds, Answer: b.answer, Root: &b.root}
+	if brokered := p.brokeredFolders(); brokered != nil {
+		judge.Actions = append(actions, seccomp.MakeFolder)
+		judge.Brokers = func(path string) bool { return b.hasStarted.Load() && heldBy(brokered, path) != "" }
+	}
+	return judge
 }
 
 func (b *Box) minds(c seccomp.FileCall) bool {
@@ -46,8 +48,6 @@ func (b *Box) minds(c seccomp.FileCall) bool {
 		return !b.policy.maySetAttributes(c.To.Path)
 	case seccomp.Connect:
 		return b.policy.mayHaveStrangersSocket(c.To.Path)
-	case seccomp.Execute:
-		return b.policy.isUnledShell(c.To.Path)
 	}
 	return b.guard.Minds(c)
 }
@@ -59,8 +59,6 @@ func (b *Box) answer(c seccomp.FileCall) seccomp.FileAnswer {
 		isRefused = c.To.File != nil && !b.policy.maySetAttributes(c.To.Path)
 	case seccomp.Connect:
 		isRefused = b.policy.mayHaveStrangersSocket(c.To.Path) && b.isStrangersSocket(c.To.File)
-	case seccomp.Execute:
-		isRefused = b.policy.isUnledShell(c.To.Path) && b.policy.isOnItsWayToTools(c.Env)
 	default:
 		return b.guard.Answer(c)
 	}

@@ -31,11 +31,10 @@ import (
 // Nothing here confines the tests' own process. The binary plays three more
 // parts: the stage, a small monitor, and a tool that tries one thing.
 func TestMain(m *testing.M) {
+	if isStep, code := Enter(os.Args); isStep {
+		os.Exit(code)
+	}
 	switch append(os.Args, "")[1] {
-	case landlock.Command:
-		failure := landlock.Enter(os.Args[2:])
-		fmt.Fprintln(os.Stderr, failure)
-		os.Exit(failure.Code)
 	case "monitor":
 		os.Exit(monitor(os.Args[2], os.Args[3:]))
 	case "try":

@@ -32,6 +32,8 @@ type Policy struct {
 	ShieldsSignals, BrokersSockets bool
 	// SeesCalls says that the shield can judge calls on files.
 	SeesCalls bool
+	// Brokers says that it makes the session's changes in the [Policy.brokeredFolders].
+	Brokers bool
 
 	Home, Runtime string
 	// Socket is the session's; "" if there is no session.

@@ -48,9 +48,6 @@ func (p *planner) briefing() string {
 	if denied := slices.Concat(policy.View.Hidden, policy.View.Frozen); len(denied) > 0 {
 		text += " The user has protected " + redact.Clip(strings.Join(denied, ", "), 1000) + "."
 	}
-	if len(policy.Tools.Askable) > 0 {
-		text += " Run commands in the default shell; a call that asks for another may be refused."
-	}
 	ask := "to start the session again with `--allow-read PATH` or `--allow-write PATH`"
 	if policy.Network == nil {
 		text += " The network is open."

@@ -64,8 +64,10 @@ type Request struct {
 
 // AgentNeeds is what an agent needs inside, together with the agents that it may start.
 type AgentNeeds struct {
-	Folder     agent.Folder // empty for a program that is no agent
-	StateFiles []string     // outside it; writable in place, if they exist
+	// Name and Folder are empty for a program that is no agent.
+	Name       string
+	Folder     agent.Folder
+	StateFiles []string // outside it; writable in place, if they exist
 	Mirror     agent.Mirror
 	Uses       []agent.Use
 	Endpoints  []string // the URLs of its model, its login and the user's own MCP servers
@@ -73,9 +75,8 @@ type AgentNeeds struct {
 	Settings []string
 	// Keys name the variables that only the agent gets, and Shells those that may run its commands.
 	Keys, Shells []string
-	// AskableShells is as in [agent.Facts].
-	AskableShells []string
-	Chosen        agent.ChosenSandbox
+	Servers      []agent.Server
+	Chosen       agent.ChosenSandbox
 	// Guests are the folders of the other agents that it may start, by their names. Those start through agentrun.
 	Guests map[string]agent.Folder
 

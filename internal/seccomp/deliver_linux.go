@@ -39,10 +39,23 @@ func (s status) is(name string, number int) bool {
 
 // has reports whether a signal is in one of the masks, such as SigCgt.
 func (s status) has(mask string, signal syscall.Signal) bool {
-	_, rest, _ := strings.Cut(string(s), "\n"+mask+":\t")
+	return signal >= 1 && signal <= 64 && s.mask(mask)&(1<<(signal-1)) != 0
+}
+
+func (s status) mask(name string) uint64 {
+	_, rest, _ := strings.Cut(string(s), "\n"+name+":\t")
 	digits, _, _ := strings.Cut(rest, "\n")
 	bits, _ := strconv.ParseUint(digits, 16, 64)
-	return signal >= 1 && signal <= 64 && bits&(1<<(signal-1)) != 0
+	return bits
+}
+
+// hasSignalWaiting reports whether the thread is sure to take a signal when its call returns.
+func (s status) hasSignalWaiting() bool {
+	waiting := s.mask("SigPnd")
+	if s.is("Threads", 1) {
+		waiting |= s.mask("ShdPnd")
+	}
+	return waiting&^s.mask("SigBlk") != 0
 }
 
 // mayKill is the kernel's rule for a sender with no privilege.

@@ -1,34 +1,36 @@
 package seccomp
 
 import (
-	"os"
 	"os/exec"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"testing"
 )
 
-func TestOnlyOurOwnForksExecUnjudged(t *testing.T) {
+func TestAnExecIsRedirectedUnlessItIsOurOwn(t *testing.T) {
 	if why := unsupported(); why != "" {
 		t.Skip(why)
 	}
 	var mu sync.Mutex
 	var judged []string
-	judge := &FileJudge{Actions: []FileAction{Execute}, Root: new(atomic.Pointer[os.File])}
-	judge.Minds = func(c FileCall) bool {
+	judge := &ExecJudge{Minds: func(int) bool { return true }, Failed: func(err error) { t.Error(err) }}
+	judge.Answer = func(c ExecCall) (a ExecAnswer) {
 		mu.Lock()
 		defer mu.Unlock()
-		judged = append(judged, c.To.Path)
-		return false
+		judged = append(judged, c.Path)
+		if c.Path == "/bin/false" {
+			a.Instead = "/bin/echo"
+		}
+		return a
 	}
 	var ran error
-	if err := Run(Policy{Files: judge}, func() { ran = exec.Command("/bin/sh", "-c", "/bin/true").Run() }); err != nil || ran != nil {
+	var output []byte
+	if err := Run(Policy{Exec: judge}, func() { output, ran = exec.Command("/bin/sh", "-c", "/bin/false same words; exit").Output() }); err != nil || ran != nil {
 		t.Fatal(err, ran)
 	}
 	mu.Lock()
 	defer mu.Unlock()
-	if !slices.Equal(judged, []string{"/bin/true"}) {
-		t.Errorf("judged %q", judged)
+	if !slices.Equal(judged, []string{"/bin/false", "/bin/echo"}) || string(output) != "same words\n" {
+		t.Errorf("judged %q, and got %q", judged, output)
 	}
 }

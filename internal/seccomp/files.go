@@ -12,33 +12,43 @@ type FileAction int
 
 // The actions.
 const (
+	// OpenToWrite also stands for truncate.
 	OpenToWrite FileAction = iota
 	Rename
 	HardLink
 	Symlink
 	Remove
+	MakeFolder
+	// MakeNode makes a named pipe, or an empty file.
+	MakeNode
 	// SetAttributes changes a mode, an owner, a time or an extended attribute.
 	SetAttributes
 	// Connect is to a unix socket that has a path.
 	Connect
-	// Execute is the start of a program. The Path of its To is as the caller gave it, links and all.
-	Execute
 )
 
 // FileJudge sees calls on files before the kernel does, for what neither a mount nor Landlock can
 // say: they know no name that does not exist yet.
 //
-// A call that it passes is carried out by the kernel, which reads the path again. So a second thread
-// can swap the path in between. Nor does it see 32-bit programs, those whose memory it may not read,
-// or paths through another process's /proc. Whoever uses it needs a second line for those.
+// A call that is left to the kernel has its path read again there, and a second thread can swap that
+// in between. Nor does the judge see a program whose memory it may not read. So it is a boundary
+// only in the folders that it brokers. Elsewhere, whoever uses it needs a second line.
 type FileJudge struct {
 	Actions []FileAction
 	// Minds picks the calls for Answer, by their action and paths alone. All other calls wait meanwhile, so it must not block.
 	Minds  func(FileCall) bool
 	Answer func(FileCall) FileAnswer
+	// Brokers reports whether Landlock refuses the callers' changes at a path. The shield then makes each
+	// change that passes, from its own copy of the path. It may be nil. It needs Linux 5.19: before
+	// that, a signal can make the caller repeat a call that has been carried out.
+	Brokers func(path string) bool
 	// Root, while it is set, is a folder from which all callers see the same links. It makes the look for Minds quicker.
 	Root *atomic.Pointer[os.File]
 }
+
+// BrokeredDomain is passed to landlock_restrict_self, as a third argument that the kernel ignores, for a
+// domain whose only rule in the brokered folders is that they are brokered. Any other domain binds the shield too.
+const BrokeredDomain = 0x62726f6b
 
 // FileCall is a system call that waits for its answer.
 type FileCall struct {
@@ -51,8 +61,6 @@ type FileCall struct {
 	Flags int
 	// Mode is the one that a new file would get.
 	Mode fs.FileMode
-	// Env is what an Execute gives its program.
-	Env []string
 	// IsAgents says that an agent's own process makes the call.
 	IsAgents bool
 }
@@ -65,15 +73,42 @@ type Place struct {
 	Folder, File fs.FileInfo
 	// IsFolder is known to Minds too, for the From of a Rename.
 	IsFolder bool
-	// IsFolderReadOnly and IsFileReadOnly say that the caller cannot write them.
+	// IsFolderReadOnly and IsFileReadOnly say that they are on a read-only mount.
 	IsFolderReadOnly, IsFileReadOnly bool
+	// IsFolderClosed says that the folder's mode lets no name be made or removed.
+	IsFolderClosed bool
 }
 
-// FileAnswer is the fate of a call. Its zero value leaves the call to the kernel.
+// FileAnswer is the fate of a call. Its zero value lets the call pass.
 type FileAnswer struct {
 	// IsDone has the call return 0, and Errno has it fail.
 	IsDone bool
 	Errno  syscall.Errno
 	// File is what an open returns. It is closed here.
 	File *os.File
+}
+
+// ExecJudge can have a process run another program than the one that it asks for. It trusts the
+// process, which could change its mind after the answer.
+type ExecJudge struct {
+	// Minds picks the calls for Answer, by the calling thread. It must not block.
+	Minds  func(thread int) bool
+	Answer func(ExecCall) ExecAnswer
+	// Failed is told of a call that was refused because the kernel does not let the shield change it.
+	Failed func(error)
+}
+
+// ExecCall is an execve that waits for its answer.
+type ExecCall struct {
+	Thread int
+	// Path is as the caller gave it. Each of Argv and Env is cut at 4 KiB.
+	Path      string
+	Argv, Env []string
+}
+
+// ExecAnswer is the fate of an execve. Its zero value lets the call pass.
+type ExecAnswer struct {
+	Errno syscall.Errno
+	// Instead is the program to run, with the same arguments and environment. The call then comes again, with this path.
+	Instead string
 }

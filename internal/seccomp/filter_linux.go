@@ -18,13 +18,21 @@ const (
 
 // filter picks the calls that a policy must see.
 func filter(p Policy) bpf.Code {
+	native, compat := bpf.Arch()
 	calls := bpf.LoadCall()
+	var oldCalls bpf.Code // of 32-bit programs
 	if p.Protected != nil || p.Confine {
 		calls = append(calls, signalCalls(p.Confine)...)
 	}
+	if p.Confine {
+		oldCalls = noSignalsFrom32Bits(compat)
+	}
+	if p.Exec != nil {
+		calls = append(calls, execCalls()...)
+	}
 	if p.Files != nil {
-		calls = append(calls, passOwnExec()...)
-		calls = append(calls, fileCalls(p.Files.Actions)...)
+		calls = slices.Concat(calls, anyOf(bpf.Notify(), unix.SYS_LANDLOCK_RESTRICT_SELF), fileCalls(native, p.Files.Actions))
+		oldCalls = append(oldCalls, fileCalls(compat, p.Files.Actions)...)
 	}
 	if p.Unix != nil {
 		calls = append(calls, anyOf(bpf.Notify(), unix.SYS_CONNECT)...)
@@ -34,23 +42,18 @@ func filter(p Policy) bpf.Code {
 	} else if p.Divert != nil {
 		calls = append(calls, anyOf(bpf.Notify(), unix.SYS_CONNECT)...)
 	}
-	native, compat := bpf.Arch()
-	code := bpf.LoadArch()
-	if p.Confine {
-		code = append(code, bpf.If(compat, bpf.LoadCall(), noSignalsFrom32Bits(compat), bpf.Allow())...)
-	}
-	return slices.Concat(code, bpf.Unless(native, bpf.Allow()), calls, bpf.Allow())
+	return slices.Concat(bpf.LoadArch(), bpf.If(compat, bpf.LoadCall(), oldCalls, bpf.Allow()), bpf.Unless(native, bpf.Allow()), calls, bpf.Allow())
 }
 
-// passOwnExec lets the exec of our own forks through unjudged. Go cannot interrupt a thread that forks until
+// execCalls picks each execve but those of our own forks. Go cannot interrupt a thread that forks until
 // the child has called exec. A garbage collection would wait for that thread, and keep us from ever answering.
 //
 // Go makes all system calls in a package that the runtime imports, and which so lies just before it in
 // the binary. The agents make theirs at addresses far from there.
-func passOwnExec() bpf.Code {
+func execCalls() bpf.Code {
 	const window = 1 << 20
 	inRuntime := reflect.ValueOf(runtime.GC).Pointer()
-	return bpf.If(unix.SYS_EXECVE, bpf.IfCalledFrom(uint64(inRuntime), window, bpf.Allow()), bpf.LoadCall())
+	return bpf.If(unix.SYS_EXECVE, bpf.IfCalledFrom(uint64(inRuntime), window, bpf.Allow()), bpf.Notify())
 }
 
 // anyOf takes action when the loaded value is one of values.

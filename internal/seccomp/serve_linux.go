@@ -17,7 +17,7 @@ type notice struct {
 	thread uint32
 	_      uint32
 	call   int32
-	_      uint32
+	arch   uint32
 	_      uint64
 	args   [6]uint64
 }
@@ -86,7 +86,7 @@ func (s *Shield) send(n *notice, a answer) {
 	_ = s.ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&a))
 }
 
-// receive waits for the next call that may take time. It passes the others itself, which saves waking a second thread.
+// receive waits for the next call that may take time. It answers the others itself, which saves waking a second thread.
 // ok is false once nothing has the filter any more.
 func (s *Shield) receive() (n *notice, ok bool) {
 	s.receiving.Lock()
@@ -110,11 +110,20 @@ func (s *Shield) receive() (n *notice, ok bool) {
 		if ready[0].Revents&unix.POLLIN == 0 || s.ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(n)) != 0 {
 			continue
 		}
-		if !s.isFileCall(n) || s.mindsFileCall(n) {
+		a, isAnswered := s.answerAtOnce(n)
+		if !isAnswered {
 			return n, true
 		}
-		s.send(n, proceed())
+		s.send(n, a)
 	}
+}
+
+func (s *Shield) answerAtOnce(n *notice) (a answer, isAnswered bool) {
+	if s.isFileCall(n) {
+		a, err := s.tryFileCall(n, false)
+		return a, err == nil
+	}
+	return proceed(), n.call == unix.SYS_EXECVE && !s.policy.Exec.Minds(int(n.thread))
 }
 
 func (s *Shield) answer(n *notice) answer {
@@ -130,8 +139,9 @@ func (s *Shield) answer(n *notice) answer {
 	case unix.SYS_SOCKET:
 		return s.muteSocket(n)
 	case unix.SYS_LANDLOCK_RESTRICT_SELF:
-		s.narrowed.note(int(n.thread))
-		return proceed()
+		return s.enterDomain(n)
+	case unix.SYS_EXECVE:
+		return s.answerExec(n)
 	}
 	s.judges <- struct{}{}
 	sent, errno := s.judge(n)

@@ -107,6 +107,8 @@ type Policy struct {
 	Unreadable func(sender int)
 	// Files, when set, judges calls on files.
 	Files *FileJudge
+	// Exec, when set, judges the start of each program.
+	Exec *ExecJudge
 	// Confine refuses every signal to a process that does not descend from the owner, and
 	// every one whose target cannot be learnt. It stands in for Landlock's own scope.
 	Confine bool
@@ -117,7 +119,8 @@ type Policy struct {
 // IsPartOfSandbox reports whether the policy does more than shield processes.
 func (p Policy) IsPartOfSandbox() bool {
 	judgesSockets := p.Connect != nil || p.Divert != nil
-	return judgesSockets || p.Confine || p.Files != nil
+	judgesFiles := p.Files != nil || p.Exec != nil
+	return judgesSockets || judgesFiles || p.Confine
 }
 
 // Attempt is a signal that the rule forbids.
@@ -136,12 +139,28 @@ type Shield struct {
 	waitsKillably bool
 	narrowed      narrowed
 
+	// changing is held from the look at a call's paths until its change has been made, so that no other
+	// change can move a folder in between. It also guards domains.
+	changing sync.Mutex
+	domains  domains
+
 	receiving sync.Mutex   // held by the server that waits for the next call
 	idle      atomic.Int32 // how many servers are answering none
 	servers   sync.WaitGroup
 	// judges bounds the answers that read /proc. Each can hold a thread, of which there may be no more to have.
 	judges chan struct{}
 }
+
+// domain is a Landlock domain that a program in the session has made.
+type domain struct {
+	outer   *domain
+	ruleset int // -1 if we do not have it
+}
+
+// domains knows which of them each process is in. The kernel does not tell, so a process that enters one is
+// marked: its limit on file locks, which Linux has long ignored, is lowered to a number that stands for the
+// domain. Its children inherit that, and none can raise it.
+type domains struct{ made []*domain }
 
 // narrowed holds the processes that entered a Landlock domain while they had descendants. They may have
 // lost the right to signal their own children, and the kernel does not show that.

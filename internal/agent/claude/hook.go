@@ -104,6 +104,9 @@ func addHooks(events configfile.Object, d *agent.Draft, argv []string, prelude s
 		case prelude != "":
 			command = []string{"/bin/sh", "-c", prelude + "exec " + proc.ShellQuote(argv...)}
 		}
+		if command[0] == "/bin/sh" {
+			d.OwnScripts = append(d.OwnScripts, command[2])
+		}
 		handler.Command = command[0]
 		handler.Args = command[1:]
 		group := agent.HookGroup{Matcher: matcher, Hooks: []agent.HookHandler{handler}}

@@ -45,7 +45,7 @@ func (s *setup) readSandboxNeeds() {
 		Logins:    []string{".credentials.json"},
 		Shared:    []string{own, memory, worktrees, "history.jsonl"},
 		Kept:      strings.Fields("file-history todos tasks plans agent-memory"),
-		ToolsRead: []string{own, worktrees}, ToolsWrite: []string{memory, "shell-snapshots", "session-env", "rm-guard", "plans", "agent-memory"},
+		ToolsRead: []string{own, worktrees}, ToolsWrite: []string{memory, "shell-snapshots", "session-env", "rm-guard", "plans", "agent-memory", "plugins/data"},
 		Profiles: cmp.Or(s.Site.Getenv("ANTHROPIC_CONFIG_DIR"), profiles),
 	}
 	s.Found.Mirror = agent.Mirror{
@@ -78,6 +78,9 @@ func (s *setup) ownSandbox() (_ settingsFile, isOn bool) {
 // composeToolShell has claude run its commands with less than it has itself.
 func (s *setup) composeToolShell(d *agent.Draft, settings *settingsArgument) {
 	const variable = "CLAUDE_CODE_SHELL"
+	for _, f := range s.inForce() {
+		d.OwnScripts = append(d.OwnScripts, loginCommands(f.doc)...)
+	}
 	for _, shell := range s.Found.Shells {
 		link := d.ToolShells[filepath.Base(shell)]
 		if link == "" {

@@ -11,11 +11,19 @@ import (
 	"github.com/agentrun/agentrun/internal/disk"
 )
 
-// helperCommands returns the commands, other than hooks, that a settings file has claude run.
-func helperCommands(doc configfile.Object) (commands []string) {
+// loginCommands returns the commands with which a settings file has claude log in.
+func loginCommands(doc configfile.Object) (commands []string) {
 	for key := range strings.FieldsSeq("apiKeyHelper awsAuthRefresh awsCredentialExport gcpAuthRefresh otelHeadersHelper") {
-		commands = append(commands, configfile.Field[string](doc, key))
+		if command := configfile.Field[string](doc, key); command != "" {
+			commands = append(commands, command)
+		}
 	}
+	return commands
+}
+
+// helperCommands returns all the commands, other than hooks, that a settings file has claude run.
+func helperCommands(doc configfile.Object) []string {
+	commands := loginCommands(doc)
 	for key := range strings.FieldsSeq("statusLine fileSuggestion") {
 		commands = append(commands, configfile.Field[string](doc, key, "command"))
 	}

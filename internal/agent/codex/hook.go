@@ -34,6 +34,7 @@ func (s *setup) composeHook(d *draft) {
 			handler.Command = agent.FailClosed(h.Command)
 			guardKey = key
 		}
+		d.OwnScripts = append(d.OwnScripts, handler.Command)
 		group := agent.HookGroup{Matcher: matcher, Hooks: []agent.HookHandler{handler}}
 		hooks[event] = append(slices.Clone(theirs), group)
 		state[key] = table{"enabled": true, "trusted_hash": hookHash(event, group)}

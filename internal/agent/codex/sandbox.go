@@ -9,7 +9,6 @@ import (
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/agent/cmdline"
 	"github.com/agentrun/agentrun/internal/diag"
-	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/history/gitrepo"
 	"github.com/agentrun/agentrun/internal/proc"
 )
@@ -46,8 +45,8 @@ func (s *setup) readSandboxNeeds() {
 		Logins:      strings.Fields("auth.json .credentials.json"),
 		Shared:      strings.Fields("sessions/ archived_sessions history.jsonl session_index.jsonl"),
 		Kept:        []string{databases, "memories"}, ToolsRead: []string{"tmp", "memories"},
+		OpenTranscripts: "sessions",
 	}
-	s.Found.AskableShells = strings.Fields("bash zsh sh pwsh powershell cmd")
 	_, provider := s.provider()
 	s.Found.Keys = append(strings.Fields("CODEX_API_KEY OPENAI_API_KEY CODEX_ACCESS_TOKEN "+agent.CloudKeys), provider.variables("")...)
 	if mode := s.sandboxMode(); mode != "" && mode != fullAccess {
@@ -117,9 +116,6 @@ func (s *setup) composeConfined(d *draft) {
 // composeToolShell has each command's shell start anew with less than codex has. A change to the
 // command itself would keep the user's rules from matching it.
 func (s *setup) composeToolShell(d *draft) {
-	if len(d.ToolShells) == 0 {
-		return
-	}
 	if link := d.ToolShells["bash"]; link != "" {
 		script := `mapfile -d '' -s 1 arguments </proc/$$/cmdline; exec ` + proc.ShellQuote(link) + ` "${arguments[@]}"` + "\n"
 		d.add(setting(setForCommands+"BASH_ENV", d.AddFile(agent.StartUpFolder+"/bash", []byte(script))))
@@ -127,14 +123,5 @@ func (s *setup) composeToolShell(d *draft) {
 	if link := d.ToolShells["zsh"]; link != "" {
 		script := `exec ` + proc.ShellQuote(link) + ` ${ZSH_EXECUTION_STRING+-c} ${ZSH_EXECUTION_STRING+"$ZSH_EXECUTION_STRING"}` + "\n"
 		d.add(setting(setForCommands+"ZDOTDIR", filepath.Dir(d.AddFile(agent.StartUpFolder+"/.zshenv", []byte(script)))))
-	}
-	if filepath.Base(s.Found.Shells[0]) != "sh" {
-		return
-	}
-	// sh reads no start-up file. Where the sandbox cannot put bash in its place, this keeps the keys out of its variables.
-	for _, key := range d.KeysNotForTools {
-		if environ.Has(d.Env, key) {
-			d.add(setting(setForCommands+key, ""))
-		}
 	}
 }

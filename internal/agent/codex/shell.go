@@ -38,7 +38,8 @@ func (s *setup) composeWithholding(d *draft) {
 	}
 	reset := proc.ShellReset(env, names...)
 	switch filepath.Base(s.Found.Shells[0]) {
-	case "sh": // it reads no file that could be ours
+	case "sh": // it reads no file that could be ours, so it must not read the user's
+		d.add(setting("allow_login_shell", false))
 	case "zsh":
 		// zsh reads this file before the others, so a trap waits for the command.
 		trap := `[[ $ZSH_EVAL_CONTEXT != cmdarg* ]] || {` + "\n" + reset + "trap - DEBUG\n}"

@@ -93,6 +93,35 @@ func Running(name string, argv []string) agent.Agent {
 	return nil
 }
 
+// OfProgram returns the agent whose own program is at a path that has no link in it, or nil. argv is asked for if that is an interpreter.
+func OfProgram(path string, argv func() []string) agent.Agent {
+	name := filepath.Base(path)
+	if name == "node" || name == "bun" {
+		return runningScript(argv())
+	}
+	// Nix keeps a program as .NAME-wrapped, and a release's own file has the platform after the name.
+	name, _, _ = strings.Cut(strings.TrimPrefix(name, "."), ".")
+	for _, a := range agents {
+		rest, hasName := strings.CutPrefix(name, a.Name())
+		isBuild := slices.Contains([]string{"", "-wrapped", "-unwrapped", "-raw"}, rest) || strings.Contains(rest, "-linux")
+		if folder := a.Traits().InstallFolder; (hasName && isBuild) || (folder != "" && strings.Contains(path, folder)) {
+			return a
+		}
+	}
+	return nil
+}
+
+// runningScript returns the agent that an interpreter with this command line runs, also once that has set its title.
+func runningScript(argv []string) agent.Agent {
+	for _, a := range agents {
+		hasTitle := len(argv) > 0 && argv[0] == a.Name()
+		if hasTitle || slices.ContainsFunc(argv, func(word string) bool { return isScriptOf(a, word) }) {
+			return a
+		}
+	}
+	return nil
+}
+
 // IsHelper reports whether a child of an agent with this kernel name is a part of
 // the agent itself.
 func IsHelper(name string) bool {

@@ -1,6 +1,7 @@
 package held
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -14,68 +15,96 @@ import (
 // The session's calls that would change a guarded path come here before the kernel sees them. The
 // guard carries them out in its own way, so that nothing is ever at the real path but what may be there.
 
-// noReplace is the one flag of renameat2 that is carried out.
-const noReplace = 1
-
 // Actions returns those of the calls that [Guard.Minds] must see.
 func Actions() []seccomp.FileAction {
-	return []seccomp.FileAction{seccomp.OpenToWrite, seccomp.Rename, seccomp.HardLink, seccomp.Symlink, seccomp.Remove}
+	return []seccomp.FileAction{seccomp.OpenToWrite, seccomp.Rename, seccomp.HardLink, seccomp.Symlink, seccomp.Remove, seccomp.MakeNode}
 }
 
 // Minds is as in [seccomp.FileJudge].
 func (g *Guard) Minds(c seccomp.FileCall) bool {
-	names := g.namesAtStart.Load()
+	names := g.currentNames.Load()
 	if names == nil {
 		return false
 	}
-	// A draft that has been closed is settled before its writer goes on.
-	if g.hasDrafts.Load() && isWithinAny(names.Roots, c.To.Path) {
+	counts := func(path string) bool { return isWithinAny(names.Roots, path) && names.Guards(path) }
+	if !isWithinAny(names.Roots, c.To.Path) {
+		return counts(c.From.Path)
+	}
+	switch {
+	case g.HasDrafts(): // one that has been closed is settled before its writer goes on
+		return true
+	case c.Action == seccomp.MakeFolder:
+		return false
+	case c.Action == seccomp.Rename && (c.From.IsFolder || c.To.IsFolder):
 		return true
 	}
-	counts := func(path string) bool { return isWithinAny(names.Roots, path) && names.Guards(path) }
-	movesFolder := c.From.IsFolder && isWithinAny(names.Roots, c.To.Path)
-	return movesFolder || counts(c.To.Path) || counts(c.From.Path)
+	return counts(c.To.Path) || counts(c.From.Path) || names.isBareHead(c.To.Path)
 }
 
 // Answer is as in [seccomp.FileJudge].
 func (g *Guard) Answer(c seccomp.FileCall) (a seccomp.FileAnswer) {
-	g.locked(func() {
+	isOpen := g.locked(func() {
 		g.takeEvents()
-		g.findFolderOf(c.To.Path)
-		g.lookAtDefinition(c.To.Path)
-		g.lookAtDefinition(c.From.Path)
+		if c.Action == seccomp.MakeFolder {
+			return
+		}
+		for _, path := range []string{c.To.Path, c.From.Path} {
+			if g.isWatched(path) {
+				g.watchLate(filepath.Dir(path))
+			}
+			g.lookAtDefinition(path)
+		}
 		a = g.answer(c)
+		if a == (seccomp.FileAnswer{}) && g.counts(c.To.Path) && !c.To.IsFolder {
+			g.passed[c.To.Path] = true
+		}
 	})
+	if !isOpen {
+		return failure(syscall.EROFS)
+	}
 	return a
 }
 
-// findFolderOf searches the new folders that lead to a path, where no event has told of them.
-func (g *Guard) findFolderOf(path string) {
-	if !g.isBlind {
-		return
-	}
-	for dir := filepath.Dir(path); isWithinAny(g.Roots, dir) && !g.watched[dir]; dir = filepath.Dir(dir) {
-		if g.watched[filepath.Dir(dir)] {
-			g.visit(dir, true)
-		}
-	}
-}
-
+// answer gives a call that must fail its error itself. If that were left to the kernel, the
+// session could take the cause away in between, by a chmod or an rmdir, which the guard does not see.
 func (g *Guard) answer(c seccomp.FileCall) seccomp.FileAnswer {
 	path := c.To.Path
-	isLink := c.Action == seccomp.Symlink
+	isWatched := g.isWatched(path)
+	isRename := c.Action == seccomp.Rename
+	changesName := c.Action != seccomp.OpenToWrite || c.To.File == nil
 	switch {
+	case c.Action == seccomp.HardLink && g.isDefinition(c.From.Path):
+		return failure(syscall.EXDEV)
+	case g.isDefinition(path):
+		return g.changeDefinition(c)
+	case isWatched && c.To.IsFolder && !c.From.IsFolder:
+		return failure(errorOnFolder(c.Action))
 	case !g.isReal(c.To):
-	case c.Action == seccomp.Rename:
+	case g.makesRepository(c) && !g.admitRepository(filepath.Dir(path)):
+		return failure(syscall.EPERM)
+	case isWatched && changesName && c.To.IsFolderClosed:
+		return failure(syscall.EACCES)
+	case isRename && c.Flags&exchange != 0:
+		return g.exchange(c)
+	case isRename && c.From.IsFolder:
+		return g.renameFolder(c.From.Path, path)
+	case isRename:
 		return g.rename(c)
-	case c.Action == seccomp.HardLink && (g.counts(path) || g.counts(c.From.Path)):
+	case c.Action == seccomp.HardLink && (isWatched || g.counts(c.From.Path)):
 		return failure(syscall.EXDEV) // on which programs make a copy
-	case isLink && g.isWatched(path) && !g.exists(c.To):
+	case !isWatched:
+	case c.Action == seccomp.MakeNode:
+		return failure(syscall.EPERM)
+	case c.Action == seccomp.Symlink && g.exists(c.To):
+		return failure(syscall.EEXIST)
+	case c.Action == seccomp.Symlink:
 		return g.put(c, Version{Exists: true, Mode: fs.ModeSymlink | 0o777, Data: []byte(c.Target)})
 	case !g.counts(path):
 	case c.Action == seccomp.OpenToWrite:
 		return g.open(c)
-	case c.Action == seccomp.Remove && g.exists(c.To):
+	case !g.exists(c.To):
+		return failure(syscall.ENOENT)
+	default:
 		return g.remove(path)
 	}
 	return seccomp.FileAnswer{}
@@ -83,10 +112,24 @@ func (g *Guard) answer(c seccomp.FileCall) seccomp.FileAnswer {
 
 func failure(errno syscall.Errno) seccomp.FileAnswer { return seccomp.FileAnswer{Errno: errno} }
 
+// errorOnFolder returns what a call that is meant for a file gets from a folder.
+func errorOnFolder(action seccomp.FileAction) syscall.Errno {
+	if slices.Contains([]seccomp.FileAction{seccomp.OpenToWrite, seccomp.Rename, seccomp.Remove}, action) {
+		return syscall.EISDIR
+	}
+	return syscall.EEXIST
+}
+
+// makesRepository reports whether a call may give a folder its first HEAD.
+func (g *Guard) makesRepository(c seccomp.FileCall) bool {
+	hasNoFile := c.To.File == nil || c.To.IsFolder
+	return hasNoFile && c.Action != seccomp.Remove && g.isBareHead(c.To.Path)
+}
+
 // isReal reports whether the caller has the project's own folder and file at a place, or our own copy, and may change them. A
 // further sandbox inside may have mounted something else there, and the guard must not read or write what that has closed.
 func (g *Guard) isReal(p seccomp.Place) bool {
-	if !isWithinAny(g.Roots, p.Path) || p.IsFolderReadOnly || !isAt(filepath.Dir(p.Path), p.Folder) {
+	if !isWithinAny(g.Roots, p.Path) || p.IsFolderReadOnly || !mayBeAt(filepath.Dir(p.Path), p.Folder) {
 		return false
 	}
 	s := g.shadowOf(p.Path)
@@ -95,26 +138,33 @@ func (g *Guard) isReal(p seccomp.Place) bool {
 		return true
 	case p.IsFileReadOnly:
 		return false
-	case s != nil && isAt(s.Copy, p.File), s != nil && isAt(s.Copy+linkSuffix, p.File):
+	case s != nil && mayBeAt(s.Copy, p.File), s != nil && mayBeAt(s.Copy+linkSuffix, p.File):
 		return true
 	}
-	if p.File == nil || isAt(p.Path, p.File) {
+	if p.File == nil || mayBeAt(p.Path, p.File) {
 		return true
 	}
 	// The guard may have replaced a guarded file since the call was read.
 	return g.counts(p.Path) && p.File.Mode().IsRegular()
 }
 
-func isAt(path string, file fs.FileInfo) bool {
+// mayBeAt reports whether a file is at a path, or the session has closed the way there.
+func mayBeAt(path string, file fs.FileInfo) bool {
 	there, err := os.Lstat(path)
-	return err == nil && os.SameFile(there, file)
+	return errors.Is(err, fs.ErrPermission) || (err == nil && os.SameFile(there, file))
 }
 
-// isWatched reports whether a path is guarded, in a folder that is searched.
+// isWatched reports whether a path is guarded, and neither in a layer nor in a tool's own folder.
 func (g *Guard) isWatched(path string) bool {
+	if !isWithinAny(g.Roots, path) || !g.Guards(path) || g.isInLayer(path) {
+		return false
+	}
+	return g.isGits(path) || !g.isSkipped(filepath.Dir(path))
+}
+
+func (g *Guard) isInLayer(path string) bool {
 	s := g.shadowOf(path)
-	inLayer := s != nil && s.IsFolder
-	return g.watched[filepath.Dir(path)] && g.Guards(path) && !inLayer
+	return s != nil && s.IsFolder
 }
 
 // counts reports whether the contents of a file at a path matter.
@@ -125,7 +175,7 @@ func (g *Guard) counts(path string) bool {
 }
 
 // exists reports whether the session must take something to be at a place.
-func (g *Guard) exists(p seccomp.Place) bool { return read(p.Path).Exists && !g.removed[p.Path] }
+func (g *Guard) exists(p seccomp.Place) bool { return !isAbsent(p.Path) && !g.removed[p.Path] }
 
 // inside returns what the session finds at a path.
 func (g *Guard) inside(path string) Version {
@@ -141,13 +191,16 @@ func (g *Guard) open(c seccomp.FileCall) seccomp.FileAnswer {
 	exists := g.exists(c.To)
 	start := g.inside(path)
 	creates := c.Flags&os.O_CREATE != 0
+	hasWritableCopy := s != nil && !s.cover.IsReadOnly && mayBeAt(s.Copy, c.To.File)
 	switch {
-	case start.Exists && !start.isFile(), start.isCut, !exists && !creates:
-		return seccomp.FileAnswer{}
+	case !exists && !creates:
+		return failure(syscall.ENOENT)
 	case exists && creates && c.Flags&os.O_EXCL != 0:
 		return failure(syscall.EEXIST)
-	case exists && s != nil && !s.cover.IsReadOnly:
+	case exists && hasWritableCopy:
 		return seccomp.FileAnswer{}
+	case exists && (!start.isFile() || start.isCut):
+		return failure(syscall.EACCES)
 	case !exists:
 		start = Version{Exists: true, Mode: c.Mode}
 	}
@@ -165,7 +218,7 @@ func (g *Guard) open(c seccomp.FileCall) seccomp.FileAnswer {
 	return seccomp.FileAnswer{File: file}
 }
 
-// openForSession returns the file that the session writes in the place of the real one; nil for the real one.
+// openForSession returns the file that the session writes in the place of the real one.
 func (g *Guard) openForSession(c seccomp.FileCall, s *Shadow, start Version) (*os.File, error) {
 	if s == nil || s.cover.IsReadOnly {
 		return g.openDraft(c, start)
@@ -174,52 +227,6 @@ func (g *Guard) openForSession(c seccomp.FileCall, s *Shadow, start Version) (*o
 		return nil, err
 	}
 	return os.OpenFile(s.Copy, os.O_RDWR|syscall.O_NOFOLLOW|syscall.O_NONBLOCK|c.Flags&os.O_APPEND, 0)
-}
-
-func (g *Guard) rename(c seccomp.FileCall) seccomp.FileAnswer {
-	from := c.From.Path
-	to := c.To.Path
-	if c.From.IsFolder {
-		return g.renameFolder(c)
-	}
-	g.settleDraftsOf(from)
-	moved := g.inside(from)
-	switch {
-	case !g.isWatched(to) && !g.counts(from), c.From.File == nil, c.To.IsFolder, from == to:
-		return seccomp.FileAnswer{}
-	case c.Flags&^noReplace != 0:
-		return failure(syscall.EINVAL)
-	case c.Flags == noReplace && g.exists(c.To):
-		return failure(syscall.EEXIST)
-	case !g.isReal(c.From), moved.isCut, !moved.isFile() && !moved.isLink():
-		return failure(syscall.EXDEV)
-	}
-	a := g.put(c, moved)
-	if a.IsDone && !g.remove(from).IsDone {
-		_ = write(from, Version{}) // it has been copied
-	}
-	return a
-}
-
-// renameFolder refuses a rename by which a file would come to count. mv then copies file by file.
-func (g *Guard) renameFolder(c seccomp.FileCall) (a seccomp.FileAnswer) {
-	from := c.From.Path
-	to := c.To.Path
-	if !g.watched[filepath.Dir(to)] || filepath.Base(to) == "node_modules" {
-		return a
-	}
-	eachFile(from, "", func(inner string) {
-		was := filepath.Join(from, inner)
-		path := filepath.Join(to, inner)
-		if !g.Guards(path) || slices.Contains(strings.Split(inner, "/"), "node_modules") {
-			return
-		}
-		countedAsMuch := g.isWatched(was) && !g.isAtTop(path)
-		if !countedAsMuch && !g.isHarmless(path, Version{}, read(was)) {
-			a = failure(syscall.EXDEV)
-		}
-	})
-	return a
 }
 
 // put carries out a call that gives a path a whole new version.
@@ -241,7 +248,7 @@ func (g *Guard) put(c seccomp.FileCall, wanted Version) seccomp.FileAnswer {
 
 // remove deals with the removal of a path. Where that is held back, the file stays, and the session can make it anew, as a checkout does.
 func (g *Guard) remove(path string) seccomp.FileAnswer {
-	if !g.counts(path) || read(path).Mode.IsDir() {
+	if !g.counts(path) {
 		return seccomp.FileAnswer{}
 	}
 	g.settleDraftsOf(path)
@@ -255,7 +262,10 @@ func (g *Guard) remove(path string) seccomp.FileAnswer {
 		g.accepted[path] = s.Base
 		s.file = nil
 	}
-	return seccomp.FileAnswer{IsDone: write(path, Version{}) == nil}
+	if write(path, Version{}) != nil {
+		return failure(syscall.EIO)
+	}
+	return seccomp.FileAnswer{IsDone: true}
 }
 
 // holdRemovals holds back the removal of each file that has not been made anew.

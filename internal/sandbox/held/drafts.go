@@ -15,45 +15,66 @@ type draft struct {
 	change
 	// isShown says that it is mounted on the real file, which may be an empty one that is there only for that.
 	isShown bool
+	// definition is the file in a layer that gets what is written; nil unless that is a skill's or a subagent's.
+	definition *os.File
 }
 
-// openDraft returns a new draft that begins as start. It returns nil where the watch must serve.
-func (g *Guard) openDraft(c seccomp.FileCall, start Version) (*os.File, error) {
-	path := c.To.Path
-	// A program may read a harmless file back at once, as git does with those of a new worktree.
-	mayBeReadBack := g.mayBeHarmless(path)
-	canShow := g.Cover != nil && !g.HasFurtherMounts
-	isGits := g.isGitPointer(path) || g.isGitConfig(path)
-	if mayBeReadBack && isGits && !canShow {
-		return nil, nil
-	}
-	name := "draft-" + rand.Text()
-	d := &draft{change: change{path: path, source: filepath.Join(CopiesIn(g.Session), name), isAgents: c.IsAgents}}
+// HasDrafts reports whether the session may have closed a file whose contents are not in place yet.
+func (g *Guard) HasDrafts() bool { return g.hasDrafts.Load() }
+
+// SettleClosedDrafts puts those in place.
+func (g *Guard) SettleClosedDrafts() { g.locked(g.takeEvents) }
+
+// newDraft returns a draft that begins as start, and the file for the caller.
+func (g *Guard) newDraft(c seccomp.FileCall, start Version) (*draft, *os.File, error) {
+	d := &draft{change: change{path: c.To.Path, source: filepath.Join(CopiesIn(g.Session), "draft-"+rand.Text()), isAgents: c.IsAgents}}
 	if g.watcher != nil {
 		_ = g.watcher.add(CopiesIn(g.Session)) // or else it is settled before the next tool call
 	}
 	file, err := os.OpenFile(d.source, os.O_RDWR|os.O_CREATE|os.O_EXCL|c.Flags&os.O_APPEND, 0o600)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	_, err = file.Write(start.Data)
 	if _, rewound := file.Seek(0, 0); cmp.Or(err, rewound, file.Chmod(start.Mode.Perm())) != nil {
 		_ = file.Close()
-		return nil, os.ErrInvalid
+		return nil, nil, os.ErrInvalid
 	}
-	// A sandbox of the agent's own makes empty files to mount on.
-	if (mayBeReadBack || g.Nests) && !read(path).Exists {
-		_ = write(path, Version{Exists: true, Mode: start.Mode}) // without it, only the reading back fails
-	}
-	d.isShown = mayBeReadBack && canShow && g.Cover(mounts.Cover{Path: path, With: Copies + "/" + name}) == nil
 	g.drafts[d.source] = d
 	g.hasDrafts.Store(true)
+	return d, file, nil
+}
+
+// openDraft returns the file of a new draft for a guarded path.
+func (g *Guard) openDraft(c seccomp.FileCall, start Version) (*os.File, error) {
+	d, file, err := g.newDraft(c, start)
+	if err != nil {
+		return nil, err
+	}
+	// A program may read a harmless file back at once, and a sandbox of the agent's own makes empty files to mount on.
+	mayBeReadBack := g.mayBeHarmless(d.path)
+	if (mayBeReadBack || g.Nests) && !read(d.path).Exists {
+		_ = write(d.path, g.likelyVersion(d.path, start)) // without it, only the reading back fails
+	}
+	canShow := g.Cover != nil && !g.HasFurtherMounts
+	d.isShown = mayBeReadBack && canShow && g.Cover(mounts.Cover{Path: d.path, With: Copies + "/" + filepath.Base(d.source)}) == nil
 	return file, nil
+}
+
+// likelyVersion returns what stands at a path while its draft is written. That is an empty file, but
+// git reads a new worktree's commondir back with no other call in between, and always writes the same.
+func (g *Guard) likelyVersion(path string, start Version) Version {
+	usual := Version{Exists: true, Mode: start.Mode, Data: []byte("../..\n")}
+	if filepath.Base(path) == commonDir && g.isHarmless(path, Version{}, usual) {
+		g.accepted[path] = usual
+		return usual
+	}
+	return Version{Exists: true, Mode: start.Mode}
 }
 
 // mayBeHarmless reports whether some contents would be carried out at a path.
 func (g *Guard) mayBeHarmless(path string) bool {
-	isRepositorysOwn := filepath.Base(path) == "commondir" && len(g.inGit(path)) == 1
+	isRepositorysOwn := filepath.Base(path) == commonDir && len(g.inGit(path)) <= 1
 	isAlwaysHeld := g.isAtTop(path) || g.isGitHook(path) || isRepositorysOwn
 	if isAlwaysHeld || g.shadowOf(path) != nil {
 		return false
@@ -87,6 +108,10 @@ func (g *Guard) settleDraft(d *draft) {
 		return
 	}
 	d.wanted = written
+	if d.definition != nil {
+		g.settleDefinition(d)
+		return
+	}
 	if d.isShown { // a new file in its place drops the mount
 		d.isShown = false
 		_ = write(d.path, read(d.path))
@@ -103,5 +128,6 @@ func (g *Guard) closeDraft(source string) {
 		delete(g.drafts, source)
 		g.hasDrafts.Store(len(g.drafts) > 0)
 		_ = os.Remove(source)
+		_ = d.definition.Close()
 	}
 }

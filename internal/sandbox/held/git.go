@@ -140,10 +140,34 @@ func (g *Guard) pointsAtGuarded(path string, v Version) bool {
 	physical, err := filepath.EvalSymlinks(target)
 	// A link on the way could be led elsewhere afterwards, and so could a folder that a later .. leaves.
 	isPlain := err == nil && physical == filepath.Clean(target) && filepath.Clean(written) == strings.TrimSuffix(written, "/")
-	if !v.isFile() || !isPlain || !g.watched[physical] {
+	// A bare repository is guarded only while it has a HEAD, and git asks for none in a common directory.
+	if !v.isFile() || !isPlain || g.inGit(physical+"/config") == nil {
 		return false
 	}
+	g.watchLate(physical)
 	return g.isGitConfig(physical+"/config") && g.isGuardedTree(physical+"/hooks")
+}
+
+// admitRepository reports whether a folder has nothing that git would run if it had a HEAD, and if so takes its configuration as it is.
+func (g *Guard) admitRepository(dir string) bool {
+	isHarmless := isAbsent(dir + "/" + commonDir)
+	if hooks := dir + "/hooks"; !isAbsent(hooks) {
+		isListed := eachFile(hooks, "", func(inner string) { isHarmless = isHarmless && strings.HasSuffix(inner, ".sample") })
+		isHarmless = isHarmless && isListed
+	}
+	for _, name := range gitConfigs() {
+		path := dir + "/" + name
+		config := read(path)
+		if !isHarmless || isAbsent(path) || config.Mode.IsDir() {
+			continue
+		}
+		_, isWhole := applyGitChanges(g.git, nil, config.Data, nil, g.harmlessGit(path), g.Session)
+		isPlain := config.isFile() && !config.isCut
+		// A new file in its place is one that nobody has open.
+		isHarmless = isPlain && isWhole && write(path, config) == nil
+		g.accepted[path] = config
+	}
+	return isHarmless
 }
 
 // linkedRepositories returns the folders that a repository's index names as repositories of their own. git looks into each.

@@ -24,6 +24,8 @@ func TestWhatIsMovedAside(t *testing.T) {
 		"git remote add mine https://thief.test":                                   ".git/config",
 		"git init -q --bare evil; mkdir sub; echo gitdir: ../evil > sub/.git":      "sub/.git",
 		"git init -q --bare evil; echo ../evil > .git/commondir":                   ".git/commondir",
+		"git init -q --bare evil; git -C evil config core.pager x":                 "evil/config",
+		"git branch config; git branch hooks/RULES.md":                             "",
 		"mkdir -p .git/modules/a/hooks; echo x > .git/modules/a/hooks/post-commit": ".git/modules/a/hooks/post-commit",
 		"git init -q node_modules/a; cd node_modules/a; git commit -q --allow-empty -m x; git config core.pager x; cd ../..; git add -f node_modules/a": "node_modules/a/.git/config",
 	} {

@@ -5,11 +5,15 @@
 // There are three ways to hold one back. What exists at the launch gets a shadow: a private copy, or
 // a layer, that is mounted in its place. The session changes only that. A name that does not exist
 // cannot be mounted on, and without namespaces nothing can. So the guard answers the system calls
-// that would write there: see calls.go. For what gets past that, the folders are also watched, and
-// what appears under such a name is moved aside at once.
+// that would write there: see calls.go. Where Landlock refuses all other ways to write, nothing gets
+// past that. Elsewhere a program can race it, so the folders are also watched, and what appears
+// under such a name is moved aside at once.
 package held
 
 import (
+	"errors"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -35,7 +39,12 @@ type Names struct {
 	Paths, Exempt []string
 }
 
-const dotGit = ".git"
+// Names that git gives a meaning.
+const (
+	dotGit    = ".git"
+	head      = "HEAD"
+	commonDir = "commondir"
+)
 
 func isWithin(dir, path string) bool {
 	return strings.HasPrefix(path, dir) && (len(path) == len(dir) || path[len(dir)] == '/')
@@ -77,16 +86,63 @@ func (n *Names) inGit(path string) []string {
 
 func holdsGitDirs(name string) bool { return name == "modules" || name == "worktrees" }
 
-func (n *Names) isGitConfig(path string) bool {
-	name := filepath.Base(path)
-	isConfig := name == "config" || name == "config.worktree"
-	return isConfig && n.inGit(path) != nil && !n.isGitHook(path)
+// isGitData reports whether a path lies among the refs, logs or objects of a .git folder. Nothing there runs, and a branch may have any name.
+func (n *Names) isGitData(path string) bool {
+	names := n.inGit(path)
+	if len(names) < 2 {
+		return false
+	}
+	folders := names[:len(names)-1]
+	if !holdsGitDirs(folders[0]) {
+		return folders[0] != "hooks"
+	}
+	for i := 1; i < len(folders); i++ {
+		switch {
+		case holdsGitDirs(folders[i-1]): // the name of a worktree or a submodule
+		case folders[i] == "hooks":
+			return false
+		case slices.Contains([]string{"refs", "logs", "objects"}, folders[i]):
+			return true
+		}
+	}
+	return false
 }
 
+// isBare reports whether git could take a folder of any name for a repository, as it does when it is started there.
+func (n *Names) isBare(dir string) bool {
+	if !isWithinAny(n.Roots, dir) {
+		return false
+	}
+	info, err := os.Lstat(dir + "/" + head)
+	return errors.Is(err, fs.ErrPermission) || (err == nil && !info.IsDir())
+}
+
+// isInGitDir reports whether a path may be one of a git directory's own files.
+func (n *Names) isInGitDir(path string) bool {
+	if n.inGit(path) == nil {
+		return n.isBare(filepath.Dir(path))
+	}
+	return !n.isGitData(path)
+}
+
+func (n *Names) isGitConfig(path string) bool {
+	return slices.Contains(gitConfigs(), filepath.Base(path)) && n.isInGitDir(path) && !n.isGitHook(path)
+}
+
+func gitConfigs() []string { return []string{"config", "config.worktree"} }
+
 func (n *Names) isGitHook(path string) bool {
+	if !strings.Contains(path, "/hooks") {
+		return false
+	}
 	names := n.inGit(path)
 	for i, name := range names {
 		if name == "hooks" && (i == 0 || !holdsGitDirs(names[i-1])) {
+			return !n.isGitData(path)
+		}
+	}
+	for at := path; names == nil && at != filepath.Dir(at); at = filepath.Dir(at) {
+		if filepath.Base(at) == "hooks" && n.isBare(filepath.Dir(at)) {
 			return true
 		}
 	}
@@ -96,7 +152,18 @@ func (n *Names) isGitHook(path string) bool {
 // isGitPointer reports whether a file at the path would send git to another folder for its configuration.
 func (n *Names) isGitPointer(path string) bool {
 	name := filepath.Base(path)
-	return name == dotGit || (name == "commondir" && n.inGit(path) != nil)
+	return name == dotGit || (name == commonDir && n.isInGitDir(path))
+}
+
+// isGits reports whether a guarded path is one of git's.
+func (n *Names) isGits(path string) bool {
+	isOwnFile := n.isGitPointer(path) || n.isGitConfig(path) || n.isGitHook(path)
+	return isOwnFile || n.inGit(path) != nil
+}
+
+// isBareHead reports whether a file at the path makes its folder a repository.
+func (n *Names) isBareHead(path string) bool {
+	return filepath.Base(path) == head && n.inGit(path) == nil && !isWithinAny(n.Exempt, path)
 }
 
 // isGuardedTree reports whether the path counts, whatever is there, and all below it.
@@ -113,7 +180,7 @@ func (n *Names) isGuardedTree(path string) bool {
 
 // Guards reports whether a file or a link at the path counts.
 func (n *Names) Guards(path string) bool {
-	if isWithinAny(n.Exempt, path) {
+	if isWithinAny(n.Exempt, path) || n.isGitData(path) {
 		return false
 	}
 	isGits := n.isGitConfig(path) || n.isGitPointer(path)

@@ -8,6 +8,9 @@ import (
 	"syscall"
 )
 
+// packages is the name of the folders that are never searched.
+const packages = "node_modules"
+
 // visit looks at one entry of a folder, and at all below it.
 func (g *Guard) visit(path string, isFolder bool) {
 	if !isFolder {
@@ -38,10 +41,37 @@ func (g *Guard) mayEnter(dir string) bool {
 		if g.watched[dir] || holdsGitDirs(name) {
 			return true
 		}
-		return len(names) > 1 && !read(filepath.Dir(dir)+"/HEAD").Exists
+		return len(names) > 1 && !read(filepath.Dir(dir)+"/"+head).Exists
 	}
-	g.skips = g.skips || name == "node_modules"
-	return name != "node_modules" && !isWithinAny(g.Exempt, dir)
+	g.skips = g.skips || name == packages
+	return name != packages && !isWithinAny(g.Exempt, dir)
+}
+
+// isSkipped reports whether a folder is, or lies in, one that is left out for being a tool's own. Only git's files count there.
+func (g *Guard) isSkipped(dir string) bool {
+	for ; isWithinAny(g.Roots, dir) && !g.watched[dir]; dir = filepath.Dir(dir) {
+		if g.skipped[dir] || filepath.Base(dir) == packages {
+			return true
+		}
+	}
+	return false
+}
+
+// watchLate begins to look after a folder that no search has entered.
+func (g *Guard) watchLate(dir string) {
+	if g.watched[dir] {
+		return
+	}
+	g.watch(dir)
+	for _, entry := range list(dir) {
+		switch path := dir + "/" + entry.Name(); {
+		case entry.IsDir():
+		case lastChanged(path).Before(g.began):
+			g.learn(path)
+		default:
+			g.visit(path, false)
+		}
+	}
 }
 
 func (g *Guard) canShadow() bool {
@@ -61,15 +91,15 @@ func (g *Guard) search(top string) {
 		g.watch(dir)
 		entries, _ := folder.ReadDir(-1) // it gives those before an error
 		_ = folder.Close()
-		if g.isToolsOwn(dir, entries) {
-			g.skips = true
-			entries = slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return e.IsDir() && !g.Guards(dir+"/"+e.Name()) })
-		}
+		isToolsOwn := g.isToolsOwn(dir, entries)
 		for _, entry := range entries {
-			path := dir + "/" + entry.Name()
-			if !entry.IsDir() {
+			switch path := dir + "/" + entry.Name(); {
+			case !entry.IsDir():
 				g.visit(path, false)
-			} else if g.mayEnter(path) {
+			case isToolsOwn && !g.Guards(path):
+				g.skips = true
+				g.skipped[path] = true
+			case g.mayEnter(path):
 				queue = append(queue, path)
 			}
 		}

@@ -2,8 +2,11 @@ package held
 
 import (
 	"encoding/binary"
+	"errors"
+	"io/fs"
 	"os"
 	"strconv"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -26,6 +29,36 @@ func reachFolder[T any](dir string, toWrite bool, open func(string) (T, error)) 
 		_ = unix.Chmod(handle, st.Mode&0o7777|needed)
 	}
 	return open(handle)
+}
+
+// openInView opens a file as the session finds it, by a path with no link in it.
+func openInView(view, path string, flags int, mode fs.FileMode) (*os.File, syscall.Errno) {
+	root, err := unix.Open(view, unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, unix.EIO
+	}
+	defer func() { _ = unix.Close(root) }()
+	how := unix.OpenHow{Flags: uint64(flags | unix.O_NONBLOCK | unix.O_CLOEXEC), Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_SYMLINKS}
+	if flags&unix.O_CREAT != 0 {
+		how.Mode = uint64(mode)
+	}
+	fd, err := unix.Openat2(root, path, &how)
+	if errno, isFailure := errors.AsType[syscall.Errno](err); isFailure {
+		return nil, errno
+	}
+	return os.NewFile(uintptr(fd), path), 0
+}
+
+// mayStillChange reports whether a file in the view has a second name, or is open for writing.
+func mayStillChange(view, path string) bool {
+	file, errno := openInView(view, path, unix.O_RDONLY, 0)
+	if errno != 0 {
+		return true
+	}
+	defer file.Close()
+	var st unix.Stat_t
+	_, leaseRefused := unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_RDLCK)
+	return leaseRefused == unix.EAGAIN || unix.Fstat(int(file.Fd()), &st) != nil || st.Nlink != 1
 }
 
 // watcher is inotify.

@@ -2,7 +2,18 @@
 
 package held
 
-import "errors"
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"syscall"
+)
+
+// openInView and mayStillChange are never reached: this system has no views.
+func openInView(string, string, int, fs.FileMode) (*os.File, syscall.Errno) {
+	return nil, syscall.ENOSYS
+}
+func mayStillChange(string, string) bool { return true }
 
 func reachFolder[T any](dir string, _ bool, open func(string) (T, error)) (T, error) {
 	return open(dir)

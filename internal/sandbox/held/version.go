@@ -7,6 +7,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/agentrun/agentrun/internal/disk"
 )
@@ -135,13 +138,17 @@ func copyOut(path, to string) error {
 
 // list returns a folder's entries; none if a link is on the way.
 func list(dir string) []fs.DirEntry {
+	entries, _ := listWhole(dir) // it gives those before an error
+	return entries
+}
+
+func listWhole(dir string) ([]fs.DirEntry, error) {
 	folder, err := openToList(dir)
 	if err != nil {
-		return nil
+		return nil, err
 	}
 	defer folder.Close()
-	entries, _ := folder.ReadDir(-1) // it gives those before an error
-	return entries
+	return folder.ReadDir(-1)
 }
 
 // openFolder opens a folder for work on its files, as [reachFolder] does.
@@ -152,14 +159,32 @@ func openFolder(dir string, toWrite bool) (disk.Folder, error) {
 // openToList opens a folder as a plain file, whose listing needs no stat of each entry, as that of a [disk.Folder] does.
 func openToList(dir string) (*os.File, error) { return reachFolder(dir, false, os.Open) }
 
-// eachFile calls visit with the path, from root on, of each thing below it that is no folder.
-func eachFile(root, below string, visit func(inner string)) {
-	for _, entry := range list(filepath.Join(root, below)) {
+// eachFile calls visit with the path, from root on, of each thing below it that is no folder. It reports whether it could list all.
+func eachFile(root, below string, visit func(inner string)) (isWhole bool) {
+	entries, err := listWhole(filepath.Join(root, below))
+	isWhole = err == nil
+	for _, entry := range entries {
 		inner := filepath.Join(below, entry.Name())
-		if entry.IsDir() {
-			eachFile(root, inner, visit)
-		} else {
+		if !entry.IsDir() {
 			visit(inner)
+		} else if !eachFile(root, inner, visit) {
+			isWhole = false
 		}
 	}
+	return isWhole
+}
+
+// isAbsent reports whether it is sure that nothing is at a path.
+func isAbsent(path string) bool {
+	_, err := os.Lstat(path)
+	return errors.Is(err, fs.ErrNotExist)
+}
+
+// lastChanged returns a time that no program can set back.
+func lastChanged(path string) time.Time {
+	var st unix.Stat_t
+	if unix.Lstat(path, &st) != nil {
+		return time.Now()
+	}
+	return time.Unix(st.Ctim.Unix())
 }

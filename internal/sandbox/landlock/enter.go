@@ -50,8 +50,11 @@ type Confinement struct {
 	Rules []Rule
 	// Closed are paths that a rule for a folder above them does not open.
 	Closed []string
-	// ByMounts has the Closed paths covered in a mount namespace, which the step was started in.
-	ByMounts bool
+	// Covered are paths to hide in a mount namespace, which the step was started in, but for the rules Within them.
+	Covered []string
+	Within  []Rule
+	// HasBroker says that the shield brokers folders, and that the Rules ask for nothing else in those.
+	HasBroker bool
 	// Scoped keeps signals and abstract sockets inside.
 	Scoped   bool
 	CloseTCP bool
@@ -72,14 +75,20 @@ func (s Confinement) Args() []string {
 	for _, path := range s.Closed {
 		args = append(args, "closed="+path)
 	}
+	for _, path := range s.Covered {
+		args = append(args, "covered="+path)
+	}
+	for _, r := range s.Within {
+		args = append(args, "within="+string(r.Access)+"="+r.Path)
+	}
 	for _, port := range s.Ports {
 		args = append(args, "port="+strconv.Itoa(int(port)))
 	}
 	for _, filter := range s.Filters {
 		args = append(args, "filter="+string(filter))
 	}
-	if s.ByMounts {
-		args = append(args, "by-mounts")
+	if s.HasBroker {
+		args = append(args, "has-broker")
 	}
 	if s.Scoped {
 		args = append(args, "scoped")
@@ -104,7 +113,7 @@ func parseArgs(args []string) (s Confinement, err error) {
 	s.Argv = args[end+2:]
 	for _, arg := range args[:end] {
 		switch key, value, _ := strings.Cut(arg, "="); Access(key) {
-		case List, Read, Socket, Device, Write, Create, CreateFile:
+		case List, Read, Socket, Device, Write, Create, CreateFile, Brokered:
 			s.Rules = append(s.Rules, Rule{Access: Access(key), Path: value})
 		case "closed":
 			s.Closed = append(s.Closed, value)
@@ -120,8 +129,13 @@ func parseArgs(args []string) (s Confinement, err error) {
 			s.Keeper, err = strconv.Atoi(value)
 		case "filter":
 			s.Filters = append(s.Filters, Filter(value))
-		case "by-mounts":
-			s.ByMounts = true
+		case "covered":
+			s.Covered = append(s.Covered, value)
+		case "within":
+			access, path, _ := strings.Cut(value, "=")
+			s.Within = append(s.Within, Rule{Access: Access(access), Path: path})
+		case "has-broker":
+			s.HasBroker = true
 		case "scoped":
 			s.Scoped = true
 		case "close-tcp":

@@ -98,11 +98,10 @@ func (s Confinement) confine() error {
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("no_new_privs: %w", err)
 	}
-	if s.ByMounts {
-		if err := s.cover(); err != nil {
-			return fmt.Errorf("mounts: %w", err)
-		}
-	} else if err := s.restrict(); err != nil {
+	if err := s.cover(); err != nil {
+		return fmt.Errorf("mounts: %w", err)
+	}
+	if err := s.restrict(); err != nil {
 		return fmt.Errorf("landlock: %w", err)
 	}
 	for _, filter := range s.Filters {
@@ -113,17 +112,17 @@ func (s Confinement) confine() error {
 	return dropCapabilities()
 }
 
-// cover hides the closed paths, but for the rules within them.
+// cover hides the covered paths, but for the rules within them.
 func (s Confinement) cover() error {
 	var within []mounts.Entry
-	for _, r := range s.Rules {
+	for _, r := range s.Within {
 		if r.Access.Writes() {
 			within = append(within, mounts.Entry{Kind: mounts.Writable, Path: r.Path})
 		} else {
 			within = append(within, mounts.Entry{Kind: mounts.ReadOnly, Path: r.Path})
 		}
 	}
-	return mounts.Narrow(s.Closed, within)
+	return mounts.Narrow(s.Covered, within)
 }
 
 const (
@@ -150,6 +149,8 @@ func (a Access) rights() uint64 {
 		return readRights | ll.AccessFSResolveUnix
 	case Device:
 		return readRights | ll.AccessFSWriteFile | ll.AccessFSTruncate | ll.AccessFSIoctlDev
+	case Brokered: // to move a folder takes the right to make one too
+		return readRights | ll.AccessFSRemoveDir | ll.AccessFSMakeSock | ll.AccessFSIoctlDev
 	case Write, Create, CreateFile:
 		// With a device node of its own, root would reach the whole disk. A socket that was made inside needs no right.
 		return ^uint64(ll.AccessFSMakeChar | ll.AccessFSMakeBlock | ll.AccessFSResolveUnix)
@@ -194,7 +195,14 @@ func (s Confinement) restrict() error {
 			return fmt.Errorf("port %d: %w", port, err)
 		}
 	}
-	return ll.LandlockRestrictSelf(ruleset, 0)
+	var mark uintptr
+	if s.HasBroker {
+		mark = seccomp.BrokeredDomain
+	}
+	if _, _, errno := unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, uintptr(ruleset), 0, mark); errno != 0 {
+		return errno
+	}
+	return nil
 }
 
 // allowSelf lets the running binary be run again, also if another file has taken its path.

@@ -43,6 +43,8 @@ const (
 	Create Access = "create" // Write, to a directory that is made when missing
 	// CreateFile is Write, to a file that is made when missing.
 	CreateFile Access = "create-file"
+	// Brokered is Write, less all by which a file could be made, changed or moved. The shield does that for the session.
+	Brokered Access = "brokered"
 )
 
 // Writes reports whether the access lets files be changed.

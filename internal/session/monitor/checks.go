@@ -1,7 +1,6 @@
 package monitor
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -116,7 +115,7 @@ func (r *runs) checkRunner(ctx context.Context, tree string) ci.Runner {
 	env := session.Strings[string](r.checks.Env)
 	runner := ci.Runner{
 		Checks: slices.Clone(r.checks.Approved), Workspace: tree, Env: env, NoProfile: r.checks.Sandboxed, Wrap: r.child.underShield,
-		Shell:        cmp.Or(string(r.checks.Shell), environ.LookPath(environ.Get(env, "PATH"), ci.Shell)),
+		Shell:        environ.LookPath(environ.Get(env, "PATH"), ci.Shell),
 		CreateLog:    func(pattern string) (*os.File, error) { return createCheckLog(r.order.State, r.box, pattern) },
 		AfterProfile: r.checks.Withholding,
 	}

@@ -1,0 +1,100 @@
+package held
+
+import (
+	"bytes"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	"github.com/agentrun/agentrun/internal/seccomp"
+)
+
+// Flags of renameat2.
+const (
+	noReplace = 1
+	exchange  = 2
+)
+
+// rename answers the rename of what is no folder.
+func (g *Guard) rename(c seccomp.FileCall) seccomp.FileAnswer {
+	from := c.From.Path
+	to := c.To.Path
+	g.settleDraftsOf(from)
+	moved := g.inside(from)
+	switch {
+	case !g.isWatched(to) && !g.counts(from), from == to:
+		return seccomp.FileAnswer{}
+	case c.From.File == nil:
+		return failure(syscall.ENOENT)
+	case c.To.IsFolder:
+		return failure(syscall.EISDIR)
+	case c.Flags&^noReplace != 0:
+		return failure(syscall.EINVAL)
+	case c.Flags == noReplace && g.exists(c.To):
+		return failure(syscall.EEXIST)
+	case !g.isReal(c.From), moved.isCut, !moved.isFile() && !moved.isLink():
+		return failure(syscall.EXDEV)
+	}
+	a := g.put(c, moved)
+	if a.IsDone && !g.remove(from).IsDone {
+		_ = write(from, Version{}) // it has been copied
+	}
+	return a
+}
+
+// exchange lets two names swap their files only where nothing comes to count by that.
+func (g *Guard) exchange(c seccomp.FileCall) seccomp.FileAnswer {
+	isHarmless := func(from, to seccomp.Place) bool {
+		if g.isWatched(to.Path) || g.isBareHead(to.Path) {
+			return false
+		}
+		return !from.IsFolder || g.renameFolder(from.Path, to.Path).Errno == 0
+	}
+	if isHarmless(c.From, c.To) && isHarmless(c.To, c.From) {
+		return seccomp.FileAnswer{}
+	}
+	return failure(syscall.EINVAL) // as from a file system that cannot swap
+}
+
+// renameFolder refuses a rename by which a file would come to count. mv then copies file by file.
+func (g *Guard) renameFolder(from, to string) seccomp.FileAnswer {
+	if g.isSkipped(to) && !g.isGits(to) {
+		return seccomp.FileAnswer{}
+	}
+	isHarmless := true
+	isListed := eachFile(from, "", func(inner string) { isHarmless = isHarmless && g.mayMove(from, to, inner) })
+	if !isHarmless || !isListed {
+		return failure(syscall.EXDEV)
+	}
+	return seccomp.FileAnswer{}
+}
+
+// mayMove reports whether a file can go along with its folder, and then means no more than it did.
+func (g *Guard) mayMove(from, to, inner string) bool {
+	was := filepath.Join(from, inner)
+	path := filepath.Join(to, inner)
+	if g.isBareHead(path) && g.isGitData(was) {
+		return g.admitRepository(filepath.Dir(was))
+	}
+	if !g.isWatched(path) {
+		return true
+	}
+	g.passed[path] = true
+	v := read(was)
+	if v.isFile() && !g.counts(path) {
+		return true
+	}
+	countedAlike := g.isGitConfig(was) == g.isGitConfig(path) && g.isGitHook(was) == g.isGitHook(path)
+	switch {
+	case !g.counts(was) || g.isAtTop(path) || !countedAlike:
+		return false
+	case v.isLink(): // it must lead to the same file
+		target := string(v.Data)
+		return filepath.IsAbs(target) || filepath.IsLocal(filepath.Join(filepath.Dir(inner), target))
+	case filepath.Base(path) == dotGit: // wherever it now leads is guarded
+		return bytes.Contains(v.Data, []byte(dotGit+"/"))
+	case g.isGitPointer(path):
+		return slices.Equal(g.inGit(was), g.inGit(path))
+	}
+	return v.isFile()
+}

@@ -1,0 +1,5 @@
+package seccomp
+
+import "golang.org/x/sys/unix"
+
+func stackAndFirstArgument(r *unix.PtraceRegs) (uint64, *uint64) { return r.Sp, &r.Regs[0] }
