@@ -123,46 +123,61 @@ func (b *Batch) addPack(members []*item) {
 	if len(members) < 2 {
 		return
 	}
-	p := &plannedPack{number: members[len(members)-1].number}
 	keys := sha256.New()
+	var redone []*item
 	for _, it := range members {
-		it.pack = p
 		fmt.Fprintln(keys, it.key)
+		if it.redo {
+			redone = append(redone, it)
+		}
 	}
-	p.identity = fmt.Sprintf("\x00pack %x", keys.Sum(nil))
+	// A fleet stores one answer for a pack. A new one for only some items would lose it those of the others.
+	isSplit := b.Remote && len(redone) < len(members)
+	p := &plannedPack{identity: fmt.Sprintf("\x00pack %x", keys.Sum(nil))}
+	for _, it := range members {
+		if !isSplit || !it.redo {
+			it.pack = p
+			p.number = it.number
+		}
+	}
 	b.packs.byKey[b.key(p.identity)] = p
+	if isSplit {
+		b.addPack(redone)
+	}
 }
 
 // packed replaces the tasks of each pack's items by one. The numbers of the tasks still rise.
 func (b *Batch) packed(tasks iter.Seq2[job.Task, error]) iter.Seq2[job.Task, error] {
 	return func(yield func(job.Task, error) bool) {
-		var open *plannedPack
-		var members []job.Task
-		endPack := func() (goOn bool) {
-			task, err := b.taskOfPack(open, members)
-			open = nil
-			members = nil
-			return yield(task, err) && err == nil
+		open := map[*plannedPack][]job.Task{}
+		endPacksBefore := func(number int) (goOn bool) {
+			for _, p := range slices.SortedFunc(maps.Keys(open), func(x, y *plannedPack) int { return x.number - y.number }) {
+				if p.number >= number {
+					break
+				}
+				task, err := b.taskOfPack(p, open[p])
+				delete(open, p)
+				if !yield(task, err) || err != nil {
+					return false
+				}
+			}
+			return true
 		}
 		for task, err := range tasks {
 			if err != nil {
 				yield(task, err)
 				return
 			}
-			isPastPack := open != nil && task.Number > open.number
-			if isPastPack && !endPack() {
+			if !endPacksBefore(task.Number) {
 				return
 			}
 			if p := b.itemOf(task.ID).pack; p != nil && task.Fault == nil {
-				open = p
-				members = append(members, task)
+				open[p] = append(open[p], task)
 			} else if !yield(task, nil) {
 				return
 			}
 		}
-		if open != nil {
-			endPack()
-		}
+		endPacksBefore(math.MaxInt)
 	}
 }
 

@@ -35,7 +35,7 @@ func TestFleet(t *testing.T) {
 		{"large", large}, {"usage limit", usageLimit}, {"rate", rate}, {"stops", stops}, {"signals", signals}, {"connection", connection},
 		{"client certificate", clientCertificate}, {"sandbox", sandboxed}, {"credentials", credentials}, {"cut character", cutCharacter}, {"notes", notes},
 		{"working loop", workingLoop}, {"rejections", rejections}, {"accuracy loop", accuracyLoop},
-		{"packs", packs}, {"paid usage", paidUsage}, {"another model", anotherModel},
+		{"packs", packs}, {"redo in packs", redoInPacks}, {"paid usage", paidUsage}, {"another model", anotherModel},
 		{"documents in a mixed folder", mixedFolder}, {"documents in chunks", chunks}, {"documents that are large", largePicture},
 		{"review and a slow converter", reviewAndSlowConverter},
 	} {

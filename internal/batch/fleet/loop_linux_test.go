@@ -106,6 +106,17 @@ func packs(t *testing.T, s *server) {
 	o.ends(o.submit("--pack", "3", "--out", "other.jsonl"), 0, "6 of 6 ok", "this run: 0 tokens")
 }
 
+func redoInPacks(t *testing.T, s *server) {
+	o := newOffice(t, s, testbed.Codex, plain(6)...)
+	o.worker("a", "-j1")
+	o.ends(o.submit("--pack", "3"), 0)
+	o.ends(o.submit("--pack", "3", "--redo", name(0), "--redo", name(2), "--redo", name(4)), 0, "6 of 6 ok")
+	o.ends(o.submit("--pack", "3", "--out", "other.jsonl"), 0, "6 of 6 ok", "this run: 0 tokens")
+	if len(o.all()) != 2+2 {
+		t.Errorf("%d requests", len(o.all()))
+	}
+}
+
 func paidUsage(t *testing.T, s *server) {
 	o := newOffice(t, s, testbed.Claude, plain(3)...)
 	o.meddle(func(_ call, _ model.Request, reply *model.Reply) {
