@@ -61,6 +61,7 @@ func (p *Plan) additions(env []string) agent.Additions {
 	if execve.Size(p.path, p.Spec.Args, env, nil) > execve.Limit()-additionsRoom {
 		a.MaxArg = maxArgWhenTight
 	}
+	a.Batch = p.Spec.Batch
 	a.Handover = p.sessionHandover()
 	a.Confined = p.Guard.OuterSandboxed
 	if p.Confines() {

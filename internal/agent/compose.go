@@ -38,6 +38,8 @@ type Additions struct {
 	// MaxArg is the longest argument to leave in place if there is another way.
 	MaxArg    int
 	Rehearsal *Rehearsal
+	// Batch says that a batch converses with the agent, and reads the Command's [ForBatch].
+	Batch bool
 	// Handover is nil if the session may not hand itself over to a background service.
 	Handover *Handover
 	// Ask returns the output of a quick management command of the agent's, or "".
@@ -146,6 +148,15 @@ type Command struct {
 	BypassesTrust bool
 	// OwnSandbox is nil when the session does not use a sandbox of the agent's own.
 	OwnSandbox *OwnSandbox
+	ForBatch   ForBatch
+}
+
+// ForBatch is what a batch must know of a launch to converse with the agent.
+type ForBatch struct {
+	// KeyVariable names the variable whose API key the batch must hand over, since the agent does not read it.
+	KeyVariable string
+	// Model is set if the agent will not say which model answers. The arguments then name this one.
+	Model string
 }
 
 // OwnSandbox is a sandbox that the agent itself puts its commands in.

@@ -25,7 +25,7 @@ func TestFaultsGetTheirClassAndARerunCuresThem(t *testing.T) {
 	test := func(mode ...string) func(*testing.T, testbed.Agent) {
 		return func(t *testing.T, agent testbed.Agent) {
 			o := newOffice(t, agent, faults...)
-			r := o.run(1, o.argv(append(mode, "--retries", "0", "-j", "2")...))
+			r := o.run(1, append(o.argv("--retries", "0", "-j", "2"), mode...))
 			rows := o.rows()
 			for n, c := range cases {
 				if class(rows[n]) != c[1] {
@@ -42,7 +42,7 @@ func TestFaultsGetTheirClassAndARerunCuresThem(t *testing.T) {
 			wantIn(t, r.Stderr, "_API_KEY", "3 of 14 ok", "2 invalid_output", "tokens", "agentrun batch --agent")
 
 			o.change(func() { o.cured = true })
-			o.run(0, o.argv("-j", "1"))
+			o.run(0, append(o.argv("-j", "1"), mode...))
 			o.allRight(len(cases))
 			if o.count(0) != 1 {
 				t.Error("an answered item was paid for again")
@@ -54,6 +54,7 @@ func TestFaultsGetTheirClassAndARerunCuresThem(t *testing.T) {
 	}
 	t.Run("warm", func(t *testing.T) { testbed.Each(t, testbed.Agents, test()) })
 	t.Run("fresh", func(t *testing.T) { testbed.Each(t, testbed.Newest, test("--fresh")) })
+	t.Run("exec", func(t *testing.T) { testbed.Each(t, []testbed.Agent{testbed.Codex}, test(onlyExec...)) })
 }
 
 func TestRetriesAndLimits(t *testing.T) {
@@ -115,14 +116,19 @@ func TestStops(t *testing.T) {
 	})
 }
 
-// A built-in provider takes no setting against retries, and a key only through exec.
+// A built-in provider takes no setting against retries. Its key must neither be stored nor yield to what is.
 func TestCodexWithItsOwnProvider(t *testing.T) {
 	testbed.Each(t, []testbed.Agent{testbed.Codex, testbed.OldCodex}, func(t *testing.T, agent testbed.Agent) {
 		o := newOffice(t, agent, "", "always 401")
 		o.Write(testbed.CodexConfig, fmt.Sprintf("model = \"scripted\"\nopenai_base_url = %q\n[analytics]\nenabled = false\n", o.Model.URL+"/v1"))
 		o.Setenv("CODEX_API_KEY", "made-up-codex-key")
+		const stored = `{"OPENAI_API_KEY":"made-up-login"}`
+		o.Write("~/.codex/auth.json", stored)
 		r := o.run(75, o.argv("-j", "2"))
 		wantIn(t, r.Stderr, "CODEX_API_KEY", "credential")
+		if found := o.Run("grep", "-rl", "made-up-codex-key", o.Path("~/"), o.Tmp); found.Code != 1 || o.Read("~/.codex/auth.json") != stored {
+			t.Errorf("the key was stored, or the login changed: %s", found)
+		}
 		if o.Model.Last().Credential != "made-up-codex-key" || o.count(1) > 2 {
 			t.Errorf("paid with %q, and asked %v", o.Model.Last().Credential, o.asked)
 		}

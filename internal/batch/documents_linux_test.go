@@ -157,10 +157,14 @@ func TestPicturesReachAProcessOfTheirOwnInTheSandbox(t *testing.T) {
 	page := samples.Picture(400, 200, "Invoice 7")
 	fax := format{name: "fax.tiff", data: samples.TIFF(page, page), want: arrival{shapes: "png:400x200 png:400x200"}}
 	testbed.Each(t, testbed.Newest, func(t *testing.T, agent testbed.Agent) {
-		for _, mode := range []string{"--fresh", "--tools"} {
+		modes := [][]string{{"--fresh"}, {"--tools"}}
+		if agent.Name == "codex" {
+			modes[0] = onlyExec
+		}
+		for _, mode := range modes {
 			o := newArchive(t, agent, answerDone)
 			o.file(fax.name, fax.data)
-			o.run(0, slices.Insert(o.overFolder(mode), 1, "--sandbox=best-effort"))
+			o.run(0, slices.Insert(append(o.overFolder(), mode...), 1, "--sandbox=best-effort"))
 			o.wantArrival(fax, false)
 		}
 	})
@@ -176,10 +180,10 @@ func TestAModelThatTakesOnlyTextGetsNoPicture(t *testing.T) {
 		o.file("photo.png", samples.PNG(samples.Picture(300, 100, "unseen")))
 		o.file("words.txt", []byte("words"))
 		slug := regexp.MustCompile(`"slug":\s*"([^"]+)"`).FindStringSubmatch(builtIn)[1]
-		for _, flags := range [][]string{{"--model", slug}, {"--model", slug, "--fresh"}} {
-			o.run(1, o.overFolder(flags...))
+		for i, flags := range [][]string{nil, onlyExec} {
+			o.run(1, append(o.overFolder("--model", slug), flags...))
 			o.wantFailure("photo.png", driver.BadInput, "takes no pictures")
-			o.wantRows(1, `in/photo.png!bad_input in/words.txt="read"`)
+			o.wantRows(i+1, `in/photo.png!bad_input in/words.txt="read"`)
 		}
 	})
 }

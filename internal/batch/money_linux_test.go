@@ -1,6 +1,7 @@
 package batch_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"fmt"
@@ -77,7 +78,7 @@ func TestRefusalsThatNoWaitEndsAreNoRateLimits(t *testing.T) {
 func TestTheEndOfALimitIsReadFromAProcessOfItsOwn(t *testing.T) {
 	t.Parallel()
 	o := newOffice(t, testbed.Codex, "always usage")
-	wantIn(t, o.run(75, o.argv("--fresh", "--max-wait", "30m")).Stderr, "the limit ends at")
+	wantIn(t, o.run(75, append(o.argv("--max-wait", "30m"), onlyExec...)).Stderr, "the limit ends at")
 }
 
 func TestAProfileIsNamedOrWithheld(t *testing.T) {
@@ -110,6 +111,78 @@ func webToken(expiry time.Time) string {
 	return "e30." + base64.RawURLEncoding.EncodeToString([]byte(claims)) + ".c2ln"
 }
 
+// logInToCodex has a ChatGPT login pay, whose account is at this service.
+func (o *office) logInToCodex(service string, expiry time.Time) {
+	o.Write(testbed.CodexConfig, fmt.Sprintf("chatgpt_base_url = %q\n", service)+
+		strings.Replace(o.Read(testbed.CodexConfig), `env_key = "OPENAI_API_KEY"`, "requires_openai_auth = true", 1))
+	o.Unsetenv("OPENAI_API_KEY")
+	o.Write("~/.codex/auth.json", fmt.Sprintf(`{"auth_mode":"chatgpt","last_refresh":%q,"tokens":{"id_token":%[2]q,"access_token":%[2]q,"refresh_token":"first","account_id":"a"}}`,
+		time.Now().Format(time.RFC3339), webToken(expiry)))
+}
+
+// onlyExec are arguments of a batch that codex's app-server does not take.
+var onlyExec = []string{"--", "--ignore-rules"}
+
+var bothCodexes = []testbed.Agent{testbed.Codex, testbed.OldCodex}
+
+func TestCodexPausesAtPaidUsageHoweverItRuns(t *testing.T) {
+	testbed.Each(t, bothCodexes, func(t *testing.T, agent testbed.Agent) {
+		for _, mode := range [][]string{{"--fresh"}, {"--tools"}, onlyExec} {
+			o := newOffice(t, agent, "always overage", "always overage")
+			service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				if !strings.HasSuffix(r.URL.Path, "/usage") {
+					http.NotFound(w, r)
+					return
+				}
+				fmt.Fprintf(w, `{"plan_type":"pro","rate_limit":{"allowed":true,"limit_reached":false,"primary_window":
+					{"used_percent":%d,"limit_window_seconds":18000,"reset_after_seconds":3600,"reset_at":%d}}}`, 100*o.count(0), time.Now().Add(time.Hour).Unix())
+			}))
+			t.Cleanup(service.Close)
+			o.logInToCodex(service.URL, time.Now().Add(24*time.Hour))
+			wantIn(t, o.run(75, append(o.argv("-j", "1", "--max-wait", "30m"), mode...)).Stderr, "--allow-overage", "the limit ends at", "1 of 2 ok")
+			if o.count(1) > 0 {
+				t.Errorf("%s: an item was paid for past the limit", mode)
+			}
+			o.run(0, append(o.argv("--allow-overage"), mode...))
+		}
+	})
+}
+
+func TestCodexNamesItsDefaultModelHoweverItRuns(t *testing.T) {
+	testbed.Each(t, bothCodexes, func(t *testing.T, agent testbed.Agent) {
+		var defaultModel string
+		for _, mode := range [][]string{nil, {"--fresh"}, {"--tools"}, onlyExec} {
+			o := newOffice(t, agent, "", "")
+			o.Write(testbed.CodexConfig, fmt.Sprintf("openai_base_url = %q\nanalytics.enabled = false\nfeatures.plugins = false\n", o.Model.URL+"/v1"))
+			o.Setenv("CODEX_API_KEY", "made-up-codex-key")
+			o.run(0, append(o.argv("--limit", "1"), mode...))
+			asked := o.Model.Last()
+			defaultModel = cmp.Or(defaultModel, asked.Model)
+			if asked.Model != defaultModel || o.rows()[0].Model != defaultModel || asked.Credential != "made-up-codex-key" {
+				t.Errorf("%s: asked %s with %q, where the default is %s, for %s", mode, asked.Model, asked.Credential, defaultModel, o.text())
+			}
+			o.Write("out.jsonl", strings.Replace(o.text(), defaultModel, "earlier-model", 1))
+			wantIn(t, o.run(75, append(o.argv(), mode...)).Stderr, "--model earlier-model", "--model "+defaultModel)
+		}
+	})
+}
+
+func TestCodexWithToolsHasTheSandboxThatItsArgumentsChoose(t *testing.T) {
+	testbed.Each(t, bothCodexes, func(t *testing.T, agent testbed.Agent) {
+		for _, c := range []struct {
+			configured, flag string
+			writes           bool
+		}{{":danger-full-access", "--sandbox=read-only", false}, {":read-only", "--yolo", true}} {
+			o := newScriptedOffice(t, agent, model.Steps(model.Shell("touch written"), model.Text("done")))
+			o.Write(testbed.CodexConfig, fmt.Sprintf("default_permissions = %q\napproval_policy = \"on-request\"\n%s", c.configured, o.Read(testbed.CodexConfig)))
+			o.run(0, o.command("--tools", "--prompt", "p", o.Write("doc", "x"), "--", c.flag))
+			if o.Exists("written") != c.writes {
+				t.Errorf("%+v: the model was told %s", c, o.Model.Last().Result(0))
+			}
+		}
+	})
+}
+
 func TestALoginThatComesDueIsRenewedOnce(t *testing.T) {
 	t.Parallel()
 	const jobs = 6
@@ -126,13 +199,9 @@ func TestALoginThatComesDueIsRenewedOnce(t *testing.T) {
 		fmt.Fprintf(w, `{"id_token":%[1]q,"access_token":%[1]q,"refresh_token":"second"}`, renewed)
 	}))
 	defer service.Close()
-	o.Write(testbed.CodexConfig, fmt.Sprintf("chatgpt_base_url = %q\n", service.URL)+
-		strings.Replace(o.Read(testbed.CodexConfig), `env_key = "OPENAI_API_KEY"`, "requires_openai_auth = true", 1))
-	o.Unsetenv("OPENAI_API_KEY")
 	// The first items are under way when the login comes due.
 	due := time.Now().Add(5 * time.Second)
-	o.Write("~/.codex/auth.json", fmt.Sprintf(`{"auth_mode":"chatgpt","last_refresh":%q,"tokens":{"id_token":%[2]q,"access_token":%[2]q,"refresh_token":"first","account_id":"a"}}`,
-		time.Now().Format(time.RFC3339), webToken(due.Add(5*time.Minute))))
+	o.logInToCodex(service.URL, due.Add(5*time.Minute))
 	whenDue, cancel := context.WithDeadline(t.Context(), due)
 	defer cancel()
 	o.change(func() { o.hold = func(int) <-chan struct{} { return whenDue.Done() } })

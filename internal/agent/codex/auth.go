@@ -11,6 +11,9 @@ import (
 	"github.com/agentrun/agentrun/internal/environ"
 )
 
+// KeyVariable holds the API key that codex exec prefers to a login. No other command of codex's reads it.
+const KeyVariable = "CODEX_API_KEY"
+
 // cloudOf returns the cloud of a built-in provider; the zero cloud for any other.
 func cloudOf(id string) agent.Cloud {
 	switch id {
@@ -55,8 +58,9 @@ func (s *setup) credential(d *agent.Draft) agent.Credential {
 		return agent.Credential{Kind: agent.APIKey, Name: "the API key in " + provider.EnvKey + ", for the provider \"" + id + "\""}
 	case id != "openai" && !provider.UsesLogin:
 		return agent.Credential{Kind: agent.Provider, Name: "your provider \"" + id + "\""}
-	case s.is("exec", "review") && environ.Get(d.Env, "CODEX_API_KEY") != "":
-		return agent.Credential{Kind: agent.APIKey, Name: "the API key in CODEX_API_KEY", Shadows: login}
+	case (s.is("exec", "review") || d.Batch) && environ.Get(d.Env, KeyVariable) != "":
+		d.ForBatch.KeyVariable = KeyVariable
+		return agent.Credential{Kind: agent.APIKey, Name: "the API key in " + KeyVariable, Shadows: login}
 	case login && configfile.Field[string](stored, "auth_mode") != "apikey":
 		return agent.Credential{Kind: agent.Login, Name: "your ChatGPT login"}
 	case configfile.Field[string](stored, "OPENAI_API_KEY") != "":

@@ -54,6 +54,9 @@ func (s *setup) Compose(w agent.Additions) agent.Command {
 	if w.Rehearsal == nil || w.Rehearsal.ModelURL == "" {
 		d.Credential = s.credential(&d.Draft)
 	}
+	if w.Batch {
+		s.composeBatch(d)
+	}
 	s.composeServers(d)
 	s.composeProxy(d)
 	s.composeSandbox(d)

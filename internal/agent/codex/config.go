@@ -37,6 +37,10 @@ type configLayer struct {
 
 // mergedConfig is the part of codex's configuration that matters to a launch.
 type mergedConfig struct {
+	Model           string                   `json:"model"`
+	Catalog         string                   `json:"model_catalog_json"`
+	LocalProvider   string                   `json:"oss_provider"`
+	Reviewer        string                   `json:"approvals_reviewer"`
 	Provider        string                   `json:"model_provider"`
 	Providers       map[string]providerEntry `json:"model_providers"`
 	BaseURL         string                   `json:"openai_base_url"`

@@ -28,8 +28,13 @@ func (s *setup) sandboxMode() string {
 	case s.line.Has(automatic, "--full-auto"):
 		return "workspace-write"
 	}
-	// A profile may be of a stronger layer than sandbox_mode.
-	return cmp.Or(s.line.Last("--sandbox"), strings.TrimPrefix(s.config.Permissions, ":"), s.config.SandboxMode)
+	// A profile may be of a stronger layer than sandbox_mode, unless that is in the arguments.
+	flags := FlagLayer(s.line)
+	byFlag, _ := flags["sandbox_mode"].(string)
+	if flags["default_permissions"] != nil {
+		byFlag = ""
+	}
+	return cmp.Or(s.line.Last("--sandbox"), byFlag, strings.TrimPrefix(s.config.Permissions, ":"), s.config.SandboxMode)
 }
 
 // readSandboxNeeds finds what a sandbox must know of codex.

@@ -93,6 +93,8 @@ type Login struct {
 	// Args start a process, which Renew then has renew it at once.
 	Args  []string
 	Renew func(Conn) error
+	// Overage is set if replies do not tell of it. It asks such a process, and returns nil while the limit is not reached.
+	Overage func(Conn) (*Overage, error)
 }
 
 // Conn is a process's standard input and output.
@@ -105,6 +107,10 @@ type Conn struct {
 	// Settled is told, when Once is set, whether the process now has nothing
 	// left to do but exit.
 	Settled func(bool)
+	// Key is an API key that the launch leaves to the session to hand over, or "". A sandbox may have made it a stand-in.
+	Key string
+	// Model is the one that the launch has named for an agent that does not tell, or "".
+	Model string
 }
 
 // Session is the conversation with one process. Ending the process ends a call.

@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/batch/driver"
 	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/launcher"
@@ -41,6 +42,31 @@ func (o *overagePause) failure(now time.Time) *driver.Failure {
 		Message: "the subscription has reached its limit, and further answers would cost extra; to pay for them, give --allow-overage"}
 }
 
+// askOverage learns whether the subscription has reached its limit, where replies do not tell. It returns a failure if it cannot.
+func (p *Pool) askOverage(ctx context.Context) *driver.Failure {
+	login := p.Plan.Login
+	if login == nil || login.Overage == nil || p.job.AllowOverage {
+		return nil
+	}
+	isSubscription := p.Launch.Plan.Command.Credential.Kind == agent.Login
+	isPaused := p.overage.failure(time.Now()) != nil
+	if !isSubscription || isPaused {
+		return nil
+	}
+	err := p.talkAboutLogin(ctx, func(c driver.Conn) error {
+		overage, err := login.Overage(c)
+		if overage != nil {
+			p.overage.begin(*overage, time.Now())
+		}
+		return err
+	})
+	if err == nil {
+		return nil
+	}
+	return &driver.Failure{Class: driver.Server,
+		Message: "cannot learn whether the subscription has reached its limit (" + err.Error() + "); to go on even at extra cost, give --allow-overage"}
+}
+
 const (
 	// renewalLead is how long before the agent would renew a login the pool does, so that no attempt is under way by then.
 	renewalLead = 30 * time.Minute
@@ -53,7 +79,7 @@ const (
 func (p *Pool) renewLogin(ctx context.Context) error {
 	const poll = 20 * time.Millisecond
 	login := p.Plan.Login
-	if login == nil {
+	if login == nil || p.Launch.Plan.Command.Credential.Kind == agent.APIKey {
 		return nil
 	}
 	p.renewing.Lock()
@@ -76,14 +102,15 @@ func (p *Pool) renewLogin(ctx context.Context) error {
 		}
 	}
 	if isDue() {
-		_ = p.askToRenew(ctx) // if it fails, the attempt meets the cause and reports it
+		_ = p.talkAboutLogin(ctx, login.Renew) // if it fails, the attempt meets the cause and reports it
 	}
 	// A token that lasts for less than the lead is not renewed for every item.
 	p.nextRenewal = time.Now().Add(max(time.Until(login.Due())/2, maxRenewal))
 	return ctx.Err()
 }
 
-func (p *Pool) askToRenew(ctx context.Context) error {
+// talkAboutLogin starts a process for one exchange, which spends nothing.
+func (p *Pool) talkAboutLogin(ctx context.Context, talk func(driver.Conn) error) error {
 	ctx, cancel := context.WithTimeout(ctx, maxRenewal)
 	defer cancel()
 	request := p.request
@@ -97,7 +124,7 @@ func (p *Pool) askToRenew(ctx context.Context) error {
 		return err
 	}
 	defer started.out.Close()
-	err = p.Plan.Login.Renew(driver.Conn{In: started.in, Out: started.out})
+	err = talk(driver.Conn{In: started.in, Out: started.out})
 	started.in.Close() // at which it exits, with the login written
 	started.wait()
 	return err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path"
 	"path/filepath"
@@ -29,6 +30,9 @@ func (p *Pool) ask(ctx context.Context, prompt string, attached []driver.Attachm
 	defer p.gate.open() // also if the first process never wrote, or never started
 	if err := p.renewLogin(ctx); err != nil {
 		return driver.Reply{}, err
+	}
+	if failure := p.askOverage(ctx); failure != nil {
+		return driver.Reply{Failure: failure}, ctx.Err()
 	}
 	if limit := p.overage.failure(time.Now()); limit != nil {
 		return driver.Reply{Failure: limit}, nil
@@ -70,7 +74,7 @@ func (p *Pool) askOn(ctx context.Context, w *worker, prompt string, attached []d
 	}
 	if !used {
 		defer p.watchStart(w)()
-		err = w.reset(maxStart)
+		err = w.reset(p.startLimit())
 	}
 	if err == nil {
 		reply, err = w.session.Ask(prompt, attached...)
@@ -83,7 +87,7 @@ func (p *Pool) askOn(ctx context.Context, w *worker, prompt string, attached []d
 	}
 	if reply.Overage != nil && !p.job.AllowOverage {
 		p.overage.begin(*reply.Overage, time.Now())
-		reply.Busy = true // a process tells of it only once, so the next attempt needs a new one
+		reply.Busy = reply.Busy || !w.once // a process tells of it only once, so the next attempt needs a new one
 	}
 	reusable := false
 	if err != nil {
@@ -143,6 +147,14 @@ func (p *Pool) reset(w *worker) error {
 		p.stopReusing(err)
 	}
 	return err
+}
+
+// startLimit returns how long a new process may take to get ready.
+func (p *Pool) startLimit() time.Duration {
+	if p.job.Tools { // it waits for the user's servers, which only the item's time limits
+		return math.MaxInt64
+	}
+	return maxStart
 }
 
 // watchStart deals with a new process that stays silent, until stop is called.

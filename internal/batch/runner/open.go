@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -122,6 +123,7 @@ func open(ctx context.Context, base launcher.Spec, j job.Job, s scope) (_ *Pool,
 	if askErr != nil && p.Launch.Report.Err() == nil {
 		return nil, fmt.Errorf("cannot learn what %s can switch off: %w", j.Agent, askErr)
 	}
+	p.Plan.Model = cmp.Or(p.Launch.Plan.Command.ForBatch.Model, p.Plan.Model)
 	p.start = sessionsOf(p.Launch)
 	p.warm = p.Plan.Warm
 	return p, nil

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/agentrun/agentrun/internal/batch/driver"
+	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/stream"
 	"github.com/agentrun/agentrun/launcher"
 )
@@ -61,12 +62,13 @@ func (p *Pool) newWorker(start starter, once bool) (*worker, error) {
 		w.spoke.Store(true)
 		p.gate.open()
 	}}
-	w.session = p.Plan.Attach(driver.Conn{In: notifyingWriter{w.in, &w.sent}, Out: out, Once: once, Settled: func(settled bool) {
+	onSettled := func(settled bool) {
 		lingering.Stop()
 		if settled {
 			lingering.Reset(linger)
 		}
-	}})
+	}
+	w.session = p.Plan.Attach(driver.Conn{In: notifyingWriter{w.in, &w.sent}, Out: out, Once: once, Settled: onSettled, Key: w.key, Model: w.model})
 	p.workers.Go(func() {
 		w.result, w.stderr = w.wait()
 		p.passOnWarnings(w.result.Notes)
@@ -188,6 +190,8 @@ const stderrKept = 1000
 type process struct {
 	in  io.WriteCloser
 	out io.ReadCloser
+	// key and model are as in a [driver.Conn].
+	key, model string
 	// wait returns once the process has ended, with the end of what it wrote to stderr.
 	wait func() (result launcher.Result, stderr string)
 }
@@ -216,7 +220,9 @@ func sessionsOf(launch *launcher.Launch) starter {
 			stderr.Close()
 			return process{}, err
 		}
-		return process{in, out, func() (launcher.Result, string) {
+		told := launch.Plan.Command.ForBatch
+		key := environ.Get(launch.Plan.Env, told.KeyVariable)
+		return process{in, out, strings.TrimSpace(key), told.Model, func() (launcher.Result, string) {
 			result := session.Wait()
 			stderr.Close()
 			return result, strings.TrimSpace(strings.ToValidUTF8(string(said.Tail()), ""))

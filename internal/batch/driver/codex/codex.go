@@ -84,7 +84,7 @@ func (Driver) Plan(s driver.Setup) driver.Plan {
 	provider := config.customProvider()
 	p.Model = config.Model
 	if provider == "" || config.Providers[provider].UsesLogin {
-		p.Login = &driver.Login{Folder: home, Due: func() time.Time { return renewalTime(home) }, Args: []string{"app-server"}}
+		p.Login = &driver.Login{Folder: home, Due: func() time.Time { return renewalTime(home) }, Args: []string{"app-server", "--disable", "plugins"}}
 		p.Login.Renew = func(c driver.Conn) error { return renew(c, home) }
 	}
 	// The service caches whatever requests begin with, so what all prompts share comes first.
@@ -95,21 +95,17 @@ func (Driver) Plan(s driver.Setup) driver.Plan {
 		preface = driver.Paragraphs(s.System, form.Preface)
 	}
 	frames := framer{preface: preface, suffix: form.Suffix, catalog: sync.OnceValue(config.readCatalog)}
-	args, portable := forServer(line)
-	cold := func(why string) {
-		if p.Warm {
-			p.Warm = false
-			p.Notes = append(p.Notes, why+", so each item gets a process of its own")
-		}
+	args, whyExec := forServer(line)
+	hasKey := !s.NoKeys && environ.Get(s.Env, codex.KeyVariable) != ""
+	if hasKey && codex.ManagesCredentialStore() {
+		whyExec = "a warm codex would store " + codex.KeyVariable + " on this machine"
 	}
-	if !portable {
-		cold("of the arguments after --, a warm codex takes only -c, -m, --enable and --disable")
-	}
-	if provider == "" && !s.NoKeys && environ.Get(s.Env, "CODEX_API_KEY") != "" {
-		cold("a warm codex ignores CODEX_API_KEY")
+	if whyExec != "" && p.Warm {
+		p.Warm = false
+		p.Notes = append(p.Notes, whyExec+", so each item gets a process of its own")
 	}
 
-	if p.Warm {
+	if whyExec == "" {
 		p.Args = []string{"app-server"}
 		p.Attach = func(c driver.Conn) driver.Session {
 			return &appServer{Wire: driver.NewWire(c), schema: form.Native, framer: frames}
@@ -117,7 +113,10 @@ func (Driver) Plan(s driver.Setup) driver.Plan {
 	} else {
 		p.Args = []string{"exec", "--json"}
 		p.Attach = func(c driver.Conn) driver.Session {
-			return &execRun{Wire: driver.NewWire(c), framer: frames, model: p.Model}
+			return &execRun{Wire: driver.NewWire(c), framer: frames}
+		}
+		if p.Login != nil {
+			p.Login.Overage = askOverage
 		}
 		for _, flag := range []string{"--skip-git-repo-check", "--ephemeral"} {
 			if !line.Has(flag) { // codex refuses a flag that comes twice
@@ -165,7 +164,7 @@ func (Driver) Plan(s driver.Setup) driver.Plan {
 		set("model=" + quote(s.Model))
 	}
 	p.Args = append(p.Args, args...)
-	if !p.Warm {
+	if whyExec != "" {
 		p.PictureArgs = func(paths []string) []string { return withImages(p.Args, paths) }
 	}
 	return p
@@ -202,21 +201,36 @@ func skillsOff(codexHome, home string) string {
 	return "skills.config=[" + strings.Join(entries, ",") + "]"
 }
 
-// forServer respells arguments of exec for app-server, if it has their like.
-func forServer(line cmdline.Line) (respelled []string, ok bool) {
+// forServer respells arguments of exec for app-server, which reports more and can stay warm. If one has no like there, it says so.
+func forServer(line cmdline.Line) (respelled []string, whyNot string) {
+	var overrides []string // these flags beat any -c
+	override := func(key, value string) { overrides = append(overrides, "-c", key+"="+quote(value)) }
 	for _, w := range line {
 		switch w.Flag {
 		case "--config":
 			respelled = append(respelled, "-c", w.Value())
 		case "--enable", "--disable":
 			respelled = append(respelled, w.Flag, w.Value())
+		case "--strict-config":
+			respelled = append(respelled, w.Flag)
 		case "--model":
-			respelled = append(respelled, "-c", "model="+quote(w.Value()))
+			override("model", w.Value())
+		case "--sandbox", codex.FullAccessFlag:
+			if codex.FlagLayer(line)["default_permissions"] != nil {
+				return nil, "only codex exec takes " + w.Typed() + " beside a permissions profile"
+			}
+		case "--skip-git-repo-check", "--ephemeral", "--color":
 		default:
-			return nil, false
+			return nil, "only codex exec takes " + w.Typed()
 		}
 	}
-	return respelled, true
+	if line.Has(codex.FullAccessFlag) {
+		override("sandbox_mode", "danger-full-access")
+		override("approval_policy", "never")
+	} else if line.Has("--sandbox") {
+		override("sandbox_mode", line.Last("--sandbox"))
+	}
+	return append(respelled, overrides...), ""
 }
 
 // MapPaths implements [driver.Driver].

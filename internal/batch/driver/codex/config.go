@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"encoding/json"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/BurntSushi/toml"
+
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/agent/cmdline"
 	"github.com/agentrun/agentrun/internal/agent/codex"
@@ -59,9 +59,8 @@ func (c config) customProvider() string {
 
 // catalogEntry is what a catalog says of one model.
 type catalogEntry struct {
-	Slug     string   `json:"slug"`
-	Priority int      `json:"priority"`         // the lowest is the default model
-	Takes    []string `json:"input_modalities"` // text and images, if absent
+	Slug  string   `json:"slug"`
+	Takes []string `json:"input_modalities"` // text and images, if absent
 }
 
 // readCatalog reads the user's own catalog of models, or else the one that codex has fetched for a login. It returns
@@ -75,9 +74,6 @@ func (c config) readCatalog() []catalogEntry {
 
 // entryFor returns the entry whose slug is the longest prefix of a model's name, as codex does, or the zero entry.
 func entryFor(catalog []catalogEntry, model string) (best catalogEntry) {
-	if model == "" && len(catalog) > 0 {
-		return slices.MinFunc(catalog, func(a, b catalogEntry) int { return cmp.Compare(a.Priority, b.Priority) })
-	}
 	for _, entry := range catalog {
 		if strings.HasPrefix(model, entry.Slug) && len(entry.Slug) > len(best.Slug) {
 			best = entry

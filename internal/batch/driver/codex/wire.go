@@ -24,7 +24,7 @@ type framer struct {
 	catalog func() []catalogEntry
 }
 
-// frame returns the whole text, or why it must not be sent to this model; "" is the one that codex picks.
+// frame returns the whole text, or why it must not be sent to this model.
 func (f framer) frame(prompt, model string, pictures []driver.Attachment) (string, *driver.Failure) {
 	if f.preface != "" {
 		prompt = f.preface + "\n\n" + prompt
@@ -39,7 +39,7 @@ func (f framer) frame(prompt, model string, pictures []driver.Attachment) (strin
 	// For a model that takes only text, codex puts a sentence in place of each picture and reports no error.
 	if entry := entryFor(f.catalog(), model); entry.Takes != nil && !slices.Contains(entry.Takes, "image") {
 		return "", &driver.Failure{Class: driver.BadInput,
-			Message: fmt.Sprintf("the model %s takes no pictures, and codex would leave them out; choose another --model", cmp.Or(model, entry.Slug))}
+			Message: fmt.Sprintf("the model %s takes no pictures, and codex would leave them out; choose another --model", model)}
 	}
 	return prompt, nil
 }
@@ -50,18 +50,18 @@ func withoutCache(u driver.Usage) driver.Usage {
 	return u
 }
 
-// execRun is one run of codex exec.
+// execRun is one run of codex exec, for the arguments that only it takes. It reports neither its model nor a subscription's use.
 type execRun struct {
 	driver.Wire
 	framer
-	model string // "" if codex picks one
 }
 
 func (*execRun) Reset() error { return nil }
 
 // Ask sends no pictures, since the process has had them in its arguments.
 func (s *execRun) Ask(prompt string, pictures ...driver.Attachment) (reply driver.Reply, err error) {
-	prompt, failure := s.frame(prompt, s.model, pictures)
+	prompt, failure := s.frame(prompt, s.Model, pictures)
+	reply.Model = s.Model
 	if failure != nil {
 		return driver.Reply{Failure: failure, Busy: true}, nil
 	}
@@ -137,6 +137,18 @@ type limitWindow struct {
 	ResetsAt int64   `json:"resetsAt"`
 }
 
+type limits struct{ Primary, Secondary limitWindow }
+
+// end returns when the last of the limits that are reached will end, or zero if none is reached.
+func (l limits) end() (until time.Time) {
+	for _, w := range []limitWindow{l.Primary, l.Secondary} {
+		if w.Used >= 100 && w.ResetsAt >= max(0, until.Unix()) {
+			until = time.Unix(w.ResetsAt, 0)
+		}
+	}
+	return until
+}
+
 type serverMessage struct {
 	ID     json.RawMessage `json:"id"`
 	Method string          `json:"method"`
@@ -144,6 +156,13 @@ type serverMessage struct {
 	Result struct {
 		Thread struct{ ID string } `json:"thread"`
 		Model  string              `json:"model"`
+		Limits limits              `json:"rateLimits"`
+		Config struct {
+			Store string `json:"cli_auth_credentials_store"`
+		} `json:"config"`
+		Requirements struct {
+			Store string `json:"cliAuthCredentialsStore"`
+		} `json:"requirements"`
 	} `json:"result"`
 	Params struct {
 		Thread    string                      `json:"threadId"`
@@ -162,7 +181,7 @@ type serverMessage struct {
 				CacheWrite int64 `json:"cacheWriteInputTokens"`
 			} `json:"total"`
 		} `json:"tokenUsage"`
-		Limits struct{ Primary, Secondary limitWindow } `json:"rateLimits"`
+		Limits limits `json:"rateLimits"`
 	} `json:"params"`
 }
 
@@ -212,11 +231,25 @@ func (s *appServer) call(method, params string) (*serverMessage, error) {
 			return nil, err
 		}
 		if s.answers(&m) && m.Error != nil {
-			return nil, errors.New(method + ": " + m.Error.Message + "; --fresh does without app-server")
+			return nil, errors.New(method + ": " + m.Error.Message)
 		} else if s.answers(&m) {
 			return &m, nil
 		}
+		if err := s.decline(&m); err != nil {
+			return nil, err
+		}
 	}
+}
+
+// decline answers as exec does if m is a request, such as for an approval, since nobody is there to ask.
+func (s *appServer) decline(m *serverMessage) error {
+	if m.Method == "" || m.ID == nil {
+		return nil
+	}
+	if m.Method == "mcpServer/elicitation/request" {
+		return s.Send(map[string]any{"id": m.ID, "result": map[string]any{"action": "cancel"}})
+	}
+	return s.Send(map[string]any{"id": m.ID, "error": map[string]any{"code": -32000, "message": "nobody is there to answer in a batch"}})
 }
 
 func (s *appServer) greet() error {
@@ -225,7 +258,10 @@ func (s *appServer) greet() error {
 	if _, err := s.call("initialize", hello); err != nil {
 		return err
 	}
-	return s.Send(serverCall{Method: "initialized"})
+	if err := s.Send(serverCall{Method: "initialized"}); err != nil || s.Key == "" {
+		return err
+	}
+	return s.useKey()
 }
 
 func (s *appServer) Reset() (err error) {
@@ -249,10 +285,17 @@ func (s *appServer) Reset() (err error) {
 	return nil
 }
 
-func (s *appServer) Ask(prompt string, pictures ...driver.Attachment) (reply driver.Reply, err error) {
-	if s.Once {
-		defer s.In.Close() // at which the server exits
+func (s *appServer) Ask(prompt string, pictures ...driver.Attachment) (driver.Reply, error) {
+	reply, err := s.takeTurn(prompt, pictures)
+	if s.Once && err == nil && !reply.Busy {
+		s.In.Close() // at which the server exits
+		s.Settled(true)
+		_, _ = io.Copy(io.Discard, s.Out)
 	}
+	return reply, err
+}
+
+func (s *appServer) takeTurn(prompt string, pictures []driver.Attachment) (reply driver.Reply, err error) {
 	prompt, failure := s.frame(prompt, s.model, pictures)
 	reply.Model = s.model
 	if failure != nil {
@@ -267,17 +310,16 @@ func (s *appServer) Ask(prompt string, pictures ...driver.Attachment) (reply dri
 		if err := s.Next(&m); err != nil {
 			return reply, err
 		}
+		if err := s.decline(&m); err != nil {
+			return reply, err
+		}
 		switch p := &m.Params; {
 		case s.answers(&m) && m.Error != nil:
 			reply.Failure = m.Error.failure()
 			return reply, nil
-		case m.Method != "" && m.ID != nil:
-			return reply, errors.New("it asked for " + m.Method + ", which nobody is there to answer")
 		case m.Method == "account/rateLimits/updated":
-			for _, w := range []limitWindow{p.Limits.Primary, p.Limits.Secondary} {
-				if w.Used >= 100 && w.ResetsAt > max(0, until.Unix()) {
-					until = time.Unix(w.ResetsAt, 0)
-				}
+			if end := p.Limits.end(); end.After(until) {
+				until = end
 			}
 		case p.Thread != s.thread:
 		case m.Method == "item/completed" && p.Item.Type == "agentMessage":
@@ -295,7 +337,9 @@ func (s *appServer) Ask(prompt string, pictures ...driver.Attachment) (reply dri
 			if p.Turn.Status != "completed" {
 				p.Turn.Error.Message = cmp.Or(p.Turn.Error.Message, "the turn ended as "+p.Turn.Status)
 				reply.Failure = p.Turn.Error.failure()
-				reply.Failure.Until = cmp.Or(until, reply.Failure.Until)
+				if until.Unix() > 0 {
+					reply.Failure.Until = until
+				}
 			} else if !until.IsZero() {
 				reply.Overage = &driver.Overage{Until: until} // only credits pay for an answer past the limit
 			}
