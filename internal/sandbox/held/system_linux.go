@@ -9,6 +9,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/internal/proc"
 )
 
 // reachFolder has open open a folder by a path with no link in it. If the session has taken away the
@@ -130,5 +132,4 @@ func (w *watcher) take() (events []event, isWhole bool) {
 	return events, isWhole
 }
 
-// close does not wait: the kernel takes some milliseconds to let go of the folders.
-func (w *watcher) close() { go func() { _ = w.file.Close() }() }
+func (w *watcher) close() { proc.CloseWatcher(w.file) }

@@ -27,8 +27,8 @@ import (
 const (
 	// freeEvery is how much is delivered between two returns of disk space.
 	freeEvery = 8 << 20
-	// pollEvery stands in for change events for pollFor, or for good where there are none.
-	pollEvery, pollFor = 5 * time.Millisecond, 3 * time.Second
+	// pollEvery stands in for change events where there are none.
+	pollEvery = 5 * time.Millisecond
 	// diskMargin is the free space below which the agent's writes may have failed.
 	diskMargin = 64 << 10
 )
@@ -51,8 +51,8 @@ type Spool struct {
 	delivered atomic.Int64
 	troubled  atomic.Bool
 	// pipe is nil when the agent has the file itself.
-	pipe    *stream.Drain
-	pumping sync.WaitGroup
+	pipe               *stream.Drain
+	pumping, following sync.WaitGroup
 }
 
 // New makes a spool in dir that lets limit bytes wait. With direct, Writer is the file.
@@ -72,7 +72,7 @@ func New(dir string, limit int64, direct bool) (*Spool, error) {
 		grew: make(chan struct{}, 1), finished: make(chan struct{}),
 	}
 	if direct {
-		go s.follow()
+		s.follow()
 		return s, nil
 	}
 	r, w, err := os.Pipe()
@@ -101,27 +101,28 @@ func New(dir string, limit int64, direct bool) (*Spool, error) {
 	return s, nil
 }
 
-// follow keeps watch on the file even while Deliver is stuck on the reader. It
-// polls at first, since a process that has used inotify is slow to exit.
+// follow keeps watch on the file even while Deliver is stuck on the reader. It does so from its return on.
 func (s *Spool) follow() {
-	poll := time.NewTicker(pollEvery)
-	defer poll.Stop()
 	events := make(chan struct{}, 1)
-	later := time.After(pollFor)
-	for {
-		select {
-		case <-s.finished:
-			return
-		case <-later:
-			if changes := watch(s.reader, events); changes != nil {
-				defer changes.Close()
-				poll.Stop()
-			}
-		case <-poll.C:
-		case <-events:
-		}
-		s.changed()
+	var polls <-chan time.Time
+	stop := watch(s.reader, events)
+	if stop == nil {
+		poll := time.NewTicker(pollEvery)
+		polls = poll.C
+		stop = poll.Stop
 	}
+	s.following.Go(func() {
+		defer stop()
+		for {
+			select {
+			case <-s.finished:
+				return
+			case <-polls:
+			case <-events:
+			}
+			s.changed()
+		}
+	})
 }
 
 func (s *Spool) changed() {
@@ -182,6 +183,7 @@ func (s *Spool) Finish() {
 		s.pumping.Wait()
 	}
 	close(s.finished)
+	s.following.Wait()
 }
 
 // Deliver copies the file to w as it grows, until Finish or until w fails.

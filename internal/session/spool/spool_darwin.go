@@ -2,7 +2,7 @@ package spool
 
 import "os"
 
-func watch(*os.File, chan<- struct{}) *os.File { return nil }
+func watch(*os.File, chan<- struct{}) (stop func()) { return nil }
 
 func widen(uintptr) {}
 

@@ -6,12 +6,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/session/terminal"
 )
 
-// watch signals events when f has been written, until the result is closed. That
+// watch signals events when f has been written, until stop is called. That
 // is nil if the user has run out of inotify instances.
-func watch(f *os.File, events chan<- struct{}) *os.File {
+func watch(f *os.File, events chan<- struct{}) (stop func()) {
 	fd, err := unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
 	if err != nil {
 		return nil
@@ -32,7 +33,7 @@ func watch(f *os.File, events chan<- struct{}) *os.File {
 			}
 		}
 	}()
-	return changes
+	return func() { proc.CloseWatcher(changes) }
 }
 
 // widen lets one large non-blocking write to a pipe succeed whole.
