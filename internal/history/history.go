@@ -115,6 +115,8 @@ type Summary struct {
 	Transcript string       `json:"transcript,omitempty"`
 	Usage      *agent.Usage `json:"usage,omitempty"`
 	CostUSD    *float64     `json:"cost_usd,omitempty"`
+
+	gits map[string]gitrepo.Git // by workspace; see [Summary.PrepareToSettle]
 }
 
 // New returns the entry of a session that the calling process starts now.

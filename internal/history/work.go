@@ -176,7 +176,11 @@ func (s *Summary) CurrentRisks(env []string, works []Work) []risk.Risk {
 				}
 			}
 		}
-		for _, r := range watch.Risks(gitrepo.Find(env, watch.Workspace), changed) {
+		git, isAsked := s.gits[watch.Workspace]
+		if !isAsked {
+			git = gitrepo.Find(env, watch.Workspace)
+		}
+		for _, r := range watch.Risks(git, changed) {
 			if !slices.Contains(risks, r) {
 				risks = append(risks, r)
 			}
@@ -204,6 +208,14 @@ func Conclude(dir state.Dir, id string, env []string, code int, how string) []st
 
 // isUnfinished reports whether the turn lacks a snapshot that would have to be taken now.
 func (t Turn) isUnfinished() bool { return t.After == "" || (len(t.Jobs) > 0 && t.Later == "") }
+
+// PrepareToSettle begins the part of [Summary.Settle] that need not wait for the last snapshot. Nothing of the session runs any more.
+func (s *Summary) PrepareToSettle(env []string) {
+	s.gits = map[string]gitrepo.Git{}
+	for _, watch := range s.Watches {
+		s.gits[watch.Workspace] = gitrepo.Find(env, watch.Workspace).AskConfig(gitrepo.Open(watch.Workspace))
+	}
+}
 
 // Settle makes the Risks final, and returns the lines that tell the user of them.
 // store, which may be nil, is the one that took the last snapshots.

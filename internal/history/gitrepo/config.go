@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/environ"
@@ -41,7 +42,17 @@ func (c Config) Get(key string) (value string) {
 
 // Config returns all that holds in a repository: the system's settings, the user's and its own, with their includes.
 func (g Git) Config(r Repository) Config {
+	if answer := g.asked[r]; answer != nil {
+		return answer()
+	}
 	return parseListing(g.ask(cmp.Or(r.Dir, os.DevNull), nil, "config", "--list", "--null", "--show-origin"))
+}
+
+// AskConfig begins to read a repository's configuration, and returns a Git whose Config gives that reading.
+func (g Git) AskConfig(r Repository) Git {
+	answer := sync.OnceValue(func() Config { return g.Config(r) })
+	go answer()
+	return Git{program: g.program, env: g.env, asked: map[Repository]func() Config{r: answer}}
 }
 
 // Parse returns those settings in the text of one file that have one of the keys. It follows no include.

@@ -33,6 +33,7 @@ var ErrNoGit = errors.New("the git program is not on PATH")
 type Git struct {
 	program string // "" if there is none
 	env     []string
+	asked   map[Repository]func() Config // see [Git.AskConfig]
 }
 
 // Find returns the user's git, since an older one may not know their repository's format. It passes over

@@ -75,9 +75,6 @@ func (w Watch) record(files map[string]string) {
 
 // BeginOn returns a Watch that also looks, from now on, at these repositories within the workspace.
 func (w Watch) BeginOn(git gitrepo.Git, repositories []string) Watch {
-	if len(repositories) == 0 {
-		return w
-	}
 	known := w.files(git)
 	wider := w.With(repositories)
 	added := wider.files(git)

@@ -265,8 +265,13 @@ func eachDifference(before, after *Snapshot, do func(Change)) {
 	news := after.Entries
 	for before != after && len(olds)+len(news) > 0 {
 		var c Change
+		hasBoth := len(olds) > 0 && len(news) > 0
 		switch {
-		case len(olds) > 0 && len(news) > 0 && olds[0].Path == news[0].Path:
+		case hasBoth && olds[0] == news[0] && olds[0].isHeld(): // as nearly all are
+			olds = olds[1:]
+			news = news[1:]
+			continue
+		case hasBoth && olds[0].Path == news[0].Path:
 			c = Change{Path: olds[0].Path, Before: olds[0], After: news[0]}
 			olds = olds[1:]
 			news = news[1:]
@@ -313,7 +318,8 @@ func (o *origins) isForeign(e Entry) bool {
 		oldest = min(oldest, e.Born)
 	}
 	isSoleLink := e.Mode.isFile() && e.Links == 1 && e.Held != gitObject
-	if !isSoleLink || !time.Unix(0, oldest).Before(o.began) {
+	hasStayed := o.snapshot.at(e.Path).identity() == e.identity()
+	if !isSoleLink || hasStayed || !time.Unix(0, oldest).Before(o.began) {
 		return false
 	}
 	if o.files == nil {

@@ -165,6 +165,17 @@ func ensureText(path, text string) error {
 	return disk.WriteFile(path, []byte(text))
 }
 
+// setLatest writes in place, since ext4 sends a file that replaces another to the disk at once.
+// Its readers hold the lock, and take a damaged one for none.
+func (s *Store) setLatest(id ID) error {
+	f, err := os.OpenFile(s.path(latestFile), os.O_WRONLY|os.O_CREATE|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0o600)
+	if err != nil {
+		return disk.WriteFile(s.path(latestFile), []byte(id))
+	}
+	_, err = f.WriteString(string(id))
+	return errors.Join(err, f.Truncate(int64(len(id))), f.Close())
+}
+
 // gitDirFor returns the store's git directory for ids of this length, relative to the store.
 func gitDirFor(idLength int) string {
 	if idLength == 2*sha256.Size {

@@ -108,7 +108,7 @@ func (s *Store) take(ctx context.Context, owner string, earlier *Snapshot, neede
 	if id, err = s.save(ctx, &snap, t.previous, id); err != nil {
 		return "", err
 	}
-	err = ensureText(s.path(latestFile), string(id))
+	err = s.setLatest(id)
 	if owner != "" {
 		err = errors.Join(err, s.keep(owner, id))
 	}

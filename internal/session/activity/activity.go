@@ -432,6 +432,7 @@ func (t *Tracker) Pause() {
 func (t *Tracker) Finish(code int, how string) {
 	t.boundary.Lock()
 	defer t.boundary.Unlock()
+	t.change(func(s *history.Summary) { s.PrepareToSettle(t.order.UserEnv) })
 	t.readAll()
 	t.coverUnheardWork()
 	t.endWatchingJobs()

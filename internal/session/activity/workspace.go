@@ -55,9 +55,9 @@ func (t *Tracker) enter(tree string) {
 		t.workspace.store = nil
 		return
 	}
-	if t.order.WatchesRisks && isNew {
+	if inner := t.workspace.store.Latest().Trees(); t.order.WatchesRisks && isNew && len(inner) > 0 {
 		newest := len(t.summary.Watches) - 1
-		watch := t.summary.Watches[newest].BeginOn(gitrepo.Find(t.order.UserEnv, tree), t.workspace.store.Latest().Trees())
+		watch := t.summary.Watches[newest].BeginOn(gitrepo.Find(t.order.UserEnv, tree), inner)
 		t.change(func(s *history.Summary) { s.Watches[newest] = watch })
 		t.save()
 	}
