@@ -106,17 +106,23 @@ func (b *Box) openProxy(lookup proxy.Lookup) (err error) {
 	return err
 }
 
-// Start makes the namespaces, if the policy has any. What runs in them gets the seccomp filters
-// of the calling thread. terminal is the device of the session's terminal, or "".
+// Start looks over the workspace, and makes the namespaces if the policy has any. What runs in them gets
+// the seccomp filters of the calling thread. terminal is the device of the session's terminal, or "".
 func (b *Box) Start(terminal string) (err error) {
 	p := b.policy
+	filled := make(chan error)
+	go func() { filled <- b.fillStore() }() // on a thread without the filters, while the helpers start
 	if p.HasMounts() {
-		b.layout.Terminal = terminal
 		ownNetwork := p.Network != nil && p.Network.IsOwn
-		b.holder, err = namespaces.Start(namespaces.Setup{Namespace: p.Namespace, Layout: b.layout, OwnNetwork: ownNetwork, UID: os.Geteuid(), GID: os.Getegid()})
+		b.holder, err = namespaces.Start(namespaces.Setup{Namespace: p.Namespace, OwnNetwork: ownNetwork, UID: os.Geteuid(), GID: os.Getegid()})
 		if err == nil && ownNetwork {
 			err = b.startBridge()
 		}
+	}
+	err = cmp.Or(<-filled, err)
+	if err == nil && p.HasMounts() {
+		b.layout.Terminal = terminal
+		err = b.holder.Build(b.layout)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot set up the sandbox: %w", err)

@@ -72,6 +72,9 @@ func monitor(request string, argv []string) int {
 		fmt.Fprintln(os.Stderr, "missing:", line)
 	}
 	box, err := open(plan.Policy, nil, Observer{Refused: func(r proxy.Refusal) { fmt.Fprintln(os.Stderr, "refused", r.Target) }}, toLoopback)
+	if err == nil {
+		err = box.fillStore()
+	}
 	if err != nil {
 		panic(err)
 	}

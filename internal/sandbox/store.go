@@ -16,7 +16,7 @@ import (
 // project returns the policy's project or, if that has no folder, one for this session alone.
 func (b *Box) project() Project { return cmp.Or(b.policy.Project, Project(b.policy.Runtime+".held")) }
 
-// openStore makes all that the session has in the place of the user's files.
+// openStore makes the session's folder in the store, and its guard.
 func (b *Box) openStore() error {
 	p := b.policy
 	project := b.project()
@@ -39,13 +39,20 @@ func (b *Box) openStore() error {
 			config.Abort(fmt.Sprintf("%s has been replaced, and cannot be denied again: %v", path, err))
 		})
 	}
-	if b.guard, err = held.New(config); err != nil {
+	b.guard, err = held.New(config)
+	return err
+}
+
+// fillStore makes all that the session has in the place of the user's files.
+func (b *Box) fillStore() (err error) {
+	p := b.policy
+	if err := b.guard.Survey(); err != nil {
 		return err
 	}
 	if p.HasMounts() {
 		err = b.layOut()
 	} else if len(p.Caches) > 0 {
-		err = p.seedCaches(session)
+		err = p.seedCaches(b.guard.Session)
 	}
 	if err != nil {
 		return err

@@ -106,7 +106,7 @@ type event struct {
 	isWritten, isNew bool
 }
 
-// New finds what is guarded. The caller may add shadows of its own, and then calls [Guard.Start].
+// New returns a Guard that minds nothing yet. The caller calls [Guard.Survey], may add shadows of its own, and then calls [Guard.Start].
 func New(c Config) (*Guard, error) {
 	g := &Guard{
 		Config: c, accepted: map[string]Version{}, wasThere: map[string]bool{}, known: map[string]bool{},
@@ -122,13 +122,18 @@ func New(c Config) (*Guard, error) {
 			return nil, err
 		}
 	}
-	if len(c.Roots) == 0 {
-		return g, nil
+	return g, nil
+}
+
+// Survey finds what is guarded.
+func (g *Guard) Survey() error {
+	if len(g.Roots) == 0 {
+		return nil
 	}
-	g.git = gitrepo.Find(os.Environ(), c.Roots[0])
+	g.git = gitrepo.Find(os.Environ(), g.Roots[0])
 	g.watcher, _ = newWatcher()
 	g.isLearning = true
-	for _, root := range c.Roots {
+	for _, root := range g.Roots {
 		g.search(root)
 	}
 	// A link that is found adds its target.
@@ -138,7 +143,7 @@ func New(c Config) (*Guard, error) {
 		}
 	}
 	g.isLearning = false
-	return g, cmp.Or(g.failures...)
+	return cmp.Or(g.failures...)
 }
 
 // Start begins to watch. The view has been built.

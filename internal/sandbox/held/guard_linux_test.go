@@ -43,6 +43,9 @@ func TestWhatIsMovedAside(t *testing.T) {
 		run("git init -q; mkdir docs; echo mine | tee .envrc > docs/RULES.md; git add .; git commit -qm first")
 		store := Store(t.TempDir())
 		g, err := New(Config{Names: Names{Roots: []string{root}, Tops: []string{root}, Anywhere: []string{".envrc", "RULES.md", ".vscode/tasks.json"}}, Store: store, Session: t.TempDir()})
+		if err == nil {
+			err = g.Survey()
+		}
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -67,6 +70,9 @@ func TestWhatIsMovedAside(t *testing.T) {
 func TestANewFolderIsGuardedWhereNoneIsWatched(t *testing.T) {
 	root := disk.Physical(t.TempDir())
 	g, _ := New(Config{Names: Names{Roots: []string{root}, Anywhere: []string{".envrc"}}, Store: Store(t.TempDir()), Session: disk.Physical(t.TempDir())})
+	if err := g.Survey(); err != nil {
+		t.Fatal(err)
+	}
 	g.watcher.close()
 	g.watcher = nil
 	g.isBlind = true

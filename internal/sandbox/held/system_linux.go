@@ -33,6 +33,17 @@ func reachFolder[T any](dir string, toWrite bool, open func(string) (T, error)) 
 	return open(handle)
 }
 
+// openToList opens a folder as a plain file, whose listing needs no stat of each entry, as that of a [disk.Folder] does.
+// It takes the longer way of reachFolder only if it must.
+func openToList(dir string) (*os.File, error) {
+	// The dot takes the right to enter the folder.
+	fd, err := unix.Openat2(unix.AT_FDCWD, dir+"/.", &unix.OpenHow{Flags: unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	if err != nil {
+		return reachFolder(dir, false, os.Open)
+	}
+	return os.NewFile(uintptr(fd), dir), nil
+}
+
 // openInView opens a file as the session finds it, by a path with no link in it.
 func openInView(view, path string, flags int, mode fs.FileMode) (*os.File, syscall.Errno) {
 	root, err := unix.Open(view, unix.O_PATH|unix.O_CLOEXEC, 0)

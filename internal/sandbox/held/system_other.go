@@ -19,6 +19,8 @@ func reachFolder[T any](dir string, _ bool, open func(string) (T, error)) (T, er
 	return open(dir)
 }
 
+func openToList(dir string) (*os.File, error) { return os.Open(dir) }
+
 // watcher stands for inotify, which this system lacks.
 type watcher struct{}
 

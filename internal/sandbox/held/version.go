@@ -156,9 +156,6 @@ func openFolder(dir string, toWrite bool) (disk.Folder, error) {
 	return reachFolder(dir, toWrite, disk.OpenFolder)
 }
 
-// openToList opens a folder as a plain file, whose listing needs no stat of each entry, as that of a [disk.Folder] does.
-func openToList(dir string) (*os.File, error) { return reachFolder(dir, false, os.Open) }
-
 // eachFile calls visit with the path, from root on, of each thing below it that is no folder. It reports whether it could list all.
 func eachFile(root, below string, visit func(inner string)) (isWhole bool) {
 	entries, err := listWhole(filepath.Join(root, below))

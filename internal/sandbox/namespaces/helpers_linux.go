@@ -26,7 +26,7 @@ func Main(args []string) (isHelper bool, code int) {
 		hold(os.Stdin)
 	case len(args) == 1 && args[0] == initVerb:
 		proc.SetOwnName()
-		beInit(os.Stdin)
+		beInit(os.Stdin, os.NewFile(initsSocket, "owner"))
 	case len(args) > 2 && args[0] == relayVerb:
 		proc.SetOwnName()
 		return true, relay(args[1], args[2:])
@@ -53,7 +53,7 @@ func hold(control *os.File) {
 	go func() {
 		defer close(ownerHasGone)
 		for {
-			fds, err := receiveDescriptors(control)
+			_, fds, err := receiveDescriptors(control)
 			if err != nil {
 				return
 			}
@@ -92,31 +92,41 @@ func (h *holder) onForkingThread(work func()) {
 
 func (h *holder) serve(conn *os.File) {
 	defer conn.Close()
-	var r request
-	fds, err := receive(conn, &r)
+	k, fds, err := receiveDescriptors(conn)
 	var answer reply
 	var sent []int
-	switch {
-	case err != nil:
-	case r.Setup != nil:
-		h.onForkingThread(func() { err = h.setUp(*r.Setup) })
-		answer.PID = h.initPID
-	case r.Spawn != nil:
-		answer.PID, err = h.start(*r.Spawn, fds, &syscall.SysProcAttr{Setpgid: true, Cloneflags: unix.CLONE_PARENT})
-	case r.Run != nil:
-		answer.Status, err = h.run(*r.Run, fds, conn)
-	case r.Cover != nil:
-		err = r.Cover.Apply()
-	case r.Socket != nil:
-		var fd int
-		if fd, err = unix.Socket(r.Socket.Family, r.Socket.Kind|unix.SOCK_CLOEXEC, r.Socket.Protocol); err == nil {
-			sent = []int{fd}
-		}
+	switch k {
+	case toSetUp:
+		err = withGob(conn, func(s Setup) (err error) {
+			h.onForkingThread(func() { err = h.setUp(s, fds) })
+			answer.PID = h.initPID
+			return err
+		})
+	case toSpawn:
+		err = withGob(conn, func(c Command) (err error) {
+			answer.PID, err = h.start(c, fds, &syscall.SysProcAttr{Setpgid: true, Cloneflags: unix.CLONE_PARENT})
+			return err
+		})
+	case toRun:
+		err = withGob(conn, func(c Command) (err error) {
+			answer.Status, err = h.run(c, fds, conn)
+			return err
+		})
+	case toCover:
+		err = withGob(conn, mounts.Cover.Apply)
+	case toMakeSocket:
+		err = withGob(conn, func(s socketKind) error {
+			fd, err := unix.Socket(s.Family, s.Kind|unix.SOCK_CLOEXEC, s.Protocol)
+			if err == nil {
+				sent = []int{fd}
+			}
+			return err
+		})
 	}
 	if err != nil {
 		answer.Failure = err.Error()
 	}
-	_ = send(conn, answer, sent...) // whoever asked may have gone
+	_ = send(conn, aReply, answer, sent...) // whoever asked may have gone
 	closeAll(sent)
 }
 
@@ -126,7 +136,12 @@ func closeAll(fds []int) {
 	}
 }
 
-func (h *holder) setUp(s Setup) error {
+// setUp starts init, and gives it the one descriptor in fds.
+func (h *holder) setUp(s Setup, fds []int) error {
+	defer closeAll(fds)
+	if len(fds) == 0 {
+		return unix.EMFILE
+	}
 	if s.Namespace == mounts.User {
 		if err := mounts.MapUser(s.UID, s.GID); err != nil {
 			return fmt.Errorf("user namespace: %w", err)
@@ -140,23 +155,14 @@ func (h *holder) setUp(s Setup) error {
 	if err := unix.Unshare(unix.CLONE_NEWPID); err != nil {
 		return fmt.Errorf("pid namespace: %w", err)
 	}
-	ours, theirs, err := socketPair()
-	if err != nil {
+	var lifeline [2]int // its writing end stays open for as long as this process lives
+	if err := unix.Pipe2(lifeline[:], unix.O_CLOEXEC); err != nil {
 		return err
 	}
-	attr := &syscall.ProcAttr{Env: helperEnv(), Files: []uintptr{theirs.Fd(), 1, 2}}
+	defer func() { _ = unix.Close(lifeline[0]) }()
+	attr := &syscall.ProcAttr{Env: helperEnv(), Files: []uintptr{uintptr(lifeline[0]), 1, 2, initsSocket: uintptr(fds[0])}}
 	id, _, err := proc.ForkExec(landlock.Self, helperArgv(initVerb), attr)
-	_ = theirs.Close()
-	if err != nil {
-		return err
-	}
 	h.initPID = id.PID
-	// The copy stays open for as long as this process lives.
-	if _, err := unix.FcntlInt(ours.Fd(), unix.F_DUPFD_CLOEXEC, 0); err != nil {
-		return err
-	}
-	defer ours.Close()
-	_, _, err = exchange(ours, request{Setup: &s})
 	return err
 }
 
@@ -218,23 +224,26 @@ func (h *holder) run(c Command, fds []int, relay *os.File) (syscall.WaitStatus, 
 	return waitFor(pid), nil
 }
 
-// beInit builds the view, and stays until the holder has gone.
-func beInit(holder *os.File) {
-	var r request
-	_, err := receive(holder, &r)
-	if err == nil && (r.Setup == nil || os.Getpid() != 1) {
+// initsSocket is init's descriptor of its socket to the owner.
+const initsSocket = 3
+
+// beInit builds the view that the owner asks for, and stays until the holder has gone.
+func beInit(holder, owner *os.File) {
+	k, _, err := receiveDescriptors(owner)
+	if err == nil && (k != toBuild || os.Getpid() != 1) {
 		err = errors.New("this command is agentrun's own")
 	}
 	if err == nil {
-		err = r.Setup.Layout.Build()
+		err = withGob(owner, mounts.Layout.Build)
 	}
 	if err != nil {
-		_ = send(holder, reply{Failure: err.Error()})
+		_ = send(owner, aReply, reply{Failure: err.Error()})
 		return
 	}
 	proc.Seal()
 	signal.Ignore(syscall.SIGCHLD) // the kernel then collects the orphans
-	_ = send(holder, reply{})
+	_ = send(owner, aReply, reply{})
+	_ = owner.Close()
 	_, _ = io.Copy(io.Discard, holder)
 }
 
@@ -247,7 +256,7 @@ func relay(socket string, argv []string) int {
 		c.Descriptors[fd] = fd
 	}
 	sent, fds := c.forSending()
-	answer, _, err := exchange(os.NewFile(uintptr(number), "holder"), request{Run: sent}, fds...)
+	answer, _, err := exchange(os.NewFile(uintptr(number), "holder"), toRun, sent, fds...)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "agentrun: error: cannot enter the sandbox:", err)
 		return diag.ExitRefused

@@ -25,7 +25,6 @@ const (
 // Setup says which namespaces are wanted.
 type Setup struct {
 	Namespace mounts.Namespace
-	Layout    mounts.Layout
 	// OwnNetwork asks for a network with nothing but a loopback of its own.
 	OwnNetwork bool
 	// UID and GID are the user's, which a new user namespace does not know.

@@ -15,6 +15,9 @@ type Holder struct{ PID, InitPID int }
 // Start fails.
 func Start(Setup) (*Holder, error) { return nil, errors.ErrUnsupported }
 
+// Build fails.
+func (*Holder) Build(mounts.Layout) error { return errors.ErrUnsupported }
+
 // Close does nothing.
 func (*Holder) Close() {}
 

@@ -21,6 +21,8 @@ type Holder struct {
 	PID, InitPID int
 
 	control *os.File
+	// toInit is open until the view has been built.
+	toInit *os.File
 	// Close ends all that runs inside, and waits for that.
 	Close func()
 }
@@ -29,7 +31,7 @@ func helperArgv(args ...string) []string {
 	return append([]string{"agentrun", landlock.Command}, args...)
 }
 
-// Start makes the namespaces. All that runs in them has the seccomp filters of the calling thread.
+// Start makes the namespaces, in which nothing may be run before [Holder.Build]. All that runs in them has the seccomp filters of the calling thread.
 func Start(setup Setup) (*Holder, error) {
 	ours, theirs, err := socketPair()
 	if err != nil {
@@ -49,18 +51,36 @@ func Start(setup Setup) (*Holder, error) {
 	}
 	h := &Holder{PID: id.PID, control: ours}
 	h.Close = sync.OnceFunc(func() {
+		_ = h.toInit.Close()
 		_ = unix.Shutdown(int(ours.Fd()), unix.SHUT_RDWR)
 		waitFor(id.PID)
 		release()
 	})
 	_ = theirs.Close()
-	answer, _, err := h.ask(request{Setup: &setup})
-	if err != nil {
+	if err := h.setUp(setup); err != nil {
 		h.Close()
 		return nil, err
 	}
-	h.InitPID = answer.PID
 	return h, nil
+}
+
+func (h *Holder) setUp(setup Setup) error {
+	ours, theirs, err := socketPair()
+	if err != nil {
+		return err
+	}
+	defer theirs.Close()
+	h.toInit = ours
+	answer, _, err := h.ask(toSetUp, setup, int(theirs.Fd()))
+	h.InitPID = answer.PID
+	return err
+}
+
+// Build makes the view.
+func (h *Holder) Build(layout mounts.Layout) error {
+	defer h.toInit.Close()
+	_, _, err := exchange(h.toInit, toBuild, layout)
+	return err
 }
 
 func helperEnv() []string { return []string{"GOMAXPROCS=1"} }
@@ -94,23 +114,23 @@ func (h *Holder) connect() (*os.File, error) {
 		return nil, err
 	}
 	defer theirs.Close()
-	_ = sendDescriptors(h.control, int(theirs.Fd())) // a failure shows as the lack of a reply
+	_ = sendDescriptors(h.control, aConnection, int(theirs.Fd())) // a failure shows as the lack of a reply
 	return ours, nil
 }
 
-func (h *Holder) ask(r request, fds ...int) (reply, []int, error) {
+func (h *Holder) ask(k purpose, message any, fds ...int) (reply, []int, error) {
 	conn, err := h.connect()
 	if err != nil {
 		return reply{}, nil, err
 	}
 	defer conn.Close()
-	return exchange(conn, r, fds...)
+	return exchange(conn, k, message, fds...)
 }
 
 // Spawn starts a command in a process group of its own, as a child of the caller's.
 func (h *Holder) Spawn(c Command) (pid int, err error) {
 	sent, fds := c.forSending()
-	answer, _, err := h.ask(request{Spawn: sent}, fds...)
+	answer, _, err := h.ask(toSpawn, sent, fds...)
 	return answer.PID, err
 }
 
@@ -130,7 +150,7 @@ func (h *Holder) Run(cmd *exec.Cmd, start func() error) error {
 
 // Socket returns a new socket of the network inside, as [unix.Socket] would there.
 func (h *Holder) Socket(family, kind, protocol int) (int, error) {
-	_, fds, err := h.ask(request{Socket: &socketKind{family, kind, protocol}})
+	_, fds, err := h.ask(toMakeSocket, socketKind{family, kind, protocol})
 	if err != nil {
 		return -1, err
 	}
@@ -142,6 +162,6 @@ func (h *Holder) Socket(family, kind, protocol int) (int, error) {
 
 // Cover makes a cover in the view.
 func (h *Holder) Cover(c mounts.Cover) error {
-	_, _, err := h.ask(request{Cover: &c})
+	_, _, err := h.ask(toCover, c)
 	return err
 }

@@ -1,6 +1,7 @@
 package namespaces
 
 import (
+	"bytes"
 	"encoding/gob"
 	"errors"
 	"io"
@@ -8,21 +9,28 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/agentrun/agentrun/internal/sandbox/mounts"
 )
 
 // Each request has a socket of its own, whose far end is sent to the holder. A message on it is
 // one byte with the descriptors attached, and then a gob.
 
-// request has one of its fields set.
-type request struct {
-	Setup *Setup
-	// Spawn starts a child of the owner's, and Run one that the holder waits for.
-	Spawn, Run *Command
-	Socket     *socketKind
-	Cover      *mounts.Cover
-}
+// purpose is that byte, which says what the gob is.
+type purpose byte
+
+const (
+	aReply purpose = iota
+	// toSetUp has a [Setup], and the socket on which init is asked toBuild a [mounts.Layout].
+	toSetUp
+	toBuild
+	// toSpawn has a [Command] that becomes a child of the owner's, and toRun one that the holder waits for.
+	toSpawn
+	toRun
+	// toMakeSocket has a socketKind, and toCover a [mounts.Cover].
+	toMakeSocket
+	toCover
+	// aConnection is the far end of a request's socket, and has no gob.
+	aConnection
+)
 
 type socketKind struct{ Family, Kind, Protocol int }
 
@@ -43,59 +51,69 @@ func socketPair() (ours, theirs *os.File, err error) {
 	return os.NewFile(uintptr(fds[0]), "socket"), os.NewFile(uintptr(fds[1]), "socket"), nil
 }
 
-func sendDescriptors(conn *os.File, fds ...int) error {
+func sendDescriptors(conn *os.File, k purpose, fds ...int) error {
 	var rights []byte
 	if len(fds) > 0 {
 		rights = unix.UnixRights(fds...)
 	}
 	for {
-		if err := unix.Sendmsg(int(conn.Fd()), []byte{0}, rights, nil, unix.MSG_NOSIGNAL); err != unix.EINTR {
+		if err := unix.Sendmsg(int(conn.Fd()), []byte{byte(k)}, rights, nil, unix.MSG_NOSIGNAL); err != unix.EINTR {
 			return err
 		}
 	}
 }
 
-func receiveDescriptors(conn *os.File) ([]int, error) {
+func receiveDescriptors(conn *os.File) (k purpose, fds []int, err error) {
+	first := make([]byte, 1)
 	control := make([]byte, unix.CmsgSpace(maxDescriptors*4))
 	for {
-		n, length, _, _, err := unix.Recvmsg(int(conn.Fd()), make([]byte, 1), control, unix.MSG_CMSG_CLOEXEC)
+		n, length, _, _, err := unix.Recvmsg(int(conn.Fd()), first, control, unix.MSG_CMSG_CLOEXEC)
 		switch {
 		case err == unix.EINTR:
 			continue
 		case err != nil:
-			return nil, err
+			return 0, nil, err
 		case n == 0:
-			return nil, io.EOF
+			return 0, nil, io.EOF
 		case length == 0:
-			return nil, nil
+			return purpose(first[0]), nil, nil
 		}
 		messages, err := unix.ParseSocketControlMessage(control[:length])
-		if err != nil {
-			return nil, err
+		if err == nil {
+			fds, err = unix.ParseUnixRights(&messages[0])
 		}
-		return unix.ParseUnixRights(&messages[0])
+		return purpose(first[0]), fds, err
 	}
 }
 
-func send(conn *os.File, message any, fds ...int) error {
-	if err := sendDescriptors(conn, fds...); err != nil {
+func send(conn *os.File, k purpose, message any, fds ...int) error {
+	var encoded bytes.Buffer // one write, where the encoder makes one for each type
+	if err := gob.NewEncoder(&encoded).Encode(message); err != nil {
 		return err
 	}
-	return gob.NewEncoder(conn).Encode(message)
+	if err := sendDescriptors(conn, k, fds...); err != nil {
+		return err
+	}
+	_, err := conn.Write(encoded.Bytes())
+	return err
 }
 
-func receive(conn *os.File, message any) ([]int, error) {
-	fds, err := receiveDescriptors(conn)
-	if err != nil {
-		return nil, err
+// withGob reads the rest of a message, and does the work with it.
+func withGob[M any](conn *os.File, work func(M) error) error {
+	var message M
+	if err := gob.NewDecoder(conn).Decode(&message); err != nil {
+		return err
 	}
-	return fds, gob.NewDecoder(conn).Decode(message)
+	return work(message)
 }
 
 // exchange makes a request on its socket.
-func exchange(conn *os.File, r request, fds ...int) (answer reply, received []int, err error) {
-	if err = send(conn, r, fds...); err == nil {
-		received, err = receive(conn, &answer)
+func exchange(conn *os.File, k purpose, message any, fds ...int) (answer reply, received []int, err error) {
+	if err = send(conn, k, message, fds...); err == nil {
+		_, received, err = receiveDescriptors(conn)
+	}
+	if err == nil {
+		err = gob.NewDecoder(conn).Decode(&answer)
 	}
 	if err != nil {
 		return answer, nil, errors.Join(errors.New("the sandbox's namespaces have gone"), err)

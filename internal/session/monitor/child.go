@@ -31,7 +31,7 @@ type child struct {
 	pty      int
 	// hasUser says that a person's terminal is behind the pty.
 	hasUser bool
-	// forks carries work to the thread that has the shield, once the first run is over. Closing it ends the thread.
+	// forks carries work to the thread that has the shield, while the program does not run. Closing it ends the thread.
 	forks chan func()
 }
 
@@ -76,11 +76,10 @@ func (m *monitor) entersWithKeeper() bool {
 	return m.box != nil && m.binary != nil && !m.box.hasNamespaces()
 }
 
-// spawn starts the program, in the sandbox and under the shield if the order asks for them.
-func (m *monitor) spawn(stdout uintptr) (*child, error) {
+// newChild readies the thread that starts the program, with the sandbox and the shield if the order asks for them.
+func (m *monitor) newChild() (*child, error) {
 	order := m.order
 	c := &child{statuses: make(chan syscall.WaitStatus, 1), pty: m.files.pty, hasUser: m.files.userTerminal != 0, forks: make(chan func())}
-	first := m.command(order.Argv, uintptr(m.files.stdin), stdout)
 	var policy seccomp.Policy
 	if order.Shield != mode.ShieldOff {
 		policy = m.guard.ShieldPolicy()
@@ -88,32 +87,33 @@ func (m *monitor) spawn(stdout uintptr) (*child, error) {
 	if m.box != nil {
 		m.box.Shield(&policy)
 	}
-	started := make(chan error)
+	ready := make(chan error)
 	go onSpareThread(func() {
 		err := c.installShield(order.Shield, policy)
 		if err == nil && m.box != nil {
 			terminal, _ := os.Readlink("/proc/self/fd/" + strconv.Itoa(c.pty))
 			err = m.box.Start(terminal)
 		}
-		if err != nil {
-			started <- err
-			return
-		}
-		c.run(m.box, first, started)
+		ready <- err
 		for work := range c.forks {
 			work()
 		}
 	})
-	return c, <-started
+	return c, <-ready
+}
+
+// spawn starts the program.
+func (c *child) spawn(box *confinement, cmd command) error {
+	started := make(chan error)
+	c.forks <- func() { c.run(box, cmd, started) }
+	return <-started
 }
 
 // respawn starts the agent again, after it has ended.
 func (c *child) respawn(box *confinement, next command) error {
 	// Since bringForward the signal may be ignored, which the agent would inherit.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGTTOU)
-	started := make(chan error)
-	c.forks <- func() { c.run(box, next, started) }
-	return <-started
+	return c.spawn(box, next)
 }
 
 // underShield is a [proc.Wrapper] for the time between two runs.

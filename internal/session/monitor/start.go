@@ -61,6 +61,10 @@ func (m *monitor) start() (err error) {
 	if err != nil {
 		return fmt.Errorf("cannot open the session's socket: %w", err)
 	}
+	// The sandbox's start may touch the workspace, and so comes before the first snapshot.
+	if m.child, err = m.newChild(); err != nil {
+		return err
+	}
 	m.tracker = activity.Start(order, m.agent, programName(order), m.tracked(), &m.parent.interrupts)
 	if order.Snapshots && m.parent.interrupts.First() != 0 {
 		return errInterrupted
@@ -68,9 +72,8 @@ func (m *monitor) start() (err error) {
 	if m.runs.output, err = newOutput(order, m.agent, m.files.stdout, guarded.Abort); err != nil {
 		return err
 	}
-	err = m.runs.output.withStdout(m.files.stdout, func(stdout uintptr) (err error) {
-		m.child, err = m.spawn(stdout)
-		return err
+	err = m.runs.output.withStdout(m.files.stdout, func(stdout uintptr) error {
+		return m.child.spawn(m.box, m.command(order.Argv, uintptr(m.files.stdin), stdout))
 	})
 	if err != nil {
 		return err

@@ -62,6 +62,11 @@ func (t *teardown) run() (left spared) {
 	if len(t.remaining()) > 0 || len(t.record.outsideTree()) > 1 {
 		t.letSettle()
 		left = t.endAll()
+		// When the session's leader exits, the foreground group is hung up on, and a
+		// spared process may be in it.
+		if len(t.remaining()) > 0 {
+			_ = t.child.bringForward(os.Getpid())
+		}
 	}
 	if t.table.hadDaemons.Load() {
 		t.table.Scan() // journals their ends
@@ -73,11 +78,6 @@ func (t *teardown) run() (left spared) {
 	endedInnerSession := slices.ContainsFunc(t.leftovers, func(st proc.Stat) bool { return st.Name == "agentrun" })
 	if endedInnerSession && t.order.State != "" {
 		session.SweepStale(t.order.State) // removes that session's files
-	}
-	// When the session's leader exits, the foreground group is hung up on, and a
-	// spared process may be in it.
-	if len(t.remaining()) > 0 {
-		_ = t.child.bringForward(os.Getpid())
 	}
 	return left
 }
