@@ -179,6 +179,9 @@ func (g *Guard) holdBack(c change, was Version) error {
 		kept = Version{Exists: true, Mode: c.wanted.Mode, Data: carried}
 		if isWhole {
 			g.accepted[path] = c.wanted
+			if c.source == path { // it may have a later version by now
+				return nil
+			}
 			return writeIfOther(path, c.wanted)
 		}
 	}
