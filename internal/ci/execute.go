@@ -19,6 +19,9 @@ import (
 // Shell runs the command of each check.
 const Shell = "bash"
 
+// Reach tells whoever approves a project's checks what that allows.
+const Reach = "An agent can run them, and the tests that it has written, without asking and outside its own sandbox. --sandbox confines them."
+
 // keepPath runs before a check's command. Debian's /etc/profile replaces PATH,
 // which would lose the user's toolchains and virtual environment.
 const keepPath = `PATH=${1:+$1:}$PATH; shift; `

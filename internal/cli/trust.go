@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/agentrun/agentrun/internal/ci"
 	"github.com/agentrun/agentrun/internal/cli/options"
 	"github.com/agentrun/agentrun/internal/cli/voice"
 	"github.com/agentrun/agentrun/internal/config"
@@ -75,6 +77,9 @@ func printTrusted(c *config.Config, applied []string) {
 		if check.Project {
 			fmt.Println(redact.Printable("  check " + check.Name + ": " + check.Command))
 		}
+	}
+	if slices.ContainsFunc(c.Declared, func(check config.Check) bool { return check.Project }) {
+		fmt.Println(" ", ci.Reach)
 	}
 	if len(applied) > 0 {
 		fmt.Println("  now applied:", strings.Join(applied, ", "))

@@ -37,6 +37,9 @@ type Box struct {
 	// root is the root inside, once the box has started.
 	root       atomic.Pointer[os.File]
 	hasStarted atomic.Bool
+	// changing is as in [seccomp.FileJudge]. Whoever holds it may change fileCalls, the latest that were let through.
+	changing  sync.Mutex
+	fileCalls atomic.Pointer[[]*fileToolCall]
 	// linking is held while a link into the tools' view is made.
 	linking sync.Mutex
 	// locks are on the session's folder and on its layers.

@@ -23,7 +23,7 @@ func (b *Box) fileJudge() *seccomp.FileJudge {
 		return nil
 	}
 	var actions []seccomp.FileAction
-	if len(p.Guarded.Roots) > 0 {
+	if len(p.Guarded.Roots) > 0 || p.Tools.isOn() || p.Brokers {
 		actions = held.Actions()
 	}
 	if !p.HasMounts() {
@@ -34,10 +34,16 @@ func (b *Box) fileJudge() *seccomp.FileJudge {
 	if actions == nil {
 		return nil
 	}
-	judge := &seccomp.FileJudge{Actions: actions, Minds: b.minds, Answer: b.answer, Root: &b.root}
-	if brokered := p.brokeredFolders(); brokered != nil {
+	judge := &seccomp.FileJudge{Actions: actions, Minds: b.minds, Answer: b.answer, Root: &b.root, Changing: &b.changing}
+	if p.Brokers {
+		brokered := p.brokering()
 		judge.Actions = append(actions, seccomp.MakeFolder)
-		judge.Brokers = func(path string) bool { return b.hasStarted.Load() && heldBy(brokered, path) != "" }
+		judge.Brokers = func(path string) seccomp.Brokering {
+			if !b.hasStarted.Load() { // the view is still being built
+				return seccomp.BrokersNothing
+			}
+			return brokered.at(path)
+		}
 	}
 	return judge
 }
@@ -49,7 +55,7 @@ func (b *Box) minds(c seccomp.FileCall) bool {
 	case seccomp.Connect:
 		return b.policy.mayHaveStrangersSocket(c.To.Path)
 	}
-	return b.guard.Minds(c)
+	return b.guard.Minds(c) || b.mayDivertFileTool(c)
 }
 
 func (b *Box) answer(c seccomp.FileCall) seccomp.FileAnswer {
@@ -60,7 +66,10 @@ func (b *Box) answer(c seccomp.FileCall) seccomp.FileAnswer {
 	case seccomp.Connect:
 		isRefused = b.policy.mayHaveStrangersSocket(c.To.Path) && b.isStrangersSocket(c.To.File)
 	default:
-		return b.guard.Answer(c)
+		isRefused = b.divertsFileTool(c)
+		if !isRefused {
+			return b.guard.Answer(c)
+		}
 	}
 	if isRefused {
 		return seccomp.FileAnswer{Errno: syscall.EACCES}

@@ -76,7 +76,7 @@ func (b *Box) Wrap(path string, argv, env []string) (wrappedArgv, wrappedEnv []s
 	p := b.policy
 	c := landlock.Confinement{ABI: p.Landlock, Scoped: true, HasBroker: p.Brokers, Filters: p.Filters, Path: path, Argv: argv}
 	if !p.mountsInside() && p.fileABI() > 0 {
-		c.Rules = p.withBroker(p.landlockRules())
+		c.Rules = p.brokering().applyTo(p.landlockRules())
 	}
 	if !p.HasMounts() && p.Sealed != "" {
 		c.Closed = []string{p.Sealed}

@@ -87,7 +87,7 @@ func (r resolver) follow(path string, depth int) place {
 	dir, name := filepath.Split(path)
 	parent := r.follow(dir, depth)
 	p := place{path: filepath.Join(parent.path, name), links: parent.links}
-	if parent.exists {
+	if parent.exists || name == ".." { // a missing folder can still be made
 		if info, err := r.Lstat(p.path); err == nil {
 			p.exists = true
 			p.mode = info.Mode()

@@ -85,36 +85,6 @@ func (p Policy) landlockRules() []landlock.Rule {
 	return rules
 }
 
-// brokeredFolders returns those in which Landlock refuses the session's changes, so that the guard is sure to see each. Landlock
-// knows no exceptions, so they include each writable folder above a guarded one.
-func (p Policy) brokeredFolders() (dirs []string) {
-	if !p.Brokers {
-		return nil
-	}
-	for _, r := range p.landlockRules() {
-		overlaps := func(root string) bool { return holds(r.Path, root) || holds(root, r.Path) }
-		if r.Access.Writes() && slices.ContainsFunc(p.Guarded.Roots, overlaps) {
-			dirs = append(dirs, r.Path)
-		}
-	}
-	if slices.Contains(dirs, mounts.Tmp) { // the two are one folder
-		dirs = append(dirs, p.View.Temp)
-	}
-	return dirs
-}
-
-// withBroker returns the rules as Landlock is given them.
-func (p Policy) withBroker(rules []landlock.Rule) []landlock.Rule {
-	brokered := p.brokeredFolders()
-	rules = slices.Clone(rules)
-	for i, r := range rules {
-		if r.Access.Writes() && slices.Contains(brokered, r.Path) {
-			rules[i].Access = landlock.Brokered
-		}
-	}
-	return rules
-}
-
 // fileABI returns the ABI with which Landlock can be used on files; 0 if it cannot.
 func (p Policy) fileABI() int {
 	if p.HasMounts() && p.Landlock < landlock.ABIRefer {

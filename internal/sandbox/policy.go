@@ -32,7 +32,7 @@ type Policy struct {
 	ShieldsSignals, BrokersSockets bool
 	// SeesCalls says that the shield can judge calls on files.
 	SeesCalls bool
-	// Brokers says that it makes the session's changes in the [Policy.brokeredFolders].
+	// Brokers says that it makes some of the session's changes itself: see [brokering].
 	Brokers bool
 
 	Home, Runtime string

@@ -100,14 +100,13 @@ func (p Policy) toolsConfinement() landlock.Confinement {
 	tools := p.Tools
 	c := landlock.Confinement{ABI: p.fileABI(), HasBroker: p.Brokers}
 	closed := slices.DeleteFunc(slices.Clone(tools.Closed), func(path string) bool { return slices.Contains(tools.Exposed, path) })
-	rules := p.landlockRules()
+	rules := slices.DeleteFunc(p.landlockRules(), func(r landlock.Rule) bool { return heldBy(closed, r.Path) != "" })
+	rules = append(rules, tools.Within...)
 	if tools.ByMounts {
 		c.Covered = closed
 		c.Within = tools.Within
 	} else {
 		c.Closed = closed
-		rules = slices.DeleteFunc(rules, func(r landlock.Rule) bool { return heldBy(closed, r.Path) != "" })
-		rules = append(rules, tools.Within...)
 	}
 	if !p.HasMounts() && p.Sealed != "" {
 		c.Closed = append(c.Closed, p.Sealed)
@@ -118,7 +117,7 @@ func (p Policy) toolsConfinement() landlock.Confinement {
 			rules = append(rules, landlock.Rule{Access: landlock.Socket, Path: r.Path})
 		}
 	}
-	c.Rules = p.withBroker(rules)
+	c.Rules = p.brokering().applyTo(rules)
 	return c
 }
 

@@ -3,6 +3,7 @@ package seccomp
 import (
 	"io/fs"
 	"os"
+	"sync"
 	"sync/atomic"
 	"syscall"
 )
@@ -38,13 +39,27 @@ type FileJudge struct {
 	// Minds picks the calls for Answer, by their action and paths alone. All other calls wait meanwhile, so it must not block.
 	Minds  func(FileCall) bool
 	Answer func(FileCall) FileAnswer
-	// Brokers reports whether Landlock refuses the callers' changes at a path. The shield then makes each
-	// change that passes, from its own copy of the path. It may be nil. It needs Linux 5.19: before
+	// Brokers says which of the callers' changes Landlock refuses at a path. The shield makes each of those
+	// that passes, from its own copy of the path. It may be nil. It needs Linux 5.19: before
 	// that, a signal can make the caller repeat a call that has been carried out.
-	Brokers func(path string) bool
+	Brokers func(path string) Brokering
+	// Changing is held from the look at a call's paths until the shield has answered it, or made its change. So no
+	// other change can move a folder in between.
+	Changing *sync.Mutex
 	// Root, while it is set, is a folder from which all callers see the same links. It makes the look for Minds quicker.
 	Root *atomic.Pointer[os.File]
 }
+
+// Brokering says which changes the shield makes in a folder.
+type Brokering int
+
+// The degrees.
+const (
+	BrokersNothing Brokering = iota
+	// BrokersPaths is for the changes by which a path could come to lead elsewhere: those that make or move a link or a folder.
+	BrokersPaths
+	BrokersAll
+)
 
 // BrokeredDomain is passed to landlock_restrict_self, as a third argument that the kernel ignores, for a
 // domain whose only rule in the brokered folders is that they are brokered. Any other domain binds the shield too.

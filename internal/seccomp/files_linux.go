@@ -37,6 +37,8 @@ type fileCall struct {
 	// fullTo and fullFrom are its names from the caller's root on, and atTo and atFrom where they lead.
 	fullTo, fullFrom fullPath
 	atTo, atFrom     *spot
+	// changesPaths is as in [BrokersPaths], as far as is known.
+	changesPaths bool
 }
 
 // answerFileCall waits for as long as the call would.
@@ -59,15 +61,17 @@ func (s *Shield) answerFileCall(n *notice) answer {
 func (s *Shield) tryFileCall(n *notice, mayWait bool) (answer, error) {
 	r, ok := n.request()
 	c := &fileCall{request: r, shield: s, notice: n}
+	swaps := r.action == Rename && r.flags&unix.RENAME_EXCHANGE != 0
+	c.changesPaths = r.action == Symlink || r.action == MakeFolder || swaps
 	if !ok || c.makeAbsolute() != nil || c.isPlainlyFree() {
 		return proceed(), nil
 	}
 	if mayWait {
-		s.changing.Lock()
-	} else if !s.changing.TryLock() {
+		s.policy.Files.Changing.Lock()
+	} else if !s.policy.Files.Changing.TryLock() {
 		return answer{}, errTakesTime
 	}
-	defer s.changing.Unlock()
+	defer s.policy.Files.Changing.Unlock()
 	defer c.close()
 	if err := c.locate(); err != nil {
 		// The kernel would find the same, unless a folder appears meanwhile. It would then refuse the call.
@@ -92,7 +96,11 @@ func (s *Shield) tryFileCall(n *notice, mayWait bool) (answer, error) {
 
 func (c *fileCall) brokers(path string) bool {
 	brokers := c.shield.policy.Files.Brokers
-	return brokers != nil && c.action != Connect && brokers(path)
+	if brokers == nil || c.action == Connect {
+		return false
+	}
+	degree := brokers(path)
+	return degree == BrokersAll || (degree == BrokersPaths && c.changesPaths)
 }
 
 func (c *fileCall) makeAbsolute() (err error) {
@@ -113,6 +121,7 @@ func (c *fileCall) isPlainlyFree() bool {
 	call.To, isPlain = glance(judge.Root.Load(), c.fullTo.path)
 	if isPlain && c.hasOldName() {
 		call.From, isPlain = glance(judge.Root.Load(), c.fullFrom.path)
+		isPlain = isPlain && !call.From.IsFolder
 	}
 	return isPlain && !c.brokers(call.To.Path) && !judge.Minds(call)
 }
@@ -129,6 +138,9 @@ func (c *fileCall) locate() error {
 	}
 	if c.atTo, err = locate(c.thread, root, c.fullTo); err == nil && c.hasOldName() {
 		c.atFrom, err = locate(c.thread, root, c.fullFrom)
+	}
+	if c.atFrom != nil && (c.atFrom.kind == unix.S_IFLNK || c.atFrom.IsFolder) {
+		c.changesPaths = true
 	}
 	return err
 }

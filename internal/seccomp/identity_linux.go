@@ -135,8 +135,8 @@ func (s *Shield) enterDomain(n *notice) answer {
 	if s.policy.Files == nil || s.policy.Files.Brokers == nil || n.arg(2) == BrokeredDomain {
 		return proceed()
 	}
-	s.changing.Lock()
-	defer s.changing.Unlock()
+	s.policy.Files.Changing.Lock()
+	defer s.policy.Files.Changing.Unlock()
 	if err := s.domains.note(int(n.thread), n.arg(0)); err != nil {
 		return result(unix.EPERM)
 	}

@@ -139,10 +139,8 @@ type Shield struct {
 	waitsKillably bool
 	narrowed      narrowed
 
-	// changing is held from the look at a call's paths until its change has been made, so that no other
-	// change can move a folder in between. It also guards domains.
-	changing sync.Mutex
-	domains  domains
+	// domains is guarded by the file judge's Changing.
+	domains domains
 
 	receiving sync.Mutex   // held by the server that waits for the next call
 	idle      atomic.Int32 // how many servers are answering none

@@ -145,8 +145,8 @@ func ConfirmChecks(request *spec.Spec, c *config.Config, scope string) {
 			projects = append(projects, check.Check)
 		}
 	}
-	fmt.Fprintf(os.Stderr, "agentrun: %s is not trusted, and declares these checks:\n%s\n",
-		redact.Printable(c.Project.File), strings.TrimRight(ci.Describe(projects), "\n"))
+	fmt.Fprintf(os.Stderr, "agentrun: %s is not trusted, and declares these checks:\n%s\n%s\n",
+		redact.Printable(c.Project.File), strings.TrimRight(ci.Describe(projects), "\n"), ci.Reach)
 	if voice.Confirm("Allow them " + scope + "? (`agentrun trust` ends the question)") {
 		request.Checks = all
 		request.Project.HasRefusedChecks = false

@@ -113,7 +113,7 @@ func parseArgs(args []string) (s Confinement, err error) {
 	s.Argv = args[end+2:]
 	for _, arg := range args[:end] {
 		switch key, value, _ := strings.Cut(arg, "="); Access(key) {
-		case List, Read, Socket, Device, Write, Create, CreateFile, Brokered:
+		case List, Read, Socket, Device, Write, Create, CreateFile, Brokered, BrokeredPaths:
 			s.Rules = append(s.Rules, Rule{Access: Access(key), Path: value})
 		case "closed":
 			s.Closed = append(s.Closed, value)

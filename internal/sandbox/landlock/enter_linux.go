@@ -149,6 +149,8 @@ func (a Access) rights() uint64 {
 		return readRights | ll.AccessFSResolveUnix
 	case Device:
 		return readRights | ll.AccessFSWriteFile | ll.AccessFSTruncate | ll.AccessFSIoctlDev
+	case BrokeredPaths:
+		return Write.rights() &^ (ll.AccessFSMakeSym | ll.AccessFSMakeDir)
 	case Brokered: // to move a folder takes the right to make one too
 		return readRights | ll.AccessFSRemoveDir | ll.AccessFSMakeSock | ll.AccessFSIoctlDev
 	case Write, Create, CreateFile:

@@ -163,11 +163,9 @@ func (s *server) sandboxForbids(call agent.Call) string {
 		return refused + why
 	}
 	paths, writes := s.agent.Traits().FilesOf(call.ToolName, call.ToolInput)
-	for _, path := range paths {
-		if why := s.box.Forbids(path, cmp.Or(call.Dir, s.order.Dir), writes); why != "" {
-			s.account.Log(journal.Event{Kind: journal.KindFileRefused, Tool: call.ToolName, Path: path, Detail: why})
-			return refused + why
-		}
+	if path, why := s.box.Forbids(paths, cmp.Or(call.Dir, s.order.Dir), writes); why != "" {
+		s.account.Log(journal.Event{Kind: journal.KindFileRefused, Tool: call.ToolName, Path: path, Detail: why})
+		return refused + why
 	}
 	return ""
 }
