@@ -1,5 +1,5 @@
 """Makes the system calls that change files, in their odd forms too, and prints how each ended."""
-import ctypes, errno, fcntl, os, signal, stat, struct, subprocess, sys, threading
+import ctypes, errno, fcntl, os, signal, stat, struct, subprocess, threading
 
 libc = ctypes.CDLL(None, use_errno=True)
 CWD, NEW = -100, os.O_WRONLY | os.O_CREAT
@@ -95,7 +95,7 @@ for call in """
     os.mkdir("closed", 0o500); write("closed/file"); os.mkdir("closed/dir"); os.rename("node", "closed/node")
     openat2("dir", b"beneath", 8); openat2("dir", b"../out", 8); openat2("dir", b"/rooted", 16); openat2(".", b"path/no", 4)
     unnamed(); with_umask(); pipe(); interrupted_pipe(); write("pipe", flags=NEW | os.O_NONBLOCK); run_at_once(); through_stdout()
-    under_own_landlock()
+    under_own_landlock(); os.mkdir("sealed", 0); write(".envrc", flags=os.O_RDWR); os.listdir("sealed")
 """.replace("\n", ";").split(";"):
     if call.strip():
         try:

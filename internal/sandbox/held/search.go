@@ -3,6 +3,7 @@ package held
 import (
 	"errors"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"syscall"
@@ -82,7 +83,7 @@ func (g *Guard) canShadow() bool {
 func (g *Guard) search(top string) {
 	for queue := []string{top}; len(queue) > 0; queue = queue[1:] {
 		dir := queue[0]
-		folder, err := openToList(dir)
+		folder, err := g.openToSearch(dir)
 		if err != nil {
 			delete(g.watched, dir)
 			g.visit(dir, false) // it may have become a link
@@ -104,6 +105,14 @@ func (g *Guard) search(top string) {
 			}
 		}
 	}
+}
+
+// openToSearch leaves a folder closed that the session has closed, if no file can get there unseen.
+func (g *Guard) openToSearch(dir string) (*os.File, error) {
+	if g.SeesAll {
+		return openToList(dir, asItIs)
+	}
+	return openToList(dir, toRead)
 }
 
 // isToolsOwn reports whether a folder holds a build's output or installed packages, where nobody starts a program.

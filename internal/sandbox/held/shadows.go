@@ -151,7 +151,7 @@ func (g *Guard) shadowLater(path string, was, contents Version) error {
 
 // rewrite gives a file's copy other contents, where it is.
 func (s *Shadow) rewrite(v Version) error {
-	folder, err := openFolder(filepath.Dir(s.Copy), true)
+	folder, err := openFolder(filepath.Dir(s.Copy), toWrite)
 	if err != nil {
 		return err
 	}

@@ -14,32 +14,28 @@ import (
 )
 
 // reachFolder has open open a folder by a path with no link in it. If the session has taken away the
-// user's right to read it or, with toWrite, to write it, that is given back.
-func reachFolder[T any](dir string, toWrite bool, open func(string) (T, error)) (none T, err error) {
+// user's rights that are needed, they are given back.
+func reachFolder[T any](dir string, needed rights, open func(string) (T, error)) (none T, err error) {
 	fd, err := unix.Openat2(unix.AT_FDCWD, dir, &unix.OpenHow{Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
 	if err != nil {
 		return none, err
 	}
 	defer func() { _ = unix.Close(fd) }()
 	handle := "/proc/self/fd/" + strconv.Itoa(fd)
-	var needed uint32 = 0o500
-	if toWrite {
-		needed = 0o700
-	}
 	var st unix.Stat_t
-	if unix.Fstat(fd, &st) == nil && st.Mode&needed != needed {
-		_ = unix.Chmod(handle, st.Mode&0o7777|needed)
+	if unix.Fstat(fd, &st) == nil && rights(st.Mode)&needed != needed {
+		_ = unix.Chmod(handle, st.Mode&0o7777|uint32(needed))
 	}
 	return open(handle)
 }
 
 // openToList opens a folder as a plain file, whose listing needs no stat of each entry, as that of a [disk.Folder] does.
 // It takes the longer way of reachFolder only if it must.
-func openToList(dir string) (*os.File, error) {
+func openToList(dir string, needed rights) (*os.File, error) {
 	// The dot takes the right to enter the folder.
 	fd, err := unix.Openat2(unix.AT_FDCWD, dir+"/.", &unix.OpenHow{Flags: unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
 	if err != nil {
-		return reachFolder(dir, false, os.Open)
+		return reachFolder(dir, needed, os.Open)
 	}
 	return os.NewFile(uintptr(fd), dir), nil
 }

@@ -15,11 +15,11 @@ func openInView(string, string, int, fs.FileMode) (*os.File, syscall.Errno) {
 }
 func mayStillChange(string, string) bool { return true }
 
-func reachFolder[T any](dir string, _ bool, open func(string) (T, error)) (T, error) {
+func reachFolder[T any](dir string, _ rights, open func(string) (T, error)) (T, error) {
 	return open(dir)
 }
 
-func openToList(dir string) (*os.File, error) { return os.Open(dir) }
+func openToList(dir string, _ rights) (*os.File, error) { return os.Open(dir) }
 
 // watcher stands for inotify, which this system lacks.
 type watcher struct{}

@@ -41,7 +41,7 @@ func (v Version) equals(other Version) bool {
 
 // read returns what is at a path. It follows no link, since the session may put one anywhere on the way.
 func read(path string) Version {
-	folder, err := openFolder(filepath.Dir(path), false)
+	folder, err := openFolder(filepath.Dir(path), toRead)
 	if err != nil {
 		return Version{}
 	}
@@ -73,7 +73,7 @@ func read(path string) Version {
 
 // write puts a version at a path, in one step where it is a file.
 func write(path string, v Version) error {
-	folder, err := openFolder(filepath.Dir(path), true)
+	folder, err := openFolder(filepath.Dir(path), toWrite)
 	if err != nil {
 		return err
 	}
@@ -103,7 +103,7 @@ func writeIfOther(path string, v Version) error {
 
 // overwrite changes a file's contents where it is. A new file in its place would drop a mount on it, or of it.
 func overwrite(path string, data []byte) error {
-	folder, err := openFolder(filepath.Dir(path), true)
+	folder, err := openFolder(filepath.Dir(path), toWrite)
 	if err != nil {
 		return err
 	}
@@ -118,7 +118,7 @@ func overwrite(path string, data []byte) error {
 
 // copyOut copies a file of any size.
 func copyOut(path, to string) error {
-	folder, err := openFolder(filepath.Dir(path), false)
+	folder, err := openFolder(filepath.Dir(path), toRead)
 	if err != nil {
 		return err
 	}
@@ -143,7 +143,7 @@ func list(dir string) []fs.DirEntry {
 }
 
 func listWhole(dir string) ([]fs.DirEntry, error) {
-	folder, err := openToList(dir)
+	folder, err := openToList(dir, toRead)
 	if err != nil {
 		return nil, err
 	}
@@ -151,9 +151,18 @@ func listWhole(dir string) ([]fs.DirEntry, error) {
 	return folder.ReadDir(-1)
 }
 
+// rights are the owner's bits in a folder's mode.
+type rights uint32
+
+const (
+	asItIs  rights = 0
+	toRead  rights = 0o500
+	toWrite rights = 0o700
+)
+
 // openFolder opens a folder for work on its files, as [reachFolder] does.
-func openFolder(dir string, toWrite bool) (disk.Folder, error) {
-	return reachFolder(dir, toWrite, disk.OpenFolder)
+func openFolder(dir string, needed rights) (disk.Folder, error) {
+	return reachFolder(dir, needed, disk.OpenFolder)
 }
 
 // eachFile calls visit with the path, from root on, of each thing below it that is no folder. It reports whether it could list all.
