@@ -55,7 +55,7 @@ func (b *Box) minds(c seccomp.FileCall) bool {
 	case seccomp.Connect:
 		return b.policy.mayHaveStrangersSocket(c.To.Path)
 	}
-	return b.guard.Minds(c) || b.mayDivertFileTool(c)
+	return b.guard.Minds(c) || b.mayDivertFileTool(c) || b.movesAnchor(c)
 }
 
 func (b *Box) answer(c seccomp.FileCall) seccomp.FileAnswer {
@@ -66,7 +66,7 @@ func (b *Box) answer(c seccomp.FileCall) seccomp.FileAnswer {
 	case seccomp.Connect:
 		isRefused = b.policy.mayHaveStrangersSocket(c.To.Path) && b.isStrangersSocket(c.To.File)
 	default:
-		isRefused = b.divertsFileTool(c)
+		isRefused = b.movesAnchor(c) || b.divertsFileTool(c)
 		if !isRefused {
 			return b.guard.Answer(c)
 		}
@@ -75,6 +75,22 @@ func (b *Box) answer(c seccomp.FileCall) seccomp.FileAnswer {
 		return seccomp.FileAnswer{Errno: syscall.EACCES}
 	}
 	return seccomp.FileAnswer{}
+}
+
+// movesAnchor reports whether a call would move or remove a folder on which the paths of others hang, by which their calls are judged.
+// That is one above a guarded folder, or one on which something is mounted in /tmp, and which the temporary folder shows bare.
+func (b *Box) movesAnchor(c seccomp.FileCall) bool {
+	if c.Action != seccomp.Rename && c.Action != seccomp.Remove {
+		return false
+	}
+	isAnchor := func(path string) bool {
+		if filepath.Dir(path) == b.policy.View.Temp && slices.Contains(b.policy.View.Private, mounts.Tmp) {
+			inTmp := filepath.Join(mounts.Tmp, filepath.Base(path))
+			return slices.ContainsFunc(b.layout.Entries, func(e mounts.Entry) bool { return holds(inTmp, e.Path) })
+		}
+		return c.Action == seccomp.Rename && slices.ContainsFunc(b.policy.Guarded.Roots, func(root string) bool { return holds(path, root) })
+	}
+	return isAnchor(c.To.Path) || isAnchor(c.From.Path)
 }
 
 // maySetAttributes reports whether the session may change a file's mode, owner and times, of which Landlock knows nothing.

@@ -11,6 +11,9 @@ func (c *fileCall) carryOut() (answer, error) {
 	if c.isForKernel() {
 		return proceed(), nil
 	}
+	if errno := c.obstacle(); errno != 0 {
+		return result(errno), nil
+	}
 	if c.action != OpenToWrite {
 		return result(errnoOf(c.asCaller(c.changeName))), nil
 	}
@@ -27,6 +30,20 @@ func (c *fileCall) carryOut() (answer, error) {
 	}
 	defer func() { _ = unix.Close(fd) }()
 	return c.finishOpen(fd), nil
+}
+
+// obstacle returns an error that the caller would get, and we might not.
+func (c *fileCall) obstacle() unix.Errno {
+	for _, at := range []*spot{c.atTo, c.atFrom} {
+		switch {
+		case at == nil:
+		case at.unseen != nil && at.unseen != unix.ENOENT: // a folder that was closed could be open again by now
+			return errnoOf(at.unseen)
+		case at.isMountPoint && (c.action == Rename || c.action == Remove): // the kernel heeds only the mounts in our own namespace
+			return unix.EBUSY
+		}
+	}
+	return 0
 }
 
 // isForKernel reports whether a call is one that we must not make. The kernel refuses it, for a reason of its own or Landlock's.

@@ -24,7 +24,10 @@ type spot struct {
 	// name ends in a slash if the caller's path did. It is empty for a file that has no name any more, and folder is then that file.
 	name string
 	// kind is the type of what has the name, as in S_IFMT; 0 if nothing has.
-	kind uint32
+	kind         uint32
+	isMountPoint bool
+	// unseen is why nothing was found under the name.
+	unseen error
 }
 
 func (s *spot) close() {
@@ -198,9 +201,10 @@ func lookUp(root int, path string) (*spot, error) {
 		at.close()
 		return nil, errNotFollowed
 	}
-	var st unix.Stat_t
-	_ = unix.Fstatat(folder, last, &st, unix.AT_SYMLINK_NOFOLLOW)
-	at.kind = st.Mode & unix.S_IFMT
+	var st unix.Statx_t
+	at.unseen = unix.Statx(folder, last, unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT, unix.STATX_TYPE, &st)
+	at.kind = uint32(st.Mode) & unix.S_IFMT
+	at.isMountPoint = st.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0
 	at.Place = Place{Path: filepath.Join(dir, last), IsFolder: at.kind == unix.S_IFDIR}
 	return at, nil
 }
