@@ -53,11 +53,13 @@ func Interleave(rounds int, contenders ...func() []float64) []float64 {
 	}
 	var medians []float64
 	for _, all := range times {
-		slices.Sort(all)
-		medians = append(medians, all[len(all)/2])
+		medians = append(medians, Median(all))
 	}
 	return medians
 }
+
+// Median returns the middle one of some times.
+func Median(times []float64) float64 { return slices.Sorted(slices.Values(times))[len(times)/2] }
 
 // FillRepository commits 2,000 files in Work, and packs them as a clone has them.
 func (b *Bed) FillRepository() {
