@@ -72,14 +72,6 @@ func TestStressImageManual(t *testing.T) {
 	})
 }
 
-// podman enters the user in /etc/passwd with sh, from which a command could read codex's environment.
-func TestStressImageRefusesCodexInSh(t *testing.T) {
-	s := newSite(t, podmans)
-	s.handOver(user)
-	s.Expect(s.Sh(`docker run --rm --passwd=true --user "$(id -u)" --volume "$PWD:/workspace" --env CODEX_API_KEY agentrun --sandbox codex exec go`),
-		125, "can read its login or key", "--passwd=false")
-}
-
 func TestStressImageDockerRun(t *testing.T) {
 	eachAgent(t, func(t *testing.T, s *site, a testbed.Agent) {
 		s.Write("notes", "mine\n")

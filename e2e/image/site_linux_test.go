@@ -69,15 +69,15 @@ func newSite(t *testing.T, d defaults) *site {
 	s.Setenv("ANTHROPIC_API_KEY", rig.RealKey)
 	s.Setenv("CODEX_API_KEY", rig.RealKey)
 
-	// podman passes HTTPS_PROXY on by itself. The manual asks for --passwd=false, which is how Docker behaves.
+	// podman passes HTTPS_PROXY on by itself. It enters the user in /etc/passwd with sh, and Docker does not enter it at all.
 	const authority = "/etc/ssl/certs/ca-certificates.crt"
-	options := []string{"--passwd=false", "--volume", s.Getenv("SSL_CERT_FILE") + ":" + authority + ":ro", "--env", "NODE_EXTRA_CA_CERTS=" + authority}
+	options := []string{"--volume", s.Getenv("SSL_CERT_FILE") + ":" + authority + ":ro", "--env", "NODE_EXTRA_CA_CERTS=" + authority}
 	if d == dockers {
 		profile, err := json.Marshal(seccomp.DefaultProfile())
 		if err != nil {
 			t.Fatal(err)
 		}
-		options = append(options, "--read-only-tmpfs=false", "--security-opt", "seccomp="+s.Write("~/seccomp.json", string(profile)))
+		options = append(options, "--passwd=false", "--read-only-tmpfs=false", "--security-opt", "seccomp="+s.Write("~/seccomp.json", string(profile)))
 	}
 	s.Script(s.Bin+"/docker", `[ "$1" = run ] && set -- run `+testbed.Quote(options...)+` "${@:2}"`+"\n"+`exec podman "$@"`)
 	// Only root can run this engine, and the examples ask id whom to run as.

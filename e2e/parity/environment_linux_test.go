@@ -92,6 +92,19 @@ func TestStartUpFilesBringNoWithheldVariableBack(t *testing.T) {
 	})
 }
 
+func TestAProfileBringsNoWithheldVariableBackToSh(t *testing.T) {
+	t.Parallel()
+	for _, supervised := range []bool{false, true} {
+		w := newWorld(t, testbed.Codex, supervised)
+		w.SetLoginShell("/bin/sh")
+		w.Setenv("FORGE_TOKEN", "given")
+		w.Write("~/.profile", "export FORGE_TOKEN=canary\n")
+		w.cue(model.Shell("echo token=$FORGE_TOKEN."))
+		w.finish(w.startTurn("--disable", "shell_snapshot"))
+		w.want(w.toolResult(0), map[bool]string{false: "token=canary.", true: "token=."}[supervised])
+	}
+}
+
 func TestAProfileGivesACheckNoWithheldVariable(t *testing.T) {
 	supervised(t, claudes[:1], func(w *world) {
 		w.Setenv("FORGE_TOKEN", "canary")

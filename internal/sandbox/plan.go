@@ -280,7 +280,13 @@ func (p *planner) grantAsked() {
 				continue
 			}
 			p.grantNamed(access, flag, full, fewerFolders)
-			if at := p.resolve(full); access.Writes() && at.path != p.workspace && holds(p.workspace, at.path) {
+			at := p.resolve(full)
+			use := agent.Use{What: flag}
+			if access.Writes() {
+				use.How = agent.Writes
+			}
+			p.grantInAgentsFolder(use, at)
+			if access.Writes() && at.path != p.workspace && holds(p.workspace, at.path) {
 				p.plan.Policy.Guarded.Exempt = append(p.plan.Policy.Guarded.Exempt, at.path)
 			}
 		}

@@ -159,7 +159,7 @@ func (p *planner) planTools(k landlock.Kernel) {
 	needsMounts := exposed != nil || tools.StartsSandbox
 	tools.ByMounts = needsMounts && policy.Namespace == mounts.User && k.HasUnshare
 	if tools.ByMounts || exposed == nil {
-		p.enforced("tools, hooks and MCP servers get less than the agent: not its login or key, nor other projects' transcripts and memory")
+		p.enforced("tools get less than the agent, as do its hooks and servers: not its login or key, nor other projects' transcripts and memory")
 		return
 	}
 	tools.Exposed = exposed

@@ -106,6 +106,7 @@ func (s *setup) composeConfined(d *draft) {
 	}
 	// In a login shell the system's profile resets PATH, and the user's, which would mend it, is closed.
 	d.add(setting("allow_login_shell", false))
+	d.disable("shell_snapshot") // which only stands in for a login shell
 	note := "codex's commands run in no login shell"
 	if !d.Nests { // these would tell the model that there is no sandbox
 		d.add(setting("include_permissions_instructions", false))
