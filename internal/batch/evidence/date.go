@@ -159,7 +159,7 @@ func datesIn(text string) (whole, partial []dateReading) {
 	return whole, partial
 }
 
-var isoValue = regexp.MustCompile(`^(?:(\d{4})-(\d\d)(?:-(\d\d))?)?(?:(?:^|[T ])(\d\d:\d\d)(?::(\d\d)(?:\.\d+)?)?(?:Z|[-+]\d\d:?\d\d)?)?$`)
+var isoValue = regexp.MustCompile(`^(?:(\d{4})-(\d\d)(?:-(\d\d))?)?(?:(?:^|[T ])(\d\d:\d\d)(?::(\d\d)(?:\.\d+)?)?(Z|[-+]\d\d:?\d\d)?)?$`)
 
 // dateFollows judges a value that [isoValue] matches.
 func (p passage) dateFollows(match []string) verdict {
@@ -169,7 +169,13 @@ func (p passage) dateFollows(match []string) verdict {
 	}
 	text := p.quoted()
 	if clock := match[4]; clock != "" && (clock != "00:00" || match[1] == "") {
-		if v := timeFollows(text, clock, number(5)); v.check != Follows || match[1] == "" {
+		// What a quote leaves out after a time changes it.
+		withRest := text + restOfTime.FindString(string(p.text[p.end:]))
+		v := timeFollows(withRest, clock, number(5))
+		if v.check == Follows && hasOtherZone(withRest, match[6]) {
+			v = verdict{check: Unchecked, doubt: "the document has it in another time zone", asksAgain: true}
+		}
+		if v.check != Follows || match[1] == "" {
 			return v
 		}
 	}
@@ -195,6 +201,20 @@ func (p passage) dateFollows(match []string) verdict {
 		best = verdict{check: Unchecked, doubt: "the document's other dates have the day and the month the other way round", asksAgain: true}
 	}
 	return best
+}
+
+var (
+	restOfTime = regexp.MustCompile(`^(?::\d\d)?(?i:\pZ?[ap]\.?m\b\.?)?(?:\pZ?[-+]\d\d:?\d\d\b)?`)
+	// zoneOfTime takes no minus with a colon after it unless the time has seconds, since 09:00-11:00 is a span.
+	zoneOfTime = regexp.MustCompile(`\d:\d\d\pZ?(?:UTC|GMT)?(\+\d\d:?\d\d)\b|\d:\d\d:\d\d\pZ?(?:UTC|GMT)?(-\d\d:?\d\d)(?:$|[^\d:])|\d:\d\d\pZ?(Z|UTC|GMT)(?:$|[^-+\pL])`)
+)
+
+// hasOtherZone reports whether a text gives its times' offsets from UTC, and none is this one. A zone of "" is like any.
+func hasOtherZone(text, zone string) bool {
+	plain := strings.NewReplacer(":", "", "Z", "+0000", "UTC", "+0000", "GMT", "+0000", "-0000", "+0000")
+	isSame := func(match []string) bool { return plain.Replace(match[1]+match[2]+match[3]) == plain.Replace(zone) }
+	given := zoneOfTime.FindAllStringSubmatch(text, -1)
+	return zone != "" && given != nil && !slices.ContainsFunc(given, isSame)
 }
 
 var colonTime = regexp.MustCompile(`\d{1,2}:\d\d(:\d\d)?`)

@@ -20,7 +20,9 @@ type numeral struct {
 	// decimalMarks has, for each of values, the decimal mark that it takes the text to use; 0 if the text leaves no choice.
 	decimalMarks []rune
 	signs        signs
-	padded       bool // with a leading zero, as a code has
+	// seemsNegative is for the (40.00) and ▲40 of accounts, which are not always so.
+	seemsNegative bool
+	padded        bool // with a leading zero, as a code has
 	// partial counts the first of values, which leave out what seems to be the rest of the number: the 3 of "3 1/2" or "3 million".
 	partial int
 	// siblings is set for a piece of what may be one number: 2 and 100.00 in "2 100.00". It has the other pieces.
@@ -79,8 +81,8 @@ var (
 	dashBefore   = regexp.MustCompile(`(?:-\pZ|[(△▲]|(?i:minus|less)\pZ)\pZ?(?:\p{Sc}|[A-Z]{3})?\pZ?$`)
 	minusAfter   = regexp.MustCompile(`^-(?:$|[^\pL\d-])`)
 	balanceAfter = regexp.MustCompile(`^\pZ?(?:CR|DR|Cr|Dr|S|H|-)(?:$|\PL)`)
-	suffix       = regexp.MustCompile(`^(?:[\^·€](\d\d)\b|[eE]([-+]?\d{1,3})\b|(?: (\d{1,3}))?/(\d{1,3})\b|\pZ?([½¼¾]))`)
-	restOfNumber = regexp.MustCompile(`^(?:[\^·]\d\d\b|[eE][-+]?\d{1,3}\b| (?:1/[2348]|2/3|3/[48]|[57]/8)(?:$|[^\d/])|\pZ?[½¼¾])`)
+	suffix       = regexp.MustCompile(`^(?:[\^·€](\d\d)\b|(?:[eE]|\pZ?[×x·]\pZ?10\^)([-+]?\d{1,3})\b|(?: (\d{1,3}))?/(\d{1,3})\b|\pZ?([½¼¾]))`)
+	restOfNumber = regexp.MustCompile(`^(?:[\^·]\d\d\b|(?:[eE]|\pZ?[×x·]\pZ?10\^)[-+]?\d{1,3}\b| (?:1/[2348]|2/3|3/[48]|[57]/8)(?:$|[^\d/])|\pZ?[½¼¾])`)
 	// largeScale matches those of the [scales] that can be nothing else, as the m of metres can.
 	largeScale = regexp.MustCompile(`^\pZ?(?:[万萬億亿만억]|(?i:thousand|tausend|tsd|lakh|crore|[mb]illion|milliard|mio\b|mrd|mln|bn\b|тыс|млн|млрд))`)
 	scaleWord  = regexp.MustCompile(`^\pZ?([%‰万萬億亿千만억]|\pL+)`)
@@ -89,9 +91,13 @@ var (
 	// yenBefore matches the sign of an amount that a dash may close, so that no digit can be added.
 	yenBefore = regexp.MustCompile(`[¥￥]\pZ?$`)
 	// myriads matches the rest of a number that mixes digits and East Asian units, as 1億2000万 does.
-	myriads    = regexp.MustCompile(`^(?:[百千万萬億亿백천만억](?: ?\d+(?:,\d{3})*)?)+`)
-	myriadPart = regexp.MustCompile(`[\d,]+|\pL`)
-	csvComma   = regexp.MustCompile(`[^\d\s],\S|\d,[^\d\s-]`)
+	myriads         = regexp.MustCompile(`^(?:[百千万萬億亿백천만억](?: ?\d+(?:,\d{3})*)?)+`)
+	myriadsBefore   = regexp.MustCompile(`\d[千万萬億亿천만억]$`)
+	wholeBefore     = regexp.MustCompile(`\d $`)
+	denominator     = regexp.MustCompile(`^/[2348](?:$|[^\d/])`)
+	numeratorBefore = regexp.MustCompile(`\d [1-7]/$`)
+	myriadPart      = regexp.MustCompile(`[\d,]+|\pL`)
+	csvComma        = regexp.MustCompile(`[^\d\s],\S|\d,[^\d\s-]`)
 )
 
 // scales has the words after a number that multiply it, by the starts of those over three letters.
@@ -216,8 +222,10 @@ func newNumeral(line string, start, end int) numeral {
 		n.end++
 	case dashBefore.MatchString(before), balanceAfter.MatchString(after):
 		n.signs = positive | negative
+		isBracketed := strings.HasSuffix(before, "(") && strings.HasPrefix(after, ")") && strings.ContainsAny(digits, ".,")
+		n.seemsNegative = isBracketed || strings.HasSuffix(before, "▲") || strings.HasSuffix(before, "△")
 	}
-	if restOfNumber.MatchString(after) || largeScale.MatchString(after) {
+	if restOfNumber.MatchString(after) || largeScale.MatchString(after) || endsLongerNumber(before, after) {
 		n.partial = len(n.values)
 	}
 	for i, value := range slices.Clone(n.values) {
@@ -227,6 +235,14 @@ func newNumeral(line string, start, end int) numeral {
 		}
 	}
 	return n
+}
+
+// endsLongerNumber reports whether digits are the 3000 of 12万3000, or above or below the line of a fraction
+// that follows a whole number. A fraction alone may as well be page 1 of 2.
+func endsLongerNumber(before, after string) bool {
+	isAbove := wholeBefore.MatchString(before) && denominator.MatchString(after)
+	isBelow := numeratorBefore.MatchString(before) && !strings.HasPrefix(after, "/")
+	return myriadsBefore.MatchString(before) || isAbove || isBelow
 }
 
 // withSuffix returns what else a value stands for with what follows it: raised cents, an exponent, a fraction or a word such as "million".

@@ -111,7 +111,7 @@ func (p passage) judgeAsWritten(value *jsontree.Value, numbers map[string]bool) 
 	case amountValue.MatchString(text):
 		return p.amountFollows(text, numbers)
 	case p.hasWords(text):
-		return follows
+		return p.marksFollow(text)
 	case isCurrency(text):
 		return p.currencyFollows(text)
 	}
@@ -195,6 +195,8 @@ func (p passage) judgeReading(n numeral, index, sign int, numbers map[string]boo
 	switch {
 	case sign > 0 && n.signs&positive == 0:
 		return contradicted
+	case sign > 0 && n.seemsNegative:
+		return verdict{check: Unchecked, doubt: "the document writes it as accounts write a negative amount", asksAgain: true}
 	case sign < 0 && n.signs&negative == 0:
 		return verdict{check: Derived, doubt: "its quote has no minus", asksAgain: true}
 	case index < n.partial, n.siblings != nil && !slices.ContainsFunc(n.siblings, inAnswer):
@@ -215,7 +217,7 @@ func (p passage) amountFollows(text string, numbers map[string]bool) verdict {
 	isCode := isPlain || whole.values == nil
 	hasMinus := slices.ContainsFunc(quoted, func(n numeral) bool { return n.signs == negative })
 	if isCode && p.hasWords(text) && !hasMinus {
-		return follows
+		return p.marksFollow(text)
 	}
 	if whole.values == nil {
 		return p.textFollows(text)
@@ -236,15 +238,39 @@ func (p passage) amountFollows(text string, numbers map[string]bool) verdict {
 	if best.check == Follows && unit != "" && !p.hasWords(unit) {
 		return p.currencyFollows(unit)
 	}
+	if at := strings.IndexFunc(text, isCurrencySign); best.check == Follows && at >= 0 {
+		sign, _ := utf8.DecodeRuneInString(text[at:])
+		return p.signFollows(normalize(string(sign)))
+	}
 	return best
+}
+
+// signFollows judges the sign of an amount's currency. A table may have it only in its header.
+func (p passage) signFollows(sign string) verdict {
+	quoted := p.quoted()
+	if strings.Contains(normalize(quoted), sign) {
+		return follows
+	}
+	if strings.ContainsFunc(quoted, isCurrencySign) {
+		return contradicted
+	}
+	for word := range strings.FieldsFuncSeq(quoted, func(r rune) bool { return !unicode.IsLetter(r) }) {
+		if unit, _ := currency.ParseISO(word); isCurrency(word) && !strings.Contains(fmt.Sprint(currency.NarrowSymbol(unit)), sign) {
+			return verdict{check: Unchecked, doubt: "its quote may name another currency", asksAgain: true}
+		}
+	}
+	return follows
 }
 
 var wordToken = regexp.MustCompile(`\d+(?:[.,]\d+)*|[\p{Latin}\p{Greek}\p{Cyrillic}\pM]+|[\pL\p{Sc}]`)
 
 // tokensOf returns the words and numbers of a text, folded as quotes are. In a script without spaces each character is one.
 func tokensOf(text string) []string {
-	text = strings.NewReplacer("\u00ad", "", "\u200b", "").Replace(normalize(text))
-	return wordToken.FindAllString(text, -1)
+	return wordToken.FindAllString(foldForTokens(text), -1)
+}
+
+func foldForTokens(text string) string {
+	return strings.NewReplacer("\u00ad", "", "\u200b", "").Replace(normalize(text))
 }
 
 // hasWords reports whether a text is a run of whole words of the quote, however they are spaced and punctuated.
@@ -286,6 +312,9 @@ var currencyNames = map[string]string{
 	"RUB": "руб", "INR": "rs rupee", "PLN": "zł", "KRW": "원", "UAH": "грн", "TRY": "tl", "THB": "บาท",
 }
 
+// dollarOfCountry matches a sign such as CA$ or R$.
+var dollarOfCountry = regexp.MustCompile(`\b([A-Z]{1,2})\$`)
+
 func (p passage) currencyFollows(code string) verdict {
 	unit, err := currency.ParseISO(code)
 	if err != nil {
@@ -295,6 +324,15 @@ func (p passage) currencyFollows(code string) verdict {
 	for word := range strings.FieldsFuncSeq(text, func(r rune) bool { return !unicode.IsLetter(r) }) {
 		if word != code && isCurrency(word) {
 			return contradicted
+		}
+	}
+	if match := dollarOfCountry.FindStringSubmatch(text); match != nil {
+		hasThatSign := fmt.Sprint(currency.Symbol(unit)) == match[1]+"$" || fmt.Sprint(currency.NarrowSymbol(unit)) == match[1]+"$"
+		if hasThatSign {
+			return follows
+		}
+		if !strings.HasPrefix(code, match[1]) {
+			return notStated
 		}
 	}
 	text = strings.ToLower(text)

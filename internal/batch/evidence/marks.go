@@ -1,0 +1,194 @@
+package evidence
+
+import (
+	"regexp"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// A string may be spaced and punctuated otherwise than its quote. This file finds the marks that change its meaning all the same.
+
+var otherMarks = verdict{check: Unchecked, doubt: "its signs, its punctuation or its ends are not those in the document", asksAgain: true}
+
+// wording is a text as its words and numbers, and what stands between them.
+type wording struct {
+	letters string        // the tokens, joined
+	joints  map[int]joint // by their places in letters, both ends included
+}
+
+// joint is the place between two tokens. A token is "" at an end of the text.
+type joint struct{ before, marks, after string }
+
+func wordingOf(text string) wording {
+	text = foldForTokens(text)
+	joints := map[int]joint{}
+	var letters strings.Builder
+	before := ""
+	end := 0
+	for _, at := range wordToken.FindAllStringIndex(text, -1) {
+		token := text[at[0]:at[1]]
+		joints[letters.Len()] = joint{before, text[end:at[0]], token}
+		letters.WriteString(token)
+		before = token
+		end = at[1]
+	}
+	joints[letters.Len()] = joint{before, text[end:], ""}
+	return wording{letters.String(), joints}
+}
+
+var (
+	signOfNumber = regexp.MustCompile(`(?:^|[\s(:=])(-)$|(?:^|[\s(])([<>≤≥±])=?$|(?:^| )([<>≤≥±])=? $`)
+	signOfGrade  = regexp.MustCompile(`^(?:([+#])+|(-))(?:$|[\s,.;)])`)
+	lowerWord    = regexp.MustCompile(`\p{Ll}{2}`)
+)
+
+func startsWith(text string, is func(rune) bool) bool {
+	first, size := utf8.DecodeRuneInString(text)
+	return size > 0 && is(first)
+}
+
+func isCurrencySign(r rune) bool { return unicode.Is(unicode.Sc, r) }
+
+// sign returns the mark that belongs to a token beside it, as in -5, <5, B+ and C#, or "".
+func (j joint) sign() string {
+	isHyphen := j.before != "" && j.marks == "-" && j.after != ""
+	isBeforeNumber := startsWith(j.after, unicode.IsDigit) || startsWith(j.after, isCurrencySign)
+	isGrade := (len(j.before) == 1 && startsWith(j.before, unicode.IsLetter)) || j.before == "ab"
+	isAfterGrade := isGrade && (j.after == "" || len(j.marks) > 1)
+	if match := signOfNumber.FindStringSubmatch(j.marks); match != nil && isBeforeNumber && !isHyphen {
+		return match[1] + match[2] + match[3]
+	}
+	if match := signOfGrade.FindStringSubmatch(j.marks); match != nil && isAfterGrade {
+		return match[1] + match[2]
+	}
+	return ""
+}
+
+func (j joint) isEnd() bool { return (j.before == "") != (j.after == "") }
+
+func (j joint) partsNumbers() bool {
+	return startsWith(j.before, unicode.IsDigit) && startsWith(j.after, unicode.IsDigit)
+}
+
+// marksFollow judges a string for which [passage.hasWords] holds.
+func (p passage) marksFollow(text string) verdict {
+	value := wordingOf(text)
+	if value.letters == "" {
+		return follows
+	}
+	source := wordingOf(string(p.text))
+	for at := range source.joints {
+		_, endsAtJoint := source.joints[at+len(value.letters)]
+		if !endsAtJoint || !strings.HasPrefix(source.letters[at:], value.letters) {
+			continue
+		}
+		if m := (alignment{text, value, source, at}); m.keepsSigns() && m.keepsNumbers() && m.keepsAddress() && !m.cutsCode() {
+			return follows
+		}
+	}
+	return otherMarks
+}
+
+// alignment is a place at which a source has the letters of a value.
+type alignment struct {
+	text          string // the value as it was given
+	value, source wording
+	at            int // in the letters of source
+}
+
+// all reports whether agree holds at each place where either has a joint. The other's may be zero.
+func (a alignment) all(agree func(own, theirs joint) bool) bool {
+	last := len(a.value.letters)
+	for i := range last + 1 {
+		theirs := a.source.joints[a.at+i]
+		// Beyond the value's ends, only the marks that touch it are its own.
+		if i == 0 && theirs.sign() != "" && !signOfNumber.MatchString(theirs.marks) {
+			theirs.marks = " "
+		}
+		if i == last && theirs.sign() != "" && !signOfGrade.MatchString(theirs.marks) {
+			theirs.marks = " "
+		}
+		if !agree(a.value.joints[i], theirs) {
+			return false
+		}
+	}
+	return true
+}
+
+func (a alignment) isAddress() bool {
+	return !strings.Contains(a.text, " ") && (strings.Contains(a.text, "@") || strings.Contains(a.text, "://"))
+}
+
+func (a alignment) keepsSigns() bool {
+	return a.isAddress() || a.all(func(own, theirs joint) bool {
+		return strings.Contains(theirs.marks, own.sign()) && strings.Contains(own.marks, theirs.sign())
+	})
+}
+
+// keepsAddress reports whether an address of mail or of the web has the same marks within it.
+func (a alignment) keepsAddress() bool {
+	return !a.isAddress() || a.all(func(own, theirs joint) bool {
+		return own.isEnd() || own.marks == strings.Join(strings.Fields(theirs.marks), "")
+	})
+}
+
+// keepsNumbers reports whether the digits are parted alike. A long code, such as a telephone number, may have more groups or fewer.
+func (a alignment) keepsNumbers() bool {
+	const shortestCode = 5 // digits
+	digits := 0
+	for _, r := range a.value.letters {
+		if unicode.IsDigit(r) {
+			digits++
+		}
+	}
+	joins := false
+	parts := false
+	swapsMark := false
+	a.all(func(own, theirs joint) bool {
+		switch {
+		case own.isEnd():
+		case own.partsNumbers() && theirs.partsNumbers():
+			swapsMark = swapsMark || (isOneMark(own.marks) && isOneMark(theirs.marks) && own.marks != theirs.marks)
+		case own.partsNumbers():
+			parts = true
+		case theirs.partsNumbers():
+			joins = true
+		}
+		return true
+	})
+	if digits < shortestCode {
+		return !joins && !parts && !swapsMark
+	}
+	if lowerWord.MatchString(a.text) {
+		return !joins && !parts
+	}
+	return !joins || !parts
+}
+
+func isOneMark(marks string) bool { return len(marks) == 1 && strings.TrimSpace(marks) != "" }
+
+// cutsCode reports whether a value of letters and digits is only a piece of the source's: A12 of A12B, or an IBAN without its last group.
+func (a alignment) cutsCode() bool {
+	const longestGroup, shortestAccount = 4, 12
+	isCode := strings.ContainsFunc(a.text, unicode.IsDigit) && strings.ContainsFunc(a.text, isSpacedLetter) && !lowerWord.MatchString(a.text)
+	if !isCode {
+		return false
+	}
+	goesOn := func(token string) bool {
+		return startsWith(token, unicode.IsDigit) || startsWith(token, isSpacedLetter)
+	}
+	first := a.source.joints[a.at]
+	last := a.source.joints[a.at+len(a.value.letters)]
+	isGlued := (first.marks == "" && goesOn(first.before)) || (last.marks == "" && goesOn(last.after))
+	if isGlued && !strings.Contains(a.text, " ") {
+		return true
+	}
+	isGroup := func(token string) bool {
+		return token != "" && len(token) <= longestGroup && strings.Trim(token, "0123456789") == ""
+	}
+	endsInFullGroup := isGroup(last.before) && len(last.before) == longestGroup
+	isGrouped := a.source.joints[a.at+len(a.value.letters)-len(last.before)].marks == " "
+	hasNextGroup := last.marks == " " && isGroup(last.after)
+	return len(a.value.letters) >= shortestAccount && endsInFullGroup && isGrouped && hasNextGroup
+}
