@@ -62,7 +62,7 @@ func readHTML(markup string) (htmlPage, error) {
 	}
 	c.Register.Renderer(renderHTML, converter.PriorityEarly)
 	text, err := c.ConvertNode(root)
-	page.text = strings.ReplaceAll(string(text), "  \n", "\n")
+	page.text = resolveMarks(strings.NewReplacer("  \n", "\n", strike, "").Replace(string(text)))
 	return page, err
 }
 
@@ -86,6 +86,8 @@ func (p *htmlPage) simplify(node *html.Node) {
 			child.Data = "span"
 		case "ol", "ul", "noscript", "hr":
 			child.Data = "div"
+		case "text": // of a drawing
+			surround(child, " ", " ")
 		case "li":
 			child.Data = "dd"
 		}
@@ -116,15 +118,42 @@ func (p *htmlPage) leafText(node *html.Node) (text string, isLeaf bool) {
 		}
 		return "☐ ", true
 	case "select":
-		options := dom.FindAllNodes(node, func(n *html.Node) bool { return n.Data == "option" })
-		for i, option := range options {
-			if _, isChosen := dom.GetAttribute(option, "selected"); isChosen || i == 0 {
-				text = dom.CollectText(option)
-			}
-		}
-		return " " + text + " ", true
+		return " " + strings.Join(chosenOptions(node), ", ") + " ", true
+	case "title", "desc":
+		return "", true
+	case "iframe":
+		inner, _ := readHTML(attribute("srcdoc")) // the parser refuses only what is nested too deeply
+		p.pictures = append(p.pictures, inner.pictures...)
+		return " " + inner.text + " ", true
 	}
 	return "", false
+}
+
+func chosenOptions(list *html.Node) (texts []string) {
+	_, takesMany := dom.GetAttribute(list, "multiple")
+	options := dom.FindAllNodes(list, func(n *html.Node) bool { return n.Type == html.ElementNode && n.Data == "option" })
+	for _, option := range options {
+		if _, isChosen := dom.GetAttribute(option, "selected"); isChosen {
+			texts = append(texts, dom.CollectText(option))
+		}
+	}
+	if takesMany || len(options) == 0 {
+		return texts
+	}
+	if texts == nil {
+		return []string{dom.CollectText(options[0])}
+	}
+	return texts[len(texts)-1:]
+}
+
+// surround puts texts before and after an element's content.
+func surround(node *html.Node, before, after string) {
+	if before != "" {
+		node.InsertBefore(&html.Node{Type: html.TextNode, Data: before}, node.FirstChild)
+	}
+	if after != "" {
+		node.AppendChild(&html.Node{Type: html.TextNode, Data: after})
+	}
 }
 
 // labelAttribute holds the number or the bullet of a list's item.

@@ -2,8 +2,11 @@ package parse
 
 import (
 	"cmp"
+	"encoding/hex"
+	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 
@@ -12,7 +15,7 @@ import (
 	"golang.org/x/net/html"
 )
 
-// This file applies the little of CSS that decides what a page says: what is hidden, struck out, or how a list counts.
+// This file applies the little of CSS that decides what a page says: what is hidden, added, struck out or set apart, or how a list counts.
 
 // cssRule is one selector of a style sheet, with its declarations.
 type cssRule struct {
@@ -25,6 +28,10 @@ var (
 	// cssBlock matches a rule, or an at-rule with the rules inside it.
 	cssBlock    = regexp.MustCompile(`([^{}]*)\{((?:[^{}]|\{[^{}]*\})*)\}`)
 	cssZero     = regexp.MustCompile(`^0*\.?0+[a-z%]*$`)
+	cssClear    = regexp.MustCompile(`^(transparent|rgba\(.*[,/]0(\.0*)?\))$`)
+	cssRGB      = regexp.MustCompile(`^rgba?\( *(\d+)[, ]+(\d+)[, ]+(\d+) *(?:[,/] *1 *)?\)$`)
+	cssContent  = regexp.MustCompile(`(?:^|[;\s])content\s*:\s*(?:"([^"]*)"|'([^']*)'|[a-z])`)
+	cssEscape   = regexp.MustCompile(`\\[[:xdigit:]]{1,6} ?`)
 	cssFarAway  = regexp.MustCompile(`^-\d{4,}`)
 	cssForLarge = regexp.MustCompile(`^@media\s+(only\s+)?(screen|all)?(\s*(and\s*)?\(\s*min-width[^)]*\))?$`)
 )
@@ -36,7 +43,7 @@ func rulesIn(sheet string) (rules []cssRule) {
 		if cssForLarge.MatchString(selectors) {
 			rules = append(rules, rulesIn(block[2])...)
 		}
-		group, _ := cascadia.ParseGroup(selectors) // a browser too passes over what it does not know
+		group, _ := cascadia.ParseGroupWithPseudoElements(selectors) // a browser too passes over what it does not know
 		for _, selector := range group {
 			rules = append(rules, cssRule{selector, block[2]})
 		}
@@ -54,6 +61,12 @@ type styler struct {
 type inherited struct {
 	invisible, tiny    bool
 	colour, background string // the second is "" where it is not known
+	isPainted          bool   // the letters take the colours of the background, whatever their own
+}
+
+func (look inherited) isUnseen() bool {
+	hasNoInk := cssClear.MatchString(look.colour) || areAlike(look.colour, look.background)
+	return look.invisible || look.tiny || (hasNoInk && !look.isPainted)
 }
 
 // applyStyles returns the text that it has taken out.
@@ -64,7 +77,11 @@ func applyStyles(root *html.Node) (hidden string) {
 		switch {
 		case node.Type != html.ElementNode:
 		case node.Data == "style" && dom.GetAttributeOr(node, "media", "") != "print":
-			s.rules = append(s.rules, rulesIn(dom.CollectText(node))...)
+			sheet := dom.CollectText(node)
+			s.rules = append(s.rules, rulesIn(sheet)...)
+			if importsSheet(sheet) {
+				top.background = ""
+			}
 		case node.Data == "link":
 			top.background = "" // a style sheet that is elsewhere may colour anything
 		}
@@ -74,13 +91,21 @@ func applyStyles(root *html.Node) (hidden string) {
 		second := b.selector.Specificity()
 		return slices.Compare(first[:], second[:])
 	})
-	s.apply(root, top)
+	s.apply(root, nil, top)
 	return s.hidden.String()
 }
 
-func (s *styler) apply(parent *html.Node, look inherited) {
+var cssImport = regexp.MustCompile(`@import[^;]*`)
+
+// importsSheet reports whether a style sheet takes in another, other than for its fonts.
+func importsSheet(sheet string) bool {
+	return slices.ContainsFunc(cssImport.FindAllString(sheet, -1), func(rule string) bool { return !strings.Contains(rule, "font") })
+}
+
+// apply is for the content of parent, which has this style and look.
+func (s *styler) apply(parent *html.Node, outer map[string]string, look inherited) {
+	isUnseen := look.isUnseen()
 	for _, node := range dom.AllChildNodes(parent) {
-		isUnseen := look.invisible || look.tiny || look.colour == look.background
 		if node.Type == html.TextNode && isUnseen {
 			s.hidden.WriteString(node.Data + " ")
 			node.Data = strings.Map(keepSpace, node.Data)
@@ -94,7 +119,10 @@ func (s *styler) apply(parent *html.Node, look inherited) {
 			parent.RemoveChild(node)
 			continue
 		}
-		s.apply(node, look.with(style))
+		inner := look.with(style)
+		s.apply(node, style, inner)
+		surround(node, s.generated(node, "before", inner), s.generated(node, "after", inner))
+		setApart(node, style, outer)
 		if strings.Contains(style["text-decoration"]+style["text-decoration-line"], "line-through") {
 			strikeTexts(node)
 		}
@@ -102,6 +130,66 @@ func (s *styler) apply(parent *html.Node, look inherited) {
 		if kind := listTypes[cmp.Or(style["list-style-type"], style["list-style"])]; kind != "" {
 			node.Attr = slices.Insert(node.Attr, 0, html.Attribute{Key: "type", Val: kind})
 		}
+	}
+}
+
+// generated returns the text that the style sheets put before or after an element's content.
+func (s *styler) generated(node *html.Node, place string, look inherited) (text string) {
+	declarations := s.declarationsFor(node, place)
+	for _, block := range declarations {
+		if match := cssContent.FindStringSubmatch(block); match != nil {
+			text = match[1] + match[2]
+		}
+	}
+	if text == "" {
+		return ""
+	}
+	if style := cascade(declarations); isRemoved(new(html.Node), style) || look.with(style).isUnseen() {
+		return ""
+	}
+	text = cssEscape.ReplaceAllStringFunc(text, func(escape string) string {
+		code, _ := strconv.ParseInt(strings.Trim(escape, `\ `), 16, 32) // the pattern admits only numbers
+		return string(rune(code))
+	})
+	if strings.ContainsFunc(text, func(r rune) bool { return unicode.Is(unicode.Co, r) }) {
+		return "" // an icon
+	}
+	return strings.TrimSpace(text)
+}
+
+// setApart keeps the text of an inline element from running into its neighbours', where its style or its parent's parts them.
+func setApart(node *html.Node, style, outer map[string]string) {
+	if dom.NameIsBlockNode(node.Data) || node.FirstChild == nil {
+		return
+	}
+	isSet := func(name string) bool {
+		return style[name] != "" && style[name] != "none" && !cssZero.MatchString(style[name])
+	}
+	isItem := strings.HasSuffix(outer["display"], "flex") || strings.HasSuffix(outer["display"], "grid")
+	isBox := strings.HasPrefix(style["display"], "inline-") || style["position"] == "absolute"
+	hasRoom := slices.ContainsFunc([]string{"float", "margin-left", "margin-right", "padding-left", "padding-right"}, isSet)
+	switch {
+	case slices.Contains([]string{"table", "thead", "tbody", "tfoot", "tr", "td", "th", "sup", "sub", "select"}, node.Data):
+	case style["vertical-align"] == "super":
+		markDigits(node, raised)
+	case style["vertical-align"] == "sub":
+		markDigits(node, lowered)
+	case slices.Contains([]string{"block", "flex", "grid", "list-item", "table", "table-row", "table-cell"}, style["display"]):
+		surround(node, " ", " ")
+	case isItem, isBox, hasRoom, style["vertical-align"] == "top":
+		markDigits(node, apart)
+	}
+}
+
+// markDigits puts a mark before an element's text and [apart] after it, where a number could run on.
+func markDigits(node *html.Node, mark string) {
+	const inNumber = "0123456789-−"
+	text := dom.CollectText(node)
+	if strings.TrimLeft(text, inNumber) != text {
+		surround(node, mark, "")
+	}
+	if strings.TrimRight(text, inNumber) != text {
+		surround(node, "", apart)
 	}
 }
 
@@ -123,14 +211,23 @@ func strikeTexts(node *html.Node) {
 func (s *styler) styleOf(node *html.Node) map[string]string {
 	attribute := func(name string) string { return dom.GetAttributeOr(node, name, "") }
 	declarations := []string{"color:" + attribute("color"), "background:" + attribute("bgcolor"), "background-image:" + attribute("background")}
+	return cascade(slices.Concat(declarations, s.declarationsFor(node, ""), []string{attribute("style")}))
+}
+
+// declarationsFor returns those of the rules for an element, or for its pseudo-element of this name, the weakest first.
+func (s *styler) declarationsFor(node *html.Node, pseudo string) (declarations []string) {
 	for _, rule := range s.rules {
-		if rule.selector.Match(node) {
+		if rule.selector.PseudoElement() == pseudo && rule.selector.Match(node) {
 			declarations = append(declarations, rule.declarations)
 		}
 	}
+	return declarations
+}
+
+func cascade(declarations []string) map[string]string {
 	style := map[string]string{}
 	important := map[string]bool{}
-	for declaration := range strings.SplitSeq(strings.ToLower(strings.Join(append(declarations, attribute("style")), ";")), ";") {
+	for declaration := range strings.SplitSeq(strings.ToLower(strings.Join(declarations, ";")), ";") {
 		name, value, _ := strings.Cut(declaration, ":")
 		name = strings.TrimSuffix(strings.TrimSpace(name), "-color")
 		value, _, isImportant := strings.Cut(value, "!")
@@ -148,10 +245,12 @@ func isRemoved(node *html.Node, style map[string]string) bool {
 		return slices.ContainsFunc(names, func(name string) bool { return pattern.MatchString(style[name]) })
 	}
 	_, isMarked := dom.GetAttribute(node, "hidden")
+	_, isOpen := dom.GetAttribute(node, "open")
+	isClosed := isMarked || (node.Data == "dialog" && !isOpen)
 	switch {
 	case node.Data == "html", node.Data == "body": // which a script shows once it has loaded
 		return false
-	case isMarked, node.Data == "template", style["display"] == "none", has(cssZero, "opacity"):
+	case isClosed && style["display"] == "", node.Data == "template", style["display"] == "none", style["transform"] == "scale(0)", has(cssZero, "opacity"):
 		return true
 	case style["overflow"] == "hidden" && has(cssZero, "height", "max-height", "width", "max-width"):
 		return true
@@ -164,8 +263,12 @@ func (look inherited) with(style map[string]string) inherited {
 		look.invisible = visibility == "hidden" || visibility == "collapse"
 	}
 	if size := cmp.Or(style["font-size"], style["font"]); size != "" {
-		look.tiny = cssZero.MatchString(size) || size == "1px"
+		look.tiny = cssZero.MatchString(size) || size == "1px" || strings.HasPrefix(size, "0/")
 	}
+	if style["position"] != "" && style["position"] != "static" {
+		look.background = "" // it may lie over a picture
+	}
+	look.isPainted = look.isPainted || cmp.Or(style["background-clip"], style["-webkit-background-clip"]) == "text"
 	if colour := style["color"]; colour != "" && colour != "inherit" {
 		look.colour = plainColour(colour)
 	}
@@ -177,14 +280,32 @@ func (look inherited) with(style map[string]string) inherited {
 
 // plainColour gives the usual spellings of a colour one form.
 func plainColour(colour string) string {
+	if match := cssRGB.FindStringSubmatch(colour); match != nil {
+		colour = "#"
+		for _, part := range match[1:] {
+			level, _ := strconv.ParseUint(part, 10, 8) // a higher one counts as the highest
+			colour += fmt.Sprintf("%02x", level)
+		}
+	}
 	colour = strings.ReplaceAll(colour, " ", "")
 	switch {
-	case colour == "white", colour == "rgb(255,255,255)":
+	case colour == "white":
 		return "#ffffff"
-	case colour == "black", colour == "rgb(0,0,0)":
+	case colour == "black":
 		return "#000000"
 	case len(colour) == len("#fff") && colour[0] == '#':
 		return string([]byte{'#', colour[1], colour[1], colour[2], colour[2], colour[3], colour[3]})
 	}
 	return colour
+}
+
+// areAlike reports whether no eye tells two plain colours apart.
+func areAlike(a, b string) bool {
+	const mostDifference = 3 // of 255
+	first, errFirst := hex.DecodeString(strings.TrimPrefix(a, "#"))
+	second, errSecond := hex.DecodeString(strings.TrimPrefix(b, "#"))
+	if errFirst != nil || errSecond != nil {
+		return a == b
+	}
+	return slices.EqualFunc(first, second, func(x, y byte) bool { return max(x, y)-min(x, y) <= mostDifference })
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"mime"
 	"regexp"
 	"slices"
 	"strings"
@@ -23,6 +24,9 @@ func (r *reading) mail(data []byte) error {
 	root, err := parser.ReadParts(bytes.NewReader(withoutPadding(document.WithoutMark(data))))
 	if err != nil {
 		return damagedMail(err)
+	}
+	for _, body := range bodiesIn(root) {
+		joinFlowed(body)
 	}
 	var header []string
 	for name := range strings.FieldsSeq("From To Cc Reply-To Date Subject Message-ID") {
@@ -122,6 +126,14 @@ func (r *reading) body(part *enmime.Part) error {
 		return r.html(string(part.Content))
 	}
 	return r.addText(string(part.Content))
+}
+
+// joinFlowed joins the lines of a text whose sender has broken them anywhere, also within a word or a number.
+func joinFlowed(part *enmime.Part) {
+	_, parameters, _ := mime.ParseMediaType(part.Header.Get("Content-Type"))
+	if strings.EqualFold(parameters["format"], "flowed") && strings.EqualFold(parameters["delsp"], "yes") {
+		part.Content = []byte(strings.NewReplacer("\n-- \r\n", "\n--\n", "\n-- \n", "\n--\n", " \r\n", "", " \n", "").Replace(string(part.Content)))
+	}
 }
 
 func isDecoded(body *enmime.Part) bool {

@@ -48,6 +48,14 @@ func TestHTMLMailBecomesItsText(t *testing.T) {
 		"<head><title>x</title><style>p{}</style></head><p>M&uuml;ller\n &amp; Co<br>Town<!-- x --></p><p>Next": "Müller & Co\nTown\n\nNext",
 		"Total: <b>42</b>.75, <span>1,</span><span>200</span> for <strong>P-1041</strong>":                      "Total: 42.75, 1,200 for P-1041",
 		"$19<sup>99</sup>": "$19^99",
+		"$19<span style='vertical-align:super'>99</span>":                                                                               "$19^99",
+		"<p style='display:flex'><b>2</b><b>50</b><b>.00</b></p><b style='display:block'>Net</b><b>1</b>":                               "2 50.00\n\nNet 1",
+		"<style>.n::before{content:'\\2212'} p:after{content:'.';visibility:hidden}</style><p class=n>40":                               "−40",
+		"<p style='color:transparent'>1<p style='color:rgb(254 254 254)'>2<dialog>3</dialog><p hidden style='display:block'>4":          "4",
+		"<img src=dark.jpg><p style='position:absolute;color:#fff'>1":                                                                   "1",
+		"<style>@import url(dark.css);</style><p style='color:#fff'>1":                                                                  "1",
+		"<svg><title>x</title><text>1</text><text>2</text></svg><iframe srcdoc='<p>3'></iframe>":                                        "1 2 3",
+		"<select multiple><option selected>1<option>2<option selected>3</select>":                                                       "1, 3",
 		"<TABLE><TR><TH>Count<TH>Price<TR><TD>4<TD>19.99</TABLE>":                                                                       "Count | Price\n4 | 19.99",
 		"<table><tr><td>\n<p>4</p>\n</td><td><div>19.99</div></td></tr></table>":                                                        "4 | 19.99",
 		"<table><tr><td>&nbsp;</td><td><p>1</p><p>2</p></td></tr></table>":                                                              "| 1 2",
@@ -58,6 +66,11 @@ func TestHTMLMailBecomesItsText(t *testing.T) {
 	} {
 		r.expectText(html, message(asHTML+html), addresses+want)
 	}
+}
+
+func TestFlowedLinesAreJoined(t *testing.T) {
+	const flowed = "Content-Type: text/plain; format=flowed; delsp=yes\n\n"
+	newReader(t).expectText("delsp", message(multipart("mixed", flowed+"Total  \n1,2 \n84.50\nEUR")), addresses+"Total 1,284.50\nEUR")
 }
 
 func TestMailInTwoVersionsIsReadOnceUnlessTheyDiffer(t *testing.T) {

@@ -3,6 +3,7 @@ package parse
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,6 +27,41 @@ func struck(text string) string {
 		}
 	}
 	return strings.Join(lines, "\n")
+}
+
+// These stand in the text until it is whole. XML can hold none of them, and a browser shows none.
+const (
+	raised  = "\x01"
+	lowered = "\x02"
+	apart   = "\x03" // what is on either side is not one number
+	strike  = "\x04" // begins and ends text that is struck out
+)
+
+var (
+	markBetweenDigits = regexp.MustCompile(`\d[\x01-\x03]+[-−]?\d`)
+	emptyLines        = regexp.MustCompile(`\n{3,}`)
+)
+
+// resolveMarks keeps a raised or lowered digit from joining the number beside it, and joins neighbours that are struck out.
+func resolveMarks(text string) string {
+	// Word may cut one raised number into several runs.
+	text = strings.NewReplacer(apart+raised+apart, "", apart+lowered+apart, "", strike+strike, "").Replace(text)
+	for range 2 { // since two matches can share a digit
+		text = markBetweenDigits.ReplaceAllStringFunc(text, func(match string) string {
+			sign := " "
+			if strings.Contains(match, raised) {
+				sign = "^"
+			} else if strings.Contains(match, lowered) {
+				sign = "_"
+			}
+			return match[:1] + sign + strings.TrimLeft(match[1:], raised+lowered+apart)
+		})
+	}
+	pieces := strings.Split(strings.NewReplacer(raised, "", lowered, "", apart, "").Replace(text), strike)
+	for i := 1; i < len(pieces); i += 2 {
+		pieces[i] = struck(pieces[i])
+	}
+	return emptyLines.ReplaceAllString(strings.Join(pieces, ""), "\n\n")
 }
 
 // linked puts a link's address after its text, unless it says nothing more.

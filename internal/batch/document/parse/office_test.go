@@ -50,6 +50,21 @@ func TestWordText(t *testing.T) {
 	} {
 		r.expectText(body, word(body, nil), want)
 	}
+	run := func(format, text string) string {
+		return "<w:r><w:rPr>" + format + "</w:rPr><w:t>" + text + "</w:t></w:r>"
+	}
+	field := func(instruction, result string) string {
+		return `<w:r><w:fldChar w:fldCharType="begin"/></w:r>` + instruction + `<w:r><w:fldChar w:fldCharType="separate"/></w:r>` + result + `<w:r><w:fldChar w:fldCharType="end"/></w:r>`
+	}
+	for content, want := range map[string]string{
+		run("", "49") + run(`<w:position w:val="8"/>`, "99"): "49^99",
+		run("", "5 ") + run(`<w:rFonts w:ascii="Symbol"/>`, "m") + run("", "g") + `<w:sym w:font="Symbol" w:char="F0B1"/><w:sym w:font="Symbol" w:char="F0E5"/>`: "5 μg±∑",
+		run(`<w:rFonts w:ascii="Wingdings"/>`, "þ"):                                          "☑",
+		run("", "1") + field(`<w:instrText>EQ \f(1,2)</w:instrText>`, ""):                    "1 1/2",
+		field("<w:instrText>IF</w:instrText>"+field("", run("", "unseen")), run("", "seen")): "seen",
+	} {
+		r.expectText(content, word("<w:p>"+content+"</w:p>", nil), want)
+	}
 	r.expectText("what is round the body", word(samples.WordParagraph("Body"), map[string]string{
 		"word/header1.xml": samples.WordParagraph("Head"), "word/header2.xml": samples.WordParagraph("Head"),
 		"word/diagrams/data1.xml": "<a:p><a:t>Diagram</a:t></a:p>", "word/footnotes.xml": samples.WordParagraph("Note"),
@@ -96,6 +111,22 @@ func TestWorkbookIsReadAsItIsShown(t *testing.T) {
 	}
 	check(t, book.SetCellValue("Rates", "A1", 0.19))
 	r.expectText("values", samples.Save(book), "Sheet: Sheet1\n01234 | | 1234567890123 | 2026-03-04\ntwo lines | TRUE\nSheet: Rates\n0.19")
+}
+
+func TestCellsKeepWhatOnlyTheirLooksSay(t *testing.T) {
+	book := samples.Workbook([]any{500, nil, -40})
+	struck := &excelize.Font{Strike: true}
+	for place, look := range map[string]*excelize.Style{"A1": {Font: struck}, "C1": {CustomNumFmt: new("0.00;[Red]0.00")}} {
+		style, err := book.NewStyle(look)
+		check(t, err)
+		check(t, book.SetCellStyle("Sheet1", place, place, style))
+	}
+	check(t, book.SetCellRichText("Sheet1", "B1", []excelize.RichTextRun{{Text: "500", Font: struck}, {Text: "450"}}))
+	r := newReader(t)
+	r.expectText("a document", samples.Save(book), "Sheet: Sheet1\n~~500~~ | ~~500~~450 | -40.00")
+	if got, err := r.Table(t.Context(), samples.Save(book), ""); err != nil || textOf(got) != `"~~500~~","~~500~~450","-40.00"` {
+		t.Errorf("as records: got %s: %v", textOf(got), err)
+	}
 }
 
 func TestFormulasThatAScriptSavedAreWorkedOut(t *testing.T) {

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/xuri/excelize/v2"
+
+	"github.com/agentrun/agentrun/internal/batch/document"
 )
 
 // sheetPlan is what a sheet's XML says besides its values. Rows and columns count from 1.
@@ -17,6 +19,7 @@ type sheetPlan struct {
 	merged                    []string // ranges, such as A2:A4
 	// uncalculated names the cells whose formulas a script saved, for the spreadsheet to work out when it opens them.
 	uncalculated []string
+	marks        []cellMark
 }
 
 // planOf reads a sheet's XML to its end, since the library takes a fault in it for the last row.
@@ -28,6 +31,8 @@ func (b workbook) planOf(name string) (sheetPlan, error) {
 	}
 	decoder := xml.NewDecoder(bytes.NewReader(data))
 	row := 0
+	column := 0
+	markedText := 0
 	for {
 		token, err := decoder.Token()
 		if err == io.EOF {
@@ -40,25 +45,36 @@ func (b workbook) planOf(name string) (sheetPlan, error) {
 		switch start.Name.Local {
 		case "row":
 			row = cmp.Or(e.number("r"), row+1)
-			if isTrue(e.attribute("hidden")) {
+			column = 0
+			if isTrue(e.attribute("hidden")) || (e.attribute("ht") == "0" && isTrue(e.attribute("customHeight"))) {
 				plan.hiddenRows[row] = true
 			}
 		case "col":
 			for x := max(e.number("min"), 1); x <= min(e.number("max"), excelize.MaxColumns); x++ {
-				plan.hiddenColumns[x] = isTrue(e.attribute("hidden"))
+				plan.hiddenColumns[x] = isTrue(e.attribute("hidden")) || (e.attribute("width") == "0" && isTrue(e.attribute("customWidth")))
 			}
 		case "mergeCell":
 			plan.merged = append(plan.merged, e.attribute("ref"))
 		case "c":
-			var cell struct {
-				Formula *string `xml:"f"`
-				Value   string  `xml:"v"`
-			}
+			var cell savedCell
 			if err := decoder.DecodeElement(&cell, &start); err != nil {
 				return plan, damagedOffice(err)
 			}
 			if cell.Formula != nil && slices.Contains(b.standIns, cell.Value) {
 				plan.uncalculated = append(plan.uncalculated, e.attribute("r"))
+			}
+			column++
+			if x, _, err := excelize.CellNameToCoordinates(e.attribute("r")); err == nil {
+				column = x
+			}
+			if mark := b.strikes.markOf(cell); mark != (cellMark{}) {
+				mark.x = column
+				mark.y = row
+				plan.marks = append(plan.marks, mark)
+				markedText += len(mark.text)
+			}
+			if markedText > document.MaxText { // a small file can name one long text many times
+				return plan, errTooMuchText()
 			}
 		}
 	}

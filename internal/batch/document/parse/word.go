@@ -40,11 +40,12 @@ type wordWriter struct {
 	// skipsPlaceholders leaves out the shapes of a template that a slide fills.
 	skipsPlaceholders bool
 
-	related        relations // of the member that is being read
-	paragraphStyle string    // of the paragraph that is
-	fields         []string  // the instructions of the fields that have begun
-	slideItems     [9]int    // the numbered items so far at each level of a shape's text
-	onPaper        bool      // nothing coloured can be behind the text
+	related        relations   // of the member that is being read
+	paragraphStyle string      // of the paragraph that is
+	font           string      // of the run that is
+	fields         []wordField // that have begun
+	slideItems     [9]int      // the numbered items so far at each level of a shape's text
+	onPaper        bool        // nothing coloured can be behind the text
 	err            error
 }
 
@@ -68,41 +69,6 @@ func (w *wordWriter) member(name string) (string, error) {
 	return strings.TrimSpace(resolveMarks(text)), w.err
 }
 
-// These stand in the text until a member is whole. XML can hold none of them.
-const (
-	raised  = "\x01"
-	lowered = "\x02"
-	apart   = "\x03" // what is on either side is not one number
-	strike  = "\x04" // begins and ends text that is struck out
-)
-
-var (
-	markBetweenDigits = regexp.MustCompile(`\d[\x01-\x03]+[-−]?\d`)
-	emptyLines        = regexp.MustCompile(`\n{3,}`)
-)
-
-// resolveMarks keeps a raised or lowered digit from joining the number beside it, and joins neighbours that are struck out.
-func resolveMarks(text string) string {
-	// Word may cut one raised number into several runs.
-	text = strings.NewReplacer(apart+raised+apart, "", apart+lowered+apart, "", strike+strike, "").Replace(text)
-	for range 2 { // since two matches can share a digit
-		text = markBetweenDigits.ReplaceAllStringFunc(text, func(match string) string {
-			sign := " "
-			if strings.Contains(match, raised) {
-				sign = "^"
-			} else if strings.Contains(match, lowered) {
-				sign = "_"
-			}
-			return match[:1] + sign + strings.TrimLeft(match[1:], raised+lowered+apart)
-		})
-	}
-	pieces := strings.Split(strings.NewReplacer(raised, "", lowered, "", apart, "").Replace(text), strike)
-	for i := 1; i < len(pieces); i += 2 {
-		pieces[i] = struck(pieces[i])
-	}
-	return emptyLines.ReplaceAllString(strings.Join(pieces, ""), "\n\n")
-}
-
 func (w *wordWriter) content(parent *element) string {
 	if parent == nil {
 		return ""
@@ -120,7 +86,7 @@ func (w *wordWriter) write(e *element) string {
 	case "del", "moveFrom", "Fallback", "pPr", "rPr", "tcPr", "trPr", "lstStyle":
 		return ""
 	case "t", "text":
-		return e.text + w.content(e)
+		return inFont(w.font, e.text) + w.content(e)
 	case "p":
 		return w.paragraph(e)
 	case "r":
@@ -145,7 +111,9 @@ func (w *wordWriter) write(e *element) string {
 		}
 		return ""
 	case "sym":
-		return cmp.Or(formSigns[e.attribute("font")+" "+strings.ToUpper(e.attribute("char"))], "\ufffd")
+		return symbolOf(e)
+	case "ruby":
+		return w.content(e.child("rubyBase")) + "(" + w.content(e.child("rt")) + ")"
 	case "tab", "ptab":
 		return "\t"
 	case "br", "cr":
@@ -169,13 +137,6 @@ func (w *wordWriter) write(e *element) string {
 		return text
 	}
 	return w.content(e)
-}
-
-// formSigns are the boxes and ticks of Word's symbol fonts, by font and code.
-var formSigns = map[string]string{
-	"Wingdings F06F": "☐", "Wingdings F071": "☐", "Wingdings F072": "☐", "Wingdings F0A8": "☐", "Wingdings 2 F0A3": "☐",
-	"Wingdings F078": "☒", "Wingdings F0FD": "☒", "Wingdings 2 F053": "☒", "Wingdings 2 F054": "☒",
-	"Wingdings F0FE": "☑", "Wingdings 2 F052": "☑", "Wingdings F0FC": "✓", "Wingdings 2 F050": "✓", "Wingdings F0FB": "✗", "Wingdings 2 F04F": "✗",
 }
 
 // setting returns the element at a path in e, or else in the first of these styles to have it, itself or by inheritance.
@@ -236,16 +197,23 @@ func (w *wordWriter) run(e *element) string {
 	own := e.child("rPr")
 	styles := []string{own.child("rStyle").value(), w.paragraphStyle}
 	setting := func(name string) *element { return w.setting(e, styles, "rPr", name) }
+	outerFont := w.font
+	w.font = setting("rFonts").attribute("ascii")
+	isInInstruction := w.isInInstruction()
 	text := w.content(e)
+	w.font = outerFont
 	isShaded := setting("shd") != nil || setting("highlight") != nil
 	isWhiteOnWhite := w.onPaper && !isShaded && strings.EqualFold(setting("color").value(), "FFFFFF")
-	if text == "" || setting("vanish").isOn() || isWhiteOnWhite {
+	isHidden := setting("vanish").isOn() || isWhiteOnWhite || setting("sz").value() == "2" // in half points
+	if text == "" || isHidden || isInInstruction {
 		return ""
 	}
+	const leastShift = 4 // half points
+	shift := setting("position").number("val")
 	switch position := setting("vertAlign").value(); {
-	case position == "superscript", own.number("baseline") > 0:
+	case position == "superscript", own.number("baseline") > 0, shift >= leastShift:
 		text = raised + apart + text + apart
-	case position == "subscript", own.number("baseline") < 0:
+	case position == "subscript", own.number("baseline") < 0, shift <= -leastShift:
 		text = lowered + apart + text + apart
 	}
 	if setting("strike").isOn() || setting("dstrike").isOn() || slices.Contains([]string{"sngStrike", "dblStrike"}, own.attribute("strike")) {
@@ -254,24 +222,43 @@ func (w *wordWriter) run(e *element) string {
 	return linked(text, w.related.target(own.child("hlinkClick").attribute("id")))
 }
 
-// field follows the instructions of fields, and returns a link's address at the end of its field.
+// wordField is one that has begun.
+type wordField struct {
+	instruction string
+	hasResult   bool // the instruction has ended
+}
+
+// isInInstruction reports whether the text is the result of a field that only serves another's instruction.
+func (w *wordWriter) isInInstruction() bool {
+	last := len(w.fields) - 1
+	return last > 0 && w.fields[last].hasResult && !w.fields[last-1].hasResult && w.fields[last-1].instruction != ""
+}
+
+// field follows the instructions of fields. At the end of one it returns a link's address, or an equation, which has no result.
 func (w *wordWriter) field(e *element) string {
 	last := len(w.fields) - 1
 	switch kind := e.attribute("fldCharType"); {
 	case kind == "begin":
-		w.fields = append(w.fields, "")
+		w.fields = append(w.fields, wordField{})
 	case last < 0:
+	case kind == "separate":
+		w.fields[last].hasResult = true
 	case kind == "end":
-		address := addressIn(w.fields[last])
+		instruction := strings.TrimSpace(w.fields[last].instruction)
 		w.fields = w.fields[:last]
-		if address != "" {
+		if address := addressIn(instruction); address != "" {
 			return " <" + address + ">"
 		}
+		if name, equation, _ := strings.Cut(instruction, " "); strings.EqualFold(name, "EQ") {
+			return apart + fieldFraction.ReplaceAllString(strings.TrimSpace(equation), apart+"$1/$2") + apart
+		}
 	default:
-		w.fields[last] += e.text
+		w.fields[last].instruction += e.text
 	}
 	return w.content(e) // which has the boxes and lists of a form
 }
+
+var fieldFraction = regexp.MustCompile(`(?i)\\f ?\((\w+)[,;] ?(\w+)\)`)
 
 var linkField = regexp.MustCompile(`^\s*HYPERLINK\s+"?([^"\s\\][^"\s]*)`)
 

@@ -183,6 +183,7 @@ type workbook struct {
 	members map[string]string // by the names of their sheets
 	// standIns are what the formulas that were never worked out hold for a value.
 	standIns []string
+	strikes  strikes
 }
 
 func openWorkbook(file officeFile, data []byte, cells cellReading) (workbook, error) {
@@ -201,6 +202,10 @@ func openWorkbook(file officeFile, data []byte, cells cellReading) (workbook, er
 		b.standIns = append(b.standIns, "0")
 	}
 	var err error
+	b.strikes, err = strikesOf(file)
+	if err != nil {
+		return b, err
+	}
 	// The two limits are the same, so that it writes no temporary files.
 	options := excelize.Options{UnzipSizeLimit: document.MaxFile, UnzipXMLSizeLimit: document.MaxFile, ShortDatePattern: isoDate}
 	b.File, err = excelize.OpenReader(bytes.NewReader(data), options)
@@ -243,7 +248,11 @@ func (b workbook) read(name string, room int) (s sheet, err error) {
 		plan.emptyUnseenRows(s.rows)
 		return s, err
 	}
-	if err := cmp.Or(b.calculate(s, plan.uncalculated), plan.fillMerged(s.rows, room)); err != nil {
+	if err := b.calculate(s, plan.uncalculated); err != nil {
+		return s, err
+	}
+	applyMarks(s.rows, plan.marks)
+	if err := plan.fillMerged(s.rows, room); err != nil {
 		return s, err
 	}
 	s.hides = plan.hide(s.rows)
