@@ -186,7 +186,7 @@ func foldCase(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }
 // add takes in one character. rest is the text that follows it.
 func (f *folder) add(r rune, origin span, rest string) {
 	switch {
-	case unicode.IsSpace(r), r == '|', r == '~', r == '•': // these part cells, and mark what is struck out or listed
+	case unicode.IsSpace(r), r == '|', r == '~', r == '^', r == '•': // these part cells, and mark what is struck out, raised or listed
 		f.pending |= gapSpace
 	case r == '\u00ad' || r == '\x02' || r == '\ufffe':
 		// The soft hyphen, and the two marks that PDFium puts for a hyphen at the end of a line.

@@ -83,6 +83,9 @@ func TestOnlyTextThatCanBeSeenIsRead(t *testing.T) {
 		old + "1 g 40 690 90 30 re f 0 g BT /F 12 Tf 50 700 Td (450) Tj 0 -50 Td (due) Tj ET": "due",
 		old + "BT 3 Tr /F 12 Tf 50 600 Td (9) Tj ET":                                          "500",
 		old + "BT /F 12 Tf 5000 600 Td (9) Tj ET":                                             "500",
+		"BT /F 12 Tf 50 700 Td (500450) Tj ET 0.5 w 50 703.5 m 70 703.5 l S":                  "~~500~~450",
+		old + "0 703.5 m 300 703.5 l S 50 698 m 70 698 l S":                                   "500",
+		old + "BT /F 7 Tf 70 705 Td (99) Tj ET":                                               "500^99",
 		"40 690 90 30 re f 1 g " + old:                                                        "500",
 		"BT /F 12 Tf 0 1 -1 0 90 90 Tm (one two) Tj 0 -14 Td (three) Tj ET":                   "one two\nthree",
 	} {

@@ -58,6 +58,7 @@ func (t pdfText) visible(words []pdfWord) (seen []pdfWord, pictured bool, err er
 		}
 	}
 	seen = slices.DeleteFunc(slices.Clone(words), func(word pdfWord) bool { return hidden[word.first] && !lacksFonts })
+	glance.addMarks(seen, bare)
 	return seen, hasOverwritten || bytes.Count(bare.Pix, bare.Pix[:1]) < len(bare.Pix), nil
 }
 
