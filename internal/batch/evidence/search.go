@@ -20,6 +20,10 @@ func search(source Source, claims []*claim, numbers map[string]bool) {
 			return
 		}
 		s := searcher{source: source, pages: pages, numbers: numbers, folded: fold(text), runes: []rune(text), resume: map[string]int{}}
+		s.standing = s.runes
+		if standing := withoutStruck(text); standing != text {
+			s.standing = []rune(standing)
+		}
 		s.habits = sync.OnceValue(func() habits { return habitsOf(text) })
 		for _, c := range claims {
 			for _, quote := range slices.Compact([]string{c.entry.Quote, withoutMarkup(c.entry.Quote)}) {
@@ -54,12 +58,13 @@ func withoutMarkup(text string) string {
 
 // searcher finds the quotes of one answer in one text, in the order of their values.
 type searcher struct {
-	source  Source
-	pages   []Page
-	numbers map[string]bool
-	folded  folded
-	runes   []rune
-	habits  func() habits
+	source   Source
+	pages    []Page
+	numbers  map[string]bool
+	folded   folded
+	runes    []rune
+	standing []rune // runes, [withoutStruck]
+	habits   func() habits
 	// resume has, for each field of a list, where in folded its last quote ended. A line that
 	// the document has twice is thus found once for each of the two elements that it gave.
 	resume map[string]int
@@ -102,14 +107,16 @@ func (s searcher) locate(c *claim, quote folded) {
 
 func (s searcher) passageAt(origin span) passage {
 	const reach = 80 // characters on either side
-	visible := func(start, end int) []rune {
-		return slices.DeleteFunc(plainRunes(s.runes[max(start, 0):min(end, len(s.runes))]), func(r rune) bool { return unicode.Is(unicode.Cf, r) })
+	visible := func(text []rune, start, end int) []rune {
+		return slices.DeleteFunc(plainRunes(text[max(start, 0):min(end, len(text))]), func(r rune) bool { return unicode.Is(unicode.Cf, r) })
 	}
 	start := int(origin.start)
 	end := int(origin.end)
-	before := visible(start-reach, start)
-	quoted := visible(start, end)
-	return passage{text: slices.Concat(before, quoted, visible(end, end+reach)), start: len(before), end: len(before) + len(quoted), habits: s.habits}
+	before := len(visible(s.runes, start-reach, start))
+	return passage{
+		text: visible(s.runes, start-reach, end+reach), standing: visible(s.standing, start-reach, end+reach),
+		start: before, end: before + len(visible(s.runes, start, end)), habits: s.habits,
+	}
 }
 
 // pageAt returns the number of the page that holds a character, or 0.

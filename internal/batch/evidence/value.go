@@ -39,6 +39,7 @@ func (v verdict) outranks(other verdict) bool {
 // passage is the place of a quote. A value is judged by the document's own characters there, and by those round them.
 type passage struct {
 	text       []rune // as [plainRunes] gives them
+	standing   []rune // the same, [withoutStruck]
 	start, end int    // of the quote
 	habits     func() habits
 }
@@ -76,17 +77,21 @@ func (p passage) cutsNumber() bool {
 
 var struckText = regexp.MustCompile(`~~[^~\n]+~~`)
 
-// withoutStruck returns the passage with blanks for what is struck out.
-func (p passage) withoutStruck() passage {
-	p.text = []rune(struckText.ReplaceAllStringFunc(string(p.text), func(text string) string {
-		return strings.Repeat("\t", utf8.RuneCountInString(text))
-	}))
-	return p
+// withoutStruck returns a text with blanks for what is struck out. Each character keeps its place.
+func withoutStruck(text string) string {
+	blank := func(r rune) rune {
+		if unicode.Is(unicode.Cf, r) {
+			return r
+		}
+		return '\t'
+	}
+	return struckText.ReplaceAllStringFunc(text, func(struck string) string { return strings.Map(blank, struck) })
 }
 
 // judge decides whether a value follows from the passage. numbers has all those of the answer.
 func (p passage) judge(value *jsontree.Value, numbers map[string]bool) verdict {
-	standing := p.withoutStruck()
+	standing := p
+	standing.text = p.standing
 	v := standing.judgeAsWritten(value, numbers)
 	if v.check != Follows && !slices.Equal(standing.text, p.text) && p.judgeAsWritten(value, numbers).check == Follows {
 		return struckOut

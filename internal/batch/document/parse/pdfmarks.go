@@ -21,9 +21,10 @@ func (g glance) addMarks(words []pdfWord, bare *image.Gray) {
 		areas[i] = g.areaOf(word)
 	}
 	isUpright := math.Abs(g.alongX[0]) > math.Abs(g.alongX[1])
+	mayHaveLines := isUpright && !isBlank(bare)
 	for i, word := range words {
 		var line image.Rectangle
-		if isUpright && word.quarters == 0 {
+		if mayHaveLines && word.quarters == 0 {
 			line = lineThrough(bare, areas[i], areas)
 		}
 		hasOwnIndexes := !strings.ContainsFunc(word.Text, func(r rune) bool { return r > math.MaxUint16 })

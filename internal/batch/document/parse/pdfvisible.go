@@ -59,7 +59,11 @@ func (t pdfText) visible(words []pdfWord) (seen []pdfWord, pictured bool, err er
 	}
 	seen = slices.DeleteFunc(slices.Clone(words), func(word pdfWord) bool { return hidden[word.first] && !lacksFonts })
 	glance.addMarks(seen, bare)
-	return seen, hasOverwritten || bytes.Count(bare.Pix, bare.Pix[:1]) < len(bare.Pix), nil
+	return seen, hasOverwritten || !isBlank(bare), nil
+}
+
+func isBlank(page *image.Gray) bool {
+	return bytes.Count(page.Pix, page.Pix[:1]) == len(page.Pix)
 }
 
 func (t pdfText) objectOf(word pdfWord) references.FPDF_PAGEOBJECT {
