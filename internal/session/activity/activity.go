@@ -54,6 +54,8 @@ type Tracker struct {
 	interrupts *Interrupts
 	// stopPruning gives the pruning of the stores a moment more, and then stops it.
 	stopPruning func()
+	// ProgramStarted comes once the program runs, or has failed to. Until then, work that can wait keeps out of its way.
+	ProgramStarted func()
 	// Stalled is closed when the session has shown no progress for its stall timeout.
 	Stalled chan struct{}
 	// Looped gets a description of the loop, once, when a headless session must be ended for one.
@@ -112,8 +114,13 @@ func Start(order *session.Order, a agent.Agent, programName string, s Session, i
 	showsProgress := order.Snapshots && !order.Headless && snapshot.Open(order.State, order.Tree, nil).IsNew()
 	waits := showsProgress || (order.Snapshots && !order.Armed)
 	entered := make(chan struct{})
+	started := make(chan struct{})
+	t.ProgramStarted = func() { close(started) }
 	t.boundary.Lock()
 	t.looking.Go(func() {
+		if order.Snapshots && !waits {
+			<-started
+		}
 		t.enter(order.Tree)
 		t.startPruning()
 		t.boundary.Unlock()

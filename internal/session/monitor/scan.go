@@ -32,17 +32,23 @@ type scanner struct {
 func (s *scanner) run(stop <-chan struct{}) {
 	proc.FreeStartUpMemory()
 	pause := firstPause
+	// An agent that starts no server runs only brief helpers until its first call, and needs the processor.
+	awaitsCall := s.calls.Armed && len(s.daemons.servers.all) == 0
 	for {
 		select {
 		case <-stop:
 			return
 		case <-s.rescan:
+			awaitsCall = false
 			pause = pauseAfterCall
 			continue
 		case <-time.After(pause):
 		}
 		rows := s.daemons.scan()
 		pause = min(2*pause, idlePause)
+		if awaitsCall {
+			pause = max(pause, pauseAfterChange)
+		}
 		if changed := s.record.update(rows); changed {
 			pause = min(pause, pauseAfterChange)
 		}

@@ -66,6 +66,7 @@ func (m *monitor) start() (err error) {
 		return err
 	}
 	m.tracker = activity.Start(order, m.agent, programName(order), m.tracked(), &m.parent.interrupts)
+	defer m.tracker.ProgramStarted()
 	if order.Snapshots && m.parent.interrupts.First() != 0 {
 		return errInterrupted
 	}
