@@ -135,6 +135,13 @@ func ReserveThreads(n int) {
 // startUpTakes is how long into a session its start-up is surely over.
 const startUpTakes = 5 * time.Second
 
+// PutOffFirstCollection lets the heap grow to 16 MB, where it would to 4, before garbage is first collected.
+// That spares a short session all collections, and changes nothing for a long one.
+func PutOffFirstCollection() {
+	usual := debug.SetGCPercent(400)
+	runtime.AddCleanup(new([32]byte), func(percent int) { debug.SetGCPercent(percent) }, usual)
+}
+
 // FreeStartUpMemory gives the garbage of the calling process's start back to the
 // system, once that start is over. The Go runtime would keep it for minutes.
 func FreeStartUpMemory() { time.AfterFunc(startUpTakes, debug.FreeOSMemory) }

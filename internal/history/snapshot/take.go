@@ -96,7 +96,7 @@ func (s *Store) take(ctx context.Context, owner string, earlier *Snapshot, neede
 	}
 	t := &taking{
 		Store: s, ctx: ctx, began: time.Now(), earlier: earlier, needed: needed, opened: newAccess(s.Workspace),
-		ownPath: s.pathOf(string(s.stateDir)), workingPath: s.pathOf(cmp.Or(s.Dir, s.Workspace)), busyWalkers: make(chan struct{}, workers()),
+		ownPath: s.pathOf(string(s.stateDir)), workingPath: s.pathOf(cmp.Or(s.Dir, s.Workspace)), busyWalkers: make(chan struct{}, maxWalkers),
 	}
 	defer t.opened.revoke()
 	var id ID

@@ -17,6 +17,9 @@ import (
 // entries below one folder of the workspace, or in all.
 var maxBelowOne, maxInAll int64 = 200_000, 1_000_000
 
+// maxWalkers exceeds the number of processors at work, so that one which finishes a small folder finds the next one waiting.
+const maxWalkers = 16
+
 // Why a folder is not entered.
 const (
 	whyRebuilt = "a tool can build it anew"

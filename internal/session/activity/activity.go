@@ -64,9 +64,11 @@ type Tracker struct {
 	wake, stop chan struct{}
 	looking    sync.WaitGroup
 
-	// boundary is held while a turn begins or ends, which may take long. It guards workspace.
+	// boundary is held while a turn begins or ends, which may take long. It guards workspace and isFinishing.
 	boundary  sync.Mutex
 	workspace workspace
+	// isFinishing says that the entry is about to be saved for the last time.
+	isFinishing bool
 
 	mu      sync.Mutex
 	summary history.Summary
@@ -439,6 +441,7 @@ func (t *Tracker) Pause() {
 func (t *Tracker) Finish(code int, how string) {
 	t.boundary.Lock()
 	defer t.boundary.Unlock()
+	t.isFinishing = true
 	t.change(func(s *history.Summary) { s.PrepareToSettle(t.order.UserEnv) })
 	t.readAll()
 	t.coverUnheardWork()

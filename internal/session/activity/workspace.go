@@ -152,7 +152,9 @@ func (t *Tracker) snapshotAfter() {
 			turn.LastSeen = time.Now()
 		}
 	})
-	t.save()
+	if !t.isFinishing {
+		t.save()
+	}
 }
 
 // coverUnheardWork makes one turn of a whole session whose hook was only offered, and was never called.

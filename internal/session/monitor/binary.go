@@ -32,6 +32,8 @@ type binaryLink struct {
 	keeperPID          atomic.Int64
 	// isMounted says that the sandbox's view holds the binary, so that there is no keeper.
 	isMounted bool
+	// isDone says that the link is about to be removed.
+	isDone    atomic.Bool
 	following sync.WaitGroup
 	closing   sync.Once
 }
@@ -55,7 +57,7 @@ func newBinaryLink(folder, installed string) (*binaryLink, error) {
 
 // renew ends the keeper, and readies the link for another.
 func (l *binaryLink) renew() error {
-	l.close()
+	l.endKeeper()
 	socket, keepersEnd, err := proc.SocketPair()
 	if err != nil {
 		return err
@@ -105,7 +107,9 @@ func (l *binaryLink) followKeeper() {
 		l.pointAt(keeper.Path(pid))
 	}
 	_, _ = io.Copy(io.Discard, l.socket)
-	l.pointAt(l.installed)
+	if !l.isDone.Load() {
+		l.pointAt(l.installed)
+	}
 	_ = process.Signal(syscall.SIGKILL)
 	proc.Await([]proc.ID{process.ID}, time.Now().Add(proc.Grace))
 	l.keeperPID.Store(0)
@@ -123,9 +127,13 @@ func (l *binaryLink) isKeeper(pid int) bool { return l != nil && int64(pid) == l
 
 // close ends the keeper, so that teardown does not meet it.
 func (l *binaryLink) close() {
-	if l == nil {
-		return
+	if l != nil {
+		l.isDone.Store(true)
+		l.endKeeper()
 	}
+}
+
+func (l *binaryLink) endKeeper() {
 	l.closing.Do(func() {
 		if l.delayed == nil || l.delayed.Stop() {
 			_ = l.keepersEnd.Close()

@@ -46,6 +46,9 @@ func Main(args []string) error {
 	syscall.CloseOnExec(control)
 	proc.SetOwnName()
 	proc.Seal()
+	proc.PutOffFirstCollection()
+	var reserving sync.WaitGroup
+	reserving.Go(func() { proc.ReserveThreads(spareThreads) }) // while the order is read
 
 	signals := make(chan os.Signal, 8)
 	for _, sig := range []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM} {
@@ -54,8 +57,6 @@ func Main(args []string) error {
 		}
 	}
 	_ = proc.Adopt() // where there are no subreapers, teardown goes by what the watcher saw
-	var reserving sync.WaitGroup
-	reserving.Go(func() { proc.ReserveThreads(spareThreads) }) // while the order is read
 
 	link := session.NewToParent(os.NewFile(uintptr(control), "control"))
 	descriptors, err := link.ReceiveDescriptors()
