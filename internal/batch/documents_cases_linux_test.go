@@ -114,8 +114,11 @@ func TestSlidesAndDrawingsGoThroughLibreOffice(t *testing.T) {
 	for _, name := range names {
 		o.addCase(name)
 	}
+	o.file("flat.fodt", []byte(`<?xml version="1.0"?>
+<office:document xmlns:office="urn:oasis:names:tc:opendocument:xmlns:office:1.0" xmlns:text="urn:oasis:names:tc:opendocument:xmlns:text:1.0"
+ office:mimetype="application/vnd.oasis.opendocument.text"><office:body><office:text><text:p>1,284.50<text:s/>EUR</text:p></office:text></office:body></office:document>`))
 	o.run(0, o.overFolder("-j", "3"))
-	for _, name := range names {
+	for _, name := range append(names, "flat.fodt") {
 		wantIn(t, o.onlySentFor(name).text, "1,284.50 EUR")
 	}
 }

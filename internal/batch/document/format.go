@@ -122,9 +122,6 @@ func IsMarkup(text string) bool {
 	return slices.Contains([]string{"text/html", "text/xml", "application/postscript"}, kind) || strings.HasPrefix(text, `{\rtf`)
 }
 
-// IsRTF reports whether a file is in the Rich Text Format.
-func IsRTF(data []byte) bool { return bytes.HasPrefix(WithoutMark(data), []byte(`{\rtf`)) }
-
 // IsOffice reports whether a container of the format [Office] looks like a .docx or an .xlsx,
 // plain or encrypted. It goes by the names of members, which both containers store uncompressed.
 func IsOffice(data []byte) bool {

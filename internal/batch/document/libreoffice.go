@@ -1,6 +1,7 @@
 package document
 
 import (
+	"bytes"
 	"context"
 	"crypto/md5"
 	"encoding/binary"
@@ -10,6 +11,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"strings"
 	"time"
 	"unicode/utf16"
 
@@ -26,6 +29,27 @@ const (
 	LegacySlides  Legacy = "pptx" // ppt and odp
 	LegacyDrawing Legacy = "pdf"  // odg
 )
+
+// OpenDocument returns the kind of one with this media type, or "".
+func OpenDocument(mediaType string) Legacy {
+	kind, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimSpace(mediaType), "application/vnd.oasis.opendocument."), "-")
+	return map[string]Legacy{"text": LegacyText, "spreadsheet": LegacySheet, "presentation": LegacySlides, "graphics": LegacyDrawing}[kind]
+}
+
+// flatStart matches that of an OpenDocument file that is saved as one XML text.
+var flatStart = regexp.MustCompile(`^(?:<\?xml[^>]*>\s*)?<office:document\s[^>]*office:mimetype="([^"]*)"`)
+
+// LegacyOfText returns the kind of a file that is RTF or flat OpenDocument, or "".
+func LegacyOfText(data []byte) Legacy {
+	data = WithoutMark(data)
+	if bytes.HasPrefix(data, []byte(`{\rtf`)) {
+		return LegacyText
+	}
+	if match := flatStart.FindSubmatch(data[:min(len(data), HeadSize)]); match != nil {
+		return OpenDocument(string(match[1]))
+	}
+	return ""
+}
 
 // ErrNoLibreOffice is wrapped by the error for a legacy format on a machine without that.
 var ErrNoLibreOffice = errors.New("this format needs LibreOffice")

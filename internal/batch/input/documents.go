@@ -28,7 +28,7 @@ type saved struct {
 	text  string // on the route asText
 	data  []byte // on the others, without any gzip round it
 	fault error
-	// foreign is what the parser would find, for a file that it could not tell from a message: HTML or RTF.
+	// foreign is what the parser would find, for a file that it could not tell from a message: HTML, RTF or flat OpenDocument.
 	foreign       []document.Part
 	converterName string // the file's own, as far as a converter gets it
 }
@@ -188,8 +188,8 @@ func (s *Source) route(id string, format document.Format, data []byte) saved {
 	case s.converts(id, text, fault):
 		return saved{id: id, route: byConverter, data: data}
 	case hasConverter, errors.Is(fault, errEmpty):
-	case document.IsRTF(data):
-		return saved{id: id, route: byParser, data: data, text: text, foreign: []document.Part{{Kind: document.Foreign, Data: data, Legacy: document.LegacyText}}}
+	case document.LegacyOfText(data) != "":
+		return saved{id: id, route: byParser, data: data, text: text, foreign: []document.Part{{Kind: document.Foreign, Data: data, Legacy: document.LegacyOfText(data)}}}
 	case isHTML(id, data) && !errors.Is(fault, ErrUnusable):
 		return saved{id: id, route: byParser, data: data, text: text, foreign: []document.Part{{Kind: document.Foreign, Data: data}}}
 	}

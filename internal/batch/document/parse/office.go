@@ -49,7 +49,37 @@ func (r *reading) archive(archive *zip.Reader) error {
 }
 
 // officeFile is the archive of one.
-type officeFile struct{ *zip.Reader }
+type officeFile struct {
+	*zip.Reader
+	unseen map[string]bool // the members that only hidden slides or sheets show
+}
+
+// hide has [officeFile.members] leave out the drawings, charts and embedded files that only these hidden slides or sheets have.
+func (f officeFile) hide(hidden, shown []string) {
+	if len(hidden) == 0 {
+		return
+	}
+	seen := f.objectsOf(shown)
+	for name := range f.objectsOf(hidden) {
+		f.unseen[name] = !seen[name]
+	}
+}
+
+// objectsOf returns these members, and those that are drawn on them.
+func (f officeFile) objectsOf(names []string) map[string]bool {
+	found := map[string]bool{}
+	for left := slices.Clone(names); len(left) > 0; left = left[1:] {
+		if found[left[0]] {
+			continue
+		}
+		found[left[0]] = true
+		related, _ := f.relationsOf(left[0]) // whoever reads the member reports that
+		for kind := range strings.FieldsSeq("drawing vmlDrawing chart diagramData image package oleObject") {
+			left = append(left, related.targets(kind)...)
+		}
+	}
+	return found
+}
 
 // openOffice checks the sizes that the members claim.
 func (r *reading) openOffice(data []byte) (officeFile, error) {
@@ -62,7 +92,7 @@ func (r *reading) openOffice(data []byte) (officeFile, error) {
 			return officeFile{}, err
 		}
 	}
-	return officeFile{archive}, nil
+	return officeFile{archive, map[string]bool{}}, nil
 }
 
 func damagedOffice(err error) error {
@@ -72,16 +102,13 @@ func damagedOffice(err error) error {
 // legacy returns the kind of an OpenDocument file, or "".
 func (f officeFile) legacy() document.Legacy {
 	mediaType, _ := f.read("mimetype")
-	kind, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimSpace(string(mediaType)), "application/vnd.oasis.opendocument."), "-")
-	return map[string]document.Legacy{
-		"text": document.LegacyText, "spreadsheet": document.LegacySheet, "presentation": document.LegacySlides, "graphics": document.LegacyDrawing,
-	}[kind]
+	return document.OpenDocument(string(mediaType))
 }
 
-// members returns the names that match a pattern, in the archive's order.
+// members returns the names that match a pattern, in the archive's order, but for those that are hidden.
 func (f officeFile) members(pattern string) (names []string) {
 	for _, member := range f.File {
-		if matches, _ := path.Match(pattern, member.Name); matches {
+		if matches, _ := path.Match(pattern, member.Name); matches && !f.unseen[member.Name] {
 			names = append(names, member.Name)
 		}
 	}
@@ -251,26 +278,34 @@ func (r *reading) slides(file officeFile) error {
 		return err
 	}
 	w := newWordWriter(file)
+	var hidden, shown []string
 	for i, entry := range root.child("presentation", "sldIdLst").all("sldId") {
-		if err := r.slide(w, i+1, slides.target(entry.attribute("id"))); err != nil {
+		name := slides.target(entry.attribute("id"))
+		slide, err := file.xml(name)
+		if err != nil {
+			return err
+		}
+		if slide.child("sld") == nil {
+			return damagedOffice(fmt.Errorf("slide %d is missing", i+1))
+		}
+		if show := slide.child("sld").attribute("show"); show != "" && !isTrue(show) {
+			hidden = append(hidden, name)
+			continue
+		}
+		shown = append(shown, name)
+		if err := r.slide(w, i+1, name); err != nil {
 			return err
 		}
 	}
+	file.hide(hidden, shown)
 	return r.officeObjects(w, "ppt")
 }
 
 func (r *reading) slide(w *wordWriter, number int, name string) error {
-	root, errRoot := w.file.xml(name)
 	related, errRelated := w.file.relationsOf(name)
 	text, errText := w.member(name)
-	if err := cmp.Or(errRoot, errRelated, errText); err != nil {
+	if err := cmp.Or(errRelated, errText); err != nil {
 		return err
-	}
-	if root.child("sld") == nil {
-		return damagedOffice(fmt.Errorf("slide %d is missing", number))
-	}
-	if show := root.child("sld").attribute("show"); show != "" && !isTrue(show) {
-		return nil
 	}
 	if err := cmp.Or(r.countPages(1), r.addText(fmt.Sprintf("Slide %d\n\n%s", number, text))); err != nil {
 		return err

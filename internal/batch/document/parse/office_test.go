@@ -89,10 +89,15 @@ func TestOfficePicturesAreShownAndTheRestIsNamed(t *testing.T) {
 	check(t, book.AddPictureFromBytes("Sheet1", "A2", &excelize.Picture{Extension: ".png", File: scan, Format: &excelize.GraphicOptions{}}))
 	check(t, book.AddShape("Sheet1", &excelize.Shape{Cell: "D1", Type: "rect", Paragraph: []excelize.RichTextRun{{Text: "Paid"}}}))
 	check(t, book.AddComment("Sheet1", excelize.Comment{Cell: "A1", Text: "Wrong"}))
+	_, err := book.NewSheet("Hidden")
+	check(t, err)
+	check(t, book.AddPictureFromBytes("Hidden", "A2", &excelize.Picture{Extension: ".png", File: logo, Format: &excelize.GraphicOptions{}}))
+	check(t, book.AddShape("Hidden", &excelize.Shape{Cell: "D1", Type: "rect", Paragraph: []excelize.RichTextRun{{Text: "Draft"}}}))
+	check(t, book.SetSheetVisible("Hidden", false))
 	xlsx := samples.Save(book)
 	r.expectNotes(xlsx)
-	if got := textOf(r.open(xlsx)); !strings.Contains(got, "Paid") {
-		t.Errorf("the text box is not in %q", got)
+	if got := textOf(r.open(xlsx)); !strings.Contains(got, "Paid") || strings.Contains(got, "Draft") {
+		t.Errorf("want only the visible sheet's text box in %q", got)
 	}
 	if got := r.show(xlsx, document.AsPictures); len(got) != 1 || !bytes.Equal(got[0].Data, scan) {
 		t.Errorf("%d renderings, want the scan", len(got))

@@ -107,8 +107,8 @@ func (r *reading) content(format document.Format, name string, data []byte) erro
 		return r.image(data)
 	case format == document.Office:
 		return r.container(name, data)
-	case document.IsRTF(data):
-		return r.addForeign(name, data, document.LegacyText)
+	case document.LegacyOfText(data) != "":
+		return r.addForeign(name, data, document.LegacyOfText(data))
 	case format == document.Mail:
 		return r.mail(data)
 	case format == document.Mailbox:

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -33,7 +34,11 @@ func (r *reading) workbook(file officeFile, data []byte) error {
 		return err
 	}
 	defer book.Close()
+	hidden := maps.Clone(book.members)
+	var shown []string
 	for _, name := range book.visibleSheets() {
+		shown = append(shown, book.members[name])
+		delete(hidden, name)
 		s, err := book.read(name, document.MaxText-r.textSize)
 		if err != nil {
 			return err
@@ -42,6 +47,7 @@ func (r *reading) workbook(file officeFile, data []byte) error {
 			return err
 		}
 	}
+	file.hide(slices.Collect(maps.Values(hidden)), shown)
 	w := newWordWriter(file)
 	return cmp.Or(r.officeTexts(w, "", file.members("xl/drawings/drawing*.xml")...), r.officeObjects(w, "xl"), r.officePictures(w, file.members("xl/media/?*")))
 }
