@@ -2,6 +2,7 @@ package evidence
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -10,6 +11,8 @@ import (
 // A string may be spaced and punctuated otherwise than its quote. This file finds the marks that change its meaning all the same.
 
 var otherMarks = verdict{check: Unchecked, doubt: "its signs, its punctuation or its ends are not those in the document", asksAgain: true}
+
+var negated = verdict{check: Unchecked, doubt: "the word before it in the document reverses it", asksAgain: true}
 
 // wording is a text as its words and numbers, and what stands between them.
 type wording struct {
@@ -78,16 +81,32 @@ func (p passage) marksFollow(text string) verdict {
 		return follows
 	}
 	source := wordingOf(string(p.text))
+	best := otherMarks
 	for at := range source.joints {
 		_, endsAtJoint := source.joints[at+len(value.letters)]
 		if !endsAtJoint || !strings.HasPrefix(source.letters[at:], value.letters) {
 			continue
 		}
-		if m := (alignment{text, value, source, at}); m.keepsSigns() && m.keepsNumbers() && m.keepsAddress() && !m.cutsCode() {
+		m := alignment{text, value, source, at}
+		keepsMarks := m.keepsSigns() && m.keepsNumbers() && m.keepsAddress()
+		switch {
+		case !keepsMarks || m.cutsCode():
+		case source.joints[at].negates():
+			best = negated
+		default:
 			return follows
 		}
 	}
-	return otherMarks
+	return best
+}
+
+// negations are the words that reverse the next one. "no" is left out, since it also stands for a number, and for "in the".
+const negations = "not non never nicht kein keine pas niet não не 不 未 非"
+
+// negates reports whether the word after a joint is reversed, as in "not paid" or "non-refundable".
+func (j joint) negates() bool {
+	isAdjacent := slices.Contains([]string{"", " ", "-"}, j.marks)
+	return isAdjacent && slices.Contains(strings.Fields(negations), j.before) && startsWith(j.after, unicode.IsLetter)
 }
 
 // alignment is a place at which a source has the letters of a value.
