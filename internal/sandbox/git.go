@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/agentrun/agentrun/internal/environ"
 	"github.com/agentrun/agentrun/internal/history/gitrepo"
@@ -99,10 +100,21 @@ func (p *planner) grantGit() {
 	p.warnOfSigning(settings, hasSSHAgent)
 }
 
+// beginReadingRepository has git read the repository's own settings, while the planning goes on.
+func (p *planner) beginReadingRepository() {
+	text := p.Head(p.repositoryConfig(), maxConfig)
+	p.repositorySettings = sync.OnceValue(func() gitrepo.Config {
+		return p.gitSettings(text, gitSigningKeys+"remote.url remote.pushurl core.hookspath include.path includeif.path")
+	})
+	go p.repositorySettings()
+}
+
+func (p *planner) repositoryConfig() string { return p.resolve(p.commonDir() + "/config").path }
+
 // readRepository adds the repository's own settings to the user's, and notes its remotes and the files that it runs.
 func (p *planner) readRepository(settings map[string]string) {
-	file := p.resolve(p.commonDir() + "/config").path
-	for _, s := range p.gitSettings(p.Head(file, maxConfig), gitSigningKeys+"remote.url remote.pushurl core.hookspath include.path includeif.path") {
+	file := p.repositoryConfig()
+	for _, s := range p.repositorySettings() {
 		settings[s.Key] = s.Value
 		if s.IsInclude() {
 			p.gitPaths = append(p.gitPaths, p.expand(filepath.Dir(file), s.Value))

@@ -11,6 +11,7 @@ import (
 	"github.com/agentrun/agentrun/internal/agent"
 	"github.com/agentrun/agentrun/internal/diag"
 	"github.com/agentrun/agentrun/internal/environ"
+	"github.com/agentrun/agentrun/internal/history/gitrepo"
 	"github.com/agentrun/agentrun/internal/proc"
 	"github.com/agentrun/agentrun/internal/sandbox/landlock"
 	"github.com/agentrun/agentrun/internal/sandbox/mounts"
@@ -28,6 +29,8 @@ type planner struct {
 	workspace string
 	// gitPaths are the hooks and includes that the repository's configuration names, and remotes its remotes' URLs.
 	gitPaths, remotes []string
+	// repositorySettings waits until git has read that configuration.
+	repositorySettings func() gitrepo.Config
 	// authorityFiles are the files of certificates that the settings of git and npm name.
 	authorityFiles []string
 	// why says what the paths are that are being granted.
@@ -60,6 +63,7 @@ func Decide(req Request, kernel landlock.Kernel, files Files) Plan {
 	}{
 		{"", p.grantAsked},
 		{whyRepository, p.grantRepository},
+		{"", p.beginReadingRepository},
 		{whyCache, p.grantCaches},
 		{"the system", p.grantSystem},
 		{"a toolchain or an installed program", p.grantToolchains},

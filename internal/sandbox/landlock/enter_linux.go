@@ -22,11 +22,13 @@ import (
 // Pdeathsig belongs to the main thread and is lost by an exec from any other.
 // Only during init is the main goroutine sure to be on it.
 func init() {
-	if len(os.Args) > 1 && os.Args[1] == Command {
+	if isStartedAsCommand() {
 		runtime.LockOSThread()
 		dieOfSignals()
 	}
 }
+
+func isStartedAsCommand() bool { return len(os.Args) > 1 && os.Args[1] == Command }
 
 // dieOfSignals takes the runtime's handlers away. They act on whichever thread
 // the signal finds, and exec may end that thread first, which loses the signal.
@@ -38,10 +40,10 @@ func dieOfSignals() {
 			_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(&byDefault)), 0, sigsetSize, 0, 0)
 		}
 	}
-	// This waits for every thread, so also for one that is in a handler already.
-	// A build with cgo cannot do it.
-	_, _, _ = syscall.AllThreadsSyscall(syscall.SYS_GETPID, 0, 0, 0)
 }
+
+// awaitHandlers waits for every thread, so also for one that was in a handler before dieOfSignals. A build with cgo cannot do it.
+func awaitHandlers() { _, _, _ = syscall.AllThreadsSyscall(syscall.SYS_GETPID, 0, 0, 0) }
 
 // Probe asks the kernel what it can enforce.
 func Probe() Kernel {
@@ -95,6 +97,9 @@ func whyMemoryIsClosed(n mounts.Namespace) string {
 // confine acts on the calling thread alone, which exec makes the whole process.
 func (s Confinement) confine() error {
 	runtime.LockOSThread()
+	if isStartedAsCommand() {
+		awaitHandlers()
+	}
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("no_new_privs: %w", err)
 	}
