@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"io"
 	"os"
+	"sync"
 	"syscall"
 	"time"
 
@@ -41,6 +42,9 @@ func (tr *transcript) skipEarlier() {
 	}
 }
 
+// spareReaders has the buffers of earlier readings, since a tool call waits for each one.
+var spareReaders sync.Pool
+
 // readOn passes each whole line that is new, and the session's own, to take.
 func (tr *transcript) readOn(take func(agent.TranscriptLine)) {
 	info, err := os.Stat(tr.path)
@@ -53,7 +57,12 @@ func (tr *transcript) readOn(take func(agent.TranscriptLine)) {
 	}
 	defer f.Close()
 	fresh := info.Size() - tr.offset
-	lines := bufio.NewReaderSize(io.NewSectionReader(f, tr.offset, fresh), int(min(fresh+1, maxLine)))
+	lines, _ := spareReaders.Get().(*bufio.Reader)
+	if size := int(min(fresh+1, maxLine)); lines == nil || lines.Size() < size {
+		lines = bufio.NewReaderSize(nil, min(2*size, maxLine))
+	}
+	defer spareReaders.Put(lines)
+	lines.Reset(io.NewSectionReader(f, tr.offset, fresh))
 	for {
 		text, err := lines.ReadSlice('\n')
 		if err != nil && err != bufio.ErrBufferFull {
