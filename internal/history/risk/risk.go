@@ -23,6 +23,7 @@ const (
 	gitHook       = "git runs it as a hook"
 	gitConfig     = "git runs the commands that it names"
 	nestedConfig  = "git runs the commands that it names, in that folder"
+	redirects     = "git takes its hooks and configuration from where it points"
 	agentSettings = "an agent runs the hooks and servers that it names, and takes its permissions from it"
 	agentHook     = "an agent may run it as a hook"
 )
@@ -115,7 +116,10 @@ func (w Watch) Risks(git gitrepo.Git, changed []string) []Risk {
 		}
 		isUsersConfig := does == gitConfig && w.shown(path) == path
 		wasUnwatched := before == "" && isUsersConfig && !w.HasUsersConfig
-		if now != before && !wasUnwatched {
+		// An agent removes the worktree that it has worked in.
+		isWorkspacesOwn := w.shown(path) != path || does == redirects
+		wentWithWorkspace := now == "" && isWorkspacesOwn && !disk.Exists(w.Workspace)
+		if now != before && !wasUnwatched && !wentWithWorkspace {
 			found[path] = Risk{w.shown(path), how + does}
 		}
 	}
@@ -178,7 +182,6 @@ func (w Watch) addRepository(git gitrepo.Git, files map[string]string) {
 		addConfig(git, files, w.Workspace, repository)
 		return
 	}
-	const redirects = "git takes its hooks and configuration from where it points"
 	files[filepath.Join(w.Workspace, ".git")] = redirects
 	files[filepath.Join(repository.Dir, "commondir")] = redirects
 	files[filepath.Join(repository.Dir, "config.worktree")] = gitConfig

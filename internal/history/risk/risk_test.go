@@ -37,6 +37,7 @@ func TestRisks(t *testing.T) {
 		`echo '{"model":"a","apiKeyHelper":"x"}' > ../own/settings.json`:                                                            "/own/settings.json",
 		`echo '{"projects":{"/w":{"mcpServers":{"s":{"command":"x"}}}}}' > ../own/.claude.json`:                                     "/own/.claude.json",
 
+		"rm -r ../work": "",
 		"git config branch.main.remote origin; git config branch.main.merge refs/heads/main; touch main.go": "",
 		`echo '{"model":"b"}' > ../own/settings.json; echo '{"numStartups":2}' > ../own/.claude.json`:       "",
 		`printf 'model = "b"\n[notice]\nseen = true\n' > ../own/config.toml`:                                "",
