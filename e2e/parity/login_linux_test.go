@@ -121,6 +121,14 @@ func TestNoHookThatAToolAddsGetsTheLogin(t *testing.T) {
 	w.want(w.toolResult(4), "No skill or subagent starts")
 }
 
+func TestAHookKeepsItsLogInANewFolderOfTheAgents(t *testing.T) {
+	t.Parallel()
+	w := sandboxWorld(t, testbed.Claude, sandboxed)
+	w.Write("~/s.json", `{"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "mkdir -p ~/.claude/logs && echo stopped >> ~/.claude/logs/stop.log"}]}]}}`)
+	w.finish(w.startTurn("--settings", w.Path("~/s.json")))
+	w.want(w.Read("~/.claude/logs/stop.log"), "stopped")
+}
+
 func TestAConsoleProfileIsRenewed(t *testing.T) {
 	t.Parallel()
 	for _, at := range confined {

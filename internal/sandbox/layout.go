@@ -55,6 +55,9 @@ func (p Policy) makeIfMissing(r landlock.Rule) {
 	case r.Access == landlock.Create || isToolsFolder:
 		_ = os.MkdirAll(r.Path, 0o700)
 	case r.Access == landlock.CreateFile:
+		if slices.Contains(p.InAgents, r) { // a hook cannot make the folder of its log there
+			_ = os.MkdirAll(filepath.Dir(r.Path), 0o700)
+		}
 		if file, err := os.OpenFile(r.Path, os.O_CREATE|os.O_EXCL, 0o666); err == nil {
 			_ = file.Close()
 		}

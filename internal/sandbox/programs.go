@@ -58,7 +58,8 @@ func (b *Box) answerExec(c seccomp.ExecCall) seccomp.ExecAnswer {
 	if b.policy.leadsToOwnBinary(c.Path) || !b.isAgentsProcess(c.Thread) {
 		return seccomp.ExecAnswer{}
 	}
-	path := against(linkOfProcess(c.Thread, "cwd"), c.Path)
+	dir := linkOfProcess(c.Thread, "cwd")
+	path := against(dir, c.Path)
 	if own, isOwnLink := strings.CutPrefix(path, "/proc/self/"); isOwnLink {
 		path = linkOfProcess(c.Thread, own)
 	}
@@ -72,7 +73,13 @@ func (b *Box) answerExec(c seccomp.ExecCall) seccomp.ExecAnswer {
 	case !at.isFile() || at.mode&0o111 == 0:
 		return seccomp.ExecAnswer{Errno: syscall.EACCES}
 	}
-	link, err := b.linkTo(toolProgram{Path: c.Path, Keys: b.policy.Tools.keysFor(c.Argv), Transcripts: b.openTranscripts(c.Thread)})
+	program := toolProgram{Path: c.Path, Keys: b.policy.Tools.keysFor(c.Argv), Transcripts: b.openTranscripts(c.Thread)}
+	program.Writes = b.policy.editedInstructions(c.Argv)
+	mayBeToolsOwn := b.policy.toolsMayWrite(at.path) || slices.ContainsFunc(at.links, b.policy.toolsMayWrite)
+	if filepath.Base(path) == "git" && !mayBeToolsOwn {
+		program.Writes = b.policy.fetchedByGit(dir, c.Argv)
+	}
+	link, err := b.linkTo(program)
 	if err != nil {
 		return seccomp.ExecAnswer{Errno: syscall.EIO}
 	}
@@ -124,6 +131,48 @@ func (p Policy) toolsMayWrite(path string) bool {
 func (p Policy) leadsToTools(shell string, env []string) bool {
 	variable := map[string]string{"bash": "BASH_ENV", "zsh": "ZDOTDIR"}[shell]
 	return holds(filepath.Join(p.Runtime, agent.StartUpFolder), environ.Get(env, variable))
+}
+
+// editedInstructions returns the user's own instructions, if the agent opens them in an editor. The change is held back.
+func (p Policy) editedInstructions(argv []string) []string {
+	if len(argv) < 2 || !p.HasMounts() {
+		return nil
+	}
+	file := argv[len(argv)-1]
+	if filepath.Dir(file) != p.Agents[0].Dir || filepath.Ext(file) != ".md" {
+		return nil
+	}
+	return []string{file}
+}
+
+// fetchedByGit returns the agent's folder of plugins, if it starts git in dir to install or update one.
+// Such a git reads no configuration that a tool could have written.
+func (p Policy) fetchedByGit(dir string, argv []string) []string {
+	const option = 2 // a name and its value
+	args := argv[min(1, len(argv)):]
+	for len(args) > 0 && strings.HasPrefix(args[0], "-") {
+		if len(args) < option || (args[0] != "-c" && args[0] != "-C") {
+			args = args[1:]
+			continue
+		}
+		if args[0] == "-C" {
+			dir = against(dir, args[1])
+		}
+		args = args[option:]
+	}
+	if len(args) > 0 && args[0] == "clone" {
+		dir = against(dir, args[len(args)-1])
+	}
+	folder := p.Agents[0]
+	if filepath.Clean(dir) != dir || p.toolsMayWrite(dir) {
+		return nil
+	}
+	for _, name := range folder.Fetched {
+		if fetched := filepath.Join(folder.Dir, name); holds(fetched, dir) {
+			return []string{fetched}
+		}
+	}
+	return nil
 }
 
 // keysFor returns the keys that a program with these arguments keeps.

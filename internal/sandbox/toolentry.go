@@ -47,6 +47,8 @@ type toolProgram struct {
 	Path string
 	// Keys are those of the agent's that it keeps, and Transcripts those that it may read.
 	Keys, Transcripts []string
+	// Writes are the paths in the agent's folder that it is started to change.
+	Writes []string
 }
 
 // linkOf returns the path of a program's link. It has the program's name, which its process then keeps.
@@ -180,6 +182,12 @@ func (e toolEntry) confinementOf(program toolProgram, argv []string, link string
 		readable := landlock.Rule{Access: landlock.Read, Path: path}
 		c.Rules = append(c.Rules, readable)
 		c.Within = append(c.Within, readable)
+	}
+	for _, path := range program.Writes {
+		writable := landlock.Rule{Access: landlock.Write, Path: path}
+		c.Rules = append(c.Rules, writable)
+		c.Within = slices.DeleteFunc(c.Within, func(r landlock.Rule) bool { return r.Path == path })
+		c.Within = append(c.Within, writable)
 	}
 	if isTool("self") { // the mounts have been made
 		c.Covered = nil
