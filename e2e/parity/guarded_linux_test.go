@@ -30,6 +30,31 @@ func TestEverydayWorkOnGuardedFiles(t *testing.T) {
 	}
 }
 
+func TestNestedProjectsAreMadeMovedAndRemoved(t *testing.T) {
+	t.Parallel()
+	const copies = "git clone -q --mirror . mirror.git; git -C mirror.git config remote.origin.mirror; cp -a mirror.git copy.git"
+	w := sandboxWorld(t, testbed.None, sandboxed)
+	for _, name := range []string{"app/.claude/skills/x/SKILL.md", "pkg/CLAUDE.md", ".claude/skills/top/SKILL.md", ".git/hooks/own"} {
+		w.Write(name, "text")
+	}
+	w.want(w.Run("sh", "-ec", "ln -s CLAUDE.md pkg/AGENTS.md; git add .; git commit -qm first; git worktree add old; git init nested; mkdir -p nested/.git/hooks").String(), "exit 0")
+	result := w.Run(w.program("sh", "-ec", `git worktree remove old; rm -r nested; git mv pkg lib; git mv lib pkg
+		git init -q outer; git -C outer -c protocol.file.allow=always submodule -q add "$PWD" inner
+		rmdir app/.claude/skills 2>/dev/null || echo not empty; mv app once; mv once moved; `+copies)...)
+	if result.Code != 0 || result.Stdout != "not empty\ntrue\n" || result.Stderr != "" {
+		t.Error(result)
+	}
+	if w.Exists("old") || w.Exists("nested") || w.Exists("app") || w.Read("moved/.claude/skills/x/SKILL.md") != "text" {
+		t.Error(w.Run("ls", "-A"))
+	}
+	w.Run(w.program("rm", "-r", ".claude/skills", ".git/hooks", "mirror.git", "copy.git")...)
+	if !w.Exists(".claude/skills/top/SKILL.md") || !w.Exists(".git/hooks/own") {
+		t.Error("the project's own guarded folders were removed")
+	}
+	w.moveTo(contained)
+	w.want(w.launch(w.program("sh", "-ec", copies)...).Wait().String(), "exit 0")
+}
+
 func TestADeniedFileThatIsReplacedStaysDenied(t *testing.T) {
 	t.Parallel()
 	w := sandboxWorld(t, testbed.None, sandboxed)

@@ -25,6 +25,9 @@ func (b *Box) fileJudge() *seccomp.FileJudge {
 	var actions []seccomp.FileAction
 	if len(p.Guarded.Roots) > 0 || p.Tools.isOn() || p.Brokers {
 		actions = held.Actions()
+		if p.HasMounts() {
+			actions = append(actions, seccomp.RemoveFolder)
+		}
 	}
 	if !p.HasMounts() {
 		actions = append(actions, seccomp.SetAttributes)
@@ -51,7 +54,7 @@ func (b *Box) fileJudge() *seccomp.FileJudge {
 func (b *Box) minds(c seccomp.FileCall) bool {
 	switch c.Action {
 	case seccomp.SetAttributes:
-		return !b.policy.maySetAttributes(c.To.Path)
+		return !b.maySetAttributes(c.To.Path)
 	case seccomp.Connect:
 		return b.policy.mayHaveStrangersSocket(c.To.Path)
 	}
@@ -62,7 +65,7 @@ func (b *Box) answer(c seccomp.FileCall) seccomp.FileAnswer {
 	isRefused := false
 	switch c.Action {
 	case seccomp.SetAttributes:
-		isRefused = c.To.File != nil && !b.policy.maySetAttributes(c.To.Path)
+		isRefused = c.To.File != nil && !b.maySetAttributes(c.To.Path)
 	case seccomp.Connect:
 		isRefused = b.policy.mayHaveStrangersSocket(c.To.Path) && b.isStrangersSocket(c.To.File)
 	default:
@@ -94,10 +97,12 @@ func (b *Box) movesAnchor(c seccomp.FileCall) bool {
 }
 
 // maySetAttributes reports whether the session may change a file's mode, owner and times, of which Landlock knows nothing.
-func (p Policy) maySetAttributes(path string) bool {
+func (b *Box) maySetAttributes(path string) bool {
+	p := b.policy
 	r, found := p.rule(path)
 	isOpen := found && (r.Access.Writes() || holds("/dev/pts", path))
-	return isOpen || holds(p.privateCaches(), path)
+	isDraft := filepath.Dir(path) == held.CopiesIn(b.guard.Session) // which stands for a guarded file that it has open
+	return isOpen || isDraft || holds(p.privateCaches(), path)
 }
 
 // mountsInside reports whether something inside makes mounts. Under Landlock's rules for files, nothing can.

@@ -20,6 +20,8 @@ const (
 	Symlink
 	Remove
 	MakeFolder
+	// RemoveFolder is always the kernel's to carry out.
+	RemoveFolder
 	// MakeNode makes a named pipe, or an empty file.
 	MakeNode
 	// SetAttributes changes a mode, an owner, a time or an extended attribute.

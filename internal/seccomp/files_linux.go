@@ -96,7 +96,7 @@ func (s *Shield) tryFileCall(n *notice, mayWait bool) (answer, error) {
 
 func (c *fileCall) brokers(path string) bool {
 	brokers := c.shield.policy.Files.Brokers
-	if brokers == nil || c.action == Connect {
+	if brokers == nil || c.action == Connect || c.action == RemoveFolder {
 		return false
 	}
 	degree := brokers(path)

@@ -60,6 +60,10 @@ func (n *notice) request() (r request, ok bool) {
 		if r.flags&writeFlags == 0 || r.flags&unix.O_PATH != 0 || opensFolder {
 			return r, false
 		}
+	case Remove:
+		if r.flags&unix.AT_REMOVEDIR != 0 {
+			r.action = RemoveFolder
+		}
 	case HardLink:
 		r.from.follows = r.flags&unix.AT_SYMLINK_FOLLOW != 0
 	case SetAttributes:

@@ -61,6 +61,7 @@ func changingCalls() map[callNumbers]signature {
 		{onAMD64(88), 83, 83}:  {action: Symlink, from: 1, path: 2},
 		{onAMD64(87), 10, 10}:  {action: Remove, path: 1},
 		{onAMD64(83), 39, 39}:  {action: MakeFolder, path: 1, mode: 2},
+		{onAMD64(84), 40, 40}:  {action: RemoveFolder, path: 1},
 		{onAMD64(133), 14, 14}: {action: MakeNode, path: 1, mode: 2},
 
 		{lacking, 193, lacking}: {action: OpenToWrite, path: 1, length: 2, lengthHigh: 3}, // truncate64
@@ -123,7 +124,7 @@ func fileCalls(arch uint32, actions []FileAction) (code bpf.Code) {
 			continue
 		case call.action == OpenToWrite && call.flags != 0:
 			verdict = slices.Concat(bpf.LoadArg(uint32(call.flags-1)), bpf.IfAny(writeFlags, bpf.Notify()), bpf.Allow())
-		case call.action == Remove && call.flags != 0:
+		case call.action == Remove && call.flags != 0 && !slices.Contains(actions, RemoveFolder):
 			verdict = slices.Concat(bpf.LoadArg(uint32(call.flags-1)), bpf.IfAny(unix.AT_REMOVEDIR, bpf.Allow()), bpf.Notify())
 		case call.action == Connect: // one to an IP address must cost nothing
 			for _, size := range ipAddressSizes() {

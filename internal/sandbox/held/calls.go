@@ -31,6 +31,8 @@ func (g *Guard) Minds(c seccomp.FileCall) bool {
 		return counts(c.From.Path)
 	}
 	switch {
+	case c.Action == seccomp.RemoveFolder:
+		return names.isGuardedTree(c.To.Path)
 	case g.HasDrafts(): // one that has been closed is settled before its writer goes on
 		return true
 	case c.Action == seccomp.MakeFolder:
@@ -45,7 +47,11 @@ func (g *Guard) Minds(c seccomp.FileCall) bool {
 func (g *Guard) Answer(c seccomp.FileCall) (a seccomp.FileAnswer) {
 	isOpen := g.locked(func() {
 		g.takeEvents()
-		if c.Action == seccomp.MakeFolder {
+		switch c.Action {
+		case seccomp.MakeFolder:
+			return
+		case seccomp.RemoveFolder:
+			a = g.removeLayer(c.To)
 			return
 		}
 		for _, path := range []string{c.To.Path, c.From.Path} {
@@ -268,6 +274,34 @@ func (g *Guard) remove(path string) seccomp.FileAnswer {
 	return seccomp.FileAnswer{IsDone: true}
 }
 
+// removeLayer removes a nested folder that has a layer, once the session has emptied it. The kernel would refuse, since that is a mount.
+func (g *Guard) removeLayer(p seccomp.Place) seccomp.FileAnswer {
+	s := g.shadowOf(p.Path)
+	isLayer := s != nil && s.IsFolder && s.Path == p.Path
+	if !isLayer || g.isAtTop(p.Path) || !g.isBelowTop(p.Path) {
+		return seccomp.FileAnswer{}
+	}
+	inView := g.View() + p.Path
+	isOurs := !p.IsFolderReadOnly && !p.IsFileReadOnly && !p.IsFolderClosed && mayBeAt(inView, p.File)
+	if !isOurs || !mayBeAt(filepath.Dir(p.Path), p.Folder) {
+		return seccomp.FileAnswer{}
+	}
+	if entries, err := os.ReadDir(inView); err != nil || len(entries) > 0 {
+		return failure(syscall.ENOTEMPTY)
+	}
+	// mv has made copies of its files, which are still the user's own.
+	eachFile(p.Path, "", func(inner string) { g.noteKnown(inner, read(filepath.Join(p.Path, inner))) })
+	if removeTree(p.Path) != nil {
+		return failure(syscall.EIO)
+	}
+	s.file = nil
+	_ = removeTree(s.Copy) // it has only the marks of removals
+	for inner := range s.seen {
+		g.release(g.Session + " " + s.Path + strings.TrimPrefix(inner, s.Copy))
+	}
+	return seccomp.FileAnswer{IsDone: true}
+}
+
 // holdRemovals holds back the removal of each file that has not been made anew.
 func (g *Guard) holdRemovals() {
 	for path := range g.removed {
@@ -304,6 +338,9 @@ func (g *Guard) decide(c change) error {
 		g.accepted[c.path] = c.wanted
 		if c.wanted.equals(was) {
 			g.release(g.Session + " " + c.path) // what its shadow had, before it was removed
+		}
+		if g.isGitPointer(c.path) { // git writes a submodule's twice, and first before its folder is there
+			g.release(c.path + keyOf(c.path, g.wanted[c.path]))
 		}
 		return writeIfOther(c.path, c.wanted)
 	}

@@ -70,13 +70,18 @@ func keyOf(path string, v Version) string {
 	return state.Key(fmt.Sprint(filepath.Base(path), v.Mode.Type(), string(v.Data)))
 }
 
+// noteKnown makes a copy of one of the user's files harmless.
+func (g *Guard) noteKnown(path string, v Version) {
+	g.known[keyOf(path, v)] = true
+	g.knownNames[filepath.Base(path)] = true
+}
+
 func (g *Guard) takeAsUsers(path string, v Version) {
 	if !v.Exists {
 		return
 	}
 	g.wasThere[path] = true
-	g.known[keyOf(path, v)] = true
-	g.knownNames[filepath.Base(path)] = true
+	g.noteKnown(path, v)
 	if target, err := filepath.EvalSymlinks(path); v.isLink() && err == nil && !slices.Contains(g.Paths, target) {
 		g.followLink(path, target)
 	}
@@ -98,7 +103,9 @@ func (g *Guard) takeAsUsers(path string, v Version) {
 
 // followLink guards what a link of the user's stands for.
 func (g *Guard) followLink(link, target string) {
-	if g.isGuardedTree(link) || g.isGitConfig(link) {
+	// One of the Paths can be neither moved nor removed, which is too strict for a link between two nested guarded files.
+	isGuardedAlike := g.isGuardedTree(target) && !g.isAtTop(link) && !g.isGits(link)
+	if (g.isGuardedTree(link) && !isGuardedAlike) || g.isGitConfig(link) {
 		g.Paths = append(g.Paths, target)
 	}
 	for _, name := range g.Anywhere {

@@ -100,7 +100,7 @@ const (
 		core.repositoryformatversion core.filemode core.logallrefupdates core.ignorecase core.symlinks core.precomposeunicode
 		core.autocrlf core.sparsecheckout core.sparsecheckoutcone index.sparse extensions.worktreeconfig submodule.active lfs.repositoryformatversion`
 	namesOfRemotes        = "branch.remote branch.pushremote"
-	newRepositorySettings = "core.bare extensions.objectformat extensions.refstorage remote.tagopt remote.promisor remote.partialclonefilter init.defaultbranch"
+	newRepositorySettings = "core.bare extensions.objectformat extensions.refstorage remote.tagopt remote.mirror remote.promisor remote.partialclonefilter init.defaultbranch"
 )
 
 // harmlessGit returns the filter for the configuration at a path. A remote of a repository that

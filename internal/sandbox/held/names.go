@@ -209,6 +209,11 @@ func (n *Names) isAtTop(path string) bool {
 	return isWithinAny(n.Paths, path)
 }
 
+// isBelowTop reports whether a path lies in a top folder, and is none of its own repository's.
+func (n *Names) isBelowTop(path string) bool {
+	return isWithinAny(n.Tops, path) && !slices.ContainsFunc(n.Tops, func(top string) bool { return isWithin(top+"/"+dotGit, path) })
+}
+
 func (n *Names) isSaved(path string) bool  { return n.isTopsOwn(n.Saved, path) }
 func (n *Names) isLoaded(path string) bool { return n.isTopsOwn(n.Loaded, path) }
 

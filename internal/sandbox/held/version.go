@@ -93,6 +93,16 @@ func write(path string, v Version) error {
 	return nil
 }
 
+// removeTree removes a folder with all that is in it, and follows no link.
+func removeTree(dir string) error {
+	parent, err := reachFolder(filepath.Dir(dir), toWrite, os.OpenRoot)
+	if err != nil {
+		return err
+	}
+	defer parent.Close()
+	return parent.RemoveAll(filepath.Base(dir))
+}
+
 // writeIfOther is write, but leaves a file alone that is this version already.
 func writeIfOther(path string, v Version) error {
 	if now := read(path); now.equals(v) && now.isCut == v.isCut {
