@@ -62,6 +62,9 @@ func isOlderThanProcess(path string) bool {
 	return unix.Lstat(path, &st) == nil && time.Unix(st.Ctim.Unix()).Before(processStart)
 }
 
+// readingTakes is how long git's output is still read after its end. The usual limit could cut that short on a busy machine, with no error.
+const readingTakes = 30 * time.Second
+
 // Command returns a command on the repository in gitDir, for [Git.Run].
 func (g Git) Command(gitDir string, args ...string) *exec.Cmd {
 	harmless := []string{"--no-pager", "-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"}
@@ -70,6 +73,7 @@ func (g Git) Command(gitDir string, args ...string) *exec.Cmd {
 	}
 	cmd := exec.Command(g.program, append(harmless, args...)...)
 	cmd.Dir = "/"
+	cmd.WaitDelay = readingTakes
 	cmd.Env = append(slices.Clone(g.env), "GIT_DIR="+gitDir, "LC_ALL=C", "GIT_OPTIONAL_LOCKS=0",
 		"GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL=none", "GIT_NO_REPLACE_OBJECTS=1")
 	return cmd
