@@ -55,6 +55,20 @@ func TestNestedProjectsAreMadeMovedAndRemoved(t *testing.T) {
 	w.want(w.launch(w.program("sh", "-ec", copies)...).Wait().String(), "exit 0")
 }
 
+func TestEachRepositoryHasAConfigurationOfItsOwn(t *testing.T) {
+	t.Parallel()
+	w := sandboxWorld(t, testbed.None, sandboxed)
+	result := w.Run(w.program("sh", "-ec", `git config user.name project
+		for copy in /tmp/copy $TMPDIR/other copy; do
+			mkdir $copy; cp -a .git $copy; git -C $copy config user.name; git -C $copy config user.name copy
+		done
+		git config user.name
+		git init -q new; chmod +x new/.git/config; chmod 700 new/.git; git -C new remote add origin ../copy; git -C new remote`)...)
+	if result.Stdout != "project\nproject\nproject\nproject\norigin\n" || result.Stderr != "" {
+		t.Error(result)
+	}
+}
+
 func TestADeniedFileThatIsReplacedStaysDenied(t *testing.T) {
 	t.Parallel()
 	w := sandboxWorld(t, testbed.None, sandboxed)

@@ -58,7 +58,7 @@ func (b *Box) minds(c seccomp.FileCall) bool {
 	case seccomp.Connect:
 		return b.policy.mayHaveStrangersSocket(c.To.Path)
 	}
-	return b.guard.Minds(c) || b.mayDivertFileTool(c) || b.movesAnchor(c)
+	return b.guard.Minds(c) || b.mayDivertFileTool(c) || b.movesAnchor(c) || b.copiesLinkToTemp(c)
 }
 
 func (b *Box) answer(c seccomp.FileCall) seccomp.FileAnswer {
@@ -70,6 +70,9 @@ func (b *Box) answer(c seccomp.FileCall) seccomp.FileAnswer {
 		isRefused = b.policy.mayHaveStrangersSocket(c.To.Path) && b.isStrangersSocket(c.To.File)
 	default:
 		isRefused = b.movesAnchor(c) || b.divertsFileTool(c)
+		if !isRefused && b.copiesLinkToTemp(c) {
+			return b.guard.CopyElsewhere(c)
+		}
 		if !isRefused {
 			return b.guard.Answer(c)
 		}
@@ -78,6 +81,17 @@ func (b *Box) answer(c seccomp.FileCall) seccomp.FileAnswer {
 		return seccomp.FileAnswer{Errno: syscall.EACCES}
 	}
 	return seccomp.FileAnswer{}
+}
+
+// copiesLinkToTemp reports whether a call copies one of the guard's links, with the project, into the session's own temporary folder.
+func (b *Box) copiesLinkToTemp(c seccomp.FileCall) bool {
+	if !held.CopiesOwnLink(c) || !b.policy.HasMounts() || filepath.Base(filepath.Dir(c.To.Path)) != ".git" {
+		return false
+	}
+	p := b.policy
+	isInPrivateTmp := heldBy(p.View.Private, c.To.Path) != "" && !p.Reads(c.To.Path)
+	isGuarded := heldBy(p.Guarded.Roots, c.To.Path) != ""
+	return !isGuarded && (isInPrivateTmp || holds(p.View.Temp, c.To.Path))
 }
 
 // movesAnchor reports whether a call would move or remove a folder on which the paths of others hang, by which their calls are judged.

@@ -117,6 +117,9 @@ func (c *fileCall) isPlainlyFree() bool {
 	}
 	judge := c.shield.policy.Files
 	call := FileCall{Action: c.action, Flags: c.flags}
+	if c.action == Symlink {
+		call.Target = c.from.path
+	}
 	var isPlain bool
 	call.To, isPlain = glance(judge.Root.Load(), c.fullTo.path)
 	if isPlain && c.hasOldName() {

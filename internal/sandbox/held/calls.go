@@ -104,7 +104,7 @@ func (g *Guard) answer(c seccomp.FileCall) seccomp.FileAnswer {
 	case c.Action == seccomp.Symlink && g.exists(c.To):
 		return failure(syscall.EEXIST)
 	case c.Action == seccomp.Symlink:
-		return g.put(c, Version{Exists: true, Mode: fs.ModeSymlink | 0o777, Data: []byte(c.Target)})
+		return g.put(c, g.versionOfLink(c.Target))
 	case !g.counts(path):
 	case c.Action == seccomp.OpenToWrite:
 		return g.open(c)

@@ -39,6 +39,7 @@ func (g *Guard) check(path string, isQuiet bool) {
 	case g.isLearning:
 		g.takeAsUsers(path, now)
 	case now.equals(was), now.isEmptyFile() && g.hasDraft(path):
+	case g.isGitConfig(path) && now.hasSameText(was): // git init tries whether its mode can be changed
 	case g.SeesAll && !g.wasPassed(path):
 		delete(g.accepted, path)
 		delete(g.wanted, path)

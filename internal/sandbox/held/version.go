@@ -39,6 +39,10 @@ func (v Version) equals(other Version) bool {
 	return v.Exists == other.Exists && v.Mode&matters == other.Mode&matters && bytes.Equal(v.Data, other.Data)
 }
 
+func (v Version) hasSameText(other Version) bool {
+	return v.isFile() && other.isFile() && !v.isCut && bytes.Equal(v.Data, other.Data)
+}
+
 // read returns what is at a path. It follows no link, since the session may put one anywhere on the way.
 func read(path string) Version {
 	folder, err := openFolder(filepath.Dir(path), toRead)
