@@ -274,52 +274,6 @@ func (t *Tracker) endTurn() {
 	t.threads.forgetRequests()
 }
 
-// catchUp reads what is new in the transcripts that are in use.
-func (t *Tracker) catchUp() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, th := range t.threads.inUse() {
-		t.read(th)
-	}
-}
-
-// AwaitTranscript reads on while isBehind holds, but no longer than an agent takes to write down what has happened.
-func (t *Tracker) AwaitTranscript(isBehind func() bool) {
-	if t.order.NoTranscript {
-		return
-	}
-	for end := time.Now().Add(transcriptLags); isBehind() && time.Now().Before(end); t.catchUp() {
-		time.Sleep(readEvery / 10)
-	}
-}
-
-// readAll is catchUp for all transcripts, with those of the subagents that have never called the hook.
-func (t *Tracker) readAll() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.threads.findSubagents()
-	for _, th := range t.threads.all {
-		t.read(th)
-	}
-}
-
-// read reads what is new in one transcript. The caller holds mu.
-func (t *Tracker) read(th *thread) {
-	th.readOn(func(line agent.TranscriptLine) {
-		t.progress.at = time.Now()
-		th.lastUsed = t.progress.at
-		t.calls.read(th, line)
-		t.noticeLoop(th)
-		if th.isSubagent {
-			return
-		}
-		t.words.read(line)
-		if th == t.threads.current && !line.TurnCut.IsZero() {
-			t.turnCut = line.TurnCut
-		}
-	})
-}
-
 // hasGoneIdle reports whether the agent has recorded that the current turn is over.
 func (t *Tracker) hasGoneIdle() bool {
 	t.mu.Lock()
@@ -469,37 +423,3 @@ func (t *Tracker) tellOfDenials() {
 		t.session.Note("%s%v; see `agentrun report %s`", session.WarningNote, t.calls.denied, t.order.ID)
 	}
 }
-
-// progress is the session's last sign of it: a hook call, a line of the transcript, or bytes from the model.
-type progress struct {
-	at      time.Time
-	traffic uint64
-	// isOver says that a stall has been declared, or that none can be told.
-	isOver bool
-}
-
-// checkProgress closes Stalled if it is time to. The caller holds mu.
-func (t *Tracker) checkProgress() {
-	p := &t.progress
-	if !t.order.CanStall || p.isOver {
-		return
-	}
-	traffic, isSeen := t.session.Traffic()
-	isAtRest := t.turnBegan.IsZero() || t.between != ""
-	mayRunTool := t.calls.excuseSilence() || t.hasUnhookedCall() || t.mayHideTool()
-	mayBeSilent := isAtRest || mayRunTool
-	switch {
-	case !isSeen:
-		t.session.Note("%s--stall-timeout had no effect: on this system agentrun cannot see whether the model is still sending", session.WarningNote)
-		p.isOver = true
-	case traffic != p.traffic || mayBeSilent:
-		p.at = time.Now()
-		p.traffic = traffic
-	case time.Since(p.at) >= t.order.Spec.StallTimeout:
-		close(t.Stalled)
-		p.isOver = true
-	}
-}
-
-// mayHideTool reports whether a tool may be running that no hook has told of.
-func (t *Tracker) mayHideTool() bool { return t.agent != nil && !t.heard && t.session.ToolRunsSince(0) }
