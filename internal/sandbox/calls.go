@@ -37,16 +37,10 @@ func (b *Box) fileJudge() *seccomp.FileJudge {
 	if actions == nil {
 		return nil
 	}
-	judge := &seccomp.FileJudge{Actions: actions, Minds: b.minds, Answer: b.answer, Root: &b.root, Changing: &b.changing}
+	judge := &seccomp.FileJudge{Actions: actions, Minds: b.minds, Answer: b.answer, Root: &b.root, IsOn: &b.hasStarted, Changing: &b.changing}
 	if p.Brokers {
-		brokered := p.brokering()
 		judge.Actions = append(actions, seccomp.MakeFolder)
-		judge.Brokers = func(path string) seccomp.Brokering {
-			if !b.hasStarted.Load() { // the view is still being built
-				return seccomp.BrokersNothing
-			}
-			return brokered.at(path)
-		}
+		judge.Brokers = p.brokering().at
 	}
 	return judge
 }

@@ -45,6 +45,8 @@ type FileJudge struct {
 	// that passes, from its own copy of the path. It may be nil. It needs Linux 5.19: before
 	// that, a signal can make the caller repeat a call that has been carried out.
 	Brokers func(path string) Brokering
+	// IsOn is false until the sandbox has been built. Until then, every call is left to the kernel.
+	IsOn *atomic.Bool
 	// Changing is held from the look at a call's paths until the shield has answered it, or made its change. So no
 	// other change can move a folder in between.
 	Changing *sync.Mutex

@@ -59,6 +59,9 @@ func (s *Shield) answerFileCall(n *notice) answer {
 
 // tryFileCall answers a call, or fails with errNoReader or, unless it mayWait, with errTakesTime.
 func (s *Shield) tryFileCall(n *notice, mayWait bool) (answer, error) {
+	if !s.policy.Files.IsOn.Load() {
+		return proceed(), nil
+	}
 	r, ok := n.request()
 	c := &fileCall{request: r, shield: s, notice: n}
 	swaps := r.action == Rename && r.flags&unix.RENAME_EXCHANGE != 0
