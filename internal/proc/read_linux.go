@@ -41,6 +41,12 @@ func readProc(pid int, name string, buf []byte) []byte {
 	return buf
 }
 
+// Status returns the text of a thread's status file; "" if it has gone.
+func Status(id int) string {
+	var buf [2048]byte
+	return string(readProc(id, "status", buf[:0]))
+}
+
 // Read returns the state of pid, or false if there is no such process.
 func Read(pid int) (Stat, bool) {
 	var buf [1024]byte

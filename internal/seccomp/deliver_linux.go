@@ -27,11 +27,7 @@ const (
 	deathTakes = 200 * time.Millisecond
 )
 
-func readStatus(id int) status {
-	text, err := os.ReadFile(procPath(id, "status"))
-	proc.NoteReadError(err)
-	return status(text)
-}
+func readStatus(id int) status { return status(proc.Status(id)) }
 
 func (s status) is(name string, number int) bool {
 	return slices.Equal(field(string(s), name, 10), []int{number})

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"strconv"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -73,8 +74,9 @@ func mayStillChange(view, path string) bool {
 // watcher is inotify.
 type watcher struct {
 	fd int
-	// file is fd, for waiting.
-	file    *os.File
+	// closed is a pipe whose writing end is closed with the watcher. The collector closes the other.
+	closed  [2]*os.File
+	waiting sync.Mutex
 	folders map[int32]string
 }
 
@@ -83,7 +85,12 @@ func newWatcher() (*watcher, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &watcher{fd: fd, file: os.NewFile(uintptr(fd), "inotify"), folders: map[int32]string{}}, nil
+	w := &watcher{fd: fd, folders: map[int32]string{}}
+	if w.closed[0], w.closed[1], err = os.Pipe(); err != nil {
+		_ = unix.Close(fd)
+		return nil, err
+	}
+	return w, nil
 }
 
 func (w *watcher) add(dir string) error {
@@ -95,16 +102,14 @@ func (w *watcher) add(dir string) error {
 	return err
 }
 
-// wait returns when there may be events, and false once the watcher is closed.
+// wait returns when there may be events, and false once the watcher is closed. Go's own poller would wake a
+// thread for every event, also while nobody waits, and so slow down each write of a build.
 func (w *watcher) wait() bool {
-	raw, err := w.file.SyscallConn()
-	if err != nil {
-		return false
-	}
-	return raw.Read(func(fd uintptr) bool {
-		waiting, _ := unix.IoctlGetInt(int(fd), unix.TIOCINQ)
-		return waiting > 0
-	}) == nil
+	w.waiting.Lock()
+	defer w.waiting.Unlock()
+	either := []unix.PollFd{{Fd: int32(w.closed[0].Fd()), Events: unix.POLLIN}, {Fd: int32(w.fd), Events: unix.POLLIN}}
+	_, _ = unix.Poll(either, -1)
+	return either[0].Revents == 0
 }
 
 // take returns the events so far. isWhole is false if the kernel has dropped some.
@@ -139,4 +144,9 @@ func (w *watcher) take() (events []event, isWhole bool) {
 	return events, isWhole
 }
 
-func (w *watcher) close() { proc.CloseWatcher(w.file) }
+func (w *watcher) close() {
+	_ = w.closed[1].Close()
+	w.waiting.Lock() // a thread that still waits would be the last holder
+	defer w.waiting.Unlock()
+	proc.CloseWatcher(os.NewFile(uintptr(w.fd), "inotify"))
+}
