@@ -69,25 +69,28 @@ func benchConnect(t *testing.T) {
 //go:embed testdata/http_test.go.txt
 var httpHeavyTest string
 
-// confinedAndBare compares a command under the allowlist with the same command bare. Its output must have proof. A session pays
-// for its launch once, however many commands it runs, so the shell times the command itself. A second row adds the launch.
+// confinedAndBare compares a command under the allowlist with the same command bare. Its output must have proof. A session pays once
+// for its launch, and for the first look into its caches. So it runs the command twice: one row has the second run, and one all before that.
 func confinedAndBare(b *rig.Bed, work, proof string, target float64, options []string, command string) {
-	const rounds = 15
-	argv := []string{"bash", "-c", "TIMEFORMAT='took %R'; { time { " + command + "; }; } 2>&1"}
-	var whole [2][]float64
+	const rounds = 21
+	argv := []string{"bash", "-c", command + "; TIMEFORMAT='took %R'; { time { " + command + "; }; } 2>&1"}
+	var first [2][]float64
 	contender := func(side int, prefix ...string) func() []float64 {
 		return func() []float64 {
 			took, out := timed(b, b.Command(slices.Concat(prefix, argv)...))
-			rig.Contains(b.T, out, proof)
-			whole[side] = append(whole[side], took...)
+			if strings.Count(out, proof) != 2 {
+				b.T.Fatalf("%s did not do its work twice: %s", command, out)
+			}
 			_, seconds, _ := strings.Cut(out, "took ")
-			return []float64{rig.Decode[float64](b.T, strings.Fields(seconds)[0])}
+			second := rig.Decode[float64](b.T, strings.Fields(seconds)[0])
+			first[side] = append(first[side], took[0]-second)
+			return []float64{second}
 		}
 	}
 	confined := slices.Concat([]string{"agentrun", "--sandbox", "--net=allowlist"}, options, []string{"run", "--"})
 	m := testbed.Interleave(rounds, contender(0, confined...), contender(1))
 	testbed.Compare(work+", in a sandbox", m[0], "bare", m[1], target)
-	testbed.Compare("the same, with the launch", testbed.Median(whole[0][1:]), "bare", testbed.Median(whole[1][1:]), 0)
+	testbed.Compare("the same as a session's first command, with the launch", testbed.Median(first[0][1:]), "bare", testbed.Median(first[1][1:]), 0)
 }
 
 func benchGoTest(t *testing.T) {
@@ -97,7 +100,7 @@ func benchGoTest(t *testing.T) {
 	b.Write("go.mod", "module heavy\n\ngo 1.22\n")
 	b.Write("http_test.go", httpHeavyTest)
 	b.Expect(b.Run("go", "vet", "."), 0)
-	confinedAndBare(b, "`go test` with 100 servers and 2,000 connections", "ok ", 1.1, nil, "go test -count=1 .")
+	confinedAndBare(b, "`go test` with 100 servers and 2,000 connections", "ok  \theavy", 1.1, nil, "go test -count=1 .")
 	b.Write("serve/main.go", "package main\n\nimport \"net/http\"\n\nfunc main() { panic(http.ListenAndServe(\"\", nil)) }\n")
 	confinedAndBare(b, "a warm `go build`", "built", 1.1, nil, "rm -f server && go build -o server ./serve && echo built")
 }
