@@ -182,7 +182,7 @@ func TestTheWorkspaceCannotBeMoved(t *testing.T) {
 	t.Parallel()
 	w := sandboxWorld(t, testbed.None, sandboxed)
 	const script = `cd "$(mktemp -d /tmp/XXXXXXXX)" && trap 'rm -r "$PWD"' EXIT && top=${PWD#/tmp/} && mkdir -p above/project
-		(cd above/project && agentrun --sandbox run -- sh -c 'touch file; mv /tmp/$0 /tmp/moved; mv $TMPDIR/$0 $TMPDIR/moved; ls /tmp/$0/above/project' $top
+		(cd above/project && agentrun --sandbox run -- sh -c 'touch file; mv /tmp/$0 /tmp/moved; mv $TMPDIR/$0 $TMPDIR/moved; rmdir $TMPDIR/$0; ls /tmp/$0/above/project' $top
 		agentrun --sandbox --allow-write /tmp/$top run -- sh -c 'mv /tmp/$0/above /tmp/$0/moved; ls /tmp/$0' $top)`
 	w.want(w.Run("sh", "-c", script).Stdout, "file\nabove\n")
 }

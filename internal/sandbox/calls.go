@@ -39,7 +39,6 @@ func (b *Box) fileJudge() *seccomp.FileJudge {
 	}
 	judge := &seccomp.FileJudge{Actions: actions, Minds: b.minds, Answer: b.answer, Root: &b.root, IsOn: &b.hasStarted, Changing: &b.changing}
 	if p.Brokers {
-		judge.Actions = append(actions, seccomp.MakeFolder)
 		judge.Brokers = p.brokering().at
 	}
 	return judge
@@ -91,7 +90,7 @@ func (b *Box) copiesLinkToTemp(c seccomp.FileCall) bool {
 // movesAnchor reports whether a call would move or remove a folder on which the paths of others hang, by which their calls are judged.
 // That is one above a guarded folder, or one on which something is mounted in /tmp, and which the temporary folder shows bare.
 func (b *Box) movesAnchor(c seccomp.FileCall) bool {
-	if c.Action != seccomp.Rename && c.Action != seccomp.Remove {
+	if !slices.Contains([]seccomp.FileAction{seccomp.Rename, seccomp.Remove, seccomp.RemoveFolder}, c.Action) {
 		return false
 	}
 	isAnchor := func(path string) bool {

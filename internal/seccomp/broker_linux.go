@@ -1,6 +1,7 @@
 package seccomp
 
 import (
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -32,6 +33,23 @@ func (c *fileCall) carryOut() (answer, error) {
 	return c.finishOpen(fd), nil
 }
 
+// removeDeepFolder lets a caller remove what the kernel has let it make, as configure scripts do to try the longest path.
+// Nothing that is judged lies so deep.
+func (c *fileCall) removeDeepFolder() answer {
+	if c.shield.policy.Files.Brokers == nil || strings.Contains(c.to.path, "/") {
+		return proceed()
+	}
+	folder, err := unix.Open(procPath(c.thread, startOf(c.to.dir)), unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return proceed()
+	}
+	c.atTo = &spot{folder: folder, name: c.to.path}
+	if !isTooDeep(ownDescriptor(folder)) { // the caller has changed it meanwhile
+		return proceed()
+	}
+	return result(errnoOf(c.asCaller(c.changeName)))
+}
+
 // obstacle returns an error that the caller would get, and we might not.
 func (c *fileCall) obstacle() unix.Errno {
 	for _, at := range []*spot{c.atTo, c.atFrom} {
@@ -39,7 +57,7 @@ func (c *fileCall) obstacle() unix.Errno {
 		case at == nil:
 		case at.unseen != nil && at.unseen != unix.ENOENT: // a folder that was closed could be open again by now
 			return errnoOf(at.unseen)
-		case at.isMountPoint && (c.action == Rename || c.action == Remove): // the kernel heeds only the mounts in our own namespace
+		case at.isMountPoint && slices.Contains([]FileAction{Rename, Remove, RemoveFolder}, c.action): // the kernel heeds only the mounts in our own namespace
 			return unix.EBUSY
 		}
 	}
@@ -77,8 +95,8 @@ func (c *fileCall) changeName() error {
 		return unix.Symlinkat(c.from.path, to.folder, to.name)
 	case Remove:
 		return unix.Unlinkat(to.folder, to.name, c.flags)
-	case MakeFolder:
-		return unix.Mkdirat(to.folder, to.name, c.mode)
+	case RemoveFolder:
+		return unix.Unlinkat(to.folder, to.name, unix.AT_REMOVEDIR)
 	case MakeNode:
 		return unix.Mknodat(to.folder, to.name, c.mode, 0)
 	}

@@ -19,8 +19,6 @@ const (
 	HardLink
 	Symlink
 	Remove
-	MakeFolder
-	// RemoveFolder is always the kernel's to carry out.
 	RemoveFolder
 	// MakeNode makes a named pipe, or an empty file.
 	MakeNode
@@ -60,7 +58,8 @@ type Brokering int
 // The degrees.
 const (
 	BrokersNothing Brokering = iota
-	// BrokersPaths is for the changes by which a path could come to lead elsewhere: those that make or move a link or a folder.
+	// BrokersPaths is for the changes by which a path could come to lead elsewhere: those that make or move a link, and
+	// those that move a folder. Landlock takes that for its removal.
 	BrokersPaths
 	BrokersAll
 )

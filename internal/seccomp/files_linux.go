@@ -65,8 +65,13 @@ func (s *Shield) tryFileCall(n *notice, mayWait bool) (answer, error) {
 	r, ok := n.request()
 	c := &fileCall{request: r, shield: s, notice: n}
 	swaps := r.action == Rename && r.flags&unix.RENAME_EXCHANGE != 0
-	c.changesPaths = r.action == Symlink || r.action == MakeFolder || swaps
-	if !ok || c.makeAbsolute() != nil || c.isPlainlyFree() {
+	c.changesPaths = r.action == Symlink || r.action == RemoveFolder || swaps
+	if !ok {
+		return proceed(), nil
+	}
+	unfollowed := c.makeAbsolute()
+	removesDeepFolder := unfollowed == errTooDeep && r.action == RemoveFolder
+	if !removesDeepFolder && (unfollowed != nil || c.isPlainlyFree()) {
 		return proceed(), nil
 	}
 	if mayWait {
@@ -76,6 +81,9 @@ func (s *Shield) tryFileCall(n *notice, mayWait bool) (answer, error) {
 	}
 	defer s.policy.Files.Changing.Unlock()
 	defer c.close()
+	if removesDeepFolder {
+		return c.removeDeepFolder(), nil
+	}
 	if err := c.locate(); err != nil {
 		// The kernel would find the same, unless a folder appears meanwhile. It would then refuse the call.
 		if err != errNotFollowed && c.brokers(c.fullTo.path) {
@@ -99,7 +107,7 @@ func (s *Shield) tryFileCall(n *notice, mayWait bool) (answer, error) {
 
 func (c *fileCall) brokers(path string) bool {
 	brokers := c.shield.policy.Files.Brokers
-	if brokers == nil || c.action == Connect || c.action == RemoveFolder {
+	if brokers == nil || c.action == Connect {
 		return false
 	}
 	degree := brokers(path)

@@ -1,6 +1,7 @@
 package seccomp
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"path/filepath"
@@ -16,6 +17,9 @@ import (
 
 // errNotFollowed is for a path of which only the kernel can tell where it leads, as one to a pipe through /proc.
 var errNotFollowed = errors.New("the path cannot be followed")
+
+// errTooDeep is for one that starts from a folder whose own path is longer than the kernel will tell.
+var errTooDeep = errors.New("the path is too long")
 
 // spot is a place whose folder is held open, so that it stays the same place whatever becomes of its path.
 type spot struct {
@@ -72,12 +76,19 @@ func fromRoot(thread int, n name) (fullPath, error) {
 	link := procPath(thread, start)
 	target := readLink(unix.AT_FDCWD, link)
 	switch {
+	case target == "" && isTooDeep(link):
+		return fullPath{}, errTooDeep
 	case !filepath.IsAbs(target):
 		return fullPath{}, errNotFollowed
 	case rest == "":
 		return fullPath{path: target, descriptor: link}, nil
 	}
 	return fullPath{path: target + "/" + rest, follows: n.follows}, nil
+}
+
+func isTooDeep(link string) bool {
+	_, err := os.Readlink(link)
+	return errors.Is(err, unix.ENAMETOOLONG)
 }
 
 // startOf returns the name in /proc of the folder that a descriptor stands for.
@@ -181,6 +192,7 @@ func locateOpenFile(root int, full fullPath) (*spot, error) {
 func lookUp(root int, path string) (*spot, error) {
 	trimmed := strings.TrimRight(path, "/")
 	dir, last := filepath.Split(trimmed)
+	dir = cmp.Or(strings.TrimSuffix(dir, "/"), "/") // it may be as long as a path can be
 	folder, err := openFolder(root, dir, unix.RESOLVE_NO_SYMLINKS)
 	if err == unix.ENOENT && last != "" {
 		return nil, err

@@ -43,8 +43,7 @@ func (r request) makesUnnamedFile() bool {
 // mayCreate reports whether the caller's umask matters.
 func (r request) mayCreate() bool {
 	opensOrCreates := r.action == OpenToWrite && r.flags&unix.O_CREAT != 0
-	makesOther := r.action == MakeFolder || r.action == MakeNode
-	return opensOrCreates || makesOther || r.makesUnnamedFile()
+	return opensOrCreates || r.action == MakeNode || r.makesUnnamedFile()
 }
 
 // request reads a call on files. ok is false for one that changes nothing, and for one that cannot be read.

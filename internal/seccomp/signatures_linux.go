@@ -51,7 +51,6 @@ func changingCalls() map[callNumbers]signature {
 		{unix.SYS_LINKAT, 303, 330}:    {action: HardLink, fromDir: 1, from: 2, dir: 3, path: 4, flags: 5},
 		{unix.SYS_SYMLINKAT, 304, 331}: {action: Symlink, from: 1, dir: 2, path: 3},
 		{unix.SYS_UNLINKAT, 301, 328}:  {action: Remove, dir: 1, path: 2, flags: 3},
-		{unix.SYS_MKDIRAT, 296, 323}:   {action: MakeFolder, dir: 1, path: 2, mode: 3},
 		{unix.SYS_MKNODAT, 297, 324}:   {action: MakeNode, dir: 1, path: 2, mode: 3},
 
 		{onAMD64(2), 5, 5}:     {action: OpenToWrite, path: 1, flags: 2, mode: 3}, // open
@@ -60,7 +59,6 @@ func changingCalls() map[callNumbers]signature {
 		{onAMD64(86), 9, 9}:    {action: HardLink, from: 1, path: 2},
 		{onAMD64(88), 83, 83}:  {action: Symlink, from: 1, path: 2},
 		{onAMD64(87), 10, 10}:  {action: Remove, path: 1},
-		{onAMD64(83), 39, 39}:  {action: MakeFolder, path: 1, mode: 2},
 		{onAMD64(84), 40, 40}:  {action: RemoveFolder, path: 1},
 		{onAMD64(133), 14, 14}: {action: MakeNode, path: 1, mode: 2},
 

@@ -68,6 +68,15 @@ def under_own_landlock():
     os.execlp("sh", "sh", "-c", "touch dir/allowed && ! touch forbidden 2>/dev/null")
 
 
+def deep_folders():
+    for _ in range(30):
+        os.mkdir("d" * 200)
+        os.chdir("d" * 200)
+    for _ in range(30):
+        os.chdir("..")
+        os.rmdir("d" * 200)
+
+
 def run_at_once():
     write("script", "#!/bin/sh\n", mode=0o755)
     return subprocess.call("./script")
@@ -95,6 +104,7 @@ for call in """
     os.mkdir("closed", 0o500); write("closed/file"); os.mkdir("closed/dir"); os.rename("node", "closed/node")
     openat2("dir", b"beneath", 8); openat2("dir", b"../out", 8); openat2("dir", b"/rooted", 16); openat2(".", b"path/no", 4)
     unnamed(); with_umask(); pipe(); interrupted_pipe(); write("pipe", flags=NEW | os.O_NONBLOCK); run_at_once(); through_stdout()
+    deep_folders(); os.rmdir("dir"); os.rmdir("."); os.rmdir("file"); os.rmdir("path"); os.rmdir("path/"); os.mkdir("gone"); os.rmdir("gone/")
     under_own_landlock(); os.mkdir("sealed", 0); write(".envrc", flags=os.O_RDWR); os.listdir("sealed")
 """.replace("\n", ";").split(";"):
     if call.strip():

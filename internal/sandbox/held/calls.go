@@ -35,8 +35,6 @@ func (g *Guard) Minds(c seccomp.FileCall) bool {
 		return names.isGuardedTree(c.To.Path)
 	case g.HasDrafts(): // one that has been closed is settled before its writer goes on
 		return true
-	case c.Action == seccomp.MakeFolder:
-		return false
 	case c.Action == seccomp.Rename && (c.From.IsFolder || c.To.IsFolder):
 		return true
 	}
@@ -47,10 +45,7 @@ func (g *Guard) Minds(c seccomp.FileCall) bool {
 func (g *Guard) Answer(c seccomp.FileCall) (a seccomp.FileAnswer) {
 	isOpen := g.locked(func() {
 		g.takeEvents()
-		switch c.Action {
-		case seccomp.MakeFolder:
-			return
-		case seccomp.RemoveFolder:
+		if c.Action == seccomp.RemoveFolder {
 			a = g.removeLayer(c.To)
 			return
 		}
@@ -72,7 +67,7 @@ func (g *Guard) Answer(c seccomp.FileCall) (a seccomp.FileAnswer) {
 }
 
 // answer gives a call that must fail its error itself. If that were left to the kernel, the
-// session could take the cause away in between, by a chmod or an rmdir, which the guard does not see.
+// session could take the cause away in between, by a chmod, which the guard does not see.
 func (g *Guard) answer(c seccomp.FileCall) seccomp.FileAnswer {
 	path := c.To.Path
 	isWatched := g.isWatched(path)

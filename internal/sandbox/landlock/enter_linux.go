@@ -155,9 +155,9 @@ func (a Access) rights() uint64 {
 	case Device:
 		return readRights | ll.AccessFSWriteFile | ll.AccessFSTruncate | ll.AccessFSIoctlDev
 	case BrokeredPaths:
-		return Write.rights() &^ (ll.AccessFSMakeSym | ll.AccessFSMakeDir)
-	case Brokered: // to move a folder takes the right to make one too
-		return readRights | ll.AccessFSRemoveDir | ll.AccessFSMakeSock | ll.AccessFSIoctlDev
+		return Write.rights() &^ (ll.AccessFSMakeSym | ll.AccessFSRemoveDir)
+	case Brokered: // to move a folder takes the right to remove one too
+		return readRights | ll.AccessFSMakeDir | ll.AccessFSMakeSock | ll.AccessFSIoctlDev
 	case Write, Create, CreateFile:
 		// With a device node of its own, root would reach the whole disk. A socket that was made inside needs no right.
 		return ^uint64(ll.AccessFSMakeChar | ll.AccessFSMakeBlock | ll.AccessFSResolveUnix)

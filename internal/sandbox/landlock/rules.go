@@ -45,7 +45,7 @@ const (
 	CreateFile Access = "create-file"
 	// Brokered is Write, less all by which a file could be made, changed or moved. The shield does that for the session.
 	Brokered Access = "brokered"
-	// BrokeredPaths is Write, less the making and moving of links and folders.
+	// BrokeredPaths is Write, less the making and moving of links, and the moving and removal of folders.
 	BrokeredPaths Access = "brokered-paths"
 )
 
