@@ -6,7 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// CloseWatcher closes an inotify instance without the wait for the kernel to let go of its watches.
+// CloseWatcher closes an inotify instance, or a packet socket, without the wait for the kernel to let go of what it watches.
 // That takes ten milliseconds or more, during which the process cannot even exit.
 //
 // Only the last holder of a file waits. So the file is sent to a socket that nothing but its own queue

@@ -38,8 +38,8 @@ type Inside struct {
 type bridge struct {
 	proxy  *Proxy
 	inside Inside
-	// resets are raw sockets that get each refusal of a connection inside.
-	resets []int
+	// resets sees the connections that are refused; it may be nil.
+	resets *os.File
 	done   chan struct{}
 
 	mu sync.Mutex
@@ -119,9 +119,7 @@ func (b *bridge) close() {
 	if b.handshakes != nil {
 		_ = b.handshakes.raw.Close()
 	}
-	for _, fd := range b.resets {
-		_ = syscall.Close(fd)
-	}
+	b.stopWatchingResets()
 }
 
 func closeAllBut(listeners map[netip.AddrPort]*net.TCPListener, kept []netip.AddrPort) {

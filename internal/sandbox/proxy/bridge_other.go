@@ -19,3 +19,5 @@ func (*bridge) openHandshakes() (*os.File, error) { return nil, errors.ErrUnsupp
 func (*bridge) routeFromCallers(netip.Prefix) error { return errors.ErrUnsupported }
 
 func onlyForCaller(uint16) socketOption { return nil }
+
+func (*bridge) stopWatchingResets() {}
