@@ -94,11 +94,13 @@ func (b *Box) Wrap(path string, argv, env []string) (wrappedArgv, wrappedEnv []s
 
 // Run rewrites cmd so that it runs confined, with no more than an agent's tools get, and calls start,
 // which must start it from the calling goroutine. cmd.Env should have had the plan's changes.
-func (b *Box) Run(cmd *exec.Cmd, start func() error) (err error) {
-	if b.policy.Tools.isOn() {
-		if cmd.Path, err = b.linkTo(toolProgram{Path: cmd.Path}); err != nil {
-			return err
-		}
+func (b *Box) Run(cmd *exec.Cmd, start func() error) error {
+	if p := b.policy; p.Tools.isOn() { // by no link, since those are gone once the agent is
+		c := p.toolsConfinement()
+		c.Path = cmd.Path
+		c.Argv = cmd.Args
+		cmd.Path, cmd.Args = stepInto(c, p.Binary())
+		cmd.Env = environ.Without(cmd.Environ(), p.Tools.Keys...)
 	}
 	cmd.Args, cmd.Env = b.Wrap(cmd.Path, cmd.Args, cmd.Environ())
 	cmd.Path = landlock.Self

@@ -165,10 +165,18 @@ func enterToolView(link string, argv []string) *diag.Problem {
 		if len(c.Covered) == 0 {
 			return landlock.Enter(c.Args())
 		}
-		unshare := []string{"unshare", "--map-current-user", "--mount", "--keep-caps", e.Binary, landlock.Command}
-		err = syscall.Exec(landlock.Unshare, append(unshare, c.Args()...), os.Environ())
+		path, argv := stepInto(c, e.Binary)
+		err = syscall.Exec(path, argv, os.Environ())
 	}
 	return &diag.Problem{Message: "cannot enter the tools' part of the sandbox: " + err.Error(), Code: diag.ExitRefused}
+}
+
+// stepInto returns the program by which a process of agentrun's enters a confinement, and its arguments. binary is agentrun's.
+func stepInto(c landlock.Confinement, binary string) (path string, argv []string) {
+	if len(c.Covered) == 0 {
+		return landlock.Self, append([]string{"agentrun", landlock.Command}, c.Args()...)
+	}
+	return landlock.Unshare, append([]string{"unshare", "--map-current-user", "--mount", "--keep-caps", binary, landlock.Command}, c.Args()...)
 }
 
 func (e toolEntry) confinementOf(program toolProgram, argv []string, link string) landlock.Confinement {

@@ -189,7 +189,8 @@ func (s Confinement) restrict() error {
 			return fmt.Errorf("%s: %w", r.Path, err)
 		}
 	}
-	if s.Keeper != 0 {
+	runsSelf := s.Keeper != 0 || s.Path == Self
+	if runsSelf && attr.HandledAccessFS != 0 {
 		if err := allowSelf(ruleset); err != nil {
 			return fmt.Errorf("%s: %w", Self, err)
 		}
