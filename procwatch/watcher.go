@@ -176,7 +176,7 @@ func (w *Watcher) readMembers() (members []*member) {
 			continue
 		}
 		// Read after the name, so that a process which has just called exec is not taken for its parent.
-		m.argv = commandLine(st.PID)
+		m.argv = proc.BehindStep(commandLine(st.PID))
 		members = append(members, m)
 	}
 	return members

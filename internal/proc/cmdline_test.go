@@ -41,3 +41,15 @@ func TestShellQuote(t *testing.T) {
 		t.Errorf("got %q (%v), want %q", out, err, want)
 	}
 }
+
+func TestAStepIntoTheSandboxStandsForItsProgram(t *testing.T) {
+	for line, want := range map[string]string{
+		"unshare --mount /.agentrun/agentrun confine landlock=0 read=/home/me/server.js -- /usr/bin/git git log -- a": "git log -- a",
+		"agentrun confine landlock=9 -- /proc/self/exe agentrun confine landlock=9 -- /bin/sh sh":                     "sh",
+		"grep agentrun confine -- a b": "grep agentrun confine -- a b",
+	} {
+		if got := strings.Join(BehindStep(strings.Fields(line)), " "); got != want {
+			t.Errorf("%s stands for %s", line, got)
+		}
+	}
+}

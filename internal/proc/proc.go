@@ -167,6 +167,18 @@ func Look() Sight { return Sight{starvedReads.Load()} }
 // Failed reports whether any read since Look, by any goroutine, lacked the means.
 func (s Sight) Failed() bool { return starvedReads.Load() != s.before }
 
+// BehindStep returns the command line that a process will have, if it is one of agentrun's steps into a sandbox. The
+// step's own arguments name all that is open there, so it would be taken for any of those programs.
+func BehindStep(argv []string) []string {
+	at := slices.Index(argv, "confine")
+	isStep := at > 0 && filepath.Base(argv[at-1]) == "agentrun" && slices.Contains([]string{"agentrun", "unshare"}, argv[0])
+	// The program's path comes after the dashes, and then its command line.
+	if end := slices.Index(argv, "--"); isStep && end > at && end+2 < len(argv) {
+		return BehindStep(argv[end+2:])
+	}
+	return argv
+}
+
 // IsShellCommand reports whether argv is a shell running a command string.
 func IsShellCommand(argv []string) bool {
 	if len(argv) < 3 {
