@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/agentrun/agentrun/internal/state"
 )
@@ -45,6 +46,8 @@ func (g *Guard) check(path string, isQuiet bool) {
 		delete(g.wanted, path)
 		g.takeAsUsers(path, now)
 	case !now.Exists && !isQuiet:
+	case !isQuiet && !was.Exists && isAboutToBeWritten(path, now):
+		g.unsettled[path] = true
 	case !now.Exists && g.mayBeRemoved(path):
 		delete(g.accepted, path)
 	case g.isHarmless(path, was, now):
@@ -52,6 +55,11 @@ func (g *Guard) check(path string, isQuiet bool) {
 	default:
 		g.moveAside(path, was, now)
 	}
+}
+
+// isAboutToBeWritten reports whether a file is empty, and has only just been made.
+func isAboutToBeWritten(path string, v Version) bool {
+	return v.isEmptyFile() && time.Since(lastChanged(path)) < emptyFor
 }
 
 func (g *Guard) wasPassed(path string) bool {

@@ -21,6 +21,8 @@ const (
 	MaxFolders = 50_000
 	// writeTakes is how long a writer that keeps a guarded file open is given to finish.
 	writeTakes = 50 * time.Millisecond
+	// emptyFor is how long a new one may stay empty, as on a busy machine.
+	emptyFor = time.Second
 	// gatherFor is how long events may collect, so that a build's every write does not wake the guard.
 	gatherFor = time.Millisecond
 	// lookEvery is how often all is searched, where the kernel will watch no more folders.
@@ -185,6 +187,9 @@ func (g *Guard) sync() {
 	}
 	g.holdRemovals()
 	g.settleAll()
+	for path := range g.unsettled {
+		g.check(path, true)
+	}
 	for path := range g.accepted {
 		g.check(path, true)
 	}
@@ -275,7 +280,7 @@ func (g *Guard) lookLater() {
 }
 
 func (g *Guard) settleAll() {
-	for path := range g.unsettled {
+	for path := range maps.Clone(g.unsettled) {
 		g.check(path, false)
 	}
 	if g.isBlind {

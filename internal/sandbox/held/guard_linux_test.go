@@ -17,6 +17,7 @@ func TestWhatIsMovedAside(t *testing.T) {
 		"echo x > main.go; git config branch.a.remote origin; git init -q new; git worktree add -q tree": "",
 		"cp -r docs copy; rm -r docs": "",
 		"cp docs/RULES.md .":          "RULES.md",
+		"touch .vscode RULES.md":      "RULES.md",
 		"rm .envrc":                   ".envrc",
 		"mkdir -p a/b; echo x > a/b/.envrc; chmod 100 a/b":                         "a/b/.envrc",
 		"mkdir x; echo x > x/tasks.json; ln -s x .vscode":                          ".vscode",
