@@ -125,10 +125,19 @@ func (b *bridge) close() {
 func closeAllBut(listeners map[netip.AddrPort]*net.TCPListener, kept []netip.AddrPort) {
 	for at, listener := range listeners {
 		if !slices.Contains(kept, at) {
-			_ = listener.Close()
+			stopListening(listener)
 			delete(listeners, at)
 		}
 	}
+}
+
+// stopListening closes a listener, and frees its address at once. Close alone does not while another process has
+// a copy of the socket, as the one that made it has for a moment, and any child that is being started.
+func stopListening(listener *net.TCPListener) {
+	if raw, err := listener.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { _ = syscall.Shutdown(int(fd), syscall.SHUT_RD) })
+	}
+	_ = listener.Close()
 }
 
 // sync has a listener stand for a server only while that listens. So a connection to one that

@@ -167,7 +167,7 @@ func (h *handshakes) accept(syn packet) (*net.TCPConn, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer listener.Close()
+	defer stopListening(listener)
 	h.send(syn)
 	_ = listener.SetDeadline(time.Now().Add(acceptWait))
 	return listener.AcceptTCP()

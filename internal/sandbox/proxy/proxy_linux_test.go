@@ -150,3 +150,24 @@ func TestUpstreamProxy(t *testing.T) {
 func TestMain(m *testing.M) { testbed.Main(m) }
 
 func portOf(address string) int { return int(netip.MustParseAddrPort(address).Port()) }
+
+func TestAnAddressIsFreeThoughItsListenerHasACopy(t *testing.T) {
+	t.Parallel()
+	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(loopback4(), 0)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	duplicate, err := listener.File()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer duplicate.Close()
+
+	stopListening(listener)
+
+	next, err := net.Listen("tcp", listener.Addr().String())
+	if err != nil {
+		t.Fatalf("the next listener: %v", err)
+	}
+	_ = next.Close()
+}
