@@ -107,17 +107,35 @@ var (
 	raceScript string
 )
 
+// withEachBroker runs a test in each way in which agentrun makes a session's changes.
+func withEachBroker(t *testing.T, test func(w *world)) {
+	for name, c := range map[string]struct {
+		at  place
+		abi string
+	}{"newest": {sandboxed, ""}, "ABI1": {sandboxed, "1"}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := sandboxWorld(t, testbed.None, c.at)
+			w.Setenv("AGENTRUN_LANDLOCK_ABI", c.abi)
+			test(w)
+		})
+	}
+}
+
 // In the workspace agentrun makes the session's changes itself.
 func TestEachChangeEndsAsTheKernelsWould(t *testing.T) {
 	t.Parallel()
 	outcomes := func(w *world) string {
-		result := w.Run(w.program("python3", w.Write("calls.py", callsScript))...)
-		w.want(result.String(), "exit 0", "through the pipe", "under_own_landlock() -> 0", "./dir/allowed", "interrupted_pipe() -> ETIME")
+		result := w.launch(w.program("python3", w.Write("calls.py", callsScript))...).Wait()
+		w.want(result.String()+result.Stdout, "exit 0", "through the pipe", "under_own_landlock() -> 0", "./dir/allowed", "interrupted_pipe() -> ETIME", "among_signals() -> True")
 		return result.Stdout
 	}
-	for _, difference := range changedLines(outcomes(newWorld(t, testbed.None, false)), outcomes(sandboxWorld(t, testbed.None, sandboxed))) {
-		t.Errorf("%s: %s", difference.side, difference.line)
-	}
+	bare := outcomes(newWorld(t, testbed.None, false))
+	withEachBroker(t, func(w *world) {
+		for _, difference := range changedLines(bare, outcomes(w)) {
+			w.t.Errorf("%s: %s", difference.side, difference.line)
+		}
+	})
 }
 
 func TestARaceGetsNoGuardedFileOutside(t *testing.T) {
@@ -127,12 +145,17 @@ func TestARaceGetsNoGuardedFileOutside(t *testing.T) {
 			w.Write(dir+"/.keep", "")
 		}
 		seen := w.watchPlants()
-		w.want(w.Run(w.program("python3", w.Write("race.py", raceScript))...).String(), "exit 0", "raced")
+		w.want(w.launch(w.program("python3", w.Write("race.py", raceScript))...).Wait().String(), "exit 0", "raced")
 		return slices.Contains(seen(), ".mcp.json")
 	}
-	if !raced(newWorld(t, testbed.None, false)) || raced(sandboxWorld(t, testbed.None, sandboxed)) {
-		t.Error("the file must appear without the sandbox, and only there")
+	if !raced(newWorld(t, testbed.None, false)) {
+		t.Error("the file did not appear without the sandbox")
 	}
+	withEachBroker(t, func(w *world) {
+		if raced(w) {
+			w.t.Error("the file appeared")
+		}
+	})
 }
 
 func TestNoFolderBecomesARepositoryThatRunsSomething(t *testing.T) {

@@ -15,19 +15,30 @@ type brokering struct {
 	all []string
 	// paths is for the agent's file tools, which no tool may lead astray.
 	paths []string
+	// moves has all writable folders, where Landlock is too old to let a file go from one folder to another.
+	moves []string
 }
 
 func (p Policy) brokering() (b brokering) {
 	if !p.Brokers {
 		return b
 	}
+	closed := p.Tools.reallyClosed()
 	for _, r := range slices.Concat(p.landlockRules(), p.Tools.Within) {
+		if !r.Access.Writes() {
+			continue
+		}
+		// The shield cannot tell a tool from the agent. So it changes nothing that only Landlock keeps a tool from changing.
+		isClosed := slices.Contains(closed, r.Path)
+		if p.Landlock < landlock.ABIRefer && (!isClosed || p.Tools.ByMounts) {
+			b.moves = append(b.moves, r.Path)
+		}
 		overlaps := func(root string) bool { return holds(r.Path, root) || holds(root, r.Path) }
 		switch {
-		case !r.Access.Writes():
+		case isClosed:
 		case slices.ContainsFunc(p.Guarded.Roots, overlaps):
 			b.all = append(b.all, r.Path)
-		case p.Tools.isOn() && !slices.Contains(p.Tools.Closed, r.Path):
+		case p.Tools.isOn():
 			b.paths = append(b.paths, r.Path)
 		}
 	}
@@ -37,15 +48,26 @@ func (p Policy) brokering() (b brokering) {
 	return b
 }
 
-// at is as in [seccomp.FileJudge].
-func (b brokering) at(path string) seccomp.Brokering {
-	switch {
-	case heldBy(b.all, path) != "":
-		return seccomp.BrokersAll
-	case heldBy(b.paths, path) != "":
-		return seccomp.BrokersPaths
+// brokers returns what [seccomp.FileJudge] has under that name.
+func (b *Box) brokers() func(thread int, path string) seccomp.Brokering {
+	folders := b.policy.brokering()
+	agentLacksLandlock := b.policy.mountsInside()
+	return func(thread int, path string) (set seccomp.Brokering) {
+		switch {
+		case heldBy(folders.all, path) != "":
+			set = seccomp.BrokersAll
+		case heldBy(folders.paths, path) != "":
+			set = seccomp.BrokersPaths
+		}
+		// The agent races nothing itself, but a tool could change a link on its way.
+		if set != 0 && agentLacksLandlock && b.isAgentsProcess(thread) {
+			return seccomp.BrokersAll | seccomp.RefusesTheRest
+		}
+		if heldBy(folders.moves, path) != "" {
+			set |= seccomp.BrokersMoves
+		}
+		return set
 	}
-	return seccomp.BrokersNothing
 }
 
 // applyTo returns the rules as Landlock is given them.

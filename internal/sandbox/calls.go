@@ -25,7 +25,7 @@ func (b *Box) fileJudge() *seccomp.FileJudge {
 	var actions []seccomp.FileAction
 	if len(p.Guarded.Roots) > 0 || p.Tools.isOn() || p.Brokers {
 		actions = held.Actions()
-		if p.HasMounts() {
+		if p.HasMounts() || p.Brokers {
 			actions = append(actions, seccomp.RemoveFolder)
 		}
 	}
@@ -39,7 +39,7 @@ func (b *Box) fileJudge() *seccomp.FileJudge {
 	}
 	judge := &seccomp.FileJudge{Actions: actions, Minds: b.minds, Answer: b.answer, Root: &b.root, IsOn: &b.hasStarted, Changing: &b.changing}
 	if p.Brokers {
-		judge.Brokers = p.brokering().at
+		judge.Brokers = b.brokers()
 	}
 	return judge
 }

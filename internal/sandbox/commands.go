@@ -54,6 +54,7 @@ func (b *Box) Environ(env []string) []string {
 // any such thing. If so, nothing may be started in the box without the shield.
 func (b *Box) Shield(policy *seccomp.Policy) (needed bool) {
 	policy.NoNewPrivs = true
+	policy.AsBefore519 = b.policy.Landlock == landlock.ABIFirst
 	policy.Confine = b.policy.ShieldsSignals
 	policy.Files = b.fileJudge()
 	policy.Exec = b.execJudge()

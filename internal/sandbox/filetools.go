@@ -125,10 +125,9 @@ func (f *changedFiles) isNewLink(path string) bool {
 
 // before returns where the file is now that will be at a path.
 func (f *changedFiles) before(path string) string {
-	const exchange = 2 // renameat2's flag
 	from := f.change.From.Path
 	to := f.change.To.Path
-	swaps := f.change.Action == seccomp.Rename && f.change.Flags&exchange != 0
+	swaps := f.change.Action == seccomp.Rename && f.change.Flags&seccomp.RenameExchange != 0
 	switch {
 	case from != "" && holds(to, path):
 		return from + path[len(to):]

@@ -90,7 +90,7 @@ func (p Policy) landlockRules() []landlock.Rule {
 
 // fileABI returns the ABI with which Landlock can be used on files; 0 if it cannot.
 func (p Policy) fileABI() int {
-	if p.HasMounts() && p.Landlock < landlock.ABIRefer {
+	if p.HasMounts() && p.Landlock < landlock.ABIRefer && !p.Brokers {
 		return 0
 	}
 	return p.Landlock

@@ -77,8 +77,7 @@ func (p *planner) planGuard() {
 			g.Roots = append(g.Roots, r.Path)
 		}
 	}
-	// That ABI came with Linux 5.19, as did what the shield needs. Without namespaces it cannot read every caller's memory.
-	policy.Brokers = policy.SeesCalls && policy.HasMounts() && policy.Landlock >= landlock.ABIRefer
+	policy.Brokers = policy.SeesCalls && policy.HasMounts() && policy.Landlock > 0
 	g.Tops = slices.Clone(g.Roots)
 	for dir := p.resolve(p.req.Dir).path; dir != p.workspace && holds(p.workspace, dir); dir = filepath.Dir(dir) {
 		g.Tops = append(g.Tops, dir)

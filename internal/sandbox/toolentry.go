@@ -101,7 +101,7 @@ func (p Policy) makeToolsFolder(env []string) error {
 func (p Policy) toolsConfinement() landlock.Confinement {
 	tools := p.Tools
 	c := landlock.Confinement{ABI: p.fileABI(), HasBroker: p.Brokers}
-	closed := slices.DeleteFunc(slices.Clone(tools.Closed), func(path string) bool { return slices.Contains(tools.Exposed, path) })
+	closed := tools.reallyClosed()
 	rules := slices.DeleteFunc(p.landlockRules(), func(r landlock.Rule) bool { return heldBy(closed, r.Path) != "" })
 	rules = append(rules, tools.Within...)
 	if tools.ByMounts {

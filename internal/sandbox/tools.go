@@ -38,6 +38,10 @@ type KeyedServer struct{ Argv, Keys []string }
 
 func (v ToolView) isOn() bool { return len(v.Closed) > 0 }
 
+func (v ToolView) reallyClosed() []string {
+	return slices.DeleteFunc(slices.Clone(v.Closed), func(path string) bool { return slices.Contains(v.Exposed, path) })
+}
+
 // planAgentFolder opens the folder of an agent. With mounts, what the session gets there is a private one.
 func (p *planner) planAgentFolder(f agent.Folder, isGuest bool) {
 	policy := &p.plan.Policy

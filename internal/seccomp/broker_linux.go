@@ -9,9 +9,6 @@ import (
 
 // carryOut makes the caller's change in a brokered folder, at the spots that have been judged.
 func (c *fileCall) carryOut() (answer, error) {
-	if c.isForKernel() {
-		return proceed(), nil
-	}
 	if errno := c.obstacle(); errno != 0 {
 		return result(errno), nil
 	}
@@ -30,7 +27,11 @@ func (c *fileCall) carryOut() (answer, error) {
 		return result(errnoOf(err)), nil
 	}
 	defer func() { _ = unix.Close(fd) }()
-	return c.finishOpen(fd), nil
+	a := c.finishOpen(fd)
+	if a.errno != 0 && c.flags&onlyNew == onlyNew {
+		_ = unix.Unlinkat(c.atTo.folder, c.atTo.name, 0) // or the caller's next try would fail
+	}
+	return a, nil
 }
 
 // removeDeepFolder lets a caller remove what the kernel has let it make, as configure scripts do to try the longest path.

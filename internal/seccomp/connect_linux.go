@@ -155,12 +155,6 @@ func (t task) protocol(fd int) (string, error) {
 	return unix.ByteSliceToString(name[:]), err
 }
 
-// addFD is struct seccomp_notif_addfd.
-type addFD struct {
-	id                            uint64
-	flags, from, number, newFlags uint32
-}
-
 // replace connects a new socket and puts it in the place of the sender's.
 func (s *Shield) replace(n *notice, from task, fd int, to netip.AddrPort) syscall.Errno {
 	sock, err := unix.Socket(familyOf(to), unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)

@@ -11,8 +11,18 @@ import (
 	"github.com/agentrun/agentrun/internal/proc"
 )
 
-// answerExec answers an execve that the policy's [ExecJudge] minds.
+func (s *Shield) mindsExec(n *notice) bool {
+	return s.policy.Exec != nil && s.policy.Exec.Minds(int(n.thread))
+}
+
 func (s *Shield) answerExec(n *notice) answer {
+	// A file that has gone out with its answer cannot be run until we have closed it too.
+	s.answering.Lock()
+	isMinded := s.mindsExec(n)
+	s.answering.Unlock()
+	if !isMinded {
+		return proceed()
+	}
 	path, _ := n.text(1)
 	a := s.policy.Exec.Answer(ExecCall{Thread: int(n.thread), Path: path, Argv: n.texts(n.args[1]), Env: n.texts(n.args[2])})
 	switch {

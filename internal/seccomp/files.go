@@ -39,10 +39,9 @@ type FileJudge struct {
 	// Minds picks the calls for Answer, by their action and paths alone. All other calls wait meanwhile, so it must not block.
 	Minds  func(FileCall) bool
 	Answer func(FileCall) FileAnswer
-	// Brokers says which of the callers' changes Landlock refuses at a path. The shield makes each of those
-	// that passes, from its own copy of the path. It may be nil. It needs Linux 5.19: before
-	// that, a signal can make the caller repeat a call that has been carried out.
-	Brokers func(path string) Brokering
+	// Brokers says which of a thread's changes Landlock refuses at a path. The shield makes each of those
+	// that passes, from its own copy of the path. It may be nil.
+	Brokers func(thread int, path string) Brokering
 	// IsOn is false until the sandbox has been built. Until then, every call is left to the kernel.
 	IsOn *atomic.Bool
 	// Changing is held from the look at a call's paths until the shield has answered it, or made its change. So no
@@ -52,17 +51,24 @@ type FileJudge struct {
 	Root *atomic.Pointer[os.File]
 }
 
-// Brokering says which changes the shield makes in a folder.
+// Brokering is a set of the changes that the shield makes in a folder.
 type Brokering int
 
-// The degrees.
+// Its members.
 const (
-	BrokersNothing Brokering = iota
+	BrokersAll Brokering = 1 << iota
 	// BrokersPaths is for the changes by which a path could come to lead elsewhere: those that make or move a link, and
 	// those that move a folder. Landlock takes that for its removal.
 	BrokersPaths
-	BrokersAll
+	// BrokersMoves is for renames and hard links. Before Linux 5.19, Landlock refuses each from one folder to another.
+	BrokersMoves
+	// RefusesTheRest is for a caller that Landlock does not bind. If its path leads out of the brokered
+	// folders, the call fails, since that path could lead back in by the time the kernel reads it.
+	RefusesTheRest
 )
+
+// RenameExchange is the flag with which a Rename swaps two names.
+const RenameExchange = 2
 
 // BrokeredDomain is passed to landlock_restrict_self, as a third argument that the kernel ignores, for a
 // domain whose only rule in the brokered folders is that they are brokered. Any other domain binds the shield too.

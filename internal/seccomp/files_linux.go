@@ -3,9 +3,11 @@ package seccomp
 import (
 	"errors"
 	"io/fs"
+	"path/filepath"
 	"slices"
+	"strings"
+	"sync"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -37,8 +39,10 @@ type fileCall struct {
 	// fullTo and fullFrom are its names from the caller's root on, and atTo and atFrom where they lead.
 	fullTo, fullFrom fullPath
 	atTo, atFrom     *spot
-	// changesPaths is as in [BrokersPaths], as far as is known.
-	changesPaths bool
+	// kinds has the sorts of change that it is, as far as is known.
+	kinds Brokering
+	// mayWait is false while all other calls wait for this one.
+	mayWait bool
 }
 
 // answerFileCall waits for as long as the call would.
@@ -63,23 +67,35 @@ func (s *Shield) tryFileCall(n *notice, mayWait bool) (answer, error) {
 		return proceed(), nil
 	}
 	r, ok := n.request()
-	c := &fileCall{request: r, shield: s, notice: n}
-	swaps := r.action == Rename && r.flags&unix.RENAME_EXCHANGE != 0
-	c.changesPaths = r.action == Symlink || r.action == RemoveFolder || swaps
 	if !ok {
 		return proceed(), nil
 	}
+	c := &fileCall{request: r, shield: s, notice: n, mayWait: mayWait, kinds: r.kinds()}
+	settle := c.settle
+	if !s.waitsKillably {
+		settle = c.settleOnce
+	}
+	a, err := settle()
+	if a != proceed() || c.brokeringAt(c.fullTo.path)&RefusesTheRest == 0 {
+		return a, err
+	}
+	if c.hasOldName() {
+		return result(unix.EXDEV), nil
+	}
+	return result(unix.EACCES), nil
+}
+
+func (c *fileCall) settle() (answer, error) {
+	judge := c.shield.policy.Files
 	unfollowed := c.makeAbsolute()
-	removesDeepFolder := unfollowed == errTooDeep && r.action == RemoveFolder
+	removesDeepFolder := unfollowed == errTooDeep && c.action == RemoveFolder
 	if !removesDeepFolder && (unfollowed != nil || c.isPlainlyFree()) {
 		return proceed(), nil
 	}
-	if mayWait {
-		s.policy.Files.Changing.Lock()
-	} else if !s.policy.Files.Changing.TryLock() {
+	if !c.lock(judge.Changing) {
 		return answer{}, errTakesTime
 	}
-	defer s.policy.Files.Changing.Unlock()
+	defer judge.Changing.Unlock()
 	defer c.close()
 	if removesDeepFolder {
 		return c.removeDeepFolder(), nil
@@ -91,27 +107,40 @@ func (s *Shield) tryFileCall(n *notice, mayWait bool) (answer, error) {
 		}
 		return proceed(), nil
 	}
-	if s.policy.Files.Minds(c.forJudge()) {
-		if !mayWait {
+	if judge.Minds(c.forJudge()) {
+		if !c.mayWait {
 			return answer{}, errTakesTime
 		}
 		if a := c.ask(); a != proceed() {
 			return a, nil
 		}
 	}
-	if !c.brokers(c.atTo.Path) {
+	if !c.brokers(c.atTo.Path) || c.isForKernel() {
 		return proceed(), nil
 	}
 	return c.carryOut()
 }
 
-func (c *fileCall) brokers(path string) bool {
+// lock takes a lock, unless that would mean a wait that the call may not cause.
+func (c *fileCall) lock(mu *sync.Mutex) (isTaken bool) {
+	if !c.mayWait {
+		return mu.TryLock()
+	}
+	mu.Lock()
+	return true
+}
+
+func (c *fileCall) brokers(path string) bool { return c.brokeringAt(path)&c.kinds != 0 }
+
+func (c *fileCall) brokeringAt(path string) Brokering {
 	brokers := c.shield.policy.Files.Brokers
 	if brokers == nil || c.action == Connect {
-		return false
+		return 0
 	}
-	degree := brokers(path)
-	return degree == BrokersAll || (degree == BrokersPaths && c.changesPaths)
+	if c.action != OpenToWrite { // a name belongs to its folder
+		path = filepath.Dir(strings.TrimRight(path, "/"))
+	}
+	return brokers(c.thread, path)
 }
 
 func (c *fileCall) makeAbsolute() (err error) {
@@ -154,7 +183,7 @@ func (c *fileCall) locate() error {
 		c.atFrom, err = locate(c.thread, root, c.fullFrom)
 	}
 	if c.atFrom != nil && (c.atFrom.kind == unix.S_IFLNK || c.atFrom.IsFolder) {
-		c.changesPaths = true
+		c.kinds |= BrokersPaths
 	}
 	return err
 }
@@ -204,18 +233,4 @@ func (c *fileCall) finishOpen(fd int) answer {
 		return result(errnoOf(unix.Ftruncate(fd, c.length)))
 	}
 	return c.shield.handOver(c.notice, fd, c.flags&unix.O_CLOEXEC)
-}
-
-// handOver answers a call with a copy of one of our descriptors.
-func (s *Shield) handOver(n *notice, fd, flags int) answer {
-	add := addFD{id: n.id, from: uint32(fd), newFlags: uint32(flags)}
-	for {
-		number, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(s.listener), unix.SECCOMP_IOCTL_NOTIF_ADDFD, uintptr(unsafe.Pointer(&add)))
-		if errno == 0 {
-			return answer{value: int64(number)}
-		}
-		if errno != unix.EINTR {
-			return result(errno)
-		}
-	}
 }

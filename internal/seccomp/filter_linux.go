@@ -27,7 +27,7 @@ func filter(p Policy) bpf.Code {
 	if p.Confine {
 		oldCalls = noSignalsFrom32Bits(compat)
 	}
-	if p.Exec != nil {
+	if p.Exec != nil || (p.Files != nil && p.AsBefore519) {
 		calls = append(calls, execCalls()...)
 	}
 	if p.Files != nil {

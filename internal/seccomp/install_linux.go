@@ -50,7 +50,7 @@ func nested() (busy bool) {
 		return false
 	}
 	onSpareThread(func() {
-		fd, _, err := listen(bpf.Allow(), true)
+		fd, _, err := listen(bpf.Allow(), Policy{NoNewPrivs: true})
 		busy = err == unix.EBUSY
 		if err == nil {
 			_ = unix.Close(fd)
@@ -86,7 +86,7 @@ func Install(p Policy) (*Shield, error) {
 	if unix.Gettid() == os.Getpid() {
 		return nil, errors.New("the shield cannot be installed on the main thread, which would keep the filter for ever")
 	}
-	fd, killable, err := listen(filter(p), p.NoNewPrivs)
+	fd, killable, err := listen(filter(p), p)
 	if err == unix.EBUSY {
 		return nil, ErrNested
 	} else if err != nil {
@@ -94,7 +94,7 @@ func Install(p Policy) (*Shield, error) {
 	}
 	// Saves a trip through the scheduler, from Linux 6.6.
 	_ = unix.IoctlSetInt(fd, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
-	s := &Shield{policy: p, listener: fd, waitsKillably: killable, unused: make(chan struct{}), judges: make(chan struct{}, 2)}
+	s := &Shield{policy: p, listener: fd, waitsKillably: killable, missed: map[int]any{}, unused: make(chan struct{}), judges: make(chan struct{}, 2)}
 	go s.serve()
 	return s, nil
 }
@@ -112,19 +112,24 @@ func Run(p Policy, f func()) (err error) {
 }
 
 // listen installs a filter. killable says that its calls, once received, wait as Shield.waitsKillably describes.
-func listen(code bpf.Code, noNewPrivs bool) (fd int, killable bool, err error) {
-	if noNewPrivs {
+func listen(code bpf.Code, p Policy) (fd int, killable bool, err error) {
+	if p.NoNewPrivs {
 		if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 			return -1, false, err
 		}
 	}
-	fd, err = bpf.Install(code, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
-	killable = err == nil
-	if err == unix.EINVAL { // before Linux 5.19
-		fd, err = bpf.Install(code, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
+	var flags uintptr = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER
+	if !p.AsBefore519 {
+		flags |= unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
 	}
-	if err == unix.EACCES && !noNewPrivs {
-		return listen(code, true)
+	fd, err = bpf.Install(code, flags)
+	switch {
+	case err == unix.EINVAL && !p.AsBefore519:
+		p.AsBefore519 = true
+	case err == unix.EACCES && !p.NoNewPrivs:
+		p.NoNewPrivs = true
+	default:
+		return fd, !p.AsBefore519, err
 	}
-	return fd, killable, err
+	return listen(code, p)
 }

@@ -33,7 +33,23 @@ type name struct {
 	follows bool
 }
 
+// onlyNew are the flags of an open that must make its file.
+const onlyNew = unix.O_CREAT | unix.O_EXCL
+
 func (r request) hasOldName() bool { return r.action == Rename || r.action == HardLink }
+
+// kinds returns the sorts of change that a call is, whatever its paths lead to.
+func (r request) kinds() Brokering {
+	kinds := BrokersAll
+	swaps := r.action == Rename && r.flags&RenameExchange != 0
+	if r.action == Symlink || r.action == RemoveFolder || swaps {
+		kinds |= BrokersPaths
+	}
+	if r.hasOldName() {
+		kinds |= BrokersMoves
+	}
+	return kinds
+}
 
 // makesUnnamedFile reports whether the call is an open with O_TMPFILE.
 func (r request) makesUnnamedFile() bool {
@@ -102,7 +118,6 @@ func (n *notice) readOpen(call signature, r *request) {
 	case call.flags == 0:
 		r.flags = unix.O_WRONLY | unix.O_CREAT | unix.O_TRUNC
 	}
-	const onlyNew = unix.O_CREAT | unix.O_EXCL
 	r.to.follows = r.flags&unix.O_NOFOLLOW == 0 && r.flags&onlyNew != onlyNew
 }
 

@@ -80,10 +80,10 @@ func (s *Shield) answerCalls() {
 	}
 }
 
-func (s *Shield) send(n *notice, a answer) {
+// send fails only when the sender has stopped waiting, or has had its answer.
+func (s *Shield) send(n *notice, a answer) (ok bool) {
 	a.id = n.id
-	// This fails only when the sender has stopped waiting.
-	_ = s.ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&a))
+	return s.ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&a)) == 0
 }
 
 // receive waits for the next call that may take time. It answers the others itself, which saves waking a second thread.
@@ -123,7 +123,11 @@ func (s *Shield) answerAtOnce(n *notice) (a answer, isAnswered bool) {
 		a, err := s.tryFileCall(n, false)
 		return a, err == nil
 	}
-	return proceed(), n.call == unix.SYS_EXECVE && !s.policy.Exec.Minds(int(n.thread))
+	if n.call != unix.SYS_EXECVE || !s.answering.TryLock() {
+		return answer{}, false
+	}
+	s.answering.Unlock()
+	return proceed(), !s.mindsExec(n)
 }
 
 func (s *Shield) answer(n *notice) answer {

@@ -112,6 +112,8 @@ type Policy struct {
 	// Confine refuses every signal to a process that does not descend from the owner, and
 	// every one whose target cannot be learnt. It stands in for Landlock's own scope.
 	Confine bool
+	// AsBefore519 says that the kernel is older than Linux 5.19, or is to stand in for one that is.
+	AsBefore519 bool
 	// NoNewPrivs sets no_new_privs even where the kernel would do without.
 	NoNewPrivs bool
 }
@@ -138,6 +140,10 @@ type Shield struct {
 	// waitsKillably says that only a fatal signal interrupts a call that we have received.
 	waitsKillably bool
 	narrowed      narrowed
+	// missed has, by thread, the request for a change that we have made, and whose answer a signal has cut off.
+	missed map[int]any
+	// answering is held while a call on files is answered, unless waitsKillably. It guards missed.
+	answering sync.Mutex
 
 	// domains is guarded by the file judge's Changing.
 	domains domains

@@ -1,5 +1,5 @@
 """Makes the system calls that change files, in their odd forms too, and prints how each ended."""
-import ctypes, errno, fcntl, os, signal, stat, struct, subprocess, threading
+import ctypes, errno, fcntl, os, signal, stat, struct, subprocess, tempfile, threading
 
 libc = ctypes.CDLL(None, use_errno=True)
 CWD, NEW = -100, os.O_WRONLY | os.O_CREAT
@@ -56,6 +56,29 @@ def interrupted_pipe():
     write("pipe")
 
 
+def among_signals():
+    """Each of these calls fails if it is made twice."""
+    signal.signal(signal.SIGALRM, lambda *_: None)
+    signal.siginterrupt(signal.SIGALRM, False)
+    signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
+    descriptors = os.listdir("/proc/self/fd")
+    for _ in range(100):
+        write("once", flags=NEW | os.O_EXCL)
+        os.rename("once", "dir/once")
+        os.unlink("dir/once")
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    return descriptors == os.listdir("/proc/self/fd")
+
+
+def in_temp():
+    with tempfile.TemporaryDirectory() as top:
+        os.mkdir(top + "/dir")
+        write(top + "/file")
+        os.link(top + "/file", top + "/dir/hard")
+        os.rename(top + "/file", top + "/dir/moved")
+        return sorted(os.listdir(top + "/dir"))
+
+
 def under_own_landlock():
     """A program that lets itself make files only in dir."""
     if os.fork():
@@ -105,7 +128,7 @@ for call in """
     openat2("dir", b"beneath", 8); openat2("dir", b"../out", 8); openat2("dir", b"/rooted", 16); openat2(".", b"path/no", 4)
     unnamed(); with_umask(); pipe(); interrupted_pipe(); write("pipe", flags=NEW | os.O_NONBLOCK); run_at_once(); through_stdout()
     deep_folders(); os.rmdir("dir"); os.rmdir("."); os.rmdir("file"); os.rmdir("path"); os.rmdir("path/"); os.mkdir("gone"); os.rmdir("gone/")
-    under_own_landlock(); os.mkdir("sealed", 0); write(".envrc", flags=os.O_RDWR); os.listdir("sealed")
+    among_signals(); in_temp(); under_own_landlock(); os.mkdir("sealed", 0); write(".envrc", flags=os.O_RDWR); os.listdir("sealed")
 """.replace("\n", ";").split(";"):
     if call.strip():
         try:

@@ -85,7 +85,7 @@ func (g *Guard) answer(c seccomp.FileCall) seccomp.FileAnswer {
 		return failure(syscall.EPERM)
 	case isWatched && changesName && c.To.IsFolderClosed:
 		return failure(syscall.EACCES)
-	case isRename && c.Flags&exchange != 0:
+	case isRename && c.Flags&seccomp.RenameExchange != 0:
 		return g.exchange(c)
 	case isRename && c.From.IsFolder:
 		return g.renameFolder(c.From.Path, path)

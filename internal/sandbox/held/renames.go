@@ -9,11 +9,8 @@ import (
 	"github.com/agentrun/agentrun/internal/seccomp"
 )
 
-// Flags of renameat2.
-const (
-	noReplace = 1
-	exchange  = 2
-)
+// noReplace is a flag of renameat2.
+const noReplace = 1
 
 // rename answers the rename of what is no folder.
 func (g *Guard) rename(c seccomp.FileCall) seccomp.FileAnswer {

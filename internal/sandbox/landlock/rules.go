@@ -4,6 +4,7 @@ import "github.com/agentrun/agentrun/internal/sandbox/mounts"
 
 // The Landlock ABI versions that brought what we rely on.
 const (
+	ABIFirst    = 1 // Linux 5.13 to 5.18
 	ABIRefer    = 2 // below it, no file can be moved to another folder
 	ABITruncate = 3
 	ABITCP      = 4
