@@ -110,10 +110,23 @@ func isEncoded(header textproto.MIMEHeader) bool {
 	switch {
 	case kind != "text/plain" && header.Get("Content-Type") != "":
 		return true
+	case IsFlowed(header.Get("Content-Type")):
+		return true
 	case !plain(parameters["charset"], "us-ascii", "utf-8"), !plain(header.Get("Content-Transfer-Encoding"), "7bit", "8bit"):
 		return true
 	}
 	return slices.ContainsFunc([]string{"From", "To", "Cc", "Subject"}, func(name string) bool { return strings.Contains(header.Get(name), "=?") })
+}
+
+// IsFlowed reports whether a text of this content type has lines that its sender has broken anywhere, also within a word or a number.
+func IsFlowed(contentType string) bool {
+	_, parameters, _ := mime.ParseMediaType(contentType)
+	return strings.EqualFold(parameters["format"], "flowed") && strings.EqualFold(parameters["delsp"], "yes")
+}
+
+// IsFlowedMail reports whether data is a message that is one such text.
+func IsFlowedMail(data []byte) bool {
+	return IsFlowed(mailHeader(WithoutMark(data)).Get("Content-Type"))
 }
 
 // IsMarkup reports whether a text is HTML, XML, RTF or PostScript.

@@ -180,6 +180,10 @@ func (s *Source) openFile(path string) (io.ReadCloser, error) {
 func (s *Source) route(id string, format document.Format, data []byte) saved {
 	hasConverter := s.config.Converter != nil
 	isParsedOffice := format == document.Office && (!hasConverter || document.IsOffice(data))
+	if format == document.Mail && document.IsFlowedMail(data) {
+		text, _ := s.decode(data) // only for the key that it had as plain text
+		return saved{id: id, route: byParser, data: data, text: text}
+	}
 	if isParsedOffice || slices.Contains([]document.Format{document.PDF, document.Image, document.Mail}, format) {
 		return saved{id: id, route: byParser, data: data}
 	}
@@ -292,8 +296,8 @@ func (s *Source) fileItem(file saved) (Item, error) {
 	if err := s.prompt.checkFields(id, fields); err != nil {
 		return item, err
 	}
-	if file.foreign != nil && file.text != "" {
-		// Releases up to 0.2.0 sent the markup, and their rows have its key.
+	if file.text != "" {
+		// Releases up to 0.2.0 sent the file as it is, and their rows have its key.
 		asMarkup := item
 		asMarkup.text = file.text
 		asMarkup, _ = s.withPrompt(asMarkup) // its fields have been checked

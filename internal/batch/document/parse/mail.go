@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"mime"
 	"regexp"
 	"slices"
 	"strings"
@@ -128,12 +127,31 @@ func (r *reading) body(part *enmime.Part) error {
 	return r.addText(string(part.Content))
 }
 
-// joinFlowed joins the lines of a text whose sender has broken them anywhere, also within a word or a number.
+// joinFlowed joins the lines of a text that [document.IsFlowed]. By RFC 3676, a line that ends in
+// a space goes on in the next one that is quoted as deeply, and a space after the quoting is padding.
 func joinFlowed(part *enmime.Part) {
-	_, parameters, _ := mime.ParseMediaType(part.Header.Get("Content-Type"))
-	if strings.EqualFold(parameters["format"], "flowed") && strings.EqualFold(parameters["delsp"], "yes") {
-		part.Content = []byte(strings.NewReplacer("\n-- \r\n", "\n--\n", "\n-- \n", "\n--\n", " \r\n", "", " \n", "").Replace(string(part.Content)))
+	if !document.IsFlowed(part.Header.Get("Content-Type")) {
+		return
 	}
+	var joined strings.Builder
+	openDepth := -1 // of the line before, if that goes on
+	for line := range strings.Lines(string(part.Content)) {
+		line = strings.TrimRight(line, "\r\n")
+		text := strings.TrimLeft(line, ">")
+		depth := len(line) - len(text)
+		text = strings.TrimPrefix(text, " ")
+		startsSignature := text == "-- "
+		if depth != openDepth || startsSignature {
+			joined.WriteString("\n" + strings.Repeat("> ", depth))
+		}
+		text, goesOn := strings.CutSuffix(text, " ")
+		joined.WriteString(text)
+		openDepth = -1
+		if goesOn && !startsSignature {
+			openDepth = depth
+		}
+	}
+	part.Content = []byte(joined.String())
 }
 
 func isDecoded(body *enmime.Part) bool {

@@ -70,7 +70,14 @@ func TestHTMLMailBecomesItsText(t *testing.T) {
 
 func TestFlowedLinesAreJoined(t *testing.T) {
 	const flowed = "Content-Type: text/plain; format=flowed; delsp=yes\n\n"
-	newReader(t).expectText("delsp", message(multipart("mixed", flowed+"Total  \n1,2 \n84.50\nEUR")), addresses+"Total 1,284.50\nEUR")
+	const text = flowed + "Total  \n1,2 \n84.50\n> It was 1,3 \n> 00.00 \n From Ann\n-- \nBo"
+	const want = "Total 1,284.50\n> It was 1,300.00\nFrom Ann\n--\nBo"
+	r := newReader(t)
+	r.expectText("a part", message(multipart("mixed", text)), addresses+want)
+	r.expectText("the whole", message(text), addresses+want)
+	if format := document.FormatOf(message(text)); format != document.Mail {
+		t.Errorf("the whole is taken for the format %d", format)
+	}
 }
 
 func TestMailInTwoVersionsIsReadOnceUnlessTheyDiffer(t *testing.T) {
