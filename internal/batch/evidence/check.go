@@ -240,7 +240,6 @@ func (f field) isChoice(value *jsontree.Value) bool {
 
 // rivalIn reports whether a quote names another of the choices.
 func (f field) rivalIn(quote string, value *jsontree.Value) bool {
-	text := plainRunes([]rune(quote))
-	p := passage{text: text, end: len(text)}
+	p := passageOf(quote, nil)
 	return slices.ContainsFunc(f.choices, func(choice string) bool { return choice != "" && choice != value.Text && p.hasWords(choice) })
 }

@@ -34,10 +34,11 @@ var monthsByName = sync.OnceValue(func() map[string][]int {
 			}
 		}
 	}
-	// The library lacks Arabic, Hebrew and Hindi.
+	// The library lacks Arabic, Hebrew and Hindi, and the form that Czech has after a day.
 	for i, name := range strings.Fields(`يناير فبراير مارس أبريل مايو يونيو يوليو أغسطس سبتمبر أكتوبر نوفمبر ديسمبر
 		בינואר בפברואר במרץ באפריל במאי ביוני ביולי באוגוסט בספטמבר באוקטובר בנובמבר בדצמבר
-		जनवरी फ़रवरी मार्च अप्रैल मई जून जुलाई अगस्त सितंबर अक्टूबर नवंबर दिसंबर`) {
+		जनवरी फ़रवरी मार्च अप्रैल मई जून जुलाई अगस्त सितंबर अक्टूबर नवंबर दिसंबर
+		ledna února března dubna května června července srpna září října listopadu prosince`) {
 		add(name, i%12+1)
 	}
 	for _, counted := range []string{"", "月", "월"} { // these follow the month's number
@@ -57,8 +58,9 @@ func withoutAccents(text string) string {
 
 // dateWord is a number or a month's name.
 type dateWord struct {
-	number, digits int   // digits is 0 for a name
-	months         []int // that it can stand for
+	number, digits int    // digits is 0 for a name
+	months         []int  // that it can stand for
+	gap            string // what stands between the word before and this
 }
 
 var (
@@ -69,14 +71,78 @@ var (
 )
 
 func dateWordsIn(text string) (words []dateWord) {
-	for _, token := range dateToken.FindAllString(strings.ToLower(text), -1) {
+	text = strings.ToLower(text)
+	end := 0
+	for _, at := range dateToken.FindAllStringIndex(text, -1) {
+		token := text[at[0]:at[1]]
+		word := dateWord{gap: text[end:at[0]]}
 		if number, err := strconv.Atoi(token); err == nil {
-			words = append(words, dateWord{number, len(token), []int{number}})
-		} else if months := monthsByName()[withoutAccents(token)]; months != nil {
-			words = append(words, dateWord{months: months})
+			word.number = number
+			word.digits = len(token)
+			word.months = []int{number}
+		} else {
+			word.months = monthsByName()[withoutAccents(token)]
+		}
+		if word.months != nil {
+			words = append(words, word)
+			end = at[1]
 		}
 	}
 	return words
+}
+
+var (
+	// gapInDate matches what parts the numbers of one date.
+	gapInDate = regexp.MustCompile(`^(?:[-/]|\pZ?[./年月년월]?\pZ?| tháng | năm )$`)
+	// gapInSpan matches what parts the first day of a span from the last.
+	gapInSpan = regexp.MustCompile(`^(?:st|nd|rd|th|er|\.)?\pZ?(?:-|(?:to|until|till|through|thru|and|bis|au|al?|tot|t/m|по)\pZ)\pZ?$`)
+)
+
+// areOneDate reports whether three words can be, and are not numbers that only happen to follow each other.
+func areOneDate(a, b, c dateWord) bool {
+	hasName := a.digits == 0 || b.digits == 0
+	return hasName || b.gap == c.gap || (gapInDate.MatchString(b.gap) && gapInDate.MatchString(c.gap))
+}
+
+// spelledOut returns, as three words each, the dates of a span that gives its month or year only once: 1-4 March 2026, March 1 to 4, 2026.
+func spelledOut(words []dateWord) (dates [][3]dateWord) {
+	for i := 1; i+1 < len(words); i++ {
+		if !gapInSpan.MatchString(words[i].gap) || words[i-1].digits > 2 {
+			continue
+		}
+		last := words[i:min(i+3, len(words))]
+		first := words[i-1 : i]
+		if i > 1 && (words[i-2].digits == 0 || first[0].digits == 0 || first[0].gap == "." || first[0].gap == "/") {
+			first = words[i-2 : i]
+		}
+		switch {
+		case len(first) == 2 && first[0].digits == 0 && last[1].digits == 4:
+			dates = append(dates, [3]dateWord{first[0], first[1], last[1]}, [3]dateWord{first[0], last[0], last[1]})
+		case len(last) < 3 || last[2].digits != 4 || !areOneDate(last[0], last[1], last[2]):
+		case len(first) == 1:
+			dates = append(dates, [3]dateWord{first[0], last[1], last[2]})
+		case i > 2 && first[0].gap == first[1].gap && first[0].gap != " ": // the first date has a year of its own
+		default:
+			year := last[2]
+			if isAfter(first, last) {
+				year.number--
+			}
+			dates = append(dates, [3]dateWord{first[0], first[1], year})
+		}
+	}
+	return dates
+}
+
+// isAfter reports whether one day and month come later in a year than another, in every order that both can be read in.
+func isAfter(first, last []dateWord) bool {
+	for month := range 2 {
+		day := 1 - month
+		canBeRead := first[day].digits > 0 && first[month].months[0] <= 12 && last[month].months[0] <= 12
+		if canBeRead && first[month].months[0] <= last[month].months[0] {
+			return false
+		}
+	}
+	return true
 }
 
 // years returns those that a word can stand for: in full, within the century, in Thailand, in Taiwan, or in the Japanese era that the text names.
@@ -137,24 +203,26 @@ func datesIn(text string) (whole, partial []dateReading) {
 			}
 		}
 	}
+	dates := spelledOut(words)
 	for i, a := range words {
 		if a.digits == len("20260304") {
 			whole = append(whole, dateReading{date: date{a.number / 10000, a.number / 100 % 100, a.number % 100}})
 		}
-		if i+1 < len(words) {
+		if i+1 < len(words) && (a.digits == 0 || words[i+1].digits == 0 || gapInDate.MatchString(words[i+1].gap)) {
 			b := words[i+1]
 			read(&partial, none, a, b, monthFirst)
 			read(&partial, none, b, a, dayFirst)
 			read(&partial, a, b, none, anyOrder)
 			read(&partial, b, a, none, anyOrder)
 		}
-		if i+2 < len(words) {
-			b := words[i+1]
-			c := words[i+2]
-			read(&whole, c, b, a, dayFirst)
-			read(&whole, c, a, b, monthFirst)
-			read(&whole, a, b, c, anyOrder)
+		if i+2 < len(words) && areOneDate(a, words[i+1], words[i+2]) {
+			dates = append(dates, [3]dateWord(words[i:]))
 		}
+	}
+	for _, d := range dates {
+		read(&whole, d[2], d[1], d[0], dayFirst)
+		read(&whole, d[2], d[0], d[1], monthFirst)
+		read(&whole, d[0], d[1], d[2], anyOrder)
 	}
 	return whole, partial
 }
@@ -180,7 +248,7 @@ func (p passage) dateFollows(match []string) verdict {
 		}
 	}
 	wanted := date{number(1), number(2), number(3)}
-	whole, partial := datesIn(withoutTimes(text))
+	whole, partial := datesIn(withoutTimes(text + restOfDate.FindString(string(p.text[p.end:]))))
 	best := notStated
 	if len(whole) > 0 {
 		best = contradicted
@@ -204,10 +272,17 @@ func (p passage) dateFollows(match []string) verdict {
 }
 
 var (
+	restOfDate = regexp.MustCompile(`^[-/.,]?\pZ?(?:19|20)\d\d\b`)
 	restOfTime = regexp.MustCompile(`^(?::\d\d)?(?i:\pZ?[ap]\.?m\b\.?)?(?:\pZ?[-+]\d\d:?\d\d\b)?`)
 	// zoneOfTime takes no minus with a colon after it unless the time has seconds, since 09:00-11:00 is a span.
 	zoneOfTime = regexp.MustCompile(`\d:\d\d\pZ?(?:UTC|GMT)?(\+\d\d:?\d\d)\b|\d:\d\d:\d\d\pZ?(?:UTC|GMT)?(-\d\d:?\d\d)(?:$|[^\d:])|\d:\d\d\pZ?(Z|UTC|GMT)(?:$|[^-+\pL])`)
 )
+
+// hasAsWritten reports whether the quote has a date or a time letter for letter, with no "pm" after it.
+func (p passage) hasAsWritten(value string) bool {
+	_, after, _ := strings.Cut(string(p.text[p.start:]), value)
+	return strings.Contains(p.quoted(), value) && p.hasWords(value) && !afternoon.MatchString(restOfTime.FindString(after))
+}
 
 // hasOtherZone reports whether a text gives its times' offsets from UTC, and none is this one. A zone of "" is like any.
 func hasOtherZone(text, zone string) bool {
@@ -223,16 +298,23 @@ func withoutTimes(text string) string { return colonTime.ReplaceAllString(text, 
 
 func timeFollows(text, clock string, seconds int) verdict {
 	best := notStated
-	for _, match := range clockTime.FindAllStringSubmatch(text, -1) {
+	for _, at := range clockTime.FindAllStringIndex(text, -1) {
 		best = contradicted
+		own := text[at[0]:at[1]] + restOfTime.FindString(text[at[1]:])
+		match := clockTime.FindStringSubmatch(own)
+		// A time with no half of the day beside it may take that of another, as in "2:00-3:00 pm".
+		context := text
+		if afternoon.MatchString(own) || morning.MatchString(own) {
+			context = own
+		}
 		hour, _ := strconv.Atoi(match[1])
 		minute, _ := strconv.Atoi(match[2] + match[4] + match[5])
 		second, _ := strconv.Atoi(match[3])
 		hours := []int{hour}
-		if afternoon.MatchString(text) {
+		if afternoon.MatchString(context) {
 			hours = []int{hour%12 + 12}
 		}
-		if morning.MatchString(text) {
+		if morning.MatchString(context) {
 			hours = append(hours, hour%12)
 		}
 		for _, hour := range hours {

@@ -23,6 +23,8 @@ type Source struct {
 	// Unread is set if the model saw more than Text holds, such as a scanned page
 	// or an attached picture. A quote that is not in Text may then still be true.
 	Unread bool `json:"unread,omitempty"`
+	// Crossed has words of Text that may be struck out, although they are not marked so.
+	Crossed []string `json:"crossed,omitempty"`
 	// Offset is how many characters of the document come before Text.
 	Offset int `json:"offset,omitempty"`
 	// Unplaced is set if Text is no stretch of the document's own, so that its quotes get no offsets.

@@ -152,9 +152,11 @@ func (a alignment) keepsAddress() bool {
 	})
 }
 
+// shortestCode is the fewest digits of one that may be grouped in any way.
+const shortestCode = 5
+
 // keepsNumbers reports whether the digits are parted alike. A long code, such as a telephone number, may have more groups or fewer.
 func (a alignment) keepsNumbers() bool {
-	const shortestCode = 5 // digits
 	digits := 0
 	for _, r := range a.value.letters {
 		if unicode.IsDigit(r) {

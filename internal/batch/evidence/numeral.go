@@ -23,7 +23,7 @@ type numeral struct {
 	// seemsNegative is for the (40.00) and ▲40 of accounts, which are not always so.
 	seemsNegative bool
 	padded        bool // with a leading zero, as a code has
-	// partial counts the first of values, which leave out what seems to be the rest of the number: the 3 of "3 1/2" or "3 million".
+	// partial counts the first of values, which leave out what seems to be the rest of the number: the 3 of "3 1/2", "3 million" or "A3B".
 	partial int
 	// siblings is set for a piece of what may be one number: 2 and 100.00 in "2 100.00". It has the other pieces.
 	siblings []*big.Rat
@@ -53,8 +53,10 @@ func plainRunes(text []rune) []rune {
 		switch {
 		case unicode.IsDigit(r):
 			r = '0' + digitValue(r)
-		case r == '\u2212', '\u2010' <= r && r <= '\u2015':
+		case r == '\u2212', r == '\ufe63', '\u2010' <= r && r <= '\u2015':
 			r = '-'
+		case r == '\u066a':
+			r = '%'
 		case r == '\u066b':
 			r = '.'
 		case r == '\u066c', r == '’':
@@ -77,27 +79,28 @@ var (
 	// wellFormed matches a number whose groups have three digits, or as in India two before the last.
 	wellFormed = regexp.MustCompile(`^(\d*|[1-9]\d{0,2}(?:G\d{3})+|[1-9]\d?(?:G\d\d)+G\d{3})(?:D(\d+))?$`)
 
-	minusBefore  = regexp.MustCompile(`(?:^|[^\pL\d-]|\b[A-Z]{3})(-(?:\p{Sc}|[A-Z]{1,3}\p{Sc}|[A-Z]{3})?)$|(?:^|[^\pL\d-])(-(?:\p{Sc}|[A-Z]{3})\pZ)$`)
-	dashBefore   = regexp.MustCompile(`(?:-\pZ|[(△▲]|(?i:minus|less)\pZ)\pZ?(?:\p{Sc}|[A-Z]{3})?\pZ?$`)
-	minusAfter   = regexp.MustCompile(`^-(?:$|[^\pL\d-])`)
+	minusBefore = regexp.MustCompile(`(?:^|[^\pL\d-]|\b[A-Z]{3})(-(?:\p{Sc}|[A-Z]{1,3}\p{Sc}|[A-Z]{3})?)$|(?:^|[^\pL\d-])(-(?:[A-Z]{0,3}\p{Sc}|[A-Z]{3}|(?:kr|Fr|Rs|Rp|RM|R)\.?)\pZ?)$`)
+	// likelyMinus matches what is often one before an amount with decimals: a dash that begins a cell, or touches a word and the digits.
+	likelyMinus = regexp.MustCompile(`(?:(?:^|[\t|:]|\pZ\pZ)\pZ?-\pZ(?:\p{Sc}\pZ?)?|\p{Ll}-)$`)
+	// bracketBefore matches the start of an amount in brackets. After inWords, it only repeats one.
+	bracketBefore = regexp.MustCompile(`\((?:[A-Z]{0,3}\p{Sc}\pZ?)?$`)
+	inWords       = regexp.MustCompile(`(?i)(?:dollars?|euros?|pounds?|sterling|rupees|cents?|only|/100)\pZ\(\PN*$`)
+	dashBefore    = regexp.MustCompile(`(?:-\pZ|[(△▲]|(?i:less)\pZ)\pZ?(?:[A-Z]{0,3}\p{Sc}|[A-Z]{3})?\pZ?$`)
+	minusAfter    = regexp.MustCompile(`^(?:\pZ?\p{Sc})?-(?:$|[^\pL\d-])`)
+	// rangeBefore and rangeAfter match the dash of 10%-20% and $10.00-$20.00.
+	rangeBefore  = regexp.MustCompile(`\d\pZ?[%°\p{Sc}]-$`)
+	rangeAfter   = regexp.MustCompile(`^\pZ?\p{Sc}?-\p{Sc}\d`)
 	balanceAfter = regexp.MustCompile(`^\pZ?(?:CR|DR|Cr|Dr|S|H|-)(?:$|\PL)`)
 	suffix       = regexp.MustCompile(`^(?:[\^·€](\d\d)\b|(?:[eE]|\pZ?[×x·]\pZ?10\^)([-+]?\d{1,3})\b|(?: (\d{1,3}))?/(\d{1,3})\b|\pZ?([½¼¾]))`)
-	restOfNumber = regexp.MustCompile(`^(?:[\^·]\d\d\b|(?:[eE]|\pZ?[×x·]\pZ?10\^)[-+]?\d{1,3}\b| (?:1/[2348]|2/3|3/[48]|[57]/8)(?:$|[^\d/])|\pZ?[½¼¾])`)
-	// largeScale matches those of the [scales] that can be nothing else, as the m of metres can.
-	largeScale = regexp.MustCompile(`^\pZ?(?:[万萬億亿만억]|(?i:thousand|tausend|tsd|lakh|crore|[mb]illion|milliard|mio\b|mrd|mln|bn\b|тыс|млн|млрд))`)
-	scaleWord  = regexp.MustCompile(`^\pZ?([%‰万萬億亿千만억]|\pL+)`)
+	scaleWord    = regexp.MustCompile(`^\pZ?([%‰万萬億亿千만억]|\pL+)`)
 	// swedishCents matches the end of a Swedish amount, whose colon is elsewhere that of a time.
 	swedishCents = regexp.MustCompile(`^:(\d\d)\pZ?(?:kr|SEK)\b`)
 	// yenBefore matches the sign of an amount that a dash may close, so that no digit can be added.
 	yenBefore = regexp.MustCompile(`[¥￥]\pZ?$`)
 	// myriads matches the rest of a number that mixes digits and East Asian units, as 1億2000万 does.
-	myriads         = regexp.MustCompile(`^(?:[百千万萬億亿백천만억](?: ?\d+(?:,\d{3})*)?)+`)
-	myriadsBefore   = regexp.MustCompile(`\d[千万萬億亿천만억]$`)
-	wholeBefore     = regexp.MustCompile(`\d $`)
-	denominator     = regexp.MustCompile(`^/[2348](?:$|[^\d/])`)
-	numeratorBefore = regexp.MustCompile(`\d [1-7]/$`)
-	myriadPart      = regexp.MustCompile(`[\d,]+|\pL`)
-	csvComma        = regexp.MustCompile(`[^\d\s],\S|\d,[^\d\s-]`)
+	myriads    = regexp.MustCompile(`^(?:[百千万萬億亿백천만억](?: ?\d+(?:,\d{3})*)?)+`)
+	myriadPart = regexp.MustCompile(`[\d,]+|\pL`)
+	csvComma   = regexp.MustCompile(`[^\d\s],\S|\d,[^\d\s-]`)
 )
 
 // scales has the words after a number that multiply it, by the starts of those over three letters.
@@ -202,30 +205,37 @@ func numeralsAt(line string, start, end int) (found []numeral) {
 	return append(found, whole)
 }
 
+// reach is how many bytes on either side of a number can bear on it.
+const reach = 32
+
 // newNumeral reads one number, with the signs and words round it. Its values are nil if it is none.
 func newNumeral(line string, start, end int) numeral {
-	const reach = 32 // bytes
 	digits := line[start:end]
 	before := line[max(start-reach, 0):start]
 	after := line[end:min(end+reach, len(line))]
 	n := numeral{start: utf8.RuneCountInString(line[:start]), signs: positive, padded: len(digits) > 1 && digits[0] == '0'}
 	n.end = n.start + utf8.RuneCountInString(digits)
 	n.values, n.decimalMarks = readDigits(digits)
+	isAmount := strings.ContainsAny(digits, ".,")
 	switch minus := minusBefore.FindStringSubmatch(before); {
+	case rangeBefore.MatchString(before):
 	// After three capitals, the hyphen may as well be that of INV-7731.
 	case minus != nil && strings.IndexFunc(minus[0], unicode.IsUpper) == 0 && !isCurrency(minus[0][:3]):
 	case minus != nil:
 		n.signs = negative
 		n.start -= utf8.RuneCountInString(minus[1] + minus[2])
-	case minusAfter.MatchString(after) && strings.ContainsAny(digits, ".,") && !yenBefore.MatchString(before):
+	case isAmount && minusAfter.MatchString(after) && !yenBefore.MatchString(before) && !rangeAfter.MatchString(after):
 		n.signs = negative
-		n.end++
+		n.end += utf8.RuneCountInString(after[:strings.Index(after, "-")+1])
+	case isAmount && likelyMinus.MatchString(before), minusInWords.MatchString(before):
+		n.signs = positive | negative
+		n.seemsNegative = true
 	case dashBefore.MatchString(before), balanceAfter.MatchString(after):
 		n.signs = positive | negative
-		isBracketed := strings.HasSuffix(before, "(") && strings.HasPrefix(after, ")") && strings.ContainsAny(digits, ".,")
+		isBracketed := isAmount && bracketBefore.MatchString(before) && strings.HasPrefix(after, ")") && !inWords.MatchString(before)
 		n.seemsNegative = isBracketed || strings.HasSuffix(before, "▲") || strings.HasSuffix(before, "△")
 	}
-	if restOfNumber.MatchString(after) || largeScale.MatchString(after) || endsLongerNumber(before, after) {
+	if n.values != nil && mayBePiece(before, digits, after) {
 		n.partial = len(n.values)
 	}
 	for i, value := range slices.Clone(n.values) {
@@ -234,15 +244,10 @@ func newNumeral(line string, start, end int) numeral {
 			n.decimalMarks = append(n.decimalMarks, n.decimalMarks[i])
 		}
 	}
+	if wholeBefore.MatchString(before) && isOfFraction(before, digits, after) {
+		n.partial = len(n.values)
+	}
 	return n
-}
-
-// endsLongerNumber reports whether digits are the 3000 of 12万3000, or above or below the line of a fraction
-// that follows a whole number. A fraction alone may as well be page 1 of 2.
-func endsLongerNumber(before, after string) bool {
-	isAbove := wholeBefore.MatchString(before) && denominator.MatchString(after)
-	isBelow := numeratorBefore.MatchString(before) && !strings.HasPrefix(after, "/")
-	return myriadsBefore.MatchString(before) || isAbove || isBelow
 }
 
 // withSuffix returns what else a value stands for with what follows it: raised cents, an exponent, a fraction or a word such as "million".
@@ -328,6 +333,15 @@ func spelledNumerals(line string) (all []numeral) {
 			n := numeral{start: utf8.RuneCountInString(line[:start]), end: utf8.RuneCountInString(line[:end]), signs: positive}
 			n.values = []*big.Rat{value}
 			n.decimalMarks = []rune{0}
+			if wholeBefore.MatchString(line[max(start-reach, 0):start]) && !value.IsInt() {
+				n.partial = 1
+			}
+			if restInWords.MatchString(line[end:min(end+reach, len(line))]) {
+				n.partial = 1
+			}
+			if minusInWords.MatchString(line[max(start-reach, 0):start]) {
+				n.signs = negative
+			}
 			all = append(all, n)
 		}
 		start = -1

@@ -21,7 +21,7 @@ func search(source Source, claims []*claim, numbers map[string]bool) {
 		}
 		s := searcher{source: source, pages: pages, numbers: numbers, folded: fold(text), runes: []rune(text), resume: map[string]int{}}
 		s.standing = s.runes
-		if standing := withoutStruck(text); standing != text {
+		if standing := withoutStruck(text, source.Crossed); standing != text {
 			s.standing = []rune(standing)
 		}
 		s.habits = sync.OnceValue(func() habits { return habitsOf(text) })

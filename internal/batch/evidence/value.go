@@ -27,7 +27,7 @@ var (
 	follows      = verdict{check: Follows}
 	contradicted = verdict{check: Contradicts, doubt: "its quote says something else", asksAgain: true}
 	notStated    = verdict{check: Derived, doubt: "it is worked out or reworded, so its quote does not prove it", asksAgain: true}
-	struckOut    = verdict{check: Unchecked, doubt: "it is struck out in the document", asksAgain: true}
+	struckOut    = verdict{check: Unchecked, doubt: "it seems to be struck out in the document", asksAgain: true}
 )
 
 // outranks reports whether v speaks more for a value than other does.
@@ -75,17 +75,30 @@ func (p passage) cutsNumber() bool {
 	return cuts(p.start) || cuts(p.end)
 }
 
-var struckText = regexp.MustCompile(`~~[^~\n]+~~`)
+var (
+	struckText = regexp.MustCompile(`~~[^~\n]+~~`)
+	spacedWord = regexp.MustCompile(`\S+`)
+)
 
-// withoutStruck returns a text with blanks for what is struck out. Each character keeps its place.
-func withoutStruck(text string) string {
+// withoutStruck returns a text with blanks for what is struck out, and for the crossed words. Each character keeps its place.
+func withoutStruck(text string, crossed []string) string {
 	blank := func(r rune) rune {
 		if unicode.Is(unicode.Cf, r) {
 			return r
 		}
 		return '\t'
 	}
-	return struckText.ReplaceAllStringFunc(text, func(struck string) string { return strings.Map(blank, struck) })
+	text = struckText.ReplaceAllStringFunc(text, func(struck string) string { return strings.Map(blank, struck) })
+	if crossed == nil {
+		return text
+	}
+	crossed = slices.Sorted(slices.Values(crossed))
+	return spacedWord.ReplaceAllStringFunc(text, func(word string) string {
+		if _, isCrossed := slices.BinarySearch(crossed, word); isCrossed {
+			return strings.Map(blank, word)
+		}
+		return word
+	})
 }
 
 // judge decides whether a value follows from the passage. numbers has all those of the answer.
@@ -100,7 +113,7 @@ func (p passage) judge(value *jsontree.Value, numbers map[string]bool) verdict {
 }
 
 // amountValue matches a string that is one number, perhaps with a currency or a short unit.
-var amountValue = regexp.MustCompile(`^[-+(]?(?:\p{Sc}|[A-Z]{3})? ?-?\d[\d.,'\x{a0} ]*\)? ?(?:\p{Sc}|%|\pL{1,3})?$`)
+var amountValue = regexp.MustCompile(`^[-+(]?(?:\p{Sc}|[A-Z]{3})? ?-?\d[\d.,'\x{a0} ]*\)? ?(?:\p{Sc}|[%‰°]|\pL{1,3})?$`)
 
 func (p passage) judgeAsWritten(value *jsontree.Value, numbers map[string]bool) verdict {
 	text := strings.TrimSpace(string(plainRunes([]rune(value.Text))))
@@ -109,7 +122,7 @@ func (p passage) judgeAsWritten(value *jsontree.Value, numbers map[string]bool) 
 		return notStated
 	case value.Is(jsontree.Number):
 		return p.numberFollows(ratOf(text), numbers)
-	case isoValue.MatchString(text) && !p.hasWords(text):
+	case isoValue.MatchString(text) && !p.hasAsWritten(text):
 		return p.dateFollows(isoValue.FindStringSubmatch(text))
 	case p.cutsName(text):
 		return verdict{check: Unchecked, doubt: "it may be only a part of the address or code in the document", asksAgain: true}
@@ -205,69 +218,14 @@ func (p passage) judgeReading(n numeral, index, sign int, numbers map[string]boo
 	case sign < 0 && n.signs&negative == 0:
 		return verdict{check: Derived, doubt: "its quote has no minus", asksAgain: true}
 	case index < n.partial, n.siblings != nil && !slices.ContainsFunc(n.siblings, inAnswer):
-		return verdict{check: Unchecked, doubt: "it may be only a part of the number in the document", asksAgain: true}
+		return verdict{check: Unchecked, doubt: "it may be only a part of the number or code in the document", asksAgain: true}
 	case mark != 0 && p.habits().decimalMark != 0 && p.habits().decimalMark != mark:
 		return verdict{check: Unchecked, doubt: "the document's other numbers have another decimal mark", asksAgain: true}
 	}
 	return follows
 }
 
-// amountFollows judges a string that [amountValue] matches.
-func (p passage) amountFollows(text string, numbers map[string]bool) verdict {
-	at := digitRun.FindStringIndex(text)
-	whole := newNumeral(text, at[0], at[1])
-	quoted := p.numerals()
-	isPlain := !strings.ContainsAny(text, ".,-")
-	// A code, such as a telephone number or an account, counts by its characters.
-	isCode := isPlain || whole.values == nil
-	hasMinus := slices.ContainsFunc(quoted, func(n numeral) bool { return n.signs == negative })
-	if isCode && p.hasWords(text) && !hasMinus {
-		return p.marksFollow(text)
-	}
-	if whole.values == nil {
-		return p.textFollows(text)
-	}
-	if isPlain && (whole.padded || slices.ContainsFunc(quoted, func(n numeral) bool { return n.padded })) {
-		return contradicted
-	}
-	best := contradicted
-	for _, value := range whole.values {
-		if whole.signs == negative {
-			value = new(big.Rat).Neg(value)
-		}
-		if v := p.numberFollows(value, numbers); v.outranks(best) {
-			best = v
-		}
-	}
-	unit := strings.TrimFunc(text, func(r rune) bool { return !unicode.IsLetter(r) })
-	if best.check == Follows && unit != "" && !p.hasWords(unit) {
-		return p.currencyFollows(unit)
-	}
-	if at := strings.IndexFunc(text, isCurrencySign); best.check == Follows && at >= 0 {
-		sign, _ := utf8.DecodeRuneInString(text[at:])
-		return p.signFollows(normalize(string(sign)))
-	}
-	return best
-}
-
-// signFollows judges the sign of an amount's currency. A table may have it only in its header.
-func (p passage) signFollows(sign string) verdict {
-	quoted := p.quoted()
-	if strings.Contains(normalize(quoted), sign) {
-		return follows
-	}
-	if strings.ContainsFunc(quoted, isCurrencySign) {
-		return contradicted
-	}
-	for word := range strings.FieldsFuncSeq(quoted, func(r rune) bool { return !unicode.IsLetter(r) }) {
-		if unit, _ := currency.ParseISO(word); isCurrency(word) && !strings.Contains(fmt.Sprint(currency.NarrowSymbol(unit)), sign) {
-			return verdict{check: Unchecked, doubt: "its quote may name another currency", asksAgain: true}
-		}
-	}
-	return follows
-}
-
-var wordToken = regexp.MustCompile(`\d+(?:[.,]\d+)*|[\p{Latin}\p{Greek}\p{Cyrillic}\pM]+|[\pL\p{Sc}]`)
+var wordToken = regexp.MustCompile(`\d+(?:[.,]\d+)*|[\p{Latin}\p{Greek}\p{Cyrillic}\pM]+|[\pL\p{Sc}%‰]`)
 
 // tokensOf returns the words and numbers of a text, folded as quotes are. In a script without spaces each character is one.
 func tokensOf(text string) []string {
@@ -326,10 +284,8 @@ func (p passage) currencyFollows(code string) verdict {
 		return notStated
 	}
 	text := p.quoted()
-	for word := range strings.FieldsFuncSeq(text, func(r rune) bool { return !unicode.IsLetter(r) }) {
-		if word != code && isCurrency(word) {
-			return contradicted
-		}
+	if slices.ContainsFunc(currenciesIn(text), func(other string) bool { return other != code }) {
+		return contradicted
 	}
 	if match := dollarOfCountry.FindStringSubmatch(text); match != nil {
 		hasThatSign := fmt.Sprint(currency.Symbol(unit)) == match[1]+"$" || fmt.Sprint(currency.NarrowSymbol(unit)) == match[1]+"$"

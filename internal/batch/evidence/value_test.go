@@ -31,6 +31,14 @@ func TestValuesFollowHoweverTheyAreWritten(t *testing.T) {
 		"1284.5":                      {"Total 1,284.50 EUR", "1.284,50 €", "1 284,50", "1\u00a0284,50", "CHF 1'284.50", "١٬٢٨٤٫٥٠", "１，２８４．５０円", "EUR1284.5", "$1,284^50", "Sand,2,1284.50", "Total....1284.50", "Total . . .1284.50", "1284€50", "1 284:50 kr"},
 		"-40":                         {"Credit -40.00", "−40,00 €", "-€40", "EUR -40", "40,00-", "(40.00)", "40.00 CR", "△40"},
 		"40":                          {"40,- €", "10-40", "INV-40", "forty days", "四十", "~~50~~40"},
+		"12":                          {"EUR12", "12kg", "12Hz", "12Kč", "No.12", "12x500ml", "12m2", "数量12個", "Total12", "10%-12%", "twelve-month", "Milk 12.00A"},
+		"2":                           {"page 1/2", "第1/2页", "Rating: 2/5", "1/2/2026", "two (2) days"},
+		"500":                         {"Five Hundred Dollars ($500.00)", "Tea - 500.00", "$400.00-$500.00", "500/80"},
+		`"12"`:                        {"EUR12", "第12号", "card XXXX12", "04.12.2026"},
+		`"5%"`:                        {"VAT 5 %", "5.00%", "5 percent", "VAT (%): 5", "٥٪"},
+		`"5 kg"`:                      {"5kg", "Weight (kg): 5"},
+		`"€5.00"`:                     {"5,00 Euro", "Net 5.00 Total 6.00 EUR"},
+		`"2025-12-15"`:                {"15-19 December 2025", "Dec 15 - Jan 14, 2026", "15.12.-31.12.2025", "December 1 to 15, 2025", "15. prosince 2025"},
 		"128450":                      {"₹1,28,450", "12.845万", "12万8千450円", "12만 8,450원", "¥128,450-"},
 		"0.5":                         {"1/2 tablet", "½", "50%", ".5"},
 		"1200000":                     {"1.2 million", "1,2 Mio.", "1百20万"},
@@ -111,6 +119,8 @@ func TestValuesThatDoNotFollow(t *testing.T) {
 		{"Total....12", "", "v", "0.12", "contradicts"},
 		{"$49^99", "", "v", "49", "review"},
 		{"1.5e3 cells", "", "v", "1.5", "review"},
+		{"4 March 2025, © 2026", "4 March", "v", `"2026-03-04"`, "contradicts"},
+		{"Price ($)\nTea 5", "5", "v", `"$5"`, "follows"},
 		{"boxes 3 1/2/2026", "", "v", "3", "follows"},
 		{"1,284 boxes at 2.50 each", "1,284", "v", "1.284", "review"},
 		{"03/04/2026 and 25/04/2026", "03/04/2026", "v", `"2026-03-04"`, "review"},
@@ -119,6 +129,39 @@ func TestValuesThatDoNotFollow(t *testing.T) {
 		if got := outcome(c.text, c.quote, c.field, c.value); got != c.want {
 			t.Errorf("%s quoting %q: %s, want %s", c.value, c.quote, got, c.want)
 		}
+	}
+}
+
+func TestAPieceOrAnotherUnitIsNeverOK(t *testing.T) {
+	for value, texts := range map[string][]string{
+		"12":           {"A12B", "Hauptstr. 12a", "12AB34", "7ab12cd", "$12M", "12k", "1:12", "12²", "12/16 inch", "twelve dozen"},
+		"2":            {"1/2", "take 1/2 tablet", "2/3", "H2O", "10^2", "two and a half"},
+		"0.5":          {"2½", "3 1/2", "two and a half"},
+		"40":           {"Total ($40.00)", "Rabatt   - 40,00 €", "40.00 €-", "-R$ 40,00", "Balance-40.00", "minus 40", "minus forty"},
+		`"12"`:         {"A12B", "1²", "½"},
+		`"5%"`:         {"5", "5 items at 20%", "5‰"},
+		`"VAT 5%"`:     {"VAT 5"},
+		`"5°"`:         {"5"},
+		`"$5"`:         {"5"},
+		`"5 kg"`:       {"5", "5 g and 3 kg"},
+		`"5.00 EUR"`:   {"5.00 USD (4.60 EUR)"},
+		`"10:30"`:      {"10:30 pm"},
+		`"22:30"`:      {"10:30 am - 2 pm"},
+		`"2026-01-05"`: {"03/24/2026 - 01/05/2027", "1 item, 5 boxes, 2026 units", "5 March - 4 January 2026"},
+	} {
+		for _, text := range texts {
+			if got := outcome(text, "", "v", value); got == "follows" {
+				t.Errorf("%s follows from %q", value, text)
+			}
+		}
+	}
+}
+
+func TestAWordThatALineCrossesIsInDoubt(t *testing.T) {
+	answer := evidence.Answer{Output: []byte(`[500,450]`), Quotes: map[string]string{"/0": "Fee 500", "/1": "500 450"}}
+	found, _ := evidence.Checker{Sources: []evidence.Source{{Text: "Fee 500 450", Crossed: []string{"500"}}}}.Check(answer)
+	if !strings.Contains(found.Evidence["/0"].Doubt, "struck out") || found.Evidence["/1"].Check != evidence.Follows {
+		t.Errorf("got %+v", found.Evidence)
 	}
 }
 
