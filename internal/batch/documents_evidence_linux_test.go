@@ -51,6 +51,23 @@ func TestQuotesAreLookedUpInTheSource(t *testing.T) {
 	})
 }
 
+func TestAValueThatIsStruckOutInAPictureIsForReview(t *testing.T) {
+	t.Parallel()
+	testbed.Tool(t, "tesseract")
+	o := newArchive(t, testbed.Codex, func(sent) model.Reply {
+		return model.Structured(`{"output":{"total":317.25},"evidence":[{"pointer":"/total","quote":"317.25"}]}`)
+	})
+	o.Write("schema.json", totalSchema)
+	scanWith := func(stroke samples.Stroke) []byte {
+		return samples.PNG(samples.Printed(samples.Print{Text: "The fee for this month is"}, samples.Print{Text: "Amount 317.25", Strokes: []samples.Stroke{stroke}}))
+	}
+	o.file("struck.png", scanWith(samples.Stroke{From: 0.28, To: 0.28}))
+	o.file("underlined.png", scanWith(samples.Stroke{From: -0.1, To: -0.1}))
+	o.run(3, o.overFolder("--schema", "schema.json", "--evidence", "--retries", "0"))
+	o.wantEvidence("struck.png", "/total", `{"quote":"317.25","found":true,"check":"unchecked","doubt":"it seems to be struck out in the document"}`)
+	o.wantEvidence("underlined.png", "/total", `{"quote":"317.25","found":true,"check":"follows"}`)
+}
+
 func TestQuotesMayComeFromAnyFieldOfARecord(t *testing.T) {
 	t.Parallel()
 	o := newArchive(t, testbed.Codex, func(sent) model.Reply { return totalQuoting("9.50") })

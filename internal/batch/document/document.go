@@ -54,7 +54,9 @@ type Part struct {
 	Text string `json:",omitempty"`
 	// OtherOrders has a page's words in the other orders in which they can be read, such as that of drawing.
 	OtherOrders []string `json:",omitempty"`
-	Page        int      `json:",omitempty"` // in its own file, from 1; 0 if that has no pages
+	// Crossed has the words of a page that a line runs through, which may or may not strike them out.
+	Crossed []string `json:",omitempty"`
+	Page    int      `json:",omitempty"` // in its own file, from 1; 0 if that has no pages
 	// Pictured says that there is more to see than Text has.
 	Pictured bool `json:",omitempty"`
 	// Small says that a picture is no larger than a logo.

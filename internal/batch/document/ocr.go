@@ -1,19 +1,20 @@
 package document
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
+	"image"
+	"image/png"
 	"iter"
 	"os/exec"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/agentrun/agentrun/internal/batch/document/layout"
 	"github.com/agentrun/agentrun/internal/batch/driver"
 )
 
@@ -39,29 +40,40 @@ type OCR struct {
 
 type scanKey struct {
 	picture [sha256.Size]byte
-	mode    string
+	mode    mode
 }
 
 // Scan is the words of a picture.
 type Scan struct {
 	// Rows has them in lines as they are printed, and Blocks in tesseract's own order, which follows columns.
+	// Both have ~~ round a word that seems to be struck out.
 	Rows, Blocks string
 	Words        []Word
 	// Sure says that there are words, and that tesseract is confident of every one.
 	Sure bool
 }
 
-// Read yields the readings of a picture, or of the page with this index in a PDF. The second is for what the first has missed.
+// mode is a way of reading a picture.
+type mode struct {
+	layout     string // tesseract's number for it
+	dropsRules bool
+}
+
+var modes = []mode{
+	{layout: "6"},                   // as one block of lines
+	{layout: "1"},                   // by its columns, and turned upright
+	{layout: "6", dropsRules: true}, // for the cells of a table
+}
+
+// Read yields the readings of a picture, or of the page with this index in a PDF. The later ones are for what the first has missed.
 func (o *OCR) Read(ctx context.Context, file driver.Attachment, index int) iter.Seq2[Scan, error] {
 	return func(yield func(Scan, error) bool) {
-		// tesseract takes a page for one block of lines, or else finds its columns and turns it upright.
-		const asBlock, asPage = "6", "1"
 		picture, err := o.prepare(ctx, file, index)
 		if err != nil {
 			yield(Scan{}, err)
 			return
 		}
-		for _, mode := range []string{asBlock, asPage} {
+		for _, mode := range modes {
 			if scan, err := o.scan(ctx, picture, mode); !yield(scan, err) {
 				return
 			}
@@ -104,7 +116,7 @@ func (o *OCR) installedLanguages(ctx context.Context) string {
 	return strings.Join(names, "+")
 }
 
-func (o *OCR) scan(ctx context.Context, picture []byte, mode string) (Scan, error) {
+func (o *OCR) scan(ctx context.Context, picture []byte, mode mode) (Scan, error) {
 	const mostRecent = 1000
 	key := scanKey{sha256.Sum256(picture), mode}
 	o.mu.Lock()
@@ -113,15 +125,31 @@ func (o *OCR) scan(ctx context.Context, picture []byte, mode string) (Scan, erro
 	if known {
 		return scan, nil
 	}
+	pixels, err := png.Decode(bytes.NewReader(picture))
+	page, isGrey := pixels.(*image.Gray)
+	if !isGrey {
+		return scan, cmp.Or(err, errors.New("the picture is not grey"))
+	}
+	if mode.dropsRules {
+		cleared := withoutRules(page)
+		if cleared == nil {
+			return scan, nil
+		}
+		var encoded bytes.Buffer
+		if err := (&png.Encoder{CompressionLevel: png.BestSpeed}).Encode(&encoded, cleared); err != nil {
+			return scan, err
+		}
+		picture = encoded.Bytes()
+	}
 	t := &tool{reader: o.parser.Path, name: "tesseract", timeout: o.Timeout}
 	table, err := t.inScratch("picture.png", picture, func(path string) ([]byte, error) {
-		printed, _, err := t.run(ctx, "tesseract", path, "-", "-l", o.languages, "--psm", mode, "-c", "tessedit_create_tsv=1")
+		printed, _, err := t.run(ctx, "tesseract", path, "-", "-l", o.languages, "--psm", mode.layout, "-c", "tessedit_create_tsv=1")
 		return printed, err
 	})
 	if err != nil {
 		return scan, err
 	}
-	scan = scanOf(string(table))
+	scan = scanOf(string(table), page)
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.recent == nil || len(o.recent) == mostRecent {
@@ -129,51 +157,6 @@ func (o *OCR) scan(ctx context.Context, picture []byte, mode string) (Scan, erro
 	}
 	o.recent[key] = scan
 	return scan, nil
-}
-
-// scanOf reads tesseract's table, which has a row for each block, line and word.
-func scanOf(table string) Scan {
-	const pageLevel, lineLevel, wordLevel, leastConfidence = "1", "4", "5", 75
-	const level, left, top, width, height, confidence, text = 0, 6, 7, 8, 9, 10, 11 // its columns
-	var words []layout.Word
-	var blocks strings.Builder
-	var page, line layout.Word
-	sure := true
-	for row := range strings.Lines(strings.ToValidUTF8(table, "")) {
-		cells := strings.Split(strings.TrimRight(row, "\r\n"), "\t")
-		if len(cells) <= text {
-			continue
-		}
-		number := func(column int) float64 {
-			n, _ := strconv.ParseFloat(cells[column], 64)
-			return n
-		}
-		if cells[level] == pageLevel {
-			page = layout.Word{Right: number(width), Bottom: number(height)}
-		}
-		if cells[level] == lineLevel {
-			line = layout.Word{Top: number(top), Bottom: number(top) + number(height)}
-			blocks.WriteString("\n")
-		}
-		if cells[level] == wordLevel && strings.TrimSpace(cells[text]) != "" {
-			// A word has its line's height, since its own depends on its letters.
-			words = append(words, layout.Word{Text: cells[text], Left: number(left), Right: number(left) + number(width), Top: line.Top, Bottom: line.Bottom})
-			blocks.WriteString(cells[text] + " ")
-			sure = sure && number(confidence) >= leastConfidence
-		}
-	}
-	placed := placedOn(page, words)
-	return Scan{Rows: layout.Rows(words), Blocks: blocks.String(), Words: placed, Sure: sure && len(words) > 0}
-}
-
-// placedOn gives words their places in shares of a page.
-func placedOn(page layout.Word, words []layout.Word) (placed []Word) {
-	across := func(x float64) float32 { return float32(x / max(page.Right, 1)) }
-	down := func(y float64) float32 { return float32(y / max(page.Bottom, 1)) }
-	for _, w := range words {
-		placed = append(placed, Word{w.Text, Box{across(w.Left), down(w.Top), across(w.Right), down(w.Bottom)}})
-	}
-	return placed
 }
 
 // Close ends the parser.

@@ -15,7 +15,7 @@ const (
 	// Program is the parser's file name.
 	Program = "agentrun-read"
 	// ServeArgument starts the exchange. Its number changes whenever the messages do.
-	ServeArgument = "serve-5"
+	ServeArgument = "serve-6"
 )
 
 // Verb is what a request asks for.

@@ -160,7 +160,7 @@ func (c *Content) Sources(piece Piece) []evidence.Source {
 	for _, span := range piece.spans {
 		part := c.parts[span.part]
 		for _, text := range part.OtherOrders {
-			sources = append(sources, evidence.Source{Text: text, Pages: []evidence.Page{{Number: part.Page}}, Unplaced: true})
+			sources = append(sources, evidence.Source{Text: text, Pages: []evidence.Page{{Number: part.Page}}, Crossed: part.Crossed, Unplaced: true})
 		}
 	}
 	if piece.header != "" {

@@ -94,6 +94,9 @@ func (c *Content) atPages(whole evidence.Source, size int) (pieces []Piece) {
 	for _, r := range ranges {
 		piece := Piece{Chunk: r.Of(whole), spans: spans[r.First-1 : r.Last]}
 		piece.Unread = slices.ContainsFunc(piece.spans, func(span stretch) bool { return c.parts[span.part].Pictured })
+		for _, span := range piece.spans {
+			piece.Crossed = append(piece.Crossed, c.parts[span.part].Crossed...)
+		}
 		pieces = append(pieces, piece)
 	}
 	return pieces

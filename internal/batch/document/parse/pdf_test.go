@@ -89,7 +89,46 @@ func TestOnlyTextThatCanBeSeenIsRead(t *testing.T) {
 		"40 690 90 30 re f 1 g " + old:                                                        "500",
 		"BT /F 12 Tf 0 1 -1 0 90 90 Tm (one two) Tj 0 -14 Td (three) Tj ET":                   "one two\nthree",
 	} {
-		r.expectText(drawing, bytes.Replace(rawPDF("", "", pdfStream("", drawing)), []byte("/Contents 4"), []byte("/Contents 5"), 1), want)
+		r.expectText(drawing, drawnPDF("", drawing), want)
+	}
+}
+
+// drawnPDF returns a page with this content, and more entries in its dictionary.
+func drawnPDF(page, drawing string) []byte {
+	return bytes.Replace(rawPDF("", page, pdfStream("", drawing)), []byte("/Contents 4"), []byte("/Contents 5"), 1)
+}
+
+func TestMarksAreFoundHoweverAPageIsTurned(t *testing.T) {
+	r := newReader(t)
+	const prices = "BT /F 12 Tf (500450 and 49) Tj /F 7 Tf (99) Tj ET 0.5 w 0 3.5 m 20 3.5 l S 20 -1.5 m 70 -1.5 l S"
+	for _, rotate := range []string{"0", "90", "180", "270"} {
+		for _, turn := range []string{"1 0 0 1", "0 1 -1 0", "-1 0 0 -1", "0 -1 1 0"} {
+			// Upside down, PDFium itself parts the cents.
+			got := textOf(r.open(drawnPDF("/Rotate "+rotate, turn+" 300 400 cm "+prices)))
+			if got != "~~500~~450 and 49^99" && got != "~~500~~450 and 49 99" {
+				t.Errorf("the page turned by %s and its text by %s: %q", rotate, turn, got)
+			}
+		}
+	}
+}
+
+func TestOtherLinesThroughAWordAreNoted(t *testing.T) {
+	r := newReader(t)
+	for _, turn := range []string{"1 0 0 1", "0 1 -1 0", "0.996 0.087 -0.087 0.996", "0.8 0.6 -0.6 0.8"} {
+		for line, want := range map[string]bool{
+			"-4 0 m 24 8 l":          true,
+			"-200 3.5 m 200 3.5 l":   true,
+			"-3 2 m 5 8 15 0 24 6 c": true,
+			"-200 -1.5 m 200 -1.5 l": false,
+			"-2 -3 24 14 re":         false,
+			"10 -100 m 10 100 l":     false,
+			"-200 10.5 m 200 10.5 l": false,
+		} {
+			part := r.open(drawnPDF("", turn+" 300 400 cm BT /F 12 Tf (500) Tj ET "+line+" S")).Parts[0]
+			if got := slices.Contains(part.Crossed, "500") || strings.Contains(part.Text, "~~"); got != want {
+				t.Errorf("%s, turned by %s: %+v", line, turn, part)
+			}
+		}
 	}
 }
 

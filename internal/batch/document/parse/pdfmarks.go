@@ -3,9 +3,11 @@ package parse
 import (
 	"image"
 	"math"
+	"math/cmplx"
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf16"
 
 	"github.com/klippa-app/go-pdfium/requests"
 
@@ -14,21 +16,23 @@ import (
 
 // This file spells out what only a page's looks say of a word: that a line strikes it out, or that its last digits are small, as cents are.
 
-// addMarks changes the texts of such words. bare is the page without its text.
+// addMarks changes the texts of such words, and notes those that some other line crosses. bare is the page without its text.
 func (g glance) addMarks(words []pdfWord, bare *image.Gray) {
 	areas := make([]image.Rectangle, len(words))
 	for i, word := range words {
 		areas[i] = g.areaOf(word)
 	}
-	isUpright := math.Abs(g.alongX[0]) > math.Abs(g.alongX[1])
-	mayHaveLines := isUpright && !isBlank(bare)
+	mayHaveLines := !isBlank(bare)
 	for i, word := range words {
 		var line image.Rectangle
-		if mayHaveLines && word.quarters == 0 {
-			line = lineThrough(bare, areas[i], areas)
+		if mayHaveLines {
+			behind := g.backdropOf(word, bare)
+			if word.quarters != askew {
+				line = behind.strike(areas)
+			}
+			words[i].isCrossed = line.Empty() && behind.isCrossed()
 		}
-		hasOwnIndexes := !strings.ContainsFunc(word.Text, func(r rune) bool { return r > math.MaxUint16 })
-		if hasOwnIndexes && (!line.Empty() || g.mixesDigitSizes(word)) {
+		if !line.Empty() || g.mixesDigitSizes(word) {
 			words[i].Text = g.marked(word, line)
 		}
 	}
@@ -36,17 +40,26 @@ func (g glance) addMarks(words []pdfWord, bare *image.Gray) {
 
 // boxOf returns that of a word's character at this index, or zero.
 func (g glance) boxOf(word pdfWord, index int) pdfWord {
+	index = len(utf16.Encode([]rune(word.Text)[:index]))
 	got, err := g.FPDFText_GetLooseCharBox(&requests.FPDFText_GetLooseCharBox{TextPage: g.ref, Index: word.first + index})
 	if err != nil {
 		return pdfWord{}
 	}
 	box := got.Rect
-	return pdfWord{Word: layout.Word{Left: float64(box.Left), Right: float64(box.Right), Top: -float64(box.Top), Bottom: -float64(box.Bottom)}}
+	return pdfWord{quarters: word.quarters, Word: layout.Word{Left: float64(box.Left), Right: float64(box.Right), Top: -float64(box.Top), Bottom: -float64(box.Bottom)}}
+}
+
+// letterHeight is for a word that is not askew.
+func (w pdfWord) letterHeight() float64 {
+	if w.quarters%2 == 1 {
+		return w.Right - w.Left
+	}
+	return w.Bottom - w.Top
 }
 
 func (w pdfWord) isSmallerThan(other pdfWord) bool {
 	const most = 0.85
-	return w.Bottom-w.Top < most*(other.Bottom-other.Top)
+	return w.letterHeight() < most*other.letterHeight()
 }
 
 func (g glance) mixesDigitSizes(word pdfWord) bool {
@@ -60,7 +73,7 @@ func (g glance) mixesDigitSizes(word pdfWord) bool {
 			first = last
 		}
 	}
-	return word.quarters == 0 && first < last && g.boxOf(word, last).isSmallerThan(g.boxOf(word, first))
+	return word.quarters != askew && first < last && g.boxOf(word, last).isSmallerThan(g.boxOf(word, first))
 }
 
 // marked returns a word's text with its marks. line is what strikes it out, and may be empty.
@@ -73,8 +86,7 @@ func (g glance) marked(word pdfWord, line image.Rectangle) string {
 			text.WriteString(raised)
 		}
 		before = box
-		area := g.areaOf(box)
-		if middle := (area.Min.X + area.Max.X) / 2; line.Min.X <= middle && middle < line.Max.X {
+		if pixelAt(middleOf(g.areaOf(box))).In(line) {
 			text.WriteString(strike + string(r) + strike)
 		} else {
 			text.WriteRune(r)
@@ -83,37 +95,99 @@ func (g glance) marked(word pdfWord, line image.Rectangle) string {
 	return resolveMarks(text.String())
 }
 
-// lineThrough returns a thin line that runs through the middle of a word's area, or nothing. It must
-// begin and end at one of the areas of all words, which a table's rule or a form's line does not.
-func lineThrough(bare *image.Gray, area image.Rectangle, all []image.Rectangle) image.Rectangle {
+// backdrop is what a page shows behind a word, turned so that the word is upright. Points
+// of the page are complex numbers here, since multiplying by a direction turns them.
+type backdrop struct {
+	bare              *image.Gray
+	middle, direction complex128
+	length, height    int
+}
+
+func middleOf(area image.Rectangle) complex128 {
+	return complex(float64(area.Min.X+area.Max.X)/2, float64(area.Min.Y+area.Max.Y)/2)
+}
+
+func pixelAt(point complex128) image.Point {
+	return image.Pt(int(math.Floor(real(point))), int(math.Floor(imag(point))))
+}
+
+func (g glance) backdropOf(word pdfWord, bare *image.Gray) backdrop {
+	area := g.areaOf(word).Intersect(bare.Rect)
+	b := backdrop{bare: bare, middle: middleOf(area), length: area.Dx(), height: area.Dy()}
+	if word.quarters == askew {
+		first := g.areaOf(g.boxOf(word, 0)).Intersect(bare.Rect)
+		last := g.areaOf(g.boxOf(word, len([]rune(word.Text))-1)).Intersect(bare.Rect)
+		length, angle := cmplx.Polar(middleOf(last) - middleOf(first))
+		b.direction = cmplx.Rect(1, angle)
+		b.height = min(first.Dx(), first.Dy())
+		b.length = int(length) + b.height/2
+		return b
+	}
+	pageTurn := complex(g.alongX[0], g.alongX[1])
+	b.direction = pageTurn / complex(cmplx.Abs(pageTurn), 0) * [askew]complex128{1, 1i, -1, -1i}[word.quarters]
+	if isSideways := math.Abs(imag(b.direction)) > math.Abs(real(b.direction)); isSideways {
+		b.length = area.Dy()
+		b.height = area.Dx()
+	}
+	return b
+}
+
+// pixel returns the page's for a place that counts from the word's top left.
+func (b backdrop) pixel(x, y int) image.Point {
+	return pixelAt(b.middle + b.direction*complex(float64(2*x+1-b.length)/2, float64(2*y+1-b.height)/2))
+}
+
+// isLine reports whether a place is darker than what is a little above it and below it.
+func (b backdrop) isLine(x, y int) bool {
 	const faintest = 30 // of 255
-	area = area.Intersect(bare.Rect)
-	height := area.Dy()
-	clearance := max(2, height/6)
-	isLine := func(x, y int) bool {
-		around := min(bare.GrayAt(x, y-clearance).Y, bare.GrayAt(x, y+clearance).Y) // 0 beyond the page
-		return int(around)-int(bare.GrayAt(x, y).Y) >= faintest
+	shade := func(y int) int {
+		at := b.pixel(x, y)
+		return int(b.bare.GrayAt(at.X, at.Y).Y) // 0 beyond the page
 	}
+	own := shade(y)
+	clearance := max(2, b.height/6)
+	return own+faintest <= 255 && min(shade(y-clearance), shade(y+clearance))-own >= faintest
+}
+
+// strike returns the part of the page that a straight line through the word's middle strikes out, or nothing. The
+// line must begin and end at one of the areas of all words, which a table's rule or a form's line does not.
+func (b backdrop) strike(all []image.Rectangle) image.Rectangle {
 	isAtWord := func(x, y int) bool {
-		return slices.ContainsFunc(all, func(other image.Rectangle) bool { return image.Pt(x, y).In(other.Inset(-height / 3)) })
+		return slices.ContainsFunc(all, func(other image.Rectangle) bool { return b.pixel(x, y).In(other.Inset(-b.height / 3)) })
 	}
-	for y := area.Min.Y + height*2/5; y < area.Min.Y+height*2/3; y++ {
-		for x := area.Min.X; x < area.Max.X; x++ {
-			if !isLine(x, y) {
+	for y := b.height * 2 / 5; y < b.height*2/3; y++ {
+		for x := 0; x < b.length; x++ {
+			if !b.isLine(x, y) {
 				continue
 			}
 			start := x
-			for isLine(start-1, y) {
+			for b.isLine(start-1, y) {
 				start--
 			}
-			for isLine(x+1, y) {
+			for b.isLine(x+1, y) {
 				x++
 			}
-			isLongEnough := min(x, area.Max.X)-max(start, area.Min.X) >= max(height/3, 3)
+			isLongEnough := min(x, b.length)-max(start, 0) >= max(b.height/3, 3)
 			if isLongEnough && isAtWord(start, y) && isAtWord(x, y) {
-				return image.Rect(start, y, x+1, y+1)
+				struck := image.Rectangle{b.pixel(start, 0), b.pixel(x, b.height)}.Canon()
+				struck.Max = struck.Max.Add(image.Pt(1, 1))
+				return struck
 			}
 		}
 	}
 	return image.Rectangle{}
+}
+
+// isCrossed reports whether a line of any shape runs through most of the word. It may be a pen's, or only a chart's.
+func (b backdrop) isCrossed() bool {
+	crossed := 0
+	for x := range b.length {
+		for y := b.height * 3 / 10; y < b.height*7/10; y++ {
+			if b.isLine(x, y) {
+				crossed++
+				break
+			}
+		}
+	}
+	return 5*crossed > 3*b.length
 }

@@ -46,6 +46,11 @@ func (f *pdfFile) readPage(number int) (part document.Part, hidesText bool, err 
 		part.Text = cleanText(strings.Join(undrawn, "\n"))
 		return part, len(seen) < len(words), nil
 	}
+	for _, word := range seen {
+		if word.isCrossed {
+			part.Crossed = append(part.Crossed, word.Text)
+		}
+	}
 	reading := arranged(seen, layout.Text)
 	// The first line keeps its indent, by which its cells stand over those below.
 	indent := reading[:len(reading)-len(strings.TrimLeft(reading, " "))]

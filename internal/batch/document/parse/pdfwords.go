@@ -29,6 +29,8 @@ type pdfWord struct {
 	first    int    // the index of its first character
 	ending   string // the space or line end that follows it as it is drawn
 	quarters int    // by which it is turned clockwise, or askew
+	// isCrossed says that a line runs through it, which is not sure to strike it out.
+	isCrossed bool
 }
 
 // askew is for a word that runs along no edge of the page, or whose letters stand below each other.
