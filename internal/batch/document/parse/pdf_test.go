@@ -51,6 +51,8 @@ func TestPDFText(t *testing.T) {
 	r.expectText("a form", rawPDF("", "/Annots["+field+"/AP<</N 5 0 R>>>>]", look), "Name:\n\nExample Ltd")
 	r.expectText("a form that a script filled", rawPDF("", "/Annots[null "+field+">>]"), "Name:\nname: Example Ltd")
 	r.expectText("a comment", rawPDF("", "/Annots[<</Subtype/Text/Contents(Paid)/Rect[0 0 9 9]>><</Subtype/Link/Contents(x)/Rect[0 0 9 9]>>]"), "Name:\nComment: Paid")
+	const strikeOut = "/Annots[<</Subtype/StrikeOut/C[1 0 0]/Rect[50 797 86 811]/QuadPoints[50 811 86 811 50 797 86 797]>>]"
+	r.expectText("a stroke that a script added", rawPDF("", strikeOut), "~~Name:~~")
 	r.expectText("an embedded file", rawPDF("/Names<</EmbeddedFiles<</Names[(a.xml)<</F(a.xml)/EF<</F 5 0 R>>>>]>>>>", "", pdfStream("", "<a/>")), "Name:\nAttachment: a.xml\n")
 }
 
@@ -86,6 +88,12 @@ func TestOnlyTextThatCanBeSeenIsRead(t *testing.T) {
 		"BT /F 12 Tf 50 700 Td (500450) Tj ET 0.5 w 50 703.5 m 70 703.5 l S":                  "~~500~~450",
 		old + "0 703.5 m 300 703.5 l S 50 698 m 70 698 l S":                                   "500",
 		old + "BT /F 7 Tf 70 705 Td (99) Tj ET":                                               "500^99",
+		"40 690 90 30 re f 1 g 1 G " + old + "50 703.5 m 70 703.5 l S":                        "~~500~~",
+		old + "BT /F 1 Tf 50 600 Td (999) Tj ET":                                              "500",
+		old + "BT 0.98 g /F 12 Tf 50 600 Td (999) Tj ET":                                      "500",
+		old + "BT 1 g /F 12 Tf 50 691 Td (999) Tj ET":                                         "500",
+		old + "BT /F 12 Tf 50 600 Td 1 g (9) Tj 0 g (450) Tj ET":                              "500",
+		old + "BT /F 12 Tf 3 Tc 50 686 Td (1,111) Tj ET":                                      "500\n1,111",
 		"40 690 90 30 re f 1 g " + old:                                                        "500",
 		"BT /F 12 Tf 0 1 -1 0 90 90 Tm (one two) Tj 0 -14 Td (three) Tj ET":                   "one two\nthree",
 	} {

@@ -30,7 +30,10 @@ func (g glance) addMarks(words []pdfWord, bare *image.Gray) {
 			if word.quarters != askew {
 				line = behind.strike(areas)
 			}
-			words[i].isCrossed = line.Empty() && behind.isCrossed()
+			words[i].isCrossed = behind.isCrossedBeyond(line)
+			if words[i].isCrossed {
+				line = image.Rectangle{}
+			}
 		}
 		if !line.Empty() || g.mixesDigitSizes(word) {
 			words[i].Text = g.marked(word, line)
@@ -137,16 +140,24 @@ func (b backdrop) pixel(x, y int) image.Point {
 	return pixelAt(b.middle + b.direction*complex(float64(2*x+1-b.length)/2, float64(2*y+1-b.height)/2))
 }
 
-// isLine reports whether a place is darker than what is a little above it and below it.
+// isLine reports whether a place is darker than what is a little above it and below it, or lighter than both.
 func (b backdrop) isLine(x, y int) bool {
 	const faintest = 30 // of 255
-	shade := func(y int) int {
-		at := b.pixel(x, y)
-		return int(b.bare.GrayAt(at.X, at.Y).Y) // 0 beyond the page
-	}
-	own := shade(y)
 	clearance := max(2, b.height/6)
-	return own+faintest <= 255 && min(shade(y-clearance), shade(y+clearance))-own >= faintest
+	var shades [3]int
+	for i := range shades {
+		at := b.pixel(x, y+(i-1)*clearance)
+		if !at.In(b.bare.Rect) {
+			return false
+		}
+		shades[i] = int(b.bare.GrayAt(at.X, at.Y).Y)
+	}
+	own := shades[1]
+	isDarker := own+faintest <= min(shades[0], shades[2])
+	// Paper between two rules is no line, so a light one must be on a dark ground.
+	ground := b.pixel(x, 0)
+	isLighter := own-faintest >= max(shades[0], shades[2], int(b.bare.GrayAt(ground.X, ground.Y).Y))
+	return isDarker || isLighter
 }
 
 // strike returns the part of the page that a straight line through the word's middle strikes out, or nothing. The
@@ -178,16 +189,22 @@ func (b backdrop) strike(all []image.Rectangle) image.Rectangle {
 	return image.Rectangle{}
 }
 
-// isCrossed reports whether a line of any shape runs through most of the word. It may be a pen's, or only a chart's.
-func (b backdrop) isCrossed() bool {
+// isCrossedBeyond reports whether a line of any shape runs through most of the word, and through
+// more than this part of the page, which may be empty. It may be a pen's, or only a chart's.
+func (b backdrop) isCrossedBeyond(struck image.Rectangle) bool {
 	crossed := 0
+	beyond := 0
 	for x := range b.length {
 		for y := b.height * 3 / 10; y < b.height*7/10; y++ {
-			if b.isLine(x, y) {
-				crossed++
-				break
+			if !b.isLine(x, y) {
+				continue
 			}
+			crossed++
+			if !b.pixel(x, y).In(struck) {
+				beyond++
+			}
+			break
 		}
 	}
-	return 5*crossed > 3*b.length
+	return crossed > b.length*3/5 && (struck.Empty() || beyond > b.height/6)
 }

@@ -74,6 +74,13 @@ func (f *pdfFile) loadFlat(number int) (ref references.FPDF_PAGE, undrawn []stri
 	}
 	page := requests.Page{ByReference: &ref}
 	found, err := f.annotationsOf(page)
+	if err == nil && found.lacksLooks {
+		// A script leaves it to the viewer to draw a stroke or a box. PDFium gives those their looks as it draws them.
+		if drawn, err := f.RenderPageInPixels(&requests.RenderPageInPixels{Page: page, Width: 1, Height: 1, RenderFlags: enums.FPDF_RENDER_FLAG_ANNOT}); err == nil {
+			drawn.Cleanup()
+			found.drawn = true
+		}
+	}
 	if err != nil || !found.drawn {
 		return ref, found.texts, err
 	}
@@ -118,6 +125,8 @@ func isGarbled(text string) bool {
 type annotations struct {
 	drawn bool     // some have a look of their own
 	texts []string // what the others hold
+	// lacksLooks says that some which can strike out or cover a word have none.
+	lacksLooks bool
 }
 
 func (f *pdfFile) annotationsOf(page requests.Page) (found annotations, err error) {
@@ -139,7 +148,9 @@ func (f *pdfFile) annotationsOf(page requests.Page) (found annotations, err erro
 func (all *annotations) add(one annotation) {
 	hasLook := one.has("AP")
 	all.drawn = all.drawn || hasLook
-	switch kind := one.text("Subtype"); {
+	kind := one.text("Subtype")
+	all.lacksLooks = all.lacksLooks || (!hasLook && slices.Contains([]string{"StrikeOut", "Ink", "Square", "Circle"}, kind))
+	switch {
 	case kind == "Link", kind == "Popup", one.isHidden():
 	case kind == "FileAttachment":
 		if got, err := one.file.FPDFAnnot_GetFileAttachment(&requests.FPDFAnnot_GetFileAttachment{Document: one.file.ref, Annotation: one.ref}); err == nil {

@@ -9,10 +9,13 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/klippa-app/go-pdfium/enums"
 	"github.com/klippa-app/go-pdfium/references"
 	"github.com/klippa-app/go-pdfium/requests"
+
+	"github.com/agentrun/agentrun/internal/batch/document/layout"
 )
 
 // A PDF has many ways to hide text: white on white, under a box or a scan, off the page, or drawn with no ink.
@@ -40,7 +43,7 @@ func (t pdfText) visible(words []pdfWord) (seen []pdfWord, pictured bool, err er
 	if err != nil {
 		return nil, false, err
 	}
-	hasOverwritten := len(hidden) > 0
+	lacksWords := len(hidden) > 0
 	for i := range objects.Count {
 		if got, err := t.FPDFPage_GetObject(&requests.FPDFPage_GetObject{Page: t.page, Index: i}); err == nil {
 			t.erase(got.PageObject)
@@ -55,11 +58,66 @@ func (t pdfText) visible(words []pdfWord) (seen []pdfWord, pictured bool, err er
 		if !differs(whole, bare, glance.areaOf(word)) {
 			hidden[word.first] = true
 			lacksFonts = lacksFonts || t.needsSystemFont(word)
+		} else if glance.isTiny(word) || glance.hasBlankMiddle(word, whole, bare) || glance.hidesDigit(word, whole, bare) {
+			hidden[word.first] = true
+			lacksWords = true
 		}
 	}
 	seen = slices.DeleteFunc(slices.Clone(words), func(word pdfWord) bool { return hidden[word.first] && !lacksFonts })
 	glance.addMarks(seen, bare)
-	return seen, hasOverwritten || !isBlank(bare), nil
+	return seen, lacksWords || !isBlank(bare), nil
+}
+
+// isTiny reports whether a word is a mere speck, on paper and in the page's picture.
+func (g glance) isTiny(word pdfWord) bool {
+	const tallest, linesOnPage = 1.3, 400 // points
+	height := word.letterHeight()
+	return word.quarters != askew && height < tallest && height*linesOnPage < float64(min(g.size.X, g.size.Y))
+}
+
+// hidesDigit reports whether a word that can be seen has a digit that cannot, which would make it another number.
+func (g glance) hidesDigit(word pdfWord, whole, bare *image.Gray) bool {
+	area := g.areaOf(word)
+	isUpright := word.quarters == 0 && math.Abs(g.alongX[0]) > math.Abs(g.alongX[1])
+	if !strings.ContainsFunc(word.Text, unicode.IsDigit) || word.quarters == askew {
+		return false
+	}
+	// Asking for each character's place is slow, and needless where the word has no gap.
+	hasGap := !isUpright
+	for x := area.Min.X; !hasGap && x+area.Dy()/4 <= area.Max.X; x++ {
+		hasGap = !differs(whole, bare, image.Rect(x, area.Min.Y, x+area.Dy()/4, area.Max.Y))
+	}
+	for i, r := range []rune(word.Text) {
+		if !hasGap || !unicode.IsDigit(r) {
+			continue
+		}
+		const narrowest = 5 // pixels, of which those at the edges may be a neighbour's
+		if own := g.areaOf(g.boxOf(word, i)); min(own.Dx(), own.Dy()) >= narrowest && !differs(whole, bare, own.Inset(1)) {
+			return true
+		}
+	}
+	return false
+}
+
+// hasBlankMiddle reports whether what shows in a word's area is only the edge of a line above it or below it.
+func (g glance) hasBlankMiddle(word pdfWord, whole, bare *image.Gray) bool {
+	isBlankAcross := func(area image.Rectangle, y int) bool {
+		return !differs(whole, bare, image.Rect(area.Min.X, y, area.Max.X, y+1))
+	}
+	area := g.areaOf(word)
+	first, _ := utf8.DecodeRuneInString(word.Text)
+	isWritten := unicode.IsDigit(first) || unicode.Is(unicode.Latin, first)
+	if !isWritten || !isBlankAcross(area, area.Min.Y+area.Dy()*3/5) {
+		return false
+	}
+	// Some fonts claim much more height than their letters have.
+	got, err := g.FPDFText_GetCharBox(&requests.FPDFText_GetCharBox{TextPage: g.ref, Index: word.first})
+	if err != nil {
+		return false
+	}
+	letter := g.areaOf(pdfWord{Word: layout.Word{Left: got.Left, Right: got.Right, Top: -got.Top, Bottom: -got.Bottom}})
+	middle := (letter.Min.Y + letter.Max.Y) / 2
+	return isBlankAcross(letter, middle) && isBlankAcross(letter, middle-1)
 }
 
 func isBlank(page *image.Gray) bool {
@@ -217,7 +275,7 @@ func (g glance) areaOf(word pdfWord) image.Rectangle {
 }
 
 func differs(a, b *image.Gray, area image.Rectangle) bool {
-	const faintest = 4 // of 255
+	const faintest = 8 // of 255
 	area = area.Intersect(a.Rect)
 	for y := area.Min.Y; y < area.Max.Y; y++ {
 		for x := area.Min.X; x < area.Max.X; x++ {
