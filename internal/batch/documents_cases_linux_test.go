@@ -116,10 +116,15 @@ func TestSlidesAndDrawingsGoThroughLibreOffice(t *testing.T) {
 	}
 	o.file("flat.fodt", []byte(`<?xml version="1.0"?>
 <office:document xmlns:office="urn:oasis:names:tc:opendocument:xmlns:office:1.0" xmlns:text="urn:oasis:names:tc:opendocument:xmlns:text:1.0"
- office:mimetype="application/vnd.oasis.opendocument.text"><office:body><office:text><text:p>1,284.50<text:s/>EUR</text:p></office:text></office:body></office:document>`))
+ office:mimetype="application/vnd.oasis.opendocument.text"><office:body><office:text><text:p>1,284.50<text:s/>EUR</text:p>
+<text:section text:name="old" text:display="none"><text:p>unseen</text:p></text:section>
+<text:p><text:hidden-paragraph text:condition="ooow:1" text:is-hidden="true"/>unseen</text:p></office:text></office:body></office:document>`))
 	o.run(0, o.overFolder("-j", "3"))
 	for _, name := range append(names, "flat.fodt") {
 		wantIn(t, o.onlySentFor(name).text, "1,284.50 EUR")
+	}
+	if text := o.onlySentFor("flat.fodt").text; strings.Contains(text, "unseen") {
+		t.Errorf("hidden text was sent: %s", text)
 	}
 }
 

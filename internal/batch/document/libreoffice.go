@@ -68,6 +68,9 @@ func (l Legacy) Convert(ctx context.Context, reader string, timeout time.Duratio
 	if err != nil {
 		return nil, l.notInstalled()
 	}
+	if l == LegacyText {
+		data = withoutHiddenText(data)
+	}
 	t := &tool{reader: reader, name: "LibreOffice", timeout: timeout}
 	return t.inScratch("document", data, func(path string) ([]byte, error) {
 		profile := (&url.URL{Scheme: "file", Path: filepath.Join(t.scratch, "profile")}).String()

@@ -76,7 +76,7 @@ func (p passage) cutsNumber() bool {
 }
 
 var (
-	struckText = regexp.MustCompile(`~~[^~\n]+~~`)
+	struckText = regexp.MustCompile(`~~(?:~?[^~\n])+~~`)
 	spacedWord = regexp.MustCompile(`\S+`)
 )
 

@@ -95,6 +95,7 @@ func TestValuesThatDoNotFollow(t *testing.T) {
 		{"see INV-2026.pdf", "", "v", `"INV-2026"`, "follows"},
 		{"~~" + strings.Repeat("Whereas, ", 20) + "the fee is 500 a day.~~", "fee is 500", "v", "500", "review"},
 		{"~~" + strings.Repeat("Whereas, ", 20) + "~~ the fee is 450 ~~net~~", "fee is 450", "v", "450", "follows"},
+		{"~~500 ~ net~~", "500", "v", "500", "review"},
 		{"Net (40.00)", "40.00", "v", "40", "review"},
 		{"12万3000円", "3000円", "v", "3000", "review"},
 		{"3 1/2 cups", "", "v", "2", "review"},

@@ -7,16 +7,16 @@ import (
 	"strings"
 )
 
-// This file keeps what a cell says by its looks alone: that it is struck out, or negative by its colour.
+// This file keeps what a cell says by its looks alone: that it is struck out, raised, negative by its colour, or white on white.
 
-// strikes is what a workbook has struck out.
-type strikes struct {
-	styles map[int]bool     // by a cell's style
-	texts  map[int]*element // the shared texts that have several runs, if any run is struck out
+// cellLooks is those of a workbook's formats that say something.
+type cellLooks struct {
+	struck, white map[int]bool     // by a cell's style; a white one has no fill
+	texts         map[int]*element // the shared texts that have several runs, if any run is struck out or raised
 }
 
-func strikesOf(file officeFile) (strikes, error) {
-	s := strikes{styles: map[int]bool{}, texts: map[int]*element{}}
+func looksOf(file officeFile) (cellLooks, error) {
+	s := cellLooks{struck: map[int]bool{}, white: map[int]bool{}, texts: map[int]*element{}}
 	styles, errStyles := file.xml("xl/styles.xml")
 	shared, errShared := file.read("xl/sharedStrings.xml")
 	if err := cmp.Or(errStyles, errShared); err != nil {
@@ -24,11 +24,19 @@ func strikesOf(file officeFile) (strikes, error) {
 	}
 	fonts := styles.child("styleSheet", "fonts").all("font")
 	for i, style := range styles.child("styleSheet", "cellXfs").all("xf") {
-		if font := style.number("fontId"); font >= 0 && font < len(fonts) && fonts[font].child("strike").isOn() {
-			s.styles[i] = true
+		id := style.number("fontId")
+		if id < 0 || id >= len(fonts) {
+			continue
+		}
+		if fonts[id].child("strike").isOn() {
+			s.struck[i] = true
+		}
+		// The first fill is always none.
+		if style.number("fillId") == 0 && isWhite(fonts[id].child("color")) {
+			s.white[i] = true
 		}
 	}
-	if len(s.styles) == 0 && !bytes.Contains(shared, []byte("strike")) {
+	if len(s.struck)+len(s.white) == 0 && !bytes.Contains(shared, []byte("strike")) && !bytes.Contains(shared, []byte("vertAlign")) {
 		return s, nil
 	}
 	texts, err := parseXML(shared)
@@ -38,6 +46,12 @@ func strikesOf(file officeFile) (strikes, error) {
 		}
 	}
 	return s, err
+}
+
+func isWhite(colour *element) bool {
+	const paperOfTheme = "0"
+	isPaper := colour.attribute("theme") == paperOfTheme && colour.attribute("tint") == ""
+	return isPaper || strings.HasSuffix(strings.ToUpper(colour.attribute("rgb")), "FFFFFF")
 }
 
 // savedCell is a cell as a sheet's XML has it.
@@ -53,13 +67,13 @@ type savedCell struct {
 
 // cellMark is what the text of one cell lacks. Its column and row count from 1.
 type cellMark struct {
-	x, y                 int
-	isNegative, isStruck bool
-	text                 string // in place of the cell's, if a part of that is struck out
+	x, y                          int
+	isNegative, isStruck, isWhite bool
+	text                          string // in place of the cell's, if a part of that is struck out or raised
 }
 
 // markOf returns the mark of a cell, without its place. It is zero if there is none.
-func (s strikes) markOf(cell savedCell) (mark cellMark) {
+func (s cellLooks) markOf(cell savedCell) (mark cellMark) {
 	var rich *element
 	if index, err := strconv.Atoi(cell.Value); err == nil && cell.Type == "s" {
 		rich = s.texts[index]
@@ -69,25 +83,28 @@ func (s strikes) markOf(cell savedCell) (mark cellMark) {
 	runs := rich.all("r")
 	if runs == nil {
 		isNumber := cell.Type == "" || cell.Type == "n"
-		return cellMark{isNegative: isNumber && strings.HasPrefix(cell.Value, "-"), isStruck: s.styles[cell.Style]}
+		return cellMark{isNegative: isNumber && strings.HasPrefix(cell.Value, "-"), isStruck: s.struck[cell.Style], isWhite: s.white[cell.Style]}
 	}
 	var text strings.Builder
 	for _, run := range runs {
 		words := cmp.Or(run.child("t"), new(element)).text
+		if mark := map[string]string{"superscript": raised, "subscript": lowered}[run.child("rPr", "vertAlign").value()]; mark != "" {
+			words = mark + apart + words + apart
+		}
 		// A run with no formatting of its own has the cell's.
-		if run.child("rPr", "strike").isOn() || (run.child("rPr") == nil && s.styles[cell.Style]) {
+		if run.child("rPr", "strike").isOn() || (run.child("rPr") == nil && s.struck[cell.Style]) {
 			words = strike + words + strike
 		}
 		text.WriteString(words)
 	}
-	if strings.Contains(text.String(), strike) {
+	if strings.ContainsAny(text.String(), strike+apart) {
 		mark.text = resolveMarks(text.String())
 	}
 	return mark
 }
 
-// applyMarks completes the texts of the marked cells.
-func applyMarks(rows [][]string, marks []cellMark) {
+// applyMarks completes the texts of the marked cells. onPaper empties the white ones.
+func applyMarks(rows [][]string, marks []cellMark, onPaper bool) {
 	for _, mark := range marks {
 		if mark.y < 1 || mark.y > len(rows) || mark.x > len(rows[mark.y-1]) {
 			continue
@@ -101,5 +118,8 @@ func applyMarks(rows [][]string, marks []cellMark) {
 			*cell = struck(*cell)
 		}
 		*cell = cmp.Or(mark.text, *cell)
+		if mark.isWhite && onPaper {
+			*cell = ""
+		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/hex"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -25,28 +26,44 @@ type cssRule struct {
 
 var (
 	cssComment = regexp.MustCompile(`(?s)/\*.*?\*/|<!--|-->|@(import|charset)[^;]*;`)
-	// cssBlock matches a rule, or an at-rule with the rules inside it.
-	cssBlock    = regexp.MustCompile(`([^{}]*)\{((?:[^{}]|\{[^{}]*\})*)\}`)
-	cssZero     = regexp.MustCompile(`^0*\.?0+[a-z%]*$`)
-	cssClear    = regexp.MustCompile(`^(transparent|rgba\(.*[,/]0(\.0*)?\))$`)
-	cssRGB      = regexp.MustCompile(`^rgba?\( *(\d+)[, ]+(\d+)[, ]+(\d+) *(?:[,/] *1 *)?\)$`)
-	cssContent  = regexp.MustCompile(`(?:^|[;\s])content\s*:\s*(?:"([^"]*)"|'([^']*)'|[a-z])`)
-	cssEscape   = regexp.MustCompile(`\\[[:xdigit:]]{1,6} ?`)
-	cssFarAway  = regexp.MustCompile(`^-\d{4,}`)
-	cssForLarge = regexp.MustCompile(`^@media\s+(only\s+)?(screen|all)?(\s*(and\s*)?\(\s*min-width[^)]*\))?$`)
+	cssZero    = regexp.MustCompile(`^0*\.?0+[a-z%]*$`)
+	cssClear   = regexp.MustCompile(`^(transparent|rgba\(.*[,/]0(\.0*)?\))$`)
+	cssRGB     = regexp.MustCompile(`^rgba?\( *(\d+)[, ]+(\d+)[, ]+(\d+) *(?:[,/] *1 *)?\)$`)
+	cssContent = regexp.MustCompile(`(?:^|[;\s])content\s*:\s*(?:"([^"]*)"|'([^']*)'|[a-z])`)
+	cssEscape  = regexp.MustCompile(`\\[[:xdigit:]]{1,6} ?`)
+	cssFarAway = regexp.MustCompile(`^-(\d{4,}|999)`)
+	cssFaint   = regexp.MustCompile(`^0*\.0[0-2]\d*$`)
+	cssTiny    = regexp.MustCompile(`^(0*\.\d+|1)(px|pt)$`)
+	// cssClipped matches what leaves nothing of an element, as is done to a text for screen readers.
+	cssClipped  = regexp.MustCompile(`^rect\(([01](px)?[, ]*){4}\)$|^inset\((50|100)%\)$`)
+	cssVariable = regexp.MustCompile(`var\(\s*(--[\w-]+)\s*(?:,\s*([^()]*))?\)`)
+	cssForLarge = regexp.MustCompile(`^@layer\b|^@supports\s*\(|^@media\s*(only\s+)?(screen|all)?(\s*(and\s*)?\(\s*min-width[^)]*\))?$`)
 )
 
 // rulesIn returns those that hold on a large screen.
 func rulesIn(sheet string) (rules []cssRule) {
-	for _, block := range cssBlock.FindAllStringSubmatch(cssComment.ReplaceAllString(sheet, ""), -1) {
-		selectors := strings.TrimSpace(block[1])
-		if cssForLarge.MatchString(selectors) {
-			rules = append(rules, rulesIn(block[2])...)
+	// block is one that has begun.
+	type block struct {
+		head  string
+		holds bool   // as far as those round it go
+		own   string // its declarations so far
+	}
+	open := []block{{head: "@layer", holds: true}}
+	sheet = cssComment.ReplaceAllString(sheet, "")
+	for at := strings.IndexAny(sheet, "{}"); at >= 0; at = strings.IndexAny(sheet, "{}") {
+		inner := &open[len(open)-1]
+		if text := sheet[:at]; sheet[at] == '{' {
+			head := strings.LastIndex(text, ";") + 1
+			inner.own += text[:head]
+			open = append(open, block{head: strings.TrimSpace(text[head:]), holds: inner.holds && cssForLarge.MatchString(inner.head)})
+		} else if len(open) > 1 {
+			group, _ := cascadia.ParseGroupWithPseudoElements(inner.head) // a browser too passes over what it does not know
+			for i := 0; inner.holds && i < len(group); i++ {
+				rules = append(rules, cssRule{group[i], inner.own + text})
+			}
+			open = open[:len(open)-1]
 		}
-		group, _ := cascadia.ParseGroupWithPseudoElements(selectors) // a browser too passes over what it does not know
-		for _, selector := range group {
-			rules = append(rules, cssRule{selector, block[2]})
-		}
+		sheet = sheet[at+1:]
 	}
 	return rules
 }
@@ -62,6 +79,7 @@ type inherited struct {
 	invisible, tiny    bool
 	colour, background string // the second is "" where it is not known
 	isPainted          bool   // the letters take the colours of the background, whatever their own
+	variables          map[string]string
 }
 
 func (look inherited) isUnseen() bool {
@@ -114,12 +132,14 @@ func (s *styler) apply(parent *html.Node, outer map[string]string, look inherite
 			continue
 		}
 		style := s.styleOf(node)
+		variables := resolveVariables(style, look.variables)
 		if isRemoved(node, style) {
 			s.hidden.WriteString(dom.CollectText(node) + " ")
 			parent.RemoveChild(node)
 			continue
 		}
 		inner := look.with(style)
+		inner.variables = variables
 		s.apply(node, style, inner)
 		surround(node, s.generated(node, "before", inner), s.generated(node, "after", inner))
 		setApart(node, style, outer)
@@ -229,7 +249,10 @@ func cascade(declarations []string) map[string]string {
 	important := map[string]bool{}
 	for declaration := range strings.SplitSeq(strings.ToLower(strings.Join(declarations, ";")), ";") {
 		name, value, _ := strings.Cut(declaration, ":")
-		name = strings.TrimSuffix(strings.TrimSpace(name), "-color")
+		name = strings.TrimSpace(name)
+		if !strings.HasPrefix(name, "--") {
+			name = strings.TrimSuffix(name, "-color")
+		}
 		value, _, isImportant := strings.Cut(value, "!")
 		value = strings.TrimSpace(value)
 		if value != "" && (isImportant || !important[name]) {
@@ -238,6 +261,36 @@ func cascade(declarations []string) map[string]string {
 		}
 	}
 	return style
+}
+
+// resolveVariables puts their values into a style, and returns the variables that hold within its element.
+func resolveVariables(style, outer map[string]string) map[string]string {
+	const longest = 200 // bytes of a value that matters here
+	variables := outer
+	isOwn := false
+	resolved := func(value string) string {
+		return cssVariable.ReplaceAllStringFunc(value, func(use string) string {
+			match := cssVariable.FindStringSubmatch(use)
+			return cmp.Or(variables[match[1]], match[2], use)
+		})
+	}
+	for name, value := range style {
+		if !strings.HasPrefix(name, "--") || len(value) > longest || outer[name] == value {
+			continue
+		}
+		if !isOwn {
+			variables = map[string]string{}
+			maps.Copy(variables, outer)
+			isOwn = true
+		}
+		variables[name] = value
+	}
+	for name, value := range style {
+		if !strings.HasPrefix(name, "--") && len(value) <= longest && strings.Contains(value, "var(") {
+			style[name] = resolved(resolved(value)) // one may name another
+		}
+	}
+	return variables
 }
 
 func isRemoved(node *html.Node, style map[string]string) bool {
@@ -252,6 +305,8 @@ func isRemoved(node *html.Node, style map[string]string) bool {
 		return false
 	case isClosed && style["display"] == "", node.Data == "template", style["display"] == "none", style["transform"] == "scale(0)", has(cssZero, "opacity"):
 		return true
+	case has(cssFaint, "opacity"), has(cssClipped, "clip-path"), has(cssClipped, "clip") && style["position"] != "":
+		return true
 	case style["overflow"] == "hidden" && has(cssZero, "height", "max-height", "width", "max-width"):
 		return true
 	}
@@ -263,7 +318,7 @@ func (look inherited) with(style map[string]string) inherited {
 		look.invisible = visibility == "hidden" || visibility == "collapse"
 	}
 	if size := cmp.Or(style["font-size"], style["font"]); size != "" {
-		look.tiny = cssZero.MatchString(size) || size == "1px" || strings.HasPrefix(size, "0/")
+		look.tiny = cssZero.MatchString(size) || cssTiny.MatchString(size) || strings.HasPrefix(size, "0/")
 	}
 	if style["position"] != "" && style["position"] != "static" {
 		look.background = "" // it may lie over a picture
@@ -289,7 +344,7 @@ func plainColour(colour string) string {
 	}
 	colour = strings.ReplaceAll(colour, " ", "")
 	switch {
-	case colour == "white":
+	case colour == "white", strings.HasPrefix(colour, "hsl(") && strings.HasSuffix(colour, "%,100%)"):
 		return "#ffffff"
 	case colour == "black":
 		return "#000000"

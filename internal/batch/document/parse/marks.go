@@ -86,7 +86,17 @@ func grouped(term string) string {
 	return term
 }
 
-func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
+var breakBetweenDigits = regexp.MustCompile(`(\d)[ \t\r]*\n\s*(\d)`)
+
+// oneLine joins the lines of a cell. Numbers that stand below each other stay two.
+func oneLine(text string) string {
+	for range 2 { // since two matches can share a digit
+		if strings.Contains(text, "\n") {
+			text = breakBetweenDigits.ReplaceAllString(text, "$1; $2")
+		}
+	}
+	return strings.Join(strings.Fields(text), " ")
+}
 
 // numberStyle is how a list counts.
 type numberStyle int

@@ -65,6 +65,11 @@ func TestWordText(t *testing.T) {
 	} {
 		r.expectText(content, word("<w:p>"+content+"</w:p>", nil), want)
 	}
+	filled := func(fill, text string) string {
+		return `<w:tc><w:tcPr><w:shd w:val="clear" w:fill="` + fill + `"/></w:tcPr><w:p>` + run(`<w:color w:val="FFFFFF"/>`, text) + run("", ".") + "</w:p></w:tc>"
+	}
+	const logo = `<w:p><w:anchor behindDoc="0"/></w:p>`
+	r.expectText("white text in cells", word(logo+"<w:tbl><w:tr>"+filled("000080", "Head")+filled("auto", "unseen")+"</w:tr></w:tbl>", nil), "Head. | .")
 	r.expectText("what is round the body", word(samples.WordParagraph("Body"), map[string]string{
 		"word/header1.xml": samples.WordParagraph("Head"), "word/header2.xml": samples.WordParagraph("Head"),
 		"word/diagrams/data1.xml": "<a:p><a:t>Diagram</a:t></a:p>", "word/footnotes.xml": samples.WordParagraph("Note"),
@@ -132,6 +137,18 @@ func TestCellsKeepWhatOnlyTheirLooksSay(t *testing.T) {
 	if got, err := r.Table(t.Context(), samples.Save(book), ""); err != nil || textOf(got) != `"~~500~~","~~500~~450","-40.00"` {
 		t.Errorf("as records: got %s: %v", textOf(got), err)
 	}
+}
+
+func TestCellsThatAreWhiteOrRaised(t *testing.T) {
+	book := samples.Workbook([]any{"Head", 999})
+	white := &excelize.Font{Color: "FFFFFF"}
+	for place, look := range map[string]*excelize.Style{"A1": {Font: white, Fill: excelize.Fill{Type: "pattern", Pattern: 1, Color: []string{"000080"}}}, "B1": {Font: white}} {
+		style, err := book.NewStyle(look)
+		check(t, err)
+		check(t, book.SetCellStyle("Sheet1", place, place, style))
+	}
+	check(t, book.SetCellRichText("Sheet1", "C1", []excelize.RichTextRun{{Text: "49"}, {Text: "99", Font: &excelize.Font{VertAlign: "superscript"}}}))
+	newReader(t).expectText("a document", samples.Save(book), "Sheet: Sheet1\nHead | | 49^99")
 }
 
 func TestFormulasThatAScriptSavedAreWorkedOut(t *testing.T) {

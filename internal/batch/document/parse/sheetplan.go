@@ -20,6 +20,8 @@ type sheetPlan struct {
 	// uncalculated names the cells whose formulas a script saved, for the spreadsheet to work out when it opens them.
 	uncalculated []string
 	marks        []cellMark
+	// hasColours says that a cell may be coloured by more than its own style.
+	hasColours bool
 }
 
 // planOf reads a sheet's XML to its end, since the library takes a fault in it for the last row.
@@ -53,6 +55,8 @@ func (b workbook) planOf(name string) (sheetPlan, error) {
 			for x := max(e.number("min"), 1); x <= min(e.number("max"), excelize.MaxColumns); x++ {
 				plan.hiddenColumns[x] = isTrue(e.attribute("hidden")) || (e.attribute("width") == "0" && isTrue(e.attribute("customWidth")))
 			}
+		case "conditionalFormatting", "tablePart", "picture":
+			plan.hasColours = true
 		case "mergeCell":
 			plan.merged = append(plan.merged, e.attribute("ref"))
 		case "c":
@@ -67,7 +71,7 @@ func (b workbook) planOf(name string) (sheetPlan, error) {
 			if x, _, err := excelize.CellNameToCoordinates(e.attribute("r")); err == nil {
 				column = x
 			}
-			if mark := b.strikes.markOf(cell); mark != (cellMark{}) {
+			if mark := b.looks.markOf(cell); mark != (cellMark{}) {
 				mark.x = column
 				mark.y = row
 				plan.marks = append(plan.marks, mark)

@@ -64,7 +64,12 @@ func (w *wordWriter) member(name string) (string, error) {
 	}
 	w.related, w.err = w.file.relationsOf(name)
 	isBody := root.child("document") != nil
-	w.onPaper = isBody && slices.Concat(root.find("background"), root.find("anchor"), root.find("pict")) == nil
+	isBehind := func(anchor *element) bool { return isTrue(anchor.attribute("behindDoc")) }
+	isBehindOld := func(pict *element) bool {
+		return slices.ContainsFunc(pict.children, func(shape *element) bool { return strings.Contains(shape.attribute("style"), "z-index:-") })
+	}
+	hasBackdrop := slices.ContainsFunc(root.find("anchor"), isBehind) || slices.ContainsFunc(root.find("pict"), isBehindOld)
+	w.onPaper = isBody && root.find("background") == nil && !hasBackdrop
 	text := w.content(root)
 	return strings.TrimSpace(resolveMarks(text)), w.err
 }
@@ -78,6 +83,32 @@ func (w *wordWriter) content(parent *element) string {
 		text.WriteString(w.write(child))
 	}
 	return text.String()
+}
+
+// contentOver returns the content of something that may have a colour of its own behind it.
+func (w *wordWriter) contentOver(parent *element, isColoured bool) string {
+	wasOnPaper := w.onPaper
+	w.onPaper = w.onPaper && !isColoured
+	text := w.content(parent)
+	w.onPaper = wasOnPaper
+	return text
+}
+
+// isColoured reports whether a shading shows. Programs write one that is clear and white for none.
+func isColoured(shading *element) bool {
+	isClear := slices.Contains([]string{"", "clear", "nil"}, shading.value())
+	return !isClear || !slices.Contains([]string{"", "AUTO", "FFFFFF"}, strings.ToUpper(shading.attribute("fill")))
+}
+
+// hasShading reports whether a table's style colours any of its cells.
+func (w *wordWriter) hasShading(id string) bool {
+	for n := 0; w.styles[id] != nil && n < longestChain; n++ {
+		if slices.ContainsFunc(w.styles[id].find("shd"), isColoured) {
+			return true
+		}
+		id = w.styles[id].child("basedOn").value()
+	}
+	return false
 }
 
 func (w *wordWriter) write(e *element) string {
@@ -96,7 +127,7 @@ func (w *wordWriter) write(e *element) string {
 	case "sp", "graphicFrame", "grpSp":
 		return w.shape(e)
 	case "txbxContent":
-		return "\n\n" + w.content(e) // a text box stands in the middle of a paragraph
+		return "\n\n" + w.contentOver(e, true) // a text box stands in the middle of a paragraph, and may be filled
 	case "hyperlink":
 		return linked(w.content(e), w.related.target(e.attribute("id")))
 	case "fldSimple":
@@ -139,9 +170,11 @@ func (w *wordWriter) write(e *element) string {
 	return w.content(e)
 }
 
+// longestChain is the most styles that are followed, each based on the next.
+const longestChain = 20
+
 // setting returns the element at a path in e, or else in the first of these styles to have it, itself or by inheritance.
 func (w *wordWriter) setting(e *element, styles []string, path ...string) *element {
-	const longestChain = 20
 	found := e.child(path...)
 	for _, id := range styles {
 		style := w.styles[id]
@@ -155,13 +188,10 @@ func (w *wordWriter) setting(e *element, styles []string, path ...string) *eleme
 
 func (w *wordWriter) paragraph(e *element) string {
 	outerStyle := w.paragraphStyle
-	wasOnPaper := w.onPaper
 	w.paragraphStyle = e.child("pPr", "pStyle").value()
 	styles := []string{w.paragraphStyle}
-	w.onPaper = w.onPaper && w.setting(e, styles, "pPr", "shd") == nil
-	text := w.content(e)
+	text := w.contentOver(e, isColoured(w.setting(e, styles, "pPr", "shd")))
 	w.paragraphStyle = outerStyle
-	w.onPaper = wasOnPaper
 	isGone := e.child("pPr", "rPr", "del") != nil || w.setting(e.child("pPr"), styles, "rPr", "vanish").isOn()
 	if isGone && text == "" {
 		return ""
@@ -202,7 +232,7 @@ func (w *wordWriter) run(e *element) string {
 	isInInstruction := w.isInInstruction()
 	text := w.content(e)
 	w.font = outerFont
-	isShaded := setting("shd") != nil || setting("highlight") != nil
+	isShaded := isColoured(setting("shd")) || setting("highlight") != nil
 	isWhiteOnWhite := w.onPaper && !isShaded && strings.EqualFold(setting("color").value(), "FFFFFF")
 	isHidden := setting("vanish").isOn() || isWhiteOnWhite || setting("sz").value() == "2" // in half points
 	if text == "" || isHidden || isInInstruction {
@@ -288,8 +318,7 @@ func (w *wordWriter) shape(e *element) string {
 func (w *wordWriter) table(e *element) string {
 	const mostColumns = 63 // that Word allows
 	empty := func(n int) []string { return make([]string, min(max(n, 0), mostColumns)) }
-	wasOnPaper := w.onPaper
-	w.onPaper = false
+	isShaded := isColoured(e.child("tblPr", "shd")) || w.hasShading(e.child("tblPr", "tblStyle").value())
 	var text strings.Builder
 	var above []string
 	for _, row := range e.find("tr") {
@@ -300,7 +329,7 @@ func (w *wordWriter) table(e *element) string {
 		for _, cell := range row.find("tc") {
 			merge := cell.child("tcPr", "vMerge")
 			continues := (merge != nil && merge.value() != "restart") || isTrue(cell.attribute("vMerge"))
-			content := oneLine(w.content(cell))
+			content := oneLine(w.contentOver(cell, isShaded || isColoured(row.child("tblPrEx", "shd")) || isColoured(cell.child("tcPr", "shd"))))
 			if continues && len(cells) < len(above) {
 				content = above[len(cells)]
 			}
@@ -313,6 +342,5 @@ func (w *wordWriter) table(e *element) string {
 		}
 		above = cells
 	}
-	w.onPaper = wasOnPaper
 	return text.String() + "\n"
 }

@@ -189,7 +189,7 @@ type workbook struct {
 	members map[string]string // by the names of their sheets
 	// standIns are what the formulas that were never worked out hold for a value.
 	standIns []string
-	strikes  strikes
+	looks    cellLooks
 }
 
 func openWorkbook(file officeFile, data []byte, cells cellReading) (workbook, error) {
@@ -208,7 +208,7 @@ func openWorkbook(file officeFile, data []byte, cells cellReading) (workbook, er
 		b.standIns = append(b.standIns, "0")
 	}
 	var err error
-	b.strikes, err = strikesOf(file)
+	b.looks, err = looksOf(file)
 	if err != nil {
 		return b, err
 	}
@@ -257,7 +257,7 @@ func (b workbook) read(name string, room int) (s sheet, err error) {
 	if err := b.calculate(s, plan.uncalculated); err != nil {
 		return s, err
 	}
-	applyMarks(s.rows, plan.marks)
+	applyMarks(s.rows, plan.marks, b.cells == asShown && !plan.hasColours)
 	if err := plan.fillMerged(s.rows, room); err != nil {
 		return s, err
 	}
