@@ -12,10 +12,9 @@ import (
 	"github.com/agentrun/agentrun/internal/cli"
 	"github.com/agentrun/agentrun/internal/cli/voice"
 	"github.com/agentrun/agentrun/internal/proc"
-	"github.com/agentrun/agentrun/internal/proc/keeper"
 	"github.com/agentrun/agentrun/internal/sandbox"
+	_ "github.com/agentrun/agentrun/internal/session/early"
 	"github.com/agentrun/agentrun/internal/session/hookclient"
-	_ "github.com/agentrun/agentrun/internal/session/hookclient/early"
 	"github.com/agentrun/agentrun/internal/session/monitor"
 )
 
@@ -41,10 +40,6 @@ func dispatch(argv []string) int {
 	switch {
 	case hookclient.Wanted(argv):
 		return hookclient.Run(argv)
-	case slices.Equal(argv, []string{"agentrun", keeper.Command}):
-		proc.SetOwnName()
-		keeper.Wait()
-		return 0
 	case registry.Named(name) != nil: // a link that `agentrun shim` made
 		return voice.Fail(cli.RunAgent(name, argv[1:]))
 	case len(argv) > 1 && argv[1] == "monitor":

@@ -1,24 +1,26 @@
-// Package early answers a hook call while the program is still being initialised.
+// Package early answers a hook call, or runs a keeper, while the program is still being initialised.
 //
 // The libraries that agentrun links spend a third of its start-up time in their
-// init functions, and a hook call needs none of them. Go initialises a package as
+// init functions, and those two need none of them. Go initialises a package as
 // soon as its imports are ready, and all of those libraries wait for package os,
 // which waits for syscall; this one waits for syscall alone. Where it does not
-// get in first, main makes the same call.
+// get the command line, main answers a hook call itself.
 package early
 
 import (
 	"syscall"
 
+	"github.com/agentrun/agentrun/internal/proc/keeper"
 	"github.com/agentrun/agentrun/internal/session/hookclient"
 )
 
 func init() {
-	if hookclient.Socket() == "" {
-		return
-	}
-	if argv := arguments(); hookclient.Wanted(argv) {
+	switch argv := arguments(); {
+	case hookclient.Wanted(argv):
 		syscall.Exit(hookclient.Run(argv))
+	case keeper.Wanted(argv):
+		keeper.Run()
+		syscall.Exit(0)
 	}
 }
 
