@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -71,6 +72,18 @@ func newSession(plan *preflight.Plan, monitor *monitorProcess) *Session {
 // instructMonitor opens the session's terminal and streams, and gives them and the order to the monitor.
 func (s *Session) instructMonitor(stdio Stdio) (err error) {
 	spec := &s.plan.Spec
+	// This takes a while. It is done before the monitor has its order, until when a signal leaves nothing behind.
+	var takingSignals sync.WaitGroup
+	if spec.Foreground {
+		takingSignals.Go(func() { s.signals = catchSignals(spec.ExitsNext) })
+		takingSignals.Go(func() { proc.ReserveThreads(spareThreads) })
+	}
+	defer func() {
+		if err != nil {
+			takingSignals.Wait()
+			s.signals.release(true)
+		}
+	}()
 	s.relay, err = terminal.Open(terminal.Options{
 		In: stdio.In, Out: stdio.Out, Err: stdio.Err, Attach: spec.Foreground, Headless: s.plan.Facts.Headless,
 		OnUndo:   func(u terminal.Undo) { s.link.Send(session.TerminalChanged{Undo: u}) },
@@ -86,13 +99,7 @@ func (s *Session) instructMonitor(stdio Stdio) (err error) {
 		}
 		return err
 	}
-	// This takes a while, and so does the monitor's start. Until it has its
-	// order, a signal that ends us leaves nothing behind.
-	if spec.Foreground {
-		s.signals = catchSignals(spec.ExitsNext)
-		proc.ReserveThreads(spareThreads)
-	}
-	s.link.SendOrder(s.order)
+	s.link.SendOrder(s.order, takingSignals.Wait)
 	return nil
 }
 

@@ -1,7 +1,7 @@
 package session
 
 import (
-	"bufio"
+	"bytes"
 	"encoding/gob"
 	"errors"
 	"fmt"
@@ -23,13 +23,13 @@ type link struct {
 	conn *os.File
 	mu   sync.Mutex
 	// buffer makes one write of a message, where out makes one for each type in it.
-	buffer *bufio.Writer
+	buffer *bytes.Buffer
 	out    *gob.Encoder
 	in     *gob.Decoder
 }
 
 func newLink(conn *os.File) *link {
-	buffer := bufio.NewWriterSize(conn, 16<<10)
+	buffer := new(bytes.Buffer)
 	return &link{conn: conn, buffer: buffer, out: gob.NewEncoder(buffer), in: gob.NewDecoder(conn)}
 }
 
@@ -37,9 +37,18 @@ func newLink(conn *os.File) *link {
 func (l *link) send(message any) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.encode(message)
+	l.flush()
+}
+
+func (l *link) encode(message any) {
 	_ = l.out.Encode(reflect.TypeOf(message).Name())
 	_ = l.out.Encode(message)
-	_ = l.buffer.Flush()
+}
+
+func (l *link) flush() {
+	_, _ = l.conn.Write(l.buffer.Bytes())
+	l.buffer.Reset()
 }
 
 // receive reads the next message, which must have the type of one of expected.
@@ -64,8 +73,15 @@ type ToMonitor struct{ *link }
 // NewToMonitor returns the parent's end over conn.
 func NewToMonitor(conn *os.File) ToMonitor { return ToMonitor{newLink(conn)} }
 
-// SendOrder sends the message that follows the [Descriptors].
-func (l ToMonitor) SendOrder(order Order) { l.send(order) }
+// SendOrder sends the message that follows the [Descriptors]. It encodes that at once, which is slow,
+// but sends it only when awaitReady has returned.
+func (l ToMonitor) SendOrder(order Order, awaitReady func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.encode(order)
+	awaitReady()
+	l.flush()
+}
 
 // Send sends a later one.
 func (l ToMonitor) Send(r Request) { l.send(r) }

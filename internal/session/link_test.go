@@ -42,7 +42,7 @@ func TestTheOrderFollowsTheDescriptors(t *testing.T) {
 		if err := parent.SendDescriptors(sent); err != nil {
 			t.Fatal(err)
 		}
-		parent.SendOrder(Order{ID: "abc"})
+		parent.SendOrder(Order{ID: "abc"}, func() {})
 		received, err := monitor.ReceiveDescriptors()
 		if err != nil || len(received) != count {
 			t.Fatalf("sent %d descriptors, got %v, %v", count, received, err)
