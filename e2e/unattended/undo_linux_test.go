@@ -187,6 +187,19 @@ func TestTheLastSnapshotComesHoweverASessionEnds(t *testing.T) {
 	}
 }
 
+func TestTheLastSnapshotHasWhatAJobWritesAsItIsEnded(t *testing.T) {
+	rig.EachScene(t, testbed.Agents, func(t *testing.T, s *rig.Scene) {
+		dirty(s.Bed)
+		job := s.Script("job.sh", "trap 'echo bye > late; exit' TERM; touch ~/ready; sleep 600 & wait")
+		before := files(s.Bed)
+		s.CueShell("setsid -f " + job + " >/dev/null 2>&1; until test -e ~/ready; do sleep 0.01; done")
+		s.Expect(s.Agentrun(s.Headless("go")...), 0)
+		s.WantFiles("late")
+		s.Expect(s.Agentrun("undo", "--yes"), 0)
+		wantSameFiles(s.Bed, before)
+	})
+}
+
 func TestAnUndoThatIsKilledLosesNothing(t *testing.T) {
 	b := rig.PlainBed(t)
 	b.Expect(b.Sh("mkdir d; for i in $(seq 1000 3000); do echo $i > d/$i; done"), 0)

@@ -37,6 +37,8 @@ type Stat struct {
 	Stopped syscall.Signal
 	Kernel  bool // a kernel thread
 	Forked  bool // has not called exec, so it began with its parent's memory; Linux only
+	// Exiting says that the thread runs no more of the program; Linux only.
+	Exiting bool
 	// Revision changes when the process has used time or memory, or has changed its state,
 	// name or parent. It is 0 where that cannot be told.
 	Revision uint64

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"hash/maphash"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -68,6 +69,7 @@ const (
 	fieldRSS            = 21
 	fieldExitCode       = 49
 
+	flagExiting      = 0x00000004
 	flagForkNoExec   = 0x00000040
 	flagKernelThread = 0x00200000
 )
@@ -115,8 +117,20 @@ func parseStat(pid int, line []byte) (Stat, bool) {
 		Zombie:   (state == 'Z' || state == 'X') && num(fieldThreads) <= 1,
 		Kernel:   num(fieldFlags)&flagKernelThread != 0,
 		Forked:   num(fieldFlags)&flagForkNoExec != 0,
+		Exiting:  num(fieldFlags)&flagExiting != 0,
 		Revision: maphash.Bytes(revisionSeed, line),
 	}, true
+}
+
+// IsExiting reports whether each thread of a process has left the program's code for good, though the kernel may still be at work on its end.
+func (id ID) IsExiting() bool {
+	if st, ok := Read(id.PID); !ok || st.ID != id || !st.Exiting {
+		return false
+	}
+	return !slices.ContainsFunc(numberedEntries("/proc/"+strconv.Itoa(id.PID)+"/task"), func(thread int) bool {
+		st, ok := Read(thread)
+		return ok && !st.Exiting
+	})
 }
 
 // All returns every process that the caller can see.

@@ -71,6 +71,9 @@ func becomeSubreaper() error { return errors.ErrUnsupported }
 // nextZombie finds none: without a subreaper, orphans go to launchd.
 func nextZombie() int { return 0 }
 
+// IsExiting cannot tell here.
+func (ID) IsExiting() bool { return false }
+
 // HasChildren reports whether the calling process has any child, live or dead.
 func HasChildren() bool { return len(childrenByScan()(os.Getpid())) > 0 }
 

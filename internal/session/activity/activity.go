@@ -64,11 +64,13 @@ type Tracker struct {
 	wake, stop chan struct{}
 	looking    sync.WaitGroup
 
-	// boundary is held while a turn begins or ends, which may take long. It guards workspace and isFinishing.
+	// boundary is held while a turn begins or ends, which may take long. It guards the next three fields.
 	boundary  sync.Mutex
 	workspace workspace
 	// isFinishing says that the entry is about to be saved for the last time.
 	isFinishing bool
+	// riskLines tell the user of the risks that were found then.
+	riskLines []string
 
 	mu      sync.Mutex
 	summary history.Summary
@@ -391,21 +393,32 @@ func (t *Tracker) Pause() {
 	t.notifier.wait()
 }
 
-// Finish comes when nothing of the session runs any more. code is agentrun's exit code, and how says why.
-func (t *Tracker) Finish(code int, how string) {
+// WrapUp takes the last snapshot, and finds the risks. It comes when nothing of the session can change
+// a file any more, and only its first call counts.
+func (t *Tracker) WrapUp() {
 	t.boundary.Lock()
 	defer t.boundary.Unlock()
+	if t.isFinishing {
+		return
+	}
 	t.isFinishing = true
 	t.change(func(s *history.Summary) { s.PrepareToSettle(t.order.UserEnv) })
 	t.readAll()
 	t.coverUnheardWork()
 	t.endWatchingJobs()
 	t.endTurn()
+	t.change(func(s *history.Summary) { t.riskLines = s.Settle(t.order.State, t.order.UserEnv, t.workspace.store) })
+}
+
+// Finish comes after WrapUp, when nothing of the session runs any more. code is agentrun's exit code, and how says why.
+func (t *Tracker) Finish(code int, how string) {
+	t.boundary.Lock()
+	defer t.boundary.Unlock()
 	t.mu.Lock()
 	t.calls.abandon()
 	t.summary.End(code, how)
 	t.tellOfDenials()
-	for _, line := range t.summary.Settle(t.order.State, t.order.UserEnv, t.workspace.store) {
+	for _, line := range t.riskLines {
 		t.session.Note("%s", line)
 	}
 	t.notifier.send(eventEnded, t.current())

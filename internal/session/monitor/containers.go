@@ -40,6 +40,13 @@ type containers struct {
 	known map[proc.ID]*serverContainer
 }
 
+// any reports whether the session has had one.
+func (c *containers) any() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.known) > 0
+}
+
 // daemonEnded notes the end of the clients that have gone with a daemon.
 func (c *containers) daemonEnded(e journal.Event) {
 	// engineRefused is a client's status when it could not make its container, as when the name is another's.

@@ -21,7 +21,7 @@ func (s *server) answerHook(payload []byte, byFallback bool) ([]byte, error) {
 		return nil, errUnknown
 	}
 	s.calls.record(call)
-	defer askForScan(s.rescan)
+	defer wake(s.rescan)
 	s.daemons.beforeAnswer(call.Event)
 	if call.Event == agent.Stop && s.order.Converses {
 		s.enforceRequired()
@@ -39,7 +39,7 @@ func (s *server) answerHook(payload []byte, byFallback bool) ([]byte, error) {
 	if call.Event == agent.PreToolUse {
 		s.tracker.AwaitTranscript(s.guard.AwaitsEndOfSuspect) // or that would be blamed for what this call does
 		s.tracker.Locate(&call)
-		defer askForScan(s.toolBegins)
+		defer wake(s.toolBegins)
 	}
 	reply, err := s.guard.Answer(call, payload, byFallback)
 	if err != nil {
@@ -53,6 +53,9 @@ func (s *server) answerHook(payload []byte, byFallback bool) ([]byte, error) {
 	s.addSandboxsWords(call, &reply)
 	reply.Notice = strings.TrimSpace(reply.Notice + "\n" + notice)
 	s.tracker.Answered(call, reply)
+	if call.Event == agent.Stop && reply.Block == "" {
+		wake(s.turnEnds)
+	}
 	return s.agent.Answer(call.Event, reply), nil
 }
 

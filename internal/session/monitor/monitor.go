@@ -47,15 +47,11 @@ func Main(args []string) error {
 	proc.SetOwnName()
 	proc.Seal()
 	proc.PutOffFirstCollection()
-	var reserving sync.WaitGroup
-	reserving.Go(func() { proc.ReserveThreads(spareThreads) }) // while the order is read
-
+	// These two take a while, during which the order is read.
+	var preparing sync.WaitGroup
+	preparing.Go(func() { proc.ReserveThreads(spareThreads) })
 	signals := make(chan os.Signal, 8)
-	for _, sig := range []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM} {
-		if !signal.Ignored(sig) { // or the agent would not inherit what nohup did
-			signal.Notify(signals, sig)
-		}
-	}
+	preparing.Go(func() { catchEndingSignals(signals) })
 	_ = proc.Adopt() // where there are no subreapers, teardown goes by what the watcher saw
 
 	link := session.NewToParent(os.NewFile(uintptr(control), "control"))
@@ -75,9 +71,17 @@ func Main(args []string) error {
 		link.Send(session.Outcome{Failure: "cannot give the monitor its terminal and streams: " + err.Error()})
 		return nil
 	}
-	reserving.Wait()
+	preparing.Wait()
 	newMonitor(&order, files, link, signals).run()
 	return nil
+}
+
+func catchEndingSignals(c chan<- os.Signal) {
+	for _, sig := range []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM} {
+		if !signal.Ignored(sig) { // or the agent would not inherit what nohup did
+			signal.Notify(c, sig)
+		}
+	}
 }
 
 // monitor holds the parts of one session.
@@ -100,8 +104,10 @@ type monitor struct {
 	// aborts carries the guard's reason for ending the session, and rescan a request for a scan soon.
 	aborts chan string
 	rescan chan struct{}
-	// toolBegins says that a tool call has been answered.
-	toolBegins chan struct{}
+	// toolBegins says that a tool call has been answered, and turnEnds that the agent has been let stop.
+	toolBegins, turnEnds chan struct{}
+	// headStart has the goroutine that may take the last snapshot while the agent exits.
+	headStart sync.WaitGroup
 
 	// These are set while the session is preparing.
 	box      *confinement // nil outside a sandbox
@@ -117,7 +123,8 @@ func newMonitor(order *session.Order, files openFiles, link session.ToParent, si
 	m := &monitor{
 		order: order, files: files, agent: registry.Named(order.Agent), env: order.Env,
 		account: newAccount(order), grace: &grace{length: order.Spec.Grace},
-		table: newProcessTable(), aborts: make(chan string, 1), rescan: make(chan struct{}, 1), toolBegins: make(chan struct{}, 1), signals: signals,
+		table: newProcessTable(), aborts: make(chan string, 1), rescan: make(chan struct{}, 1), signals: signals,
+		toolBegins: make(chan struct{}, 1), turnEnds: make(chan struct{}, 1),
 	}
 	m.exits = &daemonExits{log: m.account.Log}
 	m.life = &lifecycle{complain: m.account.Note}
@@ -166,6 +173,7 @@ func (m *monitor) run() {
 	wasBetweenRuns := m.life.current() == betweenRuns
 	m.life.moveTo(tearingDown)
 	m.close()
+	m.headStart.Wait()
 	m.tracker.Pause()
 	if !wasBetweenRuns {
 		m.concludeServers()
@@ -211,8 +219,13 @@ func (m *monitor) concludeServers() {
 	}
 }
 
-// finishTracking takes the last snapshot. A Ctrl-C meanwhile comes by the pty, where the agent no longer is to take it.
 func (m *monitor) finishTracking(o session.Outcome) {
+	m.wrapUp()
+	m.tracker.Finish(o.Code(), m.runs.describeEnding(o))
+}
+
+// wrapUp takes the last snapshot. A Ctrl-C meanwhile comes by the pty, where the agent no longer is to take it.
+func (m *monitor) wrapUp() {
 	done := make(chan struct{})
 	defer close(done)
 	if m.order.Snapshots && m.child != nil && m.child.hasUser {
@@ -225,7 +238,7 @@ func (m *monitor) finishTracking(o session.Outcome) {
 		case <-done:
 		}
 	}()
-	m.tracker.Finish(o.Code(), m.runs.describeEnding(o))
+	m.tracker.WrapUp()
 }
 
 // showWait passes progress on to the user, unless the agent has the screen.
@@ -248,6 +261,9 @@ func (m *monitor) supervise(scanner *scanner, teardown *teardown, stop chan stru
 	if m.agent != nil && m.agent.Traits().HookNeedsFolder && m.order.Armed {
 		go folder.keep(m.toolBegins, stop)
 		defer folder.removeStandIn()
+	}
+	if m.endsWithAgent() {
+		m.headStart.Go(func() { m.wrapUpDuringExit(teardown, folder, stop) })
 	}
 	s := &supervisor{
 		timedOut: after(m.order.Spec.Timeout), life: m.life, grace: m.grace, account: m.account, send: m.parent.link.Send,
@@ -320,7 +336,7 @@ func (m *monitor) daemonChanged(c procwatch.Change) {
 			m.guard.DaemonLost(guard.Loss{Daemon: c.Daemon, Signal: e.Signal, Unshielded: !m.isShielded(), Unanswered: !answered})
 		}
 		go m.guard.DaemonEnded()
-		askForScan(m.rescan)
+		wake(m.rescan)
 	}
 	if c.Ended {
 		m.exits.hold(e)

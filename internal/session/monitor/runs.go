@@ -158,7 +158,7 @@ func (r *runs) resume(prompt string) error {
 	}
 	r.record.add(r.child.id())
 	r.account.Log(journal.Event{Kind: journal.KindResumed, Agent: programName(r.order), PID: r.child.id().PID})
-	askForScan(r.rescan)
+	wake(r.rescan)
 	return nil
 }
 

@@ -58,11 +58,11 @@ func (s *scanner) run(stop <-chan struct{}) {
 	}
 }
 
-// askForScan has the scanner look soon.
-func askForScan(rescan chan<- struct{}) {
+// wake tells the goroutine that reads a channel to look soon.
+func wake(c chan<- struct{}) {
 	select {
-	case rescan <- struct{}{}:
-	default: // it has been asked already
+	case c <- struct{}{}:
+	default: // it has been told already
 	}
 }
 
@@ -91,6 +91,6 @@ func (s *scanner) admit(group int, stop syscall.Signal) bool {
 		return false
 	}
 	_ = syscall.Kill(-group, syscall.SIGCONT)
-	askForScan(s.rescan)
+	wake(s.rescan)
 	return true
 }

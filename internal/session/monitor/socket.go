@@ -44,10 +44,11 @@ type server struct {
 	// abort has the session ended, for this reason.
 	abort  func(why string)
 	rescan chan<- struct{}
-	// toolBegins wakes the [folderKeeper], and send reaches the monitor's parent.
-	toolBegins chan<- struct{}
-	send       func(session.Event)
-	box        *confinement // nil outside a sandbox
+	// toolBegins wakes the [folderKeeper], and turnEnds the wait for the agent's exit.
+	toolBegins, turnEnds chan<- struct{}
+	// send reaches the monitor's parent.
+	send func(session.Event)
+	box  *confinement // nil outside a sandbox
 	// checks are the project's, as the session may run them.
 	checks session.ApprovedChecks
 }

@@ -93,7 +93,7 @@ func (m *monitor) start() (err error) {
 	server := &server{
 		order: order, agent: m.agent, guard: m.guard, table: m.table, calls: m.calls, account: m.account,
 		checks: m.runs.checks, box: m.box, rescan: m.rescan, daemons: m.daemons, abort: guarded.Abort,
-		toolBegins: m.toolBegins, send: m.parent.link.Send,
+		toolBegins: m.toolBegins, turnEnds: m.turnEnds, send: m.parent.link.Send,
 		tracker: m.tracker, exits: m.exits, signals: m.signals,
 	}
 	go server.serve(m.listener)
