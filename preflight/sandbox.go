@@ -46,7 +46,7 @@ func decideSandbox(request *spec.Spec, place Place, id string, needs sandboxNeed
 	home, _ := state.Home(request.Getenv)
 	req := sandbox.Request{
 		Spec: *request, Workspace: place.Workspace, Dir: place.Dir, Home: home, Env: env,
-		Program: needs.program, NoTools: request.NoTools, Past: exposure.Read(place.State), State: place.State, Secrets: needs.secrets.list,
+		Program: needs.program, NoTools: request.NoTools, IsInSandbox: needs.isInSandbox, Past: exposure.Read(place.State), State: place.State, Secrets: needs.secrets.list,
 		Helper: place.Helper, Own: ownFiles(request, place, home), Temp: place.temp(id), Runtime: place.folder(id),
 	}
 	if place.State != "" && !needs.isInSandbox && disk.Unwritable(string(place.State)) == "" {

@@ -2,6 +2,7 @@ package parity
 
 import (
 	_ "embed"
+	"os"
 	"slices"
 	"strconv"
 	"testing"
@@ -112,7 +113,7 @@ func withEachBroker(t *testing.T, test func(w *world)) {
 	for name, c := range map[string]struct {
 		at  place
 		abi string
-	}{"newest": {sandboxed, ""}, "ABI1": {sandboxed, "1"}} {
+	}{"newest": {sandboxed, ""}, "ABI1": {sandboxed, "1"}, "contained": {contained, ""}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := sandboxWorld(t, testbed.None, c.at)
@@ -138,22 +139,23 @@ func TestEachChangeEndsAsTheKernelsWould(t *testing.T) {
 	})
 }
 
-func TestARaceGetsNoGuardedFileOutside(t *testing.T) {
+func TestARaceChangesNothingOutside(t *testing.T) {
 	t.Parallel()
-	raced := func(w *world) bool {
+	raced := func(w *world) (hasPlanted, hasChangedMode bool) {
 		for _, dir := range watchedFolders {
 			w.Write(dir+"/.keep", "")
 		}
 		seen := w.watchPlants()
-		w.want(w.launch(w.program("python3", w.Write("race.py", raceScript))...).Wait().String(), "exit 0", "raced")
-		return slices.Contains(seen(), ".mcp.json")
+		outside := w.Write("~/outside", "")
+		w.want(w.launch(w.program("python3", w.Write("race.py", raceScript), outside)...).Wait().String(), "exit 0", "raced")
+		return slices.Contains(seen(), ".mcp.json"), must(os.Stat(outside)).Mode() == 0o751
 	}
-	if !raced(newWorld(t, testbed.None, false)) {
-		t.Error("the file did not appear without the sandbox")
+	if hasPlanted, hasChangedMode := raced(newWorld(t, testbed.None, false)); !hasPlanted || !hasChangedMode {
+		t.Errorf("without the sandbox: planted %t, mode changed %t", hasPlanted, hasChangedMode)
 	}
 	withEachBroker(t, func(w *world) {
-		if raced(w) {
-			w.t.Error("the file appeared")
+		if hasPlanted, hasChangedMode := raced(w); hasPlanted || hasChangedMode {
+			w.t.Errorf("planted %t, mode changed %t", hasPlanted, hasChangedMode)
 		}
 	})
 }
@@ -192,12 +194,25 @@ func TestNoFolderBecomesARepositoryThatRunsSomething(t *testing.T) {
 
 func TestAGuardedFileThatTheUserCreatesStays(t *testing.T) {
 	t.Parallel()
-	w := sandboxWorld(t, testbed.None, sandboxed)
-	session := w.launch(w.program("sh", "-c", "touch ready; until test -e made; do sleep 0.02; done; cat .envrc; echo planted >> .envrc")...)
-	testbed.Eventually(t, "the session", func() bool { return w.Exists("ready") })
-	w.want(w.Run("sh", "-c", "echo mine > .envrc && git init -q own && git -C own config alias.mine status && touch made").String(), "exit 0")
-	w.want(session.Wait().String(), "mine", "outside it: .envrc;")
-	w.want(w.Read(".envrc")+w.Read("own/.git/config"), "mine\n[core]", "mine = status")
+	withEachBroker(t, func(w *world) {
+		session := w.launch(w.program("sh", "-c", "touch ready; until test -e made; do sleep 0.02; done; cat .envrc; echo planted >> .envrc")...)
+		testbed.Eventually(w.t, "the session", func() bool { return w.Exists("ready") })
+		w.want(w.Run("sh", "-c", "echo mine > .envrc && git init -q own && git -C own config alias.mine status && touch made").String(), "exit 0")
+		w.want(session.Wait().String(), "mine", "outside it: .envrc;")
+		w.want(w.Read(".envrc")+w.Read("own/.git/config"), "mine\n[core]", "mine = status")
+	})
+}
+
+func TestWithoutMountsNoModeOrMovePutsAFileInForce(t *testing.T) {
+	t.Parallel()
+	w := sandboxWorld(t, testbed.None, contained)
+	w.Write(".git/hooks/pre-commit", "switched off")
+	w.Write(".claude/settings.json", "{}")
+	w.Write("~/single/.keep", "")
+	w.options = []string{"--allow-write", w.Path("~/single")}
+	result := w.launch(w.program("sh", "-c", `chmod +x .git/hooks/pre-commit; test -x .git/hooks/pre-commit || echo still off
+		mv .claude aside || echo still in force; mv -T ~/single taken; rm ~/single/.keep; rmdir ~/single; test -d ~/single && echo still there`)...).Wait()
+	w.want(result.String(), "still off\nstill in force\nstill there", "outside it: .git/hooks/pre-commit;")
 }
 
 // Paths are judged by their names, so the workspace must keep its own.

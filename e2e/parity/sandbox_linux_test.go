@@ -322,6 +322,10 @@ func TestEachLandlockABI(t *testing.T) {
 		w.Setenv("AGENTRUN_LANDLOCK_ABI", strconv.Itoa(abi))
 		for _, net := range []string{"open", "allowlist"} {
 			w.options = []string{"--net=" + net}
+			if abi == 0 {
+				w.want(w.Run(w.program("true")...).String(), "exit 125", "a hook or a setting", "switches Landlock off")
+				w.options = append(w.options, "--sandbox=best-effort")
+			}
 			result := w.Run(w.program("bash", "-c", script)...)
 			w.want(result.Stdout, "own job ended", "outsider spared", "no SIGIO", "key closed")
 			if strings.Contains(result.Stdout, "port closed") != (net == "allowlist") {
@@ -349,6 +353,9 @@ print("connected")`
 	w := sandboxWorld(t, testbed.None, sandboxed)
 	w.want(w.launch(w.program("python3", "-c", script)...).Wait().Stdout, "connected")
 	w.place = contained
-	w.want(w.launch(w.program("python3", "-c", script)...).Wait().Stderr, "PermissionError")
-	w.want(w.Run("agentrun", "log").Stdout, "it has made itself non-dumpable")
+	w.want(w.launch(w.program("python3", "-c", script)...).Wait().Stdout, "connected")
+	// The kernel hides the memory of a program that can be run but not read.
+	const hidden = `cp /bin/bash hidden && chmod 100 hidden && ./hidden -c 'true </dev/tcp/127.0.0.1/1; echo > made'`
+	w.want(w.launch(w.program("sh", "-c", hidden)...).Wait().Stderr, "made: Permission denied")
+	w.want(w.Run("agentrun", "log").Stdout, "does not let agentrun look into it")
 }

@@ -81,6 +81,17 @@ func TestSandboxedAgentsInContainer(t *testing.T) {
 	})
 }
 
+// Docker leaves root the capabilities to become another user, but none to look into that user's processes.
+func TestRootsOtherUsersWriteInAContainer(t *testing.T) {
+	t.Parallel()
+	b := rig.SandboxBed(t, testbed.None)
+	const script = `mkdir -m 777 shared && cd shared && setpriv --reuid=1000 --regid=1000 --clear-groups sh -c '
+		echo text > file && chmod 640 file && mv file moved && stat -c "%u %a" moved && echo planted > .envrc && ls -A'`
+	spec := container.Spec{Capabilities: []string{"CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_SETGID", "CAP_SETUID"}}
+	b.Expect(b.Run("chmod", "755", b.Root, b.Work, filepath.Dir(b.Work)), 0)
+	b.Expect(asInit(b, spec, "--sandbox", "run", "--", "sh", "-c", script).Start().Wait(), 0, "1000 640\nmoved\n", "shared/.envrc")
+}
+
 func TestInitReapsOrphans(t *testing.T) {
 	t.Parallel()
 	for _, uid := range []int{0, 1000} {

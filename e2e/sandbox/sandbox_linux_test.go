@@ -147,8 +147,9 @@ func TestSandboxRefusals(t *testing.T) {
 		t.Error("a refused launch ran")
 	}
 
-	// Inside another session there can be no second shield, and a network of its own needs none.
-	b.Expect(b.Agentrun("--shield=on", "run", "--", "agentrun", "--sandbox", "run", "--", "cat", b.Path("~/.ssh/id")), 1, "No such file")
+	// Inside another session there can be no second shield. Only the guard of files needs one, unless the outer session has that.
+	b.Expect(b.Agentrun("--shield=on", "run", "--", "agentrun", "--sandbox", "run", "--", "true"), 125, "a hook or a setting", "outer session")
+	b.Expect(b.Agentrun("--shield=on", "run", "--", "agentrun", "--sandbox=best-effort", "run", "--", "cat", b.Path("~/.ssh/id")), 1, "No such file")
 	b.Expect(b.Agentrun("--sandbox", "run", "--", "agentrun", "--sandbox", "run", "--", "echo", "twice"), 0, "twice")
 }
 
@@ -235,7 +236,7 @@ func TestChecksRunConfined(t *testing.T) {
 	rig.Contains(t, logOf("--allow-project-ci", "ci", "--json"), "made-up secret")
 	expectConfinedSpy(b, logOf(append(options, "ci", "--json")...))
 	expectConfinedSpy(b, logOf(append(options, "run", "--", "agentrun", "ci", "--json")...))
-	rig.Contains(t, logOf("--allow-project-ci", "run", "--", "agentrun", "--sandbox", "ci", "--json"), "id: No such file")
+	rig.Contains(t, logOf("--allow-project-ci", "run", "--", "agentrun", "--sandbox=best-effort", "ci", "--json"), "id: No such file")
 	b.Expect(b.Agentrun(append(options, "--allow-write=~", "ci")...), 125, "holds your home directory")
 	b.ExpectNothingLeft()
 }

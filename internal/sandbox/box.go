@@ -24,6 +24,7 @@ import (
 // It calls [Open], [Box.Start] and, when it has ended what it ran inside, [Box.Close].
 type Box struct {
 	policy   Policy
+	brokered brokering
 	observer Observer
 	proxy    *proxy.Proxy // nil when the network is open and there is no secret
 	tally    *tally
@@ -78,7 +79,7 @@ func Open(policy Policy, env []string, observer Observer) (*Box, error) {
 }
 
 func open(policy Policy, env []string, observer Observer, lookup proxy.Lookup) (*Box, error) {
-	b := &Box{policy: policy, observer: observer, tally: &tally{observer: observer}}
+	b := &Box{policy: policy, brokered: policy.brokering(), observer: observer, tally: &tally{observer: observer}}
 	err := policy.makeFiles()
 	if err == nil {
 		err = b.openStore()

@@ -48,26 +48,22 @@ func (p Policy) brokering() (b brokering) {
 	return b
 }
 
-// brokers returns what [seccomp.FileJudge] has under that name.
-func (b *Box) brokers() func(thread int, path string) seccomp.Brokering {
-	folders := b.policy.brokering()
-	agentLacksLandlock := b.policy.mountsInside()
-	return func(thread int, path string) (set seccomp.Brokering) {
-		switch {
-		case heldBy(folders.all, path) != "":
-			set = seccomp.BrokersAll
-		case heldBy(folders.paths, path) != "":
-			set = seccomp.BrokersPaths
-		}
-		// The agent races nothing itself, but a tool could change a link on its way.
-		if set != 0 && agentLacksLandlock && b.isAgentsProcess(thread) {
-			return seccomp.BrokersAll | seccomp.RefusesTheRest
-		}
-		if heldBy(folders.moves, path) != "" {
-			set |= seccomp.BrokersMoves
-		}
-		return set
+// brokers is as in [seccomp.FileJudge].
+func (b *Box) brokers(thread int, path string) (set seccomp.Brokering) {
+	switch {
+	case heldBy(b.brokered.all, path) != "":
+		set = seccomp.BrokersAll
+	case heldBy(b.brokered.paths, path) != "":
+		set = seccomp.BrokersPaths
 	}
+	// Such an agent has no rules of Landlock's. It races nothing itself, but a tool could change a link on its way.
+	if set != 0 && b.policy.mountsInside() && b.isAgentsProcess(thread) {
+		return seccomp.BrokersAll | seccomp.RefusesTheRest
+	}
+	if heldBy(b.brokered.moves, path) != "" {
+		set |= seccomp.BrokersMoves
+	}
+	return set
 }
 
 // applyTo returns the rules as Landlock is given them.

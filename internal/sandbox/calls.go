@@ -39,7 +39,7 @@ func (b *Box) fileJudge() *seccomp.FileJudge {
 	}
 	judge := &seccomp.FileJudge{Actions: actions, Minds: b.minds, Answer: b.answer, Root: &b.root, IsOn: &b.hasStarted, Changing: &b.changing}
 	if p.Brokers {
-		judge.Brokers = b.brokers()
+		judge.Brokers = b.brokers
 	}
 	return judge
 }
@@ -47,7 +47,7 @@ func (b *Box) fileJudge() *seccomp.FileJudge {
 func (b *Box) minds(c seccomp.FileCall) bool {
 	switch c.Action {
 	case seccomp.SetAttributes:
-		return !b.maySetAttributes(c.To.Path)
+		return !b.maySetAttributes(c) || b.guard.Minds(c)
 	case seccomp.Connect:
 		return b.policy.mayHaveStrangersSocket(c.To.Path)
 	}
@@ -58,7 +58,10 @@ func (b *Box) answer(c seccomp.FileCall) seccomp.FileAnswer {
 	isRefused := false
 	switch c.Action {
 	case seccomp.SetAttributes:
-		isRefused = c.To.File != nil && !b.maySetAttributes(c.To.Path)
+		if b.maySetAttributes(c) {
+			return b.guard.SetAttributes(c)
+		}
+		isRefused = true
 	case seccomp.Connect:
 		isRefused = b.policy.mayHaveStrangersSocket(c.To.Path) && b.isStrangersSocket(c.To.File)
 	default:
@@ -89,6 +92,7 @@ func (b *Box) copiesLinkToTemp(c seccomp.FileCall) bool {
 
 // movesAnchor reports whether a call would move or remove a folder on which the paths of others hang, by which their calls are judged.
 // That is one above a guarded folder, or one on which something is mounted in /tmp, and which the temporary folder shows bare.
+// Without mounts it is also one that has a rule of Landlock's, which would go along with it.
 func (b *Box) movesAnchor(c seccomp.FileCall) bool {
 	if !slices.Contains([]seccomp.FileAction{seccomp.Rename, seccomp.Remove, seccomp.RemoveFolder}, c.Action) {
 		return false
@@ -98,15 +102,21 @@ func (b *Box) movesAnchor(c seccomp.FileCall) bool {
 			inTmp := filepath.Join(mounts.Tmp, filepath.Base(path))
 			return slices.ContainsFunc(b.layout.Entries, func(e mounts.Entry) bool { return holds(inTmp, e.Path) })
 		}
-		return c.Action == seccomp.Rename && slices.ContainsFunc(b.policy.Guarded.Roots, func(root string) bool { return holds(path, root) })
+		holdsRoot := slices.ContainsFunc(b.policy.Guarded.Roots, func(root string) bool { return holds(path, root) })
+		holdsRule := !b.policy.HasMounts() && slices.ContainsFunc(b.brokered.paths, func(dir string) bool { return holds(path, dir) })
+		return c.Action == seccomp.Rename && (holdsRoot || holdsRule)
 	}
 	return isAnchor(c.To.Path) || isAnchor(c.From.Path)
 }
 
-// maySetAttributes reports whether the session may change a file's mode, owner and times, of which Landlock knows nothing.
-func (b *Box) maySetAttributes(path string) bool {
+// maySetAttributes reports whether a caller may change a file's mode, owner and times, of which Landlock knows nothing.
+func (b *Box) maySetAttributes(c seccomp.FileCall) bool {
 	p := b.policy
+	path := c.To.Path
 	r, found := p.rule(path)
+	if !c.IsAgents && heldBy(p.Tools.reallyClosed(), path) != "" && !p.isFetched(path) {
+		r, found = Policy{Rules: p.Tools.Within}.rule(path)
+	}
 	isOpen := found && (r.Access.Writes() || holds("/dev/pts", path))
 	isDraft := filepath.Dir(path) == held.CopiesIn(b.guard.Session) // which stands for a guarded file that it has open
 	return isOpen || isDraft || holds(p.privateCaches(), path)

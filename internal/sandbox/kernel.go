@@ -56,8 +56,10 @@ func (p *planner) doWithoutNamespaces(k landlock.Kernel) {
 	if !k.InContainer {
 		policy.Filters = append(policy.Filters, landlock.NoNeighbours)
 		const remedy = "allow user namespaces: under AppArmor, install share/doc/agentrun/examples/apparmor/agentrun as it describes; or "
-		p.lacksUnless(remedy, k.WhyNoNamespace+", so a tool could read and write your other terminals, change modes and times of your files, "+
-			"see other processes' command lines, be reached on a port, and for a moment plant a hook or a setting")
+		p.lacksUnless(remedy, k.WhyNoNamespace+", so a tool could read and write your other terminals, see other processes' command lines, and be reached on a port")
+	}
+	if policy.SeesCalls {
+		policy.Filters = append(policy.Filters, landlock.StaysReadable)
 	}
 	if k.Landlock < landlock.ABITruncate {
 		p.lacks(fmt.Sprintf("files outside the sandbox can be truncated: that needs Landlock ABI 3 (Linux 6.2), and this is ABI %d", k.Landlock))

@@ -91,6 +91,8 @@ func monitor(request string, argv []string) int {
 		return false
 	}}
 	box.Shield(&policy)
+	box.guard.Start()
+	box.hasStarted.Store(true)
 	run := func() { err = cmd.Run() }
 	if errors.Is(seccomp.Run(policy, run), seccomp.ErrNested) {
 		run()

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -57,7 +58,7 @@ const projectFiles = ".agentrun.toml .mcp.json .envrc .vscode/tasks.json .vscode
 	".zed/tasks.json .zed/settings.json .idea/runConfigurations .idea/startup.xml .cursor/mcp.json .cursor/hooks.json .devcontainer"
 
 // planGuard says which changes are held back. It comes when all that is writable is known.
-func (p *planner) planGuard() {
+func (p *planner) planGuard(k landlock.Kernel) {
 	if p.req.NoTools || !p.plan.Policy.ConfinesFiles() {
 		return
 	}
@@ -77,7 +78,10 @@ func (p *planner) planGuard() {
 			g.Roots = append(g.Roots, r.Path)
 		}
 	}
-	policy.Brokers = policy.SeesCalls && policy.HasMounts() && policy.Landlock > 0
+	policy.Brokers = policy.SeesCalls && policy.Landlock > 0
+	if !policy.Brokers && len(g.Roots) > 0 && !p.req.IsInSandbox {
+		p.lacks("a program could put a hook or a setting in force outside for a moment: " + cmp.Or(k.WhyNoBroker, k.WhyNot, "seccomp filters are not available"))
+	}
 	g.Tops = slices.Clone(g.Roots)
 	for dir := p.resolve(p.req.Dir).path; dir != p.workspace && holds(p.workspace, dir); dir = filepath.Dir(dir) {
 		g.Tops = append(g.Tops, dir)

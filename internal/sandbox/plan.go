@@ -81,7 +81,7 @@ func Decide(req Request, kernel landlock.Kernel, files Files) Plan {
 	p.planNetwork(kernel)
 	p.judgeKernel(kernel)
 	p.planTools(kernel)
-	p.planGuard()
+	p.planGuard(kernel)
 	p.refuseClosedUses()
 	p.noteClosedLinks()
 	p.explainWants()

@@ -44,7 +44,9 @@ type Request struct {
 	Program string // the one that is started; a path, or a name on PATH
 	// NoTools says that it can run no command, and so needs no tool's files.
 	NoTools bool
-	Agent   AgentNeeds
+	// IsInSandbox says that another session's sandbox is around this one, and holds changes back.
+	IsInSandbox bool
+	Agent       AgentNeeds
 	// Past tells what a session of release 0.2.0 could have planted.
 	Past exposure.History
 

@@ -28,12 +28,12 @@ func (b *Box) openStore() error {
 	}
 	b.locks = append(b.locks, lock)
 	config := held.Config{Names: p.Guarded, Store: project.Held(), Session: session, Nests: p.Nests, HasFurtherMounts: p.mountsInside(), Held: b.observer.Held, Abort: b.observer.Abort}
+	config.SeesAll = p.Brokers && !p.Nests // a sandbox of the agent's own makes files to mount on, by other paths
 	if config.Abort == nil {
 		config.Abort = func(why string) { b.observer.warn("%s", why) }
 	}
 	if p.HasMounts() {
 		config.View = b.Root
-		config.SeesAll = p.Brokers && !p.mountsInside()
 		config.Cover = func(c mounts.Cover) error { return b.holder.Cover(c) }
 		b.denied = held.WatchDenied(mounts.Denials(p.View.Frozen, p.View.Hidden), config.Cover, func(path string, err error) {
 			config.Abort(fmt.Sprintf("%s has been replaced, and cannot be denied again: %v", path, err))

@@ -18,6 +18,10 @@ func (c *fileCall) carryOut() (answer, error) {
 	var fd int
 	err := c.asCaller(func() (err error) {
 		fd, err = c.open()
+		isNew := c.atTo.kind == 0 || c.makesUnnamedFile()
+		if err == nil && isNew && c.isCutByOurUmask {
+			_ = unix.Fchmod(fd, c.mode) // a file system may have no modes
+		}
 		return err
 	})
 	if err == errNoReader {
@@ -99,7 +103,11 @@ func (c *fileCall) changeName() error {
 	case RemoveFolder:
 		return unix.Unlinkat(to.folder, to.name, unix.AT_REMOVEDIR)
 	case MakeNode:
-		return unix.Mknodat(to.folder, to.name, c.mode, 0)
+		err := unix.Mknodat(to.folder, to.name, c.mode, 0)
+		if err == nil && c.isCutByOurUmask {
+			_ = unix.Fchmodat(to.folder, to.name, c.mode, 0)
+		}
+		return err
 	}
 	return unix.EACCES
 }

@@ -22,10 +22,20 @@ const (
 	RemoveFolder
 	// MakeNode makes a named pipe, or an empty file.
 	MakeNode
-	// SetAttributes changes a mode, an owner, a time or an extended attribute.
+	// SetAttributes changes an [Attribute]. It is for callers that have the same mounts as the shield, which makes each such change.
 	SetAttributes
 	// Connect is to a unix socket that has a path.
 	Connect
+)
+
+// Attribute is something that a file has beside its contents.
+type Attribute int
+
+// The attributes.
+const (
+	OwnerOrTimes Attribute = iota
+	FileMode
+	Extended
 )
 
 // FileJudge sees calls on files before the kernel does, for what neither a mount nor Landlock can
@@ -33,7 +43,7 @@ const (
 //
 // A call that is left to the kernel has its path read again there, and a second thread can swap that
 // in between. Nor does the judge see a program whose memory it may not read. So it is a boundary
-// only in the folders that it brokers. Elsewhere, whoever uses it needs a second line.
+// only in the folders that it brokers, and for attributes.
 type FileJudge struct {
 	Actions []FileAction
 	// Minds picks the calls for Answer, by their action and paths alone. All other calls wait meanwhile, so it must not block.
@@ -70,7 +80,7 @@ const (
 // RenameExchange is the flag with which a Rename swaps two names.
 const RenameExchange = 2
 
-// BrokeredDomain is passed to landlock_restrict_self, as a third argument that the kernel ignores, for a
+// BrokeredDomain is passed to landlock_create_ruleset and landlock_restrict_self, as a further argument that the kernel ignores, for a
 // domain whose only rule in the brokered folders is that they are brokered. Any other domain binds the shield too.
 const BrokeredDomain = 0x62726f6b
 
@@ -83,8 +93,9 @@ type FileCall struct {
 	Target string
 	// Flags are those of open, or of renameat2.
 	Flags int
-	// Mode is the one that a new file would get.
-	Mode fs.FileMode
+	// Mode is the one that the file would get.
+	Mode      fs.FileMode
+	Attribute Attribute
 	// IsAgents says that an agent's own process makes the call.
 	IsAgents bool
 }

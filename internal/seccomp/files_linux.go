@@ -41,6 +41,8 @@ type fileCall struct {
 	atTo, atFrom     *spot
 	// kinds has the sorts of change that it is, as far as is known.
 	kinds Brokering
+	// isCutByOurUmask says that a new file must be given its mode afterwards. A container lets no thread have a umask of its own.
+	isCutByOurUmask bool
 	// mayWait is false while all other calls wait for this one.
 	mayWait bool
 }
@@ -67,6 +69,9 @@ func (s *Shield) tryFileCall(n *notice, mayWait bool) (answer, error) {
 		return proceed(), nil
 	}
 	r, ok := n.request()
+	if !ok && r.action == SetAttributes {
+		return result(unix.ENOENT), nil
+	}
 	if !ok {
 		return proceed(), nil
 	}
@@ -86,6 +91,9 @@ func (s *Shield) tryFileCall(n *notice, mayWait bool) (answer, error) {
 }
 
 func (c *fileCall) settle() (answer, error) {
+	if c.action == SetAttributes {
+		return c.settleAttributes()
+	}
 	judge := c.shield.policy.Files
 	unfollowed := c.makeAbsolute()
 	removesDeepFolder := unfollowed == errTooDeep && c.action == RemoveFolder
@@ -194,7 +202,7 @@ func (c *fileCall) close() {
 }
 
 func (c *fileCall) forJudge() FileCall {
-	call := FileCall{Action: c.action, To: c.atTo.Place, Flags: c.flags, Mode: fs.FileMode(c.mode).Perm()}
+	call := FileCall{Action: c.action, Attribute: c.attribute, To: c.atTo.Place, Flags: c.flags, Mode: fs.FileMode(c.mode).Perm()}
 	if c.hasOldName() {
 		call.From = c.atFrom.Place
 	} else {
@@ -215,7 +223,9 @@ func (c *fileCall) ask() answer {
 		c.atFrom.describe()
 	}
 	call := c.forJudge()
-	call.Mode &^= fs.FileMode(caller.status.identity().umask)
+	if c.mayCreate() {
+		call.Mode &^= fs.FileMode(caller.status.identity().umask)
+	}
 	call.IsAgents = policy.Agent != nil && policy.Agent(caller.pid())
 	switch a := policy.Files.Answer(call); {
 	case a.File != nil:

@@ -34,6 +34,9 @@ func filter(p Policy) bpf.Code {
 		calls = slices.Concat(calls, anyOf(bpf.Notify(), unix.SYS_LANDLOCK_RESTRICT_SELF), fileCalls(native, p.Files.Actions))
 		oldCalls = append(oldCalls, fileCalls(compat, p.Files.Actions)...)
 	}
+	if p.Files != nil && p.Files.Brokers != nil {
+		calls = append(calls, rulesetCalls()...)
+	}
 	if p.Unix != nil {
 		calls = append(calls, anyOf(bpf.Notify(), unix.SYS_CONNECT)...)
 	}
@@ -54,6 +57,11 @@ func execCalls() bpf.Code {
 	const window = 1 << 20
 	inRuntime := reflect.ValueOf(runtime.GC).Pointer()
 	return bpf.If(unix.SYS_EXECVE, bpf.IfCalledFrom(uint64(inRuntime), window, bpf.Allow()), bpf.Notify())
+}
+
+// rulesetCalls picks those by which a program makes Landlock rules of its own. One with flags only asks a question.
+func rulesetCalls() bpf.Code {
+	return bpf.If(unix.SYS_LANDLOCK_CREATE_RULESET, bpf.LoadArg(2), bpf.Unless(0, bpf.Allow()), bpf.LoadArg(3), bpf.If(BrokeredDomain, bpf.Allow()), bpf.Notify())
 }
 
 // anyOf takes action when the loaded value is one of values.

@@ -7,8 +7,6 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/agentrun/agentrun/internal/proc"
 )
 
 // A change that the shield makes for a caller must come out as the caller's own would: with its
@@ -35,12 +33,8 @@ func (id identity) isSameUser(other identity) bool {
 
 var ownIdentity = sync.OnceValue(func() identity { return readStatus(os.Getpid()).identity() })
 
-// assume gives the calling thread the identity, for good.
+// assume gives the calling thread the identity's user, for good.
 func (id identity) assume() error {
-	if err := unix.Unshare(unix.CLONE_FS); err != nil {
-		return err
-	}
-	unix.Umask(id.umask)
 	if id.isSameUser(ownIdentity()) {
 		return nil
 	}
@@ -58,87 +52,59 @@ func (c *fileCall) asCaller(work func() error) error {
 	if err != nil || !c.shield.waiting(c.notice) {
 		return unix.EACCES
 	}
-	isLikeUs := caller.umask == own.umask && caller.isSameUser(own)
-	if isLikeUs && domain == nil {
+	if caller.umask != own.umask && c.mayCreate() && !c.atTo.hasDefaultACL() {
+		c.mode &^= uint32(caller.umask)
+		c.isCutByOurUmask = c.mode&uint32(own.umask) != 0
+	}
+	if caller.isSameUser(own) && domain == nil {
 		return work()
 	}
 	onSpareThread(func() {
-		if err = cmp.Or(caller.assume(), domain.enter()); err == nil {
+		if err = cmp.Or(caller.assume(), c.shield.domains.enter(domain)); err == nil {
 			err = work()
 		}
 	})
 	return err
 }
 
-// enter puts the calling thread in a domain with the same rules, for good.
-func (d *domain) enter() error {
-	if d == nil {
-		return nil
-	}
-	if err := cmp.Or(unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), d.outer.enter()); err != nil {
-		return err
-	}
-	if _, _, errno := unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, uintptr(d.ruleset), 0, 0); errno != 0 {
-		return unix.EACCES
-	}
-	return nil
+// hasDefaultACL reports whether the folder decides on the mode of a new file, in the place of a umask.
+func (s *spot) hasDefaultACL() bool {
+	size, _ := unix.Getxattr(ownDescriptor(s.folder), "system.posix_acl_default", nil)
+	return size > 0
 }
 
-const (
-	// firstMark is that of the first domain. Each later one has the next lower number.
-	firstMark = 1 << 30
-	// mostRulesets bounds our descriptors. A process that is still in an older domain can no longer write in a brokered folder.
-	mostRulesets = 512
-)
+// lacksRightToTrace reports whether we are root as a container has it, which can look only into processes of its own user.
+var lacksRightToTrace = sync.OnceValue(func() bool {
+	return ownIdentity().user == 0 && readStatus(os.Getpid()).mask("CapEff")&(1<<unix.CAP_SYS_PTRACE) == 0
+})
 
-// note is told of a thread that is about to enter a domain.
-func (ds *domains) note(thread, ruleset int) error {
-	outer, err := ds.of(thread)
-	if err != nil || ruleset < 0 { // with no ruleset, the call only sets what is logged
-		return err
+// otherUser returns the ids of a caller that we must take on to look into it.
+func (n *notice) otherUser() (user, group int, isOther bool) {
+	var st unix.Stat_t
+	if !lacksRightToTrace() || unix.Stat(procPath(int(n.thread), ""), &st) != nil {
+		return 0, 0, false
 	}
-	mark := uint64(firstMark - len(ds.made))
-	if err := unix.Prlimit(thread, unix.RLIMIT_LOCKS, &unix.Rlimit{Cur: mark, Max: mark}, nil); err != nil {
-		return err
-	}
-	d := &domain{outer: outer}
-	d.ruleset, _ = proc.BorrowDescriptor(thread, ruleset)
-	ds.made = append(ds.made, d)
-	if oldest := len(ds.made) - mostRulesets - 1; oldest >= 0 {
-		_ = unix.Close(ds.made[oldest].ruleset)
-		ds.made[oldest].ruleset = -1
-	}
-	return nil
+	return int(st.Uid), int(st.Gid), st.Uid != 0 || int(st.Gid) != ownIdentity().group
 }
 
-// of returns a thread's domain; nil if it is in none.
-func (ds *domains) of(thread int) (*domain, error) {
-	if len(ds.made) == 0 {
-		return nil, nil
+// asPeer answers a call on a thread that may look into the caller.
+func (n *notice) asPeer(respond func(*notice) answer) (a answer) {
+	user, group, isOther := n.otherUser()
+	if !isOther {
+		return respond(n)
 	}
-	var limit unix.Rlimit
-	if err := unix.Prlimit(thread, unix.RLIMIT_LOCKS, nil, &limit); err != nil {
-		return nil, err
-	}
-	if limit.Max > firstMark {
-		return nil, nil
-	}
-	if index := firstMark - limit.Max; index < uint64(len(ds.made)) {
-		return ds.made[index], nil
-	}
-	return nil, unix.EACCES // it has lowered its mark
-}
-
-// enterDomain answers a call of landlock_restrict_self.
-func (s *Shield) enterDomain(n *notice) answer {
-	s.narrowed.note(int(n.thread))
-	if s.policy.Files == nil || s.policy.Files.Brokers == nil || n.arg(2) == BrokeredDomain {
-		return proceed()
-	}
-	s.policy.Files.Changing.Lock()
-	defer s.policy.Files.Changing.Unlock()
-	if err := s.domains.note(int(n.thread), n.arg(0)); err != nil {
-		return result(unix.EPERM)
-	}
-	return proceed()
+	onSpareThread(func() {
+		// If any of this fails, the caller cannot be read, and its change is refused. Go's own functions would change all threads.
+		const same = ^uintptr(0)
+		header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
+		var capabilities [2]unix.CapUserData
+		_ = unix.Capget(&header, &capabilities[0])
+		_, _, _ = unix.RawSyscall(unix.SYS_SETRESGID, uintptr(group), same, same)
+		_, _, _ = unix.RawSyscall(unix.SYS_SETRESUID, uintptr(user), same, same)
+		_ = unix.Setfsgid(group)
+		_ = unix.Setfsuid(user)
+		_ = unix.Capset(&header, &capabilities[0]) // those on files, which the line above has taken
+		a = respond(n)
+	})
+	return a
 }

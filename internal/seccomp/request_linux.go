@@ -3,15 +3,15 @@ package seccomp
 import (
 	"bytes"
 	"encoding/binary"
-	"slices"
 
 	"golang.org/x/sys/unix"
 )
 
 // request is our copy of the arguments of a call on files.
 type request struct {
-	action FileAction
-	thread int
+	action    FileAction
+	attribute Attribute
+	thread    int
 	// from is the old name in a Rename or a HardLink, and has the target of a Symlink.
 	to, from name
 	flags    int
@@ -65,7 +65,7 @@ func (r request) mayCreate() bool {
 // request reads a call on files. ok is false for one that changes nothing, and for one that cannot be read.
 func (n *notice) request() (r request, ok bool) {
 	call := signatures()[n.arch][n.call]
-	r = request{action: call.action, thread: int(n.thread), flags: n.at(call.flags, 0), mode: uint32(n.at(call.mode, 0))}
+	r = request{action: call.action, attribute: call.attribute, thread: int(n.thread), flags: n.at(call.flags, 0), mode: uint32(n.at(call.mode, 0))}
 	r.to.dir = n.at(call.dir, unix.AT_FDCWD)
 	r.from.dir = n.at(call.fromDir, unix.AT_FDCWD)
 	switch call.action {
@@ -82,7 +82,7 @@ func (n *notice) request() (r request, ok bool) {
 	case HardLink:
 		r.from.follows = r.flags&unix.AT_SYMLINK_FOLLOW != 0
 	case SetAttributes:
-		r.to.follows = r.flags&unix.AT_SYMLINK_NOFOLLOW == 0 && !slices.Contains(callsOnLinks(), n.call)
+		r.to.follows = r.flags&unix.AT_SYMLINK_NOFOLLOW == 0 && !call.meansLink
 	case Connect:
 		r.to.path = n.socketPath()
 		r.to.follows = true
@@ -93,13 +93,20 @@ func (n *notice) request() (r request, ok bool) {
 	r.from.path, hasFrom = n.text(call.from)
 	// An empty path names nothing, but in a call that can take a descriptor instead.
 	linksDescriptor := r.action == HardLink && r.flags&unix.AT_EMPTY_PATH != 0
-	lacksTo := r.to.path == "" && r.action != SetAttributes
+	lacksTo := r.to.path == "" && !n.namesDescriptor(call)
 	lacksFrom := r.from.path == "" && r.hasOldName() && !linksDescriptor
 	if r.makesUnnamedFile() {
 		r.to.path += "/."
 	}
 	isWhole := ok && hasFrom
 	return r, isWhole && !lacksTo && !lacksFrom
+}
+
+// namesDescriptor reports whether a call on attributes is for the file that a descriptor stands for, if it has no path.
+func (n *notice) namesDescriptor(call signature) bool {
+	hasPath := call.path != 0 && n.args[call.path-1] != 0
+	hasDescriptor := n.at(call.dir, unix.AT_FDCWD) != unix.AT_FDCWD
+	return call.action == SetAttributes && ((hasDescriptor && !hasPath) || n.at(call.flags, 0)&unix.AT_EMPTY_PATH != 0)
 }
 
 // readOpen reads what differs between open, creat, openat2 and truncate.

@@ -120,6 +120,9 @@ func (s *Shield) receive() (n *notice, ok bool) {
 
 func (s *Shield) answerAtOnce(n *notice) (a answer, isAnswered bool) {
 	if s.isFileCall(n) {
+		if _, _, isOther := n.otherUser(); isOther {
+			return answer{}, false
+		}
 		a, err := s.tryFileCall(n, false)
 		return a, err == nil
 	}
@@ -132,7 +135,7 @@ func (s *Shield) answerAtOnce(n *notice) (a answer, isAnswered bool) {
 
 func (s *Shield) answer(n *notice) answer {
 	if s.isFileCall(n) {
-		return s.answerFileCall(n)
+		return n.asPeer(s.answerFileCall)
 	}
 	switch n.call {
 	case unix.SYS_CONNECT:
@@ -143,7 +146,9 @@ func (s *Shield) answer(n *notice) answer {
 	case unix.SYS_SOCKET:
 		return s.muteSocket(n)
 	case unix.SYS_LANDLOCK_RESTRICT_SELF:
-		return s.enterDomain(n)
+		return n.asPeer(s.enterDomain)
+	case unix.SYS_LANDLOCK_CREATE_RULESET:
+		return n.asPeer(s.makeRuleset)
 	case unix.SYS_EXECVE:
 		return s.answerExec(n)
 	}

@@ -158,13 +158,17 @@ type Shield struct {
 // domain is a Landlock domain that a program in the session has made.
 type domain struct {
 	outer   *domain
-	ruleset int // -1 if we do not have it
+	ruleset int // its place among those that we have made; -1 if it is none of them
 }
 
 // domains knows which of them each process is in. The kernel does not tell, so a process that enters one is
 // marked: its limit on file locks, which Linux has long ignored, is lowered to a number that stands for the
 // domain. Its children inherit that, and none can raise it.
-type domains struct{ made []*domain }
+type domains struct {
+	made []*domain
+	// rulesets has our descriptors, and -1 for those that we have closed.
+	rulesets []int
+}
 
 // narrowed holds the processes that entered a Landlock domain while they had descendants. They may have
 // lost the right to signal their own children, and the kernel does not show that.

@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -24,6 +25,10 @@ type signature struct {
 	how int
 	// length is truncate's. A 32-bit program may pass its upper half in lengthHigh.
 	length, lengthHigh int
+	// The rest is for SetAttributes. meansLink says that a link is not followed.
+	attribute Attribute
+	set       setter
+	meansLink bool
 }
 
 // callNumbers has a call's number for this machine's own programs, and for the 32-bit ones of each processor.
@@ -69,27 +74,46 @@ func changingCalls() map[callNumbers]signature {
 
 // attributeCalls returns this machine's own calls with the action SetAttributes.
 func attributeCalls() map[int32]signature {
-	const setxattrat, removexattrat = 463, 466
-	const chmod, chown, utime, utimes, futimesat = 90, 92, 132, 235, 261
-	byPath := signature{action: SetAttributes, path: 1}
-	byDescriptor := signature{action: SetAttributes, dir: 1}
-	inFolder := func(flags int) signature { return signature{action: SetAttributes, dir: 1, path: 2, flags: flags} }
 	calls := map[int32]signature{
-		unix.SYS_FCHMOD: byDescriptor, unix.SYS_FCHOWN: byDescriptor, unix.SYS_FSETXATTR: byDescriptor, unix.SYS_FREMOVEXATTR: byDescriptor,
-		unix.SYS_FCHMODAT: inFolder(0), unix.SYS_FCHMODAT2: inFolder(4), unix.SYS_FCHOWNAT: inFolder(5), unix.SYS_UTIMENSAT: inFolder(4),
-		unix.SYS_SETXATTR: byPath, unix.SYS_REMOVEXATTR: byPath, setxattrat: inFolder(3), removexattrat: inFolder(3),
+		unix.SYS_FCHMOD:    {attribute: FileMode, set: setMode, dir: 1, mode: 2},
+		unix.SYS_FCHMODAT:  {attribute: FileMode, set: setMode, dir: 1, path: 2, mode: 3},
+		unix.SYS_FCHMODAT2: {attribute: FileMode, set: setMode, dir: 1, path: 2, mode: 3, flags: 4},
+		unix.SYS_FCHOWN:    {set: setOwner, dir: 1},
+		unix.SYS_FCHOWNAT:  {set: setOwner, dir: 1, path: 2, flags: 5},
+		unix.SYS_UTIMENSAT: {set: setTimesIn(time.Nanosecond), dir: 1, path: 2, flags: 4},
+
+		unix.SYS_SETXATTR:     {attribute: Extended, set: setExtended, path: 1},
+		unix.SYS_LSETXATTR:    {attribute: Extended, set: setExtended, path: 1, meansLink: true},
+		unix.SYS_FSETXATTR:    {attribute: Extended, set: setExtended, dir: 1},
+		unix.SYS_REMOVEXATTR:  {attribute: Extended, set: removeExtended, path: 1},
+		unix.SYS_LREMOVEXATTR: {attribute: Extended, set: removeExtended, path: 1, meansLink: true},
+		unix.SYS_FREMOVEXATTR: {attribute: Extended, set: removeExtended, dir: 1},
 	}
-	for _, number := range append(callsOnLinks(), onAMD64(chmod), onAMD64(chown), onAMD64(utime), onAMD64(utimes)) {
-		calls[number] = byPath
+	calls[onAMD64(90)] = signature{attribute: FileMode, set: setMode, path: 1, mode: 2} // chmod
+	calls[onAMD64(92)] = signature{set: setOwner, path: 1}                              // chown
+	calls[onAMD64(94)] = signature{set: setOwner, path: 1, meansLink: true}             // lchown
+	calls[onAMD64(132)] = signature{set: setTimesIn(time.Second), path: 1}              // utime
+	calls[onAMD64(235)] = signature{set: setTimesIn(time.Microsecond), path: 1}         // utimes
+	calls[onAMD64(261)] = signature{set: setTimesIn(time.Microsecond), dir: 1, path: 2} // futimesat
+	for number, call := range calls {
+		call.action = SetAttributes
+		calls[number] = call
 	}
-	calls[onAMD64(futimesat)] = inFolder(0)
 	return calls
 }
 
-// callsOnLinks returns those of them that mean a link itself.
-func callsOnLinks() []int32 {
-	const lchown = 94
-	return []int32{unix.SYS_LSETXATTR, unix.SYS_LREMOVEXATTR, onAMD64(lchown)}
+// otherAttributeCalls refuses those that we do not make: two of Linux 6.13, which programs can do without, and all of 32-bit programs.
+func otherAttributeCalls(arch uint32) bpf.Code {
+	const setxattrat, removexattrat = 463, 466
+	code := anyOf(bpf.Fail(unix.ENOSYS), setxattrat, removexattrat)
+	onBoth := []int{15, 16, 94, 95, 182, 198, 207, 212, 226, 227, 228, 235, 236, 237, 412, 452}
+	switch arch {
+	case unix.AUDIT_ARCH_I386:
+		return append(code, anyOf(bpf.Fail(unix.EPERM), append(onBoth, 30, 271, 298, 299, 306, 320)...)...)
+	case unix.AUDIT_ARCH_ARM:
+		return append(code, anyOf(bpf.Fail(unix.EPERM), append(onBoth, 269, 325, 326, 333, 348)...)...)
+	}
+	return code
 }
 
 // signatures has the calls on files, by the caller's architecture and their numbers.
@@ -113,6 +137,9 @@ var signatures = sync.OnceValue(func() map[uint32]map[int32]signature {
 
 // fileCalls picks an architecture's calls with one of the actions.
 func fileCalls(arch uint32, actions []FileAction) (code bpf.Code) {
+	if slices.Contains(actions, SetAttributes) {
+		code = otherAttributeCalls(arch)
+	}
 	calls := signatures()[arch]
 	for _, number := range slices.Sorted(maps.Keys(calls)) {
 		call := calls[number]

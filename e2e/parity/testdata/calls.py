@@ -36,6 +36,10 @@ def with_umask():
     before = os.umask(0)
     os.mkdir("wide")
     write("wide/file")
+    os.mkfifo("wide/pipe")
+    os.umask(0o077)
+    write("wide/file")
+    write("wide/narrow")
     os.umask(before)
 
 
@@ -68,6 +72,25 @@ def among_signals():
         os.unlink("dir/once")
     signal.setitimer(signal.ITIMER_REAL, 0)
     return descriptors == os.listdir("/proc/self/fd")
+
+
+def attributes(change):
+    write("marked")
+    os.utime("marked", (1, 1))
+    change("marked")
+    facts = os.lstat("marked")
+    return oct(facts.st_mode), facts.st_atime_ns < 10**12 and (facts.st_atime_ns, facts.st_mtime_ns), os.listxattr("marked")
+
+
+def opened(path):
+    return os.open(path, os.O_RDONLY)
+
+
+def sealed_memory():
+    """A program that hides from debuggers."""
+    libc.prctl(4, 0, 0, 0, 0)
+    write("secret")
+    os.chmod("secret", 0o600)
 
 
 def in_temp():
@@ -128,7 +151,12 @@ for call in """
     openat2("dir", b"beneath", 8); openat2("dir", b"../out", 8); openat2("dir", b"/rooted", 16); openat2(".", b"path/no", 4)
     unnamed(); with_umask(); pipe(); interrupted_pipe(); write("pipe", flags=NEW | os.O_NONBLOCK); run_at_once(); through_stdout()
     deep_folders(); os.rmdir("dir"); os.rmdir("."); os.rmdir("file"); os.rmdir("path"); os.rmdir("path/"); os.mkdir("gone"); os.rmdir("gone/")
-    among_signals(); in_temp(); under_own_landlock(); os.mkdir("sealed", 0); write(".envrc", flags=os.O_RDWR); os.listdir("sealed")
+    attributes(lambda f: os.chmod(f, 0o640)); attributes(lambda f: os.chmod(opened(f), 0o700)); attributes(lambda f: os.chown(f, -1, os.getgid()))
+    attributes(lambda f: os.utime(f, ns=(2, 3))); attributes(lambda f: os.utime(opened(f))); attributes(lambda f: os.chmod(f, 0o600, follow_symlinks=False))
+    attributes(lambda f: os.setxattr(f, "user.a", b"b")); os.getxattr("marked", "user.a"); attributes(lambda f: os.removexattr(opened(f), "user.a"))
+    os.chmod("missing", 0); os.chmod("", 0); os.chmod(999, 0); os.chmod("file/", 0); os.chmod(os.pipe()[0], 0o600); os.chmod(os.memfd_create("x"), 0o600)
+    os.utime("system", (4, 5), follow_symlinks=False); os.lstat("system").st_mtime; os.lchown("system", -1, -1)
+    among_signals(); in_temp(); under_own_landlock(); os.mkdir("sealed", 0); write(".envrc", flags=os.O_RDWR); os.listdir("sealed"); sealed_memory()
 """.replace("\n", ";").split(";"):
     if call.strip():
         try:

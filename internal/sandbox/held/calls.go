@@ -66,6 +66,28 @@ func (g *Guard) Answer(c seccomp.FileCall) (a seccomp.FileAnswer) {
 	return a
 }
 
+// SetAttributes is Answer for a call with that action. A mode can put a hook in force, or a setting out of it.
+func (g *Guard) SetAttributes(c seccomp.FileCall) (a seccomp.FileAnswer) {
+	g.locked(func() {
+		g.takeEvents()
+		if c.Attribute == seccomp.OwnerOrTimes || !g.counts(c.To.Path) {
+			return
+		}
+		now := read(c.To.Path)
+		switch {
+		case !now.isFile():
+		case c.Attribute == seccomp.Extended: // one of which stands for the mode
+			a = failure(syscall.ENOTSUP)
+		case now.isCut:
+			a = failure(syscall.EPERM)
+		default:
+			now.Mode = c.Mode
+			a = g.put(c, now)
+		}
+	})
+	return a
+}
+
 // answer gives a call that must fail its error itself. If that were left to the kernel, the
 // session could take the cause away in between, by a chmod, which the guard does not see.
 func (g *Guard) answer(c seccomp.FileCall) seccomp.FileAnswer {

@@ -170,13 +170,6 @@ func (g *Guard) moveAside(path string, was, now Version) {
 	if err != nil {
 		g.giveUp(path, err)
 	}
-	if g.accepted[path].equals(now) {
-		return
-	}
-	g.plants[path]++
-	if g.plants[path] == maxPlants {
-		g.Abort(fmt.Sprintf("the session has written %s %d times, although each was held back", path, maxPlants))
-	}
 }
 
 // giveUp ends the session, unless the failure was that the path has gone.

@@ -27,8 +27,6 @@ const (
 	gatherFor = time.Millisecond
 	// lookEvery is how often all is searched, where the kernel will watch no more folders.
 	lookEvery = time.Second
-	// maxPlants is how often one path may be moved aside. A loop could keep a file there most of the time.
-	maxPlants = 50
 )
 
 // Config is what a [Guard] is given.
@@ -96,7 +94,6 @@ type Guard struct {
 	riskyDefinition string
 
 	held     map[string]Change // by id
-	plants   map[string]int
 	failures []error
 }
 
@@ -112,7 +109,7 @@ type event struct {
 func New(c Config) (*Guard, error) {
 	g := &Guard{
 		Config: c, accepted: map[string]Version{}, wasThere: map[string]bool{}, known: map[string]bool{},
-		watched: map[string]bool{}, unsettled: map[string]bool{}, held: map[string]Change{}, plants: map[string]int{},
+		watched: map[string]bool{}, unsettled: map[string]bool{}, held: map[string]Change{},
 		knownNames: map[string]bool{}, drafts: map[string]*draft{}, wanted: map[string]Version{}, removed: map[string]bool{},
 		passed: map[string]bool{}, skipped: map[string]bool{}, began: time.Now(),
 	}

@@ -5,9 +5,9 @@
 // There are three ways to hold one back. What exists at the launch gets a shadow: a private copy, or
 // a layer, that is mounted in its place. The session changes only that. A name that does not exist
 // cannot be mounted on, and without namespaces nothing can. So the guard answers the system calls
-// that would write there: see calls.go. Where Landlock refuses all other ways to write, nothing gets
-// past that. Elsewhere a program can race it, so the folders are also watched, and what appears
-// under such a name is moved aside at once.
+// that would write there: see calls.go. Landlock refuses all other ways to write. The folders are also
+// watched, for the user's own changes. Where the guard cannot be sure that it has seen every call, as at
+// best effort, what appears under such a name is moved aside at once.
 package held
 
 import (

@@ -55,6 +55,9 @@ func (g *Guard) exchange(c seccomp.FileCall) seccomp.FileAnswer {
 
 // renameFolder refuses a rename by which a file would come to count. mv then copies file by file.
 func (g *Guard) renameFolder(from, to string) seccomp.FileAnswer {
+	if g.holdsTopsOwn(from) {
+		return failure(syscall.EBUSY) // as where it is a mount
+	}
 	if g.isSkipped(to) && !g.isGits(to) {
 		return seccomp.FileAnswer{}
 	}
@@ -64,6 +67,19 @@ func (g *Guard) renameFolder(from, to string) seccomp.FileAnswer {
 		return failure(syscall.EXDEV)
 	}
 	return seccomp.FileAnswer{}
+}
+
+// holdsTopsOwn reports whether a folder has a file that cannot be removed.
+func (g *Guard) holdsTopsOwn(dir string) bool {
+	if !g.isAtTop(dir) {
+		return false
+	}
+	for path := range g.wasThere {
+		if isWithin(dir, path) && !g.mayBeRemoved(path) {
+			return true
+		}
+	}
+	return false
 }
 
 // mayMove reports whether a file can go along with its folder, and then means no more than it did.

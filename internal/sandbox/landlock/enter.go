@@ -38,6 +38,8 @@ const (
 	MutedUDP Filter = "muted-udp"
 	// NoUnixDatagrams refuses the unix sockets that send with no connect for the broker to judge.
 	NoUnixDatagrams Filter = "no-unix-datagrams"
+	// StaysReadable ignores a program's wish to close its memory to debuggers. Without a user namespace, that would close it to the shield too.
+	StaysReadable Filter = "stays-readable"
 	// NoNeighbours refuses System V's shared memory, and changes to the priority and limits of other processes.
 	NoNeighbours Filter = "no-neighbours"
 )

@@ -83,13 +83,16 @@ func isInContainer() bool {
 	return isApart && pids != "" && !seccomp.IsWSL()
 }
 
-// whyMemoryIsClosed says why Yama keeps the broker from reading the address of a connect; "" if it does not.
+// whyMemoryIsClosed says why the shield cannot read the arguments of a call; "" if it can.
 func whyMemoryIsClosed(n mounts.Namespace) string {
+	if _, err := unix.ProcessVMReadv(os.Getpid(), nil, nil, 0); err != nil {
+		return "process_vm_readv is refused here, so agentrun cannot read what a program asks for"
+	}
 	text, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope")
 	scope := strings.TrimSpace(string(text))
 	// At 2 it takes a capability, which root has, and so has the owner of a user namespace.
 	if scope == "3" || (scope == "2" && n == mounts.None) {
-		return "kernel.yama.ptrace_scope is " + scope + ", so agentrun cannot read where a program connects to"
+		return "kernel.yama.ptrace_scope is " + scope + ", so agentrun cannot read what a program asks for"
 	}
 	return ""
 }
@@ -179,10 +182,15 @@ func (s Confinement) restrict() error {
 	if attr == (ll.RulesetAttr{}) {
 		return nil
 	}
-	ruleset, err := ll.LandlockCreateRuleset(&attr, 0)
-	if err != nil {
-		return err
+	var mark uintptr
+	if s.HasBroker {
+		mark = seccomp.BrokeredDomain
 	}
+	made, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0, mark, 0, 0)
+	if errno != 0 {
+		return errno
+	}
+	ruleset := int(made)
 	defer func() { _ = unix.Close(ruleset) }()
 	for _, r := range s.Rules {
 		if err := s.addRuleAround(ruleset, r, attr.HandledAccessFS); err != nil {
@@ -202,10 +210,6 @@ func (s Confinement) restrict() error {
 		if err := ll.LandlockAddNetPortRule(ruleset, &ll.NetPortAttr{AllowedAccess: ll.AccessNetConnectTCP, Port: uint64(port)}, 0); err != nil {
 			return fmt.Errorf("port %d: %w", port, err)
 		}
-	}
-	var mark uintptr
-	if s.HasBroker {
-		mark = seccomp.BrokeredDomain
 	}
 	if _, _, errno := unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, uintptr(ruleset), 0, mark); errno != 0 {
 		return errno

@@ -26,6 +26,9 @@ func (f Filter) code() bpf.Code {
 		// A 32-bit program's connect is not judged, so it gets no socket at all.
 		kind := slices.Concat(bpf.LoadArg(1), bpf.Mask(sockTypeMask), bpf.If(unix.SOCK_STREAM, bpf.Allow()), bpf.If(unix.SOCK_SEQPACKET, bpf.Allow()), bpf.Fail(unix.EACCES))
 		return byArch(bpf.If(unix.SYS_SOCKET, bpf.LoadArg(0), bpf.If(unix.AF_UNIX, kind), bpf.Allow()), fail(unix.EACCES, oldCalls().socket))
+	case StaysReadable:
+		closes := bpf.If(unix.PR_SET_DUMPABLE, bpf.LoadArg(1), bpf.If(0, bpf.Fail(0)))
+		return byArch(bpf.If(unix.SYS_PRCTL, bpf.LoadArg(0), closes, bpf.Allow()), nil)
 	case NoNeighbours:
 		onlyOwn := func(arg uint32) bpf.Code {
 			return slices.Concat(bpf.LoadArg(arg), bpf.If(0, bpf.Allow()), bpf.Fail(unix.EPERM))

@@ -35,7 +35,7 @@ func (p *Proxy) Connect() func(sender int, to netip.AddrPort) syscall.Errno {
 // Unreadable is for [shield.Policy]: it reports a sender whose connections cannot be judged.
 func (p *Proxy) Unreadable(sender int) {
 	st, _ := proc.Read(proc.ProcessOf(sender))
-	refusal := newRefusal("the connections of "+st.Name, "it has made itself non-dumpable, so the kernel does not let agentrun see where it connects to",
+	refusal := newRefusal("the connections of "+st.Name, "the kernel does not let agentrun look into it, since it runs as another user or its program cannot be read",
 		"start the session with --net=open, or where user namespaces are allowed")
 	refusal.Sender = st.PID
 	p.refuse(refusal)

@@ -30,6 +30,8 @@ type Spec struct {
 	// Writable is mounted and given to UID. When nil, it is the bed's Root.
 	Writable []string
 	NoTmp    bool // leave out the tmpfs on /tmp
+	// Capabilities are those that root has, such as CAP_SETUID.
+	Capabilities []string
 	// Forbid takes system calls out of the seccomp profile, as an older runtime's lacks them.
 	Forbid []string
 }
@@ -83,7 +85,7 @@ func New(t testing.TB, bed *testbed.Bed, spec Spec) *Container {
 		Process: &specs.Process{
 			Args: spec.Argv, Env: bed.Env, Cwd: bed.Work, Terminal: spec.TTY,
 			User:         specs.User{UID: uint32(spec.UID), GID: uint32(spec.UID)},
-			Capabilities: &specs.LinuxCapabilities{},
+			Capabilities: &specs.LinuxCapabilities{Bounding: spec.Capabilities, Effective: spec.Capabilities, Permitted: spec.Capabilities},
 		},
 		Linux: &specs.Linux{Namespaces: []specs.LinuxNamespace{
 			{Type: specs.PIDNamespace}, {Type: specs.MountNamespace}, {Type: specs.IPCNamespace}, {Type: specs.UTSNamespace},
