@@ -22,7 +22,7 @@ var separators = []struct {
 	pattern *regexp.Regexp
 	fewest  int
 }{
-	{regexp.MustCompile(`\|`), 2}, {regexp.MustCompile(`\t`), 2}, {regexp.MustCompile(`;`), 3}, {regexp.MustCompile(`  +`), 3}, {regexp.MustCompile(`,`), 2},
+	{regexp.MustCompile(`[|│]`), 2}, {regexp.MustCompile(`\t`), 2}, {regexp.MustCompile(`;`), 3}, {regexp.MustCompile(`  +`), 3}, {regexp.MustCompile(`,`), 2},
 }
 
 // tableRow is a line, and what its cells show of it.
@@ -39,6 +39,7 @@ const noSeparator = -1
 var (
 	amountCell = regexp.MustCompile(`^\PL*\d\PL*$`)
 	yearCell   = regexp.MustCompile(`^(19|20)\d\d$`)
+	ruleLine   = regexp.MustCompile(`^[-=+|:_ \x{2500}-\x{257f}]*[-=_─═]{4}[-=+|:_ \x{2500}-\x{257f}]*\n?$`)
 	quotedCell = regexp.MustCompile(`"[^"]*"`)
 )
 
@@ -98,15 +99,27 @@ func FindTables(text string) (tables Tables) {
 		}
 		run = nil
 	}
+	const mostBelowHeader = 2 // lines, such as a section's title, before the first row
 	offset := 0
+	gap := 0 // lines since the last row
 	for line := range strings.Lines(text) {
 		row := rowOf(line)
 		row.start = offset
 		offset += utf8.RuneCountInString(line)
 		row.end = offset
-		if len(run) > 0 && row.separator != run[0].separator {
+		if ruleLine.MatchString(line) {
+			continue
+		}
+		isBelowHeader := len(run) == 1 && !run[0].hasAmount && run[0].filled > 1
+		switch {
+		case len(run) == 0:
+		case row.separator == noSeparator && isBelowHeader && gap < mostBelowHeader:
+			gap++
+			continue
+		case row.separator != run[0].separator, gap > 0 && (!row.hasAmount || row.filled > run[0].filled):
 			endRun()
 		}
+		gap = 0
 		if row.separator != noSeparator {
 			run = append(run, row)
 		}
