@@ -203,6 +203,21 @@ func TestRowsForReviewAreKeptAndCheckedAnew(t *testing.T) {
 	}
 }
 
+func TestAFlowedMailThatWentAsPlainTextIsNotPaidForAgain(t *testing.T) {
+	t.Parallel()
+	const mail = "From: a@example.com\nTo: b@example.org\nContent-Type: text/plain; format=flowed; delsp=yes\n\nTotal 9. \n50"
+	o := newArchive(t, testbed.Claude, answerDone)
+	o.file("a.eml", []byte(mail))
+	o.file("b.eml", []byte(mail))
+	key := job.Job{Agent: "claude"}.Keys()("ITEM<in/a.eml>\n" + mail)
+	o.Write("out.jsonl", `{"v":1,"id":"in/a.eml","status":"ok","output":"read","key":"`+key+"\"}\n")
+	o.run(0, o.overFolder())
+	wantIn(t, o.onlySentFor("b.eml").text, "Total 9.50")
+	if o.sentFor("a.eml") != nil {
+		t.Error("the finished row was asked for again")
+	}
+}
+
 func TestRecordsAreWhatTheSheetShows(t *testing.T) {
 	testbed.Each(t, testbed.Newest, func(t *testing.T, agent testbed.Agent) {
 		o := newArchive(t, agent, func(s sent) model.Reply { return model.Text(s.text) })

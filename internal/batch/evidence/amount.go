@@ -60,7 +60,8 @@ func (p passage) amountFollows(text string, numbers map[string]bool) verdict {
 		return p.textFollows(text)
 	case isPlain && isPadded:
 		return contradicted
-	case best.check != Follows && !isBare && p.hasWords(text) && !hasMinus:
+	// Such a value, as $1.2M or (40.00), has copied what puts its digits in doubt.
+	case (whole.partial > 0 || whole.seemsNegative) && p.hasWords(text) && !hasMinus:
 		return p.marksFollow(text)
 	}
 	for _, unit := range unitToken.FindAllString(text, -1) {
@@ -138,10 +139,10 @@ func (p passage) moneyFollows(unit string) verdict {
 	return otherUnit
 }
 
-// currenciesIn returns the codes of those that a text names.
+// currenciesIn returns the codes of those that a text names, but for a few that a receipt more likely has as words.
 func currenciesIn(text string) (codes []string) {
 	for word := range strings.FieldsFuncSeq(text, func(r rune) bool { return !unicode.IsLetter(r) }) {
-		if isCurrency(word) {
+		if isCurrency(word) && !strings.Contains("ALL TOP CUP PEN GEL TRY BOB", word) {
 			codes = append(codes, word)
 		}
 	}

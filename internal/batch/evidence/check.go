@@ -161,7 +161,7 @@ func (c *claim) conclude(f field, declared bool) {
 		c.verdict = verdict{check: Unchecked, doubt: "it has no quote"}
 	case c.entry.Missing():
 		c.verdict = verdict{check: Unchecked, doubt: "its quote is not in the document"}
-	case c.entry.Found == nil, c.verdict.check == Follows:
+	case c.entry.Found == nil, c.verdict.check == Follows, c.verdict == struckOut:
 	case f.derived.IsBool(true):
 		c.verdict = verdict{check: Derived}
 	case c.verdict == notStated && f.derived == nil && f.isChoice(c.value):

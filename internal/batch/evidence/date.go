@@ -272,16 +272,17 @@ func (p passage) dateFollows(match []string) verdict {
 }
 
 var (
-	restOfDate = regexp.MustCompile(`^[-/.,]?\pZ?(?:19|20)\d\d\b`)
+	restOfDate = regexp.MustCompile(`^[-/.,]?\pZ?(?:19|20)\d\d(?:$|[^\d.,]|[.,](?:$|\D))`)
 	restOfTime = regexp.MustCompile(`^(?::\d\d)?(?i:\pZ?[ap]\.?m\b\.?)?(?:\pZ?[-+]\d\d:?\d\d\b)?`)
 	// zoneOfTime takes no minus with a colon after it unless the time has seconds, since 09:00-11:00 is a span.
 	zoneOfTime = regexp.MustCompile(`\d:\d\d\pZ?(?:UTC|GMT)?(\+\d\d:?\d\d)\b|\d:\d\d:\d\d\pZ?(?:UTC|GMT)?(-\d\d:?\d\d)(?:$|[^\d:])|\d:\d\d\pZ?(Z|UTC|GMT)(?:$|[^-+\pL])`)
 )
 
-// hasAsWritten reports whether the quote has a date or a time letter for letter, with no "pm" after it.
+// hasAsWritten reports whether the quote has a date or a time letter for letter, with no "am" or "pm" after it.
 func (p passage) hasAsWritten(value string) bool {
 	_, after, _ := strings.Cut(string(p.text[p.start:]), value)
-	return strings.Contains(p.quoted(), value) && p.hasWords(value) && !afternoon.MatchString(restOfTime.FindString(after))
+	hasHalfOfDay := strings.ContainsFunc(restOfTime.FindString(after), unicode.IsLetter)
+	return strings.Contains(p.quoted(), value) && p.hasWords(value) && !hasHalfOfDay
 }
 
 // hasOtherZone reports whether a text gives its times' offsets from UTC, and none is this one. A zone of "" is like any.
@@ -310,12 +311,15 @@ func timeFollows(text, clock string, seconds int) verdict {
 		hour, _ := strconv.Atoi(match[1])
 		minute, _ := strconv.Atoi(match[2] + match[4] + match[5])
 		second, _ := strconv.Atoi(match[3])
-		hours := []int{hour}
+		var hours []int
 		if afternoon.MatchString(context) {
-			hours = []int{hour%12 + 12}
+			hours = append(hours, hour%12+12)
 		}
 		if morning.MatchString(context) {
 			hours = append(hours, hour%12)
+		}
+		if hours == nil || hour > 12 {
+			hours = []int{hour}
 		}
 		for _, hour := range hours {
 			if fmt.Sprintf("%02d:%02d", hour, minute) == clock && (seconds == 0 || seconds == second) {

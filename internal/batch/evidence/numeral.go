@@ -63,7 +63,7 @@ func plainRunes(text []rune) []rune {
 			r = '\''
 		case r == '\u2009', r == '\u202f', r == '\u2007':
 			r = '\u00a0'
-		case r == '\u2044':
+		case r == '\u2044', r == '\u2215':
 			r = '/'
 		case '！' <= r && r <= '～':
 			r += '!' - '！'
@@ -81,7 +81,7 @@ var (
 
 	minusBefore = regexp.MustCompile(`(?:^|[^\pL\d-]|\b[A-Z]{3})(-(?:\p{Sc}|[A-Z]{1,3}\p{Sc}|[A-Z]{3})?)$|(?:^|[^\pL\d-])(-(?:[A-Z]{0,3}\p{Sc}|[A-Z]{3}|(?:kr|Fr|Rs|Rp|RM|R)\.?)\pZ?)$`)
 	// likelyMinus matches what is often one before an amount with decimals: a dash that begins a cell, or touches a word and the digits.
-	likelyMinus = regexp.MustCompile(`(?:(?:^|[\t|:]|\pZ\pZ)\pZ?-\pZ(?:\p{Sc}\pZ?)?|\p{Ll}-)$`)
+	likelyMinus = regexp.MustCompile(`(?:(?:^|[\t|]|[:\pZ]\pZ)\pZ?-\pZ(?:\p{Sc}\pZ?)?|\p{Ll}-)$`)
 	// bracketBefore matches the start of an amount in brackets. After inWords, it only repeats one.
 	bracketBefore = regexp.MustCompile(`\((?:[A-Z]{0,3}\p{Sc}\pZ?)?$`)
 	inWords       = regexp.MustCompile(`(?i)(?:dollars?|euros?|pounds?|sterling|rupees|cents?|only|/100)\pZ\(\PN*$`)
@@ -91,7 +91,7 @@ var (
 	rangeBefore  = regexp.MustCompile(`\d\pZ?[%°\p{Sc}]-$`)
 	rangeAfter   = regexp.MustCompile(`^\pZ?\p{Sc}?-\p{Sc}\d`)
 	balanceAfter = regexp.MustCompile(`^\pZ?(?:CR|DR|Cr|Dr|S|H|-)(?:$|\PL)`)
-	suffix       = regexp.MustCompile(`^(?:[\^·€](\d\d)\b|(?:[eE]|\pZ?[×x·]\pZ?10\^)([-+]?\d{1,3})\b|(?: (\d{1,3}))?/(\d{1,3})\b|\pZ?([½¼¾]))`)
+	suffix       = regexp.MustCompile(`^(?:[\^·€](\d\d)\b|(?:[eE]|\pZ?[×x·]\pZ?10\^)([-+]?\d{1,3})\b|(?:[ -](\d{1,3}))?/(\d{1,3})\b|\pZ?([½¼¾]))`)
 	scaleWord    = regexp.MustCompile(`^\pZ?([%‰万萬億亿千만억]|\pL+)`)
 	// swedishCents matches the end of a Swedish amount, whose colon is elsewhere that of a time.
 	swedishCents = regexp.MustCompile(`^:(\d\d)\pZ?(?:kr|SEK)\b`)
@@ -221,6 +221,10 @@ func newNumeral(line string, start, end int) numeral {
 	case rangeBefore.MatchString(before):
 	// After three capitals, the hyphen may as well be that of INV-7731.
 	case minus != nil && strings.IndexFunc(minus[0], unicode.IsUpper) == 0 && !isCurrency(minus[0][:3]):
+	// In India a label ends in ":-".
+	case minus != nil && strings.HasSuffix(before, ":-"):
+		n.signs = positive | negative
+		n.seemsNegative = true
 	case minus != nil:
 		n.signs = negative
 		n.start -= utf8.RuneCountInString(minus[1] + minus[2])

@@ -64,9 +64,13 @@ func (p passage) numerals() (touched []numeral) {
 	return touched
 }
 
+func (p passage) hasDigits(n numeral) bool {
+	return slices.ContainsFunc(p.text[n.start:n.end], unicode.IsDigit)
+}
+
 // cutsNumber reports whether the quote begins or ends in the middle of a number, or leaves out its minus.
 func (p passage) cutsNumber() bool {
-	numerals := slices.DeleteFunc(p.numerals(), func(n numeral) bool { return !slices.ContainsFunc(p.text[n.start:n.end], unicode.IsDigit) })
+	numerals := slices.DeleteFunc(p.numerals(), func(n numeral) bool { return !p.hasDigits(n) })
 	cuts := func(at int) bool {
 		isInside := func(n numeral) bool { return n.start < at && at < n.end }
 		isEdge := func(n numeral) bool { return n.start == at || n.end == at }
@@ -106,7 +110,11 @@ func (p passage) judge(value *jsontree.Value, numbers map[string]bool) verdict {
 	standing := p
 	standing.text = p.standing
 	v := standing.judgeAsWritten(value, numbers)
-	if v.check != Follows && !slices.Equal(standing.text, p.text) && p.judgeAsWritten(value, numbers).check == Follows {
+	if v.check == Follows || standing.quoted() == p.quoted() {
+		return v
+	}
+	// A quote that is all struck out does not bear even what is worked out from it.
+	if tokensOf(standing.quoted()) == nil || p.judgeAsWritten(value, numbers).check == Follows {
 		return struckOut
 	}
 	return v
@@ -192,7 +200,11 @@ func (p passage) numberFollows(wanted *big.Rat, numbers map[string]bool) verdict
 		return notStated
 	}
 	size := new(big.Rat).Abs(wanted)
-	best := contradicted
+	// Words and fractions may add up to a number in ways that are not known here.
+	best := notStated
+	if slices.ContainsFunc(numerals, func(n numeral) bool { return n.partial == 0 && p.hasDigits(n) }) {
+		best = contradicted
+	}
 	for _, n := range numerals {
 		for i, value := range n.values {
 			if value.Cmp(size) != 0 {
