@@ -56,6 +56,19 @@ func TestNestedProjectsAreMadeMovedAndRemoved(t *testing.T) {
 	w.want(w.launch(w.program("sh", "-ec", copies)...).Wait().String(), "exit 0")
 }
 
+func TestAFolderWithSkillsIsMovedWithWhatIsHeldInIt(t *testing.T) {
+	t.Parallel()
+	const skill = "/.claude/skills/x/SKILL.md"
+	w := sandboxWorld(t, testbed.None, sandboxed)
+	w.Write("app"+skill, "own\n")
+	w.want(w.Run("sh", "-ec", "git add .; git commit -qm first").String(), "exit 0")
+	result := w.Run(w.program("sh", "-ec", `echo before >> app$0; git mv app once; git mv once moved; echo after >> moved$0; cat moved$0`, skill)...)
+	w.want(result.String(), "exit 0", "own\nbefore\nafter\n", "outside it: moved"+skill+";")
+	if w.Exists("app") || w.Read("moved"+skill) != "own\n" {
+		t.Error(w.Run("grep", "-r", "", "app", "moved"))
+	}
+}
+
 func TestEachRepositoryHasAConfigurationOfItsOwn(t *testing.T) {
 	t.Parallel()
 	w := sandboxWorld(t, testbed.None, sandboxed)

@@ -313,9 +313,7 @@ func (g *Guard) removeLayer(p seccomp.Place) seccomp.FileAnswer {
 	}
 	s.file = nil
 	_ = removeTree(s.Copy) // it has only the marks of removals
-	for inner := range s.seen {
-		g.release(g.Session + " " + s.Path + strings.TrimPrefix(inner, s.Copy))
-	}
+	g.releaseLayer(s)
 	return seccomp.FileAnswer{IsDone: true}
 }
 

@@ -228,10 +228,12 @@ func (g *Guard) Changes() []Change {
 }
 
 func (g *Guard) takeEvents() {
-	if g.watcher == nil {
-		return
+	var events []event
+	isWhole := true
+	if g.watcher != nil {
+		events, isWhole = g.watcher.take()
 	}
-	events, isWhole := g.watcher.take()
+	g.followMoves()
 	if !isWhole {
 		g.searchAll()
 	}

@@ -2,8 +2,10 @@ package held
 
 import (
 	"bytes"
+	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/agentrun/agentrun/internal/seccomp"
@@ -92,6 +94,9 @@ func (g *Guard) mayMove(from, to, inner string) bool {
 	if !g.isWatched(path) {
 		return true
 	}
+	if s := g.shadowOf(was); s != nil && s.IsFolder {
+		return g.mayMoveLayer(s, from, to)
+	}
 	g.passed[path] = true
 	v := read(was)
 	if v.isFile() && !g.counts(path) {
@@ -110,4 +115,41 @@ func (g *Guard) mayMove(from, to, inner string) bool {
 		return slices.Equal(g.inGit(was), g.inGit(path))
 	}
 	return v.isFile()
+}
+
+// mayMoveLayer reports whether a layer can go along with a folder above it, and stays as much a nested one as it was.
+func (g *Guard) mayMoveLayer(s *Shadow, from, to string) bool {
+	inner, isBelow := strings.CutPrefix(s.Path, from+"/")
+	path := filepath.Join(to, inner)
+	isNested := func(path string) bool { return g.isGuardedTree(path) && !g.isAtTop(path) && !g.isGits(path) }
+	if !isBelow || !isNested(s.Path) || !isNested(path) {
+		return false
+	}
+	s.movesTo = path
+	return true
+}
+
+// followMoves gives each layer that has been moved its new path, under which its changes are then held.
+func (g *Guard) followMoves() {
+	for _, s := range g.shadows {
+		if s.movesTo == "" || s.file == nil {
+			continue
+		}
+		if there, err := os.Lstat(s.movesTo); err != nil || !os.SameFile(there, s.file) {
+			continue
+		}
+		g.releaseLayer(s)
+		s.Path = s.movesTo
+		s.movesTo = ""
+		g.noteMounted(s)
+		g.saveManifest()
+	}
+}
+
+// releaseLayer forgets the changes that are held for a layer.
+func (g *Guard) releaseLayer(s *Shadow) {
+	for inner := range s.seen {
+		g.release(g.Session + " " + s.Path + strings.TrimPrefix(inner, s.Copy))
+	}
+	clear(s.seen)
 }

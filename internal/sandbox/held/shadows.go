@@ -51,6 +51,8 @@ type Shadow struct {
 	// file and parent are what was at Path, and above it, when that was mounted on.
 	file, parent fs.FileInfo
 	goneAt       time.Time
+	// movesTo is where a layer will be if the rename of a folder above it succeeds.
+	movesTo string
 	// seen has what the last look found, by the path of the copy.
 	seen map[string]Version
 }
