@@ -52,8 +52,6 @@ func Keys(list string) (keys [][]string) {
 // ChosenSandbox is what the user has asked of the agent's own sandbox.
 type ChosenSandbox struct {
 	IsOn, IsReadOnly, ClosesNetwork bool
-	// StartsInShell says that the agent's shell starts it, and not the other way round.
-	StartsInShell bool
 	// Hosts are those that it lets commands reach.
 	Hosts []string
 }

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/agentrun/agentrun/internal/disk"
 )
 
 // Files is all that Decide learns of the file system.
@@ -46,13 +46,7 @@ func (realFiles) Head(path string, n int) string {
 	return string(head)
 }
 
-func (realFiles) Changed(path string) time.Time {
-	var st unix.Stat_t
-	if unix.Lstat(path, &st) != nil {
-		return time.Time{}
-	}
-	return time.Unix(st.Ctim.Unix())
-}
+func (realFiles) Changed(path string) time.Time { return disk.Changed(path, time.Time{}) }
 
 // place is where a path really leads.
 type place struct {

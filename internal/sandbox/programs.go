@@ -20,9 +20,6 @@ import (
 // other programs, each of which may run what a tool has written. So the shield shows us every program that the agent's process
 // starts, and runs a link in its place.
 
-// bubblewrap is the program with which both agents make a sandbox of their own.
-const bubblewrap = "bwrap"
-
 // execJudge returns the judge of the programs that the agent starts; nil if none is needed.
 func (b *Box) execJudge() *seccomp.ExecJudge {
 	if !b.policy.SeesCalls || !b.policy.Tools.isOn() {
@@ -58,32 +55,46 @@ func (b *Box) answerExec(c seccomp.ExecCall) seccomp.ExecAnswer {
 	if b.policy.leadsToOwnBinary(c.Path) || !b.isAgentsProcess(c.Thread) {
 		return seccomp.ExecAnswer{}
 	}
-	dir := linkOfProcess(c.Thread, "cwd")
-	path := against(dir, c.Path)
-	if own, isOwnLink := strings.CutPrefix(path, "/proc/self/"); isOwnLink {
-		path = linkOfProcess(c.Thread, own)
-	}
-	at := resolver{realFiles{root: "/proc/" + strconv.Itoa(c.Thread) + "/root"}, map[string]place{}}.resolve(path)
+	s := b.policy.readStart(c)
 	switch {
-	case b.isPartOfAgent(c, filepath.Base(path), at):
+	case b.isPartOfAgent(s):
 		return seccomp.ExecAnswer{}
 	// A search of PATH goes on after these. The kernel could find a file that a tool has made since.
-	case !at.exists:
+	case !s.at.exists:
 		return seccomp.ExecAnswer{Errno: syscall.ENOENT}
-	case !at.isFile() || at.mode&0o111 == 0:
+	case !s.at.isFile() || s.at.mode&0o111 == 0:
 		return seccomp.ExecAnswer{Errno: syscall.EACCES}
 	}
-	program := toolProgram{Path: c.Path, Keys: b.policy.Tools.keysFor(c.Argv), Transcripts: b.openTranscripts(c.Thread)}
-	program.Writes = b.policy.editedInstructions(c.Argv)
-	mayBeToolsOwn := b.policy.toolsMayWrite(at.path) || slices.ContainsFunc(at.links, b.policy.toolsMayWrite)
-	if filepath.Base(path) == "git" && !mayBeToolsOwn {
-		program.Writes = b.policy.fetchedByGit(dir, c.Argv)
-	}
-	link, err := b.linkTo(program)
+	link, err := b.linkTo(toolProgram{Path: c.Path, Keys: b.policy.Tools.keysFor(c.Argv), Transcripts: b.openTranscripts(c.Thread), Writes: b.policy.changedBy(s)})
 	if err != nil {
 		return seccomp.ExecAnswer{Errno: syscall.EIO}
 	}
 	return seccomp.ExecAnswer{Instead: link}
+}
+
+// start is a program that the agent's process asks for.
+type start struct {
+	seccomp.ExecCall
+	// dir is the caller's working directory, and name the last part of the path that it gives.
+	dir, name string
+	at        place
+	// isCallersOwn says that it is the program that the caller runs.
+	isCallersOwn bool
+	// mayBePlanted says that a tool could have decided what the path leads to.
+	mayBePlanted bool
+}
+
+func (p Policy) readStart(c seccomp.ExecCall) start {
+	s := start{ExecCall: c, dir: linkOfProcess(c.Thread, "cwd")}
+	path := against(s.dir, c.Path)
+	if own, isOwnLink := strings.CutPrefix(path, "/proc/self/"); isOwnLink {
+		path = linkOfProcess(c.Thread, own)
+	}
+	s.name = filepath.Base(path)
+	s.at = resolver{realFiles{root: "/proc/" + strconv.Itoa(c.Thread) + "/root"}, map[string]place{}}.resolve(path)
+	s.isCallersOwn = s.at.path == linkOfProcess(c.Thread, "exe")
+	s.mayBePlanted = slices.ContainsFunc(s.at.links, p.toolsMayWrite) || (!s.isCallersOwn && p.toolsMayWrite(s.at.path))
+	return s
 }
 
 // leadsToOwnBinary reports whether a path is a link into the tools' view, or the one by which the agent runs agentrun's hook and tool.
@@ -92,33 +103,30 @@ func (p Policy) leadsToOwnBinary(path string) bool {
 	return isInRuntime && (isToolLink(path) || filepath.Base(path) == "agentrun")
 }
 
-// isPartOfAgent reports whether a program, which is asked for by a name, keeps all that the agent has.
-func (b *Box) isPartOfAgent(c seccomp.ExecCall, name string, at place) bool {
+// isPartOfAgent reports whether a program keeps all that the agent has.
+func (b *Box) isPartOfAgent(s start) bool {
 	p := b.policy
-	if slices.ContainsFunc(at.links, p.toolsMayWrite) {
+	isAgent := b.isAgentsProgram(s.at.path, func() []string { return s.Argv })
+	switch {
+	case s.mayBePlanted:
 		return false
+	case isAgent || s.isCallersOwn:
+		return isAgent
+	case registry.IsHelper(s.name), p.Nests && s.name == agent.Bubblewrap:
+		return true
+	case s.name == "sh" && p.Tools.StartsSandbox && shellSandboxOf(p.Tools.Agent).StartsSandbox(s.Argv):
+		return true
+	case isToolShell(s.name) && p.leadsToTools(s.name, s.Env): // its start-up file leads it to a link
+		return true
 	}
-	if at.path == linkOfProcess(c.Thread, "exe") {
-		return b.isAgentsProgram(at.path, func() []string { return c.Argv })
-	}
-	if p.toolsMayWrite(at.path) {
-		return false
-	}
-	runsOwnScript := len(c.Argv) > 2 && strings.HasSuffix(c.Argv[1], "c") && slices.Contains(p.Tools.OwnScripts, c.Argv[2])
-	startsSandbox := name == "sh" && p.Tools.StartsSandbox && startsBubblewrap(c.Argv)
-	isOwnSandbox := startsSandbox || (p.Nests && name == bubblewrap)
-	// Its start-up file leads such a shell to a link.
-	isOnItsWay := isToolShell(name) && p.leadsToTools(name, c.Env)
-	isHelper := registry.IsHelper(name) || b.isAgentsProgram(at.path, func() []string { return c.Argv })
-	return slices.Contains([]bool{runsOwnScript, isOwnSandbox, isOnItsWay, isHelper}, true)
+	runsScript := len(s.Argv) > 2 && strings.HasSuffix(s.Argv[1], "c")
+	return runsScript && slices.Contains(p.Tools.OwnScripts, s.Argv[2])
 }
 
-// startsBubblewrap reports whether the arguments of a shell have it start that program first.
-func startsBubblewrap(argv []string) bool {
-	return slices.ContainsFunc(argv, func(script string) bool {
-		program, _, hasOptions := strings.Cut(script, " --")
-		return hasOptions && !strings.Contains(program, " ") && filepath.Base(program) == bubblewrap
-	})
+// shellSandboxOf returns nil for an agent that has no such sandbox.
+func shellSandboxOf(name string) agent.ShellSandbox {
+	own, _ := registry.Named(name).(agent.ShellSandbox)
+	return own
 }
 
 // toolsMayWrite reports whether a tool could have put a file at a path.
@@ -133,44 +141,18 @@ func (p Policy) leadsToTools(shell string, env []string) bool {
 	return holds(filepath.Join(p.Runtime, agent.StartUpFolder), environ.Get(env, variable))
 }
 
-// editedInstructions returns the user's own instructions, if the agent opens them in an editor. The change is held back.
-func (p Policy) editedInstructions(argv []string) []string {
-	if len(argv) < 2 || !p.HasMounts() {
-		return nil
-	}
-	file := argv[len(argv)-1]
-	if filepath.Dir(file) != p.Agents[0].Dir || filepath.Ext(file) != ".md" {
-		return nil
-	}
-	return []string{file}
-}
-
-// fetchedByGit returns the agent's folder of plugins, if it starts git in dir to install or update one.
-// Such a git reads no configuration that a tool could have written.
-func (p Policy) fetchedByGit(dir string, argv []string) []string {
-	const option = 2 // a name and its value
-	args := argv[min(1, len(argv)):]
-	for len(args) > 0 && strings.HasPrefix(args[0], "-") {
-		if len(args) < option || (args[0] != "-c" && args[0] != "-C") {
-			args = args[1:]
-			continue
-		}
-		if args[0] == "-C" {
-			dir = against(dir, args[1])
-		}
-		args = args[option:]
-	}
-	if len(args) > 0 && args[0] == "clone" {
-		dir = against(dir, args[len(args)-1])
-	}
+// changedBy returns what a program is started to change in the agent's folder: plugins, or instructions, whose change is held back.
+func (p Policy) changedBy(s start) []string {
 	folder := p.Agents[0]
-	if filepath.Clean(dir) != dir || p.toolsMayWrite(dir) {
-		return nil
-	}
-	for _, name := range folder.Fetched {
-		if fetched := filepath.Join(folder.Dir, name); holds(fetched, dir) {
+	if s.name == "git" && !s.mayBePlanted {
+		// It must read no configuration that a tool could have written.
+		if fetched, repository := folder.FetchedByGit(s.dir, s.Argv); fetched != "" && !p.toolsMayWrite(repository) {
 			return []string{fetched}
 		}
+		return nil
+	}
+	if file := folder.EditedInstructions(s.Argv); file != "" && p.HasMounts() {
+		return []string{file}
 	}
 	return nil
 }

@@ -38,7 +38,8 @@ type toolEntry struct {
 	Keys   []string
 	// Env has the session's values of the variables by which an agent is led to the links.
 	Env []string
-	// StartsSandbox is as in [ToolView].
+	// These two are as in [ToolView].
+	Agent         string
 	StartsSandbox bool
 }
 
@@ -87,7 +88,7 @@ func (p Policy) makeToolsFolder(env []string) error {
 	if !tools.isOn() {
 		return nil
 	}
-	e := toolEntry{Confinement: p.toolsConfinement(), Binary: p.Binary(), Keys: tools.Keys, StartsSandbox: tools.StartsSandbox}
+	e := toolEntry{Confinement: p.toolsConfinement(), Binary: p.Binary(), Keys: tools.Keys, Agent: tools.Agent, StartsSandbox: tools.StartsSandbox}
 	e.Env = slices.DeleteFunc(slices.Clone(env), func(pair string) bool { return !agent.InList("SHELL BASH_ENV ZDOTDIR", environ.Name(pair)) })
 	dir := filepath.Join(p.Runtime, toolsFolder)
 	failures := []error{os.MkdirAll(dir, 0o700), writeGob(filepath.Join(dir, toolsFile), e)}
@@ -200,20 +201,13 @@ func (e toolEntry) confinementOf(program toolProgram, argv []string, link string
 	if isTool("self") { // the mounts have been made
 		c.Covered = nil
 	}
-	if e.StartsSandbox && isStepOfOwnSandbox(argv[len(argv)-1], link) {
+	if e.StartsSandbox && shellSandboxOf(e.Agent).IsSandboxStep(argv[len(argv)-1], link) {
 		c.Rules = nil // under which it could not mount
 	}
 	if len(c.Covered) == 0 {
 		c.Within = nil
 	}
 	return c
-}
-
-// isStepOfOwnSandbox reports whether a shell's script is one of those that set up claude's own sandbox. Each runs
-// the link again. The model's text, which could name the link too, comes only after an eval.
-func isStepOfOwnSandbox(script, link string) bool {
-	before, _, runsLink := strings.Cut(script, link)
-	return runsLink && !slices.Contains(strings.Fields(strings.ReplaceAll(before, "'", "")), "eval")
 }
 
 // resetVariables takes away the keys that are not kept, and the variables that have led here.

@@ -147,7 +147,7 @@ func (p *planner) planTools(k landlock.Kernel) {
 	}
 	tools.Agent = p.req.Agent.Name
 	tools.Servers = p.keyedServers()
-	tools.StartsSandbox = policy.Nests && p.req.Agent.Chosen.StartsInShell
+	tools.StartsSandbox = policy.Nests && shellSandboxOf(tools.Agent) != nil
 	hasKey := slices.ContainsFunc(tools.Keys, func(name string) bool { return environ.Get(p.req.Env, name) != "" })
 	if !policy.SeesCalls && (hasKey || p.hasLogin()) {
 		p.lacks("the agent's hooks and MCP servers would get its login or key, since agentrun cannot see what it starts: " + k.WhyNoBroker)

@@ -57,7 +57,7 @@ func (s *setup) readSandboxNeeds() {
 	if _, isOn := s.ownSandbox(); !isOn {
 		return
 	}
-	s.Found.Chosen = agent.ChosenSandbox{IsOn: true, ClosesNetwork: true, StartsInShell: true}
+	s.Found.Chosen = agent.ChosenSandbox{IsOn: true, ClosesNetwork: true}
 	for _, f := range s.inForce() {
 		if s.usersOwn(f) {
 			s.Found.Chosen.Hosts = append(s.Found.Chosen.Hosts, configfile.Field[[]string](f.doc, "sandbox", "network", "allowedDomains")...)
@@ -73,6 +73,22 @@ func (s *setup) ownSandbox() (_ settingsFile, isOn bool) {
 		}
 	}
 	return settingsFile{}, false
+}
+
+var _ agent.ShellSandbox = Agent{}
+
+// StartsSandbox is as in [agent.ShellSandbox].
+func (Agent) StartsSandbox(argv []string) bool {
+	return slices.ContainsFunc(argv, func(script string) bool {
+		program, _, hasOptions := strings.Cut(script, " --")
+		return hasOptions && !strings.Contains(program, " ") && filepath.Base(program) == agent.Bubblewrap
+	})
+}
+
+// IsSandboxStep is as in [agent.ShellSandbox]. Each step runs the shell again. The model's text, which could name that too, comes only after an eval.
+func (Agent) IsSandboxStep(script, shell string) bool {
+	before, _, runsShell := strings.Cut(script, shell)
+	return runsShell && !slices.Contains(strings.Fields(strings.ReplaceAll(before, "'", "")), "eval")
 }
 
 // composeToolShell has claude run its commands with less than it has itself.

@@ -2,6 +2,7 @@
 package registry
 
 import (
+	"cmp"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -32,94 +33,85 @@ func Names(sep string) string {
 	return strings.Join(names, sep)
 }
 
-// Named returns the agent with exactly this name, or nil.
-func Named(name string) agent.Agent {
-	for _, a := range agents {
-		if a.Name() == name {
-			return a
-		}
+// first returns the first agent that passes a test, or nil.
+func first(test func(agent.Agent) bool) agent.Agent {
+	if i := slices.IndexFunc(agents, test); i >= 0 {
+		return agents[i]
 	}
 	return nil
 }
 
-// Identify returns the agent that a name or path stands for, or nil. It goes
-// by the file's name, and then by the folders that the installers use.
+// Named returns the agent with exactly this name, or nil.
+func Named(name string) agent.Agent {
+	return first(func(a agent.Agent) bool { return a.Name() == name })
+}
+
+// Identify returns the agent that a name or path of the user's stands for, or nil. It goes by
+// the file's name, which may be a wrapper's, and then by the places that the installers use.
 func Identify(path string) agent.Agent {
 	if !strings.Contains(path, "/") {
 		return Named(path)
 	}
 	target, _ := filepath.EvalSymlinks(path)
 	for _, candidate := range []string{path, target} {
-		for _, a := range agents {
-			if strings.Contains(filepath.Base(candidate), a.Name()) {
-				return a
-			}
-		}
-		for _, a := range agents {
-			folder := a.Traits().InstallFolder
-			if isScriptOf(a, candidate) || (folder != "" && strings.Contains(candidate, folder)) {
-				return a
-			}
+		byName := first(func(a agent.Agent) bool { return strings.Contains(filepath.Base(candidate), a.Name()) })
+		if a := cmp.Or(byName, ofScript(candidate), ofInstallFolder(candidate)); a != nil {
+			return a
 		}
 	}
 	return nil
-}
-
-func isScriptOf(a agent.Agent, path string) bool {
-	script := a.Traits().Script
-	return script != "" && strings.HasSuffix(path, script)
 }
 
 // Running returns the agent that a process with this kernel name and command
 // line is, or nil. npm's wrappers count.
 func Running(name string, argv []string) agent.Agent {
-	names := []string{name}
-	if len(argv) > 0 {
-		names = append(names, filepath.Base(argv[0]))
+	named := func(path string) agent.Agent {
+		return Named(strings.TrimSuffix(strings.TrimSuffix(filepath.Base(path), ".exe"), ".js"))
 	}
-	if len(argv) > 1 && (names[1] == "node" || names[1] == "bun") {
-		for _, a := range agents {
-			if isScriptOf(a, argv[1]) {
-				return a
-			}
-		}
-		names = append(names, filepath.Base(argv[1]))
+	switch {
+	case len(argv) == 0:
+		return named(name)
+	case len(argv) > 1 && isInterpreter(argv[0]):
+		return cmp.Or(ofScript(argv[1]), named(name), named(argv[1]))
 	}
-	for _, n := range names {
-		if a := Named(strings.TrimSuffix(strings.TrimSuffix(n, ".exe"), ".js")); a != nil {
-			return a
-		}
-	}
-	return nil
+	return cmp.Or(named(name), named(argv[0]))
 }
 
-// OfProgram returns the agent whose own program is at a path that has no link in it, or nil. argv is asked for if that is an interpreter.
+// OfProgram returns the agent whose own program, and no wrapper, is at a path that has no link in it, or nil.
+// argv is asked for if that is an interpreter.
 func OfProgram(path string, argv func() []string) agent.Agent {
-	name := filepath.Base(path)
-	if name == "node" || name == "bun" {
-		return runningScript(argv())
+	if isInterpreter(path) {
+		words := argv()
+		if len(words) == 0 {
+			return nil
+		}
+		return cmp.Or(Named(words[0]), ofScript(words...)) // it may have set its title
 	}
 	// Nix keeps a program as .NAME-wrapped, and a release's own file has the platform after the name.
-	name, _, _ = strings.Cut(strings.TrimPrefix(name, "."), ".")
-	for _, a := range agents {
+	name, _, _ := strings.Cut(strings.TrimPrefix(filepath.Base(path), "."), ".")
+	byName := first(func(a agent.Agent) bool {
 		rest, hasName := strings.CutPrefix(name, a.Name())
 		isBuild := slices.Contains([]string{"", "-wrapped", "-unwrapped", "-raw"}, rest) || strings.Contains(rest, "-linux")
-		if folder := a.Traits().InstallFolder; (hasName && isBuild) || (folder != "" && strings.Contains(path, folder)) {
-			return a
-		}
-	}
-	return nil
+		return hasName && isBuild
+	})
+	return cmp.Or(byName, ofInstallFolder(path))
 }
 
-// runningScript returns the agent that an interpreter with this command line runs, also once that has set its title.
-func runningScript(argv []string) agent.Agent {
-	for _, a := range agents {
-		hasTitle := len(argv) > 0 && argv[0] == a.Name()
-		if hasTitle || slices.ContainsFunc(argv, func(word string) bool { return isScriptOf(a, word) }) {
-			return a
-		}
-	}
-	return nil
+func isInterpreter(path string) bool { return agent.InList("node bun", filepath.Base(path)) }
+
+// ofScript returns the agent whose script is one of the paths.
+func ofScript(paths ...string) agent.Agent {
+	return first(func(a agent.Agent) bool {
+		script := a.Traits().Script
+		return script != "" && slices.ContainsFunc(paths, func(path string) bool { return strings.HasSuffix(path, script) })
+	})
+}
+
+func ofInstallFolder(path string) agent.Agent {
+	return first(func(a agent.Agent) bool {
+		folder := a.Traits().InstallFolder
+		return folder != "" && strings.Contains(path, folder)
+	})
 }
 
 // IsHelper reports whether a child of an agent with this kernel name is a part of

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agentrun/agentrun/internal/disk"
 	"github.com/agentrun/agentrun/internal/state"
 )
 
@@ -59,7 +60,7 @@ func (g *Guard) check(path string, isQuiet bool) {
 
 // isAboutToBeWritten reports whether a file is empty, and has only just been made.
 func isAboutToBeWritten(path string, v Version) bool {
-	return v.isEmptyFile() && time.Since(lastChanged(path)) < emptyFor
+	return v.isEmptyFile() && time.Since(disk.Changed(path, time.Now())) < emptyFor
 }
 
 func (g *Guard) wasPassed(path string) bool {

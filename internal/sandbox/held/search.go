@@ -7,6 +7,9 @@ import (
 	"path/filepath"
 	"slices"
 	"syscall"
+	"time"
+
+	"github.com/agentrun/agentrun/internal/disk"
 )
 
 // packages is the name of the folders that are never searched.
@@ -67,7 +70,7 @@ func (g *Guard) watchLate(dir string) {
 	for _, entry := range list(dir) {
 		switch path := dir + "/" + entry.Name(); {
 		case entry.IsDir():
-		case lastChanged(path).Before(g.began):
+		case disk.Changed(path, time.Now()).Before(g.began):
 			g.learn(path)
 		default:
 			g.visit(path, false)

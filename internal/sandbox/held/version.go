@@ -7,9 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/agentrun/agentrun/internal/disk"
 )
@@ -198,13 +195,4 @@ func eachFile(root, below string, visit func(inner string)) (isWhole bool) {
 func isAbsent(path string) bool {
 	_, err := os.Lstat(path)
 	return errors.Is(err, fs.ErrNotExist)
-}
-
-// lastChanged returns a time that no program can set back.
-func lastChanged(path string) time.Time {
-	var st unix.Stat_t
-	if unix.Lstat(path, &st) != nil {
-		return time.Now()
-	}
-	return time.Unix(st.Ctim.Unix())
 }
