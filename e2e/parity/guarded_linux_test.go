@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/agentrun/agentrun/internal/sandbox/landlock"
@@ -112,6 +113,24 @@ subprocess.run([sys.executable, "-c", "import socket, sys; socket.socket(socket.
 			}
 		})
 	}
+}
+
+// The kernel lists no path for a socket that was bound by a relative one. And no call shows where a datagram goes.
+func TestOthersSocketsInTheProjectAreHidden(t *testing.T) {
+	t.Parallel()
+	const bind = `import signal, socket, sys
+server = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+server.bind(sys.argv[1])
+signal.pause()`
+	w := sandboxWorld(t, testbed.None, sandboxed)
+	w.Setenv("AGENTRUN_LANDLOCK_ABI", strconv.Itoa(landlock.ABITCP))
+	w.Run("python3", "-c", strings.TrimSuffix(bind, "signal.pause()"), "stale")
+	w.Start(w.Command("python3", "-c", bind, "early"))
+	testbed.Eventually(t, "the first socket", func() bool { return w.Exists("early") })
+	session := w.launch(w.program("sh", "-c", "test -c early && echo hidden; touch ready; until test -c late; do sleep 0.02; done; test -S stale && rm stale")...)
+	testbed.Eventually(t, "the session", func() bool { return w.Exists("ready") })
+	w.Start(w.Command("python3", "-c", bind, "late"))
+	w.want(session.Wait().String(), "exit 0", "hidden")
 }
 
 var (

@@ -19,12 +19,13 @@ import (
 var onDebiansKernel = []string{
 	"TestTheProbesWithNoAgent", "TestEverydayGitInTheSandbox", "TestEverydayWorkOnGuardedFiles", "TestAnEditFromOutsideIsTheUsers",
 	"TestADeniedFileThatIsReplacedStaysDenied", "TestACacheStaysWithItsProject", "TestTheSessionsOwnSocketsWork/sandboxed",
-	"TestAConnectEndsAsItWouldOutside",
+	"TestAConnectEndsAsItWouldOutside", "TestOthersSocketsInTheProjectAreHidden", "TestEachChangeEndsAsTheKernelsWould/newest",
 }
 
 // guestScript puts the scratch folders on a real disk, and runs this binary's tests there.
 const guestScript = `set -e
 export PATH=%[1]s HOME=/tmp CI=true AGENTRUN_TEST_BINARY=/tmp/agentrun ` + testbed.EmulatedVariable + `=1
+ln -s fd/1 /dev/stdout
 mkfs.ext4 -q /dev/vda
 mkdir /run/disk
 mount /dev/vda /run/disk

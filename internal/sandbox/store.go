@@ -34,6 +34,9 @@ func (b *Box) openStore() error {
 	}
 	if p.HasMounts() {
 		config.View = b.Root
+		if !p.landlockClosesSockets() {
+			config.Socket = b.hideIfStrangers
+		}
 		config.Cover = func(c mounts.Cover) error { return b.holder.Cover(c) }
 		b.denied = held.WatchDenied(mounts.Denials(p.View.Frozen, p.View.Hidden), config.Cover, func(path string, err error) {
 			config.Abort(fmt.Sprintf("%s has been replaced, and cannot be denied again: %v", path, err))

@@ -46,6 +46,8 @@ type Config struct {
 	Nests bool
 	// HasFurtherMounts says that tools have mount namespaces of their own, which a later Cover does not reach.
 	HasFurtherMounts bool
+	// Socket, unless it is nil, is told of each unix socket in the view's Roots: when it is first seen, and at each Sync.
+	Socket func(path string)
 	// Held is told of each path that is held back, and Abort of a reason why the session cannot go on.
 	Held  func(Change)
 	Abort func(why string)
@@ -92,6 +94,7 @@ type Guard struct {
 	isClosed  bool
 
 	riskyDefinition string
+	sockets         map[string]bool
 
 	held     map[string]Change // by id
 	failures []error
@@ -111,7 +114,7 @@ func New(c Config) (*Guard, error) {
 		Config: c, accepted: map[string]Version{}, wasThere: map[string]bool{}, known: map[string]bool{},
 		watched: map[string]bool{}, unsettled: map[string]bool{}, held: map[string]Change{},
 		knownNames: map[string]bool{}, drafts: map[string]*draft{}, wanted: map[string]Version{}, removed: map[string]bool{},
-		passed: map[string]bool{}, skipped: map[string]bool{}, began: time.Now(),
+		passed: map[string]bool{}, skipped: map[string]bool{}, sockets: map[string]bool{}, began: time.Now(),
 	}
 	if err := os.MkdirAll(CopiesIn(c.Session), 0o700); err != nil {
 		return nil, err
@@ -151,6 +154,7 @@ func (g *Guard) Start() {
 	defer g.mu.Unlock()
 	g.saveManifest()
 	g.currentNames.Store(new(g.Names))
+	g.noteSocketsAgain()
 	g.lookLater()
 	if g.watcher == nil {
 		return
@@ -182,6 +186,7 @@ func (g *Guard) sync() {
 	for _, d := range g.drafts {
 		g.settleDraft(d)
 	}
+	g.noteSocketsAgain()
 	g.holdRemovals()
 	g.settleAll()
 	for path := range g.unsettled {
@@ -234,6 +239,7 @@ func (g *Guard) takeEvents() {
 		events, isWhole = g.watcher.take()
 	}
 	g.followMoves()
+	g.noteSockets(events)
 	if !isWhole {
 		g.searchAll()
 	}

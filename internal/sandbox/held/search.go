@@ -98,6 +98,8 @@ func (g *Guard) search(top string) {
 		isToolsOwn := g.isToolsOwn(dir, entries)
 		for _, entry := range entries {
 			switch path := dir + "/" + entry.Name(); {
+			case entry.Type()&fs.ModeSocket != 0 && !g.Guards(path):
+				g.noteSocket(path)
 			case !entry.IsDir():
 				g.visit(path, false)
 			case isToolsOwn && !g.Guards(path):
