@@ -72,6 +72,15 @@ func (p passage) amountFollows(text string, numbers map[string]bool) verdict {
 	return best
 }
 
+// milliUnit matches a unit such as the mW of 5 mW, which in capitals is a thousand million times as much.
+var milliUnit = regexp.MustCompile(`\d\pZ?(m\p{Lu}\p{Ll}?)\b`)
+
+// swapsMilli reports whether one text has such a unit, and the other only the one with a capital M.
+func swapsMilli(one, other string) bool {
+	match := milliUnit.FindStringSubmatch(one)
+	return match != nil && !strings.Contains(other, match[1]) && strings.Contains(other, "M"+match[1][1:])
+}
+
 // unitFollows judges the unit or currency of an amount, which is one of these numerals.
 func (p passage) unitFollows(unit string, numerals []numeral) verdict {
 	isMoney := isCurrency(unit) || startsWith(unit, isCurrencySign)

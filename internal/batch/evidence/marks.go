@@ -90,7 +90,7 @@ func (p passage) marksFollow(text string) verdict {
 		m := alignment{text, value, source, at}
 		keepsMarks := m.keepsSigns() && m.keepsNumbers() && m.keepsAddress()
 		switch {
-		case !keepsMarks || m.cutsCode():
+		case !keepsMarks, m.cutsCode(), m.cutsDoubleName():
 		case source.joints[at].negates():
 			best = negated
 		default:
@@ -188,6 +188,15 @@ func (a alignment) keepsNumbers() bool {
 }
 
 func isOneMark(marks string) bool { return len(marks) == 1 && strings.TrimSpace(marks) != "" }
+
+// cutsDoubleName reports whether a value of several words begins or ends at a hyphen: Ann Lee of Ann Lee-Smith.
+func (a alignment) cutsDoubleName() bool {
+	joinsWords := func(j joint) bool {
+		return j.marks == "-" && startsWith(j.before, isSpacedLetter) && startsWith(j.after, isSpacedLetter)
+	}
+	isCut := joinsWords(a.source.joints[a.at]) || joinsWords(a.source.joints[a.at+len(a.value.letters)])
+	return isCut && strings.Contains(a.text, " ")
+}
 
 // cutsCode reports whether a value of letters and digits is only a piece of the source's: A12 of A12B, or an IBAN without its last group.
 func (a alignment) cutsCode() bool {

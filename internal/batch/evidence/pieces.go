@@ -16,6 +16,8 @@ var (
 	startOfNumber = regexp.MustCompile(`\d(?:[千万萬億亿천만억]|\^-?)$`)
 	// beforeTwoDigits matches the hours before minutes, and the euros before cents.
 	beforeTwoDigits = regexp.MustCompile(`\d[:€]$`)
+	// boundBefore matches the sign of a mere limit, as in <5. The > of a tag, an arrow or a quoted mail is none.
+	boundBefore = regexp.MustCompile(`(?:[<≤≥]=?\pZ?|\S\pZ+>=?)$`)
 	// wholeBefore matches the whole number before a fraction.
 	wholeBefore = regexp.MustCompile(`(?i)(?:\d[ -]?|and (?:a |one[- ])?)$`)
 	// restInWords matches what goes on after a number that is spelled out.
@@ -31,7 +33,9 @@ var (
 func mayBePiece(before, digits, after string) bool {
 	isScaled := largeScale.MatchString(after) || scaledMoney.MatchString(before+"#"+after)
 	isRest := startOfNumber.MatchString(before) || (len(digits) == 2 && beforeTwoDigits.MatchString(before))
-	return isScaled || isRest || restOfNumber.MatchString(after) || isOfFraction(before, digits, after) || isOfCode(before, digits, after)
+	hasMore := restOfNumber.MatchString(after) || boundBefore.MatchString(before)
+	isOfOther := isOfFraction(before, digits, after) || isOfCode(before, digits, after)
+	return isScaled || isRest || hasMore || isOfOther
 }
 
 var (

@@ -134,6 +134,8 @@ func (p passage) judgeAsWritten(value *jsontree.Value, numbers map[string]bool) 
 		return p.dateFollows(isoValue.FindStringSubmatch(text))
 	case p.cutsName(text):
 		return verdict{check: Unchecked, doubt: "it may be only a part of the address or code in the document", asksAgain: true}
+	case swapsMilli(text, p.quoted()), swapsMilli(p.quoted(), text):
+		return otherUnit
 	case amountValue.MatchString(text):
 		return p.amountFollows(text, numbers)
 	case p.hasWords(text):
