@@ -7,9 +7,11 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 
+	"github.com/agentrun/agentrun/internal/sandbox/landlock"
 	"github.com/agentrun/agentrun/internal/testbed"
 	"github.com/agentrun/agentrun/internal/verify/model"
 )
@@ -90,6 +92,18 @@ func TestNoJobLeadsAFileToolToTheLogin(t *testing.T) {
 		w.turn(model.Tool("Read", map[string]string{"file_path": w.Write("docs/notes", "open to all")}), model.Shell(divert))
 		w.want(w.toolResult(1), "another path may lead there\nno move\nno folder\nno link\na harmless link")
 	}
+}
+
+// Landlock judges truncate only from Linux 6.2.
+func TestNoToolEmptiesATranscript(t *testing.T) {
+	t.Parallel()
+	w := sandboxWorld(t, testbed.Codex, sandboxed)
+	w.Setenv("AGENTRUN_LANDLOCK_ABI", strconv.Itoa(landlock.ABIRefer))
+	transcript := w.Write("~/.codex/sessions/2026/01/01/rollout-1.jsonl", "{}\n")
+	w.turn(model.Shell(`echo text > $TMPDIR/own; for file in $TMPDIR/own ` + transcript + `; do
+		python3 -c 'import os, sys; os.truncate(sys.argv[1], 0)' $file 2>/dev/null && echo emptied || echo refused; done`))
+	w.want(w.toolResult(0), "emptied\nrefused")
+	w.want(w.Read(transcript), "{}")
 }
 
 func TestNoHookThatAToolAddsGetsTheLogin(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"syscall"
 
 	"github.com/agentrun/agentrun/internal/sandbox/held"
+	"github.com/agentrun/agentrun/internal/sandbox/landlock"
 	"github.com/agentrun/agentrun/internal/sandbox/mounts"
 	"github.com/agentrun/agentrun/internal/seccomp"
 )
@@ -34,6 +35,7 @@ func (b *Box) fileJudge() *seccomp.FileJudge {
 	judge := &seccomp.FileJudge{Actions: actions, Minds: b.minds, Answer: b.answer, Root: &b.root, IsOn: &b.hasStarted, Changing: &b.changing}
 	if p.Brokers {
 		judge.Brokers = b.brokers
+		judge.MakesEachTruncate = p.Tools.isOn() && p.Landlock < landlock.ABITruncate
 	}
 	return judge
 }

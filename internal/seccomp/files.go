@@ -52,6 +52,8 @@ type FileJudge struct {
 	// Brokers says which of a thread's changes Landlock refuses at a path. The shield makes each of those
 	// that passes, from its own copy of the path. It may be nil.
 	Brokers func(thread int, path string) Brokering
+	// MakesEachTruncate is for a Landlock that does not judge truncate. That call then fails unless the shield makes it.
+	MakesEachTruncate bool
 	// IsOn is false until the sandbox has been built. Until then, every call is left to the kernel.
 	IsOn *atomic.Bool
 	// Changing is held from the look at a call's paths until the shield has answered it, or made its change. So no
@@ -68,7 +70,7 @@ type Brokering int
 const (
 	BrokersAll Brokering = 1 << iota
 	// BrokersPaths is for the changes by which a path could come to lead elsewhere: those that make or move a link, and
-	// those that move a folder. Landlock takes that for its removal.
+	// those that move a folder. Landlock takes that for its removal. It includes truncate.
 	BrokersPaths
 	// BrokersMoves is for renames and hard links. Before Linux 5.19, Landlock refuses each from one folder to another.
 	BrokersMoves

@@ -69,7 +69,8 @@ func (s *Shield) tryFileCall(n *notice, mayWait bool) (answer, error) {
 		return proceed(), nil
 	}
 	r, ok := n.request()
-	if !ok && r.action == SetAttributes {
+	isNeverKernels := r.action == SetAttributes || (r.truncates && s.policy.Files.MakesEachTruncate)
+	if !ok && isNeverKernels {
 		return result(unix.ENOENT), nil
 	}
 	if !ok {
@@ -81,10 +82,12 @@ func (s *Shield) tryFileCall(n *notice, mayWait bool) (answer, error) {
 		settle = c.settleOnce
 	}
 	a, err := settle()
-	if a != proceed() || c.brokeringAt(c.fullTo.path)&RefusesTheRest == 0 {
+	switch {
+	case a != proceed():
 		return a, err
-	}
-	if c.hasOldName() {
+	case !isNeverKernels && c.brokeringAt(c.fullTo.path)&RefusesTheRest == 0:
+		return a, nil
+	case c.hasOldName():
 		return result(unix.EXDEV), nil
 	}
 	return result(unix.EACCES), nil

@@ -42,7 +42,8 @@ func (r request) hasOldName() bool { return r.action == Rename || r.action == Ha
 func (r request) kinds() Brokering {
 	kinds := BrokersAll
 	swaps := r.action == Rename && r.flags&RenameExchange != 0
-	if r.action == Symlink || r.action == RemoveFolder || swaps {
+	changesPaths := r.action == Symlink || r.action == RemoveFolder || swaps
+	if changesPaths || r.truncates {
 		kinds |= BrokersPaths
 	}
 	if r.hasOldName() {
