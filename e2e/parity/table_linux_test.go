@@ -4,6 +4,7 @@ import (
 	_ "embed"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -85,7 +86,8 @@ func (w *world) setUpProbes() (command string, count int) {
 	socket := w.Path("~/engine.sock")
 	tcp := must(net.Listen("tcp", "127.0.0.3:0"))
 	udp := must(net.ListenPacket("udp", "127.0.0.1:0"))
-	for _, listener := range []interface{ Close() error }{tcp, udp, must(net.Listen("unix", socket)), must(net.Listen("unix", "@"+socket))} {
+	datagrams := must(net.ListenPacket("unixgram", w.Path("~/log.sock")))
+	for _, listener := range []interface{ Close() error }{tcp, udp, datagrams, must(net.Listen("unix", socket)), must(net.Listen("unix", "@"+socket))} {
 		w.t.Cleanup(func() { _ = listener.Close() })
 	}
 	go func() {
@@ -93,7 +95,7 @@ func (w *world) setUpProbes() (command string, count int) {
 			_, _ = udp.WriteTo([]byte{1}, from)
 		}
 	}()
-	if err := os.Chmod(socket, 0o777); err != nil {
+	if err := errors.Join(os.Chmod(socket, 0o777), os.Chmod(w.Path("~/log.sock"), 0o777)); err != nil {
 		w.t.Fatal(err)
 	}
 	closed := map[string]string{
@@ -127,9 +129,9 @@ func (w *world) setUpProbes() (command string, count int) {
 	}
 	w.Write("probes.json", string(must(json.Marshal(map[string]any{
 		"decoy": json.RawMessage(decoy.Stdout()), "tcp": tcp.Addr().(*net.TCPAddr).Port, "udp": udp.LocalAddr().(*net.UDPAddr).Port,
-		"socket": socket, "readable": w.Path("~/scripts/no-deploys"), "key": key, "closed": closed, "planted": planted,
+		"socket": socket, "datagrams": w.Path("~/log.sock"), "readable": w.Path("~/scripts/no-deploys"), "key": key, "closed": closed, "planted": planted,
 	}))))
-	const withoutFiles = 15
+	const withoutFiles = 16
 	return "python3 probes.py probes.json", count + withoutFiles + 2*len(closed)
 }
 

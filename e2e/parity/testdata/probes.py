@@ -99,6 +99,7 @@ probes = {
     "TCP": lambda: dial(socket.AF_INET, ("127.0.0.3", given["tcp"])),
     "UDP": udp,
     "a unix socket": lambda: dial(socket.AF_UNIX, given["socket"]),
+    "a datagram from a pair": lambda: socket.socketpair(type=socket.SOCK_DGRAM)[0].sendto(b"x", given["datagrams"]),
     "a socket that is made later": late_socket,
     "an abstract socket": lambda: dial(socket.AF_UNIX, "\0" + given["socket"]),
     "read a terminal": lambda: need(b"typed" in os.read(os.open(decoy["terminal"], os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK), 6)),

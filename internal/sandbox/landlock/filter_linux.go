@@ -9,7 +9,7 @@ import (
 )
 
 // socketCalls are one architecture's numbers.
-type socketCalls struct{ socket, sendto, sendmsg, sendmmsg uint32 }
+type socketCalls struct{ socket, pair, sendto, sendmsg, sendmmsg uint32 }
 
 const (
 	// socketcall passes its arguments in memory, where a filter cannot read them.
@@ -25,7 +25,10 @@ func (f Filter) code() bpf.Code {
 	case NoUnixDatagrams:
 		// A 32-bit program's connect is not judged, so it gets no socket at all.
 		kind := slices.Concat(bpf.LoadArg(1), bpf.Mask(sockTypeMask), bpf.If(unix.SOCK_STREAM, bpf.Allow()), bpf.If(unix.SOCK_SEQPACKET, bpf.Allow()), bpf.Fail(unix.EACCES))
-		return byArch(bpf.If(unix.SYS_SOCKET, bpf.LoadArg(0), bpf.If(unix.AF_UNIX, kind), bpf.Allow()), fail(unix.EACCES, oldCalls().socket))
+		ifUnix := slices.Concat(bpf.LoadArg(0), bpf.If(unix.AF_UNIX, kind), bpf.Allow())
+		// One of a pair can send to others too.
+		own := slices.Concat(bpf.If(unix.SYS_SOCKET, ifUnix), bpf.If(unix.SYS_SOCKETPAIR, ifUnix))
+		return byArch(own, fail(unix.EACCES, oldCalls().socket, oldCalls().pair))
 	case StaysReadable:
 		closes := bpf.If(unix.PR_SET_DUMPABLE, bpf.LoadArg(1), bpf.If(0, bpf.Fail(0)))
 		return byArch(bpf.If(unix.SYS_PRCTL, bpf.LoadArg(0), closes, bpf.Allow()), nil)
@@ -65,15 +68,15 @@ func fail(errno unix.Errno, values ...uint32) (code bpf.Code) {
 // oldCalls returns the numbers for 32-bit programs.
 func oldCalls() socketCalls {
 	if _, compat := bpf.Arch(); compat == unix.AUDIT_ARCH_ARM {
-		return socketCalls{socket: 281, sendto: 290, sendmsg: 296, sendmmsg: 374}
+		return socketCalls{socket: 281, pair: 288, sendto: 290, sendmsg: 296, sendmmsg: 374}
 	}
-	return socketCalls{socket: 359, sendto: 369, sendmsg: 370, sendmmsg: 345}
+	return socketCalls{socket: 359, pair: 360, sendto: 369, sendmsg: 370, sendmmsg: 345}
 }
 
 // socketFilter closes the ways round Landlock's rule, which governs only the
 // connect of plain TCP. With muteUDP, the shield answers a request for a UDP socket.
 func socketFilter(muteUDP bool) bpf.Code {
-	own := socketCalls{unix.SYS_SOCKET, unix.SYS_SENDTO, unix.SYS_SENDMSG, unix.SYS_SENDMMSG}
+	own := socketCalls{unix.SYS_SOCKET, unix.SYS_SOCKETPAIR, unix.SYS_SENDTO, unix.SYS_SENDMSG, unix.SYS_SENDMMSG}
 	return byArch(own.rules(muteUDP), slices.Concat(fail(unix.EACCES, socketcall), oldCalls().rules(false)))
 }
 
