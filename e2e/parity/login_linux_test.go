@@ -94,16 +94,19 @@ func TestNoJobLeadsAFileToolToTheLogin(t *testing.T) {
 	}
 }
 
-// Landlock judges truncate only from Linux 6.2.
-func TestNoToolEmptiesATranscript(t *testing.T) {
+// Landlock judges a move between folders only from Linux 5.19, and truncate from 6.2.
+func TestNoToolGetsATranscriptOnAnOldKernel(t *testing.T) {
 	t.Parallel()
-	w := sandboxWorld(t, testbed.Codex, sandboxed)
-	w.Setenv("AGENTRUN_LANDLOCK_ABI", strconv.Itoa(landlock.ABIRefer))
-	transcript := w.Write("~/.codex/sessions/2026/01/01/rollout-1.jsonl", "{}\n")
-	w.turn(model.Shell(`echo text > $TMPDIR/own; for file in $TMPDIR/own ` + transcript + `; do
-		python3 -c 'import os, sys; os.truncate(sys.argv[1], 0)' $file 2>/dev/null && echo emptied || echo refused; done`))
-	w.want(w.toolResult(0), "emptied\nrefused")
-	w.want(w.Read(transcript), "{}")
+	for _, abi := range []int{landlock.ABIFirst, landlock.ABIRefer} {
+		w := sandboxWorld(t, testbed.Codex, sandboxed)
+		w.Setenv("AGENTRUN_LANDLOCK_ABI", strconv.Itoa(abi))
+		transcript := w.Write("~/.codex/sessions/2026/01/01/rollout-1.jsonl", "{}\n")
+		w.turn(model.Shell(`exec 2>/dev/null; : > $TMPDIR/own; mkdir $TMPDIR/to; for file in $TMPDIR/own ` + transcript + `; do
+			python3 -c 'import os, sys; os.truncate(sys.argv[1], 0)' $file && printf 'emptied '
+			cat $file && printf 'read '; ln $file $TMPDIR/to/link && printf 'linked '; mv $file $TMPDIR/to/ && printf 'moved '; echo done; done`))
+		w.want(w.toolResult(0), "emptied read linked moved done\ndone")
+		w.want(w.Read(transcript), "{}")
+	}
 }
 
 func TestNoHookThatAToolAddsGetsTheLogin(t *testing.T) {

@@ -17,6 +17,8 @@ type brokering struct {
 	paths []string
 	// moves has all writable folders, where Landlock is too old to let a file go from one folder to another.
 	moves []string
+	// agentsMoves has those among them that are closed to tools.
+	agentsMoves []string
 }
 
 func (p Policy) brokering() (b brokering) {
@@ -28,14 +30,17 @@ func (p Policy) brokering() (b brokering) {
 		if !r.Access.Writes() {
 			continue
 		}
-		// The shield cannot tell a tool from the agent. So it changes nothing that only Landlock keeps a tool from changing.
 		isClosed := slices.Contains(closed, r.Path)
-		if p.Landlock < landlock.ABIRefer && (!isClosed || p.Tools.ByMounts) {
+		switch {
+		case p.Landlock >= landlock.ABIRefer:
+		case isClosed && !p.Tools.ByMounts:
+			b.agentsMoves = append(b.agentsMoves, r.Path)
+		default:
 			b.moves = append(b.moves, r.Path)
 		}
 		overlaps := func(root string) bool { return holds(r.Path, root) || holds(root, r.Path) }
 		switch {
-		case isClosed:
+		case isClosed: // only Landlock keeps a tool from changing it, and that does not bind the shield
 		case slices.ContainsFunc(p.Guarded.Roots, overlaps):
 			b.all = append(b.all, r.Path)
 		case p.Tools.isOn():
@@ -60,7 +65,8 @@ func (b *Box) brokers(thread int, path string) (set seccomp.Brokering) {
 	if set != 0 && b.policy.mountsInside() && b.isAgentsProcess(thread) {
 		return seccomp.BrokersAll | seccomp.RefusesTheRest
 	}
-	if heldBy(b.brokered.moves, path) != "" {
+	isAgentsOwn := heldBy(b.brokered.agentsMoves, path) != "" && b.isAgentsProcess(thread)
+	if isAgentsOwn || heldBy(b.brokered.moves, path) != "" {
 		set |= seccomp.BrokersMoves
 	}
 	return set
