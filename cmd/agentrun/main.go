@@ -45,5 +45,6 @@ func dispatch(argv []string) int {
 	case len(argv) > 1 && argv[1] == "monitor":
 		return voice.Fail(monitor.Main(argv[2:]))
 	}
+	proc.PutOffFirstCollection()
 	return voice.Fail(cli.Run(argv))
 }
