@@ -78,7 +78,6 @@ func (p *planner) planGuard(k landlock.Kernel) {
 			g.Roots = append(g.Roots, r.Path)
 		}
 	}
-	policy.Brokers = policy.SeesCalls && policy.Landlock > 0
 	if !policy.Brokers && len(g.Roots) > 0 && !p.req.IsInSandbox {
 		p.lacks("a program could put a hook or a setting in force outside for a moment: " + cmp.Or(k.WhyNoBroker, k.WhyNot, "seccomp filters are not available"))
 	}

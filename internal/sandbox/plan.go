@@ -111,6 +111,7 @@ func (p *planner) beginPlan(k landlock.Kernel) {
 		policy.Project = Project(p.resolve(string(p.req.Project)).path)
 	}
 	policy.SeesCalls = k.WhyNoBroker == "" && k.Seccomp && policy.ConfinesFiles()
+	policy.Brokers = policy.SeesCalls && policy.Landlock > 0 && !p.req.NoTools
 	if k.Seccomp {
 		policy.Filters = []landlock.Filter{landlock.Always}
 	}

@@ -156,7 +156,7 @@ func (p *planner) planTools(k landlock.Kernel) {
 	var exposed []string
 	for _, closed := range tools.Closed {
 		holdsIt := func(r landlock.Rule) bool { return r.Access.Writes() && r.Path != closed && holds(r.Path, closed) }
-		if slices.ContainsFunc(policy.landlockRules(), holdsIt) {
+		if slices.ContainsFunc(policy.landlockRules(), holdsIt) || policy.fileABI() == 0 {
 			exposed = append(exposed, closed)
 		}
 	}
@@ -167,7 +167,7 @@ func (p *planner) planTools(k landlock.Kernel) {
 		return
 	}
 	tools.Exposed = exposed
-	const message = "the agent's commands can read its login, since %s lies in a writable folder"
+	const message = "the agent's commands can read its login, since %s lies in a writable folder, or Landlock cannot be used"
 	if p.hasLogin() {
 		p.lacks(fmt.Sprintf(message, exposed[0]))
 	}
